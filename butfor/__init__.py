@@ -1,0 +1,1 @@
+"""The shared core: settings, storage, the model format, exploration and statistics."""

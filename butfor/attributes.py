@@ -1,0 +1,112 @@
+"""Attributes of items or users, by column, for filters and for models alike."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from butfor.arrays import Floats, Ints
+from butfor.ids import hashes
+
+Scalar = str | int | float | bool
+
+# Not 007 or 1e5, nor more digits than a float keeps: those are codes.
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
+
+
+def typed(text: str) -> Scalar:
+    if _NUMBER.fullmatch(text):
+        return float(text) if "." in text else int(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def from_cell(cell: str) -> Scalar | list[Scalar] | None:
+    """What a file's cell means as an attribute. A list is written as in JSON."""
+    if cell.startswith("["):
+        with suppress(orjson.JSONDecodeError):
+            members = orjson.loads(cell)
+            if all(isinstance(member, Scalar) for member in members):
+                return list(members)
+    return typed(cell) if cell else None
+
+
+def to_cell(value: Scalar | list[Scalar] | None) -> str | None:
+    return value if value is None or isinstance(value, str) else orjson.dumps(value).decode()
+
+
+def label(name: str, value: Scalar) -> str:
+    """The same for 42, 42.0 and "42", since a CSV file cannot tell them apart."""
+    value = typed(value) if isinstance(value, str) else value
+    return f"{name}={int(value) if isinstance(value, float) and value.is_integer() else value}"
+
+
+def _number(value: Scalar) -> float:
+    value = typed(value) if isinstance(value, str) else value
+    return np.nan if isinstance(value, str | bool) else value
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """One entry for each value that a row has: none if it is missing, several for a list."""
+
+    rows: Ints
+    tokens: NDArray[np.uint64]  # hashed labels
+    numbers: Floats  # NaN for other values; no entries at all where there is no number
+
+    def of(self, rows: Ints) -> "Attribute":
+        """The entries of these rows alone."""
+        kept = np.isin(self.rows, rows, kind="table")
+        numbers = self.numbers[kept] if len(self.numbers) else self.numbers
+        return Attribute(self.rows[kept], self.tokens[kept], numbers)
+
+    def rows_between(self, low: float, high: float) -> Ints:
+        if not len(self.numbers):
+            return self.rows[:0]
+        return self.rows[(self.numbers >= low) & (self.numbers <= high)]
+
+
+Attributes = Mapping[str, Attribute]
+
+_NONE = Attribute(np.zeros(0, np.int32), hashes([]), np.zeros(0))
+
+
+def attribute(attributes: Attributes, name: str) -> Attribute:
+    return attributes.get(name, _NONE)
+
+
+def patched(attributes: Attributes, patches: Iterable[tuple[int, Mapping[str, Any]]]) -> Attributes:
+    """With each row's named attributes replaced, or removed by None. A row comes at most once."""
+    by_name: dict[str, dict[int, Any]] = defaultdict(dict)
+    for row, patch in patches:
+        for name, value in patch.items():
+            by_name[name][row] = value
+    changed = {n: _patched(attribute(attributes, n), n, values) for n, values in by_name.items()}
+    return {**attributes, **changed}
+
+
+def _patched(old: Attribute, name: str, values: dict[int, Any]) -> Attribute:
+    kept = ~np.isin(old.rows, np.fromiter(values, np.int32), kind="table")
+    entries = [
+        (row, member)
+        for row, value in values.items()
+        for member in (value if isinstance(value, list) else [value])
+        if member is not None
+    ]
+    numbers = np.array([_number(member) for _, member in entries], np.float64)
+    if len(old.numbers):
+        numbers = np.append(old.numbers[kept], numbers)
+    elif not np.isnan(numbers).all():
+        numbers = np.append(np.full(kept.sum(), np.nan), numbers)
+    else:
+        numbers = old.numbers
+    return Attribute(
+        np.append(old.rows[kept], np.array([row for row, _ in entries], np.int32)),
+        np.append(old.tokens[kept], hashes(label(name, member) for _, member in entries)),
+        numbers,
+    )

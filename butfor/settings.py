@@ -1,0 +1,94 @@
+"""Settings: `BUTFOR_*` environment variables, over the keys of `./butfor.toml`."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+
+from butfor.errors import ButforError
+from butfor.times import parse_duration
+
+SETTINGS_FILE = Path("butfor.toml")
+
+Objective = Literal["outcome", "incremental", "incremental_value"]
+Mode = Literal["slot", "slate"]
+Arm = Literal["model", "baseline", "holdout"]
+
+
+def _duration(value: object) -> int:
+    try:
+        return parse_duration(str(value))
+    except ButforError as error:
+        raise ValueError(str(error)) from None
+
+
+def _names(value: object) -> object:
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",") if name.strip()]
+    return value
+
+
+Duration = Annotated[int, BeforeValidator(_duration)]
+EventTypes = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_names), Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class RewardRule:
+    """Which events reward an impression, and for how long after it."""
+
+    events: tuple[str, ...]
+    window: int
+    require_rendered: bool = False
+
+
+class Settings(BaseModel):
+    """Each field is described in docs/reference.md."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
+
+    home: Path = Path(".butfor")
+    database_url: SecretStr | None = None
+    redis_url: SecretStr | None = None
+    model_url: str | None = None
+    api_key: SecretStr | None = Field(default=None, min_length=1)
+    admin_key: SecretStr | None = Field(default=None, min_length=1)
+    epsilon: float = Field(default=0.1, ge=0, le=1)
+    explore: Mode = "slot"
+    reward_events: EventTypes = ("click", "purchase")
+    goal_events: EventTypes = ("purchase",)
+    attribution_window: Duration = Field(default="1h")
+    require_rendered: bool = False
+    default_arm: Literal["model", "baseline"] = "model"
+    objective: Objective = "outcome"
+    training_window: Duration = Field(default="180d")
+
+    @property
+    def reward_rule(self) -> RewardRule:
+        return RewardRule(self.reward_events, self.attribution_window, self.require_rendered)
+
+
+class _Environment(Settings, BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="BUTFOR_", env_ignore_empty=True)
+
+
+def load_settings() -> Settings:
+    keys: dict[str, Any] = {}
+    if SETTINGS_FILE.exists():
+        try:
+            keys = tomllib.loads(SETTINGS_FILE.read_text(encoding="utf-8-sig"))
+        except ValueError as error:
+            raise ButforError(f"{SETTINGS_FILE} is not valid TOML: {error}") from None
+    if unknown := keys.keys() - Settings.model_fields.keys():
+        raise ButforError(
+            f"{SETTINGS_FILE} has the unknown key {min(unknown)!r}; "
+            f"the keys are {', '.join(Settings.model_fields)}"
+        )
+    try:
+        return Settings.model_validate(keys | EnvSettingsSource(_Environment)())
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name, why = str(fault["loc"][0]), fault["msg"].removeprefix("Value error, ")
+        raise ButforError(f"BUTFOR_{name.upper()} ({name} in {SETTINGS_FILE}): {why}") from None

@@ -1,0 +1,176 @@
+"""Connections, transactions and locks, alike on SQLite and Postgres."""
+
+import fcntl
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from sqlalchemy import Connection, Engine, create_engine, event, func, inspect, select, text
+from sqlalchemy.exc import DBAPIError
+
+from butfor.errors import ButforError
+from butfor.settings import Settings
+from butfor.storage import schema
+
+FAILURES = (DBAPIError, sqlite3.Error, psycopg.Error)  # COPY and the spool go around SQLAlchemy
+
+
+class BusyError(ButforError):
+    """Another process holds the lock."""
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        """Connects lazily and checks nothing; most callers want `Database.open`."""
+        url = settings.database_url.get_secret_value() if settings.database_url else None
+        self.file: Path | None = None
+        if url is None or url.startswith("sqlite:///"):
+            self.file = Path(url.removeprefix("sqlite:///")) if url else settings.home / "butfor.db"
+            self.engine = _sqlite(self.file)
+        elif url.startswith(("postgresql://", "postgres://")):
+            self.engine = _postgres(url)
+        else:
+            raise ButforError("BUTFOR_DATABASE_URL must start with postgresql:// or sqlite:///")
+
+    @classmethod
+    def open(cls, settings: Settings) -> Self:
+        database = cls(settings)
+        database.require_current()
+        return database
+
+    def require_current(self) -> None:
+        """An embedded database is upgraded; Postgres, which others may be using, only checked."""
+        if self.version() == schema.VERSION:
+            return
+        if not self.file:
+            raise ButforError("the database is behind this butfor: run `butfor migrate`")
+        self.migrate()
+
+    def version(self) -> str | None:
+        with self.read() as connection:
+            if not inspect(connection).has_table("alembic_version"):
+                return None
+            found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+        if found and found > schema.VERSION:
+            raise ButforError(f"the database has format {found}, from a newer butfor: upgrade")
+        return found
+
+    def migrate(self) -> None:
+        from butfor_migrations import upgrade
+
+        with self.lock("migration", wait=True), self.write() as connection:
+            upgrade(connection)
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """A transaction that sees one snapshot throughout."""
+        with self.engine.connect() as connection:
+            if self.file:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        with self.engine.begin() as connection:
+            if self.file:
+                # Upgrading a read to a write fails at once where this waits its turn.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    @contextmanager
+    def statement(self) -> Iterator[Connection]:
+        """No transaction: each statement commits by itself, which saves two round trips."""
+        with self._autocommit.connect() as connection:
+            yield connection
+
+    @cached_property
+    def _autocommit(self) -> Engine:
+        return (
+            self.engine
+            if self.file
+            else self.engine.execution_options(isolation_level="AUTOCOMMIT")
+        )
+
+    @contextmanager
+    def write_chunk(self) -> Iterator[Connection]:
+        """One of a long run of writes. SQLite's waiting writers poll, so this leaves them a gap."""
+        started = time.monotonic()
+        with self.write() as connection:
+            yield connection
+        if self.file:
+            time.sleep((time.monotonic() - started) / 3)
+
+    def lock(self, name: str, *, wait: bool = False) -> AbstractContextManager[None]:
+        """Excludes every other process that uses this database, and dies with this one."""
+        return self._file_lock(name, wait) if self.file else self._advisory_lock(name, wait)
+
+    @contextmanager
+    def _file_lock(self, name: str, wait: bool) -> Iterator[None]:
+        with Path(f"{self.file}.{name}.lock").open("w") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise BusyError(f"another {name} is running on this database") from None
+            yield
+
+    @contextmanager
+    def _advisory_lock(self, name: str, wait: bool) -> Iterator[None]:
+        # Held by an open transaction, since a pooler may hand a session's locks to anyone.
+        take = func.pg_advisory_xact_lock if wait else func.pg_try_advisory_xact_lock
+        with self.engine.begin() as connection:
+            connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+            if connection.scalar(select(take(zlib.crc32(f"butfor {name}".encode())))) is False:
+                raise BusyError(f"another {name} is running on this database")
+            yield
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def describe(error: BaseException) -> str:
+    """One line on a failure, free of the SQL and its parameters."""
+    cause = error.orig if isinstance(error, DBAPIError) else error
+    return str(cause).strip().partition("\n")[0] or type(cause).__name__
+
+
+def _sqlite(file: Path) -> Engine:
+    file.parent.mkdir(parents=True, exist_ok=True)
+
+    def connect() -> sqlite3.Connection:
+        return sqlite3.connect(file, timeout=60, isolation_level=None, check_same_thread=False)
+
+    engine = create_engine("sqlite:///butfor", creator=connect, hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+            with Path(f"{file}.journal.lock").open("w") as turn:
+                fcntl.flock(turn, fcntl.LOCK_EX)  # the switch does not wait for a rival's
+                connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+
+    return engine
+
+
+def _postgres(url: str) -> Engine:
+    # Without these, a server that has vanished holds a connection for a quarter of an hour.
+    patience = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
+    try:
+        conninfo = make_conninfo("", **(patience | conninfo_to_dict(url)))
+    except psycopg.ProgrammingError:
+        raise ButforError("BUTFOR_DATABASE_URL is not a URL that psql would take") from None
+    # Nothing is prepared on the server, so PgBouncer's transaction mode needs no setting.
+    return create_engine(
+        "postgresql+psycopg://",
+        creator=lambda: psycopg.connect(conninfo, prepare_threshold=None),
+        hide_parameters=True,
+    )

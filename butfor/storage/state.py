@@ -1,0 +1,33 @@
+"""The one row that every worker polls."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, select, update
+
+from butfor.storage.schema import experiments, state
+
+
+@dataclass(frozen=True)
+class State:
+    revision: int
+    active_model: int | None
+    rolled_back: bool
+    paused: bool
+    secret: str
+
+
+def read_state(connection: Connection) -> State:
+    return State(*connection.execute(select(*list(state.c)[1:])).one())
+
+
+def raise_revision(connection: Connection, **changes: object) -> int:
+    """The row stays locked until the commit, so revisions become visible in order."""
+    statement = update(state).values(revision=state.c.revision + 1, **changes)
+    return int(connection.execute(statement.returning(state.c.revision)).scalar_one())
+
+
+def set_paused(connection: Connection, paused: bool) -> None:
+    raise_revision(connection, paused=paused)
+    if paused:
+        running = experiments.c.stopped_at.is_(None)
+        connection.execute(update(experiments).where(running).values(was_paused=True))

@@ -1,0 +1,41 @@
+"""Instants and durations, which are whole microseconds (since 1970, UTC) everywhere inside."""
+
+import re
+import time
+from datetime import UTC, datetime, timedelta
+
+from butfor.errors import ButforError
+
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def from_datetime(moment: datetime) -> int:
+    """A moment with no zone is taken as UTC."""
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+
+
+def rfc3339(instant: int) -> str:
+    return (_EPOCH + timedelta(microseconds=instant)).isoformat().replace("+00:00", "Z")
+
+
+def parse_duration(text: str) -> int:
+    match = re.fullmatch(r"([1-9][0-9]{0,4})([smhd])", text.strip())
+    if not match:
+        raise ButforError(f"{text!r} is not a duration: write one such as 30s, 15m, 1h or 7d")
+    return int(match[1]) * _UNITS[match[2]]
+
+
+def format_duration(duration: int) -> str:
+    """In the largest unit that keeps it whole."""
+    unit = next((unit for unit, size in _UNITS.items() if duration % size == 0), "s")
+    return f"{duration // _UNITS[unit]}{unit}"
