@@ -1,0 +1,134 @@
+"""A file as checked, typed rows."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from butfor.errors import ButforError
+from butfor.files import columns, values
+from butfor.files.cells import Cells, Dialect, read_cells
+from butfor.files.columns import Column, Kind
+from butfor.storage.rows import to_json
+
+LINE = "line"
+ATTRIBUTE = "attribute "  # starts the name of each further column that a kind keeps
+SHOWN_FAULTS = 5
+
+_NO_VALUE = ["", "na", "n/a", "nan", "nat", "null", "none", r"\n"]  # never applied to an id
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    columns: Mapping[str, str] = field(default_factory=dict)
+    header: Sequence[str] | None = None
+    encoding: str = "utf-8-sig"
+    time_format: str | None = None
+    positive_from: float | None = None
+    skip_bad_rows: bool = False
+
+
+class Reader:
+    """Iterate once for frames that have LINE and every column of the kind, null where the file
+    has none. Afterwards the attributes say how the file was understood."""
+
+    def __init__(self, path: Path, kind: Kind, options: ReadOptions | None = None) -> None:
+        self.path, self.kind, self.options = path, kind, options or ReadOptions()
+        self.layout = ""
+        self.columns: dict[str, str] = {}
+        self.others: list[str] = []
+        self.rejected = 0
+        self.faults: list[str] = []
+        self.digest = hashlib.sha256()  # of the cells that were used, however the file was saved
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        options = self.options
+        is_header = partial(columns.is_header, self.kind, options.columns)
+        try:
+            for cells in read_cells(
+                self.path, Dialect(is_header, options.header, options.encoding)
+            ):
+                yield self._rows(cells)
+        except ButforError as error:
+            raise ButforError(f"{self.path}: {error}") from None
+
+    def whole(self) -> pl.DataFrame:
+        return pl.concat(self, how="diagonal")
+
+    def _rows(self, cells: Cells) -> pl.DataFrame:
+        if not cells.frame.width and cells.faults:
+            raise ButforError("line {}: {}".format(*cells.faults[0]))
+        matched = columns.match(self.kind, cells.frame.columns, self.options.columns)
+        others = [name for name in cells.frame.columns if name not in matched.values()]
+        self.layout = cells.layout
+        self.columns |= {column.name: header for column, header in matched.items()}
+        self.others = list(dict.fromkeys([*self.others, *others]))
+
+        blank = pl.all_horizontal(pl.all().fill_null("").str.strip_chars() == "")
+        header_again = pl.all_horizontal(pl.col(h).eq_missing(h) for h in matched.values())
+        wanted = cells.frame.select(~blank & ~header_again).to_series()
+        frame, lines = cells.frame.filter(wanted), cells.lines.filter(wanted)
+        raw = pl.DataFrame(
+            _filled(frame[matched[column]], column).alias(column.name)
+            if column in matched
+            else pl.Series(column.name, dtype=pl.String).clear(frame.height)
+            for column in self.kind.columns
+        )
+        self.digest.update(raw.write_csv(include_header=False).encode())
+
+        spelling = values.Spelling(
+            cells.delimiter, self.options.time_format, self.options.positive_from
+        )
+        typed = pl.DataFrame(c.read(raw[c.name], spelling).alias(c.name) for c in self.kind.columns)
+        faults = list(cells.faults)
+        for column, header in matched.items():
+            faults += _faults(column, header, raw, typed[column.name], lines)
+        self._reject(faults)
+        typed = typed.with_columns(lines.alias(LINE))
+        if self.kind.has_attributes:
+            typed = typed.with_columns(_attribute(frame[name], spelling) for name in others)
+        return typed.filter(~pl.col(LINE).is_in([line for line, _ in faults])) if faults else typed
+
+    def _reject(self, faults: list[tuple[int, str]]) -> None:
+        self.rejected += len({line for line, _ in faults})
+        for line, why in sorted(faults)[: SHOWN_FAULTS - len(self.faults)]:
+            self.faults.append(f"line {line}{'' if why.startswith(',') else ': '}{why}")
+        if faults and not self.options.skip_bad_rows:
+            more = f" (and {self.rejected - 1:,} or more other bad rows)" * (self.rejected > 1)
+            raise ButforError(self.faults[0] + more)
+
+
+def _filled(cells: pl.Series, column: Column) -> pl.Series:
+    """Null wherever the cell holds nothing."""
+    if column.read in (values.text, values.word):
+        return cells.replace("", None)
+    empty = cells.str.strip_chars().str.to_lowercase().is_in(_NO_VALUE)
+    return pl.select(pl.when(~empty).then(cells)).to_series()
+
+
+def _faults(
+    column: Column, header: str, raw: pl.DataFrame, typed: pl.Series, lines: pl.Series
+) -> Iterator[tuple[int, str]]:
+    cells = raw[column.name]
+    bad = typed.is_null() & cells.is_not_null()
+    if column.required:
+        bad |= raw.select(
+            pl.all_horizontal(pl.col(column.name, *column.blank_beside).is_null())
+        ).to_series()
+    for line, cell in zip(lines.filter(bad), cells.filter(bad), strict=True):
+        why = "there is no value" if cell is None else f"{cell[:60]!r} is not {column.expects}"
+        yield line, f", column {header}: {why}"
+
+
+def _attribute(cells: pl.Series, spelling: values.Spelling) -> pl.Series:
+    name = columns.untyped(cells.name)
+    cells = cells.str.strip_chars()
+    if spelling.delimiter == ";":
+        cells = cells.str.replace(r"^(-?\d+),(\d+)$", "$1.$2")
+    if cells.name.endswith(":token_seq"):
+        words = cells.str.extract_all(r"\S+").to_list()
+        cells = pl.Series([to_json(each) if each else "" for each in words], dtype=pl.String)
+    return cells.alias(ATTRIBUTE + name)

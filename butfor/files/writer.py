@@ -1,0 +1,75 @@
+"""Frames into a file of the format that its name asks for, a chunk at a time."""
+
+import gzip
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from butfor.errors import ButforError
+from butfor.files.cells import FORMULA
+
+FORMATS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+
+
+def write_table(path: Path, frames: Iterable[pl.DataFrame]) -> int:
+    """`-` is CSV on standard output. The first frame gives the columns, so there must be one."""
+    form = ".csv" if str(path) == "-" else Path(path.name.lower().removesuffix(".gz")).suffix
+    if form not in FORMATS:
+        raise ButforError(f"{path}: the name must end in one of {', '.join(FORMATS)}")
+    with _replacing(path) as file:
+        if form == ".parquet":
+            return _parquet(file, frames)
+        rows = 0
+        for number, frame in enumerate(frames):
+            frame = frame.with_columns(pl.col(pl.Datetime).dt.strftime("%Y-%m-%dT%H:%M:%S%.6fZ"))
+            if form in (".csv", ".tsv"):
+                separator = "," if form == ".csv" else "\t"
+                text = _inert(frame).write_csv(include_header=not number, separator=separator)
+            else:
+                text = frame.write_ndjson()
+            file.write(text.encode())
+            rows += frame.height
+        return rows
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Any]:
+    """The file appears only once it is whole."""
+    if str(path) == "-":
+        yield sys.stdout.buffer
+        return
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(partial, "wb") as file:
+            yield file
+        partial.replace(path)
+    except OSError as error:
+        raise ButforError(f"{path}: {error.strerror}") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _inert(frame: pl.DataFrame) -> pl.DataFrame:
+    """No cell or header that a spreadsheet would run. Imports take the apostrophe off again."""
+    pattern = f"(?s)^({FORMULA})"
+    frame = frame.with_columns(pl.col(pl.String).str.replace(pattern, "'$1"))
+    frame.columns = pl.Series(frame.columns).str.replace(pattern, "'$1").to_list()
+    return frame
+
+
+def _parquet(file: Any, frames: Iterable[pl.DataFrame]) -> int:
+    import pyarrow.parquet
+
+    tables = (frame.to_arrow() for frame in frames)
+    first = next(tables)
+    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+        writer.write_table(first)
+        rows: int = first.num_rows
+        for table in tables:
+            writer.write_table(table)
+            rows += table.num_rows
+    return rows

@@ -1,0 +1,1 @@
+"""Imports and exports: between files and the database."""

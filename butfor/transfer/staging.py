@@ -1,0 +1,62 @@
+"""An import's first pass, which checks the whole file before the database is touched."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from butfor.files.reader import Reader
+from butfor.storage.batches import WRITE_ROWS
+
+Progress = Callable[[str, int, int | None], None]  # the step, how much is done, and out of what
+
+
+@dataclass
+class Staged:
+    """Checked rows, waiting on disk, since standard input cannot be read twice."""
+
+    reader: Reader
+    files: list[Path]
+    rows: int
+    progress: Progress
+    padded: dict[str, str] = field(
+        default_factory=dict
+    )  # an id with a space at its edge, by column
+
+    def frames(self) -> Iterator[pl.DataFrame]:
+        for file in self.files:
+            yield pl.read_ipc(file.read_bytes())
+
+    def chunks(self) -> Iterator[pl.DataFrame]:
+        """Each small enough for one short transaction."""
+        done = 0
+        for frame in self.frames():
+            for chunk in frame.iter_slices(WRITE_ROWS):
+                yield chunk
+                self.progress("writing", done := done + chunk.height, self.rows)
+
+    def distinct(self, column: str) -> pl.Series:
+        found = pl.Series(column, dtype=pl.String)
+        for frame in self.frames():
+            found.append(frame[column].unique())
+            if found.n_chunks() > 20:
+                found = found.unique().rechunk()
+        return found.drop_nulls().unique().sort()
+
+
+@contextmanager
+def stage(reader: Reader, progress: Progress) -> Iterator[Staged]:
+    with tempfile.TemporaryDirectory(prefix="butfor-import-") as folder:
+        staged = Staged(reader, [], 0, progress)
+        for frame in reader:
+            staged.files.append(Path(folder, f"{len(staged.files)}.arrow"))
+            frame.write_ipc(staged.files[-1], compression="lz4")
+            staged.rows += frame.height
+            for ids in frame.select(pl.col("^(user|item)_id$")):
+                if len(padded := ids.filter(ids.str.starts_with(" ") | ids.str.ends_with(" "))):
+                    staged.padded.setdefault(ids.name, padded[0])
+            progress("reading", staged.rows, None)
+        yield staged
