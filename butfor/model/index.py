@@ -1,0 +1,96 @@
+"""Finding the items of largest inner product.
+
+A small catalogue has a flat index, which is exact. On trained vectors an approximate index alone
+misses much, since a few items are near the top for nearly everyone. So a large catalogue has its
+most promising eligible items scored exactly, an IVF index proposes among the rest, and the
+proposals are scored exactly too.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import faiss
+import numpy as np
+
+from butfor.arrays import Floats, Ints, top
+from butfor.model.manifest import IndexFacts
+
+EXACT_UP_TO = 12_000  # eligible items, below which an index saves nothing
+EXTRA_PROPOSALS = 10  # beyond k, to make up for the index's 8-bit rounding
+
+faiss.cvar.distance_compute_blas_threshold = 2  # else a small batch is searched query by query
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    facts: IndexFacts
+    faiss: Any
+    promise: Ints | None = None  # every row, the likeliest to be in someone's top ten first
+    whitening: Floats | None = None  # takes a query to the space that the IVF index is in
+
+
+class Search:
+    """Searches some of an index's rows, and further vectors that the index does not hold.
+    Results number the further vectors from len(items) up."""
+
+    def __init__(self, index: Index, items: Floats, rows: Ints, further: Floats) -> None:
+        self.index, self.items, self.size = index, items, len(rows) + len(further)
+        self.params: Any = None
+        self.indexed = 0
+        total = index.faiss.ntotal
+        if len(rows) == total and index.promise is None:
+            self.indexed, rows = total, rows[:0]
+        elif len(rows) > max(EXACT_UP_TO, index.facts.head):
+            rows = self._leave_to_index(rows, total)
+        self.exact_rows = np.concatenate([rows, np.arange(len(further)) + len(items)])
+        self.exact = np.concatenate([items[rows], further], dtype=np.float32)
+
+    def _leave_to_index(self, rows: Ints, total: int) -> Ints:
+        """Returns the rows that are still to be scored exactly."""
+        allowed = np.zeros(total, bool)
+        allowed[rows] = True
+        promise, head = self.index.promise, rows[:0]
+        if promise is not None:
+            head = promise[allowed[promise]][: self.index.facts.head]
+            allowed[head] = False
+        self.indexed = len(rows) - len(head)
+        self._bitmap = np.packbits(allowed, bitorder="little")  # FAISS keeps only a pointer
+        self._selector = faiss.IDSelectorBitmap(self._bitmap)
+        if promise is None:
+            self.params = faiss.SearchParameters(sel=self._selector)
+        else:  # the fewer rows pass, the more lists must be opened to see as many
+            nprobe = math.ceil(self.index.facts.nprobe * total / len(rows))
+            self.params = faiss.SearchParametersIVF(sel=self._selector, nprobe=nprobe)
+        return head
+
+    def best(self, queries: Floats, k: int) -> Ints:
+        """For each query, exactly min(k, size) distinct results, best first."""
+        k = min(k, self.size)
+        queries = np.ascontiguousarray(queries, np.float32)
+        found = []
+        if len(self.exact):
+            scores, places = faiss.knn(
+                queries, self.exact, min(k, len(self.exact)), faiss.METRIC_INNER_PRODUCT
+            )
+            found.append((scores, self.exact_rows[places]))
+        if self.indexed:
+            found.append(self._proposals(queries, k))
+        if not found:
+            return np.zeros((len(queries), 0), np.int64)
+        scores, rows = (np.concatenate(part, axis=1) for part in zip(*found, strict=True))
+        return np.take_along_axis(rows, top(scores, k), axis=1)
+
+    def _proposals(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
+        whitening, params = self.index.whitening, self.params
+        if whitening is None:
+            exact: tuple[Floats, Ints] = self.index.faiss.search(
+                queries, min(k, self.indexed), params=params
+            )
+            return exact
+        if k > len(self.exact):  # only opening every list is sure to find enough
+            params = faiss.SearchParametersIVF(sel=self._selector, nprobe=self.index.faiss.nlist)
+        _, rows = self.index.faiss.search(queries @ whitening, k + EXTRA_PROPOSALS, params=params)
+        padding = rows < 0
+        scores = np.vecdot(self.items[np.where(padding, 0, rows)], queries[:, None])
+        return np.where(padding, -np.inf, scores), rows

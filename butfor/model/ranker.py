@@ -1,0 +1,186 @@
+"""Ranking eligible items by a model, for many requests at once."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from butfor.arrays import Floats, Ints, sigmoid, top
+from butfor.catalogue import Catalogue
+from butfor.eligibility import Eligible, Shelf
+from butfor.ids import UNKNOWN
+from butfor.model.index import Search
+from butfor.model.model import CONTROL, ORGANIC, OUTCOME, SHOWN, TREATMENT, Model
+from butfor.model.placement import Placement, Visitor
+from butfor.model.scorer import dots
+from butfor.settings import Objective
+
+SIMILAR_POOL = 300  # items fetched by covariance, of which the most correlated are kept
+FIRST_WALK = 64  # items fetched by p₁ before the incremental walk first asks whether it may stop
+LONGEST_WALK = 2048  # past this, scoring the whole shelf is cheaper
+
+
+@dataclass(slots=True)
+class Ask:
+    visitor: Visitor
+    eligible: Eligible
+    k: int
+    objective: Objective = "outcome"
+    similar_to: int = UNKNOWN  # a slot
+
+
+class _ShelfSearch:
+    def __init__(self, placement: Placement, scorer: str, shelf: Shelf) -> None:
+        model, rows = placement.model, placement.rows[shelf.slots]
+        new = rows >= placement.first_new
+        self._new_slots, self._first_new = shelf.slots[new], placement.first_new
+        self._search = Search(
+            model.indexes[scorer],
+            model.scorers[scorer].items,
+            rows[~new],
+            placement.items(scorer, self._new_slots),
+        )
+        self._slots = placement.slots
+
+    def best(self, queries: Floats, k: int) -> Ints:
+        rows = self._search.best(queries, k)
+        slots = self._slots.take(rows, mode="clip")
+        if len(self._new_slots):
+            new = rows >= self._first_new
+            slots[new] = self._new_slots[rows[new] - self._first_new]
+        return slots
+
+
+class Ranker:
+    def __init__(self, model: Model, catalogue: Catalogue) -> None:
+        self.model, self.catalogue = model, catalogue
+        self.placement = Placement(model, catalogue)
+        self._searches: dict[str, WeakKeyDictionary[Shelf, _ShelfSearch]]
+        self._searches = {name: WeakKeyDictionary() for name in model.indexes}
+
+    def prepare(self, shelf: Shelf) -> None:
+        """Do now what the first request for this shelf would have to."""
+        for scorer in self._searches:
+            self._search(scorer, shelf)
+
+    def rank(self, asks: Sequence[Ask]) -> list[list[int]]:
+        """Each ask's best min(k, eligible) slots. Asks that share a shelf share a search."""
+        groups: dict[tuple[Shelf, str], list[int]] = defaultdict(list)
+        for n, ask in enumerate(asks):
+            order = ask.objective if ask.similar_to == UNKNOWN else "similarity"
+            groups[ask.eligible.shelf, order].append(n)
+        ranked: list[list[int]] = [[] for _ in asks]
+        for (shelf, order), members in groups.items():
+            group = [asks[n] for n in members]
+            depth = min(max(ask.k + len(ask.eligible.excluded) for ask in group), len(shelf.slots))
+            if not depth:
+                continue
+            way = {"outcome": self._by_outcome, "similarity": self._by_similarity}
+            lists = way.get(order, self._by_increment)(group, shelf, depth)
+            for n, ask, slots in zip(members, group, lists.tolist(), strict=True):
+                if excluded := ask.eligible.excluded:
+                    slots = [slot for slot in slots if slot not in excluded]
+                ranked[n] = slots[: ask.k]
+        return ranked
+
+    def scores(self, asks: Sequence[Ask], lists: Sequence[Sequence[int]]) -> list[list[float]]:
+        """The value of each ask's objective for the slots in its list."""
+        scores: list[list[float]] = [[] for _ in asks]
+        for objective in {ask.objective for ask in asks}:
+            members = [n for n, ask in enumerate(asks) if ask.objective == objective and lists[n]]
+            if not members:
+                continue
+            width = max(len(lists[n]) for n in members)
+            slots = np.array([[*lists[n], *[0] * (width - len(lists[n]))] for n in members])
+            users = self._users(objective, [asks[n].visitor for n in members])
+            for n, row in zip(members, self._values(objective, users, slots).tolist(), strict=True):
+                scores[n] = row[: len(lists[n])]
+        return scores
+
+    def explain(self, visitor: Visitor, slots: Sequence[int]) -> dict[str, list[float]]:
+        logits = {
+            name: dots(
+                self.placement.users(name, [visitor]),
+                self.placement.items(name, np.array(slots, int)),
+            )
+            for name in self.model.scorers
+        }
+        shift = logits[TREATMENT] - logits[CONTROL] if CONTROL in logits else np.zeros(len(slots))
+        parts = {"outcome": sigmoid(logits[OUTCOME]), "exposure_shift": shift}
+        if self.model.incremental:
+            organic = sigmoid(logits[ORGANIC])
+            parts |= {"organic": organic, "ite": sigmoid(logits[SHOWN]) - organic}
+        return {name: values.tolist() for name, values in parts.items()}
+
+    def _search(self, scorer: str, shelf: Shelf) -> _ShelfSearch:
+        searches = self._searches[scorer]
+        if shelf not in searches:
+            searches[shelf] = _ShelfSearch(self.placement, scorer, shelf)
+        return searches[shelf]
+
+    def _users(self, objective: str, visitors: Sequence[Visitor]) -> dict[str, Floats]:
+        names = [OUTCOME] if objective == "outcome" else [SHOWN, ORGANIC]
+        return {name: self.placement.users(name, visitors) for name in names}
+
+    def _chances(self, scorer: str, users: Mapping[str, Floats], slots: Ints) -> Floats:
+        return sigmoid(dots(users[scorer][:, None], self.placement.items(scorer, slots)))
+
+    def _values(self, objective: str, users: Mapping[str, Floats], slots: Ints) -> Floats:
+        if objective == "outcome":
+            return self._chances(OUTCOME, users, slots)
+        caused = self._chances(SHOWN, users, slots) - self._chances(ORGANIC, users, slots)
+        return caused * self._worth(objective, slots)
+
+    def _worth(self, objective: str, slots: Ints) -> Floats:
+        if objective == "incremental":
+            return np.ones(())
+        return np.fmax(self.catalogue.values[slots], 0)  # an item with no value is worth nothing
+
+    def _by_outcome(self, asks: Sequence[Ask], shelf: Shelf, depth: int) -> Ints:
+        users = self.placement.users(OUTCOME, [ask.visitor for ask in asks])
+        return self._search(OUTCOME, shelf).best(users, depth)
+
+    def _by_similarity(self, asks: Sequence[Ask], shelf: Shelf, depth: int) -> Ints:
+        """Two items are alike when their scores are correlated across users."""
+        scorer = self.model.scorers[OUTCOME]
+        if scorer.taste_basis is None or scorer.typical_item is None:
+            return self._by_outcome(asks, shelf, depth)
+        basis, centre = scorer.taste_basis, self.placement.mean_item
+        anchors = (
+            self.placement.items(OUTCOME, np.array([a.similar_to for a in asks])) - centre
+        ) @ basis
+        pool = self._search(OUTCOME, shelf).best(anchors @ basis.T, depth + SIMILAR_POOL)
+        tastes = (self.placement.items(OUTCOME, pool) - centre) @ basis
+        likeness = np.vecdot(tastes, anchors[:, None]) / (np.linalg.norm(tastes, axis=2) + 1e-12)
+        return np.take_along_axis(pool, top(likeness, depth), axis=1)
+
+    def _by_increment(self, asks: Sequence[Ask], shelf: Shelf, depth: int) -> Ints:
+        """Walk the index by p₁. As p₁ − p₀ ≤ p₁, nothing further on can beat a list whose last
+        item is worth more than the p₁ reached."""
+        objective, search = asks[0].objective, self._search(SHOWN, shelf)
+        users = self._users(objective, [ask.visitor for ask in asks])
+        most = self._worth(objective, shelf.slots).max()
+        best = np.zeros((len(asks), depth), np.int64)
+        unsure, length = np.arange(len(asks)), max(FIRST_WALK, 2 * depth)
+        while len(unsure) and length <= LONGEST_WALK:
+            some = {name: vectors[unsure] for name, vectors in users.items()}
+            pool = search.best(some[SHOWN], length)
+            values = self._values(objective, some, pool)
+            order = top(values, depth)
+            best[unsure] = np.take_along_axis(pool, order, axis=1)
+            if length >= len(shelf.slots):
+                return best
+            reached = most * self._chances(SHOWN, some, pool[:, -1:])
+            unsure = unsure[(np.take_along_axis(values, order[:, -1:], axis=1) < reached).ravel()]
+            length *= 4
+        for n in unsure:
+            p1, p0 = (
+                sigmoid(self.placement.logits(name, users[name][n])[shelf.slots])
+                for name in (SHOWN, ORGANIC)
+            )
+            best[n] = shelf.slots[
+                top(((p1 - p0) * self._worth(objective, shelf.slots))[None], depth)
+            ]
+        return best

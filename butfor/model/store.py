@@ -1,0 +1,111 @@
+"""Where model versions are kept: a folder, or any fsspec URL with a local cache."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from butfor.errors import ButforError
+from butfor.model.folder import read_model, write_model
+from butfor.model.manifest import Manifest
+from butfor.model.model import Model
+from butfor.settings import Settings
+from butfor.storage.registry import Version
+
+CACHED_VERSIONS = 3
+
+
+class ModelStore:
+    """A folder gets a fresh name and means nothing until the registry names it, so publishing is
+    atomic on any file system."""
+
+    def __init__(self, settings: Settings) -> None:
+        try:
+            self.fs, self.root = fsspec.url_to_fs(
+                settings.model_url or str(settings.home / "models")
+            )
+        except (ImportError, ValueError) as error:
+            raise ButforError(
+                f"BUTFOR_MODEL_URL: {error} (s3:// needs butfor's `s3` extra)"
+            ) from None
+        self.remote = not isinstance(self.fs, LocalFileSystem)
+        self.local = settings.home / "model-cache" if self.remote else Path(self.root)
+
+    def save(self, model: Model) -> tuple[str, Manifest]:
+        folder = self.local / uuid.uuid4().hex
+        with self._reaching("write to"):
+            folder.mkdir(parents=True)
+            manifest = write_model(model, folder)
+            if self.remote:
+                names = [file.name for file in folder.iterdir()]
+                self.fs.put(
+                    [str(folder / n) for n in names], [self._url(folder.name, n) for n in names]
+                )
+                shutil.rmtree(folder)
+            else:
+                _flush(*folder.iterdir(), folder, self.local)
+        return folder.name, manifest
+
+    def load(self, version: Version) -> Model:
+        if version.pruned:
+            raise ButforError(f"model version {version.version} has been pruned")
+        folder = self.local / version.folder
+        if not self.remote:
+            return read_model(folder, version.manifest, version.version)
+        self.local.mkdir(parents=True, exist_ok=True)
+        with (self.local / ".lock").open("w") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)  # one worker fetches, and the rest map its files
+            if not folder.exists():
+                self._fetch(version)
+            try:
+                return read_model(folder, version.manifest, version.version)
+            except ButforError:
+                shutil.rmtree(folder)  # the next try fetches it again
+                raise
+
+    def _fetch(self, version: Version) -> None:
+        cached = sorted(self.local.glob("[!.]*"), key=os.path.getmtime, reverse=True)
+        for old in cached[CACHED_VERSIONS - 1 :]:
+            shutil.rmtree(old)
+        names = list(version.manifest.checksums)
+        with self._reaching("read from"), tempfile.TemporaryDirectory(dir=self.local) as partial:
+            targets = [f"{partial}/whole/{name}" for name in names]
+            self.fs.get([self._url(version.folder, name) for name in names], targets)
+            Path(partial, "whole").rename(self.local / version.folder)
+
+    def folders(self) -> set[str]:
+        with self._reaching("list"):
+            self.fs.invalidate_cache()
+            found = self.fs.ls(self.root, detail=False) if self.fs.exists(self.root) else []
+        return {path.rstrip("/").rpartition("/")[2] for path in found}
+
+    def remove(self, folders: set[str]) -> None:
+        for folder in folders & self.folders():
+            with self._reaching("delete from"):
+                self.fs.rm(self._url(folder), recursive=True)
+
+    def _url(self, *names: str) -> str:
+        return "/".join([self.root, *names])
+
+    @contextmanager
+    def _reaching(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # each of fsspec's back ends raises its own kinds
+            raise ButforError(f"cannot {verb} the model store {self.root}: {error!r}") from error
+
+
+def _flush(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
