@@ -1,0 +1,68 @@
+"""An experiment's fixed terms, and the arm that they give each user."""
+
+import hashlib
+from dataclasses import dataclass, fields
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from butfor.errors import NotFoundError
+from butfor.settings import Arm
+from butfor.storage.rows import Row
+from butfor.storage.schema import experiments
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    salt: str
+    holdout: float
+    baseline: float
+    aa: bool  # users are split as usual, but all are served as arm `model`
+    goal_events: str  # a JSON array
+    horizon: int
+    planned_users: int
+    started_at: int
+    stopped_at: int | None = None
+    was_paused: bool = False
+
+    @property
+    def shares(self) -> dict[Arm, float]:
+        """Of the arms that have any."""
+        shares: dict[Arm, float] = {
+            "model": round(1 - self.holdout - self.baseline, 12),
+            "baseline": self.baseline,
+            "holdout": self.holdout,
+        }
+        return {arm: share for arm, share in shares.items() if share > 0}
+
+    def arm_of(self, user_id: str) -> Arm:
+        digest = hashlib.sha256(f"{self.salt}:{user_id}".encode()).digest()
+        lot = int.from_bytes(digest[:6]) / 2**48
+        if lot < self.holdout:
+            return "holdout"
+        return "baseline" if lot < self.holdout + self.baseline else "model"
+
+    def enrolment(self, user_id: str, at: int) -> Row:
+        arm = self.arm_of(user_id)
+        return {"user_id": user_id, "experiment": self.name, "arm": arm, "enrolled_at": at}
+
+
+def list_experiments(connection: Connection, *where: ColumnElement[Any]) -> list[Experiment]:
+    query = select(*experiments.c[tuple(field.name for field in fields(Experiment))])
+    return [
+        Experiment(*row)
+        for row in connection.execute(query.where(*where).order_by(experiments.c.started_at))
+    ]
+
+
+def running_experiment(connection: Connection) -> Experiment | None:
+    return next(iter(list_experiments(connection, experiments.c.stopped_at.is_(None))), None)
+
+
+def find_experiment(connection: Connection, name: str | None = None) -> Experiment | None:
+    """The one of that name, or else the latest if there is any."""
+    found = [each for each in list_experiments(connection) if name in (None, each.name)]
+    if name is not None and not found:
+        raise NotFoundError(f"there is no experiment {name!r}: see `butfor experiment list`")
+    return found[-1] if found else None

@@ -1,0 +1,82 @@
+"""What each enrolled user did within the horizon, and before enrolling. The database does the sums."""
+
+from collections.abc import Sequence
+
+import polars as pl
+from sqlalchemy import BigInteger, ColumnElement, Connection, Double, Subquery, case, func, select
+from sqlalchemy import cast as sql_cast
+
+from butfor.storage.batches import visible
+from butfor.storage.frames import read_frame
+from butfor.storage.schema import events
+from butfor.times import DAY
+
+METRICS = ("conversion", "count", "revenue")
+
+
+def lookback(horizon: int) -> int:
+    """How far before enrolment a user's earlier outcome reaches."""
+    return max(horizon, 28 * DAY)
+
+
+def read_outcomes(
+    connection: Connection, cohort: Subquery, goal_events: Sequence[str], horizon: int
+) -> pl.DataFrame:
+    """For a cohort of `user_id`, `arm` and `enrolled_at`: a row per user in order of enrolment, with
+    each of METRICS and `earlier_<metric>`."""
+    refund = events.c.value < 0
+    sale = events.c.type.in_(goal_events) & (func.coalesce(events.c.value, 0) >= 0)
+    after = (events.c.timestamp >= cohort.c.enrolled_at).label("after")
+    start, end = cohort.c.enrolled_at - lookback(horizon), cohort.c.enrolled_at + horizon
+    # A user's events with no order_id make one row here, but each is an order of its own.
+    orders = (
+        select(
+            events.c.user_id,
+            events.c.order_id,
+            after,
+            case((events.c.order_id.is_(None), func.count().filter(sale)), else_=1).label("count"),
+            func.coalesce(func.sum(events.c.value), 0).label("value"),
+        )
+        .join(cohort, cohort.c.user_id == events.c.user_id)
+        .where(visible(events), events.c.timestamp.between(start, end))
+        .where(sale | (refund & events.c.order_id.is_(None)))
+        .group_by(events.c.user_id, events.c.order_id, after)
+        .subquery()
+    )
+    refunds = (
+        select(events.c.order_id, func.sum(events.c.value).label("value"))
+        .where(visible(events), refund, events.c.order_id.is_not(None))
+        .group_by(events.c.order_id)
+        .subquery()
+    )
+    # Earlier orders are taken gross: a refund after enrolment might be the arm's doing.
+    net = orders.c.value + func.coalesce(refunds.c.value, 0)
+    sums = {
+        "count": func.sum(orders.c["count"]).filter(orders.c.after),
+        "revenue": func.sum(net).filter(orders.c.after),
+        "earlier_count": func.sum(orders.c["count"]).filter(~orders.c.after),
+        "earlier_revenue": func.sum(orders.c.value).filter(~orders.c.after),
+    }
+    by_user = (
+        select(orders.c.user_id, *(total.label(name) for name, total in sums.items()))
+        .outerjoin(refunds, refunds.c.order_id == orders.c.order_id)
+        .group_by(orders.c.user_id)
+        .subquery()
+    )
+    query = select(
+        cohort.c.arm,
+        sql_cast(cohort.c.enrolled_at, BigInteger).label("enrolled_at"),
+        *(_figure(by_user.c[name]).label(name) for name in sums),
+    ).outerjoin(by_user, by_user.c.user_id == cohort.c.user_id)
+    return (
+        read_frame(connection, query)
+        .with_columns(
+            conversion=(pl.col("count") > 0).cast(pl.Float64),
+            earlier_conversion=(pl.col("earlier_count") > 0).cast(pl.Float64),
+        )
+        .sort("enrolled_at", "arm", *sums)
+    )
+
+
+def _figure(total: ColumnElement[float]) -> ColumnElement[float]:
+    return sql_cast(func.coalesce(total, 0), Double)

@@ -1,0 +1,105 @@
+"""How many users and days an experiment needs, at this shop's own rates."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from sqlalchemy import Connection, func, literal, select
+
+from butfor.arrays import Ints
+from butfor.errors import ButforError
+from butfor.experiments.outcomes import read_outcomes
+from butfor.settings import Settings
+from butfor.statistics.lift import FEWEST_CONVERSIONS
+from butfor.statistics.sequential import multiplier
+from butfor.storage.batches import visible
+from butfor.storage.schema import events, recommendations
+from butfor.times import DAY, now
+
+POWER = 0.8
+_Z_POWER = 0.841621
+SAMPLE_DAYS = 28
+
+
+@dataclass(frozen=True)
+class Plan:
+    lift: float
+    conversion: float
+    users: int
+    days: float | None  # the horizon included; None where no new users are arriving
+
+
+def plan(
+    connection: Connection,
+    settings: Settings,
+    *,
+    lift: float,
+    holdout: float,
+    horizon: int,
+    conversion: float | None = None,
+    users_per_day: float | None = None,
+) -> Plan:
+    arrivals: Ints = np.zeros(0, np.int64)
+    if conversion is None or users_per_day is None:
+        users = _as_if_enrolled(connection, settings, horizon)
+        arrivals = users["enrolled_at"].to_numpy()
+        closed = users.filter(pl.col("enrolled_at") + horizon <= now())["conversion"].to_numpy()
+        if conversion is None and not closed.any():
+            raise ButforError(
+                "the log has no user who converted within a closed horizon, so there is no rate to "
+                "plan by: import events with times, or pass --conversion and --users-per-day"
+            )
+        conversion = conversion or float(closed.mean())
+    needed = users_needed(conversion, lift, holdout)
+    days = needed / users_per_day if users_per_day else _days_to_meet(needed, arrivals)
+    return Plan(lift, conversion, needed, None if days is None else days + horizon / DAY)
+
+
+def users_needed(conversion: float, lift: float, holdout: float) -> int:
+    """For the confidence sequence to exclude zero with probability POWER by then. Looking earlier
+    only adds to that, as does a user's history."""
+    treated = conversion * (1 + lift)
+    if not (0 < conversion < 1 and 0 < treated < 1 and lift):
+        raise ButforError(f"a conversion of {conversion:g} cannot change by --lift {lift:g}")
+    pooled = holdout * conversion + (1 - holdout) * treated
+    arms = (conversion, holdout), (treated, 1 - holdout)
+    used = sum(max(rate * (1 - rate), pooled * (1 - pooled)) / share for rate, share in arms)
+    true = sum(rate * (1 - rate) / share for rate, share in arms)
+    spread = multiplier(1, 1) * math.sqrt(used) + _Z_POWER * math.sqrt(true)
+    fewest = FEWEST_CONVERSIONS / (pooled * min(holdout, 1 - holdout))
+    return math.ceil(max((spread / (treated - conversion)) ** 2, fewest))
+
+
+def _as_if_enrolled(connection: Connection, settings: Settings, horizon: int) -> pl.DataFrame:
+    """The log's last weeks as an experiment. Before butfor has served for one horizon, a user's
+    first event stands in for their first request."""
+    first = connection.scalar(select(func.min(recommendations.c.timestamp)))
+    table = recommendations if first is not None and first + horizon < now() else events
+    where = [table.c.timestamp <= now(), *([visible(events)] if table is events else [])]
+    last = connection.scalar(select(func.max(table.c.timestamp)).where(*where)) or 0
+    cohort = (
+        select(
+            table.c.user_id,
+            literal("model").label("arm"),
+            func.min(table.c.timestamp).label("enrolled_at"),
+        )
+        .where(*where, table.c.timestamp >= last - SAMPLE_DAYS * DAY - horizon)
+        .group_by(table.c.user_id)
+    )
+    users = read_outcomes(connection, cohort.subquery(), settings.goal_events, horizon)
+    # An old log ends before today, and so do the horizons that it can speak for.
+    return (
+        users if table is recommendations else users.filter(pl.col("enrolled_at") + horizon <= last)
+    )
+
+
+def _days_to_meet(users: int, arrivals: Ints) -> float | None:
+    """New users come ever more slowly, as more visitors are returning ones. Past the end of the
+    log, they are taken to come as they did in its last quarter."""
+    if len(arrivals) >= users:
+        return float(arrivals[users - 1] - arrivals[0]) / DAY
+    if len(arrivals) < 2 or not (span := float(arrivals[-1] - arrivals[0])):
+        return None
+    per_day = int((arrivals > arrivals[-1] - span / 4).sum()) / (span / 4 / DAY)
+    return span / DAY + (users - len(arrivals)) / per_day

@@ -1,0 +1,99 @@
+"""Results in plain words, for the terminal and the dashboard alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+ARMS = {"model": "butfor", "baseline": "the old recommender", "holdout": "showing nothing"}
+METRICS = {"conversion": "conversion", "count": "orders per user", "revenue": "revenue per user"}
+UNITS = {
+    "conversion": "points",
+    "count": "+,.3f",
+    "revenue": "+,.2f",
+    "relative": "+.1%",
+    "total": "+,.0f",
+}
+
+
+def amount(value: float, unit: str) -> str:
+    return f"{100 * value:+.2f} pt" if unit == "conversion" else format(value, UNITS[unit])
+
+
+def interval(figures: Mapping[str, Any] | None, unit: str) -> str:
+    if figures is None:
+        return "–"
+    estimate = amount(figures["estimate"], unit)
+    if figures["low"] is None:
+        return estimate
+    return f"{estimate} ({amount(figures['low'], unit)} to {amount(figures['high'], unit)})"
+
+
+def summary(result: Mapping[str, Any]) -> str:
+    if not result["sample_ratio_ok"]:
+        return "Do not trust this experiment: the arms' sizes do not fit their shares, so users are being lost from one of them."
+    sentences = [
+        _verdict(each, result)
+        for each in result["comparisons"]
+        if each["arm"] == "model" and each["metric"] != "count"
+    ]
+    sentences = [sentence for sentence in sentences if sentence] or [_no_verdict(result)]
+    if result["aa"]:
+        sentences.insert(
+            0, "This is an A/A test: every arm was served alike, so no difference should show."
+        )
+    if result["was_paused"]:
+        sentences.append("butfor was paused for part of it, which shrinks any difference.")
+    return " ".join(sentences)
+
+
+def _verdict(comparison: Mapping[str, Any], result: Mapping[str, Any]) -> str | None:
+    if comparison["verdict"] == "inconclusive":
+        return None
+    metric, relative = comparison["metric"], comparison["relative"]
+    bounded = relative and relative["low"] is not None
+    size = interval(relative, "relative") if bounded else interval(comparison["absolute"], metric)
+    verb = "raises" if comparison["verdict"] == "better" else "lowers"
+    return f"Against {ARMS[comparison['against']]}, butfor {verb} {METRICS[metric]}: {size}."
+
+
+def _no_verdict(result: Mapping[str, Any]) -> str:
+    first = result["comparisons"][0]
+    opening = "No verdict yet" if result["running"] else "No verdict"
+    if first["absolute"] is None or first["absolute"]["low"] is None:
+        return f"{opening}: {first['reason'].removeprefix('too early: ')}."
+    change = interval(first["absolute"], "conversion")
+    return f"{opening}: against {ARMS[first['against']]}, the change in conversion is {change}."
+
+
+def footnotes(result: Mapping[str, Any]) -> list[str]:
+    """Total extra revenue, why any figure is missing, and the provisional ones."""
+    notes = [
+        f"Extra revenue from {ARMS[c['arm']]} against {ARMS[c['against']]}, over the first "
+        f"{total['horizon']} of its {result['arms'][c['arm']]['users']:,} users: {interval(total, 'total')}."
+        for c in result["comparisons"]
+        if (total := c.get("extra_revenue"))
+    ]
+    notes += {
+        f"Where a figure is missing: {c['reason']}.": 0
+        for c in result["comparisons"]
+        if c["reason"]
+    }
+    return notes + [
+        f"Provisional, with pending users and no verdict: {METRICS[p['metric']]} "
+        f"{amount(p['absolute'], p['metric'])}, {p['arm']} against {p['against']}."
+        for p in result["provisional"]
+        if p["metric"] != "count"
+    ]
+
+
+def exploring(report: Mapping[str, Any]) -> str:
+    if report["reason"]:
+        return f"Ranked against explored: {report['reason']}."
+    text = (
+        f"Ranked items were rewarded {report['ranked']['reward_rate']:.2%} of the time, and explored "
+        f"ones {report['explored']['reward_rate']:.2%}: {interval(report['difference'], 'conversion')}."
+    )
+    if (share := report["cost"]["share_of_rewards"]) is not None and share > 0:
+        text += (
+            f" Exploring cost about {report['cost']['rewards']:,.0f} rewards, {share:.1%} of all."
+        )
+    return text

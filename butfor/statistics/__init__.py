@@ -1,0 +1,1 @@
+"""Pure statistics: arrays and sums in, figures out."""
