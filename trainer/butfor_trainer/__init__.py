@@ -1,0 +1,1 @@
+"""Training data, methods, evaluation and index building."""

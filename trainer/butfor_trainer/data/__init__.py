@@ -1,0 +1,1 @@
+"""What training learns from, and which rows it must not see."""

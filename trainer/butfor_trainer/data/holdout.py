@@ -1,0 +1,44 @@
+"""Setting rows aside. It goes by (user, item) pair, so that no copy of a label stays behind."""
+
+import numpy as np
+
+from butfor.arrays import Floats
+from butfor.ids import Ids
+from butfor_trainer.data.log import Impressions, Log, Pairs, count
+
+GATE_SHARE = 0.1
+TUNING_SHARE = 0.1
+MAX_HELD_OUT = 100_000  # more rows would decide nothing further
+
+
+def lots(log: Log, rows: Pairs, salt: int) -> Floats:
+    """A number in [0, 1) for each row that depends only on the salt and the pair's ids."""
+    mixed = _keys(log.users)[rows.user] * np.uint64(0x9E3779B97F4A7C15)
+    mixed += _keys(log.items)[rows.item] + np.uint64(salt * 0xD1342543DE82EF95 % 2**64)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):  # SplitMix64
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    return (mixed >> np.uint64(40)).astype(np.float32) / 2**24
+
+
+def _keys(ids: Ids) -> np.typing.NDArray[np.uint64]:
+    keys = np.empty(len(ids), np.uint64)
+    keys[ids.numbers] = ids.keys
+    return keys
+
+
+def gate_rows(log: Log) -> Impressions:
+    """The same tenth of the uniform rows whatever the seed, so no version was ever fitted on it."""
+    uniform = log.impressions[log.impressions.uniform]
+    return uniform[lots(log, uniform, salt=0) < GATE_SHARE].gathered()
+
+
+def tuning_rows(log: Log, seed: int) -> Impressions:
+    rows = log.impressions
+    shares = [
+        min(TUNING_SHARE, MAX_HELD_OUT / 2 / max(count(part), 1))
+        for part in (~rows.uniform, rows.uniform)
+    ]
+    return rows[
+        lots(log, rows, salt=2 * seed + 1) < np.float32(shares)[rows.uniform.view(np.uint8)]
+    ].gathered()

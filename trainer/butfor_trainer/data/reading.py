@@ -1,0 +1,144 @@
+"""From the database, or from files, to a Log. Under torchrun each process keeps its own users."""
+
+from collections.abc import Iterable, Mapping
+from itertools import chain
+
+import numpy as np
+import polars as pl
+from sqlalchemy import Connection, select
+
+from butfor.arrays import Ints
+from butfor.attributes import Attributes, patched
+from butfor.catalogue import Catalogue
+from butfor.ids import Ids
+from butfor.settings import Settings
+from butfor.storage import impressions as stored
+from butfor.storage.changes import Record, read_users
+from butfor.storage.frames import read_frames
+from butfor.storage.log import counted_events
+from butfor.storage.schema import events, recommendations
+from butfor_trainer import team
+from butfor_trainer.data.features import Features
+from butfor_trainer.data.log import CONTROL, POOLED, POSITIONS, UNIFORM, Impressions, Log, Pairs
+
+_COLUMNS = {
+    "reward": pl.Boolean,
+    "source": pl.Int8,
+    "position": pl.Int8,
+    "foreign": pl.Boolean,
+    "propensity": pl.Float32,
+}
+
+
+def read_log(connection: Connection, settings: Settings, as_of: int, catalogue: Catalogue) -> Log:
+    """All that was imported, and the service's own log as far back as TRAINING_WINDOW."""
+    since = as_of - settings.training_window
+    columns = "user_id", "item_id", "reward", "source", "position", "propensity", "arm"
+    imported = read_frames(connection, stored.imported(*columns))
+    served = stored.served(
+        connection, settings.reward_rule, as_of, recommendations.c.timestamp >= since
+    )
+    recent = events.c.batch_id.is_not(None) | events.c.timestamp.between(since, as_of)
+    liked = select(events.c.user_id, events.c.item_id).where(
+        counted_events(settings.reward_events), events.c.item_id.is_not(None), recent
+    )
+    return build_log(
+        chain(imported, served),
+        read_frames(connection, liked),
+        catalogue,
+        read_users(connection),
+    )
+
+
+def build_log(
+    impressions: Iterable[pl.DataFrame],
+    liked: Iterable[pl.DataFrame] = (),
+    catalogue: Catalogue | None = None,
+    users: Mapping[str, Record] | None = None,
+) -> Log:
+    catalogue, users = catalogue or Catalogue(), users or {}
+    user_codes, item_codes = _Codes(), _Codes()
+
+    def coded(
+        frames: Iterable[pl.DataFrame], columns: Mapping[str, type[pl.DataType]]
+    ) -> pl.DataFrame:
+        nothing = pl.DataFrame(schema={"user_id": pl.String, "item_id": pl.String, **columns})
+        ids = pl.col("user_id").cast(user_codes.dtype), pl.col("item_id").cast(item_codes.dtype)
+        return pl.concat(ours(frame).select(*ids, *columns) for frame in chain([nothing], frames))
+
+    shown, events_ = coded(map(_typed, impressions), _COLUMNS), coded(liked, {})
+    # Sorted, so that the model does not depend on the order in which ids were met.
+    user_ids = Ids.of(sorted(user_codes.met(shown["user_id"], events_["user_id"])))
+    others = item_codes.met(shown["item_id"], events_["item_id"]) - set(catalogue.ids)
+    item_ids = catalogue.ids.extended(sorted(others))
+
+    def pairs(frame: pl.DataFrame) -> tuple[Ints, Ints]:
+        return numbered(frame["user_id"], user_ids), numbered(frame["item_id"], item_ids)
+
+    return Log(
+        user_ids,
+        item_ids,
+        Impressions(*pairs(shown), *(shown[name].to_numpy() for name in _COLUMNS)),
+        Pairs(*pairs(events_)).distinct(),
+        Features.of(_attributes(users, user_ids), len(user_ids)),
+        Features.of(catalogue.attributes, len(item_ids)),
+    )
+
+
+def rows_of(frame: pl.DataFrame, users: Ids, items: Ids) -> Impressions:
+    """Impressions from a file, in a log's or a model's numbering."""
+    frame = _typed(frame)
+    ids = users.find(frame["user_id"]), items.find(frame["item_id"])
+    return Impressions(*ids, *(frame[name].to_numpy() for name in _COLUMNS))
+
+
+def ours(frame: pl.DataFrame) -> pl.DataFrame:
+    if team.size() == 1:
+        return frame
+    return frame.filter(pl.col("user_id").hash() % team.size() == team.rank())
+
+
+def numbered(column: pl.Series, ids: Ids) -> Ints:
+    distinct = column.unique()
+    codes = distinct.to_physical().to_numpy()
+    numbers = np.zeros(codes.max(initial=0) + 1, np.int32)
+    numbers[codes] = ids.find(distinct.cast(pl.String))
+    return numbers[column.to_physical().to_numpy()]
+
+
+class _Codes:
+    """Four bytes a row for an id, while the log is being read."""
+
+    def __init__(self) -> None:
+        self.dtype = pl.Categorical(pl.Categories.random())
+
+    def met(self, *columns: pl.Series) -> set[str]:
+        here = [id_ for column in columns for id_ in column.unique().cast(pl.String)]
+        return set(chain.from_iterable(team.gather(here)))
+
+
+def _typed(frame: pl.DataFrame) -> pl.DataFrame:
+    uniform = pl.col("source").eq_missing("uniform")
+    served_here = "ranker" in frame.columns
+    pooled = pl.col("pooled") if served_here else pl.lit(False)
+    if served_here:
+        foreign = (pl.col("ranker") == "baseline") & ~pl.col("explored")
+    else:
+        foreign = ~uniform & pl.col("arm").ne_missing("model")
+    return (
+        frame.drop_nulls("reward")
+        .with_columns(
+            source=pl.when(~uniform).then(CONTROL).when(pooled).then(POOLED).otherwise(UNIFORM),
+            position=pl.col("position").fill_null(0).clip(upper_bound=POSITIONS - 1),
+            foreign=foreign,
+            propensity=pl.col("propensity").fill_null(np.nan),
+        )
+        .cast(dict(_COLUMNS))
+    )
+
+
+def _attributes(records: Mapping[str, Record], ids: Ids) -> Attributes:
+    rows = ids.find(records).tolist()
+    return patched(
+        {}, ((n, r["attributes"]) for n, r in zip(rows, records.values(), strict=True) if n >= 0)
+    )

@@ -1,0 +1,64 @@
+"""Factors of implicit feedback by alternating least squares (Hu, Koren and Volinsky, 2008).
+
+Minimises Σ_seen (1 − ⟨u, v⟩)² + w Σ_unseen ⟨u, v⟩² + λ(‖U‖² + ‖V‖²), each half-step by a few rounds
+of conjugate gradients. It is written on our own sparse products so that it runs on a sharded log.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from butfor.model.scorer import Scorer
+from butfor_trainer import team
+from butfor_trainer.data.log import Log, Pairs, count
+from butfor_trainer.fitting.sparse import SparsePairs
+
+DIMENSIONS = 32
+UNSEEN_WEIGHT = 0.02
+ROUNDS = 3
+
+
+class Als:
+    def __init__(self, log: Log, seen: Pairs, seed: int) -> None:
+        self.shape = len(log.users) + 1, len(log.items) + 1
+        self.pairs = SparsePairs(seen.user, seen.item, self.shape)
+        self.seed = seed
+        self.sweeps = 10 if count(seen) < 1_000_000 else 4
+
+    def fit(self, ridge: float) -> Scorer:
+        pairs, generator = self.pairs, torch.Generator().manual_seed(self.seed)
+        users = torch.zeros(self.shape[0], DIMENSIONS)
+        items = 0.1 * torch.randn(self.shape[1], DIMENSIONS, generator=generator)
+        for _ in range(self.sweeps):
+            users = self._solve(
+                users, items, ridge, partial(pairs.dots, items=items), pairs.sum_by_user
+            )
+            items = self._solve(items, users, ridge, partial(pairs.dots, users), pairs.sum_by_item)
+        return Scorer(users.numpy(), items.numpy())
+
+    def _solve(
+        self,
+        start: Tensor,
+        fixed: Tensor,
+        ridge: float,
+        dots: Callable[[Tensor], Tensor],
+        sum_rows: Callable[[Tensor, Tensor], Tensor],
+    ) -> Tensor:
+        shared = UNSEEN_WEIGHT * fixed.T @ fixed + ridge * torch.eye(DIMENSIONS)
+
+        def summed(weights: Tensor) -> Tensor:
+            return team.add_up(sum_rows(weights, fixed))
+
+        solution = start.clone()
+        residual = summed(1 - (1 - UNSEEN_WEIGHT) * dots(solution)) - solution @ shared
+        direction, error = residual, residual.square().sum(1, keepdim=True)
+        for _ in range(ROUNDS):
+            image = summed((1 - UNSEEN_WEIGHT) * dots(direction)) + direction @ shared
+            length = error / ((direction * image).sum(1, keepdim=True) + 1e-20)
+            solution += length * direction
+            residual = residual - length * image
+            last, error = error, residual.square().sum(1, keepdim=True)
+            direction = residual + error / (last + 1e-20) * direction
+        return solution

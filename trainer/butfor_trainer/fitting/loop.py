@@ -1,0 +1,116 @@
+"""The training loop.
+
+A step takes a fixed share of the log, not a fixed number of rows. The sparse work then outweighs
+the dense update of the tables at any size, and one learning rate suits every data set.
+"""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+
+from butfor.arrays import Floats
+from butfor_trainer import team
+from butfor_trainer.data.log import Impressions, count
+from butfor_trainer.fitting.losses import Batch, Slopes
+from butfor_trainer.fitting.network import Network, Penalties
+from butfor_trainer.fitting.sparse import SparsePairs
+
+Optimiser = Literal["adam", "sgd"]
+
+STEPS = {"adam": 192, "sgd": 768}
+CHECKS = 12  # looks at the held-out rows, spread over the steps
+PATIENCE = 4  # checks without a gain before stopping
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """One pass over the rows."""
+
+    batches: list[Batch]
+    rows: int  # of the whole team
+
+    @classmethod
+    def of(cls, network: Network, rows: Impressions, weights: Floats | None, seed: int) -> "Epoch":
+        total = count(rows)
+        parts = int(np.clip(total // 100_000, 4, 16))
+        lots = np.random.default_rng(seed).integers(parts, size=len(rows), dtype=np.uint8)
+        members = (np.flatnonzero(lots == part) for part in range(parts))
+        return cls(
+            [batch(network, rows[m], None if weights is None else weights[m]) for m in members],
+            total,
+        )
+
+
+def batch(network: Network, rows: Impressions, weights: Floats | None = None) -> Batch:
+    pairs = SparsePairs(*network.rows(rows), network.shape)
+
+    def ordered(values: np.ndarray, dtype: torch.dtype) -> torch.Tensor:
+        return torch.tensor(values, dtype=dtype)[pairs.order]
+
+    return Batch(
+        pairs,
+        ordered(rows.reward, torch.uint8),
+        ordered(rows.context, torch.int32),
+        None if weights is None else ordered(weights, torch.float32),
+    )
+
+
+def set_gradients(
+    network: Network, batch: Batch, loss: Slopes, penalties: Penalties, share: float
+) -> None:
+    """Of the whole objective, estimated from a batch that is this share of the rows.
+
+    The sparse part is by hand; autograd only takes it from the assembled tables to their parts.
+    """
+    network.zero_grad()
+    tables = network.tables()
+    gradients = [team.add_up(gradient).div_(share) for gradient in batch.gradients(tables, loss)]
+    torch.autograd.backward(tables, gradients)
+    network.add_penalty_gradients(penalties)
+
+
+def descend(
+    network: Network,
+    epochs: Callable[[], Epoch],
+    loss: Slopes,
+    penalties: Penalties,
+    optimiser: Optimiser,
+) -> Iterator[int]:
+    """Pauses CHECKS times, to say how many have passed. The learning rate falls linearly to 0."""
+    epoch, steps = epochs(), STEPS[optimiser]
+    parameters = [p for p in network.parameters() if p.numel() and p.requires_grad]
+    stepper: torch.optim.Optimizer
+    if optimiser == "adam":
+        stepper = torch.optim.Adam(parameters, lr=0.06, betas=(0.8, 0.99), fused=True)
+    else:  # the paper's, on the mean loss
+        stepper = torch.optim.SGD(parameters, lr=3 / max(epoch.rows, 1000), momentum=0.9)
+    group, first_rate = stepper.param_groups[0], stepper.param_groups[0]["lr"]
+    for step in range(steps):
+        turn = step % len(epoch.batches)
+        if step and not turn:
+            epoch = epochs()
+        set_gradients(network, epoch.batches[turn], loss, penalties, 1 / len(epoch.batches))
+        group["lr"] = first_rate * (1 - step / steps)
+        stepper.step()
+        if (step + 1) % (steps // CHECKS) == 0:
+            yield (step + 1) * CHECKS // steps
+
+
+def stop_early(
+    network: Network, checks: Iterator[int], held_out_loss: Callable[[], float]
+) -> tuple[int, float]:
+    """Leaves the network as it was at its best check. Returns that check and its loss."""
+    best, lowest, state = 0, math.inf, None
+    for check in checks:
+        if (loss := held_out_loss()) < lowest:
+            best, lowest, state = check, loss, copy.deepcopy(network.state_dict())
+        elif check - best >= PATIENCE:
+            break
+    if state is not None:
+        network.load_state_dict(state)
+    return best, lowest

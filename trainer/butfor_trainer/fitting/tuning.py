@@ -1,0 +1,55 @@
+"""Choosing penalties on held-out rows, within a budget of fits."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from butfor.arrays import Floats
+from butfor_trainer.data.log import Impressions
+from butfor_trainer.fitting.logistic import intercepts, log_losses, regress
+from butfor_trainer.fitting.network import Penalties
+
+BUDGET = 14  # fits, for every method alike
+CONTROL_WORTH = 2000  # however many control rows are held out, they weigh at most this many
+
+
+def held_out_loss(logits: Floats, rows: Impressions, *, rescale: bool = False) -> float:
+    """The log loss once each source and position has its own intercept, since levels are set later.
+
+    Uniform rows are the target but are often few, so control rows steady them. `rescale` is for
+    methods whose scores only rank.
+    """
+    if not np.isfinite(logits).all():
+        return np.inf
+    if rescale:
+        logits = logits * slope(logits, rows)
+    logits = logits + intercepts(logits, rows.reward, rows.context)[rows.context]
+    weights = np.where(rows.uniform, 1, min(1, CONTROL_WORTH / max((~rows.uniform).sum(), 1)))
+    return float(np.average(log_losses(logits, rows.reward), weights=weights))
+
+
+def slope(logits: Floats, rows: Impressions) -> float:
+    """The factor that turns ranking scores into logits. It never reverses their order."""
+    spread = logits.std() + 1e-9
+    inputs = np.column_stack([(logits - logits.mean()) / spread, rows.uniform, ~rows.uniform])
+    weights, _ = regress(inputs, rows.reward, np.zeros(len(rows)), np.array([1, 0.01, 0.01]))
+    return float(max(weights[0], 1e-3) / spread)
+
+
+def search(start: Penalties, knobs: Sequence[str], loss: Callable[[Penalties], float]) -> Penalties:
+    """Walks each knob in turn up or down for as long as that helps and its share of fits lasts."""
+    factors: Mapping[str, float] = {"factors": 1.5}
+    best, lowest, fits = start, loss(start), 1
+    for turn, knob in enumerate(knobs):
+        limit = fits + -((fits - BUDGET) // (len(knobs) - turn)) + (turn == 0 and len(knobs) > 1)
+        for step in 1 / factors.get(knob, 3), factors.get(knob, 3):
+            moved = False
+            while fits < min(limit, BUDGET):
+                trial, fits = replace(best, **{knob: getattr(best, knob) * step}), fits + 1
+                if (value := loss(trial)) >= lowest:
+                    break
+                best, lowest, moved = trial, value, True
+            if moved:
+                break
+    return best

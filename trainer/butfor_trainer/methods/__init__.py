@@ -1,0 +1,1 @@
+"""The methods: the paper's, its baselines, and `auto`."""

@@ -1,0 +1,182 @@
+"""Fitting any recipe: choose its penalties and when to stop, then fit it on every row."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from butfor.arrays import Floats
+from butfor.errors import ButforError
+from butfor.model.model import CONTROL, OUTCOME, TREATMENT
+from butfor.model.scorer import Scorer
+from butfor_trainer.data.holdout import tuning_rows
+from butfor_trainer.data.log import POOLED, Impressions, Log, count
+from butfor_trainer.fitting import losses
+from butfor_trainer.fitting.folding import weighted_sum
+from butfor_trainer.fitting.logistic import intercept
+from butfor_trainer.fitting.loop import CHECKS, Epoch, batch, descend, stop_early
+from butfor_trainer.fitting.network import Network, Penalties
+from butfor_trainer.fitting.tuning import BUDGET, held_out_loss, search, slope
+from butfor_trainer.methods.recipes import Recipe
+from butfor_trainer.methods.task import (
+    ENOUGH_OF_EACH,
+    Fitted,
+    Options,
+    Task,
+    is_enough,
+    uncalibrated_note,
+)
+
+
+@dataclass(frozen=True)
+class Choice:
+    penalties: Penalties
+    checks: int = CHECKS  # when to stop
+    slope: float = 1.0  # from the method's scores to logits
+
+    def summary(self, knobs: Sequence[str]) -> dict[str, float | str]:
+        chosen = {
+            f"lambda_{k}": round(v, 3) for k, v in asdict(self.penalties).items() if k in knobs
+        }
+        return {**chosen, "stopped_at": round(self.checks / CHECKS, 2)}
+
+
+class Learner:
+    """One recipe on one log. Batches are prepared once, and serve every fit."""
+
+    def __init__(self, recipe: Recipe, log: Log, options: Options) -> None:
+        self.recipe, self.options = recipe, options
+        rows = log.impressions
+        if recipe.sample != "both":
+            rows = rows[rows.uniform == (recipe.sample == "uniform")]
+        self.log, self.rows = replace(log, impressions=rows), rows
+        self.rate = (count(rows.reward) + 0.5) / (count(rows) + 1)
+        self._epoch: Epoch | None = None
+
+    def default(self) -> Choice:
+        """The penalty drops factors smaller than itself, so it starts at half the size of the
+        largest that noise alone would give: the top singular value of a random matrix as full."""
+        per_row = [np.sqrt(c.sum() / max((c > 0).sum(), 1)) for c in self.log.counts(self.rows)]
+        return Choice(Penalties(float(np.sqrt(self.rate * (1 - self.rate)) * sum(per_row) / 2)))
+
+    def fit(self, choice: Choice) -> Network:
+        network, checks = self._start(choice.penalties)
+        for _ in islice(checks, choice.checks):
+            pass
+        return network
+
+    def choose(self, held_out: Impressions, knobs: Sequence[str]) -> Choice:
+        if min(held_out.reward.sum(), (~held_out.reward).sum()) < ENOUGH_OF_EACH:
+            return self.default()
+        ranks_only = self.recipe.loss != "cross-entropy"
+        tried: dict[Penalties, Choice] = {}
+
+        def loss(penalties: Penalties) -> float:
+            self.options.progress("choosing the regularisation", len(tried), BUDGET)
+            network, checks = self._start(penalties)
+
+            def logits() -> Floats:
+                return self.scorer(network).logits(held_out.user, held_out.item)
+
+            best, lowest = stop_early(
+                network, checks, lambda: held_out_loss(logits(), held_out, rescale=ranks_only)
+            )
+            tried[penalties] = Choice(
+                penalties, best, slope(logits(), held_out) if ranks_only and best else 1
+            )
+            return lowest
+
+        return tried[search(self.default().penalties, knobs, loss)]
+
+    def scorer(self, network: Network) -> Scorer:
+        return network.scorer(treatment=self.recipe.predict_with == "treatment")
+
+    def _start(self, penalties: Penalties) -> tuple[Network, Iterator[int]]:
+        architecture = replace(self.recipe.architecture, tie=self.options.tie)
+        network = Network(self.log, architecture, self.rate, self.options.seed)
+        loss = {
+            "cross-entropy": losses.cross_entropy,
+            "pairwise": losses.pairwise,
+            "bandit": losses.bandit(self.rate),
+        }[self.recipe.loss]
+        return network, descend(
+            network, self._epochs(network), loss, penalties, self.options.optimiser
+        )
+
+    def _epochs(self, network: Network) -> Callable[[], Epoch]:
+        if self.recipe.loss == "pairwise":
+            rng = np.random.default_rng(self.options.seed)
+            return lambda: self._pairwise_epoch(network, rng)
+        epoch = self._epoch = self._epoch or Epoch.of(
+            network, self.rows, self._weights(), self.options.seed
+        )
+        return lambda: epoch
+
+    def _pairwise_epoch(self, network: Network, rng: np.random.Generator) -> Epoch:
+        """As LearnBPR: each rewarded item against one drawn afresh from the whole catalogue."""
+        liked = self.rows[self.rows.reward]
+        others = replace(liked, item=rng.integers(len(self.log.items), size=len(liked)))
+        return Epoch([batch(network, Impressions.joined(liked, others))], len(liked))
+
+    def _weights(self) -> Floats | None:
+        """π_uniform / π_control, capped and scaled to a mean of 1. π_control is the logged
+        propensity, or else the item's share of the control rows."""
+        if self.recipe.weight_cap is None or not len(self.rows):
+            return None
+        control = ~self.rows.uniform
+        _, shown = self.log.counts(self.rows, control)
+        popularity = shown[self.rows.item] / max(shown.sum(), 1)
+        logging = np.where(np.isnan(self.rows.propensity), popularity, self.rows.propensity)
+        ratios = 1 / (len(self.log.items) * np.maximum(logging, 1e-12))
+        weights = np.where(control, np.minimum(ratios, self.recipe.weight_cap), 1)
+        scaled: Floats = weights / weights.mean()
+        return scaled
+
+
+def tune(recipe: Recipe, task: Task, knobs: Sequence[str]) -> Choice:
+    held_out = tuning_rows(task.log, task.options.seed)
+    learner = Learner(recipe, task.log.without(held_out), task.options)
+    if task.validation is not None:
+        held_out = Impressions.joined(held_out, task.validation)
+    return learner.choose(held_out, knobs)
+
+
+def fit_recipe(recipe: Recipe, task: Task) -> Fitted:
+    if not count(task.log.impressions):
+        raise ButforError(
+            "this method needs impressions: import some, or use --method auto, which can learn from events alone"
+        )
+    choice = tune(recipe, task, recipe.knobs)
+    task.options.progress("fitting")
+    learner = Learner(recipe, task.log, task.options)
+    if not count(learner.rows):
+        raise ButforError(f"it needs {recipe.sample} impressions")
+    network = learner.fit(choice)
+    scorer, rows = learner.scorer(network), learner.rows
+
+    uniform = rows[rows.uniform]
+    calibrated = is_enough(uniform)
+    level_rows = rows
+    if calibrated:
+        whole_catalogue = uniform[uniform.source != POOLED]
+        level_rows = whole_catalogue if is_enough(whole_catalogue) else uniform
+    level_rows = level_rows[:: count(level_rows) // 500_000 + 1].gathered()
+    level = intercept(
+        choice.slope * scorer.logits(level_rows.user, level_rows.item), level_rows.reward
+    )
+    return Fitted(
+        {OUTCOME: weighted_sum([(choice.slope, scorer)], level), **cause_tables(network)},
+        calibrated,
+        choice.summary(recipe.knobs),
+        notes=[] if calibrated else [uncalibrated_note(uniform)],
+    )
+
+
+def cause_tables(network: Network) -> dict[str, Scorer]:
+    """The bare factors on each side of the tie, whose difference is the paper's eq. 13."""
+    if network.shape == network.sizes:
+        return {}
+    width = network.architecture.dimensions
+    scorers = {CONTROL: network.scorer(), TREATMENT: network.scorer(treatment=True)}
+    return {name: Scorer(s.users[:, :width], s.items[:, :width]) for name, s in scorers.items()}

@@ -1,0 +1,55 @@
+"""The head: a small ridge-logistic regression that weighs the signals, around CausE's logit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from butfor.arrays import Floats
+from butfor.model.scorer import Scorer
+from butfor_trainer.data.log import POOLED, Impressions
+from butfor_trainer.fitting.folding import trimmed, weighted_sum
+from butfor_trainer.fitting.logistic import regress
+
+BASE = "cause"
+RIDGE = 10.0  # on standardised signals
+
+
+@dataclass(frozen=True)
+class Head:
+    weights: Mapping[str, float]  # on the signals as they are, the offset included
+    influence: Mapping[str, float]  # the change in logit for one standard deviation of each
+    intercept: float
+    loss: float  # summed over its rows, each left out in turn
+
+    @classmethod
+    def fit(cls, signals: Mapping[str, Floats], rows: Impressions) -> "Head":
+        """Each row's signals must have been built without that row's pair."""
+        values = np.column_stack(list(signals.values()))
+        means, spreads = values.mean(axis=0), values.std(axis=0)
+        scales = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 1e-6)
+        pooled = rows.source == POOLED  # another system chose their pool, so they get a level
+        inputs = np.column_stack(
+            [(values - means) * scales, pooled & ~pooled.all(), np.ones(len(rows))]
+        )
+        offsets = signals.get(BASE, np.zeros(len(rows)))
+        ridge = np.array([*[RIDGE] * len(signals), 0.1, 1e-3])
+        fitted, loss = regress(inputs, rows.reward, offsets, ridge)
+        slopes = fitted[:-2] * scales
+        weights = slopes + [name == BASE for name in signals]
+        return cls(
+            dict(zip(signals, weights.tolist(), strict=True)),
+            dict(zip(signals, (weights * spreads).tolist(), strict=True)),
+            float(fitted[-1] - slopes @ means),
+            loss,
+        )
+
+    def logits(self, signals: Mapping[str, Floats]) -> Floats:
+        return (
+            np.sum([w * signals[name] for name, w in self.weights.items()], axis=0) + self.intercept
+        )
+
+    def folded(self, signals: Mapping[str, Scorer]) -> Scorer:
+        return trimmed(
+            weighted_sum(((w, signals[name]) for name, w in self.weights.items()), self.intercept)
+        )

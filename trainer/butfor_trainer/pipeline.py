@@ -1,0 +1,187 @@
+"""One training run: read the log, fit, judge, publish."""
+
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from butfor.catalogue import Catalogue
+from butfor.errors import ButforError
+from butfor.ids import UNKNOWN
+from butfor.model.manifest import Manifest, Verdict
+from butfor.model.model import CONTROL, OUTCOME, SHOWN, TREATMENT, Model
+from butfor.model.scorer import Scorer
+from butfor.model.store import ModelStore
+from butfor.settings import Settings
+from butfor.storage import registry
+from butfor.storage.database import Database
+from butfor.storage.state import State, read_state
+from butfor.times import format_duration, now
+from butfor_trainer import team
+from butfor_trainer.data.holdout import gate_rows
+from butfor_trainer.data.log import Impressions, Log, count
+from butfor_trainer.data.reading import read_log, rows_of
+from butfor_trainer.finishing import finish
+from butfor_trainer.indexing import build_index
+from butfor_trainer.judging import gate, metrics
+from butfor_trainer.methods import by_name
+from butfor_trainer.methods.factorisation import Learner
+from butfor_trainer.methods.recipes import RECIPES
+from butfor_trainer.methods.task import Options, Task
+
+# A person's run is promoted unless it is clearly worse; a scheduled one only if it passes.
+Promotion = Literal["never", "by a person", "scheduled"]
+
+
+class NothingToLearnError(ButforError):
+    """The log has no usable rows yet."""
+
+
+@dataclass(frozen=True)
+class Run:
+    method: str = "auto"
+    options: Options = field(default_factory=Options)
+    validation: pl.DataFrame | None = None
+    promotion: Promotion = "by a person"
+
+
+@dataclass(frozen=True)
+class Trained:
+    version: int
+    manifest: Manifest
+    promoted: bool
+    reason: str
+
+    def summary(self) -> dict[str, object]:
+        shown = {"method", "calibrated", "counts", "metrics", "gate", "notes"}
+        facts = self.manifest.model_dump(include=shown)
+        return {"version": self.version, "promoted": self.promoted, "reason": self.reason, **facts}
+
+
+def train(database: Database, settings: Settings, run: Run) -> Trained | None:
+    """Under torchrun only the first process publishes, and the others return None."""
+    if run.method not in by_name.SERVABLE:
+        raise ButforError(f"--method must be one of {', '.join(by_name.SERVABLE)}")
+    with database.lock("training") if team.rank() == 0 else nullcontext():
+        run.options.progress("reading the log")
+        as_of = team.gather(now())[0]
+        with database.read() as connection:
+            log = read_log(connection, settings, as_of, Catalogue().updated(connection))
+        _require_rows(log, settings)
+        validation = (
+            None if run.validation is None else rows_of(run.validation, log.users, log.items)
+        )
+        held_out = gate_rows(log) if validation is None else validation
+        if validation is None:
+            log = log.without(held_out)
+
+        fitted = by_name.fit(run.method, Task(log, run.options, validation))
+        scorers = {
+            name: scorer if name in (CONTROL, TREATMENT) else finish(scorer, log)
+            for name, scorer in fitted.scorers.items()
+        }
+        counts = _counts(log, held_out)
+        biases = _biases_alone(log, run.options) if len(held_out) else None
+        if team.rank():
+            return None
+
+        store = ModelStore(settings)
+        logits = scorers[OUTCOME].logits(held_out.user, held_out.item)
+        manifest = Manifest(
+            method=run.method,
+            seed=run.options.seed,
+            created_at=now(),
+            watermark=as_of,
+            reward=settings.reward_rule,
+            calibrated=fitted.calibrated,
+            counts=counts,
+            hyperparameters=fitted.hyperparameters,
+            signals=fitted.signals,
+            metrics=metrics.evaluate(logits, held_out.reward, held_out.user),
+            calibration=metrics.calibration(logits, held_out.reward),
+            gate=_judge(database, store, log, held_out, scorers[OUTCOME], biases),
+            notes=fitted.notes,
+        )
+        run.options.progress("building the index")
+        indexes = {
+            n: build_index(scorers[n], run.options.seed) for n in (OUTCOME, SHOWN) if n in scorers
+        }
+        vocabularies = log.user_features.vocabulary, log.item_features.vocabulary
+        model = Model(manifest, log.users, log.items, scorers, indexes, *vocabularies)
+        return _publish(database, store, model, run.promotion)
+
+
+def _require_rows(log: Log, settings: Settings) -> None:
+    if not count(log.impressions) and not count(log.events):
+        raise NothingToLearnError(
+            "there is nothing to learn from. Import a log with `butfor import impressions FILE` "
+            "(user_id,item_id,reward) or `butfor import events FILE` (user_id,item_id; of the types "
+            f"{', '.join(settings.reward_events)}). What the service has shown counts once its "
+            f"attribution window of {format_duration(settings.attribution_window)} has closed"
+        )
+
+
+def _counts(log: Log, held_out: Impressions) -> dict[str, int]:
+    rows = log.impressions
+    return {
+        "users": len(log.users),
+        "items": len(log.items),
+        "control": count(~rows.uniform),
+        "uniform": count(rows.uniform),
+        "rewarded": count(rows.reward),
+        "liked_in_events": count(log.events),
+        "held_out": len(held_out),
+    }
+
+
+def _biases_alone(log: Log, options: Options) -> Scorer:
+    options.progress("fitting biases alone, for the gate")
+    learner = Learner(RECIPES["bias"], log, replace(options, optimiser="adam"))
+    return learner.fit(learner.default()).scorer()
+
+
+def _judge(
+    database: Database,
+    store: ModelStore,
+    log: Log,
+    rows: Impressions,
+    scorer: Scorer,
+    biases: Scorer | None,
+) -> Verdict:
+    rivals = {}
+    with database.read() as connection:
+        active = [version for version in registry.versions(connection) if version.active]
+    for version in active if len(rows) else ():
+        with suppress(ButforError):  # a damaged version is no rival
+            model = store.load(version)
+            users = np.append(model.users.find_all(log.users), UNKNOWN)[rows.user]
+            items = np.append(model.items.find_all(log.items), UNKNOWN)[rows.item]
+            rivals[f"version {version.version}"] = model.scorers[OUTCOME].logits(users, items)
+    if biases:
+        rivals["biases alone"] = biases.logits(rows.user, rows.item)
+    logits = scorer.logits(rows.user, rows.item)
+    levels = scorer.users[rows.user] @ scorer.items.mean(axis=0)
+    return gate.judge(rows, logits, logits - levels, rivals)
+
+
+def _publish(database: Database, store: ModelStore, model: Model, promotion: Promotion) -> Trained:
+    folder, manifest = store.save(model)
+    with database.write() as connection:
+        version = registry.register(connection, folder, manifest)
+        promoted, reason = _decide(read_state(connection), manifest.gate, promotion)
+        if promoted:
+            registry.promote(connection, version)
+    return Trained(version, manifest, promoted, reason)
+
+
+def _decide(state: State, verdict: Verdict, promotion: Promotion) -> tuple[bool, str]:
+    if promotion == "never":
+        return False, "--no-promote was given"
+    if state.active_model is None:
+        return True, "no other version was active"
+    if promotion == "scheduled" and state.rolled_back:
+        return False, "a rollback is in force until a person promotes a version"
+    allowed = ("passed",) if promotion == "scheduled" else ("passed", "undecided")
+    return verdict.outcome in allowed, verdict.reason
