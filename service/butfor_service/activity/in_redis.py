@@ -1,0 +1,98 @@
+"""Users' latest events in Redis: a capped, expiring sorted set for each."""
+
+import hashlib
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+from redis import RedisError
+from redis.asyncio import Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from butfor.errors import ButforError
+from butfor.storage.rows import Row
+from butfor.times import SECOND
+from butfor_service import metrics
+from butfor_service.activity.recent import KEPT_FOR, KEPT_PER_USER, Recent
+from butfor_service.web.problems import UnavailableError
+
+PATIENCE = 0.15
+REST_SECONDS = 2  # after a failure, before Redis is waited for again
+
+# Scripts, so that a batch is one command, and its answer one string.
+_READ = """
+local users = {}
+for n, key in ipairs(KEYS) do
+    local events = {}
+    local found = redis.call('ZRANGE', key, 0, -1, 'WITHSCORES')
+    for m = 1, #found, 2 do events[#events + 1] = '[' .. found[m + 1] .. ',' .. found[m] end
+    users[n] = '[' .. table.concat(events, ',') .. ']'
+end
+return '[' .. table.concat(users, ',') .. ']'
+"""
+_ADD = f"""
+for n, key in ipairs(KEYS) do
+    redis.call('ZADD', key, 'NX', unpack(cjson.decode(ARGV[n])))
+    redis.call('ZREMRANGEBYRANK', key, 0, -{KEPT_PER_USER + 1})
+    redis.call('EXPIRE', key, {KEPT_FOR // SECOND})
+end
+"""
+
+log = logging.getLogger(__name__)
+
+
+def connect(url: str) -> Redis:
+    # On a timeout or a cancellation the client drops the connection, and its late reply with it.
+    try:
+        client: Redis = Redis.from_url(
+            url,
+            socket_timeout=PATIENCE,
+            socket_connect_timeout=PATIENCE,
+            retry=Retry(NoBackoff(), 0),
+        )
+    except ValueError:
+        raise ButforError("BUTFOR_REDIS_URL must look like redis://host:6379/0") from None
+    return client
+
+
+class InRedis:
+    def __init__(self, client: Redis, secret: str) -> None:
+        self.client = client
+        # Two databases may share one Redis.
+        self._prefix = f"butfor:{hashlib.sha256(secret.encode()).hexdigest()[:8]}:"
+        self._resting_until = 0.0
+
+    async def read(self, user_ids: Sequence[str]) -> list[list[Recent]]:
+        reply = await self._call("EVAL", _READ, len(user_ids), *self._keys(user_ids))
+        return [[Recent(int(e[0]), e[1], e[2]) for e in events] for events in orjson.loads(reply)]
+
+    async def add(self, events: Sequence[Row]) -> None:
+        members: dict[str, list[str]] = defaultdict(list)
+        for event in sorted(events, key=lambda event: event["timestamp"]):
+            # The tail of a JSON array, which _READ starts with the score. An event sent twice
+            # makes the same member, and so counts once.
+            tail = orjson.dumps([event["type"], event["item_id"], event["event_id"]])[1:].decode()
+            members[event["user_id"]] += str(event["timestamp"]), tail
+        latest = (orjson.dumps(each[-2 * KEPT_PER_USER :]) for each in members.values())
+        await self._call("EVAL", _ADD, len(members), *self._keys(list(members)), *latest)
+
+    async def forget(self, user_id: str) -> None:
+        self._resting_until = 0
+        await self._call("DEL", *self._keys([user_id]))
+
+    def _keys(self, user_ids: Sequence[str]) -> list[str]:
+        return [self._prefix + user_id for user_id in user_ids]
+
+    async def _call(self, *command: Any) -> Any:
+        if time.monotonic() >= self._resting_until:
+            try:
+                return await self.client.execute_command(*command)
+            except (RedisError, OSError) as error:
+                log.warning("going on without Redis: %s", type(error).__name__)
+                self._resting_until = time.monotonic() + REST_SECONDS
+        metrics.FALLBACKS.labels("redis").inc()
+        raise UnavailableError("Redis is not answering")

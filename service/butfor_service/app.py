@@ -1,0 +1,61 @@
+"""The FastAPI application, which each worker process builds for itself."""
+
+import gc
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+
+from butfor.settings import load_settings
+from butfor_service import health
+from butfor_service.feedback import routes as feedback
+from butfor_service.processes import end_with_parent
+from butfor_service.recommendations import routes as recommendations
+from butfor_service.records import routes as records
+from butfor_service.web import problems
+from butfor_service.web.keys import OPEN, RequireKeys
+from butfor_service.web.limits import Limits
+from butfor_service.web.timing import Timing
+from butfor_service.worker import Worker, running
+
+
+def create_app() -> FastAPI:
+    settings = load_settings()
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Worker]]:
+        end_with_parent()
+        async with running(settings) as worker:
+            gc.freeze()  # what start-up made is here to stay, and need not be scanned again
+            yield {"worker": worker}
+
+    app = _Api(
+        title="butfor",
+        summary="Recommendations with exact propensities, and honest figures on what they add.",
+        version=version("butfor"),
+        lifespan=lifespan,
+        redoc_url=None,
+    )
+    for feature in recommendations, feedback, records:
+        app.include_router(feature.router, responses=problems.documented(400, 401, 403, 422, 503))
+    app.include_router(health.router)
+    problems.install(app)
+    app.add_middleware(Limits)
+    app.add_middleware(RequireKeys, settings)
+    app.add_middleware(Timing)
+    return app
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """With the keys and the error shape, which FastAPI cannot see in middleware."""
+        spec = super().openapi()
+        problem = problems.Problem.model_json_schema(ref_template="#/components/schemas/{model}")
+        spec["components"]["schemas"] |= {**problem.pop("$defs"), "Problem": problem}
+        spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        for path in spec["paths"].keys() - OPEN:
+            for operation in spec["paths"][path].values():
+                operation["security"] = [{"key": []}]
+        return spec

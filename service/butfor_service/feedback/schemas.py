@@ -1,0 +1,55 @@
+"""Events, as a shop reports them."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from butfor_service.web.fields import MAX_LIST, Id, Name, Number, Strict
+
+
+def _plausible(moment: datetime) -> datetime:
+    if not 1970 <= moment.year <= 2200:
+        raise ValueError("must be between the years 1970 and 2200")
+    return moment
+
+
+class Event(Strict):
+    user_id: Id
+    type: Name = Field(description="`click`, `purchase`, `rendered` or any other")
+    item_id: Id | None = None
+    recommendation_id: Id | None = None
+    value: Number | None = Field(default=None, description="The line's total; below 0, a refund")
+    order_id: Id | None = None
+    event_id: Id | None = Field(default=None, description="It counts once however often it is sent")
+    timestamp: Annotated[datetime, AfterValidator(_plausible)] | None = Field(
+        default=None, description="The time of arrival by default; UTC if it has no zone"
+    )
+
+
+class Feedback(Strict):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {"events": [{"user_id": "u1", "type": "click", "item_id": "i2"}]},
+                {
+                    "events": [
+                        {
+                            "user_id": "u1",
+                            "type": "purchase",
+                            "item_id": "i2",
+                            "value": 39.8,
+                            "order_id": "77",
+                            "event_id": "77-line-1",
+                        }
+                    ]
+                },
+            ]
+        }
+    )
+
+    events: list[Event] = Field(max_length=MAX_LIST, fail_fast=True)
+
+
+class Accepted(BaseModel):
+    accepted: int

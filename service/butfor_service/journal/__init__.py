@@ -1,0 +1,1 @@
+"""Making log rows durable, whether or not the database answers."""

@@ -1,0 +1,68 @@
+"""Rows go to the database, or else to the spool and from there to the database.
+
+A write that timed out may land after all, and a drain may be killed before it clears the spool.
+Every row has its key from the start, so it is stored exactly once whatever happens.
+"""
+
+import logging
+import sqlite3
+from functools import partial
+
+from sqlalchemy import select
+
+from butfor.storage.erasure import Tombstones
+from butfor.storage.log import Entries, append
+from butfor.storage.schema import state
+from butfor_service import metrics
+from butfor_service.journal.spool import Spool
+from butfor_service.link import Link
+from butfor_service.threads import Threads
+from butfor_service.web.problems import UnavailableError
+
+SPOOL_PATIENCE = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class Journal:
+    def __init__(self, link: Link, spool: Spool) -> None:
+        self.link, self.spool = link, spool
+        self.writable = True  # whether the last write got anywhere
+        self._spooler = Threads(1)
+        self._tombstones = Tombstones()
+
+    async def write(self, entries: Entries) -> None:
+        """Returns once the rows are durable."""
+        try:
+            await self.link.write(partial(append, entries=entries), statements=entries.statements)
+        except UnavailableError:
+            try:
+                await self._spooler.run(partial(self.spool.add, entries), SPOOL_PATIENCE)
+            except (sqlite3.Error, TimeoutError) as error:
+                if self.writable:
+                    log.error("refusing requests, as the spool cannot be written: %r", error)
+                self.writable = False
+                metrics.REFUSED.labels("not_durable").inc(len(entries.recommendations) or 1)
+                raise UnavailableError(
+                    "neither the database nor the spool can be written"
+                ) from None
+            metrics.SPOOLED.inc(len(entries))
+        self.writable = True
+
+    def recover(self) -> None:
+        """A worker that is not ready gets no requests, so it has to find out by itself."""
+        if not self.writable:
+            if not self.link.up or self.link.database.file:
+                self.spool.add(Entries())
+            self.writable = True
+
+    def drain(self) -> None:
+        self.link.probe()
+        for waiting in self.spool.waiting():
+            with self.link.database.write() as connection:
+                # An erasure locks this row too, so it comes wholly before or wholly after.
+                connection.execute(select(state.c.id).with_for_update(read=True))
+                self._tombstones = self._tombstones.updated(connection)
+                entries = Entries.joined(waiting.values(), self._tombstones.surviving)
+                append(connection, entries)
+            metrics.DRAINED.inc(sum(len(waiting[key]) for key in self.spool.remove(list(waiting))))

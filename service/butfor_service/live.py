@@ -1,0 +1,122 @@
+"""What a worker serves from, kept in step with the database.
+
+Threads replace whole immutable values, so a batch that has picked them up sees one revision. There
+are three, so that a slow download or a large import cannot delay a pause.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from butfor.catalogue import Catalogue
+from butfor.eligibility import Rules
+from butfor.errors import ButforError
+from butfor.experiments.experiment import Experiment, running_experiment
+from butfor.model.model import Model
+from butfor.model.ranker import Ranker
+from butfor.model.store import ModelStore
+from butfor.storage import registry
+from butfor.storage.database import Database
+from butfor.storage.erasure import Tombstones
+from butfor.storage.reports import POPULAR, read_report, report_times
+from butfor.storage.state import State, read_state
+from butfor_service import metrics
+from butfor_service.recommendations.popular import Popular
+from butfor_service.threads import repeat
+
+POLL_SECONDS = 0.2
+LOOK_SECONDS = 0.05  # between looks at what the poll found, which cost nothing
+RETRY_SECONDS = 10  # before a version that failed to load is tried again
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Controls:
+    state: State
+    experiment: Experiment | None = None
+    tombstones: Tombstones = field(default_factory=Tombstones)
+
+
+@dataclass(frozen=True)
+class Stock:
+    revision: int  # of the state, when the catalogue was last checked
+    rules: Rules
+    popular: Popular
+    ranker: Ranker | None = None
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.rules.catalogue
+
+
+class Live:
+    def __init__(self, database: Database, store: ModelStore) -> None:
+        self._database, self._store = database, store
+        self.controls = Controls(State(-1, None, False, False, ""))
+        self.stock = Stock(-1, Rules(Catalogue()), Popular(Catalogue(), []))
+        self.reports: Mapping[str, Any] = {}
+        self.report_times: Mapping[str, int] = {}
+        self._model: Model | None = None
+        self._failed: tuple[int | None, float] = None, 0
+        for step in self._poll, self._load_model, self._restock:
+            step()
+
+    def follow(self, until: threading.Event) -> None:
+        repeat(self._poll, POLL_SECONDS, until)
+        repeat(self._load_model, LOOK_SECONDS, until)
+        repeat(self._restock, LOOK_SECONDS, until)
+
+    def _poll(self) -> None:
+        with self._database.read() as connection:
+            if (state := read_state(connection)).revision != self.controls.state.revision:
+                tombstones = self.controls.tombstones.updated(connection)
+                self.controls = Controls(state, running_experiment(connection), tombstones)
+            times = report_times(connection)
+            changed = (name for name in times if times[name] != self.report_times.get(name))
+            self.reports = {**self.reports, **{n: read_report(connection, n) for n in changed}}
+            self.report_times = times
+
+    def _load_model(self) -> None:
+        wanted = self.controls.state.active_model
+        if wanted is None or (self._model and self._model.version == wanted):
+            return
+        if self._failed[0] == wanted and time.monotonic() < self._failed[1]:
+            return
+        with self._database.read() as connection:
+            active = registry.find(connection, wanted)
+            # A worker that is only starting has no model to go on with but the one before.
+            spare = (
+                []
+                if self._model or not active.replaced
+                else [registry.find(connection, active.replaced)]
+            )
+        for version in active, *spare:
+            try:
+                self._model = self._store.load(version)
+            except ButforError as error:
+                log.error("refusing a model: %s", error)
+                metrics.MODEL_LOAD_FAILURES.inc()
+                self._failed = wanted, time.monotonic() + RETRY_SECONDS
+            else:
+                log.info("loaded model version %d", version.version)
+                return
+
+    def _restock(self) -> None:
+        stock, model, revision = self.stock, self._model, self.controls.state.revision
+        if revision != stock.revision:
+            with self._database.read() as connection:
+                catalogue = stock.catalogue.updated(connection)
+            rules = stock.rules if catalogue is stock.catalogue else Rules(catalogue)
+            stock = replace(stock, revision=revision, rules=rules)
+        catalogue, ranker, most_liked = stock.catalogue, stock.ranker, self.reports.get(POPULAR, ())
+        if catalogue is not self.stock.catalogue or most_liked is not stock.popular.item_ids:
+            stock = replace(stock, popular=Popular(catalogue, most_liked))
+        if model and not (ranker and ranker.model is model and ranker.catalogue is catalogue):
+            ranker = Ranker(model, catalogue)
+            ranker.prepare(stock.rules.everything)
+            stock = replace(stock, ranker=ranker)
+        self.stock = stock

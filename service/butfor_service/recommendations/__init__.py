@@ -1,0 +1,1 @@
+"""Answering requests for recommendations."""

@@ -1,0 +1,1 @@
+"""Keeping items and users up to date, and erasing users."""

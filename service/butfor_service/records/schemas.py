@@ -1,0 +1,58 @@
+"""Upserts. What is left out keeps its value, and null removes an attribute."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from butfor_service.web.fields import MAX_LIST, Id, Name, Number, Strict, Values
+
+Attributes = Annotated[dict[Name, Values | None], Field(max_length=200)]
+
+
+class Item(Strict):
+    item_id: Id
+    available: bool = Field(default=True, description="A new item is available by default")
+    value: Number | None = Field(
+        default=None, description="What a sale is worth, such as its margin"
+    )
+    attributes: Attributes = Field(default_factory=dict)
+
+
+class Items(Strict):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "items": [
+                        {
+                            "item_id": "i2",
+                            "value": 12.5,
+                            "attributes": {"brand": "acme", "tags": ["sale"]},
+                        },
+                        {"item_id": "i9", "available": False},
+                    ]
+                }
+            ]
+        }
+    )
+
+    items: list[Item] = Field(max_length=MAX_LIST, fail_fast=True)
+
+
+class User(Strict):
+    user_id: Id
+    attributes: Attributes = Field(default_factory=dict)
+
+
+class Users(Strict):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"users": [{"user_id": "u1", "attributes": {"country": "NL"}}]}]
+        }
+    )
+
+    users: list[User] = Field(max_length=MAX_LIST, fail_fast=True)
+
+
+class Upserted(BaseModel):
+    upserted: int

@@ -1,0 +1,68 @@
+"""Field types that admit nothing which could harm a shared commit."""
+
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    StringConstraints,
+)
+
+from butfor.attributes import Scalar
+from butfor.ids import MAX_ID_LENGTH
+
+MAX_LIST = 10_000
+MAX_NUMBER = 1e15
+MAX_TEXT = 2048
+MAX_MEMBERS = 1000
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+def _digits(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not hold a NUL character")
+    return text
+
+
+def _scalar(value: object) -> Scalar:
+    if isinstance(value, str):
+        if len(value) > MAX_TEXT:
+            raise ValueError(f"must be at most {MAX_TEXT} characters")
+        if not value.isascii() and value != value.encode(errors="replace").decode():
+            raise ValueError("must not hold a lone surrogate")
+        return _without_nul(value)
+    if not isinstance(value, int | float):
+        raise ValueError("must be a string, a number or a boolean")
+    if not -MAX_NUMBER <= value <= MAX_NUMBER:
+        raise ValueError(f"must be a finite number within ±{MAX_NUMBER:.0e}")
+    return value
+
+
+def _values(value: object) -> Scalar | list[Scalar]:
+    if not isinstance(value, list):
+        return _scalar(value)
+    if len(value) > MAX_MEMBERS:
+        raise ValueError(f"must have at most {MAX_MEMBERS} members")
+    return [_scalar(member) for member in value]
+
+
+# pydantic itself refuses a lone surrogate in a constrained string.
+Name = Annotated[
+    str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH), AfterValidator(_without_nul)
+]
+Id = Annotated[Name, BeforeValidator(_digits, json_schema_input_type=Name | int)]
+IdList = Annotated[list[Id], Field(max_length=MAX_LIST, fail_fast=True)]
+Number = Annotated[float, Field(allow_inf_nan=False, ge=-MAX_NUMBER, le=MAX_NUMBER)]
+Value = Annotated[Any, PlainValidator(_scalar, json_schema_input_type=Scalar)]
+Values = Annotated[Any, PlainValidator(_values, json_schema_input_type=Scalar | list[Scalar])]

@@ -1,0 +1,79 @@
+"""One shape for every error: RFC 9457."""
+
+import json
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from butfor.errors import ButforError, NotFoundError
+
+MEDIA_TYPE = "application/problem+json"
+SHOWN_FAULTS = 10
+
+
+class UnavailableError(ButforError):
+    """Nothing was answered or lost, and the same call may work in a moment."""
+
+
+class Fault(BaseModel):
+    field: str
+    message: str
+
+
+class Problem(BaseModel):
+    type: str
+    title: str
+    status: int
+    detail: str
+    errors: list[Fault] = []
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {s: {"description": HTTPStatus(s).phrase, "content": content} for s in statuses}
+
+
+def problem(status: int, detail: str, headers: Any = None, **more: object) -> Response:
+    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
+    headers = {"Retry-After": "1"} if status == 503 else headers
+    # The standard library escapes what is not ASCII, even a lone surrogate in a field's name.
+    return Response(json.dumps(body | {"detail": detail} | more), status, headers, MEDIA_TYPE)
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        faults = [_fault(each) for each in error.errors()[:SHOWN_FAULTS]]
+        return problem(
+            422, "; ".join("{field}: {message}".format(**f) for f in faults), errors=faults
+        )
+
+    @app.exception_handler(HTTPException)
+    async def refused(_: Request, error: HTTPException) -> Response:
+        return problem(error.status_code, error.detail, error.headers)
+
+    @app.exception_handler(ButforError)
+    async def failed(_: Request, error: ButforError) -> Response:
+        return problem(
+            {NotFoundError: 404, UnavailableError: 503}.get(type(error), 409), str(error)
+        )
+
+    @app.exception_handler(Exception)
+    async def crashed(_: Request, __: Exception) -> Response:
+        return problem(500, "an unexpected error, which is in the service's log")
+
+
+def _fault(error: dict[str, Any]) -> dict[str, str]:
+    if error["type"] == "json_invalid":
+        return {"field": "body", "message": f"not JSON: {error['ctx']['error']}"}
+    if isinstance(error.get("input"), bytes):
+        return {"field": "body", "message": "send JSON, with Content-Type: application/json"}
+    steps = (
+        f"[{step}]" if isinstance(step, int) else f".{step[:256]}" for step in error["loc"][1:]
+    )
+    field = "".join(steps).removeprefix(".") or "body"
+    return {"field": field, "message": error["msg"].removeprefix("Value error, ")}
