@@ -1,0 +1,101 @@
+"""split and compare."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from butfor_cli.console import Bar, Json, Seed, print_json, report, table
+from butfor_cli.file_options import (
+    Columns,
+    Encoding,
+    File,
+    Header,
+    PositiveFrom,
+    TimeFormat,
+    read_options,
+)
+from butfor_cli.training import Optimiser, Tie, Validation
+
+app = typer.Typer()
+
+
+@app.command()
+def split(
+    file: File,
+    out: Annotated[Path, typer.Option(help="A folder for train.csv, valid.csv and test.csv.")],
+    protocol: Literal["skew", "regular"] = "skew",
+    positive_from: PositiveFrom = None,
+    seed: Seed = 0,
+    column: Columns = None,
+    header: Header = None,
+    time_format: TimeFormat = None,
+    encoding: Encoding = "utf-8",
+    as_json: Json = False,
+) -> None:
+    """Split a file of ratings or impressions by one of the CausE paper's protocols."""
+    from butfor.files import columns
+    from butfor.files.reader import Reader
+    from butfor.files.writer import write_table
+    from butfor_trainer.data import splits
+
+    options = read_options(column, header, encoding, time_format, positive_from)
+    parts = splits.split(Reader(file, columns.IMPRESSIONS, options).whole(), protocol, seed)
+    out.mkdir(parents=True, exist_ok=True)
+    rows = {name: write_table(out / f"{name}.csv", [part]) for name, part in parts.items()}
+    report(
+        as_json,
+        rows,
+        f"Wrote {', '.join(f'{n:,} rows to {out / name}.csv' for name, n in rows.items())}.",
+    )
+
+
+@app.command()
+def compare(
+    train: Path,
+    test: Path,
+    validation: Validation = None,
+    seeds: Annotated[int, typer.Option(min=1, max=100)] = 3,
+    method: Annotated[list[str] | None, typer.Option(help="Only this one; repeatable.")] = None,
+    users: Annotated[Path | None, typer.Option(help="Attributes, for auto.")] = None,
+    items: Annotated[Path | None, typer.Option(help="Attributes, for auto.")] = None,
+    figure: Annotated[
+        Path | None,
+        typer.Option(help="Also draw quality against the size of S_t, to this .png or .svg."),
+    ] = None,
+    positive_from: PositiveFrom = None,
+    tie: Tie = "l1",
+    optimiser: Optimiser = "adam",
+    as_json: Json = False,
+) -> None:
+    """Every method side by side, from files, on the same tuning budget."""
+    from butfor_trainer.judging import comparison, curve, metrics
+    from butfor_trainer.methods.task import Options
+
+    canvas = curve.Canvas(figure) if figure else None
+    data = comparison.Benchmark.read(train, test, validation, users, items, positive_from)
+    options = Options(tie=tie, optimiser=optimiser)
+    with Bar() as bar:
+        results = comparison.compare(data, method, seeds, options, bar)
+        points = canvas.draw(data, method, seeds, options, bar) if canvas else []
+    if as_json:
+        return print_json({"seeds": seeds, "methods": results, "curve": points})
+    rows = (
+        [
+            r["method"],
+            *(
+                r["reason"] if n == metrics.NAMES[0] and r["reason"] else _spread(r, n)
+                for n in metrics.NAMES
+            ),
+        ]
+        for r in results
+    )
+    return table(["method", *metrics.NAMES], rows)
+
+
+def _spread(result: dict[str, Any], name: str) -> str | None:
+    if result[name] is None:
+        return None
+    form = ".1%" if name.endswith("lift") else ".3f"
+    deviation = result["sd"][name]
+    return format(result[name], form) + ("" if deviation is None else f" ± {deviation:{form}}")

@@ -1,0 +1,1 @@
+"""`butfor demo`, and the simulated shop that it runs on."""

@@ -1,0 +1,114 @@
+"""A simulated shop whose true probabilities are known.
+
+A user clicks a shown item with a chance set by its quality, their taste and its position, and a
+click leads to a purchase with the item's own chance. Apart from that, on each visit they may buy
+any item anyway. A few items sell themselves: they are much wanted, and showing them adds little.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from butfor.arrays import Bools, Floats, Ints, sigmoid, top
+
+K = 10
+KINDS = ("coats", "shoes", "bags", "knits", "denim", "sport")
+POSITION_EFFECTS = np.linspace(0.3, -0.3, K)
+
+
+@dataclass(frozen=True)
+class Visits:
+    """What users did on one visit each."""
+
+    clicked: Bools  # by visit and position
+    persuaded: Bools  # the same: bought after the click
+    bought_anyway: Bools  # by visit and item
+
+
+class Shop:
+    def __init__(
+        self,
+        seed: int = 0,
+        *,
+        users: int = 2000,
+        items: int = 300,
+        self_selling: float = 0.1,
+        organic: float = 1.0,
+        old_skill: float = 1.0,
+    ) -> None:
+        """`organic` scales all unshown purchases; with an `old_skill` of 0 the old recommender's
+        habits have nothing to do with what users like."""
+        rng = self.rng = np.random.default_rng(seed)
+        self.users = [f"u{n}" for n in range(users)]
+        self.items = [f"i{n}" for n in range(items)]
+        self.kinds = rng.integers(len(KINDS), size=items)
+        self.prices = np.round(rng.lognormal(3.6, 0.45, items), 2)
+        self.sells_itself = rng.permutation(items) < self_selling * items
+
+        styles = np.eye(len(KINDS))[self.kinds] + rng.normal(0, 0.2, (items, len(KINDS)))
+        taste = rng.normal(0, 1.0, (users, len(KINDS))) @ styles.T
+        quality = rng.normal(0, 0.5, items) + 0.6 * self.sells_itself
+        self.logits = -3.9 + quality + taste + rng.normal(0, 0.3, (users, 1))
+        self.click = np.mean([sigmoid(self.logits + effect) for effect in POSITION_EFFECTS], axis=0)
+        self.closes = np.where(self.sells_itself, 0.03, rng.uniform(0.25, 0.35, items))
+        self.anyway = organic * np.where(self.sells_itself, 0.3, 0.004) * self.click
+
+        fame = old_skill * 0.9 * quality + rng.normal(0, 0.8, items)
+        self._old_scores = fame + old_skill * 0.3 * taste + rng.normal(0, 0.5, taste.shape)
+
+    @property
+    def caused(self) -> Floats:
+        """The chance that showing an item makes a purchase which would not have happened."""
+        caused: Floats = (1 - self.anyway) * self.click * self.closes
+        return caused
+
+    def old_lists(self, users: Ints) -> Ints:
+        return top(
+            self._old_scores[users] + self.rng.gumbel(0, 0.6, (len(users), len(self.items))), K
+        )
+
+    def visit(self, users: Ints, lists: Ints) -> Visits:
+        """A row of `lists` is all −1 where nothing was shown."""
+        chances = sigmoid(self.logits[users[:, None], lists] + POSITION_EFFECTS) * (lists >= 0)
+        clicked = self.rng.random(lists.shape) < chances
+        anyway = self.rng.random((len(users), len(self.items))) < self.anyway[users]
+        persuaded = clicked & (self.rng.random(lists.shape) < self.closes[lists])
+        return Visits(clicked, persuaded & ~np.take_along_axis(anyway, lists, axis=1), anyway)
+
+    def lift(self, users: Ints, lists: Ints) -> dict[str, float]:
+        """What showing these lists truly adds to one visit, on average."""
+        anyway = self.anyway[users]
+        persuasion = (
+            sigmoid(self.logits[users[:, None], lists] + POSITION_EFFECTS) * self.closes[lists]
+        )
+        caused = persuasion * (1 - np.take_along_axis(anyway, lists, axis=1))
+        converted = np.prod(1 - anyway, axis=1) * (1 - np.prod(1 - persuasion, axis=1))
+        return {
+            "conversion": float(converted.mean()),
+            "count": float(caused.sum(axis=1).mean()),
+            "revenue": float((caused * self.prices[lists]).sum(axis=1).mean()),
+        }
+
+    def catalogue(self) -> pl.DataFrame:
+        kinds = [KINDS[kind] for kind in self.kinds]
+        return pl.DataFrame(
+            {"item_id": self.items, "value": self.prices, "kind": kinds, "price": self.prices}
+        )
+
+    def old_log(self, visits_each: int) -> pl.DataFrame:
+        users = np.tile(np.arange(len(self.users)), visits_each)
+        lists = self.old_lists(users)
+        return pl.DataFrame(
+            {
+                "user_id": np.array(self.users)[users.repeat(K)],
+                "item_id": np.array(self.items)[lists.ravel()],
+                "reward": self.visit(users, lists).clicked.ravel().astype(int),
+                "position": np.tile(np.arange(1, K + 1), len(users)),
+            }
+        )
+
+
+def mean_over(truth: Floats, lists: Ints) -> float:
+    """Of a true figure by user and item, over one list for each user."""
+    return float(np.take_along_axis(truth, lists, axis=1).mean())

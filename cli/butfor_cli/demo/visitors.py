@@ -1,0 +1,99 @@
+"""The shop's users, visiting a running service over HTTP."""
+
+import http.client
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from typing import Any
+
+import numpy as np
+import orjson
+
+from butfor.arrays import Ints
+from butfor.errors import ButforError
+from butfor.times import now, rfc3339
+from butfor_cli.demo.shop import K, Shop
+
+CONNECTIONS = 16
+AT_ONCE = 500  # visitors whose events are sent together
+
+
+class Visitors:
+    def __init__(self, shop: Shop, port: int) -> None:
+        self.shop, self.port = shop, port
+
+    def visit(self, users: Ints, **request: object) -> Ints:
+        """One visit by each user. Returns the lists that they were shown."""
+        parts = np.array_split(users, -(-len(users) // AT_ONCE))
+        return np.concatenate([self._visit(part, request) for part in parts])
+
+    def _visit(self, users: Ints, request: dict[str, object]) -> Ints:
+        shop = self.shop
+        requests = [
+            {
+                "user_id": shop.users[user],
+                "k": K,
+                "baseline": [shop.items[i] for i in old],
+                **request,
+            }
+            for user, old in zip(users, shop.old_lists(users), strict=True)
+        ]
+        answers = self.post("/v1/recommendations", requests)
+        lists = np.array([[int(i["item_id"][1:]) for i in a["items"]] or [-1] * K for a in answers])
+        did = shop.visit(users, lists)
+
+        def event(type_: str, n: int, item: int, **more: object) -> dict[str, object]:
+            who = {"user_id": shop.users[users[n]], "timestamp": answers[n]["answered_at"]}
+            return {"type": type_, "item_id": shop.items[item], **who, **more}
+
+        events = [
+            event("click", n, lists[n, j], recommendation_id=answers[n]["recommendation_id"])
+            for n, j in np.argwhere(did.clicked)
+        ]
+        # A checkout knows nothing of recommendations, so purchases name none.
+        bought = [
+            *np.argwhere(did.bought_anyway),
+            *((n, lists[n, j]) for n, j in np.argwhere(did.persuaded)),
+        ]
+        events += [event("purchase", n, item, value=float(shop.prices[item])) for n, item in bought]
+        self.post("/v1/feedback", [{"events": events}])
+        return lists
+
+    def post(self, path: str, bodies: list[Any]) -> list[Any]:
+        answers: list[Any] = [None] * len(bodies)
+
+        def send(first: int) -> None:
+            with closing(
+                http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
+            ) as connection:
+                for n in range(first, len(bodies), CONNECTIONS):
+                    connection.request(
+                        "POST", path, orjson.dumps(bodies[n]), {"Content-Type": "application/json"}
+                    )
+                    response = connection.getresponse()
+                    if response.status >= 300:
+                        raise ButforError(
+                            f"{path} answered {response.status}: {response.read().decode()}"
+                        )
+                    answers[n] = orjson.loads(response.read()) | {"answered_at": rfc3339(now())}
+
+        with ThreadPoolExecutor(CONNECTIONS) as pool:
+            list(pool.map(send, range(CONNECTIONS)))
+        return answers
+
+    def wait_until_serving(self, version: int | None, patience: float = 60) -> None:
+        deadline = time.monotonic() + patience
+        while time.monotonic() < deadline:
+            with (
+                closing(
+                    http.client.HTTPConnection("127.0.0.1", self.port, timeout=5)
+                ) as connection,
+                suppress(OSError),
+            ):
+                connection.request("GET", "/readyz")
+                if orjson.loads(connection.getresponse().read()).get("model_version") == version:
+                    return
+            time.sleep(0.1)
+        raise ButforError(
+            f"the service on port {self.port} did not come to serve model version {version}"
+        )

@@ -1,0 +1,127 @@
+"""Running an import, and telling the person how their file was understood."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from butfor.files import columns
+from butfor.files.reader import ATTRIBUTE, LINE, Reader, ReadOptions
+from butfor.settings import Settings, load_settings
+from butfor.storage.popularity import refresh_popularity
+from butfor.times import rfc3339
+from butfor.transfer import logs, records
+from butfor.transfer.staging import Staged, stage
+from butfor_cli.console import Bar, opened, print_json, report, say, table, warn
+
+KINDS = {
+    "impressions": columns.IMPRESSIONS,
+    "events": columns.EVENTS,
+    "items": columns.ITEMS,
+    "users": columns.USERS,
+}
+SAMPLE_ROWS = 5
+
+
+def run_import(
+    kind: str,
+    file: Path,
+    options: ReadOptions,
+    dry_run: bool,
+    as_json: bool,
+    *,
+    source: str | None = None,
+    type_: str = "click",
+    snapshot: bool = False,
+) -> None:
+    reader, imported = Reader(file, KINDS[kind], options), 0
+    with Bar() as bar, stage(reader, bar) as staged:
+        notes = list(_notes(kind, staged, load_settings(), source, type_))
+        sample = _sample(staged)
+        if not dry_run:
+            with opened() as (settings, database):
+                imported = {
+                    "impressions": lambda: logs.import_impressions(
+                        database, staged, source or "control"
+                    ),
+                    "events": lambda: logs.import_events(database, staged, type_),
+                    "items": lambda: records.import_items(database, staged, snapshot=snapshot),
+                    "users": lambda: records.import_users(database, staged),
+                }[kind]()
+                if imported and kind in logs.LOGS:
+                    refresh_popularity(database, settings)
+    for note in notes:
+        warn(note)
+    counts = {"imported": imported, "rejected": reader.rejected, "rows": staged.rows}
+    if dry_run:
+        return _show_reading(reader, counts, sample, as_json)
+    text = f"Imported {imported:,} {kind}."
+    if skipped := staged.rows - imported:
+        text += f" {skipped:,} rows added nothing: they are stored already, still pending, or of erased users."
+    return report(as_json, counts | {"skipped": skipped}, text)
+
+
+def _notes(
+    kind: str, staged: Staged, settings: Settings, source: str | None, type_: str
+) -> Iterator[str]:
+    reader = staged.reader
+    if reader.rejected:
+        yield f"Left out {reader.rejected:,} bad rows, the first of them:\n  " + "\n  ".join(
+            reader.faults
+        )
+    if reader.others and not reader.kind.has_attributes:
+        yield f"Ignored the columns {', '.join(reader.others)}."
+    if guessed := [
+        f"{h} as {n}"
+        for n, h in reader.columns.items()
+        if h != n and n not in reader.options.columns
+    ]:
+        yield f"Read {', '.join(guessed)}."
+    for name, padded in staged.padded.items():
+        yield f"Ids are kept exactly, so the spaces in {name} {padded!r} are part of it."
+    if source and "source" in reader.columns:
+        yield "The file has a source column, so --source holds only where that is empty."
+    if kind == "events" and staged.rows:
+        types = set(staged.distinct("type")) or {type_}
+        if not types & set(settings.reward_events):
+            yield (
+                f"None of these events' types ({', '.join(sorted(types)[:10])}) is in "
+                f"BUTFOR_REWARD_EVENTS ({','.join(settings.reward_events)}), so training will not use them."
+            )
+
+
+def _sample(staged: Staged) -> list[dict[str, Any]]:
+    first = next(staged.frames()).head(SAMPLE_ROWS)
+    shown = first.select(LINE, *staged.reader.columns, pl.col(f"^{ATTRIBUTE}.*$")).to_dicts()
+    for row in shown:
+        if row.get("timestamp") is not None:
+            row["timestamp"] = rfc3339(row["timestamp"])
+    return shown
+
+
+def _show_reading(
+    reader: Reader, counts: dict[str, int], sample: list[dict[str, Any]], as_json: bool
+) -> None:
+    others = "attributes" if reader.kind.has_attributes else "ignored"
+    if as_json:
+        print_json(
+            counts
+            | {
+                "format": reader.layout,
+                "columns": reader.columns,
+                others: reader.others,
+                "sample": sample,
+            }
+        )
+        return
+    say(
+        f"{reader.path}: {reader.layout}; {counts['rows']:,} good rows, {reader.rejected:,} bad. Nothing was stored.\n"
+    )
+    table(["column", "from"], reader.columns.items())
+    if sample:
+        say()
+        table(
+            list(sample[0]),
+            ([None if v is None else str(v) for v in row.values()] for row in sample),
+        )

@@ -1,0 +1,164 @@
+"""import, imports and export."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from butfor.times import rfc3339
+from butfor_cli.console import Json, opened, print_json, report, say, table
+from butfor_cli.file_options import (
+    Columns,
+    DryRun,
+    Encoding,
+    File,
+    Header,
+    PositiveFrom,
+    SkipBadRows,
+    TimeFormat,
+    read_options,
+)
+
+app = typer.Typer()
+importing = typer.Typer(
+    help="Load a CSV, TSV, JSON Lines or Parquet file: all of it, or nothing.", no_args_is_help=True
+)
+imports = typer.Typer(help="The logs that have been imported.", no_args_is_help=True)
+app.add_typer(importing, name="import")
+app.add_typer(imports, name="imports")
+
+
+@importing.command()
+def impressions(
+    file: File,
+    source: Annotated[
+        Literal["control", "uniform"] | None,
+        typer.Option(help="For rows that name none; control by default."),
+    ] = None,
+    positive_from: PositiveFrom = None,
+    column: Columns = None,
+    header: Header = None,
+    time_format: TimeFormat = None,
+    encoding: Encoding = "utf-8",
+    dry_run: DryRun = False,
+    skip_bad_rows: SkipBadRows = False,
+    as_json: Json = False,
+) -> None:
+    """What was shown: user_id, item_id, reward; optional source, timestamp, position, propensity, placement."""
+    from butfor_cli.import_run import run_import
+
+    options = read_options(column, header, encoding, time_format, positive_from, skip_bad_rows)
+    run_import("impressions", file, options, dry_run, as_json, source=source)
+
+
+@importing.command()
+def events(
+    file: File,
+    type_: Annotated[str, typer.Option("--type", help="For rows that name none.")] = "click",
+    column: Columns = None,
+    header: Header = None,
+    time_format: TimeFormat = None,
+    encoding: Encoding = "utf-8",
+    dry_run: DryRun = False,
+    skip_bad_rows: SkipBadRows = False,
+    as_json: Json = False,
+) -> None:
+    """What users did: user_id, item_id; optional type, value, timestamp, event_id, order_id, recommendation_id."""
+    from butfor_cli.import_run import run_import
+
+    if not 0 < len(type_) <= 256:
+        raise typer.BadParameter("must be 1 to 256 characters", param_hint="--type")
+    options = read_options(column, header, encoding, time_format, None, skip_bad_rows)
+    run_import("events", file, options, dry_run, as_json, type_=type_)
+
+
+@importing.command()
+def items(
+    file: File,
+    snapshot: Annotated[
+        bool, typer.Option("--snapshot", help="Items missing from the file become unavailable.")
+    ] = False,
+    column: Columns = None,
+    header: Header = None,
+    time_format: TimeFormat = None,
+    encoding: Encoding = "utf-8",
+    dry_run: DryRun = False,
+    skip_bad_rows: SkipBadRows = False,
+    as_json: Json = False,
+) -> None:
+    """The catalogue: item_id; optional available, value. Other columns become attributes."""
+    from butfor_cli.import_run import run_import
+
+    options = read_options(column, header, encoding, time_format, None, skip_bad_rows)
+    run_import("items", file, options, dry_run, as_json, snapshot=snapshot)
+
+
+@importing.command()
+def users(
+    file: File,
+    column: Columns = None,
+    header: Header = None,
+    time_format: TimeFormat = None,
+    encoding: Encoding = "utf-8",
+    dry_run: DryRun = False,
+    skip_bad_rows: SkipBadRows = False,
+    as_json: Json = False,
+) -> None:
+    """Users: user_id. Other columns become attributes."""
+    from butfor_cli.import_run import run_import
+
+    options = read_options(column, header, encoding, time_format, None, skip_bad_rows)
+    run_import("users", file, options, dry_run, as_json)
+
+
+@imports.command("list")
+def list_(as_json: Json = False) -> None:
+    """Imported logs of impressions and events."""
+    from butfor.transfer.logs import list_imports
+
+    with opened() as (_, database), database.read() as connection:
+        found = [
+            asdict(each) | {"imported_at": rfc3339(each.imported_at)}
+            for each in list_imports(connection)
+        ]
+    if as_json:
+        print_json(found)
+    elif found:
+        table(list(found[0]), (list(each.values()) for each in found))
+    else:
+        say("No log has been imported.")
+
+
+@imports.command()
+def undo(import_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
+    """Take an import back, with the items that only it named."""
+    from butfor.storage.popularity import refresh_popularity
+    from butfor.transfer import logs
+
+    with opened() as (settings, database):
+        undone = logs.undo(database, import_id)
+        refresh_popularity(database, settings)
+    text = f"Removed {undone.rows:,} {undone.kind} of {undone.file}. Models forget them when next trained."
+    report(as_json, {"id": undone.id, "removed": undone.rows}, text)
+
+
+@app.command()
+def export(
+    kind: Literal["impressions", "events", "items", "users", "enrolments"],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            help=".csv, .tsv, .jsonl or .parquet, perhaps .gz; - for CSV on standard output."
+        ),
+    ],
+    as_json: Json = False,
+) -> None:
+    """Write what is stored to a file."""
+    from butfor.files.writer import write_table
+    from butfor.transfer import exports
+
+    with opened() as (settings, database), database.read() as connection:
+        rows = write_table(file, exports.export(connection, kind, settings))
+    if str(file) != "-":
+        report(as_json, {"exported": rows, "file": str(file)}, f"Wrote {rows:,} {kind} to {file}.")

@@ -1,0 +1,59 @@
+"""The `butfor` command. Each command imports what it needs, so that `--help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from butfor.errors import ButforError
+from butfor_cli import (
+    analysis,
+    benchmarking,
+    experiments,
+    importing,
+    models,
+    operating,
+    scoring,
+    training,
+)
+from butfor_cli.console import warn
+from butfor_cli.demo import command as demo
+
+app = typer.Typer(
+    help="Recommendations that learn from random exposure, and honest figures on what they add.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for module in (
+    demo,
+    importing,
+    training,
+    models,
+    scoring,
+    benchmarking,
+    operating,
+    experiments,
+    analysis,
+):
+    app.add_typer(module.app)
+
+
+def main() -> None:
+    try:
+        app()
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        if (message := _explained(error)) is None:
+            raise
+        warn(f"error: {message}")
+        sys.exit(1)
+
+
+def _explained(error: Exception) -> str | None:
+    if isinstance(error, ButforError | OSError):
+        return str(error)
+    from butfor.storage.database import FAILURES, describe
+
+    return f"the database failed: {describe(error)}" if isinstance(error, FAILURES) else None

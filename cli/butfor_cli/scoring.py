@@ -1,0 +1,149 @@
+"""predict, recommend and evaluate."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from butfor.settings import Objective, load_settings
+from butfor_cli.console import Json, ModelOption, opened, print_json, table, warn
+from butfor_cli.file_options import Columns, Encoding, File, Header, PositiveFrom, read_options
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from butfor.model.offline import Offline
+
+app = typer.Typer()
+
+USERS_AT_ONCE = 1000
+
+
+@app.command()
+def predict(
+    file: File,
+    model: ModelOption = None,
+    column: Columns = None,
+    header: Header = None,
+    encoding: Encoding = "utf-8",
+    as_json: Json = False,
+) -> None:
+    """Score each user_id,item_id row of a file, in order, as CSV."""
+    from butfor.arrays import sigmoid
+    from butfor.files import columns
+    from butfor.files.reader import Reader
+
+    offline = load_offline(model)
+    chunks = (
+        frame.select("user_id", "item_id")
+        for frame in Reader(file, columns.PAIRS, read_options(column, header, encoding))
+    )
+    _print(
+        (rows.with_columns(score=sigmoid(offline.logits(*map(list, rows)))) for rows in chunks),
+        as_json,
+    )
+
+
+@app.command()
+def recommend(
+    users: Annotated[
+        Path | None, typer.Option(help="A file with user_id; every known user by default.")
+    ] = None,
+    k: Annotated[int, typer.Option("--k", min=1, max=100)] = 10,
+    model: ModelOption = None,
+    objective: Annotated[
+        Objective | None, typer.Option(help="BUTFOR_OBJECTIVE by default.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Each user's top k as CSV, with nothing explored and nothing logged."""
+    import polars as pl
+
+    from butfor.files import columns
+    from butfor.files.reader import Reader
+
+    offline = load_offline(model)
+    objective = objective or load_settings().objective
+    if objective != "outcome" and not offline.model.incremental:
+        warn(
+            f"Version {offline.model.version} does not model {objective}, so this ranks by outcome."
+        )
+        objective = "outcome"
+    ids = (
+        Reader(users, columns.USERS).whole()["user_id"].unique(maintain_order=True).to_list()
+        if users
+        else offline.known_users()
+    )
+    schema = {"user_id": pl.String, "position": pl.Int64, "item_id": pl.String, "score": pl.Float64}
+    chunks = (
+        ids[start : start + USERS_AT_ONCE] for start in range(0, max(len(ids), 1), USERS_AT_ONCE)
+    )
+    _print(
+        (
+            pl.DataFrame(offline.recommend(chunk, k, objective), schema, orient="row")
+            for chunk in chunks
+        ),
+        as_json,
+    )
+
+
+@app.command()
+def evaluate(
+    file: File,
+    model: ModelOption = None,
+    positive_from: PositiveFrom = None,
+    column: Columns = None,
+    header: Header = None,
+    encoding: Encoding = "utf-8",
+    as_json: Json = False,
+) -> None:
+    """How well a model predicts a file of impressions."""
+    import numpy as np
+
+    from butfor.errors import ButforError
+    from butfor.files import columns
+    from butfor.files.reader import Reader
+    from butfor.ids import UNKNOWN, hashes
+    from butfor_trainer.judging import metrics
+
+    offline = load_offline(model)
+    options = read_options(column, header, encoding, positive_from=positive_from)
+    rows = Reader(file, columns.IMPRESSIONS, options).whole().drop_nulls("reward")
+    if rows.is_empty():
+        raise ButforError(f"{file} has no impressions")
+    pairs = rows.select("user_id", "item_id")
+    logits = np.concatenate(
+        [offline.logits(*map(list, chunk)) for chunk in pairs.iter_slices(50_000)]
+    )
+    unknown = (offline.model.users.find(rows["user_id"]) == UNKNOWN) | (
+        offline.model.items.find(rows["item_id"]) == UNKNOWN
+    )
+    figures = {
+        "version": offline.model.version,
+        "rows": rows.height,
+        "rows_with_unknown_ids": int(unknown.sum()),
+    }
+    scores = metrics.evaluate(logits, rows["reward"].to_numpy() == 1, hashes(rows["user_id"]))
+    if as_json:
+        print_json(figures | scores)
+    else:
+        table(["figure", "value"], (figures | scores).items())
+
+
+def load_offline(version: int | None) -> "Offline":
+    from butfor.model.offline import Offline
+    from butfor.model.store import ModelStore
+    from butfor.storage import registry
+
+    with opened() as (settings, database), database.read() as connection:
+        return Offline(connection, ModelStore(settings).load(registry.find(connection, version)))
+
+
+def _print(frames: Iterable["pl.DataFrame"], as_json: bool) -> None:
+    from butfor.files.writer import write_table
+
+    if as_json:
+        print_json([row for frame in frames for row in frame.to_dicts()])
+    else:
+        write_table(Path("-"), frames)
