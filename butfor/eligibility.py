@@ -47,6 +47,11 @@ class Eligible:
             place += 1
         return int(self.shelf.slots[place])
 
+    def sample(self, count: int, rng: np.random.Generator) -> Ints:
+        """Uniformly, with replacement."""
+        places = rng.integers(len(self), size=count)
+        return np.array([self[p] for p in places]) if self.excluded else self.shelf.slots[places]
+
     def among(self, slots: Ints) -> list[int]:
         """Those that are eligible, in the given order and each once."""
         shelved = slots[self.shelf.places(slots) != UNKNOWN].tolist()

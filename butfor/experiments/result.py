@@ -11,12 +11,12 @@ from sqlalchemy import Connection, select, update
 
 from butfor.experiments.experiment import Experiment, find_experiment
 from butfor.experiments.outcomes import METRICS, read_outcomes
-from butfor.experiments.wording import summary
 from butfor.statistics.lift import Lift, lift
 from butfor.statistics.sequential import sample_ratio_ok
 from butfor.storage.rows import to_json
 from butfor.storage.schema import enrolments, experiments
 from butfor.times import format_duration, now, rfc3339
+from butfor.wording import summary
 
 LOOKS = 24  # points in the history
 

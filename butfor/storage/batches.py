@@ -41,7 +41,9 @@ def begin(connection: Connection, kind: str, **details: Any) -> int:
 def publish(connection: Connection, batch_id: int, row_count: int) -> int:
     revision = raise_revision(connection)
     connection.execute(
-        update(batches).filter_by(id=batch_id).values(revision=revision, row_count=row_count)
+        update(batches)
+        .filter_by(id=batch_id)
+        .values(revision=revision, published_at=now(), row_count=row_count)
     )
     return revision
 

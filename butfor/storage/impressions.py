@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
-from sqlalchemy import ColumnElement, Connection, Select, select
+from sqlalchemy import ColumnElement, Connection, Select, select, true
 
 from butfor.settings import RewardRule
 from butfor.storage.batches import visible
@@ -46,17 +46,18 @@ def served(
     table = recommendations
     names = ("recommendation_id", "timestamp", "user_id", "placement", "arm", "model_version")
     query = select(*table.c[(*names, "ranker", "pooled", "eligible", "items", *extra)])
-    query = query.where(*where, *_rendered(rule)).order_by(*table.c["timestamp", names[0]])
+    query = query.where(*where, rendered(rule)).order_by(*table.c["timestamp", names[0]])
     for lists in read_frames(connection, query, _CHUNK):
         first, last = lists["timestamp"][0], lists["timestamp"][-1]
         nearby = _events_near(connection, rule, first, last)
         yield attribute(unroll(lists), nearby, rule.window, as_of)
 
 
-def _rendered(rule: RewardRule) -> list[ColumnElement[bool]]:
+def rendered(rule: RewardRule) -> ColumnElement[bool]:
+    """Whether a recommendation counts as having reached the screen."""
     named = events.c.recommendation_id == recommendations.c.recommendation_id
     confirmed = select(1).where(named, events.c.type == "rendered", visible(events)).exists()
-    return [confirmed] if rule.require_rendered else []
+    return confirmed if rule.require_rendered else true()
 
 
 def _events_near(connection: Connection, rule: RewardRule, first: int, last: int) -> pl.DataFrame:

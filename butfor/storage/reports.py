@@ -11,7 +11,6 @@ from butfor.times import now
 
 POPULAR = "popular"
 LIFT = "lift"
-EXPLORATION = "exploration"
 DRIFT = "drift"
 
 

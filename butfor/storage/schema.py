@@ -58,6 +58,7 @@ batches = Table(
     _required("snapshot", Boolean),
     _required("created_at", BigInteger),
     Column("revision", BigInteger),
+    Column("published_at", BigInteger),
     Index("batches_by_revision", "revision"),
     sqlite_autoincrement=True,
 )

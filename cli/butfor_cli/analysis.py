@@ -1,11 +1,14 @@
 """ope and drift."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from butfor_cli.console import Json, ModelOption, opened, print_json, say, table, warn
+from butfor import wording
+from butfor.errors import ButforError
+from butfor_cli.console import Json, ModelOption, Seed, opened, print_json, say, table, warn
 
 app = typer.Typer()
 
@@ -56,3 +59,57 @@ def ope(
             ([name, *found[name].values()] for name in ("ips", "clipped_ips", "snips", "dr")),
         )
     return say(f"No confident figure: {found['reason']}.") if found["reason"] else None
+
+
+@app.command()
+def drift(
+    vectors: Annotated[
+        tuple[Path, Path] | None,
+        typer.Option(metavar="A.npy B.npy", help="Test two arrays of vectors instead."),
+    ] = None,
+    model: ModelOption = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """How biased exposure is, and how far traffic has moved from what the model learned."""
+    if vectors:
+        return _compare_vectors(vectors, seed, as_json)
+    from butfor.model.store import ModelStore
+    from butfor.storage import registry
+    from butfor_trainer.drift.report import read_drift
+
+    with opened() as (settings, database), database.read() as connection:
+        found = read_drift(
+            connection, settings, ModelStore(settings).load(registry.find(connection, model)), seed
+        )
+    if as_json:
+        return print_json(found)
+    for title, sentence in wording.shifts(found):
+        say(f"{title}\n  {sentence}")
+    if found["new_user_share"] is not None:
+        say(
+            f"\n{found['new_user_share']:.0%} of recent impressions went to users new to version {found['model_version']}."
+        )
+    return None
+
+
+def _compare_vectors(paths: tuple[Path, Path], seed: int, as_json: bool) -> None:
+    import numpy as np
+
+    from butfor.statistics.shift import independent, shift
+
+    arrays = []
+    for path in paths:
+        try:
+            arrays.append(np.lib.format.open_memmap(path, mode="r"))
+        except (ValueError, EOFError) as error:
+            raise ButforError(f"{path} is not a .npy file of numbers: {error}") from None
+    found = asdict(shift(*independent(*arrays), np.random.default_rng(seed)))
+    if as_json:
+        print_json(found)
+        return
+    table(
+        ["distance", "held out", "training"],
+        ([n, found[n], found["training"].get(n)] for n in ("sw", "max_sw", "dsw", "pac_sw")),
+    )
+    say(f"\nKL {found['kl']:.3g}, a penalty of {found['kl_penalty']:.3g}. {wording.shift(found)}")

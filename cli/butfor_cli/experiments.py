@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from butfor.experiments import wording
+from butfor import wording
 from butfor.times import format_duration, rfc3339
 from butfor_cli.console import Json, duration, opened, print_json, report, say, table
 
@@ -150,13 +150,10 @@ def lift(
     as_json: Json = False,
 ) -> None:
     """What recommendations add, with intervals that hold however often you look."""
-    from butfor.experiments.exploring import read_exploration
-    from butfor.experiments.result import read_result
+    from butfor.experiments.report import read_lift
 
     with opened() as (settings, database), database.read() as connection:
-        result = read_result(connection, name) | {
-            "exploration": read_exploration(connection, settings.reward_rule)
-        }
+        result = read_lift(connection, settings, name)
     if as_json:
         return print_json(result)
     say(result["summary"])

@@ -11,6 +11,7 @@ from fastapi import FastAPI
 from butfor.settings import load_settings
 from butfor_service import health
 from butfor_service.feedback import routes as feedback
+from butfor_service.insight import routes as insight
 from butfor_service.processes import end_with_parent
 from butfor_service.recommendations import routes as recommendations
 from butfor_service.records import routes as records
@@ -38,7 +39,7 @@ def create_app() -> FastAPI:
         lifespan=lifespan,
         redoc_url=None,
     )
-    for feature in recommendations, feedback, records:
+    for feature in recommendations, feedback, records, insight:
         app.include_router(feature.router, responses=problems.documented(400, 401, 403, 422, 503))
     app.include_router(health.router)
     problems.install(app)

@@ -5,9 +5,9 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
+from butfor.experiments.report import refresh_lift
 from butfor.settings import Settings, load_settings
 from butfor.storage import reports
 from butfor.storage.database import BusyError, Database
@@ -16,10 +16,10 @@ from butfor.times import SECOND, now
 from butfor_service.processes import LOGGING, end_with_parent
 from butfor_service.threads import repeat
 
-FRESH_SECONDS = 10
-REST_FACTOR = 20  # a report that is slow to make is made that much less often
+FRESH_SECONDS = 5
+REST_FACTOR = 10  # a report that is slow to make is made that much less often
 
-REFRESH: dict[str, Callable[[Database, Settings], None]] = {reports.POPULAR: refresh_popularity}
+REFRESH = {reports.LIFT: refresh_lift, reports.POPULAR: refresh_popularity}
 
 
 class Reporter:

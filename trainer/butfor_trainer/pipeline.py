@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from butfor.catalogue import Catalogue
 from butfor.errors import ButforError
 from butfor.ids import UNKNOWN
 from butfor.model.manifest import Manifest, Verdict
@@ -20,12 +19,14 @@ from butfor.storage.database import Database
 from butfor.storage.state import State, read_state
 from butfor.times import format_duration, now
 from butfor_trainer import team
+from butfor_trainer.data.goals import Goals
 from butfor_trainer.data.holdout import gate_rows
 from butfor_trainer.data.log import Impressions, Log, count
 from butfor_trainer.data.reading import read_log, rows_of
 from butfor_trainer.finishing import finish
 from butfor_trainer.indexing import build_index
 from butfor_trainer.judging import gate, metrics
+from butfor_trainer.judging.uplift import uplift_by_decile
 from butfor_trainer.methods import by_name
 from butfor_trainer.methods.factorisation import Learner
 from butfor_trainer.methods.recipes import RECIPES
@@ -33,10 +34,6 @@ from butfor_trainer.methods.task import Options, Task
 
 # A person's run is promoted unless it is clearly worse; a scheduled one only if it passes.
 Promotion = Literal["never", "by a person", "scheduled"]
-
-
-class NothingToLearnError(ButforError):
-    """The log has no usable rows yet."""
 
 
 @dataclass(frozen=True)
@@ -62,65 +59,75 @@ class Trained:
 
 def train(database: Database, settings: Settings, run: Run) -> Trained | None:
     """Under torchrun only the first process publishes, and the others return None."""
-    if run.method not in by_name.SERVABLE:
-        raise ButforError(f"--method must be one of {', '.join(by_name.SERVABLE)}")
     with database.lock("training") if team.rank() == 0 else nullcontext():
-        run.options.progress("reading the log")
-        as_of = team.gather(now())[0]
-        with database.read() as connection:
-            log = read_log(connection, settings, as_of, Catalogue().updated(connection))
-        _require_rows(log, settings)
-        validation = (
-            None if run.validation is None else rows_of(run.validation, log.users, log.items)
-        )
-        held_out = gate_rows(log) if validation is None else validation
-        if validation is None:
-            log = log.without(held_out)
-
-        fitted = by_name.fit(run.method, Task(log, run.options, validation))
-        scorers = {
-            name: scorer if name in (CONTROL, TREATMENT) else finish(scorer, log)
-            for name, scorer in fitted.scorers.items()
-        }
-        counts = _counts(log, held_out)
-        biases = _biases_alone(log, run.options) if len(held_out) else None
-        if team.rank():
-            return None
-
-        store = ModelStore(settings)
-        logits = scorers[OUTCOME].logits(held_out.user, held_out.item)
-        manifest = Manifest(
-            method=run.method,
-            seed=run.options.seed,
-            created_at=now(),
-            watermark=as_of,
-            reward=settings.reward_rule,
-            calibrated=fitted.calibrated,
-            counts=counts,
-            hyperparameters=fitted.hyperparameters,
-            signals=fitted.signals,
-            metrics=metrics.evaluate(logits, held_out.reward, held_out.user),
-            calibration=metrics.calibration(logits, held_out.reward),
-            gate=_judge(database, store, log, held_out, scorers[OUTCOME], biases),
-            notes=fitted.notes,
-        )
-        run.options.progress("building the index")
-        indexes = {
-            n: build_index(scorers[n], run.options.seed) for n in (OUTCOME, SHOWN) if n in scorers
-        }
-        vocabularies = log.user_features.vocabulary, log.item_features.vocabulary
-        model = Model(manifest, log.users, log.items, scorers, indexes, *vocabularies)
-        return _publish(database, store, model, run.promotion)
+        return train_holding_lock(database, settings, run)
 
 
-def _require_rows(log: Log, settings: Settings) -> None:
+def train_holding_lock(database: Database, settings: Settings, run: Run) -> Trained | None:
+    run.options.progress("reading the log")
+    as_of = team.gather(now())[0]
+    log = _read(database, settings, run, as_of)
+    validation = None if run.validation is None else rows_of(run.validation, log.users, log.items)
+    held_out = gate_rows(log, log.impressions) if validation is None else validation
+    uplift_rows = gate_rows(log, log.shown), gate_rows(log, log.unshown)
+    log = log.without(Impressions.joined(*uplift_rows, *([held_out] if validation is None else [])))
+
+    fitted = by_name.fit(run.method, Task(log, run.options, validation))
+    scorers = {
+        name: scorer if name in (CONTROL, TREATMENT) else finish(scorer, log)
+        for name, scorer in fitted.scorers.items()
+    }
+    counts = _counts(log, held_out)
+    biases = _biases_alone(log, run.options) if len(held_out) else None
+    if team.rank():
+        return None
+
+    store = ModelStore(settings)
+    logits = scorers[OUTCOME].logits(held_out.user, held_out.item)
+    manifest = Manifest(
+        method=run.method,
+        seed=run.options.seed,
+        created_at=now(),
+        watermark=as_of,
+        reward=settings.reward_rule,
+        calibrated=fitted.calibrated,
+        counts=counts,
+        hyperparameters=fitted.hyperparameters,
+        signals=fitted.signals,
+        metrics=metrics.evaluate(logits, held_out.reward, held_out.user),
+        calibration=metrics.calibration(logits, held_out.reward),
+        uplift=uplift_by_decile(scorers, *uplift_rows) if SHOWN in scorers else [],
+        gate=_judge(database, store, log, held_out, scorers[OUTCOME], biases),
+        notes=fitted.notes,
+    )
+    run.options.progress("building the index")
+    indexes = {
+        n: build_index(scorers[n], run.options.seed) for n in (OUTCOME, SHOWN) if n in scorers
+    }
+    vocabularies = log.user_features.vocabulary, log.item_features.vocabulary
+    model = Model(manifest, log.users, log.items, scorers, indexes, *vocabularies)
+    return _publish(database, store, model, run.promotion)
+
+
+def _read(database: Database, settings: Settings, run: Run, as_of: int) -> Log:
+    with database.read() as connection:
+        if run.method == "auto":
+            goals = Goals(connection, settings, as_of)
+            log = read_log(connection, settings, as_of, goals.user_ids)
+            ids = log.users, log.items
+            log = replace(
+                log, shown=goals.shown(*ids), unshown=goals.unshown(*ids, run.options.seed)
+            )
+        else:
+            log = read_log(connection, settings, as_of)
     if not count(log.impressions) and not count(log.events):
-        raise NothingToLearnError(
+        raise ButforError(
             "there is nothing to learn from. Import a log with `butfor import impressions FILE` "
             "(user_id,item_id,reward) or `butfor import events FILE` (user_id,item_id; of the types "
             f"{', '.join(settings.reward_events)}). What the service has shown counts once its "
             f"attribution window of {format_duration(settings.attribution_window)} has closed"
         )
+    return log
 
 
 def _counts(log: Log, held_out: Impressions) -> dict[str, int]:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from butfor import wording
 from butfor.arrays import Ints, top
-from butfor.experiments import lifecycle, wording
+from butfor.experiments import lifecycle
 from butfor.experiments.result import read_result
 from butfor.settings import Objective
 from butfor_cli.console import print_json, say, table, warn

@@ -20,6 +20,7 @@ def upgrade() -> None:
         sa.Column("snapshot", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("revision", sa.BigInteger()),
+        sa.Column("published_at", sa.BigInteger()),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )

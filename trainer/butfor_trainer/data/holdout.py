@@ -1,5 +1,7 @@
 """Setting rows aside. It goes by (user, item) pair, so that no copy of a label stays behind."""
 
+import math
+
 import numpy as np
 
 from butfor.arrays import Floats
@@ -8,6 +10,7 @@ from butfor_trainer.data.log import Impressions, Log, Pairs, count
 
 GATE_SHARE = 0.1
 TUNING_SHARE = 0.1
+ENOUGH_HELD_OUT = 12_000
 MAX_HELD_OUT = 100_000  # more rows would decide nothing further
 
 
@@ -27,10 +30,23 @@ def _keys(ids: Ids) -> np.typing.NDArray[np.uint64]:
     return keys
 
 
-def gate_rows(log: Log) -> Impressions:
+def gate_rows(log: Log, rows: Impressions) -> Impressions:
     """The same tenth of the uniform rows whatever the seed, so no version was ever fitted on it."""
-    uniform = log.impressions[log.impressions.uniform]
+    uniform = rows[rows.uniform]
     return uniform[lots(log, uniform, salt=0) < GATE_SHARE].gathered()
+
+
+def folds(
+    log: Log, rows: Impressions, parts: int, seed: int, *, every: bool = False
+) -> list[Impressions]:
+    """Disjoint shares of the pairs, for cross-fitting. Where rows are plentiful a few folds hold
+    enough of them, and unless `every` is asked for, the rest are not made."""
+    draws, total = lots(log, rows, salt=2 * seed + 2), max(count(rows), 1)
+    share = min(1 / parts, MAX_HELD_OUT / total)
+    made = parts if every else min(parts, math.ceil(ENOUGH_HELD_OUT / (share * total)))
+    return [
+        rows[(draws >= n / parts) & (draws < n / parts + share)].gathered() for n in range(made)
+    ]
 
 
 def tuning_rows(log: Log, seed: int) -> Impressions:

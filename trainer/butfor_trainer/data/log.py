@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from butfor.arrays import Bools, Floats, Ints
 from butfor.ids import Ids
@@ -54,13 +55,25 @@ class Impressions(Pairs):
     position: Ints
     foreign: Bools  # chosen by another system, not by butfor or by chance
     propensity: Floats  # NaN where none was logged
+    offset: Floats  # how far sampling has raised the log-odds of a reward
 
     @classmethod
-    def plain(cls, user: Ints, item: Ints, reward: Bools, source: int) -> Self:
+    def plain(
+        cls, user: Ints, item: Ints, reward: Bools, source: ArrayLike, offset: ArrayLike = 0
+    ) -> Self:
         """With no position and no propensity."""
-        zeros = np.zeros(len(user), np.int8)
-        unlogged = np.full(len(user), np.nan, np.float32)
-        return cls(user, item, reward, zeros + source, zeros, zeros.astype(bool), unlogged)
+
+        def column(values: ArrayLike, dtype: type) -> Any:
+            return np.full(len(user), values, dtype)
+
+        unlogged = column(0, np.int8), column(False, bool), column(np.nan, np.float32)
+        return cls(
+            user, item, reward, column(source, np.int8), *unlogged, column(offset, np.float16)
+        )
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls.plain(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, bool), CONTROL)
 
     @property
     def uniform(self) -> Bools:
@@ -80,15 +93,18 @@ class Log:
     events: Pairs  # of the reward types, on any page
     user_features: Features = field(default_factory=Features)
     item_features: Features = field(default_factory=Features)
+    # With a goal event as the reward; see goals.py.
+    shown: Impressions = field(default_factory=Impressions.none)
+    unshown: Impressions = field(default_factory=Impressions.none)
 
     def without(self, held_out: Pairs) -> Self:
         """Without any trace of these pairs: a click on an explored item is also an event."""
         if not len(held_out):
             return self
-        impressions, events = (
-            rows[~rows.among(held_out)] for rows in (self.impressions, self.events)
-        )
-        return replace(self, impressions=impressions, events=events)
+        parts = {
+            name: getattr(self, name) for name in ("impressions", "events", "shown", "unshown")
+        }
+        return replace(self, **{name: rows[~rows.among(held_out)] for name, rows in parts.items()})
 
     @cached_property
     def liked(self) -> Pairs:

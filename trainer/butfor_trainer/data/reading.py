@@ -27,10 +27,13 @@ _COLUMNS = {
     "position": pl.Int8,
     "foreign": pl.Boolean,
     "propensity": pl.Float32,
+    "offset": pl.Float16,
 }
 
 
-def read_log(connection: Connection, settings: Settings, as_of: int, catalogue: Catalogue) -> Log:
+def read_log(
+    connection: Connection, settings: Settings, as_of: int, more_users: Iterable[str] = ()
+) -> Log:
     """All that was imported, and the service's own log as far back as TRAINING_WINDOW."""
     since = as_of - settings.training_window
     columns = "user_id", "item_id", "reward", "source", "position", "propensity", "arm"
@@ -45,8 +48,9 @@ def read_log(connection: Connection, settings: Settings, as_of: int, catalogue: 
     return build_log(
         chain(imported, served),
         read_frames(connection, liked),
-        catalogue,
+        Catalogue().updated(connection),
         read_users(connection),
+        more_users,
     )
 
 
@@ -55,21 +59,27 @@ def build_log(
     liked: Iterable[pl.DataFrame] = (),
     catalogue: Catalogue | None = None,
     users: Mapping[str, Record] | None = None,
+    more_users: Iterable[str] = (),
 ) -> Log:
     catalogue, users = catalogue or Catalogue(), users or {}
-    user_codes, item_codes = _Codes(), _Codes()
+    # Four bytes a row for an id, while the log is being read.
+    user_codes, item_codes = (pl.Categorical(pl.Categories.random()) for _ in range(2))
 
     def coded(
         frames: Iterable[pl.DataFrame], columns: Mapping[str, type[pl.DataType]]
     ) -> pl.DataFrame:
         nothing = pl.DataFrame(schema={"user_id": pl.String, "item_id": pl.String, **columns})
-        ids = pl.col("user_id").cast(user_codes.dtype), pl.col("item_id").cast(item_codes.dtype)
+        ids = pl.col("user_id").cast(user_codes), pl.col("item_id").cast(item_codes)
         return pl.concat(ours(frame).select(*ids, *columns) for frame in chain([nothing], frames))
 
     shown, events_ = coded(map(_typed, impressions), _COLUMNS), coded(liked, {})
     # Sorted, so that the model does not depend on the order in which ids were met.
-    user_ids = Ids.of(sorted(user_codes.met(shown["user_id"], events_["user_id"])))
-    others = item_codes.met(shown["item_id"], events_["item_id"]) - set(catalogue.ids)
+    user_ids = Ids.of(
+        sorted(
+            _met(shown["user_id"], events_["user_id"], pl.Series(list(more_users), dtype=pl.String))
+        )
+    )
+    others = _met(shown["item_id"], events_["item_id"]) - set(catalogue.ids)
     item_ids = catalogue.ids.extended(sorted(others))
 
     def pairs(frame: pl.DataFrame) -> tuple[Ints, Ints]:
@@ -106,15 +116,10 @@ def numbered(column: pl.Series, ids: Ids) -> Ints:
     return numbers[column.to_physical().to_numpy()]
 
 
-class _Codes:
-    """Four bytes a row for an id, while the log is being read."""
-
-    def __init__(self) -> None:
-        self.dtype = pl.Categorical(pl.Categories.random())
-
-    def met(self, *columns: pl.Series) -> set[str]:
-        here = [id_ for column in columns for id_ in column.unique().cast(pl.String)]
-        return set(chain.from_iterable(team.gather(here)))
+def _met(*columns: pl.Series) -> set[str]:
+    """The ids that any process has met."""
+    here = [id_ for column in columns for id_ in column.unique().cast(pl.String)]
+    return set(chain.from_iterable(team.gather(here)))
 
 
 def _typed(frame: pl.DataFrame) -> pl.DataFrame:
@@ -132,6 +137,7 @@ def _typed(frame: pl.DataFrame) -> pl.DataFrame:
             position=pl.col("position").fill_null(0).clip(upper_bound=POSITIONS - 1),
             foreign=foreign,
             propensity=pl.col("propensity").fill_null(np.nan),
+            offset=pl.lit(0),
         )
         .cast(dict(_COLUMNS))
     )

@@ -37,7 +37,7 @@ class Epoch:
     @classmethod
     def of(cls, network: Network, rows: Impressions, weights: Floats | None, seed: int) -> "Epoch":
         total = count(rows)
-        parts = int(np.clip(total // 100_000, 4, 16))
+        parts = int(np.clip(total // 16_000, 4, 16))
         lots = np.random.default_rng(seed).integers(parts, size=len(rows), dtype=np.uint8)
         members = (np.flatnonzero(lots == part) for part in range(parts))
         return cls(
@@ -57,6 +57,7 @@ def batch(network: Network, rows: Impressions, weights: Floats | None = None) ->
         ordered(rows.reward, torch.uint8),
         ordered(rows.context, torch.int32),
         None if weights is None else ordered(weights, torch.float32),
+        ordered(rows.offset, torch.float32) if rows.offset.any() else None,
     )
 
 

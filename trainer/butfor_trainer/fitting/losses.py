@@ -40,12 +40,15 @@ class Batch:
     rewards: Tensor
     contexts: Tensor
     weights: Tensor | None = None
+    sampling: Tensor | None = None  # Impressions.offset
 
     @torch.no_grad()
     def gradients(self, tables: tuple[Tensor, Tensor, Tensor], loss: Slopes) -> list[Tensor]:
         """Of the summed loss by each table, touching only this batch's rows."""
         users, items, offsets = (table.detach() for table in tables)
         logits = self.pairs.dots(users, items).add_(offsets.index_select(0, self.contexts))
+        if self.sampling is not None:
+            logits += self.sampling
         if loss is pairwise:
             given = torch.empty_like(logits).index_copy_(0, self.pairs.order.long(), logits)
             slopes = loss(given, self.rewards)[self.pairs.order]

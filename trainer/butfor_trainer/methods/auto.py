@@ -6,7 +6,7 @@ Whatever scores one of its rows is built without that row's pair.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -14,17 +14,18 @@ import numpy as np
 from butfor.arrays import Floats
 from butfor.model.model import OUTCOME
 from butfor.model.scorer import Scorer
-from butfor_trainer.data.holdout import MAX_HELD_OUT, lots
+from butfor_trainer.data.holdout import MAX_HELD_OUT, folds
 from butfor_trainer.data.log import CONTROL, Impressions, Log, Pairs, count
 from butfor_trainer.fitting.logistic import log_losses
 from butfor_trainer.fitting.network import Architecture, Network
-from butfor_trainer.methods import signals
+from butfor_trainer.methods import incremental, signals
 from butfor_trainer.methods.factorisation import Choice, Learner, cause_tables, tune
-from butfor_trainer.methods.head import BASE, Head
+from butfor_trainer.methods.head import Head
 from butfor_trainer.methods.recipes import Recipe
 from butfor_trainer.methods.task import Fitted, Options, Task, is_enough, uncalibrated_note
 
 RECIPE = Recipe(Architecture(items="split", positions=True, attributes=True))
+BASE = "cause"
 FOLDS = 5
 RANDOM_PAIRS = 5  # for each liked pair, where there is nothing else to learn from
 
@@ -74,14 +75,13 @@ def fit_auto(task: Task) -> Fitted:
     )
     head, ridges = _fit_head(builder, task, evidence, use_validation=has_base)
     task.options.progress("fitting")
-    built, network = builder.build(log, {name: [ridge] for name, ridge in ridges.items()})
-    if not has_base:  # random pairs were sampled; a score is the chance that any pair is liked
-        pairs = len(log.users) * len(log.items)
-        head = replace(
-            head, intercept=head.intercept + np.log(RANDOM_PAIRS * count(log.liked) / pairs)
-        )
 
-    fitted = Fitted({OUTCOME: head.folded({name: s for (name, _), s in built.items()})}, calibrated)
+    def fit_outcome(part: Log) -> tuple[Scorer, Network | None]:
+        built, network = builder.build(part, {name: [ridge] for name, ridge in ridges.items()})
+        return head.folded({name: scorer for (name, _), scorer in built.items()}), network
+
+    outcome, network = fit_outcome(log)
+    fitted = Fitted({OUTCOME: outcome}, calibrated)
     fitted.signals = {name: round(weight, 4) for name, weight in head.influence.items()}
     fitted.hyperparameters = {f"lambda_{name}": ridge for name, ridge in ridges.items()}
     if builder.base and network:
@@ -94,6 +94,12 @@ def fit_auto(task: Task) -> Fitted:
             "It learned only from what users liked. A log of what was shown and ignored "
             "(`butfor import impressions`) would tell it more."
         )
+    if reason := incremental.why_not_modelled(log):
+        fitted.notes += [reason] if count(log.shown) else []
+    else:
+        fitted.scorers |= incremental.fit_incremental(
+            log, outcome, lambda part: fit_outcome(part)[0], task.options
+        )
     return fitted
 
 
@@ -102,24 +108,19 @@ def _fit_head(
 ) -> tuple[Head, dict[str, float]]:
     """The best head, and the ALS λs that it goes with."""
     validation = task.validation if task.validation is not None and use_validation else evidence[:0]
-    draws = lots(task.log, evidence, salt=2 * task.options.seed + 2)
-    share = min(1 / FOLDS, MAX_HELD_OUT / max(count(evidence), 1))
-    folds = [
-        evidence[(draws >= n * share) & (draws < (n + 1) * share)].gathered()
-        for n in range(min(FOLDS, -(-MAX_HELD_OUT // 4 // max(int(share * count(evidence)), 1))))
-    ]
+    parts = folds(task.log, evidence, FOLDS, task.options.seed)
     scored = []
-    for n, fold in enumerate(folds):
-        task.options.progress("cross-fitting the signals", n, len(folds))
+    for n, fold in enumerate(parts):
+        task.options.progress("cross-fitting the signals", n, len(parts))
         scored.append(builder.score(task.log.without(fold), fold, validation))
-    rows = Impressions.joined(*folds)
+    rows = Impressions.joined(*parts)
     values = {v: np.concatenate([of_fold[v] for of_fold, _ in scored]) for v in scored[0][0]}
 
     def trial(ridges: dict[str, float]) -> tuple[float, Head, dict[str, float]]:
         def chosen(variants: Mapping[Variant, Floats]) -> dict[str, Floats]:
             return {name: x for (name, ridge), x in variants.items() if ridge == ridges.get(name)}
 
-        head = Head.fit(chosen(values), rows)
+        head = Head.fit(chosen(values), rows, BASE)
         checked = log_losses(head.logits(chosen(scored[0][1])), validation.reward).sum()
         return head.loss + checked, head, ridges
 
@@ -134,6 +135,7 @@ def _liked_and_random(log: Log, seed: int) -> Impressions:
     liked = log.liked[:: count(log.liked) // MAX_HELD_OUT + 1]
     users = np.tile(liked.user, 1 + RANDOM_PAIRS)
     drawn = np.random.default_rng(seed).integers(len(log.items), size=len(users) - len(liked))
-    return Impressions.plain(
-        users, np.append(liked.item, drawn), np.arange(len(users)) < len(liked), CONTROL
-    )
+    items, is_liked = np.append(liked.item, drawn), np.arange(len(users)) < len(liked)
+    # With this offset, a score is the chance that a pair is among the liked ones.
+    offset = np.log(len(log.users) * len(log.items) / (RANDOM_PAIRS * count(log.liked)))
+    return Impressions.plain(users, items, is_liked, CONTROL, offset)

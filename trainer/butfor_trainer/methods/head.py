@@ -1,4 +1,4 @@
-"""The head: a small ridge-logistic regression that weighs the signals, around CausE's logit."""
+"""The head: a small ridge-logistic regression that weighs the signals."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +11,6 @@ from butfor_trainer.data.log import POOLED, Impressions
 from butfor_trainer.fitting.folding import trimmed, weighted_sum
 from butfor_trainer.fitting.logistic import regress
 
-BASE = "cause"
 RIDGE = 10.0  # on standardised signals
 
 
@@ -23,8 +22,9 @@ class Head:
     loss: float  # summed over its rows, each left out in turn
 
     @classmethod
-    def fit(cls, signals: Mapping[str, Floats], rows: Impressions) -> "Head":
-        """Each row's signals must have been built without that row's pair."""
+    def fit(cls, signals: Mapping[str, Floats], rows: Impressions, start: str) -> "Head":
+        """The signal `start` has weight 1 and the others 0, until the rows say otherwise. Each
+        row's signals must have been built without that row's pair."""
         values = np.column_stack(list(signals.values()))
         means, spreads = values.mean(axis=0), values.std(axis=0)
         scales = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 1e-6)
@@ -32,11 +32,11 @@ class Head:
         inputs = np.column_stack(
             [(values - means) * scales, pooled & ~pooled.all(), np.ones(len(rows))]
         )
-        offsets = signals.get(BASE, np.zeros(len(rows)))
+        offsets = signals.get(start, 0) + rows.offset.astype(np.float64)
         ridge = np.array([*[RIDGE] * len(signals), 0.1, 1e-3])
         fitted, loss = regress(inputs, rows.reward, offsets, ridge)
         slopes = fitted[:-2] * scales
-        weights = slopes + [name == BASE for name in signals]
+        weights = slopes + [name == start for name in signals]
         return cls(
             dict(zip(signals, weights.tolist(), strict=True)),
             dict(zip(signals, (weights * spreads).tolist(), strict=True)),

@@ -97,3 +97,38 @@ def exploring(report: Mapping[str, Any]) -> str:
             f" Exploring cost about {report['cost']['rewards']:,.0f} rewards, {share:.1%} of all."
         )
     return text
+
+
+def shifts(report: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """A title and a finding for each test in a drift report."""
+    titles = {
+        "exposure": ("Exposure bias among {}: control against uniform", "Uniform impressions"),
+        "drift": ("Drift among {}: the training window against since", "Recent ones"),
+    }
+    return [
+        (title.format(side), shift(found) + _ends(found, side, second))
+        for kind, (title, second) in titles.items()
+        for side, found in report[kind].items()
+    ]
+
+
+def shift(found: Mapping[str, Any]) -> str:
+    if found["drifted"] is None:
+        return f"Not tested, with {found['reason']}."
+    if not found["drifted"]:
+        return f"No difference found (p = {found['p_value']:.2f})."
+    return f"They differ, by {found['size']:.2f} standard deviations (p = {found['p_value']:.3f})."
+
+
+def _ends(found: Mapping[str, Any], side: str, second: str) -> str:
+    if not found["drifted"]:
+        return ""
+
+    def named(end: Mapping[str, list[str]]) -> str:
+        traits = ", ".join(
+            [*end["attributes"], *(f"users with {a}" for a in end.get("user_attributes", ()))]
+        )
+        return f"{traits + '; ' if traits else ''}items such as {', '.join(end['items'])}"
+
+    leaning = "have more taste for" if side == "users" else "lean to"
+    return f" {second} {leaning} {named(found['more'])}, and away from {named(found['less'])}."

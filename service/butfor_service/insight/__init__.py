@@ -1,0 +1,1 @@
+"""Showing what recommendations add: the lift route and the dashboard."""

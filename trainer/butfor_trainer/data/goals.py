@@ -1,0 +1,153 @@
+"""Goal events on items that a recommendation showed, and on items that it could have and did not.
+
+Both sides count the same thing: a goal event by the user on the item within one attribution window
+of the recommendation, whether or not the event names it.
+"""
+
+from itertools import chain
+
+import numpy as np
+import orjson
+import polars as pl
+from sqlalchemy import Connection, select
+
+from butfor.arrays import Ints
+from butfor.ids import UNKNOWN, Ids
+from butfor.replay import Replay
+from butfor.settings import Settings
+from butfor.storage.frames import read_frame
+from butfor.storage.impressions import rendered, unroll, with_next_event
+from butfor.storage.log import counted_events
+from butfor.storage.schema import events, recommendations
+from butfor_trainer.data.log import CONTROL, UNIFORM, Impressions
+from butfor_trainer.data.reading import ours, rows_of
+
+MOST_LISTS = 200_000  # the latest ones
+MOST_LISTS_IN_A_WINDOW = 100  # a user with more is a crawler
+SAMPLED = 20  # items drawn from each list's eligible ones, to stand for all that did not sell
+
+
+class Goals:
+    def __init__(self, connection: Connection, settings: Settings, as_of: int) -> None:
+        self._connection, self._window = connection, settings.attribution_window
+        table, window = recommendations, self._window
+        latest = select(table.c.timestamp).order_by(table.c.timestamp.desc()).offset(MOST_LISTS)
+        since = max(connection.scalar(latest.limit(1)) or 0, as_of - settings.training_window)
+        sales = select(*events.c["user_id", "item_id", "timestamp"]).where(
+            counted_events(settings.goal_events),
+            events.c.item_id.is_not(None),
+            events.c.timestamp >= since,
+        )
+        self._sales = ours(read_frame(connection, sales))
+
+        names = "user_id timestamp arm ranker mode pooled eligible catalogue_revision request items"
+        confirmed = (table.c.arm == "holdout") | rendered(settings.reward_rule)
+        query = select(*table.c[tuple(names.split())], confirmed.label("confirmed"))
+        query = query.where(table.c.timestamp >= since - window, sales.exists())
+        lists = ours(
+            read_frame(connection, query.order_by(*table.c["timestamp", "recommendation_id"]))
+        )
+        lists = lists.with_row_index("list").with_columns(bucket=pl.col("timestamp") // window)
+        usable = pl.col("confirmed") & pl.col("timestamp").is_between(since, as_of - window)
+        usable &= pl.len().over("user_id", "bucket") <= MOST_LISTS_IN_A_WINDOW
+        lists = lists.with_columns(usable=usable)
+        self._lists = lists.filter("usable")
+        self._shown = unroll(lists.drop("request"))  # usable or not, these did or may have shown
+
+    @property
+    def user_ids(self) -> pl.Series:
+        return self._lists["user_id"].unique()
+
+    def shown(self, users: Ids, items: Ids) -> Impressions:
+        return rows_of(self._with_outcome(self._shown.filter("usable")), users, items)
+
+    def unshown(self, users: Ids, items: Ids, seed: int) -> Impressions:
+        """Rows are UNIFORM where chance alone left the item out: all of a holdout user's or a
+        random slate's, and the ranked items that an explored one displaced."""
+        lists = self._lists
+        kinds = pl.Struct({"explored": pl.List(pl.Boolean), "displaced": pl.List(pl.String)})
+        lists = lists.with_columns(pl.col("items").str.json_decode(kinds)).unnest("items")
+        by_chance = (pl.col("arm") == "holdout") | (
+            (pl.col("mode") == "slate") & pl.col("explored").list.any()
+        )
+        lists = lists.with_columns(by_chance=by_chance)
+
+        displaced = lists.select("list", item_id="displaced").explode("item_id").drop_nulls()
+        others = self._sold_and_sampled(lists, items, np.random.default_rng(seed))
+        rows = pl.concat(
+            [
+                displaced.with_columns(displaced=True, sampled=False),
+                others.join(displaced, on=["list", "item_id"], how="anti", maintain_order="left"),
+            ]
+        ).join(
+            lists.select("list", "user_id", "timestamp", "eligible", "by_chance"),
+            on="list",
+            maintain_order="left",
+        )
+        rows = self._with_outcome(self._not_shown_nearby(rows.sort("list", maintain_order=True)))
+        # A sale is in once, as a sale, even if the sample drew it too.
+        rows = rows.filter(~(pl.col("sampled") & pl.col("reward")))
+        source = np.where(rows["displaced"] | rows["by_chance"], UNIFORM, CONTROL)
+        # Case-control sampling raises the odds by a known factor, which this offset gives the model.
+        offset = np.where(rows["displaced"], 0, np.log(rows["eligible"].to_numpy() / SAMPLED))
+        pairs = users.find(rows["user_id"]), items.find(rows["item_id"])
+        return Impressions.plain(*pairs, rows["reward"].to_numpy(), source, offset)
+
+    def _sold_and_sampled(
+        self, lists: pl.DataFrame, items: Ids, rng: np.random.Generator
+    ) -> pl.DataFrame:
+        """Only items that were eligible then, so one that was sold out is never taken as unwanted."""
+        sold, replay = self._sold(lists, items), Replay(self._connection)
+        found: list[tuple[int, Ints, bool]] = []
+        for number, revision, request in lists.select(
+            "list", "catalogue_revision", "request"
+        ).iter_rows():
+            eligible = replay.rules_at(revision).for_request(orjson.loads(request))
+            if number in sold:
+                found.append((number, np.array(eligible.among(np.array(sold[number])), int), False))
+            if len(eligible):
+                found.append((number, eligible.sample(SAMPLED, rng), True))
+        sizes = [len(slots) for _, slots, _ in found]
+        slots = np.fromiter(chain.from_iterable(slots for _, slots, _ in found), np.int64)
+        distinct, places = np.unique(slots, return_inverse=True)
+        return pl.DataFrame(
+            {
+                "list": np.repeat(np.array([number for number, _, _ in found], np.uint32), sizes),
+                "item_id": pl.Series([items[slot] for slot in distinct], dtype=pl.String).gather(
+                    places
+                ),
+                "displaced": np.zeros(len(slots), bool),
+                "sampled": np.repeat(np.array([sampled for _, _, sampled in found], bool), sizes),
+            }
+        )
+
+    def _sold(self, lists: pl.DataFrame, items: Ids) -> dict[int, list[int]]:
+        """The slots of the items that each list's user bought within its window."""
+        sales = self._sales.select(
+            "user_id", at="timestamp", slot=items.find(self._sales["item_id"])
+        )
+        bucket = pl.col("at") // self._window
+        sales = sales.filter(pl.col("slot") != UNKNOWN).with_columns(
+            bucket=pl.concat_list(bucket - 1, bucket)
+        )
+        joined = lists.select("list", "user_id", "bucket", "timestamp").join(
+            sales.explode("bucket"), on=["user_id", "bucket"]
+        )
+        within = joined.filter((pl.col("at") - pl.col("timestamp")).is_between(0, self._window))
+        return dict(within.group_by("list").agg(pl.col("slot").unique().sort()).iter_rows())
+
+    def _not_shown_nearby(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """An item counts as unshown only if no list whose window overlaps this one's showed it."""
+        return rows.join_asof(
+            self._shown.select("user_id", "item_id", shown_at="timestamp"),
+            left_on="timestamp",
+            right_on="shown_at",
+            by=["user_id", "item_id"],
+            strategy="nearest",
+            tolerance=self._window,
+            check_sortedness=False,
+        ).filter(pl.col("shown_at").is_null())
+
+    def _with_outcome(self, rows: pl.DataFrame) -> pl.DataFrame:
+        within = pl.col("next_at") <= pl.col("timestamp") + self._window
+        return with_next_event(rows, self._sales).with_columns(reward=within.fill_null(False))

@@ -1,0 +1,1 @@
+"""Exposure bias and drift, as distances between clouds of embeddings."""

@@ -1,0 +1,72 @@
+"""p₁ and p₀: the chance of a goal event on an item if it is shown, and if it is not.
+
+Each has a CausE base of its own, and a head, fitted on rows that chance alone put on its side, over
+three signals: both bases and the outcome model. Goal events are few and clicks are many, so p₁
+starts from the outcome model, and leaves it only as far as the evidence says.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from butfor.arrays import Floats
+from butfor.model.model import ORGANIC, OUTCOME, SHOWN
+from butfor.model.scorer import Scorer
+from butfor_trainer.data.holdout import folds
+from butfor_trainer.data.log import Impressions, Log
+from butfor_trainer.fitting.network import Architecture
+from butfor_trainer.methods.factorisation import Learner
+from butfor_trainer.methods.head import Head
+from butfor_trainer.methods.recipes import Recipe
+from butfor_trainer.methods.task import ENOUGH_OF_EACH, Options, is_enough
+
+RECIPE = Recipe(Architecture(items="split", dimensions=8, positions=True, attributes=True))
+FOLDS = 3
+
+
+def why_not_modelled(log: Log) -> str | None:
+    if is_enough(log.shown) and is_enough(log.unshown):
+        return None
+    return (
+        "The incremental objectives are not modelled, so requests for them are ranked by outcome. "
+        f"They take {ENOUGH_OF_EACH} goal events on items that butfor showed, and as many on "
+        "eligible items that it did not."
+    )
+
+
+def fit_incremental(
+    log: Log, outcome: Scorer, refit_outcome: Callable[[Log], Scorer], options: Options
+) -> dict[str, Scorer]:
+    sides = {SHOWN: log.shown, ORGANIC: log.unshown}
+    evidence = {
+        name: rows[rows.uniform] if is_enough(rows[rows.uniform]) else rows
+        for name, rows in sides.items()
+    }
+    parts = {
+        name: folds(log, rows, FOLDS, options.seed, every=True) for name, rows in evidence.items()
+    }
+    values: dict[str, list[Mapping[str, Floats]]] = {name: [] for name in sides}
+    for n in range(FOLDS):
+        options.progress("cross-fitting what showing an item causes", n, FOLDS)
+        rest = log.without(Impressions.joined(*(parts[name][n] for name in sides)))
+        signals = _signals(rest, refit_outcome(rest), options)
+        for name in sides:
+            rows = parts[name][n]
+            values[name].append(
+                {s: scorer.logits(rows.user, rows.item) for s, scorer in signals.items()}
+            )
+
+    signals, scorers = _signals(log, outcome, options), {}
+    for name, start in (SHOWN, OUTCOME), (ORGANIC, ORGANIC):
+        joined = {s: np.concatenate([fold[s] for fold in values[name]]) for s in signals}
+        scorers[name] = Head.fit(joined, Impressions.joined(*parts[name]), start).folded(signals)
+    return scorers
+
+
+def _signals(log: Log, outcome: Scorer, options: Options) -> dict[str, Scorer]:
+    def base(rows: Impressions) -> Scorer:
+        learner = Learner(RECIPE, replace(log, impressions=rows), options)
+        return learner.fit(learner.default()).scorer()
+
+    return {OUTCOME: outcome, SHOWN: base(log.shown), ORGANIC: base(log.unshown)}
