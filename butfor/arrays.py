@@ -1,17 +1,18 @@
 """Names for the kinds of array that the maths passes around."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.integer[Any]]
+# NumPy's stubs lose the element type in most operations, so the first two only say what is meant.
+Floats = NDArray[Any]
+Ints = NDArray[Any]
 Bools = NDArray[np.bool_]
 
 
 def sigmoid(logits: Floats) -> Floats:
-    return 1 / (1 + np.exp(-np.clip(logits.astype(np.float64), -500, 500)))
+    return cast(Floats, 1 / (1 + np.exp(-np.clip(logits.astype(np.float64), -500, 500))))
 
 
 def top(scores: Floats, k: int) -> Ints:

@@ -47,7 +47,7 @@ class RewardRule:
 class Settings(BaseModel):
     """Each field is described in docs/reference.md."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
+    model_config = ConfigDict(extra="forbid", frozen=True)
 
     home: Path = Path(".butfor")
     database_url: SecretStr | None = None
@@ -59,11 +59,11 @@ class Settings(BaseModel):
     explore: Mode = "slot"
     reward_events: EventTypes = ("click", "purchase")
     goal_events: EventTypes = ("purchase",)
-    attribution_window: Duration = Field(default="1h")
+    attribution_window: Duration = Field(default="1h", validate_default=True)
     require_rendered: bool = False
     default_arm: Literal["model", "baseline"] = "model"
     objective: Objective = "outcome"
-    training_window: Duration = Field(default="180d")
+    training_window: Duration = Field(default="180d", validate_default=True)
 
     @property
     def reward_rule(self) -> RewardRule:

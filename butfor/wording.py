@@ -30,12 +30,12 @@ def interval(figures: Mapping[str, Any] | None, unit: str) -> str:
 def summary(result: Mapping[str, Any]) -> str:
     if not result["sample_ratio_ok"]:
         return "Do not trust this experiment: the arms' sizes do not fit their shares, so users are being lost from one of them."
-    sentences = [
+    verdicts = [
         _verdict(each, result)
         for each in result["comparisons"]
         if each["arm"] == "model" and each["metric"] != "count"
     ]
-    sentences = [sentence for sentence in sentences if sentence] or [_no_verdict(result)]
+    sentences = [sentence for sentence in verdicts if sentence] or [_no_verdict(result)]
     if result["aa"]:
         sentences.insert(
             0, "This is an A/A test: every arm was served alike, so no difference should show."

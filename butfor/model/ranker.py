@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -69,7 +70,7 @@ class Ranker:
         """Each ask's best min(k, eligible) slots. Asks that share a shelf share a search."""
         groups: dict[tuple[Shelf, str], list[int]] = defaultdict(list)
         for n, ask in enumerate(asks):
-            order = ask.objective if ask.similar_to == UNKNOWN else "similarity"
+            order: str = ask.objective if ask.similar_to == UNKNOWN else "similarity"
             groups[ask.eligible.shelf, order].append(n)
         ranked: list[list[int]] = [[] for _ in asks]
         for (shelf, order), members in groups.items():
@@ -131,7 +132,7 @@ class Ranker:
         if objective == "outcome":
             return self._chances(OUTCOME, users, slots)
         caused = self._chances(SHOWN, users, slots) - self._chances(ORGANIC, users, slots)
-        return caused * self._worth(objective, slots)
+        return cast(Floats, caused * self._worth(objective, slots))
 
     def _worth(self, objective: str, slots: Ints) -> Floats:
         if objective == "incremental":

@@ -8,6 +8,7 @@ arrays of rows, of any two sizes. Measure on other rows than those that the slic
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from numpy.random import Generator
@@ -29,9 +30,9 @@ def _coupling(n: int, m: int) -> tuple[Ints, Ints, Floats]:
 def sorted_costs(x: Floats, y: Floats) -> Floats:
     """W₂² between 1-D samples that are sorted along the last axis."""
     if x.shape == y.shape:
-        return np.square(x - y).mean(axis=-1)
+        return cast(Floats, np.square(x - y).mean(axis=-1))
     i, j, mass = _coupling(x.shape[-1], y.shape[-1])
-    return np.square(x[..., i] - y[..., j]) @ mass
+    return cast(Floats, np.square(x[..., i] - y[..., j]) @ mass)
 
 
 def wasserstein_1d(x: Floats, y: Floats) -> float:
@@ -53,11 +54,13 @@ def _gradients(x: Floats, y: Floats, slices: Floats) -> Floats:
         cells = (rows + n * np.arange(len(slices))[:, None]).ravel()
         return np.bincount(cells, pulls.ravel(), n * len(slices)).reshape(-1, n)
 
-    return by_row(rows_x, len(x)) @ x - by_row(rows_y, len(y)) @ y
+    return cast(Floats, by_row(rows_x, len(x)) @ x - by_row(rows_y, len(y)) @ y)
 
 
 def _unit(vectors: Floats) -> Floats:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
+    return cast(
+        Floats, vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
+    )
 
 
 def _stepped(slices: Floats, gradients: Floats, step: int) -> Floats:
@@ -71,8 +74,11 @@ def _first_guess(x: Floats, y: Floats) -> Floats:
         np.cov(y, rowvar=False).reshape(x.shape[1], -1) - np.cov(x, rowvar=False)
     )
     guesses = np.array([_unit(y.mean(axis=0) - x.mean(axis=0)), axes[:, 0], axes[:, -1]])
-    return max(
-        (guess for guess in guesses if guess.any()), key=lambda guess: sliced(x, y, guess[None])
+    return cast(
+        Floats,
+        max(
+            (guess for guess in guesses if guess.any()), key=lambda guess: sliced(x, y, guess[None])
+        ),
     )
 
 

@@ -76,7 +76,7 @@ def changes_in(rows: pl.DataFrame, key: str) -> list[Change]:
     changes: list[Change] = []
     for row in rows.iter_rows(named=True):
         cells = {name: cell for name, cell in row.items() if cell is not None}
-        patch = {name: cells[name] for name in ("available", "value") if name in cells}
+        patch: Record = {name: cells[name] for name in ("available", "value") if name in cells}
         patch["attributes"] = {
             name.removeprefix(ATTRIBUTE): from_cell(cell)
             for name, cell in cells.items()

@@ -43,7 +43,7 @@ def train(
     """Fit a model, register it, and promote it if it is the first or passes the gate."""
     from butfor.files import columns
     from butfor.files.reader import Reader
-    from butfor_trainer import pipeline, schedule
+    from butfor_trainer import pipeline
     from butfor_trainer.methods.task import Options
 
     rows = Reader(validation, columns.IMPRESSIONS).whole() if validation else None
@@ -52,6 +52,8 @@ def train(
     )
     with opened() as (settings, database):
         if every:
+            from butfor_trainer import schedule
+
             run = pipeline.Run(method, Options(seed, tie, optimiser), rows, promotion)
             for outcome in schedule.rounds(database, settings, run, every):
                 warn(outcome) if isinstance(outcome, str) else _report(outcome, as_json)

@@ -27,7 +27,8 @@ async def ready(request: Request) -> dict[str, str | int | None]:
     return {
         "status": "ready",
         "logging_to": "database" if worker.link.up else "spool",
-        "model_version": ranker and ranker.model.version,
+        "items": len(worker.live.stock.rules.everything.slots),
+        "model_version": ranker.model.version if ranker else None,
     }
 
 

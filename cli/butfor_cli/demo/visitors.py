@@ -91,7 +91,8 @@ class Visitors:
                 suppress(OSError),
             ):
                 connection.request("GET", "/readyz")
-                if orjson.loads(connection.getresponse().read()).get("model_version") == version:
+                ready = orjson.loads(connection.getresponse().read())
+                if ready.get("items") and ready["model_version"] == version:
                     return
             time.sleep(0.1)
         raise ButforError(

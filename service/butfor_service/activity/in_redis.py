@@ -90,7 +90,7 @@ class InRedis:
     async def _call(self, *command: Any) -> Any:
         if time.monotonic() >= self._resting_until:
             try:
-                return await self.client.execute_command(*command)
+                return await self.client.execute_command(*command)  # type: ignore[no-untyped-call]
             except (RedisError, OSError) as error:
                 log.warning("going on without Redis: %s", type(error).__name__)
                 self._resting_until = time.monotonic() + REST_SECONDS

@@ -42,7 +42,9 @@ class Recommender:
         entries, bodies = Entries(), []
         for answer in answers:
             items = answer.items(stock)
-            row = answer.row(stock, items, self.exploration, experiment and experiment.name, at)
+            row = answer.row(
+                stock, items, self.exploration, experiment.name if experiment else None, at
+            )
             entries.recommendations.append(row)
             bodies.append(self._annotated(response(row, items), answer, stock))
         if experiment:

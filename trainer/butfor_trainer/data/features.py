@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -43,7 +43,7 @@ class Features:
 
     @cached_property
     def described(self) -> Bools:
-        return np.diff(self.matrix.indptr) > 0
+        return cast(Bools, np.diff(self.matrix.indptr) > 0)
 
     @cached_property
     def dense(self) -> Floats:

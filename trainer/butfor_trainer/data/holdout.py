@@ -56,5 +56,6 @@ def tuning_rows(log: Log, seed: int) -> Impressions:
         for part in (~rows.uniform, rows.uniform)
     ]
     return rows[
-        lots(log, rows, salt=2 * seed + 1) < np.float32(shares)[rows.uniform.view(np.uint8)]
+        lots(log, rows, salt=2 * seed + 1)
+        < np.array(shares, np.float32)[rows.uniform.view(np.uint8)]
     ].gathered()

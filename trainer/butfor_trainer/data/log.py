@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import polars as pl
@@ -38,7 +38,7 @@ class Pairs:
         return self.joined(*team.gather(self))
 
     def keys(self) -> Ints:
-        return self.user.astype(np.int64) << 32 | self.item.astype(np.uint32)
+        return cast(Ints, self.user.astype(np.int64) << 32 | self.item.astype(np.uint32))
 
     def among(self, others: "Pairs") -> Bools:
         return pl.Series(self.keys()).is_in(pl.Series(others.keys()).implode()).to_numpy()

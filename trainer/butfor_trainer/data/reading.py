@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import chain
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -113,7 +114,7 @@ def numbered(column: pl.Series, ids: Ids) -> Ints:
     codes = distinct.to_physical().to_numpy()
     numbers = np.zeros(codes.max(initial=0) + 1, np.int32)
     numbers[codes] = ids.find(distinct.cast(pl.String))
-    return numbers[column.to_physical().to_numpy()]
+    return cast(Ints, numbers[column.to_physical().to_numpy()])
 
 
 def _met(*columns: pl.Series) -> set[str]:
@@ -139,7 +140,7 @@ def _typed(frame: pl.DataFrame) -> pl.DataFrame:
             propensity=pl.col("propensity").fill_null(np.nan),
             offset=pl.lit(0),
         )
-        .cast(dict(_COLUMNS))
+        .cast(pl.Schema(_COLUMNS))
     )
 
 

@@ -1,4 +1,4 @@
-"""Small ridge-logistic regressions with an offset, which scikit-learn does not offer."""
+"""Small ridge-logistic regressions with an offset."""
 
 import numpy as np
 

@@ -18,11 +18,11 @@ from butfor_trainer import team
 from butfor_trainer.data.log import Impressions, count
 from butfor_trainer.fitting.losses import Batch, Slopes
 from butfor_trainer.fitting.network import Network, Penalties
+from butfor_trainer.fitting.optimisers import Adam, Momentum
 from butfor_trainer.fitting.sparse import SparsePairs
 
 Optimiser = Literal["adam", "sgd"]
 
-STEPS = {"adam": 192, "sgd": 768}
 CHECKS = 12  # looks at the held-out rows, spread over the steps
 PATIENCE = 4  # checks without a gain before stopping
 
@@ -82,22 +82,17 @@ def descend(
     penalties: Penalties,
     optimiser: Optimiser,
 ) -> Iterator[int]:
-    """Pauses CHECKS times, to say how many have passed. The learning rate falls linearly to 0."""
-    epoch, steps = epochs(), STEPS[optimiser]
+    """Pauses CHECKS times, to say how many have passed."""
+    epoch = epochs()
     parameters = [p for p in network.parameters() if p.numel() and p.requires_grad]
-    stepper: torch.optim.Optimizer
-    if optimiser == "adam":
-        stepper = torch.optim.Adam(parameters, lr=0.06, betas=(0.8, 0.99), fused=True)
-    else:  # the paper's, on the mean loss
-        stepper = torch.optim.SGD(parameters, lr=3 / max(epoch.rows, 1000), momentum=0.9)
-    group, first_rate = stepper.param_groups[0], stepper.param_groups[0]["lr"]
+    stepper = (Adam if optimiser == "adam" else Momentum)(parameters, epoch.rows)
+    steps = stepper.steps
     for step in range(steps):
         turn = step % len(epoch.batches)
         if step and not turn:
             epoch = epochs()
         set_gradients(network, epoch.batches[turn], loss, penalties, 1 / len(epoch.batches))
-        group["lr"] = first_rate * (1 - step / steps)
-        stepper.step()
+        stepper.step(step)
         if (step + 1) % (steps // CHECKS) == 0:
             yield (step + 1) * CHECKS // steps
 

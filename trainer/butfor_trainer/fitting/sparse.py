@@ -7,7 +7,7 @@ from torch.nn.functional import embedding_bag
 
 from butfor.arrays import Ints
 
-_CHUNK = 4096  # pairs whose vectors fit in the processor's cache
+_CHUNK = 2048  # pairs whose vectors fit in the processor's cache
 
 
 class SparsePairs:
@@ -30,9 +30,10 @@ class SparsePairs:
 
     def dots(self, users: Tensor, items: Tensor) -> Tensor:
         """⟨users[u], items[i]⟩ for each pair."""
-        chunks = zip(self.users.split(_CHUNK), self.items.split(_CHUNK), strict=True)
+        chunks = zip(torch.split(self.users, _CHUNK), torch.split(self.items, _CHUNK), strict=True)
+        ones = torch.ones(users.shape[1])  # a product with these is faster than `sum`
         return torch.cat(
-            [users.index_select(0, u).mul_(items.index_select(0, i)).sum(1) for u, i in chunks]
+            [users.index_select(0, u).mul_(items.index_select(0, i)) @ ones for u, i in chunks]
         )
 
     def sum_by_user(self, weights: Tensor, items: Tensor) -> Tensor:

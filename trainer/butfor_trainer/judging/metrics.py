@@ -2,7 +2,6 @@
 
 import numpy as np
 import polars as pl
-from sklearn.metrics import roc_auc_score
 
 from butfor.arrays import Bools, Floats, Ints, sigmoid
 from butfor_trainer.fitting.logistic import log_losses
@@ -20,10 +19,16 @@ def evaluate(logits: Floats, rewards: Bools, users: Ints) -> dict[str, float | N
     metrics |= {"nll": float(nll), "mse": float(mse), "ndcg_at_5": ndcg(logits, rewards, users, 5)}
     if 0 < rate < 1:
         entropy = -rate * np.log(rate) - (1 - rate) * np.log1p(-rate)
-        metrics["auc"] = float(roc_auc_score(rewards, logits))
+        metrics["auc"] = auc(logits, rewards)
         metrics["nll_lift"] = float(1 - nll / entropy)
         metrics["mse_lift"] = float(1 - mse / (rate * (1 - rate)))
     return metrics
+
+
+def auc(scores: Floats, rewards: Bools) -> float:
+    """The Mann–Whitney statistic."""
+    ranks, rewarded = pl.Series(scores).rank().to_numpy()[rewards], int(rewards.sum())
+    return float((ranks.mean() - (rewarded + 1) / 2) / (len(rewards) - rewarded))
 
 
 def ndcg(scores: Floats, rewards: Bools, users: Ints, k: int) -> float | None:

@@ -1,11 +1,15 @@
 """Every method under its name."""
 
+from threadpoolctl import threadpool_limits
+
 from butfor.errors import ButforError
 from butfor_trainer.data.log import count
 from butfor_trainer.methods.auto import fit_auto
 from butfor_trainer.methods.factorisation import fit_recipe
 from butfor_trainer.methods.recipes import CAUSE, RECIPES
 from butfor_trainer.methods.task import Fitted, Task
+
+THREADED_FROM = 1_000_000  # rows; with fewer, threads spend longer waiting than working
 
 SERVABLE = ("auto", *CAUSE)
 METHODS = ("auto", *RECIPES)
@@ -17,4 +21,6 @@ def fit(method: str, task: Task) -> Fitted:
             f"none of the {count(task.log.impressions):,} impressions to learn from is rewarded: "
             "check --positive-from and BUTFOR_REWARD_EVENTS"
         )
-    return fit_auto(task) if method == "auto" else fit_recipe(RECIPES[method], task)
+    rows = count(task.log.impressions) + count(task.log.events)
+    with threadpool_limits(1 if rows < THREADED_FROM else {"blas": 1}):
+        return fit_auto(task) if method == "auto" else fit_recipe(RECIPES[method], task)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from butfor_trainer.data.log import POOLED, Impressions
 from butfor_trainer.fitting.folding import trimmed, weighted_sum
 from butfor_trainer.fitting.logistic import regress
 
-RIDGE = 10.0  # on standardised signals
+RIDGES = (10.0, 100.0, 1000.0)  # on standardised signals
+TALLY_DOUBT = 10  # times the ridge, for counts and rates: they mostly repeat the base's biases
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,18 @@ class Head:
             [(values - means) * scales, pooled & ~pooled.all(), np.ones(len(rows))]
         )
         offsets = signals.get(start, 0) + rows.offset.astype(np.float64)
-        ridge = np.array([*[RIDGE] * len(signals), 0.1, 1e-3])
-        fitted, loss = regress(inputs, rows.reward, offsets, ridge)
+        doubts = np.array(
+            [TALLY_DOUBT if name.startswith(("user_", "item_")) else 1 for name in signals]
+        )
+        fits = [
+            regress(inputs, rows.reward, offsets, np.append(r * doubts, [0.1, 1e-3]))
+            for r in RIDGES
+        ]
+        # A few hundred rows cannot pick one ridge, so each counts by its leave-one-out likelihood.
+        losses = np.array([loss for _, loss in fits])
+        shares = np.exp(losses.min() - losses)
+        fitted = np.average([weights for weights, _ in fits], axis=0, weights=shares)
+        loss = float(np.average(losses, weights=shares))
         slopes = fitted[:-2] * scales
         weights = slopes + [name == start for name in signals]
         return cls(
@@ -45,8 +57,12 @@ class Head:
         )
 
     def logits(self, signals: Mapping[str, Floats]) -> Floats:
-        return (
-            np.sum([w * signals[name] for name, w in self.weights.items()], axis=0) + self.intercept
+        return cast(
+            Floats,
+            (
+                np.sum([w * signals[name] for name, w in self.weights.items()], axis=0)
+                + self.intercept
+            ),
         )
 
     def folded(self, signals: Mapping[str, Scorer]) -> Scorer:

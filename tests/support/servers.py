@@ -1,0 +1,177 @@
+"""Throwaway Postgres, Redis and other servers on loopback, for tests and benchmarks."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import psycopg
+import pytest
+
+# Postgres and PgBouncer refuse to run as root.
+UNPRIVILEGED = "nobody" if os.geteuid() == 0 else None
+
+
+def program(name, install):
+    """A program's path. Without it a test is skipped, or fails if CI=true."""
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    folders = [Path(__file__).parents[2] / ".tools/bin", *debian, os.environ["PATH"], "/usr/sbin"]
+    if found := shutil.which(name, path=os.pathsep.join(map(str, folders))):
+        return found
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
+        f"{name} is missing: {install}"
+    )
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def eventually(check, seconds=30.0):
+    """The first truthy result of `check`, which may raise OSError until then."""
+    deadline = time.monotonic() + seconds
+    while True:
+        with suppress(OSError):
+            if result := check():
+                return result
+        assert time.monotonic() < deadline, f"still not so after {seconds} s"
+        time.sleep(0.05)
+
+
+def listens(port):
+    socket.create_connection(("127.0.0.1", port), timeout=1).close()
+    return True
+
+
+class Server:
+    """A process with a port and a scratch folder. Subclasses give the command."""
+
+    user = None
+
+    def __init__(self):
+        self.port, self.process = free_port(), None
+        self.folder = Path(tempfile.mkdtemp(prefix="butfor-server-"))
+        if self.user:
+            shutil.chown(self.folder, self.user)
+
+    def command(self):
+        raise NotImplementedError
+
+    def ready(self):
+        return listens(self.port)
+
+    def popen_options(self):
+        return {"user": self.user, "cwd": self.folder}
+
+    def start(self):
+        with (self.folder / "server.log").open("a") as log:
+            self.process = subprocess.Popen(
+                self.command(), stdout=log, stderr=log, **self.popen_options()
+            )
+        eventually(lambda: self.process.poll() is not None or self.ready(), 90)
+        assert self.process.poll() is None, self.log
+        return self
+
+    @property
+    def log(self):
+        return (self.folder / "server.log").read_text()
+
+    def family(self):
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(self.process.pid)
+            return [parent, *parent.children(recursive=True)]
+        return []
+
+    def signal(self, number):
+        family = self.family()
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+        return family
+
+    def kill(self):
+        if self.process and self.process.poll() is None:
+            self.signal(signal.SIGSTOP)  # so that none starts another meanwhile
+            family = self.signal(signal.SIGKILL)
+            self.process.wait()
+            eventually(lambda: not any(map(_runs, family)))
+
+    @contextmanager
+    def frozen(self):
+        self.signal(signal.SIGSTOP)
+        self.signal(signal.SIGSTOP)  # and any that were being started
+        try:
+            yield
+        finally:
+            self.signal(signal.SIGCONT)
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder)
+
+
+def _runs(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+class Postgres(Server):
+    user = UNPRIVILEGED
+
+    def command(self):
+        data = self.folder / "data"
+        if not data.exists():
+            initdb = [program("initdb", "apt-get install postgresql"), "-D", data, "-U", "butfor"]
+            options = ["--auth=trust", "--no-sync", "--encoding=UTF8", "--no-locale"]
+            subprocess.run(
+                [*initdb, *options], check=True, capture_output=True, **self.popen_options()
+            )
+        settings = ["-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories="]
+        return [
+            program("postgres", "apt-get install postgresql"),
+            "-D",
+            data,
+            "-p",
+            str(self.port),
+            *settings,
+        ]
+
+    def ready(self):
+        with suppress(psycopg.OperationalError):
+            psycopg.connect(self.url("postgres")).close()
+            return True
+
+    def url(self, database):
+        return f"postgresql://butfor@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        name = f"d{uuid.uuid4().hex}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+class Redis(Server):
+    def command(self):
+        server = program("redis-server", "apt-get install redis-server")
+        return [server, "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
+
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}/0"
