@@ -122,6 +122,10 @@ class Log:
             team.total(np.bincount(rows.item, weights, len(self.items) + 1)),
         )
 
+    def noise(self, rows: Pairs) -> float:
+        """The largest singular value that unit noise in these cells of a matrix would have."""
+        return float(sum(np.sqrt(c.sum() / max((c > 0).sum(), 1)) for c in self.counts(rows)))
+
 
 def count(marks: Bools | Pairs) -> int:
     """Over the whole team."""

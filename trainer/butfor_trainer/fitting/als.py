@@ -16,7 +16,6 @@ from butfor_trainer.data.log import Log, Pairs, count
 from butfor_trainer.fitting.sparse import SparsePairs
 
 DIMENSIONS = 32
-UNSEEN_WEIGHT = 0.02
 ROUNDS = 3
 
 
@@ -27,35 +26,38 @@ class Als:
         self.seed = seed
         self.sweeps = 10 if count(seen) < 1_000_000 else 4
 
-    def fit(self, ridge: float) -> Scorer:
+    def fit(self, unseen: float, ridge: float) -> Scorer:
         pairs, generator = self.pairs, torch.Generator().manual_seed(self.seed)
         users = torch.zeros(self.shape[0], DIMENSIONS)
         items = 0.1 * torch.randn(self.shape[1], DIMENSIONS, generator=generator)
         for _ in range(self.sweeps):
             users = self._solve(
-                users, items, ridge, partial(pairs.dots, items=items), pairs.sum_by_user
+                users, items, unseen, ridge, partial(pairs.dots, items=items), pairs.sum_by_user
             )
-            items = self._solve(items, users, ridge, partial(pairs.dots, users), pairs.sum_by_item)
+            items = self._solve(
+                items, users, unseen, ridge, partial(pairs.dots, users), pairs.sum_by_item
+            )
         return Scorer(users.numpy(), items.numpy())
 
     def _solve(
         self,
         start: Tensor,
         fixed: Tensor,
+        unseen: float,
         ridge: float,
         dots: Callable[[Tensor], Tensor],
         sum_rows: Callable[[Tensor, Tensor], Tensor],
     ) -> Tensor:
-        shared = UNSEEN_WEIGHT * fixed.T @ fixed + ridge * torch.eye(DIMENSIONS)
+        shared = unseen * fixed.T @ fixed + ridge * torch.eye(DIMENSIONS)
 
         def summed(weights: Tensor) -> Tensor:
             return team.add_up(sum_rows(weights, fixed))
 
         solution = start.clone()
-        residual = summed(1 - (1 - UNSEEN_WEIGHT) * dots(solution)) - solution @ shared
+        residual = summed(1 - (1 - unseen) * dots(solution)) - solution @ shared
         direction, error = residual, residual.square().sum(1, keepdim=True)
         for _ in range(ROUNDS):
-            image = summed((1 - UNSEEN_WEIGHT) * dots(direction)) + direction @ shared
+            image = summed((1 - unseen) * dots(direction)) + direction @ shared
             length = error / ((direction * image).sum(1, keepdim=True) + 1e-20)
             solution += length * direction
             residual = residual - length * image

@@ -5,22 +5,19 @@ that it learns from control impressions, and failing those, to tell liked pairs 
 Whatever scores one of its rows is built without that row's pair.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
-from butfor.arrays import Floats
 from butfor.model.model import OUTCOME
 from butfor.model.scorer import Scorer
 from butfor_trainer.data.holdout import MAX_HELD_OUT, folds
-from butfor_trainer.data.log import CONTROL, Impressions, Log, Pairs, count
-from butfor_trainer.fitting.logistic import log_losses
+from butfor_trainer.data.log import CONTROL, Impressions, Log, count
 from butfor_trainer.fitting.network import Architecture, Network
 from butfor_trainer.methods import incremental, signals
 from butfor_trainer.methods.factorisation import Choice, Learner, cause_tables, tune
-from butfor_trainer.methods.head import Head
+from butfor_trainer.methods.head import Head, Scored
 from butfor_trainer.methods.recipes import Recipe
 from butfor_trainer.methods.task import Fitted, Options, Task, is_enough, uncalibrated_note
 
@@ -28,8 +25,6 @@ RECIPE = Recipe(Architecture(items="split", positions=True, attributes=True))
 BASE = "cause"
 FOLDS = 5
 RANDOM_PAIRS = 5  # for each liked pair, where there is nothing else to learn from
-
-Variant = tuple[str, float | None]  # a signal, and its λ if it has one
 
 
 @dataclass(frozen=True)
@@ -41,23 +36,17 @@ class Builder:
     kinds: Sequence[str]
 
     def build(
-        self, log: Log, ridges: Mapping[str, Sequence[float]]
-    ) -> tuple[dict[Variant, Scorer], Network | None]:
+        self, log: Log, only: Container[str] | None = None
+    ) -> tuple[dict[str, Scorer], Network | None]:
+        """`only` spares the ALS variants that it does not name."""
         kinds = {name: signals.FEEDBACK[name](log) for name in self.kinds}
-        built: dict[Variant, Scorer] = {}
-        network = None
-        if self.base:
-            network = Learner(RECIPE, log, self.options).fit(self.base)
-            built[BASE, None] = network.scorer()
-        for name, pairs in kinds.items():
-            fits = signals.factors(log, pairs, ridges[name], self.options.seed)
-            built |= {(name, ridge): scorer for ridge, scorer in fits.items()}
-        tallies = signals.tallies(log, kinds, with_rates=bool(self.base))
-        return built | {(name, None): scorer for name, scorer in tallies.items()}, network
-
-    def score(self, log: Log, *row_sets: Pairs) -> list[dict[Variant, Floats]]:
-        built, _ = self.build(log, dict.fromkeys(self.kinds, signals.RIDGES))
-        return [{v: s.logits(rows.user, rows.item) for v, s in built.items()} for rows in row_sets]
+        network = Learner(RECIPE, log, self.options).fit(self.base) if self.base else None
+        built = {BASE: network.scorer()} if network else {}
+        for kind, pairs in kinds.items():
+            wanted = [v for v in signals.VARIANTS if only is None or f"{kind}/{v}" in only]
+            fits = signals.factors(log, pairs, wanted, self.options.seed)
+            built |= {f"{kind}/{variant}": scorer for variant, scorer in fits.items()}
+        return built | signals.tallies(log, kinds, with_rates=bool(self.base)), network
 
 
 def fit_auto(task: Task) -> Fitted:
@@ -73,20 +62,18 @@ def fit_auto(task: Task) -> Fitted:
     evidence = (
         uniform if calibrated else rows if has_base else _liked_and_random(log, task.options.seed)
     )
-    head, ridges = _fit_head(builder, task, evidence, use_validation=has_base)
+    head = _fit_head(builder, task, evidence, task.validation if has_base else None)
     task.options.progress("fitting")
 
     def fit_outcome(part: Log) -> tuple[Scorer, Network | None]:
-        built, network = builder.build(part, {name: [ridge] for name, ridge in ridges.items()})
-        return head.folded({name: scorer for (name, _), scorer in built.items()}), network
+        built, network = builder.build(part, head.weights)
+        return head.folded(built), network
 
     outcome, network = fit_outcome(log)
-    fitted = Fitted({OUTCOME: outcome}, calibrated)
-    fitted.signals = {name: round(weight, 4) for name, weight in head.influence.items()}
-    fitted.hyperparameters = {f"lambda_{name}": ridge for name, ridge in ridges.items()}
+    fitted = Fitted({OUTCOME: outcome}, calibrated, signals=dict(head.influence))
     if builder.base and network:
         fitted.scorers |= cause_tables(network)
-        fitted.hyperparameters |= builder.base.summary(knobs)
+        fitted.hyperparameters = builder.base.summary(knobs)
     if not calibrated:
         fitted.notes.append(uncalibrated_note(uniform))
     if not has_base:
@@ -104,29 +91,16 @@ def fit_auto(task: Task) -> Fitted:
 
 
 def _fit_head(
-    builder: Builder, task: Task, evidence: Impressions, *, use_validation: bool
-) -> tuple[Head, dict[str, float]]:
-    """The best head, and the ALS λs that it goes with."""
-    validation = task.validation if task.validation is not None and use_validation else evidence[:0]
-    parts = folds(task.log, evidence, FOLDS, task.options.seed)
-    scored = []
+    builder: Builder, task: Task, evidence: Impressions, validation: Impressions | None
+) -> Head:
+    parts, scored = folds(task.log, evidence, FOLDS, task.options.seed), []
     for n, fold in enumerate(parts):
         task.options.progress("cross-fitting the signals", n, len(parts))
-        scored.append(builder.score(task.log.without(fold), fold, validation))
-    rows = Impressions.joined(*parts)
-    values = {v: np.concatenate([of_fold[v] for of_fold, _ in scored]) for v in scored[0][0]}
-
-    def trial(ridges: dict[str, float]) -> tuple[float, Head, dict[str, float]]:
-        def chosen(variants: Mapping[Variant, Floats]) -> dict[str, Floats]:
-            return {name: x for (name, ridge), x in variants.items() if ridge == ridges.get(name)}
-
-        head = Head.fit(chosen(values), rows, BASE)
-        checked = log_losses(head.logits(chosen(scored[0][1])), validation.reward).sum()
-        return head.loss + checked, head, ridges
-
-    grid = product(signals.RIDGES, repeat=len(builder.kinds))
-    trials = (trial(dict(zip(builder.kinds, ridges, strict=True))) for ridges in grid)
-    return min(trials, key=lambda each: each[0])[1:]
+        built, _ = builder.build(task.log.without(fold))
+        scored.append(Scored.by(built, fold))
+    return Head.fit(
+        Scored.joined(scored), BASE, Scored.by(built, validation) if validation else None
+    )
 
 
 def _liked_and_random(log: Log, seed: int) -> Impressions:

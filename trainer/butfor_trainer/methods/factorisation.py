@@ -55,10 +55,9 @@ class Learner:
         self._epoch: Epoch | None = None
 
     def default(self) -> Choice:
-        """The penalty drops factors smaller than itself, so it starts at half the size of the
-        largest that noise alone would give: the top singular value of a random matrix as full."""
-        per_row = [np.sqrt(c.sum() / max((c > 0).sum(), 1)) for c in self.log.counts(self.rows)]
-        return Choice(Penalties(float(np.sqrt(self.rate * (1 - self.rate)) * sum(per_row) / 2)))
+        """The penalty drops factors smaller than itself, so it starts at half the noise level."""
+        spread = float(np.sqrt(self.rate * (1 - self.rate)))
+        return Choice(Penalties(spread * self.log.noise(self.rows) / 2))
 
     def fit(self, choice: Choice) -> Network:
         network, checks = self._start(choice.penalties)

@@ -1,8 +1,14 @@
-"""The head: a small ridge-logistic regression that weighs the signals."""
+"""The head: a small ridge-logistic regression that weighs the signals.
 
+A few hundred rows cannot pick one ridge or one variant of a signal. So every choice is fitted, and
+each counts by how well it predicts rows that it did not see; with many rows the best takes all.
+"""
+
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import cast
+from itertools import product
+from typing import Self
 
 import numpy as np
 
@@ -10,62 +16,81 @@ from butfor.arrays import Floats
 from butfor.model.scorer import Scorer
 from butfor_trainer.data.log import POOLED, Impressions
 from butfor_trainer.fitting.folding import trimmed, weighted_sum
-from butfor_trainer.fitting.logistic import regress
+from butfor_trainer.fitting.logistic import log_losses, regress
 
 RIDGES = (10.0, 100.0, 1000.0)  # on standardised signals
 TALLY_DOUBT = 10  # times the ridge, for counts and rates: they mostly repeat the base's biases
+SMALLEST_SHARE = 0.05  # of the best choice's, below which one is not worth building
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Rows, and each signal's value for them, built without the row's own pair.
+    The variants of a signal are named `signal/variant`."""
+
+    rows: Impressions
+    signals: Mapping[str, Floats]
+
+    @classmethod
+    def by(cls, scorers: Mapping[str, Scorer], rows: Impressions) -> Self:
+        return cls(rows, {name: s.logits(rows.user, rows.item) for name, s in scorers.items()})
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        signals = {n: np.concatenate([part.signals[n] for part in parts]) for n in parts[0].signals}
+        return cls(Impressions.joined(*(part.rows for part in parts)), signals)
 
 
 @dataclass(frozen=True)
 class Head:
-    weights: Mapping[str, float]  # on the signals as they are, the offset included
-    influence: Mapping[str, float]  # the change in logit for one standard deviation of each
+    weights: Mapping[str, float]  # on the signals as they are
     intercept: float
-    loss: float  # summed over its rows, each left out in turn
+    influence: Mapping[str, float]  # the change in logit for one standard deviation of each
 
     @classmethod
-    def fit(cls, signals: Mapping[str, Floats], rows: Impressions, start: str) -> "Head":
-        """The signal `start` has weight 1 and the others 0, until the rows say otherwise. Each
-        row's signals must have been built without that row's pair."""
-        values = np.column_stack(list(signals.values()))
+    def fit(cls, evidence: Scored, start: str, validation: Scored | None = None) -> Self:
+        """The signal `start` has weight 1 and the others 0, until the evidence says otherwise."""
+        names, values = list(evidence.signals), np.column_stack(list(evidence.signals.values()))
         means, spreads = values.mean(axis=0), values.std(axis=0)
         scales = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 1e-6)
-        pooled = rows.source == POOLED  # another system chose their pool, so they get a level
-        inputs = np.column_stack(
-            [(values - means) * scales, pooled & ~pooled.all(), np.ones(len(rows))]
-        )
-        offsets = signals.get(start, 0) + rows.offset.astype(np.float64)
-        doubts = np.array(
-            [TALLY_DOUBT if name.startswith(("user_", "item_")) else 1 for name in signals]
-        )
-        fits = [
-            regress(inputs, rows.reward, offsets, np.append(r * doubts, [0.1, 1e-3]))
-            for r in RIDGES
-        ]
-        # A few hundred rows cannot pick one ridge, so each counts by its leave-one-out likelihood.
-        losses = np.array([loss for _, loss in fits])
-        shares = np.exp(losses.min() - losses)
-        fitted = np.average([weights for weights, _ in fits], axis=0, weights=shares)
-        loss = float(np.average(losses, weights=shares))
-        slopes = fitted[:-2] * scales
-        weights = slopes + [name == start for name in signals]
-        return cls(
-            dict(zip(signals, weights.tolist(), strict=True)),
-            dict(zip(signals, (weights * spreads).tolist(), strict=True)),
-            float(fitted[-1] - slopes @ means),
-            loss,
-        )
 
-    def logits(self, signals: Mapping[str, Floats]) -> Floats:
-        return cast(
-            Floats,
-            (
-                np.sum([w * signals[name] for name, w in self.weights.items()], axis=0)
-                + self.intercept
-            ),
+        def design(scored: Scored) -> tuple[Floats, Floats]:
+            pooled = (
+                scored.rows.source == POOLED
+            )  # another system chose their pool: a level of its own
+            standard = (np.column_stack(list(scored.signals.values())) - means) * scales
+            inputs = np.column_stack([standard, pooled & ~pooled.all(), np.ones(len(pooled))])
+            return inputs, scored.signals.get(start, 0) + scored.rows.offset.astype(np.float64)
+
+        variants = defaultdict(list)
+        for column, name in enumerate(names):
+            variants[name.partition("/")[0]].append(column)
+        doubts = np.array([TALLY_DOUBT if n.startswith(("user_", "item_")) else 1 for n in names])
+        inputs, offsets = design(evidence)
+        fits, losses = [], []
+        for ridge, *chosen in product(RIDGES, *variants.values()):
+            fit, columns = np.zeros(len(names) + 2), [*chosen, -2, -1]
+            ridges = np.append(ridge * doubts[chosen], [0.1, 1e-3])
+            fit[columns], loss = regress(inputs[:, columns], evidence.rows.reward, offsets, ridges)
+            if validation:
+                guide, guide_offsets = design(validation)
+                loss += log_losses(guide_offsets + guide @ fit, validation.rows.reward).sum()
+            fits.append(fit)
+            losses.append(loss)
+        shares = np.exp(min(losses) - np.array(losses))
+        fitted = np.average(fits, axis=0, weights=shares * (shares >= SMALLEST_SHARE))
+
+        slopes = fitted[:-2] * scales
+        weights = slopes + [name == start for name in names]
+        return cls(
+            {name: float(weight) for name, weight in zip(names, weights, strict=True) if weight},
+            float(fitted[-1] - slopes @ means),
+            {
+                name: round(float(weights[columns] @ spreads[columns]), 4)
+                for name, columns in variants.items()
+            },
         )
 
     def folded(self, signals: Mapping[str, Scorer]) -> Scorer:
-        return trimmed(
-            weighted_sum(((w, signals[name]) for name, w in self.weights.items()), self.intercept)
-        )
+        parts = ((self.weights.get(name, 0), scorer) for name, scorer in signals.items())
+        return trimmed(weighted_sum(parts, self.intercept))

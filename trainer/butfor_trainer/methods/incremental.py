@@ -5,19 +5,16 @@ three signals: both bases and the outcome model. Goal events are few and clicks 
 starts from the outcome model, and leaves it only as far as the evidence says.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
-from butfor.arrays import Floats
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN
 from butfor.model.scorer import Scorer
 from butfor_trainer.data.holdout import folds
 from butfor_trainer.data.log import Impressions, Log
 from butfor_trainer.fitting.network import Architecture
 from butfor_trainer.methods.factorisation import Learner
-from butfor_trainer.methods.head import Head
+from butfor_trainer.methods.head import Head, Scored
 from butfor_trainer.methods.recipes import Recipe
 from butfor_trainer.methods.task import ENOUGH_OF_EACH, Options, is_enough
 
@@ -46,22 +43,17 @@ def fit_incremental(
     parts = {
         name: folds(log, rows, FOLDS, options.seed, every=True) for name, rows in evidence.items()
     }
-    values: dict[str, list[Mapping[str, Floats]]] = {name: [] for name in sides}
+    scored: dict[str, list[Scored]] = {name: [] for name in sides}
     for n in range(FOLDS):
         options.progress("cross-fitting what showing an item causes", n, FOLDS)
         rest = log.without(Impressions.joined(*(parts[name][n] for name in sides)))
         signals = _signals(rest, refit_outcome(rest), options)
         for name in sides:
-            rows = parts[name][n]
-            values[name].append(
-                {s: scorer.logits(rows.user, rows.item) for s, scorer in signals.items()}
-            )
-
-    signals, scorers = _signals(log, outcome, options), {}
-    for name, start in (SHOWN, OUTCOME), (ORGANIC, ORGANIC):
-        joined = {s: np.concatenate([fold[s] for fold in values[name]]) for s in signals}
-        scorers[name] = Head.fit(joined, Impressions.joined(*parts[name]), start).folded(signals)
-    return scorers
+            scored[name].append(Scored.by(signals, parts[name][n]))
+    signals, starts = _signals(log, outcome, options), {SHOWN: OUTCOME, ORGANIC: ORGANIC}
+    return {
+        name: Head.fit(Scored.joined(scored[name]), starts[name]).folded(signals) for name in sides
+    }
 
 
 def _signals(log: Log, outcome: Scorer, options: Options) -> dict[str, Scorer]:

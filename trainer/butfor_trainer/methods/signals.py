@@ -13,7 +13,13 @@ from butfor_trainer.fitting.als import Als
 from butfor_trainer.fitting.folding import of_items, of_users
 from butfor_trainer.fitting.sparse import SparsePairs
 
-RIDGES = (1.0, 3.0, 9.0)  # the choices for each ALS model's λ
+# ALS's weight on unseen pairs and its λ, given the noise level. The first two suit sparse feedback;
+# the last keeps only the factors that stand out of the noise, which suits plenty of it.
+VARIANTS: dict[str, Callable[[float], tuple[float, float]]] = {
+    "loose": lambda noise: (0.02, 2.5),
+    "tight": lambda noise: (0.02, 8.0),
+    "plain": lambda noise: (0.25, 0.85 * noise),
+}
 SMOOTHING = 10  # impressions' worth of the overall rate in each user's and item's own
 
 # Exposure is never butfor's own lists, or it would learn its own habits.
@@ -23,11 +29,11 @@ FEEDBACK: dict[str, Callable[[Log], Pairs]] = {
 }
 
 
-def factors(log: Log, pairs: Pairs, ridges: Iterable[float], seed: int) -> dict[float, Scorer]:
-    """The cosine of a user's and an item's ALS factors, for each λ."""
+def factors(log: Log, pairs: Pairs, variants: Iterable[str], seed: int) -> dict[str, Scorer]:
+    """The cosine of a user's and an item's ALS factors, in each variant."""
     als = Als(log, pairs, seed)
     by_user, by_item = log.counts(pairs)
-    fits = {ridge: als.fit(ridge) for ridge in ridges}
+    fits = {name: als.fit(*VARIANTS[name](log.noise(pairs))) for name in variants}
     return {
         r: _cosine(fit.users, fit.items * (by_item > 0)[:, None], by_user)
         for r, fit in fits.items()
