@@ -36,7 +36,7 @@ class Search:
 
     def __init__(self, index: Index, items: Floats, rows: Ints, further: Floats) -> None:
         self.index, self.items, self.size = index, items, len(rows) + len(further)
-        self.params: Any = None
+        self._selector: Any = None
         self.indexed = 0
         total = index.faiss.ntotal
         if len(rows) == total and index.promise is None:
@@ -57,11 +57,7 @@ class Search:
         self.indexed = len(rows) - len(head)
         self._bitmap = np.packbits(allowed, bitorder="little")  # FAISS keeps only a pointer
         self._selector = faiss.IDSelectorBitmap(self._bitmap)
-        if promise is None:
-            self.params = faiss.SearchParameters(sel=self._selector)
-        else:  # the fewer rows pass, the more lists must be opened to see as many
-            nprobe = math.ceil(self.index.facts.nprobe * total / len(rows))
-            self.params = faiss.SearchParametersIVF(sel=self._selector, nprobe=nprobe)
+        self._passing = len(rows) / total
         return head
 
     def best(self, queries: Floats, k: int) -> Ints:
@@ -82,14 +78,18 @@ class Search:
         return np.take_along_axis(rows, top(scores, k), axis=1)
 
     def _proposals(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
-        whitening, params = self.index.whitening, self.params
+        whitening = self.index.whitening
         if whitening is None:
+            params = faiss.SearchParameters(sel=self._selector) if self._selector else None
             exact: tuple[Floats, Ints] = self.index.faiss.search(
                 queries, min(k, self.indexed), params=params
             )
             return exact
+        # nprobe was chosen for the top ten of all rows. A longer list, or a filter, reaches deeper.
+        nprobe = math.ceil(self.index.facts.nprobe * max(k / 10, 1) / self._passing)
         if k > len(self.exact):  # only opening every list is sure to find enough
-            params = faiss.SearchParametersIVF(sel=self._selector, nprobe=self.index.faiss.nlist)
+            nprobe = self.index.faiss.nlist
+        params = faiss.SearchParametersIVF(sel=self._selector, nprobe=nprobe)
         _, rows = self.index.faiss.search(queries @ whitening, k + EXTRA_PROPOSALS, params=params)
         padding = rows < 0
         scores = np.vecdot(self.items[np.where(padding, 0, rows)], queries[:, None])

@@ -19,7 +19,7 @@ from butfor.model.scorer import dots
 from butfor.settings import Objective
 
 SIMILAR_POOL = 300  # items fetched by covariance, of which the most correlated are kept
-FIRST_WALK = 64  # items fetched by p₁ before the incremental walk first asks whether it may stop
+FIRST_WALK = 32  # items fetched by p₁ before the incremental walk first asks whether it may stop
 LONGEST_WALK = 2048  # past this, scoring the whole shelf is cheaper
 
 

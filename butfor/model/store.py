@@ -38,8 +38,8 @@ class ModelStore:
         self.remote = not isinstance(self.fs, LocalFileSystem)
         self.local = settings.home / "model-cache" if self.remote else Path(self.root)
 
-    def save(self, model: Model) -> tuple[str, Manifest]:
-        folder = self.local / uuid.uuid4().hex
+    def save(self, model: Model, owner: str) -> tuple[str, Manifest]:
+        folder = self.local / f"{owner}-{uuid.uuid4().hex}"
         with self._reaching("write to"):
             folder.mkdir(parents=True)
             manifest = write_model(model, folder)

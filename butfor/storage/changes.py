@@ -18,7 +18,7 @@ Change = tuple[str, Record | None]  # an id and its patch; None removes it
 
 
 def id_column(table: Table) -> str:
-    return table.c[2].name
+    return "item_id" if table is item_changes else "user_id"
 
 
 def merged(record: Record, patch: Record) -> Record:

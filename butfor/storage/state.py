@@ -1,5 +1,6 @@
 """The one row that every worker polls."""
 
+import hashlib
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, select, update
@@ -14,6 +15,11 @@ class State:
     rolled_back: bool
     paused: bool
     secret: str
+
+    @property
+    def label(self) -> str:
+        """Marks what is this database's, in a Redis or a model store that others may share."""
+        return hashlib.sha256(self.secret.encode()).hexdigest()[:8]
 
 
 def read_state(connection: Connection) -> State:

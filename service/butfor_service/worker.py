@@ -39,7 +39,7 @@ class Worker:
         redis = None
         if settings.redis_url:
             client = in_redis.connect(settings.redis_url.get_secret_value())
-            redis = in_redis.InRedis(client, live.controls.state.secret)
+            redis = in_redis.InRedis(client, live.controls.state.label)
         self.activity = Activity(self.link, redis)
         # Seeded by the operating system, so no worker or restart repeats another's draws.
         self.recommender = Recommender(settings, live, self.activity, self.journal, Random())

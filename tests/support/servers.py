@@ -25,9 +25,8 @@ def program(name, install):
     folders = [Path(__file__).parents[2] / ".tools/bin", *debian, os.environ["PATH"], "/usr/sbin"]
     if found := shutil.which(name, path=os.pathsep.join(map(str, folders))):
         return found
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
-        f"{name} is missing: {install}"
-    )
+    give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+    return give_up(f"{name} is missing: {install}")
 
 
 def free_port():

@@ -174,7 +174,9 @@ def _judge(
 
 
 def _publish(database: Database, store: ModelStore, model: Model, promotion: Promotion) -> Trained:
-    folder, manifest = store.save(model)
+    with database.read() as connection:
+        owner = read_state(connection).label
+    folder, manifest = store.save(model, owner)
     with database.write() as connection:
         version = registry.register(connection, folder, manifest)
         promoted, reason = _decide(read_state(connection), manifest.gate, promotion)

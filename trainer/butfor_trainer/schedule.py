@@ -14,6 +14,7 @@ from butfor.storage import registry
 from butfor.storage.database import FAILURES, Database, describe
 from butfor.storage.reports import DRIFT, store_report
 from butfor.storage.schema import batches, events, recommendations, tombstones
+from butfor.storage.state import read_state
 from butfor.times import SECOND, now, rfc3339
 from butfor_trainer import pipeline
 from butfor_trainer.drift.report import read_drift
@@ -50,6 +51,11 @@ def one_round(database: Database, settings: Settings, run: pipeline.Run) -> pipe
                 store_report(connection, DRIFT, drift)
         trained = pipeline.train_holding_lock(database, settings, run)
         prune_models(database, store)
+        with database.read() as connection:
+            named = {version.folder for version in registry.versions(connection)}
+            prefix = f"{read_state(connection).label}-"
+        # Left by a run that was killed. Another database may keep its own in the same store.
+        store.remove({folder for folder in store.folders() if folder.startswith(prefix)} - named)
     return trained
 
 

@@ -1,6 +1,5 @@
 """Users' latest events in Redis: a capped, expiring sorted set for each."""
 
-import hashlib
 import logging
 import time
 from collections import defaultdict
@@ -60,10 +59,9 @@ def connect(url: str) -> Redis:
 
 
 class InRedis:
-    def __init__(self, client: Redis, secret: str) -> None:
+    def __init__(self, client: Redis, label: str) -> None:
         self.client = client
-        # Two databases may share one Redis.
-        self._prefix = f"butfor:{hashlib.sha256(secret.encode()).hexdigest()[:8]}:"
+        self._prefix = f"butfor:{label}:"
         self._resting_until = 0.0
 
     async def read(self, user_ids: Sequence[str]) -> list[list[Recent]]:

@@ -1,0 +1,84 @@
+# Lift and drift gauges are the same on every replica, so rules take their max or min, never a sum.
+groups:
+  - name: butfor
+    rules:
+      - alert: ButforHarmfulLift
+        expr: >-
+          min by (experiment, against, metric) (butfor_lift_verdict{arm="model"}) == -1
+          and on (experiment) max by (experiment) (butfor_experiment_running) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: butfor does worse than another arm. Look at the dashboard; `butfor pause` is the off switch.
+
+      - alert: ButforSampleRatioMismatch
+        expr: >-
+          min by (experiment) (butfor_sample_ratio_ok) == 0
+          and on (experiment) max by (experiment) (butfor_experiment_running) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The arms' sizes do not fit their shares, so the experiment cannot be trusted.
+
+      - alert: ButforNoExploration
+        expr: >-
+          sum(increase(butfor_recommendations_total{arm="model"}[1h])) > 500
+          unless sum(increase(butfor_impressions_total{source="uniform"}[1h])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: No uniform impressions for an hour. BUTFOR_EPSILON is 0, or fewer than 2k items are eligible.
+
+      - alert: ButforStaleModel
+        expr: max(butfor_model_age_seconds) > 3 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The model being served is over three days old. See the trainer's log and `butfor models list`.
+
+      - alert: ButforUnmatchedEvents
+        expr: max(butfor_unmatched_events) > 20 and max(butfor_unmatched_events) / max(butfor_named_events) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 5% of the events that name a recommendation name one that is not in the log.
+
+      - alert: ButforErrors
+        expr: sum(rate(butfor_requests_total{status=~"5.."}[5m])) / sum(rate(butfor_requests_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Over 1% of requests fail.
+
+      - alert: ButforSlow
+        expr: >-
+          histogram_quantile(0.99, sum by (le)
+          (rate(butfor_request_duration_seconds_bucket{route="/v1/recommendations"}[5m]))) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 1% of recommendations take more than 250 ms.
+
+      - alert: ButforSpooling
+        expr: max(butfor_spool_backlog) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The log is waiting on a local disk, because the database is not taking it.
+
+      - alert: ButforDown
+        expr: up{job="butfor"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A butfor service cannot be scraped.
+
+      # With enough traffic any shift is significant, so it must be sizeable too.
+      - alert: ButforDrift
+        expr: >-
+          max by (side) (butfor_shift_size{kind="drift"}) > 0.25
+          and max by (side) (butfor_shift_p_value{kind="drift"}) <= 0.05
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: Traffic has moved away from what the model learned. The dashboard says towards what.

@@ -1,0 +1,88 @@
+# Put POSTGRES_PASSWORD, BUTFOR_API_KEY and BUTFOR_ADMIN_KEY in .env; see docs/operations.md.
+name: butfor
+
+x-butfor: &butfor
+  build: .
+  restart: unless-stopped
+  env_file:
+    - path: .env
+      required: false
+  environment:
+    BUTFOR_DATABASE_URL: postgresql://butfor@postgres/butfor
+    PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    BUTFOR_REDIS_URL: redis://redis:6379/0
+    BUTFOR_API_KEY: ${BUTFOR_API_KEY:?set it in .env}
+    BUTFOR_ADMIN_KEY: ${BUTFOR_ADMIN_KEY:?set it in .env}
+  volumes:
+    - butfor:/data
+  depends_on:
+    migrate:
+      condition: service_completed_successfully
+
+services:
+  postgres:
+    image: postgres:17
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: butfor
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    shm_size: 256m
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, butfor]
+      interval: 2s
+      retries: 30
+
+  redis:
+    image: redis:7
+    restart: unless-stopped
+    command: [--save, "", --maxmemory, 256mb, --maxmemory-policy, allkeys-lru]
+
+  migrate:
+    <<: *butfor
+    command: [migrate]
+    restart: "no"
+    depends_on:
+      postgres:
+        condition: service_healthy
+
+  service:
+    <<: *butfor
+    command: [serve, --host, 0.0.0.0, --workers, "2"]
+    ports:
+      - 8000:8000
+    stop_grace_period: 30s
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/readyz')"]
+      interval: 10s
+
+  trainer:
+    <<: *butfor
+    command: [train, --every, 1h]
+    init: true
+
+  prometheus:
+    image: prom/prometheus:v2.53.0
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:9090:9090
+    volumes:
+      - ./deploy/prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+
+  grafana:
+    image: grafana/grafana:11.1.0
+    restart: unless-stopped
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${BUTFOR_ADMIN_KEY:?set it in .env}
+    ports:
+      - 127.0.0.1:3000:3000
+    volumes:
+      - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+
+volumes:
+  butfor:
+  postgres:
+  prometheus:

@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.butfor import Butfor
+from tests.support.servers import Postgres, Redis
+
+settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def redis():
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture
+def butfor(tmp_path):
+    """On SQLite, with no set-up."""
+    return Butfor(tmp_path)
+
+
+@pytest.fixture
+def on_postgres(tmp_path, postgres):
+    butfor = Butfor(tmp_path, database_url=postgres.new_database())
+    butfor.run("migrate")
+    return butfor
+
+
+@pytest.fixture(params=["butfor", "on_postgres"], ids=["sqlite", "postgres"])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The public data sets, which are not ours to ship."""
+    folder = Path(os.environ.get("DATA", Path(__file__).parents[2] / "shared/data")).resolve()
+    if not (folder / "coat").is_dir():
+        pytest.skip("set DATA to a folder with coat/ and open-bandit/, as docs/results.md says")
+    return folder

@@ -1,0 +1,178 @@
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import httpx
+import pytest
+import yaml
+
+from butfor_trainer import schedule
+from butfor_trainer.pipeline import Run
+from tests.support import logs
+from tests.support.experiments import planted
+from tests.support.load import traffic
+from tests.support.servers import Server, eventually, program
+
+ROOT = Path(__file__).parents[2]
+ALERTS = ROOT / "deploy/prometheus/alerts.yml"
+RULES = {rule["alert"]: rule for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]}
+LATENCY = 'butfor_request_duration_seconds_bucket{route="/v1/recommendations",le="%s"}'
+RUNNING = 'butfor_experiment_running{experiment="e"}'
+VERDICT = 'butfor_lift_verdict{experiment="e",arm="model",against="holdout",metric="revenue"}'
+SIZE, P_VALUE = (
+    f'butfor_shift_{name}{{kind="drift",side="users"}}' for name in ("size", "p_value")
+)
+
+# Series that fire each alert, as start+step a minute; then changes, each of which silences it.
+CASES = {
+    "ButforHarmfulLift": ({VERDICT: "-1+0", RUNNING: "1+0"}, {VERDICT: "0+0"}, {RUNNING: "0+0"}),
+    "ButforSampleRatioMismatch": (
+        {(ok := 'butfor_sample_ratio_ok{experiment="e"}'): "0+0", RUNNING: "1+0"},
+        {ok: "1+0"},
+        {RUNNING: "0+0"},
+    ),
+    "ButforNoExploration": (
+        {
+            (lists := 'butfor_recommendations_total{arm="model"}'): "0+50",
+            (uniform := 'butfor_impressions_total{source="uniform"}'): "9+0",
+        },
+        {uniform: "0+1"},
+        {lists: "0+1"},
+    ),
+    "ButforStaleModel": (
+        {"butfor_model_age_seconds": "300000+60"},
+        {"butfor_model_age_seconds": "0+60"},
+    ),
+    "ButforUnmatchedEvents": (
+        {"butfor_unmatched_events": "100+0", "butfor_named_events": "1000+0"},
+        {"butfor_named_events": "9000+0"},
+    ),
+    "ButforErrors": (
+        {
+            'butfor_requests_total{status="503"}': "0+5",
+            (fine := 'butfor_requests_total{status="200"}'): "0+100",
+        },
+        {fine: "0+9000"},
+    ),
+    "ButforSlow": (
+        {LATENCY % 0.25: "0+90", LATENCY % 0.5: "0+100", LATENCY % "+Inf": "0+100"},
+        {LATENCY % 0.25: "0+100"},
+    ),
+    "ButforSpooling": ({"butfor_spool_backlog": "1+1"}, {"butfor_spool_backlog": "0+0"}),
+    "ButforDown": ({'up{job="butfor"}': "0+0"}, {'up{job="butfor"}': "1+0"}),
+    "ButforDrift": ({SIZE: "0.5+0", P_VALUE: "0.005+0"}, {SIZE: "0.1+0"}, {P_VALUE: "0.3+0"}),
+}
+
+
+def promtool(*arguments):
+    done = subprocess.run(
+        [program("promtool", "apt-get install prometheus"), *arguments],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("alert", RULES)
+def test_an_alert_fires_only_when_it_should(tmp_path, alert):
+    firing, *calms = CASES[alert]
+    query = f'count(ALERTS{{alertname="{alert}",alertstate="firing"}})'
+    tests = [
+        {
+            "interval": "1m",
+            "input_series": [
+                {"series": name, "values": f"{values}x200"}
+                for name, values in (firing | calm).items()
+            ],
+            "promql_expr_test": [
+                {
+                    "expr": query,
+                    "eval_time": "3h",
+                    "exp_samples": [] if calm else [{"labels": "{}", "value": 1}],
+                }
+            ],
+        }
+        for calm in ({}, *calms)
+    ]
+    (tmp_path / "test.yml").write_text(
+        yaml.safe_dump({"rule_files": [str(ALERTS)], "tests": tests})
+    )
+    promtool("test", "rules", tmp_path / "test.yml")
+
+
+class Prometheus(Server):
+    """With the shipped configuration, pointed at a service and in more of a hurry."""
+
+    def __init__(self, service):
+        super().__init__()
+        config = (ROOT / "deploy/prometheus/prometheus.yml").read_text().replace("15s", "1s")
+        config = config.replace("service:8000", f"127.0.0.1:{service.port}").replace(
+            "alerts.yml", str(ALERTS)
+        )
+        (self.folder / "prometheus.yml").write_text(config)
+
+    def command(self):
+        flags = (
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=data",
+            f"--web.listen-address=127.0.0.1:{self.port}",
+        )
+        return [program("prometheus", "apt-get install prometheus"), *flags]
+
+    def query(self, expression):
+        response = httpx.get(
+            f"http://127.0.0.1:{self.port}/api/v1/query",
+            params={"query": expression},
+            trust_env=False,
+            verify=False,
+        )
+        return response.is_success and response.json()["data"]["result"]
+
+
+def test_every_panel_and_alert_has_data_from_a_running_service(butfor):
+    logs.trained(butfor)
+    planted(butfor, 1)
+    shown = logs.recommendation("u1", ["i1", "i2"], explored=["i2"])
+    logs.store(butfor, [shown], [logs.event("u1", "click", "i1", shown["timestamp"])])
+    with butfor.opened() as (settings, database):
+        schedule.one_round(database, settings, Run("cause-avg", promotion="scheduled"))
+    panels = json.loads((ROOT / "deploy/grafana/dashboards/butfor.json").read_text())["panels"]
+    [source] = yaml.safe_load(
+        (ROOT / "deploy/grafana/provisioning/datasources/prometheus.yml").read_text()
+    )["datasources"]
+    assert {panel["datasource"]["uid"] for panel in panels} == {source["uid"]}
+    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    queries += re.findall(r"butfor_\w+", " ".join(rule["expr"] for rule in RULES.values()))
+    with butfor.serve() as service, Prometheus(service) as prometheus:
+        with traffic(service, 1) as seen:
+            seen.more(20)
+        for query in queries:
+            eventually(lambda query=query: prometheus.query(query), 60)
+        [estimate] = prometheus.query('butfor_lift_absolute{metric="revenue",bound="estimate"}')
+    assert float(estimate["value"][1]) == pytest.approx(
+        butfor.json("lift")["comparisons"][2]["absolute"]["estimate"]
+    )
+
+
+def test_the_compose_file_is_valid_and_runs_real_commands(butfor):
+    compose = program(
+        "docker-compose", "micromamba create --prefix .tools --channel conda-forge docker-compose"
+    )
+    secrets = dict.fromkeys(("POSTGRES_PASSWORD", "BUTFOR_API_KEY", "BUTFOR_ADMIN_KEY"), "secret")
+    config = subprocess.check_output(
+        [compose, "config", "--format", "json"], cwd=ROOT, env=os.environ | secrets
+    )
+    services = json.loads(config)["services"]
+    assert services.keys() == {
+        "postgres",
+        "redis",
+        "migrate",
+        "service",
+        "trainer",
+        "prometheus",
+        "grafana",
+    }
+    for name in "migrate", "service", "trainer":
+        assert "Usage" in butfor.run(*services[name]["command"], "--help")

@@ -1,0 +1,119 @@
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+from butfor.times import now
+from tests.support import logs
+from tests.support.servers import eventually
+
+LOG = "user_id,item_id,reward\nu,a,1\nu,a,1\nv,b,0\n"
+
+
+def available(butfor):
+    return butfor.export("items").filter("available")["item_id"].sort().to_list()
+
+
+def test_identical_rows_count_but_the_same_file_does_not(either):
+    assert either.load("impressions", LOG)["imported"] == 3
+    assert either.load("impressions", LOG.replace(",", ";"))["imported"] == 0
+    assert either.load("impressions", LOG + "w,c,0\n")["imported"] == 4
+    assert [
+        either.load("events", LOG, "--type", t)["imported"] for t in ("click", "click", "view")
+    ] == [3, 0, 3]
+    assert [each["rows"] for each in either.json("imports", "list")] == [3, 4, 3, 3]
+
+
+def test_a_bad_row_anywhere_imports_nothing(either):
+    content = logs.impressions(60_000).write_csv() + "u,i,7,control\n"
+    assert "line 60002, column reward" in either.refusal(
+        "import", "impressions", either.file(content)
+    )
+    assert either.export("impressions").is_empty()
+    assert available(either) == []
+    counts = either.load("impressions", content, "--skip-bad-rows")
+    assert (counts["imported"], counts["rejected"]) == (60_000, 1)
+
+
+def test_a_dry_run_says_how_the_file_is_read_and_stores_nothing(butfor):
+    found = butfor.load("events", "Visitor;SKU;ts;mood\n007;a;978300760;ok\n", "--dry-run")
+    assert found["columns"] == {"user_id": "Visitor", "item_id": "SKU", "timestamp": "ts"}
+    assert found["ignored"] == ["mood"]
+    assert found["sample"] == [
+        {"line": 2, "user_id": "007", "item_id": "a", "timestamp": "2000-12-31T22:12:40Z"}
+    ]
+    assert "2000-12-31T22:12:40Z" in butfor.run("import", "events", "file.csv", "--dry-run")
+    assert not (butfor.folder / "home").exists()
+
+
+def test_surprises_are_pointed_out(butfor):
+    notes = butfor.call("import", "events", butfor.file("user_id,item_id,type\nu ,a,View\n")).err
+    assert "spaces in user_id 'u '" in notes
+    assert "None of these events' types (View)" in notes
+
+
+def test_undo_takes_back_the_rows_and_the_items_that_only_they_named(either):
+    either.load("impressions", LOG + "w,c,0\n")
+    either.load("events", "user_id,item_id\nu,b\n")
+    either.load("items", "item_id\nc\n")
+    assert either.json("imports", "undo", 1)["removed"] == 4
+    assert either.export("impressions").is_empty()
+    assert available(either) == ["b", "c"]
+    assert "no import 1" in either.refusal("imports", "undo", 1)
+    assert either.load("impressions", LOG + "w,c,0\n")["imported"] == 4
+    assert available(either) == ["a", "b", "c"]
+
+
+def test_feedback_outlives_the_undoing_of_an_imported_copy(either):
+    either.load("events", "user_id,item_id,event_id\nu,a,e1\nu,b,e2\nu,b,e2\n")
+    logs.store(either, events=[logs.event("u", "click", "a", now(), event_id="e1")])
+    assert either.export("events").height == 2
+    either.run("imports", "undo", 1)
+    assert either.export("events")["event_id"].to_list() == ["e1"]
+
+
+def test_a_snapshot_is_the_whole_catalogue(either):
+    either.load("impressions", LOG)
+    either.load("items", "item_id,colour\nb,red\nc,blue\n", "--snapshot")
+    either.load("events", "user_id,item_id\nu,d\n")
+    assert available(either) == ["b", "c"]
+    either.load("items", "item_id\na\nb\n", "--snapshot")
+    assert available(either) == ["a", "b"]
+    assert either.export("items").filter(item_id="b")["colour"].item() == "red"
+    changes = either.sql("SELECT count(*) FROM item_changes")
+    either.load("items", "item_id\na\nb\n", "--snapshot")
+    assert either.sql("SELECT count(*) FROM item_changes") == changes
+
+
+@pytest.mark.parametrize("content", ["item_id\n", "item_id,value\na,1\nb,lots\n"])
+def test_a_snapshot_that_would_empty_the_shelves_by_mistake_is_refused(butfor, content):
+    butfor.load("items", "item_id\na\nb\n")
+    assert "unavailable" in butfor.refusal(
+        "import", "items", butfor.file(content), "--snapshot", "--skip-bad-rows"
+    )
+    assert available(butfor) == ["a", "b"]
+
+
+def test_a_killed_import_leaves_nothing_and_can_be_run_again(either):
+    file = either.file(logs.impressions(400_000))
+    either.run("migrate")
+    command = [sys.executable, "-m", "butfor_cli", "import", "impressions", file]
+    with subprocess.Popen(command, env=either.environment(), stderr=subprocess.DEVNULL) as process:
+        # This query is a write, so it also shows that an import lets other writers in.
+        eventually(lambda: either.sql("SELECT 1 FROM imported_impressions LIMIT 1"))
+        process.kill()
+    assert either.json("imports", "list") == []
+    assert either.export("impressions").is_empty()
+    assert available(either) == []
+    eventually(lambda: either.call("import", "impressions", file).status == 0)
+    assert either.sql("SELECT count(*) FROM imported_impressions") == [(400_000,)]
+
+
+def test_text_stays_text_in_sql(either):
+    ids = ["'); DROP TABLE events; --", "%s", ":x", "\\N", "\\.", '"', "a\nb", "NULL"]
+    rows = pl.DataFrame({"user_id": ids, "item_id": ids, "reward": 1})
+    for kind in "impressions", "events", "users":
+        either.load(kind, rows)
+        assert sorted(either.export(kind)["user_id"]) == sorted(ids)
+    assert available(either) == sorted(ids)

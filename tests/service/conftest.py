@@ -1,0 +1,27 @@
+import shutil
+
+import pytest
+
+from tests.support import logs
+from tests.support.butfor import Butfor
+
+
+@pytest.fixture(scope="session")
+def trained_home(tmp_path_factory):
+    return logs.trained(Butfor(tmp_path_factory.mktemp("trained"))).settings["home"]
+
+
+@pytest.fixture
+def shop(butfor, trained_home):
+    """On SQLite, with a catalogue and a model."""
+    shutil.copytree(trained_home, butfor.settings["home"])
+    return butfor
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory, trained_home):
+    """Such a shop, served with no exploration, for tests that change no catalogue or model."""
+    butfor = Butfor(tmp_path_factory.mktemp("served"), epsilon=0)
+    shutil.copytree(trained_home, butfor.settings["home"])
+    with butfor.serve() as running:
+        yield running

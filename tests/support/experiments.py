@@ -1,0 +1,31 @@
+"""An experiment that began a month ago."""
+
+import numpy as np
+
+from butfor.times import DAY, HOUR, now
+from tests.support import logs
+
+START = now() - 30 * DAY
+
+
+def enrol(butfor, arms, *flags, name="e"):
+    butfor.run("experiment", "start", name, "--holdout", 0.5, *flags)
+    butfor.sql("UPDATE experiments SET started_at = :at", at=START)
+    rows = [
+        {"user_id": u, "experiment": name, "arm": arm, "enrolled_at": START}
+        for u, arm in arms.items()
+    ]
+    logs.store(butfor, enrolments=rows)
+
+
+def purchase(user_id, after, value, order_id=None, type_="purchase"):
+    return logs.event(user_id, type_, "i1", START + after, value=value, order_id=order_id)
+
+
+def planted(butfor, effect, users=2000, name="e"):
+    """A fifth of the holdout buy, for 15 on average."""
+    rng = np.random.default_rng(0)
+    arms = {f"u{n}": ["holdout", "model"][n % 2] for n in range(users)}
+    enrol(butfor, arms, "--planned-users", users, name=name)
+    buyers = [user for user in arms if rng.random() < 0.2 * (1 + effect * (arms[user] == "model"))]
+    logs.store(butfor, events=[purchase(user, HOUR, 10 + 10 * rng.random()) for user in buyers])

@@ -1,0 +1,97 @@
+"""Small logs with a plain truth: even users like even items, and odd users odd ones."""
+
+import uuid
+
+import numpy as np
+import polars as pl
+
+from butfor.catalogue import Catalogue
+from butfor.storage.log import Entries, append
+from butfor.storage.rows import to_json
+from butfor.times import HOUR, now
+from butfor_trainer.data.reading import build_log
+
+USERS, ITEMS = 60, 30
+
+
+def impressions(rows=3000, uniform=0.3, seed=0, users=USERS, items=ITEMS):
+    rng = np.random.default_rng(seed)
+    user, item = rng.integers(users, size=rows), rng.integers(items, size=rows)
+    return pl.DataFrame(
+        {
+            "user_id": [f"u{n}" for n in user],
+            "item_id": [f"i{n}" for n in item],
+            "reward": (rng.random(rows) < np.where(user % 2 == item % 2, 0.6, 0.05)).astype(int),
+            "source": np.where(rng.random(rows) < uniform, "uniform", "control"),
+        }
+    )
+
+
+def catalogue(items=ITEMS):
+    numbers = range(items)
+    sides = ["odd" if n % 2 else "even" for n in numbers]
+    return pl.DataFrame(
+        {"item_id": [f"i{n}" for n in numbers], "side": sides, "price": list(numbers)}
+    )
+
+
+def as_catalogue():
+    described = catalogue().to_dicts()
+    return Catalogue().changed([(row.pop("item_id"), {"attributes": row}) for row in described])
+
+
+def as_file_rows(rows):
+    return rows.with_columns(
+        pl.lit(None).alias(name) for name in ("position", "propensity", "arm") if name not in rows
+    )
+
+
+def as_log(rows, **more):
+    return build_log([as_file_rows(rows)], **more)
+
+
+def evens(item_ids):
+    return sum(int(item_id[1:]) % 2 == 0 for item_id in item_ids)
+
+
+def trained(butfor, method="cause-prod-c"):
+    butfor.load("items", catalogue())
+    butfor.load("impressions", impressions())
+    butfor.run("train", "--method", method)
+    return butfor
+
+
+def recommendation(
+    user_id, items, ago=2 * HOUR, explored=(), displaced=(), request=None, **columns
+):
+    """A row as the service would have logged it."""
+    at, marks = columns.pop("timestamp", now() - ago), [item in explored for item in items]
+    arrays = {
+        "item_id": items,
+        "score": [None] * len(items),
+        "explored": marks,
+        "displaced": displaced,
+    }
+    return {
+        **{
+            "recommendation_id": uuid.uuid4().hex,
+            "timestamp": at,
+            "user_id": user_id,
+            "arm": "model",
+        },
+        **{"request": to_json(request or {}), "ranker": "model", "objective": "outcome"},
+        **{"calibrated": False, "epsilon": 0.1, "mode": "slot", "eligible": ITEMS, "pooled": False},
+        "catalogue_revision": 1,
+        "items": to_json(arrays | {"propensity": [0.5] * len(items)}),
+        **columns,
+    }
+
+
+def event(user_id, type_, item_id, at, **columns):
+    row = {"user_id": user_id, "type": type_, "item_id": item_id, "timestamp": at}
+    return {"event_id": uuid.uuid4().hex, "received_at": now(), **row, **columns}
+
+
+def store(butfor, recommendations=(), events=(), enrolments=()):
+    with butfor.opened() as (_, database), database.write() as connection:
+        append(connection, Entries(list(recommendations), list(enrolments), list(events)))
