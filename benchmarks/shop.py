@@ -52,7 +52,7 @@ def tuned_als(stage):
 
 
 def new_user_gain(stage):
-    """Newcomers, who are the shop's users under new ids, visit until they have clicked five items."""
+    """The shop's users, under new ids, visit until they have clicked five items."""
     shop, users = stage.shop, stage.everyone[:500]
 
     def lists():

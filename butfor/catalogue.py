@@ -16,7 +16,7 @@ from butfor.storage.schema import batches, item_changes
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
-    """An item's slot, its number in `ids`, indexes the arrays and is the same in later revisions."""
+    """An item's slot, its number in `ids`, indexes the arrays and holds in later revisions."""
 
     revision: int = 0
     ids: Ids = field(default_factory=Ids.of)

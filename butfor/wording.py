@@ -29,7 +29,10 @@ def interval(figures: Mapping[str, Any] | None, unit: str) -> str:
 
 def summary(result: Mapping[str, Any]) -> str:
     if not result["sample_ratio_ok"]:
-        return "Do not trust this experiment: the arms' sizes do not fit their shares, so users are being lost from one of them."
+        return (
+            "Do not trust this experiment: the arms' sizes do not fit their "
+            "shares, so users are being lost from one of them."
+        )
     verdicts = [
         _verdict(each, result)
         for each in result["comparisons"]
@@ -68,7 +71,8 @@ def footnotes(result: Mapping[str, Any]) -> list[str]:
     """Total extra revenue, why any figure is missing, and the provisional ones."""
     notes = [
         f"Extra revenue from {ARMS[c['arm']]} against {ARMS[c['against']]}, over the first "
-        f"{total['horizon']} of its {result['arms'][c['arm']]['users']:,} users: {interval(total, 'total')}."
+        f"{total['horizon']} of its "
+        f"{result['arms'][c['arm']]['users']:,} users: {interval(total, 'total')}."
         for c in result["comparisons"]
         if (total := c.get("extra_revenue"))
     ]
@@ -89,8 +93,10 @@ def exploring(report: Mapping[str, Any]) -> str:
     if report["reason"]:
         return f"Ranked against explored: {report['reason']}."
     text = (
-        f"Ranked items were rewarded {report['ranked']['reward_rate']:.2%} of the time, and explored "
-        f"ones {report['explored']['reward_rate']:.2%}: {interval(report['difference'], 'conversion')}."
+        "Ranked items were rewarded "
+        f"{report['ranked']['reward_rate']:.2%} of the time, and explored "
+        f"ones {report['explored']['reward_rate']:.2%}: "
+        f"{interval(report['difference'], 'conversion')}."
     )
     if (share := report["cost"]["share_of_rewards"]) is not None and share > 0:
         text += (

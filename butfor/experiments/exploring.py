@@ -78,7 +78,7 @@ def _compared(users: pl.DataFrame) -> dict[str, Any]:
 
 
 def _unmatched(connection: Connection, as_of: int) -> dict[str, int]:
-    """Of the last hour's events that name a recommendation, how many name one that is not in the log."""
+    """Of the last hour's events that name a recommendation, how many match none."""
     named = recommendations.c.recommendation_id == events.c.recommendation_id
     missing = func.count().filter(~select(1).where(named).exists())
     recent = events.c.timestamp.between(as_of - HOUR, as_of)

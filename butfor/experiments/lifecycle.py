@@ -18,7 +18,8 @@ from butfor.times import now
 def check_shares(holdout: float, baseline: float) -> None:
     if not (holdout >= 0 and baseline >= 0 and 0 < holdout + baseline < 1):
         raise ButforError(
-            "--holdout and --baseline are shares, such as 0.1, that must add up to more than 0 and less than 1"
+            "--holdout and --baseline are shares, such as 0.1, that must "
+            "add up to more than 0 and less than 1"
         )
 
 
@@ -41,7 +42,8 @@ def start(
     raise_revision(connection)  # first, as its lock makes the checks below hold
     if running := running_experiment(connection):
         raise ButforError(
-            f"experiment {running.name!r} is running, and one runs at a time: `butfor experiment stop` ends it"
+            f"experiment {running.name!r} is running, and one runs at a "
+            "time: `butfor experiment stop` ends it"
         )
     if list_experiments(connection, experiments.c.name == name):
         raise ButforError(f"there has been an experiment {name!r} already: choose another name")

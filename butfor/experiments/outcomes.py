@@ -1,4 +1,4 @@
-"""What each enrolled user did within the horizon, and before enrolling. The database does the sums."""
+"""What each enrolled user did within the horizon, and before enrolling."""
 
 from collections.abc import Sequence
 
@@ -22,8 +22,8 @@ def lookback(horizon: int) -> int:
 def read_outcomes(
     connection: Connection, cohort: Subquery, goal_events: Sequence[str], horizon: int
 ) -> pl.DataFrame:
-    """For a cohort of `user_id`, `arm` and `enrolled_at`: a row per user in order of enrolment, with
-    each of METRICS and `earlier_<metric>`."""
+    """For a cohort of `user_id`, `arm` and `enrolled_at`: a row per user in order of enrolment,
+    with each of METRICS and `earlier_<metric>`."""
     refund = events.c.value < 0
     sale = events.c.type.in_(goal_events) & (func.coalesce(events.c.value, 0) >= 0)
     after = (events.c.timestamp >= cohort.c.enrolled_at).label("after")

@@ -119,7 +119,7 @@ class _Pair:
         return comparisons
 
     def provisional(self, enrolled: pl.DataFrame) -> list[Result]:
-        """Pending users too, with what they have done so far. It gets no interval and no verdict."""
+        """Pending users too, with what they have done so far: no interval and no verdict."""
         users = self._theirs(enrolled)
         lifts = ((metric, self._lift(users, metric)) for metric in METRICS)
         return [

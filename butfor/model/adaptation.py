@@ -2,8 +2,9 @@
 
 The prior is Gaussian: around the user's trained vector u₀, with a share τ of the covariance BBᵀ
 that trained users have among them. An event on item i is a choice from the catalogue, with
-probability ∝ exp⟨u, vᵢ⟩. For the typical user ū the chosen item has mean m and covariance C, and B is
-rotated so that BᵀCB = diag(λ). With the likelihood expanded around ū, a Newton step on n events is
+probability ∝ exp⟨u, vᵢ⟩. For the typical user ū the chosen item has mean m and covariance C, and
+B is rotated so that BᵀCB = diag(λ). With the likelihood expanded around ū, a Newton step on n
+events is
 
     u = u₀ + B · [Bᵀ Σᵢ(vᵢ − m) − n BᵀC(u₀ − ū)] / (1/τ + nλ)
 
@@ -19,7 +20,7 @@ KNOWN_USER_SHARE = 0.5  # training has already settled part of a known user's ta
 
 
 def adapted(scorer: Scorer, starts: Floats, known: Bools, whose: Ints, chosen: Floats) -> Floats:
-    """Event e is that of the user `starts[whose[e]]`, on the item `chosen[e]`; `whose` is in order."""
+    """Event e is user `starts[whose[e]]`'s, on item `chosen[e]`; `whose` is in order."""
     basis, curvature, pull = scorer.taste_basis, scorer.taste_curvature, scorer.taste_pull
     if basis is None or curvature is None or pull is None or scorer.typical_item is None:
         return starts

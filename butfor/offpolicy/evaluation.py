@@ -43,7 +43,8 @@ def evaluate_policy(
         seen := (rows["timestamp"].fill_null(0) < trained_until - rule.window).sum()
     ):
         notes.append(
-            f"The model may have been trained on {seen:,} of these impressions, which flatters it: --unseen leaves them out."
+            f"The model may have been trained on {seen:,} of these impressions, "
+            "which flatters it: --unseen leaves them out."
         )
 
     # Each half of the users is given the items' reward rates in the other, so DR stays unbiased.
@@ -58,7 +59,8 @@ def evaluate_policy(
     estimates = estimate(weights, rewards.astype(np.float64), users, logged_q, policy_q)
     if estimates.ips and abs(estimates.mean_weight - 1) > 0.2:
         notes.append(
-            f"The mean weight is {estimates.mean_weight:.2f}, not 1: the policy shows items that the "
+            f"The mean weight is {estimates.mean_weight:.2f}, not "
+            "1: the policy shows items that the "
             "log could not, or the propensities are wrong."
         )
     return {

@@ -61,11 +61,16 @@ def lift(outcomes: Floats, earlier: Floats, treated: Bools, converted: int, plan
     difference = means[0] - means[1]
     ratio = difference / means[1] if means[1] > 0 and outcomes[~treated].any() else None
 
-    # Waiting for conversions that did happen would hide an arm that has stopped selling.
-    expected = min(sizes) * converted / n
+    # The smaller arm needs enough conversions, real or due at the pooled rate. Either alone would
+    # hide an arm that has stopped selling: the first if it is the smaller, the second if not.
+    smaller = treated if sizes[0] < sizes[1] else ~treated
+    expected = max(min(sizes) * converted / n, int(np.count_nonzero(smaller & (outcomes != 0))))
     pooled = float(adjusted.var())
     if expected < FEWEST_CONVERSIONS or not pooled:
-        why = f"too early: the smaller arm should have had {FEWEST_CONVERSIONS} conversions, not {expected:.1f}"
+        why = (
+            f"too early: the smaller arm needs {FEWEST_CONVERSIONS} "
+            f"conversions, and has about {expected:.0f}"
+        )
         relative = None if ratio is None else Interval(ratio)
         return Lift(
             "inconclusive",

@@ -56,7 +56,8 @@ def independent(x: Floats, y: Floats) -> tuple[Sample, Sample]:
     for name, rows in ("first", x), ("second", y):
         if rows.ndim != 2 or not rows.shape[1] or rows.dtype.kind not in "fiub":
             raise ButforError(
-                f"the {name} array must be numbers, a vector to a row, and is {rows.dtype} of shape {rows.shape}"
+                f"the {name} array must be numbers, a vector to a row, and "
+                f"is {rows.dtype} of shape {rows.shape}"
             )
         if not (finite := np.isfinite(rows).all(axis=1)).all():
             raise ButforError(

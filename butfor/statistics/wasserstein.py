@@ -2,8 +2,8 @@
 
     SW(x, y; ρ)² = E over θ ~ ρ of W₂²(⟨x, θ⟩, ⟨y, θ⟩)
 
-The distances differ only in ρ, so each learner here returns slices: rows of unit length. Samples are
-arrays of rows, of any two sizes. Measure on other rows than those that the slices were learned on.
+The distances differ only in ρ, so each learner here returns slices: rows of unit length. Samples
+are arrays of rows, of any two sizes. Measure on other rows than the slices were learned on.
 """
 
 import math

@@ -88,7 +88,8 @@ def drift(
         say(f"{title}\n  {sentence}")
     if found["new_user_share"] is not None:
         say(
-            f"\n{found['new_user_share']:.0%} of recent impressions went to users new to version {found['model_version']}."
+            f"\n{found['new_user_share']:.0%} of recent impressions went to "
+            f"users new to version {found['model_version']}."
         )
     return None
 

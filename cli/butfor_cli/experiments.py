@@ -138,8 +138,10 @@ def plan(
         else f" and about {found.days:,.0f} days"
     )
     text = (
-        f"At a conversion of {found.conversion:.2%}, finding a lift of {lift:+.1%} with {planning.POWER:.0%} power "
-        f"and a {holdout:.0%} holdout takes {found.users:,} users{days}.\nStart with --planned-users {found.users}."
+        f"At a conversion of {found.conversion:.2%}, finding a lift of "
+        f"{lift:+.1%} with {planning.POWER:.0%} power "
+        f"and a {holdout:.0%} holdout takes {found.users:,} users{days}.\n"
+        f"Start with --planned-users {found.users}."
     )
     report(as_json, asdict(found), text)
 
@@ -164,7 +166,8 @@ def lift(
 
 def _print_experiment(result: Mapping[str, Any]) -> None:
     say(
-        f"\n{result['experiment']}: each user's first {result['horizon']}, as of {result['as_of']}\n"
+        f"\n{result['experiment']}: each user's first "
+        f"{result['horizon']}, as of {result['as_of']}\n"
     )
     totals = "users", "pending", "conversions", "orders", "revenue"
     table(

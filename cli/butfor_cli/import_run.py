@@ -58,7 +58,10 @@ def run_import(
         return _show_reading(reader, counts, sample, as_json)
     text = f"Imported {imported:,} {kind}."
     if skipped := staged.rows - imported:
-        text += f" {skipped:,} rows added nothing: they are stored already, still pending, or of erased users."
+        text += (
+            f" {skipped:,} rows added nothing: they are stored already, "
+            "still pending, or of erased users."
+        )
     return report(as_json, counts | {"skipped": skipped}, text)
 
 
@@ -87,7 +90,8 @@ def _notes(
         if not types & set(settings.reward_events):
             yield (
                 f"None of these events' types ({', '.join(sorted(types)[:10])}) is in "
-                f"BUTFOR_REWARD_EVENTS ({','.join(settings.reward_events)}), so training will not use them."
+                "BUTFOR_REWARD_EVENTS "
+                f"({','.join(settings.reward_events)}), so training will not use them."
             )
 
 
@@ -116,7 +120,8 @@ def _show_reading(
         )
         return
     say(
-        f"{reader.path}: {reader.layout}; {counts['rows']:,} good rows, {reader.rejected:,} bad. Nothing was stored.\n"
+        f"{reader.path}: {reader.layout}; {counts['rows']:,} good rows, "
+        f"{reader.rejected:,} bad. Nothing was stored.\n"
     )
     table(["column", "from"], reader.columns.items())
     if sample:

@@ -45,7 +45,10 @@ def impressions(
     skip_bad_rows: SkipBadRows = False,
     as_json: Json = False,
 ) -> None:
-    """What was shown: user_id, item_id, reward; optional source, timestamp, position, propensity, placement."""
+    """What was shown: user_id, item_id, reward.
+
+    Optional: source, timestamp, position, propensity, placement.
+    """
     from butfor_cli.import_run import run_import
 
     options = read_options(column, header, encoding, time_format, positive_from, skip_bad_rows)
@@ -64,7 +67,10 @@ def events(
     skip_bad_rows: SkipBadRows = False,
     as_json: Json = False,
 ) -> None:
-    """What users did: user_id, item_id; optional type, value, timestamp, event_id, order_id, recommendation_id."""
+    """What users did: user_id, item_id.
+
+    Optional: type, value, timestamp, event_id, order_id, recommendation_id.
+    """
     from butfor_cli.import_run import run_import
 
     if not 0 < len(type_) <= 256:
@@ -139,7 +145,10 @@ def undo(import_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json 
     with opened() as (settings, database):
         undone = logs.undo(database, import_id)
         refresh_popularity(database, settings)
-    text = f"Removed {undone.rows:,} {undone.kind} of {undone.file}. Models forget them when next trained."
+    text = (
+        f"Removed {undone.rows:,} {undone.kind} of {undone.file}. "
+        "Models forget them when next trained."
+    )
     report(as_json, {"id": undone.id, "removed": undone.rows}, text)
 
 

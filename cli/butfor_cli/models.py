@@ -67,7 +67,8 @@ def show(
     if as_json:
         return print_json(model)
     say(
-        f"Version {model['version']}{' (active)' * model['active']}: {model['method']}, trained {model['created_at']}"
+        f"Version {model['version']}{' (active)' * model['active']}: "
+        f"{model['method']}, trained {model['created_at']}"
     )
     say(f"Reward: {' or '.join(model['reward']['events'])} within {model['reward']['window']}")
     say(f"Calibrated: {'yes' if model['calibrated'] else 'no'}. Gate: {model['gate']['reason']}.")
@@ -110,7 +111,7 @@ def promote(version: int, as_json: Json = False) -> None:
 
 @models.command()
 def rollback(as_json: Json = False) -> None:
-    """Return to the version that the active one replaced, and stay there until a person promotes."""
+    """Return to the version that the active one replaced, until a person promotes."""
     from butfor.model.store import ModelStore
     from butfor.storage import registry
 
@@ -119,7 +120,10 @@ def rollback(as_json: Json = False) -> None:
             version = ModelStore(settings).load(registry.rollback_target(connection)).version
         with database.write() as connection:
             registry.roll_back(connection, version)
-    text = f"Version {version} is active. Scheduled training will not replace it until you promote one."
+    text = (
+        f"Version {version} is active. Scheduled training will "
+        "not replace it until you promote one."
+    )
     report(as_json, {"active": version}, text)
 
 

@@ -11,7 +11,10 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_help_and_serving_load_no_training_library():
-    code = "import sys, butfor_cli.main, butfor_service.server, butfor_service.app; print(*sys.modules)"
+    code = (
+        "import sys, butfor_cli.main, butfor_service.server, "
+        "butfor_service.app; print(*sys.modules)"
+    )
     assert not {"torch", "scipy", "polars"} & set(
         subprocess.check_output([sys.executable, "-c", code], text=True).split()
     )

@@ -106,6 +106,6 @@ def test_open_bandit(butfor, data, log, policy, expected):
     butfor.run("import", "impressions", data / f"open-bandit/{log}.csv", *names)
     found = butfor.json("ope", "--policy", data / f"open-bandit/policy-{policy}.csv")
     assert (
-        f"{found['ips']['estimate']:.6f} {found['snips']['estimate']:.6f} {found['effective_sample_size']:.1f}"
-        == expected
-    )
+        f"{found['ips']['estimate']:.6f} "
+        f"{found['snips']['estimate']:.6f} {found['effective_sample_size']:.1f}"
+    ) == expected

@@ -1,4 +1,4 @@
-"""Each ordinary way of saving a file gives the clean file's rows, or a message that names the cause."""
+"""Each ordinary way of saving a file gives the clean file's rows, or a message with the cause."""
 
 import gzip
 import io
@@ -194,7 +194,10 @@ def test_numbers_in_json_and_parquet_keep_their_digits(butfor):
         ),
         (
             "impressions",
-            ",timestamp,segment,item_id,position,click,propensity_score\n0,2019-11-24 00:01:03.979311+00:00,s,2,3,0,0.04\n",
+            (
+                ",timestamp,segment,item_id,position,click,propensity_score\n"
+                "0,2019-11-24 00:01:03.979311+00:00,s,2,3,0,0.04\n"
+            ),
             "--column user_id=segment",
             {"position": 3, "propensity": 0.04},
         ),

@@ -10,8 +10,10 @@ from tests.support.servers import eventually
 ARMS = """
 import hashlib
 from butfor.experiments.experiment import Experiment
-arms = [[Experiment("e", salt, 0.5, 0, False, "[]", 1, 1, 0).arm_of(str(n)) for n in range(1, 100_001)] for salt in "ab"]
-print(hashlib.sha256(str(arms).encode()).hexdigest(), arms[0].count("holdout"), sum(a == b for a, b in zip(*arms)))
+experiments = [Experiment("e", salt, 0.5, 0, False, "[]", 1, 1, 0) for salt in "ab"]
+arms = [[each.arm_of(str(n)) for n in range(1, 100_001)] for each in experiments]
+print(hashlib.sha256(str(arms).encode()).hexdigest())
+print(arms[0].count("holdout"), sum(a == b for a, b in zip(*arms)))
 """
 
 
@@ -24,6 +26,10 @@ def test_arms_are_the_same_in_every_process_and_independent_between_experiments(
     _, held_out, agreeing = output.split()
     assert abs(int(held_out) - 50_000) < 600
     assert abs(int(agreeing) - 50_000) < 600
+
+
+def arms(answers):
+    return [answer["arm"] for answer in answers]
 
 
 def test_an_experiment_from_start_to_stop(either):
@@ -39,13 +45,8 @@ def test_an_experiment_from_start_to_stop(either):
             "experiment", "start", 'q"1', "--holdout", 0.3, "--baseline", 0.3, "--horizon", "1h"
         )
         assert "one runs at a time" in either.refusal("experiment", "start", "other")
-        answers = eventually(
-            lambda: (
-                [a["arm"] for a in visit()] == [a["arm"] for a in (last := visit())]
-                and len({a["arm"] for a in last}) == 3
-                and last
-            )
-        )
+        eventually(lambda: len(set(arms(visit()))) == 3)
+        answers = eventually(lambda: (first := visit()) and arms(first) == arms(visit()) and first)
         assert {(a["arm"], len(a["items"]), a["ranker"]) for a in answers} == {
             ("model", 10, "baseline"),
             ("baseline", 1, "baseline"),
@@ -63,7 +64,8 @@ def test_an_experiment_from_start_to_stop(either):
         assert lift["provisional"][0]["absolute"] < 0
 
         either.sql(
-            "UPDATE experiments SET horizon = (SELECT max(timestamp) FROM events) - (SELECT min(enrolled_at) FROM enrolments)"
+            "UPDATE experiments SET horizon = (SELECT max(timestamp) FROM events) "
+            "- (SELECT min(enrolled_at) FROM enrolments)"
         )
         eventually(
             lambda: service.metric("experiment_users", state="closed", experiment='q"1') == 150, 60
@@ -81,7 +83,7 @@ def test_an_experiment_from_start_to_stop(either):
         either.run("experiment", "start", "same", "--aa", "--holdout", 0.5)
         eventually(
             lambda: (
-                {a["arm"] for a in visit()} == {"model"}
+                set(arms(visit())) == {"model"}
                 and either.export("enrolments").filter(experiment="same")["arm"].n_unique() == 2
             )
         )

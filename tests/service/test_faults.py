@@ -43,7 +43,10 @@ def test_after_kill_9_all_that_was_answered_is_stored(either):
 def test_sigterm_answers_what_is_in_flight(shop):
     with shop.serve() as service, socket.create_connection(("127.0.0.1", service.port)) as slow:
         body, family = b'{"user_id": "slow"}', service.family()
-        head = f"POST /v1/recommendations HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+        head = (
+            "POST /v1/recommendations HTTP/1.1\r\nHost: x\r\nContent-Type: "
+            f"application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+        )
         slow.sendall(head.encode())
         service.recommend()
         service.process.send_signal(signal.SIGTERM)
@@ -149,7 +152,10 @@ def test_overload_gives_503_and_passes(shop):
             for _ in range(MAX_BYTES_IN_FLIGHT // MAX_BODY):
                 upload = stack.enter_context(socket.create_connection(("127.0.0.1", service.port)))
                 upload.sendall(
-                    f"POST /v1/feedback HTTP/1.1\r\nHost: x\r\nContent-Length: {MAX_BODY}\r\n\r\n".encode()
+                    (
+                        "POST /v1/feedback HTTP/1.1\r\nHost: x\r\n"
+                        f"Content-Length: {MAX_BODY}\r\n\r\n"
+                    ).encode()
                     + b" " * (MAX_BODY - 1)
                 )
             eventually(
@@ -170,8 +176,10 @@ class PgBouncer(Server):
         super().__init__()
         (self.folder / "users").write_text('"butfor" ""')
         (self.folder / "ini").write_text(
-            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
-            "unix_socket_dir =\nauth_type = trust\nauth_file = users\npool_mode = transaction\ndefault_pool_size = 5\nserver_round_robin = 1\n"
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {self.port}\n"
+            "unix_socket_dir =\nauth_type = trust\nauth_file = users\npool_mode = "
+            "transaction\ndefault_pool_size = 5\nserver_round_robin = 1\n"
         )
 
     def command(self):

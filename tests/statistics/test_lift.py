@@ -36,9 +36,11 @@ def test_intervals_cover_a_planted_effect_at_every_look(rng, metric):
         assert np.mean([any(x.verdict == "better" for x in run) for run in runs]) >= 0.8
 
 
-def test_an_arm_that_stops_converting_is_worse(rng):
+@pytest.mark.parametrize("larger", [True, False])
+def test_an_arm_that_stops_converting_is_worse(rng, larger):
     treated, outcomes = experiment(rng, 20_000)
-    found = final(~treated, outcomes["conversion"] * treated)
+    stopped = treated == larger
+    found = final(stopped, outcomes["conversion"] * ~stopped)
     assert found.verdict == "worse"
     assert found.relative.estimate == -1
 

@@ -146,7 +146,10 @@ def test_a_window_that_closes_is_news(butfor):
 
 def test_a_run_killed_while_publishing_leaves_nothing_behind(butfor):
     logs.trained(butfor)
-    dying = "import os, butfor.storage.registry as r, butfor_cli.main as m; r.promote = lambda *_: os._exit(9); m.main()"
+    dying = (
+        "import os, butfor.storage.registry as r, butfor_cli.main as m; "
+        "r.promote = lambda *_: os._exit(9); m.main()"
+    )
     assert (
         subprocess.run(
             [sys.executable, "-c", dying, "train", *CAUSE],

@@ -123,7 +123,8 @@ def _read(database: Database, settings: Settings, run: Run, as_of: int) -> Log:
     if not count(log.impressions) and not count(log.events):
         raise ButforError(
             "there is nothing to learn from. Import a log with `butfor import impressions FILE` "
-            "(user_id,item_id,reward) or `butfor import events FILE` (user_id,item_id; of the types "
+            "(user_id,item_id,reward) or `butfor import events "
+            "FILE` (user_id,item_id; of the types "
             f"{', '.join(settings.reward_events)}). What the service has shown counts once its "
             f"attribution window of {format_duration(settings.attribution_window)} has closed"
         )

@@ -35,8 +35,10 @@ def run(port: int, *, keep_serving: bool, as_json: bool) -> None:
         print_json(figures) if as_json else _tell(figures)
         if keep_serving:
             (warn if as_json else say)(
-                f"\nStill serving; Ctrl-C stops it. Open http://127.0.0.1:{port}/dashboard, or try\n\n"
-                f"  curl http://127.0.0.1:{port}/v1/recommendations -H 'Content-Type: application/json' "
+                "\nStill serving; Ctrl-C stops it. Open "
+                f"http://127.0.0.1:{port}/dashboard, or try\n\n"
+                f"  curl http://127.0.0.1:{port}/v1/recommendations -H "
+                "'Content-Type: application/json' "
                 """-d '{"user_id": "u1", "k": 3}'"""
             )
             with suppress(KeyboardInterrupt):
@@ -49,7 +51,8 @@ OBJECTIVES: tuple[Objective, ...] = "outcome", "incremental"
 def _learn(stage: Stage) -> None:
     shop = stage.shop
     warn(
-        f"1/5 Importing the old recommender's log: {len(shop.users):,} users, {len(shop.items)} items"
+        "1/5 Importing the old recommender's log: "
+        f"{len(shop.users):,} users, {len(shop.items)} items"
     )
     stage.import_catalogue()
     rows = stage.import_old_log(OLD_VISITS)

@@ -1,4 +1,4 @@
-"""What is known of users when they ask: from Redis if it can be, else from the database, else not."""
+"""What is known of users when they ask: from Redis, or failing that from the database."""
 
 from collections.abc import Sequence
 from contextlib import suppress

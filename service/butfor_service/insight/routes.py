@@ -23,7 +23,10 @@ _PAGES = Environment(
 )
 _PAGES.globals |= {"wording": wording, "chart": chart, "rfc3339": rfc3339}
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'",
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+        "form-action 'self'; frame-ancestors 'none'"
+    ),
     "Cache-Control": "no-store",
 }
 

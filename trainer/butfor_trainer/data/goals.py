@@ -88,7 +88,7 @@ class Goals:
         # A sale is in once, as a sale, even if the sample drew it too.
         rows = rows.filter(~(pl.col("sampled") & pl.col("reward")))
         source = np.where(rows["displaced"] | rows["by_chance"], UNIFORM, CONTROL)
-        # Case-control sampling raises the odds by a known factor, which this offset gives the model.
+        # Case-control sampling raises the odds by a known factor, which the model is told.
         offset = np.where(rows["displaced"], 0, np.log(rows["eligible"].to_numpy() / SAMPLED))
         pairs = users.find(rows["user_id"]), items.find(rows["item_id"])
         return Impressions.plain(*pairs, rows["reward"].to_numpy(), source, offset)
@@ -96,7 +96,7 @@ class Goals:
     def _sold_and_sampled(
         self, lists: pl.DataFrame, items: Ids, rng: np.random.Generator
     ) -> pl.DataFrame:
-        """Only items that were eligible then, so one that was sold out is never taken as unwanted."""
+        """Only items that were eligible then, so a sold-out one is never taken as unwanted."""
         sold, replay = self._sold(lists, items), Replay(self._connection)
         found: list[tuple[int, Ints, bool]] = []
         for number, revision, request in lists.select(

@@ -32,7 +32,7 @@ def _regular(rows: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
 
 def _skewed(rows: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
     """30% of the rows are drawn so that every item is about equally common among them. A third of
-    those is S_t and the rest the test; of the others, six sevenths are S_c and one the validation."""
+    those is S_t and the rest the test; the others go six to one to S_c and the validation."""
     popularity = rows.select(pl.len().over("item_id")).to_series().to_numpy()
     moved, lots = rng.random(rows.height) < move_chances(popularity), rng.random(rows.height)
     part = np.where(

@@ -87,7 +87,7 @@ class Tester:
     def _with_no_user_in_both(
         self, first: pl.DataFrame, second: pl.DataFrame
     ) -> list[pl.DataFrame]:
-        """A coin gives each user to one side, which makes the sides independent and biases neither."""
+        """A coin gives each user to one side, so the sides are independent, and unbiased."""
         users = pl.concat([first["user_id"], second["user_id"]]).unique().sort()
         heads = pl.col("user_id").is_in(users.filter(self.rng.random(len(users)) < 0.5).implode())
         sides = [first.filter(heads), second.filter(~heads)]

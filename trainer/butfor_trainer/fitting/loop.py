@@ -37,13 +37,17 @@ class Epoch:
     @classmethod
     def of(cls, network: Network, rows: Impressions, weights: Floats | None, seed: int) -> "Epoch":
         total = count(rows)
-        parts = int(np.clip(total // 16_000, 4, 16))
+        parts = batches_in_an_epoch(total)
         lots = np.random.default_rng(seed).integers(parts, size=len(rows), dtype=np.uint8)
         members = (np.flatnonzero(lots == part) for part in range(parts))
         return cls(
             [batch(network, rows[m], None if weights is None else weights[m]) for m in members],
             total,
         )
+
+
+def batches_in_an_epoch(rows: int) -> int:
+    return min(max(rows // 16_000, 4), 16)
 
 
 def batch(network: Network, rows: Impressions, weights: Floats | None = None) -> Batch:

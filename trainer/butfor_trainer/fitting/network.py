@@ -83,7 +83,7 @@ class Network(nn.Module):
         return nn.Parameter(tables[form].detach().clone())
 
     def rows(self, impressions: Impressions) -> tuple[Ints, Ints]:
-        """Where each impression stands in `tables`, whose treatment rows follow the control rows."""
+        """Where each impression stands in `tables`, whose treatment rows come last."""
         uniform, (users, items) = impressions.uniform, self.sizes
         user, item = impressions.user, impressions.item
         if self.architecture.users == "split":

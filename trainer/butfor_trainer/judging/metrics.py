@@ -32,7 +32,7 @@ def auc(scores: Floats, rewards: Bools) -> float:
 
 
 def ndcg(scores: Floats, rewards: Bools, users: Ints, k: int) -> float | None:
-    """The mean over users who have a reward. Tied rows share their gains, so order plays no part."""
+    """The mean over users who have a reward. Tied rows share their gains."""
 
     def discounted(gain: pl.Expr, by: str) -> pl.Expr:
         rank = pl.col(by).rank("ordinal", descending=True)

@@ -1,4 +1,4 @@
-"""Whether predicted increments are real: on held-out rows, chance decided which items were shown."""
+"""Whether predicted increments are real, on held-out rows that chance showed or hid."""
 
 import math
 from collections.abc import Mapping

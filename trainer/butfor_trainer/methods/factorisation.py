@@ -144,7 +144,8 @@ def tune(recipe: Recipe, task: Task, knobs: Sequence[str]) -> Choice:
 def fit_recipe(recipe: Recipe, task: Task) -> Fitted:
     if not count(task.log.impressions):
         raise ButforError(
-            "this method needs impressions: import some, or use --method auto, which can learn from events alone"
+            "this method needs impressions: import some, or use --method "
+            "auto, which can learn from events alone"
         )
     choice = tune(recipe, task, recipe.knobs)
     task.options.progress("fitting")

@@ -1,4 +1,4 @@
-"""What `auto` knows besides CausE. Each signal is an inner product, so that they all fold into one."""
+"""What `auto` knows besides CausE. Each signal is an inner product, so all fold into one."""
 
 from collections.abc import Callable, Iterable
 

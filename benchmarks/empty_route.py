@@ -1,0 +1,25 @@
+"""The yardstick: the same schemas and server options, and no work."""
+
+from fastapi import FastAPI, Response
+
+from butfor_service.recommendations.schemas import Recommendation, RecommendationRequest
+from butfor_service.web.responses import json_response
+
+app = FastAPI()
+
+ITEMS = [
+    {"item_id": f"i{n}", "position": n, "score": 1 / n, "propensity": 0.99, "explored": False}
+    for n in range(1, 11)
+]
+ANSWER = Recommendation.model_json_schema()["examples"][0] | {"items": ITEMS}
+
+
+@app.post("/v1/recommendations", response_model=Recommendation)
+async def recommend(body: RecommendationRequest) -> dict:
+    return ANSWER
+
+
+@app.post("/unchecked", response_model=Recommendation)
+async def unchecked(body: RecommendationRequest) -> Response:
+    """A harder yardstick: like butfor, it does not check its answer against the schema."""
+    return json_response(ANSWER)
