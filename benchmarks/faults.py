@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks import stocking
 from benchmarks.reporting import show
+from butfor.settings import Settings
 from tests.support.butfor import Butfor
 from tests.support.load import traffic
 from tests.support.servers import Postgres, Redis
@@ -30,7 +31,7 @@ def seconds_until_obeyed(seen, butfor, command, obeys):
 def main(butfor, trained, postgres, redis):
     stocking.stock(butfor, trained)
     second = stocking.publish(butfor, trained)
-    with butfor.serve(workers=2) as service:
+    with butfor.serve(workers=2, patience=Settings().patience) as service:
         with traffic(service, 32) as seen:
             seen.more(1000)
             postgres.kill()

@@ -20,6 +20,7 @@ from butfor.eligibility import Rules
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN
 from butfor.model.placement import Visitor
 from butfor.model.ranker import Ask
+from butfor.settings import Settings
 from butfor_cli.scoring import load_offline
 from tests.support.butfor import Butfor
 from tests.support.servers import Postgres, Redis, Server, program
@@ -155,7 +156,8 @@ def main(folder, scratch, stack):
     for butfor in shops[0], shops[2]:
         recall(butfor)
     pg, sqlite, million = (
-        with_recent_clicks(stack.enter_context(butfor.serve())) for butfor in shops
+        with_recent_clicks(stack.enter_context(butfor.serve(patience=Settings().patience)))
+        for butfor in shops
     )
     tenth = {"filter": {"group": 3}}
     runs = {

@@ -1,5 +1,7 @@
 """Applying a retention period to the log, and removing old model versions."""
 
+from functools import partial
+
 from sqlalchemy import Connection, select, update
 
 from butfor.errors import ButforError
@@ -30,12 +32,14 @@ def prune_log(database: Database, before: int) -> dict[str, int]:
             old_imports
         )
         # Recommendations first: one that outlived its events would look ignored.
-        old = {
-            recommendations: recommendations.c.timestamp < before,
-            events: events.c.timestamp < before,
-            imported_impressions: (imported_impressions.c.timestamp < before) | undated,
+        delete = partial(batches.delete_in_chunks, database)
+        return {
+            "recommendations": delete(recommendations, recommendations.c.timestamp < before),
+            "events": delete(events, events.c.timestamp < before),
+            "imported_impressions": delete(
+                imported_impressions, (imported_impressions.c.timestamp < before) | undated
+            ),
         }
-        return {table.name: batches.delete_in_chunks(database, table, old[table]) for table in old}
 
 
 def _results_at_risk(connection: Connection, before: int) -> list[dict[str, object]]:

@@ -63,6 +63,7 @@ class Settings(BaseModel):
     require_rendered: bool = False
     default_arm: Literal["model", "baseline"] = "model"
     objective: Objective = "outcome"
+    patience: float = Field(default=0.4, gt=0, le=60)
     training_window: Duration = Field(default="180d", validate_default=True)
 
     @property

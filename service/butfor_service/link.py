@@ -16,27 +16,27 @@ from butfor_service.web.problems import UnavailableError
 
 T = TypeVar("T")
 
-# A request may wait for the batch ahead of it too, and still has its answer within a second.
-READ_PATIENCE = 0.25
-WRITE_PATIENCE = 0.4
+# Of BUTFOR_PATIENCE. A request may read and write, and wait for the batch ahead of it too.
+READ_SHARE = 0.6
 ADMIN_PATIENCE = 30.0
-PROBE_PATIENCE = 1.0
 
 log = logging.getLogger(__name__)
 
 
 class Link:
-    def __init__(self, database: Database) -> None:
-        self.database = database
+    def __init__(self, database: Database, patience: float) -> None:
+        self.database, self._patience = database, patience
         self.up = True  # once down, it is not waited for again until `probe` gets through
         self._serving, self._admin = Threads(4), Threads(3)
 
     async def read(self, job: Callable[[Connection], T]) -> T:
-        return await self._promptly(partial(_within, self.database.statement, job), READ_PATIENCE)
+        worth_trying = self.up or bool(self.database.file)  # SQLite's readers never wait for a lock
+        reading = partial(_within, self.database.statement, job)
+        return await self._promptly(reading, READ_SHARE * self._patience, worth_trying)
 
     async def write(self, job: Callable[[Connection], T], *, statements: int) -> T:
         scope = self.database.statement if statements == 1 else self.database.write
-        return await self._promptly(partial(_within, scope, job), WRITE_PATIENCE)
+        return await self._promptly(partial(_within, scope, job), self._patience, self.up)
 
     async def admin_read(self, job: Callable[[Connection], T]) -> T:
         return await self._patiently(partial(_within, self.database.read, job))
@@ -50,8 +50,8 @@ class Link:
             log.info("the database answers again")
             self.up = True
 
-    async def _promptly(self, job: Callable[[], T], patience: float) -> T:
-        if self.up:
+    async def _promptly(self, job: Callable[[], T], patience: float, worth_trying: bool) -> T:
+        if worth_trying:
             try:
                 return await self._serving.run(job, patience)
             except (SQLAlchemyError, TimeoutError) as error:
@@ -63,7 +63,7 @@ class Link:
     async def _patiently(self, job: Callable[[], T]) -> T:
         try:
             await self._serving.run(
-                partial(_within, self.database.statement, _ping), PROBE_PATIENCE
+                partial(_within, self.database.statement, _ping), 2 * self._patience
             )
             return await self._admin.run(job, ADMIN_PATIENCE)
         except (SQLAlchemyError, TimeoutError) as error:

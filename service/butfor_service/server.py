@@ -82,4 +82,4 @@ def _check_dependencies(settings: Settings) -> None:
     ModelStore(settings)
     spool.prepare(settings.home)
     if settings.redis_url:
-        connect(settings.redis_url.get_secret_value())
+        connect(settings.redis_url.get_secret_value(), settings.patience)

@@ -34,11 +34,11 @@ log = logging.getLogger(__name__)
 
 class Worker:
     def __init__(self, settings: Settings, database: Database, live: Live) -> None:
-        self.settings, self.live, self.link = settings, live, Link(database)
+        self.settings, self.live, self.link = settings, live, Link(database, settings.patience)
         self.journal = Journal(self.link, Spool(settings.home))
         redis = None
         if settings.redis_url:
-            client = in_redis.connect(settings.redis_url.get_secret_value())
+            client = in_redis.connect(settings.redis_url.get_secret_value(), settings.patience)
             redis = in_redis.InRedis(client, live.controls.state.label)
         self.activity = Activity(self.link, redis)
         # Seeded by the operating system, so no worker or restart repeats another's draws.

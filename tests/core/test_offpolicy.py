@@ -74,7 +74,7 @@ def test_too_small_an_effective_sample_gives_no_number(butfor):
     policy = butfor.file(POLICY + "i1,1,1\n")
     found = butfor.json("ope", "--policy", policy)
     assert (found["ips"], found["snips"], found["dr"]) == (None, None, None)
-    assert 20 < found["effective_sample_size"] < 50
+    assert found["effective_sample_size"] == (logs.impressions(1000)["item_id"] == "i1").sum()
     assert "under 100" in butfor.run("ope", "--policy", policy)
 
 

@@ -62,7 +62,7 @@ def test_feedback_moves_the_next_list_on_any_worker(request, kept_in):
 
 def on_redis(redis, job):
     async def run():
-        store = in_redis.InRedis(in_redis.connect(redis.url), "test")
+        store = in_redis.InRedis(in_redis.connect(redis.url, 2), "test")
         try:
             await job(store)
         finally:

@@ -108,7 +108,7 @@ def test_keys(shop):
         assert [status("DELETE", "/v1/users/u", key) for key in keys] == [401, 403, 204]
         assert [status("GET", "/dashboard", key) for key in keys] == [401, 401, 200]
         assert {
-            status("GET", path, "")
+            status("GET", path, "none")
             for path in ("/metrics", "/healthz", "/readyz", "/docs", "/openapi.json")
         } == {200}
         assert service.http.get("/v1/lift", auth=("me", "admin-secret")).status_code == 401

@@ -1,4 +1,5 @@
 import resource
+import select
 import signal
 import socket
 from contextlib import ExitStack
@@ -60,7 +61,7 @@ def test_sigterm_answers_what_is_in_flight(shop):
 
 def test_serving_goes_on_through_outages(fragile, own_postgres, redis):
     logs.trained(fragile)
-    with fragile.serve(redis_url=redis.url) as service:
+    with fragile.serve(redis_url=redis.url, patience=1.5) as service:
         with traffic(service, exclude_seen=["purchase"]) as seen:
             seen.more()
             own_postgres.kill()
@@ -149,20 +150,16 @@ def test_a_full_disk_gives_503_and_never_an_unlogged_answer(shop):
 def test_overload_gives_503_and_passes(shop):
     with shop.serve() as service:
         with ExitStack() as stack:
-            for _ in range(MAX_BYTES_IN_FLIGHT // MAX_BODY):
-                upload = stack.enter_context(socket.create_connection(("127.0.0.1", service.port)))
-                upload.sendall(
-                    (
-                        "POST /v1/feedback HTTP/1.1\r\nHost: x\r\n"
-                        f"Content-Length: {MAX_BODY}\r\n\r\n"
-                    ).encode()
-                    + b" " * (MAX_BODY - 1)
+            head = f"POST /v1/feedback HTTP/1.1\r\nHost: x\r\nContent-Length: {MAX_BODY}\r\n\r\n"
+            uploads = []
+            for _ in range(MAX_BYTES_IN_FLIGHT // MAX_BODY + 1):
+                uploads.append(
+                    stack.enter_context(socket.create_connection(("127.0.0.1", service.port)))
                 )
-            eventually(
-                lambda: service.http.post("/v1/recommendations", json={"user_id": "u"}).headers.get(
-                    "Retry-After"
-                )
-            )
+                uploads[-1].sendall(head.encode() + b" " * (MAX_BODY - 1))
+            refusal = select.select(uploads, [], [], 30)[0][0].recv(1000)
+            assert refusal.startswith(b"HTTP/1.1 503")
+            assert b"retry-after: 1" in refusal
             assert service.metric("refused_requests_total", reason="overload")
         eventually(
             lambda: service.http.post("/v1/recommendations", json={"user_id": "u"}).is_success
@@ -201,7 +198,7 @@ def test_behind_pgbouncer_in_transaction_mode(tmp_path, postgres):
                 seen.more(300)
             service.drained()
             assert "prepared statement" not in service.log
-            assert service.metric("spooled_rows_total") < 100
+            assert service.metric("spooled_rows_total") == 0
         butfor.run("imports", "undo", 1)
         assert not seen.failures
         seen.assert_all_stored_once(butfor)

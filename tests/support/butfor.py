@@ -31,7 +31,7 @@ class Butfor:
     def __init__(self, folder, **settings):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.settings = {"home": self.folder / "home", **settings}
+        self.settings = {"home": self.folder / "home", "patience": 20, **settings}  # machines stall
 
     def environment(self, **settings):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("BUTFOR_")}

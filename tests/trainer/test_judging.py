@@ -70,7 +70,7 @@ def test_trimming_keeps_every_score_that_fits_and_always_the_means(users, items,
 
 @pytest.fixture
 def ratings(butfor):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(99)
     items = rng.choice(50, 20_000, p=(shares := 1 / np.arange(3, 53)) / shares.sum())
     return butfor.file(
         pl.DataFrame(

@@ -80,7 +80,7 @@ class Stage:
 def staged_shop(shop: Shop, port: int, **settings: str) -> Iterator[Stage]:
     """Whatever the caller's own settings are, none of them reaches this butfor."""
     with tempfile.TemporaryDirectory(prefix="butfor-demo-") as home, ExitStack() as stack:
-        chosen = {"home": home, "attribution_window": WINDOW, **settings}
+        chosen = {"home": home, "attribution_window": WINDOW, "patience": "10", **settings}
         own = Settings.model_validate(chosen)
         check_address(own, "127.0.0.1", port)
         database = stack.enter_context(closing(Database.open(own)))

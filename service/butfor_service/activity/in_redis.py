@@ -19,7 +19,7 @@ from butfor_service import metrics
 from butfor_service.activity.recent import KEPT_FOR, KEPT_PER_USER, Recent
 from butfor_service.web.problems import UnavailableError
 
-PATIENCE = 0.15
+PATIENCE_SHARE = 0.4  # of BUTFOR_PATIENCE
 REST_SECONDS = 2  # after a failure, before Redis is waited for again
 
 # Scripts, so that a batch is one command, and its answer one string.
@@ -44,13 +44,13 @@ end
 log = logging.getLogger(__name__)
 
 
-def connect(url: str) -> Redis:
+def connect(url: str, patience: float) -> Redis:
     # On a timeout or a cancellation the client drops the connection, and its late reply with it.
     try:
         client: Redis = Redis.from_url(
             url,
-            socket_timeout=PATIENCE,
-            socket_connect_timeout=PATIENCE,
+            socket_timeout=PATIENCE_SHARE * patience,
+            socket_connect_timeout=PATIENCE_SHARE * patience,
             retry=Retry(NoBackoff(), 0),
         )
     except ValueError:

@@ -82,7 +82,9 @@ class Tester:
     def _placeable(self, rows: pl.DataFrame) -> pl.DataFrame:
         """A new user of whom nothing is known has only the prior, which says nothing of them."""
         known = self.offline.model.users.find(rows["user_id"]) != UNKNOWN
-        return rows.filter(known | pl.col("user_id").is_in([*self.liked, *self.records["users"]]))
+        return rows.filter(
+            pl.lit(known) | pl.col("user_id").is_in([*self.liked, *self.records["users"]])
+        )
 
     def _with_no_user_in_both(
         self, first: pl.DataFrame, second: pl.DataFrame

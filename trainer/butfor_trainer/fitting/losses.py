@@ -59,5 +59,5 @@ class Batch:
         return [
             self.pairs.sum_by_user(slopes, items),
             self.pairs.sum_by_item(slopes, users),
-            torch.bincount(self.contexts, slopes, len(offsets)),
+            torch.zeros_like(offsets).index_add_(0, self.contexts, slopes),
         ]

@@ -6,7 +6,7 @@ Whatever scores one of its rows is built without that row's pair.
 """
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -96,7 +96,11 @@ def _fit_head(
     parts, scored = folds(task.log, evidence, FOLDS, task.options.seed), []
     for n, fold in enumerate(parts):
         task.options.progress("cross-fitting the signals", n, len(parts))
-        built, _ = builder.build(task.log.without(fold))
+        built, network = builder.build(task.log.without(fold))
+        if network and not fold.uniform.all():
+            # Else the head would credit items with the positions that they were given.
+            effects = network.position_biases.detach().numpy()[fold.position]
+            fold = replace(fold, offset=effects - effects.mean())
         scored.append(Scored.by(built, fold))
     return Head.fit(
         Scored.joined(scored), BASE, Scored.by(built, validation) if validation else None

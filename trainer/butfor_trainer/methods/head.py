@@ -52,7 +52,9 @@ class Head:
         """The signal `start` has weight 1 and the others 0, until the evidence says otherwise."""
         names, values = list(evidence.signals), np.column_stack(list(evidence.signals.values()))
         means, spreads = values.mean(axis=0), values.std(axis=0)
-        scales = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 1e-6)
+        is_tally = np.array([name.startswith(("user_", "item_")) for name in names])
+        # A signal that barely varies here must not be blown up: a newcomer's is far outside it.
+        scales = 1 / np.maximum(spreads, np.where(is_tally, 0.3, 0.05))
 
         def design(scored: Scored) -> tuple[Floats, Floats]:
             pooled = (
@@ -65,7 +67,7 @@ class Head:
         variants = defaultdict(list)
         for column, name in enumerate(names):
             variants[name.partition("/")[0]].append(column)
-        doubts = np.array([TALLY_DOUBT if n.startswith(("user_", "item_")) else 1 for n in names])
+        doubts = np.where(is_tally, TALLY_DOUBT, 1)
         inputs, offsets = design(evidence)
         fits, losses = [], []
         for ridge, *chosen in product(RIDGES, *variants.values()):
@@ -93,4 +95,6 @@ class Head:
 
     def folded(self, signals: Mapping[str, Scorer]) -> Scorer:
         parts = ((self.weights.get(name, 0), scorer) for name, scorer in signals.items())
-        return trimmed(weighted_sum(parts, self.intercept))
+        scorer = trimmed(weighted_sum(parts, self.intercept))
+        scorer.items[-1] = scorer.items[:-1].mean(axis=0)  # new, which is not the same as unloved
+        return scorer
