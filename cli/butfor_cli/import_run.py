@@ -1,6 +1,5 @@
 """Running an import, and telling the person how their file was understood."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +7,13 @@ import polars as pl
 
 from butfor.files import columns
 from butfor.files.reader import ATTRIBUTE, LINE, Reader, ReadOptions
-from butfor.settings import Settings, load_settings
+from butfor.settings import load_settings
 from butfor.storage.popularity import refresh_popularity
 from butfor.times import rfc3339
 from butfor.transfer import logs, records
 from butfor.transfer.staging import Staged, stage
 from butfor_cli.console import Bar, opened, print_json, report, say, table, warn
+from butfor_cli.import_notes import surprises
 
 KINDS = {
     "impressions": columns.IMPRESSIONS,
@@ -37,7 +37,7 @@ def run_import(
 ) -> None:
     reader, imported = Reader(file, KINDS[kind], options), 0
     with Bar() as bar, stage(reader, bar) as staged:
-        notes = list(_notes(kind, staged, load_settings(), source, type_))
+        notes = list(surprises(kind, staged, load_settings(), source, type_))
         sample = _sample(staged)
         if not dry_run:
             with opened() as (settings, database):
@@ -63,36 +63,6 @@ def run_import(
             "still pending, or of erased users."
         )
     return report(as_json, counts | {"skipped": skipped}, text)
-
-
-def _notes(
-    kind: str, staged: Staged, settings: Settings, source: str | None, type_: str
-) -> Iterator[str]:
-    reader = staged.reader
-    if reader.rejected:
-        yield f"Left out {reader.rejected:,} bad rows, the first of them:\n  " + "\n  ".join(
-            reader.faults
-        )
-    if reader.others and not reader.kind.has_attributes:
-        yield f"Ignored the columns {', '.join(reader.others)}."
-    if guessed := [
-        f"{h} as {n}"
-        for n, h in reader.columns.items()
-        if h != n and n not in reader.options.columns
-    ]:
-        yield f"Read {', '.join(guessed)}."
-    for name, padded in staged.padded.items():
-        yield f"Ids are kept exactly, so the spaces in {name} {padded!r} are part of it."
-    if source and "source" in reader.columns:
-        yield "The file has a source column, so --source holds only where that is empty."
-    if kind == "events" and staged.rows:
-        types = set(staged.distinct("type")) or {type_}
-        if not types & set(settings.reward_events):
-            yield (
-                f"None of these events' types ({', '.join(sorted(types)[:10])}) is in "
-                "BUTFOR_REWARD_EVENTS "
-                f"({','.join(settings.reward_events)}), so training will not use them."
-            )
 
 
 def _sample(staged: Staged) -> list[dict[str, Any]]:

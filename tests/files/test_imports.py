@@ -51,6 +51,9 @@ def test_surprises_are_pointed_out(butfor):
     notes = butfor.call("import", "events", butfor.file("user_id,item_id,type\nu ,a,View\n")).err
     assert "spaces in user_id 'u '" in notes
     assert "None of these events' types (View)" in notes
+    notes = butfor.call("import", "items", butfor.file('item_id,price\na,"1,200"\nTotal,5\n')).err
+    assert "'1,200' is read as text" in notes
+    assert "'Total' is read as an id" in notes
 
 
 def test_undo_takes_back_the_rows_and_the_items_that_only_they_named(either):

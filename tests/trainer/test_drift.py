@@ -26,14 +26,8 @@ def test_a_new_crowd_is_noticed_and_named_and_the_old_crowd_is_not(either):
 
     visits(either, regulars, 0)
     calm = either.json("drift")
-    assert (
-        max(
-            calm[kind][side]["size"]
-            for kind in ("drift", "exposure")
-            for side in ("users", "items")
-        )
-        < 0.25
-    )
+    tests = [*calm["drift"].values(), *calm["exposure"].values()]
+    assert min(each["p_value"] for each in tests) > 0.01
 
     visits(either, [(f"new{n}", 1) for n in range(800)], 0)
     found = either.json("drift")

@@ -1,0 +1,60 @@
+"""What is legal in a file, but may not be what the person meant."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from butfor.files.reader import ATTRIBUTE
+from butfor.settings import Settings
+from butfor.transfer.staging import Staged
+
+_DRESSED_NUMBER = r"^[$€£¥]\s?\d|^\d[\d.,\s]*(?:[$€£¥%]|[A-Z]{3}|kg|cm)$|^\d[\d.]*[,\s][\d.,\s]*\d$"
+_TOTAL = r"(?i)^(?:grand )?(?:total|sum)s?:?$"
+
+
+def surprises(
+    kind: str, staged: Staged, settings: Settings, source: str | None, type_: str
+) -> Iterator[str]:
+    reader = staged.reader
+    if reader.rejected:
+        yield f"Left out {reader.rejected:,} bad rows, the first of them:\n  " + "\n  ".join(
+            reader.faults
+        )
+    if reader.others and not reader.kind.has_attributes:
+        yield f"Ignored the columns {', '.join(reader.others)}."
+    if guessed := [
+        f"{h} as {n}"
+        for n, h in reader.columns.items()
+        if h != n and n not in reader.options.columns
+    ]:
+        yield f"Read {', '.join(guessed)}."
+    for name, padded in staged.padded.items():
+        yield f"Ids are kept exactly, so the spaces in {name} {padded!r} are part of it."
+    if source and "source" in reader.columns:
+        yield "The file has a source column, so --source holds only where that is empty."
+    if kind == "events" and staged.rows:
+        types = set(staged.distinct("type")) or {type_}
+        if not types & set(settings.reward_events):
+            yield (
+                f"None of these events' types ({', '.join(sorted(types)[:10])}) is in "
+                "BUTFOR_REWARD_EVENTS "
+                f"({','.join(settings.reward_events)}), so training will not use them."
+            )
+    if reader.kind.has_attributes:
+        yield from _in_records(staged)
+
+
+def _in_records(staged: Staged) -> Iterator[str]:
+    notes = {}
+    for frame in staged.frames():
+        ids = frame.to_series()
+        for id_ in ids.filter(ids.str.contains(_TOTAL)).head(1):
+            notes[ids.name] = f"The row {id_!r} is read as an id. If it sums the others, remove it."
+        for cells in frame.select(pl.col(f"^{ATTRIBUTE}.*$")):
+            for cell in cells.filter(cells.str.contains(_DRESSED_NUMBER)).head(1):
+                name = cells.name.removeprefix(ATTRIBUTE)
+                notes[cells.name] = (
+                    f"In {name}, {cell!r} is read as text, so no filter by range "
+                    "passes it. Write numbers as 1234.5."
+                )
+    yield from notes.values()

@@ -1,0 +1,88 @@
+"""Records what this release stores, for every later one to open.
+
+python -m tests.releases.record 0.1.0      # once for each release that changes a format
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from butfor.storage.erasure import erase
+from butfor.storage.log import Entries
+from butfor.times import HOUR, now
+from butfor_service.journal import spool
+from tests.support import logs
+from tests.support.butfor import Butfor
+from tests.support.experiments import planted
+from tests.support.servers import Postgres, program
+
+EXPORTS = "impressions", "events", "items", "users", "enrolments"
+
+
+def observed(butfor):
+    """What a user can see of what is stored."""
+    seen = {f"{kind}.csv": butfor.run("export", kind, "-") for kind in EXPORTS}
+    for objective in "outcome", "incremental":
+        seen[f"{objective}.csv"] = butfor.run("recommend", "--k", 2, "--objective", objective)
+    return seen
+
+
+def fill(butfor):
+    butfor.run("migrate")
+    butfor.load("items", logs.catalogue(8))
+    butfor.load("users", "user_id,club\n" + "".join(f"u{n},{'ab'[n % 2]}\n" for n in range(12)))
+    butfor.load("impressions", logs.impressions(200, users=10, items=8))
+    lists = [
+        logs.recommendation(
+            f"u{n % 10}", [f"i{n % 4}"], 3 * HOUR * (n + 1), [f"i{n % 4}"], eligible=8
+        )
+        for n in range(80)
+    ]
+    sales = [
+        logs.event(r["user_id"], "purchase", f"i{n % 8}", r["timestamp"], value=9.5)
+        for n, r in enumerate(lists)
+    ]
+    logs.store(butfor, lists, sales)
+    planted(butfor, 1, users=20)
+    butfor.run("experiment", "stop")
+    butfor.run("train")
+    butfor.load("items", "item_id,side\nnewer than the model,odd\n")
+    with butfor.opened() as (_, database), database.write() as connection:
+        erase(connection, "u9")
+    spool.prepare(butfor.settings["home"])
+    spooled = [
+        logs.event(user_id, "click", "i1", now() - HOUR, event_id=f"spooled {user_id}")
+        for user_id in ("u1", "u9")
+    ]
+    spool.Spool(butfor.settings["home"]).add(Entries(events=spooled))
+
+
+def record(butfor, path):
+    fill(butfor)
+    for name, content in observed(butfor).items():
+        butfor.file(content, name)
+    if url := butfor.settings.get("database_url"):
+        dump = [
+            program("pg_dump", "apt-get install postgresql"),
+            "--no-owner",
+            "--file",
+            butfor.folder / "dump.sql",
+            url,
+        ]
+        subprocess.run(dump, check=True)
+    for lock in butfor.folder.glob("home/*.lock"):
+        lock.unlink()
+    (butfor.folder / "file.csv").unlink()
+    shutil.make_archive(path, "gztar", butfor.folder)
+
+
+if __name__ == "__main__":
+    here = Path(__file__).parent
+    with tempfile.TemporaryDirectory() as scratch, Postgres() as postgres:
+        record(Butfor(Path(scratch, "sqlite")), here / f"{sys.argv[1]}-sqlite")
+        record(
+            Butfor(Path(scratch, "postgres"), database_url=postgres.new_database()),
+            here / f"{sys.argv[1]}-postgres",
+        )

@@ -1,0 +1,51 @@
+"""What any release stored opens whole today."""
+
+import subprocess
+import tarfile
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from tests.releases.record import observed
+from tests.support.servers import program
+
+ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.gz"))
+
+
+def test_there_is_a_release_to_open():
+    assert len(ARCHIVES) >= 2
+
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
+def test_its_database_model_and_spool(butfor, request, archive):
+    with tarfile.open(archive) as files:
+        files.extractall(butfor.folder, filter="data")
+    if (dump := butfor.folder / "dump.sql").exists():
+        url = butfor.settings["database_url"] = request.getfixturevalue("postgres").new_database()
+        psql = [
+            program("psql", "apt-get install postgresql"),
+            "--quiet",
+            "--set",
+            "ON_ERROR_STOP=1",
+            "--file",
+            dump,
+            url,
+        ]
+        subprocess.run(psql, check=True, capture_output=True)
+        butfor.run("migrate")
+    for name, content in observed(butfor).items():
+        recorded = pl.read_csv(butfor.folder / name, infer_schema_length=None)
+        assert_frame_equal(
+            pl.read_csv(content.encode(), infer_schema_length=None).select(recorded.columns),
+            recorded,
+            abs_tol=1e-5,
+        )
+    assert sum(arm["users"] for arm in butfor.json("lift")["arms"].values()) > 10
+    with butfor.serve() as service:
+        assert service.recommend(objective="incremental")["objective"] == "incremental"
+        service.drained()
+    assert butfor.sql("SELECT event_id FROM events WHERE event_id LIKE 'spooled%'") == [
+        ("spooled u1",)
+    ]
