@@ -12,13 +12,17 @@ Bools = NDArray[np.bool_]
 
 
 def sigmoid(logits: Floats) -> Floats:
-    return cast(Floats, 1 / (1 + np.exp(-np.clip(logits.astype(np.float64), -500, 500))))
+    return cast(Floats, 1 / (1 + np.exp(-np.maximum(logits, -500, dtype=np.float64))))
 
 
 def top(scores: Floats, k: int) -> Ints:
     """The positions of each row's k highest scores, best first."""
-    if k >= scores.shape[1]:
-        return np.argsort(-scores, axis=1, kind="stable")
-    best = np.argpartition(scores, -k, axis=1)[:, -k:]
-    order = np.argsort(-np.take_along_axis(scores, best, axis=1), axis=1, kind="stable")
-    return np.take_along_axis(best, order, axis=1)
+    if scores.shape[1] <= max(k, 200):
+        return (-scores).argsort(axis=1)[:, :k]
+    best = scores.argpartition(-k, axis=1)[:, -k:]
+    return along(best, (-along(scores, best)).argsort(axis=1))
+
+
+def along(table: NDArray[Any], positions: Ints) -> NDArray[Any]:
+    """`np.take_along_axis` for rows, without its set-up, which outweighs a small batch's work."""
+    return table[np.arange(len(table))[:, None], positions]

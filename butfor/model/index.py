@@ -13,7 +13,7 @@ from typing import Any
 import faiss
 import numpy as np
 
-from butfor.arrays import Floats, Ints, top
+from butfor.arrays import Floats, Ints, along, top
 from butfor.model.manifest import IndexFacts
 
 EXACT_UP_TO = 12_000  # eligible items, below which an index saves nothing
@@ -36,7 +36,7 @@ class Search:
 
     def __init__(self, index: Index, items: Floats, rows: Ints, further: Floats) -> None:
         self.index, self.items, self.size = index, items, len(rows) + len(further)
-        self._selector: Any = None
+        self._params: Any = None
         self.indexed = 0
         total = index.faiss.ntotal
         if len(rows) == total and index.promise is None:
@@ -57,6 +57,8 @@ class Search:
         self.indexed = len(rows) - len(head)
         self._bitmap = np.packbits(allowed, bitorder="little")  # FAISS keeps only a pointer
         self._selector = faiss.IDSelectorBitmap(self._bitmap)
+        kind = faiss.SearchParameters if promise is None else faiss.SearchParametersIVF
+        self._params = kind(sel=self._selector)
         self._passing = len(rows) / total
         return head
 
@@ -75,22 +77,23 @@ class Search:
         if not found:
             return np.zeros((len(queries), 0), np.int64)
         scores, rows = (np.concatenate(part, axis=1) for part in zip(*found, strict=True))
-        return np.take_along_axis(rows, top(scores, k), axis=1)
+        return along(rows, top(scores, k))
 
     def _proposals(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
         whitening = self.index.whitening
         if whitening is None:
-            params = faiss.SearchParameters(sel=self._selector) if self._selector else None
             exact: tuple[Floats, Ints] = self.index.faiss.search(
-                queries, min(k, self.indexed), params=params
+                queries, min(k, self.indexed), params=self._params
             )
             return exact
         # nprobe was chosen for the top ten of all rows. A longer list, or a filter, reaches deeper.
         nprobe = math.ceil(self.index.facts.nprobe * max(k / 10, 1) / self._passing)
         if k > len(self.exact):  # only opening every list is sure to find enough
             nprobe = self.index.faiss.nlist
-        params = faiss.SearchParametersIVF(sel=self._selector, nprobe=nprobe)
-        _, rows = self.index.faiss.search(queries @ whitening, k + EXTRA_PROPOSALS, params=params)
+        self._params.nprobe = nprobe
+        _, rows = self.index.faiss.search(
+            queries @ whitening, k + EXTRA_PROPOSALS, params=self._params
+        )
         padding = rows < 0
         scores = np.vecdot(self.items[np.where(padding, 0, rows)], queries[:, None])
         return np.where(padding, -np.inf, scores), rows

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from butfor.arrays import Floats, Ints, sigmoid, top
+from butfor.arrays import Floats, Ints, along, sigmoid, top
 from butfor.catalogue import Catalogue
 from butfor.eligibility import Eligible, Shelf
 from butfor.ids import UNKNOWN
@@ -155,7 +155,7 @@ class Ranker:
         pool = self._search(OUTCOME, shelf).best(anchors @ basis.T, depth + SIMILAR_POOL)
         tastes = (self.placement.items(OUTCOME, pool) - centre) @ basis
         likeness = np.vecdot(tastes, anchors[:, None]) / (np.linalg.norm(tastes, axis=2) + 1e-12)
-        return np.take_along_axis(pool, top(likeness, depth), axis=1)
+        return along(pool, top(likeness, depth))
 
     def _by_increment(self, asks: Sequence[Ask], shelf: Shelf, depth: int) -> Ints:
         """Walk the index by p₁. As p₁ − p₀ ≤ p₁, nothing further on can beat a list whose last
@@ -170,11 +170,11 @@ class Ranker:
             pool = search.best(some[SHOWN], length)
             values = self._values(objective, some, pool)
             order = top(values, depth)
-            best[unsure] = np.take_along_axis(pool, order, axis=1)
+            best[unsure] = along(pool, order)
             if length >= len(shelf.slots):
                 return best
             reached = most * self._chances(SHOWN, some, pool[:, -1:])
-            unsure = unsure[(np.take_along_axis(values, order[:, -1:], axis=1) < reached).ravel()]
+            unsure = unsure[(along(values, order[:, -1:]) < reached).ravel()]
             length *= 4
         for n in unsure:
             p1, p0 = (

@@ -15,9 +15,8 @@ from sqlalchemy import (
     tuple_,
     update,
 )
-from sqlalchemy.exc import DBAPIError
 
-from butfor.storage.database import Database
+from butfor.storage.database import FAILURES, Database
 from butfor.storage.schema import batches, events, imported_impressions, item_changes, user_changes
 from butfor.storage.state import raise_revision
 from butfor.times import now
@@ -56,7 +55,7 @@ def exclusively(database: Database) -> Iterator[None]:
         try:
             yield
         finally:
-            with suppress(DBAPIError):  # the rows stay invisible, and the next holder tries again
+            with suppress(*FAILURES):  # the rows stay invisible, and the next holder tries again
                 _sweep(database)
 
 

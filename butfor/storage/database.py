@@ -6,20 +6,19 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from sqlalchemy import Connection, Engine, create_engine, event, func, inspect, select, text
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from butfor.errors import ButforError
 from butfor.settings import Settings
 from butfor.storage import schema
 
-FAILURES = (DBAPIError, sqlite3.Error, psycopg.Error)  # COPY and the spool go around SQLAlchemy
+FAILURES = (SQLAlchemyError, sqlite3.Error, psycopg.Error)  # bulk writes go around SQLAlchemy
 
 
 class BusyError(ButforError):
@@ -86,18 +85,11 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
-    @contextmanager
-    def statement(self) -> Iterator[Connection]:
-        """No transaction: each statement commits by itself, which saves two round trips."""
-        with self._autocommit.connect() as connection:
-            yield connection
-
-    @cached_property
-    def _autocommit(self) -> Engine:
+    def standing(self) -> Connection:
+        """A connection to keep, on which each statement commits by itself."""
+        connection = self.engine.connect()
         return (
-            self.engine
-            if self.file
-            else self.engine.execution_options(isolation_level="AUTOCOMMIT")
+            connection if self.file else connection.execution_options(isolation_level="AUTOCOMMIT")
         )
 
     @contextmanager

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from sqlalchemy import Connection, Select, Table
 
-from butfor.storage.rows import quoted
+from butfor.storage.rows import driver, quoted
 
 CHUNK_ROWS = 50_000
 
@@ -51,7 +51,6 @@ def write_frame(
 
 
 def _copy(connection: Connection, table: str, frame: pl.DataFrame) -> None:
-    driver: Any = connection.connection.driver_connection
     statement = f"COPY {table} ({quoted(frame.columns)}) FROM STDIN (FORMAT csv)"
-    with driver.cursor() as cursor, cursor.copy(statement) as copy:
+    with driver(connection).cursor() as cursor, cursor.copy(statement) as copy:
         copy.write(frame.write_csv(include_header=False, quote_style="non_numeric"))

@@ -5,6 +5,7 @@ waits milliseconds to get it back. One statement waits once.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import orjson
@@ -23,21 +24,34 @@ def quoted(columns: Sequence[str]) -> str:
     return ", ".join(f'"{column}"' for column in columns)
 
 
+def driver(connection: Connection) -> Any:
+    """The sqlite3 or psycopg connection underneath, in the same transaction. On the request path
+    SQLAlchemy's own work on a statement costs as much as the database's."""
+    return connection.connection.driver_connection
+
+
+@cache
+def _insert_into(table: Table) -> tuple[list[str], str]:
+    columns = [column.name for column in table.columns]
+    return columns, f"INSERT INTO {table.name} ({quoted(columns)})"
+
+
 def insert_rows(
     connection: Connection, table: Table, rows: Sequence[Row], on_conflict: str = "DO NOTHING"
 ) -> int:
     """Returns how many were written. A column that a row leaves out is null."""
-    columns = table.columns.keys()
-    insert = f"INSERT INTO {table.name} ({quoted(columns)})"
-    if rows and connection.dialect.name == "postgresql":
+    if not rows:
+        return 0
+    columns, insert = _insert_into(table)
+    if connection.dialect.name == "postgresql":
         source = f"SELECT * FROM json_populate_recordset(NULL::{table.name}, %s::json)"
         statement = f"{insert} {source} ON CONFLICT {on_conflict}"
-        return connection.exec_driver_sql(statement, (to_json(rows),)).rowcount
+        return int(driver(connection).execute(statement, [to_json(rows)]).rowcount)
     written = 0
     for start in range(0, len(rows), ONE_STATEMENT):
         chunk = rows[start : start + ONE_STATEMENT]
         marks = ",".join([f"({','.join('?' * len(columns))})"] * len(chunk))
-        values = tuple(row.get(column) for row in chunk for column in columns)
+        values = [value for row in chunk for value in map(row.get, columns)]
         statement = f"{insert} VALUES {marks} ON CONFLICT {on_conflict}"
-        written += connection.exec_driver_sql(statement, values).rowcount
+        written += driver(connection).execute(statement, values).rowcount
     return written

@@ -30,6 +30,7 @@ def create_app() -> FastAPI:
         end_with_parent()
         async with running(settings) as worker:
             gc.freeze()  # what start-up made is here to stay, and need not be scanned again
+            gc.set_threshold(20_000)  # nor a batch's objects, in the middle of it
             yield {"worker": worker}
 
     app = _Api(
@@ -39,9 +40,9 @@ def create_app() -> FastAPI:
         lifespan=lifespan,
         redoc_url=None,
     )
-    for feature in recommendations, feedback, records, insight:
-        app.include_router(feature.router, responses=problems.documented(400, 401, 403, 422, 503))
-    app.include_router(health.router)
+    # Not include_router, whose extra layer of matching costs a tenth of a request.
+    features = recommendations, feedback, records, insight, health
+    app.router.routes[:0] = [route for feature in features for route in feature.router.routes]
     problems.install(app)
     app.add_middleware(Limits)
     app.add_middleware(RequireKeys, settings)

@@ -1,15 +1,15 @@
 """The database as the request path sees it: it answers quickly, or it counts as down."""
 
 import logging
+import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import TypeVar
 
 from sqlalchemy import Connection
-from sqlalchemy.exc import SQLAlchemyError
 
-from butfor.storage.database import Database, describe
+from butfor.storage.database import FAILURES, Database, describe
 from butfor_service import metrics
 from butfor_service.threads import Threads
 from butfor_service.web.problems import UnavailableError
@@ -27,16 +27,21 @@ class Link:
     def __init__(self, database: Database, patience: float) -> None:
         self.database, self._patience = database, patience
         self.up = True  # once down, it is not waited for again until `probe` gets through
-        self._serving, self._admin = Threads(4), Threads(3)
+        self._serving, self._admin = Threads(2), Threads(3)
+        self._local = threading.local()
 
     async def read(self, job: Callable[[Connection], T]) -> T:
-        worth_trying = self.up or bool(self.database.file)  # SQLite's readers never wait for a lock
-        reading = partial(_within, self.database.statement, job)
-        return await self._promptly(reading, READ_SHARE * self._patience, worth_trying)
+        if not self.database.file:
+            return await self._promptly(partial(self._standing, job), READ_SHARE * self._patience)
+        try:
+            return self._standing(job)  # SQLite's readers wait for no lock, so need no thread
+        except FAILURES:
+            raise _unavailable() from None
 
     async def write(self, job: Callable[[Connection], T], *, statements: int) -> T:
-        scope = self.database.statement if statements == 1 else self.database.write
-        return await self._promptly(partial(_within, scope, job), self._patience, self.up)
+        if statements == 1:  # needs no transaction, which saves two round trips
+            return await self._promptly(partial(self._standing, job), self._patience)
+        return await self._promptly(partial(_within, self.database.write, job), self._patience)
 
     async def admin_read(self, job: Callable[[Connection], T]) -> T:
         return await self._patiently(partial(_within, self.database.read, job))
@@ -50,25 +55,42 @@ class Link:
             log.info("the database answers again")
             self.up = True
 
-    async def _promptly(self, job: Callable[[], T], patience: float, worth_trying: bool) -> T:
-        if worth_trying:
+    def _standing(self, job: Callable[[Connection], T]) -> T:
+        kept = vars(self._local)
+        connection = kept.pop("connection", None) or self.database.standing()
+        try:
+            result = job(connection)
+        except BaseException:
+            connection.invalidate()
+            connection.close()
+            raise
+        kept["connection"] = connection
+        return result
+
+    async def _promptly(self, job: Callable[[], T], patience: float) -> T:
+        if self.up:
             try:
                 return await self._serving.run(job, patience)
-            except (SQLAlchemyError, TimeoutError) as error:
+            except (*FAILURES, TimeoutError) as error:
                 log.warning("going on without the database: %s", describe(error))
                 self.up = False
-        metrics.FALLBACKS.labels("database").inc()
-        raise UnavailableError("the database is not answering")
+        raise _unavailable()
 
     async def _patiently(self, job: Callable[[], T]) -> T:
         try:
-            await self._serving.run(
-                partial(_within, self.database.statement, _ping), 2 * self._patience
-            )
+            if not self.database.file:  # a frozen server should not be waited for so long
+                await self._serving.run(
+                    partial(_within, self.database.read, _ping), 2 * self._patience
+                )
             return await self._admin.run(job, ADMIN_PATIENCE)
-        except (SQLAlchemyError, TimeoutError) as error:
+        except (*FAILURES, TimeoutError) as error:
             log.warning("an admin call failed: %s", describe(error))
-            raise UnavailableError("the database is not answering") from None
+            raise _unavailable() from None
+
+
+def _unavailable() -> UnavailableError:
+    metrics.FALLBACKS.labels("database").inc()
+    return UnavailableError("the database is not answering")
 
 
 def _within(

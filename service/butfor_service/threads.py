@@ -6,7 +6,7 @@ import logging
 import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from butfor.storage.database import describe
@@ -18,25 +18,38 @@ log = logging.getLogger(__name__)
 
 class Threads:
     def __init__(self, count: int) -> None:
-        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]]] = (
+            queue.SimpleQueue()
+        )
         for _ in range(count):
             threading.Thread(target=self._work, daemon=True).start()
 
     async def run(self, job: Callable[[], T], patience: float) -> T:
         """After a TimeoutError the job may still finish, if it had started."""
-        future: Future[T] = Future()
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[T] = loop.create_future()
+        timer = loop.call_later(patience, _settle, future, None, TimeoutError())
         self._jobs.put((job, future))
-        async with asyncio.timeout(patience):
-            return await asyncio.wrap_future(future)
+        try:
+            return await future
+        finally:
+            timer.cancel()
 
     def _work(self) -> None:
         while True:
             job, future = self._jobs.get()
-            if future.set_running_or_notify_cancel():
+            if not future.done():
                 try:
-                    future.set_result(job())
+                    outcome: tuple[Any, Exception | None] = job(), None
                 except Exception as error:
-                    future.set_exception(error)
+                    outcome = None, error
+                with suppress(RuntimeError):  # the loop has closed
+                    future.get_loop().call_soon_threadsafe(_settle, future, *outcome)
+
+
+def _settle(future: asyncio.Future[Any], result: object, error: Exception | None) -> None:
+    if not future.done():
+        future.set_exception(error) if error else future.set_result(result)
 
 
 def repeat(step: Callable[[], object], every: float, until: threading.Event) -> None:

@@ -9,11 +9,10 @@ from contextlib import asynccontextmanager
 from random import Random
 
 from fastapi import Request
-from sqlalchemy.exc import SQLAlchemyError
 
 from butfor.model.store import ModelStore
 from butfor.settings import Settings
-from butfor.storage.database import Database, describe
+from butfor.storage.database import FAILURES, Database, describe
 from butfor_service import metrics
 from butfor_service.activity import in_redis
 from butfor_service.activity.activity import Activity
@@ -81,6 +80,6 @@ async def _first_look(database: Database, store: ModelStore) -> Live:
     while True:
         try:
             return Live(database, store)
-        except SQLAlchemyError as error:
+        except FAILURES as error:
             log.warning("waiting for the database: %s", describe(error))
             await asyncio.sleep(1)

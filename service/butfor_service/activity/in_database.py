@@ -3,42 +3,47 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, select
+import orjson
+from sqlalchemy import Connection, bindparam, select
 
 from butfor.storage.batches import visible
 from butfor.storage.changes import read_users
+from butfor.storage.rows import driver, to_json
 from butfor.storage.schema import events, user_changes
 from butfor_service.activity.recent import KEPT_PER_USER, Recent
 
-_THEIRS = events.c.user_id.in_(bindparam("users", expanding=True)) & events.c.item_id.is_not(None)
-_NEWEST = (
-    select(
-        *events.c["user_id", "timestamp", "type", "item_id"],
-        func.row_number()
-        .over(partition_by=events.c.user_id, order_by=events.c.timestamp.desc())
-        .label("age"),
-    )
-    .where(_THEIRS, events.c.timestamp > bindparam("since"))
-    .where(events.c.batch_id.is_(None), func.coalesce(events.c.value, 0) >= 0)
-    .subquery()
-)
-_RECENT = select(*_NEWEST.c["user_id", "timestamp", "type", "item_id"]).where(
-    _NEWEST.c.age <= KEPT_PER_USER
-)
+_LATEST = f"""
+    SELECT timestamp, type, item_id FROM events
+    WHERE user_id = asking.value AND timestamp > {{since}} AND item_id IS NOT NULL
+      AND batch_id IS NULL AND coalesce(events.value, 0) >= 0
+    ORDER BY timestamp DESC LIMIT {KEPT_PER_USER}"""
+_RECENT = {
+    "sqlite": f"""
+        SELECT (SELECT json_group_array(json_array(timestamp, type, item_id))
+                FROM ({_LATEST.format(since=":since")}))
+        FROM json_each(:users) asking ORDER BY key""",
+    "postgresql": f"""
+        SELECT (SELECT coalesce(json_agg(json_build_array(timestamp, type, item_id)), '[]')::text
+                FROM ({_LATEST.format(since="%(since)s")}) latest)
+        FROM json_array_elements_text(%(users)s::json) WITH ORDINALITY asking
+        ORDER BY ordinality""",
+}
 _SEEN = (
     select(*events.c["user_id", "type", "item_id"])
-    .where(_THEIRS, events.c.type.in_(bindparam("types", expanding=True)), visible(events))
+    .where(
+        events.c.user_id.in_(bindparam("users", expanding=True)),
+        events.c.item_id.is_not(None),
+        events.c.type.in_(bindparam("types", expanding=True)),
+        visible(events),
+    )
     .distinct()
 )
 
 
 def read_recent(connection: Connection, user_ids: Sequence[str], since: int) -> list[list[Recent]]:
-    found: dict[str, list[Recent]] = {user_id: [] for user_id in user_ids}
-    for user_id, *event in connection.execute(
-        _RECENT, {"users": list(found), "since": since}
-    ).all():
-        found[user_id].append(Recent(*event))
-    return [found[user_id] for user_id in user_ids]
+    asked = {"users": to_json(user_ids), "since": since}
+    rows = driver(connection).execute(_RECENT[connection.dialect.name], asked).fetchall()
+    return [[Recent(*event) for event in orjson.loads(found)] for (found,) in rows]
 
 
 def read_seen(

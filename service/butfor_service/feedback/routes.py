@@ -1,11 +1,11 @@
 from fastapi import APIRouter, Request, Response
 
 from butfor_service.feedback.schemas import Accepted, Feedback
-from butfor_service.web.problems import documented
+from butfor_service.web.problems import USUAL, documented
 from butfor_service.web.responses import json_response
 from butfor_service.worker import worker_of
 
-router = APIRouter(tags=["feedback"])
+router = APIRouter(tags=["feedback"], responses=USUAL)
 
 
 @router.post("/v1/feedback", status_code=202, response_model=Accepted, responses=documented(413))

@@ -12,11 +12,11 @@ from butfor_service.insight import chart
 from butfor_service.insight.figures import current_lift
 from butfor_service.recommendations.schemas import RecommendationRequest
 from butfor_service.web.fields import Name
-from butfor_service.web.problems import documented
+from butfor_service.web.problems import USUAL, documented
 from butfor_service.web.responses import json_response
 from butfor_service.worker import worker_of
 
-router = APIRouter(tags=["lift"])
+router = APIRouter(tags=["lift"], responses=USUAL)
 
 _PAGES = Environment(
     loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined

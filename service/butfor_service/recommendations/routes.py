@@ -12,11 +12,11 @@ from butfor_service.recommendations.schemas import (
     RecommendationRequest,
 )
 from butfor_service.web.fields import Name
-from butfor_service.web.problems import documented
+from butfor_service.web.problems import USUAL, documented
 from butfor_service.web.responses import json_response
 from butfor_service.worker import worker_of
 
-router = APIRouter(tags=["recommendations"])
+router = APIRouter(tags=["recommendations"], responses=USUAL)
 
 
 @router.post("/v1/recommendations", response_model=Recommendation, responses=documented(413))

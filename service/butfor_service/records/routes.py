@@ -10,10 +10,10 @@ from butfor.storage.erasure import erase
 from butfor.storage.schema import item_changes, user_changes
 from butfor_service.records.schemas import Items, Upserted, Users
 from butfor_service.web.fields import Name
-from butfor_service.web.problems import UnavailableError, documented
+from butfor_service.web.problems import USUAL, UnavailableError, documented
 from butfor_service.worker import Worker, worker_of
 
-router = APIRouter(tags=["items and users"])
+router = APIRouter(tags=["items and users"], responses=USUAL)
 
 
 @router.post("/v1/items", responses=documented(413))

@@ -37,6 +37,9 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {s: {"description": HTTPStatus(s).phrase, "content": content} for s in statuses}
 
 
+USUAL = documented(400, 401, 403, 422, 503)
+
+
 def problem(status: int, detail: str, headers: Any = None, **more: object) -> Response:
     body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
     headers = {"Retry-After": "1"} if status == 503 else headers

@@ -11,6 +11,7 @@ from butfor_trainer.fitting.logistic import intercepts, log_losses, regress
 from butfor_trainer.fitting.network import Penalties
 
 BUDGET = 14  # fits, for every method alike
+TABLE_ROW_BUDGET = 3_000_000
 CONTROL_WORTH = 2000  # however many control rows are held out, they weigh at most this many
 
 
@@ -37,15 +38,22 @@ def slope(logits: Floats, rows: Impressions) -> float:
     return float(max(weights[0], 1e-3) / spread)
 
 
-def search(start: Penalties, knobs: Sequence[str], loss: Callable[[Penalties], float]) -> Penalties:
+def budget(table_rows: int) -> int:
+    """Every step updates the whole tables, so very large ones can afford fewer fits."""
+    return max(1, min(BUDGET, TABLE_ROW_BUDGET // table_rows))
+
+
+def search(
+    start: Penalties, knobs: Sequence[str], loss: Callable[[Penalties], float], most: int
+) -> Penalties:
     """Walks each knob in turn up or down for as long as that helps and its share of fits lasts."""
     factors: Mapping[str, float] = {"factors": 1.5}
     best, lowest, fits = start, loss(start), 1
     for turn, knob in enumerate(knobs):
-        limit = fits + -((fits - BUDGET) // (len(knobs) - turn)) + (turn == 0 and len(knobs) > 1)
+        limit = fits + -((fits - most) // (len(knobs) - turn)) + (turn == 0 and len(knobs) > 1)
         for step in 1 / factors.get(knob, 3), factors.get(knob, 3):
             moved = False
-            while fits < min(limit, BUDGET):
+            while fits < min(limit, most):
                 trial, fits = replace(best, **{knob: getattr(best, knob) * step}), fits + 1
                 if (value := loss(trial)) >= lowest:
                     break

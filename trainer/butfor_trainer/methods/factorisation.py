@@ -17,7 +17,7 @@ from butfor_trainer.fitting.folding import weighted_sum
 from butfor_trainer.fitting.logistic import intercept
 from butfor_trainer.fitting.loop import CHECKS, Epoch, batch, descend, stop_early
 from butfor_trainer.fitting.network import Network, Penalties
-from butfor_trainer.fitting.tuning import BUDGET, held_out_loss, search, slope
+from butfor_trainer.fitting.tuning import budget, held_out_loss, search, slope
 from butfor_trainer.methods.recipes import Recipe
 from butfor_trainer.methods.task import (
     ENOUGH_OF_EACH,
@@ -70,9 +70,10 @@ class Learner:
             return self.default()
         ranks_only = self.recipe.loss != "cross-entropy"
         tried: dict[Penalties, Choice] = {}
+        most = budget(len(self.log.users) + len(self.log.items))
 
         def loss(penalties: Penalties) -> float:
-            self.options.progress("choosing the regularisation", len(tried), BUDGET)
+            self.options.progress("choosing the regularisation", len(tried), most)
             network, checks = self._start(penalties)
 
             def logits() -> Floats:
@@ -86,7 +87,7 @@ class Learner:
             )
             return lowest
 
-        return tried[search(self.default().penalties, knobs, loss)]
+        return tried[search(self.default().penalties, knobs, loss, most)]
 
     def scorer(self, network: Network) -> Scorer:
         return network.scorer(treatment=self.recipe.predict_with == "treatment")
