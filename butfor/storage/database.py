@@ -85,12 +85,15 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
-    def standing(self) -> Connection:
-        """A connection to keep, on which each statement commits by itself."""
+    def standing(self, *, wait: bool) -> Connection:
+        """A connection to keep, on which each statement commits by itself. Unless it may `wait`,
+        it fails at once when SQLite is locked, and must never go back to the pool."""
         connection = self.engine.connect()
-        return (
-            connection if self.file else connection.execution_options(isolation_level="AUTOCOMMIT")
-        )
+        if not self.file:
+            return connection.execution_options(isolation_level="AUTOCOMMIT")
+        if not wait:
+            connection.exec_driver_sql("PRAGMA busy_timeout = 0")
+        return connection
 
     @contextmanager
     def write_chunk(self) -> Iterator[Connection]:

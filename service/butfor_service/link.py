@@ -3,13 +3,15 @@
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import TypeVar
 
 from sqlalchemy import Connection
 
+from butfor.storage import log as log_rows
 from butfor.storage.database import FAILURES, Database, describe
+from butfor.storage.log import Entries
 from butfor_service import metrics
 from butfor_service.threads import Threads
 from butfor_service.web.problems import UnavailableError
@@ -28,7 +30,7 @@ class Link:
         self.database, self._patience = database, patience
         self.up = True  # once down, it is not waited for again until `probe` gets through
         self._serving, self._admin = Threads(2), Threads(3)
-        self._local = threading.local()
+        self._local, self._loop_thread = threading.local(), threading.get_ident()
 
     async def read(self, job: Callable[[Connection], T]) -> T:
         if not self.database.file:
@@ -38,10 +40,15 @@ class Link:
         except FAILURES:
             raise _unavailable() from None
 
-    async def write(self, job: Callable[[Connection], T], *, statements: int) -> T:
-        if statements == 1:  # needs no transaction, which saves two round trips
-            return await self._promptly(partial(self._standing, job), self._patience)
-        return await self._promptly(partial(_within, self.database.write, job), self._patience)
+    async def append(self, entries: Entries) -> None:
+        job: Callable[[Connection], None] = partial(log_rows.append, entries=entries)
+        if entries.statements > 1:
+            return await self._promptly(partial(_within, self.database.write, job), self._patience)
+        if self.database.file and self.up and len(entries) == 1:
+            # A lone row means that nothing else is waiting, and a thread would double its time.
+            with suppress(*FAILURES):
+                return self._standing(job)
+        return await self._promptly(partial(self._standing, job), self._patience)
 
     async def admin_read(self, job: Callable[[Connection], T]) -> T:
         return await self._patiently(partial(_within, self.database.read, job))
@@ -57,7 +64,7 @@ class Link:
 
     def _standing(self, job: Callable[[Connection], T]) -> T:
         kept = vars(self._local)
-        connection = kept.pop("connection", None) or self.database.standing()
+        connection = kept.pop("connection", None) or self._connect()
         try:
             result = job(connection)
         except BaseException:
@@ -66,6 +73,10 @@ class Link:
             raise
         kept["connection"] = connection
         return result
+
+    def _connect(self) -> Connection:
+        on_the_loop = threading.get_ident() == self._loop_thread
+        return self.database.standing(wait=not on_the_loop)
 
     async def _promptly(self, job: Callable[[], T], patience: float) -> T:
         if self.up:

@@ -4,6 +4,7 @@ Threads replace whole immutable values, so a batch that has picked them up sees 
 are three, so that a slow download or a large import cannot delay a pause.
 """
 
+import ctypes
 import logging
 import threading
 import time
@@ -119,4 +120,6 @@ class Live:
             ranker = Ranker(model, catalogue)
             ranker.prepare(stock.rules.everything)
             stock = replace(stock, ranker=ranker)
-        self.stock = stock
+        self.stock, grown = stock, len(catalogue.ids) - len(self.stock.catalogue.ids)
+        if grown > 10_000 and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+            trim(0)  # glibc would keep what loading used and freed

@@ -34,7 +34,7 @@ class Journal:
     async def write(self, entries: Entries) -> None:
         """Returns once the rows are durable."""
         try:
-            await self.link.write(partial(append, entries=entries), statements=entries.statements)
+            await self.link.append(entries)
         except UnavailableError:
             try:
                 await self._spooler.run(partial(self.spool.add, entries), SPOOL_PATIENCE)

@@ -70,9 +70,9 @@ class Head:
         doubts = np.where(is_tally, TALLY_DOUBT, 1)
         inputs, offsets = design(evidence)
         fits, losses = [], []
-        for ridge, *chosen in product(RIDGES, *variants.values()):
+        for ridge, chosen in product(RIDGES, product(*variants.values())):
             fit, columns = np.zeros(len(names) + 2), [*chosen, -2, -1]
-            ridges = np.append(ridge * doubts[chosen], [0.1, 1e-3])
+            ridges = np.append(ridge * doubts[list(chosen)], [0.1, 1e-3])
             fit[columns], loss = regress(inputs[:, columns], evidence.rows.reward, offsets, ridges)
             if validation:
                 guide, guide_offsets = design(validation)
