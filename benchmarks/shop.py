@@ -55,7 +55,7 @@ def new_user_gain(stage):
     """The shop's users, under new ids, visit until they have clicked five items."""
     shop, users = stage.shop, stage.everyone[:500]
 
-    def lists():
+    def lists(users=users):
         bodies = [{"user_id": f"new{user}"} for user in users]
         answers = stage.visitors.post("/v1/recommendations", bodies)
         return np.array(
@@ -64,12 +64,13 @@ def new_user_gain(stage):
 
     first, left = lists(), np.full(len(users), 5)
     while left.any():
-        shown = lists()
-        clicked = shop.visit(users, shown).clicked
-        clicked &= clicked.cumsum(axis=1) <= left[:, None]
-        left -= clicked.sum(axis=1)
+        browsing = users[left > 0]
+        shown = lists(browsing)
+        clicked = shop.visit(browsing, shown).clicked
+        clicked &= clicked.cumsum(axis=1) <= left[browsing, None]
+        left[browsing] -= clicked.sum(axis=1)
         events = [
-            {"user_id": f"new{users[n]}", "type": "click", "item_id": shop.items[shown[n, j]]}
+            {"user_id": f"new{browsing[n]}", "type": "click", "item_id": shop.items[shown[n, j]]}
             for n, j in np.argwhere(clicked)
         ]
         stage.visitors.post("/v1/feedback", [{"events": events}])

@@ -37,6 +37,8 @@ def from_cell(cell: str) -> Scalar | list[Scalar] | None:
 
 
 def to_cell(value: Scalar | list[Scalar] | None) -> str | None:
+    if isinstance(value, float):
+        return np.format_float_positional(value, trim="0")  # 1e-7 would be read as a code
     return value if value is None or isinstance(value, str) else orjson.dumps(value).decode()
 
 

@@ -6,7 +6,6 @@ from typing import Any
 ARMS = {"model": "butfor", "baseline": "the old recommender", "holdout": "showing nothing"}
 METRICS = {"conversion": "conversion", "count": "orders per user", "revenue": "revenue per user"}
 UNITS = {
-    "conversion": "points",
     "count": "+,.3f",
     "revenue": "+,.2f",
     "relative": "+.1%",
@@ -33,12 +32,13 @@ def summary(result: Mapping[str, Any]) -> str:
             "Do not trust this experiment: the arms' sizes do not fit their "
             "shares, so users are being lost from one of them."
         )
-    verdicts = [
-        _verdict(each, result)
-        for each in result["comparisons"]
-        if each["arm"] == "model" and each["metric"] != "count"
-    ]
-    sentences = [sentence for sentence in verdicts if sentence] or [_no_verdict(result)]
+    sentences = []
+    for against in ARMS:
+        ours = (c for c in result["comparisons"] if (c["arm"], c["against"]) == ("model", against))
+        if changes := [_change(c) for c in ours if c["verdict"] != "inconclusive"]:
+            told = dict.fromkeys([changes[0], changes[-1]])  # orders mostly repeat the other two
+            sentences.append(f"Against {ARMS[against]}, butfor {' and '.join(told)}.")
+    sentences = sentences or [_no_verdict(result)]
     if result["aa"]:
         sentences.insert(
             0, "This is an A/A test: every arm was served alike, so no difference should show."
@@ -48,14 +48,12 @@ def summary(result: Mapping[str, Any]) -> str:
     return " ".join(sentences)
 
 
-def _verdict(comparison: Mapping[str, Any], result: Mapping[str, Any]) -> str | None:
-    if comparison["verdict"] == "inconclusive":
-        return None
+def _change(comparison: Mapping[str, Any]) -> str:
     metric, relative = comparison["metric"], comparison["relative"]
     bounded = relative and relative["low"] is not None
     size = interval(relative, "relative") if bounded else interval(comparison["absolute"], metric)
     verb = "raises" if comparison["verdict"] == "better" else "lowers"
-    return f"Against {ARMS[comparison['against']]}, butfor {verb} {METRICS[metric]}: {size}."
+    return f"{verb} {METRICS[metric]} by {size}"
 
 
 def _no_verdict(result: Mapping[str, Any]) -> str:

@@ -48,7 +48,8 @@ def plan(
         if conversion is None and not closed.any():
             raise ButforError(
                 "the log has no user who converted within a closed horizon, so there is no rate to "
-                "plan by: import events with times, or pass --conversion and --users-per-day"
+                "plan by: import visits and purchases with times, or "
+                "pass --conversion and --users-per-day"
             )
         conversion = conversion or float(closed.mean())
     needed = users_needed(conversion, lift, holdout)
@@ -73,10 +74,12 @@ def users_needed(conversion: float, lift: float, holdout: float) -> int:
 
 def _as_if_enrolled(connection: Connection, settings: Settings, horizon: int) -> pl.DataFrame:
     """The log's last weeks as an experiment. Before butfor has served for one horizon, a user's
-    first event stands in for their first request."""
+    first event other than a goal stands in for their first request."""
     first = connection.scalar(select(func.min(recommendations.c.timestamp)))
     table = recommendations if first is not None and first + horizon < now() else events
-    where = [table.c.timestamp <= now(), *([visible(events)] if table is events else [])]
+    where = [table.c.timestamp <= now()]
+    if table is events:
+        where += visible(events), events.c.type.not_in(settings.goal_events)
     last = connection.scalar(select(func.max(table.c.timestamp)).where(*where)) or 0
     cohort = (
         select(

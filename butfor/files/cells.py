@@ -12,7 +12,8 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import accumulate, chain, compress, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any
 
@@ -42,7 +43,7 @@ class Cells:
 
 @dataclass(frozen=True)
 class Dialect:
-    is_header: Callable[[Sequence[str]], bool]
+    likeness: Callable[[Sequence[str]], int]  # of a line's cells to a header
     header: Sequence[str] | None = None  # for a file that has none
     encoding: str = "utf-8-sig"
 
@@ -92,8 +93,7 @@ def _find_header(first: list[str], dialect: Dialect) -> tuple[int, str, Sequence
         raise ButforError("it is empty")
     if dialect.header:
         return 0, max(readings, key=lambda reading: len(reading[2]))[1], dialect.header
-    headers = [reading for reading in readings if dialect.is_header(reading[2])]
-    return max(headers or readings, key=lambda reading: len(reading[2]))
+    return max(readings, key=lambda reading: (dialect.likeness(reading[2]), len(reading[2])))
 
 
 def _delimited(first: list[str], rest: Iterator[str], dialect: Dialect) -> Iterator[Cells]:
@@ -101,11 +101,11 @@ def _delimited(first: list[str], rest: Iterator[str], dialect: Dialect) -> Itera
     try:
         skipped, delimiter, header = _find_header(first, dialect)
         # Spaces are layout only if the header is laid out with them too.
-        padded = bool(skipped) and any(
-            gap in first[skipped - 1] for gap in (f"{delimiter} ", f" {delimiter}")
+        unquoted = re.sub(r'"[^"]*"', "", first[skipped - 1]) if skipped else ""
+        padded = f"{delimiter} " in unquoted or f" {delimiter}" in unquoted
+        reader = _split(
+            chain(first[skipped:], rest), delimiter, skipinitialspace=padded, strict=True
         )
-        rows = chain(first[skipped:], rest)
-        reader = _split(rows, delimiter, skipinitialspace=padded, strict=not padded)
     except csv.Error as error:
         raise ButforError(f"it cannot be read as a table: {error}") from None
     names = [re.sub(_GUARDED, r"\1", name.strip()) for name in header]
@@ -116,25 +116,42 @@ def _delimited(first: list[str], rest: Iterator[str], dialect: Dialect) -> Itera
     layout = f"text split by {delimiter!r}, " + (
         f"header on line {skipped}" if skipped else "no header"
     )
-    line, more = skipped + 1, True
-    while more:
-        good, lines, faults, more = [], [], [], False
-        try:
-            for row in islice(reader, CHUNK_ROWS):
-                if len(row) >= width and not any(row[len(names) :]):
-                    good.append(row)
-                    lines.append(line)
-                elif "".join(row).strip():
-                    faults.append((line, f"{len(row)} fields, where the header has {len(names)}"))
-                line, more = skipped + reader.line_num + 1, True
-        except csv.Error as error:
-            raise ButforError(f"line {line}: a quote is misplaced or unclosed ({error})") from None
-        columns = {name: [row[place] for row in good] for name, place in kept.items()}
+    for rows, lines in _numbered(reader, skipped):
+        faults = []
+        if set(map(len, rows)) != {len(names)}:
+            fits = [len(row) >= width and not any(row[len(names) :]) for row in rows]
+            faults = [
+                (line, f"{len(row)} fields, where the header has {len(names)}")
+                for line, row, fit in zip(lines, rows, fits, strict=True)
+                if not fit and "".join(row).strip()
+            ]
+            rows, lines = list(compress(rows, fits)), list(compress(lines, fits))
+        columns = {name: list(map(itemgetter(place), rows)) for name, place in kept.items()}
         frame = pl.DataFrame(columns, dict.fromkeys(kept, pl.String))
         frame = frame.select(pl.all().str.replace(_GUARDED, "$1"))
         if padded:
             frame = frame.select(pl.all().str.strip_chars())
         yield Cells(frame, pl.Series(lines, dtype=pl.Int64), layout, delimiter, faults)
+
+
+def _numbered(reader: Any, skipped: int) -> Iterator[tuple[list[list[str]], Sequence[int]]]:
+    """Chunks of rows, the last of them empty, with the line that each row starts on."""
+    while True:
+        rows: list[list[str]] = []
+        first, failure = skipped + reader.line_num + 1, None
+        try:
+            rows += islice(reader, CHUNK_ROWS)
+        except csv.Error as error:
+            failure = error
+        starts: Sequence[int] = range(first, first + len(rows) + 1)
+        if starts[-1] != skipped + reader.line_num + 1:  # a quoted cell holds line breaks
+            spans = (len(re.split(r"\r\n?|\n", ",".join(row))) for row in rows)
+            starts = list(accumulate(spans, initial=first))
+        if failure:
+            raise ButforError(f"line {starts[-1]}: a quote is misplaced or unclosed ({failure})")
+        yield rows, starts[:-1]
+        if not rows:
+            return
 
 
 def _json_lines(text: Iterator[str]) -> Iterator[Cells]:

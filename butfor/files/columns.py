@@ -29,7 +29,7 @@ class Kind:
 
 USER = Column(
     "user_id",
-    synonyms="user uid userid visitorid visitor customerid customer clientid memberid",
+    synonyms="user uid visitorid visitor customerid customer clientid memberid",
     required=True,
 )
 ITEM = Column(
@@ -40,7 +40,8 @@ ITEM = Column(
 TIMESTAMP = Column(
     "timestamp",
     values.instant,
-    "a time that can be read only one way: give its layout, as in --time-format '%d-%m-%Y %H:%M', "
+    "a time since 1970 that can be read only one way: give its "
+    "layout, as in --time-format '%d-%m-%Y %H:%M', "
     "or its unit since 1970 (s, ms, us or ns)",
     "time ts date datetime eventtime eventtimestamp createdat occurredat",
 )
@@ -126,8 +127,12 @@ def _candidates(column: Column, headers: Sequence[str], chosen: Mapping[str, str
     return [header for header in free if _plain(header) in column.synonyms.split()]
 
 
-def is_header(kind: Kind, chosen: Mapping[str, str], cells: Sequence[str]) -> bool:
-    return any(_candidates(column, cells, chosen) for column in kind.columns if column.required)
+def likeness(kind: Kind, chosen: Mapping[str, str], cells: Sequence[str]) -> int:
+    """A column's own name counts for more than a synonym, which a title may hold by chance."""
+    found = ((c, _candidates(c, cells, chosen)) for c in kind.columns)
+    return sum(
+        1 + (_plain(headers[0]) not in c.synonyms.split()) for c, headers in found if headers
+    )
 
 
 def match(kind: Kind, headers: Sequence[str], chosen: Mapping[str, str]) -> dict[Column, str]:

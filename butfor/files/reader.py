@@ -15,7 +15,9 @@ from butfor.files.columns import Column, Kind
 from butfor.storage.rows import to_json
 
 LINE = "line"
+ROW = "row"  # counts bad rows too, and no titles or empty lines
 ATTRIBUTE = "attribute "  # starts the name of each further column that a kind keeps
+CLASHING = "attribute:"  # heads an attribute that has the name of one of the kind's own columns
 SHOWN_FAULTS = 5
 
 _NO_VALUE = ["", "na", "n/a", "nan", "nat", "null", "none", r"\n"]  # never applied to an id
@@ -32,25 +34,23 @@ class ReadOptions:
 
 
 class Reader:
-    """Iterate once for frames that have LINE and every column of the kind, null where the file
-    has none. Afterwards the attributes say how the file was understood."""
+    """Iterate once for frames that have LINE, ROW and every column of the kind, null where the
+    file has none. Afterwards the attributes say how the file was understood."""
 
     def __init__(self, path: Path, kind: Kind, options: ReadOptions | None = None) -> None:
         self.path, self.kind, self.options = path, kind, options or ReadOptions()
         self.layout = ""
         self.columns: dict[str, str] = {}
         self.others: list[str] = []
-        self.rejected = 0
+        self.rejected = self._seen = 0
         self.faults: list[str] = []
         self.digest = hashlib.sha256()  # of the cells that were used, however the file was saved
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         options = self.options
-        is_header = partial(columns.is_header, self.kind, options.columns)
+        likeness = partial(columns.likeness, self.kind, options.columns)
         try:
-            for cells in read_cells(
-                self.path, Dialect(is_header, options.header, options.encoding)
-            ):
+            for cells in read_cells(self.path, Dialect(likeness, options.header, options.encoding)):
                 yield self._rows(cells)
         except ButforError as error:
             raise ButforError(f"{self.path}: {error}") from None
@@ -86,10 +86,16 @@ class Reader:
         faults = list(cells.faults)
         for column, header in matched.items():
             faults += _faults(column, header, raw, typed[column.name], lines)
-        self._reject(faults)
-        typed = typed.with_columns(lines.alias(LINE))
         if self.kind.has_attributes:
-            typed = typed.with_columns(_attribute(frame[name], spelling) for name in others)
+            attributes = [_attribute(frame[name], spelling) for name in others]
+            if len({each.name for each in attributes}) < len(attributes):
+                raise ButforError(f"two of the columns {', '.join(others)} name one attribute")
+            typed = typed.with_columns(attributes)
+            faults += (fault for name in others for fault in _unsure(frame[name], lines, spelling))
+        self._reject(faults)
+        typed = typed.with_columns(lines.alias(LINE)).with_row_index(ROW, self._seen)
+        typed = typed.select(pl.exclude(ROW), ROW)
+        self._seen += frame.height
         return typed.filter(~pl.col(LINE).is_in([line for line, _ in faults])) if faults else typed
 
     def _reject(self, faults: list[tuple[int, str]]) -> None:
@@ -123,8 +129,17 @@ def _faults(
         yield line, f", column {header}: {why}"
 
 
+def _unsure(
+    cells: pl.Series, lines: pl.Series, spelling: values.Spelling
+) -> Iterator[tuple[int, str]]:
+    if spelling.delimiter == ";":
+        bad = cells.str.strip_chars().str.contains(values.thousands(spelling))
+        for line, cell in zip(lines.filter(bad), cells.filter(bad), strict=True):
+            yield line, f", column {cells.name}: the dot in {cell!r} may mark thousands or decimals"
+
+
 def _attribute(cells: pl.Series, spelling: values.Spelling) -> pl.Series:
-    name = columns.untyped(cells.name)
+    name = columns.untyped(cells.name).removeprefix(CLASHING)
     cells = cells.str.strip_chars()
     if spelling.delimiter == ";":
         cells = cells.str.replace(r"^(-?\d+),(\d+)$", "$1.$2")

@@ -55,14 +55,17 @@ def source(cells: pl.Series, _: Spelling) -> pl.Series:
     return _unless(words, ~words.is_in(["control", "uniform"]))
 
 
+def thousands(spelling: Spelling) -> str:
+    """1,234 may be a thousand. Spreadsheets that write decimal commas split by semicolons, and
+    then it is 1.234 that may be."""
+    return rf"^-?[1-9]\d{{0,2}}[{'.' if spelling.delimiter == ';' else ','}]\d{{3}}$"
+
+
 def number(cells: pl.Series, spelling: Spelling) -> pl.Series:
     cells = cells.str.strip_chars()
-    if cells.str.contains(",", literal=True).any():
-        # 1,234 may be a thousand. Spreadsheets that write decimal commas split by semicolons,
-        # and then it is 1.234 that may be.
-        mark = r"\." if spelling.delimiter == ";" else ","
-        unsure = cells.str.contains(rf"^-?[1-9]\d{{0,2}}{mark}\d{{3}}$")
-        cells = _unless(cells, unsure).str.replace(",", ".", literal=True)
+    if spelling.delimiter == ";" or cells.str.contains(",", literal=True).any():
+        cells = _unless(cells, cells.str.contains(thousands(spelling)))
+        cells = cells.str.replace(",", ".", literal=True)
     numbers = cells.cast(pl.Float64, strict=False)
     return _unless(numbers, ~numbers.is_between(-1e15, 1e15))
 
@@ -92,7 +95,12 @@ def reward(cells: pl.Series, spelling: Spelling) -> pl.Series:
 
 
 def instant(cells: pl.Series, spelling: Spelling) -> pl.Series:
-    cells, form = cells.str.strip_chars(), spelling.time_format
+    """From 1970 to 2200: the year 21 was meant to be another."""
+    instants = _instant(cells.str.strip_chars(), spelling.time_format)
+    return _unless(instants, ~instants.is_between(0, 84_372 * DAY))
+
+
+def _instant(cells: pl.Series, form: str | None) -> pl.Series:
     if form is not None and form not in _EPOCH_UNITS:
         try:
             return cells.str.to_datetime(form, strict=False, time_unit="us").dt.epoch("us")
@@ -111,7 +119,7 @@ def _epoch(cells: pl.Series, unit: str | None) -> pl.Series:
     plain = _unless(cells, ~cells.str.contains(r"^-?\d{1,19}([.,]\d+)?$"))
     exact = pl.lit(plain.str.replace(",", ".", literal=True).cast(pl.Decimal(38, 6), strict=False))
     millionths = exact.to_physical()
-    low, high = (-9999 * DAY, 99_999 * DAY) if unit else (_EARLIEST_EPOCH, now() + 366 * DAY)
+    low, high = (0, 2**62) if unit else (_EARLIEST_EPOCH, now() + 366 * DAY)
     readings = []
     for size in [_EPOCH_UNITS[unit]] if unit else _EPOCH_UNITS.values():
         micros = (millionths // round(SECOND / size)).cast(pl.Int64, strict=False)

@@ -12,10 +12,12 @@ import polars as pl
 from butfor.errors import ButforError
 from butfor.files.cells import FORMULA
 
+# For output that programs join on: only what could do harm in a spreadsheet, so not an id like -Kx9.
+HARMFUL = r"'*(?:=|[@\t\r+-].*[(|!])"
 FORMATS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 
 
-def write_table(path: Path, frames: Iterable[pl.DataFrame]) -> int:
+def write_table(path: Path, frames: Iterable[pl.DataFrame], guarded: str = FORMULA) -> int:
     """`-` is CSV on standard output. The first frame gives the columns, so there must be one."""
     form = ".csv" if str(path) == "-" else Path(path.name.lower().removesuffix(".gz")).suffix
     if form not in FORMATS:
@@ -28,7 +30,9 @@ def write_table(path: Path, frames: Iterable[pl.DataFrame]) -> int:
             frame = frame.with_columns(pl.col(pl.Datetime).dt.strftime("%Y-%m-%dT%H:%M:%S%.6fZ"))
             if form in (".csv", ".tsv"):
                 separator = "," if form == ".csv" else "\t"
-                text = _inert(frame).write_csv(include_header=not number, separator=separator)
+                text = _inert(frame, guarded).write_csv(
+                    include_header=not number, separator=separator
+                )
             else:
                 text = frame.write_ndjson()
             file.write(text.encode())
@@ -53,9 +57,9 @@ def _replacing(path: Path) -> Iterator[Any]:
         partial.unlink(missing_ok=True)
 
 
-def _inert(frame: pl.DataFrame) -> pl.DataFrame:
+def _inert(frame: pl.DataFrame, guarded: str) -> pl.DataFrame:
     """No cell or header that a spreadsheet would run. Imports take the apostrophe off again."""
-    pattern = f"(?s)^({FORMULA})"
+    pattern = f"(?s)^({guarded})"
     frame = frame.with_columns(pl.col(pl.String).str.replace(pattern, "'$1"))
     frame.columns = pl.Series(frame.columns).str.replace(pattern, "'$1").to_list()
     return frame

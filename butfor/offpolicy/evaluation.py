@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from butfor.errors import ButforError
 from butfor.ids import hashes
@@ -15,7 +15,7 @@ from butfor.settings import RewardRule
 from butfor.statistics.offpolicy import estimate
 from butfor.storage.frames import read_frames
 from butfor.storage.impressions import imported, served
-from butfor.storage.schema import imported_impressions, recommendations
+from butfor.storage.schema import batches, imported_impressions, recommendations
 from butfor.times import now
 
 SMOOTHING = 50  # impressions' worth of the overall rate in each item's
@@ -26,10 +26,11 @@ def evaluate_policy(
     policy: Policy,
     rule: RewardRule,
     *,
-    since: int | None = None,
-    trained_until: int | None = None,
+    watermark: int = 0,
+    unseen: bool = False,
 ) -> dict[str, Any]:
-    rows = _logged(connection, policy, rule, since)
+    """A model's `watermark` tells which rows it may have been trained on; `unseen` drops those."""
+    rows = _logged(connection, policy, rule, watermark, unseen)
     notes = []
     if unplaced := rows["unplaced"].sum():
         notes.append(f"{unplaced:,} impressions have no position, and were taken to be first.")
@@ -39,9 +40,7 @@ def evaluate_policy(
         )
     if (rows := rows.drop_nulls("chance")).is_empty():
         raise ButforError("the policy fills none of the positions that the log has")
-    if trained_until and (
-        seen := (rows["timestamp"].fill_null(0) < trained_until - rule.window).sum()
-    ):
+    if seen := rows["seen"].sum():
         notes.append(
             f"The model may have been trained on {seen:,} of these impressions, "
             "which flatters it: --unseen leaves them out."
@@ -59,9 +58,8 @@ def evaluate_policy(
     estimates = estimate(weights, rewards.astype(np.float64), users, logged_q, policy_q)
     if estimates.ips and abs(estimates.mean_weight - 1) > 0.2:
         notes.append(
-            f"The mean weight is {estimates.mean_weight:.2f}, not "
-            "1: the policy shows items that the "
-            "log could not, or the propensities are wrong."
+            f"The mean weight is {estimates.mean_weight:.2f}, not 1: the policy shows items that "
+            "the log could not, or the propensities are wrong."
         )
     return {
         "rows": rows.height,
@@ -72,35 +70,32 @@ def evaluate_policy(
 
 
 def _logged(
-    connection: Connection, policy: Policy, rule: RewardRule, since: int | None
+    connection: Connection, policy: Policy, rule: RewardRule, watermark: int, unseen: bool
 ) -> pl.DataFrame:
     """A list that could not have explored says nothing of any other, so it has no part here."""
-    table = imported_impressions
-    query = imported("user_id", "item_id", "position", "propensity", "reward", "timestamp")
-    query = query.where(table.c.propensity.is_not(None), table.c.arm.is_distinct_from("baseline"))
+    table, closed = imported_impressions, watermark - rule.window
+    seen = table.c.batch_id.in_(select(batches.c.id).where(batches.c.published_at <= watermark))
+    query = imported("user_id", "item_id", "position", "propensity", "reward").add_columns(
+        seen.label("seen")
+    )
+    query = query.where(
+        table.c.propensity.is_not(None), table.c.arm.is_(None) | (table.c.propensity < 1)
+    )
     where = [recommendations.c.epsilon > 0]
-    if since is not None:
-        query = query.where(table.c.timestamp >= since)
-        where.append(recommendations.c.timestamp >= since)
-    extra = "request", "catalogue_revision", "objective"
-    parts = []
-    for frame in chain(
-        read_frames(connection, query), served(connection, rule, now(), *where, extra=extra)
-    ):
+    if unseen:
+        query = query.where(~seen)
+        where.append(recommendations.c.timestamp > closed)
+    own = served(
+        connection, rule, now(), *where, extra=("request", "catalogue_revision", "objective")
+    )
+    own = (frame.with_columns(seen=pl.col("timestamp") <= closed) for frame in own)
+    kept = "item_id", "position", "propensity", "reward", "seen", "unplaced", "chance", "choice"
+    position, parts = pl.col("position"), []
+    for frame in chain(read_frames(connection, query), own):
         frame = frame.drop_nulls("reward").with_columns(
-            pl.col("position").fill_null(1), unplaced=pl.col("position").is_null()
+            position.fill_null(1), unplaced=position.is_null()
         )
         if frame.height:
-            kept = (
-                "item_id",
-                "position",
-                "propensity",
-                "reward",
-                "timestamp",
-                "unplaced",
-                "chance",
-                "choice",
-            )
             parts.append(policy.with_chances(frame).select(*kept, user=hashes(frame["user_id"])))
     if not parts:
         raise ButforError(

@@ -9,21 +9,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, func, insert, select
 
 from butfor.storage import schema
-from butfor.storage.rows import Row, insert_rows
+from butfor.storage.rows import Row
 from butfor.storage.schema import tombstones
 from butfor.storage.state import raise_revision, read_state
 from butfor.times import now
 
-PERSONAL = (
-    schema.recommendations,
-    schema.events,
-    schema.enrolments,
-    schema.imported_impressions,
-    schema.user_changes,
-)
 NEVER = -(2**63)
 
 
@@ -32,21 +25,24 @@ class Tombstones:
     secret: str = ""
     revision: int = 0
     times: Mapping[str, int] = field(default_factory=dict)
+    dated_until: Mapping[str, int] = field(default_factory=dict)
 
     def updated(self, connection: Connection) -> Self:
         query = select(tombstones).where(tombstones.c.revision > self.revision)
         if not (rows := connection.execute(query).all()):
             return self
         times = {**self.times, **{row.user_hash: row.erased_at for row in rows}}
-        return type(self)(read_state(connection).secret, max(row.revision for row in rows), times)
+        until = {**self.dated_until, **{row.user_hash: row.dated_until for row in rows}}
+        revision = max(row.revision for row in rows)
+        return type(self)(read_state(connection).secret, revision, times, until)
 
     def erased_at(self, user_id: str) -> int:
         return self.times.get(_hash(self.secret, user_id), NEVER) if self.times else NEVER
 
     def among(self, user_ids: Iterable[str]) -> dict[str, int]:
-        """When each of these users was erased, for those who were."""
-        times = ((user_id, self.erased_at(user_id)) for user_id in user_ids) if self.times else ()
-        return {user_id: time for user_id, time in times if time != NEVER}
+        """For those of these users who were erased, the latest time that an erased row can bear."""
+        hashed = ((id_, _hash(self.secret, id_)) for id_ in user_ids) if self.times else ()
+        return {id_: self.dated_until[key] for id_, key in hashed if key in self.times}
 
     def surviving(self, rows: Sequence[Row]) -> list[Row]:
         """Log rows, less those that an erasure covers."""
@@ -60,13 +56,19 @@ class Tombstones:
 
 def erase(connection: Connection, user_id: str) -> int:
     """Returns its revision."""
+    events = schema.events
+    latest = connection.scalar(select(func.max(events.c.timestamp)).filter_by(user_id=user_id))
+    # First, as it scans the table, and others wait for the lock that the revision takes.
+    connection.execute(delete(schema.imported_impressions).filter_by(user_id=user_id))
     revision = raise_revision(connection)
-    user_hash = _hash(read_state(connection).secret, user_id)
-    row = {"user_hash": user_hash, "erased_at": now(), "revision": revision}
-    again = "(user_hash) DO UPDATE SET erased_at = excluded.erased_at, revision = excluded.revision"
-    insert_rows(connection, tombstones, [row], again)
-    for table in PERSONAL:
-        connection.execute(delete(table).where(table.c.user_id == user_id))
+    for table in schema.recommendations, events, schema.enrolments, schema.user_changes:
+        connection.execute(delete(table).filter_by(user_id=user_id))
+    key = {"user_hash": _hash(read_state(connection).secret, user_id)}
+    before = connection.scalar(
+        delete(tombstones).filter_by(**key).returning(tombstones.c.dated_until)
+    )
+    times = {"erased_at": (at := now()), "dated_until": max(at, latest or 0, before or 0)}
+    connection.execute(insert(tombstones).values(revision=revision, **key, **times))
     return revision
 
 

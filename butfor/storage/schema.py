@@ -191,6 +191,7 @@ tombstones = Table(
     metadata,
     _key("user_hash", Text),
     _required("erased_at", BigInteger),
+    _required("dated_until", BigInteger),  # later, if a fast clock had dated one of their events so
     _required("revision", BigInteger),
 )
 

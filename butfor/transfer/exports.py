@@ -10,6 +10,7 @@ import polars as pl
 from sqlalchemy import Connection, Select, select
 
 from butfor.attributes import to_cell
+from butfor.files.reader import CLASHING
 from butfor.settings import Settings
 from butfor.storage import impressions
 from butfor.storage.batches import visible
@@ -52,8 +53,9 @@ def _enrolments(connection: Connection, _: Settings) -> Frames:
 
 def _records(records: dict[str, Record], key: str, fields: dict[str, type]) -> Frames:
     names = {name for record in records.values() for name in record["attributes"]}
-    attributes = sorted(names - {key, *fields})
-    schema = pl.Schema({key: str, **fields, **dict.fromkeys(attributes, str)})
+    attributes = sorted(names)
+    headers = [CLASHING * (name in (key, *fields)) + name for name in attributes]
+    schema = pl.Schema({key: str, **fields, **dict.fromkeys(headers, str)})
     yield schema.to_frame()
     rows = (
         (id_, *map(record.get, fields), *(to_cell(record["attributes"].get(a)) for a in attributes))

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Table, case, delete, func, sel
 
 from butfor.catalogue import Catalogue
 from butfor.errors import NotFoundError
-from butfor.files.reader import LINE
+from butfor.files.reader import LINE, ROW
 from butfor.ids import UNKNOWN
 from butfor.storage import batches
 from butfor.storage.changes import Change, stated_items, upsert
@@ -59,13 +59,12 @@ def import_events(database: Database, staged: Staged, type_: str) -> int:
     """Returns how many events were new. `type_` is for rows that name none."""
     digest = staged.reader.digest.copy()
     digest.update(type_.encode())
-    done, arrival = 0, now()
+    arrival = now()
     with batches.exclusively(database):
         batch = _LogBatch(database, staged, events)
         for chunk in staged.chunks():
             # An id that the same file would give again, so that importing it twice adds nothing.
-            own_id = pl.format(f"{digest.hexdigest()[:24]}-{{}}", pl.int_range(pl.len()) + done)
-            done += chunk.height
+            own_id = pl.format(f"{digest.hexdigest()[:24]}-{{}}", ROW)
             batch.write(
                 chunk.drop(LINE).with_columns(
                     pl.col("event_id").fill_null(own_id),
@@ -86,7 +85,8 @@ class _LogBatch:
             self.tombstones = Tombstones().updated(connection)
 
     def write(self, rows: pl.DataFrame, undated: int | None = None) -> None:
-        if erased := self.tombstones.among(rows["user_id"].unique()):
+        rows = rows.drop(ROW, strict=False)
+        if self.tombstones.times and (erased := self.tombstones.among(rows["user_id"].unique())):
             until = pl.col("user_id").replace_strict(erased, default=None, return_dtype=pl.Int64)
             rows = rows.filter(until.is_null() | (pl.col("timestamp") > until))
         if undated is not None:

@@ -26,9 +26,9 @@ class Staged:
         default_factory=dict
     )  # an id with a space at its edge, by column
 
-    def frames(self) -> Iterator[pl.DataFrame]:
+    def frames(self, columns: list[str] | None = None) -> Iterator[pl.DataFrame]:
         for file in self.files:
-            yield pl.read_ipc(file.read_bytes())
+            yield pl.read_ipc(file.read_bytes(), columns=columns)
 
     def chunks(self) -> Iterator[pl.DataFrame]:
         """Each small enough for one short transaction."""
@@ -40,7 +40,7 @@ class Staged:
 
     def distinct(self, column: str) -> pl.Series:
         found = pl.Series(column, dtype=pl.String)
-        for frame in self.frames():
+        for frame in self.frames([column]):
             found.append(frame[column].unique())
             if found.n_chunks() > 20:
                 found = found.unique().rechunk()

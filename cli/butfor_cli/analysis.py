@@ -20,7 +20,7 @@ def ope(
         Path | None, typer.Option(help="A file of item_id,position,probability.")
     ] = None,
     unseen: Annotated[
-        bool, typer.Option("--unseen", help="Only impressions since the model was trained.")
+        bool, typer.Option("--unseen", help="Only impressions that the model was not trained on.")
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -37,13 +37,9 @@ def ope(
             found = evaluate_policy(connection, FixedPolicy(policy), settings.reward_rule)
         else:
             loaded = ModelStore(settings).load(registry.find(connection, model))
-            watermark = loaded.manifest.watermark
+            replayed, watermark = ModelPolicy(connection, loaded), loaded.manifest.watermark
             found = evaluate_policy(
-                connection,
-                ModelPolicy(connection, loaded),
-                settings.reward_rule,
-                since=watermark if unseen else None,
-                trained_until=watermark,
+                connection, replayed, settings.reward_rule, watermark=watermark, unseen=unseen
             )
     for note in found["notes"]:
         warn(note)

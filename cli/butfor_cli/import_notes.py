@@ -20,6 +20,8 @@ def surprises(
         yield f"Left out {reader.rejected:,} bad rows, the first of them:\n  " + "\n  ".join(
             reader.faults
         )
+        if not reader.kind.has_attributes:
+            yield "Undo this import before loading a repaired file, or its good rows count twice."
     if reader.others and not reader.kind.has_attributes:
         yield f"Ignored the columns {', '.join(reader.others)}."
     if guessed := [

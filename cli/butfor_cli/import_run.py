@@ -1,5 +1,6 @@
 """Running an import, and telling the person how their file was understood."""
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ def run_import(
     type_: str = "click",
     snapshot: bool = False,
 ) -> None:
+    gc.set_threshold(200_000)  # a chunk's rows are many small lists, none of them in a cycle
     reader, imported = Reader(file, KINDS[kind], options), 0
     with Bar() as bar, stage(reader, bar) as staged:
         notes = list(surprises(kind, staged, load_settings(), source, type_))
@@ -60,7 +62,8 @@ def run_import(
     if skipped := staged.rows - imported:
         text += (
             f" {skipped:,} rows added nothing: they are stored already, "
-            "still pending, or of erased users."
+            "still pending, or of erased users. To read a file again with other flags, "
+            "first take it back with `butfor imports undo`."
         )
     return report(as_json, counts | {"skipped": skipped}, text)
 

@@ -141,9 +141,9 @@ def load_offline(version: int | None) -> "Offline":
 
 
 def _print(frames: Iterable["pl.DataFrame"], as_json: bool) -> None:
-    from butfor.files.writer import write_table
+    from butfor.files.writer import HARMFUL, write_table
 
     if as_json:
         print_json([row for frame in frames for row in frame.to_dicts()])
     else:
-        write_table(Path("-"), frames)
+        write_table(Path("-"), frames, HARMFUL)

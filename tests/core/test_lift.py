@@ -113,18 +113,17 @@ def test_with_no_true_effect_ranked_and_explored_items_earn_alike(butfor):
 
 def test_a_plan_uses_the_shops_own_rates(either):
     assert "--conversion" in either.refusal("experiment", "plan")
-    times = START + np.arange(2000) * DAY // 100
+    visits = pl.DataFrame(
+        {"user_id": range(2000), "item_id": "i", "timestamp": START + np.arange(2000) * DAY // 100}
+    )
     either.load(
         "events",
-        pl.DataFrame(
-            {
-                "user_id": range(2000),
-                "item_id": "i",
-                "type": ["purchase", *["view"] * 9] * 200,
-                "timestamp": times,
-            }
-        ),
+        visits.gather_every(10).with_columns(pl.col("timestamp") + HOUR),
+        "--type",
+        "purchase",
     )
+    assert "--conversion" in either.refusal("experiment", "plan")
+    either.load("events", visits, "--type", "view")
     plan = either.json("experiment", "plan", "--lift", 0.2)
     assert plan["conversion"] == pytest.approx(0.1, abs=0.002)
     assert plan["days"] == pytest.approx(plan["users"] / 100 + 7, rel=0.02)

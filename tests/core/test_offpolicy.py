@@ -67,6 +67,10 @@ def test_a_model_is_replayed_under_each_requests_rules_and_catalogue(either):
         found[name]["low"] < 0.6 < found[name]["high"] < 0.75 for name in ("ips", "snips", "dr")
     )
     assert "propensity" in either.refusal("ope", "--unseen")
+    either.load(
+        "impressions", "user_id,item_id,reward,propensity,timestamp\nu1,i7,1,0.5,2020-01-01\n"
+    )
+    assert either.json("ope", "--unseen")["rows"] == 1
 
 
 def test_too_small_an_effective_sample_gives_no_number(butfor):

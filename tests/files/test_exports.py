@@ -22,7 +22,7 @@ def stocked(butfor):
         "items",
         'item_id,available,value,tags,size,code\na,no,1.5,"[""x"", 2]",19.9,007\n=b,yes,,,,-5\n',
     )
-    butfor.load("users", "user_id,city\n@u,Köln\n")
+    butfor.load("users", "user_id,city,attribute:user_id\n@u,Köln,0.0000001\n")
     butfor.load("impressions", "user_id,item_id,reward\n@u,a,1\n@u,a,1\n")
     butfor.load(
         "impressions",

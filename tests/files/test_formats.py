@@ -72,6 +72,7 @@ WAYS = {
     "no last newline": lambda rows: csv(rows).rstrip("\n"),
     "all quoted": lambda rows: csv(rows, quote_style="always"),
     "title": lambda rows: "Export of 5 January, all shops\n\n" + csv(rows),
+    "title with a synonym": lambda rows: "Product,Customer" + "," * 3 + "\n" + csv(rows),
     "excel's separator line": lambda rows: "sep=;\n" + german(rows),
     "empty rows": lambda rows: csv(rows).replace(
         "\n", "\n\n" + "," * (len(rows[0]) - 1) + "\n  \n"
@@ -123,6 +124,8 @@ def test_a_file_as_people_save_it(butfor, sample, way):
         ("user_id,item_id,rating\nu,i,4\n", "--positive-from"),
         ("user_id,item_id,reward\nu,i\n", "line 2: 2 fields, where the header has 3"),
         ("user_id,item_id,reward\nu,i,1,0\n", "line 2: 4 fields"),
+        ('user_id,item_id,reward,"a, b"\nu,i,1,"c\nv,j,0,d\n', "line 2: a quote"),
+        ("user_id,item_id,reward,time\nu,i,1,0001-01-01T00:00+01\n", "since 1970"),
         ('user_id,item_id,reward\nu,"i,1\nv,j,0\n', "line 2: a quote"),
         (f"user_id,item_id,reward\n{'u' * 257},i,1\n", "at most 256 characters"),
         ("user_id,item_id,reward\nu\0,i,1\n", "no NUL"),

@@ -120,3 +120,21 @@ def test_text_stays_text_in_sql(either):
         either.load(kind, rows)
         assert sorted(either.export(kind)["user_id"]) == sorted(ids)
     assert available(either) == sorted(ids)
+
+
+def test_events_that_were_skipped_come_in_once_the_flags_are_right(butfor):
+    content = "user_id,item_id,timestamp\nu1,a,86400\nu2,b,1600000000\n"
+    butfor.load("events", content, "--skip-bad-rows")
+    butfor.load("events", content, "--time-format", "s")
+    assert butfor.export("events")["user_id"].to_list() == ["u1", "u2"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("item_id;price\na;1.299\n", "may mark thousands"),
+        ("item_id,a,a:float\ni,1,2\n", "one attribute"),
+    ],
+)
+def test_attributes_that_could_mean_two_things_are_refused(butfor, content, cause):
+    assert cause in butfor.refusal("import", "items", butfor.file(content))

@@ -70,7 +70,7 @@ def test_every_spelling_of_a_moment_gives_that_moment(offset, quarters):
     ("cells", "delimiter", "meant"),
     [
         (["1,234", "0.5"], ";", [1.234, 0.5]),
-        (["1.234", "0,5"], ";", [None, 0.5]),
+        (["1.234", "15"], ";", [None, 15]),
         (["1,234", "39,8"], "\t", [None, 39.8]),
         (["1.234,56", "1,234.56", "inf", "$5"], ",", [None] * 4),
     ],

@@ -123,6 +123,7 @@ def test_an_erased_user_stays_erased(either, redis):
 
     with either.serve(epsilon=0) as service, closing(Redis.from_url(redis.url)) as cache:
         service.feedback(*clicks("u2", 0, 2))
+        service.feedback(*clicks("u2", 6, timestamp=rfc3339(now() + DAY)))
         assert service.recommend("u2")["items"] != service.recommend("stranger")["items"]
         for kind in "impressions", "events", "users":
             either.run("export", kind, f"{kind}.csv")
@@ -130,7 +131,7 @@ def test_an_erased_user_stays_erased(either, redis):
         assert cache.keys()
 
         assert service.http.delete("/v1/users/u2").status_code == 204
-        assert service.http.delete("/v1/users/with%2Fslash").status_code == 204
+        assert service.http.delete("/v1/users/a%2F%0Ab").status_code == 204
         service.feedback(*clicks("u2", 4, timestamp=rfc3339(now() - HOUR)))
         for kind in "impressions", "events", "users":
             either.run("import", kind, f"{kind}.csv")

@@ -70,7 +70,11 @@ def train_holding_lock(database: Database, settings: Settings, run: Run) -> Trai
     validation = None if run.validation is None else rows_of(run.validation, log.users, log.items)
     held_out = gate_rows(log, log.impressions) if validation is None else validation
     uplift_rows = gate_rows(log, log.shown), gate_rows(log, log.unshown)
-    log = log.without(Impressions.joined(*uplift_rows, *([held_out] if validation is None else [])))
+    if validation is None:
+        log = log.without(Impressions.joined(held_out, *uplift_rows))
+    else:  # its rows are not among the log's impressions, but its clicks may be among the events
+        log = log.without(Impressions.joined(*uplift_rows))
+        log = replace(log, events=log.events[~log.events.among(validation)])
 
     fitted = by_name.fit(run.method, Task(log, run.options, validation))
     scorers = {
@@ -180,17 +184,17 @@ def _publish(database: Database, store: ModelStore, model: Model, promotion: Pro
     folder, manifest = store.save(model, owner)
     with database.write() as connection:
         version = registry.register(connection, folder, manifest)
-        promoted, reason = _decide(read_state(connection), manifest.gate, promotion)
+        promoted, reason = _decide(read_state(connection), version, manifest.gate, promotion)
         if promoted:
             registry.promote(connection, version)
     return Trained(version, manifest, promoted, reason)
 
 
-def _decide(state: State, verdict: Verdict, promotion: Promotion) -> tuple[bool, str]:
+def _decide(state: State, version: int, verdict: Verdict, promotion: Promotion) -> tuple[bool, str]:
     if promotion == "never":
         return False, "--no-promote was given"
-    if state.active_model is None:
-        return True, "no other version was active"
+    if version == 1:
+        return True, "it is the first version"
     if promotion == "scheduled" and state.rolled_back:
         return False, "a rollback is in force until a person promotes a version"
     allowed = ("passed",) if promotion == "scheduled" else ("passed", "undecided")

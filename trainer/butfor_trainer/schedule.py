@@ -12,12 +12,11 @@ from butfor.retention import prune_models
 from butfor.settings import Settings
 from butfor.storage import registry
 from butfor.storage.database import FAILURES, Database, describe
-from butfor.storage.reports import DRIFT, store_report
 from butfor.storage.schema import batches, events, recommendations, tombstones
 from butfor.storage.state import read_state
 from butfor.times import SECOND, now, rfc3339
 from butfor_trainer import pipeline
-from butfor_trainer.drift.report import read_drift
+from butfor_trainer.drift.report import store_drift
 
 
 def rounds(
@@ -43,12 +42,7 @@ def one_round(database: Database, settings: Settings, run: pipeline.Run) -> pipe
                 return None
         # Drift first: it is how far traffic has moved from the model that has been serving it.
         with suppress(ButforError):  # there may be none, or it may be damaged
-            with database.read() as connection:
-                drift = read_drift(
-                    connection, settings, store.load(registry.find(connection)), run.options.seed
-                )
-            with database.write() as connection:
-                store_report(connection, DRIFT, drift)
+            store_drift(database, settings)
         trained = pipeline.train_holding_lock(database, settings, run)
         prune_models(database, store)
         with database.read() as connection:

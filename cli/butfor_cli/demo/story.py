@@ -15,6 +15,7 @@ from butfor.settings import Objective
 from butfor_cli.console import print_json, say, table, warn
 from butfor_cli.demo.shop import K, Shop, mean_over
 from butfor_cli.demo.stage import Stage, staged_shop
+from butfor_trainer.drift.report import store_drift
 
 OLD_VISITS = 8
 DAYS = 6
@@ -42,6 +43,7 @@ def run(port: int, *, keep_serving: bool, as_json: bool) -> None:
                 """-d '{"user_id": "u1", "k": 3}'"""
             )
             with suppress(KeyboardInterrupt):
+                store_drift(stage.database, stage.settings)  # for the dashboard
                 signal.pause()
 
 

@@ -161,6 +161,7 @@ def upgrade() -> None:
         "tombstones",
         sa.Column("user_hash", sa.Text(), nullable=False),
         sa.Column("erased_at", sa.BigInteger(), nullable=False),
+        sa.Column("dated_until", sa.BigInteger(), nullable=False),
         sa.Column("revision", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("user_hash"),
     )

@@ -4,6 +4,7 @@ from functools import partial
 from fastapi import APIRouter, Request
 from pydantic import BaseModel
 from sqlalchemy import Table
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from butfor.storage.changes import id_column, upsert
 from butfor.storage.erasure import erase
@@ -13,6 +14,12 @@ from butfor_service.web.fields import Name
 from butfor_service.web.problems import USUAL, UnavailableError, documented
 from butfor_service.worker import Worker, worker_of
 
+
+class AnyText(PathConvertor):
+    regex = r"[\s\S]*"  # `path` stops at a line break, which an id may hold
+
+
+register_url_convertor("text", AnyText())
 router = APIRouter(tags=["items and users"], responses=USUAL)
 
 
@@ -28,7 +35,7 @@ async def upsert_users(body: Users, request: Request) -> Upserted:
     return await _upsert(worker_of(request), "users", user_changes, body.users)
 
 
-@router.delete("/v1/users/{user_id:path}", status_code=204)
+@router.delete("/v1/users/{user_id:text}", status_code=204)
 async def erase_user(user_id: Name, request: Request) -> None:
     """Erase all that is known of the user up to now, for good."""
     worker = worker_of(request)

@@ -18,6 +18,7 @@ from butfor.storage.changes import Record, read_users
 from butfor.storage.frames import read_frames
 from butfor.storage.log import counted_events
 from butfor.storage.schema import events, recommendations
+from butfor.storage.state import read_state
 from butfor_trainer import team
 from butfor_trainer.data.features import Features
 from butfor_trainer.data.log import CONTROL, POOLED, POSITIONS, UNIFORM, Impressions, Log, Pairs
@@ -46,11 +47,14 @@ def read_log(
     liked = select(events.c.user_id, events.c.item_id).where(
         counted_events(settings.reward_events), events.c.item_id.is_not(None), recent
     )
+    # Each process has its own snapshot, and all must number and describe ids alike.
+    catalogue = Catalogue().updated(connection, min(team.gather(read_state(connection).revision)))
+    users = team.gather(read_users(connection) if team.rank() == 0 else {})[0]
     return build_log(
         chain(imported, served),
         read_frames(connection, liked),
-        Catalogue().updated(connection),
-        read_users(connection),
+        catalogue,
+        users,
         more_users,
     )
 

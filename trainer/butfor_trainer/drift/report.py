@@ -15,9 +15,13 @@ from butfor.errors import ButforError
 from butfor.ids import UNKNOWN, hashes
 from butfor.model.model import OUTCOME, Model
 from butfor.model.offline import Offline
+from butfor.model.store import ModelStore
 from butfor.settings import Settings
 from butfor.statistics.shift import MOST_ROWS, Sample, shift
+from butfor.storage import registry
 from butfor.storage.changes import Record, read_items, read_users
+from butfor.storage.database import Database
+from butfor.storage.reports import DRIFT, store_report
 from butfor.times import now, rfc3339
 from butfor_trainer.drift.samples import Samples
 
@@ -45,6 +49,16 @@ def read_drift(
         },
         "new_user_share": float(unknown.mean()) if len(unknown) else None,
     }
+
+
+def store_drift(database: Database, settings: Settings) -> None:
+    """Of the active model, for the service to show."""
+    with database.read() as connection:
+        drift = read_drift(
+            connection, settings, ModelStore(settings).load(registry.find(connection))
+        )
+    with database.write() as connection:
+        store_report(connection, DRIFT, drift)
 
 
 class Tester:

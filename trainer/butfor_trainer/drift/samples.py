@@ -3,7 +3,7 @@
 from typing import Any
 
 import polars as pl
-from sqlalchemy import ColumnElement, Connection, Select, Table, func, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, Select, Table, cast, func, select
 
 from butfor.settings import Settings
 from butfor.storage.batches import visible
@@ -84,11 +84,16 @@ class Samples:
         """About that many rows, and how many each stands for."""
         total = self._connection.scalar(select(func.count()).select_from(query.subquery())) or 0
         scale = max(total / wanted, 1)
-        if scale > 1:
-            # Multiplicative hashing, so that no rhythm in the lines or the times shows through.
-            number = table.c.line if "line" in table.c else table.c.timestamp % 2_147_483_647
-            query = query.where(number * 2_654_435_761 % 2**32 < int(2**32 / scale))
-        return read_frame(self._connection, query.order_by(*table.primary_key)), scale
+        line = (
+            table.c.line
+            if "line" in table.c
+            else func.row_number().over(order_by=list(table.primary_key))
+        )
+        rows = query.add_columns(cast(line, BigInteger).label("line")).subquery()
+        # Multiplicative hashing, so that no rhythm in the rows' order shows through.
+        drawn = rows.c.line * 2_654_435_761 % 2**32 < int(2**32 / scale)
+        sample = select(*list(rows.c)[:-1]).where(drawn).order_by(rows.c.line)
+        return read_frame(self._connection, sample), scale
 
 
 def _mixed(*parts: tuple[pl.DataFrame, float]) -> pl.DataFrame:

@@ -52,7 +52,7 @@ def uplift_by_decile(
 
 def _rate(rows: Impressions) -> tuple[float, float]:
     """A sampled row counts for all that it stands for. The error is never less than one event."""
-    weights = np.where(rows.reward, 1, np.exp(rows.offset))
+    weights = np.where(rows.reward, 1, np.exp(rows.offset, dtype=np.float64))
     _, users = np.unique(rows.user, return_inverse=True)
     rate, error = clustered_ratio(np.bincount(users, rows.reward), np.bincount(users, weights))
     return rate, max(error, 1 / float(weights.sum()))

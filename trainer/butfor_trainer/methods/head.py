@@ -17,6 +17,7 @@ from butfor.model.scorer import Scorer
 from butfor_trainer.data.log import POOLED, Impressions
 from butfor_trainer.fitting.folding import trimmed, weighted_sum
 from butfor_trainer.fitting.logistic import log_losses, regress
+from butfor_trainer.methods.task import ENOUGH_OF_EACH
 
 RIDGES = (10.0, 100.0, 1000.0)  # on standardised signals
 TALLY_DOUBT = 10  # times the ridge, for counts and rates: they mostly repeat the base's biases
@@ -56,12 +57,14 @@ class Head:
         # A signal that barely varies here must not be blown up: a newcomer's is far outside it.
         scales = 1 / np.maximum(spreads, np.where(is_tally, 0.3, 0.05))
 
+        # Another system chose a pool, so its rows get a level of their own, if the rest can set one.
+        rest = evidence.rows.reward[evidence.rows.source != POOLED]
+        pools_apart = min(rest.sum(), (~rest).sum()) >= ENOUGH_OF_EACH
+
         def design(scored: Scored) -> tuple[Floats, Floats]:
-            pooled = (
-                scored.rows.source == POOLED
-            )  # another system chose their pool: a level of its own
+            pooled = (scored.rows.source == POOLED) & pools_apart
             standard = (np.column_stack(list(scored.signals.values())) - means) * scales
-            inputs = np.column_stack([standard, pooled & ~pooled.all(), np.ones(len(pooled))])
+            inputs = np.column_stack([standard, pooled, np.ones(len(pooled))])
             return inputs, scored.signals.get(start, 0) + scored.rows.offset.astype(np.float64)
 
         variants = defaultdict(list)
