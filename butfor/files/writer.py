@@ -12,7 +12,7 @@ import polars as pl
 from butfor.errors import ButforError
 from butfor.files.cells import FORMULA
 
-# For output that programs join on: only what could do harm in a spreadsheet, so not an id like -Kx9.
+# For output that programs join on: only what could do harm, so not an id like -Kx9.
 HARMFUL = r"'*(?:=|[@\t\r+-].*[(|!])"
 FORMATS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 

@@ -57,7 +57,7 @@ class Head:
         # A signal that barely varies here must not be blown up: a newcomer's is far outside it.
         scales = 1 / np.maximum(spreads, np.where(is_tally, 0.3, 0.05))
 
-        # Another system chose a pool, so its rows get a level of their own, if the rest can set one.
+        # Another system chose a pool, so its rows get their own level, if the rest can set one.
         rest = evidence.rows.reward[evidence.rows.source != POOLED]
         pools_apart = min(rest.sum(), (~rest).sum()) >= ENOUGH_OF_EACH
 
