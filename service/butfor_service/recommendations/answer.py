@@ -3,9 +3,11 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from random import Random
 from typing import Any
 
 from butfor.eligibility import Eligible
+from butfor.experiments.experiment import Experiment
 from butfor.exploration import Exploration, Shown
 from butfor.model.ranker import Ask
 from butfor.settings import Arm, Objective
@@ -27,44 +29,41 @@ _ANSWERED = (
 @dataclass(slots=True)
 class Answer:
     request: RecommendationRequest
-    given: dict[
-        str, Any
-    ]  # the request's own fields as JSON, and `seen`, what exclude_seen left out
+    given: dict[str, Any]  # the request as JSON, with `seen` for what exclude_seen left out
+    stock: Stock
     arm: Arm
+    wanted: Objective
     eligible: Eligible
-    ranker: str | None = None
     ask: Ask | None = None  # where the model ranks
+    ranker: str | None = None
     ranked: Sequence[int] = ()
-    shown: Shown = field(default_factory=lambda: Shown([], [], []))
-    scores: Sequence[float | None] = ()
+    exploration: Exploration = field(init=False)
+    shown: Shown = field(init=False)
+    items: dict[str, Sequence[Any]] = field(init=False)  # as the log keeps them
 
     @property
     def objective(self) -> Objective:
         return self.ask.objective if self.ask else "outcome"
 
-    def items(self, stock: Stock) -> dict[str, Sequence[Any]]:
-        ids, shown = stock.catalogue.ids, self.shown
-        items: dict[str, Sequence[Any]] = {
+    @property
+    def fell_back(self) -> bool:
+        return self.arm == "model" and self.objective != self.wanted
+
+    def show(self, exploration: Exploration, rng: Random) -> None:
+        ids, shown = self.stock.catalogue.ids, exploration.show(self.ranked, self.eligible, rng)
+        self.exploration, self.shown = exploration, shown
+        self.items = {
             "item_id": [ids[slot] for slot in shown.items],
-            "score": self.scores or [None] * len(shown.items),
+            "score": [None] * len(shown.items),
             "propensity": shown.propensities,
             "explored": shown.explored,
         }
-        if any(
-            shown.explored
-        ):  # left out by chance alone, so the best evidence of what sells unshown
-            items["displaced"] = [ids[slot] for slot in self.ranked if slot not in shown.items]
-        return items
+        if any(shown.explored):
+            # Left out by chance alone, so the best evidence of what sells unshown.
+            self.items["displaced"] = [ids[s] for s in self.ranked if s not in shown.items]
 
-    def row(
-        self,
-        stock: Stock,
-        items: Mapping[str, Any],
-        exploration: Exploration,
-        experiment: str | None,
-        at: int,
-    ) -> Row:
-        model = stock.ranker.model if stock.ranker and self.ask else None
+    def row(self, experiment: Experiment | None, at: int) -> Row:
+        model = self.stock.ranker.model if self.stock.ranker and self.ask else None
         return {
             "recommendation_id": new_id(at),
             "timestamp": at,
@@ -72,18 +71,33 @@ class Answer:
             "placement": self.request.placement,
             "request": to_json(self.given),
             "arm": self.arm,
-            "experiment": experiment,
+            "experiment": experiment and experiment.name,
             "ranker": self.ranker,
             "model_version": model and model.version,
             "objective": self.objective,
             "calibrated": bool(model and model.manifest.calibrated),
-            "epsilon": exploration.epsilon if self.arm == "model" else 0.0,
-            "mode": exploration.mode,
+            "epsilon": self.exploration.epsilon,
+            "mode": self.exploration.mode,
             "eligible": len(self.eligible),
             "pooled": self.request.candidates is not None,
-            "catalogue_revision": stock.catalogue.revision,
-            "items": to_json(items),
+            "catalogue_revision": self.stock.catalogue.revision,
+            "items": to_json(self.items),
         }
+
+    def body(self, row: Row) -> dict[str, Any]:
+        body = response(row, self.items)
+        if self.fell_back:
+            body["note"] = f"no active model estimates {self.wanted}, so this is not ranked by it"
+        if self.request.explain:
+            for name, values in self._explanation().items():
+                for item, value in zip(body["items"], values, strict=True):
+                    item[name] = value
+        return body
+
+    def _explanation(self) -> Mapping[str, Sequence[float | None]]:
+        if self.ask and self.stock.ranker:
+            return self.stock.ranker.explain(self.ask.visitor, self.shown.items)
+        return {name: [None] * len(self.shown.items) for name in ("outcome", "exposure_shift")}
 
 
 def response(row: Row, items: Mapping[str, Sequence[Any]]) -> dict[str, Any]:

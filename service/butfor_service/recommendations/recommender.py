@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from random import Random
 from typing import Any
 
-from butfor.exploration import Exploration, Shown
-from butfor.ids import UNKNOWN
-from butfor.model.ranker import Ask, Ranker
+from butfor.exploration import Exploration
+from butfor.model.ranker import Ask
 from butfor.settings import Arm, Settings
 from butfor.storage.log import Entries
 from butfor.times import now
@@ -15,7 +14,7 @@ from butfor_service import metrics
 from butfor_service.activity.activity import Activity, History
 from butfor_service.journal.journal import Journal
 from butfor_service.live import Controls, Live, Stock
-from butfor_service.recommendations.answer import Answer, response
+from butfor_service.recommendations.answer import Answer
 from butfor_service.recommendations.schemas import RecommendationRequest
 
 Requests = Sequence[RecommendationRequest]
@@ -27,43 +26,36 @@ class Recommender:
     ) -> None:
         self.settings, self.live, self.activity, self.journal = settings, live, activity, journal
         self.exploration, self.rng = Exploration(settings.epsilon, settings.explore), rng
+        self.no_exploration = Exploration(0.0, settings.explore)
 
     async def recommend(self, requests: Requests) -> list[dict[str, Any]]:
         """Assign the arm, find the eligible items, rank, explore, log, answer."""
         controls, stock = self.live.controls, self.live.stock
         arms = [self._arm(request.user_id, controls) for request in requests]
-        answers = await self._ranked(requests, arms, controls, stock)
+        answers = await self._begin(requests, arms, controls, stock)
+        _rank(answers, stock)
         for answer in answers:
-            answer.shown = self._explore(answer)
-        if stock.ranker:
-            _score(answers, stock.ranker)
+            answer.show(
+                self.exploration if answer.arm == "model" else self.no_exploration, self.rng
+            )
+        _score(answers, stock)
 
         at, experiment = now(), controls.experiment
-        entries, bodies = Entries(), []
-        for answer in answers:
-            items = answer.items(stock)
-            row = answer.row(
-                stock, items, self.exploration, experiment.name if experiment else None, at
-            )
-            entries.recommendations.append(row)
-            bodies.append(self._annotated(response(row, items), answer, stock))
+        entries = Entries([answer.row(experiment, at) for answer in answers])
         if experiment:
-            entries.enrolments = [experiment.enrolment(r.user_id, at) for r in requests]
+            entries.enrolments = [experiment.enrolment(each.user_id, at) for each in requests]
         await self.journal.write(entries)
         _count(answers)
-        return bodies
+        return [a.body(row) for a, row in zip(answers, entries.recommendations, strict=True)]
 
     async def preview(self, request: RecommendationRequest) -> dict[str, Any]:
         """What arm `model` would rank, with nothing explored and nothing logged."""
         stock = self.live.stock
-        [answer] = await self._ranked([request], ["model"], self.live.controls, stock)
-        answer.shown = _as_ranked(answer.ranked)
-        if stock.ranker:
-            _score([answer], stock.ranker)
-        items = answer.items(stock)
-        return self._annotated(
-            response(answer.row(stock, items, self.exploration, None, now()), items), answer, stock
-        )
+        [answer] = answers = await self._begin([request], ["model"], self.live.controls, stock)
+        _rank(answers, stock)
+        answer.show(self.no_exploration, self.rng)
+        _score(answers, stock)
+        return answer.body(answer.row(None, now()))
 
     def _arm(self, user_id: str, controls: Controls) -> Arm:
         if controls.state.paused:
@@ -72,82 +64,55 @@ class Recommender:
             return self.settings.default_arm
         return "model" if controls.experiment.aa else controls.experiment.arm_of(user_id)
 
-    async def _ranked(
+    async def _begin(
         self, requests: Requests, arms: Sequence[Arm], controls: Controls, stock: Stock
     ) -> list[Answer]:
         model = stock.ranker.model if stock.ranker and "model" in arms else None
         histories = await self.activity.histories(requests, model, controls.tombstones)
-        answers = [
-            self._begin(*each, stock) for each in zip(requests, arms, histories, strict=True)
-        ]
-        if stock.ranker and (asks := [answer.ask for answer in answers if answer.ask]):
-            for answer, ranked in zip(
-                (a for a in answers if a.ask), stock.ranker.rank(asks), strict=True
-            ):
-                answer.ranked = ranked
-        return answers
+        return [self._answer(*each, stock) for each in zip(requests, arms, histories, strict=True)]
 
-    def _begin(
+    def _answer(
         self, request: RecommendationRequest, arm: Arm, history: History, stock: Stock
     ) -> Answer:
-        """Finds the eligible items, and ranks them unless the model is to."""
+        """With its eligible items and, where the model is to rank them, what to ask it."""
         given = request.model_dump(exclude_unset=True, exclude_none=True, by_alias=True)
         if history.seen:
             given["seen"] = history.seen
-        answer = Answer(request, given, arm, eligible := stock.rules.for_request(given))
-        if arm == "holdout":
-            return answer
-        ids = stock.catalogue.ids
+        wanted = request.objective or self.settings.objective
+        answer = Answer(request, given, stock, arm, wanted, stock.rules.for_request(given))
         if arm == "model" and stock.ranker:
-            wanted = request.objective or self.settings.objective
             objective = wanted if stock.ranker.model.incremental else "outcome"
-            anchor = (
-                UNKNOWN if request.similar_to is None else int(ids.find([request.similar_to])[0])
-            )
-            answer.ranker, answer.ask = (
-                "model",
-                Ask(history.visitor, eligible, request.k, objective, anchor),
-            )
-            return answer
-        answer.ranked = eligible.among(ids.find(request.baseline or ()))[: request.k]
-        only_theirs = arm == "baseline" and request.baseline is not None
-        answer.ranker = "baseline" if answer.ranked or only_theirs else "popular"
-        if not only_theirs:
-            answer.ranked = stock.popular.fill(answer.ranked, eligible, request.k)
+            answer.ask = Ask(history.visitor, answer.eligible, request.k, objective)
+            if request.similar_to is not None:
+                answer.ask.similar_to = int(stock.catalogue.ids.find([request.similar_to])[0])
         return answer
 
-    def _explore(self, answer: Answer) -> Shown:
-        if answer.arm != "model":
-            return _as_ranked(answer.ranked)
-        return self.exploration.show(answer.ranked, answer.eligible, self.rng)
 
-    def _annotated(self, body: dict[str, Any], answer: Answer, stock: Stock) -> dict[str, Any]:
-        wanted = answer.request.objective or self.settings.objective
-        if answer.arm == "model" and answer.objective != wanted:
-            metrics.OBJECTIVE_FALLBACKS.inc()
-            body["note"] = (
-                f"no active model estimates the objective {wanted}, so this is not ranked by it"
-            )
-        if answer.request.explain:
-            parts: dict[str, Any] = dict.fromkeys(
-                ("outcome", "exposure_shift"), [None] * len(body["items"])
-            )
-            if answer.ask and stock.ranker:
-                parts = stock.ranker.explain(answer.ask.visitor, answer.shown.items)
-            for n, item in enumerate(body["items"]):
-                item.update((name, values[n]) for name, values in parts.items())
-        return body
+def _rank(answers: Sequence[Answer], stock: Stock) -> None:
+    asks = [answer.ask for answer in answers if answer.ask]
+    lists = iter(stock.ranker.rank(asks) if stock.ranker else ())
+    for answer in answers:
+        if answer.ask:
+            answer.ranker, answer.ranked = "model", next(lists)
+        elif answer.arm != "holdout":
+            answer.ranker, answer.ranked = _without_a_model(answer, stock)
 
 
-def _as_ranked(ranked: Sequence[int]) -> Shown:
-    return Shown(list(ranked), [1.0] * len(ranked), [False] * len(ranked))
+def _without_a_model(answer: Answer, stock: Stock) -> tuple[str, list[int]]:
+    request, eligible = answer.request, answer.eligible
+    theirs = eligible.among(stock.catalogue.ids.find(request.baseline or ()))[: request.k]
+    if answer.arm == "baseline" and request.baseline is not None:
+        return "baseline", theirs
+    return "baseline" if theirs else "popular", stock.popular.fill(theirs, eligible, request.k)
 
 
-def _score(answers: Sequence[Answer], ranker: Ranker) -> None:
+def _score(answers: Sequence[Answer], stock: Stock) -> None:
     asked = [(answer, answer.ask) for answer in answers if answer.ask]
-    scores = ranker.scores([ask for _, ask in asked], [answer.shown.items for answer, _ in asked])
-    for (answer, _), values in zip(asked, scores, strict=True):
-        answer.scores = values
+    if stock.ranker:
+        lists = [answer.shown.items for answer, _ in asked]
+        scores = stock.ranker.scores([ask for _, ask in asked], lists)
+        for (answer, _), values in zip(asked, scores, strict=True):
+            answer.items["score"] = values
 
 
 def _count(answers: Sequence[Answer]) -> None:
@@ -156,3 +121,5 @@ def _count(answers: Sequence[Answer]) -> None:
     uniform = sum(sum(a.shown.explored) for a in answers if len(a.eligible) >= 2 * a.request.k)
     metrics.IMPRESSIONS.labels("uniform").inc(uniform)
     metrics.IMPRESSIONS.labels("control").inc(sum(len(a.shown.items) for a in answers) - uniform)
+    if fallbacks := sum(answer.fell_back for answer in answers):
+        metrics.OBJECTIVE_FALLBACKS.inc(fallbacks)

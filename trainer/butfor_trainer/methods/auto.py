@@ -14,9 +14,11 @@ from butfor.model.model import OUTCOME
 from butfor.model.scorer import Scorer
 from butfor_trainer.data.holdout import MAX_HELD_OUT, folds
 from butfor_trainer.data.log import CONTROL, Impressions, Log, count
+from butfor_trainer.fitting.folding import trimmed, weighted_sum
+from butfor_trainer.fitting.logistic import intercept
 from butfor_trainer.fitting.network import Architecture, Network
 from butfor_trainer.methods import incremental, signals
-from butfor_trainer.methods.factorisation import Choice, Learner, cause_tables, tune
+from butfor_trainer.methods.factorisation import Choice, Learner, cause_tables, level_rows, tune
 from butfor_trainer.methods.head import Head, Scored
 from butfor_trainer.methods.recipes import Recipe
 from butfor_trainer.methods.task import Fitted, Options, Task, is_enough, uncalibrated_note
@@ -70,6 +72,8 @@ def fit_auto(task: Task) -> Fitted:
         return head.folded(built), network
 
     outcome, network = fit_outcome(log)
+    if calibrated:
+        outcome = _without_inflation(outcome, uniform, task.options.seed)
     fitted = Fitted({OUTCOME: outcome}, calibrated, signals=dict(head.influence))
     if builder.base and network:
         fitted.scorers |= cause_tables(network)
@@ -105,6 +109,16 @@ def _fit_head(
     return Head.fit(
         Scored.joined(scored), BASE, Scored.by(built, validation) if validation else None
     )
+
+
+def _without_inflation(scorer: Scorer, uniform: Impressions, seed: int) -> Scorer:
+    """The head saw each pair without its own history, but the model that serves has it, and scores
+    liked pairs higher. So the level is lowered until the uniform rows' users and items, paired at
+    random, get the rate that was seen. It is never raised: filters can make real pairs the better."""
+    rows, rng = level_rows(uniform), np.random.default_rng(seed)
+    rows = rows[np.tile(np.arange(len(rows)), 1 + MAX_HELD_OUT // len(rows))]
+    shift = intercept(scorer.logits(rows.user, rng.permutation(rows.item)), rows.reward)
+    return trimmed(weighted_sum([(1, scorer)], min(shift, 0)))
 
 
 def _liked_and_random(log: Log, seed: int) -> Impressions:

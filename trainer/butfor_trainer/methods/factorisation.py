@@ -158,20 +158,21 @@ def fit_recipe(recipe: Recipe, task: Task) -> Fitted:
 
     uniform = rows[rows.uniform]
     calibrated = is_enough(uniform)
-    level_rows = rows
-    if calibrated:
-        whole_catalogue = uniform[uniform.source != POOLED]
-        level_rows = whole_catalogue if is_enough(whole_catalogue) else uniform
-    level_rows = level_rows[:: count(level_rows) // 500_000 + 1].gathered()
-    level = intercept(
-        choice.slope * scorer.logits(level_rows.user, level_rows.item), level_rows.reward
-    )
+    rows = level_rows(uniform if calibrated else rows)
+    level = intercept(choice.slope * scorer.logits(rows.user, rows.item), rows.reward)
     return Fitted(
         {OUTCOME: weighted_sum([(choice.slope, scorer)], level), **cause_tables(network)},
         calibrated,
         choice.summary(recipe.knobs),
         notes=[] if calibrated else [uncalibrated_note(uniform)],
     )
+
+
+def level_rows(rows: Impressions) -> Impressions:
+    """The team's rows to set a level by. Draws inside `candidates` count only for want of others."""
+    whole_catalogue = rows[rows.source != POOLED]
+    rows = whole_catalogue if is_enough(whole_catalogue) else rows
+    return rows[:: count(rows) // 500_000 + 1].gathered()
 
 
 def cause_tables(network: Network) -> dict[str, Scorer]:
