@@ -114,7 +114,7 @@ def _fit_head(
 def _without_inflation(scorer: Scorer, uniform: Impressions, seed: int) -> Scorer:
     """The head saw each pair without its own history, but the model that serves has it, and scores
     liked pairs higher. So the level is lowered until the uniform rows' users and items, paired at
-    random, get the rate that was seen. It is never raised: filters can make real pairs the better."""
+    random, get the rate that was seen. It is never raised, as filters can favour real pairs."""
     rows, rng = level_rows(uniform), np.random.default_rng(seed)
     rows = rows[np.tile(np.arange(len(rows)), 1 + MAX_HELD_OUT // len(rows))]
     shift = intercept(scorer.logits(rows.user, rng.permutation(rows.item)), rows.reward)

@@ -169,7 +169,7 @@ def fit_recipe(recipe: Recipe, task: Task) -> Fitted:
 
 
 def level_rows(rows: Impressions) -> Impressions:
-    """The team's rows to set a level by. Draws inside `candidates` count only for want of others."""
+    """The team's rows to set a level by. Draws inside `candidates` are a last resort."""
     whole_catalogue = rows[rows.source != POOLED]
     rows = whole_catalogue if is_enough(whole_catalogue) else rows
     return rows[:: count(rows) // 500_000 + 1].gathered()
