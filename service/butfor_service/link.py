@@ -41,14 +41,15 @@ class Link:
             raise _unavailable() from None
 
     async def append(self, entries: Entries) -> None:
-        job: Callable[[Connection], None] = partial(log_rows.append, entries=entries)
-        if entries.statements > 1:
-            return await self._promptly(partial(_within, self.database.write, job), self._patience)
-        if self.database.file and self.up and len(entries) == 1:
+        job = partial(log_rows.append, entries=entries)
+        if self.database.file and self.up and len(entries) == entries.statements == 1:
             # A lone row means that nothing else is waiting, and a thread would double its time.
             with suppress(*FAILURES):
-                return self._standing(job)
-        return await self._promptly(partial(self._standing, job), self._patience)
+                self._standing(job)
+                return
+        # One statement needs no transaction, which saves two round trips.
+        run = self._standing if entries.statements == 1 else partial(_within, self.database.write)
+        await self._promptly(partial(run, job), self._patience)
 
     async def admin_read(self, job: Callable[[Connection], T]) -> T:
         return await self._patiently(partial(_within, self.database.read, job))
