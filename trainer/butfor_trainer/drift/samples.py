@@ -3,7 +3,18 @@
 from typing import Any
 
 import polars as pl
-from sqlalchemy import BigInteger, ColumnElement, Connection, Select, Table, cast, func, select
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    and_,
+    case,
+    cast,
+    func,
+    select,
+)
 
 from butfor.settings import Settings
 from butfor.storage.batches import visible
@@ -14,89 +25,105 @@ from butfor.storage.schema import batches, events, imported_impressions, recomme
 
 ROWS = 20_000  # wanted in each sample
 LISTS = 100_000  # read to find that many explored impressions
+_LOTS = 2**31 - 1
+
+
+Drawn = tuple[pl.DataFrame, float]  # rows, and how many each stands for
 
 
 class Samples:
-    """Each is a frame of `user_id`, and of `item_id` where that applies. The training window ends
-    at the watermark, and whatever came or was imported after it is recent."""
+    """Each is a frame of `user_id` and `item_id`. The training window ends at the watermark, and
+    whatever came or was imported after it is recent."""
 
     def __init__(self, connection: Connection, settings: Settings, watermark: int) -> None:
         self._connection, self._settings, self._watermark = connection, settings, watermark
         self._start = watermark - settings.training_window
+        self._strata = self._draw_imported()
 
     def exposure(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Control impressions, and uniform ones."""
-        table = recommendations
-        query = select(*table.c["user_id", "eligible", "items"]).where(
-            table.c.timestamp >= self._start
-        )
-        lists, scale = self._draw(query, table, LISTS)
-        served = unroll(lists)
+        served, scale = self._served(recommendations.c.timestamp >= self._start, LISTS)
         control, uniform = (
-            _mixed(
-                (served.filter(source=source).select("user_id", "item_id"), scale),
-                self._imported(imported_impressions.c.source == source),
-            )
+            _mixed((served.filter(source=source), scale), *self._imported(source=source))
             for source in ("control", "uniform")
         )
         return control, uniform
 
     def visitors(self, *, recent: bool) -> pl.DataFrame:
         """The users behind impressions."""
-        table = recommendations
-        query = select(*table.c["user_id", "eligible", "items"]).where(
-            self._period(table.c.timestamp, recent)
-        )
-        lists, scale = self._draw(query, table, ROWS)
-        served = unroll(lists).select("user_id", "item_id")
-        return _mixed(
-            (served, scale), self._imported(self._import_period(imported_impressions, recent))
-        )
+        served = self._served(self._period(recommendations.c.timestamp, recent), ROWS)
+        return _mixed(served, *self._imported(recent=recent))
 
     def choices(self, *, recent: bool) -> pl.DataFrame:
         """The items that users liked."""
-        period = self._import_period(events, recent) | (
-            events.c.batch_id.is_(None) & self._period(events.c.timestamp, recent)
+        period = case(
+            (events.c.batch_id.is_(None), self._period(events.c.timestamp, recent)),
+            else_=self._imported_since(events) == recent,
         )
-        query = select(events.c.user_id, events.c.item_id).where(
-            counted_events(self._settings.reward_events), events.c.item_id.is_not(None), period
-        )
-        rewarded = imported_impressions.c.reward == 1
-        return _mixed(
-            self._draw(query, events, ROWS),
-            self._imported(rewarded, self._import_period(imported_impressions, recent)),
-        )
+        liked = counted_events(self._settings.reward_events), events.c.item_id.is_not(None)
+        query = select(events.c.user_id, events.c.item_id).where(*liked, period)
+        return _mixed(self._draw(query, events, ROWS), *self._imported(reward=1, recent=recent))
 
     def _period(self, time: ColumnElement[int], recent: bool) -> ColumnElement[bool]:
         return time > self._watermark if recent else time.between(self._start, self._watermark)
 
-    def _import_period(self, table: Table, recent: bool) -> ColumnElement[bool]:
-        after = batches.c.published_at > self._watermark
-        return table.c.batch_id.in_(select(batches.c.id).where(after if recent else ~after))
-
-    def _imported(self, *where: ColumnElement[bool]) -> tuple[pl.DataFrame, float]:
-        table = imported_impressions
-        return self._draw(
-            select(table.c.user_id, table.c.item_id).where(visible(table), *where), table, ROWS
+    def _imported_since(self, table: Table) -> ColumnElement[bool]:
+        return table.c.batch_id.in_(
+            select(batches.c.id).where(batches.c.published_at > self._watermark)
         )
 
-    def _draw(self, query: Select[Any], table: Table, wanted: int) -> tuple[pl.DataFrame, float]:
-        """About that many rows, and how many each stands for."""
+    def _served(self, where: ColumnElement[bool], wanted: int) -> Drawn:
+        query = select(*recommendations.c["user_id", "eligible", "items"]).where(where)
+        lists, scale = self._draw(query, recommendations, wanted)
+        return unroll(lists), scale
+
+    def _draw(self, query: Select[Any], table: Table, wanted: int) -> Drawn:
         total = self._connection.scalar(select(func.count()).select_from(query.subquery())) or 0
         scale = max(total / wanted, 1)
-        line = (
-            table.c.line
-            if "line" in table.c
-            else func.row_number().over(order_by=list(table.primary_key))
+        line = func.row_number().over(order_by=list(table.primary_key))
+        rows = query.add_columns(line.label("line")).subquery()
+        sample = select(*list(rows.c)[:-1]).where(_lot(rows.c.line) < int(_LOTS / scale))
+        return read_frame(self._connection, sample.order_by(rows.c.line)), scale
+
+    def _imported(self, **wanted: object) -> list[Drawn]:
+        return [drawn for stratum, drawn in self._strata if wanted.items() <= stratum.items()]
+
+    def _draw_imported(self) -> list[tuple[dict[str, Any], Drawn]]:
+        """For each source, reward and period, in two passes over the table."""
+        table = imported_impressions
+        recent = self._imported_since(table).label("recent")
+        rows = (
+            select(*table.c["user_id", "item_id", "batch_id", "line", "source", "reward"], recent)
+            .where(visible(table))
+            .subquery()
         )
-        rows = query.add_columns(cast(line, BigInteger).label("line")).subquery()
-        # Multiplicative hashing, so that no rhythm in the rows' order shows through.
-        drawn = rows.c.line * 2_654_435_761 % 2**32 < int(2**32 / scale)
-        sample = select(*list(rows.c)[:-1]).where(drawn).order_by(rows.c.line)
-        return read_frame(self._connection, sample), scale
+        kinds = rows.c["source", "reward", "recent"]
+        counted = self._connection.execute(
+            select(*kinds, func.count()).group_by(*kinds).order_by(*kinds)
+        )
+        strata = [
+            (dict(zip(kinds.keys(), kind, strict=True)), max(n / ROWS, 1)) for *kind, n in counted
+        ]
+        if not strata:
+            return []
+        limit = case(
+            *(
+                (and_(*(rows.c[k] == v for k, v in stratum.items())), int(_LOTS / scale))
+                for stratum, scale in strata
+            )
+        )
+        sample = read_frame(self._connection, select(rows).where(_lot(rows.c.line) < limit))
+        sample = sample.sort("batch_id", "line")
+        return [(stratum, (sample.filter(**stratum), scale)) for stratum, scale in strata]
 
 
-def _mixed(*parts: tuple[pl.DataFrame, float]) -> pl.DataFrame:
-    """Samples of several tables, thinned until each row stands for as many."""
+def _lot(line: ColumnElement[int]) -> ColumnElement[int]:
+    """Multiplicative hashing, so that no rhythm in the rows' order shows through."""
+    return cast(line, BigInteger) * 1_327_217_885 % _LOTS
+
+
+def _mixed(*parts: Drawn) -> pl.DataFrame:
+    """Several samples, thinned until each row stands for as many."""
     coarsest = max(scale for _, scale in parts)
-    return pl.concat(rows.sample(fraction=scale / coarsest, seed=0) for rows, scale in parts)
+    thinned = (rows.sample(fraction=scale / coarsest, seed=0) for rows, scale in parts)
+    return pl.concat(rows.select("user_id", "item_id") for rows in thinned)
