@@ -79,4 +79,6 @@ def test_replicas_that_share_only_servers_agree(on_postgres, redis, tmp_path, mo
         assert (
             trainer.json("prune", "--older-than", "99d", "--keep-models", 0)["model_versions"] == 1
         )
-        assert len(bucket.ls("shop/models", refresh=True)) == 2
+        bucket.invalidate_cache()
+        # By their files, as SeaweedFS goes on listing a folder that has been emptied.
+        assert len({file.rpartition("/")[0] for file in bucket.find("shop/models")}) == 2
