@@ -16,7 +16,10 @@ from butfor_cli.console import print_json, say, table, warn
 from butfor_cli.demo.shop import K, Shop, mean_over
 from butfor_cli.demo.stage import Stage, staged_shop
 from butfor_trainer.drift.report import store_drift
+from butfor_trainer.methods.task import Options
+from butfor_trainer.pipeline import Run
 
+QUICKLY = Run(options=Options(most_fits=3))  # someone is waiting
 OLD_VISITS = 8
 DAYS = 6
 SETTINGS = {"epsilon": "0.2", "explore": "slate"}  # a shop this small has to explore more
@@ -59,12 +62,12 @@ def _learn(stage: Stage) -> None:
     stage.import_catalogue()
     rows = stage.import_old_log(OLD_VISITS)
     warn(f"2/5 Training on its {rows:,} impressions, none of them random")
-    stage.visitors.wait_until_serving(stage.train().version)
+    stage.visitors.wait_until_serving(stage.train(QUICKLY).version)
     warn(f"3/5 Serving {DAYS * len(shop.users):,} visits over HTTP, a fifth of them random")
     for _ in range(DAYS):
         stage.day()
     warn("4/5 Training again, with the random slice")
-    trained = stage.train()
+    trained = stage.train(QUICKLY)
     stage.visitors.wait_until_serving(trained.version if trained.promoted else 1)
 
 

@@ -70,7 +70,7 @@ class Learner:
             return self.default()
         ranks_only = self.recipe.loss != "cross-entropy"
         tried: dict[Penalties, Choice] = {}
-        most = budget(len(self.log.users) + len(self.log.items))
+        most = self.options.most_fits or budget(len(self.log.users) + len(self.log.items))
 
         def loss(penalties: Penalties) -> float:
             self.options.progress("choosing the regularisation", len(tried), most)

@@ -20,6 +20,7 @@ class Options:
     tie: Literal["l1", "l2"] = "l1"
     optimiser: Optimiser = "adam"
     progress: Progress = lambda step, done=None, total=None: None
+    most_fits: int | None = None  # for choosing penalties, if fewer than the usual budget
 
 
 @dataclass(frozen=True)
