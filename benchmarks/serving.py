@@ -25,7 +25,6 @@ from butfor_cli.scoring import load_offline
 from tests.support.butfor import Butfor
 from tests.support.servers import Postgres, Redis, Server, program
 
-ROUNDS, SECONDS = 3, 4
 SCRIPT = """
 local requests, n = {{}}, 0
 init = function()
@@ -46,34 +45,20 @@ end
 class EmptyRoute(Server):
     def command(self):
         options = "--no-access-log", "--no-proxy-headers", "--no-server-header"
-        return [
-            sys.executable,
-            "-m",
-            "uvicorn",
-            "benchmarks.empty_route:app",
-            "--port",
-            str(self.port),
-            *options,
-        ]
+        uvicorn = sys.executable, "-m", "uvicorn", "benchmarks.empty_route:app"
+        return [*uvicorn, f"--port={self.port}", *options]
 
     def popen_options(self):
         return {}
 
 
-def wrk(server, connections=64, path="/v1/recommendations", seconds=SECONDS, **fields):
+def wrk(server, connections=64, path="/v1/recommendations", seconds=4, **fields):
     """Requests a second, and the median latency in microseconds."""
     script = server.folder / "wrk.lua"
-    script.write_text(
-        SCRIPT.format(users=stocking.USERS, fields=", " * bool(fields) + json.dumps(fields)[1:-1])
-    )
-    command = [
-        program("wrk", "apt-get install wrk"),
-        "-t1",
-        f"-c{connections}",
-        f"-d{seconds}s",
-        "-s",
-        script,
-    ]
+    more = f", {json.dumps(fields)[1:-1]}" if fields else ""
+    script.write_text(SCRIPT.format(users=stocking.USERS, fields=more))
+    options = "-t1", f"-c{connections}", f"-d{seconds}s", "-s", script
+    command = program("wrk", "apt-get install wrk"), *options
     output = subprocess.check_output([*command, f"http://127.0.0.1:{server.port}{path}"], text=True)
     rate, median, errors = re.search(r"result (\S+) (\d+) (\d+)", output).groups()
     assert errors == "0", output
@@ -83,13 +68,8 @@ def wrk(server, connections=64, path="/v1/recommendations", seconds=SECONDS, **f
 def with_recent_clicks(service):
     """A fifth of the users have three clicks that the model has not seen."""
     for offset in range(3):
-        users = range(0, stocking.USERS, 5)
-        service.feedback(
-            *(
-                {"user_id": f"u{n}", "type": "click", "item_id": f"i{n // 5 + offset}"}
-                for n in users
-            )
-        )
+        pairs = ((f"u{n}", f"i{n // 5 + offset}") for n in range(0, stocking.USERS, 5))
+        service.feedback(*({"user_id": u, "type": "click", "item_id": i} for u, i in pairs))
     service.drained()
     return service
 
@@ -98,36 +78,63 @@ def recall(butfor):
     with butfor.inside():
         ranker = load_offline(None).ranker
     rules, placement = Rules(ranker.catalogue), ranker.placement
-    visitors = [
-        Visitor(int(row)) for row in np.random.default_rng(9).integers(stocking.USERS, size=200)
-    ]
+    rows = np.random.default_rng(9).integers(stocking.USERS, size=200)
     cases = {
         "no filter": ({}, "outcome"),
         "a random tenth": ({"group": {"any": 3}}, "outcome"),
         "a tenth that are alike": ({"style": {"any": 0}}, "outcome"),
         "a half that are alike": ({"style": {"lt": 5}}, "outcome"),
     } | ({"incremental": ({}, "incremental")} if ranker.model.incremental else {})
-    print(
-        ranker.model.indexes[OUTCOME].facts, "width", ranker.model.scorers[OUTCOME].items.shape[1]
-    )
+
+    def exactly(objective, row):
+        def logits(scorer):
+            return placement.logits(scorer, ranker.model.scorers[scorer].users[row])
+
+        if objective == "outcome":
+            return logits(OUTCOME)
+        return sigmoid(logits(SHOWN)) - sigmoid(logits(ORGANIC))
+
     for name, (conditions, objective) in cases.items():
         eligible, hits = rules.for_request({"filter": conditions}), []
-        for visitor, found in zip(
-            visitors, ranker.rank([Ask(v, eligible, 10, objective) for v in visitors]), strict=True
-        ):
-
-            def logits(scorer, visitor=visitor):
-                return placement.logits(scorer, placement.users(scorer, [visitor])[0])
-
-            values = (
-                logits(OUTCOME)
-                if objective == "outcome"
-                else sigmoid(logits(SHOWN)) - sigmoid(logits(ORGANIC))
-            )
-            hits.append(
-                values[found] >= np.partition(values[eligible.shelf.slots], -10)[-10] - 1e-6
-            )
+        asks = [Ask(Visitor(row), eligible, 10, objective) for row in rows]
+        for row, found in zip(rows, ranker.rank(asks), strict=True):
+            values = exactly(objective, row)
+            tenth = np.partition(values[eligible.shelf.slots], -10)[-10]
+            hits.append(values[found.slots] >= tenth - 1e-6)
         show(f"recall@10 of {len(ranker.catalogue.ids):,} items, {name}", np.mean(hits), "≥", 0.97)
+
+
+def interleaved(runs, rounds):
+    """Each run's median over the rounds."""
+    medians = np.median([[run() for run in runs.values()] for _ in range(rounds)], axis=0)
+    return dict(zip(runs, medians, strict=True))
+
+
+def latency(empty, engines):
+    def p50(server):
+        return lambda: wrk(server, connections=1, seconds=1)[1]
+
+    p50s = interleaved({n: p50(server) for n, server in ({"empty": empty} | engines).items()}, 15)
+    print({name: f"{value:.0f} µs" for name, value in p50s.items()})
+    for engine in engines:
+        show(f"{engine}, p50 on one connection / empty", p50s[engine] / p50s["empty"], "≤", 6)
+
+
+def throughput(empty, engines, million):
+    def rate(server, **options):
+        return lambda: wrk(server, **options)[0]
+
+    runs = {"empty": rate(empty), "empty, unchecked": rate(empty, path="/unchecked")}
+    for engine, service in engines.items():
+        runs |= {engine: rate(service), f"{engine}, filtered": rate(service, filter={"group": 3})}
+    runs["incremental"] = rate(engines["Postgres"], objective="incremental")
+    rates = interleaved(runs | {"million": rate(million)}, 3)
+    print({name: f"{value:.0f}/s" for name, value in rates.items()})
+    for engine in engines:
+        show(f"{engine} / empty", rates[engine] / rates["empty"], "≥", 0.45)
+        show(f"{engine}, filtered / empty", rates[f"{engine}, filtered"] / rates["empty"], "≥", 0.3)
+    show("incremental / outcome", rates["incremental"] / rates["Postgres"], "≥", 0.7)
+    show("a million items / 100,000", rates["million"] / rates["Postgres"], "≥", 0.7)
 
 
 def memory(service):
@@ -138,73 +145,31 @@ def memory(service):
 
 
 def main(folder, scratch, stack):
-    postgres, redis, empty = (
-        stack.enter_context(server()) for server in (Postgres, Redis, EmptyRoute)
-    )
+    postgres, redis, empty = (stack.enter_context(each()) for each in (Postgres, Redis, EmptyRoute))
 
-    def shop(name, items, on_postgres=True):
-        servers = (
-            {"database_url": postgres.new_database(), "redis_url": redis.url} if on_postgres else {}
-        )
+    def shop(name, items, **servers):
         return stocking.stock(Butfor(scratch / name, **servers), stocking.model(folder, items))
 
-    shops = (
-        shop("postgres", 100_000),
-        shop("sqlite", 100_000, on_postgres=False),
-        shop("million", 1_000_000),
-    )
-    for butfor in shops[0], shops[2]:
-        recall(butfor)
-    pg, sqlite, million = (
-        with_recent_clicks(stack.enter_context(butfor.serve(patience=Settings().patience)))
-        for butfor in shops
-    )
-    tenth = {"filter": {"group": 3}}
-    runs = {
-        "empty": lambda: wrk(empty),
-        "empty, unchecked": lambda: wrk(empty, path="/unchecked"),
-        "Postgres": lambda: wrk(pg),
-        "SQLite": lambda: wrk(sqlite),
-        "Postgres, filtered": lambda: wrk(pg, **tenth),
-        "SQLite, filtered": lambda: wrk(sqlite, **tenth),
-        "incremental": lambda: wrk(pg, objective="incremental"),
-        "million": lambda: wrk(million),
-        "empty, alone": lambda: wrk(empty, 1, seconds=2),
-        "Postgres, alone": lambda: wrk(pg, 1, seconds=2),
-        "SQLite, alone": lambda: wrk(sqlite, 1, seconds=2),
-    }
-    medians = np.median([[run() for run in runs.values()] for _ in range(ROUNDS)], axis=0)
-    rates, p50s = (dict(zip(runs, column, strict=True)) for column in medians.T)
-    print({name: f"{rates[name]:.0f}/s, p50 {p50s[name]:.0f} µs" for name in runs})
-    for engine in "Postgres", "SQLite":
-        show(f"{engine} / empty", rates[engine] / rates["empty"], "≥", 0.45)
-        show(f"{engine}, filtered / empty", rates[f"{engine}, filtered"] / rates["empty"], "≥", 0.3)
-        show(
-            f"{engine}, p50 on one connection / empty",
-            p50s[f"{engine}, alone"] / p50s["empty, alone"],
-            "≤",
-            6,
-        )
-    show("incremental / outcome", rates["incremental"] / rates["Postgres"], "≥", 0.7)
-    show("a million items / 100,000", rates["million"] / rates["Postgres"], "≥", 0.7)
-    show(
-        "rows that went by the spool",
-        sum(service.metric("spooled_rows_total") for service in (pg, sqlite, million)),
-    )
-    [(size,)] = shops[0].sql(
-        "SELECT pg_total_relation_size('recommendations') / count(*) FROM recommendations"
-    )
-    show("bytes a recommendation", size)
+    def served(butfor, workers=1):
+        return stack.enter_context(butfor.serve(workers, patience=Settings().patience))
+
+    small = shop("small", 100_000, database_url=postgres.new_database(), redis_url=redis.url)
+    large = shop("large", 1_000_000, database_url=postgres.new_database(), redis_url=redis.url)
+    recall(small)
+    recall(large)
+    shops = small, shop("embedded", 100_000), large
+    on_postgres, on_sqlite, million = services = [with_recent_clicks(served(s)) for s in shops]
+    engines = {"Postgres": on_postgres, "SQLite": on_sqlite}
+    latency(empty, engines)
+    throughput(empty, engines, million)
+    show("rows that went by the spool", sum(each.metric("spooled_rows_total") for each in services))
+    size = "SELECT pg_total_relation_size('recommendations') / count(*) FROM recommendations"
+    show("bytes a recommendation", small.sql(size)[0][0])
 
     one = memory(million)
     million.kill()
     show("one worker at a million items, MB", one)
-    show(
-        "a second worker adds",
-        memory(stack.enter_context(shops[2].serve(workers=2))) / one - 1,
-        "≤",
-        0.35,
-    )
+    show("a second worker adds", memory(served(large, workers=2)) / one - 1, "≤", 0.35)
 
 
 if __name__ == "__main__":

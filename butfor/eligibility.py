@@ -13,6 +13,7 @@ from butfor.attributes import attribute, label
 from butfor.catalogue import Catalogue
 from butfor.ids import UNKNOWN, hashes
 
+MAX_K = 100  # the longest list
 FEW_EXCLUSIONS = 64  # more than a search can cheaply fetch and throw away
 
 

@@ -28,16 +28,15 @@ def prune_log(database: Database, before: int) -> dict[str, int]:
             for result in results:
                 keep_result(connection, result)
         old_imports = select(batch_table.c.id).where(batch_table.c.created_at < before)
-        undated = imported_impressions.c.timestamp.is_(None) & imported_impressions.c.batch_id.in_(
-            old_imports
-        )
+        imported = imported_impressions.c
+        undated = imported.timestamp.is_(None) & imported.batch_id.in_(old_imports)
         # Recommendations first: one that outlived its events would look ignored.
         delete = partial(batches.delete_in_chunks, database)
         return {
             "recommendations": delete(recommendations, recommendations.c.timestamp < before),
             "events": delete(events, events.c.timestamp < before),
             "imported_impressions": delete(
-                imported_impressions, (imported_impressions.c.timestamp < before) | undated
+                imported_impressions, (imported.timestamp < before) | undated
             ),
         }
 

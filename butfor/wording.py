@@ -5,16 +5,12 @@ from typing import Any
 
 ARMS = {"model": "butfor", "baseline": "the old recommender", "holdout": "showing nothing"}
 METRICS = {"conversion": "conversion", "count": "orders per user", "revenue": "revenue per user"}
-UNITS = {
-    "count": "+,.3f",
-    "revenue": "+,.2f",
-    "relative": "+.1%",
-    "total": "+,.0f",
-}
+FORMS = {"count": "+,.3f", "revenue": "+,.2f", "relative": "+.1%", "total": "+,.0f"}
+_AA = "This is an A/A test: every arm was served alike, so no difference should show."
 
 
 def amount(value: float, unit: str) -> str:
-    return f"{100 * value:+.2f} pt" if unit == "conversion" else format(value, UNITS[unit])
+    return f"{100 * value:+.2f} pt" if unit == "conversion" else format(value, FORMS[unit])
 
 
 def interval(figures: Mapping[str, Any] | None, unit: str) -> str:
@@ -40,9 +36,7 @@ def summary(result: Mapping[str, Any]) -> str:
             sentences.append(f"Against {ARMS[against]}, butfor {' and '.join(told)}.")
     sentences = sentences or [_no_verdict(result)]
     if result["aa"]:
-        sentences.insert(
-            0, "This is an A/A test: every arm was served alike, so no difference should show."
-        )
+        sentences.insert(0, _AA)
     if result["was_paused"]:
         sentences.append("butfor was paused for part of it, which shrinks any difference.")
     return " ".join(sentences)
@@ -74,11 +68,8 @@ def footnotes(result: Mapping[str, Any]) -> list[str]:
         for c in result["comparisons"]
         if (total := c.get("extra_revenue"))
     ]
-    notes += {
-        f"Where a figure is missing: {c['reason']}.": 0
-        for c in result["comparisons"]
-        if c["reason"]
-    }
+    reasons = dict.fromkeys(c["reason"] for c in result["comparisons"] if c["reason"])
+    notes += [f"Where a figure is missing: {reason}." for reason in reasons]
     return notes + [
         f"Provisional, with pending users and no verdict: {METRICS[p['metric']]} "
         f"{amount(p['absolute'], p['metric'])}, {p['arm']} against {p['against']}."
@@ -90,16 +81,14 @@ def footnotes(result: Mapping[str, Any]) -> list[str]:
 def exploring(report: Mapping[str, Any]) -> str:
     if report["reason"]:
         return f"Ranked against explored: {report['reason']}."
+    ranked, explored = report["ranked"]["reward_rate"], report["explored"]["reward_rate"]
+    rewards, share = report["cost"]["rewards"], report["cost"]["share_of_rewards"]
     text = (
-        "Ranked items were rewarded "
-        f"{report['ranked']['reward_rate']:.2%} of the time, and explored "
-        f"ones {report['explored']['reward_rate']:.2%}: "
+        f"Ranked items were rewarded {ranked:.2%} of the time, and explored ones {explored:.2%}: "
         f"{interval(report['difference'], 'conversion')}."
     )
-    if (share := report["cost"]["share_of_rewards"]) is not None and share > 0:
-        text += (
-            f" Exploring cost about {report['cost']['rewards']:,.0f} rewards, {share:.1%} of all."
-        )
+    if share is not None and share > 0:
+        text += f" Exploring cost about {rewards:,.0f} rewards, {share:.1%} of all."
     return text
 
 
@@ -129,9 +118,8 @@ def _ends(found: Mapping[str, Any], side: str, second: str) -> str:
         return ""
 
     def named(end: Mapping[str, list[str]]) -> str:
-        traits = ", ".join(
-            [*end["attributes"], *(f"users with {a}" for a in end.get("user_attributes", ()))]
-        )
+        of_users = [f"users with {each}" for each in end.get("user_attributes", ())]
+        traits = ", ".join(end["attributes"] + of_users)
         return f"{traits + '; ' if traits else ''}items such as {', '.join(end['items'])}"
 
     leaning = "have more taste for" if side == "users" else "lean to"

@@ -19,29 +19,25 @@ from butfor.times import DAY, HOUR, now, rfc3339
 WINDOW = 7 * DAY
 MOST_RECOMMENDATIONS = 100_000
 
+_NOTHING_TO_COMPARE = {
+    **dict.fromkeys(("ranked", "explored", "difference", "cost")),
+    "reason": "there are no ranked and explored impressions with a closed attribution window yet",
+}
+
 
 def read_exploration(connection: Connection, rule: RewardRule) -> dict[str, Any]:
     """On the latest recommendations whose window has closed."""
     as_of, table = now(), recommendations
-    closed = table.c.timestamp.between(as_of - rule.window - WINDOW, as_of - rule.window)
+    end = as_of - rule.window
+    closed = table.c.timestamp.between(end - WINDOW, end)
     latest = select(table.c.timestamp).where(closed).order_by(table.c.timestamp.desc())
-    since = (
-        connection.scalar(latest.offset(MOST_RECOMMENDATIONS).limit(1))
-        or as_of - rule.window - WINDOW
-    )
+    since = connection.scalar(latest.offset(MOST_RECOMMENDATIONS).limit(1)) or end - WINDOW
     where = closed, table.c.timestamp > since, table.c.epsilon > 0
     sums = [_by_user(frame) for frame in served(connection, rule, as_of, *where, extra=("mode",))]
     report = {"since": rfc3339(since), "unmatched_events": _unmatched(connection, as_of)}
     users = pl.concat(sums).group_by("user_id").sum() if sums else None
     if users is None or not (users["ranked"].sum() and users["explored"].sum()):
-        reason = (
-            "there are no ranked and explored impressions yet whose attribution window has closed"
-        )
-        return (
-            report
-            | dict.fromkeys(("ranked", "explored", "difference", "cost"))
-            | {"reason": reason}
-        )
+        return report | _NOTHING_TO_COMPARE
     return report | _compared(users)
 
 

@@ -47,9 +47,17 @@ def start(
         )
     if list_experiments(connection, experiments.c.name == name):
         raise ButforError(f"there has been an experiment {name!r} already: choose another name")
-    terms = holdout, baseline, aa, to_json(goal_events), horizon, planned_users
     experiment = Experiment(
-        name, secrets.token_hex(16), *terms, now(), None, read_state(connection).paused
+        name=name,
+        salt=secrets.token_hex(16),
+        holdout=holdout,
+        baseline=baseline,
+        aa=aa,
+        goal_events=to_json(goal_events),
+        horizon=horizon,
+        planned_users=planned_users,
+        started_at=now(),
+        was_paused=read_state(connection).paused,
     )
     connection.execute(insert(experiments), asdict(experiment))
     return experiment

@@ -91,10 +91,9 @@ def _as_if_enrolled(connection: Connection, settings: Settings, horizon: int) ->
         .group_by(table.c.user_id)
     )
     users = read_outcomes(connection, cohort.subquery(), settings.goal_events, horizon)
-    # An old log ends before today, and so do the horizons that it can speak for.
-    return (
-        users if table is recommendations else users.filter(pl.col("enrolled_at") + horizon <= last)
-    )
+    if table is events:  # an old log ends before today, and so do the horizons that it speaks for
+        users = users.filter(pl.col("enrolled_at") + horizon <= last)
+    return users
 
 
 def _days_to_meet(users: int, arrivals: Ints) -> float | None:

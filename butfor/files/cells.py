@@ -113,9 +113,8 @@ def _delimited(first: list[str], rest: Iterator[str], dialect: Dialect) -> Itera
     if twice := [name for name in kept if names.count(name) > 1]:
         raise ButforError(f"it has two columns named {twice[0]!r}")
     width = max(kept.values(), default=0) + 1
-    layout = f"text split by {delimiter!r}, " + (
-        f"header on line {skipped}" if skipped else "no header"
-    )
+    heading = f"header on line {skipped}" if skipped else "no header"
+    layout = f"text split by {delimiter!r}, {heading}"
     for rows, lines in _numbered(reader, skipped):
         faults = []
         if set(map(len, rows)) != {len(names)}:

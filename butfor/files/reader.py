@@ -121,9 +121,8 @@ def _faults(
     cells = raw[column.name]
     bad = typed.is_null() & cells.is_not_null()
     if column.required:
-        bad |= raw.select(
-            pl.all_horizontal(pl.col(column.name, *column.blank_beside).is_null())
-        ).to_series()
+        blank = pl.col(column.name, *column.blank_beside).is_null()
+        bad |= raw.select(pl.all_horizontal(blank)).to_series()
     for line, cell in zip(lines.filter(bad), cells.filter(bad), strict=True):
         why = "there is no value" if cell is None else f"{cell[:60]!r} is not {column.expects}"
         yield line, f", column {header}: {why}"

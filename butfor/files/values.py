@@ -10,13 +10,12 @@ from butfor.errors import ButforError
 from butfor.ids import MAX_ID_LENGTH
 from butfor.times import DAY, SECOND, now
 
-_TRUTHS = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "1,0"), True) | dict.fromkeys(
-    ("false", "no", "n", "f", "0", "0.0", "0,0"), False
-)
+_TRUTHS = {
+    **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "1,0"), True),
+    **dict.fromkeys(("false", "no", "n", "f", "0", "0.0", "0,0"), False),
+}
 _EPOCH_UNITS = {"s": SECOND, "ms": 1000, "us": 1, "ns": 0.001}
-_EARLIEST_EPOCH = (
-    631_152_000 * SECOND
-)  # 1990: a smaller number is more likely 20201115, or a day count
+_EARLIEST_EPOCH = 631_152_000 * SECOND  # 1990: a smaller number is likelier 20201115, or days
 _ISO = (
     r"^(?<year>\d{4})[-/.](?<month>\d\d?)[-/.](?<day>\d\d?)"
     r"(?:[Tt ]+(?<time>\d\d?:\d\d)(?<seconds>:\d\d(?:[.,]\d+)?)?)?"
@@ -134,9 +133,8 @@ def _iso(cells: pl.Series) -> pl.Series:
     parts = cells.str.extract_groups(_ISO).struct.unnest()
     seconds = pl.col("seconds").fill_null(":00").str.replace(",", ".")
     clock = pl.concat_str(pl.col("time").fill_null("00:00"), seconds)
-    written = pl.format(
-        "{}-{}-{} {}{}", "year", "month", "day", clock, pl.col("offset").fill_null("Z")
-    )
+    offset = pl.col("offset").fill_null("Z")
+    written = pl.format("{}-{}-{} {}{}", "year", "month", "day", clock, offset)
     moment = written.str.to_datetime("%Y-%m-%d %H:%M:%S%.f%#z", strict=False, time_unit="us")
     zone = pl.when(pl.col("offset").is_null()).then("zone").fill_null("UTC")
     hours = zone.replace_strict(_ZONE_HOURS, default=None, return_dtype=pl.Int64)

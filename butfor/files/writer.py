@@ -29,10 +29,8 @@ def write_table(path: Path, frames: Iterable[pl.DataFrame], guarded: str = FORMU
         for number, frame in enumerate(frames):
             frame = frame.with_columns(pl.col(pl.Datetime).dt.strftime("%Y-%m-%dT%H:%M:%S%.6fZ"))
             if form in (".csv", ".tsv"):
-                separator = "," if form == ".csv" else "\t"
-                text = _inert(frame, guarded).write_csv(
-                    include_header=not number, separator=separator
-                )
+                frame, separator = _inert(frame, guarded), "," if form == ".csv" else "\t"
+                text = frame.write_csv(include_header=not number, separator=separator)
             else:
                 text = frame.write_ndjson()
             file.write(text.encode())

@@ -90,10 +90,11 @@ class Search:
         nprobe = math.ceil(self.index.facts.nprobe * max(k / 10, 1) / self._passing)
         if k > len(self.exact):  # only opening every list is sure to find enough
             nprobe = self.index.faiss.nlist
-        self._params.nprobe = nprobe
+        if self._params.nprobe != nprobe:  # FAISS is slow to set it
+            self._params.nprobe = nprobe
         _, rows = self.index.faiss.search(
             queries @ whitening, k + EXTRA_PROPOSALS, params=self._params
         )
-        padding = rows < 0
-        scores = np.vecdot(self.items[np.where(padding, 0, rows)], queries[:, None])
-        return np.where(padding, -np.inf, scores), rows
+        scores = np.vecdot(self.items.take(rows, axis=0, mode="clip"), queries[:, None])
+        scores[rows < 0] = -np.inf  # padding
+        return scores, rows

@@ -11,7 +11,7 @@ from butfor.eligibility import Rules
 from butfor.ids import UNKNOWN
 from butfor.model.model import OUTCOME, Model
 from butfor.model.placement import Visitor, user_rows
-from butfor.model.ranker import Ask, Ranker
+from butfor.model.ranker import Ranker
 from butfor.model.scorer import dots
 from butfor.settings import Objective
 from butfor.storage.changes import read_users
@@ -54,12 +54,9 @@ class Offline:
     ) -> list[tuple[str, int, str, float]]:
         """Rows of user, position, item and score."""
         eligible = self._rules.for_request({})
-        asks = [Ask(visitor, eligible, k, objective) for visitor in self.visitors(user_ids)]
-        lists = self.ranker.rank(asks)
+        asks = [self.ranker.ask(each, eligible, k, objective) for each in self.visitors(user_ids)]
         return [
-            (user_id, position, self.catalogue.ids[slot], score)
-            for user_id, slots, scores in zip(
-                user_ids, lists, self.ranker.scores(asks, lists), strict=True
-            )
-            for position, (slot, score) in enumerate(zip(slots, scores, strict=True), 1)
+            (user_id, n + 1, self.catalogue.ids[slot], ranked.scores[n])
+            for user_id, ranked in zip(user_ids, self.ranker.rank(asks), strict=True)
+            for n, slot in enumerate(ranked.slots)
         ]

@@ -11,13 +11,14 @@ from pathlib import Path
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
+from sqlalchemy import Connection
 
 from butfor.errors import ButforError
 from butfor.model.folder import read_model, write_model
 from butfor.model.manifest import Manifest
 from butfor.model.model import Model
 from butfor.settings import Settings
-from butfor.storage.registry import Version
+from butfor.storage.registry import Version, find
 
 CACHED_VERSIONS = 3
 
@@ -27,10 +28,9 @@ class ModelStore:
     atomic on any file system."""
 
     def __init__(self, settings: Settings) -> None:
+        url = settings.model_url or str(settings.home / "models")
         try:
-            self.fs, self.root = fsspec.url_to_fs(
-                settings.model_url or str(settings.home / "models")
-            )
+            self.fs, self.root = fsspec.url_to_fs(url)
         except (ImportError, ValueError) as error:
             raise ButforError(
                 f"BUTFOR_MODEL_URL: {error} (s3:// needs butfor's `s3` extra)"
@@ -44,9 +44,9 @@ class ModelStore:
             folder.mkdir(parents=True)
             manifest = write_model(model, folder)
             if self.remote:
-                names = [file.name for file in folder.iterdir()]
+                files = list(folder.iterdir())
                 self.fs.put(
-                    [str(folder / n) for n in names], [self._url(folder.name, n) for n in names]
+                    [str(f) for f in files], [self._url(folder.name, f.name) for f in files]
                 )
                 shutil.rmtree(folder)
             else:
@@ -100,6 +100,11 @@ class ModelStore:
             yield
         except Exception as error:  # each of fsspec's back ends raises its own kinds
             raise ButforError(f"cannot {verb} the model store {self.root}: {error!r}") from error
+
+
+def load_model(connection: Connection, settings: Settings, version: int | None = None) -> Model:
+    """The given version, or else the active one."""
+    return ModelStore(settings).load(find(connection, version))
 
 
 def _flush(*paths: Path) -> None:

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from butfor.errors import ButforError
 from butfor.ids import hashes
 from butfor.offpolicy.policies import Policy
 from butfor.settings import RewardRule
 from butfor.statistics.offpolicy import estimate
+from butfor.storage.batches import imported_since
 from butfor.storage.frames import read_frames
 from butfor.storage.impressions import imported, served
-from butfor.storage.schema import batches, imported_impressions, recommendations
+from butfor.storage.schema import imported_impressions, recommendations
 from butfor.times import now
 
 SMOOTHING = 50  # impressions' worth of the overall rate in each item's
@@ -74,20 +75,18 @@ def _logged(
 ) -> pl.DataFrame:
     """A list that could not have explored says nothing of any other, so it has no part here."""
     table, closed = imported_impressions, watermark - rule.window
-    seen = table.c.batch_id.in_(select(batches.c.id).where(batches.c.published_at <= watermark))
-    query = imported("user_id", "item_id", "position", "propensity", "reward").add_columns(
-        seen.label("seen")
-    )
-    query = query.where(
-        table.c.propensity.is_not(None), table.c.arm.is_(None) | (table.c.propensity < 1)
+    seen = ~imported_since(table, watermark)
+    query = (
+        imported("user_id", "item_id", "position", "propensity", "reward")
+        .add_columns(seen.label("seen"))
+        .where(table.c.propensity.is_not(None), table.c.arm.is_(None) | (table.c.propensity < 1))
     )
     where = [recommendations.c.epsilon > 0]
     if unseen:
         query = query.where(~seen)
         where.append(recommendations.c.timestamp > closed)
-    own = served(
-        connection, rule, now(), *where, extra=("request", "catalogue_revision", "objective")
-    )
+    for_replay = "request", "catalogue_revision", "objective"
+    own = served(connection, rule, now(), *where, extra=for_replay)
     own = (frame.with_columns(seen=pl.col("timestamp") <= closed) for frame in own)
     kept = "item_id", "position", "propensity", "reward", "seen", "unplaced", "chance", "choice"
     position, parts = pl.col("position"), []

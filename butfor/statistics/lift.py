@@ -11,6 +11,9 @@ from butfor.statistics.sequential import multiplier
 
 FEWEST_CONVERSIONS = 25
 
+_ALL_ALIKE = "all users did the same"
+_UNBOUNDED = "the other arm's mean cannot be told from zero, so the ratio has no bounds"
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -67,17 +70,10 @@ def lift(outcomes: Floats, earlier: Floats, treated: Bools, converted: int, plan
     expected = max(min(sizes) * converted / n, int(np.count_nonzero(smaller & (outcomes != 0))))
     pooled = float(adjusted.var())
     if expected < FEWEST_CONVERSIONS or not pooled:
-        why = (
-            f"too early: the smaller arm needs {FEWEST_CONVERSIONS} "
-            f"conversions, and has about {expected:.0f}"
-        )
+        needs = f"the smaller arm needs {FEWEST_CONVERSIONS} conversions"
+        why = f"too early: {needs}, and has about {expected:.0f}" if pooled else _ALL_ALIKE
         relative = None if ratio is None else Interval(ratio)
-        return Lift(
-            "inconclusive",
-            Interval(difference),
-            relative,
-            why if pooled else "all users did the same",
-        )
+        return Lift("inconclusive", Interval(difference), relative, why)
 
     # A small arm that has not met its big spenders yet understates its own variance.
     variances = [max(float(arm.var()), pooled) / len(arm) for arm in arms]
@@ -90,9 +86,7 @@ def lift(outcomes: Floats, earlier: Floats, treated: Bools, converted: int, plan
         "better" if difference > margin else "worse" if difference < -margin else "inconclusive",
         Interval(difference, difference - margin, difference + margin),
         relative,
-        None
-        if bounded
-        else "the other arm's mean cannot be told from zero, so the ratio has no bounds",
+        None if bounded else _UNBOUNDED,
         explained / (explained + pooled),
     )
 

@@ -45,14 +45,11 @@ def estimate(
     ones = np.ones(len(weights))
 
     def interval(numerators: Floats, denominators: Floats = ones) -> Interval:
-        value, error = clustered_ratio(
-            np.bincount(clusters, numerators), np.bincount(clusters, denominators)
-        )
-        return (
-            Interval(value, value - Z_95 * error, value + Z_95 * error)
-            if 0 < error < math.inf
-            else Interval(value)
-        )
+        by_user = np.bincount(clusters, numerators), np.bincount(clusters, denominators)
+        value, error = clustered_ratio(*by_user)
+        if not 0 < error < math.inf:
+            return Interval(value)
+        return Interval(value, value - Z_95 * error, value + Z_95 * error)
 
     ips = interval(weights * rewards)
     return Estimates(

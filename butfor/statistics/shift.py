@@ -108,10 +108,8 @@ def shift(a: Sample, b: Sample, rng: Generator) -> Shift:
 def _choose_lambda(a: Sample, b: Sample, rng: Generator) -> float:
     """Inside the training half. The authors' √n leaves ρ uniform on a small shift."""
     (learn_a, check_a), (learn_b, check_b) = a.halves(rng), b.halves(rng)
-    n, variance = (
-        min(len(a.rows), len(b.rows)),
-        float(a.rows.var(axis=0).mean() + b.rows.var(axis=0).mean()) / 2,
-    )
+    n = min(len(a.rows), len(b.rows))
+    variance = float(a.rows.var(axis=0).mean() + b.rows.var(axis=0).mean()) / 2
 
     def held_out(lambda_: float) -> float:
         rho = sw.pac_distribution(learn_a.rows, learn_b.rows, lambda_, rng)

@@ -58,9 +58,8 @@ def _gradients(x: Floats, y: Floats, slices: Floats) -> Floats:
 
 
 def _unit(vectors: Floats) -> Floats:
-    return cast(
-        Floats, vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
-    )
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return cast(Floats, vectors / lengths.clip(min=1e-300))
 
 
 def _stepped(slices: Floats, gradients: Floats, step: int) -> Floats:
@@ -70,16 +69,9 @@ def _stepped(slices: Floats, gradients: Floats, step: int) -> Floats:
 
 def _first_guess(x: Floats, y: Floats) -> Floats:
     """The way that the mean moved, or the one in which the spread changed most."""
-    _, axes = np.linalg.eigh(
-        np.cov(y, rowvar=False).reshape(x.shape[1], -1) - np.cov(x, rowvar=False)
-    )
-    guesses = np.array([_unit(y.mean(axis=0) - x.mean(axis=0)), axes[:, 0], axes[:, -1]])
-    return cast(
-        Floats,
-        max(
-            (guess for guess in guesses if guess.any()), key=lambda guess: sliced(x, y, guess[None])
-        ),
-    )
+    _, axes = np.linalg.eigh(np.atleast_2d(np.cov(y.T) - np.cov(x.T)))
+    guesses: list[Floats] = [_unit(y.mean(axis=0) - x.mean(axis=0)), axes[:, 0], axes[:, -1]]
+    return max(filter(np.any, guesses), key=lambda guess: sliced(x, y, guess[None]))
 
 
 def uniform_slices(width: int, count: int, rng: Generator) -> Floats:

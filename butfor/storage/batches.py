@@ -32,6 +32,10 @@ def visible(log: Table) -> ColumnElement[bool]:
     return func.coalesce(log.c.batch_id, 0).not_in(select(batches.c.id).where(_HIDDEN))
 
 
+def imported_since(log: Table, instant: int) -> ColumnElement[bool]:
+    return log.c.batch_id.in_(select(batches.c.id).where(batches.c.published_at > instant))
+
+
 def begin(connection: Connection, kind: str, **details: Any) -> int:
     values = {"kind": kind, "row_count": 0, "snapshot": False, "created_at": now(), **details}
     return int(connection.execute(insert(batches).returning(batches.c.id), values).scalar_one())

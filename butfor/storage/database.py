@@ -34,7 +34,8 @@ class Database:
             self.file = Path(url.removeprefix("sqlite:///")) if url else settings.home / "butfor.db"
             self.engine = _sqlite(self.file)
         elif url.startswith(("postgresql://", "postgres://")):
-            self.engine = _postgres(url)
+            self.conninfo = _conninfo(url)
+            self.engine = _postgres(self.conninfo)
         else:
             raise ButforError("BUTFOR_DATABASE_URL must start with postgresql:// or sqlite:///")
 
@@ -156,13 +157,16 @@ def _sqlite(file: Path) -> Engine:
     return engine
 
 
-def _postgres(url: str) -> Engine:
+def _conninfo(url: str) -> str:
     # Without these, a server that has vanished holds a connection for a quarter of an hour.
     patience = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
     try:
-        conninfo = make_conninfo("", **(patience | conninfo_to_dict(url)))
+        return make_conninfo("", **(patience | conninfo_to_dict(url)))
     except psycopg.ProgrammingError:
         raise ButforError("BUTFOR_DATABASE_URL is not a URL that psql would take") from None
+
+
+def _postgres(conninfo: str) -> Engine:
     # Nothing is prepared on the server, so PgBouncer's transaction mode needs no setting.
     return create_engine(
         "postgresql+psycopg://",

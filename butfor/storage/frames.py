@@ -45,9 +45,8 @@ def write_frame(
         return frame.height
     connection.exec_driver_sql(f"CREATE TEMP TABLE arrivals (LIKE {table.name}) ON COMMIT DROP")
     _copy(connection, "arrivals", frame)
-    return connection.exec_driver_sql(
-        f"{insert} SELECT {columns} FROM arrivals {conflict}"
-    ).rowcount
+    statement = f"{insert} SELECT {columns} FROM arrivals {conflict}"
+    return connection.exec_driver_sql(statement).rowcount
 
 
 def _copy(connection: Connection, table: str, frame: pl.DataFrame) -> None:

@@ -63,14 +63,13 @@ def rendered(rule: RewardRule) -> ColumnElement[bool]:
 def _events_near(connection: Connection, rule: RewardRule, first: int, last: int) -> pl.DataFrame:
     """The events that could reward a recommendation made between two instants."""
     between = recommendations.c.timestamp.between(first, last)
+    lists = select(*recommendations.c["recommendation_id", "user_id"]).where(between).subquery()
     query = select(*events.c["recommendation_id", "user_id", "item_id", "timestamp"])
     query = query.where(counted_events(rule.events))
-    named = events.c.recommendation_id.in_(
-        select(recommendations.c.recommendation_id).where(between)
-    )
+    named = events.c.recommendation_id.in_(select(lists.c.recommendation_id))
     unnamed = (
         events.c.recommendation_id.is_(None)
-        & events.c.user_id.in_(select(recommendations.c.user_id).where(between))
+        & events.c.user_id.in_(select(lists.c.user_id))
         & events.c.timestamp.between(first, last + rule.window)
     )
     return pl.concat(read_frame(connection, query.where(each)) for each in (named, unnamed))

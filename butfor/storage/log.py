@@ -1,10 +1,10 @@
 """The service's own log: recommendations, events and enrolments."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, Table, func, select
 
 from butfor.errors import NotFoundError
 from butfor.storage.batches import visible
@@ -36,6 +36,15 @@ class Entries:
         names = (column.name for column in fields(cls))
         return cls(*(keep([row for part in parts for row in getattr(part, n)]) for n in names))
 
+    def inserts(self) -> Iterator[tuple[Table, list[Row], str]]:
+        """Each table that has any, its rows, and what to do on meeting a key again."""
+        if self.recommendations:
+            yield recommendations, self.recommendations, "DO NOTHING"
+        if self.enrolments:
+            yield enrolments, _firsts(self.enrolments, "user_id", "experiment"), _KEEP_EARLIEST
+        if self.events:
+            yield events, _firsts(self.events, "event_id"), _CLAIM_EVENT
+
     @property
     def statements(self) -> int:
         return sum(-(-len(rows) // ONE_STATEMENT) for rows in vars(self).values())
@@ -45,10 +54,8 @@ class Entries:
 
 
 def append(connection: Connection, entries: Entries) -> None:
-    enrolled = _firsts(entries.enrolments, "user_id", "experiment")
-    insert_rows(connection, recommendations, entries.recommendations)
-    insert_rows(connection, enrolments, enrolled, _KEEP_EARLIEST)
-    insert_rows(connection, events, _firsts(entries.events, "event_id"), _CLAIM_EVENT)
+    for insert in entries.inserts():
+        insert_rows(connection, *insert)
 
 
 def _firsts(rows: Sequence[Row], *key: str) -> list[Row]:

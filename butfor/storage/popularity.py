@@ -16,14 +16,12 @@ LENGTH = 20_000
 
 def refresh_popularity(database: Database, settings: Settings) -> None:
     counts: Counter[str] = Counter()
+    rewards = {
+        events: counted_events(settings.reward_events) & events.c.item_id.is_not(None),
+        imported_impressions: visible(imported_impressions) & (imported_impressions.c.reward == 1),
+    }
     with database.read() as connection:
-        for table, rewarded in (
-            (events, counted_events(settings.reward_events) & events.c.item_id.is_not(None)),
-            (
-                imported_impressions,
-                visible(imported_impressions) & (imported_impressions.c.reward == 1),
-            ),
-        ):
+        for table, rewarded in rewards.items():
             query = select(table.c.item_id, func.count()).where(rewarded).group_by(table.c.item_id)
             best = query.order_by(func.count().desc()).limit(LENGTH)
             counts.update(dict(connection.execute(best).all()))

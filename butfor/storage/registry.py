@@ -57,11 +57,11 @@ def promote(connection: Connection, version: int) -> None:
         raise_revision(connection, active_model=version)
 
 
-def rollback_target(connection: Connection) -> Version:
+def rollback_target(connection: Connection) -> int:
     active = find(connection)
     if active.replaced is None:
         raise ButforError(f"version {active.version} replaced no other, so there is no way back")
-    return find(connection, active.replaced)
+    return active.replaced
 
 
 def roll_back(connection: Connection, version: int) -> None:

@@ -36,6 +36,12 @@ def _insert_into(table: Table) -> tuple[list[str], str]:
     return columns, f"INSERT INTO {table.name} ({quoted(columns)})"
 
 
+def insert_from_json(table: Table, parameter: str, on_conflict: str) -> str:
+    """For Postgres, with all the rows in one parameter."""
+    source = f"SELECT * FROM json_populate_recordset(NULL::{table.name}, {parameter}::json)"
+    return f"{_insert_into(table)[1]} {source} ON CONFLICT {on_conflict}"
+
+
 def insert_rows(
     connection: Connection, table: Table, rows: Sequence[Row], on_conflict: str = "DO NOTHING"
 ) -> int:
@@ -44,8 +50,7 @@ def insert_rows(
         return 0
     columns, insert = _insert_into(table)
     if connection.dialect.name == "postgresql":
-        source = f"SELECT * FROM json_populate_recordset(NULL::{table.name}, %s::json)"
-        statement = f"{insert} {source} ON CONFLICT {on_conflict}"
+        statement = insert_from_json(table, "%s", on_conflict)
         return int(driver(connection).execute(statement, [to_json(rows)]).rowcount)
     written = 0
     for start in range(0, len(rows), ONE_STATEMENT):

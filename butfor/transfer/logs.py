@@ -65,14 +65,12 @@ def import_events(database: Database, staged: Staged, type_: str) -> int:
         for chunk in staged.chunks():
             # An id that the same file would give again, so that importing it twice adds nothing.
             own_id = pl.format(f"{digest.hexdigest()[:24]}-{{}}", ROW)
-            batch.write(
-                chunk.drop(LINE).with_columns(
-                    pl.col("event_id").fill_null(own_id),
-                    pl.col("type").fill_null(type_),
-                    received_at=pl.lit(arrival, pl.Int64),
-                ),
-                arrival,
+            rows = chunk.drop(LINE).with_columns(
+                pl.col("event_id").fill_null(own_id),
+                pl.col("type").fill_null(type_),
+                received_at=pl.lit(arrival, pl.Int64),
             )
+            batch.write(rows, undated=arrival)
         return batch.publish()
 
 
@@ -140,10 +138,9 @@ def _drop_rows_held(database: Database, batch_id: int) -> int:
     ).subquery()
     served = select(1).where(recommendations.c.recommendation_id == copies.c.recommendation_id)
     held = (copies.c.nth <= copies.c.held) | served.exists()
+    query = select(copies.c.line).where(copies.c.batch_id == batch_id, held)
     with database.read() as connection:
-        lines = read_frame(
-            connection, select(copies.c.line).where(copies.c.batch_id == batch_id, held)
-        )
+        lines = read_frame(connection, query)
     for chunk in lines.iter_slices(batches.WRITE_ROWS):
         with database.write_chunk() as connection:
             connection.execute(delete(table).where(ours, table.c.line.in_(chunk["line"].to_list())))

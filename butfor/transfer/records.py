@@ -39,11 +39,9 @@ def import_items(database: Database, staged: Staged, *, snapshot: bool) -> int:
         known = {item_id: items[item_id] for item_id in stated & items.keys()}
         for chunk in staged.chunks():
             stocked = chunk.with_columns(pl.col("available").fill_null(True)) if snapshot else chunk
-            changes = changes_in(stocked, "item_id")
+            changes = _news(changes_in(stocked, "item_id"), known)
             absent.difference_update(chunk["item_id"])
-            written += write_in_chunks(
-                database, item_changes, batch_id, _news(changes, known), written
-            )
+            written += write_in_chunks(database, item_changes, batch_id, changes, written)
         sold_out: list[Change] = [(item_id, {"available": False}) for item_id in sorted(absent)]
         write_in_chunks(database, item_changes, batch_id, _news(sold_out, items), written)
         with database.write() as connection:

@@ -22,9 +22,7 @@ class Staged:
     files: list[Path]
     rows: int
     progress: Progress
-    padded: dict[str, str] = field(
-        default_factory=dict
-    )  # an id with a space at its edge, by column
+    padded: dict[str, str] = field(default_factory=dict)  # by column, an id with an outer space
 
     def frames(self, columns: list[str] | None = None) -> Iterator[pl.DataFrame]:
         for file in self.files:

@@ -25,10 +25,9 @@ def ope(
     as_json: Json = False,
 ) -> None:
     """The reward per impression that a model or a fixed policy would have earned on the log."""
-    from butfor.model.store import ModelStore
+    from butfor.model.store import load_model
     from butfor.offpolicy.evaluation import evaluate_policy
     from butfor.offpolicy.policies import FixedPolicy, ModelPolicy
-    from butfor.storage import registry
 
     if policy and (model is not None or unseen):
         raise typer.BadParameter("cannot go with --model or --unseen", param_hint="--policy")
@@ -36,7 +35,7 @@ def ope(
         if policy:
             found = evaluate_policy(connection, FixedPolicy(policy), settings.reward_rule)
         else:
-            loaded = ModelStore(settings).load(registry.find(connection, model))
+            loaded = load_model(connection, settings, model)
             replayed, watermark = ModelPolicy(connection, loaded), loaded.manifest.watermark
             found = evaluate_policy(
                 connection, replayed, settings.reward_rule, watermark=watermark, unseen=unseen
@@ -70,14 +69,11 @@ def drift(
     """How biased exposure is, and how far traffic has moved from what the model learned."""
     if vectors:
         return _compare_vectors(vectors, seed, as_json)
-    from butfor.model.store import ModelStore
-    from butfor.storage import registry
+    from butfor.model.store import load_model
     from butfor_trainer.drift.report import read_drift
 
     with opened() as (settings, database), database.read() as connection:
-        found = read_drift(
-            connection, settings, ModelStore(settings).load(registry.find(connection, model)), seed
-        )
+        found = read_drift(connection, settings, load_model(connection, settings, model), seed)
     if as_json:
         return print_json(found)
     for title, sentence in wording.shifts(found):

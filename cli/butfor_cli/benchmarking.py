@@ -43,11 +43,8 @@ def split(
     parts = splits.split(Reader(file, columns.IMPRESSIONS, options).whole(), protocol, seed)
     out.mkdir(parents=True, exist_ok=True)
     rows = {name: write_table(out / f"{name}.csv", [part]) for name, part in parts.items()}
-    report(
-        as_json,
-        rows,
-        f"Wrote {', '.join(f'{n:,} rows to {out / name}.csv' for name, n in rows.items())}.",
-    )
+    written = ", ".join(f"{n:,} rows to {out / name}.csv" for name, n in rows.items())
+    report(as_json, rows, f"Wrote {written}.")
 
 
 @app.command()
@@ -81,16 +78,10 @@ def compare(
     if as_json:
         return print_json({"seeds": seeds, "methods": results, "curve": points})
     rows = (
-        [
-            r["method"],
-            *(
-                r["reason"] if n == metrics.NAMES[0] and r["reason"] else _spread(r, n)
-                for n in metrics.NAMES
-            ),
-        ]
-        for r in results
+        [each["method"], *(_spread(each, name) for name in metrics.NAMES), each["reason"] or ""]
+        for each in results
     )
-    return table(["method", *metrics.NAMES], rows)
+    return table(["method", *metrics.NAMES, ""], rows)
 
 
 def _spread(result: dict[str, Any], name: str) -> str | None:

@@ -71,11 +71,8 @@ def stop(as_json: Json = False) -> None:
 
     with opened() as (settings, database), database.write() as connection:
         stopped = lifecycle.stop(connection)
-    report(
-        as_json,
-        _described(stopped),
-        f"Stopped {stopped.name}. Everyone is in arm {settings.default_arm}.",
-    )
+    text = f"Stopped {stopped.name}. Everyone is in arm {settings.default_arm}."
+    report(as_json, _described(stopped), text)
 
 
 @experiment.command("list")
@@ -88,19 +85,7 @@ def list_(as_json: Json = False) -> None:
     if as_json:
         print_json([_described(each) for each in found])
     elif found:
-        table(
-            ["name", "arms", "horizon", "started", "stopped"],
-            (
-                [
-                    e.name,
-                    _shares(e),
-                    format_duration(e.horizon),
-                    rfc3339(e.started_at)[:19],
-                    e.stopped_at and rfc3339(e.stopped_at)[:19],
-                ]
-                for e in found
-            ),
-        )
+        table(["name", "arms", "horizon", "started", "stopped"], map(_listed, found))
     else:
         say("No experiment has been run.")
 
@@ -193,11 +178,14 @@ def _print_experiment(result: Mapping[str, Any]) -> None:
         say(sentence)
 
 
+def _listed(each: "Experiment") -> list[object]:
+    times = (at and rfc3339(at)[:19] for at in (each.started_at, each.stopped_at))
+    return [each.name, _shares(each), format_duration(each.horizon), *times]
+
+
 def _shares(experiment: "Experiment") -> str:
-    return (
-        ", ".join(f"{arm} {100 * share:g}%" for arm, share in experiment.shares.items())
-        + " (A/A)" * experiment.aa
-    )
+    shares = ", ".join(f"{arm} {100 * share:g}%" for arm, share in experiment.shares.items())
+    return f"{shares} (A/A)" if experiment.aa else shares
 
 
 def _described(experiment: "Experiment") -> dict[str, Any]:

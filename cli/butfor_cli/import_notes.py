@@ -17,18 +17,14 @@ def surprises(
 ) -> Iterator[str]:
     reader = staged.reader
     if reader.rejected:
-        yield f"Left out {reader.rejected:,} bad rows, the first of them:\n  " + "\n  ".join(
-            reader.faults
-        )
+        heading = f"Left out {reader.rejected:,} bad rows, the first of them:"
+        yield "\n  ".join([heading, *reader.faults])
         if not reader.kind.has_attributes:
             yield "Undo this import before loading a repaired file, or its good rows count twice."
     if reader.others and not reader.kind.has_attributes:
         yield f"Ignored the columns {', '.join(reader.others)}."
-    if guessed := [
-        f"{h} as {n}"
-        for n, h in reader.columns.items()
-        if h != n and n not in reader.options.columns
-    ]:
+    found = {n: h for n, h in reader.columns.items() if n not in reader.options.columns}
+    if guessed := [f"{header} as {name}" for name, header in found.items() if header != name]:
         yield f"Read {', '.join(guessed)}."
     for name, padded in staged.padded.items():
         yield f"Ids are kept exactly, so the spaces in {name} {padded!r} are part of it."

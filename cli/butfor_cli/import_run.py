@@ -43,14 +43,15 @@ def run_import(
         sample = _sample(staged)
         if not dry_run:
             with opened() as (settings, database):
-                imported = {
-                    "impressions": lambda: logs.import_impressions(
-                        database, staged, source or "control"
-                    ),
-                    "events": lambda: logs.import_events(database, staged, type_),
-                    "items": lambda: records.import_items(database, staged, snapshot=snapshot),
-                    "users": lambda: records.import_users(database, staged),
-                }[kind]()
+                match kind:
+                    case "impressions":
+                        imported = logs.import_impressions(database, staged, source or "control")
+                    case "events":
+                        imported = logs.import_events(database, staged, type_)
+                    case "items":
+                        imported = records.import_items(database, staged, snapshot=snapshot)
+                    case "users":
+                        imported = records.import_users(database, staged)
                 if imported and kind in logs.LOGS:
                     refresh_popularity(database, settings)
     for note in notes:
@@ -82,15 +83,8 @@ def _show_reading(
 ) -> None:
     others = "attributes" if reader.kind.has_attributes else "ignored"
     if as_json:
-        print_json(
-            counts
-            | {
-                "format": reader.layout,
-                "columns": reader.columns,
-                others: reader.others,
-                "sample": sample,
-            }
-        )
+        reading = {"format": reader.layout, "columns": reader.columns, others: reader.others}
+        print_json(counts | reading | {"sample": sample})
         return
     say(
         f"{reader.path}: {reader.layout}; {counts['rows']:,} good rows, "
@@ -99,7 +93,5 @@ def _show_reading(
     table(["column", "from"], reader.columns.items())
     if sample:
         say()
-        table(
-            list(sample[0]),
-            ([None if v is None else str(v) for v in row.values()] for row in sample),
-        )
+        cells = ([None if v is None else str(v) for v in row.values()] for row in sample)
+        table(list(sample[0]), cells)

@@ -14,6 +14,8 @@ app = typer.Typer()
 models = typer.Typer(help="The registry of model versions.", no_args_is_help=True)
 app.add_typer(models, name="models")
 
+LISTED = "version", "method", "active", "pruned", "created_at", "calibrated", "metrics", "gate"
+
 
 @models.command("list")
 def list_(as_json: Json = False) -> None:
@@ -23,33 +25,10 @@ def list_(as_json: Json = False) -> None:
     with opened() as (_, database), database.read() as connection:
         found = [_described(version) for version in registry.versions(connection)]
     if as_json:
-        shown = (
-            "version",
-            "method",
-            "active",
-            "pruned",
-            "created_at",
-            "calibrated",
-            "metrics",
-            "gate",
-        )
-        print_json([{name: each[name] for name in shown} for each in found])
+        print_json([{name: each[name] for name in LISTED} for each in found])
     elif found:
-        table(
-            ["version", "method", "state", "trained", "calibrated", "auc", "gate"],
-            (
-                [
-                    v["version"],
-                    v["method"],
-                    "active" if v["active"] else "pruned" * v["pruned"],
-                    v["created_at"][:19],
-                    v["calibrated"],
-                    v["metrics"].get("auc"),
-                    v["gate"]["outcome"],
-                ]
-                for v in found
-            ),
-        )
+        header = "version", "method", "state", "trained", "calibrated", "auc", "gate"
+        table(header, map(_row, found))
     else:
         say("There is no model yet: run `butfor train`.")
 
@@ -98,12 +77,12 @@ def show(
 @models.command()
 def promote(version: int, as_json: Json = False) -> None:
     """Make a version the active one, whatever the gate said. This also ends a rollback."""
-    from butfor.model.store import ModelStore
+    from butfor.model.store import load_model
     from butfor.storage import registry
 
     with opened() as (settings, database):
         with database.read() as connection:
-            ModelStore(settings).load(registry.find(connection, version))  # refuses a damaged one
+            load_model(connection, settings, version)  # refuses a damaged one
         with database.write() as connection:
             registry.promote(connection, version)
     report(as_json, {"active": version}, f"Version {version} is active.")
@@ -112,12 +91,13 @@ def promote(version: int, as_json: Json = False) -> None:
 @models.command()
 def rollback(as_json: Json = False) -> None:
     """Return to the version that the active one replaced, until a person promotes."""
-    from butfor.model.store import ModelStore
+    from butfor.model.store import load_model
     from butfor.storage import registry
 
     with opened() as (settings, database):
         with database.read() as connection:
-            version = ModelStore(settings).load(registry.rollback_target(connection)).version
+            version = registry.rollback_target(connection)
+            load_model(connection, settings, version)  # refuses a damaged one
         with database.write() as connection:
             registry.roll_back(connection, version)
     text = (
@@ -125,6 +105,12 @@ def rollback(as_json: Json = False) -> None:
         "not replace it until you promote one."
     )
     report(as_json, {"active": version}, text)
+
+
+def _row(model: dict[str, Any]) -> list[object]:
+    state = "active" if model["active"] else "pruned" if model["pruned"] else ""
+    judged = model["calibrated"], model["metrics"].get("auc"), model["gate"]["outcome"]
+    return [model["version"], model["method"], state, model["created_at"][:19], *judged]
 
 
 def _described(version: "Version") -> dict[str, Any]:

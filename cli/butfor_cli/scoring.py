@@ -35,14 +35,10 @@ def predict(
     from butfor.files.reader import Reader
 
     offline = load_offline(model)
-    chunks = (
-        frame.select("user_id", "item_id")
-        for frame in Reader(file, columns.PAIRS, read_options(column, header, encoding))
-    )
-    _print(
-        (rows.with_columns(score=sigmoid(offline.logits(*map(list, rows)))) for rows in chunks),
-        as_json,
-    )
+    reader = Reader(file, columns.PAIRS, read_options(column, header, encoding))
+    pairs = (frame.select("user_id", "item_id") for frame in reader)
+    scored = (rows.with_columns(score=sigmoid(offline.logits(*map(list, rows)))) for rows in pairs)
+    _print(scored, as_json)
 
 
 @app.command()
@@ -66,26 +62,15 @@ def recommend(
     offline = load_offline(model)
     objective = objective or load_settings().objective
     if objective != "outcome" and not offline.model.incremental:
-        warn(
-            f"Version {offline.model.version} does not model {objective}, so this ranks by outcome."
-        )
-        objective = "outcome"
-    ids = (
-        Reader(users, columns.USERS).whole()["user_id"].unique(maintain_order=True).to_list()
-        if users
-        else offline.known_users()
-    )
+        warn(f"This version does not model {objective}, so it ranks by outcome.")
+    if users:
+        ids = Reader(users, columns.USERS).whole()["user_id"].unique(maintain_order=True).to_list()
+    else:
+        ids = offline.known_users()
     schema = {"user_id": pl.String, "position": pl.Int64, "item_id": pl.String, "score": pl.Float64}
-    chunks = (
-        ids[start : start + USERS_AT_ONCE] for start in range(0, max(len(ids), 1), USERS_AT_ONCE)
-    )
-    _print(
-        (
-            pl.DataFrame(offline.recommend(chunk, k, objective), schema, orient="row")
-            for chunk in chunks
-        ),
-        as_json,
-    )
+    starts = range(0, max(len(ids), 1), USERS_AT_ONCE)
+    chunks = (offline.recommend(ids[n : n + USERS_AT_ONCE], k, objective) for n in starts)
+    _print((pl.DataFrame(rows, schema, orient="row") for rows in chunks), as_json)
 
 
 @app.command()
@@ -112,13 +97,10 @@ def evaluate(
     rows = Reader(file, columns.IMPRESSIONS, options).whole().drop_nulls("reward")
     if rows.is_empty():
         raise ButforError(f"{file} has no impressions")
-    pairs = rows.select("user_id", "item_id")
-    logits = np.concatenate(
-        [offline.logits(*map(list, chunk)) for chunk in pairs.iter_slices(50_000)]
-    )
-    unknown = (offline.model.users.find(rows["user_id"]) == UNKNOWN) | (
-        offline.model.items.find(rows["item_id"]) == UNKNOWN
-    )
+    chunks = rows.select("user_id", "item_id").iter_slices(50_000)
+    logits = np.concatenate([offline.logits(*map(list, chunk)) for chunk in chunks])
+    unknown = offline.model.users.find(rows["user_id"]) == UNKNOWN
+    unknown |= offline.model.items.find(rows["item_id"]) == UNKNOWN
     figures = {
         "version": offline.model.version,
         "rows": rows.height,
@@ -133,11 +115,10 @@ def evaluate(
 
 def load_offline(version: int | None) -> "Offline":
     from butfor.model.offline import Offline
-    from butfor.model.store import ModelStore
-    from butfor.storage import registry
+    from butfor.model.store import load_model
 
     with opened() as (settings, database), database.read() as connection:
-        return Offline(connection, ModelStore(settings).load(registry.find(connection, version)))
+        return Offline(connection, load_model(connection, settings, version))
 
 
 def _print(frames: Iterable["pl.DataFrame"], as_json: bool) -> None:

@@ -74,10 +74,9 @@ def _report(trained: "Trained", as_json: bool) -> None:
         return
     counts = manifest.counts
     say(
-        f"Version {trained.version} ({manifest.method}) learned "
-        f"from {counts['control']:,} control and "
-        f"{counts['uniform']:,} uniform impressions, and "
-        f"{counts['liked_in_events']:,} items liked in events."
+        f"Version {trained.version} ({manifest.method}) learned from {counts['control']:,} control "
+        f"and {counts['uniform']:,} uniform impressions, and {counts['liked_in_events']:,} items "
+        "liked in events."
     )
     if counts["held_out"]:
         figures = ", ".join(f"{name} {figure(value)}" for name, value in manifest.metrics.items())

@@ -1,5 +1,7 @@
 """Counters. Workers keep them in files that a scrape adds up, so they outlive any one worker."""
 
+from functools import cache
+
 from prometheus_client import Counter, Histogram
 
 REQUESTS = Counter("butfor_requests", "HTTP requests", ["route", "status"])
@@ -23,6 +25,12 @@ DRAINED = Counter("butfor_drained_rows", "Rows moved from the spool to the datab
 REFUSED = Counter("butfor_refused_requests", "Requests answered 503", ["reason"])
 MODEL_LOAD_FAILURES = Counter("butfor_model_load_failures", "Failed tries to load a model version")
 SHUTDOWNS = Counter("butfor_shutdowns", "Workers that drained their requests and stopped")
+
+
+@cache
+def series(counter: Counter, *labels: str) -> Counter:
+    """`labels` itself takes longer than counting does."""
+    return counter.labels(*labels)
 
 
 def start_at_zero() -> None:

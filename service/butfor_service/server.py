@@ -76,10 +76,10 @@ def check_address(settings: Settings, host: str, port: int) -> None:
 def _check_dependencies(settings: Settings) -> None:
     """A mistake in the settings should be one message now, not a traceback in each worker."""
     from butfor.model.store import ModelStore
-    from butfor_service.activity.in_redis import connect
+    from butfor_service.activity import in_redis
 
     Database.open(settings).close()
     ModelStore(settings)
     spool.prepare(settings.home)
     if settings.redis_url:
-        connect(settings.redis_url.get_secret_value(), settings.patience)
+        in_redis.parse(settings.redis_url.get_secret_value())

@@ -18,22 +18,15 @@ log = logging.getLogger(__name__)
 
 class Threads:
     def __init__(self, count: int) -> None:
-        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]]] = (
-            queue.SimpleQueue()
-        )
+        self._jobs = queue.SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]]]()
         for _ in range(count):
             threading.Thread(target=self._work, daemon=True).start()
 
-    async def run(self, job: Callable[[], T], patience: float) -> T:
-        """After a TimeoutError the job may still finish, if it had started."""
-        loop = asyncio.get_running_loop()
-        future: asyncio.Future[T] = loop.create_future()
-        timer = loop.call_later(patience, _settle, future, None, TimeoutError())
+    def run(self, job: Callable[[], T]) -> asyncio.Future[T]:
+        """A job that is given up on may still finish, if it had started."""
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._jobs.put((job, future))
-        try:
-            return await future
-        finally:
-            timer.cancel()
+        return future
 
     def _work(self) -> None:
         while True:

@@ -14,8 +14,8 @@ from butfor.model.store import ModelStore
 from butfor.settings import Settings
 from butfor.storage.database import FAILURES, Database, describe
 from butfor_service import metrics
-from butfor_service.activity import in_redis
 from butfor_service.activity.activity import Activity
+from butfor_service.activity.in_redis import InRedis
 from butfor_service.batching import Batcher
 from butfor_service.feedback.recorder import Recorder
 from butfor_service.journal.journal import Journal
@@ -37,8 +37,8 @@ class Worker:
         self.journal = Journal(self.link, Spool(settings.home))
         redis = None
         if settings.redis_url:
-            client = in_redis.connect(settings.redis_url.get_secret_value(), settings.patience)
-            redis = in_redis.InRedis(client, live.controls.state.label)
+            url = settings.redis_url.get_secret_value()
+            redis = InRedis(url, settings.patience, live.controls.state.label)
         self.activity = Activity(self.link, redis)
         # Seeded by the operating system, so no worker or restart repeats another's draws.
         self.recommender = Recommender(settings, live, self.activity, self.journal, Random())
@@ -71,8 +71,9 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
     finally:
         stopped.set()
         metrics.SHUTDOWNS.inc()
+        worker.link.close()
         if worker.activity.redis:
-            await worker.activity.redis.client.aclose()
+            await worker.activity.redis.close()
 
 
 async def _first_look(database: Database, store: ModelStore) -> Live:

@@ -101,10 +101,12 @@ def test_retrieval_agrees_with_brute_force(ranker, request_, objective):
     }
     truth = slots[top(values[objective], 10)]
     asks = [Ask(Visitor(row), eligible, 10, objective) for row in range(USERS)]
-    lists = ranker.rank(asks)
+    ranked = ranker.rank(asks)
+    lists = [each.slots for each in ranked]
     assert all(len(set(found) & set(slots)) == truth.shape[1] == len(found) for found in lists)
     assert (
         np.mean([np.isin(best, found).mean() for best, found in zip(truth, lists, strict=True)])
         >= 0.97
     )
-    assert all(np.all(np.diff(scores) <= 1e-6) for scores in ranker.scores(asks, lists))
+    assert all(np.all(np.diff(each.scores) <= 1e-6) for each in ranked)
+    assert [each.scores for each in ranked] == ranker.scores(asks, lists)

@@ -62,11 +62,11 @@ def test_feedback_moves_the_next_list_on_any_worker(request, kept_in):
 
 def on_redis(redis, job):
     async def run():
-        store = in_redis.InRedis(in_redis.connect(redis.url, 2), "test")
+        store = in_redis.InRedis(redis.url, 2, "test")
         try:
             await job(store)
         finally:
-            await store.client.aclose()
+            await store.close()
 
     asyncio.run(run())
 
@@ -83,8 +83,21 @@ def test_what_redis_holds_is_capped_and_expires(redis):
             f'"{n}]' for n in range(200 - KEPT_PER_USER, 200)
         ]
         await store.read(["one-time visitor"])
-        [key] = await store.client.keys()
-        assert 0 < await store.client.ttl(key) <= 7 * 86400
+
+    on_redis(redis, job)
+    with Redis.from_url(redis.url) as client:
+        [key] = client.keys()
+        assert 0 < client.ttl(key) <= 7 * 86400
+
+
+def test_a_connection_that_redis_dropped_while_idle_costs_no_event(redis):
+    async def job(store):
+        await store.read(["u"])
+        with Redis.from_url(redis.url) as client:
+            assert client.client_kill_filter(skipme=True, _type="normal") == 1
+        await asyncio.sleep(0.1)
+        await store.add([logs.event("u", "click", "i", 1)])
+        assert await store.read(["u"]) == [[(1, "click", "i")]]
 
     on_redis(redis, job)
 

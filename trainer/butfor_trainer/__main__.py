@@ -33,15 +33,9 @@ def main() -> None:
         dist.init_process_group("gloo")
     try:
         settings = load_settings()
-        validation = (
-            Reader(flags.validation, columns.IMPRESSIONS).whole() if flags.validation else None
-        )
-        run = pipeline.Run(
-            flags.method,
-            Options(flags.seed),
-            validation,
-            "never" if flags.no_promote else "by a person",
-        )
+        validation = flags.validation and Reader(flags.validation, columns.IMPRESSIONS).whole()
+        promotion: pipeline.Promotion = "never" if flags.no_promote else "by a person"
+        run = pipeline.Run(flags.method, Options(flags.seed), validation, promotion)
         with closing(Database.open(settings)) as database:
             if trained := pipeline.train(database, settings, run):
                 print(json.dumps(trained.summary(), indent=2))

@@ -51,9 +51,8 @@ def _approximate(scorer: Scorer, items: Floats, seed: int) -> Index | None:
     tuning, measuring = users[:QUERIES], users[QUERIES : 2 * QUERIES]
     bars = [_tenth_best(queries, items) for queries in (tuning, measuring)]
     settings = [(head, nprobe) for head in HEADS for nprobe in NPROBES]
-    for head, nprobe in sorted(
-        settings, key=lambda s: s[0] + PROBE_COST * s[1] * len(items) / lists
-    ):
+    probe_cost = PROBE_COST * len(items) / lists
+    for head, nprobe in sorted(settings, key=lambda each: each[0] + probe_cost * each[1]):
         index = Index(IndexFacts(kind="ivf", head=head, nprobe=nprobe), ivf, promise, whitening)
         search = Search(index, scorer.items, np.arange(len(items)), items[:0])
         if _recall(search.best(tuning, 10), tuning, items, bars[0]) >= WANTED_RECALL:

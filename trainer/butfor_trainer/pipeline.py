@@ -118,17 +118,14 @@ def _read(database: Database, settings: Settings, run: Run, as_of: int) -> Log:
         if run.method == "auto":
             goals = Goals(connection, settings, as_of)
             log = read_log(connection, settings, as_of, goals.user_ids)
-            ids = log.users, log.items
-            log = replace(
-                log, shown=goals.shown(*ids), unshown=goals.unshown(*ids, run.options.seed)
-            )
+            ids, seed = (log.users, log.items), run.options.seed
+            log = replace(log, shown=goals.shown(*ids), unshown=goals.unshown(*ids, seed))
         else:
             log = read_log(connection, settings, as_of)
     if not count(log.impressions) and not count(log.events):
         raise ButforError(
             "there is nothing to learn from. Import a log with `butfor import impressions FILE` "
-            "(user_id,item_id,reward) or `butfor import events "
-            "FILE` (user_id,item_id; of the types "
+            "(user_id,item_id,reward) or `butfor import events FILE` (user_id,item_id; of type "
             f"{', '.join(settings.reward_events)}). What the service has shown counts once its "
             f"attribution window of {format_duration(settings.attribution_window)} has closed"
         )

@@ -16,9 +16,8 @@ from butfor.arrays import Ints
 from butfor.files import columns
 from butfor.files.reader import Reader
 from butfor.model.offline import Offline
-from butfor.model.store import ModelStore
+from butfor.model.store import load_model
 from butfor.settings import Objective, Settings
-from butfor.storage import registry
 from butfor.storage.database import Database
 from butfor.times import SECOND
 from butfor.transfer import logs, records
@@ -39,9 +38,8 @@ class Stage:
 
     def import_catalogue(self, *, with_attributes: bool = True) -> None:
         catalogue = self.shop.catalogue()
-        with self._staged(
-            catalogue if with_attributes else catalogue.select("item_id", "value"), columns.ITEMS
-        ) as staged:
+        rows = catalogue if with_attributes else catalogue.select("item_id", "value")
+        with self._staged(rows, columns.ITEMS) as staged:
             records.import_items(self.database, staged, snapshot=True)
 
     def import_old_log(self, visits_each: int) -> int:
@@ -66,9 +64,7 @@ class Stage:
 
     def offline(self, version: int | None = None) -> Offline:
         with self.database.read() as connection:
-            return Offline(
-                connection, ModelStore(self.settings).load(registry.find(connection, version))
-            )
+            return Offline(connection, load_model(connection, self.settings, version))
 
     def lists(self, objective: Objective = "outcome", version: int | None = None) -> Ints:
         """Each user's top K under a model as trained."""
@@ -84,11 +80,7 @@ def staged_shop(shop: Shop, port: int, **settings: str) -> Iterator[Stage]:
         own = Settings.model_validate(chosen)
         check_address(own, "127.0.0.1", port)
         database = stack.enter_context(closing(Database.open(own)))
-        environment = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.upper().startswith("BUTFOR_")
-        }
+        environment = {k: v for k, v in os.environ.items() if not k.upper().startswith("BUTFOR_")}
         environment |= {f"BUTFOR_{name.upper()}": value for name, value in chosen.items()}
         command = [sys.executable, "-m", "butfor_cli", "serve", "--port", str(port)]
         log = stack.enter_context(Path(home, "service.log").open("w"))

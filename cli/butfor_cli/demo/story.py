@@ -22,7 +22,13 @@ from butfor_trainer.pipeline import Run
 QUICKLY = Run(options=Options(most_fits=3))  # someone is waiting
 OLD_VISITS = 8
 DAYS = 6
+OBJECTIVES: tuple[Objective, ...] = "outcome", "incremental"
 SETTINGS = {"epsilon": "0.2", "explore": "slate"}  # a shop this small has to explore more
+INVITATION = """
+Still serving; Ctrl-C stops it. Open {url}/dashboard, or try
+
+  curl {url}/v1/recommendations -H 'Content-Type: application/json' -d '{{"user_id": "u1", "k": 3}}'
+"""
 
 
 def run(port: int, *, keep_serving: bool, as_json: bool) -> None:
@@ -31,26 +37,15 @@ def run(port: int, *, keep_serving: bool, as_json: bool) -> None:
         _learn(stage)
         figures = {
             "click_rates": click_rates(stage),
-            "objectives": {
-                objective: sales(shop, stage.lists(objective)) for objective in OBJECTIVES
-            },
+            "objectives": {each: sales(shop, stage.lists(each)) for each in OBJECTIVES},
             "experiment": _experiment(stage),
         }
         print_json(figures) if as_json else _tell(figures)
         if keep_serving:
-            (warn if as_json else say)(
-                "\nStill serving; Ctrl-C stops it. Open "
-                f"http://127.0.0.1:{port}/dashboard, or try\n\n"
-                f"  curl http://127.0.0.1:{port}/v1/recommendations -H "
-                "'Content-Type: application/json' "
-                """-d '{"user_id": "u1", "k": 3}'"""
-            )
+            (warn if as_json else say)(INVITATION.format(url=f"http://127.0.0.1:{port}"))
             with suppress(KeyboardInterrupt):
                 store_drift(stage.database, stage.settings)  # for the dashboard
                 signal.pause()
-
-
-OBJECTIVES: tuple[Objective, ...] = "outcome", "incremental"
 
 
 def _learn(stage: Stage) -> None:

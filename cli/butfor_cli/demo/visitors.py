@@ -14,6 +14,7 @@ from butfor.errors import ButforError
 from butfor.times import now, rfc3339
 from butfor_cli.demo.shop import K, Shop
 
+HEADERS = {"Content-Type": "application/json"}
 CONNECTIONS = 16
 AT_ONCE = 500  # visitors whose events are sent together
 
@@ -27,15 +28,10 @@ class Visitors:
         parts = np.array_split(users, -(-len(users) // AT_ONCE))
         return np.concatenate([self._visit(part, request) for part in parts])
 
-    def _visit(self, users: Ints, request: dict[str, object]) -> Ints:
+    def _visit(self, users: Ints, asked: dict[str, object]) -> Ints:
         shop = self.shop
         requests = [
-            {
-                "user_id": shop.users[user],
-                "k": K,
-                "baseline": [shop.items[i] for i in old],
-                **request,
-            }
+            {"user_id": shop.users[user], "k": K, "baseline": [shop.items[i] for i in old]} | asked
             for user, old in zip(users, shop.old_lists(users), strict=True)
         ]
         answers = self.post("/v1/recommendations", requests)
@@ -63,19 +59,14 @@ class Visitors:
         answers: list[Any] = [None] * len(bodies)
 
         def send(first: int) -> None:
-            with closing(
-                http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
-            ) as connection:
+            with self._connect() as connection:
                 for n in range(first, len(bodies), CONNECTIONS):
-                    connection.request(
-                        "POST", path, orjson.dumps(bodies[n]), {"Content-Type": "application/json"}
-                    )
+                    connection.request("POST", path, orjson.dumps(bodies[n]), HEADERS)
                     response = connection.getresponse()
+                    body = response.read().decode()
                     if response.status >= 300:
-                        raise ButforError(
-                            f"{path} answered {response.status}: {response.read().decode()}"
-                        )
-                    answers[n] = orjson.loads(response.read()) | {"answered_at": rfc3339(now())}
+                        raise ButforError(f"{path} answered {response.status}: {body}")
+                    answers[n] = orjson.loads(body) | {"answered_at": rfc3339(now())}
 
         with ThreadPoolExecutor(CONNECTIONS) as pool:
             list(pool.map(send, range(CONNECTIONS)))
@@ -84,12 +75,7 @@ class Visitors:
     def wait_until_serving(self, version: int | None, patience: float = 60) -> None:
         deadline = time.monotonic() + patience
         while time.monotonic() < deadline:
-            with (
-                closing(
-                    http.client.HTTPConnection("127.0.0.1", self.port, timeout=5)
-                ) as connection,
-                suppress(OSError),
-            ):
+            with self._connect() as connection, suppress(OSError):
                 connection.request("GET", "/readyz")
                 ready = orjson.loads(connection.getresponse().read())
                 if ready.get("items") and ready["model_version"] == version:
@@ -98,3 +84,6 @@ class Visitors:
         raise ButforError(
             f"the service on port {self.port} did not come to serve model version {version}"
         )
+
+    def _connect(self) -> closing[http.client.HTTPConnection]:
+        return closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=30))

@@ -1,5 +1,6 @@
 """Users' latest events in Redis: a capped, expiring sorted set for each."""
 
+import asyncio
 import logging
 import time
 from collections import defaultdict
@@ -8,7 +9,7 @@ from typing import Any
 
 import orjson
 from redis import RedisError
-from redis.asyncio import Redis
+from redis.asyncio.connection import AbstractConnection, ConnectionPool
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
@@ -44,23 +45,18 @@ end
 log = logging.getLogger(__name__)
 
 
-def connect(url: str, patience: float) -> Redis:
-    # On a timeout or a cancellation the client drops the connection, and its late reply with it.
+def parse(url: str) -> ConnectionPool:
+    """It only makes connections: borrowing from it costs more than Redis takes to answer."""
     try:
-        client: Redis = Redis.from_url(
-            url,
-            socket_timeout=PATIENCE_SHARE * patience,
-            socket_connect_timeout=PATIENCE_SHARE * patience,
-            retry=Retry(NoBackoff(), 0),
-        )
+        return ConnectionPool.from_url(url, socket_timeout=None, retry=Retry(NoBackoff(), 0))
     except ValueError:
         raise ButforError("BUTFOR_REDIS_URL must look like redis://host:6379/0") from None
-    return client
 
 
 class InRedis:
-    def __init__(self, client: Redis, label: str) -> None:
-        self.client = client
+    def __init__(self, url: str, patience: float, label: str) -> None:
+        self._pool, self._patience = parse(url), PATIENCE_SHARE * patience
+        self._idle: list[AbstractConnection] = []
         self._prefix = f"butfor:{label}:"
         self._resting_until = 0.0
 
@@ -82,15 +78,26 @@ class InRedis:
         self._resting_until = 0
         await self._call("DEL", *self._keys([user_id]))
 
+    async def close(self) -> None:
+        while self._idle:
+            await self._idle.pop().disconnect(nowait=True)
+
     def _keys(self, user_ids: Sequence[str]) -> list[str]:
         return [self._prefix + user_id for user_id in user_ids]
 
     async def _call(self, *command: Any) -> Any:
         if time.monotonic() >= self._resting_until:
+            connection = self._idle.pop() if self._idle else self._pool.make_connection()
             try:
-                return await self.client.execute_command(*command)  # type: ignore[no-untyped-call]
+                # When given up on, a connection closes itself, and its late reply goes with it.
+                async with asyncio.timeout(self._patience):
+                    await self._pool.ensure_connection(connection)  # Redis may have hung up on it
+                    await connection.send_command(*command, check_health=False)
+                    return await connection.read_response()
             except (RedisError, OSError) as error:
                 log.warning("going on without Redis: %s", type(error).__name__)
                 self._resting_until = time.monotonic() + REST_SECONDS
+            finally:
+                self._idle.append(connection)
         metrics.FALLBACKS.labels("redis").inc()
         raise UnavailableError("Redis is not answering")

@@ -4,6 +4,7 @@ A write that timed out may land after all, and a drain may be killed before it c
 Every row has its key from the start, so it is stored exactly once whatever happens.
 """
 
+import asyncio
 import logging
 import sqlite3
 from functools import partial
@@ -33,11 +34,14 @@ class Journal:
 
     async def write(self, entries: Entries) -> None:
         """Returns once the rows are durable."""
+        if not entries:
+            return
         try:
             await self.link.append(entries)
         except UnavailableError:
             try:
-                await self._spooler.run(partial(self.spool.add, entries), SPOOL_PATIENCE)
+                async with asyncio.timeout(SPOOL_PATIENCE):
+                    await self._spooler.run(partial(self.spool.add, entries))
             except (sqlite3.Error, TimeoutError) as error:
                 if self.writable:
                     log.error("refusing requests, as the spool cannot be written: %r", error)

@@ -37,6 +37,7 @@ class Answer:
     ask: Ask | None = None  # where the model ranks
     ranker: str | None = None
     ranked: Sequence[int] = ()
+    scores: Sequence[float] = ()  # of the ranked items, where the model ranks
     exploration: Exploration = field(init=False)
     shown: Shown = field(init=False)
     items: dict[str, Sequence[Any]] = field(init=False)  # as the log keeps them
@@ -54,7 +55,7 @@ class Answer:
         self.exploration, self.shown = exploration, shown
         self.items = {
             "item_id": [ids[slot] for slot in shown.items],
-            "score": [None] * len(shown.items),
+            "score": self.scores or [None] * len(shown.items),
             "propensity": shown.propensities,
             "explored": shown.explored,
         }

@@ -7,10 +7,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from butfor.catalogue import Catalogue
-from butfor.eligibility import FEW_EXCLUSIONS, Eligible, Shelf
+from butfor.eligibility import FEW_EXCLUSIONS, MAX_K, Eligible, Shelf
 from butfor.ids import UNKNOWN
-
-MAX_K = 100
 
 
 class Popular:

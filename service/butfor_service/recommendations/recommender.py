@@ -6,7 +6,6 @@ from random import Random
 from typing import Any
 
 from butfor.exploration import Exploration
-from butfor.model.ranker import Ask
 from butfor.settings import Arm, Settings
 from butfor.storage.log import Entries
 from butfor.times import now
@@ -34,11 +33,7 @@ class Recommender:
         arms = [self._arm(request.user_id, controls) for request in requests]
         answers = await self._begin(requests, arms, controls, stock)
         _rank(answers, stock)
-        for answer in answers:
-            answer.show(
-                self.exploration if answer.arm == "model" else self.no_exploration, self.rng
-            )
-        _score(answers, stock)
+        self._explore(answers, stock)
 
         at, experiment = now(), controls.experiment
         entries = Entries([answer.row(experiment, at) for answer in answers])
@@ -54,7 +49,6 @@ class Recommender:
         [answer] = answers = await self._begin([request], ["model"], self.live.controls, stock)
         _rank(answers, stock)
         answer.show(self.no_exploration, self.rng)
-        _score(answers, stock)
         return answer.body(answer.row(None, now()))
 
     def _arm(self, user_id: str, controls: Controls) -> Arm:
@@ -81,11 +75,21 @@ class Recommender:
         wanted = request.objective or self.settings.objective
         answer = Answer(request, given, stock, arm, wanted, stock.rules.for_request(given))
         if arm == "model" and stock.ranker:
-            objective = wanted if stock.ranker.model.incremental else "outcome"
-            answer.ask = Ask(history.visitor, answer.eligible, request.k, objective)
-            if request.similar_to is not None:
-                answer.ask.similar_to = int(stock.catalogue.ids.find([request.similar_to])[0])
+            answer.ask = stock.ranker.ask(
+                history.visitor, answer.eligible, request.k, wanted, request.similar_to
+            )
         return answer
+
+    def _explore(self, answers: Sequence[Answer], stock: Stock) -> None:
+        for answer in answers:
+            answer.show(
+                self.exploration if answer.arm == "model" else self.no_exploration, self.rng
+            )
+        changed = [(each, each.ask) for each in answers if each.ask and any(each.shown.explored)]
+        if changed and stock.ranker:
+            asks, lists = [ask for _, ask in changed], [each.shown.items for each, _ in changed]
+            for (answer, _), scores in zip(changed, stock.ranker.scores(asks, lists), strict=True):
+                answer.items["score"] = scores
 
 
 def _rank(answers: Sequence[Answer], stock: Stock) -> None:
@@ -93,7 +97,8 @@ def _rank(answers: Sequence[Answer], stock: Stock) -> None:
     lists = iter(stock.ranker.rank(asks) if stock.ranker else ())
     for answer in answers:
         if answer.ask:
-            answer.ranker, answer.ranked = "model", next(lists)
+            ranked = next(lists)
+            answer.ranker, answer.ranked, answer.scores = "model", ranked.slots, ranked.scores
         elif answer.arm != "holdout":
             answer.ranker, answer.ranked = _without_a_model(answer, stock)
 
@@ -106,20 +111,13 @@ def _without_a_model(answer: Answer, stock: Stock) -> tuple[str, list[int]]:
     return "baseline" if theirs else "popular", stock.popular.fill(theirs, eligible, request.k)
 
 
-def _score(answers: Sequence[Answer], stock: Stock) -> None:
-    asked = [(answer, answer.ask) for answer in answers if answer.ask]
-    if stock.ranker:
-        lists = [answer.shown.items for answer, _ in asked]
-        scores = stock.ranker.scores([ask for _, ask in asked], lists)
-        for (answer, _), values in zip(asked, scores, strict=True):
-            answer.items["score"] = values
-
-
 def _count(answers: Sequence[Answer]) -> None:
     for labels, count in Counter((a.arm, a.ranker or "none") for a in answers).items():
-        metrics.RECOMMENDATIONS.labels(*labels).inc(count)
+        metrics.series(metrics.RECOMMENDATIONS, *labels).inc(count)
     uniform = sum(sum(a.shown.explored) for a in answers if len(a.eligible) >= 2 * a.request.k)
-    metrics.IMPRESSIONS.labels("uniform").inc(uniform)
-    metrics.IMPRESSIONS.labels("control").inc(sum(len(a.shown.items) for a in answers) - uniform)
+    control = sum(len(answer.shown.items) for answer in answers) - uniform
+    for source, count in ("uniform", uniform), ("control", control):
+        if count:
+            metrics.series(metrics.IMPRESSIONS, source).inc(count)
     if fallbacks := sum(answer.fell_back for answer in answers):
         metrics.OBJECTIVE_FALLBACKS.inc(fallbacks)

@@ -14,9 +14,10 @@ from butfor_service.recommendations.schemas import (
 from butfor_service.web.fields import Name
 from butfor_service.web.problems import USUAL, documented
 from butfor_service.web.responses import json_response
+from butfor_service.web.shortcut import Shortcut
 from butfor_service.worker import worker_of
 
-router = APIRouter(tags=["recommendations"], responses=USUAL)
+router = APIRouter(tags=["recommendations"], responses=USUAL, route_class=Shortcut)
 
 
 @router.post("/v1/recommendations", response_model=Recommendation, responses=documented(413))

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 import orjson
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from butfor.eligibility import MAX_K
 from butfor.settings import Arm, Mode, Objective
-from butfor_service.recommendations.popular import MAX_K
 from butfor_service.web.fields import Id, IdList, Name, Number, Strict, Value, Values
 
 MAX_CONTEXT = 2048

@@ -34,9 +34,8 @@ class Features:
             return cls()
         rows, columns = vocabulary.features(attributes)
         shape = size + 1, len(vocabulary.tokens)
-        return cls(
-            vocabulary, sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape)
-        )
+        ones = np.ones(len(rows), np.float32)
+        return cls(vocabulary, sparse.csr_array((ones, (rows, columns)), shape))
 
     def __bool__(self) -> bool:
         return self.matrix is not None

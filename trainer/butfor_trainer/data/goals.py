@@ -44,9 +44,8 @@ class Goals:
         confirmed = (table.c.arm == "holdout") | rendered(settings.reward_rule)
         query = select(*table.c[tuple(names.split())], confirmed.label("confirmed"))
         query = query.where(table.c.timestamp >= since - window, sales.exists())
-        lists = ours(
-            read_frame(connection, query.order_by(*table.c["timestamp", "recommendation_id"]))
-        )
+        query = query.order_by(*table.c["timestamp", "recommendation_id"])
+        lists = ours(read_frame(connection, query))
         lists = lists.with_row_index("list").with_columns(bucket=pl.col("timestamp") // window)
         usable = pl.col("confirmed") & pl.col("timestamp").is_between(since, as_of - window)
         usable &= pl.len().over("user_id", "bucket") <= MOST_LISTS_IN_A_WINDOW
@@ -67,23 +66,15 @@ class Goals:
         lists = self._lists
         kinds = pl.Struct({"explored": pl.List(pl.Boolean), "displaced": pl.List(pl.String)})
         lists = lists.with_columns(pl.col("items").str.json_decode(kinds)).unnest("items")
-        by_chance = (pl.col("arm") == "holdout") | (
-            (pl.col("mode") == "slate") & pl.col("explored").list.any()
-        )
-        lists = lists.with_columns(by_chance=by_chance)
+        random_slate = (pl.col("mode") == "slate") & pl.col("explored").list.any()
+        lists = lists.with_columns(by_chance=(pl.col("arm") == "holdout") | random_slate)
 
         displaced = lists.select("list", item_id="displaced").explode("item_id").drop_nulls()
         others = self._sold_and_sampled(lists, items, np.random.default_rng(seed))
-        rows = pl.concat(
-            [
-                displaced.with_columns(displaced=True, sampled=False),
-                others.join(displaced, on=["list", "item_id"], how="anti", maintain_order="left"),
-            ]
-        ).join(
-            lists.select("list", "user_id", "timestamp", "eligible", "by_chance"),
-            on="list",
-            maintain_order="left",
-        )
+        others = others.join(displaced, on=["list", "item_id"], how="anti", maintain_order="left")
+        rows = pl.concat([displaced.with_columns(displaced=True, sampled=False), others])
+        about = lists.select("list", "user_id", "timestamp", "eligible", "by_chance")
+        rows = rows.join(about, on="list", maintain_order="left")
         rows = self._with_outcome(self._not_shown_nearby(rows.sort("list", maintain_order=True)))
         # A sale is in once, as a sale, even if the sample drew it too.
         rows = rows.filter(~(pl.col("sampled") & pl.col("reward")))
@@ -99,9 +90,7 @@ class Goals:
         """Only items that were eligible then, so a sold-out one is never taken as unwanted."""
         sold, replay = self._sold(lists, items), Replay(self._connection)
         found: list[tuple[int, Ints, bool]] = []
-        for number, revision, request in lists.select(
-            "list", "catalogue_revision", "request"
-        ).iter_rows():
+        for number, revision, request in lists["list", "catalogue_revision", "request"].iter_rows():
             eligible = replay.rules_at(revision).for_request(orjson.loads(request))
             if number in sold:
                 found.append((number, np.array(eligible.among(np.array(sold[number])), int), False))
@@ -110,12 +99,11 @@ class Goals:
         sizes = [len(slots) for _, slots, _ in found]
         slots = np.fromiter(chain.from_iterable(slots for _, slots, _ in found), np.int64)
         distinct, places = np.unique(slots, return_inverse=True)
+        item_ids = pl.Series([items[slot] for slot in distinct], dtype=pl.String)
         return pl.DataFrame(
             {
                 "list": np.repeat(np.array([number for number, _, _ in found], np.uint32), sizes),
-                "item_id": pl.Series([items[slot] for slot in distinct], dtype=pl.String).gather(
-                    places
-                ),
+                "item_id": item_ids.gather(places),
                 "displaced": np.zeros(len(slots), bool),
                 "sampled": np.repeat(np.array([sampled for _, _, sampled in found], bool), sizes),
             }
@@ -123,15 +111,13 @@ class Goals:
 
     def _sold(self, lists: pl.DataFrame, items: Ids) -> dict[int, list[int]]:
         """The slots of the items that each list's user bought within its window."""
-        sales = self._sales.select(
-            "user_id", at="timestamp", slot=items.find(self._sales["item_id"])
-        )
         bucket = pl.col("at") // self._window
-        sales = sales.filter(pl.col("slot") != UNKNOWN).with_columns(
-            bucket=pl.concat_list(bucket - 1, bucket)
-        )
-        joined = lists.select("list", "user_id", "bucket", "timestamp").join(
-            sales.explode("bucket"), on=["user_id", "bucket"]
+        joined = (
+            self._sales.select("user_id", at="timestamp", slot=items.find(self._sales["item_id"]))
+            .filter(pl.col("slot") != UNKNOWN)
+            .with_columns(bucket=pl.concat_list(bucket - 1, bucket))
+            .explode("bucket")
+            .join(lists["list", "user_id", "bucket", "timestamp"], on=["user_id", "bucket"])
         )
         within = joined.filter((pl.col("at") - pl.col("timestamp")).is_between(0, self._window))
         return dict(within.group_by("list").agg(pl.col("slot").unique().sort()).iter_rows())

@@ -55,7 +55,5 @@ def tuning_rows(log: Log, seed: int) -> Impressions:
         min(TUNING_SHARE, MAX_HELD_OUT / 2 / max(count(part), 1))
         for part in (~rows.uniform, rows.uniform)
     ]
-    return rows[
-        lots(log, rows, salt=2 * seed + 1)
-        < np.array(shares, np.float32)[rows.uniform.view(np.uint8)]
-    ].gathered()
+    share_of_row = np.array(shares, np.float32)[rows.uniform.view(np.uint8)]
+    return rows[lots(log, rows, salt=2 * seed + 1) < share_of_row].gathered()

@@ -50,13 +50,8 @@ def read_log(
     # Each process has its own snapshot, and all must number and describe ids alike.
     catalogue = Catalogue().updated(connection, min(team.gather(read_state(connection).revision)))
     users = team.gather(read_users(connection) if team.rank() == 0 else {})[0]
-    return build_log(
-        chain(imported, served),
-        read_frames(connection, liked),
-        catalogue,
-        users,
-        more_users,
-    )
+    impressions = chain(imported, served)
+    return build_log(impressions, read_frames(connection, liked), catalogue, users, more_users)
 
 
 def build_log(
@@ -79,16 +74,13 @@ def build_log(
 
     shown, events_ = coded(map(_typed, impressions), _COLUMNS), coded(liked, {})
     # Sorted, so that the model does not depend on the order in which ids were met.
-    user_ids = Ids.of(
-        sorted(
-            _met(shown["user_id"], events_["user_id"], pl.Series(list(more_users), dtype=pl.String))
-        )
-    )
+    further = pl.Series(list(more_users), dtype=pl.String)
+    user_ids = Ids.of(sorted(_met(shown["user_id"], events_["user_id"], further)))
     others = _met(shown["item_id"], events_["item_id"]) - set(catalogue.ids)
     item_ids = catalogue.ids.extended(sorted(others))
 
     def pairs(frame: pl.DataFrame) -> tuple[Ints, Ints]:
-        return numbered(frame["user_id"], user_ids), numbered(frame["item_id"], item_ids)
+        return _numbered(frame["user_id"], user_ids), _numbered(frame["item_id"], item_ids)
 
     return Log(
         user_ids,
@@ -113,7 +105,7 @@ def ours(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.filter(pl.col("user_id").hash() % team.size() == team.rank())
 
 
-def numbered(column: pl.Series, ids: Ids) -> Ints:
+def _numbered(column: pl.Series, ids: Ids) -> Ints:
     distinct = column.unique()
     codes = distinct.to_physical().to_numpy()
     numbers = np.zeros(codes.max(initial=0) + 1, np.int32)
@@ -149,7 +141,5 @@ def _typed(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _attributes(records: Mapping[str, Record], ids: Ids) -> Attributes:
-    rows = ids.find(records).tolist()
-    return patched(
-        {}, ((n, r["attributes"]) for n, r in zip(rows, records.values(), strict=True) if n >= 0)
-    )
+    rows = zip(ids.find(records).tolist(), records.values(), strict=True)
+    return patched({}, ((n, record["attributes"]) for n, record in rows if n >= 0))

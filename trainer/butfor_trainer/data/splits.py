@@ -35,9 +35,7 @@ def _skewed(rows: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
     those is S_t and the rest the test; the others go six to one to S_c and the validation."""
     popularity = rows.select(pl.len().over("item_id")).to_series().to_numpy()
     moved, lots = rng.random(rows.height) < move_chances(popularity), rng.random(rows.height)
-    part = np.where(
-        moved, np.where(lots < 1 / 3, "train", "test"), np.where(lots < 6 / 7, "train", "valid")
-    )
+    part = np.select([lots < np.where(moved, 1 / 3, 6 / 7), moved], ["train", "test"], "valid")
     return rows.with_columns(part=part, source=np.where(moved, "uniform", "control"))
 
 

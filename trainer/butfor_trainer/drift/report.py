@@ -15,10 +15,9 @@ from butfor.errors import ButforError
 from butfor.ids import UNKNOWN, hashes
 from butfor.model.model import OUTCOME, Model
 from butfor.model.offline import Offline
-from butfor.model.store import ModelStore
+from butfor.model.store import load_model
 from butfor.settings import Settings
 from butfor.statistics.shift import MOST_ROWS, Sample, shift
-from butfor.storage import registry
 from butfor.storage.changes import Record, read_items, read_users
 from butfor.storage.database import Database
 from butfor.storage.reports import DRIFT, store_report
@@ -54,9 +53,7 @@ def read_drift(
 def store_drift(database: Database, settings: Settings) -> None:
     """Of the active model, for the service to show."""
     with database.read() as connection:
-        drift = read_drift(
-            connection, settings, ModelStore(settings).load(registry.find(connection))
-        )
+        drift = read_drift(connection, settings, load_model(connection, settings))
     with database.write() as connection:
         store_report(connection, DRIFT, drift)
 
@@ -129,15 +126,14 @@ class Tester:
         places = dict(zip(distinct, (along - along.mean()).tolist(), strict=True))
         rankings = {"items": places, "attributes": _attribute_places(places, self.records[side])}
         return {
-            end: {
-                kind: sorted(
-                    (name for name in each if sign * each[name] > 0),
-                    key=lambda name: -sign * each[name],
-                )[:NAMED]
-                for kind, each in rankings.items()
-            }
+            end: {kind: _furthest(each, sign) for kind, each in rankings.items()}
             for end, sign in (("more", 1), ("less", -1))
         }
+
+
+def _furthest(places: Mapping[str, float], sign: int) -> list[str]:
+    on_that_side = (name for name, place in places.items() if sign * place > 0)
+    return sorted(on_that_side, key=lambda name: -sign * places[name])[:NAMED]
 
 
 def _attribute_places(

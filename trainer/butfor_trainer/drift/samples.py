@@ -17,16 +17,15 @@ from sqlalchemy import (
 )
 
 from butfor.settings import Settings
-from butfor.storage.batches import visible
+from butfor.storage.batches import imported_since, visible
 from butfor.storage.frames import read_frame
 from butfor.storage.impressions import unroll
 from butfor.storage.log import counted_events
-from butfor.storage.schema import batches, events, imported_impressions, recommendations
+from butfor.storage.schema import events, imported_impressions, recommendations
 
 ROWS = 20_000  # wanted in each sample
 LISTS = 100_000  # read to find that many explored impressions
 _LOTS = 2**31 - 1
-
 
 Drawn = tuple[pl.DataFrame, float]  # rows, and how many each stands for
 
@@ -58,7 +57,7 @@ class Samples:
         """The items that users liked."""
         period = case(
             (events.c.batch_id.is_(None), self._period(events.c.timestamp, recent)),
-            else_=self._imported_since(events) == recent,
+            else_=imported_since(events, self._watermark) == recent,
         )
         liked = counted_events(self._settings.reward_events), events.c.item_id.is_not(None)
         query = select(events.c.user_id, events.c.item_id).where(*liked, period)
@@ -66,11 +65,6 @@ class Samples:
 
     def _period(self, time: ColumnElement[int], recent: bool) -> ColumnElement[bool]:
         return time > self._watermark if recent else time.between(self._start, self._watermark)
-
-    def _imported_since(self, table: Table) -> ColumnElement[bool]:
-        return table.c.batch_id.in_(
-            select(batches.c.id).where(batches.c.published_at > self._watermark)
-        )
 
     def _served(self, where: ColumnElement[bool], wanted: int) -> Drawn:
         query = select(*recommendations.c["user_id", "eligible", "items"]).where(where)
@@ -91,7 +85,7 @@ class Samples:
     def _draw_imported(self) -> list[tuple[dict[str, Any], Drawn]]:
         """For each source, reward and period, in two passes over the table."""
         table = imported_impressions
-        recent = self._imported_since(table).label("recent")
+        recent = imported_since(table, self._watermark).label("recent")
         rows = (
             select(*table.c["user_id", "item_id", "batch_id", "line", "source", "reward"], recent)
             .where(visible(table))

@@ -30,23 +30,20 @@ class Als:
         pairs, generator = self.pairs, torch.Generator().manual_seed(self.seed)
         users = torch.zeros(self.shape[0], DIMENSIONS)
         items = 0.1 * torch.randn(self.shape[1], DIMENSIONS, generator=generator)
+        solve = partial(self._solve, unseen=unseen, ridge=ridge)
         for _ in range(self.sweeps):
-            users = self._solve(
-                users, items, unseen, ridge, partial(pairs.dots, items=items), pairs.sum_by_user
-            )
-            items = self._solve(
-                items, users, unseen, ridge, partial(pairs.dots, users), pairs.sum_by_item
-            )
+            users = solve(users, items, partial(pairs.dots, items=items), pairs.sum_by_user)
+            items = solve(items, users, partial(pairs.dots, users), pairs.sum_by_item)
         return Scorer(users.numpy(), items.numpy())
 
     def _solve(
         self,
         start: Tensor,
         fixed: Tensor,
-        unseen: float,
-        ridge: float,
         dots: Callable[[Tensor], Tensor],
         sum_rows: Callable[[Tensor, Tensor], Tensor],
+        unseen: float,
+        ridge: float,
     ) -> Tensor:
         shared = unseen * fixed.T @ fixed + ridge * torch.eye(DIMENSIONS)
 

@@ -19,9 +19,8 @@ def of_items(values: Floats, users: int) -> Scorer:
 
 
 def weighted_sum(parts: Iterable[tuple[float, Scorer]], constant: float = 0.0) -> Scorer:
-    users, items = zip(
-        *((np.float32(w) * part.users, part.items) for w, part in parts), strict=True
-    )
+    weighted = ((np.float32(weight) * part.users, part.items) for weight, part in parts)
+    users, items = zip(*weighted, strict=True)
     last = of_users(np.full(len(users[0]), constant), len(items[0]))
     return Scorer(np.hstack([*users, last.users]), np.hstack([*items, last.items]))
 

@@ -40,10 +40,8 @@ class Epoch:
         parts = batches_in_an_epoch(total)
         lots = np.random.default_rng(seed).integers(parts, size=len(rows), dtype=np.uint8)
         members = (np.flatnonzero(lots == part) for part in range(parts))
-        return cls(
-            [batch(network, rows[m], None if weights is None else weights[m]) for m in members],
-            total,
-        )
+        made = [batch(network, rows[m], None if weights is None else weights[m]) for m in members]
+        return cls(made, total)
 
 
 def batches_in_an_epoch(rows: int) -> int:

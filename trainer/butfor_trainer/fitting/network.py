@@ -110,11 +110,9 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def add_penalty_gradients(self, penalties: Penalties) -> None:
+        tied = (self.users, self.treatment_users), (self.items, self.treatment_items)
         for weight, parameters in (
-            (
-                penalties.factors,
-                (self.users, self.items, self.treatment_users, self.treatment_items),
-            ),
+            (penalties.factors, (*tied[0], *tied[1])),
             (penalties.biases, (self.user_biases, self.item_biases, self.position_biases)),
             (penalties.tastes, (self.tastes,)),
             (penalties.attributes, (self.affinities, self.user_effects, self.item_effects)),
@@ -122,10 +120,7 @@ class Network(nn.Module):
             for parameter in parameters:
                 if parameter.grad is not None:
                     parameter.grad.add_(parameter, alpha=weight)
-        for control, treatment in (
-            (self.users, self.treatment_users),
-            (self.items, self.treatment_items),
-        ):
+        for control, treatment in tied:
             if control.grad is not None and treatment.grad is not None and len(treatment):
                 gap = treatment - control
                 pull = gap.sign_() if self.architecture.tie == "l1" else gap

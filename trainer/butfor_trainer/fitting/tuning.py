@@ -1,6 +1,7 @@
 """Choosing penalties on held-out rows, within a budget of fits."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -47,11 +48,12 @@ def search(
     start: Penalties, knobs: Sequence[str], loss: Callable[[Penalties], float], most: int
 ) -> Penalties:
     """Walks each knob in turn up or down for as long as that helps and its share of fits lasts."""
-    factors: Mapping[str, float] = {"factors": 1.5}
     best, lowest, fits = start, loss(start), 1
     for turn, knob in enumerate(knobs):
-        limit = fits + -((fits - most) // (len(knobs) - turn)) + (turn == 0 and len(knobs) > 1)
-        for step in 1 / factors.get(knob, 3), factors.get(knob, 3):
+        share = math.ceil((most - fits) / (len(knobs) - turn))
+        limit = fits + share + (turn == 0)  # the first knob matters most
+        stride = 1.5 if knob == "factors" else 3
+        for step in 1 / stride, stride:
             moved = False
             while fits < min(limit, most):
                 trial, fits = replace(best, **{knob: getattr(best, knob) * step}), fits + 1

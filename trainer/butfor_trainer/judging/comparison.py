@@ -42,9 +42,8 @@ class Benchmark:
         positive_from: float | None = None,
     ) -> Self:
         def impressions(path: Path) -> pl.DataFrame:
-            rows = Reader(
-                path, columns.IMPRESSIONS, ReadOptions(positive_from=positive_from)
-            ).whole()
+            options = ReadOptions(positive_from=positive_from)
+            rows = Reader(path, columns.IMPRESSIONS, options).whole()
             if (rows := rows.drop_nulls("reward")).is_empty():
                 raise ButforError(f"{path} has no impressions")
             return rows

@@ -49,23 +49,20 @@ class Canvas:
             smaller = replace(data, log=replace(data.log, impressions=kept))
             results = compare(smaller, methods or DRAWN, seeds, options, progress)
             points += [{"uniform_rows": int(kept.uniform.sum()), **result} for result in results]
+        self._plot(points, methods or DRAWN)
+        return points
+
+    def _plot(self, points: list[dict[str, Any]], methods: Sequence[str]) -> None:
         titles = {"mse_lift": "MSE lift", "auc": "AUC"}
         for axes, metric in zip(self.figure.subplots(1, 2), titles, strict=True):
-            for method in methods or DRAWN:
+            for method in methods:
                 line = [p for p in points if p["method"] == method and p[metric] is not None]
                 sizes, means = [p["uniform_rows"] for p in line], [p[metric] for p in line]
-                axes.errorbar(
-                    sizes,
-                    means,
-                    [p["sd"][metric] or 0 for p in line],
-                    marker="o",
-                    markersize=4,
-                    label=method,
-                )
+                spreads = [p["sd"][metric] or 0 for p in line]
+                axes.errorbar(sizes, means, spreads, marker="o", markersize=4, label=method)
             axes.set(xlabel="uniform rows in training ($S_t$)", ylabel=titles[metric])
             axes.grid(alpha=0.3)
         self.figure.legend(
             *axes.get_legend_handles_labels(), loc="outside right center", frameon=False
         )
         self.figure.savefig(self.path, dpi=130)
-        return points

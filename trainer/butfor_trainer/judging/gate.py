@@ -35,21 +35,16 @@ def judge(
         if excess > WORSE_FROM * error + 1e-6:
             by = f"log loss higher by {excess:.4f} ± {WORSE_FROM * error:.4f}"
             return Verdict(outcome="worse", reason=f"clearly worse than {name} on {evidence}: {by}")
-    skill, error = clustered_mean(
-        (ranking - ranking.mean()) * (rows.reward - rows.reward.mean()), rows.user
-    )
+    agreement = (ranking - ranking.mean()) * (rows.reward - rows.reward.mean())
+    skill, error = clustered_mean(agreement, rows.user)
     if skill <= SKILL_FROM * error:
-        return Verdict(
-            outcome="undecided", reason=f"too little evidence that it beats chance in {evidence}"
-        )
-    return Verdict(
-        outcome="passed",
-        reason=f"beats chance, and is no worse than {' or '.join(rivals)}, on {evidence}",
-    )
+        reason = f"too little evidence that it beats chance in {evidence}"
+        return Verdict(outcome="undecided", reason=reason)
+    reason = f"beats chance, and is no worse than {' or '.join(rivals)}, on {evidence}"
+    return Verdict(outcome="passed", reason=reason)
 
 
 def _losses(logits: Floats, rows: Impressions) -> Floats:
     """At each model's best level, which changes no list and differs by source."""
-    return log_losses(
-        logits + intercepts(logits, rows.reward, rows.source)[rows.source], rows.reward
-    )
+    levels = intercepts(logits, rows.reward, rows.source)
+    return log_losses(logits + levels[rows.source], rows.reward)

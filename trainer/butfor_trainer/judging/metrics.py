@@ -40,13 +40,8 @@ def ndcg(scores: Floats, rewards: Bools, users: Ints, k: int) -> float | None:
 
     rows = pl.DataFrame({"user": users, "score": scores, "reward": rewards.astype(np.float64)})
     rows = rows.with_columns(shared=pl.mean("reward").over("user", "score"))
-    ratios = (
-        rows.group_by("user", maintain_order=True)
-        .agg(ratio=discounted(pl.col("shared"), "score") / discounted(pl.col("reward"), "reward"))[
-            "ratio"
-        ]
-        .drop_nans()
-    )
+    ratio = discounted(pl.col("shared"), "score") / discounted(pl.col("reward"), "reward")
+    ratios = rows.group_by("user", maintain_order=True).agg(ratio=ratio)["ratio"].drop_nans()
     return float(ratios.to_numpy().mean()) if len(ratios) else None
 
 

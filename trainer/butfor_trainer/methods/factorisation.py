@@ -82,9 +82,8 @@ class Learner:
             best, lowest = stop_early(
                 network, checks, lambda: held_out_loss(logits(), held_out, rescale=ranks_only)
             )
-            tried[penalties] = Choice(
-                penalties, best, slope(logits(), held_out) if ranks_only and best else 1
-            )
+            scale = slope(logits(), held_out) if ranks_only and best else 1
+            tried[penalties] = Choice(penalties, best, scale)
             return lowest
 
         return tried[search(self.default().penalties, knobs, loss, most)]
@@ -100,17 +99,15 @@ class Learner:
             "pairwise": losses.pairwise,
             "bandit": losses.bandit(self.rate),
         }[self.recipe.loss]
-        return network, descend(
-            network, self._epochs(network), loss, penalties, self.options.optimiser
-        )
+        checks = descend(network, self._epochs(network), loss, penalties, self.options.optimiser)
+        return network, checks
 
     def _epochs(self, network: Network) -> Callable[[], Epoch]:
         if self.recipe.loss == "pairwise":
             rng = np.random.default_rng(self.options.seed)
             return lambda: self._pairwise_epoch(network, rng)
-        epoch = self._epoch = self._epoch or Epoch.of(
-            network, self.rows, self._weights(), self.options.seed
-        )
+        epoch = self._epoch or Epoch.of(network, self.rows, self._weights(), self.options.seed)
+        self._epoch = epoch
         return lambda: epoch
 
     def _pairwise_epoch(self, network: Network, rng: np.random.Generator) -> Epoch:

@@ -35,8 +35,8 @@ def factors(log: Log, pairs: Pairs, variants: Iterable[str], seed: int) -> dict[
     by_user, by_item = log.counts(pairs)
     fits = {name: als.fit(*VARIANTS[name](log.noise(pairs))) for name in variants}
     return {
-        r: _cosine(fit.users, fit.items * (by_item > 0)[:, None], by_user)
-        for r, fit in fits.items()
+        name: _cosine(fit.users, fit.items * (by_item > 0)[:, None], by_user)
+        for name, fit in fits.items()
     }
 
 
@@ -51,9 +51,8 @@ def tallies(log: Log, kinds: dict[str, Pairs], *, with_rates: bool) -> dict[str,
         if log.item_features and log.item_features.dense.size:
             described = log.item_features.dense
             sparse = SparsePairs(pairs.user, pairs.item, (users, items))
-            profiles = team.add_up(
-                sparse.sum_by_user(torch.ones(len(pairs)), torch.from_numpy(described))
-            )
+            profiles = sparse.sum_by_user(torch.ones(len(pairs)), torch.from_numpy(described))
+            team.add_up(profiles)
             signals[f"attribute_{name}"] = _cosine(profiles.numpy(), described, by_user)
     if with_rates:
         rows = log.impressions
