@@ -48,11 +48,12 @@ class Link:
     async def append(self, entries: Entries) -> None:
         if self._wires:
             return await self._promptly(partial(self._wires.append, entries), self._patience)
-        write = partial(self._standing, partial(_append_to_sqlite, entries=entries))
+        write: Callable[[], None] = partial(self._standing, partial(_append_to_sqlite, entries=entries))
         if self.up and len(entries) == 1:
             # A lone row means that nothing else is waiting, and a thread would double its time.
             with suppress(*FAILURES):
-                return write()
+                write()
+                return None
         return await self._promptly(partial(self._serving.run, write), self._patience)
 
     async def admin_read(self, job: Callable[[Connection], T]) -> T:

@@ -2,6 +2,8 @@ import numpy as np
 import polars as pl
 
 from butfor.times import HOUR, now
+from butfor_cli.demo.shop import KINDS, Shop
+from butfor_trainer.fitting import tuning
 from tests.support import logs
 from tests.support.butfor import Butfor
 
@@ -27,7 +29,7 @@ def test_a_new_crowd_is_noticed_and_named_and_the_old_crowd_is_not(either):
     visits(either, regulars, 0)
     calm = either.json("drift")
     tests = [*calm["drift"].values(), *calm["exposure"].values()]
-    assert min(each["p_value"] for each in tests) > 0.01
+    assert min(each["p_value"] for each in tests) > 0.05 / len(tests)
 
     visits(either, [(f"new{n}", 1) for n in range(800)], 0)
     found = either.json("drift")
@@ -41,6 +43,25 @@ def test_a_new_crowd_is_noticed_and_named_and_the_old_crowd_is_not(either):
         )
         assert (logs.evens(side["more"]["items"]), logs.evens(side["less"]["items"])) == (0, 5)
     assert "lean to side=odd" in either.run("drift")
+
+
+def test_in_the_simulated_shop_a_crowd_that_loves_sport_is_noticed(butfor, monkeypatch):
+    monkeypatch.setattr(tuning, "BUDGET", 1)
+    shop = Shop()
+    butfor.load("items", shop.catalogue())
+    butfor.load("impressions", shop.old_log(8))
+    butfor.run("train")
+
+    butfor.load("impressions", shop.old_log(2))
+    assert [side["drifted"] for side in butfor.json("drift")["drift"].values()] == [False, False]
+
+    for_sport = shop.logits[:, shop.kinds == KINDS.index("sport")].mean(axis=1) - shop.logits.mean(axis=1)
+    fans = [shop.users[n] for n in for_sport.argsort()[-400:]]
+    crowd = shop.old_log(12).filter(pl.col("user_id").is_in(fans))
+    butfor.load("impressions", crowd.with_columns(user_id="new " + pl.col("user_id")))
+    for side in butfor.json("drift")["drift"].values():
+        assert side["drifted"]
+        assert side["more"]["attributes"][0] == "kind=sport"
 
 
 def test_on_coat_exposure_differs_and_halves_of_the_uniform_rows_do_not(data, tmp_path):

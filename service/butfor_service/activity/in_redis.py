@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import orjson
@@ -56,6 +56,7 @@ def parse(url: str) -> ConnectionPool:
 class InRedis:
     def __init__(self, url: str, patience: float, label: str) -> None:
         self._pool, self._patience = parse(url), PATIENCE_SHARE * patience
+        self._connection: Callable[[], AbstractConnection] = self._pool.make_connection
         self._idle: list[AbstractConnection] = []
         self._prefix = f"butfor:{label}:"
         self._resting_until = 0.0
@@ -87,7 +88,7 @@ class InRedis:
 
     async def _call(self, *command: Any) -> Any:
         if time.monotonic() >= self._resting_until:
-            connection = self._idle.pop() if self._idle else self._pool.make_connection()
+            connection = self._idle.pop() if self._idle else self._connection()
             try:
                 # When given up on, a connection closes itself, and its late reply goes with it.
                 async with asyncio.timeout(self._patience):
