@@ -50,26 +50,18 @@ def train(butfor, processes):
         f"--master-port={free_port()}",
     ]
     environment = butfor.environment() | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    output = subprocess.check_output(
-        [*torchrun, "-m", "benchmarks.distributed"], env=environment, text=True
-    )
-    return [
-        max(each)
-        for each in zip(*map(json.loads, re.findall(r"memory (\[.*?\])", output)), strict=True)
-    ]
+    output = subprocess.check_output([*torchrun, "-m", "benchmarks.distributed"], env=environment, text=True)
+    return [max(each) for each in zip(*map(json.loads, re.findall(r"memory (\[.*?\])", output)), strict=True)]
 
 
 def main(butfor):
     write_table(butfor.folder / "log.csv", impressions(ROWS, USERS, ITEMS))
     write_table(
-        butfor.folder / "test.csv",
-        (c.filter(source="uniform") for c in impressions(ROWS, USERS, ITEMS, seed=1)),
+        butfor.folder / "test.csv", (c.filter(source="uniform") for c in impressions(ROWS, USERS, ITEMS, seed=1))
     )
     butfor.run("import", "impressions", "log.csv")
     (log_alone, peak_alone), (log_each, peak_each) = train(butfor, 1), train(butfor, 2)
-    alone, together = (
-        butfor.json("evaluate", "test.csv", "--model", version)["auc"] for version in (1, 2)
-    )
+    alone, together = (butfor.json("evaluate", "test.csv", "--model", version)["auc"] for version in (1, 2))
     show("AUC of one process", alone)
     show("gap to two processes", abs(together - alone), "≤", 0.005)
     show("the log in each of two / in one", log_each / log_alone, "≤", 0.7)

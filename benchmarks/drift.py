@@ -19,17 +19,10 @@ RUNS, ROWS, WIDTH = 200, 2000, 64
 
 
 def false_alarms(rng):
-    alarms = [
-        shift(*independent(*shifted(rng, ROWS, WIDTH, 0)[:2]), rng).drifted for _ in range(RUNS)
-    ]
+    alarms = [shift(*independent(*shifted(rng, ROWS, WIDTH, 0)[:2]), rng).drifted for _ in range(RUNS)]
     show("alarms with no shift, independent rows", np.mean(alarms), "≤", 0.08)
     pairs = ((clustered(rng, 200, WIDTH), clustered(rng, 300, WIDTH, 200)) for _ in range(RUNS))
-    show(
-        "alarms with no shift, rows clustered by user",
-        np.mean([shift(*p, rng).drifted for p in pairs]),
-        "≤",
-        0.08,
-    )
+    show("alarms with no shift, rows clustered by user", np.mean([shift(*p, rng).drifted for p in pairs]), "≤", 0.08)
 
 
 def power(rng):
@@ -53,28 +46,18 @@ def speed(rng):
         wasserstein.uniform_slices(WIDTH, 256, rng),
     )
     ours = min(timeit.repeat(lambda: wasserstein.sliced(x, y, slices), number=1))
-    theirs = min(
-        timeit.repeat(lambda: ot.sliced_wasserstein_distance(x, y, projections=slices.T), number=1)
-    )
+    theirs = min(timeit.repeat(lambda: ot.sliced_wasserstein_distance(x, y, projections=slices.T), number=1))
     show("SW's time / POT's", ours / theirs, "≤", 1)
 
 
 def plot(rng, path):
-    sizes, names = (
-        np.linspace(0, 1, 6),
-        {"max_sw": "max-SW", "pac_sw": "PAC-SW", "dsw": "DSW", "sw": "SW"},
-    )
-    found = [
-        [shift(*independent(*shifted(rng, ROWS, WIDTH, size)[:2]), rng) for _ in range(6)]
-        for size in sizes
-    ]
+    sizes, names = (np.linspace(0, 1, 6), {"max_sw": "max-SW", "pac_sw": "PAC-SW", "dsw": "DSW", "sw": "SW"})
+    found = [[shift(*independent(*shifted(rng, ROWS, WIDTH, size)[:2]), rng) for _ in range(6)] for size in sizes]
     figure = Figure(figsize=(6.4, 3.8), layout="constrained")
     axes = figure.subplots()
     for name, label in names.items():
         values = np.array([[getattr(run, name) for run in runs] for runs in found])
-        axes.errorbar(
-            sizes, values.mean(axis=1), values.std(axis=1), marker="o", markersize=4, label=label
-        )
+        axes.errorbar(sizes, values.mean(axis=1), values.std(axis=1), marker="o", markersize=4, label=label)
     axes.set(xlabel="shift along one direction (σ)", ylabel="distance on held-out rows", ylim=0)
     axes.grid(alpha=0.3)
     axes.legend(frameon=False)

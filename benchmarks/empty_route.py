@@ -8,8 +8,7 @@ from butfor_service.web.responses import json_response
 app = FastAPI()
 
 ITEMS = [
-    {"item_id": f"i{n}", "position": n, "score": 1 / n, "propensity": 0.99, "explored": False}
-    for n in range(1, 11)
+    {"item_id": f"i{n}", "position": n, "score": 1 / n, "propensity": 0.99, "explored": False} for n in range(1, 11)
 ]
 ANSWER = Recommendation.model_json_schema()["examples"][0] | {"items": ITEMS}
 

@@ -46,10 +46,7 @@ def main(butfor, trained, postgres, redis):
                 (["models", "promote", second], lambda answer: answer["model_version"] == second),
                 (["pause"], lambda answer: answer["arm"] == "baseline"),
                 (["resume"], lambda answer: answer["arm"] == "model"),
-                (
-                    ["experiment", "start", "e", "--holdout", 0.999999],
-                    lambda answer: answer["arm"] == "holdout",
-                ),
+                (["experiment", "start", "e", "--holdout", 0.999999], lambda answer: answer["arm"] == "holdout"),
             ):
                 show(
                     f"seconds until `{command[0]}` is obeyed",
@@ -70,12 +67,7 @@ def main(butfor, trained, postgres, redis):
             seen.more(1000)
         service.drained()
         stored = {id_ for (id_,) in butfor.sql("SELECT recommendation_id FROM recommendations")}
-        show(
-            "answers lost to kill -9",
-            len({a["recommendation_id"] for a in seen.answers} - stored),
-            "≤",
-            0,
-        )
+        show("answers lost to kill -9", len({a["recommendation_id"] for a in seen.answers} - stored), "≤", 0)
 
 
 if __name__ == "__main__":

@@ -28,9 +28,7 @@ def bare_copy(butfor, folder):
     started = time.monotonic()
     with (
         psycopg.connect(butfor.settings["database_url"]) as connection,
-        connection.cursor().copy(
-            f"COPY imported_impressions ({columns}) FROM STDIN (FORMAT csv, HEADER)"
-        ) as copy,
+        connection.cursor().copy(f"COPY imported_impressions ({columns}) FROM STDIN (FORMAT csv, HEADER)") as copy,
         (folder / "keyed.csv").open("rb") as file,
     ):
         while block := file.read(1 << 20):
@@ -65,12 +63,7 @@ def main(folder, postgres):
     drift = measured(shops[ROWS], "drift", "--json")
     found = json.loads(drift.output)
     show("drift, seconds", drift.seconds, "≤", 60)
-    print(
-        {
-            kind: {side: each["drifted"] for side, each in found[kind].items()}
-            for kind in ("exposure", "drift")
-        }
-    )
+    print({kind: {side: each["drifted"] for side, each in found[kind].items()} for kind in ("exposure", "drift")})
 
 
 if __name__ == "__main__":

@@ -48,10 +48,7 @@ def main(butfor):
     butfor.run("migrate")
     fill(butfor)
     lift = measured(butfor, "lift", "--json")
-    show(
-        "users",
-        sum(arm["users"] + arm["pending"] for arm in json.loads(lift.output)["arms"].values()),
-    )
+    show("users", sum(arm["users"] + arm["pending"] for arm in json.loads(lift.output)["arms"].values()))
     show("lift, seconds", lift.seconds, "≤", 30)
     show("lift, GB", lift.gigabytes, "≤", 1)
     with butfor.serve() as service:

@@ -20,9 +20,7 @@ def runs(effect, count=RUNS):
 
 
 def rates(all_runs, **questions):
-    answers = [
-        [[ask(m, run[m]) for m in METRICS] for ask in questions.values()] for run in all_runs
-    ]
+    answers = [[[ask(m, run[m]) for m in METRICS] for ask in questions.values()] for run in all_runs]
     return {
         name: dict(zip(METRICS, row, strict=True))
         for name, row in zip(questions, np.mean(answers, axis=0), strict=True)

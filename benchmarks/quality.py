@@ -22,19 +22,14 @@ SPLITS = range(5)
 
 
 def read(folder, *attributes):
-    return Benchmark.read(
-        folder / "train.csv", folder / "test.csv", folder / "valid.csv", *attributes
-    )
+    return Benchmark.read(folder / "train.csv", folder / "test.csv", folder / "valid.csv", *attributes)
 
 
 def row(label, method, splits, **options):
     runs = [data.score(method, Options(seed, **options)) for seed, data in enumerate(splits)]
     forms = {"auc": ".4f", "ndcg_at_5": ".3f", "mse_lift": ".1%", "nll_lift": ".1%"}
     values = {name: [run[name] for run in runs] for name in forms}
-    cells = (
-        f"{np.mean(values[n]):{form}} ± {np.std(values[n], ddof=1):{form}}"
-        for n, form in forms.items()
-    )
+    cells = (f"{np.mean(values[n]):{form}} ± {np.std(values[n], ddof=1):{form}}" for n, form in forms.items())
     print(f"| {label} | {' | '.join(cells)} |", flush=True)
     return {name: np.mean(each) for name, each in values.items()}
 
@@ -60,10 +55,7 @@ def coat(root):
     means = table(plain)
     row("`auto`, pairs absent from training", "auto", map(unseen, plain))
     row("the same, with attributes", "auto", map(unseen, described))
-    show(
-        "share of test pairs in training",
-        np.mean([d.test.among(d.log.impressions).mean() for d in plain]),
-    )
+    show("share of test pairs in training", np.mean([d.test.among(d.log.impressions).mean() for d in plain]))
     show("cause-prod-c AUC", means["cause-prod-c"]["auc"], "≥", 0.765)
     show("auto AUC", means["auto"]["auc"], "≥", 0.78)
     show("auto NDCG@5", means["auto"]["ndcg_at_5"], "≥", 0.56)
@@ -79,12 +71,7 @@ def movielens(ratings):
         means = table([read(Path(scratch, str(seed))) for seed in SPLITS])
     for name, target in ("auc", 0.795), ("mse_lift", 0.175):
         show(f"auto {name}", means["auto"][name], "≥", target)
-        show(
-            "  less the best baseline's",
-            means["auto"][name] - max(means[m][name] for m in BASELINES),
-            "≥",
-            0,
-        )
+        show("  less the best baseline's", means["auto"][name] - max(means[m][name] for m in BASELINES), "≥", 0)
 
 
 if __name__ == "__main__":

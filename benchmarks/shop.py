@@ -41,13 +41,9 @@ def tuned_als(stage):
         for ridge in 1, 30, 100, 300:
             for alpha in 3, 20:
                 with threadpool_limits(1):
-                    als = AlternatingLeastSquares(
-                        factors, ridge, alpha, random_state=0, num_threads=1
-                    )
+                    als = AlternatingLeastSquares(factors, ridge, alpha, random_state=0, num_threads=1)
                     als.fit(liked, show_progress=False)
-                rewards.append(
-                    mean_over(stage.shop.click, top(als.user_factors @ als.item_factors.T, K))
-                )
+                rewards.append(mean_over(stage.shop.click, top(als.user_factors @ als.item_factors.T, K)))
     return max(rewards)
 
 
@@ -58,9 +54,7 @@ def new_user_gain(stage):
     def lists(users=users):
         bodies = [{"user_id": f"new{user}"} for user in users]
         answers = stage.visitors.post("/v1/recommendations", bodies)
-        return np.array(
-            [[int(item["item_id"][1:]) for item in answer["items"]] for answer in answers]
-        )
+        return np.array([[int(item["item_id"][1:]) for item in answer["items"]] for answer in answers])
 
     first, left = lists(), np.full(len(users), 5)
     while left.any():
@@ -101,12 +95,7 @@ def ranking():
     fair, noise = ([ranking_run(seed, skill) for seed in range(5)] for skill in (1, 0))
     show("auto / cause-prod-c", np.mean([run["cause"] for run in fair]), "≥", 1.15)
     show("auto / tuned ALS", np.mean([run["als"] for run in fair]), "≥", 1.15)
-    show(
-        "auto / cause-prod-c, old recommender noise",
-        np.mean([run["cause"] for run in noise]),
-        "≥",
-        1,
-    )
+    show("auto / cause-prod-c, old recommender noise", np.mean([run["cause"] for run in noise]), "≥", 1)
     show("worst error of the mean score", max(abs(run["level"] - 1) for run in fair), "≤", 0.1)
     show("a new user after five clicks / before", np.mean([run["new"] for run in fair]), "≥", 1.3)
 
@@ -123,13 +112,8 @@ def incremental_run(seed, **world):
             trained = stage.train()
             stage.visitors.wait_until_serving(trained.version)
         modelled = stage.offline().model.incremental
-        caused = [
-            mean_over(shop.caused, stage.lists(o))
-            for o in ("incremental" if modelled else "outcome", "outcome")
-        ]
-    print(
-        f"seed {seed}, {world}: modelled {modelled}, ratio {caused[0] / caused[1]:.3f}", flush=True
-    )
+        caused = [mean_over(shop.caused, stage.lists(o)) for o in ("incremental" if modelled else "outcome", "outcome")]
+    print(f"seed {seed}, {world}: modelled {modelled}, ratio {caused[0] / caused[1]:.3f}", flush=True)
     return caused[0] / caused[1]
 
 
@@ -152,10 +136,7 @@ def rounds():
             trained = stage.train(Run(promotion="scheduled"))
             stage.visitors.wait_until_serving(stage.offline().model.version)
             rewards.append(mean_over(shop.click, stage.lists()))
-            print(
-                f"round {number}: {rewards[-1]:.4f}, gate {trained.manifest.gate.outcome}",
-                flush=True,
-            )
+            print(f"round {number}: {rewards[-1]:.4f}, gate {trained.manifest.gate.outcome}", flush=True)
     show("worst round / the one before", min(np.divide(rewards[1:], rewards[:-1])), "≥", 0.97)
     show("last round / first", rewards[-1] / rewards[0], ">", 1)
 

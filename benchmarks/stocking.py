@@ -40,23 +40,14 @@ def _train(items, incremental):
         for w, pairs in ((1.0, log.liked), (0.5, log.shown_by_others))
     ]
     scorers = {OUTCOME: trimmed(weighted_sum(parts, -2.5))}
-    if (
-        incremental
-    ):  # a tenth of the items sell nearly as well unshown, and the rest a fifth as well
+    if incremental:  # a tenth of the items sell nearly as well unshown, and the rest a fifth as well
         gaps = np.where(np.arange(items + 1) % 10 == 0, -0.1, -1.6)
         scorers[SHOWN] = trimmed(weighted_sum(parts, -4))
-        scorers[ORGANIC] = trimmed(
-            weighted_sum([*parts, (1, of_items(gaps, len(log.users) + 1))], -4)
-        )
+        scorers[ORGANIC] = trimmed(weighted_sum([*parts, (1, of_items(gaps, len(log.users) + 1))], -4))
     scorers = {name: finish(scorer, log) for name, scorer in scorers.items()}
     indexes = {name: build_index(scorers[name], 0) for name in scorers.keys() - {ORGANIC}}
     manifest = Manifest(
-        method="auto",
-        seed=0,
-        created_at=now(),
-        watermark=now(),
-        reward=Settings().reward_rule,
-        calibrated=False,
+        method="auto", seed=0, created_at=now(), watermark=now(), reward=Settings().reward_rule, calibrated=False
     )
     return Model(manifest, log.users, log.items, scorers, indexes)
 
@@ -83,8 +74,6 @@ def stock(butfor, trained):
     styles = np.argsort(np.argsort(vectors[:, 0])) * 10 // len(vectors)
     groups = np.random.default_rng(0).integers(10, size=len(vectors))
     butfor.run("migrate")
-    butfor.load(
-        "items", pl.DataFrame({"item_id": list(trained.items), "group": groups, "style": styles})
-    )
+    butfor.load("items", pl.DataFrame({"item_id": list(trained.items), "group": groups, "style": styles}))
     butfor.run("models", "promote", publish(butfor, trained))
     return butfor

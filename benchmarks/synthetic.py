@@ -17,9 +17,7 @@ def impressions(rows, users, items, seed=0):
     """Chunks of a log. The old recommender shows the best of a few popular items; a twentieth of
     the rows are uniform. The shop is the same for every seed."""
     shop, rng = np.random.default_rng(0), np.random.default_rng(seed + 1)
-    user_vectors, item_vectors = (
-        shop.normal(0, 0.6, (n, RANK)).astype(np.float32) for n in (users, items)
-    )
+    user_vectors, item_vectors = (shop.normal(0, 0.6, (n, RANK)).astype(np.float32) for n in (users, items))
     quality = shop.normal(-2.5, 0.6, items)
     popularity = np.cumsum((np.arange(items) + 20) ** -0.7)
     for start in range(0, rows, 500_000):
@@ -54,10 +52,7 @@ def measured(butfor, *arguments):
     )
     started = time.monotonic()
     done = subprocess.run(
-        [sys.executable, "-c", code, *map(str, arguments)],
-        env=butfor.environment(),
-        capture_output=True,
-        text=True,
+        [sys.executable, "-c", code, *map(str, arguments)], env=butfor.environment(), capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     output, _, peak = done.stdout.rstrip().rpartition("\n")

@@ -26,18 +26,14 @@ if __name__ == "__main__":
     log = build_log(map(as_file_rows, impressions(ROWS, USERS, ITEMS)))
     recipe = CAUSE["cause-prod-c"]
     recipe = replace(recipe, architecture=replace(recipe.architecture, dimensions=32))
-    matrix = sparse.csr_matrix(
-        (np.ones(ROWS, np.float32), (log.impressions.user, log.impressions.item))
-    )
+    matrix = sparse.csr_matrix((np.ones(ROWS, np.float32), (log.impressions.user, log.impressions.item)))
     with threadpool_limits(1):
         started = time.process_time()
         learner = Learner(recipe, log, Options())
         learner.fit(learner.default())  # a whole fit, the sorting of its batches included
         ours = ROWS * Adam.steps / batches_in_an_epoch(ROWS) / (time.process_time() - started)
         started = time.process_time()
-        BayesianPersonalizedRanking(32, iterations=5, num_threads=1, random_state=0).fit(
-            matrix, show_progress=False
-        )
+        BayesianPersonalizedRanking(32, iterations=5, num_threads=1, random_state=0).fit(matrix, show_progress=False)
         theirs = matrix.nnz * 5 / (time.process_time() - started)
     show("CausE, million samples a CPU-second", ours / 1e6)
     show("BPR", theirs / 1e6)

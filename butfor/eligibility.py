@@ -64,9 +64,7 @@ class Rules:
         self.catalogue = catalogue
         self.everything = Shelf(_slots(catalogue.available))
         # Not a bound method, whose cycle would keep each old catalogue until a full collection.
-        self._filtered = lru_cache(maxsize=64)(
-            lambda key: Shelf(_slots(passing(catalogue, orjson.loads(key))))
-        )
+        self._filtered = lru_cache(maxsize=64)(lambda key: Shelf(_slots(passing(catalogue, orjson.loads(key)))))
 
     def for_request(self, request: Mapping[str, Any]) -> Eligible:
         """Takes a request as it is logged, so that a replay finds the same items."""

@@ -35,9 +35,7 @@ def prune_log(database: Database, before: int) -> dict[str, int]:
         return {
             "recommendations": delete(recommendations, recommendations.c.timestamp < before),
             "events": delete(events, events.c.timestamp < before),
-            "imported_impressions": delete(
-                imported_impressions, (imported.timestamp < before) | undated
-            ),
+            "imported_impressions": delete(imported_impressions, (imported.timestamp < before) | undated),
         }
 
 

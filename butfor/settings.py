@@ -84,8 +84,7 @@ def load_settings() -> Settings:
             raise ButforError(f"{SETTINGS_FILE} is not valid TOML: {error}") from None
     if unknown := keys.keys() - Settings.model_fields.keys():
         raise ButforError(
-            f"{SETTINGS_FILE} has the unknown key {min(unknown)!r}; "
-            f"the keys are {', '.join(Settings.model_fields)}"
+            f"{SETTINGS_FILE} has the unknown key {min(unknown)!r}; the keys are {', '.join(Settings.model_fields)}"
         )
     try:
         return Settings.model_validate(keys | EnvSettingsSource(_Environment)())

@@ -50,10 +50,7 @@ class Experiment:
 
 def list_experiments(connection: Connection, *where: ColumnElement[Any]) -> list[Experiment]:
     query = select(*experiments.c[tuple(field.name for field in fields(Experiment))])
-    return [
-        Experiment(*row)
-        for row in connection.execute(query.where(*where).order_by(experiments.c.started_at))
-    ]
+    return [Experiment(*row) for row in connection.execute(query.where(*where).order_by(experiments.c.started_at))]
 
 
 def running_experiment(connection: Connection) -> Experiment | None:

@@ -78,8 +78,6 @@ def _unmatched(connection: Connection, as_of: int) -> dict[str, int]:
     named = recommendations.c.recommendation_id == events.c.recommendation_id
     missing = func.count().filter(~select(1).where(named).exists())
     recent = events.c.timestamp.between(as_of - HOUR, as_of)
-    query = select(func.count(), missing).where(
-        events.c.recommendation_id.is_not(None), recent, visible(events)
-    )
+    query = select(func.count(), missing).where(events.c.recommendation_id.is_not(None), recent, visible(events))
     total, unmatched = connection.execute(query).one()
     return {"named": total, "unmatched": unmatched}

@@ -18,8 +18,7 @@ from butfor.times import now
 def check_shares(holdout: float, baseline: float) -> None:
     if not (holdout >= 0 and baseline >= 0 and 0 < holdout + baseline < 1):
         raise ButforError(
-            "--holdout and --baseline are shares, such as 0.1, that must "
-            "add up to more than 0 and less than 1"
+            "--holdout and --baseline are shares, such as 0.1, that must add up to more than 0 and less than 1"
         )
 
 
@@ -36,14 +35,11 @@ def start(
 ) -> Experiment:
     check_shares(holdout, baseline)
     if not (name.isprintable() and re.fullmatch(r"\S(.{0,98}\S)?", name)):
-        raise ButforError(
-            "an experiment's name is 1 to 100 printable characters, with no space at either end"
-        )
+        raise ButforError("an experiment's name is 1 to 100 printable characters, with no space at either end")
     raise_revision(connection)  # first, as its lock makes the checks below hold
     if running := running_experiment(connection):
         raise ButforError(
-            f"experiment {running.name!r} is running, and one runs at a "
-            "time: `butfor experiment stop` ends it"
+            f"experiment {running.name!r} is running, and one runs at a time: `butfor experiment stop` ends it"
         )
     if list_experiments(connection, experiments.c.name == name):
         raise ButforError(f"there has been an experiment {name!r} already: choose another name")
@@ -68,7 +64,5 @@ def stop(connection: Connection) -> Experiment:
     if (running := running_experiment(connection)) is None:
         raise ButforError("no experiment is running")
     stopped = replace(running, stopped_at=now())
-    connection.execute(
-        update(experiments).filter_by(name=stopped.name).values(stopped_at=stopped.stopped_at)
-    )
+    connection.execute(update(experiments).filter_by(name=stopped.name).values(stopped_at=stopped.stopped_at))
     return stopped

@@ -19,9 +19,7 @@ def lookback(horizon: int) -> int:
     return max(horizon, 28 * DAY)
 
 
-def read_outcomes(
-    connection: Connection, cohort: Subquery, goal_events: Sequence[str], horizon: int
-) -> pl.DataFrame:
+def read_outcomes(connection: Connection, cohort: Subquery, goal_events: Sequence[str], horizon: int) -> pl.DataFrame:
     """For a cohort of `user_id`, `arm` and `enrolled_at`: a row per user in order of enrolment,
     with each of METRICS and `earlier_<metric>`."""
     refund = events.c.value < 0

@@ -82,11 +82,7 @@ def _as_if_enrolled(connection: Connection, settings: Settings, horizon: int) ->
         where += visible(events), events.c.type.not_in(settings.goal_events)
     last = connection.scalar(select(func.max(table.c.timestamp)).where(*where)) or 0
     cohort = (
-        select(
-            table.c.user_id,
-            literal("model").label("arm"),
-            func.min(table.c.timestamp).label("enrolled_at"),
-        )
+        select(table.c.user_id, literal("model").label("arm"), func.min(table.c.timestamp).label("enrolled_at"))
         .where(*where, table.c.timestamp >= last - SAMPLE_DAYS * DAY - horizon)
         .group_by(table.c.user_id)
     )

@@ -12,12 +12,8 @@ from butfor.storage.database import Database
 from butfor.storage.reports import LIFT, store_report
 
 
-def read_lift(
-    connection: Connection, settings: Settings, name: str | None = None
-) -> dict[str, Any]:
-    return read_result(connection, name) | {
-        "exploration": read_exploration(connection, settings.reward_rule)
-    }
+def read_lift(connection: Connection, settings: Settings, name: str | None = None) -> dict[str, Any]:
+    return read_result(connection, name) | {"exploration": read_exploration(connection, settings.reward_rule)}
 
 
 def refresh_lift(database: Database, settings: Settings) -> None:

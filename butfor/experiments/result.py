@@ -29,30 +29,18 @@ def read_result(connection: Connection, name: str | None = None) -> Result:
     if experiment is None:
         reason = "No experiment has been run. `butfor experiment start NAME` begins one."
         nothing = dict.fromkeys(("experiment", "horizon", "sample_ratio_ok"))
-        return nothing | {
-            "as_of": rfc3339(now()),
-            "arms": {},
-            "comparisons": [],
-            "reason": reason,
-            "summary": reason,
-        }
+        return nothing | {"as_of": rfc3339(now()), "arms": {}, "comparisons": [], "reason": reason, "summary": reason}
     if kept := connection.scalar(select(experiments.c.result).filter_by(name=experiment.name)):
         return dict(orjson.loads(kept))
     as_of = experiment.stopped_at or now()
-    cohort = select(enrolments).where(
-        enrolments.c.experiment == experiment.name, enrolments.c.enrolled_at <= as_of
-    )
-    users = read_outcomes(
-        connection, cohort.subquery(), orjson.loads(experiment.goal_events), experiment.horizon
-    )
+    cohort = select(enrolments).where(enrolments.c.experiment == experiment.name, enrolments.c.enrolled_at <= as_of)
+    users = read_outcomes(connection, cohort.subquery(), orjson.loads(experiment.goal_events), experiment.horizon)
     return analyse(experiment, users, as_of)
 
 
 def keep_result(connection: Connection, result: Result) -> None:
     """Until this is called, a stopped experiment's result follows late events and refunds."""
-    connection.execute(
-        update(experiments).filter_by(name=result["experiment"]).values(result=to_json(result))
-    )
+    connection.execute(update(experiments).filter_by(name=result["experiment"]).values(result=to_json(result)))
 
 
 def analyse(experiment: Experiment, users: pl.DataFrame, as_of: int) -> Result:
@@ -77,10 +65,7 @@ def analyse(experiment: Experiment, users: pl.DataFrame, as_of: int) -> Result:
         },
         "comparisons": [each for pair in pairs for each in pair.comparisons(closed, ratio_ok)],
         "provisional": [
-            each
-            for pair in pairs
-            for each in pair.provisional(users)
-            if running and users.height > closed.height
+            each for pair in pairs for each in pair.provisional(users) if running and users.height > closed.height
         ],
         "history": [each for pair in pairs for each in pair.history(closed)],
     }
@@ -108,9 +93,7 @@ class _Pair:
         for metric in METRICS:
             found = self._lift(users, metric)
             if not ratio_ok:
-                found = replace(
-                    found, verdict="inconclusive", reason="the arms' sizes do not fit their shares"
-                )
+                found = replace(found, verdict="inconclusive", reason="the arms' sizes do not fit their shares")
             comparisons.append(self._label(metric) | asdict(found))
             if metric == "revenue":
                 total = found.absolute and asdict(found.absolute.times(int(users["treated"].sum())))
@@ -124,10 +107,7 @@ class _Pair:
         lifts = ((metric, self._lift(users, metric)) for metric in METRICS)
         return [
             self._label(metric)
-            | {
-                "absolute": found.absolute.estimate,
-                "relative": found.relative and found.relative.estimate,
-            }
+            | {"absolute": found.absolute.estimate, "relative": found.relative and found.relative.estimate}
             for metric, found in lifts
             if found.absolute
         ]
@@ -140,11 +120,7 @@ class _Pair:
         history = []
         for metric in "conversion", "revenue":
             looks = (self._lift(users.head(n), metric).absolute for n in sizes)
-            points = [
-                {"as_of": at, "users": n, **asdict(x)}
-                for at, n, x in zip(times, sizes, looks, strict=True)
-                if x
-            ]
+            points = [{"as_of": at, "users": n, **asdict(x)} for at, n, x in zip(times, sizes, looks, strict=True) if x]
             history.append(self._label(metric) | {"points": points})
         return history
 

@@ -103,9 +103,7 @@ def _delimited(first: list[str], rest: Iterator[str], dialect: Dialect) -> Itera
         # Spaces are layout only if the header is laid out with them too.
         unquoted = re.sub(r'"[^"]*"', "", first[skipped - 1]) if skipped else ""
         padded = f"{delimiter} " in unquoted or f" {delimiter}" in unquoted
-        reader = _split(
-            chain(first[skipped:], rest), delimiter, skipinitialspace=padded, strict=True
-        )
+        reader = _split(chain(first[skipped:], rest), delimiter, skipinitialspace=padded, strict=True)
     except csv.Error as error:
         raise ButforError(f"it cannot be read as a table: {error}") from None
     names = [re.sub(_GUARDED, r"\1", name.strip()) for name in header]

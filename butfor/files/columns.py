@@ -27,16 +27,8 @@ class Kind:
     has_attributes: bool = False  # whether the other columns are kept
 
 
-USER = Column(
-    "user_id",
-    synonyms="user uid visitorid visitor customerid customer clientid memberid",
-    required=True,
-)
-ITEM = Column(
-    "item_id",
-    synonyms="item iid productid product sku movieid articleid asin contentid",
-    required=True,
-)
+USER = Column("user_id", synonyms="user uid visitorid visitor customerid customer clientid memberid", required=True)
+ITEM = Column("item_id", synonyms="item iid productid product sku movieid articleid asin contentid", required=True)
 TIMESTAMP = Column(
     "timestamp",
     values.instant,
@@ -99,11 +91,7 @@ ITEMS = Kind(
 USERS = Kind((replace(USER, synonyms=f"{USER.synonyms} id"),), has_attributes=True)
 PAIRS = Kind((USER, ITEM))
 POLICY = Kind(
-    (
-        ITEM,
-        replace(POSITION, required=True),
-        Column("probability", values.probability, "from 0 to 1", required=True),
-    )
+    (ITEM, replace(POSITION, required=True), Column("probability", values.probability, "from 0 to 1", required=True))
 )
 
 
@@ -130,9 +118,7 @@ def _candidates(column: Column, headers: Sequence[str], chosen: Mapping[str, str
 def likeness(kind: Kind, chosen: Mapping[str, str], cells: Sequence[str]) -> int:
     """A column's own name counts for more than a synonym, which a title may hold by chance."""
     found = ((c, _candidates(c, cells, chosen)) for c in kind.columns)
-    return sum(
-        1 + (_plain(headers[0]) not in c.synonyms.split()) for c, headers in found if headers
-    )
+    return sum(1 + (_plain(headers[0]) not in c.synonyms.split()) for c, headers in found if headers)
 
 
 def match(kind: Kind, headers: Sequence[str], chosen: Mapping[str, str]) -> dict[Column, str]:

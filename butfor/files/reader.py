@@ -79,9 +79,7 @@ class Reader:
         )
         self.digest.update(raw.write_csv(include_header=False).encode())
 
-        spelling = values.Spelling(
-            cells.delimiter, self.options.time_format, self.options.positive_from
-        )
+        spelling = values.Spelling(cells.delimiter, self.options.time_format, self.options.positive_from)
         typed = pl.DataFrame(c.read(raw[c.name], spelling).alias(c.name) for c in self.kind.columns)
         faults = list(cells.faults)
         for column, header in matched.items():
@@ -128,9 +126,7 @@ def _faults(
         yield line, f", column {header}: {why}"
 
 
-def _unsure(
-    cells: pl.Series, lines: pl.Series, spelling: values.Spelling
-) -> Iterator[tuple[int, str]]:
+def _unsure(cells: pl.Series, lines: pl.Series, spelling: values.Spelling) -> Iterator[tuple[int, str]]:
     if spelling.delimiter == ";":
         bad = cells.str.strip_chars().str.contains(values.thousands(spelling))
         for line, cell in zip(lines.filter(bad), cells.filter(bad), strict=True):

@@ -55,9 +55,7 @@ def read_model(folder: Path, manifest: Manifest, version: int) -> Model:
         if not (folder / name).is_file():
             raise ButforError(f"model version {version} is damaged: {folder / name} is missing")
         if _checksum(folder / name) != checksum:
-            raise ButforError(
-                f"model version {version} is damaged: {folder / name} fails its checksum"
-            )
+            raise ButforError(f"model version {version} is damaged: {folder / name} fails its checksum")
     parts: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
     for file in (folder / name for name in manifest.checksums if name.endswith(".npy")):
         kind, name, field = file.stem.split(".")

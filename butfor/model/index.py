@@ -68,9 +68,7 @@ class Search:
         queries = np.ascontiguousarray(queries, np.float32)
         found = []
         if len(self.exact):
-            scores, places = faiss.knn(
-                queries, self.exact, min(k, len(self.exact)), faiss.METRIC_INNER_PRODUCT
-            )
+            scores, places = faiss.knn(queries, self.exact, min(k, len(self.exact)), faiss.METRIC_INNER_PRODUCT)
             found.append((scores, self.exact_rows[places]))
         if self.indexed:
             found.append(self._proposals(queries, k))
@@ -82,9 +80,7 @@ class Search:
     def _proposals(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
         whitening = self.index.whitening
         if whitening is None:
-            exact: tuple[Floats, Ints] = self.index.faiss.search(
-                queries, min(k, self.indexed), params=self._params
-            )
+            exact: tuple[Floats, Ints] = self.index.faiss.search(queries, min(k, self.indexed), params=self._params)
             return exact
         # nprobe was chosen for the top ten of all rows. A longer list, or a filter, reaches deeper.
         nprobe = math.ceil(self.index.facts.nprobe * max(k / 10, 1) / self._passing)
@@ -92,9 +88,7 @@ class Search:
             nprobe = self.index.faiss.nlist
         if self._params.nprobe != nprobe:  # FAISS is slow to set it
             self._params.nprobe = nprobe
-        _, rows = self.index.faiss.search(
-            queries @ whitening, k + EXTRA_PROPOSALS, params=self._params
-        )
+        _, rows = self.index.faiss.search(queries @ whitening, k + EXTRA_PROPOSALS, params=self._params)
         scores = np.vecdot(self.items.take(rows, axis=0, mode="clip"), queries[:, None])
         scores[rows < 0] = -np.inf  # padding
         return scores, rows

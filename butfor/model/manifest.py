@@ -47,7 +47,5 @@ class Manifest(BaseModel):
     def parse(cls, text: str) -> Self:
         fields = orjson.loads(text)
         if fields["format"] > FORMAT:
-            raise ButforError(
-                f"a model has format {fields['format']}, from a newer butfor: upgrade"
-            )
+            raise ButforError(f"a model has format {fields['format']}, from a newer butfor: upgrade")
         return cls.model_validate(fields)

@@ -49,9 +49,7 @@ class Offline:
     def logits(self, user_ids: Sequence[str], item_ids: Sequence[str]) -> Floats:
         return dots(self.users(user_ids), self.items(item_ids)) if user_ids else np.zeros(0)
 
-    def recommend(
-        self, user_ids: Sequence[str], k: int, objective: Objective
-    ) -> list[tuple[str, int, str, float]]:
+    def recommend(self, user_ids: Sequence[str], k: int, objective: Objective) -> list[tuple[str, int, str, float]]:
         """Rows of user, position, item and score."""
         eligible = self._rules.for_request({})
         asks = [self.ranker.ask(each, eligible, k, objective) for each in self.visitors(user_ids)]

@@ -72,9 +72,7 @@ class Placement:
     def users(self, scorer: str, visitors: Sequence[Visitor]) -> Floats:
         tables = self.model.scorers[scorer]
         vectors: Floats = tables.users[[visitor.row for visitor in visitors]]
-        described = [
-            (n, v.attributes) for n, v in enumerate(visitors) if v.attributes and v.row == UNKNOWN
-        ]
+        described = [(n, v.attributes) for n, v in enumerate(visitors) if v.attributes and v.row == UNKNOWN]
         if described:
             places = np.array([n for n, _ in described])
             vectors[places] = self.model.user_vocabulary.encode(
@@ -85,7 +83,5 @@ class Placement:
             whose = np.repeat(np.arange(len(visitors)), [len(v.recent) for v in visitors])
             listed = slots != UNKNOWN
             known = np.array([visitor.row != UNKNOWN for visitor in visitors])
-            vectors = adapted(
-                tables, vectors, known, whose[listed], self.items(scorer, slots[listed])
-            )
+            vectors = adapted(tables, vectors, known, whose[listed], self.items(scorer, slots[listed]))
         return vectors

@@ -48,10 +48,7 @@ class _ShelfSearch:
         new = rows >= placement.first_new
         self._new_slots, self._first_new = shelf.slots[new], placement.first_new
         self._search = Search(
-            model.indexes[scorer],
-            model.scorers[scorer].items,
-            rows[~new],
-            placement.items(scorer, self._new_slots),
+            model.indexes[scorer], model.scorers[scorer].items, rows[~new], placement.items(scorer, self._new_slots)
         )
         self._slots = placement.slots
 
@@ -77,12 +74,7 @@ class Ranker:
             self._search(scorer, shelf)
 
     def ask(
-        self,
-        visitor: Visitor,
-        eligible: Eligible,
-        k: int,
-        objective: Objective,
-        similar_to: str | None = None,
+        self, visitor: Visitor, eligible: Eligible, k: int, objective: Objective, similar_to: str | None = None
     ) -> Ask:
         """What this model can do of a request: an objective that it lacks becomes `outcome`."""
         anchor = UNKNOWN if similar_to is None else int(self.catalogue.ids.find([similar_to])[0])
@@ -113,8 +105,7 @@ class Ranker:
     def explain(self, visitor: Visitor, slots: Sequence[int]) -> dict[str, list[float]]:
         placement, listed = self.placement, np.array(slots, int)
         logits = {
-            name: dots(placement.users(name, [visitor]), placement.items(name, listed))
-            for name in self.model.scorers
+            name: dots(placement.users(name, [visitor]), placement.items(name, listed)) for name in self.model.scorers
         }
         shift = logits[TREATMENT] - logits[CONTROL] if CONTROL in logits else np.zeros(len(slots))
         parts = {"outcome": sigmoid(logits[OUTCOME]), "exposure_shift": shift}
@@ -198,9 +189,6 @@ class Ranker:
             unsure = unsure[(along(values, order[:, -1:]) < reached).ravel()]
             length *= 4
         for n in unsure:
-            p1, p0 = (
-                sigmoid(self.placement.logits(name, users[name][n])[shelf.slots])
-                for name in (SHOWN, ORGANIC)
-            )
+            p1, p0 = (sigmoid(self.placement.logits(name, users[name][n])[shelf.slots]) for name in (SHOWN, ORGANIC))
             best[n] = shelf.slots[top(((p1 - p0) * worth)[None], depth)]
         return best

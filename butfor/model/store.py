@@ -32,9 +32,7 @@ class ModelStore:
         try:
             self.fs, self.root = fsspec.url_to_fs(url)
         except (ImportError, ValueError) as error:
-            raise ButforError(
-                f"BUTFOR_MODEL_URL: {error} (s3:// needs butfor's `s3` extra)"
-            ) from None
+            raise ButforError(f"BUTFOR_MODEL_URL: {error} (s3:// needs butfor's `s3` extra)") from None
         self.remote = not isinstance(self.fs, LocalFileSystem)
         self.local = settings.home / "model-cache" if self.remote else Path(self.root)
 
@@ -45,9 +43,7 @@ class ModelStore:
             manifest = write_model(model, folder)
             if self.remote:
                 files = list(folder.iterdir())
-                self.fs.put(
-                    [str(f) for f in files], [self._url(folder.name, f.name) for f in files]
-                )
+                self.fs.put([str(f) for f in files], [self._url(folder.name, f.name) for f in files])
                 shutil.rmtree(folder)
             else:
                 _flush(*folder.iterdir(), folder, self.local)

@@ -22,9 +22,7 @@ class Vocabulary:
         known = np.isin(tokens, self.tokens)
         return rows[known], self.tokens.searchsorted(tokens[known])
 
-    def encode(
-        self, attributes: Attributes, rows: Ints, encoder: Floats | None, prior: Floats
-    ) -> Floats:
+    def encode(self, attributes: Attributes, rows: Ints, encoder: Floats | None, prior: Floats) -> Floats:
         """A vector for each of these rows, which are in order: the sum of its tokens' vectors and
         the encoder's last, or the prior where none of its tokens is known."""
         vectors = np.tile(prior, (len(rows), 1))
@@ -37,9 +35,7 @@ class Vocabulary:
         return vectors
 
 
-def tokenise(
-    attributes: Attributes, bins: Mapping[str, list[float]]
-) -> tuple[Ints, NDArray[np.uint64]]:
+def tokenise(attributes: Attributes, bins: Mapping[str, list[float]]) -> tuple[Ints, NDArray[np.uint64]]:
     """Each value as itself, and each number as its bin as well."""
     rows: list[Ints] = [np.zeros(0, np.int32)]
     tokens = [hashes([])]

@@ -23,12 +23,7 @@ SMOOTHING = 50  # impressions' worth of the overall rate in each item's
 
 
 def evaluate_policy(
-    connection: Connection,
-    policy: Policy,
-    rule: RewardRule,
-    *,
-    watermark: int = 0,
-    unseen: bool = False,
+    connection: Connection, policy: Policy, rule: RewardRule, *, watermark: int = 0, unseen: bool = False
 ) -> dict[str, Any]:
     """A model's `watermark` tells which rows it may have been trained on; `unseen` drops those."""
     rows = _logged(connection, policy, rule, watermark, unseen)
@@ -36,9 +31,7 @@ def evaluate_policy(
     if unplaced := rows["unplaced"].sum():
         notes.append(f"{unplaced:,} impressions have no position, and were taken to be first.")
     if uncovered := rows["chance"].null_count():
-        notes.append(
-            f"{uncovered:,} impressions at positions that the policy does not fill were left out."
-        )
+        notes.append(f"{uncovered:,} impressions at positions that the policy does not fill were left out.")
     if (rows := rows.drop_nulls("chance")).is_empty():
         raise ButforError("the policy fills none of the positions that the log has")
     if seen := rows["seen"].sum():
@@ -49,30 +42,19 @@ def evaluate_policy(
 
     # Each half of the users is given the items' reward rates in the other, so DR stays unbiased.
     halves = [rows.filter(pl.col("user") % 2 == half) for half in (0, 1)]
-    rows = pl.concat(
-        _with_rates(half, other, policy) for half, other in zip(halves, halves[::-1], strict=True)
-    )
+    rows = pl.concat(_with_rates(half, other, policy) for half, other in zip(halves, halves[::-1], strict=True))
     weights = (rows["chance"] / rows["propensity"]).to_numpy()
-    rewards, users, logged_q, policy_q = (
-        rows[name].to_numpy() for name in ("reward", "user", "q", "policy_q")
-    )
+    rewards, users, logged_q, policy_q = (rows[name].to_numpy() for name in ("reward", "user", "q", "policy_q"))
     estimates = estimate(weights, rewards.astype(np.float64), users, logged_q, policy_q)
     if estimates.ips and abs(estimates.mean_weight - 1) > 0.2:
         notes.append(
             f"The mean weight is {estimates.mean_weight:.2f}, not 1: the policy shows items that "
             "the log could not, or the propensities are wrong."
         )
-    return {
-        "rows": rows.height,
-        "logged_reward_rate": float(rewards.mean()),
-        **asdict(estimates),
-        "notes": notes,
-    }
+    return {"rows": rows.height, "logged_reward_rate": float(rewards.mean()), **asdict(estimates), "notes": notes}
 
 
-def _logged(
-    connection: Connection, policy: Policy, rule: RewardRule, watermark: int, unseen: bool
-) -> pl.DataFrame:
+def _logged(connection: Connection, policy: Policy, rule: RewardRule, watermark: int, unseen: bool) -> pl.DataFrame:
     """A list that could not have explored says nothing of any other, so it has no part here."""
     table, closed = imported_impressions, watermark - rule.window
     seen = ~imported_since(table, watermark)
@@ -91,9 +73,7 @@ def _logged(
     kept = "item_id", "position", "propensity", "reward", "seen", "unplaced", "chance", "choice"
     position, parts = pl.col("position"), []
     for frame in chain(read_frames(connection, query), own):
-        frame = frame.drop_nulls("reward").with_columns(
-            position.fill_null(1), unplaced=position.is_null()
-        )
+        frame = frame.drop_nulls("reward").with_columns(position.fill_null(1), unplaced=position.is_null())
         if frame.height:
             parts.append(policy.with_chances(frame).select(*kept, user=hashes(frame["user_id"])))
     if not parts:
@@ -110,6 +90,5 @@ def _with_rates(rows: pl.DataFrame, others: pl.DataFrame, policy: Policy) -> pl.
     rate = (pl.sum("reward") + SMOOTHING * overall) / (pl.len() + SMOOTHING)
     rates = others.group_by("item_id").agg(q=rate)
     return rows.join(rates, on="item_id", how="left", maintain_order="left").with_columns(
-        pl.col("q").fill_null(overall),
-        policy_q=policy.expected(rows, rates, overall).cast(pl.Float64),
+        pl.col("q").fill_null(overall), policy_q=policy.expected(rows, rates, overall).cast(pl.Float64)
     )

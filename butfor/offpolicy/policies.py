@@ -34,31 +34,22 @@ class FixedPolicy:
         rows = Reader(path, columns.POLICY).whole()
         self.table = rows.select("item_id", "position", chance="probability")
         if twice := self.table.filter(pl.struct("item_id", "position").is_duplicated()).rows():
-            raise ButforError(
-                f"{path}: item {twice[0][0]!r} is given twice for position {twice[0][1]}"
-            )
+            raise ButforError(f"{path}: item {twice[0][0]!r} is given twice for position {twice[0][1]}")
         totals = self.table.group_by("position").agg(pl.sum("chance"))
         for position, total in totals.sort("position").rows():
             if abs(total - 1) > 1e-3:
-                raise ButforError(
-                    f"{path}: the probabilities at position {position} add up to {total:.6g}, not 1"
-                )
+                raise ButforError(f"{path}: the probabilities at position {position} add up to {total:.6g}, not 1")
 
     def with_chances(self, impressions: pl.DataFrame) -> pl.DataFrame:
         covered = pl.col("position").is_in(self.table["position"].unique().implode())
-        joined = impressions.join(
-            self.table, on=["item_id", "position"], how="left", maintain_order="left"
-        )
+        joined = impressions.join(self.table, on=["item_id", "position"], how="left", maintain_order="left")
         return joined.with_columns(
-            chance=pl.when(covered).then(pl.col("chance").fill_null(0)),
-            choice=pl.lit(None, pl.String),
+            chance=pl.when(covered).then(pl.col("chance").fill_null(0)), choice=pl.lit(None, pl.String)
         )
 
     def expected(self, rows: pl.DataFrame, by_item: pl.DataFrame, default: float) -> pl.Series:
         table = self.table.join(by_item, on="item_id", how="left")
-        means = table.group_by("position").agg(
-            q=(pl.col("chance") * pl.col("q").fill_null(default)).sum()
-        )
+        means = table.group_by("position").agg(q=(pl.col("chance") * pl.col("q").fill_null(default)).sum())
         return rows["position"].replace_strict(means["position"], means["q"])
 
 
@@ -86,9 +77,7 @@ class ModelPolicy:
         requests = requests.with_columns(ranked=pl.Series(lists, dtype=pl.List(pl.String)))
         choice = pl.col("ranked").list.get(pl.col("position") - 1, null_on_oob=True)
         joined = impressions.join(requests, on=keys, how="left", maintain_order="left")
-        return joined.with_columns(
-            choice=choice, chance=(choice == pl.col("item_id")).cast(pl.Float64)
-        )
+        return joined.with_columns(choice=choice, chance=(choice == pl.col("item_id")).cast(pl.Float64))
 
     def _lists(self, rules: Rules, requests: pl.DataFrame) -> list[list[str]]:
         if self._ranker.catalogue is not rules.catalogue:

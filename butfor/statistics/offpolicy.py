@@ -31,9 +31,7 @@ class Estimates:
     reason: str | None = None
 
 
-def estimate(
-    weights: Floats, rewards: Floats, users: Ints, logged_q: Floats, policy_q: Floats
-) -> Estimates:
+def estimate(weights: Floats, rewards: Floats, users: Ints, logged_q: Floats, policy_q: Floats) -> Estimates:
     effective = float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
     if effective < SMALLEST_SAMPLE:
         reason = (

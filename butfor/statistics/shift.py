@@ -56,17 +56,12 @@ def independent(x: Floats, y: Floats) -> tuple[Sample, Sample]:
     for name, rows in ("first", x), ("second", y):
         if rows.ndim != 2 or not rows.shape[1] or rows.dtype.kind not in "fiub":
             raise ButforError(
-                f"the {name} array must be numbers, a vector to a row, and "
-                f"is {rows.dtype} of shape {rows.shape}"
+                f"the {name} array must be numbers, a vector to a row, and is {rows.dtype} of shape {rows.shape}"
             )
         if not (finite := np.isfinite(rows).all(axis=1)).all():
-            raise ButforError(
-                f"the {name} array has NaN or infinity in row {finite.argmin()}, counting from 0"
-            )
+            raise ButforError(f"the {name} array has NaN or infinity in row {finite.argmin()}, counting from 0")
     if x.shape[1] != y.shape[1]:
-        raise ButforError(
-            f"the arrays must be equally wide, and have {x.shape[1]} and {y.shape[1]} columns"
-        )
+        raise ButforError(f"the arrays must be equally wide, and have {x.shape[1]} and {y.shape[1]} columns")
     return Sample(x, np.arange(len(x))), Sample(y, len(x) + np.arange(len(y)))
 
 
@@ -76,9 +71,7 @@ def shift(a: Sample, b: Sample, rng: Generator) -> Shift:
     most = min(MOST_ROWS, len(a.rows), len(b.rows)) if clustered else MOST_ROWS
     a, b = (each[rng.permutation(len(each.rows))[:most]] for each in (a, b))
     if (fewest := min(len(np.unique(each.clusters)) for each in (a, b))) < FEWEST:
-        raise ButforError(
-            f"too few rows: each side needs {FEWEST} independent ones, and one has {fewest}"
-        )
+        raise ButforError(f"too few rows: each side needs {FEWEST} independent ones, and one has {fewest}")
     a, b = (Sample(each.rows.astype(np.float64), each.clusters) for each in (a, b))
     (learn_a, test_a), (learn_b, test_b) = a.halves(rng), b.halves(rng)
 

@@ -129,9 +129,7 @@ def pac_distribution(x: Floats, y: Floats, lambda_: float, rng: Generator) -> Vo
 
     def best_kappa(mean: Floats) -> VonMisesFisher:
         options = (VonMisesFisher(mean, float(kappa)) for kappa in _CONCENTRATIONS * len(mean))
-        return max(
-            options, key=lambda rho: sliced(x, y, rho.slices(64, rng)) ** 2 - rho.kl / lambda_
-        )
+        return max(options, key=lambda rho: sliced(x, y, rho.slices(64, rng)) ** 2 - rho.kl / lambda_)
 
     rho = best_kappa(_first_guess(x, y))
     for step in range(STEPS // 2, STEPS):  # from a good guess, the small steps are enough

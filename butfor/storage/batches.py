@@ -4,17 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Table,
-    delete,
-    func,
-    insert,
-    select,
-    tuple_,
-    update,
-)
+from sqlalchemy import ColumnElement, Connection, Table, delete, func, insert, select, tuple_, update
 
 from butfor.storage.database import FAILURES, Database
 from butfor.storage.schema import batches, events, imported_impressions, item_changes, user_changes
@@ -44,9 +34,7 @@ def begin(connection: Connection, kind: str, **details: Any) -> int:
 def publish(connection: Connection, batch_id: int, row_count: int) -> int:
     revision = raise_revision(connection)
     connection.execute(
-        update(batches)
-        .filter_by(id=batch_id)
-        .values(revision=revision, published_at=now(), row_count=row_count)
+        update(batches).filter_by(id=batch_id).values(revision=revision, published_at=now(), row_count=row_count)
     )
     return revision
 
@@ -86,9 +74,7 @@ def delete_in_chunks(database: Database, table: Table, where: ColumnElement[bool
         if not keys:
             return deleted
         chunk = (
-            table.c[0].in_([k for (k,) in keys])
-            if len(keys[0]) == 1
-            else (key >= keys[0]) & (key <= keys[-1]) & where
+            table.c[0].in_([k for (k,) in keys]) if len(keys[0]) == 1 else (key >= keys[0]) & (key <= keys[-1]) & where
         )
         with database.write_chunk() as connection:
             deleted += connection.execute(delete(table).where(chunk)).rowcount

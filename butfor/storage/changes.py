@@ -33,9 +33,7 @@ def applied(record: Record | None, patch: Record) -> Record:
     return record
 
 
-def read_changes(
-    connection: Connection, table: Table, *where: ColumnElement[bool]
-) -> Iterator[list[Change]]:
+def read_changes(connection: Connection, table: Table, *where: ColumnElement[bool]) -> Iterator[list[Change]]:
     query = (
         select(table.c[id_column(table)], table.c.patch)
         .join(batch_table, batch_table.c.id == table.c.batch_id)

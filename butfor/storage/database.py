@@ -169,7 +169,5 @@ def _conninfo(url: str) -> str:
 def _postgres(conninfo: str) -> Engine:
     # Nothing is prepared on the server, so PgBouncer's transaction mode needs no setting.
     return create_engine(
-        "postgresql+psycopg://",
-        creator=lambda: psycopg.connect(conninfo, prepare_threshold=None),
-        hide_parameters=True,
+        "postgresql+psycopg://", creator=lambda: psycopg.connect(conninfo, prepare_threshold=None), hide_parameters=True
     )

@@ -47,11 +47,7 @@ class Tombstones:
     def surviving(self, rows: Sequence[Row]) -> list[Row]:
         """Log rows, less those that an erasure covers."""
         times = "timestamp", "received_at", "enrolled_at"
-        return [
-            row
-            for row in rows
-            if min(row[time] for time in times if time in row) > self.erased_at(row["user_id"])
-        ]
+        return [row for row in rows if min(row[time] for time in times if time in row) > self.erased_at(row["user_id"])]
 
 
 def erase(connection: Connection, user_id: str) -> int:
@@ -64,9 +60,7 @@ def erase(connection: Connection, user_id: str) -> int:
     for table in schema.recommendations, events, schema.enrolments, schema.user_changes:
         connection.execute(delete(table).filter_by(user_id=user_id))
     key = {"user_hash": _hash(read_state(connection).secret, user_id)}
-    before = connection.scalar(
-        delete(tombstones).filter_by(**key).returning(tombstones.c.dated_until)
-    )
+    before = connection.scalar(delete(tombstones).filter_by(**key).returning(tombstones.c.dated_until))
     times = {"erased_at": (at := now()), "dated_until": max(at, latest or 0, before or 0)}
     connection.execute(insert(tombstones).values(revision=revision, **key, **times))
     return revision

@@ -15,9 +15,7 @@ def _schema(query: Select[Any]) -> pl.Schema:
     return pl.Schema({name: c.type.python_type for name, c in query.selected_columns.items()})
 
 
-def read_frames(
-    connection: Connection, query: Select[Any], rows: int = CHUNK_ROWS
-) -> Iterator[pl.DataFrame]:
+def read_frames(connection: Connection, query: Select[Any], rows: int = CHUNK_ROWS) -> Iterator[pl.DataFrame]:
     schema = _schema(query)
     with connection.execute(query, execution_options={"yield_per": rows}) as result:
         for chunk in result.partitions(rows):
@@ -28,9 +26,7 @@ def read_frame(connection: Connection, query: Select[Any]) -> pl.DataFrame:
     return pl.concat([_schema(query).to_frame(), *read_frames(connection, query)])
 
 
-def write_frame(
-    connection: Connection, table: Table, frame: pl.DataFrame, *, skip_known: bool = False
-) -> int:
+def write_frame(connection: Connection, table: Table, frame: pl.DataFrame, *, skip_known: bool = False) -> int:
     """Returns how many rows were written; `skip_known` passes over keys that are there already."""
     columns = quoted(frame.columns)
     insert = f"INSERT INTO {table.name} ({columns})"

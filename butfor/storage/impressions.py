@@ -19,13 +19,7 @@ COLUMNS = (
     *("recommendation_id", "timestamp", "user_id", "item_id", "position", "propensity"),
     *("explored", "source", "placement", "arm", "model_version", "reward"),
 )
-_ITEMS = pl.Struct(
-    {
-        "item_id": pl.List(pl.String),
-        "propensity": pl.List(pl.Float64),
-        "explored": pl.List(pl.Boolean),
-    }
-)
+_ITEMS = pl.Struct({"item_id": pl.List(pl.String), "propensity": pl.List(pl.Float64), "explored": pl.List(pl.Boolean)})
 _CHUNK = 20_000  # recommendations
 
 
@@ -35,11 +29,7 @@ def imported(*columns: str) -> Select[Any]:
 
 
 def served(
-    connection: Connection,
-    rule: RewardRule,
-    as_of: int,
-    *where: ColumnElement[bool],
-    extra: tuple[str, ...] = (),
+    connection: Connection, rule: RewardRule, as_of: int, *where: ColumnElement[bool], extra: tuple[str, ...] = ()
 ) -> Iterator[pl.DataFrame]:
     """The impressions of these recommendations, oldest first, with COLUMNS, `ranker`, `pooled`
     and the `extra` columns of their table. `reward` is null while the window is open."""

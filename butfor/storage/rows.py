@@ -42,9 +42,7 @@ def insert_from_json(table: Table, parameter: str, on_conflict: str) -> str:
     return f"{_insert_into(table)[1]} {source} ON CONFLICT {on_conflict}"
 
 
-def insert_rows(
-    connection: Connection, table: Table, rows: Sequence[Row], on_conflict: str = "DO NOTHING"
-) -> int:
+def insert_rows(connection: Connection, table: Table, rows: Sequence[Row], on_conflict: str = "DO NOTHING") -> int:
     """Returns how many were written. A column that a row leaves out is null."""
     if not rows:
         return 0

@@ -2,18 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    Double,
-    Index,
-    Integer,
-    MetaData,
-    Table,
-    Text,
-    text,
-)
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text, text
 from sqlalchemy.types import TypeEngine
 
 VERSION = "0001"  # the last migration
@@ -196,10 +185,4 @@ tombstones = Table(
 )
 
 # Figures worked out off the request path, so that every worker shows the same ones.
-reports = Table(
-    "reports",
-    metadata,
-    _key("name", Text),
-    _required("computed_at", BigInteger),
-    _required("body", Text),
-)
+reports = Table("reports", metadata, _key("name", Text), _required("computed_at", BigInteger), _required("body", Text))

@@ -69,8 +69,6 @@ _EXPORTS: dict[str, Callable[[Connection, Settings], Frames]] = {
     "impressions": _impressions,
     "events": _events,
     "enrolments": _enrolments,
-    "items": lambda connection, _: _records(
-        read_items(connection), "item_id", {"available": bool, "value": float}
-    ),
+    "items": lambda connection, _: _records(read_items(connection), "item_id", {"available": bool, "value": float}),
     "users": lambda connection, _: _records(read_users(connection), "user_id", {}),
 }

@@ -104,9 +104,7 @@ class _LogBatch:
             since = Tombstones(revision=self.tombstones.revision).updated(connection)
         named = self.staged.distinct("item_id").to_list()
         slots = catalogue.ids.find(named)
-        new = [
-            i for i, n in zip(named, slots, strict=True) if n == UNKNOWN or not catalogue.listed[n]
-        ]
+        new = [i for i, n in zip(named, slots, strict=True) if n == UNKNOWN or not catalogue.listed[n]]
         write_in_chunks(self.database, item_changes, self.id, [(item_id, patch) for item_id in new])
         erased = since.among(self.staged.distinct("user_id")) if since.times else {}
         with self.database.write() as connection:
@@ -131,9 +129,7 @@ def _drop_rows_held(database: Database, batch_id: int) -> int:
     same += [*table.c["source", "propensity", "placement"]]
     copies = select(
         *table.c["batch_id", "line", "recommendation_id"],
-        func.row_number()
-        .over(partition_by=[*same, table.c.batch_id], order_by=table.c.line)
-        .label("nth"),
+        func.row_number().over(partition_by=[*same, table.c.batch_id], order_by=table.c.line).label("nth"),
         func.count().filter(~ours).over(partition_by=same).label("held"),
     ).subquery()
     served = select(1).where(recommendations.c.recommendation_id == copies.c.recommendation_id)

@@ -9,15 +9,7 @@ from butfor.attributes import from_cell
 from butfor.errors import ButforError
 from butfor.files.reader import ATTRIBUTE
 from butfor.storage import batches
-from butfor.storage.changes import (
-    Change,
-    Record,
-    applied,
-    read_items,
-    read_users,
-    stated_items,
-    write_changes,
-)
+from butfor.storage.changes import Change, Record, applied, read_items, read_users, stated_items, write_changes
 from butfor.storage.database import Database
 from butfor.storage.erasure import Tombstones
 from butfor.storage.schema import item_changes, user_changes
@@ -76,9 +68,7 @@ def changes_in(rows: pl.DataFrame, key: str) -> list[Change]:
         cells = {name: cell for name, cell in row.items() if cell is not None}
         patch: Record = {name: cells[name] for name in ("available", "value") if name in cells}
         patch["attributes"] = {
-            name.removeprefix(ATTRIBUTE): from_cell(cell)
-            for name, cell in cells.items()
-            if name.startswith(ATTRIBUTE)
+            name.removeprefix(ATTRIBUTE): from_cell(cell) for name, cell in cells.items() if name.startswith(ATTRIBUTE)
         }
         changes.append((row[key], patch))
     return changes
@@ -95,9 +85,7 @@ def _news(changes: Sequence[Change], records: dict[str, Record]) -> list[Change]
     return news
 
 
-def write_in_chunks(
-    database: Database, table: Table, batch_id: int, changes: Sequence[Change], start: int = 0
-) -> int:
+def write_in_chunks(database: Database, table: Table, batch_id: int, changes: Sequence[Change], start: int = 0) -> int:
     for offset in range(0, len(changes), batches.WRITE_ROWS):
         with database.write_chunk() as connection:
             chunk = changes[offset : offset + batches.WRITE_ROWS]

@@ -16,9 +16,7 @@ app = typer.Typer()
 @app.command()
 def ope(
     model: ModelOption = None,
-    policy: Annotated[
-        Path | None, typer.Option(help="A file of item_id,position,probability.")
-    ] = None,
+    policy: Annotated[Path | None, typer.Option(help="A file of item_id,position,probability.")] = None,
     unseen: Annotated[
         bool, typer.Option("--unseen", help="Only impressions that the model was not trained on.")
     ] = False,
@@ -37,9 +35,7 @@ def ope(
         else:
             loaded = load_model(connection, settings, model)
             replayed, watermark = ModelPolicy(connection, loaded), loaded.manifest.watermark
-            found = evaluate_policy(
-                connection, replayed, settings.reward_rule, watermark=watermark, unseen=unseen
-            )
+            found = evaluate_policy(connection, replayed, settings.reward_rule, watermark=watermark, unseen=unseen)
     for note in found["notes"]:
         warn(note)
     if as_json:
@@ -59,8 +55,7 @@ def ope(
 @app.command()
 def drift(
     vectors: Annotated[
-        tuple[Path, Path] | None,
-        typer.Option(metavar="A.npy B.npy", help="Test two arrays of vectors instead."),
+        tuple[Path, Path] | None, typer.Option(metavar="A.npy B.npy", help="Test two arrays of vectors instead.")
     ] = None,
     model: ModelOption = None,
     seed: Seed = 0,

@@ -6,15 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from butfor_cli.console import Bar, Json, Seed, print_json, report, table
-from butfor_cli.file_options import (
-    Columns,
-    Encoding,
-    File,
-    Header,
-    PositiveFrom,
-    TimeFormat,
-    read_options,
-)
+from butfor_cli.file_options import Columns, Encoding, File, Header, PositiveFrom, TimeFormat, read_options
 from butfor_cli.training import Optimiser, Tie, Validation
 
 app = typer.Typer()
@@ -57,8 +49,7 @@ def compare(
     users: Annotated[Path | None, typer.Option(help="Attributes, for auto.")] = None,
     items: Annotated[Path | None, typer.Option(help="Attributes, for auto.")] = None,
     figure: Annotated[
-        Path | None,
-        typer.Option(help="Also draw quality against the size of S_t, to this .png or .svg."),
+        Path | None, typer.Option(help="Also draw quality against the size of S_t, to this .png or .svg.")
     ] = None,
     positive_from: PositiveFrom = None,
     tie: Tie = "l1",
@@ -78,8 +69,7 @@ def compare(
     if as_json:
         return print_json({"seeds": seeds, "methods": results, "curve": points})
     rows = (
-        [each["method"], *(_spread(each, name) for name in metrics.NAMES), each["reason"] or ""]
-        for each in results
+        [each["method"], *(_spread(each, name) for name in metrics.NAMES), each["reason"] or ""] for each in results
     )
     return table(["method", *metrics.NAMES, ""], rows)
 

@@ -20,9 +20,7 @@ if TYPE_CHECKING:
     from butfor.storage.database import Database
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-ModelOption = Annotated[
-    int | None, typer.Option("--model", help="A version; the active one by default.")
-]
+ModelOption = Annotated[int | None, typer.Option("--model", help="A version; the active one by default.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1)]
 
 
@@ -45,13 +43,7 @@ def opened() -> Iterator[tuple[Settings, "Database"]]:
 
 def _console(*, stderr: bool = False) -> Console:
     stream = sys.stderr if stderr else sys.stdout
-    return Console(
-        file=stream,
-        markup=False,
-        highlight=False,
-        emoji=False,
-        width=None if stream.isatty() else 200,
-    )
+    return Console(file=stream, markup=False, highlight=False, emoji=False, width=None if stream.isatty() else 200)
 
 
 def say(text: str = "") -> None:
@@ -97,11 +89,7 @@ class Bar:
         columns = TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[count]}")
         self._live = sys.stderr.isatty()
         self._progress = Progress(
-            *columns,
-            TimeElapsedColumn(),
-            console=_console(stderr=True),
-            transient=True,
-            disable=not self._live,
+            *columns, TimeElapsedColumn(), console=_console(stderr=True), transient=True, disable=not self._live
         )
         self._step = ""
 
@@ -120,6 +108,4 @@ class Bar:
             self._step, self._task = step, self._progress.add_task(step, total=total, count="")
             if not self._live:
                 warn(f"{step}…")
-        self._progress.update(
-            self._task, completed=done or 0, count="" if done is None else f"{done:,}"
-        )
+        self._progress.update(self._task, completed=done or 0, count="" if done is None else f"{done:,}")

@@ -14,19 +14,12 @@ if TYPE_CHECKING:
     from butfor.experiments.experiment import Experiment
 
 app = typer.Typer()
-experiment = typer.Typer(
-    help="Measure what recommendations add, against a holdout.", no_args_is_help=True
-)
+experiment = typer.Typer(help="Measure what recommendations add, against a holdout.", no_args_is_help=True)
 app.add_typer(experiment, name="experiment")
 
 Holdout = Annotated[float, typer.Option(help="The share of users who are shown nothing.")]
 Horizon = Annotated[
-    int,
-    typer.Option(
-        parser=duration,
-        metavar="DURATION",
-        help="How long after enrolment a user's goal events count.",
-    ),
+    int, typer.Option(parser=duration, metavar="DURATION", help="How long after enrolment a user's goal events count.")
 ]
 WEEK: Any = "7d"
 
@@ -35,16 +28,10 @@ WEEK: Any = "7d"
 def start(
     name: str,
     holdout: Holdout = 0.1,
-    baseline: Annotated[
-        float, typer.Option(help="The share who get the old recommender's list.")
-    ] = 0,
+    baseline: Annotated[float, typer.Option(help="The share who get the old recommender's list.")] = 0,
     horizon: Horizon = WEEK,
-    planned_users: Annotated[
-        int, typer.Option(min=1, max=10**12, help="Where the intervals are tightest.")
-    ] = 100_000,
-    aa: Annotated[
-        bool, typer.Option("--aa", help="Split users as usual, but serve all alike.")
-    ] = False,
+    planned_users: Annotated[int, typer.Option(min=1, max=10**12, help="Where the intervals are tightest.")] = 100_000,
+    aa: Annotated[bool, typer.Option("--aa", help="Split users as usual, but serve all alike.")] = False,
     as_json: Json = False,
 ) -> None:
     """Start an experiment. One runs at a time, and its shares are fixed."""
@@ -95,12 +82,8 @@ def plan(
     lift: Annotated[float, typer.Option(help="The relative lift in conversion to detect.")] = 0.1,
     holdout: Holdout = 0.1,
     horizon: Horizon = WEEK,
-    conversion: Annotated[
-        float | None, typer.Option(help="Per user in one horizon; from the log by default.")
-    ] = None,
-    users_per_day: Annotated[
-        float | None, typer.Option(min=1, help="New ones; from the log by default.")
-    ] = None,
+    conversion: Annotated[float | None, typer.Option(help="Per user in one horizon; from the log by default.")] = None,
+    users_per_day: Annotated[float | None, typer.Option(min=1, help="New ones; from the log by default.")] = None,
     as_json: Json = False,
 ) -> None:
     """How many users and days a lift of this size needs, at this shop's own rates."""
@@ -117,11 +100,7 @@ def plan(
             conversion=conversion,
             users_per_day=users_per_day,
         )
-    days = (
-        "; pass --users-per-day for the days"
-        if found.days is None
-        else f" and about {found.days:,.0f} days"
-    )
+    days = "; pass --users-per-day for the days" if found.days is None else f" and about {found.days:,.0f} days"
     text = (
         f"At a conversion of {found.conversion:.2%}, finding a lift of "
         f"{lift:+.1%} with {planning.POWER:.0%} power "
@@ -133,8 +112,7 @@ def plan(
 
 @app.command()
 def lift(
-    name: Annotated[str | None, typer.Argument(help="The latest experiment by default.")] = None,
-    as_json: Json = False,
+    name: Annotated[str | None, typer.Argument(help="The latest experiment by default.")] = None, as_json: Json = False
 ) -> None:
     """What recommendations add, with intervals that hold however often you look."""
     from butfor.experiments.report import read_lift
@@ -150,15 +128,9 @@ def lift(
 
 
 def _print_experiment(result: Mapping[str, Any]) -> None:
-    say(
-        f"\n{result['experiment']}: each user's first "
-        f"{result['horizon']}, as of {result['as_of']}\n"
-    )
+    say(f"\n{result['experiment']}: each user's first {result['horizon']}, as of {result['as_of']}\n")
     totals = "users", "pending", "conversions", "orders", "revenue"
-    table(
-        ["arm", *totals],
-        ([arm, *(each[t] for t in totals)] for arm, each in result["arms"].items()),
-    )
+    table(["arm", *totals], ([arm, *(each[t] for t in totals)] for arm, each in result["arms"].items()))
     say()
     table(
         ["arms", "per user", "verdict", "absolute (95%)", "relative (95%)"],

@@ -12,9 +12,7 @@ _DRESSED_NUMBER = r"^[$€£¥]\s?\d|^\d[\d.,\s]*(?:[$€£¥%]|[A-Z]{3}|kg|cm)$
 _TOTAL = r"(?i)^(?:grand )?(?:total|sum)s?:?$"
 
 
-def surprises(
-    kind: str, staged: Staged, settings: Settings, source: str | None, type_: str
-) -> Iterator[str]:
+def surprises(kind: str, staged: Staged, settings: Settings, source: str | None, type_: str) -> Iterator[str]:
     reader = staged.reader
     if reader.rejected:
         heading = f"Left out {reader.rejected:,} bad rows, the first of them:"
@@ -52,7 +50,6 @@ def _in_records(staged: Staged) -> Iterator[str]:
             for cell in cells.filter(cells.str.contains(_DRESSED_NUMBER)).head(1):
                 name = cells.name.removeprefix(ATTRIBUTE)
                 notes[cells.name] = (
-                    f"In {name}, {cell!r} is read as text, so no filter by range "
-                    "passes it. Write numbers as 1234.5."
+                    f"In {name}, {cell!r} is read as text, so no filter by range passes it. Write numbers as 1234.5."
                 )
     yield from notes.values()

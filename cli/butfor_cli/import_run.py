@@ -16,12 +16,7 @@ from butfor.transfer.staging import Staged, stage
 from butfor_cli.console import Bar, opened, print_json, report, say, table, warn
 from butfor_cli.import_notes import surprises
 
-KINDS = {
-    "impressions": columns.IMPRESSIONS,
-    "events": columns.EVENTS,
-    "items": columns.ITEMS,
-    "users": columns.USERS,
-}
+KINDS = {"impressions": columns.IMPRESSIONS, "events": columns.EVENTS, "items": columns.ITEMS, "users": columns.USERS}
 SAMPLE_ROWS = 5
 
 
@@ -78,18 +73,13 @@ def _sample(staged: Staged) -> list[dict[str, Any]]:
     return shown
 
 
-def _show_reading(
-    reader: Reader, counts: dict[str, int], sample: list[dict[str, Any]], as_json: bool
-) -> None:
+def _show_reading(reader: Reader, counts: dict[str, int], sample: list[dict[str, Any]], as_json: bool) -> None:
     others = "attributes" if reader.kind.has_attributes else "ignored"
     if as_json:
         reading = {"format": reader.layout, "columns": reader.columns, others: reader.others}
         print_json(counts | reading | {"sample": sample})
         return
-    say(
-        f"{reader.path}: {reader.layout}; {counts['rows']:,} good rows, "
-        f"{reader.rejected:,} bad. Nothing was stored.\n"
-    )
+    say(f"{reader.path}: {reader.layout}; {counts['rows']:,} good rows, {reader.rejected:,} bad. Nothing was stored.\n")
     table(["column", "from"], reader.columns.items())
     if sample:
         say()

@@ -33,8 +33,7 @@ app.add_typer(imports, name="imports")
 def impressions(
     file: File,
     source: Annotated[
-        Literal["control", "uniform"] | None,
-        typer.Option(help="For rows that name none; control by default."),
+        Literal["control", "uniform"] | None, typer.Option(help="For rows that name none; control by default.")
     ] = None,
     positive_from: PositiveFrom = None,
     column: Columns = None,
@@ -124,10 +123,7 @@ def list_(as_json: Json = False) -> None:
     from butfor.transfer.logs import list_imports
 
     with opened() as (_, database), database.read() as connection:
-        found = [
-            asdict(each) | {"imported_at": rfc3339(each.imported_at)}
-            for each in list_imports(connection)
-        ]
+        found = [asdict(each) | {"imported_at": rfc3339(each.imported_at)} for each in list_imports(connection)]
     if as_json:
         print_json(found)
     elif found:
@@ -145,10 +141,7 @@ def undo(import_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json 
     with opened() as (settings, database):
         undone = logs.undo(database, import_id)
         refresh_popularity(database, settings)
-    text = (
-        f"Removed {undone.rows:,} {undone.kind} of {undone.file}. "
-        "Models forget them when next trained."
-    )
+    text = f"Removed {undone.rows:,} {undone.kind} of {undone.file}. Models forget them when next trained."
     report(as_json, {"id": undone.id, "removed": undone.rows}, text)
 
 
@@ -156,10 +149,7 @@ def undo(import_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json 
 def export(
     kind: Literal["impressions", "events", "items", "users", "enrolments"],
     file: Annotated[
-        Path,
-        typer.Argument(
-            help=".csv, .tsv, .jsonl or .parquet, perhaps .gz; - for CSV on standard output."
-        ),
+        Path, typer.Argument(help=".csv, .tsv, .jsonl or .parquet, perhaps .gz; - for CSV on standard output.")
     ],
     as_json: Json = False,
 ) -> None:

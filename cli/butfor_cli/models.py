@@ -35,8 +35,7 @@ def list_(as_json: Json = False) -> None:
 
 @models.command()
 def show(
-    version: Annotated[int | None, typer.Argument(help="The active one by default.")] = None,
-    as_json: Json = False,
+    version: Annotated[int | None, typer.Argument(help="The active one by default.")] = None, as_json: Json = False
 ) -> None:
     """What a version learned from, how it weighs its signals, and how well it did."""
     from butfor.storage import registry
@@ -45,10 +44,7 @@ def show(
         model = _described(registry.find(connection, version))
     if as_json:
         return print_json(model)
-    say(
-        f"Version {model['version']}{' (active)' * model['active']}: "
-        f"{model['method']}, trained {model['created_at']}"
-    )
+    say(f"Version {model['version']}{' (active)' * model['active']}: {model['method']}, trained {model['created_at']}")
     say(f"Reward: {' or '.join(model['reward']['events'])} within {model['reward']['window']}")
     say(f"Calibrated: {'yes' if model['calibrated'] else 'no'}. Gate: {model['gate']['reason']}.")
     for name, index in model["indexes"].items():
@@ -100,10 +96,7 @@ def rollback(as_json: Json = False) -> None:
             load_model(connection, settings, version)  # refuses a damaged one
         with database.write() as connection:
             registry.roll_back(connection, version)
-    text = (
-        f"Version {version} is active. Scheduled training will "
-        "not replace it until you promote one."
-    )
+    text = f"Version {version} is active. Scheduled training will not replace it until you promote one."
     report(as_json, {"active": version}, text)
 
 

@@ -61,14 +61,9 @@ def migrate(as_json: Json = False) -> None:
 @app.command()
 def prune(
     older_than: Annotated[
-        int,
-        typer.Option(
-            parser=duration, metavar="DURATION", help="The retention period, such as 400d."
-        ),
+        int, typer.Option(parser=duration, metavar="DURATION", help="The retention period, such as 400d.")
     ],
-    keep_models: Annotated[
-        int, typer.Option(min=0, help="Besides the active one and the one before it.")
-    ] = 5,
+    keep_models: Annotated[int, typer.Option(min=0, help="Besides the active one and the one before it.")] = 5,
     as_json: Json = False,
 ) -> None:
     """Delete old recommendations, events, imported impressions and model versions."""

@@ -43,14 +43,10 @@ def predict(
 
 @app.command()
 def recommend(
-    users: Annotated[
-        Path | None, typer.Option(help="A file with user_id; every known user by default.")
-    ] = None,
+    users: Annotated[Path | None, typer.Option(help="A file with user_id; every known user by default.")] = None,
     k: Annotated[int, typer.Option("--k", min=1, max=100)] = 10,
     model: ModelOption = None,
-    objective: Annotated[
-        Objective | None, typer.Option(help="BUTFOR_OBJECTIVE by default.")
-    ] = None,
+    objective: Annotated[Objective | None, typer.Option(help="BUTFOR_OBJECTIVE by default.")] = None,
     as_json: Json = False,
 ) -> None:
     """Each user's top k as CSV, with nothing explored and nothing logged."""
@@ -101,11 +97,7 @@ def evaluate(
     logits = np.concatenate([offline.logits(*map(list, chunk)) for chunk in chunks])
     unknown = offline.model.users.find(rows["user_id"]) == UNKNOWN
     unknown |= offline.model.items.find(rows["item_id"]) == UNKNOWN
-    figures = {
-        "version": offline.model.version,
-        "rows": rows.height,
-        "rows_with_unknown_ids": int(unknown.sum()),
-    }
+    figures = {"version": offline.model.version, "rows": rows.height, "rows_with_unknown_ids": int(unknown.sum())}
     scores = metrics.evaluate(logits, rows["reward"].to_numpy() == 1, hashes(rows["user_id"]))
     if as_json:
         print_json(figures | scores)

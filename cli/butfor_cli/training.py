@@ -13,13 +13,9 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 Method = Literal["auto", "cause-prod-c", "cause-prod-t", "cause-avg", "cause-user", "cause-full"]
-Validation = Annotated[
-    Path | None, typer.Option(help="Impressions that guide choices and are never fitted.")
-]
+Validation = Annotated[Path | None, typer.Option(help="Impressions that guide choices and are never fitted.")]
 Tie = Annotated[Literal["l1", "l2"], typer.Option(help="The norm that ties CausE's two tables.")]
-Optimiser = Annotated[
-    Literal["adam", "sgd"], typer.Option(help="sgd is the paper's, with momentum.")
-]
+Optimiser = Annotated[Literal["adam", "sgd"], typer.Option(help="sgd is the paper's, with momentum.")]
 
 
 @app.command()
@@ -31,9 +27,7 @@ def train(
     every: Annotated[
         int | None,
         typer.Option(
-            parser=duration,
-            metavar="DURATION",
-            help="Keep running, and train this often if there is new data.",
+            parser=duration, metavar="DURATION", help="Keep running, and train this often if there is new data."
         ),
     ] = None,
     tie: Tie = "l1",
@@ -47,9 +41,7 @@ def train(
     from butfor_trainer.methods.task import Options
 
     rows = Reader(validation, columns.IMPRESSIONS).whole() if validation else None
-    promotion: pipeline.Promotion = (
-        "never" if no_promote else "scheduled" if every else "by a person"
-    )
+    promotion: pipeline.Promotion = "never" if no_promote else "scheduled" if every else "by a person"
     with opened() as (settings, database):
         if every:
             from butfor_trainer import schedule

@@ -11,9 +11,7 @@ Result = TypeVar("Result")
 class Batcher(Generic[Job, Result]):
     """There is no timer: a batch is whatever arrived while the last one was being handled."""
 
-    def __init__(
-        self, handle: Callable[[Sequence[Job]], Awaitable[Sequence[Result]]], largest: int
-    ) -> None:
+    def __init__(self, handle: Callable[[Sequence[Job]], Awaitable[Sequence[Result]]], largest: int) -> None:
         self._handle, self._largest = handle, largest
         self._waiting: list[tuple[Job, asyncio.Future[Result]]] = []
         self._task: asyncio.Task[None] | None = None

@@ -49,9 +49,7 @@ class Gauges(Collector):
         for name, value, labels in self._samples():
             if value is not None:
                 if name not in families:
-                    families[name] = GaugeMetricFamily(
-                        f"butfor_{name}", HELP[name], labels=list(labels)
-                    )
+                    families[name] = GaugeMetricFamily(f"butfor_{name}", HELP[name], labels=list(labels))
                 families[name].add_metric(list(labels.values()), value)
         yield from families.values()
 

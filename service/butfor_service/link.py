@@ -115,9 +115,7 @@ def _unavailable() -> UnavailableError:
     return UnavailableError("the database is not answering")
 
 
-def _within(
-    scope: Callable[[], AbstractContextManager[Connection]], job: Callable[[Connection], T]
-) -> T:
+def _within(scope: Callable[[], AbstractContextManager[Connection]], job: Callable[[Connection], T]) -> T:
     with scope() as connection:
         return job(connection)
 

@@ -90,11 +90,7 @@ class Live:
         with self._database.read() as connection:
             active = registry.find(connection, wanted)
             # A worker that is only starting has no model to go on with but the one before.
-            spare = (
-                []
-                if self._model or not active.replaced
-                else [registry.find(connection, active.replaced)]
-            )
+            spare = [] if self._model or not active.replaced else [registry.find(connection, active.replaced)]
         for version in active, *spare:
             try:
                 self._model = self._store.load(version)

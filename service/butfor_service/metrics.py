@@ -17,9 +17,7 @@ EVENTS = Counter("butfor_events", "Events accepted, repeats included", ["type"])
 OBJECTIVE_FALLBACKS = Counter(
     "butfor_objective_fallbacks", "Requests ranked by outcome as their objective is not modelled"
 )
-FALLBACKS = Counter(
-    "butfor_fallbacks", "Calls to a dependency that failed or were skipped", ["dependency"]
-)
+FALLBACKS = Counter("butfor_fallbacks", "Calls to a dependency that failed or were skipped", ["dependency"])
 SPOOLED = Counter("butfor_spooled_rows", "Rows written to the spool")
 DRAINED = Counter("butfor_drained_rows", "Rows moved from the spool to the database")
 REFUSED = Counter("butfor_refused_requests", "Requests answered 503", ["reason"])

@@ -66,9 +66,7 @@ def check_address(settings: Settings, host: str, port: int) -> None:
                 f"{host} is not a loopback address, and with no keys anyone could use the service: "
                 "set BUTFOR_API_KEY and BUTFOR_ADMIN_KEY"
             )
-        socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        ).close()
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
         raise ButforError(f"cannot listen on {host}:{port}: {error.strerror}") from None
 

@@ -11,10 +11,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_help_and_serving_load_no_training_library():
-    code = (
-        "import sys, butfor_cli.main, butfor_service.server, "
-        "butfor_service.app; print(*sys.modules)"
-    )
+    code = "import sys, butfor_cli.main, butfor_service.server, butfor_service.app; print(*sys.modules)"
     assert not {"torch", "scipy", "polars"} & set(
         subprocess.check_output([sys.executable, "-c", code], text=True).split()
     )
@@ -45,16 +42,7 @@ def test_a_refusal_is_one_message_on_standard_error(butfor, arguments, status, c
 def test_the_demo_runs_from_a_wheel_outside_the_checkout_and_keeps_to_its_own_home(butfor):
     site = butfor.folder / "site"
     subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "hatchling",
-            "build",
-            "--target",
-            "wheel",
-            "--directory",
-            butfor.folder,
-        ],
+        [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", butfor.folder],
         cwd=ROOT,
         check=True,
         capture_output=True,
@@ -62,19 +50,8 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout_and_keeps_to_its_own_ho
     [wheel] = butfor.folder.glob("*.whl")
     subprocess.run([sys.executable, "-m", "zipfile", "--extract", wheel, site], check=True)
     butfor.file("epsilon = 0", "butfor.toml")
-    environment = butfor.environment(database_url="not used", api_key="not used") | {
-        "PYTHONPATH": str(site)
-    }
-    command = [
-        sys.executable,
-        "-m",
-        "butfor_cli",
-        "demo",
-        "--exit",
-        "--json",
-        "--port",
-        str(free_port()),
-    ]
+    environment = butfor.environment(database_url="not used", api_key="not used") | {"PYTHONPATH": str(site)}
+    command = [sys.executable, "-m", "butfor_cli", "demo", "--exit", "--json", "--port", str(free_port())]
     figures = json.loads(subprocess.check_output(command, cwd=butfor.folder, env=environment))
 
     rates = figures["click_rates"]

@@ -26,9 +26,7 @@ def test_the_first_week_and_the_pages_after_it(butfor):
     butfor.file(shown.with_columns(propensity=1 / 30), "shown.csv")
     types = pl.when(pl.col("reward") == 1).then(pl.lit("purchase")).otherwise(pl.lit("view"))
     times = now() - np.linspace(20 * DAY, 0, len(shown)).astype(int)
-    events = shown.select(
-        "item_id", user_id=pl.int_range(pl.len()) // 2, type=types, timestamp=times
-    )
+    events = shown.select("item_id", user_id=pl.int_range(pl.len()) // 2, type=types, timestamp=times)
     butfor.file(events, "events.csv")
     butfor.file("item_id,position,probability\ni1,1,1\n", "policy.csv")
     for name in "ab":
@@ -40,9 +38,7 @@ def test_the_first_week_and_the_pages_after_it(butfor):
             for name, *arguments in commands(page):
                 if name == "curl":
                     arguments[0] = arguments[0].replace("localhost:8000", service.url)
-                    subprocess.run(
-                        [curl, "--fail", "--silent", "--noproxy", "*", *arguments], check=True
-                    )
+                    subprocess.run([curl, "--fail", "--silent", "--noproxy", "*", *arguments], check=True)
                 elif name == "butfor" and "--every" not in arguments:
                     butfor.run(*arguments)
                     ran += 1

@@ -11,9 +11,7 @@ def rewards(butfor):
 
 def test_a_named_event_rewards_its_item_in_that_recommendation_only(either):
     first, second = (recommendation("u", ["a", "b"], ago) for ago in (3 * HOUR, 3 * HOUR - MINUTE))
-    click = event(
-        "u", "click", "b", second["timestamp"], recommendation_id=first["recommendation_id"]
-    )
+    click = event("u", "click", "b", second["timestamp"], recommendation_id=first["recommendation_id"])
     store(either, [first, second], [click])
     assert rewards(either) == [0, 1, 0, 0]
 
@@ -21,23 +19,13 @@ def test_a_named_event_rewards_its_item_in_that_recommendation_only(either):
 def test_an_unnamed_event_rewards_every_impression_whose_window_holds_it(either):
     at = now() - 5 * HOUR
     times = [at - HOUR - 1, at - HOUR, at - MINUTE, at, at + 1]
-    store(
-        either,
-        [recommendation("u", ["a"], timestamp=t) for t in times],
-        [event("u", "purchase", "a", at)],
-    )
+    store(either, [recommendation("u", ["a"], timestamp=t) for t in times], [event("u", "purchase", "a", at)])
     assert rewards(either) == [0, 1, 1, 1, 0]
 
 
 @pytest.mark.parametrize(
     "changes",
-    [
-        {"user_id": "other"},
-        {"type": "view"},
-        {"value": -5},
-        {"recommendation_id": "never was"},
-        {"item_id": None},
-    ],
+    [{"user_id": "other"}, {"type": "view"}, {"value": -5}, {"recommendation_id": "never was"}, {"item_id": None}],
 )
 def test_what_is_not_a_reward(butfor, changes):
     shown = recommendation("u", ["a"])
@@ -48,10 +36,7 @@ def test_what_is_not_a_reward(butfor, changes):
 def test_a_named_event_counts_only_within_the_window(butfor):
     shown = recommendation("u", ["late", "early"], 9 * HOUR)
     named, at = {"recommendation_id": shown["recommendation_id"]}, shown["timestamp"]
-    events = [
-        event("u", "click", "late", at + HOUR + 1, **named),
-        event("u", "click", "early", at - MINUTE, **named),
-    ]
+    events = [event("u", "click", "late", at + HOUR + 1, **named), event("u", "click", "early", at - MINUTE, **named)]
     store(butfor, [shown], events)
     assert rewards(butfor) == [0, 1]
 
@@ -67,26 +52,13 @@ def test_an_open_window_is_pending_and_never_a_negative(either):
 def test_a_click_that_comes_before_its_recommendation_joins_later(either):
     """Pitfall 7."""
     shown = recommendation("u", ["a"])
-    store(
-        either,
-        events=[
-            event(
-                "u", "click", "a", shown["timestamp"], recommendation_id=shown["recommendation_id"]
-            )
-        ],
-    )
+    store(either, events=[event("u", "click", "a", shown["timestamp"], recommendation_id=shown["recommendation_id"])])
     store(either, [shown])
     assert rewards(either) == [1]
 
 
 def test_a_draw_among_fewer_than_2k_items_is_not_uniform(butfor):
-    store(
-        butfor,
-        [
-            recommendation("u", ["a", "b"], (9 - n) * HOUR, explored=["b"], eligible=n)
-            for n in (3, 4)
-        ],
-    )
+    store(butfor, [recommendation("u", ["a", "b"], (9 - n) * HOUR, explored=["b"], eligible=n) for n in (3, 4)])
     assert butfor.export("impressions")["source"].to_list() == ["control"] * 3 + ["uniform"]
 
 

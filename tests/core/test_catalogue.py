@@ -18,9 +18,7 @@ PATCHES = st.none() | st.fixed_dictionaries(
     {},
     optional={
         "available": st.booleans(),
-        "attributes": st.dictionaries(
-            st.sampled_from("xy"), st.sampled_from([None, 1, "s", [1, "s"]])
-        ),
+        "attributes": st.dictionaries(st.sampled_from("xy"), st.sampled_from([None, 1, "s", [1, "s"]])),
     },
 )
 
@@ -70,11 +68,7 @@ def test_the_catalogue_is_its_patches_applied_in_order(batches):
         catalogue = catalogue.changed(batch)
         for name, patch in batch:
             records[name] = None if patch is None else applied(records.get(name), patch)
-    available = {
-        name: record["attributes"]
-        for name, record in records.items()
-        if record and record["available"]
-    }
+    available = {name: record["attributes"] for name, record in records.items() if record and record["available"]}
     assert eligible_ids(catalogue) == sorted(available)
     with_one = sorted(name for name in available if available[name].get("x") in (1, [1, "s"]))
     assert eligible_ids(catalogue, filter={"x": {"any": 1}}) == with_one
@@ -88,12 +82,7 @@ def test_eligible_items_are_the_candidates_less_the_excluded(excluded, candidate
     request = {"exclude": [*map(str, excluded)]} | (
         {} if candidates is None else {"candidates": [*map(str, candidates)]}
     )
-    expected = {
-        n for n in range(200) if n % 7 and (candidates is None or n in candidates)
-    } - excluded
+    expected = {n for n in range(200) if n % 7 and (candidates is None or n in candidates)} - excluded
     assert eligible_ids(catalogue, **request) == sorted(map(str, expected))
     if expected:
-        assert (
-            set(Rules(catalogue).for_request(request).sample(50, np.random.default_rng(0)))
-            <= expected
-        )
+        assert set(Rules(catalogue).for_request(request).sample(50, np.random.default_rng(0))) <= expected

@@ -19,18 +19,12 @@ def test_the_migrations_build_the_schema(either):
 
 
 def test_sqlite_is_durable(butfor):
-    assert (butfor.sql("PRAGMA journal_mode"), butfor.sql("PRAGMA synchronous")) == (
-        [("wal",)],
-        [(2,)],
-    )
+    assert (butfor.sql("PRAGMA journal_mode"), butfor.sql("PRAGMA synchronous")) == ([("wal",)], [(2,)])
 
 
 def test_processes_that_start_together_make_one_database(butfor):
     command = [sys.executable, "-m", "butfor_cli", "pause"]
-    started = [
-        subprocess.Popen(command, env=butfor.environment(), stdout=subprocess.DEVNULL)
-        for _ in range(3)
-    ]
+    started = [subprocess.Popen(command, env=butfor.environment(), stdout=subprocess.DEVNULL) for _ in range(3)]
     assert [process.wait() for process in started] == [0] * 3
     assert butfor.sql("SELECT revision FROM state") == [(3,)]
 

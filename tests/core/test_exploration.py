@@ -39,9 +39,7 @@ def test_propensities_equal_an_enumeration_of_every_draw(n, k, epsilon, mode):
             chances[item, place] += epsilon / len(draws)
             explored[item, place] += shown.explored[place]
     for shown in lists:
-        assert shown.propensities == pytest.approx(
-            [chances[i, p] for p, i in enumerate(shown.items)]
-        )
+        assert shown.propensities == pytest.approx([chances[i, p] for p, i in enumerate(shown.items)])
     assert len(explored) == n * k
     assert len(set(explored.values())) == 1
 

@@ -22,41 +22,20 @@ def ranker(tmp_path_factory):
     """Large enough for an approximate index, and read back from disk, memory-mapped."""
     rng = np.random.default_rng(0)
     sizes = rng.lognormal(-1, 0.5, (ITEMS + 1, 1))
-    items = np.column_stack(
-        [rng.normal(size=(ITEMS + 1, 31)) * sizes / 2, rng.normal(-5, 0.5, ITEMS + 1)]
-    ).astype("f")
-    users = np.column_stack(
-        [rng.normal(size=(USERS + 1, 31)) * 0.8 ** np.arange(31), np.ones(USERS + 1)]
-    ).astype("f")
+    items = np.column_stack([rng.normal(size=(ITEMS + 1, 31)) * sizes / 2, rng.normal(-5, 0.5, ITEMS + 1)]).astype("f")
+    users = np.column_stack([rng.normal(size=(USERS + 1, 31)) * 0.8 ** np.arange(31), np.ones(USERS + 1)]).astype("f")
     organic = items.copy()
     organic[:, -1] -= rng.exponential(1, ITEMS + 1)
-    scorers = {
-        OUTCOME: Scorer(users, items),
-        SHOWN: Scorer(users, items),
-        ORGANIC: Scorer(users, organic),
-    }
+    scorers = {OUTCOME: Scorer(users, items), SHOWN: Scorer(users, items), ORGANIC: Scorer(users, organic)}
     index = indexing.build_index(scorers[OUTCOME], seed=0)
     manifest = Manifest(
-        method="auto",
-        seed=0,
-        created_at=0,
-        watermark=0,
-        reward=RewardRule(("click",), 1),
-        calibrated=False,
+        method="auto", seed=0, created_at=0, watermark=0, reward=RewardRule(("click",), 1), calibrated=False
     )
     ids = [Ids.of([str(n) for n in range(count)]) for count in (USERS, ITEMS)]
     path = tmp_path_factory.mktemp("model")
-    manifest = folder.write_model(
-        Model(manifest, *ids, scorers, {OUTCOME: index, SHOWN: index}), path
-    )
+    manifest = folder.write_model(Model(manifest, *ids, scorers, {OUTCOME: index, SHOWN: index}), path)
     described = [
-        (
-            str(n),
-            {
-                "value": 1 + n % 5,
-                "attributes": {"lot": n % 1000, "taste": float(items[min(n, ITEMS), 0])},
-            },
-        )
+        (str(n), {"value": 1 + n % 5, "attributes": {"lot": n % 1000, "taste": float(items[min(n, ITEMS), 0])}})
         for n in rng.permutation(ITEMS + NEW).tolist()
     ]
     return Ranker(folder.read_model(path, manifest, 1), Catalogue().changed(described))
@@ -91,22 +70,14 @@ def test_retrieval_agrees_with_brute_force(ranker, request_, objective):
     eligible = Rules(ranker.catalogue).for_request(request_)
     slots = np.array(eligible.among(eligible.shelf.slots))
     p1, p0 = (
-        sigmoid(ranker.model.scorers[n].users[:USERS] @ ranker.placement.items(n, slots).T)
-        for n in (SHOWN, ORGANIC)
+        sigmoid(ranker.model.scorers[n].users[:USERS] @ ranker.placement.items(n, slots).T) for n in (SHOWN, ORGANIC)
     )
-    values = {
-        "outcome": p1,
-        "incremental": p1 - p0,
-        "incremental_value": (p1 - p0) * ranker.catalogue.values[slots],
-    }
+    values = {"outcome": p1, "incremental": p1 - p0, "incremental_value": (p1 - p0) * ranker.catalogue.values[slots]}
     truth = slots[top(values[objective], 10)]
     asks = [Ask(Visitor(row), eligible, 10, objective) for row in range(USERS)]
     ranked = ranker.rank(asks)
     lists = [each.slots for each in ranked]
     assert all(len(set(found) & set(slots)) == truth.shape[1] == len(found) for found in lists)
-    assert (
-        np.mean([np.isin(best, found).mean() for best, found in zip(truth, lists, strict=True)])
-        >= 0.97
-    )
+    assert np.mean([np.isin(best, found).mean() for best, found in zip(truth, lists, strict=True)]) >= 0.97
     assert all(np.all(np.diff(each.scores) <= 1e-6) for each in ranked)
     assert [each.scores for each in ranked] == ranker.scores(asks, lists)

@@ -12,27 +12,19 @@ from tests.support.experiments import START, enrol, planted, purchase
 def test_orders_refunds_and_the_horizon(either):
     enrol(either, {"a": "model", "b": "model", "refunded": "model", "h": "holdout"})
     events = [
-        *(
-            purchase("a", HOUR, 10, "1"),
-            purchase("a", HOUR, 20, "1"),
-            purchase("a", DAY, 5),
-            purchase("a", DAY, None),
-        ),
+        *(purchase("a", HOUR, 10, "1"), purchase("a", HOUR, 20, "1"), purchase("a", DAY, 5), purchase("a", DAY, None)),
         purchase("back office", 20 * DAY, -10, "1", "return"),
-        *(
-            purchase("b", -MINUTE, 100, "2"),
-            purchase("b", HOUR, -100, "2"),
-            purchase("b", 7 * DAY + 1, 100),
-        ),
+        *(purchase("b", -MINUTE, 100, "2"), purchase("b", HOUR, -100, "2"), purchase("b", 7 * DAY + 1, 100)),
         purchase("b", HOUR, 100, type_="click"),
         *(purchase("refunded", HOUR, -3), purchase("refunded", 8 * DAY, -50)),
         purchase("h", HOUR, 7),
     ]
     logs.store(either, events=events)
     arms = either.json("lift")["arms"]
-    assert [
-        (arm["users"], arm["conversions"], arm["orders"], arm["revenue"]) for arm in arms.values()
-    ] == [(3, 1, 3, 22), (1, 1, 1, 7)]
+    assert [(arm["users"], arm["conversions"], arm["orders"], arm["revenue"]) for arm in arms.values()] == [
+        (3, 1, 3, 22),
+        (1, 1, 1, 7),
+    ]
 
 
 def test_a_planted_lift_is_found_despite_one_user_with_ten_thousand_purchases(either):
@@ -101,10 +93,7 @@ def test_with_no_true_effect_ranked_and_explored_items_earn_alike(butfor):
             logs.recommendation(f"u{n}", ["i0", item], explored=[item], timestamp=at + j)
             for j, item in enumerate(drawn)
         ]
-        events += [
-            logs.event(f"u{n}", "purchase", f"i{i}", at + MINUTE)
-            for i in np.flatnonzero(rng.random(30) < 0.2)
-        ]
+        events += [logs.event(f"u{n}", "purchase", f"i{i}", at + MINUTE) for i in np.flatnonzero(rng.random(30) < 0.2)]
     logs.store(butfor, lists, events)
     found = butfor.json("lift")["exploration"]
     assert found["difference"]["low"] < 0 < found["difference"]["high"]
@@ -113,15 +102,8 @@ def test_with_no_true_effect_ranked_and_explored_items_earn_alike(butfor):
 
 def test_a_plan_uses_the_shops_own_rates(either):
     assert "--conversion" in either.refusal("experiment", "plan")
-    visits = pl.DataFrame(
-        {"user_id": range(2000), "item_id": "i", "timestamp": START + np.arange(2000) * DAY // 100}
-    )
-    either.load(
-        "events",
-        visits.gather_every(10).with_columns(pl.col("timestamp") + HOUR),
-        "--type",
-        "purchase",
-    )
+    visits = pl.DataFrame({"user_id": range(2000), "item_id": "i", "timestamp": START + np.arange(2000) * DAY // 100})
+    either.load("events", visits.gather_every(10).with_columns(pl.col("timestamp") + HOUR), "--type", "purchase")
     assert "--conversion" in either.refusal("experiment", "plan")
     either.load("events", visits, "--type", "view")
     plan = either.json("experiment", "plan", "--lift", 0.2)

@@ -17,15 +17,8 @@ def test_intervals_cover_the_truth_when_users_rows_are_alike():
     for _ in range(200):
         users, chosen = np.arange(200).repeat(20), rng.random(4000) < 0.25
         rewards = rng.random(4000) < rng.beta(1, 3, 200)[users] * np.where(chosen, 1, 0.2)
-        found = estimate(
-            4.0 * chosen, rewards.astype(float), users, np.full(4000, 0.3), np.full(4000, 0.3)
-        )
-        covered.append(
-            [
-                each.low < 0.25 < each.high
-                for each in (found.ips, found.clipped_ips, found.snips, found.dr)
-            ]
-        )
+        found = estimate(4.0 * chosen, rewards.astype(float), users, np.full(4000, 0.3), np.full(4000, 0.3))
+        covered.append([each.low < 0.25 < each.high for each in (found.ips, found.clipped_ips, found.snips, found.dr)])
     assert (np.mean(covered, axis=0) > 0.9).all()
 
 
@@ -34,42 +27,27 @@ def test_a_model_is_replayed_under_each_requests_rules_and_catalogue(either):
     logs.trained(either)
     either.load("items", "item_id\ni0\ni1\ni3\ni5\n", "--snapshot")
     [(revision,)] = either.sql("SELECT revision FROM state")
-    best = (
-        either.csv("recommend", "--k", 4)
-        .filter(pl.col("item_id") != "i0")
-        .group_by("user_id")
-        .first()
-    )
+    best = either.csv("recommend", "--k", 4).filter(pl.col("item_id") != "i0").group_by("user_id").first()
     best = dict(best.select("user_id", "item_id").rows())
     either.load("items", "item_id\ni7\n", "--snapshot")
     rng, lists, clicks = Random(0), [], []
     for n in range(1500):
         user, shown = f"u{n % 60}", Exploration(0.9, "slot").show([1], [1, 3, 5], rng)
         item = f"i{shown.items[0]}"
-        arrays = to_json(
-            {"item_id": [item], "propensity": shown.propensities, "explored": shown.explored}
-        )
+        arrays = to_json({"item_id": [item], "propensity": shown.propensities, "explored": shown.explored})
         row = logs.recommendation(
             user, [], request={"filter": {"side": {"any": "odd"}}}, catalogue_revision=revision
         ) | {"items": arrays}
         lists.append(row)
-        clicks += [
-            logs.event(
-                user, "click", item, row["timestamp"], recommendation_id=row["recommendation_id"]
-            )
-        ] * (rng.random() < (0.6 if item == best[user] else 0.1))
-    logs.store(
-        either, [*lists, logs.recommendation("u1", ["i1"], arm="baseline", epsilon=0)], clicks
-    )
+        clicks += [logs.event(user, "click", item, row["timestamp"], recommendation_id=row["recommendation_id"])] * (
+            rng.random() < (0.6 if item == best[user] else 0.1)
+        )
+    logs.store(either, [*lists, logs.recommendation("u1", ["i1"], arm="baseline", epsilon=0)], clicks)
     found = either.json("ope")
     assert found["rows"] == 1500
-    assert all(
-        found[name]["low"] < 0.6 < found[name]["high"] < 0.75 for name in ("ips", "snips", "dr")
-    )
+    assert all(found[name]["low"] < 0.6 < found[name]["high"] < 0.75 for name in ("ips", "snips", "dr"))
     assert "propensity" in either.refusal("ope", "--unseen")
-    either.load(
-        "impressions", "user_id,item_id,reward,propensity,timestamp\nu1,i7,1,0.5,2020-01-01\n"
-    )
+    either.load("impressions", "user_id,item_id,reward,propensity,timestamp\nu1,i7,1,0.5,2020-01-01\n")
     assert either.json("ope", "--unseen")["rows"] == 1
 
 
@@ -84,11 +62,7 @@ def test_too_small_an_effective_sample_gives_no_number(butfor):
 
 @pytest.mark.parametrize(
     ("rows", "cause"),
-    [
-        ("a,1,0.5\nb,1,0.4\n", "position 1 add up to 0.9"),
-        ("a,1,0.5\na,1,0.5\n", "twice"),
-        ("a,1,2\n", "line 2"),
-    ],
+    [("a,1,0.5\nb,1,0.4\n", "position 1 add up to 0.9"), ("a,1,0.5\na,1,0.5\n", "twice"), ("a,1,2\n", "line 2")],
 )
 def test_a_bad_policy_is_refused(butfor, rows, cause):
     assert cause in butfor.refusal("ope", "--policy", butfor.file(POLICY + rows))
@@ -99,17 +73,9 @@ def test_a_bad_policy_is_refused(butfor, rows, cause):
     [("bts", "uniform", "0.003009 0.003189 655.7"), ("random", "bts", "0.005656 0.005740 2869.3")],
 )
 def test_open_bandit(butfor, data, log, policy, expected):
-    names = (
-        "--column",
-        "user_id=segment",
-        "--column",
-        "reward=click",
-        "--column",
-        "propensity=propensity_score",
-    )
+    names = ("--column", "user_id=segment", "--column", "reward=click", "--column", "propensity=propensity_score")
     butfor.run("import", "impressions", data / f"open-bandit/{log}.csv", *names)
     found = butfor.json("ope", "--policy", data / f"open-bandit/policy-{policy}.csv")
     assert (
-        f"{found['ips']['estimate']:.6f} "
-        f"{found['snips']['estimate']:.6f} {found['effective_sample_size']:.1f}"
+        f"{found['ips']['estimate']:.6f} {found['snips']['estimate']:.6f} {found['effective_sample_size']:.1f}"
     ) == expected

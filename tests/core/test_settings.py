@@ -14,17 +14,11 @@ def test_the_defaults_are_the_contract(butfor):
     found = settings_of(butfor)
     assert (found.epsilon, found.explore, found.attribution_window) == (0.1, "slot", HOUR)
     assert (found.reward_events, found.goal_events) == (("click", "purchase"), ("purchase",))
-    assert (found.default_arm, found.objective, found.require_rendered) == (
-        "model",
-        "outcome",
-        False,
-    )
+    assert (found.default_arm, found.objective, found.require_rendered) == ("model", "outcome", False)
 
 
 def test_the_environment_is_over_the_file(butfor):
-    butfor.file(
-        '\ufeffepsilon = 0.3\nattribution_window = "15m"\ngoal_events = ["a", "b"]', "butfor.toml"
-    )
+    butfor.file('\ufeffepsilon = 0.3\nattribution_window = "15m"\ngoal_events = ["a", "b"]', "butfor.toml")
     butfor.settings |= {"epsilon": "0.5", "reward_events": "x, y", "api_key": ""}
     found = settings_of(butfor)
     assert (found.epsilon, found.attribution_window) == (0.5, 15 * MINUTE)

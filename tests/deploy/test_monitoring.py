@@ -21,9 +21,7 @@ RULES = {rule["alert"]: rule for rule in yaml.safe_load(ALERTS.read_text())["gro
 LATENCY = 'butfor_request_duration_seconds_bucket{route="/v1/recommendations",le="%s"}'
 RUNNING = 'butfor_experiment_running{experiment="e"}'
 VERDICT = 'butfor_lift_verdict{experiment="e",arm="model",against="holdout",metric="revenue"}'
-SIZE, P_VALUE = (
-    f'butfor_shift_{name}{{kind="drift",side="users"}}' for name in ("size", "p_value")
-)
+SIZE, P_VALUE = (f'butfor_shift_{name}{{kind="drift",side="users"}}' for name in ("size", "p_value"))
 
 # Series that fire each alert, as start+step a minute; then changes, each of which silences it.
 CASES = {
@@ -41,19 +39,13 @@ CASES = {
         {uniform: "0+1"},
         {lists: "0+1"},
     ),
-    "ButforStaleModel": (
-        {"butfor_model_age_seconds": "300000+60"},
-        {"butfor_model_age_seconds": "0+60"},
-    ),
+    "ButforStaleModel": ({"butfor_model_age_seconds": "300000+60"}, {"butfor_model_age_seconds": "0+60"}),
     "ButforUnmatchedEvents": (
         {"butfor_unmatched_events": "100+0", "butfor_named_events": "1000+0"},
         {"butfor_named_events": "9000+0"},
     ),
     "ButforErrors": (
-        {
-            'butfor_requests_total{status="503"}': "0+5",
-            (fine := 'butfor_requests_total{status="200"}'): "0+100",
-        },
+        {'butfor_requests_total{status="503"}': "0+5", (fine := 'butfor_requests_total{status="200"}'): "0+100"},
         {fine: "0+9000"},
     ),
     "ButforSlow": (
@@ -68,9 +60,7 @@ CASES = {
 
 def promtool(*arguments):
     done = subprocess.run(
-        [program("promtool", "apt-get install prometheus"), *arguments],
-        capture_output=True,
-        text=True,
+        [program("promtool", "apt-get install prometheus"), *arguments], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
 
@@ -82,23 +72,14 @@ def test_an_alert_fires_only_when_it_should(tmp_path, alert):
     tests = [
         {
             "interval": "1m",
-            "input_series": [
-                {"series": name, "values": f"{values}x200"}
-                for name, values in (firing | calm).items()
-            ],
+            "input_series": [{"series": name, "values": f"{values}x200"} for name, values in (firing | calm).items()],
             "promql_expr_test": [
-                {
-                    "expr": query,
-                    "eval_time": "3h",
-                    "exp_samples": [] if calm else [{"labels": "{}", "value": 1}],
-                }
+                {"expr": query, "eval_time": "3h", "exp_samples": [] if calm else [{"labels": "{}", "value": 1}]}
             ],
         }
         for calm in ({}, *calms)
     ]
-    (tmp_path / "test.yml").write_text(
-        yaml.safe_dump({"rule_files": [str(ALERTS)], "tests": tests})
-    )
+    (tmp_path / "test.yml").write_text(yaml.safe_dump({"rule_files": [str(ALERTS)], "tests": tests}))
     promtool("test", "rules", tmp_path / "test.yml")
 
 
@@ -108,9 +89,7 @@ class Prometheus(Server):
     def __init__(self, service):
         super().__init__()
         config = (ROOT / "deploy/prometheus/prometheus.yml").read_text().replace("15s", "1s")
-        config = config.replace("service:8000", f"127.0.0.1:{service.port}").replace(
-            "alerts.yml", str(ALERTS)
-        )
+        config = config.replace("service:8000", f"127.0.0.1:{service.port}").replace("alerts.yml", str(ALERTS))
         (self.folder / "prometheus.yml").write_text(config)
 
     def command(self):
@@ -123,10 +102,7 @@ class Prometheus(Server):
 
     def query(self, expression):
         response = httpx.get(
-            f"http://127.0.0.1:{self.port}/api/v1/query",
-            params={"query": expression},
-            trust_env=False,
-            verify=False,
+            f"http://127.0.0.1:{self.port}/api/v1/query", params={"query": expression}, trust_env=False, verify=False
         )
         return response.is_success and response.json()["data"]["result"]
 
@@ -139,9 +115,9 @@ def test_every_panel_and_alert_has_data_from_a_running_service(butfor):
     with butfor.opened() as (settings, database):
         schedule.one_round(database, settings, Run("cause-avg", promotion="scheduled"))
     panels = json.loads((ROOT / "deploy/grafana/dashboards/butfor.json").read_text())["panels"]
-    [source] = yaml.safe_load(
-        (ROOT / "deploy/grafana/provisioning/datasources/prometheus.yml").read_text()
-    )["datasources"]
+    [source] = yaml.safe_load((ROOT / "deploy/grafana/provisioning/datasources/prometheus.yml").read_text())[
+        "datasources"
+    ]
     assert {panel["datasource"]["uid"] for panel in panels} == {source["uid"]}
     queries = [target["expr"] for panel in panels for target in panel["targets"]]
     queries += re.findall(r"butfor_\w+", " ".join(rule["expr"] for rule in RULES.values()))
@@ -151,28 +127,14 @@ def test_every_panel_and_alert_has_data_from_a_running_service(butfor):
         for query in queries:
             eventually(lambda query=query: prometheus.query(query), 60)
         [estimate] = prometheus.query('butfor_lift_absolute{metric="revenue",bound="estimate"}')
-    assert float(estimate["value"][1]) == pytest.approx(
-        butfor.json("lift")["comparisons"][2]["absolute"]["estimate"]
-    )
+    assert float(estimate["value"][1]) == pytest.approx(butfor.json("lift")["comparisons"][2]["absolute"]["estimate"])
 
 
 def test_the_compose_file_is_valid_and_runs_real_commands(butfor):
-    compose = program(
-        "docker-compose", "micromamba create --prefix .tools --channel conda-forge docker-compose"
-    )
+    compose = program("docker-compose", "micromamba create --prefix .tools --channel conda-forge docker-compose")
     secrets = dict.fromkeys(("POSTGRES_PASSWORD", "BUTFOR_API_KEY", "BUTFOR_ADMIN_KEY"), "secret")
-    config = subprocess.check_output(
-        [compose, "config", "--format", "json"], cwd=ROOT, env=os.environ | secrets
-    )
+    config = subprocess.check_output([compose, "config", "--format", "json"], cwd=ROOT, env=os.environ | secrets)
     services = json.loads(config)["services"]
-    assert services.keys() == {
-        "postgres",
-        "redis",
-        "migrate",
-        "service",
-        "trainer",
-        "prometheus",
-        "grafana",
-    }
+    assert services.keys() == {"postgres", "redis", "migrate", "service", "trainer", "prometheus", "grafana"}
     for name in "migrate", "service", "trainer":
         assert "Usage" in butfor.run(*services[name]["command"], "--help")

@@ -18,16 +18,10 @@ KINDS = "items", "users", "impressions", "events"
 
 
 def stocked(butfor):
-    butfor.load(
-        "items",
-        'item_id,available,value,tags,size,code\na,no,1.5,"[""x"", 2]",19.9,007\n=b,yes,,,,-5\n',
-    )
+    butfor.load("items", 'item_id,available,value,tags,size,code\na,no,1.5,"[""x"", 2]",19.9,007\n=b,yes,,,,-5\n')
     butfor.load("users", "user_id,city,attribute:user_id\n@u,Köln,0.0000001\n")
     butfor.load("impressions", "user_id,item_id,reward\n@u,a,1\n@u,a,1\n")
-    butfor.load(
-        "impressions",
-        "user_id,item_id,reward,timestamp,propensity\n@u,a,1,,\nv,=b,0,1433221332117001,0.1\n",
-    )
+    butfor.load("impressions", "user_id,item_id,reward,timestamp,propensity\n@u,a,1,,\nv,=b,0,1433221332117001,0.1\n")
     shown = logs.recommendation("v", ["a", "=b"], explored=["a"], placement="home", model_version=2)
     events = [
         logs.event("v", "purchase", "a", shown["timestamp"] + 1, value=-3.5, order_id="7"),
@@ -54,9 +48,7 @@ def test_a_later_export_adds_only_what_is_new(butfor, tmp_path):
     stocked(butfor).run("export", "impressions", file)
     fresh.run("import", "impressions", file)
     butfor.load("impressions", "user_id,item_id,reward\n@u,a,1\n")
-    logs.store(
-        butfor, [logs.recommendation("w", ["a"]), logs.recommendation("pending", ["a"], MINUTE)]
-    )
+    logs.store(butfor, [logs.recommendation("w", ["a"]), logs.recommendation("pending", ["a"], MINUTE)])
     butfor.run("export", "impressions", file)
     assert fresh.json("import", "impressions", file)["imported"] == 2
 

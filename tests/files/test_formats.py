@@ -15,11 +15,7 @@ from butfor.files.reader import LINE, Reader, ReadOptions
 SAMPLES = {
     "impressions": (
         columns.IMPRESSIONS,
-        [
-            ["user_id", "item_id", "reward", "propensity"],
-            ["007", "NA", "1", "0.25"],
-            ["1e5", 'é, "x"', "0", ""],
-        ],
+        [["user_id", "item_id", "reward", "propensity"], ["007", "NA", "1", "0.25"], ["1e5", 'é, "x"', "0", ""]],
     ),
     "events": (
         columns.EVENTS,
@@ -31,11 +27,7 @@ SAMPLES = {
     ),
     "items": (
         columns.ITEMS,
-        [
-            ["item_id", "available", "value", "colour"],
-            ["007", "true", "1.5", "dark red"],
-            ["NA", "false", "", "vert"],
-        ],
+        [["item_id", "available", "value", "colour"], ["007", "true", "1.5", "dark red"], ["NA", "false", "", "vert"]],
     ),
     "users": (columns.USERS, [["user_id", "country"], ["007", "NA"], ["1.0", "Österreich"]]),
 }
@@ -74,13 +66,9 @@ WAYS = {
     "title": lambda rows: "Export of 5 January, all shops\n\n" + csv(rows),
     "title with a synonym": lambda rows: "Product,Customer" + "," * 3 + "\n" + csv(rows),
     "excel's separator line": lambda rows: "sep=;\n" + german(rows),
-    "empty rows": lambda rows: csv(rows).replace(
-        "\n", "\n\n" + "," * (len(rows[0]) - 1) + "\n  \n"
-    ),
+    "empty rows": lambda rows: csv(rows).replace("\n", "\n\n" + "," * (len(rows[0]) - 1) + "\n  \n"),
     "pandas index": lambda rows: frame(rows).with_row_index("#").write_csv().replace("#", ""),
-    "pandas index, saved twice": lambda rows: csv(
-        [["Unnamed: 0", *rows[0]], *(["0", *row] for row in rows[1:])]
-    ),
+    "pandas index, saved twice": lambda rows: csv([["Unnamed: 0", *rows[0]], *(["0", *row] for row in rows[1:])]),
     "trailing commas": lambda rows: csv(rows).replace("\n", ",,\n"),
     "spaces after commas": lambda rows: csv(rows, separator="|").replace("|", ", "),
     "two files joined": lambda rows: csv(rows[:2]) + csv([rows[0], rows[2]]),
@@ -113,14 +101,8 @@ def test_a_file_as_people_save_it(butfor, sample, way):
     ("content", "cause"),
     [
         ("", "empty"),
-        (
-            "user_id,item_id,reward\nu,i,1\n\nu,i,maybe\n",
-            "line 4, column reward: 'maybe' is not 0 or 1",
-        ),
-        (
-            'user_id,item_id,reward\n"two\nlines",i,1\nu,,1\n',
-            "line 4, column item_id: there is no value",
-        ),
+        ("user_id,item_id,reward\nu,i,1\n\nu,i,maybe\n", "line 4, column reward: 'maybe' is not 0 or 1"),
+        ('user_id,item_id,reward\n"two\nlines",i,1\nu,,1\n', "line 4, column item_id: there is no value"),
         ("user_id,item_id,rating\nu,i,4\n", "--positive-from"),
         ("user_id,item_id,reward\nu,i\n", "line 2: 2 fields, where the header has 3"),
         ("user_id,item_id,reward\nu,i,1,0\n", "line 2: 4 fields"),
@@ -129,23 +111,14 @@ def test_a_file_as_people_save_it(butfor, sample, way):
         ('user_id,item_id,reward\nu,"i,1\nv,j,0\n', "line 2: a quote"),
         (f"user_id,item_id,reward\n{'u' * 257},i,1\n", "at most 256 characters"),
         ("user_id,item_id,reward\nu\0,i,1\n", "no NUL"),
-        (
-            "user_id,item_id,reward,position\nu,i,1,0\n",
-            "column position: '0' is not a whole number from 1",
-        ),
+        ("user_id,item_id,reward,position\nu,i,1,0\n", "column position: '0' is not a whole number from 1"),
         ("user_id,item_id,reward,propensity\nu,i,1,0\n", "column propensity"),
         ("user_id,item_id,reward,source\nu,i,1,email\n", "--column source="),
-        (
-            "who,item_id,reward\nu,i,1\n",
-            "found are 'who', 'item_id', 'reward'. Name it with --column user_id=",
-        ),
+        ("who,item_id,reward\nu,i,1\n", "found are 'who', 'item_id', 'reward'. Name it with --column user_id="),
         ("196\t242\t3\t881250949\n", "--header user_id,item_id,reward"),
         ("user_id,item_id,click,rating\nu,i,1,1\n", "reward could be 'click' or 'rating'"),
         ("user_id,item_id,reward,reward\nu,i,1,1\n", "two columns named 'reward'"),
-        (
-            '{"user_id": "u", "item_id": "i", "reward": 1}\n{"user_id"\n',
-            "line 2: not one JSON object",
-        ),
+        ('{"user_id": "u", "item_id": "i", "reward": 1}\n{"user_id"\n', "line 2: not one JSON object"),
         ('{"user_id": "\\ud800", "item_id": "i", "reward": 1}\n', "line 1: not one JSON object"),
         ("user_id,item_id,reward\né,i,1\n".encode("cp1252"), "--encoding cp1252"),
         ("user_id,item_id,reward\nu,i,1\n".encode("utf-16"), "--encoding utf-16"),
@@ -162,9 +135,7 @@ def test_a_bad_file_is_refused_with_its_cause(butfor, content, cause):
 def test_numbers_in_json_and_parquet_keep_their_digits(butfor):
     line = '{"user_id": 12345678901234567890, "item_id": 1e5, "reward": true}'
     assert read(butfor, line).row(0)[:3] == ("12345678901234567890", "1e5", 1)
-    pl.DataFrame({"user_id": [7.0], "item_id": [8], "reward": [False]}).write_parquet(
-        buffer := io.BytesIO()
-    )
+    pl.DataFrame({"user_id": [7.0], "item_id": [8], "reward": [False]}).write_parquet(buffer := io.BytesIO())
     assert read(butfor, buffer.getvalue()).row(0)[:3] == ("7", "8", 0)
 
 
@@ -216,12 +187,7 @@ def test_numbers_in_json_and_parquet_keep_their_digits(butfor):
             "",
             {"user_id": "5", "order_id": "40"},
         ),
-        (
-            "items",
-            "item_id:token\tclass:token_seq\n9\tDrama War\n",
-            "",
-            {"class": '["Drama","War"]'},
-        ),
+        ("items", "item_id:token\tclass:token_seq\n9\tDrama War\n", "", {"class": '["Drama","War"]'}),
         ("users", "user_id,city\n5,Köln\n".encode("utf-16"), "--encoding utf-16", {"city": "Köln"}),
     ],
     ids=[
@@ -245,10 +211,6 @@ def test_well_known_layouts(butfor, kind, content, flags, first):
 def test_standard_input(butfor, way):
     command = [sys.executable, "-m", "butfor_cli", "import", "impressions", "-"]
     subprocess.run(
-        command,
-        input=WAYS[way](SAMPLES["impressions"][1]),
-        env=butfor.environment(),
-        check=True,
-        capture_output=True,
+        command, input=WAYS[way](SAMPLES["impressions"][1]), env=butfor.environment(), check=True, capture_output=True
     )
     assert butfor.export("impressions")["user_id"].to_list() == ["007", "1e5"]

@@ -19,17 +19,13 @@ def test_identical_rows_count_but_the_same_file_does_not(either):
     assert either.load("impressions", LOG)["imported"] == 3
     assert either.load("impressions", LOG.replace(",", ";"))["imported"] == 0
     assert either.load("impressions", LOG + "w,c,0\n")["imported"] == 4
-    assert [
-        either.load("events", LOG, "--type", t)["imported"] for t in ("click", "click", "view")
-    ] == [3, 0, 3]
+    assert [either.load("events", LOG, "--type", t)["imported"] for t in ("click", "click", "view")] == [3, 0, 3]
     assert [each["rows"] for each in either.json("imports", "list")] == [3, 4, 3, 3]
 
 
 def test_a_bad_row_anywhere_imports_nothing(either):
     content = logs.impressions(60_000).write_csv() + "u,i,7,control\n"
-    assert "line 60002, column reward" in either.refusal(
-        "import", "impressions", either.file(content)
-    )
+    assert "line 60002, column reward" in either.refusal("import", "impressions", either.file(content))
     assert either.export("impressions").is_empty()
     assert available(either) == []
     counts = either.load("impressions", content, "--skip-bad-rows")
@@ -40,9 +36,7 @@ def test_a_dry_run_says_how_the_file_is_read_and_stores_nothing(butfor):
     found = butfor.load("events", "Visitor;SKU;ts;mood\n007;a;978300760;ok\n", "--dry-run")
     assert found["columns"] == {"user_id": "Visitor", "item_id": "SKU", "timestamp": "ts"}
     assert found["ignored"] == ["mood"]
-    assert found["sample"] == [
-        {"line": 2, "user_id": "007", "item_id": "a", "timestamp": "2000-12-31T22:12:40Z"}
-    ]
+    assert found["sample"] == [{"line": 2, "user_id": "007", "item_id": "a", "timestamp": "2000-12-31T22:12:40Z"}]
     assert "2000-12-31T22:12:40Z" in butfor.run("import", "events", "file.csv", "--dry-run")
     assert not (butfor.folder / "home").exists()
 
@@ -92,9 +86,7 @@ def test_a_snapshot_is_the_whole_catalogue(either):
 @pytest.mark.parametrize("content", ["item_id\n", "item_id,value\na,1\nb,lots\n"])
 def test_a_snapshot_that_would_empty_the_shelves_by_mistake_is_refused(butfor, content):
     butfor.load("items", "item_id\na\nb\n")
-    assert "unavailable" in butfor.refusal(
-        "import", "items", butfor.file(content), "--snapshot", "--skip-bad-rows"
-    )
+    assert "unavailable" in butfor.refusal("import", "items", butfor.file(content), "--snapshot", "--skip-bad-rows")
     assert available(butfor) == ["a", "b"]
 
 
@@ -131,10 +123,7 @@ def test_events_that_were_skipped_come_in_once_the_flags_are_right(butfor):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [
-        ("item_id;price\na;1.299\n", "may mark thousands"),
-        ("item_id,a,a:float\ni,1,2\n", "one attribute"),
-    ],
+    [("item_id;price\na;1.299\n", "may mark thousands"), ("item_id,a,a:float\ni,1,2\n", "one attribute")],
 )
 def test_attributes_that_could_mean_two_things_are_refused(butfor, content, cause):
     assert cause in butfor.refusal("import", "items", butfor.file(content))

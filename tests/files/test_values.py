@@ -31,14 +31,8 @@ def instant(cell, time_format=None):
         ("2020-07-15 17:09:31 America/New_York", "2020-07-15T21:09:31Z"),
         ("2020/1/5 7:09", "2020-01-05T07:09:00Z"),
         ("2020-11-15", "2020-11-15T00:00:00Z"),
-        *(
-            (cell, None)
-            for cell in ("12-03-2021 05:03", "1/2/24", "20201115", "202011151709", "44150.5")
-        ),
-        *(
-            (cell, None)
-            for cell in ("1.43322E+12", "2020-02-30", "2020-11-15 17:09 IST", "2020-11-15 5:09 PM")
-        ),
+        *((cell, None) for cell in ("12-03-2021 05:03", "1/2/24", "20201115", "202011151709", "44150.5")),
+        *((cell, None) for cell in ("1.43322E+12", "2020-02-30", "2020-11-15 17:09 IST", "2020-11-15 5:09 PM")),
     ],
 )
 def test_times(cell, meant):
@@ -57,10 +51,7 @@ def test_an_ambiguous_time_asks_for_its_format(butfor):
 @given(st.integers(0, 30 * 365 * 86400 * 10**6), st.integers(-48, 56))
 def test_every_spelling_of_a_moment_gives_that_moment(offset, quarters):
     moment = datetime(1991, 1, 1, tzinfo=UTC) + timedelta(microseconds=offset)
-    local, micros = (
-        moment.astimezone(timezone(timedelta(minutes=15 * quarters))),
-        from_datetime(moment),
-    )
+    local, micros = (moment.astimezone(timezone(timedelta(minutes=15 * quarters))), from_datetime(moment))
     cells = [local.isoformat(), local.isoformat(" "), f"{moment:%Y-%m-%d %H:%M:%S.%f}", str(micros)]
     cells += [f"{micros // 1000}.{micros % 1000:03}", f"{micros // 10**6}.{micros % 10**6:06}"]
     assert values.instant(pl.Series(cells), Spelling()).to_list() == [micros] * len(cells)

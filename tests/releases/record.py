@@ -35,15 +35,10 @@ def fill(butfor):
     butfor.load("users", "user_id,club\n" + "".join(f"u{n},{'ab'[n % 2]}\n" for n in range(12)))
     butfor.load("impressions", logs.impressions(200, users=10, items=8))
     lists = [
-        logs.recommendation(
-            f"u{n % 10}", [f"i{n % 4}"], 3 * HOUR * (n + 1), [f"i{n % 4}"], eligible=8
-        )
+        logs.recommendation(f"u{n % 10}", [f"i{n % 4}"], 3 * HOUR * (n + 1), [f"i{n % 4}"], eligible=8)
         for n in range(80)
     ]
-    sales = [
-        logs.event(r["user_id"], "purchase", f"i{n % 8}", r["timestamp"], value=9.5)
-        for n, r in enumerate(lists)
-    ]
+    sales = [logs.event(r["user_id"], "purchase", f"i{n % 8}", r["timestamp"], value=9.5) for n, r in enumerate(lists)]
     logs.store(butfor, lists, sales)
     planted(butfor, 1, users=20)
     butfor.run("experiment", "stop")
@@ -53,8 +48,7 @@ def fill(butfor):
         erase(connection, "u9")
     spool.prepare(butfor.settings["home"])
     spooled = [
-        logs.event(user_id, "click", "i1", now() - HOUR, event_id=f"spooled {user_id}")
-        for user_id in ("u1", "u9")
+        logs.event(user_id, "click", "i1", now() - HOUR, event_id=f"spooled {user_id}") for user_id in ("u1", "u9")
     ]
     spool.Spool(butfor.settings["home"]).add(Entries(events=spooled))
 
@@ -83,6 +77,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, Postgres() as postgres:
         record(Butfor(Path(scratch, "sqlite")), here / f"{sys.argv[1]}-sqlite")
         record(
-            Butfor(Path(scratch, "postgres"), database_url=postgres.new_database()),
-            here / f"{sys.argv[1]}-postgres",
+            Butfor(Path(scratch, "postgres"), database_url=postgres.new_database()), here / f"{sys.argv[1]}-postgres"
         )

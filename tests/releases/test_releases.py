@@ -38,14 +38,10 @@ def test_its_database_model_and_spool(butfor, request, archive):
     for name, content in observed(butfor).items():
         recorded = pl.read_csv(butfor.folder / name, infer_schema_length=None)
         assert_frame_equal(
-            pl.read_csv(content.encode(), infer_schema_length=None).select(recorded.columns),
-            recorded,
-            abs_tol=1e-5,
+            pl.read_csv(content.encode(), infer_schema_length=None).select(recorded.columns), recorded, abs_tol=1e-5
         )
     assert sum(arm["users"] for arm in butfor.json("lift")["arms"].values()) > 10
     with butfor.serve() as service:
         assert service.recommend(objective="incremental")["objective"] == "incremental"
         service.drained()
-    assert butfor.sql("SELECT event_id FROM events WHERE event_id LIKE 'spooled%'") == [
-        ("spooled u1",)
-    ]
+    assert butfor.sql("SELECT event_id FROM events WHERE event_id LIKE 'spooled%'") == [("spooled u1",)]

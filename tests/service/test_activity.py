@@ -32,10 +32,7 @@ def test_feedback_moves_the_next_list_on_any_worker(request, kept_in):
         service.http.headers["Connection"] = "close"
         service.feedback(*clicks("new even", 0, 2, 4), *clicks("new odd", 1, 3, 5))
         for _ in range(5):
-            assert [logs.evens(service.items(user, k=5)) for user in ("new even", "new odd")] == [
-                5,
-                0,
-            ]
+            assert [logs.evens(service.items(user, k=5)) for user in ("new even", "new odd")] == [5, 0]
 
         def score():
             return service.recommend("u2", candidates=["i9"])["items"][0]["score"]
@@ -52,11 +49,7 @@ def test_feedback_moves_the_next_list_on_any_worker(request, kept_in):
 
         butfor.load("events", "user_id,item_id,type,timestamp\nu2,i7,purchase,2015-01-01\n")
         few = [f"i{n}" for n in range(1, 9, 2)]
-        assert sorted(service.items("u2", candidates=few, exclude_seen=["purchase"])) == [
-            "i1",
-            "i3",
-            "i5",
-        ]
+        assert sorted(service.items("u2", candidates=few, exclude_seen=["purchase"])) == ["i1", "i3", "i5"]
         assert service.items("u2", candidates=few, exclude_seen=["purchase", "click"]) == []
 
 
@@ -79,9 +72,7 @@ def test_what_redis_holds_is_capped_and_expires(redis):
         await store.add(events[:180])
         await store.add(events[170:])
         [kept] = await store.read(["u"])
-        assert [event.item_id for event in kept] == [
-            f'"{n}]' for n in range(200 - KEPT_PER_USER, 200)
-        ]
+        assert [event.item_id for event in kept] == [f'"{n}]' for n in range(200 - KEPT_PER_USER, 200)]
         await store.read(["one-time visitor"])
 
     on_redis(redis, job)
@@ -109,9 +100,7 @@ def test_a_late_reply_is_never_read_as_the_next_one(redis, patience, monkeypatch
 
     async def job(store):
         at = now()
-        await store.add(
-            [logs.event("a", "click", "for a", at), logs.event("b", "click", "for b", at)]
-        )
+        await store.add([logs.event("a", "click", "for a", at), logs.event("b", "click", "for b", at)])
         with redis.frozen(), pytest.raises((UnavailableError, TimeoutError)):
             await asyncio.wait_for(store.read(["a"]), patience)
         assert await store.read(["b"]) == [[(at, "click", "for b")]]
@@ -129,10 +118,7 @@ def test_an_erased_user_stays_erased(either, redis):
     tables = "recommendations", "events", "enrolments", "imported_impressions", "user_changes"
 
     def rows():
-        return [
-            either.sql(f"SELECT count(*) FROM {table} WHERE user_id = 'u2'")[0][0]
-            for table in tables
-        ]
+        return [either.sql(f"SELECT count(*) FROM {table} WHERE user_id = 'u2'")[0][0] for table in tables]
 
     with either.serve(epsilon=0) as service, closing(Redis.from_url(redis.url)) as cache:
         service.feedback(*clicks("u2", 0, 2))
@@ -156,12 +142,7 @@ def test_an_erased_user_stays_erased(either, redis):
         eventually(lambda: service.recommend()["model_version"] == 1)
         assert service.recommend("u2")["items"] == service.recommend("stranger")["items"]
         assert "u2" not in either.csv("recommend")["user_id"]
-        assert (
-            either.csv("predict", either.file("user_id,item_id\nu2,i0\nstranger,i0\n"))[
-                "score"
-            ].n_unique()
-            == 1
-        )
+        assert either.csv("predict", either.file("user_id,item_id\nu2,i0\nstranger,i0\n"))["score"].n_unique() == 1
 
         service.feedback(*clicks("u2", 1, 3, 5))  # what they do later is new
         assert logs.evens(service.items("u2", k=5)) == 0

@@ -27,18 +27,11 @@ BAD = [
     ("recommendations", '{"user_id": "u", "context": {"a": 1%s}}' % ("0" * 30), "context.a"),
     ("recommendations", json.dumps({"user_id": "u", "context": {"a": "x" * 2047}}), "2 KiB"),
     ("recommendations", json.dumps({"user_id": "u", "exclude": [1] * 10_001}), "10000"),
-    (
-        "recommendations",
-        '{"user_id": "u", "filter": {"price": {"below": 3}}}',
-        "filter.price.below",
-    ),
+    ("recommendations", '{"user_id": "u", "filter": {"price": {"below": 3}}}', "filter.price.below"),
     ("recommendations", '{"user_id": "u", "filter": {"price": {"gte": NaN}}}', "filter.price.gte"),
     ("recommendations", '{"user_id": "u", "filter": {"price": null}}', "filter.price"),
     ("recommendations", '{"user_id": "u"', "not JSON"),
-    *(
-        ("feedback", EVENT % f'"value": {value}', "events[1].value")
-        for value in ('"NaN"', "NaN", "1e999")
-    ),
+    *(("feedback", EVENT % f'"value": {value}', "events[1].value") for value in ('"NaN"', "NaN", "1e999")),
     ("feedback", EVENT % '"item_id": "a\\u0000"', "events[1].item_id"),
     ("feedback", EVENT % '"timestamp": "yesterday"', "events[1].timestamp"),
     ("feedback", json.dumps({"events": [{"user_id": "u", "type": "t"}] * 10_001}), "10000"),
@@ -54,18 +47,13 @@ def test_a_bad_request_names_its_field_and_harms_no_other(service):
     def send(case):
         route, body, named = case
         response = service.http.post(f"/v1/{route}", content=body, headers=JSON)
-        assert (response.status_code, response.headers["content-type"]) == (
-            422,
-            "application/problem+json",
-        ), body[:80]
+        assert (response.status_code, response.headers["content-type"]) == (422, "application/problem+json"), body[:80]
         assert named in response.json()["detail"]
         return service.recommend("neighbour")
 
     with ThreadPoolExecutor(8) as pool:
         answered = list(pool.map(send, BAD))
-    assert service.butfor.sql(
-        "SELECT count(*) FROM recommendations WHERE user_id = 'neighbour'"
-    ) == [(len(answered),)]
+    assert service.butfor.sql("SELECT count(*) FROM recommendations WHERE user_id = 'neighbour'") == [(len(answered),)]
     assert service.butfor.sql("SELECT count(*) FROM events WHERE user_id = 'u'") == [(0,)]
 
 
@@ -79,9 +67,7 @@ def test_a_form_post_is_told_to_send_json(service):
 @pytest.mark.parametrize("chunked", [False, True])
 def test_a_body_over_the_limit_is_refused(service, chunked):
     chunks = [b" " * (1 << 20)] * 8 + [b"{}"]
-    response = service.http.post(
-        "/v1/feedback", content=iter(chunks) if chunked else b"".join(chunks), headers=JSON
-    )
+    response = service.http.post("/v1/feedback", content=iter(chunks) if chunked else b"".join(chunks), headers=JSON)
     assert response.status_code == 413
     assert "8 MiB" in response.json()["detail"]
 
@@ -98,9 +84,7 @@ def test_keys(shop):
 
         def status(method, path, key):
             headers = {"Authorization": f"Bearer {key}".encode()}
-            return service.http.request(
-                method, path, json={"user_id": "u"}, headers=headers
-            ).status_code
+            return service.http.request(method, path, json={"user_id": "u"}, headers=headers).status_code
 
         keys = "wrong", "api-sécret", "admin-secret"
         assert [status("POST", "/v1/recommendations", key) for key in keys] == [401, 200, 200]
@@ -108,8 +92,7 @@ def test_keys(shop):
         assert [status("DELETE", "/v1/users/u", key) for key in keys] == [401, 403, 204]
         assert [status("GET", "/dashboard", key) for key in keys] == [401, 401, 200]
         assert {
-            status("GET", path, "none")
-            for path in ("/metrics", "/healthz", "/readyz", "/docs", "/openapi.json")
+            status("GET", path, "none") for path in ("/metrics", "/healthz", "/readyz", "/docs", "/openapi.json")
         } == {200}
         assert service.http.get("/v1/lift", auth=("me", "admin-secret")).status_code == 401
         assert "cret" not in service.log

@@ -23,8 +23,7 @@ def phone():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
         yield browser.new_page(
-            viewport={"width": 360, "height": 740},
-            http_credentials={"username": "me", "password": "admin-secret"},
+            viewport={"width": 360, "height": 740}, http_credentials={"username": "me", "password": "admin-secret"}
         )
         browser.close()
 
@@ -42,17 +41,13 @@ def test_from_the_empty_state_to_a_verdict(butfor, phone):
         service.post(
             "/v1/items",
             {
-                "items": [
-                    {"item_id": item, "available": False} for item in logs.catalogue()["item_id"]
-                ]
+                "items": [{"item_id": item, "available": False} for item in logs.catalogue()["item_id"]]
                 + [{"item_id": HOSTILE}]
             },
         )
         phone.fill("input", '">' + HOSTILE)
         phone.click("button")
-        assert phone.inner_text("main p").startswith(
-            "Against showing nothing, butfor raises conversion"
-        )
+        assert phone.inner_text("main p").startswith("Against showing nothing, butfor raises conversion")
         assert phone.locator("polygon.area").count() == 2
         assert "cause-prod-c" in phone.inner_text("#models")
         assert phone.inner_text("#try").count(HOSTILE) == 2

@@ -19,10 +19,7 @@ print(arms[0].count("holdout"), sum(a == b for a, b in zip(*arms)))
 
 def test_arms_are_the_same_in_every_process_and_independent_between_experiments():
     """Pitfall 3."""
-    [output] = {
-        subprocess.check_output([sys.executable, "-c", ARMS], env={"PYTHONHASHSEED": seed})
-        for seed in "12"
-    }
+    [output] = {subprocess.check_output([sys.executable, "-c", ARMS], env={"PYTHONHASHSEED": seed}) for seed in "12"}
     _, held_out, agreeing = output.split()
     assert abs(int(held_out) - 50_000) < 600
     assert abs(int(agreeing) - 50_000) < 600
@@ -41,9 +38,7 @@ def test_an_experiment_from_start_to_stop(either):
             bodies = [{"user_id": f"u{n}", "baseline": ["i1"]} for n in range(150)]
             return Visitors(None, service.port).post("/v1/recommendations", bodies)
 
-        either.run(
-            "experiment", "start", 'q"1', "--holdout", 0.3, "--baseline", 0.3, "--horizon", "1h"
-        )
+        either.run("experiment", "start", 'q"1', "--holdout", 0.3, "--baseline", 0.3, "--horizon", "1h")
         assert "one runs at a time" in either.refusal("experiment", "start", "other")
         eventually(lambda: len(set(arms(visit()))) == 3)
         answers = eventually(lambda: (first := visit()) and arms(first) == arms(visit()) and first)
@@ -67,9 +62,7 @@ def test_an_experiment_from_start_to_stop(either):
             "UPDATE experiments SET horizon = (SELECT max(timestamp) FROM events) "
             "- (SELECT min(enrolled_at) FROM enrolments)"
         )
-        eventually(
-            lambda: service.metric("experiment_users", state="closed", experiment='q"1') == 150, 60
-        )
+        eventually(lambda: service.metric("experiment_users", state="closed", experiment='q"1') == 150, 60)
         either.run("pause")
         either.run("resume")
         either.run("experiment", "stop")
@@ -96,9 +89,7 @@ def test_noise_earns_no_weight_and_ranked_does_no_better_than_explored(butfor):
     butfor.load("items", logs.catalogue(200))
     rng, users = np.random.default_rng(0), [f"u{n % 500}" for n in range(2000)]
     with butfor.serve() as service:
-        answers = Visitors(None, service.port).post(
-            "/v1/recommendations", [{"user_id": user} for user in users]
-        )
+        answers = Visitors(None, service.port).post("/v1/recommendations", [{"user_id": user} for user in users])
         clicks = [
             {
                 "user_id": user,

@@ -69,9 +69,7 @@ def test_serving_goes_on_through_outages(fragile, own_postgres, redis):
             assert service.http.get("/readyz").json()["logging_to"] == "spool"
             refused = service.http.delete("/v1/users/u1")
             assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
-            service.feedback(
-                {"user_id": "buyer", "type": "purchase", "item_id": "i1", "event_id": "bought"}
-            )
+            service.feedback({"user_id": "buyer", "type": "purchase", "item_id": "i1", "event_id": "bought"})
             seen.event_ids.append("bought")
             answer = service.recommend("buyer", candidates=["i1"], exclude_seen=["purchase"])
             assert answer["items"] == []  # Redis knows
@@ -87,10 +85,7 @@ def test_serving_goes_on_through_outages(fragile, own_postgres, redis):
         service.drained()
         assert not seen.failures
         seen.assert_all_stored_once(fragile)
-        assert all(
-            service.metric("fallbacks_total", dependency=d)
-            for d in ("database", "redis", "exclude_seen")
-        )
+        assert all(service.metric("fallbacks_total", dependency=d) for d in ("database", "redis", "exclude_seen"))
         assert service.metric("spooled_rows_total") == service.metric("drained_rows_total") > 0
 
 
@@ -102,15 +97,10 @@ def test_the_spool_is_drained_after_a_restart_but_not_of_an_erased_user(fragile,
             service.feedback({"user_id": user_id, "type": "click"})
         service.kill()
         own_postgres.start()
-        with Butfor(
-            fragile.folder / "replica", database_url=fragile.settings["database_url"]
-        ).serve() as replica:
+        with Butfor(fragile.folder / "replica", database_url=fragile.settings["database_url"]).serve() as replica:
             assert replica.http.delete("/v1/users/erased").status_code == 204
         service.start().drained()
-    assert (
-        fragile.sql("SELECT user_id FROM recommendations UNION ALL SELECT user_id FROM events")
-        == [("kept",)] * 2
-    )
+    assert fragile.sql("SELECT user_id FROM recommendations UNION ALL SELECT user_id FROM events") == [("kept",)] * 2
 
 
 def test_rows_that_are_both_stored_and_spooled_count_once(butfor):
@@ -122,9 +112,7 @@ def test_rows_that_are_both_stored_and_spooled_count_once(butfor):
     with butfor.serve() as service:
         service.drained()
         assert service.metric("drained_rows_total") == 4
-    assert butfor.sql(
-        "SELECT count(*) FROM recommendations UNION ALL SELECT count(*) FROM events"
-    ) == [(1,), (1,)]
+    assert butfor.sql("SELECT count(*) FROM recommendations UNION ALL SELECT count(*) FROM events") == [(1,), (1,)]
 
 
 def test_a_full_disk_gives_503_and_never_an_unlogged_answer(shop):
@@ -153,17 +141,13 @@ def test_overload_gives_503_and_passes(shop):
             head = f"POST /v1/feedback HTTP/1.1\r\nHost: x\r\nContent-Length: {MAX_BODY}\r\n\r\n"
             uploads = []
             for _ in range(MAX_BYTES_IN_FLIGHT // MAX_BODY + 1):
-                uploads.append(
-                    stack.enter_context(socket.create_connection(("127.0.0.1", service.port)))
-                )
+                uploads.append(stack.enter_context(socket.create_connection(("127.0.0.1", service.port))))
                 uploads[-1].sendall(head.encode() + b" " * (MAX_BODY - 1))
             refusal = select.select(uploads, [], [], 30)[0][0].recv(1000)
             assert refusal.startswith(b"HTTP/1.1 503")
             assert b"retry-after: 1" in refusal
             assert service.metric("refused_requests_total", reason="overload")
-        eventually(
-            lambda: service.http.post("/v1/recommendations", json={"user_id": "u"}).is_success
-        )
+        eventually(lambda: service.http.post("/v1/recommendations", json={"user_id": "u"}).is_success)
 
 
 class PgBouncer(Server):
@@ -187,8 +171,7 @@ def test_behind_pgbouncer_in_transaction_mode(tmp_path, postgres):
     """Pitfall 21."""
     with PgBouncer(postgres) as pooler:
         butfor = Butfor(
-            tmp_path,
-            database_url=postgres.new_database().replace(f":{postgres.port}/", f":{pooler.port}/"),
+            tmp_path, database_url=postgres.new_database().replace(f":{postgres.port}/", f":{pooler.port}/")
         )
         butfor.run("migrate")
         butfor.load("events", "user_id,item_id\nu1,i1\n")

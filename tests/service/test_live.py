@@ -13,9 +13,7 @@ def everywhere(service, check, **request):
     def once():
         return check(
             service.http.post(
-                "/v1/recommendations",
-                json={"user_id": "u2", **request},
-                headers={"Connection": "close"},
+                "/v1/recommendations", json={"user_id": "u2", **request}, headers={"Connection": "close"}
             ).json()
         )
 
@@ -30,21 +28,14 @@ def test_the_whole_loop(either):
         answer = service.recommend("newcomer")
         click = {"user_id": "newcomer", "type": "click", "item_id": answer["items"][0]["item_id"]}
         service.feedback(click | {"recommendation_id": answer["recommendation_id"]})
-        assert (
-            eventually(
-                lambda: either.export("impressions").filter(user_id="newcomer")["reward"].sum()
-            )
-            == 1
-        )
+        assert eventually(lambda: either.export("impressions").filter(user_id="newcomer")["reward"].sum()) == 1
         trained = either.json("train", "--method", "cause-prod-c", "--no-promote")
         assert trained["counts"]["users"] == logs.USERS + 1
         with traffic(service, 2) as seen:
             either.run("models", "promote", 2)
             everywhere(service, lambda a: a["model_version"] == 2)
             either.run("pause")
-            everywhere(
-                service, lambda a: (a["arm"], len(a["items"])) == ("baseline", 1), baseline=["i1"]
-            )
+            everywhere(service, lambda a: (a["arm"], len(a["items"])) == ("baseline", 1), baseline=["i1"])
             either.run("resume")
             either.run("models", "rollback")
             everywhere(service, lambda a: a["model_version"] == 1)
@@ -59,8 +50,7 @@ def test_a_damaged_version_is_refused_and_the_old_one_serves_on(shop, damage):
     """Pitfall 15."""
     shop.run("train", "--method", "cause-avg", "--no-promote")
     good, bad = (
-        shop.folder / "home/models" / shop.json("models", "show", v)["folder"] / "outcome.faiss"
-        for v in (1, 2)
+        shop.folder / "home/models" / shop.json("models", "show", v)["folder"] / "outcome.faiss" for v in (1, 2)
     )
     bad.write_bytes(bad.read_bytes()[:100] if damage == "truncated" else good.read_bytes())
     assert "version 2 is damaged" in shop.refusal("models", "promote", 2)
@@ -87,10 +77,7 @@ def test_a_dead_worker_is_replaced_and_leaves_no_gauge_and_no_counter_falls(shop
         for worker in service.worker_processes():
             worker.kill()
         eventually(lambda: service.log.count("startup complete") == 4, 60)
-        assert (service.metric("model_version"), service.metric("recommendations_total")) == (
-            2,
-            counted,
-        )
+        assert (service.metric("model_version"), service.metric("recommendations_total")) == (2, counted)
         assert 0 < service.metric("model_age_seconds") < 600
         assert len(service.items()) == 10
 
@@ -113,10 +100,7 @@ def test_an_unavailable_item_appears_on_no_path(shop):
                 )
             return answer
 
-        assert min(i["propensity"] for _ in range(2) for i in check()["items"]) in (
-            0.5 / 29,
-            0.5 + 0.5 / 29,
-        )
+        assert min(i["propensity"] for _ in range(2) for i in check()["items"]) in (0.5 / 29, 0.5 + 0.5 / 29)
         check(similar_to="i1")
         shop.run("models", "rollback")
         everywhere(service, lambda a: a["model_version"] == 1)
@@ -129,38 +113,24 @@ def test_an_unavailable_item_appears_on_no_path(shop):
 
 def test_upserts(either):
     """Pitfall 14, and a new item is ranked from its attributes at once."""
-    either.load(
-        "users", "user_id,club\n" + "".join(f"u{n},{'ab'[n % 2]}\n" for n in range(logs.USERS))
-    )
+    either.load("users", "user_id,club\n" + "".join(f"u{n},{'ab'[n % 2]}\n" for n in range(logs.USERS)))
     logs.trained(either)
     with either.serve(epsilon=0) as service:
         twice = [
             {"item_id": "new", "value": 5, "attributes": {"side": "odd", "tags": ["a"], "size": 1}},
             {"item_id": "new", "attributes": {"side": "even"}},
         ]
-        assert service.post("/v1/items", {"items": [*twice, {"item_id": "bare"}]}) == {
-            "upserted": 3
-        }
+        assert service.post("/v1/items", {"items": [*twice, {"item_id": "bare"}]}) == {"upserted": 3}
         service.post("/v1/items", {"items": [{"item_id": "new", "attributes": {"size": None}}]})
         row = either.export("items").filter(item_id="new").row(0, named=True)
-        assert (row["value"], row["side"], row["tags"], row.get("size")) == (
-            5,
-            "even",
-            '["a"]',
-            None,
-        )
+        assert (row["value"], row["side"], row["tags"], row.get("size")) == (5, "even", '["a"]', None)
         assert service.items("u2", candidates=["new", "bare", "i1"]) == ["new", "bare", "i1"]
         assert service.items("u3", candidates=["new", "bare", "i1"]) == ["i1", "bare", "new"]
         assert service.items(filter={"tags": ["a", "b"]}) == ["new"]
 
         service.post(
             "/v1/users",
-            {
-                "users": [
-                    {"user_id": "x", "attributes": {"club": "a"}},
-                    {"user_id": "x", "attributes": {"club": "b"}},
-                ]
-            },
+            {"users": [{"user_id": "x", "attributes": {"club": "a"}}, {"user_id": "x", "attributes": {"club": "b"}}]},
         )
         assert logs.evens(service.items("x", k=5, exclude=["new", "bare"])) == 0
 

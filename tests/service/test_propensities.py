@@ -10,21 +10,14 @@ TEN = [f"i{n}" for n in range(10)]
 
 
 def answers(service, count, **request):
-    return Visitors(None, service.port).post(
-        "/v1/recommendations", [{"user_id": "u1", **request}] * count
-    )
+    return Visitors(None, service.port).post("/v1/recommendations", [{"user_id": "u1", **request}] * count)
 
 
 def assert_frequencies_agree(answered, cells):
-    counts = Counter(
-        (i["item_id"], i["position"], i["propensity"]) for a in answered for i in a["items"]
-    )
+    counts = Counter((i["item_id"], i["position"], i["propensity"]) for a in answered for i in a["items"])
     assert len(counts) == cells  # so each item has one propensity at each position
     # The service's draws cannot be seeded; a true cell fails this one time in a hundred million.
-    assert (
-        min(binomtest(n, len(answered), chance).pvalue for (_, _, chance), n in counts.items())
-        > 1e-8
-    )
+    assert min(binomtest(n, len(answered), chance).pvalue for (_, _, chance), n in counts.items()) > 1e-8
     assert sum(chance for _, position, chance in counts if position == 1) == pytest.approx(1)
     return {chance for _, _, chance in counts}
 
@@ -37,9 +30,7 @@ def test_served_frequencies_agree_with_the_propensities(shop, mode):
         explored = sum(item["explored"] for answer in answered for item in answer["items"])
         assert service.metric("impressions_total", source="uniform") == explored
         assert service.metric("impressions_total") == 3 * 6000
-        assert eventually(
-            lambda: service.metric("requests_total", route="/v1/recommendations") == 6000
-        )
+        assert eventually(lambda: service.metric("requests_total", route="/v1/recommendations") == 6000)
 
 
 def test_a_random_slate_gives_each_item_one_chance_in_n(butfor):
@@ -55,7 +46,5 @@ def test_no_worker_or_restart_repeats_anothers_draws(shop):
     slates = []
     for _ in range(2):
         with shop.serve(workers=2, explore="slate", epsilon=1) as service:
-            slates += [
-                tuple(item["item_id"] for item in a["items"]) for a in answers(service, 10_000)
-            ]
+            slates += [tuple(item["item_id"] for item in a["items"]) for a in answers(service, 10_000)]
     assert len(set(slates)) == 20_000

@@ -8,11 +8,7 @@ from tests.support import logs
 
 
 def test_an_answer_is_the_contract_and_is_logged_as_it_was_sent(service):
-    request = {
-        "k": 3,
-        "placement": "home",
-        "context": {"device": "phone", "width": 390, "ad": None},
-    }
+    request = {"k": 3, "placement": "home", "context": {"device": "phone", "width": 390, "ad": None}}
     answer = service.recommend("u2", **request)
     Recommendation.model_validate(answer, strict=True, extra="forbid")
     expected = {
@@ -36,17 +32,11 @@ def test_an_answer_is_the_contract_and_is_logged_as_it_was_sent(service):
 @pytest.mark.parametrize("user_id", ["u3", "a stranger"])
 def test_scores_are_those_of_predict_and_recommend(service, user_id):
     items = service.recommend(user_id)["items"]
-    file = service.butfor.file(
-        "user_id,item_id\n" + "".join(f"{user_id},{item['item_id']}\n" for item in items)
-    )
+    file = service.butfor.file("user_id,item_id\n" + "".join(f"{user_id},{item['item_id']}\n" for item in items))
     scores = [item["score"] for item in items]
     assert scores == sorted(scores, reverse=True)
-    assert service.butfor.csv("predict", file)["score"].cast(float).to_list() == pytest.approx(
-        scores, abs=1e-12
-    )
-    assert service.butfor.csv("recommend", "--users", file)["item_id"].to_list() == [
-        item["item_id"] for item in items
-    ]
+    assert service.butfor.csv("predict", file)["score"].cast(float).to_list() == pytest.approx(scores, abs=1e-12)
+    assert service.butfor.csv("recommend", "--users", file)["item_id"].to_list() == [item["item_id"] for item in items]
 
 
 @pytest.mark.parametrize(
@@ -106,13 +96,7 @@ def test_requests_that_share_a_batch_each_get_their_own_answer(service):
 
 def test_an_event_id_counts_once(service):
     """Pitfall 5."""
-    purchase = {
-        "user_id": 77,
-        "type": "purchase",
-        "item_id": "i2",
-        "value": 39.8,
-        "event_id": "77-1",
-    }
+    purchase = {"user_id": 77, "type": "purchase", "item_id": "i2", "value": 39.8, "event_id": "77-1"}
     assert service.feedback(purchase, purchase) == {"accepted": 2}
     service.feedback(purchase | {"value": 1})
     assert service.butfor.export("events").filter(user_id="77")["value"].to_list() == [39.8]
@@ -122,15 +106,9 @@ def test_an_event_for_a_recommendation_that_never_was_is_kept_as_unmatched(servi
     """Pitfall 7."""
     real = service.recommend("w")["recommendation_id"]
     service.feedback(
-        *(
-            {"user_id": "w", "type": "click", "item_id": "i1", "recommendation_id": id_}
-            for id_ in (real, "made up")
-        )
+        *({"user_id": "w", "type": "click", "item_id": "i1", "recommendation_id": id_} for id_ in (real, "made up"))
     )
-    assert service.http.get("/v1/lift").json()["exploration"]["unmatched_events"] == {
-        "named": 2,
-        "unmatched": 1,
-    }
+    assert service.http.get("/v1/lift").json()["exploration"]["unmatched_events"] == {"named": 2, "unmatched": 1}
 
 
 def test_with_no_model_lists_are_the_baseline_then_popular_items(either):
@@ -140,11 +118,7 @@ def test_with_no_model_lists_are_the_baseline_then_popular_items(either):
         assert service.http.get("/readyz").status_code == 200
         answer = service.recommend(k=4, baseline=["i3", "not ours", "i3", "i8"], explain=True)
         assert [item["item_id"] for item in answer["items"]] == ["i3", "i8", "i7", "i0"]
-        assert (answer["ranker"], answer["model_version"], answer["items"][0]["score"]) == (
-            "baseline",
-            None,
-            None,
-        )
+        assert (answer["ranker"], answer["model_version"], answer["items"][0]["score"]) == ("baseline", None, None)
         assert service.recommend()["ranker"] == "popular"
         assert service.items(k=2, exclude=["i8"]) == ["i7", "i0"]
         assert either.export("impressions").height == 4 + 10 + 2
@@ -157,10 +131,6 @@ def test_the_baseline_arm_gets_its_own_list_and_no_more(shop):
             ("i3", 1, False),
             ("i5", 1, False),
         ]
-        assert (answer["arm"], answer["ranker"], answer["model_version"]) == (
-            "baseline",
-            "baseline",
-            None,
-        )
+        assert (answer["arm"], answer["ranker"], answer["model_version"]) == ("baseline", "baseline", None)
         assert service.items(baseline=[]) == []
         assert len(service.items()) == 10

@@ -18,9 +18,7 @@ class S3(Server):
     def command(self):
         weed = program("weed", "micromamba create --prefix .tools --channel conda-forge seaweedfs")
         ports = [
-            f"-{part}.port{kind}={free_port()}"
-            for part in ("master", "volume", "filer")
-            for kind in ("", ".grpc")
+            f"-{part}.port{kind}={free_port()}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")
         ]
         s3 = ["-s3", f"-s3.port={self.port}", f"-s3.port.grpc={free_port()}", "-s3.port.iceberg=0"]
         return [
@@ -51,9 +49,7 @@ def test_replicas_that_share_only_servers_agree(on_postgres, redis, tmp_path, mo
             "model_url": "s3://shop/models",
             "epsilon": 0,
         }
-        trainer, *replicas = (
-            Butfor(tmp_path / name, **shared) for name in ("trainer", "first", "second")
-        )
+        trainer, *replicas = (Butfor(tmp_path / name, **shared) for name in ("trainer", "first", "second"))
         logs.trained(trainer)
         with replicas[0].serve() as first, replicas[1].serve() as second:
 
@@ -65,9 +61,7 @@ def test_replicas_that_share_only_servers_agree(on_postgres, redis, tmp_path, mo
             trainer.run("models", "promote", 2)
             trainer.run("experiment", "start", "e", "--holdout", 0.5)
             first.post("/v1/items", {"items": [{"item_id": "i0", "available": False}]})
-            first.feedback(
-                *({"user_id": f"u{n}", "type": "click", "item_id": "i1"} for n in range(20))
-            )
+            first.feedback(*({"user_id": f"u{n}", "type": "click", "item_id": "i1"} for n in range(20)))
             expected = {("model", 2, 29), ("holdout", None, 29)}
             for service in first, second:
                 eventually(lambda service=service: {seen[:3] for seen in view(service)} == expected)
@@ -76,9 +70,7 @@ def test_replicas_that_share_only_servers_agree(on_postgres, redis, tmp_path, mo
         trainer.run("train", "--method", "cause-avg", "--no-promote")
         trainer.run("models", "promote", 3)
         trainer.run("experiment", "stop")
-        assert (
-            trainer.json("prune", "--older-than", "99d", "--keep-models", 0)["model_versions"] == 1
-        )
+        assert trainer.json("prune", "--older-than", "99d", "--keep-models", 0)["model_versions"] == 1
         bucket.invalidate_cache()
         # By their files, as SeaweedFS goes on listing a folder that has been emptied.
         assert len({file.rpartition("/")[0] for file in bucket.find("shop/models")}) == 2

@@ -27,10 +27,7 @@ def test_constant_looking_at_no_effect_seldom_gives_a_verdict(rng, metric):
 @pytest.mark.parametrize("metric", METRICS)
 def test_intervals_cover_a_planted_effect_at_every_look(rng, metric):
     runs = [list(looks(*experiment(rng, 50_000, 0.4), metric, 10)) for _ in range(60)]
-    assert (
-        np.mean([all(covers(x.absolute, true_lift(metric, 0.4)) for x in run) for run in runs])
-        >= 0.95
-    )
+    assert np.mean([all(covers(x.absolute, true_lift(metric, 0.4)) for x in run) for run in runs]) >= 0.95
     assert np.mean([all(covers(x.relative, 0.4) for x in run) for run in runs]) >= 0.95
     if metric == "conversion":
         assert np.mean([any(x.verdict == "better" for x in run) for run in runs]) >= 0.8
@@ -56,14 +53,9 @@ def test_one_huge_buyer_makes_no_verdict_and_hides_none(rng):
 
 def test_earlier_outcomes_narrow_the_interval_and_leave_the_estimate_true(rng):
     habit, treated = rng.gamma(1, 2, 20_000), rng.random(20_000) < 0.5
-    earlier, outcomes = (
-        rng.poisson(4 * habit).astype(float),
-        rng.poisson(habit + 0.2 * treated).astype(float),
-    )
+    earlier, outcomes = (rng.poisson(4 * habit).astype(float), rng.poisson(habit + 0.2 * treated).astype(float))
     plain, adjusted = final(treated, outcomes), final(treated, outcomes, earlier)
-    assert adjusted.absolute.high - adjusted.absolute.low < 0.7 * (
-        plain.absolute.high - plain.absolute.low
-    )
+    assert adjusted.absolute.high - adjusted.absolute.low < 0.7 * (plain.absolute.high - plain.absolute.low)
     assert adjusted.absolute.low < 0.2 < adjusted.absolute.high
     assert adjusted.variance_removed > 0.5
 
@@ -89,9 +81,7 @@ def test_the_sequence_is_tightest_near_the_planned_size():
 def test_the_sample_ratio_check_bears_looking_and_finds_lost_users(rng):
     def alarms(share):
         held = rng.binomial(1000, share, 100).cumsum()
-        return any(
-            not sample_ratio_ok([1000 * n - h, h], [0.9, 0.1]) for n, h in enumerate(held, 1)
-        )
+        return any(not sample_ratio_ok([1000 * n - h, h], [0.9, 0.1]) for n, h in enumerate(held, 1))
 
     assert sum(alarms(0.1) for _ in range(300)) <= 1
     assert all(alarms(0.09) for _ in range(20))
@@ -100,10 +90,4 @@ def test_the_sample_ratio_check_bears_looking_and_finds_lost_users(rng):
 def test_a_planned_experiment_has_its_power(rng):
     users = users_needed(0.03, 0.4, 0.1)
     runs = (experiment(rng, users, 0.4) for _ in range(200))
-    assert (
-        0.72
-        < np.mean(
-            [final(treated, each["conversion"]).verdict == "better" for treated, each in runs]
-        )
-        < 0.88
-    )
+    assert 0.72 < np.mean([final(treated, each["conversion"]).verdict == "better" for treated, each in runs]) < 0.88

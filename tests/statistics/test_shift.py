@@ -31,17 +31,12 @@ def test_the_kl_agrees_with_numerical_integration(width, kappa):
     log_uniform -= logsumexp(log_uniform)
     log_ratio = kappa * np.cos(angles) - logsumexp(log_uniform + kappa * np.cos(angles))
     integral = np.exp(log_uniform + log_ratio) @ log_ratio
-    assert wasserstein.VonMisesFisher(np.eye(width)[0], kappa).kl == pytest.approx(
-        integral, rel=1e-5, abs=1e-8
-    )
+    assert wasserstein.VonMisesFisher(np.eye(width)[0], kappa).kl == pytest.approx(integral, rel=1e-5, abs=1e-8)
 
 
 def test_a_small_shift_is_noticed_and_its_direction_found():
     rng = np.random.default_rng(0)
-    runs = [
-        (shift(*independent(x, y), rng), d)
-        for x, y, d in (shifted(rng, 2000, 64, 0.35) for _ in range(6))
-    ]
+    runs = [(shift(*independent(x, y), rng), d) for x, y, d in (shifted(rng, 2000, 64, 0.35) for _ in range(6))]
     assert all(found.drifted for found, _ in runs)
     assert np.mean([found.direction @ direction for found, direction in runs]) >= 0.6
     assert all(found.training["max_sw"] > found.max_sw > found.dsw > found.sw for found, _ in runs)
@@ -62,9 +57,7 @@ def test_clustered_rows_raise_few_alarms_only_because_clusters_are_respected():
     assert sum(shift(*independent(a.rows, b.rows), rng).drifted for a, b in pairs[:10]) >= 8
 
 
-@pytest.mark.parametrize(
-    "rows", [np.ones((50, 3)), np.arange(50)[:, None] % 2], ids=["constant", "one column"]
-)
+@pytest.mark.parametrize("rows", [np.ones((50, 3)), np.arange(50)[:, None] % 2], ids=["constant", "one column"])
 def test_degenerate_samples_are_alike(rows):
     assert not shift(*independent(rows, rows), np.random.default_rng(0)).drifted
 

@@ -35,9 +35,7 @@ class Butfor:
 
     def environment(self, **settings):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("BUTFOR_")}
-        return inherited | {
-            f"BUTFOR_{k.upper()}": str(v) for k, v in (self.settings | settings).items()
-        }
+        return inherited | {f"BUTFOR_{k.upper()}": str(v) for k, v in (self.settings | settings).items()}
 
     @contextmanager
     def inside(self):
@@ -46,18 +44,9 @@ class Butfor:
 
     def call(self, *arguments):
         """The real entry point, in this process to save its start-up time."""
-        out, err, status = (
-            io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True),
-            io.StringIO(),
-            0,
-        )
+        out, err, status = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO(), 0)
         argv = ["butfor", *map(str, arguments)]
-        with (
-            self.inside(),
-            mock.patch.object(sys, "argv", argv),
-            redirect_stdout(out),
-            redirect_stderr(err),
-        ):
+        with self.inside(), mock.patch.object(sys, "argv", argv), redirect_stdout(out), redirect_stderr(err):
             try:
                 main()
             except SystemExit as stop:
@@ -123,21 +112,10 @@ class Service(Server):
         self.http = self.client()
 
     def client(self):
-        return httpx.Client(
-            base_url=self.url, headers=self.headers, timeout=30, trust_env=False, verify=False
-        )
+        return httpx.Client(base_url=self.url, headers=self.headers, timeout=30, trust_env=False, verify=False)
 
     def command(self):
-        return [
-            sys.executable,
-            "-m",
-            "butfor_cli",
-            "serve",
-            "--port",
-            str(self.port),
-            "--workers",
-            str(self.workers),
-        ]
+        return [sys.executable, "-m", "butfor_cli", "serve", "--port", str(self.port), "--workers", str(self.workers)]
 
     def popen_options(self):
         return {
@@ -150,16 +128,10 @@ class Service(Server):
         return super().start()
 
     def ready(self):
-        return (
-            self.log.count("startup complete") >= self._started + self.workers and super().ready()
-        )
+        return self.log.count("startup complete") >= self._started + self.workers and super().ready()
 
     def worker_processes(self):
-        started = [
-            json.loads(line)["process"]
-            for line in self.log.splitlines()
-            if "startup complete" in line
-        ]
+        started = [json.loads(line)["process"] for line in self.log.splitlines() if "startup complete" in line]
         return [process for process in self.family() if process.pid in started]
 
     def post(self, path, body, status=200):

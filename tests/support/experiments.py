@@ -11,10 +11,7 @@ START = now() - 30 * DAY
 def enrol(butfor, arms, *flags, name="e"):
     butfor.run("experiment", "start", name, "--holdout", 0.5, *flags)
     butfor.sql("UPDATE experiments SET started_at = :at", at=START)
-    rows = [
-        {"user_id": u, "experiment": name, "arm": arm, "enrolled_at": START}
-        for u, arm in arms.items()
-    ]
+    rows = [{"user_id": u, "experiment": name, "arm": arm, "enrolled_at": START} for u, arm in arms.items()]
     logs.store(butfor, enrolments=rows)
 
 

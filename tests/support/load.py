@@ -25,11 +25,7 @@ class Traffic:
 
     def assert_all_stored_once(self, butfor):
         for table, key, sent in (
-            (
-                "recommendations",
-                "recommendation_id",
-                [a["recommendation_id"] for a in self.answers],
-            ),
+            ("recommendations", "recommendation_id", [a["recommendation_id"] for a in self.answers]),
             ("events", "event_id", self.event_ids),
         ):
             stored = [id_ for (id_,) in butfor.sql(f"SELECT {key} FROM {table}")]

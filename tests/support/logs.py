@@ -30,9 +30,7 @@ def impressions(rows=3000, uniform=0.3, seed=0, users=USERS, items=ITEMS):
 def catalogue(items=ITEMS):
     numbers = range(items)
     sides = ["odd" if n % 2 else "even" for n in numbers]
-    return pl.DataFrame(
-        {"item_id": [f"i{n}" for n in numbers], "side": sides, "price": list(numbers)}
-    )
+    return pl.DataFrame({"item_id": [f"i{n}" for n in numbers], "side": sides, "price": list(numbers)})
 
 
 def as_catalogue():
@@ -41,9 +39,7 @@ def as_catalogue():
 
 
 def as_file_rows(rows):
-    return rows.with_columns(
-        pl.lit(None).alias(name) for name in ("position", "propensity", "arm") if name not in rows
-    )
+    return rows.with_columns(pl.lit(None).alias(name) for name in ("position", "propensity", "arm") if name not in rows)
 
 
 def as_log(rows, **more):
@@ -61,24 +57,12 @@ def trained(butfor, method="cause-prod-c"):
     return butfor
 
 
-def recommendation(
-    user_id, items, ago=2 * HOUR, explored=(), displaced=(), request=None, **columns
-):
+def recommendation(user_id, items, ago=2 * HOUR, explored=(), displaced=(), request=None, **columns):
     """A row as the service would have logged it."""
     at, marks = columns.pop("timestamp", now() - ago), [item in explored for item in items]
-    arrays = {
-        "item_id": items,
-        "score": [None] * len(items),
-        "explored": marks,
-        "displaced": displaced,
-    }
+    arrays = {"item_id": items, "score": [None] * len(items), "explored": marks, "displaced": displaced}
     return {
-        **{
-            "recommendation_id": uuid.uuid4().hex,
-            "timestamp": at,
-            "user_id": user_id,
-            "arm": "model",
-        },
+        **{"recommendation_id": uuid.uuid4().hex, "timestamp": at, "user_id": user_id, "arm": "model"},
         **{"request": to_json(request or {}), "ranker": "model", "objective": "outcome"},
         **{"calibrated": False, "epsilon": 0.1, "mode": "slot", "eligible": ITEMS, "pooled": False},
         "catalogue_revision": 1,

@@ -72,9 +72,7 @@ class Server:
 
     def start(self):
         with (self.folder / "server.log").open("a") as log:
-            self.process = subprocess.Popen(
-                self.command(), stdout=log, stderr=log, **self.popen_options()
-            )
+            self.process = subprocess.Popen(self.command(), stdout=log, stderr=log, **self.popen_options())
         eventually(lambda: self.process.poll() is not None or self.ready(), 90)
         assert self.process.poll() is None, self.log
         return self
@@ -138,18 +136,9 @@ class Postgres(Server):
         if not data.exists():
             initdb = [program("initdb", "apt-get install postgresql"), "-D", data, "-U", "butfor"]
             options = ["--auth=trust", "--no-sync", "--encoding=UTF8", "--no-locale"]
-            subprocess.run(
-                [*initdb, *options], check=True, capture_output=True, **self.popen_options()
-            )
+            subprocess.run([*initdb, *options], check=True, capture_output=True, **self.popen_options())
         settings = ["-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories="]
-        return [
-            program("postgres", "apt-get install postgresql"),
-            "-D",
-            data,
-            "-p",
-            str(self.port),
-            *settings,
-        ]
+        return [program("postgres", "apt-get install postgresql"), "-D", data, "-p", str(self.port), *settings]
 
     def ready(self):
         with suppress(psycopg.OperationalError):

@@ -20,11 +20,7 @@ def experiment(rng, users, effect=0.0):
 
 
 def true_lift(metric, effect):
-    per_conversion = {
-        "conversion": 1,
-        "count": ORDERS,
-        "revenue": ORDERS * np.exp(3 + SIGMA**2 / 2),
-    }
+    per_conversion = {"conversion": 1, "count": ORDERS, "revenue": ORDERS * np.exp(3 + SIGMA**2 / 2)}
     return CONVERSION * effect * per_conversion[metric]
 
 
@@ -42,11 +38,7 @@ def shifted(rng, rows, width, shift):
     """Two Gaussian samples, and the direction along which the second is moved."""
     direction = rng.normal(size=width)
     direction /= np.linalg.norm(direction)
-    return (
-        rng.normal(size=(rows, width)),
-        rng.normal(size=(rows, width)) + shift * direction,
-        direction,
-    )
+    return (rng.normal(size=(rows, width)), rng.normal(size=(rows, width)) + shift * direction, direction)
 
 
 def clustered(rng, users, width, first_user=0):

@@ -12,11 +12,7 @@ def scores(butfor, *pairs):
 
 
 def liked():
-    return (
-        logs.impressions(1500)
-        .filter(reward=1)
-        .select("user_id", "item_id", timestamp=1_700_000_000)
-    )
+    return logs.impressions(1500).filter(reward=1).select("user_id", "item_id", timestamp=1_700_000_000)
 
 
 def test_events_alone_give_a_model_that_says_what_it_lacks(butfor):
@@ -51,9 +47,7 @@ def test_imported_events_mix_with_a_few_served_impressions(butfor):
 
 
 def test_attributes_place_items_and_users_with_no_history(butfor):
-    butfor.load(
-        "users", pl.DataFrame({"user_id": [f"u{n}" for n in range(60)], "club": ["a", "b"] * 30})
-    )
+    butfor.load("users", pl.DataFrame({"user_id": [f"u{n}" for n in range(60)], "club": ["a", "b"] * 30}))
     butfor.load("items", "item_id,side\nbefore,even\n")
     logs.trained(butfor, "auto")
     butfor.load("items", "item_id,side\nafter,even\n")
@@ -76,9 +70,7 @@ def test_position_is_learned_as_a_nuisance(butfor):
     reward = rng.random(6000) < np.where(worse, 0.3, 0.5) * np.where(first, 1, 0.15)
     assert reward[worse].mean() > reward[~worse].mean()
     rows = {"user_id": rng.integers(3000, size=6000), "item_id": np.where(worse, "worse", "better")}
-    butfor.load(
-        "impressions", pl.DataFrame(rows | {"reward": reward, "position": np.where(first, 1, 9)})
-    )
+    butfor.load("impressions", pl.DataFrame(rows | {"reward": reward, "position": np.where(first, 1, 9)}))
     butfor.run("train")
     better_score, worse_score = scores(butfor, ("new", "better"), ("new", "worse"))
     assert better_score > worse_score
@@ -88,16 +80,10 @@ def test_draws_inside_candidates_do_not_set_the_level(butfor):
     rng, lists, clicks, at = np.random.default_rng(0), [], [], now() - 9 * HOUR
     for n in range(3000):
         item, pooled = f"i{rng.integers(30)}", n % 2 == 0
-        lists.append(
-            logs.recommendation(f"u{n}", [item], explored=[item], pooled=pooled, timestamp=at)
-        )
-        clicks += [logs.event(f"u{n}", "click", item, at)] * (
-            rng.random() < (0.6 if pooled else 0.1)
-        )
+        lists.append(logs.recommendation(f"u{n}", [item], explored=[item], pooled=pooled, timestamp=at))
+        clicks += [logs.event(f"u{n}", "click", item, at)] * (rng.random() < (0.6 if pooled else 0.1))
     logs.store(butfor, lists, clicks)
     for method in "auto", "cause-prod-c":
         butfor.run("train", "--method", method, "--no-promote")
         butfor.run("models", "promote", len(butfor.json("models", "list")))
-        assert np.mean(scores(butfor, *(("new", f"i{n}") for n in range(30)))) == pytest.approx(
-            0.1, abs=0.04
-        )
+        assert np.mean(scores(butfor, *(("new", f"i{n}") for n in range(30)))) == pytest.approx(0.1, abs=0.04)

@@ -37,10 +37,7 @@ def test_a_new_crowd_is_noticed_and_named_and_the_old_crowd_is_not(either):
     for side in found["drift"].values():
         assert side["drifted"]
         assert side["size"] > 0.25
-        assert (side["more"]["attributes"], side["less"]["attributes"]) == (
-            ["side=odd"],
-            ["side=even"],
-        )
+        assert (side["more"]["attributes"], side["less"]["attributes"]) == (["side=odd"], ["side=even"])
         assert (logs.evens(side["more"]["items"]), logs.evens(side["less"]["items"])) == (0, 5)
     assert "lean to side=odd" in either.run("drift")
 
@@ -67,9 +64,7 @@ def test_in_the_simulated_shop_a_crowd_that_loves_sport_is_noticed(butfor, monke
 def test_on_coat_exposure_differs_and_halves_of_the_uniform_rows_do_not(data, tmp_path):
     ratings = pl.read_csv(data / "coat/ratings.csv")
     uniform = ratings.filter(source="uniform")
-    halves = uniform.with_columns(
-        source=np.random.default_rng(0).choice(["control", "uniform"], len(uniform))
-    )
+    halves = uniform.with_columns(source=np.random.default_rng(0).choice(["control", "uniform"], len(uniform)))
     drifted = []
     for name, rows in ("real", ratings), ("halves", halves):
         butfor = Butfor(tmp_path / name)

@@ -30,21 +30,15 @@ def logits(net, rows):
     def vectors(control, treatment, ids):
         if not len(treatment):
             return control[ids]
-        return torch.where(
-            torch.tensor(rows.uniform)[:, None], treatment.expand_as(control)[ids], control[ids]
-        )
+        return torch.where(torch.tensor(rows.uniform)[:, None], treatment.expand_as(control)[ids], control[ids])
 
-    u, i, source, position = (
-        torch.tensor(x).long() for x in (rows.user, rows.item, rows.source, rows.position)
-    )
+    u, i, source, position = (torch.tensor(x).long() for x in (rows.user, rows.item, rows.source, rows.position))
     item_bias = net.item_biases[i]
     if net.architecture.items == "pooled":
         item_bias = torch.where(torch.tensor(rows.uniform), net.item_biases.mean(), item_bias)
     x, z = net.user_features[u], net.item_features[i]
     return (
-        (
-            vectors(net.users, net.treatment_users, u) * vectors(net.items, net.treatment_items, i)
-        ).sum(1)
+        (vectors(net.users, net.treatment_users, u) * vectors(net.items, net.treatment_items, i)).sum(1)
         + net.user_biases[u]
         + item_bias
         + net.source_biases[source]
@@ -59,18 +53,13 @@ def penalty(net):
     def l2(*tensors):
         return sum(tensor.square().sum() for tensor in tensors) / 2
 
-    gaps = [
-        t - c
-        for t, c in ((net.treatment_users, net.users), (net.treatment_items, net.items))
-        if len(t)
-    ]
+    gaps = [t - c for t, c in ((net.treatment_users, net.users), (net.treatment_items, net.items)) if len(t)]
     return (
         PENALTIES.factors * l2(net.users, net.items, net.treatment_users, net.treatment_items)
         + PENALTIES.biases * l2(net.user_biases, net.item_biases, net.position_biases)
         + PENALTIES.tastes * l2(net.tastes)
         + PENALTIES.attributes * l2(net.affinities, net.user_effects, net.item_effects)
-        + PENALTIES.tie
-        * (sum(gap.abs().sum() for gap in gaps) if net.architecture.tie == "l1" else l2(*gaps))
+        + PENALTIES.tie * (sum(gap.abs().sum() for gap in gaps) if net.architecture.tie == "l1" else l2(*gaps))
     )
 
 
@@ -86,25 +75,18 @@ def assert_gradients_agree(net, rows, slopes, objective, weights=None):
 def log():
     users = {f"u{n}": {"attributes": {"age": n % 3}} for n in range(logs.USERS)}
     log = logs.as_log(logs.impressions(500), catalogue=logs.as_catalogue(), users=users)
-    return replace(
-        log, impressions=replace(log.impressions, position=np.arange(500, dtype=np.int8) % 4)
-    )
+    return replace(log, impressions=replace(log.impressions, position=np.arange(500, dtype=np.int8) % 4))
 
 
 @pytest.mark.parametrize("tie", ["l1", "l2"])
 @pytest.mark.parametrize(
     "architecture",
-    [
-        *(recipe.architecture for recipe in CAUSE.values()),
-        Architecture(items="split", positions=True, attributes=True),
-    ],
+    [*(recipe.architecture for recipe in CAUSE.values()), Architecture(items="split", positions=True, attributes=True)],
     ids=[*CAUSE, "auto"],
 )
 def test_cause(log, architecture, tie):
     net, rows = scrambled(log, replace(architecture, tie=tie)), log.impressions
-    loss = binary_cross_entropy_with_logits(
-        logits(net, rows), torch.tensor(rows.reward).float(), reduction="sum"
-    )
+    loss = binary_cross_entropy_with_logits(logits(net, rows), torch.tensor(rows.reward).float(), reduction="sum")
     assert_gradients_agree(net, rows, losses.cross_entropy, loss)
 
 

@@ -29,11 +29,7 @@ def test_both_sides_count_the_same_events_over_the_same_window(either):
         for n, t in times.items()
         for side in (0, 10)
     ]
-    logs.store(
-        either,
-        [shown],
-        [*events, logs.event("u", "click", "i3", at), logs.event("u", "click", "i13", at)],
-    )
+    logs.store(either, [shown], [*events, logs.event("u", "click", "i3", at), logs.event("u", "click", "i13", at)])
     items, shown_rows, unshown_rows = sides(either)
     assert (sold(items, shown_rows), sold(items, unshown_rows)) == (["i0"], ["i10"])
 
@@ -41,13 +37,8 @@ def test_both_sides_count_the_same_events_over_the_same_window(either):
 def test_an_item_shown_by_an_overlapping_list_is_not_unshown(butfor):
     butfor.load("items", logs.catalogue(4))
     at = now() - 9 * HOUR
-    lists = [
-        logs.recommendation("u", [f"i{n}"], timestamp=at + (n - 1) * 30 * MINUTE, eligible=4)
-        for n in range(3)
-    ]
-    logs.store(
-        butfor, lists, [logs.event("u", "purchase", f"i{n}", at + 31 * MINUTE) for n in range(4)]
-    )
+    lists = [logs.recommendation("u", [f"i{n}"], timestamp=at + (n - 1) * 30 * MINUTE, eligible=4) for n in range(3)]
+    logs.store(butfor, lists, [logs.event("u", "purchase", f"i{n}", at + 31 * MINUTE) for n in range(4)])
     items, _, unshown = sides(butfor)
     assert {items[n] for n in unshown.item} == {"i3"}
 
@@ -55,9 +46,7 @@ def test_an_item_shown_by_an_overlapping_list_is_not_unshown(butfor):
 def test_an_item_that_was_sold_out_or_excluded_is_not_unwanted(butfor):
     butfor.load("items", "item_id,available\ni0,yes\ni1,yes\ni2,no\ni3,yes\n")
     butfor.load("items", "item_id,available\ni1,no\ni2,yes\nlater,yes\n")
-    shown = logs.recommendation(
-        "u", ["i0"], request={"exclude": ["i3"]}, eligible=2, catalogue_revision=1
-    )
+    shown = logs.recommendation("u", ["i0"], request={"exclude": ["i3"]}, eligible=2, catalogue_revision=1)
     logs.store(butfor, [shown], [logs.event("u", "purchase", "i3", shown["timestamp"])])
     items, _, unshown = sides(butfor)
     assert {items[n] for n in unshown.item} == {"i1"}
@@ -67,10 +56,7 @@ def test_only_holdouts_and_displaced_items_are_unconfounded_and_sampling_keeps_t
     """Pitfall 10, for our own sampling of what did not sell."""
     butfor.load("items", logs.catalogue(300))
     at = now() - 9 * HOUR
-    lists = [
-        logs.recommendation(f"h{n}", [], arm="holdout", eligible=300, timestamp=at)
-        for n in range(200)
-    ]
+    lists = [logs.recommendation(f"h{n}", [], arm="holdout", eligible=300, timestamp=at) for n in range(200)]
     lists.append(logs.recommendation("m", ["i5"], explored=["i5"], displaced=["i6"], eligible=300))
     logs.store(butfor, lists, [logs.event(f"h{n}", "purchase", f"i{n}", at) for n in range(200)])
     items, _, unshown = sides(butfor)
@@ -78,6 +64,6 @@ def test_only_holdouts_and_displaced_items_are_unconfounded_and_sampling_keeps_t
     assert [items[n] for n in of_model.item[of_model.uniform]] == ["i6"]
     held_out = unshown[unshown.user != unshown.user.max()]
     assert held_out.uniform.all()
-    assert 200 / np.where(held_out.reward, 1, np.exp(held_out.offset)).sum(
-        dtype=float
-    ) == pytest.approx(1 / 300, rel=0.02)
+    assert 200 / np.where(held_out.reward, 1, np.exp(held_out.offset)).sum(dtype=float) == pytest.approx(
+        1 / 300, rel=0.02
+    )

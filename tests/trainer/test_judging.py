@@ -33,36 +33,22 @@ def test_metrics_agree_with_scikit_learn_ties_and_all(seed):
 
 def test_rows_of_one_outcome_have_no_auc():
     found = evaluate(np.zeros(3), np.zeros(3, bool), np.arange(3))
-    assert (found["auc"], found["nll_lift"], found["ndcg_at_5"], found["mse"]) == (
-        None,
-        None,
-        None,
-        0.25,
-    )
+    assert (found["auc"], found["nll_lift"], found["ndcg_at_5"], found["mse"]) == (None, None, None, 0.25)
 
 
 def test_the_leave_one_out_estimate_is_close_to_leaving_each_out():
     rng = np.random.default_rng(0)
     x, ridge, offsets = rng.normal(size=(80, 6)), np.ones(6), rng.normal(size=80)
     y = rng.random(80) < sigmoid(x[:, 0] + offsets)
-    left_out = [
-        x[n] @ regress(*(np.delete(a, n, axis=0) for a in (x, y, offsets)), ridge)[0]
-        for n in range(80)
-    ]
-    assert regress(x, y, offsets, ridge)[1] == pytest.approx(
-        log_losses(offsets + left_out, y).sum(), rel=0.01
-    )
+    left_out = [x[n] @ regress(*(np.delete(a, n, axis=0) for a in (x, y, offsets)), ridge)[0] for n in range(80)]
+    assert regress(x, y, offsets, ridge)[1] == pytest.approx(log_losses(offsets + left_out, y).sum(), rel=0.01)
 
 
 @given(st.integers(1, 30), st.integers(1, 30), st.integers(1, 20))
 def test_trimming_keeps_every_score_that_fits_and_always_the_means(users, items, width):
     rng = np.random.default_rng(0)
-    scorer = Scorer(
-        rng.normal(size=(users, width)).astype("f"), rng.normal(size=(items, width)).astype("f")
-    )
-    scores, whole, cut = (
-        s.users @ s.items.T for s in (scorer, trimmed(scorer), trimmed(scorer, 3))
-    )
+    scorer = Scorer(rng.normal(size=(users, width)).astype("f"), rng.normal(size=(items, width)).astype("f"))
+    scores, whole, cut = (s.users @ s.items.T for s in (scorer, trimmed(scorer), trimmed(scorer, 3)))
     np.testing.assert_allclose(whole, scores, atol=1e-3)
     for axis in 0, 1:
         np.testing.assert_allclose(cut.mean(axis), scores.mean(axis), atol=1e-3)
@@ -73,13 +59,7 @@ def ratings(butfor):
     rng = np.random.default_rng(99)
     items = rng.choice(50, 20_000, p=(shares := 1 / np.arange(3, 53)) / shares.sum())
     return butfor.file(
-        pl.DataFrame(
-            {
-                "user_id": np.arange(20_000) % 400,
-                "item_id": items,
-                "rating": rng.integers(1, 6, 20_000),
-            }
-        )
+        pl.DataFrame({"user_id": np.arange(20_000) % 400, "item_id": items, "rating": rng.integers(1, 6, 20_000)})
     )
 
 
@@ -90,10 +70,7 @@ def parts(butfor, ratings, *flags):
 
 def test_the_skewed_split_is_60_10_10_20_with_a_uniform_test(butfor, ratings):
     train, valid, test = parts(butfor, ratings)
-    sizes = [
-        len(rows)
-        for rows in (train.filter(source="control"), train.filter(source="uniform"), valid, test)
-    ]
+    sizes = [len(rows) for rows in (train.filter(source="control"), train.filter(source="uniform"), valid, test)]
     assert sum(sizes) == 20_000
     assert np.divide(sizes, 20_000) == pytest.approx([0.6, 0.1, 0.1, 0.2], abs=0.01)
     assert test["item_id"].unique_counts().max() < 1.5 * len(test) / 50
@@ -104,18 +81,16 @@ def test_the_skewed_split_is_60_10_10_20_with_a_uniform_test(butfor, ratings):
 
 
 def test_the_regular_split_is_70_10_20_for_each_user(butfor, ratings):
-    assert [
-        set(part["user_id"].unique_counts())
-        for part in parts(butfor, ratings, "--protocol", "regular")
-    ] == [{35}, {5}, {10}]
+    assert [set(part["user_id"].unique_counts()) for part in parts(butfor, ratings, "--protocol", "regular")] == [
+        {35},
+        {5},
+        {10},
+    ]
 
 
 def test_compare_gives_spreads_reasons_and_the_figure(butfor, monkeypatch):
     monkeypatch.setattr(tuning, "BUDGET", 1)
-    files = (
-        butfor.file(logs.impressions(), "train.csv"),
-        butfor.file(logs.impressions(seed=1), "test.csv"),
-    )
+    files = (butfor.file(logs.impressions(), "train.csv"), butfor.file(logs.impressions(seed=1), "test.csv"))
     methods = "--method", "bias", "--method", "cause-avg"
     found = butfor.json("compare", *files, *methods, "--seeds", 2, "--figure", "figure.png")
     bias, cause = found["methods"]

@@ -41,25 +41,17 @@ def logits(model, rows=TEST):
 def test_it_learns_tastes_and_scores_unknown_ids(method):
     model = fitted(method)
     assert (
-        abs(auc(logits(model), TEST.reward) - 0.5) < 0.05
-        if method == "bias"
-        else auc(logits(model), TEST.reward) > 0.7
+        abs(auc(logits(model), TEST.reward) - 0.5) < 0.05 if method == "bias" else auc(logits(model), TEST.reward) > 0.7
     )
     assert sigmoid(logits(model)).mean() == pytest.approx(TEST.reward.mean(), abs=0.05)
     assert model.calibrated != method.endswith("-no")
-    unknown = sigmoid(
-        model.scorers[OUTCOME].logits(
-            np.array([UNKNOWN, 0, UNKNOWN]), np.array([0, UNKNOWN, UNKNOWN])
-        )
-    )
+    unknown = sigmoid(model.scorers[OUTCOME].logits(np.array([UNKNOWN, 0, UNKNOWN]), np.array([0, UNKNOWN, UNKNOWN])))
     assert ((unknown > 0.05) & (unknown < 0.8)).all()
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_seed_fixes_the_model(method):
-    first, again, other = (
-        logits(fit(method, Task(TINY, Options(seed))), TINY.impressions) for seed in (1, 1, 2)
-    )
+    first, again, other = (logits(fit(method, Task(TINY, Options(seed))), TINY.impressions) for seed in (1, 1, 2))
     assert (first == again).all()
     assert (first != other).any()
 
@@ -69,9 +61,7 @@ def test_a_log_with_no_reward_is_refused_and_one_row_is_enough(method):
     with pytest.raises(ButforError, match="--positive-from"):
         fit(method, Task(replace(TINY, impressions=TINY.impressions[~TINY.impressions.reward])))
     source = "uniform" if method == "sp2v-test" else "control"
-    one = logs.as_log(
-        pl.DataFrame({"user_id": ["u"], "item_id": "i", "reward": 1, "source": source})
-    )
+    one = logs.as_log(pl.DataFrame({"user_id": ["u"], "item_id": "i", "reward": 1, "source": source}))
     assert np.isfinite(logits(fit(method, Task(one)), one.impressions)).all()
 
 
@@ -85,10 +75,7 @@ def test_the_papers_other_tie_and_its_optimiser(options):
 @pytest.mark.parametrize(("method", "unused"), [("sp2v-no", "uniform"), ("sp2v-test", "control")])
 def test_a_baseline_fits_only_its_sample(method, unused):
     rows = TINY.impressions
-    flipped = replace(
-        TINY,
-        impressions=replace(rows, reward=rows.reward ^ (rows.uniform == (unused == "uniform"))),
-    )
+    flipped = replace(TINY, impressions=replace(rows, reward=rows.reward ^ (rows.uniform == (unused == "uniform"))))
     assert (logits(fit(method, Task(TINY)), rows) == logits(fit(method, Task(flipped)), rows)).all()
 
 
@@ -96,11 +83,7 @@ def test_a_baseline_fits_only_its_sample(method, unused):
 def test_down_sampled_negatives_leave_predicted_rates_true(method):
     """Pitfall 10: an old log that kept one ignored impression in five."""
     rows = logs.impressions(12_000, uniform=0.1)
-    kept = (
-        (pl.col("source") == "uniform")
-        | (pl.col("reward") == 1)
-        | (pl.int_range(pl.len()) % 5 == 0)
-    )
+    kept = (pl.col("source") == "uniform") | (pl.col("reward") == 1) | (pl.int_range(pl.len()) % 5 == 0)
     log = logs.as_log(rows.filter(kept))
     assert log.impressions.reward.mean() > 0.6
     assert sigmoid(logits(fit(method, Task(log)))).mean() == pytest.approx(0.325, abs=0.04)

@@ -50,10 +50,7 @@ def test_with_no_uniform_rows_it_trains_and_says_so(butfor):
     butfor.load("impressions", logs.impressions(uniform=0))
     result = butfor.call("train", *CAUSE, "--json")
     assert "uncalibrated" in result.err
-    assert (
-        json.loads(result.out).items()
-        >= {"version": 1, "promoted": True, "calibrated": False}.items()
-    )
+    assert json.loads(result.out).items() >= {"version": 1, "promoted": True, "calibrated": False}.items()
 
 
 def test_the_gates_rows_are_the_same_as_the_log_grows_and_leave_no_trace():
@@ -74,11 +71,7 @@ def test_validation_rows_take_the_gates_place_and_are_never_fitted(butfor):
     butfor.load("impressions", logs.impressions())
     file = butfor.file(logs.impressions(300, seed=1, users=80), "valid.csv")
     counts = butfor.json("train", *CAUSE, "--validation", file)["counts"]
-    assert (counts["control"] + counts["uniform"], counts["held_out"], counts["users"]) == (
-        3000,
-        300,
-        60,
-    )
+    assert (counts["control"] + counts["uniform"], counts["held_out"], counts["users"]) == (3000, 300, 60)
 
 
 def test_the_gate_holds_back_a_clearly_worse_model(butfor):
@@ -108,9 +101,7 @@ def test_a_scheduled_model_of_shuffled_rewards_never_goes_live(butfor, uniform, 
     butfor.load("impressions", rows)
     butfor.run("train", *CAUSE)
     log = logs.as_log(rows)
-    judged = pl.Series(log.impressions.among(gate_rows(log, log.impressions))) & (
-        which == "control"
-    )
+    judged = pl.Series(log.impressions.among(gate_rows(log, log.impressions))) & (which == "control")
     for seed in range(3):
         replace_log(butfor, pl.concat([rows.filter(judged), shuffled(rows.filter(~judged), seed)]))
         assert not scheduled(butfor).promoted
@@ -147,14 +138,11 @@ def test_a_window_that_closes_is_news(butfor):
 def test_a_run_killed_while_publishing_leaves_nothing_behind(butfor):
     logs.trained(butfor)
     dying = (
-        "import os, butfor.storage.registry as r, butfor_cli.main as m; "
-        "r.promote = lambda *_: os._exit(9); m.main()"
+        "import os, butfor.storage.registry as r, butfor_cli.main as m; r.promote = lambda *_: os._exit(9); m.main()"
     )
     assert (
         subprocess.run(
-            [sys.executable, "-c", dying, "train", *CAUSE],
-            env=butfor.environment(),
-            capture_output=True,
+            [sys.executable, "-c", dying, "train", *CAUSE], env=butfor.environment(), capture_output=True
         ).returncode
         == 9
     )
@@ -165,10 +153,7 @@ def test_a_run_killed_while_publishing_leaves_nothing_behind(butfor):
 
 
 def test_the_schedule_outlives_an_empty_log(butfor):
-    command, output = (
-        [sys.executable, "-m", "butfor_cli", "train", *CAUSE, "--every", "1s"],
-        butfor.folder / "output",
-    )
+    command, output = ([sys.executable, "-m", "butfor_cli", "train", *CAUSE, "--every", "1s"], butfor.folder / "output")
     with (
         output.open("w") as file,
         subprocess.Popen(command, env=butfor.environment(), stdout=file, stderr=file) as trainer,

@@ -78,8 +78,7 @@ def train_holding_lock(database: Database, settings: Settings, run: Run) -> Trai
 
     fitted = by_name.fit(run.method, Task(log, run.options, validation))
     scorers = {
-        name: scorer if name in (CONTROL, TREATMENT) else finish(scorer, log)
-        for name, scorer in fitted.scorers.items()
+        name: scorer if name in (CONTROL, TREATMENT) else finish(scorer, log) for name, scorer in fitted.scorers.items()
     }
     counts = _counts(log, held_out)
     biases = _biases_alone(log, run.options) if len(held_out) else None
@@ -105,9 +104,7 @@ def train_holding_lock(database: Database, settings: Settings, run: Run) -> Trai
         notes=fitted.notes,
     )
     run.options.progress("building the index")
-    indexes = {
-        n: build_index(scorers[n], run.options.seed) for n in (OUTCOME, SHOWN) if n in scorers
-    }
+    indexes = {n: build_index(scorers[n], run.options.seed) for n in (OUTCOME, SHOWN) if n in scorers}
     vocabularies = log.user_features.vocabulary, log.item_features.vocabulary
     model = Model(manifest, log.users, log.items, scorers, indexes, *vocabularies)
     return _publish(database, store, model, run.promotion)
@@ -152,12 +149,7 @@ def _biases_alone(log: Log, options: Options) -> Scorer:
 
 
 def _judge(
-    database: Database,
-    store: ModelStore,
-    log: Log,
-    rows: Impressions,
-    scorer: Scorer,
-    biases: Scorer | None,
+    database: Database, store: ModelStore, log: Log, rows: Impressions, scorer: Scorer, biases: Scorer | None
 ) -> Verdict:
     rivals = {}
     with database.read() as connection:

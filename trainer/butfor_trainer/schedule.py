@@ -19,9 +19,7 @@ from butfor_trainer import pipeline
 from butfor_trainer.drift.report import store_drift
 
 
-def rounds(
-    database: Database, settings: Settings, run: pipeline.Run, every: int
-) -> Iterator[pipeline.Trained | str]:
+def rounds(database: Database, settings: Settings, run: pipeline.Run, every: int) -> Iterator[pipeline.Trained | str]:
     """For ever: each round's version, or why there was none. No failure ends it."""
     while True:
         next_start = time.monotonic() + every / SECOND

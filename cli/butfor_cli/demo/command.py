@@ -14,9 +14,7 @@ app = typer.Typer()
 @app.command()
 def demo(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
-    exit_: Annotated[
-        bool, typer.Option("--exit", help="Stop when done, instead of serving on.")
-    ] = False,
+    exit_: Annotated[bool, typer.Option("--exit", help="Stop when done, instead of serving on.")] = False,
     as_json: Json = False,
 ) -> None:
     """The whole loop on a simulated shop, in a home of its own."""

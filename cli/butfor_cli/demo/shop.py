@@ -64,9 +64,7 @@ class Shop:
         return caused
 
     def old_lists(self, users: Ints) -> Ints:
-        return top(
-            self._old_scores[users] + self.rng.gumbel(0, 0.6, (len(users), len(self.items))), K
-        )
+        return top(self._old_scores[users] + self.rng.gumbel(0, 0.6, (len(users), len(self.items))), K)
 
     def visit(self, users: Ints, lists: Ints) -> Visits:
         """A row of `lists` is all −1 where nothing was shown."""
@@ -79,9 +77,7 @@ class Shop:
     def lift(self, users: Ints, lists: Ints) -> dict[str, float]:
         """What showing these lists truly adds to one visit, on average."""
         anyway = self.anyway[users]
-        persuasion = (
-            sigmoid(self.logits[users[:, None], lists] + POSITION_EFFECTS) * self.closes[lists]
-        )
+        persuasion = sigmoid(self.logits[users[:, None], lists] + POSITION_EFFECTS) * self.closes[lists]
         caused = persuasion * (1 - np.take_along_axis(anyway, lists, axis=1))
         converted = np.prod(1 - anyway, axis=1) * (1 - np.prod(1 - persuasion, axis=1))
         return {
@@ -92,9 +88,7 @@ class Shop:
 
     def catalogue(self) -> pl.DataFrame:
         kinds = [KINDS[kind] for kind in self.kinds]
-        return pl.DataFrame(
-            {"item_id": self.items, "value": self.prices, "kind": kinds, "price": self.prices}
-        )
+        return pl.DataFrame({"item_id": self.items, "value": self.prices, "kind": kinds, "price": self.prices})
 
     def old_log(self, visits_each: int) -> pl.DataFrame:
         users = np.tile(np.arange(len(self.users)), visits_each)

@@ -84,8 +84,6 @@ def staged_shop(shop: Shop, port: int, **settings: str) -> Iterator[Stage]:
         environment |= {f"BUTFOR_{name.upper()}": value for name, value in chosen.items()}
         command = [sys.executable, "-m", "butfor_cli", "serve", "--port", str(port)]
         log = stack.enter_context(Path(home, "service.log").open("w"))
-        service = stack.enter_context(
-            subprocess.Popen(command, env=environment, cwd=home, stdout=log, stderr=log)
-        )
+        service = stack.enter_context(subprocess.Popen(command, env=environment, cwd=home, stdout=log, stderr=log))
         stack.callback(service.terminate)
         yield Stage(shop, own, database, port)

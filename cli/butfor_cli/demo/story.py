@@ -50,10 +50,7 @@ def run(port: int, *, keep_serving: bool, as_json: bool) -> None:
 
 def _learn(stage: Stage) -> None:
     shop = stage.shop
-    warn(
-        "1/5 Importing the old recommender's log: "
-        f"{len(shop.users):,} users, {len(shop.items)} items"
-    )
+    warn(f"1/5 Importing the old recommender's log: {len(shop.users):,} users, {len(shop.items)} items")
     stage.import_catalogue()
     rows = stage.import_old_log(OLD_VISITS)
     warn(f"2/5 Training on its {rows:,} impressions, none of them random")
@@ -108,11 +105,7 @@ def _experiment(stage: Stage) -> dict[str, Any]:
 
 def _tell(figures: dict[str, Any]) -> None:
     rates = figures["click_rates"]
-    names = {
-        "popular": "popular (best list for everyone)",
-        "old": "old recommender",
-        "best_possible": "best possible",
-    }
+    names = {"popular": "popular (best list for everyone)", "old": "old recommender", "best_possible": "best possible"}
     say()
     table(
         ["list", "true click rate", "against old"],
@@ -121,10 +114,7 @@ def _tell(figures: dict[str, Any]) -> None:
     say()
     table(
         ["objective", "sales attributed", "sales caused (per 1,000 lists)"],
-        (
-            [name, round(each["attributed"]), round(each["caused"])]
-            for name, each in figures["objectives"].items()
-        ),
+        ([name, round(each["attributed"]), round(each["caused"])] for name, each in figures["objectives"].items()),
     )
     say()
     table(

@@ -47,10 +47,7 @@ class Visitors:
             for n, j in np.argwhere(did.clicked)
         ]
         # A checkout knows nothing of recommendations, so purchases name none.
-        bought = [
-            *np.argwhere(did.bought_anyway),
-            *((n, lists[n, j]) for n, j in np.argwhere(did.persuaded)),
-        ]
+        bought = [*np.argwhere(did.bought_anyway), *((n, lists[n, j]) for n, j in np.argwhere(did.persuaded))]
         events += [event("purchase", n, item, value=float(shop.prices[item])) for n, item in bought]
         self.post("/v1/feedback", [{"events": events}])
         return lists
@@ -81,9 +78,7 @@ class Visitors:
                 if ready.get("items") and ready["model_version"] == version:
                     return
             time.sleep(0.1)
-        raise ButforError(
-            f"the service on port {self.port} did not come to serve model version {version}"
-        )
+        raise ButforError(f"the service on port {self.port} did not come to serve model version {version}")
 
     def _connect(self) -> closing[http.client.HTTPConnection]:
         return closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=30))

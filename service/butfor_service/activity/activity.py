@@ -38,9 +38,7 @@ class Activity:
             with suppress(UnavailableError):
                 await self.redis.add(on_items)
 
-    async def histories(
-        self, requests: Requests, model: Model | None, tombstones: Tombstones
-    ) -> list[History]:
+    async def histories(self, requests: Requests, model: Model | None, tombstones: Tombstones) -> list[History]:
         histories = [History() for _ in requests]
         user_ids = [request.user_id for request in requests]
         excluding = any(request.exclude_seen for request in requests)
@@ -50,10 +48,7 @@ class Activity:
         recent = await self._recent(user_ids, since)
         if tombstones.times:
             erased = map(tombstones.erased_at, user_ids)
-            recent = [
-                [e for e in each if e.timestamp > at]
-                for each, at in zip(recent, erased, strict=True)
-            ]
+            recent = [[e for e in each if e.timestamp > at] for each, at in zip(recent, erased, strict=True)]
         if excluding:
             await self._add_seen(histories, requests, recent)
         if model:
@@ -76,9 +71,7 @@ class Activity:
             return await self.link.read(partial(read_recent, user_ids=user_ids, since=since))
         return [[] for _ in user_ids]
 
-    async def _add_seen(
-        self, histories: list[History], requests: Requests, recent: list[list[Recent]]
-    ) -> None:
+    async def _add_seen(self, histories: list[History], requests: Requests, recent: list[list[Recent]]) -> None:
         asking = {request.user_id for request in requests if request.exclude_seen}
         types = {type_ for request in requests for type_ in request.exclude_seen or ()}
         try:
@@ -93,11 +86,7 @@ class Activity:
                 history.seen = sorted({item_id for type_, item_id in pairs if type_ in wanted})
 
     async def _add_attributes(self, histories: list[History], user_ids: Sequence[str]) -> None:
-        new = {
-            id_
-            for id_, each in zip(user_ids, histories, strict=True)
-            if each.visitor.row == UNKNOWN
-        }
+        new = {id_ for id_, each in zip(user_ids, histories, strict=True) if each.visitor.row == UNKNOWN}
         with suppress(UnavailableError):
             found = await self.link.read(partial(read_attributes, user_ids=new))
             for user_id, history in zip(user_ids, histories, strict=True):

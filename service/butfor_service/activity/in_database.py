@@ -51,15 +51,11 @@ def read_seen(
 ) -> dict[str, list[tuple[str, str]]]:
     """Each user's (type, item) pairs, however old."""
     found: dict[str, list[tuple[str, str]]] = {user_id: [] for user_id in user_ids}
-    for user_id, type_, item_id in connection.execute(
-        _SEEN, {"users": list(found), "types": list(types)}
-    ).all():
+    for user_id, type_, item_id in connection.execute(_SEEN, {"users": list(found), "types": list(types)}).all():
         found[user_id].append((type_, item_id))
     return found
 
 
-def read_attributes(
-    connection: Connection, user_ids: Collection[str]
-) -> dict[str, Mapping[str, Any]]:
+def read_attributes(connection: Connection, user_ids: Collection[str]) -> dict[str, Mapping[str, Any]]:
     users = read_users(connection, user_changes.c.user_id.in_(user_ids))
     return {user_id: record["attributes"] for user_id, record in users.items()}

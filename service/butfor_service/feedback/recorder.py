@@ -16,9 +16,7 @@ from butfor_service.recommendations.answer import new_id
 
 
 class Recorder:
-    def __init__(
-        self, settings: Settings, live: Live, activity: Activity, journal: Journal
-    ) -> None:
+    def __init__(self, settings: Settings, live: Live, activity: Activity, journal: Journal) -> None:
         self.live, self.activity, self.journal = live, activity, journal
         self._labelled = {*settings.reward_events, *settings.goal_events, "rendered"}
 

@@ -49,10 +49,7 @@ def band(points: Sequence[Mapping[str, Any]]) -> Band | None:
     ]
 
     def path(name: str) -> list[str]:
-        return [
-            f"{x:.2f},{100 - scale(point[name]):.2f}"
-            for x, point in zip(across, points, strict=True)
-        ]
+        return [f"{x:.2f},{100 - scale(point[name]):.2f}" for x, point in zip(across, points, strict=True)]
 
     ticks = [0.0, *(end for end in (min(ends), max(ends)) if abs(scale(end) - scale(0)) > 12)]
     form = "%d %b %H:%M" if span > 600 else "%H:%M:%S"

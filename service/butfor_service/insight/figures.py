@@ -16,9 +16,7 @@ async def current_lift(worker: Worker, name: str | None = None) -> dict[str, Any
     stored, running = worker.live.reports.get(LIFT), worker.live.controls.experiment
     if stored and stored["seconds"] > CHEAP_SECONDS:
         lift: dict[str, Any] = stored["lift"]
-        about_the_latest = (
-            lift["experiment"] == running.name if running else not lift.get("running")
-        )
+        about_the_latest = lift["experiment"] == running.name if running else not lift.get("running")
         if about_the_latest and name in (None, lift["experiment"]):
             return lift
     return await worker.link.admin_read(partial(_fresh, settings=worker.settings, name=name))

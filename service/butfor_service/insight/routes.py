@@ -18,14 +18,11 @@ from butfor_service.worker import worker_of
 
 router = APIRouter(tags=["lift"], responses=USUAL)
 
-_PAGES = Environment(
-    loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
-)
+_PAGES = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
 _PAGES.globals |= {"wording": wording, "chart": chart, "rfc3339": rfc3339}
 _HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
-        "form-action 'self'; frame-ancestors 'none'"
+        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'"
     ),
     "Cache-Control": "no-store",
 }
@@ -43,9 +40,7 @@ async def dashboard(request: Request, user_id: Name | None = None) -> Response:
     worker = worker_of(request)
     preview = None
     if user_id is not None:
-        preview = await worker.recommender.preview(
-            RecommendationRequest(user_id=user_id, explain=True)
-        )
+        preview = await worker.recommender.preview(RecommendationRequest(user_id=user_id, explain=True))
     page = _PAGES.get_template("dashboard.html").render(
         lift=await current_lift(worker),
         versions=(await worker.link.admin_read(registry.versions))[::-1],

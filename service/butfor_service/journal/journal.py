@@ -47,9 +47,7 @@ class Journal:
                     log.error("refusing requests, as the spool cannot be written: %r", error)
                 self.writable = False
                 metrics.REFUSED.labels("not_durable").inc(len(entries.recommendations) or 1)
-                raise UnavailableError(
-                    "neither the database nor the spool can be written"
-                ) from None
+                raise UnavailableError("neither the database nor the spool can be written") from None
             metrics.SPOOLED.inc(len(entries))
         self.writable = True
 

@@ -46,9 +46,7 @@ class Spool:
         return found
 
     def add(self, entries: Entries) -> None:
-        self._connection.execute(
-            "INSERT INTO waiting (entries) VALUES (?)", [orjson.dumps(entries)]
-        )
+        self._connection.execute("INSERT INTO waiting (entries) VALUES (?)", [orjson.dumps(entries)])
 
     def waiting(self) -> Iterator[dict[int, Entries]]:
         last = 0

@@ -28,9 +28,7 @@ class Wires:
         if self._idle:
             wire = self._idle.pop()
         else:
-            wire = _Wire(
-                await psycopg.AsyncConnection.connect(self._conninfo, client_encoding="UTF8")
-            )
+            wire = _Wire(await psycopg.AsyncConnection.connect(self._conninfo, client_encoding="UTF8"))
         try:
             await wire.append(entries)
         except BaseException:

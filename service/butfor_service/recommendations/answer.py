@@ -15,15 +15,7 @@ from butfor.storage.rows import Row, to_json
 from butfor_service.live import Stock
 from butfor_service.recommendations.schemas import RecommendationRequest
 
-_ANSWERED = (
-    "recommendation_id",
-    "arm",
-    "ranker",
-    "model_version",
-    "objective",
-    "calibrated",
-    "eligible",
-)
+_ANSWERED = ("recommendation_id", "arm", "ranker", "model_version", "objective", "calibrated", "eligible")
 
 
 @dataclass(slots=True)

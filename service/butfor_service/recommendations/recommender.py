@@ -20,9 +20,7 @@ Requests = Sequence[RecommendationRequest]
 
 
 class Recommender:
-    def __init__(
-        self, settings: Settings, live: Live, activity: Activity, journal: Journal, rng: Random
-    ) -> None:
+    def __init__(self, settings: Settings, live: Live, activity: Activity, journal: Journal, rng: Random) -> None:
         self.settings, self.live, self.activity, self.journal = settings, live, activity, journal
         self.exploration, self.rng = Exploration(settings.epsilon, settings.explore), rng
         self.no_exploration = Exploration(0.0, settings.explore)
@@ -58,16 +56,12 @@ class Recommender:
             return self.settings.default_arm
         return "model" if controls.experiment.aa else controls.experiment.arm_of(user_id)
 
-    async def _begin(
-        self, requests: Requests, arms: Sequence[Arm], controls: Controls, stock: Stock
-    ) -> list[Answer]:
+    async def _begin(self, requests: Requests, arms: Sequence[Arm], controls: Controls, stock: Stock) -> list[Answer]:
         model = stock.ranker.model if stock.ranker and "model" in arms else None
         histories = await self.activity.histories(requests, model, controls.tombstones)
         return [self._answer(*each, stock) for each in zip(requests, arms, histories, strict=True)]
 
-    def _answer(
-        self, request: RecommendationRequest, arm: Arm, history: History, stock: Stock
-    ) -> Answer:
+    def _answer(self, request: RecommendationRequest, arm: Arm, history: History, stock: Stock) -> Answer:
         """With its eligible items and, where the model is to rank them, what to ask it."""
         given = request.model_dump(exclude_unset=True, exclude_none=True, by_alias=True)
         if history.seen:
@@ -75,16 +69,12 @@ class Recommender:
         wanted = request.objective or self.settings.objective
         answer = Answer(request, given, stock, arm, wanted, stock.rules.for_request(given))
         if arm == "model" and stock.ranker:
-            answer.ask = stock.ranker.ask(
-                history.visitor, answer.eligible, request.k, wanted, request.similar_to
-            )
+            answer.ask = stock.ranker.ask(history.visitor, answer.eligible, request.k, wanted, request.similar_to)
         return answer
 
     def _explore(self, answers: Sequence[Answer], stock: Stock) -> None:
         for answer in answers:
-            answer.show(
-                self.exploration if answer.arm == "model" else self.no_exploration, self.rng
-            )
+            answer.show(self.exploration if answer.arm == "model" else self.no_exploration, self.rng)
         changed = [(each, each.ask) for each in answers if each.ask and any(each.shown.explored)]
         if changed and stock.ranker:
             asks, lists = [ask for _, ask in changed], [each.shown.items for each, _ in changed]

@@ -6,11 +6,7 @@ from fastapi import APIRouter, Request, Response
 from butfor.storage.log import read_recommendation
 from butfor.times import rfc3339
 from butfor_service.recommendations.answer import response
-from butfor_service.recommendations.schemas import (
-    LoggedRecommendation,
-    Recommendation,
-    RecommendationRequest,
-)
+from butfor_service.recommendations.schemas import LoggedRecommendation, Recommendation, RecommendationRequest
 from butfor_service.web.fields import Name
 from butfor_service.web.problems import USUAL, documented
 from butfor_service.web.responses import json_response
@@ -26,11 +22,7 @@ async def recommend(body: RecommendationRequest, request: Request) -> Response:
     return json_response(await worker_of(request).recommendations.submit(body))
 
 
-@router.get(
-    "/v1/recommendations/{recommendation_id}",
-    response_model=LoggedRecommendation,
-    responses=documented(404),
-)
+@router.get("/v1/recommendations/{recommendation_id}", response_model=LoggedRecommendation, responses=documented(404))
 async def read(recommendation_id: Name, request: Request) -> Response:
     """A recommendation as it was logged."""
     find = partial(read_recommendation, recommendation_id=recommendation_id)

@@ -36,12 +36,7 @@ def _small(context: dict[str, Any]) -> dict[str, Any]:
 
 Context = Annotated[dict[Name, Value | None], AfterValidator(_small)]
 Filter = Annotated[
-    dict[
-        Name,
-        Annotated[
-            Condition, BeforeValidator(_spelt_out, json_schema_input_type=Condition | Values)
-        ],
-    ],
+    dict[Name, Annotated[Condition, BeforeValidator(_spelt_out, json_schema_input_type=Condition | Values)]],
     Field(max_length=MAX_CONDITIONS),
 ]
 
@@ -92,15 +87,7 @@ class Recommendation(BaseModel):
                     "recommendation_id": "0194f3c1a2b07d5e9c41f6a8b3d2e7f0",
                     **{"arm": "model", "ranker": "model", "model_version": 3},
                     **{"objective": "outcome", "calibrated": True, "eligible": 300},
-                    "items": [
-                        {
-                            "item_id": "i2",
-                            "position": 1,
-                            "score": 0.31,
-                            "propensity": 0.9,
-                            "explored": False,
-                        }
-                    ],
+                    "items": [{"item_id": "i2", "position": 1, "score": 0.31, "propensity": 0.9, "explored": False}],
                 }
             ]
         }

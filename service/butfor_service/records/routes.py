@@ -50,14 +50,10 @@ async def erase_user(user_id: Name, request: Request) -> None:
             ) from None
 
 
-async def _upsert(
-    worker: Worker, kind: str, table: Table, records: Sequence[BaseModel]
-) -> Upserted:
+async def _upsert(worker: Worker, kind: str, table: Table, records: Sequence[BaseModel]) -> Upserted:
     patches = [record.model_dump(exclude_unset=True) for record in records]
     changes = [(patch.pop(id_column(table)), patch) for patch in patches]
-    revision = await worker.link.admin_write(
-        partial(upsert, kind=kind, table=table, changes=changes)
-    )
+    revision = await worker.link.admin_write(partial(upsert, kind=kind, table=table, changes=changes))
     if table is item_changes:
         await worker.catch_up(revision)
     return Upserted(upserted=len(changes))

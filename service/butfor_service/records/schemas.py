@@ -12,9 +12,7 @@ Attributes = Annotated[dict[Name, Values | None], Field(max_length=200)]
 class Item(Strict):
     item_id: Id
     available: bool = Field(default=True, description="A new item is available by default")
-    value: Number | None = Field(
-        default=None, description="What a sale is worth, such as its margin"
-    )
+    value: Number | None = Field(default=None, description="What a sale is worth, such as its margin")
     attributes: Attributes = Field(default_factory=dict)
 
 
@@ -24,11 +22,7 @@ class Items(Strict):
             "examples": [
                 {
                     "items": [
-                        {
-                            "item_id": "i2",
-                            "value": 12.5,
-                            "attributes": {"brand": "acme", "tags": ["sale"]},
-                        },
+                        {"item_id": "i2", "value": 12.5, "attributes": {"brand": "acme", "tags": ["sale"]}},
                         {"item_id": "i9", "available": False},
                     ]
                 }
@@ -46,9 +40,7 @@ class User(Strict):
 
 class Users(Strict):
     model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [{"users": [{"user_id": "u1", "attributes": {"country": "NL"}}]}]
-        }
+        json_schema_extra={"examples": [{"users": [{"user_id": "u1", "attributes": {"country": "NL"}}]}]}
     )
 
     users: list[User] = Field(max_length=MAX_LIST, fail_fast=True)

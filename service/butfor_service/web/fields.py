@@ -2,15 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainValidator,
-    StringConstraints,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, StringConstraints
 
 from butfor.attributes import Scalar
 from butfor.ids import MAX_ID_LENGTH
@@ -58,9 +50,7 @@ def _values(value: object) -> Scalar | list[Scalar]:
 
 
 # pydantic itself refuses a lone surrogate in a constrained string.
-Name = Annotated[
-    str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH), AfterValidator(_without_nul)
-]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH), AfterValidator(_without_nul)]
 Id = Annotated[Name, BeforeValidator(_digits, json_schema_input_type=Name | int)]
 IdList = Annotated[list[Id], Field(max_length=MAX_LIST, fail_fast=True)]
 Number = Annotated[float, Field(allow_inf_nan=False, ge=-MAX_NUMBER, le=MAX_NUMBER)]

@@ -20,8 +20,7 @@ class RequireKeys:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self.app = app
         self.api_key, self.admin_key = (
-            key and key.get_secret_value().encode()
-            for key in (settings.api_key, settings.admin_key)
+            key and key.get_secret_value().encode() for key in (settings.api_key, settings.admin_key)
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -32,9 +31,7 @@ class RequireKeys:
 
     def _refusal(self, path: str, headers: dict[bytes, bytes]) -> ASGIApp | None:
         given = _key(headers.get(b"authorization", b""), basic=path in IN_BROWSERS)
-        is_api, is_admin = (
-            bool(key and hmac.compare_digest(given, key)) for key in (self.api_key, self.admin_key)
-        )
+        is_api, is_admin = (bool(key and hmac.compare_digest(given, key)) for key in (self.api_key, self.admin_key))
         if is_admin or path in OPEN or (is_api and path in WITH_API_KEY):
             return None
         if path in IN_BROWSERS:
@@ -42,9 +39,7 @@ class RequireKeys:
             return problem(401, "sign in with any name, and the admin key as the password", ask)
         if is_api:
             return problem(403, "this route takes the admin key, BUTFOR_ADMIN_KEY")
-        return problem(
-            401, "send a valid key, as Authorization: Bearer KEY", {"WWW-Authenticate": "Bearer"}
-        )
+        return problem(401, "send a valid key, as Authorization: Bearer KEY", {"WWW-Authenticate": "Bearer"})
 
 
 def _key(header: bytes, *, basic: bool) -> bytes:

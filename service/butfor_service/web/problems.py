@@ -51,9 +51,7 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
         faults = [_fault(each) for each in error.errors()[:SHOWN_FAULTS]]
-        return problem(
-            422, "; ".join("{field}: {message}".format(**f) for f in faults), errors=faults
-        )
+        return problem(422, "; ".join("{field}: {message}".format(**f) for f in faults), errors=faults)
 
     @app.exception_handler(HTTPException)
     async def refused(_: Request, error: HTTPException) -> Response:
@@ -61,9 +59,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(ButforError)
     async def failed(_: Request, error: ButforError) -> Response:
-        return problem(
-            {NotFoundError: 404, UnavailableError: 503}.get(type(error), 409), str(error)
-        )
+        return problem({NotFoundError: 404, UnavailableError: 503}.get(type(error), 409), str(error))
 
     @app.exception_handler(Exception)
     async def crashed(_: Request, __: Exception) -> Response:
@@ -75,8 +71,6 @@ def _fault(error: dict[str, Any]) -> dict[str, str]:
         return {"field": "body", "message": f"not JSON: {error['ctx']['error']}"}
     if isinstance(error.get("input"), bytes):
         return {"field": "body", "message": "send JSON, with Content-Type: application/json"}
-    steps = (
-        f"[{step}]" if isinstance(step, int) else f".{step[:256]}" for step in error["loc"][1:]
-    )
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step[:256]}" for step in error["loc"][1:])
     field = "".join(steps).removeprefix(".") or "body"
     return {"field": field, "message": error["msg"].removeprefix("Value error, ")}

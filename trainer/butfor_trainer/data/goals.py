@@ -34,9 +34,7 @@ class Goals:
         latest = select(table.c.timestamp).order_by(table.c.timestamp.desc()).offset(MOST_LISTS)
         since = max(connection.scalar(latest.limit(1)) or 0, as_of - settings.training_window)
         sales = select(*events.c["user_id", "item_id", "timestamp"]).where(
-            counted_events(settings.goal_events),
-            events.c.item_id.is_not(None),
-            events.c.timestamp >= since,
+            counted_events(settings.goal_events), events.c.item_id.is_not(None), events.c.timestamp >= since
         )
         self._sales = ours(read_frame(connection, sales))
 
@@ -84,9 +82,7 @@ class Goals:
         pairs = users.find(rows["user_id"]), items.find(rows["item_id"])
         return Impressions.plain(*pairs, rows["reward"].to_numpy(), source, offset)
 
-    def _sold_and_sampled(
-        self, lists: pl.DataFrame, items: Ids, rng: np.random.Generator
-    ) -> pl.DataFrame:
+    def _sold_and_sampled(self, lists: pl.DataFrame, items: Ids, rng: np.random.Generator) -> pl.DataFrame:
         """Only items that were eligible then, so a sold-out one is never taken as unwanted."""
         sold, replay = self._sold(lists, items), Replay(self._connection)
         found: list[tuple[int, Ints, bool]] = []

@@ -36,24 +36,17 @@ def gate_rows(log: Log, rows: Impressions) -> Impressions:
     return uniform[lots(log, uniform, salt=0) < GATE_SHARE].gathered()
 
 
-def folds(
-    log: Log, rows: Impressions, parts: int, seed: int, *, every: bool = False
-) -> list[Impressions]:
+def folds(log: Log, rows: Impressions, parts: int, seed: int, *, every: bool = False) -> list[Impressions]:
     """Disjoint shares of the pairs, for cross-fitting. Where rows are plentiful a few folds hold
     enough of them, and unless `every` is asked for, the rest are not made."""
     draws, total = lots(log, rows, salt=2 * seed + 2), max(count(rows), 1)
     share = min(1 / parts, MAX_HELD_OUT / total)
     made = parts if every else min(parts, math.ceil(ENOUGH_HELD_OUT / (share * total)))
-    return [
-        rows[(draws >= n / parts) & (draws < n / parts + share)].gathered() for n in range(made)
-    ]
+    return [rows[(draws >= n / parts) & (draws < n / parts + share)].gathered() for n in range(made)]
 
 
 def tuning_rows(log: Log, seed: int) -> Impressions:
     rows = log.impressions
-    shares = [
-        min(TUNING_SHARE, MAX_HELD_OUT / 2 / max(count(part), 1))
-        for part in (~rows.uniform, rows.uniform)
-    ]
+    shares = [min(TUNING_SHARE, MAX_HELD_OUT / 2 / max(count(part), 1)) for part in (~rows.uniform, rows.uniform)]
     share_of_row = np.array(shares, np.float32)[rows.uniform.view(np.uint8)]
     return rows[lots(log, rows, salt=2 * seed + 1) < share_of_row].gathered()

@@ -58,18 +58,14 @@ class Impressions(Pairs):
     offset: Floats  # how far sampling has raised the log-odds of a reward
 
     @classmethod
-    def plain(
-        cls, user: Ints, item: Ints, reward: Bools, source: ArrayLike, offset: ArrayLike = 0
-    ) -> Self:
+    def plain(cls, user: Ints, item: Ints, reward: Bools, source: ArrayLike, offset: ArrayLike = 0) -> Self:
         """With no position and no propensity."""
 
         def column(values: ArrayLike, dtype: type) -> Any:
             return np.full(len(user), values, dtype)
 
         unlogged = column(0, np.int8), column(False, bool), column(np.nan, np.float32)
-        return cls(
-            user, item, reward, column(source, np.int8), *unlogged, column(offset, np.float16)
-        )
+        return cls(user, item, reward, column(source, np.int8), *unlogged, column(offset, np.float16))
 
     @classmethod
     def none(cls) -> Self:
@@ -101,9 +97,7 @@ class Log:
         """Without any trace of these pairs: a click on an explored item is also an event."""
         if not len(held_out):
             return self
-        parts = {
-            name: getattr(self, name) for name in ("impressions", "events", "shown", "unshown")
-        }
+        parts = {name: getattr(self, name) for name in ("impressions", "events", "shown", "unshown")}
         return replace(self, **{name: rows[~rows.among(held_out)] for name, rows in parts.items()})
 
     @cached_property

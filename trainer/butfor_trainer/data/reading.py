@@ -33,16 +33,12 @@ _COLUMNS = {
 }
 
 
-def read_log(
-    connection: Connection, settings: Settings, as_of: int, more_users: Iterable[str] = ()
-) -> Log:
+def read_log(connection: Connection, settings: Settings, as_of: int, more_users: Iterable[str] = ()) -> Log:
     """All that was imported, and the service's own log as far back as TRAINING_WINDOW."""
     since = as_of - settings.training_window
     columns = "user_id", "item_id", "reward", "source", "position", "propensity", "arm"
     imported = read_frames(connection, stored.imported(*columns))
-    served = stored.served(
-        connection, settings.reward_rule, as_of, recommendations.c.timestamp >= since
-    )
+    served = stored.served(connection, settings.reward_rule, as_of, recommendations.c.timestamp >= since)
     recent = events.c.batch_id.is_not(None) | events.c.timestamp.between(since, as_of)
     liked = select(events.c.user_id, events.c.item_id).where(
         counted_events(settings.reward_events), events.c.item_id.is_not(None), recent
@@ -65,9 +61,7 @@ def build_log(
     # Four bytes a row for an id, while the log is being read.
     user_codes, item_codes = (pl.Categorical(pl.Categories.random()) for _ in range(2))
 
-    def coded(
-        frames: Iterable[pl.DataFrame], columns: Mapping[str, type[pl.DataType]]
-    ) -> pl.DataFrame:
+    def coded(frames: Iterable[pl.DataFrame], columns: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
         nothing = pl.DataFrame(schema={"user_id": pl.String, "item_id": pl.String, **columns})
         ids = pl.col("user_id").cast(user_codes), pl.col("item_id").cast(item_codes)
         return pl.concat(ours(frame).select(*ids, *columns) for frame in chain([nothing], frames))

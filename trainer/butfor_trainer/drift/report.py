@@ -29,9 +29,7 @@ NAMED = 5  # at each end
 FEWEST_WITH_A_VALUE = 3
 
 
-def read_drift(
-    connection: Connection, settings: Settings, model: Model, seed: int = 0
-) -> dict[str, Any]:
+def read_drift(connection: Connection, settings: Settings, model: Model, seed: int = 0) -> dict[str, Any]:
     samples = Samples(connection, settings, model.manifest.watermark)
     exposure = samples.exposure()
     visitors = samples.visitors(recent=False), samples.visitors(recent=True)
@@ -42,10 +40,7 @@ def read_drift(
         "model_version": model.version,
         "as_of": rfc3339(now()),
         "exposure": {side: tester.compare(side, *exposure) for side in ("users", "items")},
-        "drift": {
-            "users": tester.compare("users", *visitors),
-            "items": tester.compare("items", *choices),
-        },
+        "drift": {"users": tester.compare("users", *visitors), "items": tester.compare("items", *choices)},
         "new_user_share": float(unknown.mean()) if len(unknown) else None,
     }
 
@@ -59,24 +54,17 @@ def store_drift(database: Database, settings: Settings) -> None:
 
 
 class Tester:
-    def __init__(
-        self, connection: Connection, model: Model, recent_choices: pl.DataFrame, seed: int
-    ) -> None:
+    def __init__(self, connection: Connection, model: Model, recent_choices: pl.DataFrame, seed: int) -> None:
         self.offline, self.rng = Offline(connection, model), np.random.default_rng(seed)
         self.records = {"items": read_items(connection), "users": read_users(connection)}
-        self.liked = dict(
-            recent_choices.group_by("user_id").agg(pl.col("item_id").unique().sort()).iter_rows()
-        )
+        self.liked = dict(recent_choices.group_by("user_id").agg(pl.col("item_id").unique().sort()).iter_rows())
 
     def compare(self, side: str, first: pl.DataFrame, second: pl.DataFrame) -> dict[str, Any]:
         if side == "users":
             first, second = self._placeable(first), self._placeable(second)
         frames = self._with_no_user_in_both(first, second)
         key = f"{side[:-1]}_id"
-        samples = [
-            Sample(self._vectors(side, rows[key].to_list()), hashes(rows["user_id"]))
-            for rows in frames
-        ]
+        samples = [Sample(self._vectors(side, rows[key].to_list()), hashes(rows["user_id"])) for rows in frames]
         try:
             found = shift(samples[0], samples[1], self.rng)
         except ButforError as error:
@@ -93,13 +81,9 @@ class Tester:
     def _placeable(self, rows: pl.DataFrame) -> pl.DataFrame:
         """A new user of whom nothing is known has only the prior, which says nothing of them."""
         known = self.offline.model.users.find(rows["user_id"]) != UNKNOWN
-        return rows.filter(
-            pl.lit(known) | pl.col("user_id").is_in([*self.liked, *self.records["users"]])
-        )
+        return rows.filter(pl.lit(known) | pl.col("user_id").is_in([*self.liked, *self.records["users"]]))
 
-    def _with_no_user_in_both(
-        self, first: pl.DataFrame, second: pl.DataFrame
-    ) -> list[pl.DataFrame]:
+    def _with_no_user_in_both(self, first: pl.DataFrame, second: pl.DataFrame) -> list[pl.DataFrame]:
         """A coin gives each user to one side, so the sides are independent, and unbiased."""
         users = pl.concat([first["user_id"], second["user_id"]]).unique().sort()
         heads = pl.col("user_id").is_in(users.filter(self.rng.random(len(users)) < 0.5).implode())
@@ -117,9 +101,7 @@ class Tester:
                 visitor.recent = self.liked.get(user_id, ())
         return self.offline.ranker.placement.users(OUTCOME, visitors)
 
-    def _ends(
-        self, side: str, ids: pl.Series, direction: Floats
-    ) -> dict[str, dict[str, list[str]]]:
+    def _ends(self, side: str, ids: pl.Series, direction: Floats) -> dict[str, dict[str, list[str]]]:
         """What the second sample has `more` of, and `less`."""
         distinct = ids.unique().sort().to_list()
         along = self._vectors(side, distinct) @ direction
@@ -136,9 +118,7 @@ def _furthest(places: Mapping[str, float], sign: int) -> list[str]:
     return sorted(on_that_side, key=lambda name: -sign * places[name])[:NAMED]
 
 
-def _attribute_places(
-    places: Mapping[str, float], records: Mapping[str, Record]
-) -> dict[str, float]:
+def _attribute_places(places: Mapping[str, float], records: Mapping[str, Record]) -> dict[str, float]:
     """Each value's mean place in standard errors, for those that stand clearly to one side."""
     members = defaultdict(list)
     for id_, place in places.items():

@@ -3,18 +3,7 @@
 from typing import Any
 
 import polars as pl
-from sqlalchemy import (
-    BigInteger,
-    ColumnElement,
-    Connection,
-    Select,
-    Table,
-    and_,
-    case,
-    cast,
-    func,
-    select,
-)
+from sqlalchemy import BigInteger, ColumnElement, Connection, Select, Table, and_, case, cast, func, select
 
 from butfor.settings import Settings
 from butfor.storage.batches import imported_since, visible
@@ -92,19 +81,12 @@ class Samples:
             .subquery()
         )
         kinds = rows.c["source", "reward", "recent"]
-        counted = self._connection.execute(
-            select(*kinds, func.count()).group_by(*kinds).order_by(*kinds)
-        )
-        strata = [
-            (dict(zip(kinds.keys(), kind, strict=True)), max(n / ROWS, 1)) for *kind, n in counted
-        ]
+        counted = self._connection.execute(select(*kinds, func.count()).group_by(*kinds).order_by(*kinds))
+        strata = [(dict(zip(kinds.keys(), kind, strict=True)), max(n / ROWS, 1)) for *kind, n in counted]
         if not strata:
             return []
         limit = case(
-            *(
-                (and_(*(rows.c[k] == v for k, v in stratum.items())), int(_LOTS / scale))
-                for stratum, scale in strata
-            )
+            *((and_(*(rows.c[k] == v for k, v in stratum.items())), int(_LOTS / scale)) for stratum, scale in strata)
         )
         sample = read_frame(self._connection, select(rows).where(_lot(rows.c.line) < limit))
         sample = sample.sort("batch_id", "line")

@@ -29,8 +29,7 @@ def trimmed(scorer: Scorer, width: int = MAX_WIDTH) -> Scorer:
     """The closest scorer of at most this width, by an SVD of the matrix of all scores. The users'
     and items' mean scores are kept outside it, exactly, as the last two columns."""
     mean_user, mean_item = (
-        side.mean(axis=0, dtype=np.float64).astype(np.float32)
-        for side in (scorer.users, scorer.items)
+        side.mean(axis=0, dtype=np.float64).astype(np.float32) for side in (scorer.users, scorer.items)
     )
     users, items = scorer.users - mean_user, scorer.items - mean_item
     (user_root, user_inverse), (item_root, item_inverse) = _root(users), _root(items)

@@ -63,9 +63,7 @@ def batch(network: Network, rows: Impressions, weights: Floats | None = None) ->
     )
 
 
-def set_gradients(
-    network: Network, batch: Batch, loss: Slopes, penalties: Penalties, share: float
-) -> None:
+def set_gradients(network: Network, batch: Batch, loss: Slopes, penalties: Penalties, share: float) -> None:
     """Of the whole objective, estimated from a batch that is this share of the rows.
 
     The sparse part is by hand; autograd only takes it from the assembled tables to their parts.
@@ -78,11 +76,7 @@ def set_gradients(
 
 
 def descend(
-    network: Network,
-    epochs: Callable[[], Epoch],
-    loss: Slopes,
-    penalties: Penalties,
-    optimiser: Optimiser,
+    network: Network, epochs: Callable[[], Epoch], loss: Slopes, penalties: Penalties, optimiser: Optimiser
 ) -> Iterator[int]:
     """Pauses CHECKS times, to say how many have passed."""
     epoch = epochs()
@@ -99,9 +93,7 @@ def descend(
             yield (step + 1) * CHECKS // steps
 
 
-def stop_early(
-    network: Network, checks: Iterator[int], held_out_loss: Callable[[], float]
-) -> tuple[int, float]:
+def stop_early(network: Network, checks: Iterator[int], held_out_loss: Callable[[], float]) -> tuple[int, float]:
     """Leaves the network as it was at its best check. Returns that check and its loss."""
     best, lowest, state = 0, math.inf, None
     for check in checks:

@@ -63,10 +63,7 @@ class Network(nn.Module):
         self.source_biases = nn.Parameter(torch.full((3,), float(np.log(rate / (1 - rate)))))
         self.position_biases = nn.Parameter(torch.zeros(POSITIONS), architecture.positions)
 
-        described = [
-            side if architecture.attributes else None
-            for side in (log.user_features, log.item_features)
-        ]
+        described = [side if architecture.attributes else None for side in (log.user_features, log.item_features)]
         self.user_features, self.item_features = (
             torch.from_numpy(features.dense) if features else torch.zeros(rows, 0)
             for features, rows in zip(described, self.sizes, strict=True)
@@ -98,9 +95,7 @@ class Network(nn.Module):
         item_biases = self.item_biases + self.item_features @ self.item_effects
         tastes = self.tastes + self.user_features @ self.affinities
         user_rest = torch.column_stack([user_biases, torch.ones(len(tastes)), tastes])
-        item_rest = torch.column_stack(
-            [torch.ones(len(item_biases)), item_biases, self.item_features]
-        )
+        item_rest = torch.column_stack([torch.ones(len(item_biases)), item_biases, self.item_features])
         offsets = self.source_biases[:, None] + self.position_biases
         return (
             _stacked(self.users, self.treatment_users, user_rest),

@@ -32,22 +32,16 @@ class SparsePairs:
         """⟨users[u], items[i]⟩ for each pair."""
         chunks = zip(torch.split(self.users, _CHUNK), torch.split(self.items, _CHUNK), strict=True)
         ones = torch.ones(users.shape[1])  # a product with these is faster than `sum`
-        return torch.cat(
-            [users.index_select(0, u).mul_(items.index_select(0, i)) @ ones for u, i in chunks]
-        )
+        return torch.cat([users.index_select(0, u).mul_(items.index_select(0, i)) @ ones for u, i in chunks])
 
     def sum_by_user(self, weights: Tensor, items: Tensor) -> Tensor:
         """Row u is Σ weight · items[i] over u's pairs."""
-        return embedding_bag(
-            self.items, items, self._user_starts, mode="sum", per_sample_weights=weights
-        )
+        return embedding_bag(self.items, items, self._user_starts, mode="sum", per_sample_weights=weights)
 
     def sum_by_item(self, weights: Tensor, users: Tensor) -> Tensor:
         """Row i is Σ weight · users[u] over i's pairs."""
         weights = weights.index_select(0, self._by_item)
-        return embedding_bag(
-            self._users_by_item, users, self._item_starts, mode="sum", per_sample_weights=weights
-        )
+        return embedding_bag(self._users_by_item, users, self._item_starts, mode="sum", per_sample_weights=weights)
 
 
 def _starts(ordered: Tensor, rows: int) -> Tensor:

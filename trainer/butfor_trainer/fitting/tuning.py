@@ -44,9 +44,7 @@ def budget(table_rows: int) -> int:
     return max(1, min(BUDGET, TABLE_ROW_BUDGET // table_rows))
 
 
-def search(
-    start: Penalties, knobs: Sequence[str], loss: Callable[[Penalties], float], most: int
-) -> Penalties:
+def search(start: Penalties, knobs: Sequence[str], loss: Callable[[Penalties], float], most: int) -> Penalties:
     """Walks each knob in turn up or down for as long as that helps and its share of fits lasts."""
     best, lowest, fits = start, loss(start), 1
     for turn, knob in enumerate(knobs):

@@ -68,9 +68,7 @@ def compare(
     """Each method's mean metrics over seeds with their `sd`, or the `reason` that it has none."""
     methods = methods or by_name.METHODS
     if unknown := set(methods) - set(by_name.METHODS):
-        raise ButforError(
-            f"there is no method {min(unknown)!r}; there are {', '.join(by_name.METHODS)}"
-        )
+        raise ButforError(f"there is no method {min(unknown)!r}; there are {', '.join(by_name.METHODS)}")
     results = []
     for n, method in enumerate(methods):
         runs, reason = [], None
@@ -80,12 +78,8 @@ def compare(
                 runs.append(data.score(method, replace(options, seed=seed)))
         except ButforError as error:
             reason = str(error)
-        values = {
-            name: [x for run in runs if (x := run[name]) is not None] for name in metrics.NAMES
-        }
+        values = {name: [x for run in runs if (x := run[name]) is not None] for name in metrics.NAMES}
         means = {name: float(np.mean(each)) if each else None for name, each in values.items()}
-        spreads = {
-            name: float(np.std(each, ddof=1)) if each[1:] else None for name, each in values.items()
-        }
+        spreads = {name: float(np.std(each, ddof=1)) if each[1:] else None for name, each in values.items()}
         results.append({"method": method, **means, "sd": spreads, "reason": reason})
     return results

@@ -22,22 +22,13 @@ class Canvas:
         try:
             from matplotlib.figure import Figure
         except ImportError:
-            raise ButforError(
-                "--figure needs matplotlib, which butfor's `plot` extra brings"
-            ) from None
+            raise ButforError("--figure needs matplotlib, which butfor's `plot` extra brings") from None
         if path.suffix not in (".png", ".svg", ".pdf") or not path.parent.is_dir():
-            raise ButforError(
-                f"--figure {path} must be a .png, .svg or .pdf in a folder that exists"
-            )
+            raise ButforError(f"--figure {path} must be a .png, .svg or .pdf in a folder that exists")
         self.path, self.figure = path, Figure(figsize=(9, 3.6), layout="constrained")
 
     def draw(
-        self,
-        data: Benchmark,
-        methods: Sequence[str] | None,
-        seeds: int,
-        options: Options,
-        progress: Progress,
+        self, data: Benchmark, methods: Sequence[str] | None, seeds: int, options: Options, progress: Progress
     ) -> list[dict[str, Any]]:
         rows = data.log.impressions
         if not rows.uniform.any():
@@ -62,7 +53,5 @@ class Canvas:
                 axes.errorbar(sizes, means, spreads, marker="o", markersize=4, label=method)
             axes.set(xlabel="uniform rows in training ($S_t$)", ylabel=titles[metric])
             axes.grid(alpha=0.3)
-        self.figure.legend(
-            *axes.get_legend_handles_labels(), loc="outside right center", frameon=False
-        )
+        self.figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
         self.figure.savefig(self.path, dpi=130)

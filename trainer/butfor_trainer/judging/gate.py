@@ -17,9 +17,7 @@ WORSE_FROM = 2.0  # standard errors
 SKILL_FROM = 3.5
 
 
-def judge(
-    rows: Impressions, logits: Floats, ranking: Floats, rivals: Mapping[str, Floats]
-) -> Verdict:
+def judge(rows: Impressions, logits: Floats, ranking: Floats, rivals: Mapping[str, Floats]) -> Verdict:
     """`ranking` is each logit less its user's mean over all items: the part that orders a list.
 
     Passing takes more than not being worse. If the log's rewards have become noise, a model that

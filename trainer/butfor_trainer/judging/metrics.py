@@ -49,11 +49,7 @@ def calibration(logits: Floats, rewards: Bools) -> list[dict[str, float]]:
     """Predicted against observed rates, in up to five equal groups from the lowest scores up."""
     groups = np.array_split(np.argsort(logits), int(np.clip(len(logits) // 20, 1, 5)))
     return [
-        {
-            "rows": len(g),
-            "predicted": float(sigmoid(logits[g]).mean()),
-            "observed": float(rewards[g].mean()),
-        }
+        {"rows": len(g), "predicted": float(sigmoid(logits[g]).mean()), "observed": float(rewards[g].mean())}
         for g in groups
         if len(g)
     ]

@@ -15,9 +15,7 @@ from butfor_trainer.data.log import Impressions
 DECILES = 10
 
 
-def uplift_by_decile(
-    scorers: Mapping[str, Scorer], shown: Impressions, unshown: Impressions
-) -> list[dict[str, Any]]:
+def uplift_by_decile(scorers: Mapping[str, Scorer], shown: Impressions, unshown: Impressions) -> list[dict[str, Any]]:
     """Decile 1 has the highest predictions. One with no rows on a side is left out."""
     if len(shown) < DECILES:
         return []

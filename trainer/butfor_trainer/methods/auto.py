@@ -37,9 +37,7 @@ class Builder:
     base: Choice | None
     kinds: Sequence[str]
 
-    def build(
-        self, log: Log, only: Container[str] | None = None
-    ) -> tuple[dict[str, Scorer], Network | None]:
+    def build(self, log: Log, only: Container[str] | None = None) -> tuple[dict[str, Scorer], Network | None]:
         """`only` spares the ALS variants that it does not name."""
         kinds = {name: signals.FEEDBACK[name](log) for name in self.kinds}
         network = Learner(RECIPE, log, self.options).fit(self.base) if self.base else None
@@ -61,9 +59,7 @@ def fit_auto(task: Task) -> Fitted:
     kinds = ["liking", "exposure"] if calibrated and count(rows.foreign) else ["liking"]
     builder = Builder(task.options, tune(RECIPE, task, knobs) if has_base else None, kinds)
 
-    evidence = (
-        uniform if calibrated else rows if has_base else _liked_and_random(log, task.options.seed)
-    )
+    evidence = uniform if calibrated else rows if has_base else _liked_and_random(log, task.options.seed)
     head = _fit_head(builder, task, evidence, task.validation if has_base else None)
     task.options.progress("fitting")
 
@@ -88,15 +84,11 @@ def fit_auto(task: Task) -> Fitted:
     if reason := incremental.why_not_modelled(log):
         fitted.notes += [reason] if count(log.shown) else []
     else:
-        fitted.scorers |= incremental.fit_incremental(
-            log, outcome, lambda part: fit_outcome(part)[0], task.options
-        )
+        fitted.scorers |= incremental.fit_incremental(log, outcome, lambda part: fit_outcome(part)[0], task.options)
     return fitted
 
 
-def _fit_head(
-    builder: Builder, task: Task, evidence: Impressions, validation: Impressions | None
-) -> Head:
+def _fit_head(builder: Builder, task: Task, evidence: Impressions, validation: Impressions | None) -> Head:
     parts, scored = folds(task.log, evidence, FOLDS, task.options.seed), []
     for n, fold in enumerate(parts):
         task.options.progress("cross-fitting the signals", n, len(parts))
@@ -106,9 +98,7 @@ def _fit_head(
             effects = network.position_biases.detach().numpy()[fold.position]
             fold = replace(fold, offset=effects - effects.mean())
         scored.append(Scored.by(built, fold))
-    return Head.fit(
-        Scored.joined(scored), BASE, Scored.by(built, validation) if validation else None
-    )
+    return Head.fit(Scored.joined(scored), BASE, Scored.by(built, validation) if validation else None)
 
 
 def _without_inflation(scorer: Scorer, uniform: Impressions, seed: int) -> Scorer:

@@ -19,14 +19,7 @@ from butfor_trainer.fitting.loop import CHECKS, Epoch, batch, descend, stop_earl
 from butfor_trainer.fitting.network import Network, Penalties
 from butfor_trainer.fitting.tuning import budget, held_out_loss, search, slope
 from butfor_trainer.methods.recipes import Recipe
-from butfor_trainer.methods.task import (
-    ENOUGH_OF_EACH,
-    Fitted,
-    Options,
-    Task,
-    is_enough,
-    uncalibrated_note,
-)
+from butfor_trainer.methods.task import ENOUGH_OF_EACH, Fitted, Options, Task, is_enough, uncalibrated_note
 
 
 @dataclass(frozen=True)
@@ -36,9 +29,7 @@ class Choice:
     slope: float = 1.0  # from the method's scores to logits
 
     def summary(self, knobs: Sequence[str]) -> dict[str, float | str]:
-        chosen = {
-            f"lambda_{k}": round(v, 3) for k, v in asdict(self.penalties).items() if k in knobs
-        }
+        chosen = {f"lambda_{k}": round(v, 3) for k, v in asdict(self.penalties).items() if k in knobs}
         return {**chosen, "stopped_at": round(self.checks / CHECKS, 2)}
 
 
@@ -79,9 +70,7 @@ class Learner:
             def logits() -> Floats:
                 return self.scorer(network).logits(held_out.user, held_out.item)
 
-            best, lowest = stop_early(
-                network, checks, lambda: held_out_loss(logits(), held_out, rescale=ranks_only)
-            )
+            best, lowest = stop_early(network, checks, lambda: held_out_loss(logits(), held_out, rescale=ranks_only))
             scale = slope(logits(), held_out) if ranks_only and best else 1
             tried[penalties] = Choice(penalties, best, scale)
             return lowest
@@ -94,11 +83,9 @@ class Learner:
     def _start(self, penalties: Penalties) -> tuple[Network, Iterator[int]]:
         architecture = replace(self.recipe.architecture, tie=self.options.tie)
         network = Network(self.log, architecture, self.rate, self.options.seed)
-        loss = {
-            "cross-entropy": losses.cross_entropy,
-            "pairwise": losses.pairwise,
-            "bandit": losses.bandit(self.rate),
-        }[self.recipe.loss]
+        loss = {"cross-entropy": losses.cross_entropy, "pairwise": losses.pairwise, "bandit": losses.bandit(self.rate)}[
+            self.recipe.loss
+        ]
         checks = descend(network, self._epochs(network), loss, penalties, self.options.optimiser)
         return network, checks
 
@@ -142,8 +129,7 @@ def tune(recipe: Recipe, task: Task, knobs: Sequence[str]) -> Choice:
 def fit_recipe(recipe: Recipe, task: Task) -> Fitted:
     if not count(task.log.impressions):
         raise ButforError(
-            "this method needs impressions: import some, or use --method "
-            "auto, which can learn from events alone"
+            "this method needs impressions: import some, or use --method auto, which can learn from events alone"
         )
     choice = tune(recipe, task, recipe.knobs)
     task.options.progress("fitting")

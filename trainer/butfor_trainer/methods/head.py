@@ -90,10 +90,7 @@ class Head:
         return cls(
             {name: float(weight) for name, weight in zip(names, weights, strict=True) if weight},
             float(fitted[-1] - slopes @ means),
-            {
-                name: round(float(weights[columns] @ spreads[columns]), 4)
-                for name, columns in variants.items()
-            },
+            {name: round(float(weights[columns] @ spreads[columns]), 4) for name, columns in variants.items()},
         )
 
     def folded(self, signals: Mapping[str, Scorer]) -> Scorer:

@@ -36,13 +36,8 @@ def fit_incremental(
     log: Log, outcome: Scorer, refit_outcome: Callable[[Log], Scorer], options: Options
 ) -> dict[str, Scorer]:
     sides = {SHOWN: log.shown, ORGANIC: log.unshown}
-    evidence = {
-        name: rows[rows.uniform] if is_enough(rows[rows.uniform]) else rows
-        for name, rows in sides.items()
-    }
-    parts = {
-        name: folds(log, rows, FOLDS, options.seed, every=True) for name, rows in evidence.items()
-    }
+    evidence = {name: rows[rows.uniform] if is_enough(rows[rows.uniform]) else rows for name, rows in sides.items()}
+    parts = {name: folds(log, rows, FOLDS, options.seed, every=True) for name, rows in evidence.items()}
     scored: dict[str, list[Scored]] = {name: [] for name in sides}
     for n in range(FOLDS):
         options.progress("cross-fitting what showing an item causes", n, FOLDS)
@@ -51,9 +46,7 @@ def fit_incremental(
         for name in sides:
             scored[name].append(Scored.by(signals, parts[name][n]))
     signals, starts = _signals(log, outcome, options), {SHOWN: OUTCOME, ORGANIC: ORGANIC}
-    return {
-        name: Head.fit(Scored.joined(scored[name]), starts[name]).folded(signals) for name in sides
-    }
+    return {name: Head.fit(Scored.joined(scored[name]), starts[name]).folded(signals) for name in sides}
 
 
 def _signals(log: Log, outcome: Scorer, options: Options) -> dict[str, Scorer]:

@@ -34,10 +34,7 @@ def factors(log: Log, pairs: Pairs, variants: Iterable[str], seed: int) -> dict[
     als = Als(log, pairs, seed)
     by_user, by_item = log.counts(pairs)
     fits = {name: als.fit(*VARIANTS[name](log.noise(pairs))) for name in variants}
-    return {
-        name: _cosine(fit.users, fit.items * (by_item > 0)[:, None], by_user)
-        for name, fit in fits.items()
-    }
+    return {name: _cosine(fit.users, fit.items * (by_item > 0)[:, None], by_user) for name, fit in fits.items()}
 
 
 def tallies(log: Log, kinds: dict[str, Pairs], *, with_rates: bool) -> dict[str, Scorer]:
@@ -58,10 +55,7 @@ def tallies(log: Log, kinds: dict[str, Pairs], *, with_rates: bool) -> dict[str,
         rows = log.impressions
         shown, rewarded = log.counts(rows), log.counts(rows, rows.reward)
         overall = (rewarded[0].sum() + 0.5) / (shown[0].sum() + 1)
-        rates = [
-            (r + SMOOTHING * overall) / (n + SMOOTHING)
-            for r, n in zip(rewarded, shown, strict=True)
-        ]
+        rates = [(r + SMOOTHING * overall) / (n + SMOOTHING) for r, n in zip(rewarded, shown, strict=True)]
         by_user, by_item = (np.log(rate / (1 - rate)) for rate in rates)
         signals |= {"user_rate": of_users(by_user, items), "item_rate": of_items(by_item, users)}
     return signals
@@ -69,8 +63,6 @@ def tallies(log: Log, kinds: dict[str, Pairs], *, with_rates: bool) -> dict[str,
 
 def _cosine(users: Floats, items: Floats, history: Floats) -> Scorer:
     """A user with no history is taken for the average one."""
-    users, items = (
-        side / (np.linalg.norm(side, axis=1, keepdims=True) + 1e-6) for side in (users, items)
-    )
+    users, items = (side / (np.linalg.norm(side, axis=1, keepdims=True) + 1e-6) for side in (users, items))
     users[history == 0] = users[history > 0].mean(axis=0) if history.any() else 0
     return Scorer(users, items)
