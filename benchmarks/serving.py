@@ -80,11 +80,14 @@ def recall(butfor):
     rules, placement = Rules(ranker.catalogue), ranker.placement
     rows = np.random.default_rng(9).integers(stocking.USERS, size=200)
     cases = {
-        "no filter": ({}, "outcome"),
-        "a random tenth": ({"group": {"any": 3}}, "outcome"),
-        "a tenth that are alike": ({"style": {"any": 0}}, "outcome"),
-        "a half that are alike": ({"style": {"lt": 5}}, "outcome"),
-    } | ({"incremental": ({}, "incremental")} if ranker.model.incremental else {})
+        "no filter": ({}, "outcome", 10),
+        "a random tenth": ({"group": {"any": 3}}, "outcome", 10),
+        "a tenth that are alike": ({"style": {"any": 0}}, "outcome", 10),
+        "a half that are alike": ({"style": {"lt": 5}}, "outcome", 10),
+        "nine tenths that are alike": ({"style": {"lt": 9}}, "outcome", 10),
+        "a longer list": ({}, "outcome", 30),
+        "the longest list": ({}, "outcome", 100),
+    } | ({"incremental": ({}, "incremental", 10)} if ranker.model.incremental else {})
 
     def exactly(objective, row):
         def logits(scorer):
@@ -94,14 +97,15 @@ def recall(butfor):
             return logits(OUTCOME)
         return sigmoid(logits(SHOWN)) - sigmoid(logits(ORGANIC))
 
-    for name, (conditions, objective) in cases.items():
+    print(ranker.model.indexes[OUTCOME].facts)
+    for name, (conditions, objective, k) in cases.items():
         eligible, hits = rules.for_request({"filter": conditions}), []
-        asks = [Ask(Visitor(row), eligible, 10, objective) for row in rows]
+        asks = [Ask(Visitor(row), eligible, k, objective) for row in rows]
         for row, found in zip(rows, ranker.rank(asks), strict=True):
             values = exactly(objective, row)
-            tenth = np.partition(values[eligible.shelf.slots], -10)[-10]
-            hits.append(values[found.slots] >= tenth - 1e-6)
-        show(f"recall@10 of {len(ranker.catalogue.ids):,} items, {name}", np.mean(hits), "≥", 0.97)
+            last = np.partition(values[eligible.shelf.slots], -k)[-k]
+            hits.append(values[found.slots] >= last - 1e-6)
+        show(f"recall@{k} of {len(ranker.catalogue.ids):,} items, {name}", np.mean(hits), "≥", 0.97)
 
 
 def interleaved(runs, rounds):
@@ -154,15 +158,15 @@ def main(folder, scratch, stack):
         return stack.enter_context(butfor.serve(workers, patience=Settings().patience))
 
     small = shop("small", 100_000, database_url=postgres.new_database(), redis_url=redis.url)
+    engines = {"Postgres": small, "SQLite": shop("embedded", 100_000)}
+    engines = {name: with_recent_clicks(served(butfor)) for name, butfor in engines.items()}
+    latency(empty, engines)
     large = shop("large", 1_000_000, database_url=postgres.new_database(), redis_url=redis.url)
     recall(small)
     recall(large)
-    shops = small, shop("embedded", 100_000), large
-    on_postgres, on_sqlite, million = services = [with_recent_clicks(served(s)) for s in shops]
-    engines = {"Postgres": on_postgres, "SQLite": on_sqlite}
-    latency(empty, engines)
+    million = with_recent_clicks(served(large))
     throughput(empty, engines, million)
-    show("rows that went by the spool", sum(each.metric("spooled_rows_total") for each in services))
+    show("rows that went by the spool", sum(each.metric("spooled_rows_total") for each in (*engines.values(), million)))
     size = "SELECT pg_total_relation_size('recommendations') / count(*) FROM recommendations"
     show("bytes a recommendation", small.sql(size)[0][0])
 

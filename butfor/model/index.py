@@ -2,8 +2,8 @@
 
 A small catalogue has a flat index, which is exact. On trained vectors an approximate index alone
 misses much, since a few items are near the top for nearly everyone. So a large catalogue has its
-most promising eligible items scored exactly, an IVF index proposes among the rest, and the
-proposals are scored exactly too.
+most promising eligible items, the head, scored exactly. Where that is not enough, an IVF index
+proposes among the rest, and the proposals are scored exactly too.
 """
 
 import math
@@ -18,6 +18,8 @@ from butfor.model.manifest import IndexFacts
 
 EXACT_UP_TO = 12_000  # eligible items, below which an index saves nothing
 EXTRA_PROPOSALS = 10  # beyond k, to make up for the index's 8-bit rounding
+REACHES = (12, 36, 110)  # the lengths of list that a search can be set up for
+HEAD_GROWTH = 0.75  # on trained vectors, the head that a list needs grows as this power of its length
 
 faiss.cvar.distance_compute_blas_threshold = 2  # else a small batch is searched query by query
 
@@ -34,14 +36,15 @@ class Search:
     """Searches some of an index's rows, and further vectors that the index does not hold.
     Results number the further vectors from len(items) up."""
 
-    def __init__(self, index: Index, items: Floats, rows: Ints, further: Floats) -> None:
+    def __init__(self, index: Index, items: Floats, rows: Ints, further: Floats, reach: int = REACHES[0]) -> None:
         self.index, self.items, self.size = index, items, len(rows) + len(further)
+        self._reach, self._head = reach, round(index.facts.head * (reach / REACHES[0]) ** HEAD_GROWTH)
         self._params: Any = None
         self.indexed = 0
         total = index.faiss.ntotal
         if len(rows) == total and index.promise is None:
             self.indexed, rows = total, rows[:0]
-        elif len(rows) > max(EXACT_UP_TO, index.facts.head):
+        elif len(rows) > max(EXACT_UP_TO, self._head):
             rows = self._leave_to_index(rows, total)
         self.exact_rows = np.concatenate([rows, np.arange(len(further)) + len(items)])
         self.exact = np.concatenate([items[rows], further], dtype=np.float32)
@@ -52,7 +55,7 @@ class Search:
         allowed[rows] = True
         promise, head = self.index.promise, rows[:0]
         if promise is not None:
-            head = promise[allowed[promise]][: self.index.facts.head]
+            head = promise[allowed[promise]][: self._head]
             allowed[head] = False
         self.indexed = len(rows) - len(head)
         self._bitmap = np.packbits(allowed, bitorder="little")  # FAISS keeps only a pointer
@@ -70,25 +73,27 @@ class Search:
         if len(self.exact):
             scores, places = faiss.knn(queries, self.exact, min(k, len(self.exact)), faiss.METRIC_INNER_PRODUCT)
             found.append((scores, self.exact_rows[places]))
-        if self.indexed:
-            found.append(self._proposals(queries, k))
-        if not found:
-            return np.zeros((len(queries), 0), np.int64)
+        if self.indexed and self.index.whitening is None:
+            found.append(self.index.faiss.search(queries, min(k, self.indexed), params=self._params))
+        elif self.indexed and (nprobe := self._nprobe(k)):
+            found.append(self._proposals(queries, k, nprobe))
+        if len(found) < 2:
+            return found[0][1] if found else np.zeros((len(queries), 0), np.int64)
         scores, rows = (np.concatenate(part, axis=1) for part in zip(*found, strict=True))
         return along(rows, top(scores, k))
 
-    def _proposals(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
-        whitening = self.index.whitening
-        if whitening is None:
-            exact: tuple[Floats, Ints] = self.index.faiss.search(queries, min(k, self.indexed), params=self._params)
-            return exact
-        # nprobe was chosen for the top ten of all rows. A longer list, or a filter, reaches deeper.
-        nprobe = math.ceil(self.index.facts.nprobe * max(k / 10, 1) / self._passing)
+    def _nprobe(self, k: int) -> int:
+        """The index's own figure is for the top ten of all rows, and is 0 if the head alone found
+        those. A longer list, or a filter, reaches deeper."""
         if k > len(self.exact):  # only opening every list is sure to find enough
-            nprobe = self.index.faiss.nlist
-        if self._params.nprobe != nprobe:  # FAISS is slow to set it
-            self._params.nprobe = nprobe
-        _, rows = self.index.faiss.search(queries @ whitening, k + EXTRA_PROPOSALS, params=self._params)
+            return int(self.index.faiss.nlist)
+        if nprobe := self.index.facts.nprobe:
+            return math.ceil(nprobe * max(k / 10, 1) / self._passing)
+        return int(max(k / self._reach, 1) / self._passing / 2)
+
+    def _proposals(self, queries: Floats, k: int, nprobe: int) -> tuple[Floats, Ints]:
+        self._params.nprobe = nprobe
+        _, rows = self.index.faiss.search(queries @ self.index.whitening, k + EXTRA_PROPOSALS, params=self._params)
         scores = np.vecdot(self.items.take(rows, axis=0, mode="clip"), queries[:, None])
         scores[rows < 0] = -np.inf  # padding
         return scores, rows

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import cast
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,10 +12,10 @@ from butfor.arrays import Floats, Ints, along, sigmoid, top
 from butfor.catalogue import Catalogue
 from butfor.eligibility import Eligible, Shelf
 from butfor.ids import UNKNOWN
-from butfor.model.index import Search
 from butfor.model.model import CONTROL, ORGANIC, OUTCOME, SHOWN, TREATMENT, Model
 from butfor.model.placement import Placement, Visitor
 from butfor.model.scorer import dots
+from butfor.model.shelves import Shelves
 from butfor.settings import Objective
 
 SIMILAR_POOL = 300  # items fetched by covariance, of which the most correlated are kept
@@ -42,36 +41,11 @@ class Ranked:
 Users = Mapping[str, Floats]  # a vector for each ask, by scorer
 
 
-class _ShelfSearch:
-    def __init__(self, placement: Placement, scorer: str, shelf: Shelf) -> None:
-        model, rows = placement.model, placement.rows[shelf.slots]
-        new = rows >= placement.first_new
-        self._new_slots, self._first_new = shelf.slots[new], placement.first_new
-        self._search = Search(
-            model.indexes[scorer], model.scorers[scorer].items, rows[~new], placement.items(scorer, self._new_slots)
-        )
-        self._slots = placement.slots
-
-    def best(self, queries: Floats, k: int) -> Ints:
-        rows = self._search.best(queries, k)
-        slots = self._slots.take(rows, mode="clip")
-        if len(self._new_slots):
-            new = rows >= self._first_new
-            slots[new] = self._new_slots[rows[new] - self._first_new]
-        return slots
-
-
 class Ranker:
     def __init__(self, model: Model, catalogue: Catalogue) -> None:
         self.model, self.catalogue = model, catalogue
         self.placement = Placement(model, catalogue)
-        self._searches: dict[str, WeakKeyDictionary[Shelf, _ShelfSearch]]
-        self._searches = {name: WeakKeyDictionary() for name in model.indexes}
-
-    def prepare(self, shelf: Shelf) -> None:
-        """Do now what the first request for this shelf would have to."""
-        for scorer in self._searches:
-            self._search(scorer, shelf)
+        self.shelves = Shelves(self.placement)
 
     def ask(
         self, visitor: Visitor, eligible: Eligible, k: int, objective: Objective, similar_to: str | None = None
@@ -124,7 +98,7 @@ class Ranker:
         elif asks[0].similar_to != UNKNOWN and basis is not None:
             best = self._by_similarity(np.array([a.similar_to for a in asks]), basis, shelf, depth)
         elif objective == "outcome":
-            best = self._search(OUTCOME, shelf).best(users[OUTCOME], depth)
+            best = self.shelves.best(OUTCOME, shelf, users[OUTCOME], depth)
         else:
             best = self._by_increment(objective, users, shelf, depth)
         values = self._values(objective, users, best)
@@ -133,12 +107,6 @@ class Ranker:
                 kept = [slot not in excluded for slot in slots]
                 slots, scores = list(compress(slots, kept)), list(compress(scores, kept))
             yield Ranked(slots[: ask.k], scores[: ask.k])
-
-    def _search(self, scorer: str, shelf: Shelf) -> _ShelfSearch:
-        searches = self._searches[scorer]
-        if shelf not in searches:
-            searches[shelf] = _ShelfSearch(self.placement, scorer, shelf)
-        return searches[shelf]
 
     def _users(self, objective: Objective, visitors: Sequence[Visitor]) -> Users:
         names = [OUTCOME] if objective == "outcome" else [SHOWN, ORGANIC]
@@ -166,7 +134,7 @@ class Ranker:
             return cast(Floats, centred @ basis)
 
         wanted = tastes(anchors)
-        pool = self._search(OUTCOME, shelf).best(wanted @ basis.T, depth + SIMILAR_POOL)
+        pool = self.shelves.best(OUTCOME, shelf, wanted @ basis.T, depth + SIMILAR_POOL)
         found = tastes(pool)
         likeness = np.vecdot(found, wanted[:, None]) / (np.linalg.norm(found, axis=2) + 1e-12)
         return along(pool, top(likeness, depth))
@@ -174,12 +142,12 @@ class Ranker:
     def _by_increment(self, objective: Objective, users: Users, shelf: Shelf, depth: int) -> Ints:
         """Walk the index by p₁. As p₁ − p₀ ≤ p₁, nothing further on can beat a list whose last
         item is worth more than the p₁ reached."""
-        search, worth = self._search(SHOWN, shelf), self._worth(objective, shelf.slots)
+        worth = self._worth(objective, shelf.slots)
         best = np.zeros((len(users[SHOWN]), depth), np.int64)
         unsure, length = np.arange(len(best)), max(FIRST_WALK, 2 * depth)
         while len(unsure) and length <= LONGEST_WALK:
             some = {name: vectors[unsure] for name, vectors in users.items()}
-            pool = search.best(some[SHOWN], length)
+            pool = self.shelves.best(SHOWN, shelf, some[SHOWN], length)
             values = self._values(objective, some, pool)
             order = top(values, depth)
             best[unsure] = along(pool, order)

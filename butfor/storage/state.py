@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select, update
 
+from butfor.storage.rows import driver
 from butfor.storage.schema import experiments, state
 
 
@@ -24,6 +25,11 @@ class State:
 
 def read_state(connection: Connection) -> State:
     return State(*connection.execute(select(*list(state.c)[1:])).one())
+
+
+def read_pulse(connection: Connection) -> object:
+    """Changes whenever the state or a report does. It is cheap, as every worker asks all day."""
+    return driver(connection).execute("SELECT revision, (SELECT sum(computed_at) FROM reports) FROM state").fetchall()
 
 
 def raise_revision(connection: Connection, **changes: object) -> int:

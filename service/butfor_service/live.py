@@ -8,7 +8,7 @@ import ctypes
 import logging
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,13 +23,13 @@ from butfor.storage import registry
 from butfor.storage.database import Database
 from butfor.storage.erasure import Tombstones
 from butfor.storage.reports import POPULAR, read_report, report_times
-from butfor.storage.state import State, read_state
+from butfor.storage.state import State, read_pulse, read_state
 from butfor_service import metrics
 from butfor_service.recommendations.popular import Popular
 from butfor_service.threads import repeat
 
 POLL_SECONDS = 0.2
-LOOK_SECONDS = 0.05  # between looks at what the poll found, which cost nothing
+FOLLOW_SECONDS = 1  # between tries at following a change; the first is made at once
 RETRY_SECONDS = 10  # before a version that failed to load is tried again
 
 log = logging.getLogger(__name__)
@@ -63,15 +63,24 @@ class Live:
         self.report_times: Mapping[str, int] = {}
         self._model: Model | None = None
         self._failed: tuple[int | None, float] = None, 0
+        self._pulse: object = None
+        self._followers: list[Callable[[], None]] = []
         for step in self._poll, self._load_model, self._restock:
             step()
 
     def follow(self, until: threading.Event) -> None:
+        self._followers = [repeat(step, FOLLOW_SECONDS, until) for step in (self._load_model, self._restock)]
         repeat(self._poll, POLL_SECONDS, until)
-        repeat(self._load_model, LOOK_SECONDS, until)
-        repeat(self._restock, LOOK_SECONDS, until)
+
+    def _announce(self) -> None:
+        for wake in self._followers:
+            wake()
 
     def _poll(self) -> None:
+        with self._database.standing(wait=True) as connection:
+            pulse = read_pulse(connection)
+        if pulse == self._pulse:
+            return
         with self._database.read() as connection:
             if (state := read_state(connection)).revision != self.controls.state.revision:
                 tombstones = self.controls.tombstones.updated(connection)
@@ -80,6 +89,8 @@ class Live:
             changed = (name for name in times if times[name] != self.report_times.get(name))
             self.reports = {**self.reports, **{n: read_report(connection, n) for n in changed}}
             self.report_times = times
+        self._pulse = pulse
+        self._announce()
 
     def _load_model(self) -> None:
         wanted = self.controls.state.active_model
@@ -100,6 +111,7 @@ class Live:
                 self._failed = wanted, time.monotonic() + RETRY_SECONDS
             else:
                 log.info("loaded model version %d", version.version)
+                self._announce()
                 return
 
     def _restock(self) -> None:
@@ -114,7 +126,7 @@ class Live:
             stock = replace(stock, popular=Popular(catalogue, most_liked))
         if model and not (ranker and ranker.model is model and ranker.catalogue is catalogue):
             ranker = Ranker(model, catalogue)
-            ranker.prepare(stock.rules.everything)
+            ranker.shelves.prepare(stock.rules.everything)
             stock = replace(stock, ranker=ranker)
         self.stock, grown = stock, len(catalogue.ids) - len(self.stock.catalogue.ids)
         if grown > 10_000 and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):

@@ -45,12 +45,18 @@ def _settle(future: asyncio.Future[Any], result: object, error: Exception | None
         future.set_exception(error) if error else future.set_result(result)
 
 
-def repeat(step: Callable[[], object], every: float, until: threading.Event) -> None:
-    """In a thread of its own. A failure is logged once, and again only if it changes."""
+def repeat(step: Callable[[], object], every: float, until: threading.Event) -> Callable[[], None]:
+    """In a thread of its own. A failure is logged once, and again only if it changes.
+    Returns a function that brings the next turn forward."""
+    due = threading.Event()
 
     def loop() -> None:
         last = None
-        while not until.wait(every):
+        while True:
+            due.wait(every)
+            due.clear()
+            if until.is_set():
+                return
             try:
                 step()
                 last = None
@@ -59,3 +65,4 @@ def repeat(step: Callable[[], object], every: float, until: threading.Event) -> 
                     log.warning("%s failed: %s", step.__qualname__, last)
 
     threading.Thread(target=loop, daemon=True).start()
+    return due.set

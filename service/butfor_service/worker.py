@@ -26,7 +26,7 @@ from butfor_service.recommendations.recommender import Recommender
 from butfor_service.threads import repeat
 
 LARGEST_BATCH = 128
-DRAIN_SECONDS = 0.2
+DRAIN_SECONDS = 0.5
 
 log = logging.getLogger(__name__)
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -6,7 +8,8 @@ from butfor.catalogue import Catalogue
 from butfor.eligibility import Rules
 from butfor.ids import Ids
 from butfor.model import folder
-from butfor.model.manifest import Manifest
+from butfor.model.index import Search
+from butfor.model.manifest import IndexFacts, Manifest
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN, Model
 from butfor.model.placement import Visitor
 from butfor.model.ranker import Ask, Ranker
@@ -54,7 +57,21 @@ def test_an_index_that_cannot_reach_its_recall_gives_way_to_exact_search(ranker,
     assert indexing.build_index(ranker.model.scorers[OUTCOME], seed=0).facts.kind == "flat"
 
 
-@pytest.mark.parametrize("objective", ["outcome", "incremental", "incremental_value"])
+def test_the_ivf_index_finds_what_the_head_lacks(ranker):
+    index, scorer = ranker.model.indexes[OUTCOME], ranker.model.scorers[OUTCOME]
+    truth = top(scorer.users @ scorer.items[:-1].T, 10)
+
+    def recall(nprobe):
+        tuned = replace(index, facts=IndexFacts(kind="ivf", head=32, nprobe=nprobe))
+        found = Search(tuned, scorer.items, np.arange(ITEMS), scorer.items[:0]).best(scorer.users, 10)
+        return np.mean([np.isin(best, rows).mean() for best, rows in zip(truth, found, strict=True)])
+
+    assert recall(0) < 0.7 < 0.97 < recall(128)
+
+
+@pytest.mark.parametrize(
+    ("objective", "k"), [("outcome", 10), ("outcome", 100), ("incremental", 10), ("incremental_value", 10)]
+)
 @pytest.mark.parametrize(
     "request_",
     [
@@ -66,15 +83,15 @@ def test_an_index_that_cannot_reach_its_recall_gives_way_to_exact_search(ranker,
         {"candidates": ["1", "2", str(ITEMS + 1)], "exclude": ["2"]},
     ],
 )
-def test_retrieval_agrees_with_brute_force(ranker, request_, objective):
+def test_retrieval_agrees_with_brute_force(ranker, request_, objective, k):
     eligible = Rules(ranker.catalogue).for_request(request_)
     slots = np.array(eligible.among(eligible.shelf.slots))
     p1, p0 = (
         sigmoid(ranker.model.scorers[n].users[:USERS] @ ranker.placement.items(n, slots).T) for n in (SHOWN, ORGANIC)
     )
     values = {"outcome": p1, "incremental": p1 - p0, "incremental_value": (p1 - p0) * ranker.catalogue.values[slots]}
-    truth = slots[top(values[objective], 10)]
-    asks = [Ask(Visitor(row), eligible, 10, objective) for row in range(USERS)]
+    truth = slots[top(values[objective], k)]
+    asks = [Ask(Visitor(row), eligible, k, objective) for row in range(USERS)]
     ranked = ranker.rank(asks)
     lists = [each.slots for each in ranked]
     assert all(len(set(found) & set(slots)) == truth.shape[1] == len(found) for found in lists)

@@ -13,9 +13,10 @@ from butfor.model.scorer import Scorer
 FLAT_UP_TO = 20_000  # items
 WANTED_RECALL = 0.99
 QUERIES = 400  # to tune on, and as many again to measure on
-HEADS = (1024, 2048, 4096, 8192)
-NPROBES = (1, 2, 4, 8, 16, 32, 64, 128)
+HEADS = (512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192)
+NPROBES = (0, 1, 2, 4, 8, 16, 32, 64, 128)
 PROBE_COST = 3  # an item in an opened list costs about this many scored in the head
+IVF_COST = 2000  # and opening any at all, this many
 
 
 def build_index(scorer: Scorer, seed: int) -> Index:
@@ -51,8 +52,8 @@ def _approximate(scorer: Scorer, items: Floats, seed: int) -> Index | None:
     tuning, measuring = users[:QUERIES], users[QUERIES : 2 * QUERIES]
     bars = [_tenth_best(queries, items) for queries in (tuning, measuring)]
     settings = [(head, nprobe) for head in HEADS for nprobe in NPROBES]
-    probe_cost = PROBE_COST * len(items) / lists
-    for head, nprobe in sorted(settings, key=lambda each: each[0] + probe_cost * each[1]):
+    costs = {nprobe: nprobe and IVF_COST + PROBE_COST * nprobe * len(items) / lists for nprobe in NPROBES}
+    for head, nprobe in sorted(settings, key=lambda each: each[0] + costs[each[1]]):
         index = Index(IndexFacts(kind="ivf", head=head, nprobe=nprobe), ivf, promise, whitening)
         search = Search(index, scorer.items, np.arange(len(items)), items[:0])
         if _recall(search.best(tuning, 10), tuning, items, bars[0]) >= WANTED_RECALL:
