@@ -35,7 +35,7 @@ class Catalogue:
         if latest is None:
             return self
         catalogue = self
-        for changes in read_changes(connection, item_changes, *where, batches.c.revision <= latest):
+        for changes in read_changes(connection, *where, batches.c.revision <= latest):
             catalogue = catalogue.changed(changes)
         return replace(catalogue, revision=latest)
 

@@ -62,9 +62,8 @@ def _no_verdict(result: Mapping[str, Any]) -> str:
 def footnotes(result: Mapping[str, Any]) -> list[str]:
     """Total extra revenue, why any figure is missing, and the provisional ones."""
     notes = [
-        f"Extra revenue from {ARMS[c['arm']]} against {ARMS[c['against']]}, over the first "
-        f"{total['horizon']} of its "
-        f"{result['arms'][c['arm']]['users']:,} users: {interval(total, 'total')}."
+        f"Extra revenue from {ARMS[c['arm']]} against {ARMS[c['against']]}, over the first {total['horizon']} "
+        f"of its {result['arms'][c['arm']]['users']:,} users: {interval(total, 'total')}."
         for c in result["comparisons"]
         if (total := c.get("extra_revenue"))
     ]

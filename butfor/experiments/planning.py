@@ -48,8 +48,7 @@ def plan(
         if conversion is None and not closed.any():
             raise ButforError(
                 "the log has no user who converted within a closed horizon, so there is no rate to "
-                "plan by: import visits and purchases with times, or "
-                "pass --conversion and --users-per-day"
+                "plan by: import visits and purchases with times, or pass --conversion and --users-per-day"
             )
         conversion = conversion or float(closed.mean())
     needed = users_needed(conversion, lift, holdout)

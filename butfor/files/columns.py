@@ -32,8 +32,7 @@ ITEM = Column("item_id", synonyms="item iid productid product sku movieid articl
 TIMESTAMP = Column(
     "timestamp",
     values.instant,
-    "a time since 1970 that can be read only one way: give its "
-    "layout, as in --time-format '%d-%m-%Y %H:%M', "
+    "a time since 1970 that can be read only one way: give its layout, as in --time-format '%d-%m-%Y %H:%M', "
     "or its unit since 1970 (s, ms, us or ns)",
     "time ts date datetime eventtime eventtimestamp createdat occurredat",
 )

@@ -1,8 +1,7 @@
 """A file as checked, typed rows."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from butfor.errors import ButforError
 from butfor.files import columns, values
 from butfor.files.cells import Cells, Dialect, read_cells
 from butfor.files.columns import Column, Kind
+from butfor.files.options import ReadOptions
 from butfor.storage.rows import to_json
 
 LINE = "line"
@@ -21,16 +21,6 @@ CLASHING = "attribute:"  # heads an attribute that has the name of one of the ki
 SHOWN_FAULTS = 5
 
 _NO_VALUE = ["", "na", "n/a", "nan", "nat", "null", "none", r"\n"]  # never applied to an id
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    columns: Mapping[str, str] = field(default_factory=dict)
-    header: Sequence[str] | None = None
-    encoding: str = "utf-8-sig"
-    time_format: str | None = None
-    positive_from: float | None = None
-    skip_bad_rows: bool = False
 
 
 class Reader:

@@ -14,8 +14,9 @@ from butfor.model.placement import Visitor, user_rows
 from butfor.model.ranker import Ranker
 from butfor.model.scorer import dots
 from butfor.settings import Objective
-from butfor.storage.changes import read_users
+from butfor.storage.changes import all_records
 from butfor.storage.erasure import NEVER, Tombstones
+from butfor.storage.schema import user_changes
 
 
 class Offline:
@@ -25,7 +26,7 @@ class Offline:
         self.ranker = Ranker(model, self.catalogue)
         self._rules = Rules(self.catalogue)
         self._tombstones = Tombstones().updated(connection)
-        self._users = read_users(connection) if len(model.user_vocabulary.tokens) else {}
+        self._users = dict(all_records(connection, user_changes)) if len(model.user_vocabulary.tokens) else {}
 
     def known_users(self) -> list[str]:
         return [id_ for id_ in self.model.users if self._tombstones.erased_at(id_) == NEVER]

@@ -1,17 +1,19 @@
 """What is known of items and users, kept as merge patches in the order of their revisions."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, Table, select
+from sqlalchemy import ColumnElement, Connection, Select, Table, select
 
 from butfor.storage import batches
 from butfor.storage.rows import insert_rows, to_json
 from butfor.storage.schema import batches as batch_table
-from butfor.storage.schema import item_changes, user_changes
+from butfor.storage.schema import item_changes
 
-CHUNK = 20_000
+CHUNK = 20_000  # SQLite takes 32,766 parameters
 
 Record = dict[str, Any]  # any of `available`, `value` and `attributes`
 Change = tuple[str, Record | None]  # an id and its patch; None removes it
@@ -33,44 +35,57 @@ def applied(record: Record | None, patch: Record) -> Record:
     return record
 
 
-def read_changes(connection: Connection, table: Table, *where: ColumnElement[bool]) -> Iterator[list[Change]]:
-    query = (
-        select(table.c[id_column(table)], table.c.patch)
-        .join(batch_table, batch_table.c.id == table.c.batch_id)
-        .where(batch_table.c.revision.is_not(None), *where)
-        .order_by(batch_table.c.revision, table.c.line)
-    )
-    # A server-side cursor needs a transaction, which the request path's reads of users go without.
-    options = {"yield_per": CHUNK} if table is item_changes else {}
-    with connection.execute(query, execution_options=options) as result:
+def read_changes(connection: Connection, *where: ColumnElement[bool]) -> Iterator[list[Change]]:
+    """The catalogue's history, in chunks."""
+    query = _patches(item_changes).where(*where).order_by(batch_table.c.revision, item_changes.c.line)
+    with connection.execute(query, execution_options={"yield_per": CHUNK}) as result:
         for chunk in result.partitions(CHUNK):
             yield [(id_, orjson.loads(patch)) for id_, patch in chunk]
 
 
-def _fold(chunks: Iterable[list[Change]]) -> dict[str, Record]:
+def all_records(connection: Connection, table: Table) -> Iterator[tuple[str, Record]]:
+    """In order of id, and never all in memory."""
+    with connection.execute(_by_id(table), execution_options={"yield_per": CHUNK}) as result:
+        yield from _fold(result)
+
+
+def records_of(
+    connection: Connection, table: Table, ids: Sequence[str], pending: int | None = None
+) -> dict[str, Record]:
+    """Of those ids that have one. `pending` is a batch that counts although it is not published yet."""
     records: dict[str, Record] = {}
-    for chunk in chunks:
-        for id_, patch in chunk:
-            if patch is None:
-                records.pop(id_, None)
-            else:
-                records[id_] = applied(records.get(id_), patch)
+    for start in range(0, len(ids), CHUNK):
+        theirs = table.c[id_column(table)].in_(ids[start : start + CHUNK])
+        records.update(_fold(connection.execute(_by_id(table, pending).where(theirs))))
     return records
 
 
-def read_items(connection: Connection, *where: ColumnElement[bool]) -> dict[str, Record]:
-    return _fold(read_changes(connection, item_changes, *where))
-
-
-def stated_items(connection: Connection) -> set[str]:
+def stated_items(connection: Connection, *where: ColumnElement[bool]) -> set[str]:
     """Those that an items file or an upsert has named, and not only a log."""
     stating = select(batch_table.c.id).filter_by(kind="items")
-    query = select(item_changes.c.item_id).where(item_changes.c.batch_id.in_(stating))
-    return set(connection.scalars(query.distinct()))
+    return set(connection.scalars(select(item_changes.c.item_id).where(item_changes.c.batch_id.in_(stating), *where)))
 
 
-def read_users(connection: Connection, *where: ColumnElement[bool]) -> dict[str, Record]:
-    return _fold(read_changes(connection, user_changes, *where))
+def _patches(table: Table, pending: int | None = None) -> Select[str, str]:
+    return (
+        select(table.c[id_column(table)], table.c.patch)
+        .join(batch_table, batch_table.c.id == table.c.batch_id)
+        .where(batch_table.c.revision.is_not(None) | (batch_table.c.id == pending))
+    )
+
+
+def _by_id(table: Table, pending: int | None = None) -> Select[str, str]:
+    order = table.c[id_column(table)], batch_table.c.revision.nulls_last(), table.c.line
+    return _patches(table, pending).order_by(*order)
+
+
+def _fold(rows: Iterable[Sequence[str]]) -> Iterator[tuple[str, Record]]:
+    for id_, history in groupby(rows, itemgetter(0)):
+        record = None
+        for _, text in history:
+            record = None if (patch := orjson.loads(text)) is None else applied(record, patch)
+        if record:
+            yield id_, record
 
 
 def write_changes(

@@ -60,6 +60,7 @@ item_changes = Table(
     _key("line", BigInteger),
     _required("item_id", Text),
     _required("patch", Text),
+    Index("item_changes_by_item", "item_id"),
     sqlite_with_rowid=False,
 )
 
@@ -185,4 +186,10 @@ tombstones = Table(
 )
 
 # Figures worked out off the request path, so that every worker shows the same ones.
-reports = Table("reports", metadata, _key("name", Text), _required("computed_at", BigInteger), _required("body", Text))
+reports = Table(
+    "reports",
+    metadata,
+    _key("name", Text),
+    _required("computed_at", BigInteger),
+    _required("body", Text),
+)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select, update
 
-from butfor.storage.rows import driver
 from butfor.storage.schema import experiments, state
 
 
@@ -29,7 +28,7 @@ def read_state(connection: Connection) -> State:
 
 def read_pulse(connection: Connection) -> object:
     """Changes whenever the state or a report does. It is cheap, as every worker asks all day."""
-    return driver(connection).execute("SELECT revision, (SELECT sum(computed_at) FROM reports) FROM state").fetchall()
+    return connection.exec_driver_sql("SELECT revision, (SELECT sum(computed_at) FROM reports) FROM state").one()
 
 
 def raise_revision(connection: Connection, **changes: object) -> int:

@@ -7,16 +7,16 @@ from itertools import islice
 from typing import Any
 
 import polars as pl
-from sqlalchemy import Connection, Select, select
+from sqlalchemy import Connection, Select, Table, select
 
 from butfor.attributes import to_cell
 from butfor.files.reader import CLASHING
 from butfor.settings import Settings
 from butfor.storage import impressions
 from butfor.storage.batches import visible
-from butfor.storage.changes import Record, read_items, read_users
+from butfor.storage.changes import all_records, id_column
 from butfor.storage.frames import CHUNK_ROWS, read_frame, read_frames
-from butfor.storage.schema import enrolments, events
+from butfor.storage.schema import enrolments, events, item_changes, user_changes
 from butfor.times import now
 
 Frames = Iterator[pl.DataFrame]
@@ -51,15 +51,15 @@ def _enrolments(connection: Connection, _: Settings) -> Frames:
     return _rows(connection, query.order_by(*enrolments.c["experiment", "enrolled_at", "user_id"]))
 
 
-def _records(records: dict[str, Record], key: str, fields: dict[str, type]) -> Frames:
-    names = {name for record in records.values() for name in record["attributes"]}
-    attributes = sorted(names)
+def _records(connection: Connection, table: Table, fields: dict[str, type]) -> Frames:
+    key = id_column(table)
+    attributes = sorted({name for _, record in all_records(connection, table) for name in record["attributes"]})
     headers = [CLASHING * (name in (key, *fields)) + name for name in attributes]
     schema = pl.Schema({key: str, **fields, **dict.fromkeys(headers, str)})
     yield schema.to_frame()
     rows = (
         (id_, *map(record.get, fields), *(to_cell(record["attributes"].get(a)) for a in attributes))
-        for id_, record in records.items()
+        for id_, record in all_records(connection, table)
     )
     while chunk := list(islice(rows, CHUNK_ROWS)):
         yield pl.DataFrame(chunk, schema, orient="row")
@@ -69,6 +69,6 @@ _EXPORTS: dict[str, Callable[[Connection, Settings], Frames]] = {
     "impressions": _impressions,
     "events": _events,
     "enrolments": _enrolments,
-    "items": lambda connection, _: _records(read_items(connection), "item_id", {"available": bool, "value": float}),
-    "users": lambda connection, _: _records(read_users(connection), "user_id", {}),
+    "items": lambda connection, _: _records(connection, item_changes, {"available": bool, "value": float}),
+    "users": lambda connection, _: _records(connection, user_changes, {}),
 }

@@ -6,10 +6,12 @@ import polars as pl
 from sqlalchemy import Table
 
 from butfor.attributes import from_cell
+from butfor.catalogue import Catalogue
 from butfor.errors import ButforError
 from butfor.files.reader import ATTRIBUTE
+from butfor.ids import UNKNOWN
 from butfor.storage import batches
-from butfor.storage.changes import Change, Record, applied, read_items, read_users, stated_items, write_changes
+from butfor.storage.changes import Change, Record, applied, records_of, stated_items, write_changes
 from butfor.storage.database import Database
 from butfor.storage.erasure import Tombstones
 from butfor.storage.schema import item_changes, user_changes
@@ -24,21 +26,31 @@ def import_items(database: Database, staged: Staged, *, snapshot: bool) -> int:
         with database.write() as connection:
             file = str(staged.reader.path)
             batch_id = batches.begin(connection, "items", file=file, snapshot=snapshot)
-        with database.read() as connection:
-            # An item that only a log has named is stated here, so that no undo removes it.
-            items, stated = read_items(connection), stated_items(connection)
-        absent, written = set(items if snapshot else ()), 0
-        known = {item_id: items[item_id] for item_id in stated & items.keys()}
+        written = 0
         for chunk in staged.chunks():
+            ids = chunk["item_id"].unique().to_list()
+            with database.read() as connection:
+                # An item that only a log has named is news here, so that no undo removes it.
+                stated = stated_items(connection, item_changes.c.item_id.in_(ids))
+                known = records_of(connection, item_changes, list(stated), batch_id)
             stocked = chunk.with_columns(pl.col("available").fill_null(True)) if snapshot else chunk
             changes = _news(changes_in(stocked, "item_id"), known)
-            absent.difference_update(chunk["item_id"])
             written += write_in_chunks(database, item_changes, batch_id, changes, written)
-        sold_out: list[Change] = [(item_id, {"available": False}) for item_id in sorted(absent)]
-        write_in_chunks(database, item_changes, batch_id, _news(sold_out, items), written)
+        if snapshot:
+            write_in_chunks(database, item_changes, batch_id, _sold_out(database, staged), written)
         with database.write() as connection:
             batches.publish(connection, batch_id, staged.rows)
     return staged.rows
+
+
+def _sold_out(database: Database, snapshot: Staged) -> list[Change]:
+    with database.read() as connection:
+        catalogue = Catalogue().updated(connection)
+    absent = catalogue.available.copy()
+    for frame in snapshot.frames(["item_id"]):
+        slots = catalogue.ids.find(frame["item_id"])
+        absent[slots[slots != UNKNOWN]] = False
+    return [(catalogue.ids[slot], {"available": False}) for slot in absent.nonzero()[0].tolist()]
 
 
 def import_users(database: Database, staged: Staged) -> int:
@@ -46,12 +58,11 @@ def import_users(database: Database, staged: Staged) -> int:
     with batches.exclusively(database):
         with database.write() as connection:
             batch_id = batches.begin(connection, "users", file=str(staged.reader.path))
-        with database.read() as connection:
-            users = read_users(connection)
         imported, written, tombstones = 0, 0, Tombstones()
         for chunk in staged.chunks():
             with database.read() as connection:
                 tombstones = tombstones.updated(connection)
+                users = records_of(connection, user_changes, chunk["user_id"].unique().to_list(), batch_id)
             chunk = chunk.filter(~pl.col("user_id").is_in(list(tombstones.among(chunk["user_id"]))))
             changes = _news(changes_in(chunk, "user_id"), users)
             written += write_in_chunks(database, user_changes, batch_id, changes, written)

@@ -5,24 +5,22 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from butfor.files.options import ReadOptions
 from butfor_cli.console import Bar, Json, Seed, print_json, report, table
-from butfor_cli.file_options import Columns, Encoding, File, Header, PositiveFrom, TimeFormat, read_options
+from butfor_cli.file_options import File, PositiveFrom, reads_a_file
 from butfor_cli.training import Optimiser, Tie, Validation
 
 app = typer.Typer()
 
 
 @app.command()
+@reads_a_file("time_format", "positive_from")
 def split(
     file: File,
+    options: ReadOptions,
     out: Annotated[Path, typer.Option(help="A folder for train.csv, valid.csv and test.csv.")],
     protocol: Literal["skew", "regular"] = "skew",
-    positive_from: PositiveFrom = None,
     seed: Seed = 0,
-    column: Columns = None,
-    header: Header = None,
-    time_format: TimeFormat = None,
-    encoding: Encoding = "utf-8",
     as_json: Json = False,
 ) -> None:
     """Split a file of ratings or impressions by one of the CausE paper's protocols."""
@@ -31,7 +29,6 @@ def split(
     from butfor.files.writer import write_table
     from butfor_trainer.data import splits
 
-    options = read_options(column, header, encoding, time_format, positive_from)
     parts = splits.split(Reader(file, columns.IMPRESSIONS, options).whole(), protocol, seed)
     out.mkdir(parents=True, exist_ok=True)
     rows = {name: write_table(out / f"{name}.csv", [part]) for name, part in parts.items()}

@@ -102,8 +102,7 @@ def plan(
         )
     days = "; pass --users-per-day for the days" if found.days is None else f" and about {found.days:,.0f} days"
     text = (
-        f"At a conversion of {found.conversion:.2%}, finding a lift of "
-        f"{lift:+.1%} with {planning.POWER:.0%} power "
+        f"At a conversion of {found.conversion:.2%}, finding a lift of {lift:+.1%} with {planning.POWER:.0%} power "
         f"and a {holdout:.0%} holdout takes {found.users:,} users{days}.\n"
         f"Start with --planned-users {found.users}."
     )

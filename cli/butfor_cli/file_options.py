@@ -1,38 +1,38 @@
 """The flags that say how to read a file."""
 
 import codecs
+import inspect
 import math
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-if TYPE_CHECKING:
-    from butfor.files.reader import ReadOptions
+from butfor.files.options import ReadOptions
+
+Command = Callable[..., None]
 
 File = Annotated[Path, typer.Argument(help="A path, or - for standard input.")]
-Columns = Annotated[
-    list[str] | None, typer.Option("--column", metavar="NAME=HEADER", help="Read NAME from this header; repeatable.")
-]
-Header = Annotated[str | None, typer.Option(metavar="A,B,…", help="The columns of a file with no header.")]
-TimeFormat = Annotated[str | None, typer.Option(help="Such as '%d/%m/%Y %H:%M', or s, ms, us or ns since 1970.")]
-Encoding = Annotated[str, typer.Option(help="Such as cp1252 or utf-16.")]
 PositiveFrom = Annotated[float | None, typer.Option(help="A rating of at least this is reward 1.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Show how the file is understood; store nothing.")]
-SkipBadRows = Annotated[bool, typer.Option("--skip-bad-rows", help="Leave bad rows out instead of refusing.")]
 
 
-def read_options(
-    columns: list[str] | None = None,
-    header: str | None = None,
-    encoding: str = "utf-8",
-    time_format: str | None = None,
-    positive_from: float | None = None,
-    skip_bad_rows: bool = False,
-) -> "ReadOptions":
-    from butfor.files.reader import ReadOptions
-
-    if any("=" not in column for column in columns or ()):
+def _options(
+    column: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=HEADER", help="Read NAME from this header; repeatable.")
+    ] = None,
+    header: Annotated[str | None, typer.Option(metavar="A,B,…", help="The columns of a file with no header.")] = None,
+    encoding: Annotated[str, typer.Option(help="Such as cp1252 or utf-16.")] = "utf-8",
+    time_format: Annotated[
+        str | None, typer.Option(help="Such as '%d/%m/%Y %H:%M', or s, ms, us or ns since 1970.")
+    ] = None,
+    positive_from: PositiveFrom = None,
+    skip_bad_rows: Annotated[
+        bool, typer.Option("--skip-bad-rows", help="Leave bad rows out instead of refusing.")
+    ] = False,
+) -> ReadOptions:
+    if any("=" not in each for each in column or ()):
         raise typer.BadParameter("write NAME=HEADER, as in user_id=visitorid", param_hint="--column")
     if positive_from is not None and not math.isfinite(positive_from):
         raise typer.BadParameter("must be a number", param_hint="--positive-from")
@@ -41,10 +41,26 @@ def read_options(
     except LookupError:
         raise typer.BadParameter(f"{encoding!r} is not a text encoding", param_hint="--encoding") from None
     return ReadOptions(
-        {name: found for name, _, found in (column.partition("=") for column in columns or ())},
+        {name: found for name, _, found in (each.partition("=") for each in column or ())},
         header.split(",") if header else None,
         "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding,
         time_format,
         positive_from,
         skip_bad_rows,
     )
+
+
+def reads_a_file(*more: str) -> Callable[[Command], Command]:
+    """Gives a command --column, --header, --encoding and `more` of the flags above, as its `options`."""
+    flags = [inspect.signature(_options).parameters[name] for name in ("column", "header", "encoding", *more)]
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**given: Any) -> None:
+            command(options=_options(**{flag.name: given.pop(flag.name) for flag in flags}), **given)
+
+        own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
+        vars(run)["__signature__"] = inspect.Signature([*own, *flags])
+        return run
+
+    return decorate

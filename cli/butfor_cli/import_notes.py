@@ -32,8 +32,7 @@ def surprises(kind: str, staged: Staged, settings: Settings, source: str | None,
         types = set(staged.distinct("type")) or {type_}
         if not types & set(settings.reward_events):
             yield (
-                f"None of these events' types ({', '.join(sorted(types)[:10])}) is in "
-                "BUTFOR_REWARD_EVENTS "
+                f"None of these events' types ({', '.join(sorted(types)[:10])}) is in BUTFOR_REWARD_EVENTS "
                 f"({','.join(settings.reward_events)}), so training will not use them."
             )
     if reader.kind.has_attributes:

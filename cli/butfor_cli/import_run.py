@@ -7,7 +7,8 @@ from typing import Any
 import polars as pl
 
 from butfor.files import columns
-from butfor.files.reader import ATTRIBUTE, LINE, Reader, ReadOptions
+from butfor.files.options import ReadOptions
+from butfor.files.reader import ATTRIBUTE, LINE, Reader
 from butfor.settings import load_settings
 from butfor.storage.popularity import refresh_popularity
 from butfor.times import rfc3339

@@ -6,19 +6,10 @@ from typing import Annotated, Literal
 
 import typer
 
+from butfor.files.options import ReadOptions
 from butfor.times import rfc3339
 from butfor_cli.console import Json, opened, print_json, report, say, table
-from butfor_cli.file_options import (
-    Columns,
-    DryRun,
-    Encoding,
-    File,
-    Header,
-    PositiveFrom,
-    SkipBadRows,
-    TimeFormat,
-    read_options,
-)
+from butfor_cli.file_options import File, reads_a_file
 
 app = typer.Typer()
 importing = typer.Typer(
@@ -28,20 +19,18 @@ imports = typer.Typer(help="The logs that have been imported.", no_args_is_help=
 app.add_typer(importing, name="import")
 app.add_typer(imports, name="imports")
 
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show how the file is understood; store nothing.")]
+
 
 @importing.command()
+@reads_a_file("time_format", "positive_from", "skip_bad_rows")
 def impressions(
     file: File,
+    options: ReadOptions,
     source: Annotated[
         Literal["control", "uniform"] | None, typer.Option(help="For rows that name none; control by default.")
     ] = None,
-    positive_from: PositiveFrom = None,
-    column: Columns = None,
-    header: Header = None,
-    time_format: TimeFormat = None,
-    encoding: Encoding = "utf-8",
     dry_run: DryRun = False,
-    skip_bad_rows: SkipBadRows = False,
     as_json: Json = False,
 ) -> None:
     """What was shown: user_id, item_id, reward.
@@ -50,20 +39,16 @@ def impressions(
     """
     from butfor_cli.import_run import run_import
 
-    options = read_options(column, header, encoding, time_format, positive_from, skip_bad_rows)
     run_import("impressions", file, options, dry_run, as_json, source=source)
 
 
 @importing.command()
+@reads_a_file("time_format", "skip_bad_rows")
 def events(
     file: File,
+    options: ReadOptions,
     type_: Annotated[str, typer.Option("--type", help="For rows that name none.")] = "click",
-    column: Columns = None,
-    header: Header = None,
-    time_format: TimeFormat = None,
-    encoding: Encoding = "utf-8",
     dry_run: DryRun = False,
-    skip_bad_rows: SkipBadRows = False,
     as_json: Json = False,
 ) -> None:
     """What users did: user_id, item_id.
@@ -74,46 +59,32 @@ def events(
 
     if not 0 < len(type_) <= 256:
         raise typer.BadParameter("must be 1 to 256 characters", param_hint="--type")
-    options = read_options(column, header, encoding, time_format, None, skip_bad_rows)
     run_import("events", file, options, dry_run, as_json, type_=type_)
 
 
 @importing.command()
+@reads_a_file("time_format", "skip_bad_rows")
 def items(
     file: File,
+    options: ReadOptions,
     snapshot: Annotated[
         bool, typer.Option("--snapshot", help="Items missing from the file become unavailable.")
     ] = False,
-    column: Columns = None,
-    header: Header = None,
-    time_format: TimeFormat = None,
-    encoding: Encoding = "utf-8",
     dry_run: DryRun = False,
-    skip_bad_rows: SkipBadRows = False,
     as_json: Json = False,
 ) -> None:
     """The catalogue: item_id; optional available, value. Other columns become attributes."""
     from butfor_cli.import_run import run_import
 
-    options = read_options(column, header, encoding, time_format, None, skip_bad_rows)
     run_import("items", file, options, dry_run, as_json, snapshot=snapshot)
 
 
 @importing.command()
-def users(
-    file: File,
-    column: Columns = None,
-    header: Header = None,
-    time_format: TimeFormat = None,
-    encoding: Encoding = "utf-8",
-    dry_run: DryRun = False,
-    skip_bad_rows: SkipBadRows = False,
-    as_json: Json = False,
-) -> None:
+@reads_a_file("time_format", "skip_bad_rows")
+def users(file: File, options: ReadOptions, dry_run: DryRun = False, as_json: Json = False) -> None:
     """Users: user_id. Other columns become attributes."""
     from butfor_cli.import_run import run_import
 
-    options = read_options(column, header, encoding, time_format, None, skip_bad_rows)
     run_import("users", file, options, dry_run, as_json)
 
 

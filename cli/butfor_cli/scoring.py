@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from butfor.files.options import ReadOptions
 from butfor.settings import Objective, load_settings
 from butfor_cli.console import Json, ModelOption, opened, print_json, table, warn
-from butfor_cli.file_options import Columns, Encoding, File, Header, PositiveFrom, read_options
+from butfor_cli.file_options import File, reads_a_file
 
 if TYPE_CHECKING:
     import polars as pl
@@ -21,28 +22,24 @@ USERS_AT_ONCE = 1000
 
 
 @app.command()
-def predict(
-    file: File,
-    model: ModelOption = None,
-    column: Columns = None,
-    header: Header = None,
-    encoding: Encoding = "utf-8",
-    as_json: Json = False,
-) -> None:
+@reads_a_file()
+def predict(file: File, options: ReadOptions, model: ModelOption = None, as_json: Json = False) -> None:
     """Score each user_id,item_id row of a file, in order, as CSV."""
     from butfor.arrays import sigmoid
     from butfor.files import columns
     from butfor.files.reader import Reader
 
     offline = load_offline(model)
-    reader = Reader(file, columns.PAIRS, read_options(column, header, encoding))
+    reader = Reader(file, columns.PAIRS, options)
     pairs = (frame.select("user_id", "item_id") for frame in reader)
     scored = (rows.with_columns(score=sigmoid(offline.logits(*map(list, rows)))) for rows in pairs)
     _print(scored, as_json)
 
 
 @app.command()
+@reads_a_file()
 def recommend(
+    options: ReadOptions,
     users: Annotated[Path | None, typer.Option(help="A file with user_id; every known user by default.")] = None,
     k: Annotated[int, typer.Option("--k", min=1, max=100)] = 10,
     model: ModelOption = None,
@@ -60,7 +57,7 @@ def recommend(
     if objective != "outcome" and not offline.model.incremental:
         warn(f"This version does not model {objective}, so it ranks by outcome.")
     if users:
-        ids = Reader(users, columns.USERS).whole()["user_id"].unique(maintain_order=True).to_list()
+        ids = Reader(users, columns.USERS, options).whole()["user_id"].unique(maintain_order=True).to_list()
     else:
         ids = offline.known_users()
     schema = {"user_id": pl.String, "position": pl.Int64, "item_id": pl.String, "score": pl.Float64}
@@ -70,15 +67,8 @@ def recommend(
 
 
 @app.command()
-def evaluate(
-    file: File,
-    model: ModelOption = None,
-    positive_from: PositiveFrom = None,
-    column: Columns = None,
-    header: Header = None,
-    encoding: Encoding = "utf-8",
-    as_json: Json = False,
-) -> None:
+@reads_a_file("time_format", "positive_from")
+def evaluate(file: File, options: ReadOptions, model: ModelOption = None, as_json: Json = False) -> None:
     """How well a model predicts a file of impressions."""
     import numpy as np
 
@@ -89,7 +79,6 @@ def evaluate(
     from butfor_trainer.judging import metrics
 
     offline = load_offline(model)
-    options = read_options(column, header, encoding, positive_from=positive_from)
     rows = Reader(file, columns.IMPRESSIONS, options).whole().drop_nulls("reward")
     if rows.is_empty():
         raise ButforError(f"{file} has no impressions")

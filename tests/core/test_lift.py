@@ -65,9 +65,8 @@ def test_no_data_gives_null_and_a_reason(either):
     assert (lift["experiment"], lift["exploration"]["ranked"]) == (None, None)
     assert "experiment start" in lift["reason"]
     enrol(either, {"a": "model", "h": "holdout"})
-    assert {(each["absolute"], each["reason"]) for each in either.json("lift")["comparisons"]} == {
-        (None, "no user has converted")
-    }
+    comparisons = either.json("lift")["comparisons"]
+    assert {(each["absolute"], each["reason"]) for each in comparisons} == {(None, "no user has converted")}
 
 
 def test_pruning_changes_no_result_and_spares_a_running_experiment(either):

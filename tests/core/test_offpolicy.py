@@ -76,6 +76,5 @@ def test_open_bandit(butfor, data, log, policy, expected):
     names = ("--column", "user_id=segment", "--column", "reward=click", "--column", "propensity=propensity_score")
     butfor.run("import", "impressions", data / f"open-bandit/{log}.csv", *names)
     found = butfor.json("ope", "--policy", data / f"open-bandit/policy-{policy}.csv")
-    assert (
-        f"{found['ips']['estimate']:.6f} {found['snips']['estimate']:.6f} {found['effective_sample_size']:.1f}"
-    ) == expected
+    ips, snips = found["ips"]["estimate"], found["snips"]["estimate"]
+    assert f"{ips:.6f} {snips:.6f} {found['effective_sample_size']:.1f}" == expected

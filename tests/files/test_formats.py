@@ -10,7 +10,8 @@ import pytest
 
 from butfor.errors import ButforError
 from butfor.files import columns
-from butfor.files.reader import LINE, Reader, ReadOptions
+from butfor.files.options import ReadOptions
+from butfor.files.reader import LINE, Reader
 
 SAMPLES = {
     "impressions": (

@@ -4,6 +4,7 @@ import sys
 import polars as pl
 import pytest
 
+from butfor.storage.batches import WRITE_ROWS
 from butfor.times import now
 from tests.support import logs
 from tests.support.servers import eventually
@@ -127,3 +128,11 @@ def test_events_that_were_skipped_come_in_once_the_flags_are_right(butfor):
 )
 def test_attributes_that_could_mean_two_things_are_refused(butfor, content, cause):
     assert cause in butfor.refusal("import", "items", butfor.file(content))
+
+
+@pytest.mark.parametrize("kind", ["item", "user"])
+def test_the_last_row_wins_even_if_it_restores_what_was_stored(either, kind):
+    either.load(f"{kind}s", f"{kind}_id,colour\na,red\n")
+    between = "".join(f"x{n},\n" for n in range(WRITE_ROWS))
+    either.load(f"{kind}s", f"{kind}_id,colour\na,blue\n{between}a,red\n")
+    assert either.export(f"{kind}s").drop_nulls("colour")["colour"].to_list() == ["red"]

@@ -3,6 +3,7 @@ import select
 import signal
 import socket
 from contextlib import ExitStack
+from textwrap import dedent
 
 import pytest
 
@@ -45,8 +46,8 @@ def test_sigterm_answers_what_is_in_flight(shop):
     with shop.serve() as service, socket.create_connection(("127.0.0.1", service.port)) as slow:
         body, family = b'{"user_id": "slow"}', service.family()
         head = (
-            "POST /v1/recommendations HTTP/1.1\r\nHost: x\r\nContent-Type: "
-            f"application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+            "POST /v1/recommendations HTTP/1.1\r\nHost: x\r\n"
+            f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
         )
         slow.sendall(head.encode())
         service.recommend()
@@ -157,10 +158,19 @@ class PgBouncer(Server):
         super().__init__()
         (self.folder / "users").write_text('"butfor" ""')
         (self.folder / "ini").write_text(
-            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n[pgbouncer]\n"
-            f"listen_addr = 127.0.0.1\nlisten_port = {self.port}\n"
-            "unix_socket_dir =\nauth_type = trust\nauth_file = users\npool_mode = "
-            "transaction\ndefault_pool_size = 5\nserver_round_robin = 1\n"
+            dedent(f"""
+            [databases]
+            * = host=127.0.0.1 port={postgres.port}
+            [pgbouncer]
+            listen_addr = 127.0.0.1
+            listen_port = {self.port}
+            unix_socket_dir =
+            auth_type = trust
+            auth_file = users
+            pool_mode = transaction
+            default_pool_size = 5
+            server_round_robin = 1
+        """)
         )
 
     def command(self):

@@ -11,11 +11,8 @@ def everywhere(service, check, **request):
     """Until 30 new connections in a row, which the workers share, get such an answer."""
 
     def once():
-        return check(
-            service.http.post(
-                "/v1/recommendations", json={"user_id": "u2", **request}, headers={"Connection": "close"}
-            ).json()
-        )
+        body, headers = {"user_id": "u2", **request}, {"Connection": "close"}
+        return check(service.http.post("/v1/recommendations", json=body, headers=headers).json())
 
     return eventually(lambda: all(once() for _ in range(30)))
 

@@ -62,9 +62,18 @@ def recommendation(user_id, items, ago=2 * HOUR, explored=(), displaced=(), requ
     at, marks = columns.pop("timestamp", now() - ago), [item in explored for item in items]
     arrays = {"item_id": items, "score": [None] * len(items), "explored": marks, "displaced": displaced}
     return {
-        **{"recommendation_id": uuid.uuid4().hex, "timestamp": at, "user_id": user_id, "arm": "model"},
-        **{"request": to_json(request or {}), "ranker": "model", "objective": "outcome"},
-        **{"calibrated": False, "epsilon": 0.1, "mode": "slot", "eligible": ITEMS, "pooled": False},
+        "recommendation_id": uuid.uuid4().hex,
+        "timestamp": at,
+        "user_id": user_id,
+        "arm": "model",
+        "request": to_json(request or {}),
+        "ranker": "model",
+        "objective": "outcome",
+        "calibrated": False,
+        "epsilon": 0.1,
+        "mode": "slot",
+        "eligible": ITEMS,
+        "pooled": False,
         "catalogue_revision": 1,
         "items": to_json(arrays | {"propensity": [0.5] * len(items)}),
         **columns,

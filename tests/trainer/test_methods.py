@@ -40,9 +40,8 @@ def logits(model, rows=TEST):
 @pytest.mark.parametrize("method", METHODS)
 def test_it_learns_tastes_and_scores_unknown_ids(method):
     model = fitted(method)
-    assert (
-        abs(auc(logits(model), TEST.reward) - 0.5) < 0.05 if method == "bias" else auc(logits(model), TEST.reward) > 0.7
-    )
+    low, high = (0.45, 0.55) if method == "bias" else (0.7, 1)
+    assert low < auc(logits(model), TEST.reward) < high
     assert sigmoid(logits(model)).mean() == pytest.approx(TEST.reward.mean(), abs=0.05)
     assert model.calibrated != method.endswith("-no")
     unknown = sigmoid(model.scorers[OUTCOME].logits(np.array([UNKNOWN, 0, UNKNOWN]), np.array([0, UNKNOWN, UNKNOWN])))

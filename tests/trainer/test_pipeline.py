@@ -140,12 +140,8 @@ def test_a_run_killed_while_publishing_leaves_nothing_behind(butfor):
     dying = (
         "import os, butfor.storage.registry as r, butfor_cli.main as m; r.promote = lambda *_: os._exit(9); m.main()"
     )
-    assert (
-        subprocess.run(
-            [sys.executable, "-c", dying, "train", *CAUSE], env=butfor.environment(), capture_output=True
-        ).returncode
-        == 9
-    )
+    command = [sys.executable, "-c", dying, "train", *CAUSE]
+    assert subprocess.run(command, env=butfor.environment(), capture_output=True).returncode == 9
     assert [each["version"] for each in butfor.json("models", "list")] == [1]
     butfor.load("impressions", logs.impressions(50, seed=1))
     assert scheduled(butfor).version == 2

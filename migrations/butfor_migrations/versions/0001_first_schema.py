@@ -108,6 +108,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("batch_id", "line"),
         sqlite_with_rowid=False,
     )
+    op.create_index("item_changes_by_item", "item_changes", ["item_id"])
     op.create_table(
         "models",
         sa.Column("version", sa.Integer(), autoincrement=False, nullable=False),

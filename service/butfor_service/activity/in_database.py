@@ -7,7 +7,7 @@ import orjson
 from sqlalchemy import Connection, bindparam, select
 
 from butfor.storage.batches import visible
-from butfor.storage.changes import read_users
+from butfor.storage.changes import records_of
 from butfor.storage.rows import driver, to_json
 from butfor.storage.schema import events, user_changes
 from butfor_service.activity.recent import KEPT_PER_USER, Recent
@@ -57,5 +57,5 @@ def read_seen(
 
 
 def read_attributes(connection: Connection, user_ids: Collection[str]) -> dict[str, Mapping[str, Any]]:
-    users = read_users(connection, user_changes.c.user_id.in_(user_ids))
+    users = records_of(connection, user_changes, list(user_ids))
     return {user_id: record["attributes"] for user_id, record in users.items()}

@@ -85,8 +85,12 @@ class Recommendation(BaseModel):
             "examples": [
                 {
                     "recommendation_id": "0194f3c1a2b07d5e9c41f6a8b3d2e7f0",
-                    **{"arm": "model", "ranker": "model", "model_version": 3},
-                    **{"objective": "outcome", "calibrated": True, "eligible": 300},
+                    "arm": "model",
+                    "ranker": "model",
+                    "model_version": 3,
+                    "objective": "outcome",
+                    "calibrated": True,
+                    "eligible": 300,
                     "items": [{"item_id": "i2", "position": 1, "score": 0.31, "propensity": 0.9, "explored": False}],
                 }
             ]

@@ -14,10 +14,10 @@ from butfor.catalogue import Catalogue
 from butfor.ids import Ids
 from butfor.settings import Settings
 from butfor.storage import impressions as stored
-from butfor.storage.changes import Record, read_users
+from butfor.storage.changes import Record, all_records
 from butfor.storage.frames import read_frames
 from butfor.storage.log import counted_events
-from butfor.storage.schema import events, recommendations
+from butfor.storage.schema import events, recommendations, user_changes
 from butfor.storage.state import read_state
 from butfor_trainer import team
 from butfor_trainer.data.features import Features
@@ -45,7 +45,7 @@ def read_log(connection: Connection, settings: Settings, as_of: int, more_users:
     )
     # Each process has its own snapshot, and all must number and describe ids alike.
     catalogue = Catalogue().updated(connection, min(team.gather(read_state(connection).revision)))
-    users = team.gather(read_users(connection) if team.rank() == 0 else {})[0]
+    users = team.gather(dict(all_records(connection, user_changes)) if team.rank() == 0 else {})[0]
     impressions = chain(imported, served)
     return build_log(impressions, read_frames(connection, liked), catalogue, users, more_users)
 

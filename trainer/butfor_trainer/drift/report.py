@@ -18,9 +18,10 @@ from butfor.model.offline import Offline
 from butfor.model.store import load_model
 from butfor.settings import Settings
 from butfor.statistics.shift import MOST_ROWS, Sample, shift
-from butfor.storage.changes import Record, read_items, read_users
+from butfor.storage.changes import Record, records_of
 from butfor.storage.database import Database
 from butfor.storage.reports import DRIFT, store_report
+from butfor.storage.schema import item_changes, user_changes
 from butfor.times import now, rfc3339
 from butfor_trainer.drift.samples import Samples
 
@@ -56,7 +57,7 @@ def store_drift(database: Database, settings: Settings) -> None:
 class Tester:
     def __init__(self, connection: Connection, model: Model, recent_choices: pl.DataFrame, seed: int) -> None:
         self.offline, self.rng = Offline(connection, model), np.random.default_rng(seed)
-        self.records = {"items": read_items(connection), "users": read_users(connection)}
+        self.connection = connection
         self.liked = dict(recent_choices.group_by("user_id").agg(pl.col("item_id").unique().sort()).iter_rows())
 
     def compare(self, side: str, first: pl.DataFrame, second: pl.DataFrame) -> dict[str, Any]:
@@ -81,7 +82,8 @@ class Tester:
     def _placeable(self, rows: pl.DataFrame) -> pl.DataFrame:
         """A new user of whom nothing is known has only the prior, which says nothing of them."""
         known = self.offline.model.users.find(rows["user_id"]) != UNKNOWN
-        return rows.filter(pl.lit(known) | pl.col("user_id").is_in([*self.liked, *self.records["users"]]))
+        described = self._records("users", rows["user_id"].filter(~known).unique().to_list())
+        return rows.filter(pl.lit(known) | pl.col("user_id").is_in([*self.liked, *described]))
 
     def _with_no_user_in_both(self, first: pl.DataFrame, second: pl.DataFrame) -> list[pl.DataFrame]:
         """A coin gives each user to one side, so the sides are independent, and unbiased."""
@@ -91,6 +93,9 @@ class Tester:
         size, seed = min(MOST_ROWS, *(rows.height for rows in sides)), int(self.rng.integers(2**31))
         few = pl.int_range(pl.len()).over("user_id") < MOST_ROWS_A_USER
         return [rows.sample(size, shuffle=True, seed=seed).filter(few) for rows in sides]
+
+    def _records(self, side: str, ids: list[str]) -> dict[str, Record]:
+        return records_of(self.connection, item_changes if side == "items" else user_changes, ids)
 
     def _vectors(self, side: str, ids: list[str]) -> Floats:
         if side == "items":
@@ -106,7 +111,7 @@ class Tester:
         distinct = ids.unique().sort().to_list()
         along = self._vectors(side, distinct) @ direction
         places = dict(zip(distinct, (along - along.mean()).tolist(), strict=True))
-        rankings = {"items": places, "attributes": _attribute_places(places, self.records[side])}
+        rankings = {"items": places, "attributes": _attribute_places(places, self._records(side, distinct))}
         return {
             end: {kind: _furthest(each, sign) for kind, each in rankings.items()}
             for end, sign in (("more", 1), ("less", -1))

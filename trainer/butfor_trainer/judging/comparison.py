@@ -12,7 +12,8 @@ from butfor.arrays import Ints
 from butfor.catalogue import Catalogue
 from butfor.errors import ButforError
 from butfor.files import columns
-from butfor.files.reader import Reader, ReadOptions
+from butfor.files.options import ReadOptions
+from butfor.files.reader import Reader
 from butfor.ids import hashes
 from butfor.model.model import OUTCOME
 from butfor.transfer.records import changes_in

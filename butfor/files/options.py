@@ -1,0 +1,14 @@
+"""What a person can say about how their file is to be read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    columns: Mapping[str, str] = field(default_factory=dict)  # the header to read each from
+    header: Sequence[str] | None = None  # for a file that has none
+    encoding: str = "utf-8-sig"
+    time_format: str | None = None
+    positive_from: float | None = None
+    skip_bad_rows: bool = False
