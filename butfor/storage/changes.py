@@ -9,11 +9,11 @@ import orjson
 from sqlalchemy import ColumnElement, Connection, Select, Table, select
 
 from butfor.storage import batches
-from butfor.storage.rows import insert_rows, to_json
+from butfor.storage.rows import among, insert_rows, to_json
 from butfor.storage.schema import batches as batch_table
 from butfor.storage.schema import item_changes
 
-CHUNK = 20_000  # SQLite takes 32,766 parameters
+CHUNK = 20_000
 
 Record = dict[str, Any]  # any of `available`, `value` and `attributes`
 Change = tuple[str, Record | None]  # an id and its patch; None removes it
@@ -53,11 +53,8 @@ def records_of(
     connection: Connection, table: Table, ids: Sequence[str], pending: int | None = None
 ) -> dict[str, Record]:
     """Of those ids that have one. `pending` is a batch that counts although it is not published yet."""
-    records: dict[str, Record] = {}
-    for start in range(0, len(ids), CHUNK):
-        theirs = table.c[id_column(table)].in_(ids[start : start + CHUNK])
-        records.update(_fold(connection.execute(_by_id(table, pending).where(theirs))))
-    return records
+    theirs = among(connection, table.c[id_column(table)], ids)
+    return dict(_fold(connection.execute(_by_id(table, pending).where(theirs))))
 
 
 def stated_items(connection: Connection, *where: ColumnElement[bool]) -> set[str]:

@@ -1,4 +1,4 @@
-"""Inserting many rows in one statement.
+"""Many rows or values in one statement.
 
 A driver's `executemany` gives up the interpreter for each row, and next to a busy event loop it
 waits milliseconds to get it back. One statement waits once.
@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, Table
+from sqlalchemy import JSON, ColumnElement, Connection, Table, func, select, type_coerce
 
 Row = Mapping[str, Any]
 
@@ -22,6 +22,12 @@ def to_json(value: object) -> str:
 
 def quoted(columns: Sequence[str]) -> str:
     return ", ".join(f'"{column}"' for column in columns)
+
+
+def among(connection: Connection, column: ColumnElement[str], values: Sequence[str]) -> ColumnElement[bool]:
+    """As `in_`, with any number of values in one parameter."""
+    unnest = func.json_each if connection.dialect.name == "sqlite" else func.json_array_elements_text
+    return column.in_(select(unnest(type_coerce(values, JSON)).table_valued("value").c.value))
 
 
 def driver(connection: Connection) -> Any:

@@ -14,6 +14,7 @@ from butfor.storage import batches
 from butfor.storage.changes import Change, Record, applied, records_of, stated_items, write_changes
 from butfor.storage.database import Database
 from butfor.storage.erasure import Tombstones
+from butfor.storage.rows import among
 from butfor.storage.schema import item_changes, user_changes
 from butfor.transfer.staging import Staged
 
@@ -31,7 +32,7 @@ def import_items(database: Database, staged: Staged, *, snapshot: bool) -> int:
             ids = chunk["item_id"].unique().to_list()
             with database.read() as connection:
                 # An item that only a log has named is news here, so that no undo removes it.
-                stated = stated_items(connection, item_changes.c.item_id.in_(ids))
+                stated = stated_items(connection, among(connection, item_changes.c.item_id, ids))
                 known = records_of(connection, item_changes, list(stated), batch_id)
             stocked = chunk.with_columns(pl.col("available").fill_null(True)) if snapshot else chunk
             changes = _news(changes_in(stocked, "item_id"), known)
