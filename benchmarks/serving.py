@@ -85,6 +85,8 @@ def recall(butfor):
         "a tenth that are alike": ({"style": {"any": 0}}, "outcome", 10),
         "a half that are alike": ({"style": {"lt": 5}}, "outcome", 10),
         "nine tenths that are alike": ({"style": {"lt": 9}}, "outcome", 10),
+        "all but the 500 most promising": ({"rank": {"gte": 500}}, "outcome", 10),
+        "the less promising half": ({"rank": {"gte": len(ranker.catalogue.ids) // 2}}, "outcome", 10),
         "a longer list": ({}, "outcome", 30),
         "the longest list": ({}, "outcome", 100),
     } | ({"incremental": ({}, "incremental", 10)} if ranker.model.incremental else {})

@@ -69,11 +69,14 @@ def publish(butfor, trained):
 
 
 def stock(butfor, trained):
-    """`group` is a tenth at random, and `style` a tenth that are alike to the model."""
+    """`group` is a tenth at random, `style` a tenth that are alike to the model, and `rank` is by its promise."""
     vectors = trained.scorers[OUTCOME].items[:-1]
     styles = np.argsort(np.argsort(vectors[:, 0])) * 10 // len(vectors)
     groups = np.random.default_rng(0).integers(10, size=len(vectors))
+    ranks = np.argsort(trained.indexes[OUTCOME].promise)
     butfor.run("migrate")
-    butfor.load("items", pl.DataFrame({"item_id": list(trained.items), "group": groups, "style": styles}))
+    butfor.load(
+        "items", pl.DataFrame({"item_id": list(trained.items), "group": groups, "style": styles, "rank": ranks})
+    )
     butfor.run("models", "promote", publish(butfor, trained))
     return butfor

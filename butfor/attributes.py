@@ -1,5 +1,6 @@
 """Attributes of items or users, by column, for filters and for models alike."""
 
+import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -16,21 +17,22 @@ from butfor.ids import hashes
 
 Scalar = str | int | float | bool
 
-# Not 007 or 1e5, nor more digits than a float keeps: those are codes.
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
+# Not 007 or 1e5, nor more digits than a float keeps: those are codes. But 1e-05 is how Python writes one.
+_NUMBER = re.compile(r"-?((0|[1-9][0-9]{0,14})(\.[0-9]+)?|\.[0-9]+|[1-9](\.[0-9]+)?e-[0-9]{1,2})")
+_PYTHON_LIST = re.compile(r"""\[(('[^'\\]*'|"[^"\\]*")(, ?|(?=\])))+\]""")
 
 
 def typed(text: str) -> Scalar:
     if _NUMBER.fullmatch(text):
-        return float(text) if "." in text else int(text)
+        return int(text) if text.lstrip("-").isdigit() else float(text)
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def from_cell(cell: str) -> Scalar | list[Scalar] | None:
-    """What a file's cell means as an attribute. A list is written as in JSON."""
+    """What a file's cell means as an attribute. A list is written as in JSON, or as pandas saves one."""
     if cell.startswith("["):
-        with suppress(orjson.JSONDecodeError):
-            members = orjson.loads(cell)
+        with suppress(ValueError, SyntaxError):
+            members = ast.literal_eval(cell) if _PYTHON_LIST.fullmatch(cell) else orjson.loads(cell)
             if all(isinstance(member, Scalar) for member in members):
                 return list(members)
     return typed(cell) if cell else None
@@ -38,7 +40,7 @@ def from_cell(cell: str) -> Scalar | list[Scalar] | None:
 
 def to_cell(value: Scalar | list[Scalar] | None) -> str | None:
     if isinstance(value, float):
-        return np.format_float_positional(value, trim="0")  # 1e-7 would be read as a code
+        return np.format_float_positional(value, trim="0")  # 1e+16 would be read as a code
     return value if value is None or isinstance(value, str) else orjson.dumps(value).decode()
 
 

@@ -63,7 +63,8 @@ def footnotes(result: Mapping[str, Any]) -> list[str]:
     """Total extra revenue, why any figure is missing, and the provisional ones."""
     notes = [
         f"Extra revenue from {ARMS[c['arm']]} against {ARMS[c['against']]}, over the first {total['horizon']} "
-        f"of its {result['arms'][c['arm']]['users']:,} users: {interval(total, 'total')}."
+        f"of its {result['arms'][c['arm']]['users']:,} users: {interval(total, 'total')}. "
+        "The largest spenders are capped, so it may be less than the arms' totals imply."
         for c in result["comparisons"]
         if (total := c.get("extra_revenue"))
     ]
@@ -98,7 +99,7 @@ def shifts(report: Mapping[str, Any]) -> list[tuple[str, str]]:
         "drift": ("Drift among {}: the training window against since", "Recent ones"),
     }
     return [
-        (title.format(side), shift(found) + _ends(found, side, second))
+        (title.format(side.replace("_", " ")), shift(found) + _ends(found, side, second))
         for kind, (title, second) in titles.items()
         for side, found in report[kind].items()
     ]
@@ -121,5 +122,5 @@ def _ends(found: Mapping[str, Any], side: str, second: str) -> str:
         traits = ", ".join(end["attributes"] + of_users)
         return f"{traits + '; ' if traits else ''}items such as {', '.join(end['items'])}"
 
-    leaning = "have more taste for" if side == "users" else "lean to"
+    leaning = "lean to" if side == "items" else "have more taste for"
     return f" {second} {leaning} {named(found['more'])}, and away from {named(found['less'])}."

@@ -41,14 +41,18 @@ def read_outcomes(connection: Connection, cohort: Subquery, goal_events: Sequenc
         .group_by(events.c.user_id, events.c.order_id, after)
         .subquery()
     )
+    refunded = func.sum(events.c.value).filter(refund)
     refunds = (
-        select(events.c.order_id, func.sum(events.c.value).label("value"))
-        .where(visible(events), refund, events.c.order_id.is_not(None))
+        select(events.c.order_id, refunded.label("value"), func.sum(events.c.value).filter(sale).label("gross"))
+        .where(visible(events), sale | refund, events.c.order_id.is_not(None))
         .group_by(events.c.order_id)
+        .having(refunded < 0)
         .subquery()
     )
+    # A refund names no line, so where only part of its order counts here, so does that part of it.
+    part = case((refunds.c.gross > 0, orders.c.value / refunds.c.gross), else_=1)
+    net = orders.c.value + func.coalesce(refunds.c.value * part, 0)
     # Earlier orders are taken gross: a refund after enrolment might be the arm's doing.
-    net = orders.c.value + func.coalesce(refunds.c.value, 0)
     sums = {
         "count": func.sum(orders.c["count"]).filter(orders.c.after),
         "revenue": func.sum(net).filter(orders.c.after),

@@ -50,7 +50,7 @@ def plan(
                 "the log has no user who converted within a closed horizon, so there is no rate to "
                 "plan by: import visits and purchases with times, or pass --conversion and --users-per-day"
             )
-        conversion = conversion or float(closed.mean())
+        conversion = float(closed.mean()) if conversion is None else conversion
     needed = users_needed(conversion, lift, holdout)
     days = needed / users_per_day if users_per_day else _days_to_meet(needed, arrivals)
     return Plan(lift, conversion, needed, None if days is None else days + horizon / DAY)
@@ -73,12 +73,12 @@ def users_needed(conversion: float, lift: float, holdout: float) -> int:
 
 def _as_if_enrolled(connection: Connection, settings: Settings, horizon: int) -> pl.DataFrame:
     """The log's last weeks as an experiment. Before butfor has served for one horizon, a user's
-    first event other than a goal stands in for their first request."""
+    first event other than a goal or a refund stands in for their first request."""
     first = connection.scalar(select(func.min(recommendations.c.timestamp)))
     table = recommendations if first is not None and first + horizon < now() else events
     where = [table.c.timestamp <= now()]
     if table is events:
-        where += visible(events), events.c.type.not_in(settings.goal_events)
+        where += visible(events), events.c.type.not_in(settings.goal_events), func.coalesce(events.c.value, 0) >= 0
     last = connection.scalar(select(func.max(table.c.timestamp)).where(*where)) or 0
     cohort = (
         select(table.c.user_id, literal("model").label("arm"), func.min(table.c.timestamp).label("enrolled_at"))

@@ -55,6 +55,8 @@ def analyse(experiment: Experiment, users: pl.DataFrame, as_of: int) -> Result:
         "experiment": experiment.name,
         "horizon": format_duration(experiment.horizon),
         "as_of": rfc3339(as_of),
+        "goal_events": orjson.loads(experiment.goal_events),
+        "planned_users": experiment.planned_users,
         "running": running,
         "aa": experiment.aa,
         "was_paused": experiment.was_paused,

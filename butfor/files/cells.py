@@ -24,6 +24,7 @@ from butfor.errors import ButforError
 CHUNK_ROWS = 50_000
 HEADER_LINES = 30  # how far down a header is looked for
 DELIMITERS = (",", "\t", ";", "::", "|")
+CLASHING = "attribute:"  # heads an attribute that might be taken for one of the fixed columns
 
 # A spreadsheet would run these as formulas, so exports put an apostrophe before them.
 FORMULA = r"'*(?:[=@\t\r]|[+-].*[^0-9.])"
@@ -62,13 +63,15 @@ def read_cells(path: Path, dialect: Dialect) -> Iterator[Cells]:
                 return
             text = stack.enter_context(io.TextIOWrapper(stream, dialect.encoding, newline=""))
             first = list(islice(text, HEADER_LINES))
+            if re.match(r"\s*\[\s*\{", "".join(first)):
+                raise ButforError("it is one JSON array: save it as JSON Lines, with an object on each line")
             if "".join(first).lstrip().startswith("{"):
                 yield from _json_lines(chain(first, text))
             else:
                 yield from _delimited(first, text, dialect)
     except UnicodeError:
         raise ButforError(
-            f"it is not {dialect.encoding.removesuffix('-sig')} text: save it as CSV in UTF-8, "
+            f"it is not {dialect.encoding.removesuffix('-sig')} text: save it (or a workbook's sheet) as CSV in UTF-8, "
             "or name its encoding, as in --encoding cp1252 or --encoding utf-16"
         ) from None
     except (OSError, EOFError, zlib.error) as error:
@@ -158,7 +161,8 @@ def _json_lines(text: Iterator[str]) -> Iterator[Cells]:
         for number, line in chunk:
             try:
                 row = json.loads(line, parse_int=str, parse_float=str, parse_constant=str)
-                row |= row.pop("attributes") if isinstance(row.get("attributes"), dict) else {}
+                if isinstance(row.get("attributes"), dict):  # as the HTTP routes take them
+                    row |= {CLASHING + name: value for name, value in row.pop("attributes").items()}
                 row = {name: _cell(value) for name, value in row.items()}
                 "".join(chain(row, row.values())).encode()  # refuses a lone surrogate
             except (ValueError, AttributeError, RecursionError):

@@ -39,6 +39,7 @@ TIMESTAMP = Column(
 POSITION = Column("position", values.ordinal, "a whole number from 1 up", "pos rank slot")
 VALUE = Column("value", values.number, "a plain number such as 1234.5")
 RECOMMENDATION = Column("recommendation_id")
+KEYS = "event_id", "order_id", "recommendation_id"  # which tie an event to others, and are often absent
 
 # Only butfor's own exports have all of these, and they are read only from such a file.
 EXPORTED = (
@@ -70,7 +71,7 @@ IMPRESSIONS = Kind(
 EVENTS = Kind(
     (
         USER,
-        replace(ITEM, blank_beside=("event_id", "order_id", "recommendation_id")),
+        replace(ITEM, blank_beside=KEYS),
         Column("type", values.word, synonyms="event eventtype eventname action feedbacktype"),
         replace(VALUE, synonyms="eventvalue revenue amount"),
         TIMESTAMP,

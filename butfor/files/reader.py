@@ -1,7 +1,7 @@
 """A file as checked, typed rows."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -9,18 +9,19 @@ import polars as pl
 
 from butfor.errors import ButforError
 from butfor.files import columns, values
-from butfor.files.cells import Cells, Dialect, read_cells
+from butfor.files.cells import CLASHING, Cells, Dialect, read_cells
 from butfor.files.columns import Column, Kind
 from butfor.files.options import ReadOptions
+from butfor.files.values import Spelling
 from butfor.storage.rows import to_json
 
 LINE = "line"
 ROW = "row"  # counts bad rows too, and no titles or empty lines
 ATTRIBUTE = "attribute "  # starts the name of each further column that a kind keeps
-CLASHING = "attribute:"  # heads an attribute that has the name of one of the kind's own columns
 SHOWN_FAULTS = 5
 
 _NO_VALUE = ["", "na", "n/a", "nan", "nat", "null", "none", r"\n"]  # never applied to an id
+_NO_KEY = ["", "NULL", "null", "None", "nan", "NaN", r"\N"]  # as dumps write an absent order_id or the like
 
 
 class Reader:
@@ -34,7 +35,7 @@ class Reader:
         self.others: list[str] = []
         self.rejected = self._seen = 0
         self.faults: list[str] = []
-        self.digest = hashlib.sha256()  # of the cells that were used, however the file was saved
+        self.digest = hashlib.sha256()  # of what the cells mean, however the file was saved
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         options = self.options
@@ -67,10 +68,10 @@ class Reader:
             else pl.Series(column.name, dtype=pl.String).clear(frame.height)
             for column in self.kind.columns
         )
-        self.digest.update(raw.write_csv(include_header=False).encode())
 
-        spelling = values.Spelling(cells.delimiter, self.options.time_format, self.options.positive_from)
+        spelling = Spelling(cells.delimiter, self.options.time_format, self.options.positive_from)
         typed = pl.DataFrame(c.read(raw[c.name], spelling).alias(c.name) for c in self.kind.columns)
+        self.digest.update(_meanings(matched, raw, typed, spelling).write_csv(include_header=False).encode())
         faults = list(cells.faults)
         for column, header in matched.items():
             faults += _faults(column, header, raw, typed[column.name], lines)
@@ -95,10 +96,23 @@ class Reader:
             raise ButforError(self.faults[0] + more)
 
 
+def _meanings(used: Iterable[Column], raw: pl.DataFrame, typed: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
+    """What is plain about each cell whatever the flags, or else its text: so 5.50 is 5,5."""
+    plain, meanings = Spelling(spelling.delimiter), typed
+    for column in used:
+        cells, read = raw[column.name], typed[column.name]
+        if column.read is values.reward:
+            read = values.number(cells, plain).fill_null(values.truth(cells, plain).cast(pl.Float64))
+        elif spelling != plain:
+            read = column.read(cells, plain)
+        meanings = meanings.with_columns(read.cast(pl.String).fill_null(cells).alias(column.name))
+    return meanings
+
+
 def _filled(cells: pl.Series, column: Column) -> pl.Series:
     """Null wherever the cell holds nothing."""
     if column.read in (values.text, values.word):
-        return cells.replace("", None)
+        return cells.replace(_NO_KEY if column.name in columns.KEYS else [""], None)
     empty = cells.str.strip_chars().str.to_lowercase().is_in(_NO_VALUE)
     return pl.select(pl.when(~empty).then(cells)).to_series()
 
@@ -116,19 +130,19 @@ def _faults(
         yield line, f", column {header}: {why}"
 
 
-def _unsure(cells: pl.Series, lines: pl.Series, spelling: values.Spelling) -> Iterator[tuple[int, str]]:
+def _unsure(cells: pl.Series, lines: pl.Series, spelling: Spelling) -> Iterator[tuple[int, str]]:
     if spelling.delimiter == ";":
-        bad = cells.str.strip_chars().str.contains(values.thousands(spelling))
+        bad = cells.alias("").str.strip_chars().str.contains(values.thousands(spelling))
         for line, cell in zip(lines.filter(bad), cells.filter(bad), strict=True):
             yield line, f", column {cells.name}: the dot in {cell!r} may mark thousands or decimals"
 
 
-def _attribute(cells: pl.Series, spelling: values.Spelling) -> pl.Series:
-    name = columns.untyped(cells.name).removeprefix(CLASHING)
-    cells = cells.str.strip_chars()
+def _attribute(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    name = cells.name
+    cells = cells.alias(ATTRIBUTE + columns.untyped(name).removeprefix(CLASHING).strip()).str.strip_chars()
     if spelling.delimiter == ";":
         cells = cells.str.replace(r"^(-?\d+),(\d+)$", "$1.$2")
-    if cells.name.endswith(":token_seq"):
+    if name.endswith(":token_seq"):
         words = cells.str.extract_all(r"\S+").to_list()
-        cells = pl.Series([to_json(each) if each else "" for each in words], dtype=pl.String)
-    return cells.alias(ATTRIBUTE + name)
+        cells = pl.Series(cells.name, [to_json(each) if each else "" for each in words], dtype=pl.String)
+    return cells

@@ -101,8 +101,11 @@ def instant(cells: pl.Series, spelling: Spelling) -> pl.Series:
 
 def _instant(cells: pl.Series, form: str | None) -> pl.Series:
     if form is not None and form not in _EPOCH_UNITS:
+        if "%Z" in form:  # Polars would skip the zone
+            raise ButforError("--time-format cannot read a zone's name (%Z): give an offset (%z), or ISO times")
+        layout = form.replace(".%f", "%.f").replace("%f", "%6f")  # to Polars, %f counts nanoseconds
         try:
-            return cells.str.to_datetime(form, strict=False, time_unit="us").dt.epoch("us")
+            return cells.str.to_datetime(layout, strict=False, time_unit="us").dt.epoch("us")
         except pl.exceptions.PolarsError as error:
             why = str(error).partition("\n")[0]
             raise ButforError(f"--time-format {form!r} cannot be used: {why}") from None

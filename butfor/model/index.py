@@ -14,10 +14,11 @@ import faiss
 import numpy as np
 
 from butfor.arrays import Floats, Ints, along, top
-from butfor.model.manifest import IndexFacts
+from butfor.model.manifest import Effort, IndexFacts
 
 EXACT_UP_TO = 12_000  # eligible items, below which an index saves nothing
 EXTRA_PROPOSALS = 10  # beyond k, to make up for the index's 8-bit rounding
+LEADERS = 200  # of the eligible items, whose promise tells how hard a search will be
 REACHES = (12, 36, 110)  # the lengths of list that a search can be set up for
 HEAD_GROWTH = 0.75  # on trained vectors, the head that a list needs grows as this power of its length
 
@@ -38,13 +39,13 @@ class Search:
 
     def __init__(self, index: Index, items: Floats, rows: Ints, further: Floats, reach: int = REACHES[0]) -> None:
         self.index, self.items, self.size = index, items, len(rows) + len(further)
-        self._reach, self._head = reach, round(index.facts.head * (reach / REACHES[0]) ** HEAD_GROWTH)
+        self._reach = reach
         self._params: Any = None
         self.indexed = 0
         total = index.faiss.ntotal
         if len(rows) == total and index.promise is None:
             self.indexed, rows = total, rows[:0]
-        elif len(rows) > max(EXACT_UP_TO, self._head):
+        elif len(rows) > EXACT_UP_TO:
             rows = self._leave_to_index(rows, total)
         self.exact_rows = np.concatenate([rows, np.arange(len(further)) + len(items)])
         self.exact = np.concatenate([items[rows], further], dtype=np.float32)
@@ -53,17 +54,26 @@ class Search:
         """Returns the rows that are still to be scored exactly."""
         allowed = np.zeros(total, bool)
         allowed[rows] = True
+        self._passing = len(rows) / total
         promise, head = self.index.promise, rows[:0]
         if promise is not None:
-            head = promise[allowed[promise]][: self._head]
+            places = np.flatnonzero(allowed[promise])
+            self._effort = self._effort_for(places)
+            head = promise[places[: round(self._effort.head * (self._reach / REACHES[0]) ** HEAD_GROWTH)]]
             allowed[head] = False
         self.indexed = len(rows) - len(head)
         self._bitmap = np.packbits(allowed, bitorder="little")  # FAISS keeps only a pointer
         self._selector = faiss.IDSelectorBitmap(self._bitmap)
         kind = faiss.SearchParameters if promise is None else faiss.SearchParametersIVF
         self._params = kind(sel=self._selector)
-        self._passing = len(rows) / total
         return head
+
+    def _effort_for(self, places: Ints) -> Effort:
+        """A filter that shuns the most promising items leaves ones that are harder to tell apart. It shows in
+        how much further down the order its first items stand than those of a random filter would."""
+        skipped = places[LEADERS] - LEADERS / self._passing
+        efforts = self.index.facts.efforts
+        return next((effort for effort in efforts if skipped <= effort.skipped), efforts[-1])
 
     def best(self, queries: Floats, k: int) -> Ints:
         """For each query, exactly min(k, size) distinct results, best first."""
@@ -83,17 +93,19 @@ class Search:
         return along(rows, top(scores, k))
 
     def _nprobe(self, k: int) -> int:
-        """The index's own figure is for the top ten of all rows, and is 0 if the head alone found
+        """The effort's own figure is for the top ten with no filter, and is 0 if the head alone found
         those. A longer list, or a filter, reaches deeper."""
+        lists: int = self.index.faiss.nlist
         if k > len(self.exact):  # only opening every list is sure to find enough
-            return int(self.index.faiss.nlist)
-        if nprobe := self.index.facts.nprobe:
-            return math.ceil(nprobe * max(k / 10, 1) / self._passing)
+            return lists
+        if nprobe := self._effort.nprobe:
+            return min(math.ceil(nprobe * max(k / 10, 1) / self._passing), lists)
         return int(max(k / self._reach, 1) / self._passing / 2)
 
     def _proposals(self, queries: Floats, k: int, nprobe: int) -> tuple[Floats, Ints]:
         self._params.nprobe = nprobe
-        _, rows = self.index.faiss.search(queries @ self.index.whitening, k + EXTRA_PROPOSALS, params=self._params)
+        proposals = k + EXTRA_PROPOSALS + nprobe // 2  # a deep search is among items that are much alike
+        _, rows = self.index.faiss.search(queries @ self.index.whitening, proposals, params=self._params)
         scores = np.vecdot(self.items.take(rows, axis=0, mode="clip"), queries[:, None])
         scores[rows < 0] = -np.inf  # padding
         return scores, rows

@@ -11,10 +11,17 @@ from butfor.settings import RewardRule
 FORMAT = 1
 
 
-class IndexFacts(BaseModel):
-    kind: Literal["flat", "ivf"] = "flat"
+class Effort(BaseModel):
+    """What a search takes when up to `skipped` of the most promising items are not eligible."""
+
+    skipped: int = 0
     head: int = 0  # how many of the most promising eligible items are scored exactly
     nprobe: int = 0
+
+
+class IndexFacts(BaseModel):
+    kind: Literal["flat", "ivf"] = "flat"
+    efforts: list[Effort] = [Effort()]  # in order of `skipped`; the last holds for any more
     recall: float = 1.0  # of the top ten, measured against exact search
 
 

@@ -15,7 +15,7 @@ class Shelves:
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
         indexes = placement.model.indexes
-        self._reaches = REACHES if any(index.facts.head for index in indexes.values()) else REACHES[:1]
+        self._reaches = REACHES if any(index.promise is not None for index in indexes.values()) else REACHES[:1]
         self._searches = {
             kind: WeakKeyDictionary[Shelf, tuple[Search, Ints]]() for kind in product(indexes, self._reaches)
         }

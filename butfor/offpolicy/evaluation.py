@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sqlalchemy import Connection
+from sqlalchemy import Connection, func, select
 
 from butfor.errors import ButforError
 from butfor.ids import hashes
@@ -28,6 +28,9 @@ def evaluate_policy(
     """A model's `watermark` tells which rows it may have been trained on; `unseen` drops those."""
     rows = _logged(connection, policy, rule, watermark, unseen)
     notes = []
+    lacking = imported("line").where(imported_impressions.c.propensity.is_(None)).order_by(None)
+    if unweighed := connection.scalar(select(func.count()).select_from(lacking.subquery())):
+        notes.append(f"{unweighed:,} imported impressions have no propensity, and were left out.")
     if unplaced := rows["unplaced"].sum():
         notes.append(f"{unplaced:,} impressions have no position, and were taken to be first.")
     if uncovered := rows["chance"].null_count():
@@ -46,7 +49,7 @@ def evaluate_policy(
     weights = (rows["chance"] / rows["propensity"]).to_numpy()
     rewards, users, logged_q, policy_q = (rows[name].to_numpy() for name in ("reward", "user", "q", "policy_q"))
     estimates = estimate(weights, rewards.astype(np.float64), users, logged_q, policy_q)
-    if estimates.ips and abs(estimates.mean_weight - 1) > 0.2:
+    if estimates.ips and abs(estimates.mean_weight - 1) > 0.1:
         notes.append(
             f"The mean weight is {estimates.mean_weight:.2f}, not 1: the policy shows items that "
             "the log could not, or the propensities are wrong."

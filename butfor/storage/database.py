@@ -55,6 +55,8 @@ class Database:
 
     def version(self) -> str | None:
         with self.read() as connection:
+            if not self.file and (encoding := connection.scalar(text("SHOW server_encoding"))) != "UTF8":
+                raise ButforError(f"the database is in {encoding}, which cannot hold every id: create it in UTF8")
             if not inspect(connection).has_table("alembic_version"):
                 return None
             found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
@@ -161,7 +163,7 @@ def _conninfo(url: str) -> str:
     # Without these, a server that has vanished holds a connection for a quarter of an hour.
     patience = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
     try:
-        return make_conninfo("", **(patience | conninfo_to_dict(url)))
+        return make_conninfo("", **(patience | conninfo_to_dict(url) | {"client_encoding": "UTF8"}))
     except psycopg.ProgrammingError:
         raise ButforError("BUTFOR_DATABASE_URL is not a URL that psql would take") from None
 

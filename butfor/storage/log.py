@@ -8,8 +8,10 @@ from sqlalchemy import ColumnElement, Connection, Table, func, select
 
 from butfor.errors import NotFoundError
 from butfor.storage.batches import visible
-from butfor.storage.rows import ONE_STATEMENT, Row, insert_rows
+from butfor.storage.rows import Row, driver, insert_rows
 from butfor.storage.schema import enrolments, events, recommendations
+
+LAST_ERASURE = "SELECT coalesce(max(erased_at), 0) FROM tombstones"
 
 # Feedback outranks an imported copy of itself, which an undo or a failure may yet take away.
 _CLAIM_EVENT = (
@@ -45,10 +47,6 @@ class Entries:
         if self.events:
             yield events, _firsts(self.events, "event_id"), _CLAIM_EVENT
 
-    @property
-    def statements(self) -> int:
-        return sum(-(-len(rows) // ONE_STATEMENT) for rows in vars(self).values())
-
     def __len__(self) -> int:
         return len(self.recommendations) + len(self.events)
 
@@ -56,6 +54,14 @@ class Entries:
 def append(connection: Connection, entries: Entries) -> None:
     for insert in entries.inserts():
         insert_rows(connection, *insert)
+
+
+def append_unless_overtaken(connection: Connection, entries: Entries, made_at: int) -> bool:
+    """A write that was held up must not bring back a user who has been erased meanwhile."""
+    if driver(connection).execute(LAST_ERASURE).fetchone()[0] >= made_at:
+        return False
+    append(connection, entries)
+    return True
 
 
 def _firsts(rows: Sequence[Row], *key: str) -> list[Row]:

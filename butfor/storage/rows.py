@@ -42,10 +42,10 @@ def _insert_into(table: Table) -> tuple[list[str], str]:
     return columns, f"INSERT INTO {table.name} ({quoted(columns)})"
 
 
-def insert_from_json(table: Table, parameter: str, on_conflict: str) -> str:
+def insert_from_json(table: Table, parameter: str, on_conflict: str, where: str = "true") -> str:
     """For Postgres, with all the rows in one parameter."""
     source = f"SELECT * FROM json_populate_recordset(NULL::{table.name}, {parameter}::json)"
-    return f"{_insert_into(table)[1]} {source} ON CONFLICT {on_conflict}"
+    return f"{_insert_into(table)[1]} {source} WHERE {where} ON CONFLICT {on_conflict}"
 
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[Row], on_conflict: str = "DO NOTHING") -> int:

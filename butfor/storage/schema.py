@@ -183,6 +183,7 @@ tombstones = Table(
     _required("erased_at", BigInteger),
     _required("dated_until", BigInteger),  # later, if a fast clock had dated one of their events so
     _required("revision", BigInteger),
+    Index("tombstones_by_time", "erased_at"),
 )
 
 # Figures worked out off the request path, so that every worker shows the same ones.

@@ -31,6 +31,11 @@ def read_pulse(connection: Connection) -> object:
     return connection.exec_driver_sql("SELECT revision, (SELECT sum(computed_at) FROM reports) FROM state").one()
 
 
+def hold_state(connection: Connection) -> None:
+    """Keep the revision from rising until the commit. It takes the right to write."""
+    connection.execute(select(state.c.id).with_for_update(read=True))
+
+
 def raise_revision(connection: Connection, **changes: object) -> int:
     """The row stays locked until the commit, so revisions become visible in order."""
     statement = update(state).values(revision=state.c.revision + 1, **changes)

@@ -10,7 +10,7 @@ import polars as pl
 from sqlalchemy import Connection, Select, Table, select
 
 from butfor.attributes import to_cell
-from butfor.files.reader import CLASHING
+from butfor.files.cells import CLASHING
 from butfor.settings import Settings
 from butfor.storage import impressions
 from butfor.storage.batches import visible

@@ -58,7 +58,8 @@ def import_impressions(database: Database, staged: Staged, source: str) -> int:
 def import_events(database: Database, staged: Staged, type_: str) -> int:
     """Returns how many events were new. `type_` is for rows that name none."""
     digest = staged.reader.digest.copy()
-    digest.update(type_.encode())
+    if any(frame["type"].has_nulls() for frame in staged.frames(["type"])):
+        digest.update(type_.encode())
     arrival = now()
     with batches.exclusively(database):
         batch = _LogBatch(database, staged, events)

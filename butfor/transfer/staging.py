@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
@@ -22,7 +22,6 @@ class Staged:
     files: list[Path]
     rows: int
     progress: Progress
-    padded: dict[str, str] = field(default_factory=dict)  # by column, an id with an outer space
 
     def frames(self, columns: list[str] | None = None) -> Iterator[pl.DataFrame]:
         for file in self.files:
@@ -53,8 +52,5 @@ def stage(reader: Reader, progress: Progress) -> Iterator[Staged]:
             staged.files.append(Path(folder, f"{len(staged.files)}.arrow"))
             frame.write_ipc(staged.files[-1], compression="lz4")
             staged.rows += frame.height
-            for ids in frame.select(pl.col("^(user|item)_id$")):
-                if len(padded := ids.filter(ids.str.starts_with(" ") | ids.str.ends_with(" "))):
-                    staged.padded.setdefault(ids.name, padded[0])
             progress("reading", staged.rows, None)
         yield staged

@@ -8,7 +8,8 @@ from butfor.files.reader import ATTRIBUTE
 from butfor.settings import Settings
 from butfor.transfer.staging import Staged
 
-_DRESSED_NUMBER = r"^[$€£¥]\s?\d|^\d[\d.,\s]*(?:[$€£¥%]|[A-Z]{3}|kg|cm)$|^\d[\d.]*[,\s][\d.,\s]*\d$"
+_DRESSED_NUMBER = r"^[$€£¥]\s?\d|^\d[\d.,\s]*(?:[$€£¥%]|[A-Z]{3}|kg|cm)$|^\+\d{1,6}$|^\d[\d.]*[,\s][\d.,\s]*\d$"
+_RETYPED_ID = r"^\d+\.0$|^\d\.\d+[eE]\+\d+$"
 _TOTAL = r"(?i)^(?:grand )?(?:total|sum)s?:?$"
 
 
@@ -24,19 +25,34 @@ def surprises(kind: str, staged: Staged, settings: Settings, source: str | None,
     found = {n: h for n, h in reader.columns.items() if n not in reader.options.columns}
     if guessed := [f"{header} as {name}" for name, header in found.items() if header != name]:
         yield f"Read {', '.join(guessed)}."
-    for name, padded in staged.padded.items():
-        yield f"Ids are kept exactly, so the spaces in {name} {padded!r} are part of it."
+    yield from _in_ids(staged)
     if source and "source" in reader.columns:
         yield "The file has a source column, so --source holds only where that is empty."
     if kind == "events" and staged.rows:
-        types = set(staged.distinct("type")) or {type_}
-        if not types & set(settings.reward_events):
-            yield (
-                f"None of these events' types ({', '.join(sorted(types)[:10])}) is in BUTFOR_REWARD_EVENTS "
-                f"({','.join(settings.reward_events)}), so training will not use them."
-            )
+        yield from _in_events(staged, settings, type_)
     if reader.kind.has_attributes:
         yield from _in_records(staged)
+
+
+def _in_ids(staged: Staged) -> Iterator[str]:
+    for name in sorted(staged.reader.columns.keys() & {"user_id", "item_id"}):
+        ids = staged.distinct(name)
+        for id_ in ids.filter(ids.str.contains("^ | $")).head(1):
+            yield f"Ids are kept exactly, so the spaces in {name} {id_!r} are part of it."
+        for id_ in ids.filter(ids.str.contains(_RETYPED_ID)).head(1):
+            yield f"Ids are kept exactly, but {name} {id_!r} looks like one that a program has saved as a number."
+
+
+def _in_events(staged: Staged, settings: Settings, type_: str) -> Iterator[str]:
+    types = set(staged.distinct("type")) or {type_}
+    if not types & set(settings.reward_events):
+        yield (
+            f"None of these events' types ({', '.join(sorted(types)[:10])}) is in BUTFOR_REWARD_EVENTS "
+            f"({','.join(settings.reward_events)}), so training will not use them."
+        )
+    upward = pl.col("type").fill_null(type_).str.contains("(?i)refund|return") & (pl.col("value") > 0)
+    if any(frame.filter(upward).height for frame in staged.frames(["type", "value"])):
+        yield "Some refunds or returns have a positive value. Only a negative one lowers revenue."
 
 
 def _in_records(staged: Staged) -> Iterator[str]:
@@ -51,4 +67,6 @@ def _in_records(staged: Staged) -> Iterator[str]:
                 notes[cells.name] = (
                     f"In {name}, {cell!r} is read as text, so no filter by range passes it. Write numbers as 1234.5."
                 )
+            for cell in cells.filter(cells.str.contains(r"^\[.*' '.*\]$")).head(1):
+                notes[cells.name] = f'{cell!r} is read as one text. Write a list as ["a", "b"].'
     yield from notes.values()

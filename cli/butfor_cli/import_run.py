@@ -58,8 +58,8 @@ def run_import(
     text = f"Imported {imported:,} {kind}."
     if skipped := staged.rows - imported:
         text += (
-            f" {skipped:,} rows added nothing: they are stored already, "
-            "still pending, or of erased users. To read a file again with other flags, "
+            f" {skipped:,} rows added nothing: they are stored already, repeat an event_id, "
+            "are still pending, or are of erased users. To read a file again with other flags, "
             "first take it back with `butfor imports undo`."
         )
     return report(as_json, counts | {"skipped": skipped}, text)

@@ -19,7 +19,7 @@ HELP = {
     "model_calibrated": "Whether its scores are probabilities under uniform exposure",
     "paused": "Whether `butfor pause` is in force",
     "catalogue_items": "Available items",
-    "database_up": "Whether the database answers this worker in time",
+    "database_up": "Whether the database takes this worker's writes in time",
     "spool_backlog": "Commits that wait in this machine's spool",
     "exploration_epsilon": "The share of the model arm's recommendations that explore",
     "report_age_seconds": "Time since a stored report was worked out",
@@ -62,7 +62,7 @@ class Gauges(Collector):
             yield "model_calibrated", ranker.model.manifest.calibrated, {}
         yield "paused", live.controls.state.paused, {}
         yield "catalogue_items", len(live.stock.rules.everything.slots), {}
-        yield "database_up", self.worker.link.up, {}
+        yield "database_up", self.worker.link.writable, {}
         yield "spool_backlog", self.worker.journal.spool.backlog(), {}
         yield "exploration_epsilon", self.worker.settings.epsilon, {}
         for name, computed_at in live.report_times.items():

@@ -26,7 +26,7 @@ async def ready(request: Request) -> dict[str, str | int | None]:
     ranker = worker.live.stock.ranker
     return {
         "status": "ready",
-        "logging_to": "database" if worker.link.up else "spool",
+        "logging_to": "database" if worker.link.writable else "spool",
         "items": len(worker.live.stock.rules.everything.slots),
         "model_version": ranker.model.version if ranker else None,
     }

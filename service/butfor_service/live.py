@@ -40,6 +40,7 @@ class Controls:
     state: State
     experiment: Experiment | None = None
     tombstones: Tombstones = field(default_factory=Tombstones)
+    era: int = 0  # rises when the database goes back in time, as after a restore or a failover
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Stock:
     rules: Rules
     popular: Popular
     ranker: Ranker | None = None
+    era: int = 0
 
     @property
     def catalogue(self) -> Catalogue:
@@ -62,6 +64,7 @@ class Live:
         self.reports: Mapping[str, Any] = {}
         self.report_times: Mapping[str, int] = {}
         self._model: Model | None = None
+        self._model_era = 0
         self._failed: tuple[int | None, float] = None, 0
         self._pulse: object = None
         self._followers: list[Callable[[], None]] = []
@@ -83,8 +86,11 @@ class Live:
             return
         with self._database.read() as connection:
             if (state := read_state(connection)).revision != self.controls.state.revision:
-                tombstones = self.controls.tombstones.updated(connection)
-                self.controls = Controls(state, running_experiment(connection), tombstones)
+                era, tombstones = self.controls.era, self.controls.tombstones
+                if state.revision < self.controls.state.revision:
+                    log.warning("the database has gone back to an earlier state: reading it afresh")
+                    era, tombstones = era + 1, Tombstones()
+                self.controls = Controls(state, running_experiment(connection), tombstones.updated(connection), era)
             times = report_times(connection)
             changed = (name for name in times if times[name] != self.report_times.get(name))
             self.reports = {**self.reports, **{n: read_report(connection, n) for n in changed}}
@@ -93,8 +99,11 @@ class Live:
         self._announce()
 
     def _load_model(self) -> None:
-        wanted = self.controls.state.active_model
-        if wanted is None or (self._model and self._model.version == wanted):
+        wanted, era = self.controls.state.active_model, self.controls.era
+        if wanted is None:
+            self._model = None
+            return
+        if self._model and (self._model.version, self._model_era) == (wanted, era):
             return
         if self._failed[0] == wanted and time.monotonic() < self._failed[1]:
             return
@@ -104,7 +113,7 @@ class Live:
             spare = [] if self._model or not active.replaced else [registry.find(connection, active.replaced)]
         for version in active, *spare:
             try:
-                self._model = self._store.load(version)
+                self._model, self._model_era = self._store.load(version), era
             except ButforError as error:
                 log.error("refusing a model: %s", error)
                 metrics.MODEL_LOAD_FAILURES.inc()
@@ -115,16 +124,18 @@ class Live:
                 return
 
     def _restock(self) -> None:
-        stock, model, revision = self.stock, self._model, self.controls.state.revision
-        if revision != stock.revision:
+        stock, model, controls = self.stock, self._model, self.controls
+        if (controls.state.revision, controls.era) != (stock.revision, stock.era):
             with self._database.read() as connection:
-                catalogue = stock.catalogue.updated(connection)
+                catalogue = (stock.catalogue if stock.era == controls.era else Catalogue()).updated(connection)
             rules = stock.rules if catalogue is stock.catalogue else Rules(catalogue)
-            stock = replace(stock, revision=revision, rules=rules)
+            stock = replace(stock, revision=controls.state.revision, rules=rules, era=controls.era)
         catalogue, ranker, most_liked = stock.catalogue, stock.ranker, self.reports.get(POPULAR, ())
         if catalogue is not self.stock.catalogue or most_liked is not stock.popular.item_ids:
             stock = replace(stock, popular=Popular(catalogue, most_liked))
-        if model and not (ranker and ranker.model is model and ranker.catalogue is catalogue):
+        if model is None:
+            stock = replace(stock, ranker=None)
+        elif not (ranker and ranker.model is model and ranker.catalogue is catalogue):
             ranker = Ranker(model, catalogue)
             ranker.shelves.prepare(stock.rules.everything)
             stock = replace(stock, ranker=ranker)

@@ -1,7 +1,6 @@
 """A process beside the workers that keeps the stored reports fresh, so that no request waits."""
 
 import logging.config
-import os
 import signal
 import threading
 import time
@@ -44,7 +43,6 @@ def run() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor, which ends this
     logging.config.dictConfig(LOGGING)
     end_with_parent()
-    os.nice(10)
     forever = threading.Event()
     repeat(Reporter(load_settings()).refresh, 1, forever)
     forever.wait()

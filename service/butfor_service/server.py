@@ -52,6 +52,7 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
 
 
 def _report() -> None:
+    os.nice(10)  # before its imports, which would else slow the workers' start
     from butfor_service import reporter
 
     reporter.run()

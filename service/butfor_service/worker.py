@@ -39,7 +39,7 @@ class Worker:
         if settings.redis_url:
             url = settings.redis_url.get_secret_value()
             redis = InRedis(url, settings.patience, live.controls.state.label)
-        self.activity = Activity(self.link, redis)
+        self.activity = Activity(self.link, redis, [*settings.reward_events, *settings.goal_events])
         # Seeded by the operating system, so no worker or restart repeats another's draws.
         self.recommender = Recommender(settings, live, self.activity, self.journal, Random())
         self.recommendations = Batcher(self.recommender.recommend, LARGEST_BATCH)

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -56,3 +57,9 @@ def test_a_lock_has_one_holder(either):
             pass
         with database.lock("training"):
             assert "another training" in either.refusal("train")
+
+
+def test_a_database_that_cannot_hold_every_id_is_refused(tmp_path, postgres):
+    with psycopg.connect(postgres.url("postgres"), autocommit=True) as connection:
+        connection.execute("CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0")
+    assert "UTF8" in Butfor(tmp_path, database_url=postgres.url("latin")).refusal("migrate")

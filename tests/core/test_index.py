@@ -9,7 +9,7 @@ from butfor.eligibility import Rules
 from butfor.ids import Ids
 from butfor.model import folder
 from butfor.model.index import Search
-from butfor.model.manifest import IndexFacts, Manifest
+from butfor.model.manifest import Effort, IndexFacts, Manifest
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN, Model
 from butfor.model.placement import Visitor
 from butfor.model.ranker import Ask, Ranker
@@ -37,10 +37,13 @@ def ranker(tmp_path_factory):
     ids = [Ids.of([str(n) for n in range(count)]) for count in (USERS, ITEMS)]
     path = tmp_path_factory.mktemp("model")
     manifest = folder.write_model(Model(manifest, *ids, scorers, {OUTCOME: index, SHOWN: index}), path)
-    described = [
-        (str(n), {"value": 1 + n % 5, "attributes": {"lot": n % 1000, "taste": float(items[min(n, ITEMS), 0])}})
-        for n in rng.permutation(ITEMS + NEW).tolist()
-    ]
+    tastes, sizes = items[:, 0].tolist(), np.linalg.norm(items[:, :-1], axis=1).tolist()
+
+    def patch(n):
+        row = min(n, ITEMS)
+        return {"value": 1 + n % 5, "attributes": {"lot": n % 1000, "taste": tastes[row], "size": sizes[row]}}
+
+    described = [(str(n), patch(n)) for n in rng.permutation(ITEMS + NEW).tolist()]
     return Ranker(folder.read_model(path, manifest, 1), Catalogue().changed(described))
 
 
@@ -62,7 +65,7 @@ def test_the_ivf_index_finds_what_the_head_lacks(ranker):
     truth = top(scorer.users @ scorer.items[:-1].T, 10)
 
     def recall(nprobe):
-        tuned = replace(index, facts=IndexFacts(kind="ivf", head=32, nprobe=nprobe))
+        tuned = replace(index, facts=IndexFacts(kind="ivf", efforts=[Effort(head=32, nprobe=nprobe)]))
         found = Search(tuned, scorer.items, np.arange(ITEMS), scorer.items[:0]).best(scorer.users, 10)
         return np.mean([np.isin(best, rows).mean() for best, rows in zip(truth, found, strict=True)])
 
@@ -78,6 +81,7 @@ def test_the_ivf_index_finds_what_the_head_lacks(ranker):
         {},
         {"filter": {"lot": {"lt": 500}}},
         {"filter": {"lot": {"any": 7}}},
+        {"filter": {"size": {"lt": 1.3}}},  # none of the most promising
         {"filter": {"taste": {"lt": 0}}},
         {"exclude": [str(n) for n in range(5000)]},
         {"candidates": ["1", "2", str(ITEMS + 1)], "exclude": ["2"]},

@@ -27,6 +27,14 @@ def test_orders_refunds_and_the_horizon(either):
     ]
 
 
+def test_a_refund_counts_once_and_only_for_the_part_of_its_order_that_does(either):
+    enrol(either, {"a": "model", "b": "model", "h": "holdout"})
+    shared = [purchase("a", HOUR, 50, "x"), purchase("b", HOUR, 50, "x"), purchase("a", DAY, -30, "x")]
+    straddling = [purchase("h", HOUR, 50, "y"), purchase("h", 9 * DAY, 150, "y"), purchase("h", 9 * DAY, -100, "y")]
+    logs.store(either, events=shared + straddling)
+    assert [arm["revenue"] for arm in either.json("lift")["arms"].values()] == [70, 25]
+
+
 def test_a_planted_lift_is_found_despite_one_user_with_ten_thousand_purchases(either):
     """Pitfall 11."""
     planted(either, 1)
@@ -103,6 +111,7 @@ def test_a_plan_uses_the_shops_own_rates(either):
     assert "--conversion" in either.refusal("experiment", "plan")
     visits = pl.DataFrame({"user_id": range(2000), "item_id": "i", "timestamp": START + np.arange(2000) * DAY // 100})
     either.load("events", visits.gather_every(10).with_columns(pl.col("timestamp") + HOUR), "--type", "purchase")
+    either.load("events", visits.gather_every(20).with_columns(value=-5), "--type", "refund")
     assert "--conversion" in either.refusal("experiment", "plan")
     either.load("events", visits, "--type", "view")
     plan = either.json("experiment", "plan", "--lift", 0.2)

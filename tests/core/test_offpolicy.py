@@ -45,6 +45,7 @@ def test_a_model_is_replayed_under_each_requests_rules_and_catalogue(either):
     logs.store(either, [*lists, logs.recommendation("u1", ["i1"], arm="baseline", epsilon=0)], clicks)
     found = either.json("ope")
     assert found["rows"] == 1500
+    assert "3,000 imported impressions have no propensity" in found["notes"][0]
     assert all(found[name]["low"] < 0.6 < found[name]["high"] < 0.75 for name in ("ips", "snips", "dr"))
     assert "propensity" in either.refusal("ope", "--unseen")
     either.load("impressions", "user_id,item_id,reward,propensity,timestamp\nu1,i7,1,0.5,2020-01-01\n")

@@ -124,6 +124,7 @@ def test_a_file_as_people_save_it(butfor, sample, way):
         ("user_id,item_id,reward\né,i,1\n".encode("cp1252"), "--encoding cp1252"),
         ("user_id,item_id,reward\nu,i,1\n".encode("utf-16"), "--encoding utf-16"),
         (gzip.compress(b"user_id,item_id,reward\n" * 99, mtime=0)[:-9], "ended before"),
+        ('[\n {"user_id": "u"}\n]', "one JSON array"),
         (b"PAR1 but no more", "Parquet"),
     ],
 )

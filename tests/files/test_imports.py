@@ -5,6 +5,8 @@ import polars as pl
 import pytest
 
 from butfor.storage.batches import WRITE_ROWS
+from butfor.storage.changes import records_of
+from butfor.storage.schema import item_changes
 from butfor.times import now
 from tests.support import logs
 from tests.support.servers import eventually
@@ -46,6 +48,9 @@ def test_surprises_are_pointed_out(butfor):
     notes = butfor.call("import", "events", butfor.file("user_id,item_id,type\nu ,a,View\n")).err
     assert "spaces in user_id 'u '" in notes
     assert "None of these events' types (View)" in notes
+    notes = butfor.call("import", "events", butfor.file("user_id,item_id,type,value\nu,5.0,refund,9\n")).err
+    assert "item_id '5.0' looks like" in notes
+    assert "Only a negative one" in notes
     notes = butfor.call("import", "items", butfor.file('item_id,price\na,"1,200"\nTotal,5\n')).err
     assert "'1,200' is read as text" in notes
     assert "'Total' is read as an id" in notes
@@ -136,3 +141,35 @@ def test_the_last_row_wins_even_if_it_restores_what_was_stored(either, kind):
     between = "".join(f"x{n},\n" for n in range(WRITE_ROWS))
     either.load(f"{kind}s", f"{kind}_id,colour\na,blue\n{between}a,red\n")
     assert either.export(f"{kind}s").drop_nulls("colour")["colour"].to_list() == ["red"]
+
+
+def test_a_log_saved_again_by_another_program_adds_nothing(butfor):
+    events = "user_id,item_id,type,value,timestamp\nu,a,purchase,5.50,2024-01-01T10:00:00Z\n"
+    assert butfor.load("events", events)["imported"] == 1
+    again = "timestamp;user_id;item_id;type;value\n2024-01-01 11:00:00+01:00;u;a;purchase;5,5\n"
+    assert butfor.load("events", again, "--type", "unused")["imported"] == 0
+    ratings = "user_id,item_id,rating\nu,a,{}\n"
+    imports = (butfor.load("impressions", ratings.format(r), "--positive-from", 4) for r in ("4", "4.0", "5"))
+    assert [each["imported"] for each in imports] == [1, 0, 1]
+
+
+def test_a_dumps_null_is_no_order_or_event_id(butfor):
+    butfor.load("events", "user_id,item_id,order_id,event_id\nNULL,a,NULL,\\N\nv,b,NA,\\N\n")
+    assert butfor.export("events")["user_id", "order_id"].rows() == [("NULL", None), ("v", "NA")]
+
+
+@pytest.mark.parametrize(
+    ("content", "attributes"),
+    [
+        (
+            """item_id,tags,p,^q$\na,"['adult', ""men's""]",1e-05,.5\n""",
+            {"tags": ["adult", "men's"], "p": 1e-5, "^q$": 0.5},
+        ),
+        ("item_id,tags,code\na,['x' 'y'],1e5\n", {"tags": "['x' 'y']", "code": "1e5"}),
+        ('{"item_id": "a", "attributes": {"item_id": "z", "value": "high"}}', {"item_id": "z", "value": "high"}),
+    ],
+)
+def test_attributes_as_programs_write_them(butfor, content, attributes):
+    butfor.load("items", content)
+    with butfor.opened() as (_, database), database.read() as connection:
+        assert records_of(connection, item_changes, ["a"])["a"]["attributes"] == attributes

@@ -45,6 +45,8 @@ def test_an_ambiguous_time_asks_for_its_format(butfor):
     assert "--time-format" in butfor.refusal("import", "events", butfor.file(content))
     butfor.load("events", content, "--time-format", "%d-%m-%Y %H:%M")
     assert butfor.export("events")["timestamp"][0] == datetime(2021, 3, 12, 5, 3, tzinfo=UTC)
+    assert "%z" in butfor.refusal("import", "events", butfor.file(content), "--time-format", "%d-%m-%Y %H:%M %Z")
+    assert instant("1/2/24 10:00:00.5", "%d/%m/%y %H:%M:%S.%f") == "2024-02-01T10:00:00.500000Z"
     assert instant("86400", "s") == "1970-01-02T00:00:00Z"
 
 

@@ -45,7 +45,9 @@ def test_feedback_moves_the_next_list_on_any_worker(request, kept_in):
         )
         assert score() == before
         service.feedback(*clicks("u2", 1, 3))
-        assert score() > before
+        assert (moved := score()) > before
+        service.feedback(*clicks("u2", *[4] * KEPT_PER_USER, type="view"))
+        assert score() == moved
 
         butfor.load("events", "user_id,item_id,type,timestamp\nu2,i7,purchase,2015-01-01\n")
         few = [f"i{n}" for n in range(1, 9, 2)]

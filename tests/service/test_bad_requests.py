@@ -1,4 +1,5 @@
 import json
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -6,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.servers import free_port
+from tests.support.servers import eventually, free_port
 
 JSON = {"Content-Type": "application/json"}
 EVENT = '{"events": [{"user_id": "u", "type": "click"}, {"user_id": "u", "type": "click", %s}]}'
@@ -33,7 +34,8 @@ BAD = [
     ("recommendations", '{"user_id": "u"', "not JSON"),
     *(("feedback", EVENT % f'"value": {value}', "events[1].value") for value in ('"NaN"', "NaN", "1e999")),
     ("feedback", EVENT % '"item_id": "a\\u0000"', "events[1].item_id"),
-    ("feedback", EVENT % '"timestamp": "yesterday"', "events[1].timestamp"),
+    *(("feedback", EVENT % f'"timestamp": {at}', "events[1].timestamp") for at in ('"yesterday"', '"20260105"', 1)),
+    ("items", '{"items": [{"item_id": "i", "attributes": {" a": 1}}]}', "space"),
     ("feedback", json.dumps({"events": [{"user_id": "u", "type": "t"}] * 10_001}), "10000"),
     ("items", '{"items": [{"item_id": "i", "available": null}]}', "items[0].available"),
     ("items", '{"items": [{"item_id": "i", "attributes": {"a": [[1]]}}]}', "items[0].attributes.a"),
@@ -70,6 +72,14 @@ def test_a_body_over_the_limit_is_refused(service, chunked):
     response = service.http.post("/v1/feedback", content=iter(chunks) if chunked else b"".join(chunks), headers=JSON)
     assert response.status_code == 413
     assert "8 MiB" in response.json()["detail"]
+
+
+def test_a_client_that_hangs_up_is_no_server_error(service):
+    with socket.create_connection(("127.0.0.1", service.port)) as client:
+        head = "POST /v1/feedback HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: 99\r\n\r\n{"
+        client.sendall(head.encode())
+    eventually(lambda: service.metric("requests_total", status="400"))
+    assert "Traceback" not in service.log
 
 
 def test_callers_text_is_never_a_metric_label(service):

@@ -1,16 +1,24 @@
+import asyncio
 import resource
 import select
 import signal
 import socket
-from contextlib import ExitStack
+import sqlite3
+from contextlib import ExitStack, closing
+from functools import partial
 from textwrap import dedent
 
 import pytest
+from sqlalchemy.exc import DBAPIError
 
+from butfor.storage.erasure import erase
 from butfor.storage.log import Entries
+from butfor.storage.state import read_state
 from butfor.times import now
 from butfor_service.journal import spool
+from butfor_service.link import Link
 from butfor_service.web.limits import MAX_BODY, MAX_BYTES_IN_FLIGHT
+from butfor_service.web.problems import UnavailableError
 from tests.support import logs
 from tests.support.butfor import Butfor
 from tests.support.load import traffic
@@ -195,3 +203,59 @@ def test_behind_pgbouncer_in_transaction_mode(tmp_path, postgres):
         butfor.run("imports", "undo", 1)
         assert not seen.failures
         seen.assert_all_stored_once(butfor)
+
+
+def on_link(butfor, job):
+    async def run():
+        with butfor.opened() as (_, database), closing(Link(database, 20)) as link:
+            return await job(link)
+
+    return asyncio.run(run())
+
+
+def test_a_write_that_an_erasure_overtook_does_not_land(either):
+    async def job(link):
+        made_at = now()
+        entries = Entries(events=[logs.event("u", "purchase", "i", made_at)])
+        await link.admin_write(partial(erase, user_id="u"))
+        assert not await link.append(entries, made_at)
+        assert await link.append(Entries(events=[logs.event("v", "purchase", "i", now())]), now())
+
+    on_link(either, job)
+    assert either.sql("SELECT user_id FROM events") == [("v",)]
+
+
+def test_a_restart_between_requests_is_no_outage(fragile, own_postgres):
+    async def job(link):
+        for _ in range(4):
+            before = await link.read(read_state)
+        own_postgres.kill()
+        own_postgres.start()
+        return [await link.read(read_state) == before for _ in range(4)]
+
+    assert on_link(fragile, job) == [True] * 4
+
+
+def test_a_read_only_database_is_still_read_and_is_not_called_up(on_postgres):
+    name = on_postgres.settings["database_url"].rpartition("/")[2]
+    on_postgres.sql(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+
+    async def job(link):
+        with pytest.raises(UnavailableError):
+            await link.append(Entries(events=[logs.event("u", "click", "i", now())]), now())
+        with pytest.raises(DBAPIError, match="read-only"):
+            link.probe()
+        return link.writable, (await link.read(read_state)).paused
+
+    assert on_link(on_postgres, job) == (False, False)
+
+
+def test_a_backup_restored_under_a_running_service_is_followed(shop):
+    live, backup = (closing(sqlite3.connect(file)) for file in (shop.folder / "home/butfor.db", ":memory:"))
+    with shop.serve() as service, live as live, backup as backup:
+        live.backup(backup)
+        for n in range(5):
+            service.post("/v1/items", {"items": [{"item_id": f"i{n}", "available": False}]})
+        backup.backup(live)
+        service.post("/v1/items", {"items": [{"item_id": "i7", "available": False}]})
+        eventually(lambda: set(service.items(k=30)) == {f"i{n}" for n in range(30)} - {"i7"})

@@ -4,10 +4,11 @@ import psycopg
 import pytest
 
 from butfor.storage.log import Entries
+from butfor.times import now
 from butfor_service.journal.wire import Wires
 from tests.support import logs
 
-OURS = "FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'WITH step1%'"
+OURS = "FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'WITH in_time%'"
 
 
 def on_wires(butfor, job):
@@ -27,16 +28,16 @@ def clicks(user_id, count=1):
 
 
 def test_a_write_larger_than_the_socket_takes_arrives_whole(on_postgres):
-    assert on_wires(on_postgres, lambda wires: wires.append(clicks("é🙂", 30_000))) == ["é🙂"]
+    assert on_wires(on_postgres, lambda wires: wires.append(clicks("é🙂", 30_000), now())) == ["é🙂"]
     assert on_postgres.sql("SELECT count(*) FROM events") == [(30_000,)]
 
 
 def test_a_connection_that_postgres_dropped_while_idle_costs_no_write(on_postgres):
     async def job(wires):
-        await wires.append(clicks("a"))
+        await wires.append(clicks("a"), now())
         assert on_postgres.sql(f"SELECT pg_terminate_backend(pid, 5000) {OURS}") == [(True,)]
         await asyncio.sleep(0.1)
-        await wires.append(clicks("b"))
+        await wires.append(clicks("b"), now())
 
     assert on_wires(on_postgres, job) == ["a", "b"]
 
@@ -46,18 +47,18 @@ def test_a_refused_write_is_an_error_and_stores_no_part(on_postgres):
         entries = clicks("a")
         entries.recommendations.append(logs.recommendation("a", ["i"]) | {"arm": None})
         with pytest.raises(psycopg.Error, match="null value"):
-            await wires.append(entries)
-        await wires.append(clicks("b"))
+            await wires.append(entries, now())
+        await wires.append(clicks("b"), now())
 
     assert on_wires(on_postgres, job) == ["b"]
 
 
 def test_a_late_reply_does_not_vouch_for_the_next_write(on_postgres, postgres):
     async def job(wires):
-        await wires.append(clicks("a"))
+        await wires.append(clicks("a"), now())
         with postgres.frozen(), pytest.raises(TimeoutError):
-            await asyncio.wait_for(wires.append(clicks("a")), 0.05)
+            await asyncio.wait_for(wires.append(clicks("a"), now()), 0.05)
         with pytest.raises(psycopg.Error, match="null value"):
-            await wires.append(clicks(None))
+            await wires.append(clicks(None), now())
 
     assert on_wires(on_postgres, job) == ["a"]

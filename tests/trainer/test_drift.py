@@ -26,7 +26,7 @@ def test_a_new_crowd_is_noticed_and_named_and_the_old_crowd_is_not(either):
     either.run("train", "--method", "cause-prod-c")
     assert "too few rows" in either.json("drift")["drift"]["users"]["reason"]
 
-    visits(either, regulars, 0)
+    visits(either, [*regulars, *((f"cookie{n}", n % 2) for n in range(200))], 0)
     calm = either.json("drift")
     tests = [*calm["drift"].values(), *calm["exposure"].values()]
     assert min(each["p_value"] for each in tests) > 0.05 / len(tests)
@@ -34,7 +34,7 @@ def test_a_new_crowd_is_noticed_and_named_and_the_old_crowd_is_not(either):
     visits(either, [(f"new{n}", 1) for n in range(800)], 0)
     found = either.json("drift")
     assert found["new_user_share"] > 0.6
-    for side in found["drift"].values():
+    for side in found["drift"]["new_users"], found["drift"]["items"]:
         assert side["drifted"]
         assert side["size"] > 0.25
         assert (side["more"]["attributes"], side["less"]["attributes"]) == (["side=odd"], ["side=even"])
@@ -49,16 +49,34 @@ def test_in_the_simulated_shop_a_crowd_that_loves_sport_is_noticed(butfor, monke
     butfor.load("impressions", shop.old_log(8))
     butfor.run("train")
 
-    butfor.load("impressions", shop.old_log(2))
-    assert [side["drifted"] for side in butfor.json("drift")["drift"].values()] == [False, False]
+    def as_newcomers(rows, prefix):
+        return rows.with_columns(user_id=prefix + pl.col("user_id"))
+
+    butfor.load("impressions", pl.concat([shop.old_log(1), as_newcomers(shop.old_log(1), "cookie ")]))
+    assert min(side["p_value"] for side in butfor.json("drift")["drift"].values()) > 0.05 / 3
 
     for_sport = shop.logits[:, shop.kinds == KINDS.index("sport")].mean(axis=1) - shop.logits.mean(axis=1)
     fans = [shop.users[n] for n in for_sport.argsort()[-400:]]
-    crowd = shop.old_log(12).filter(pl.col("user_id").is_in(fans))
-    butfor.load("impressions", crowd.with_columns(user_id="new " + pl.col("user_id")))
-    for side in butfor.json("drift")["drift"].values():
-        assert side["drifted"]
-        assert side["more"]["attributes"][0] == "kind=sport"
+    butfor.load("impressions", as_newcomers(shop.old_log(12).filter(pl.col("user_id").is_in(fans)), "new "))
+    crowd = butfor.json("drift")["drift"]["new_users"]
+    assert crowd["drifted"]
+    assert crowd["more"]["attributes"][0] == "kind=sport"
+
+
+def test_with_events_alone_a_shift_in_who_returns_and_who_is_new_is_named(butfor):
+    def clicks(users):
+        pairs = [(name, f"i{2 * n + side}") for name, side in users for n in range(4)]
+        return pl.DataFrame(pairs, ["user_id", "item_id"], orient="row")
+
+    regulars, newcomers = [(f"u{n}", n % 2) for n in range(400)], [(f"new{n}", 0) for n in range(200)]
+    clubs = [(name, "ab"[side]) for name, side in regulars + newcomers]
+    butfor.load("users", pl.DataFrame(clubs, ["user_id", "club"], orient="row"))
+    butfor.load("events", clicks(regulars))
+    butfor.run("train")
+    butfor.load("events", clicks(regulars[1::2] + newcomers))
+    found = butfor.json("drift")["drift"]
+    assert [found[side]["more"]["user_attributes"] for side in ("users", "new_users")] == [["club=b"], ["club=a"]]
+    assert found["users"]["drifted"] is found["new_users"]["drifted"] is True
 
 
 def test_on_coat_exposure_differs_and_halves_of_the_uniform_rows_do_not(data, tmp_path):

@@ -1,35 +1,39 @@
 """Building the index that suits a catalogue, and measuring its recall before trusting it."""
 
 import math
+from dataclasses import replace
+from itertools import product
 
 import faiss
 import numpy as np
 
 from butfor.arrays import Floats, Ints
 from butfor.model.index import Index, Search
-from butfor.model.manifest import IndexFacts
+from butfor.model.manifest import Effort, IndexFacts
 from butfor.model.scorer import Scorer
 
 FLAT_UP_TO = 20_000  # items
 WANTED_RECALL = 0.99
 QUERIES = 400  # to tune on, and as many again to measure on
+SKIPPED = (0, 200, 1000, 5000, 25_000)  # and a third of all
 HEADS = (512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192)
-NPROBES = (0, 1, 2, 4, 8, 16, 32, 64, 128)
+NPROBES = (0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 PROBE_COST = 3  # an item in an opened list costs about this many scored in the head
 IVF_COST = 2000  # and opening any at all, this many
 
 
 def build_index(scorer: Scorer, seed: int) -> Index:
     items = np.ascontiguousarray(scorer.items[:-1])
-    if len(items) > FLAT_UP_TO and (index := _approximate(scorer, items, seed)):
-        return index
+    if len(items) > FLAT_UP_TO:
+        index = _approximate(scorer, items, seed)
+        if index.facts.efforts[0].nprobe < index.faiss.nlist:  # else it saves nothing
+            return index
     flat = faiss.IndexFlatIP(items.shape[1])
     flat.add(items)
     return Index(IndexFacts(), flat)
 
 
-def _approximate(scorer: Scorer, items: Floats, seed: int) -> Index | None:
-    """The cheapest settings that reach the recall, if any do."""
+def _approximate(scorer: Scorer, items: Floats, seed: int) -> Index:
     rng = np.random.default_rng(seed)
     users = scorer.users[rng.integers(len(scorer.users), size=20_000)]
     # In the space where users' vectors have unit second moments, the distance between two items
@@ -49,24 +53,37 @@ def _approximate(scorer: Scorer, items: Floats, seed: int) -> Index | None:
     ivf.train(spread[rng.permutation(len(items))[: 64 * lists]])
     ivf.add(spread)
 
-    tuning, measuring = users[:QUERIES], users[QUERIES : 2 * QUERIES]
-    bars = [_tenth_best(queries, items) for queries in (tuning, measuring)]
-    settings = [(head, nprobe) for head in HEADS for nprobe in NPROBES]
-    costs = {nprobe: nprobe and IVF_COST + PROBE_COST * nprobe * len(items) / lists for nprobe in NPROBES}
-    for head, nprobe in sorted(settings, key=lambda each: each[0] + costs[each[1]]):
-        index = Index(IndexFacts(kind="ivf", head=head, nprobe=nprobe), ivf, promise, whitening)
-        search = Search(index, scorer.items, np.arange(len(items)), items[:0])
-        if _recall(search.best(tuning, 10), tuning, items, bars[0]) >= WANTED_RECALL:
-            index.facts.recall = _recall(search.best(measuring, 10), measuring, items, bars[1])
-            return index
-    return None
+    return _tuned(Index(IndexFacts(kind="ivf"), ivf, promise, whitening), scorer.items, promise, users)
+
+
+def _tuned(index: Index, items: Floats, promise: Ints, users: Floats) -> Index:
+    """With the cheapest effort that reaches the recall, for each number of items that a filter may shun."""
+    tuning, measuring, lists = users[:QUERIES], users[QUERIES : 2 * QUERIES], index.faiss.nlist
+
+    def cost(option: tuple[int, int]) -> float:
+        head, nprobe = option
+        return head + (IVF_COST + PROBE_COST * nprobe * len(promise) / lists if nprobe else 0)
+
+    def recall(efforts: list[Effort], rows: Ints, queries: Floats, tenth_best: Floats) -> float:
+        """By score, so that an item tied with the tenth is as good as it."""
+        trial = replace(index, facts=IndexFacts(kind="ivf", efforts=efforts))
+        found = Search(trial, items, rows, items[:0]).best(queries, 10)
+        return float(np.mean(np.vecdot(items[found], queries[:, None]) >= tenth_best - 1e-5))
+
+    options, efforts = sorted(product(HEADS, (n for n in NPROBES if n < lists)), key=cost), []
+    for skipped in (*(n for n in SKIPPED if n < len(promise) // 3), len(promise) // 3):
+        rows = np.sort(promise[skipped:])
+        tenth_best = _tenth_best(tuning, items[rows])
+        while options:  # a harder search takes no less than the one before
+            effort = Effort(skipped=skipped, head=options[0][0], nprobe=options[0][1])
+            if recall([effort], rows, tuning, tenth_best) >= WANTED_RECALL:
+                break
+            del options[0]
+        efforts.append(effort if options else Effort(skipped=skipped, head=HEADS[-1], nprobe=lists))
+    measured = recall(efforts, np.arange(len(promise)), measuring, _tenth_best(measuring, items[:-1]))
+    return replace(index, facts=IndexFacts(kind="ivf", efforts=efforts, recall=measured))
 
 
 def _tenth_best(queries: Floats, items: Floats) -> Floats:
     scores: Floats = faiss.knn(queries, items, 10, faiss.METRIC_INNER_PRODUCT)[0]
     return scores[:, -1:]
-
-
-def _recall(found: Ints, queries: Floats, items: Floats, tenth_best: Floats) -> float:
-    """By score, so that an item tied with the tenth is as good as it."""
-    return float(np.mean(np.vecdot(items[found], queries[:, None]) >= tenth_best - 1e-5))

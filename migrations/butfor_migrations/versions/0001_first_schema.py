@@ -166,6 +166,7 @@ def upgrade() -> None:
         sa.Column("revision", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("user_hash"),
     )
+    op.create_index("tombstones_by_time", "tombstones", ["erased_at"])
     op.create_table(
         "user_changes",
         sa.Column("batch_id", sa.Integer(), autoincrement=False, nullable=False),

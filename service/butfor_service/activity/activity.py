@@ -29,14 +29,15 @@ class History:
 
 
 class Activity:
-    def __init__(self, link: Link, redis: InRedis | None) -> None:
-        self.link, self.redis = link, redis
+    def __init__(self, link: Link, redis: InRedis | None, types: Sequence[str]) -> None:
+        """Only events of these `types` count as recent, so that no flood of others pushes them out."""
+        self.link, self.redis, self._types = link, redis, types
 
     async def note(self, events: Sequence[Row]) -> None:
-        on_items = [e for e in events if e["item_id"] is not None and (e["value"] or 0) >= 0]
-        if self.redis and on_items:
+        kept = [e for e in events if e["type"] in self._types and e["item_id"] and (e["value"] or 0) >= 0]
+        if self.redis and kept:
             with suppress(UnavailableError):
-                await self.redis.add(on_items)
+                await self.redis.add(kept)
 
     async def histories(self, requests: Requests, model: Model | None, tombstones: Tombstones) -> list[History]:
         histories = [History() for _ in requests]
@@ -68,7 +69,7 @@ class Activity:
             with suppress(UnavailableError):
                 return await self.redis.read(user_ids)
         with suppress(UnavailableError):
-            return await self.link.read(partial(read_recent, user_ids=user_ids, since=since))
+            return await self.link.read(partial(read_recent, user_ids=user_ids, types=self._types, since=since))
         return [[] for _ in user_ids]
 
     async def _add_seen(self, histories: list[History], requests: Requests, recent: list[list[Recent]]) -> None:

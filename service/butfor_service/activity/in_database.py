@@ -15,16 +15,16 @@ from butfor_service.activity.recent import KEPT_PER_USER, Recent
 _LATEST = f"""
     SELECT timestamp, type, item_id FROM events
     WHERE user_id = asking.value AND timestamp > {{since}} AND item_id IS NOT NULL
-      AND batch_id IS NULL AND coalesce(events.value, 0) >= 0
+      AND batch_id IS NULL AND coalesce(events.value, 0) >= 0 AND type IN (SELECT value FROM {{types}})
     ORDER BY timestamp DESC LIMIT {KEPT_PER_USER}"""
 _RECENT = {
     "sqlite": f"""
         SELECT (SELECT json_group_array(json_array(timestamp, type, item_id))
-                FROM ({_LATEST.format(since=":since")}))
+                FROM ({_LATEST.format(since=":since", types="json_each(:types)")}))
         FROM json_each(:users) asking ORDER BY key""",
     "postgresql": f"""
         SELECT (SELECT coalesce(json_agg(json_build_array(timestamp, type, item_id)), '[]')::text
-                FROM ({_LATEST.format(since="%(since)s")}) latest)
+                FROM ({_LATEST.format(since="%(since)s", types="json_array_elements_text(%(types)s::json)")}) latest)
         FROM json_array_elements_text(%(users)s::json) WITH ORDINALITY asking
         ORDER BY ordinality""",
 }
@@ -40,8 +40,10 @@ _SEEN = (
 )
 
 
-def read_recent(connection: Connection, user_ids: Sequence[str], since: int) -> list[list[Recent]]:
-    asked = {"users": to_json(user_ids), "since": since}
+def read_recent(
+    connection: Connection, user_ids: Sequence[str], types: Sequence[str], since: int
+) -> list[list[Recent]]:
+    asked = {"users": to_json(user_ids), "types": to_json(types), "since": since}
     rows = driver(connection).execute(_RECENT[connection.dialect.name], asked).fetchall()
     return [[Recent(*event) for event in orjson.loads(found)] for (found,) in rows]
 

@@ -71,7 +71,8 @@ class InRedis:
             # The tail of a JSON array, which _READ starts with the score. An event sent twice
             # makes the same member, and so counts once.
             tail = orjson.dumps([event["type"], event["item_id"], event["event_id"]])[1:].decode()
-            members[event["user_id"]] += str(event["timestamp"]), tail
+            # A fast clock must not date it past an erasure, or past the next model's watermark.
+            members[event["user_id"]] += str(min(event["timestamp"], event["received_at"])), tail
         latest = (orjson.dumps(each[-2 * KEPT_PER_USER :]) for each in members.values())
         await self._call("EVAL", _ADD, len(members), *self._keys(list(members)), *latest)
 

@@ -25,7 +25,7 @@ class Recorder:
         at = now()
         rows = [_row(event, at) for call in calls for event in call.events]
         rows = self.live.controls.tombstones.surviving(rows)
-        await self.journal.write(Entries(events=rows))
+        await self.journal.write(Entries(events=rows), at)
         await self.activity.note(rows)
         types = Counter(row["type"] if row["type"] in self._labelled else "other" for row in rows)
         for type_, count in types.items():

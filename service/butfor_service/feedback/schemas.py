@@ -3,9 +3,15 @@
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from butfor_service.web.fields import MAX_LIST, Id, Name, Number, Strict
+
+
+def _written_out(moment: object) -> object:
+    if not (isinstance(moment, str) and moment[4:5] == "-"):  # pydantic would take 20260105 for seconds
+        raise ValueError("must be in RFC 3339, such as 2026-01-05T10:00:00Z")
+    return moment
 
 
 def _plausible(moment: datetime) -> datetime:
@@ -22,7 +28,7 @@ class Event(Strict):
     value: Number | None = Field(default=None, description="The line's total; below 0, a refund")
     order_id: Id | None = None
     event_id: Id | None = Field(default=None, description="It counts once however often it is sent")
-    timestamp: Annotated[datetime, AfterValidator(_plausible)] | None = Field(
+    timestamp: Annotated[datetime, BeforeValidator(_written_out), AfterValidator(_plausible)] | None = Field(
         default=None, description="The time of arrival by default; UTC if it has no zone"
     )
 

@@ -7,13 +7,12 @@ Every row has its key from the start, so it is stored exactly once whatever happ
 import asyncio
 import logging
 import sqlite3
+from contextlib import suppress
 from functools import partial
-
-from sqlalchemy import select
 
 from butfor.storage.erasure import Tombstones
 from butfor.storage.log import Entries, append
-from butfor.storage.schema import state
+from butfor.storage.state import hold_state
 from butfor_service import metrics
 from butfor_service.journal.spool import Spool
 from butfor_service.link import Link
@@ -32,29 +31,33 @@ class Journal:
         self._spooler = Threads(1)
         self._tombstones = Tombstones()
 
-    async def write(self, entries: Entries) -> None:
+    async def write(self, entries: Entries, made_at: int) -> None:
         """Returns once the rows are durable."""
         if not entries:
             return
-        try:
-            await self.link.append(entries)
-        except UnavailableError:
-            try:
-                async with asyncio.timeout(SPOOL_PATIENCE):
-                    await self._spooler.run(partial(self.spool.add, entries))
-            except (sqlite3.Error, TimeoutError) as error:
-                if self.writable:
-                    log.error("refusing requests, as the spool cannot be written: %r", error)
-                self.writable = False
-                metrics.REFUSED.labels("not_durable").inc(len(entries.recommendations) or 1)
-                raise UnavailableError("neither the database nor the spool can be written") from None
-            metrics.SPOOLED.inc(len(entries))
+        stored = False
+        with suppress(UnavailableError):
+            stored = await self.link.append(entries, made_at)
+        if not stored:
+            await self._spool(entries)
         self.writable = True
+
+    async def _spool(self, entries: Entries) -> None:
+        try:
+            async with asyncio.timeout(SPOOL_PATIENCE):
+                await self._spooler.run(partial(self.spool.add, entries))
+        except (sqlite3.Error, TimeoutError) as error:
+            if self.writable:
+                log.error("refusing requests, as the spool cannot be written: %r", error)
+            self.writable = False
+            metrics.REFUSED.labels("not_durable").inc(len(entries.recommendations) or 1)
+            raise UnavailableError("neither the database nor the spool can be written") from None
+        metrics.SPOOLED.inc(len(entries))
 
     def recover(self) -> None:
         """A worker that is not ready gets no requests, so it has to find out by itself."""
         if not self.writable:
-            if not self.link.up or self.link.database.file:
+            if not self.link.writable or self.link.database.file:
                 self.spool.add(Entries())
             self.writable = True
 
@@ -62,8 +65,7 @@ class Journal:
         self.link.probe()
         for waiting in self.spool.waiting():
             with self.link.database.write() as connection:
-                # An erasure locks this row too, so it comes wholly before or wholly after.
-                connection.execute(select(state.c.id).with_for_update(read=True))
+                hold_state(connection)  # so that an erasure comes wholly before or wholly after
                 self._tombstones = self._tombstones.updated(connection)
                 entries = Entries.joined(waiting.values(), self._tombstones.surviving)
                 append(connection, entries)

@@ -12,7 +12,7 @@ import psycopg
 from psycopg.pq import ExecStatus
 from sqlalchemy import Table
 
-from butfor.storage.log import Entries
+from butfor.storage.log import LAST_ERASURE, Entries
 from butfor.storage.rows import insert_from_json
 
 
@@ -23,18 +23,17 @@ class Wires:
         self._conninfo = conninfo
         self._idle: list[_Wire] = []
 
-    async def append(self, entries: Entries) -> None:
+    async def append(self, entries: Entries, made_at: int) -> bool:
+        """As `append_unless_overtaken`."""
         self._idle = [wire for wire in self._idle if wire.open]
-        if self._idle:
-            wire = self._idle.pop()
-        else:
-            wire = _Wire(await psycopg.AsyncConnection.connect(self._conninfo, client_encoding="UTF8"))
+        wire = self._idle.pop() if self._idle else _Wire(await psycopg.AsyncConnection.connect(self._conninfo))
         try:
-            await wire.append(entries)
+            written = await wire.append(entries, made_at)
         except BaseException:
             wire.close()  # a late reply must not be taken for the next write's
             raise
         self._idle.append(wire)
+        return written
 
     def close(self) -> None:
         for wire in self._idle:
@@ -52,13 +51,13 @@ class _Wire:
         self._loop.add_reader(self._socket, self._receive)
         self.open = True
 
-    async def append(self, entries: Entries) -> None:
+    async def append(self, entries: Entries, made_at: int) -> bool:
         if self._direct is None:  # a pooler greets its clients with a process id of its own making
             self._pq.send_query(b"SELECT WHERE pg_backend_pid() = %d" % self._pq.backend_pid)
             self._direct = await self._reply() == 1
         inserts = list(entries.inserts())
         name, statement = _statement(*((table, on_conflict) for table, _, on_conflict in inserts))
-        parameters = [orjson.dumps(rows) for _, rows, _ in inserts]
+        parameters = [b"%d" % made_at, *(orjson.dumps(rows) for _, rows, _ in inserts)]
         if not self._direct:
             self._pq.send_query_params(statement, parameters)
         else:
@@ -67,7 +66,7 @@ class _Wire:
                 await self._reply()
                 self._prepared.add(name)
             self._pq.send_query_prepared(name, parameters)
-        await self._reply()
+        return await self._reply() == 1
 
     def close(self) -> None:
         if self.open:
@@ -114,8 +113,9 @@ class _Wire:
 def _statement(*inserts: tuple[Table, str]) -> tuple[bytes, bytes]:
     """Its name, and its text."""
     steps = (
-        f"step{n} AS ({insert_from_json(table, f'${n}', on_conflict)})"
-        for n, (table, on_conflict) in enumerate(inserts, 1)
+        f"step{n} AS ({insert_from_json(table, f'${n}', on_conflict, 'EXISTS (TABLE in_time)')})"
+        for n, (table, on_conflict) in enumerate(inserts, 2)
     )
     name = " ".join(table.name for table, _ in inserts)
-    return name.encode(), f"WITH {', '.join(steps)} SELECT".encode()
+    in_time = f"in_time AS (SELECT WHERE ({LAST_ERASURE}) < $1)"
+    return name.encode(), f"WITH {in_time}, {', '.join(steps)} TABLE in_time".encode()

@@ -37,7 +37,7 @@ class Recommender:
         entries = Entries([answer.row(experiment, at) for answer in answers])
         if experiment:
             entries.enrolments = [experiment.enrolment(each.user_id, at) for each in requests]
-        await self.journal.write(entries)
+        await self.journal.write(entries, at)
         _count(answers)
         return [a.body(row) for a, row in zip(answers, entries.recommendations, strict=True)]
 

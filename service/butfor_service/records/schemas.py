@@ -2,11 +2,18 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from butfor_service.web.fields import MAX_LIST, Id, Name, Number, Strict, Values
 
-Attributes = Annotated[dict[Name, Values | None], Field(max_length=200)]
+
+def _trimmed(name: str) -> str:
+    if name != name.strip():  # no file's header could carry it
+        raise ValueError("must not start or end with a space")
+    return name
+
+
+Attributes = Annotated[dict[Annotated[Name, AfterValidator(_trimmed)], Values | None], Field(max_length=200)]
 
 
 class Item(Strict):

@@ -4,8 +4,9 @@ from collections.abc import Callable, Coroutine
 from typing import Any, get_type_hints
 
 import orjson
-from fastapi import Request, Response
+from fastapi import HTTPException, Request, Response
 from fastapi.routing import APIRoute
+from starlette.requests import ClientDisconnect
 
 
 class Shortcut(APIRoute):
@@ -24,6 +25,8 @@ class Shortcut(APIRoute):
                 body = schema.model_validate(orjson.loads(await request.body()))
             except ValueError:
                 return await usual(request)
+            except ClientDisconnect:
+                raise HTTPException(400, "the body was cut short") from None
             response: Response = await self.endpoint(body, request)
             return response
 

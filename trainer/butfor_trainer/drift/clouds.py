@@ -1,0 +1,85 @@
+"""Testing whether two samples of the log differ as clouds of vectors, and naming what differs."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sqlalchemy import Connection, Table
+
+from butfor.arrays import Floats
+from butfor.attributes import label
+from butfor.errors import ButforError
+from butfor.ids import hashes
+from butfor.model.offline import Offline
+from butfor.statistics.shift import FEWEST, MOST_ROWS, Sample, shift
+from butfor.storage.changes import records_of
+from butfor.storage.schema import item_changes, user_changes
+
+MOST_ROWS_A_USER = 25
+NAMED = 5  # at each end
+FEWEST_WITH_A_VALUE = 3
+
+Place = Callable[[pl.DataFrame], Floats]  # gives a vector for each row of `user_id` and `item_id`
+
+
+class Clouds:
+    def __init__(self, connection: Connection, offline: Offline, rng: np.random.Generator) -> None:
+        self._connection, self._offline, self._rng = connection, offline, rng
+
+    def compare(self, samples: Mapping[str, pl.DataFrame], place: Place, *, of_users: bool) -> dict[str, Any]:
+        """Of two samples, by name. The result says what the second has `more` of, and `less`."""
+        frames = self._with_no_user_in_both(*samples.values())
+        first, second = (Sample(place(rows), hashes(rows["user_id"])) for rows in frames)
+        try:
+            found = shift(first, second, self._rng)
+        except ButforError:
+            sizes = ", and ".join(f"{rows['user_id'].n_unique():,} {name}" for name, rows in samples.items())
+            reason = f"too few rows: it takes about {2 * FEWEST} users a side, and there are {sizes}"
+            return {"drifted": None, "reason": reason}
+        figures = asdict(found) | {"rows": [rows.height for rows in frames], "reason": None}
+        direction, both = figures.pop("direction"), pl.concat(frames)
+
+        # Along a direction among users, the telling items are those whose scores change most.
+        items = both["item_id"].unique().sort().to_list()
+        places = _centred(items, self._offline.items(items) @ direction)
+        rankings = {"items": places, "attributes": self._attributes(item_changes, places)}
+        if of_users:
+            users = both.unique("user_id", keep="first", maintain_order=True)
+            places = _centred(users["user_id"].to_list(), place(users) @ direction)
+            rankings["user_attributes"] = self._attributes(user_changes, places)
+        for end, sign in ("more", 1), ("less", -1):
+            figures[end] = {kind: _furthest(each, sign) for kind, each in rankings.items()}
+        return figures
+
+    def _with_no_user_in_both(self, first: pl.DataFrame, second: pl.DataFrame) -> list[pl.DataFrame]:
+        """A coin gives each user to one side, so the sides are independent, and unbiased."""
+        users = pl.concat([first["user_id"], second["user_id"]]).unique().sort()
+        heads = pl.col("user_id").is_in(users.filter(self._rng.random(len(users)) < 0.5).implode())
+        sides = [first.filter(heads), second.filter(~heads)]
+        size, seed = min(MOST_ROWS, *(rows.height for rows in sides)), int(self._rng.integers(2**31))
+        few = pl.int_range(pl.len()).over("user_id") < MOST_ROWS_A_USER
+        return [rows.sample(size, shuffle=True, seed=seed).filter(few) for rows in sides]
+
+    def _attributes(self, table: Table, places: Mapping[str, float]) -> dict[str, float]:
+        """Each value's mean place in standard errors, for those that stand clearly to one side."""
+        members = defaultdict(list)
+        for id_, record in records_of(self._connection, table, list(places)).items():
+            for name, value in record["attributes"].items():
+                for member in value if isinstance(value, list) else [value]:
+                    members[label(name, member)].append(places[id_])
+        spread = float(np.std(list(places.values()))) or 1
+        common = {name: each for name, each in members.items() if len(each) >= FEWEST_WITH_A_VALUE}
+        scores = {name: sum(each) / spread / len(each) ** 0.5 for name, each in common.items()}
+        return {name: score for name, score in scores.items() if abs(score) > 2}
+
+
+def _centred(ids: list[str], along: Floats) -> dict[str, float]:
+    return dict(zip(ids, (along - along.mean()).tolist(), strict=True))
+
+
+def _furthest(places: Mapping[str, float], sign: int) -> list[str]:
+    on_that_side = (name for name, place in places.items() if sign * place > 0)
+    return sorted(on_that_side, key=lambda name: -sign * places[name])[:NAMED]
