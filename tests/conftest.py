@@ -4,11 +4,21 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from butfor_trainer.fitting import tuning
 from tests.support.butfor import Butfor
 from tests.support.servers import Postgres, Redis
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def usual_budget():
+    """Tests' logs are easy, so they train on a small budget of fits unless they put this one back."""
+    with pytest.MonkeyPatch.context() as patch:
+        usual = tuning.BUDGET
+        patch.setattr(tuning, "BUDGET", 2)
+        yield usual
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """What each enrolled user did within the horizon, and before enrolling."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import polars as pl
 from sqlalchemy import BigInteger, ColumnElement, Connection, Double, Subquery, case, func, select
@@ -70,14 +71,23 @@ def read_outcomes(connection: Connection, cohort: Subquery, goal_events: Sequenc
         sql_cast(cohort.c.enrolled_at, BigInteger).label("enrolled_at"),
         *(_figure(by_user.c[name]).label(name) for name in sums),
     ).outerjoin(by_user, by_user.c.user_id == cohort.c.user_id)
-    return (
-        read_frame(connection, query)
-        .with_columns(
-            conversion=(pl.col("count") > 0).cast(pl.Float64),
-            earlier_conversion=(pl.col("earlier_count") > 0).cast(pl.Float64),
-        )
-        .sort("enrolled_at", "arm", *sums)
-    )
+    with _without_nested_loops(connection):
+        users = read_frame(connection, query)
+    return users.with_columns(
+        conversion=(pl.col("count") > 0).cast(pl.Float64),
+        earlier_conversion=(pl.col("earlier_count") > 0).cast(pl.Float64),
+    ).sort("enrolled_at", "arm", *sums)
+
+
+@contextmanager
+def _without_nested_loops(connection: Connection) -> Iterator[None]:
+    """Postgres takes tables that it has not analysed yet for tiny, and would join them in quadratic time."""
+    postgres = connection.dialect.name == "postgresql"
+    if postgres:
+        connection.exec_driver_sql("SET LOCAL enable_nestloop = off")
+    yield
+    if postgres:
+        connection.exec_driver_sql("SET LOCAL enable_nestloop = DEFAULT")
 
 
 def _figure(total: ColumnElement[float]) -> ColumnElement[float]:

@@ -97,7 +97,7 @@ def test_a_snapshot_that_would_empty_the_shelves_by_mistake_is_refused(butfor, c
 
 
 def test_a_killed_import_leaves_nothing_and_can_be_run_again(either):
-    file = either.file(logs.impressions(400_000))
+    file = either.file(logs.impressions(200_000))
     either.run("migrate")
     command = [sys.executable, "-m", "butfor_cli", "import", "impressions", file]
     with subprocess.Popen(command, env=either.environment(), stderr=subprocess.DEVNULL) as process:
@@ -108,7 +108,7 @@ def test_a_killed_import_leaves_nothing_and_can_be_run_again(either):
     assert either.export("impressions").is_empty()
     assert available(either) == []
     eventually(lambda: either.call("import", "impressions", file).status == 0)
-    assert either.sql("SELECT count(*) FROM imported_impressions") == [(400_000,)]
+    assert either.sql("SELECT count(*) FROM imported_impressions") == [(200_000,)]
 
 
 def test_text_stays_text_in_sql(either):

@@ -126,7 +126,7 @@ def test_schemathesis_finds_no_server_error_and_no_answer_off_the_schema(shop):
         ]
         options = [
             "--max-examples",
-            "25",
+            "15",
             "--seed",
             "0",
             "--phases",

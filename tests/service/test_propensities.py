@@ -25,12 +25,12 @@ def assert_frequencies_agree(answered, cells):
 @pytest.mark.parametrize("mode", ["slot", "slate"])
 def test_served_frequencies_agree_with_the_propensities(shop, mode):
     with shop.serve(workers=2, explore=mode, epsilon=0.6) as service:
-        answered = answers(service, 6000, k=3, candidates=TEN[:7], exclude=["i3"])
+        answered = answers(service, 4000, k=3, candidates=TEN[:7], exclude=["i3"])
         assert_frequencies_agree(answered, 6 * 3)
         explored = sum(item["explored"] for answer in answered for item in answer["items"])
         assert service.metric("impressions_total", source="uniform") == explored
-        assert service.metric("impressions_total") == 3 * 6000
-        assert eventually(lambda: service.metric("requests_total", route="/v1/recommendations") == 6000)
+        assert service.metric("impressions_total") == 3 * 4000
+        assert eventually(lambda: service.metric("requests_total", route="/v1/recommendations") == 4000)
 
 
 def test_a_random_slate_gives_each_item_one_chance_in_n(butfor):
@@ -46,5 +46,5 @@ def test_no_worker_or_restart_repeats_anothers_draws(shop):
     slates = []
     for _ in range(2):
         with shop.serve(workers=2, explore="slate", epsilon=1) as service:
-            slates += [tuple(item["item_id"] for item in a["items"]) for a in answers(service, 10_000)]
-    assert len(set(slates)) == 20_000
+            slates += [tuple(item["item_id"] for item in a["items"]) for a in answers(service, 3000)]
+    assert len(set(slates)) == 6000

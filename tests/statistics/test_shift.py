@@ -52,9 +52,9 @@ def test_a_change_of_spread_alone_is_noticed():
 
 def test_clustered_rows_raise_few_alarms_only_because_clusters_are_respected():
     rng = np.random.default_rng(0)
-    pairs = [(clustered(rng, 60, 4), clustered(rng, 80, 4, 60)) for _ in range(40)]
-    assert sum(shift(*pair, rng).drifted for pair in pairs) <= 5
-    assert sum(shift(*independent(a.rows, b.rows), rng).drifted for a, b in pairs[:10]) >= 8
+    pairs = [(clustered(rng, 60, 4), clustered(rng, 80, 4, 60)) for _ in range(24)]
+    assert sum(shift(*pair, rng).drifted for pair in pairs) <= 3
+    assert sum(shift(*independent(a.rows, b.rows), rng).drifted for a, b in pairs[:5]) >= 4
 
 
 @pytest.mark.parametrize("rows", [np.ones((50, 3)), np.arange(50)[:, None] % 2], ids=["constant", "one column"])

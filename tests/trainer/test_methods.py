@@ -12,7 +12,6 @@ from butfor.errors import ButforError
 from butfor.ids import UNKNOWN
 from butfor.model.model import OUTCOME
 from butfor_trainer.data.reading import rows_of
-from butfor_trainer.fitting import tuning
 from butfor_trainer.judging.metrics import auc
 from butfor_trainer.methods.by_name import METHODS, SERVABLE, fit
 from butfor_trainer.methods.task import Options, Task
@@ -21,11 +20,6 @@ from tests.support import logs
 LOG = logs.as_log(logs.impressions(4000))
 TEST = rows_of(logs.as_file_rows(logs.impressions(seed=1)), LOG.users, LOG.items)
 TINY = logs.as_log(logs.impressions(150))
-
-
-@pytest.fixture(autouse=True)
-def small_budget(monkeypatch):
-    monkeypatch.setattr(tuning, "BUDGET", 3)
 
 
 @cache

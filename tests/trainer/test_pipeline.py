@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from butfor.statistics import shift
 from butfor.times import now
 from butfor_trainer import schedule
 from butfor_trainer.data.holdout import gate_rows
@@ -16,11 +17,16 @@ from tests.support.butfor import Butfor
 from tests.support.servers import eventually, free_port
 
 CAUSE = "--method", "cause-prod-c"
+ON_THE_SAME_BUDGET = """
+import runpy, butfor_trainer.fitting.tuning as tuning
+tuning.BUDGET = 2
+runpy.run_module("butfor_trainer", run_name="__main__")
+"""
 
 
 @pytest.fixture(autouse=True)
-def small_budget(monkeypatch):
-    monkeypatch.setattr(tuning, "BUDGET", 2)
+def quick_drift(monkeypatch):
+    monkeypatch.setattr(shift, "MOST_ROWS", 200)
 
 
 def active(butfor):
@@ -179,7 +185,7 @@ def test_two_processes_publish_one_model_as_good_as_one_process(on_postgres):
         str(free_port()),
     ]
     done = subprocess.run(
-        [*torchrun, "-m", "butfor_trainer"],
+        [*torchrun, on_postgres.file(ON_THE_SAME_BUDGET, "trainer.py")],
         env=on_postgres.environment() | {"GLOO_SOCKET_IFNAME": "lo"},
         capture_output=True,
         text=True,
@@ -195,8 +201,8 @@ def test_two_processes_publish_one_model_as_good_as_one_process(on_postgres):
     assert abs(aucs[0] - aucs[1]) < 0.005
 
 
-def test_coat(data, tmp_path, monkeypatch):
-    monkeypatch.undo()
+def test_coat(data, tmp_path, monkeypatch, usual_budget):
+    monkeypatch.setattr(tuning, "BUDGET", usual_budget)
     aucs = []
     for split in sorted(data.glob("coat/split-*")):
         butfor = Butfor(tmp_path / split.name)
