@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -60,24 +60,33 @@ class Attribute:
     """One entry for each value that a row has: none if it is missing, several for a list."""
 
     rows: Ints
-    tokens: NDArray[np.uint64]  # hashed labels
-    numbers: Floats  # NaN for other values; no entries at all where there is no number
+    codes: Ints  # each entry's place among the distinct values, which are these two:
+    distinct_tokens: NDArray[np.uint64]  # hashed labels
+    distinct_numbers: Floats  # NaN for other values
+
+    @property
+    def tokens(self) -> NDArray[np.uint64]:
+        return self.distinct_tokens[self.codes]
+
+    @property
+    def numbers(self) -> Floats:
+        return self.distinct_numbers[self.codes]
 
     def of(self, rows: Ints) -> "Attribute":
         """The entries of these rows alone."""
         kept = np.isin(self.rows, rows, kind="table")
-        numbers = self.numbers[kept] if len(self.numbers) else self.numbers
-        return Attribute(self.rows[kept], self.tokens[kept], numbers)
+        return replace(self, rows=self.rows[kept], codes=self.codes[kept])
+
+    def rows_with(self, tokens: NDArray[np.uint64]) -> Ints:
+        return self.rows[np.isin(self.distinct_tokens, tokens)[self.codes]]
 
     def rows_between(self, low: float, high: float) -> Ints:
-        if not len(self.numbers):
-            return self.rows[:0]
-        return self.rows[(self.numbers >= low) & (self.numbers <= high)]
+        return self.rows[((self.distinct_numbers >= low) & (self.distinct_numbers <= high))[self.codes]]
 
 
 Attributes = Mapping[str, Attribute]
 
-_NONE = Attribute(np.zeros(0, np.int32), hashes([]), np.zeros(0))
+_NONE = Attribute(np.zeros(0, np.int32), np.zeros(0, np.uint8), hashes([]), np.zeros(0))
 
 
 def attribute(attributes: Attributes, name: str) -> Attribute:
@@ -95,22 +104,27 @@ def patched(attributes: Attributes, patches: Iterable[tuple[int, Mapping[str, An
 
 
 def _patched(old: Attribute, name: str, values: dict[int, Any]) -> Attribute:
+    rows, codes = [], []
+    met: dict[tuple[type, Scalar], int] = {}  # by type too, as True equals 1
+    for row, value in values.items():
+        for member in value if isinstance(value, list) else [] if value is None else [value]:
+            rows.append(row)
+            codes.append(met.setdefault((type(member), member), len(old.distinct_tokens) + len(met)))
     kept = ~np.isin(old.rows, np.fromiter(values, np.int32), kind="table")
-    entries = [
-        (row, member)
-        for row, value in values.items()
-        for member in (value if isinstance(value, list) else [value])
-        if member is not None
-    ]
-    numbers = np.array([_number(member) for _, member in entries], np.float64)
-    if len(old.numbers):
-        numbers = np.append(old.numbers[kept], numbers)
-    elif not np.isnan(numbers).all():
-        numbers = np.append(np.full(kept.sum(), np.nan), numbers)
-    else:
-        numbers = old.numbers
-    return Attribute(
-        np.append(old.rows[kept], np.array([row for row, _ in entries], np.int32)),
-        np.append(old.tokens[kept], hashes(label(name, member) for _, member in entries)),
-        numbers,
+    return _compact(
+        np.append(old.rows[kept], np.array(rows, np.int32)),
+        np.append(old.codes[kept], np.array(codes, np.int64)),
+        np.append(old.distinct_tokens, hashes(label(name, member) for _, member in met)),
+        np.append(old.distinct_numbers, [_number(member) for _, member in met]),
     )
+
+
+def _compact(rows: Ints, codes: Ints, tokens: NDArray[np.uint64], numbers: Floats) -> Attribute:
+    """Every worker holds every attribute, so each value that is still in use is kept once."""
+    used = np.flatnonzero(np.bincount(codes, minlength=len(tokens)))
+    distinct, firsts, places = np.unique(tokens[used], return_index=True, return_inverse=True)
+    recoded = np.zeros(len(tokens), np.min_scalar_type(len(distinct)))
+    recoded[used], numbers = places, numbers[used[firsts]]
+    if np.isnan(numbers).all():
+        numbers = np.broadcast_to(np.nan, len(numbers))
+    return Attribute(rows, recoded[codes], distinct, numbers)

@@ -97,7 +97,7 @@ def passing(catalogue: Catalogue, conditions: Mapping[str, Any]) -> Bools:
             if (wanted := tests.get(test)) is not None:
                 members = wanted if isinstance(wanted, list) else [wanted]
                 tokens = hashes(label(name, member) for member in members)
-                has = _marked(column.rows[np.isin(column.tokens, tokens)], len(passes))
+                has = _marked(column.rows_with(tokens), len(passes))
                 passes &= has if test == "any" else ~has
         if (bounds := _bounds(tests)) != (-np.inf, np.inf):
             passes &= _marked(column.rows_between(*bounds), len(passes))

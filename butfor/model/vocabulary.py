@@ -42,7 +42,7 @@ def tokenise(attributes: Attributes, bins: Mapping[str, list[float]]) -> tuple[I
     for name, column in attributes.items():
         rows.append(column.rows)
         tokens.append(column.tokens)
-        if name in bins and len(column.numbers):
+        if name in bins:
             numeric = ~np.isnan(column.numbers)
             names = hashes(f"{name} in bin {n}" for n in range(len(bins[name]) + 1))
             rows.append(column.rows[numeric])

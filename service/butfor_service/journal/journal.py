@@ -29,7 +29,6 @@ class Journal:
         self.link, self.spool = link, spool
         self.writable = True  # whether the last write got anywhere
         self._spooler = Threads(1)
-        self._tombstones = Tombstones()
 
     async def write(self, entries: Entries, made_at: int) -> None:
         """Returns once the rows are durable."""
@@ -63,10 +62,11 @@ class Journal:
 
     def drain(self) -> None:
         self.link.probe()
+        tombstones = Tombstones()
         for waiting in self.spool.waiting():
             with self.link.database.write() as connection:
                 hold_state(connection)  # so that an erasure comes wholly before or wholly after
-                self._tombstones = self._tombstones.updated(connection)
-                entries = Entries.joined(waiting.values(), self._tombstones.surviving)
+                tombstones = tombstones.updated(connection)
+                entries = Entries.joined(waiting.values(), tombstones.surviving)
                 append(connection, entries)
             metrics.DRAINED.inc(sum(len(waiting[key]) for key in self.spool.remove(list(waiting))))
