@@ -43,8 +43,9 @@ def tokenise(attributes: Attributes, bins: Mapping[str, list[float]]) -> tuple[I
         rows.append(column.rows)
         tokens.append(column.tokens)
         if name in bins:
-            numeric = ~np.isnan(column.numbers)
+            numbers = column.numbers
+            numeric = ~np.isnan(numbers)
             names = hashes(f"{name} in bin {n}" for n in range(len(bins[name]) + 1))
             rows.append(column.rows[numeric])
-            tokens.append(names[np.searchsorted(bins[name], column.numbers[numeric])])
+            tokens.append(names[np.searchsorted(bins[name], numbers[numeric])])
     return np.concatenate(rows), np.concatenate(tokens)

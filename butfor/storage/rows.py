@@ -48,19 +48,18 @@ def insert_from_json(table: Table, parameter: str, on_conflict: str, where: str 
     return f"{_insert_into(table)[1]} {source} WHERE {where} ON CONFLICT {on_conflict}"
 
 
-def insert_rows(connection: Connection, table: Table, rows: Sequence[Row], on_conflict: str = "DO NOTHING") -> int:
-    """Returns how many were written. A column that a row leaves out is null."""
+def insert_rows(connection: Connection, table: Table, rows: Sequence[Row], on_conflict: str = "DO NOTHING") -> None:
+    """A column that a row leaves out is null."""
     if not rows:
-        return 0
+        return
     columns, insert = _insert_into(table)
     if connection.dialect.name == "postgresql":
         statement = insert_from_json(table, "%s", on_conflict)
-        return int(driver(connection).execute(statement, [to_json(rows)]).rowcount)
-    written = 0
+        driver(connection).execute(statement, [to_json(rows)])
+        return
     for start in range(0, len(rows), ONE_STATEMENT):
         chunk = rows[start : start + ONE_STATEMENT]
         marks = ",".join([f"({','.join('?' * len(columns))})"] * len(chunk))
         values = [value for row in chunk for value in map(row.get, columns)]
         statement = f"{insert} VALUES {marks} ON CONFLICT {on_conflict}"
-        written += driver(connection).execute(statement, values).rowcount
-    return written
+        driver(connection).execute(statement, values)

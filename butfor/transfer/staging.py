@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
@@ -22,6 +22,7 @@ class Staged:
     files: list[Path]
     rows: int
     progress: Progress
+    _distinct: dict[str, pl.Series] = field(default_factory=dict)
 
     def frames(self, columns: list[str] | None = None) -> Iterator[pl.DataFrame]:
         for file in self.files:
@@ -36,6 +37,11 @@ class Staged:
                 self.progress("writing", done := done + chunk.height, self.rows)
 
     def distinct(self, column: str) -> pl.Series:
+        if column not in self._distinct:
+            self._distinct[column] = self._find_distinct(column)
+        return self._distinct[column]
+
+    def _find_distinct(self, column: str) -> pl.Series:
         found = pl.Series(column, dtype=pl.String)
         for frame in self.frames([column]):
             found.append(frame[column].unique())

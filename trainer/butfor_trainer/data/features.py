@@ -68,7 +68,8 @@ class Features:
 def _bins(attributes: Attributes) -> Mapping[str, list[float]]:
     bins = {}
     for name, column in attributes.items():
-        numbers = column.numbers[~np.isnan(column.numbers)]
+        numbers = column.numbers
+        numbers = numbers[~np.isnan(numbers)]
         if len(np.unique(numbers)) > BINS:
             bins[name] = np.unique(np.quantile(numbers, np.arange(1, BINS) / BINS)).tolist()
     return bins
