@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.reporting import show
@@ -26,17 +27,20 @@ def kilobytes(name):
 
 def as_a_trainer():
     """The trainer, with the bytes of its log, and the peak memory that it takes beyond imports."""
-    from butfor_trainer import __main__ as trainer
+    import runpy
+
+    import butfor_trainer.pipeline  # noqa: F401
     from butfor_trainer.methods import by_name
 
     fit, sizes, idle = by_name.fit, [], kilobytes("VmRSS")
 
     def weighed(method, task):
-        sizes.append(sum(column.nbytes for column in vars(task.log.impressions).values()))
+        sizes.append(sum(column.nbytes for column in vars(task.dataset.impressions).values()))
         return fit(method, task)
 
     by_name.fit = weighed
-    trainer.main()
+    with suppress(SystemExit):
+        runpy.run_module("butfor_trainer", run_name="__main__")
     print("memory", json.dumps([sizes[0] / 1e6, (kilobytes("VmHWM") - idle) / 1e3]), flush=True)
 
 

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import stocking
+from benchmarks import large_shop
 from benchmarks.reporting import show
 from butfor.settings import Settings
 from tests.support.butfor import Butfor
@@ -29,8 +29,8 @@ def seconds_until_obeyed(seen, butfor, command, obeys):
 
 
 def main(butfor, trained, postgres, redis):
-    stocking.stock(butfor, trained)
-    second = stocking.publish(butfor, trained)
+    large_shop.install(butfor, trained)
+    second = large_shop.publish(butfor, trained)
     with butfor.serve(workers=2, patience=Settings().patience) as service:
         with traffic(service, 32) as seen:
             seen.more(1000)
@@ -73,4 +73,4 @@ def main(butfor, trained, postgres, redis):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, Postgres() as database, Redis() as cache:
         shop = Butfor(scratch, database_url=database.new_database(), redis_url=cache.url)
-        main(shop, stocking.model(Path(sys.argv[1]), 100_000), database, cache)
+        main(shop, large_shop.model(Path(sys.argv[1]), 100_000), database, cache)

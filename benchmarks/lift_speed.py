@@ -9,7 +9,7 @@ import time
 
 from benchmarks.reporting import show
 from benchmarks.synthetic import measured
-from butfor.storage.schema import events
+from butfor.log.tables import events
 from butfor.times import DAY
 from tests.support.butfor import Butfor
 from tests.support.experiments import START, enrol

@@ -6,7 +6,7 @@ python -m benchmarks.lift_statistics
 import numpy as np
 
 from benchmarks.reporting import show
-from butfor.experiments.outcomes import METRICS
+from butfor.reports.lift import METRICS
 from tests.support.simulations import covers, experiment, looks, true_lift
 
 RUNS, USERS, LOOKS = 1000, 50_000, 100

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.reporting import show
-from butfor_trainer.judging.comparison import Benchmark
+from butfor_trainer.evaluation.comparison import Benchmark
 from butfor_trainer.methods.by_name import METHODS
 from butfor_trainer.methods.recipes import BASELINES
 from butfor_trainer.methods.task import Options
@@ -28,7 +28,7 @@ def read(folder, *attributes):
 def row(label, method, splits, **options):
     runs = [data.score(method, Options(seed, **options)) for seed, data in enumerate(splits)]
     forms = {"auc": ".4f", "ndcg_at_5": ".3f", "mse_lift": ".1%", "nll_lift": ".1%"}
-    values = {name: [run[name] for run in runs] for name in forms}
+    values = {name: [getattr(run, name) for run in runs] for name in forms}
     cells = (f"{np.mean(values[n]):{form}} ± {np.std(values[n], ddof=1):{form}}" for n, form in forms.items())
     print(f"| {label} | {' | '.join(cells)} |", flush=True)
     return {name: np.mean(each) for name, each in values.items()}
@@ -43,7 +43,7 @@ def table(splits):
 
 
 def unseen(data):
-    new = ~data.test.among(data.log.impressions)
+    new = ~data.test.among(data.dataset.impressions)
     return replace(data, test=data.test[new], test_users=data.test_users[new])
 
 
@@ -55,7 +55,7 @@ def coat(root):
     means = table(plain)
     row("`auto`, pairs absent from training", "auto", map(unseen, plain))
     row("the same, with attributes", "auto", map(unseen, described))
-    show("share of test pairs in training", np.mean([d.test.among(d.log.impressions).mean() for d in plain]))
+    show("share of test pairs in training", np.mean([d.test.among(d.dataset.impressions).mean() for d in plain]))
     show("cause-prod-c AUC", means["cause-prod-c"]["auc"], "≥", 0.765)
     show("auto AUC", means["auto"]["auc"], "≥", 0.78)
     show("auto NDCG@5", means["auto"]["ndcg_at_5"], "≥", 0.56)

@@ -10,17 +10,17 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from random import Random
 
 import numpy as np
 
-from benchmarks import stocking
+from benchmarks import large_shop
 from benchmarks.reporting import show
 from butfor.arrays import sigmoid
-from butfor.eligibility import Rules
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN
-from butfor.model.placement import Visitor
-from butfor.model.ranker import Ask
+from butfor.policy.query import Query, Rules, User
 from butfor.settings import Settings
+from butfor.times import now
 from butfor_cli.scoring import load_offline
 from tests.support.butfor import Butfor
 from tests.support.servers import Postgres, Redis, Server, program
@@ -56,7 +56,7 @@ def wrk(server, connections=64, path="/v1/recommendations", seconds=4, **fields)
     """Requests a second, and the median latency in microseconds."""
     script = server.folder / "wrk.lua"
     more = f", {json.dumps(fields)[1:-1]}" if fields else ""
-    script.write_text(SCRIPT.format(users=stocking.USERS, fields=more))
+    script.write_text(SCRIPT.format(users=large_shop.USERS, fields=more))
     options = "-t1", f"-c{connections}", f"-d{seconds}s", "-s", script
     command = program("wrk", "apt-get install wrk"), *options
     output = subprocess.check_output([*command, f"http://127.0.0.1:{server.port}{path}"], text=True)
@@ -68,7 +68,7 @@ def wrk(server, connections=64, path="/v1/recommendations", seconds=4, **fields)
 def with_recent_clicks(service):
     """A fifth of the users have three clicks that the model has not seen."""
     for offset in range(3):
-        pairs = ((f"u{n}", f"i{n // 5 + offset}") for n in range(0, stocking.USERS, 5))
+        pairs = ((f"u{n}", f"i{n // 5 + offset}") for n in range(0, large_shop.USERS, 5))
         service.feedback(*({"user_id": u, "type": "click", "item_id": i} for u, i in pairs))
     service.drained()
     return service
@@ -76,9 +76,9 @@ def with_recent_clicks(service):
 
 def recall(butfor):
     with butfor.inside():
-        ranker = load_offline(None).ranker
-    rules, placement = Rules(ranker.catalogue), ranker.placement
-    rows = np.random.default_rng(9).integers(stocking.USERS, size=200)
+        offline = load_offline(None)
+    model, policy, embeddings = offline.model, offline.policy, offline.ranker.embeddings
+    rows = np.random.default_rng(9).integers(large_shop.USERS, size=200)
     cases = {
         "no filter": ({}, "outcome", 10),
         "a random tenth": ({"group": {"any": 3}}, "outcome", 10),
@@ -86,28 +86,29 @@ def recall(butfor):
         "a half that are alike": ({"style": {"lt": 5}}, "outcome", 10),
         "nine tenths that are alike": ({"style": {"lt": 9}}, "outcome", 10),
         "all but the 500 most promising": ({"rank": {"gte": 500}}, "outcome", 10),
-        "the less promising half": ({"rank": {"gte": len(ranker.catalogue.ids) // 2}}, "outcome", 10),
+        "the less promising half": ({"rank": {"gte": len(policy.catalogue.ids) // 2}}, "outcome", 10),
         "a longer list": ({}, "outcome", 30),
         "the longest list": ({}, "outcome", 100),
-    } | ({"incremental": ({}, "incremental", 10)} if ranker.model.incremental else {})
+    } | ({"incremental": ({}, "incremental", 10)} if model.incremental else {})
 
     def exactly(objective, row):
         def logits(scorer):
-            return placement.logits(scorer, ranker.model.scorers[scorer].users[row])
+            return embeddings.logits(scorer, model.scorers[scorer].users[row])
 
         if objective == "outcome":
             return logits(OUTCOME)
         return sigmoid(logits(SHOWN)) - sigmoid(logits(ORGANIC))
 
-    print(ranker.model.indexes[OUTCOME].facts)
+    print(model.indexes[OUTCOME].facts)
     for name, (conditions, objective, k) in cases.items():
-        eligible, hits = rules.for_request({"filter": conditions}), []
-        asks = [Ask(Visitor(row), eligible, k, objective) for row in rows]
-        for row, found in zip(rows, ranker.rank(asks), strict=True):
+        rules = Rules(filter=conditions)
+        eligible, hits = policy.eligibility.under(rules), []
+        queries = [Query(User(model.users[row]), now(), k, objective, rules) for row in rows]
+        for row, found in zip(rows, policy.recommend(queries, Random(0)), strict=True):
             values = exactly(objective, row)
-            last = np.partition(values[eligible.shelf.slots], -k)[-k]
-            hits.append(values[found.slots] >= last - 1e-6)
-        show(f"recall@{k} of {len(ranker.catalogue.ids):,} items, {name}", np.mean(hits), "≥", 0.97)
+            last = np.partition(values[eligible.base.indices], -k)[-k]
+            hits.append(values[found.slate.items] >= last - 1e-6)
+        show(f"recall@{k} of {len(policy.catalogue.ids):,} items, {name}", np.mean(hits), "≥", 0.97)
 
 
 def interleaved(runs, rounds):
@@ -154,7 +155,7 @@ def main(folder, scratch, stack):
     postgres, redis, empty = (stack.enter_context(each()) for each in (Postgres, Redis, EmptyRoute))
 
     def shop(name, items, **servers):
-        return stocking.stock(Butfor(scratch / name, **servers), stocking.model(folder, items))
+        return large_shop.install(Butfor(scratch / name, **servers), large_shop.model(folder, items))
 
     def served(butfor, workers=1):
         return stack.enter_context(butfor.serve(workers, patience=Settings().patience))

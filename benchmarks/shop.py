@@ -13,29 +13,29 @@ from threadpoolctl import threadpool_limits
 from benchmarks.reporting import show
 from butfor.arrays import sigmoid, top
 from butfor.model.model import OUTCOME
+from butfor_cli.demo.sandbox import sandboxed
 from butfor_cli.demo.shop import K, Shop, mean_over
-from butfor_cli.demo.stage import staged_shop
 from butfor_cli.demo.story import DAYS, OLD_VISITS, SETTINGS
 from butfor_trainer.pipeline import Run
 from tests.support.servers import free_port
 
 
-def served(stage, days=DAYS, **catalogue):
+def served(sandbox, days=DAYS, **catalogue):
     """The demo's first steps: the old log, a first model, and some days of visits."""
-    stage.import_catalogue(**catalogue)
-    stage.import_old_log(OLD_VISITS)
-    stage.visitors.wait_until_serving(stage.train().version)
+    sandbox.import_catalogue(**catalogue)
+    sandbox.import_old_log(OLD_VISITS)
+    sandbox.visitors.wait_until_serving(sandbox.train().version)
     for _ in range(days):
-        stage.day()
+        sandbox.day()
 
 
-def tuned_als(stage):
+def tuned_als(sandbox):
     """On every click and purchase, and tuned on the truth itself, which butfor never sees."""
     query = """SELECT user_id, item_id FROM imported_impressions WHERE reward = 1
                UNION ALL SELECT user_id, item_id FROM events"""
-    with stage.database.read() as connection:
+    with sandbox.database.read() as connection:
         pairs = np.array([(int(u[1:]), int(i[1:])) for u, i in connection.exec_driver_sql(query)])
-    liked = sparse.csr_matrix((np.ones(len(pairs)), pairs.T), stage.shop.click.shape)
+    liked = sparse.csr_matrix((np.ones(len(pairs)), pairs.T), sandbox.shop.click.shape)
     rewards = []
     for factors in 4, 8, 32:
         for ridge in 1, 30, 100, 300:
@@ -43,17 +43,17 @@ def tuned_als(stage):
                 with threadpool_limits(1):
                     als = AlternatingLeastSquares(factors, ridge, alpha, random_state=0, num_threads=1)
                     als.fit(liked, show_progress=False)
-                rewards.append(mean_over(stage.shop.click, top(als.user_factors @ als.item_factors.T, K)))
+                rewards.append(mean_over(sandbox.shop.click, top(als.user_factors @ als.item_factors.T, K)))
     return max(rewards)
 
 
-def new_user_gain(stage):
+def new_user_gain(sandbox):
     """The shop's users, under new ids, visit until they have clicked five items."""
-    shop, users = stage.shop, stage.everyone[:500]
+    shop, users = sandbox.shop, sandbox.everyone[:500]
 
     def lists(users=users):
         bodies = [{"user_id": f"new{user}"} for user in users]
-        answers = stage.visitors.post("/v1/recommendations", bodies)
+        answers = sandbox.visitors.post("/v1/recommendations", bodies)
         return np.array([[int(item["item_id"][1:]) for item in answer["items"]] for answer in answers])
 
     first, left = lists(), np.full(len(users), 5)
@@ -67,26 +67,26 @@ def new_user_gain(stage):
             {"user_id": f"new{browsing[n]}", "type": "click", "item_id": shop.items[shown[n, j]]}
             for n, j in np.argwhere(clicked)
         ]
-        stage.visitors.post("/v1/feedback", [{"events": events}])
+        sandbox.visitors.post("/v1/feedback", [{"events": events}])
     return mean_over(shop.click[users], lists()) / mean_over(shop.click[users], first)
 
 
 def ranking_run(seed, old_skill):
     """With no attributes, which only `auto` could use."""
     shop = Shop(seed, old_skill=old_skill)
-    with staged_shop(shop, free_port(), **SETTINGS) as stage:
-        served(stage, with_attributes=False)
-        cause = stage.train(Run("cause-prod-c", promotion="never")).version
-        auto = stage.train()
-        reward = mean_over(shop.click, stage.lists(version=auto.version))
-        figures = {"cause": reward / mean_over(shop.click, stage.lists(version=cause))}
+    with sandboxed(shop, free_port(), **SETTINGS) as sandbox:
+        served(sandbox, with_attributes=False)
+        cause = sandbox.train(Run("cause-prod-c", promotion="never")).version
+        auto = sandbox.train()
+        reward = mean_over(shop.click, sandbox.lists(version=auto.version))
+        figures = {"cause": reward / mean_over(shop.click, sandbox.lists(version=cause))}
         if old_skill:
-            scorer = stage.offline(auto.version).model.scorers[OUTCOME]
+            scorer = sandbox.offline(auto.version).model.scorers[OUTCOME]
             true_rate = np.mean(shop.click + shop.anyway - shop.click * shop.anyway)
             figures["level"] = sigmoid(scorer.users[:-1] @ scorer.items[:-1].T).mean() / true_rate
-            figures["als"] = reward / tuned_als(stage)
-            stage.visitors.wait_until_serving(auto.version)
-            figures["new"] = new_user_gain(stage)
+            figures["als"] = reward / tuned_als(sandbox)
+            sandbox.visitors.wait_until_serving(auto.version)
+            figures["new"] = new_user_gain(sandbox)
     print(f"seed {seed}, old_skill {old_skill}: reward {reward:.4f}", figures, flush=True)
     return figures
 
@@ -103,16 +103,18 @@ def ranking():
 def incremental_run(seed, **world):
     """No old log: the service starts with no model, and learns only from what it served."""
     shop = Shop(seed, **world)
-    with staged_shop(shop, free_port(), **SETTINGS) as stage:
-        stage.import_catalogue()
-        stage.visitors.wait_until_serving(None)
+    with sandboxed(shop, free_port(), **SETTINGS) as sandbox:
+        sandbox.import_catalogue()
+        sandbox.visitors.wait_until_serving(None)
         for _ in range(2):
             for _ in range(5):
-                stage.day()
-            trained = stage.train()
-            stage.visitors.wait_until_serving(trained.version)
-        modelled = stage.offline().model.incremental
-        caused = [mean_over(shop.caused, stage.lists(o)) for o in ("incremental" if modelled else "outcome", "outcome")]
+                sandbox.day()
+            trained = sandbox.train()
+            sandbox.visitors.wait_until_serving(trained.version)
+        modelled = sandbox.offline().model.incremental
+        caused = [
+            mean_over(shop.caused, sandbox.lists(o)) for o in ("incremental" if modelled else "outcome", "outcome")
+        ]
     print(f"seed {seed}, {world}: modelled {modelled}, ratio {caused[0] / caused[1]:.3f}", flush=True)
     return caused[0] / caused[1]
 
@@ -129,14 +131,14 @@ def incremental():
 
 def rounds():
     shop, rewards = Shop(), []
-    with staged_shop(shop, free_port(), **SETTINGS) as stage:
-        served(stage, days=0)
+    with sandboxed(shop, free_port(), **SETTINGS) as sandbox:
+        served(sandbox, days=0)
         for number in range(1, 11):
-            stage.day()
-            trained = stage.train(Run(promotion="scheduled"))
-            stage.visitors.wait_until_serving(stage.offline().model.version)
-            rewards.append(mean_over(shop.click, stage.lists()))
-            print(f"round {number}: {rewards[-1]:.4f}, gate {trained.manifest.gate.outcome}", flush=True)
+            sandbox.day()
+            trained = sandbox.train(Run(promotion="scheduled"))
+            sandbox.visitors.wait_until_serving(sandbox.offline().model.version)
+            rewards.append(mean_over(shop.click, sandbox.lists()))
+            print(f"round {number}: {rewards[-1]:.4f}, gate {trained.gate.outcome}", flush=True)
     show("worst round / the one before", min(np.divide(rewards[1:], rewards[:-1])), "≥", 0.97)
     show("last round / first", rewards[-1] / rewards[0], ">", 1)
 

@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.large_log import ITEMS, ROWS, USERS
 from benchmarks.reporting import show
 from benchmarks.synthetic import impressions
-from butfor_trainer.data.reading import build_log
-from butfor_trainer.fitting.loop import batches_in_an_epoch
+from butfor_trainer.data.reading import build_dataset
+from butfor_trainer.fitting.loop import minibatches_in_an_epoch
 from butfor_trainer.fitting.optimisers import Adam
 from butfor_trainer.methods.factorisation import Learner
 from butfor_trainer.methods.recipes import CAUSE
@@ -23,15 +23,15 @@ from butfor_trainer.methods.task import Options
 from tests.support.logs import as_file_rows
 
 if __name__ == "__main__":
-    log = build_log(map(as_file_rows, impressions(ROWS, USERS, ITEMS)))
+    dataset = build_dataset(map(as_file_rows, impressions(ROWS, USERS, ITEMS)))
     recipe = CAUSE["cause-prod-c"]
     recipe = replace(recipe, architecture=replace(recipe.architecture, dimensions=32))
-    matrix = sparse.csr_matrix((np.ones(ROWS, np.float32), (log.impressions.user, log.impressions.item)))
+    matrix = sparse.csr_matrix((np.ones(ROWS, np.float32), (dataset.impressions.user, dataset.impressions.item)))
     with threadpool_limits(1):
         started = time.process_time()
-        learner = Learner(recipe, log, Options())
+        learner = Learner(recipe, dataset, Options())
         learner.fit(learner.default())  # a whole fit, the sorting of its batches included
-        ours = ROWS * Adam.steps / batches_in_an_epoch(ROWS) / (time.process_time() - started)
+        ours = ROWS * Adam.steps / minibatches_in_an_epoch(ROWS) / (time.process_time() - started)
         started = time.process_time()
         BayesianPersonalizedRanking(32, iterations=5, num_threads=1, random_state=0).fit(matrix, show_progress=False)
         theirs = matrix.nnz * 5 / (time.process_time() - started)

@@ -1,1 +1,1 @@
-"""The shared core: settings, storage, the model format, exploration and statistics."""
+"""The core that the service, the trainer and the command line share. README.md has a map."""

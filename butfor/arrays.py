@@ -12,6 +12,7 @@ Bools = NDArray[np.bool_]
 
 
 def sigmoid(logits: Floats) -> Floats:
+    """From logits to probabilities, in double precision."""
     return cast(Floats, 1 / (1 + np.exp(-np.maximum(logits, -500, dtype=np.float64))))
 
 

@@ -7,3 +7,7 @@ class ButforError(Exception):
 
 class NotFoundError(ButforError):
     """The thing that was named does not exist."""
+
+
+class UnavailableError(ButforError):
+    """Nothing was answered or lost, and the same call may work in a moment."""

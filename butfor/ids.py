@@ -16,13 +16,15 @@ UNKNOWN = -1
 
 
 def hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
-    """The same in every process and release: stored models and the gate's rows depend on it."""
+    """64 bits for each text. They are the same in every process and release: stored models and the gate's rows depend
+    on it."""
     return np.fromiter((xxh3_64_intdigest(text.encode()) for text in texts), np.uint64)
 
 
 @dataclass(frozen=True, eq=False)
 class Ids:
-    """Ids are told apart by a 64-bit hash: among ten million, two share one with odds of 3e-6."""
+    """Distinct ids, each with a number from 0 up. Ids are told apart by a 64-bit hash: among ten million, two share one
+    with odds of 3e-6."""
 
     text: NDArray[np.uint8]  # every id in UTF-8, end to end
     offsets: Ints  # id n is text[offsets[n]:offsets[n + 1]]
@@ -31,6 +33,7 @@ class Ids:
 
     @classmethod
     def of(cls, ids: Sequence[str] = ()) -> Self:
+        """These ids, which must be distinct, numbered in this order."""
         nothing = np.zeros(0, np.uint8), np.zeros(1, np.int64), hashes([]), np.zeros(0, np.int32)
         return cls(*nothing).extended(ids)
 

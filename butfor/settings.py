@@ -45,7 +45,7 @@ class RewardRule:
 
 
 class Settings(BaseModel):
-    """Each field is described in docs/reference.md."""
+    """Everything that can be set. Each field is described in docs/reference.md."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -68,14 +68,18 @@ class Settings(BaseModel):
 
     @property
     def reward_rule(self) -> RewardRule:
+        """The settings that decide an impression's reward."""
         return RewardRule(self.reward_events, self.attribution_window, self.require_rendered)
 
 
 class _Environment(Settings, BaseSettings):
+    """The same fields, for reading from the environment."""
+
     model_config = SettingsConfigDict(env_prefix="BUTFOR_", env_ignore_empty=True)
 
 
 def load_settings() -> Settings:
+    """From the environment and the settings file. A bad one is refused by name."""
     keys: dict[str, Any] = {}
     if SETTINGS_FILE.exists():
         try:

@@ -10,25 +10,30 @@ SECOND = 1_000_000
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+NEVER = -(2**63)  # before every instant
+FOREVER = 2**63 - 1  # after every instant
 
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def now() -> int:
+    """The present instant."""
     return time.time_ns() // 1000
 
 
 def from_datetime(moment: datetime) -> int:
-    """A moment with no zone is taken as UTC."""
+    """As an instant. A moment with no zone is taken as UTC."""
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
 
 
 def rfc3339(instant: int) -> str:
+    """An instant as text, in UTC."""
     return (_EPOCH + timedelta(microseconds=instant)).isoformat().replace("+00:00", "Z")
 
 
 def parse_duration(text: str) -> int:
+    """From text such as `15m`."""
     match = re.fullmatch(r"([1-9][0-9]{0,4})([smhd])", text.strip())
     if not match:
         raise ButforError(f"{text!r} is not a duration: write one such as 30s, 15m, 1h or 7d")
@@ -36,6 +41,6 @@ def parse_duration(text: str) -> int:
 
 
 def format_duration(duration: int) -> str:
-    """In the largest unit that keeps it whole."""
+    """As text, in the largest unit that keeps it whole."""
     unit = next((unit for unit, size in _UNITS.items() if duration % size == 0), "s")
     return f"{duration // _UNITS[unit]}{unit}"

@@ -7,15 +7,16 @@ from dataclasses import asdict, replace
 
 from sqlalchemy import Connection, insert, update
 
+from butfor.database.rows import to_json
+from butfor.database.schema import experiments
+from butfor.database.state import raise_revision, read_state
 from butfor.errors import ButforError
 from butfor.experiments.experiment import Experiment, list_experiments, running_experiment
-from butfor.storage.rows import to_json
-from butfor.storage.schema import experiments
-from butfor.storage.state import raise_revision, read_state
 from butfor.times import now
 
 
 def check_shares(holdout: float, baseline: float) -> None:
+    """Refuse shares that leave nothing to compare."""
     if not (holdout >= 0 and baseline >= 0 and 0 < holdout + baseline < 1):
         raise ButforError(
             "--holdout and --baseline are shares, such as 0.1, that must add up to more than 0 and less than 1"
@@ -32,7 +33,9 @@ def start(
     planned_users: int,
     goal_events: Sequence[str],
     aa: bool = False,
+    salt: str | None = None,
 ) -> Experiment:
+    """Begin an experiment. Its `salt`, which decides who is in which arm, is random unless one is given."""
     check_shares(holdout, baseline)
     if not (name.isprintable() and re.fullmatch(r"\S(.{0,98}\S)?", name)):
         raise ButforError("an experiment's name is 1 to 100 printable characters, with no space at either end")
@@ -45,7 +48,7 @@ def start(
         raise ButforError(f"there has been an experiment {name!r} already: choose another name")
     experiment = Experiment(
         name=name,
-        salt=secrets.token_hex(16),
+        salt=salt or secrets.token_hex(16),
         holdout=holdout,
         baseline=baseline,
         aa=aa,
@@ -60,6 +63,7 @@ def start(
 
 
 def stop(connection: Connection) -> Experiment:
+    """End the running experiment, and return it."""
     raise_revision(connection)
     if (running := running_experiment(connection)) is None:
         raise ButforError("no experiment is running")

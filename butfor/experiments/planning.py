@@ -1,33 +1,24 @@
 """How many users and days an experiment needs, at this shop's own rates."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from sqlalchemy import Connection, func, literal, select
+from sqlalchemy import Connection
 
 from butfor.arrays import Ints
 from butfor.errors import ButforError
-from butfor.experiments.outcomes import read_outcomes
+from butfor.log.outcomes import outcomes_as_if_enrolled
+from butfor.log.reader import LogReader
+from butfor.reports.experiments import Plan
 from butfor.settings import Settings
 from butfor.statistics.lift import FEWEST_CONVERSIONS
 from butfor.statistics.sequential import multiplier
-from butfor.storage.batches import visible
-from butfor.storage.schema import events, recommendations
 from butfor.times import DAY, now
 
 POWER = 0.8
 _Z_POWER = 0.841621
 SAMPLE_DAYS = 28
-
-
-@dataclass(frozen=True)
-class Plan:
-    lift: float
-    conversion: float
-    users: int
-    days: float | None  # the horizon included; None where no new users are arriving
 
 
 def plan(
@@ -40,11 +31,13 @@ def plan(
     conversion: float | None = None,
     users_per_day: float | None = None,
 ) -> Plan:
+    """What is not given of `conversion` and `users_per_day` is taken from the log's last weeks."""
     arrivals: Ints = np.zeros(0, np.int64)
     if conversion is None or users_per_day is None:
-        users = _as_if_enrolled(connection, settings, horizon)
+        log = LogReader(connection, now())
+        users = outcomes_as_if_enrolled(log, SAMPLE_DAYS * DAY, settings.goal_events, horizon)
         arrivals = users["enrolled_at"].to_numpy()
-        closed = users.filter(pl.col("enrolled_at") + horizon <= now())["conversion"].to_numpy()
+        closed = users.filter(pl.col("enrolled_at") + horizon <= log.until)["conversion"].to_numpy()
         if conversion is None and not closed.any():
             raise ButforError(
                 "the log has no user who converted within a closed horizon, so there is no rate to "
@@ -53,11 +46,11 @@ def plan(
         conversion = float(closed.mean()) if conversion is None else conversion
     needed = users_needed(conversion, lift, holdout)
     days = needed / users_per_day if users_per_day else _days_to_meet(needed, arrivals)
-    return Plan(lift, conversion, needed, None if days is None else days + horizon / DAY)
+    return Plan(lift=lift, conversion=conversion, users=needed, days=None if days is None else days + horizon / DAY)
 
 
 def users_needed(conversion: float, lift: float, holdout: float) -> int:
-    """For the confidence sequence to exclude zero with probability POWER by then. Looking earlier
+    """How many it takes for the confidence sequence to exclude zero with probability POWER by then. Looking earlier
     only adds to that, as does a user's history."""
     treated = conversion * (1 + lift)
     if not (0 < conversion < 1 and 0 < treated < 1 and lift):
@@ -69,26 +62,6 @@ def users_needed(conversion: float, lift: float, holdout: float) -> int:
     spread = multiplier(1, 1) * math.sqrt(used) + _Z_POWER * math.sqrt(true)
     fewest = FEWEST_CONVERSIONS / (pooled * min(holdout, 1 - holdout))
     return math.ceil(max((spread / (treated - conversion)) ** 2, fewest))
-
-
-def _as_if_enrolled(connection: Connection, settings: Settings, horizon: int) -> pl.DataFrame:
-    """The log's last weeks as an experiment. Before butfor has served for one horizon, a user's
-    first event other than a goal or a refund stands in for their first request."""
-    first = connection.scalar(select(func.min(recommendations.c.timestamp)))
-    table = recommendations if first is not None and first + horizon < now() else events
-    where = [table.c.timestamp <= now()]
-    if table is events:
-        where += visible(events), events.c.type.not_in(settings.goal_events), func.coalesce(events.c.value, 0) >= 0
-    last = connection.scalar(select(func.max(table.c.timestamp)).where(*where)) or 0
-    cohort = (
-        select(table.c.user_id, literal("model").label("arm"), func.min(table.c.timestamp).label("enrolled_at"))
-        .where(*where, table.c.timestamp >= last - SAMPLE_DAYS * DAY - horizon)
-        .group_by(table.c.user_id)
-    )
-    users = read_outcomes(connection, cohort.subquery(), settings.goal_events, horizon)
-    if table is events:  # an old log ends before today, and so do the horizons that it speaks for
-        users = users.filter(pl.col("enrolled_at") + horizon <= last)
-    return users
 
 
 def _days_to_meet(users: int, arrivals: Ints) -> float | None:

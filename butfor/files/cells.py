@@ -33,7 +33,8 @@ _GUARDED = f"(?s)^'({FORMULA})"
 
 @dataclass(frozen=True)
 class Cells:
-    """A cell is "" where the file has it empty, and null where a JSON line leaves it out."""
+    """A chunk of a file's rows, as text. A cell is "" where the file has it empty, and null where a JSON line leaves it
+    out."""
 
     frame: pl.DataFrame
     lines: pl.Series
@@ -44,13 +45,15 @@ class Cells:
 
 @dataclass(frozen=True)
 class Dialect:
+    """What it takes to find a text file's header and read its characters."""
+
     likeness: Callable[[Sequence[str]], int]  # of a line's cells to a header
     header: Sequence[str] | None = None  # for a file that has none
     encoding: str = "utf-8-sig"
 
 
 def read_cells(path: Path, dialect: Dialect) -> Iterator[Cells]:
-    """`-` is standard input. Yields at least one chunk, which may have no rows."""
+    """A file's rows, in chunks. `-` is standard input. Yields at least one chunk, which may have no rows."""
     try:
         with ExitStack() as stack:
             stream: Any = sys.stdin.buffer

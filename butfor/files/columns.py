@@ -13,6 +13,8 @@ from butfor.ids import MAX_ID_LENGTH
 
 @dataclass(frozen=True)
 class Column:
+    """A column that butfor knows: how to read its cells, and what else a header may call it."""
+
     name: str
     read: Callable[[pl.Series, values.Spelling], pl.Series] = values.text
     expects: str = f"text of at most {MAX_ID_LENGTH} characters, with no NUL"
@@ -23,6 +25,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Kind:
+    """A kind of file, such as events or items."""
+
     columns: tuple[Column, ...]
     has_attributes: bool = False  # whether the other columns are kept
 
@@ -116,7 +120,8 @@ def _candidates(column: Column, headers: Sequence[str], chosen: Mapping[str, str
 
 
 def likeness(kind: Kind, chosen: Mapping[str, str], cells: Sequence[str]) -> int:
-    """A column's own name counts for more than a synonym, which a title may hold by chance."""
+    """How much a line's cells look like this kind's header. A column's own name counts for more than a synonym, which a
+    title may hold by chance."""
     found = ((c, _candidates(c, cells, chosen)) for c in kind.columns)
     return sum(1 + (_plain(headers[0]) not in c.synonyms.split()) for c, headers in found if headers)
 

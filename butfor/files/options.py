@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """The flags of a command that reads a file."""
+
     columns: Mapping[str, str] = field(default_factory=dict)  # the header to read each from
     header: Sequence[str] | None = None  # for a file that has none
     encoding: str = "utf-8-sig"

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import polars as pl
 
+from butfor.database.rows import to_json
 from butfor.errors import ButforError
 from butfor.files import columns, values
 from butfor.files.cells import CLASHING, Cells, Dialect, read_cells
 from butfor.files.columns import Column, Kind
 from butfor.files.options import ReadOptions
 from butfor.files.values import Spelling
-from butfor.storage.rows import to_json
 
 LINE = "line"
 ROW = "row"  # counts bad rows too, and no titles or empty lines
@@ -25,8 +25,8 @@ _NO_KEY = ["", "NULL", "null", "None", "nan", "NaN", r"\N"]  # as dumps write an
 
 
 class Reader:
-    """Iterate once for frames that have LINE, ROW and every column of the kind, null where the
-    file has none. Afterwards the attributes say how the file was understood."""
+    """Reads one file of one kind. Iterate once for frames that have LINE, ROW and every column of the kind, null where
+    the file has none. Afterwards the attributes say how the file was understood."""
 
     def __init__(self, path: Path, kind: Kind, options: ReadOptions | None = None) -> None:
         self.path, self.kind, self.options = path, kind, options or ReadOptions()
@@ -47,6 +47,7 @@ class Reader:
             raise ButforError(f"{self.path}: {error}") from None
 
     def whole(self) -> pl.DataFrame:
+        """Every row in one frame."""
         return pl.concat(self, how="diagonal")
 
     def _rows(self, cells: Cells) -> pl.DataFrame:

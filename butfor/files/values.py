@@ -36,31 +36,36 @@ class Spelling:
 
 
 def text(cells: pl.Series, _: Spelling) -> pl.Series:
+    """Exactly as it stands, as an id is."""
     bad = (cells.str.len_chars() > MAX_ID_LENGTH) | cells.str.contains("\0", literal=True)
     return _unless(cells, bad)
 
 
 def word(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """Text without the spaces around it."""
     return text(cells.str.strip_chars(), spelling)
 
 
 def truth(cells: pl.Series, _: Spelling) -> pl.Series:
+    """True or false, in any of the usual spellings."""
     words = cells.str.strip_chars().str.to_lowercase()
     return words.replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
 
 
 def source(cells: pl.Series, _: Spelling) -> pl.Series:
+    """`control` or `uniform`."""
     words = cells.str.strip_chars().str.to_lowercase()
     return _unless(words, ~words.is_in(["control", "uniform"]))
 
 
 def thousands(spelling: Spelling) -> str:
-    """1,234 may be a thousand. Spreadsheets that write decimal commas split by semicolons, and
-    then it is 1.234 that may be."""
+    """The pattern of a number that could be read two ways. 1,234 may be a thousand. Spreadsheets that write decimal
+    commas split by semicolons, and then it is 1.234 that may be."""
     return rf"^-?[1-9]\d{{0,2}}[{'.' if spelling.delimiter == ';' else ','}]\d{{3}}$"
 
 
 def number(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """A finite number, with a decimal point or comma."""
     cells = cells.str.strip_chars()
     if spelling.delimiter == ";" or cells.str.contains(",", literal=True).any():
         cells = _unless(cells, cells.str.contains(thousands(spelling)))
@@ -70,21 +75,25 @@ def number(cells: pl.Series, spelling: Spelling) -> pl.Series:
 
 
 def ordinal(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """A whole number from 1 up."""
     numbers = number(cells, spelling)
     return _unless(numbers, (numbers % 1 != 0) | ~numbers.is_between(1, 2**31 - 1)).cast(pl.Int64)
 
 
 def probability(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """From 0 to 1."""
     numbers = number(cells, spelling)
     return _unless(numbers, ~numbers.is_between(0, 1))
 
 
 def propensity(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """A probability above 0."""
     numbers = probability(cells, spelling)
     return _unless(numbers, numbers == 0)
 
 
 def reward(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """0 or 1: as written, or whether a rating reaches --positive-from."""
     numbers = number(cells, spelling)
     if spelling.positive_from is not None:
         return (numbers >= spelling.positive_from).cast(pl.Int64)
@@ -94,7 +103,7 @@ def reward(cells: pl.Series, spelling: Spelling) -> pl.Series:
 
 
 def instant(cells: pl.Series, spelling: Spelling) -> pl.Series:
-    """From 1970 to 2200: the year 21 was meant to be another."""
+    """Microseconds since 1970, up to 2200: the year 21 was meant to be another."""
     instants = _instant(cells.str.strip_chars(), spelling.time_format)
     return _unless(instants, ~instants.is_between(0, 84_372 * DAY))
 

@@ -18,7 +18,8 @@ FORMATS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 
 
 def write_table(path: Path, frames: Iterable[pl.DataFrame], guarded: str = FORMULA) -> int:
-    """`-` is CSV on standard output. The first frame gives the columns, so there must be one."""
+    """Returns how many rows it wrote. `-` is CSV on standard output. The first frame gives the columns, so there must
+    be one."""
     form = ".csv" if str(path) == "-" else Path(path.name.lower().removesuffix(".gz")).suffix
     if form not in FORMATS:
         raise ButforError(f"{path}: the name must end in one of {', '.join(FORMATS)}")

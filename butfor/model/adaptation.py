@@ -20,7 +20,8 @@ KNOWN_USER_SHARE = 0.5  # training has already settled part of a known user's ta
 
 
 def adapted(scorer: Scorer, starts: Floats, known: Bools, whose: Ints, chosen: Floats) -> Floats:
-    """Event e is user `starts[whose[e]]`'s, on item `chosen[e]`; `whose` is in order."""
+    """The users' vectors `starts` [users, width], moved by their events. Event e is user `whose[e]`'s, on an item with
+    the vector `chosen[e]`; `whose` is in order. `known` marks the users that the model was trained on."""
     basis, curvature, pull = scorer.taste_basis, scorer.taste_curvature, scorer.taste_pull
     if basis is None or curvature is None or pull is None or scorer.typical_item is None:
         return starts

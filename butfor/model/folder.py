@@ -23,7 +23,7 @@ MAPPED_FROM = 4 << 20  # bytes; a larger file is memory-mapped, so that workers 
 
 
 def write_model(model: Model, folder: Path) -> Manifest:
-    """Returns the manifest as written, checksums and all."""
+    """Write a model into an empty folder. Returns the manifest as written, checksums and all."""
     for name, array in _arrays(model):
         np.save(folder / f"{name}.npy", np.ascontiguousarray(array), allow_pickle=False)
     for name, index in model.indexes.items():
@@ -50,7 +50,8 @@ def _arrays(model: Model) -> Iterator[tuple[str, Any]]:
 
 
 def read_model(folder: Path, manifest: Manifest, version: int) -> Model:
-    """`manifest` is the registry's copy, so another version's files are refused like torn ones."""
+    """Check a folder's files and open them. `manifest` is the registry's copy, so another version's files are refused
+    like torn ones."""
     for name, checksum in manifest.checksums.items():
         if not (folder / name).is_file():
             raise ButforError(f"model version {version} is damaged: {folder / name} is missing")

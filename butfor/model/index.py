@@ -2,7 +2,7 @@
 
 A small catalogue has a flat index, which is exact. On trained vectors an approximate index alone
 misses much, since a few items are near the top for nearly everyone. So a large catalogue has its
-most promising eligible items, the head, scored exactly. Where that is not enough, an IVF index
+most promising eligible items, the exact tier, scored exactly. Where that is not enough, an IVF index
 proposes among the rest, and the proposals are scored exactly too.
 """
 
@@ -20,13 +20,15 @@ EXACT_UP_TO = 12_000  # eligible items, below which an index saves nothing
 EXTRA_PROPOSALS = 10  # beyond k, to make up for the index's 8-bit rounding
 LEADERS = 200  # of the eligible items, whose promise tells how hard a search will be
 REACHES = (12, 36, 110)  # the lengths of list that a search can be set up for
-HEAD_GROWTH = 0.75  # on trained vectors, the head that a list needs grows as this power of its length
+TIER_GROWTH = 0.75  # on trained vectors, the exact tier that a list needs grows as this power of its length
 
 faiss.cvar.distance_compute_blas_threshold = 2  # else a small batch is searched query by query
 
 
 @dataclass(frozen=True, eq=False)
 class Index:
+    """A FAISS index over one scorer's items, with what it takes to search it well."""
+
     facts: IndexFacts
     faiss: Any
     promise: Ints | None = None  # every row, the likeliest to be in someone's top ten first
@@ -55,18 +57,19 @@ class Search:
         allowed = np.zeros(total, bool)
         allowed[rows] = True
         self._passing = len(rows) / total
-        promise, head = self.index.promise, rows[:0]
+        promise, tier = self.index.promise, rows[:0]
         if promise is not None:
             places = np.flatnonzero(allowed[promise])
             self._effort = self._effort_for(places)
-            head = promise[places[: round(self._effort.head * (self._reach / REACHES[0]) ** HEAD_GROWTH)]]
-            allowed[head] = False
-        self.indexed = len(rows) - len(head)
+            size = round(self._effort.exact * (self._reach / REACHES[0]) ** TIER_GROWTH)
+            tier = promise[places[:size]]
+            allowed[tier] = False
+        self.indexed = len(rows) - len(tier)
         self._bitmap = np.packbits(allowed, bitorder="little")  # FAISS keeps only a pointer
         self._selector = faiss.IDSelectorBitmap(self._bitmap)
         kind = faiss.SearchParameters if promise is None else faiss.SearchParametersIVF
         self._params = kind(sel=self._selector)
-        return head
+        return tier
 
     def _effort_for(self, places: Ints) -> Effort:
         """A filter that shuns the most promising items leaves ones that are harder to tell apart. It shows in
@@ -93,7 +96,7 @@ class Search:
         return along(rows, top(scores, k))
 
     def _nprobe(self, k: int) -> int:
-        """The effort's own figure is for the top ten with no filter, and is 0 if the head alone found
+        """The effort's own figure is for the top ten with no filter, and is 0 if the exact tier alone found
         those. A longer list, or a filter, reaches deeper."""
         lists: int = self.index.faiss.nlist
         if k > len(self.exact):  # only opening every list is sure to find enough

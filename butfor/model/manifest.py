@@ -1,11 +1,12 @@
 """What a model version says about itself."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import orjson
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from butfor.errors import ButforError
+from butfor.reports.quality import CalibrationBin, Metrics, UpliftDecile, Verdict
 from butfor.settings import RewardRule
 
 FORMAT = 1
@@ -14,23 +15,24 @@ FORMAT = 1
 class Effort(BaseModel):
     """What a search takes when up to `skipped` of the most promising items are not eligible."""
 
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     skipped: int = 0
-    head: int = 0  # how many of the most promising eligible items are scored exactly
+    exact: int = Field(default=0, alias="head")  # how many of the most promising eligible items are scored exactly
     nprobe: int = 0
 
 
 class IndexFacts(BaseModel):
+    """How an index is to be searched, and the recall that this gave."""
+
     kind: Literal["flat", "ivf"] = "flat"
     efforts: list[Effort] = [Effort()]  # in order of `skipped`; the last holds for any more
     recall: float = 1.0  # of the top ten, measured against exact search
 
 
-class Verdict(BaseModel):
-    outcome: Literal["passed", "worse", "undecided"]
-    reason: str
-
-
 class Manifest(BaseModel):
+    """How a version was trained, how good it was found to be, and which files it has."""
+
     format: int = FORMAT
     method: str
     seed: int
@@ -38,12 +40,13 @@ class Manifest(BaseModel):
     watermark: int  # the log was read up to this instant
     reward: RewardRule
     calibrated: bool
+    validation: str | None = None  # a digest of the pairs that --validation held out in place of the gate's
     counts: dict[str, int] = {}
     hyperparameters: dict[str, float | str] = {}
     signals: dict[str, float] = {}
-    metrics: dict[str, float | None] = {}
-    calibration: list[dict[str, float]] = []
-    uplift: list[dict[str, Any]] = []
+    metrics: Metrics = Metrics()
+    calibration: list[CalibrationBin] = []
+    uplift: list[UpliftDecile] = []
     gate: Verdict = Verdict(outcome="undecided", reason="it was not judged")
     notes: list[str] = []
     indexes: dict[str, IndexFacts] = {}
@@ -52,6 +55,7 @@ class Manifest(BaseModel):
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """From its JSON. One of a newer format is refused."""
         fields = orjson.loads(text)
         if fields["format"] > FORMAT:
             raise ButforError(f"a model has format {fields['format']}, from a newer butfor: upgrade")

@@ -1,9 +1,9 @@
 """A model version in memory. Using one takes only NumPy and FAISS."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from butfor.ids import Ids
+from butfor.ids import UNKNOWN, Ids
 from butfor.model.index import Index
 from butfor.model.manifest import Manifest
 from butfor.model.scorer import Scorer
@@ -19,6 +19,8 @@ ORGANIC = "organic"  # p₀, the same if it is not
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """The ids that it knows, its scorers, and their indexes."""
+
     manifest: Manifest
     users: Ids
     items: Ids
@@ -30,4 +32,15 @@ class Model:
 
     @property
     def incremental(self) -> bool:
+        """Whether it models the incremental objectives."""
         return SHOWN in self.scorers
+
+    def user_rows(self, user_ids: Sequence[str], erased_at: Sequence[int]) -> list[int]:
+        """Each user's row, or UNKNOWN. One who was erased after the model was trained is unknown to it."""
+        rows, watermark = self.users.find(user_ids).tolist(), self.manifest.watermark
+        return [row if at < watermark else UNKNOWN for row, at in zip(rows, erased_at, strict=True)]
+
+    @property
+    def uses_user_attributes(self) -> bool:
+        """Whether attributes would help it to place a user whom it does not know."""
+        return len(self.user_vocabulary.tokens) > 0

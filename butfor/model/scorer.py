@@ -27,11 +27,13 @@ class Scorer:
     typical_item: Floats | None = None
 
     def logits(self, users: Ints, items: Ints) -> Floats:
+        """For each pair of a user's and an item's row."""
         chunks = (slice(start, start + _CHUNK) for start in range(0, len(users) + 1, _CHUNK))
         return np.concatenate([dots(self.users[users[c]], self.items[items[c]]) for c in chunks])
 
 
 def dots(users: Floats, items: Floats) -> Floats:
-    """In double precision, so that every path gives one pair the same score."""
+    """Inner products along the last axis. They are in double precision, so that every path gives one pair the same
+    score."""
     products: Floats = np.vecdot(users, items, dtype=np.float64)
     return products

@@ -17,15 +17,15 @@ from butfor.errors import ButforError
 from butfor.model.folder import read_model, write_model
 from butfor.model.manifest import Manifest
 from butfor.model.model import Model
+from butfor.model.registry import Version, find
 from butfor.settings import Settings
-from butfor.storage.registry import Version, find
 
 CACHED_VERSIONS = 3
 
 
 class ModelStore:
-    """A folder gets a fresh name and means nothing until the registry names it, so publishing is
-    atomic on any file system."""
+    """Saves and loads models' folders. A folder gets a fresh name and means nothing until the registry names it, so
+    publishing is atomic on any file system."""
 
     def __init__(self, settings: Settings) -> None:
         url = settings.model_url or str(settings.home / "models")
@@ -37,6 +37,7 @@ class ModelStore:
         self.local = settings.home / "model-cache" if self.remote else Path(self.root)
 
     def save(self, model: Model, owner: str) -> tuple[str, Manifest]:
+        """Returns its new folder's name, which starts with `owner`, and its manifest with checksums."""
         folder = self.local / f"{owner}-{uuid.uuid4().hex}"
         with self._reaching("write to"):
             folder.mkdir(parents=True)
@@ -50,6 +51,7 @@ class ModelStore:
         return folder.name, manifest
 
     def load(self, version: Version) -> Model:
+        """A registered version's model. One that is damaged or pruned is refused."""
         if version.pruned:
             raise ButforError(f"model version {version.version} has been pruned")
         folder = self.local / version.folder
@@ -77,12 +79,14 @@ class ModelStore:
             Path(partial, "whole").rename(self.local / version.folder)
 
     def folders(self) -> set[str]:
+        """The names of all that are in the store, other databases' too."""
         with self._reaching("list"):
             self.fs.invalidate_cache()
             found = self.fs.ls(self.root, detail=False) if self.fs.exists(self.root) else []
         return {path.rstrip("/").rpartition("/")[2] for path in found}
 
     def remove(self, folders: set[str]) -> None:
+        """Delete those of these folders that exist."""
         for folder in folders & self.folders():
             with self._reaching("delete from"):
                 self.fs.rm(self._url(folder), recursive=True)

@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from butfor.arrays import Floats, Ints
-from butfor.attributes import Attributes
+from butfor.catalogue.attributes import Attributes
 from butfor.ids import hashes
 
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
+    """The hashed attribute values, or tokens, of one side of a model, and the bins of its numeric attributes."""
+
     tokens: NDArray[np.uint64] = field(default_factory=lambda: hashes([]))  # sorted
     bins: Mapping[str, list[float]] = field(default_factory=dict)
 
@@ -36,7 +38,7 @@ class Vocabulary:
 
 
 def tokenise(attributes: Attributes, bins: Mapping[str, list[float]]) -> tuple[Ints, NDArray[np.uint64]]:
-    """Each value as itself, and each number as its bin as well."""
+    """The row and the token of every attribute value. A number gives its bin as well."""
     rows: list[Ints] = [np.zeros(0, np.int32)]
     tokens = [hashes([])]
     for name, column in attributes.items():

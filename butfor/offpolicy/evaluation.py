@@ -1,35 +1,30 @@
 """Running the estimators over the log."""
 
-from dataclasses import asdict
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import polars as pl
-from sqlalchemy import Connection, func, select
 
 from butfor.errors import ButforError
 from butfor.ids import hashes
-from butfor.offpolicy.policies import Policy
+from butfor.log.counts import count_without_propensity
+from butfor.log.reader import LogReader
+from butfor.offpolicy.targets import TargetPolicy
+from butfor.reports.offpolicy import OffPolicyReport
 from butfor.settings import RewardRule
 from butfor.statistics.offpolicy import estimate
-from butfor.storage.batches import imported_since
-from butfor.storage.frames import read_frames
-from butfor.storage.impressions import imported, served
-from butfor.storage.schema import imported_impressions, recommendations
-from butfor.times import now
 
 SMOOTHING = 50  # impressions' worth of the overall rate in each item's
 
 
 def evaluate_policy(
-    connection: Connection, policy: Policy, rule: RewardRule, *, watermark: int = 0, unseen: bool = False
-) -> dict[str, Any]:
-    """A model's `watermark` tells which rows it may have been trained on; `unseen` drops those."""
-    rows = _logged(connection, policy, rule, watermark, unseen)
+    log: LogReader, policy: TargetPolicy, rule: RewardRule, *, watermark: int = 0, unseen: bool = False
+) -> OffPolicyReport:
+    """Estimate a policy's reward per impression. A model's `watermark` tells which rows it may have been
+    trained on, and `unseen` drops those."""
+    rows = _logged(log, policy, rule, watermark, unseen)
     notes = []
-    lacking = imported("line").where(imported_impressions.c.propensity.is_(None)).order_by(None)
-    if unweighed := connection.scalar(select(func.count()).select_from(lacking.subquery())):
+    if unweighed := count_without_propensity(log):
         notes.append(f"{unweighed:,} imported impressions have no propensity, and were left out.")
     if unplaced := rows["unplaced"].sum():
         notes.append(f"{unplaced:,} impressions have no position, and were taken to be first.")
@@ -54,41 +49,34 @@ def evaluate_policy(
             f"The mean weight is {estimates.mean_weight:.2f}, not 1: the policy shows items that "
             "the log could not, or the propensities are wrong."
         )
-    return {"rows": rows.height, "logged_reward_rate": float(rewards.mean()), **asdict(estimates), "notes": notes}
+    return OffPolicyReport(rows=rows.height, logged_reward_rate=float(rewards.mean()), **vars(estimates), notes=notes)
 
 
-def _logged(connection: Connection, policy: Policy, rule: RewardRule, watermark: int, unseen: bool) -> pl.DataFrame:
+def _logged(log: LogReader, policy: TargetPolicy, rule: RewardRule, watermark: int, unseen: bool) -> pl.DataFrame:
     """A list that could not have explored says nothing of any other, so it has no part here."""
-    table, closed = imported_impressions, watermark - rule.window
-    seen = ~imported_since(table, watermark)
-    query = (
-        imported("user_id", "item_id", "position", "propensity", "reward")
-        .add_columns(seen.label("seen"))
-        .where(table.c.propensity.is_not(None), table.c.arm.is_(None) | (table.c.propensity < 1))
-    )
-    where = [recommendations.c.epsilon > 0]
-    if unseen:
-        query = query.where(~seen)
-        where.append(recommendations.c.timestamp > closed)
+    # A model has seen even the impressions that were still pending at its watermark: their clicks were events.
+    seen = pl.col("logged_at") <= watermark
+    imported = log.imported_impressions(["user_id", "item_id", "position", "propensity", "reward"], explorable=True)
     for_replay = "request", "catalogue_revision", "objective"
-    own = served(connection, rule, now(), *where, extra=for_replay)
-    own = (frame.with_columns(seen=pl.col("timestamp") <= closed) for frame in own)
+    served = log.served_impressions(rule, watermark if unseen else 0, explorable=True, closed=True, extra=for_replay)
+
     kept = "item_id", "position", "propensity", "reward", "seen", "unplaced", "chance", "choice"
     position, parts = pl.col("position"), []
-    for frame in chain(read_frames(connection, query), own):
-        frame = frame.drop_nulls("reward").with_columns(position.fill_null(1), unplaced=position.is_null())
+    for frame in chain(imported, served):
+        frame = frame.filter(~seen) if unseen else frame
         if frame.height:
+            frame = frame.with_columns(position.fill_null(1), unplaced=position.is_null(), seen=seen)
             parts.append(policy.with_chances(frame).select(*kept, user=hashes(frame["user_id"])))
     if not parts:
         raise ButforError(
-            "no impression has both a propensity and a closed window. Off-policy evaluation needs "
-            "the chance with which each item was shown: `butfor serve` logs it, and `butfor import "
-            "impressions` takes it as the column `propensity`"
+            f"no impression{' since the model was trained' * unseen} has both a propensity and a closed window. "
+            "Off-policy evaluation needs the chance with which each item was shown: `butfor serve` logs it, "
+            "and `butfor import impressions` takes it as the column `propensity`"
         )
     return pl.concat(parts)
 
 
-def _with_rates(rows: pl.DataFrame, others: pl.DataFrame, policy: Policy) -> pl.DataFrame:
+def _with_rates(rows: pl.DataFrame, others: pl.DataFrame, policy: TargetPolicy) -> pl.DataFrame:
     overall = float(others["reward"].sum()) / max(others.height, 1)
     rate = (pl.sum("reward") + SMOOTHING * overall) / (pl.len() + SMOOTHING)
     rates = others.group_by("item_id").agg(q=rate)

@@ -20,5 +20,6 @@ def clustered_ratio(numerators: Floats, denominators: Floats) -> tuple[float, fl
 
 
 def clustered_mean(values: Floats, users: Ints) -> tuple[float, float]:
+    """The mean of one value for each row, and its standard error."""
     _, clusters = np.unique(users, return_inverse=True)
     return clustered_ratio(np.bincount(clusters, values), np.bincount(clusters).astype(float))

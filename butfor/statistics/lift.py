@@ -9,6 +9,7 @@ import numpy as np
 from butfor.arrays import Bools, Floats
 from butfor.statistics.sequential import multiplier
 
+LiftVerdict = Literal["better", "worse", "inconclusive"]
 FEWEST_CONVERSIONS = 25
 
 _ALL_ALIKE = "all users did the same"
@@ -17,18 +18,23 @@ _UNBOUNDED = "the other arm's mean cannot be told from zero, so the ratio has no
 
 @dataclass(frozen=True)
 class Interval:
+    """An estimate, and its bounds where they can be given."""
+
     estimate: float
     low: float | None = None
     high: float | None = None
 
     def times(self, factor: float) -> "Interval":
+        """Scaled by a positive factor."""
         low, high = (None if end is None else end * factor for end in (self.low, self.high))
         return Interval(self.estimate * factor, low, high)
 
 
 @dataclass(frozen=True)
 class Lift:
-    verdict: Literal["better", "worse", "inconclusive"] = "inconclusive"
+    """One arm's difference from another in one metric, and the verdict on it."""
+
+    verdict: LiftVerdict = "inconclusive"
     absolute: Interval | None = None
     relative: Interval | None = None
     reason: str | None = None  # why something above is missing
@@ -49,7 +55,8 @@ def cap(outcomes: Floats) -> float:
 
 
 def lift(outcomes: Floats, earlier: Floats, treated: Bools, converted: int, planned: float) -> Lift:
-    """`earlier` is each user's outcome before enrolment, and `converted` counts both arms."""
+    """Compare the `treated` users' outcomes with the others'. `earlier` is each user's outcome before enrolment,
+    `converted` counts both arms, and the interval is tightest at `planned` users."""
     n, n_treated = len(outcomes), int(treated.sum())
     sizes = n_treated, n - n_treated
     if not min(sizes):

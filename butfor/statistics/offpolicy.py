@@ -22,6 +22,8 @@ SMALLEST_SAMPLE = 100
 
 @dataclass(frozen=True)
 class Estimates:
+    """Each estimator's value, or the reason that there is none."""
+
     effective_sample_size: float
     mean_weight: float  # near 1 if the log covers what the policy would do
     ips: Interval | None = None
@@ -32,6 +34,8 @@ class Estimates:
 
 
 def estimate(weights: Floats, rewards: Floats, users: Ints, logged_q: Floats, policy_q: Floats) -> Estimates:
+    """From one value for each impression: w, r, its user, q̂(logged item) and Σ π·q̂. Intervals are clustered by
+    user."""
     effective = float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
     if effective < SMALLEST_SAMPLE:
         reason = (

@@ -25,6 +25,8 @@ PAC_SLICES = 64
 
 @dataclass(frozen=True)
 class Sample:
+    """Vectors [rows, width], each of which belongs to a cluster, such as its user."""
+
     rows: Floats
     clusters: Ints  # rows of one cluster may depend on each other; no cluster is in both samples
 
@@ -32,6 +34,7 @@ class Sample:
         return type(self)(self.rows[kept], self.clusters[kept])
 
     def halves(self, rng: Generator) -> tuple[Self, Self]:
+        """A random split that keeps clusters whole."""
         distinct = rng.permutation(np.unique(self.clusters))
         first = np.isin(self.clusters, distinct[: len(distinct) // 2])
         return self[np.flatnonzero(first)], self[np.flatnonzero(~first)]
@@ -39,6 +42,8 @@ class Sample:
 
 @dataclass(frozen=True)
 class Shift:
+    """The four sliced distances between two samples, and the test's verdict."""
+
     sw: float  # this and the next three are on the held-out half
     max_sw: float
     dsw: float
@@ -53,6 +58,7 @@ class Shift:
 
 
 def independent(x: Floats, y: Floats) -> tuple[Sample, Sample]:
+    """Two arrays, checked, as samples in which each row is a cluster of its own."""
     for name, rows in ("first", x), ("second", y):
         if rows.ndim != 2 or not rows.shape[1] or rows.dtype.kind not in "fiub":
             raise ButforError(
@@ -66,6 +72,7 @@ def independent(x: Floats, y: Floats) -> tuple[Sample, Sample]:
 
 
 def shift(a: Sample, b: Sample, rng: Generator) -> Shift:
+    """Learn slices on half of each sample, and measure and test on the other half."""
     clustered = any(len(np.unique(each.clusters)) < len(each.rows) for each in (a, b))
     # Clusters are exchangeable only if they are of like sizes on both sides.
     most = min(MOST_ROWS, len(a.rows), len(b.rows)) if clustered else MOST_ROWS

@@ -36,10 +36,12 @@ def sorted_costs(x: Floats, y: Floats) -> Floats:
 
 
 def wasserstein_1d(x: Floats, y: Floats) -> float:
+    """W₂ between two samples of numbers."""
     return math.sqrt(sorted_costs(np.sort(x), np.sort(y)))
 
 
 def sliced(x: Floats, y: Floats, slices: Floats) -> float:
+    """SW along these slices."""
     return math.sqrt(sorted_costs(np.sort(slices @ x.T), np.sort(slices @ y.T)).mean())
 
 
@@ -75,6 +77,7 @@ def _first_guess(x: Floats, y: Floats) -> Floats:
 
 
 def uniform_slices(width: int, count: int, rng: Generator) -> Floats:
+    """[count, width]: directions drawn uniformly."""
     return _unit(rng.normal(size=(count, width)))
 
 
@@ -105,6 +108,7 @@ class VonMisesFisher:
     kappa: float
 
     def slices(self, count: int, rng: Generator) -> Floats:
+        """[count, width]: directions drawn from this distribution."""
         if len(self.mean) == 1:
             return np.ones((count, 1))
         drawn: Floats = vonmises_fisher(self.mean, self.kappa).rvs(count, random_state=rng)

@@ -1,13 +1,14 @@
 """split and compare."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from butfor.files.options import ReadOptions
-from butfor_cli.console import Bar, Json, Seed, print_json, report, table
+from butfor.reports.quality import MethodComparison, MethodResult, Metrics
 from butfor_cli.file_options import File, PositiveFrom, reads_a_file
+from butfor_cli.terminal import Bar, Json, Seed, print_json, report, table
 from butfor_cli.training import Optimiser, Tie, Validation
 
 app = typer.Typer()
@@ -54,7 +55,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Every method side by side, from files, on the same tuning budget."""
-    from butfor_trainer.judging import comparison, curve, metrics
+    from butfor_trainer.evaluation import comparison, curve
     from butfor_trainer.methods.task import Options
 
     canvas = curve.Canvas(figure) if figure else None
@@ -64,16 +65,16 @@ def compare(
         results = comparison.compare(data, method, seeds, options, bar)
         points = canvas.draw(data, method, seeds, options, bar) if canvas else []
     if as_json:
-        return print_json({"seeds": seeds, "methods": results, "curve": points})
+        return print_json(MethodComparison(seeds=seeds, methods=results, curve=points))
     rows = (
-        [each["method"], *(_spread(each, name) for name in metrics.NAMES), each["reason"] or ""] for each in results
+        [each.method, *(_spread(each, name) for name in Metrics.model_fields), each.reason or ""] for each in results
     )
-    return table(["method", *metrics.NAMES, ""], rows)
+    return table(["method", *Metrics.model_fields, ""], rows)
 
 
-def _spread(result: dict[str, Any], name: str) -> str | None:
-    if result[name] is None:
+def _spread(result: MethodResult, metric: str) -> str | None:
+    mean, deviation = getattr(result, metric), getattr(result.sd, metric)
+    if mean is None:
         return None
-    form = ".1%" if name.endswith("lift") else ".3f"
-    deviation = result["sd"][name]
-    return format(result[name], form) + ("" if deviation is None else f" ± {deviation:{form}}")
+    form = ".1%" if metric.endswith("lift") else ".3f"
+    return format(mean, form) + ("" if deviation is None else f" ± {deviation:{form}}")

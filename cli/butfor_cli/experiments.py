@@ -1,17 +1,13 @@
 """experiment start, stop, list and plan; and lift."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from butfor import wording
-from butfor.times import format_duration, rfc3339
-from butfor_cli.console import Json, duration, opened, print_json, report, say, table
-
-if TYPE_CHECKING:
-    from butfor.experiments.experiment import Experiment
+from butfor.reports import wording
+from butfor.reports.experiments import ExperimentTerms
+from butfor.reports.lift import ExperimentResult
+from butfor_cli.terminal import Json, duration, opened, print_json, report, say, table
 
 app = typer.Typer()
 experiment = typer.Typer(help="Measure what recommendations add, against a holdout.", no_args_is_help=True)
@@ -48,7 +44,7 @@ def start(
             goal_events=settings.goal_events,
             aa=aa,
         )
-    report(as_json, _described(started), f"Started {name}: {_shares(started)}. See `butfor lift`.")
+    report(as_json, started.terms(), f"Started {name}: {_shares(started.terms())}. See `butfor lift`.")
 
 
 @experiment.command()
@@ -59,7 +55,7 @@ def stop(as_json: Json = False) -> None:
     with opened() as (settings, database), database.write() as connection:
         stopped = lifecycle.stop(connection)
     text = f"Stopped {stopped.name}. Everyone is in arm {settings.default_arm}."
-    report(as_json, _described(stopped), text)
+    report(as_json, stopped.terms(), text)
 
 
 @experiment.command("list")
@@ -68,9 +64,9 @@ def list_(as_json: Json = False) -> None:
     from butfor.experiments.experiment import list_experiments
 
     with opened() as (_, database), database.read() as connection:
-        found = list_experiments(connection)
+        found = [each.terms() for each in list_experiments(connection)]
     if as_json:
-        print_json([_described(each) for each in found])
+        print_json(found)
     elif found:
         table(["name", "arms", "horizon", "started", "stopped"], map(_listed, found))
     else:
@@ -106,7 +102,7 @@ def plan(
         f"and a {holdout:.0%} holdout takes {found.users:,} users{days}.\n"
         f"Start with --planned-users {found.users}."
     )
-    report(as_json, asdict(found), text)
+    report(as_json, found, text)
 
 
 @app.command()
@@ -120,28 +116,28 @@ def lift(
         result = read_lift(connection, settings, name)
     if as_json:
         return print_json(result)
-    say(result["summary"])
-    if result["experiment"] is not None:
+    say(result.summary)
+    if result.experiment is not None:
         _print_experiment(result)
-    return say(f"\n{wording.exploring(result['exploration'])}")
+    return say(f"\n{wording.exploring(result.exploration)}")
 
 
-def _print_experiment(result: Mapping[str, Any]) -> None:
-    say(f"\n{result['experiment']}: each user's first {result['horizon']}, as of {result['as_of']}\n")
+def _print_experiment(result: ExperimentResult) -> None:
+    say(f"\n{result.experiment}: each user's first {result.horizon}, as of {result.as_of}\n")
     totals = "users", "pending", "conversions", "orders", "revenue"
-    table(["arm", *totals], ([arm, *(each[t] for t in totals)] for arm, each in result["arms"].items()))
+    table(["arm", *totals], ([arm, *(getattr(each, t) for t in totals)] for arm, each in result.arms.items()))
     say()
     table(
         ["arms", "per user", "verdict", "absolute (95%)", "relative (95%)"],
         (
             [
-                f"{c['arm']} − {c['against']}",
-                c["metric"],
-                c["verdict"],
-                wording.interval(c["absolute"], c["metric"]),
-                wording.interval(c["relative"], "relative"),
+                f"{c.arm} − {c.against}",
+                c.metric,
+                c.verdict,
+                wording.interval(c.absolute, c.metric),
+                wording.interval(c.relative, "relative"),
             ]
-            for c in result["comparisons"]
+            for c in result.comparisons
         ),
     )
     say()
@@ -149,25 +145,11 @@ def _print_experiment(result: Mapping[str, Any]) -> None:
         say(sentence)
 
 
-def _listed(each: "Experiment") -> list[object]:
-    times = (at and rfc3339(at)[:19] for at in (each.started_at, each.stopped_at))
-    return [each.name, _shares(each), format_duration(each.horizon), *times]
+def _listed(terms: ExperimentTerms) -> list[object]:
+    times = (at and at[:19] for at in (terms.started_at, terms.stopped_at))
+    return [terms.name, _shares(terms), terms.horizon, *times]
 
 
-def _shares(experiment: "Experiment") -> str:
-    shares = ", ".join(f"{arm} {100 * share:g}%" for arm, share in experiment.shares.items())
-    return f"{shares} (A/A)" if experiment.aa else shares
-
-
-def _described(experiment: "Experiment") -> dict[str, Any]:
-    return {
-        "name": experiment.name,
-        "running": experiment.stopped_at is None,
-        "shares": experiment.shares,
-        "aa": experiment.aa,
-        "horizon": format_duration(experiment.horizon),
-        "planned_users": experiment.planned_users,
-        "started_at": rfc3339(experiment.started_at),
-        "stopped_at": experiment.stopped_at and rfc3339(experiment.stopped_at),
-        "was_paused": experiment.was_paused,
-    }
+def _shares(terms: ExperimentTerms) -> str:
+    shares = ", ".join(f"{arm} {100 * share:g}%" for arm, share in terms.shares.items())
+    return f"{shares} (A/A)" if terms.aa else shares

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from butfor.files.reader import ATTRIBUTE
+from butfor.imports.staging import Staged
 from butfor.settings import Settings
-from butfor.transfer.staging import Staged
 
 _DRESSED_NUMBER = r"^[$€£¥]\s?\d|^\d[\d.,\s]*(?:[$€£¥%]|[A-Z]{3}|kg|cm)$|^\+\d{1,6}$|^\d[\d.]*[,\s][\d.,\s]*\d$"
 _RETYPED_ID = r"^\d+\.0$|^\d\.\d+[eE]\+\d+$"
@@ -14,6 +14,7 @@ _TOTAL = r"(?i)^(?:grand )?(?:total|sum)s?:?$"
 
 
 def surprises(kind: str, staged: Staged, settings: Settings, source: str | None, type_: str) -> Iterator[str]:
+    """A warning for each thing in the file that the person should look at."""
     reader = staged.reader
     if reader.rejected:
         heading = f"Left out {reader.rejected:,} bad rows, the first of them:"

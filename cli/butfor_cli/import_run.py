@@ -9,13 +9,13 @@ import polars as pl
 from butfor.files import columns
 from butfor.files.options import ReadOptions
 from butfor.files.reader import ATTRIBUTE, LINE, Reader
+from butfor.imports import logs, records
+from butfor.imports.staging import Staged, stage
+from butfor.reports.popularity import Popularity
 from butfor.settings import load_settings
-from butfor.storage.popularity import refresh_popularity
 from butfor.times import rfc3339
-from butfor.transfer import logs, records
-from butfor.transfer.staging import Staged, stage
-from butfor_cli.console import Bar, opened, print_json, report, say, table, warn
 from butfor_cli.import_notes import surprises
+from butfor_cli.terminal import Bar, opened, print_json, report, say, table, warn
 
 KINDS = {"impressions": columns.IMPRESSIONS, "events": columns.EVENTS, "items": columns.ITEMS, "users": columns.USERS}
 SAMPLE_ROWS = 5
@@ -32,6 +32,7 @@ def run_import(
     type_: str = "click",
     snapshot: bool = False,
 ) -> None:
+    """Check a file, store it unless this is a dry run, and report."""
     gc.set_threshold(200_000)  # a chunk's rows are many small lists, none of them in a cycle
     reader, imported = Reader(file, KINDS[kind], options), 0
     with Bar() as bar, stage(reader, bar) as staged:
@@ -49,7 +50,7 @@ def run_import(
                     case "users":
                         imported = records.import_users(database, staged)
                 if imported and kind in logs.LOGS:
-                    refresh_popularity(database, settings)
+                    Popularity(database, settings).refresh()
     for note in notes:
         warn(note)
     counts = {"imported": imported, "rejected": reader.rejected, "rows": staged.rows}

@@ -8,8 +8,8 @@ import typer
 
 from butfor.files.options import ReadOptions
 from butfor.times import rfc3339
-from butfor_cli.console import Json, opened, print_json, report, say, table
 from butfor_cli.file_options import File, reads_a_file
+from butfor_cli.terminal import Json, opened, print_json, report, say, table
 
 app = typer.Typer()
 importing = typer.Typer(
@@ -91,7 +91,7 @@ def users(file: File, options: ReadOptions, dry_run: DryRun = False, as_json: Js
 @imports.command("list")
 def list_(as_json: Json = False) -> None:
     """Imported logs of impressions and events."""
-    from butfor.transfer.logs import list_imports
+    from butfor.imports.logs import list_imports
 
     with opened() as (_, database), database.read() as connection:
         found = [asdict(each) | {"imported_at": rfc3339(each.imported_at)} for each in list_imports(connection)]
@@ -106,12 +106,12 @@ def list_(as_json: Json = False) -> None:
 @imports.command()
 def undo(import_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
     """Take an import back, with the items that only it named."""
-    from butfor.storage.popularity import refresh_popularity
-    from butfor.transfer import logs
+    from butfor.imports import logs
+    from butfor.reports.popularity import Popularity
 
     with opened() as (settings, database):
         undone = logs.undo(database, import_id)
-        refresh_popularity(database, settings)
+        Popularity(database, settings).refresh()
     text = f"Removed {undone.rows:,} {undone.kind} of {undone.file}. Models forget them when next trained."
     report(as_json, {"id": undone.id, "removed": undone.rows}, text)
 
@@ -126,7 +126,7 @@ def export(
 ) -> None:
     """Write what is stored to a file."""
     from butfor.files.writer import write_table
-    from butfor.transfer import exports
+    from butfor.imports import exports
 
     with opened() as (settings, database), database.read() as connection:
         rows = write_table(file, exports.export(connection, kind, settings))

@@ -7,8 +7,8 @@ import typer
 
 from butfor.errors import ButforError
 from butfor_cli import analysis, benchmarking, experiments, importing, models, operating, scoring, training
-from butfor_cli.console import warn
 from butfor_cli.demo import command as demo
+from butfor_cli.terminal import warn
 
 app = typer.Typer(
     help="Recommendations that learn from random exposure, and honest figures on what they add.",
@@ -21,6 +21,7 @@ for module in (demo, importing, training, models, scoring, benchmarking, operati
 
 
 def main() -> None:
+    """Run the command line. A failure that is no bug is one message, and exit status 1."""
     try:
         app()
     except BrokenPipeError:  # as after `| head`
@@ -35,6 +36,6 @@ def main() -> None:
 def _explained(error: Exception) -> str | None:
     if isinstance(error, ButforError | OSError):
         return str(error)
-    from butfor.storage.database import FAILURES, describe
+    from butfor.database.database import FAILURES, describe
 
     return f"the database failed: {describe(error)}" if isinstance(error, FAILURES) else None

@@ -1,31 +1,32 @@
 """models list, show, promote and rollback."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from butfor.reports.report import Report
+from butfor.reports.versions import VersionSummary
 from butfor.times import format_duration, rfc3339
-from butfor_cli.console import Json, opened, print_json, report, say, table
+from butfor_cli.terminal import Json, opened, print_json, report, say, table
 
 if TYPE_CHECKING:
-    from butfor.storage.registry import Version
+    from butfor.model.registry import Version
 
 app = typer.Typer()
 models = typer.Typer(help="The registry of model versions.", no_args_is_help=True)
 app.add_typer(models, name="models")
 
-LISTED = "version", "method", "active", "pruned", "created_at", "calibrated", "metrics", "gate"
-
 
 @models.command("list")
 def list_(as_json: Json = False) -> None:
     """Every version."""
-    from butfor.storage import registry
+    from butfor.model import registry
 
     with opened() as (_, database), database.read() as connection:
-        found = [_described(version) for version in registry.versions(connection)]
+        found = [_summary(version) for version in registry.versions(connection)]
     if as_json:
-        print_json([{name: each[name] for name in LISTED} for each in found])
+        print_json(found)
     elif found:
         header = "version", "method", "state", "trained", "calibrated", "auc", "gate"
         table(header, map(_row, found))
@@ -38,43 +39,21 @@ def show(
     version: Annotated[int | None, typer.Argument(help="The active one by default.")] = None, as_json: Json = False
 ) -> None:
     """What a version learned from, how it weighs its signals, and how well it did."""
-    from butfor.storage import registry
+    from butfor.model import registry
 
     with opened() as (_, database), database.read() as connection:
-        model = _described(registry.find(connection, version))
+        found = registry.find(connection, version)
     if as_json:
-        return print_json(model)
-    say(f"Version {model['version']}{' (active)' * model['active']}: {model['method']}, trained {model['created_at']}")
-    say(f"Reward: {' or '.join(model['reward']['events'])} within {model['reward']['window']}")
-    say(f"Calibrated: {'yes' if model['calibrated'] else 'no'}. Gate: {model['gate']['reason']}.")
-    for name, index in model["indexes"].items():
-        say(f"Index ({name}): {index['kind']}, recall@10 {index['recall']:.3f}")
-    for note in model["notes"]:
-        say(note)
-    for key, header in {
-        "counts": ["data", "count"],
-        "metrics": ["held-out metric", "value"],
-        "hyperparameters": ["choice", "value"],
-        "signals": ["signal", "weight (logit per standard deviation)"],
-    }.items():
-        if model[key]:
-            say()
-            table(header, model[key].items())
-    for key, title in {
-        "calibration": "Calibration on held-out rows, from the lowest scores up:",
-        "uplift": "Uplift on held-out random exposure, by predicted decile:",
-    }.items():
-        if model[key]:
-            say(f"\n{title}")
-            table(list(model[key][0]), (list(row.values()) for row in model[key]))
-    return None
+        print_json(_with_manifest(found))
+    else:
+        _print_version(found)
 
 
 @models.command()
 def promote(version: int, as_json: Json = False) -> None:
     """Make a version the active one, whatever the gate said. This also ends a rollback."""
+    from butfor.model import registry
     from butfor.model.store import load_model
-    from butfor.storage import registry
 
     with opened() as (settings, database):
         with database.read() as connection:
@@ -87,8 +66,8 @@ def promote(version: int, as_json: Json = False) -> None:
 @models.command()
 def rollback(as_json: Json = False) -> None:
     """Return to the version that the active one replaced, until a person promotes."""
+    from butfor.model import registry
     from butfor.model.store import load_model
-    from butfor.storage import registry
 
     with opened() as (settings, database):
         with database.read() as connection:
@@ -100,21 +79,59 @@ def rollback(as_json: Json = False) -> None:
     report(as_json, {"active": version}, text)
 
 
-def _row(model: dict[str, Any]) -> list[object]:
-    state = "active" if model["active"] else "pruned" if model["pruned"] else ""
-    judged = model["calibrated"], model["metrics"].get("auc"), model["gate"]["outcome"]
-    return [model["version"], model["method"], state, model["created_at"][:19], *judged]
-
-
-def _described(version: "Version") -> dict[str, Any]:
+def _summary(version: "Version") -> VersionSummary:
     manifest = version.manifest
-    return {
-        "version": version.version,
-        "active": version.active,
-        "pruned": version.pruned,
-        "folder": version.folder,
-        **manifest.model_dump(),
-        "created_at": rfc3339(manifest.created_at),
-        "watermark": rfc3339(manifest.watermark),
-        "reward": vars(manifest.reward) | {"window": format_duration(manifest.reward.window)},
-    }
+    return VersionSummary(
+        version=version.version,
+        method=manifest.method,
+        active=version.active,
+        pruned=version.pruned,
+        created_at=rfc3339(manifest.created_at),
+        calibrated=manifest.calibrated,
+        metrics=manifest.metrics,
+        gate=manifest.gate,
+    )
+
+
+def _row(model: VersionSummary) -> list[object]:
+    state = "active" if model.active else "pruned" if model.pruned else ""
+    quality = model.calibrated, model.metrics.auc, model.gate.outcome
+    return [model.version, model.method, state, model.created_at[:19], *quality]
+
+
+def _with_manifest(version: "Version") -> object:
+    """The summary and the whole manifest as one document, with its times written out."""
+    manifest = version.manifest
+    reward = vars(manifest.reward) | {"window": format_duration(manifest.reward.window)}
+    written_out = {"watermark": rfc3339(manifest.watermark), "reward": reward, "folder": version.folder}
+    return manifest.model_dump() | _summary(version).document() | written_out
+
+
+def _print_version(version: "Version") -> None:
+    manifest = version.manifest
+    trained = rfc3339(manifest.created_at)
+    say(f"Version {version.version}{' (active)' * version.active}: {manifest.method}, trained {trained}")
+    say(f"Reward: {' or '.join(manifest.reward.events)} within {format_duration(manifest.reward.window)}")
+    say(f"Calibrated: {'yes' if manifest.calibrated else 'no'}. Gate: {manifest.gate.reason}.")
+    for name, index in manifest.indexes.items():
+        say(f"Index ({name}): {index.kind}, recall@10 {index.recall:.3f}")
+    for note in manifest.notes:
+        say(note)
+    _print_pairs(["data", "count"], manifest.counts)
+    _print_pairs(["held-out metric", "value"], dict(manifest.metrics))
+    _print_pairs(["choice", "value"], manifest.hyperparameters)
+    _print_pairs(["signal", "weight (logit per standard deviation)"], manifest.signals)
+    _print_rows("Calibration on held-out rows, from the lowest scores up:", manifest.calibration)
+    _print_rows("Uplift on held-out random exposure, by predicted decile:", manifest.uplift)
+
+
+def _print_pairs(header: Sequence[str], pairs: Mapping[str, object]) -> None:
+    if pairs:
+        say()
+        table(header, pairs.items())
+
+
+def _print_rows(title: str, rows: Sequence[Report]) -> None:
+    if rows:
+        say(f"\n{title}")
+        table(list(dict(rows[0])), (list(dict(row).values()) for row in rows))

@@ -7,7 +7,7 @@ import typer
 
 from butfor.settings import load_settings
 from butfor.times import now
-from butfor_cli.console import Json, duration, opened, report
+from butfor_cli.terminal import Json, duration, opened, report
 
 app = typer.Typer()
 
@@ -17,11 +17,15 @@ def serve(
     host: str = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     workers: Annotated[int, typer.Option(min=1, max=256)] = 1,
+    seed: Annotated[int | None, typer.Option(hidden=True, help="For `demo --seed`: repeat the same draws.")] = None,
 ) -> None:
     """Run the HTTP service."""
-    from butfor_service import server
 
-    server.serve(load_settings(), host, port, workers)
+    from butfor_service.app import server
+
+    if seed is not None and workers > 1:
+        raise typer.BadParameter("would make the workers repeat each other's draws", param_hint="--seed")
+    server.serve(load_settings(), host, port, workers, seed)
 
 
 @app.command()
@@ -39,7 +43,7 @@ def resume(as_json: Json = False) -> None:
 
 
 def _set_paused(paused: bool) -> None:
-    from butfor.storage.state import set_paused
+    from butfor.database.state import set_paused
 
     with opened() as (_, database), database.write() as connection:
         set_paused(connection, paused)
@@ -48,7 +52,7 @@ def _set_paused(paused: bool) -> None:
 @app.command()
 def migrate(as_json: Json = False) -> None:
     """Create or upgrade the database."""
-    from butfor.storage.database import Database
+    from butfor.database.database import Database
 
     with closing(Database(load_settings())) as database:
         before = database.version()
@@ -68,7 +72,8 @@ def prune(
 ) -> None:
     """Delete old recommendations, events, imported impressions and model versions."""
     from butfor.model.store import ModelStore
-    from butfor.retention import prune_log, prune_models
+    from butfor.retention.log import prune_log
+    from butfor.retention.models import prune_models
 
     with opened() as (settings, database):
         deleted = prune_log(database, now() - older_than)

@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from butfor.files.options import ReadOptions
+from butfor.reports.quality import Evaluation
 from butfor.settings import Objective, load_settings
-from butfor_cli.console import Json, ModelOption, opened, print_json, table, warn
 from butfor_cli.file_options import File, reads_a_file
+from butfor_cli.terminal import Json, ModelOption, opened, print_json, table, warn
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from butfor.model.offline import Offline
+    from butfor.offline.model import OfflineModel
+    from butfor.policy.policy import Recommendation
 
 app = typer.Typer()
 
@@ -63,7 +65,7 @@ def recommend(
     schema = {"user_id": pl.String, "position": pl.Int64, "item_id": pl.String, "score": pl.Float64}
     starts = range(0, max(len(ids), 1), USERS_AT_ONCE)
     chunks = (offline.recommend(ids[n : n + USERS_AT_ONCE], k, objective) for n in starts)
-    _print((pl.DataFrame(rows, schema, orient="row") for rows in chunks), as_json)
+    _print((pl.DataFrame(_rows(chunk), schema, orient="row") for chunk in chunks), as_json)
 
 
 @app.command()
@@ -76,7 +78,7 @@ def evaluate(file: File, options: ReadOptions, model: ModelOption = None, as_jso
     from butfor.files import columns
     from butfor.files.reader import Reader
     from butfor.ids import UNKNOWN, hashes
-    from butfor_trainer.judging import metrics
+    from butfor_trainer.evaluation import metrics
 
     offline = load_offline(model)
     rows = Reader(file, columns.IMPRESSIONS, options).whole().drop_nulls("reward")
@@ -86,20 +88,29 @@ def evaluate(file: File, options: ReadOptions, model: ModelOption = None, as_jso
     logits = np.concatenate([offline.logits(*map(list, chunk)) for chunk in chunks])
     unknown = offline.model.users.find(rows["user_id"]) == UNKNOWN
     unknown |= offline.model.items.find(rows["item_id"]) == UNKNOWN
-    figures = {"version": offline.model.version, "rows": rows.height, "rows_with_unknown_ids": int(unknown.sum())}
+    counts = {"version": offline.model.version, "rows": rows.height, "rows_with_unknown_ids": int(unknown.sum())}
     scores = metrics.evaluate(logits, rows["reward"].to_numpy() == 1, hashes(rows["user_id"]))
     if as_json:
-        print_json(figures | scores)
+        print_json(Evaluation.of(counts | dict(scores)))
     else:
-        table(["figure", "value"], (figures | scores).items())
+        table(["figure", "value"], (counts | dict(scores)).items())
 
 
-def load_offline(version: int | None) -> "Offline":
-    from butfor.model.offline import Offline
+def load_offline(version: int | None) -> "OfflineModel":
+    """The given version, or else the active one."""
     from butfor.model.store import load_model
+    from butfor.offline.model import OfflineModel
 
     with opened() as (settings, database), database.read() as connection:
-        return Offline(connection, load_model(connection, settings, version))
+        return OfflineModel(connection, load_model(connection, settings, version))
+
+
+def _rows(recommendations: Iterable["Recommendation"]) -> list[tuple[str, int, str, float | None]]:
+    return [
+        (each.query.user.id, position, item_id, score)
+        for each in recommendations
+        for position, (item_id, score) in enumerate(zip(each.item_ids, each.scores, strict=True), 1)
+    ]
 
 
 def _print(frames: Iterable["pl.DataFrame"], as_json: bool) -> None:

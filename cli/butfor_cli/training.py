@@ -1,14 +1,12 @@
 """train."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from butfor_cli.console import Bar, Json, Seed, duration, figure, opened, print_json, say, warn
-
-if TYPE_CHECKING:
-    from butfor_trainer.pipeline import Trained
+from butfor.reports.training import TrainingReport
+from butfor_cli.terminal import Bar, Json, Seed, duration, figure, opened, print_json, say, warn
 
 app = typer.Typer()
 
@@ -37,40 +35,44 @@ def train(
     """Fit a model, register it, and promote it if it is the first or passes the gate."""
     from butfor.files import columns
     from butfor.files.reader import Reader
-    from butfor_trainer import pipeline
+    from butfor_trainer import distributed, pipeline
     from butfor_trainer.methods.task import Options
+    from butfor_trainer.publishing import Promotion
 
+    if every and distributed.world_size() > 1:
+        raise typer.BadParameter(
+            "runs in one process; under torchrun, schedule the whole command", param_hint="--every"
+        )
     rows = Reader(validation, columns.IMPRESSIONS).whole() if validation else None
-    promotion: pipeline.Promotion = "never" if no_promote else "scheduled" if every else "by a person"
+    promotion: Promotion = "never" if no_promote else "scheduled" if every else "by a person"
     with opened() as (settings, database):
         if every:
             from butfor_trainer import schedule
 
             run = pipeline.Run(method, Options(seed, tie, optimiser), rows, promotion)
-            for outcome in schedule.rounds(database, settings, run, every):
-                warn(outcome) if isinstance(outcome, str) else _report(outcome, as_json)
+            for each in schedule.rounds(database, settings, run, every, warn):
+                _report(each, as_json)
             return
-        with Bar() as bar:
+        with Bar(silent=distributed.rank() > 0) as bar:
             run = pipeline.Run(method, Options(seed, tie, optimiser, bar), rows, promotion)
             trained = pipeline.train(database, settings, run)
     if trained:
         _report(trained, as_json)
 
 
-def _report(trained: "Trained", as_json: bool) -> None:
-    manifest = trained.manifest
-    for note in manifest.notes:
+def _report(trained: TrainingReport, as_json: bool) -> None:
+    for note in trained.notes:
         warn(note)
     if as_json:
-        print_json(trained.summary())
+        print_json(trained)
         return
-    counts = manifest.counts
+    counts = trained.counts
     say(
-        f"Version {trained.version} ({manifest.method}) learned from {counts['control']:,} control "
+        f"Version {trained.version} ({trained.method}) learned from {counts['control']:,} control "
         f"and {counts['uniform']:,} uniform impressions, and {counts['liked_in_events']:,} items "
         "liked in events."
     )
     if counts["held_out"]:
-        figures = ", ".join(f"{name} {figure(value)}" for name, value in manifest.metrics.items())
+        figures = ", ".join(f"{name} {figure(value)}" for name, value in trained.metrics)
         say(f"On {counts['held_out']:,} held-out rows: {figures}.")
     say(f"{'Promoted' if trained.promoted else 'Not promoted'}: {trained.reason}.")

@@ -66,6 +66,13 @@ groups:
         annotations:
           summary: The log is waiting on a local disk, because the database is not taking it.
 
+      - alert: ButforRowsSetAside
+        expr: max(butfor_spool_set_aside) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The database refuses some rows of the log, which are kept on a local disk. The service's log says why.
+
       - alert: ButforDown
         expr: up{job="butfor"} == 0
         for: 2m

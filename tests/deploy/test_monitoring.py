@@ -53,6 +53,7 @@ CASES = {
         {LATENCY % 0.25: "0+100"},
     ),
     "ButforSpooling": ({"butfor_spool_backlog": "1+1"}, {"butfor_spool_backlog": "0+0"}),
+    "ButforRowsSetAside": ({"butfor_spool_set_aside": "1+0"}, {"butfor_spool_set_aside": "0+0"}),
     "ButforDown": ({'up{job="butfor"}': "0+0"}, {'up{job="butfor"}': "1+0"}),
     "ButforDrift": ({SIZE: "0.5+0", P_VALUE: "0.005+0"}, {SIZE: "0.1+0"}, {P_VALUE: "0.3+0"}),
 }

@@ -9,8 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from butfor.storage.erasure import erase
-from butfor.storage.log import Entries
+from butfor.log.writer import Entries
+from butfor.people.erasure import erase
 from butfor.times import HOUR, now
 from butfor_service.journal import spool
 from tests.support import logs

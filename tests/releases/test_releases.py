@@ -1,5 +1,6 @@
 """What any release stored opens whole today."""
 
+import json
 import subprocess
 import tarfile
 from pathlib import Path
@@ -8,6 +9,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from butfor.reports.stored import DRIFT, LIFT
 from tests.releases.record import observed
 from tests.support.servers import program
 
@@ -45,3 +47,16 @@ def test_its_database_model_and_spool(butfor, request, archive):
         assert service.recommend(objective="incremental")["objective"] == "incremental"
         service.drained()
     assert butfor.sql("SELECT event_id FROM events WHERE event_id LIKE 'spooled%'") == [("spooled u1",)]
+
+
+def test_stored_reports_and_a_concluded_result_are_read_as_they_were_written(butfor):
+    stored = json.loads((Path(__file__).parent / "0.1.0-reports.json").read_text())
+    butfor.run("experiment", "start", "e")
+    butfor.sql("UPDATE experiments SET stopped_at = 1, result = :result", result=json.dumps(stored["result"]))
+    assert butfor.json("lift").items() >= stored["result"].items()
+    for report in LIFT, DRIFT:
+        butfor.sql(
+            "INSERT INTO reports VALUES (:name, 1, :body)", name=report.name, body=json.dumps(stored[report.name])
+        )
+        with butfor.opened() as (_, database), database.read() as connection:
+            assert report.read(connection).document() == stored[report.name]

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import logs
 from tests.support.butfor import Butfor
+from tests.support.servers import Postgres
 
 
 @pytest.fixture(scope="session")
@@ -25,3 +26,17 @@ def service(tmp_path_factory, trained_home):
     shutil.copytree(trained_home, butfor.settings["home"])
     with butfor.serve() as running:
         yield running
+
+
+@pytest.fixture
+def own_postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def fragile(tmp_path, own_postgres):
+    butfor = Butfor(tmp_path, database_url=own_postgres.new_database())
+    butfor.run("migrate")
+    butfor.load("items", logs.catalogue())
+    return butfor

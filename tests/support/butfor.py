@@ -14,8 +14,8 @@ import polars as pl
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import text
 
+from butfor.database.database import Database
 from butfor.settings import load_settings
-from butfor.storage.database import Database
 from butfor_cli.main import main
 from tests.support.servers import Server, eventually
 

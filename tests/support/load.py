@@ -67,3 +67,13 @@ def traffic(service, connections=4, **request):
         stop.set()
         for thread in threads:
             thread.join()
+
+
+def everywhere(service, check, **request):
+    """Until 30 new connections in a row, which the workers share, get such an answer."""
+
+    def once():
+        body, headers = {"user_id": "u2", **request}, {"Connection": "close"}
+        return check(service.http.post("/v1/recommendations", json=body, headers=headers).json())
+
+    return eventually(lambda: all(once() for _ in range(30)))

@@ -1,15 +1,16 @@
 """Small logs with a plain truth: even users like even items, and odd users odd ones."""
 
+import json
 import uuid
 
 import numpy as np
 import polars as pl
 
-from butfor.catalogue import Catalogue
-from butfor.storage.log import Entries, append
-from butfor.storage.rows import to_json
+from butfor.catalogue.catalogue import Catalogue
+from butfor.database.rows import to_json
+from butfor.log.writer import Entries, append
 from butfor.times import HOUR, now
-from butfor_trainer.data.reading import build_log
+from butfor_trainer.data.reading import build_dataset
 
 USERS, ITEMS = 60, 30
 
@@ -42,8 +43,8 @@ def as_file_rows(rows):
     return rows.with_columns(pl.lit(None).alias(name) for name in ("position", "propensity", "arm") if name not in rows)
 
 
-def as_log(rows, **more):
-    return build_log([as_file_rows(rows)], **more)
+def as_dataset(rows, **more):
+    return build_dataset([as_file_rows(rows)], **more)
 
 
 def evens(item_ids):
@@ -88,3 +89,35 @@ def event(user_id, type_, item_id, at, **columns):
 def store(butfor, recommendations=(), events=(), enrolments=()):
     with butfor.opened() as (_, database), database.write() as connection:
         append(connection, Entries(list(recommendations), list(enrolments), list(events)))
+
+
+def clicks(user_id, *numbers, **more):
+    return [{"user_id": user_id, "type": "click", "item_id": f"i{n}", **more} for n in numbers]
+
+
+def age(butfor, by):
+    """As if all that is stored had happened so much earlier, the training of each version too."""
+    butfor.sql("UPDATE recommendations SET timestamp = timestamp - :by", by=by)
+    butfor.sql("UPDATE events SET timestamp = timestamp - :by, received_at = received_at - :by", by=by)
+    butfor.sql("UPDATE batches SET published_at = published_at - :by", by=by)
+    for version, text in butfor.sql("SELECT version, manifest FROM models"):
+        manifest = json.loads(text)
+        manifest["watermark"] -= by
+        butfor.sql("UPDATE models SET manifest = :text WHERE version = :n", text=json.dumps(manifest), n=version)
+
+
+def explored(rows, ago, items=ITEMS):
+    """The lists and the clicks of a service that drew each of these impressions at random, one to a list."""
+    lists, events = [], []
+    for user_id, item_id, reward in rows.select("user_id", "item_id", "reward").iter_rows():
+        arrays = to_json({"item_id": [item_id], "explored": [True], "propensity": [1 / items]})
+        lists.append(row := recommendation(user_id, [], ago, eligible=items) | {"items": arrays})
+        if reward:
+            named = {"recommendation_id": row["recommendation_id"], "received_at": row["timestamp"]}
+            events.append(event(user_id, "click", item_id, row["timestamp"], **named))
+    return lists, events
+
+
+def noise(rows, rate=0.3, **sizes):
+    """Impressions whose rewards nothing predicts."""
+    return impressions(rows, **sizes).with_columns(reward=(np.random.default_rng(rows).random(rows) < rate).astype(int))

@@ -1,43 +1,45 @@
-"""One training run: read the log, fit, judge, publish."""
+"""One training run: read the log, hold rows out, fit, evaluate, publish."""
 
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 import numpy as np
 import polars as pl
 
+from butfor.arrays import Bools
+from butfor.database.database import Database
 from butfor.errors import ButforError
 from butfor.ids import UNKNOWN
-from butfor.model.manifest import Manifest, Verdict
+from butfor.log.reader import LogReader
+from butfor.model import registry
+from butfor.model.manifest import Manifest
 from butfor.model.model import CONTROL, OUTCOME, SHOWN, TREATMENT, Model
+from butfor.model.registry import Version
 from butfor.model.scorer import Scorer
 from butfor.model.store import ModelStore
+from butfor.reports.training import TrainingReport
 from butfor.settings import Settings
-from butfor.storage import registry
-from butfor.storage.database import Database
-from butfor.storage.state import State, read_state
 from butfor.times import format_duration, now
-from butfor_trainer import team
+from butfor_trainer import distributed
+from butfor_trainer.data.dataset import Arrivals, Dataset, Impressions, count_across_ranks
 from butfor_trainer.data.goals import Goals
-from butfor_trainer.data.holdout import gate_rows
-from butfor_trainer.data.log import Impressions, Log, count
-from butfor_trainer.data.reading import read_log, rows_of
-from butfor_trainer.finishing import finish
-from butfor_trainer.indexing import build_index
-from butfor_trainer.judging import gate, metrics
-from butfor_trainer.judging.uplift import uplift_by_decile
+from butfor_trainer.data.reading import read_dataset
+from butfor_trainer.evaluation import gate, metrics
+from butfor_trainer.evaluation.held_out import HeldOut
+from butfor_trainer.evaluation.uplift import uplift_by_decile
+from butfor_trainer.fitting.cold_start import with_cold_start
+from butfor_trainer.fitting.indexing import build_index
 from butfor_trainer.methods import by_name
 from butfor_trainer.methods.factorisation import Learner
 from butfor_trainer.methods.recipes import RECIPES
 from butfor_trainer.methods.task import Options, Task
-
-# A person's run is promoted unless it is clearly worse; a scheduled one only if it passes.
-Promotion = Literal["never", "by a person", "scheduled"]
+from butfor_trainer.publishing import Promotion, publish
 
 
 @dataclass(frozen=True)
 class Run:
+    """What a person or a schedule asks of one training run."""
+
     method: str = "auto"
     options: Options = field(default_factory=Options)
     validation: pl.DataFrame | None = None
@@ -45,146 +47,126 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Trained:
-    version: int
-    manifest: Manifest
-    promoted: bool
-    reason: str
+class _Split:
+    """The log, divided into what is fitted and what is not."""
 
-    def summary(self) -> dict[str, object]:
-        shown = {"method", "calibrated", "counts", "metrics", "gate", "notes"}
-        facts = self.manifest.model_dump(include=shown)
-        return {"version": self.version, "promoted": self.promoted, "reason": self.reason, **facts}
+    training: Dataset
+    held_out: HeldOut
+    active: Version | None
+    unseen_by_active: Bools  # for each of the held-out rows
+    notes: list[str]
 
 
-def train(database: Database, settings: Settings, run: Run) -> Trained | None:
-    """Under torchrun only the first process publishes, and the others return None."""
-    with database.lock("training") if team.rank() == 0 else nullcontext():
+def train(database: Database, settings: Settings, run: Run) -> TrainingReport | None:
+    """Under torchrun only rank 0 publishes, and the others return None."""
+    with database.lock("training") if distributed.rank() == 0 else nullcontext():
         return train_holding_lock(database, settings, run)
 
 
-def train_holding_lock(database: Database, settings: Settings, run: Run) -> Trained | None:
+def train_holding_lock(database: Database, settings: Settings, run: Run) -> TrainingReport | None:
+    """As `train`, for a caller that has taken the training lock."""
     run.options.progress("reading the log")
-    as_of = team.gather(now())[0]
-    log = _read(database, settings, run, as_of)
-    validation = None if run.validation is None else rows_of(run.validation, log.users, log.items)
-    held_out = gate_rows(log, log.impressions) if validation is None else validation
-    uplift_rows = gate_rows(log, log.shown), gate_rows(log, log.unshown)
-    if validation is None:
-        log = log.without(Impressions.joined(held_out, *uplift_rows))
-    else:  # its rows are not among the log's impressions, but its clicks may be among the events
-        log = log.without(Impressions.joined(*uplift_rows))
-        log = replace(log, events=log.events[~log.events.among(validation)])
+    watermark = distributed.all_gather(now())[0]
+    with database.read() as connection:
+        split = _split(LogReader(connection, watermark), settings, run)
+    dataset, held_out, rows = split.training, split.held_out, split.held_out.rows
 
-    fitted = by_name.fit(run.method, Task(log, run.options, validation))
+    fitted = by_name.fit(run.method, Task(dataset, run.options, rows if held_out.validation else None))
     scorers = {
-        name: scorer if name in (CONTROL, TREATMENT) else finish(scorer, log) for name, scorer in fitted.scorers.items()
+        name: scorer if name in (CONTROL, TREATMENT) else with_cold_start(scorer, dataset)
+        for name, scorer in fitted.scorers.items()
     }
-    counts = _counts(log, held_out)
-    biases = _biases_alone(log, run.options) if len(held_out) else None
-    if team.rank():
+    counts = _counts(dataset, rows)
+    biases = _biases_alone(dataset, run.options) if len(rows) else None
+    if distributed.rank():
         return None
 
-    store = ModelStore(settings)
-    logits = scorers[OUTCOME].logits(held_out.user, held_out.item)
+    store, outcome = ModelStore(settings), scorers[OUTCOME]
+    logits = outcome.logits(rows.user, rows.item)
+    user_means = outcome.users[rows.user] @ outcome.items.mean(axis=0)
     manifest = Manifest(
         method=run.method,
         seed=run.options.seed,
         created_at=now(),
-        watermark=as_of,
+        watermark=watermark,
         reward=settings.reward_rule,
         calibrated=fitted.calibrated,
+        validation=held_out.validation,
         counts=counts,
         hyperparameters=fitted.hyperparameters,
         signals=fitted.signals,
-        metrics=metrics.evaluate(logits, held_out.reward, held_out.user),
-        calibration=metrics.calibration(logits, held_out.reward),
-        uplift=uplift_by_decile(scorers, *uplift_rows) if SHOWN in scorers else [],
-        gate=_judge(database, store, log, held_out, scorers[OUTCOME], biases),
-        notes=fitted.notes,
+        metrics=metrics.evaluate(logits, rows.reward, rows.user),
+        calibration=metrics.calibration(logits, rows.reward),
+        uplift=uplift_by_decile(scorers, held_out.shown, held_out.unshown) if SHOWN in scorers else [],
+        gate=gate.verdict(rows, logits, logits - user_means, _rivals(store, split, biases) if biases else []),
+        notes=split.notes + fitted.notes,
     )
     run.options.progress("building the index")
-    indexes = {n: build_index(scorers[n], run.options.seed) for n in (OUTCOME, SHOWN) if n in scorers}
-    vocabularies = log.user_features.vocabulary, log.item_features.vocabulary
-    model = Model(manifest, log.users, log.items, scorers, indexes, *vocabularies)
-    return _publish(database, store, model, run.promotion)
+    indexes = {name: build_index(scorers[name], run.options.seed) for name in (OUTCOME, SHOWN) if name in scorers}
+    vocabularies = dataset.user_features.vocabulary, dataset.item_features.vocabulary
+    model = Model(manifest, dataset.users, dataset.items, scorers, indexes, *vocabularies)
+    return publish(database, store, model, run.promotion)
 
 
-def _read(database: Database, settings: Settings, run: Run, as_of: int) -> Log:
-    with database.read() as connection:
-        if run.method == "auto":
-            goals = Goals(connection, settings, as_of)
-            log = read_log(connection, settings, as_of, goals.user_ids)
-            ids, seed = (log.users, log.items), run.options.seed
-            log = replace(log, shown=goals.shown(*ids), unshown=goals.unshown(*ids, seed))
-        else:
-            log = read_log(connection, settings, as_of)
-    if not count(log.impressions) and not count(log.events):
+def _read(log: LogReader, settings: Settings, run: Run) -> tuple[Dataset, Arrivals]:
+    """Only `auto` models goal events."""
+    goals = Goals(log, settings) if run.method == "auto" else None
+    dataset, arrivals = read_dataset(log, settings, goals.user_ids if goals else ())
+    if not count_across_ranks(arrivals):
         raise ButforError(
             "there is nothing to learn from. Import a log with `butfor import impressions FILE` "
             "(user_id,item_id,reward) or `butfor import events FILE` (user_id,item_id; of type "
             f"{', '.join(settings.reward_events)}). What the service has shown counts once its "
             f"attribution window of {format_duration(settings.attribution_window)} has closed"
         )
-    return log
+    if goals:
+        ids = dataset.users, dataset.items
+        dataset = replace(dataset, shown=goals.shown(*ids), unshown=goals.unshown(*ids, run.options.seed))
+    return dataset, arrivals
 
 
-def _counts(log: Log, held_out: Impressions) -> dict[str, int]:
-    rows = log.impressions
+def _split(log: LogReader, settings: Settings, run: Run) -> _Split:
+    dataset, arrivals = _read(log, settings, run)
+    held_out = HeldOut.of(dataset, run.validation)
+    active = distributed.all_gather(registry.active(log.connection))[0]
+    unseen = held_out.unseen_by(active.manifest, dataset, arrivals) if active else np.zeros(0, bool)
+
+    notes = []
+    if held_out.validation and (shared := count_across_ranks(arrivals.among(held_out.rows))):
+        if shared == count_across_ranks(arrivals):
+            raise ButforError(
+                "--validation has every user and item pair of the log, which leaves nothing to learn from"
+            )
+        notes.append(f"{shared:,} impressions and events of the log are on pairs of --validation, and were not fitted.")
+    return _Split(dataset.without(held_out.pairs), held_out, active, unseen, notes)
+
+
+def _counts(dataset: Dataset, held_out: Impressions) -> dict[str, int]:
+    rows = dataset.impressions
     return {
-        "users": len(log.users),
-        "items": len(log.items),
-        "control": count(~rows.uniform),
-        "uniform": count(rows.uniform),
-        "rewarded": count(rows.reward),
-        "liked_in_events": count(log.events),
+        "users": len(dataset.users),
+        "items": len(dataset.items),
+        "control": count_across_ranks(~rows.uniform),
+        "uniform": count_across_ranks(rows.uniform),
+        "rewarded": count_across_ranks(rows.reward),
+        "liked_in_events": count_across_ranks(dataset.events.distinct()),
         "held_out": len(held_out),
     }
 
 
-def _biases_alone(log: Log, options: Options) -> Scorer:
+def _biases_alone(dataset: Dataset, options: Options) -> Scorer:
     options.progress("fitting biases alone, for the gate")
-    learner = Learner(RECIPES["bias"], log, replace(options, optimiser="adam"))
+    learner = Learner(RECIPES["bias"], dataset, replace(options, optimiser="adam"))
     return learner.fit(learner.default()).scorer()
 
 
-def _judge(
-    database: Database, store: ModelStore, log: Log, rows: Impressions, scorer: Scorer, biases: Scorer | None
-) -> Verdict:
-    rivals = {}
-    with database.read() as connection:
-        active = [version for version in registry.versions(connection) if version.active]
-    for version in active if len(rows) else ():
+def _rivals(store: ModelStore, split: _Split, biases: Scorer) -> list[gate.Rival]:
+    rows, rivals = split.held_out.rows, []
+    if split.active:
         with suppress(ButforError):  # a damaged version is no rival
-            model = store.load(version)
-            users = np.append(model.users.find_all(log.users), UNKNOWN)[rows.user]
-            items = np.append(model.items.find_all(log.items), UNKNOWN)[rows.item]
-            rivals[f"version {version.version}"] = model.scorers[OUTCOME].logits(users, items)
-    if biases:
-        rivals["biases alone"] = biases.logits(rows.user, rows.item)
-    logits = scorer.logits(rows.user, rows.item)
-    levels = scorer.users[rows.user] @ scorer.items.mean(axis=0)
-    return gate.judge(rows, logits, logits - levels, rivals)
-
-
-def _publish(database: Database, store: ModelStore, model: Model, promotion: Promotion) -> Trained:
-    with database.read() as connection:
-        owner = read_state(connection).label
-    folder, manifest = store.save(model, owner)
-    with database.write() as connection:
-        version = registry.register(connection, folder, manifest)
-        promoted, reason = _decide(read_state(connection), version, manifest.gate, promotion)
-        if promoted:
-            registry.promote(connection, version)
-    return Trained(version, manifest, promoted, reason)
-
-
-def _decide(state: State, version: int, verdict: Verdict, promotion: Promotion) -> tuple[bool, str]:
-    if promotion == "never":
-        return False, "--no-promote was given"
-    if version == 1:
-        return True, "it is the first version"
-    if promotion == "scheduled" and state.rolled_back:
-        return False, "a rollback is in force until a person promotes a version"
-    allowed = ("passed",) if promotion == "scheduled" else ("passed", "undecided")
-    return verdict.outcome in allowed, verdict.reason
+            model = store.load(split.active)
+            users = np.append(model.users.find_all(split.training.users), UNKNOWN)[rows.user]
+            items = np.append(model.items.find_all(split.training.items), UNKNOWN)[rows.item]
+            logits = model.scorers[OUTCOME].logits(users, items)
+            rivals.append(gate.Rival(f"version {model.version}", logits, split.unseen_by_active))
+    return [*rivals, gate.Rival("biases alone", biases.logits(rows.user, rows.item), np.ones(len(rows), bool))]

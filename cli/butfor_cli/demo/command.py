@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from butfor_cli.console import Json
+from butfor_cli.terminal import Json
 
 app = typer.Typer()
 
@@ -15,10 +15,13 @@ app = typer.Typer()
 def demo(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
     exit_: Annotated[bool, typer.Option("--exit", help="Stop when done, instead of serving on.")] = False,
+    seed: Annotated[
+        int | None, typer.Option(min=0, help="Give the same figures every time, a little more slowly.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """The whole loop on a simulated shop, in a home of its own."""
     from butfor_cli.demo import story
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the service is stopped too
-    story.run(port, keep_serving=not exit_, as_json=as_json)
+    story.run(port, seed, keep_serving=not exit_, as_json=as_json)

@@ -27,6 +27,8 @@ class Visits:
 
 
 class Shop:
+    """The users, the items, the old recommender, and the truth about what each user would do."""
+
     def __init__(
         self,
         seed: int = 0,
@@ -64,10 +66,11 @@ class Shop:
         return caused
 
     def old_lists(self, users: Ints) -> Ints:
+        """[users, K]: what the old recommender shows each of them on one visit."""
         return top(self._old_scores[users] + self.rng.gumbel(0, 0.6, (len(users), len(self.items))), K)
 
     def visit(self, users: Ints, lists: Ints) -> Visits:
-        """A row of `lists` is all −1 where nothing was shown."""
+        """What these users do on being shown these lists. A row of `lists` is all −1 where nothing was shown."""
         chances = sigmoid(self.logits[users[:, None], lists] + POSITION_EFFECTS) * (lists >= 0)
         clicked = self.rng.random(lists.shape) < chances
         anyway = self.rng.random((len(users), len(self.items))) < self.anyway[users]
@@ -87,10 +90,12 @@ class Shop:
         }
 
     def catalogue(self) -> pl.DataFrame:
+        """As a file of items."""
         kinds = [KINDS[kind] for kind in self.kinds]
         return pl.DataFrame({"item_id": self.items, "value": self.prices, "kind": kinds, "price": self.prices})
 
     def old_log(self, visits_each: int) -> pl.DataFrame:
+        """The old recommender's impressions, as a file of them."""
         users = np.tile(np.arange(len(self.users)), visits_each)
         lists = self.old_lists(users)
         return pl.DataFrame(

@@ -20,8 +20,10 @@ AT_ONCE = 500  # visitors whose events are sent together
 
 
 class Visitors:
-    def __init__(self, shop: Shop, port: int) -> None:
-        self.shop, self.port = shop, port
+    """A client of the service that plays the shop's users."""
+
+    def __init__(self, shop: Shop, port: int, connections: int = CONNECTIONS) -> None:
+        self.shop, self.port, self._connections = shop, port, connections
 
     def visit(self, users: Ints, **request: object) -> Ints:
         """One visit by each user. Returns the lists that they were shown."""
@@ -53,11 +55,12 @@ class Visitors:
         return lists
 
     def post(self, path: str, bodies: list[Any]) -> list[Any]:
+        """Send each body, over several connections, and return the answers in the same order."""
         answers: list[Any] = [None] * len(bodies)
 
         def send(first: int) -> None:
             with self._connect() as connection:
-                for n in range(first, len(bodies), CONNECTIONS):
+                for n in range(first, len(bodies), self._connections):
                     connection.request("POST", path, orjson.dumps(bodies[n]), HEADERS)
                     response = connection.getresponse()
                     body = response.read().decode()
@@ -65,11 +68,12 @@ class Visitors:
                         raise ButforError(f"{path} answered {response.status}: {body}")
                     answers[n] = orjson.loads(body) | {"answered_at": rfc3339(now())}
 
-        with ThreadPoolExecutor(CONNECTIONS) as pool:
-            list(pool.map(send, range(CONNECTIONS)))
+        with ThreadPoolExecutor(self._connections) as pool:
+            list(pool.map(send, range(self._connections)))
         return answers
 
     def wait_until_serving(self, version: int | None, patience: float = 60) -> None:
+        """Until the service has a catalogue, and this model version."""
         deadline = time.monotonic() + patience
         while time.monotonic() < deadline:
             with self._connect() as connection, suppress(OSError):

@@ -3,30 +3,33 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from butfor.database.rows import Row
+from butfor.log.writer import Entries, new_id
 from butfor.settings import Settings
-from butfor.storage.log import Entries
-from butfor.storage.rows import Row
 from butfor.times import from_datetime, now
-from butfor_service import metrics
-from butfor_service.activity.activity import Activity
 from butfor_service.feedback.schemas import Event, Feedback
+from butfor_service.history.histories import Histories
 from butfor_service.journal.journal import Journal
-from butfor_service.live import Live
-from butfor_service.recommendations.answer import new_id
+from butfor_service.monitoring import metrics
+from butfor_service.runtime.batching import Batcher
+from butfor_service.runtime.watcher import Watcher
 
 
 class Recorder:
-    def __init__(self, settings: Settings, live: Live, activity: Activity, journal: Journal) -> None:
-        self.live, self.activity, self.journal = live, activity, journal
+    """Logs one worker's feedback. Calls that come together are one commit."""
+
+    def __init__(self, settings: Settings, watcher: Watcher, histories: Histories, journal: Journal) -> None:
+        self._watcher, self._histories, self._journal = watcher, histories, journal
+        self.submit = Batcher(self.record).submit
         self._labelled = {*settings.reward_events, *settings.goal_events, "rendered"}
 
     async def record(self, calls: Sequence[Feedback]) -> list[int]:
-        """Returns how many events each call had."""
+        """Log the calls' events, then cache and count them. Returns how many each call had."""
         at = now()
         rows = [_row(event, at) for call in calls for event in call.events]
-        rows = self.live.controls.tombstones.surviving(rows)
-        await self.journal.write(Entries(events=rows), at)
-        await self.activity.note(rows)
+        rows = self._watcher.controls.tombstones.surviving(rows)
+        await self._journal.write(Entries(events=rows), at)
+        await self._histories.note(rows)
         types = Counter(row["type"] if row["type"] in self._labelled else "other" for row in rows)
         for type_, count in types.items():
             metrics.EVENTS.labels(type_).inc(count)

@@ -21,6 +21,8 @@ def _plausible(moment: datetime) -> datetime:
 
 
 class Event(Strict):
+    """Something that a user did, with or without a recommendation."""
+
     user_id: Id
     type: Name = Field(description="`click`, `purchase`, `rendered` or any other")
     item_id: Id | None = None
@@ -34,6 +36,8 @@ class Event(Strict):
 
 
 class Feedback(Strict):
+    """Any users' events. One bad event refuses them all."""
+
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
@@ -58,4 +62,6 @@ class Feedback(Strict):
 
 
 class Accepted(BaseModel):
+    """How many events are now durable, repeats included."""
+
     accepted: int

@@ -7,20 +7,27 @@ from contextlib import closing
 from pathlib import Path
 
 import orjson
+from xxhash import xxh3_64_intdigest
 
 from butfor.errors import ButforError
-from butfor.storage.log import Entries
+from butfor.log.writer import Entries
 
 FORMAT = 1
+WAITING, SET_ASIDE = "spool.db", "set-aside.db"  # the second holds rows that the database refused
 DRAINED_AT_ONCE = 50  # commits of the request path, which become one
 
 
 def prepare(home: Path) -> None:
-    """Once, before any worker starts."""
+    """Create the spool's files, or refuse those of a newer butfor. Call it once, before any worker starts."""
     home.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(home / "spool.db", isolation_level=None)) as connection:
+    for name in WAITING, SET_ASIDE:
+        _prepare(home / name)
+
+
+def _prepare(file: Path) -> None:
+    with closing(sqlite3.connect(file, isolation_level=None)) as connection:
         if (found := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-            raise ButforError(f"the spool in {home} has format {found}, from a newer butfor")
+            raise ButforError(f"the spool {file} has format {found}, from a newer butfor")
         connection.executescript(f"""
             PRAGMA auto_vacuum = FULL;
             PRAGMA journal_mode = WAL;
@@ -32,8 +39,10 @@ def prepare(home: Path) -> None:
 
 
 class Spool:
-    def __init__(self, home: Path) -> None:
-        self._file = home / "spool.db"
+    """A durable queue of log rows. Any thread may use it."""
+
+    def __init__(self, home: Path, name: str = WAITING) -> None:
+        self._file = home / name
         self._local = threading.local()
 
     @property
@@ -46,9 +55,17 @@ class Spool:
         return found
 
     def add(self, entries: Entries) -> None:
+        """Returns once they are on disk."""
         self._connection.execute("INSERT INTO waiting (entries) VALUES (?)", [orjson.dumps(entries)])
 
+    def add_once(self, entries: Entries) -> bool:
+        """Keyed by their content. Returns False if another worker has added the same."""
+        content = orjson.dumps(entries)
+        key = xxh3_64_intdigest(content) >> 1  # SQLite's keys are signed
+        return self._connection.execute("INSERT OR IGNORE INTO waiting VALUES (?, ?)", [key, content]).rowcount == 1
+
     def waiting(self) -> Iterator[dict[int, Entries]]:
+        """All that it holds, by key, in chunks."""
         last = 0
         query = "SELECT id, entries FROM waiting WHERE id > ? ORDER BY id LIMIT ?"
         while rows := self._connection.execute(query, [last, DRAINED_AT_ONCE]).fetchall():
@@ -56,9 +73,10 @@ class Spool:
             last = rows[-1][0]
 
     def remove(self, keys: list[int]) -> list[int]:
-        """Returns those that another worker had not removed already."""
+        """Delete by key. Returns the keys that another worker had not removed already."""
         statement = f"DELETE FROM waiting WHERE id IN ({','.join('?' * len(keys))}) RETURNING id"
         return [key for (key,) in self._connection.execute(statement, keys).fetchall()]
 
     def backlog(self) -> int:
+        """How many additions it still holds."""
         return int(self._connection.execute("SELECT count(*) FROM waiting").fetchone()[0])

@@ -2,112 +2,89 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from random import Random
 from typing import Any
 
-from butfor.exploration import Exploration
-from butfor.settings import Arm, Settings
-from butfor.storage.log import Entries
+from butfor.log.writer import Entries
+from butfor.people.tombstones import Tombstones
+from butfor.policy.grouping import in_groups
+from butfor.policy.policy import NO_EXPLORATION, Policy, Recommendation
+from butfor.policy.query import Query, User
+from butfor.settings import Settings
 from butfor.times import now
-from butfor_service import metrics
-from butfor_service.activity.activity import Activity, History
+from butfor_service.history.histories import Histories
 from butfor_service.journal.journal import Journal
-from butfor_service.live import Controls, Live, Stock
-from butfor_service.recommendations.answer import Answer
+from butfor_service.monitoring import metrics
+from butfor_service.recommendations.responses import objective_is_unmodelled, response
+from butfor_service.recommendations.rows import log_row, logged_items, logged_request
 from butfor_service.recommendations.schemas import RecommendationRequest
+from butfor_service.runtime.batching import Batcher
+from butfor_service.runtime.watcher import Watcher
 
-Requests = Sequence[RecommendationRequest]
+Answer = tuple[dict[str, Any], Recommendation]  # a request as the log keeps it, and what its policy made of it
 
 
 class Recommender:
-    def __init__(self, settings: Settings, live: Live, activity: Activity, journal: Journal, rng: Random) -> None:
-        self.settings, self.live, self.activity, self.journal = settings, live, activity, journal
-        self.exploration, self.rng = Exploration(settings.epsilon, settings.explore), rng
-        self.no_exploration = Exploration(0.0, settings.explore)
+    """Answers one worker's requests for recommendations. Those that come together are one batch."""
 
-    async def recommend(self, requests: Requests) -> list[dict[str, Any]]:
-        """Assign the arm, find the eligible items, rank, explore, log, answer."""
-        controls, stock = self.live.controls, self.live.stock
-        arms = [self._arm(request.user_id, controls) for request in requests]
-        answers = await self._begin(requests, arms, controls, stock)
-        _rank(answers, stock)
-        self._explore(answers, stock)
+    def __init__(
+        self, settings: Settings, watcher: Watcher, histories: Histories, journal: Journal, rng: Random
+    ) -> None:
+        self._default_arm, self._default_objective = settings.default_arm, settings.objective
+        self._watcher, self._histories, self._journal, self._rng = watcher, histories, journal, rng
+        self.submit = Batcher(self.recommend).submit
+
+    async def recommend(self, requests: Sequence[RecommendationRequest]) -> list[dict[str, Any]]:
+        """Assign the arms, ask their policies, log, answer."""
+        controls, policies = self._watcher.controls, self._watcher.policies
+        assigned = [policies.of_arm(controls.arm_of(request.user_id, self._default_arm)) for request in requests]
+        answers = await self._ask(requests, assigned, controls.tombstones)
 
         at, experiment = now(), controls.experiment
-        entries = Entries([answer.row(experiment, at) for answer in answers])
-        if experiment:
-            entries.enrolments = [experiment.enrolment(each.user_id, at) for each in requests]
-        await self.journal.write(entries, at)
-        _count(answers)
-        return [a.body(row) for a, row in zip(answers, entries.recommendations, strict=True)]
+        items = [logged_items(recommendation) for _, recommendation in answers]
+        rows = [log_row(*answer, each, experiment, at) for answer, each in zip(answers, items, strict=True)]
+        enrolments = [experiment.enrolment(request.user_id, at) for request in requests] if experiment else []
+        await self._journal.write(Entries(rows, enrolments), at)
 
-    async def preview(self, request: RecommendationRequest) -> dict[str, Any]:
+        recommendations = [recommendation for _, recommendation in answers]
+        _count(recommendations)
+        return list(map(response, recommendations, rows, items))
+
+    async def preview(self, request: RecommendationRequest) -> Recommendation:
         """What arm `model` would rank, with nothing explored and nothing logged."""
-        stock = self.live.stock
-        [answer] = answers = await self._begin([request], ["model"], self.live.controls, stock)
-        _rank(answers, stock)
-        answer.show(self.no_exploration, self.rng)
-        return answer.body(answer.row(None, now()))
+        policy = replace(self._watcher.policies.of_arm("model"), exploration=NO_EXPLORATION)
+        [(_, recommendation)] = await self._ask([request], [policy], self._watcher.controls.tombstones)
+        return recommendation
 
-    def _arm(self, user_id: str, controls: Controls) -> Arm:
-        if controls.state.paused:
-            return "baseline"
-        if controls.experiment is None:
-            return self.settings.default_arm
-        return "model" if controls.experiment.aa else controls.experiment.arm_of(user_id)
-
-    async def _begin(self, requests: Requests, arms: Sequence[Arm], controls: Controls, stock: Stock) -> list[Answer]:
-        model = stock.ranker.model if stock.ranker and "model" in arms else None
-        histories = await self.activity.histories(requests, model, controls.tombstones)
-        return [self._answer(*each, stock) for each in zip(requests, arms, histories, strict=True)]
-
-    def _answer(self, request: RecommendationRequest, arm: Arm, history: History, stock: Stock) -> Answer:
-        """With its eligible items and, where the model is to rank them, what to ask it."""
-        given = request.model_dump(exclude_unset=True, exclude_none=True, by_alias=True)
-        if history.seen:
-            given["seen"] = history.seen
-        wanted = request.objective or self.settings.objective
-        answer = Answer(request, given, stock, arm, wanted, stock.rules.for_request(given))
-        if arm == "model" and stock.ranker:
-            answer.ask = stock.ranker.ask(history.visitor, answer.eligible, request.k, wanted, request.similar_to)
-        return answer
-
-    def _explore(self, answers: Sequence[Answer], stock: Stock) -> None:
-        for answer in answers:
-            answer.show(self.exploration if answer.arm == "model" else self.no_exploration, self.rng)
-        changed = [(each, each.ask) for each in answers if each.ask and any(each.shown.explored)]
-        if changed and stock.ranker:
-            asks, lists = [ask for _, ask in changed], [each.shown.items for each, _ in changed]
-            for (answer, _), scores in zip(changed, stock.ranker.scores(asks, lists), strict=True):
-                answer.items["score"] = scores
+    async def _ask(
+        self, requests: Sequence[RecommendationRequest], policies: Sequence[Policy], tombstones: Tombstones
+    ) -> list[Answer]:
+        """Make each request a query, with what is known of its user, and put it to its policy."""
+        at, user_ids = now(), [request.user_id for request in requests]
+        models = {policy.ranker.model for policy in policies if policy.ranker.model}
+        seen_types = [request.exclude_seen or () for request in requests]
+        if models or any(seen_types):
+            users = await self._histories.users(user_ids, models, tombstones, at)
+        else:
+            users = [User(user_id) for user_id in user_ids]
+        logged = list(map(logged_request, requests, await self._histories.seen(users, seen_types)))
+        queries = [
+            Query.of(request, user, at, self._default_objective) for request, user in zip(logged, users, strict=True)
+        ]
+        recommendations = in_groups(
+            policies, lambda policy, places: policy.recommend([queries[n] for n in places], self._rng)
+        )
+        return list(zip(logged, recommendations, strict=True))
 
 
-def _rank(answers: Sequence[Answer], stock: Stock) -> None:
-    asks = [answer.ask for answer in answers if answer.ask]
-    lists = iter(stock.ranker.rank(asks) if stock.ranker else ())
-    for answer in answers:
-        if answer.ask:
-            ranked = next(lists)
-            answer.ranker, answer.ranked, answer.scores = "model", ranked.slots, ranked.scores
-        elif answer.arm != "holdout":
-            answer.ranker, answer.ranked = _without_a_model(answer, stock)
-
-
-def _without_a_model(answer: Answer, stock: Stock) -> tuple[str, list[int]]:
-    request, eligible = answer.request, answer.eligible
-    theirs = eligible.among(stock.catalogue.ids.find(request.baseline or ()))[: request.k]
-    if answer.arm == "baseline" and request.baseline is not None:
-        return "baseline", theirs
-    return "baseline" if theirs else "popular", stock.popular.fill(theirs, eligible, request.k)
-
-
-def _count(answers: Sequence[Answer]) -> None:
-    for labels, count in Counter((a.arm, a.ranker or "none") for a in answers).items():
+def _count(recommendations: Sequence[Recommendation]) -> None:
+    for labels, count in Counter((each.policy.arm, each.ranking.ranker or "none") for each in recommendations).items():
         metrics.series(metrics.RECOMMENDATIONS, *labels).inc(count)
-    uniform = sum(sum(a.shown.explored) for a in answers if len(a.eligible) >= 2 * a.request.k)
-    control = sum(len(answer.shown.items) for answer in answers) - uniform
+    uniform = sum(sum(each.slate.explored) for each in recommendations if each.eligible >= 2 * each.query.k)
+    control = sum(len(each.slate.items) for each in recommendations) - uniform
     for source, count in ("uniform", uniform), ("control", control):
         if count:
             metrics.series(metrics.IMPRESSIONS, source).inc(count)
-    if fallbacks := sum(answer.fell_back for answer in answers):
+    if fallbacks := sum(map(objective_is_unmodelled, recommendations)):
         metrics.OBJECTIVE_FALLBACKS.inc(fallbacks)

@@ -1,11 +1,12 @@
 """A request for recommendations, and its answer."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import orjson
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from butfor.eligibility import MAX_K
+from butfor.policy.query import DEFAULT_K, MAX_K
+from butfor.policy.ranker import RankerName
 from butfor.settings import Arm, Mode, Objective
 from butfor_service.web.fields import Id, IdList, Name, Number, Strict, Value, Values
 
@@ -42,6 +43,8 @@ Filter = Annotated[
 
 
 class RecommendationRequest(Strict):
+    """Who a list is for, and which items it may hold."""
+
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
@@ -52,7 +55,7 @@ class RecommendationRequest(Strict):
     )
 
     user_id: Id
-    k: int = Field(default=10, ge=1, le=MAX_K, strict=True)
+    k: int = Field(default=DEFAULT_K, ge=1, le=MAX_K, strict=True)
     placement: Name | None = Field(default=None, description="Where the list appears; logged")
     context: Context | None = Field(default=None, description="Flat, at most 2 KiB; logged")
     candidates: IdList | None = Field(default=None, description="Choose among these only")
@@ -68,6 +71,8 @@ class RecommendationRequest(Strict):
 
 
 class Item(BaseModel):
+    """One item at one position of a list."""
+
     item_id: str
     position: int
     score: float | None = Field(description="The objective's value; null where no model ranked")
@@ -80,6 +85,8 @@ class Item(BaseModel):
 
 
 class Recommendation(BaseModel):
+    """An ordered list, possibly empty, and how it was made."""
+
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
@@ -99,7 +106,7 @@ class Recommendation(BaseModel):
 
     recommendation_id: str
     arm: Arm
-    ranker: Literal["model", "baseline", "popular"] | None
+    ranker: RankerName | None
     model_version: int | None
     objective: Objective = Field(description="The one really used")
     calibrated: bool
@@ -109,6 +116,8 @@ class Recommendation(BaseModel):
 
 
 class LoggedRecommendation(Recommendation):
+    """A recommendation as the log has it, with its request."""
+
     timestamp: str
     user_id: str
     placement: str | None

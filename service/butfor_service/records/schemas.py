@@ -17,6 +17,8 @@ Attributes = Annotated[dict[Annotated[Name, AfterValidator(_trimmed)], Values | 
 
 
 class Item(Strict):
+    """A change to one item."""
+
     item_id: Id
     available: bool = Field(default=True, description="A new item is available by default")
     value: Number | None = Field(default=None, description="What a sale is worth, such as its margin")
@@ -24,6 +26,8 @@ class Item(Strict):
 
 
 class Items(Strict):
+    """Changes to the catalogue, applied in order."""
+
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
@@ -41,11 +45,15 @@ class Items(Strict):
 
 
 class User(Strict):
+    """A change to one user's attributes."""
+
     user_id: Id
     attributes: Attributes = Field(default_factory=dict)
 
 
 class Users(Strict):
+    """Changes to users, applied in order."""
+
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"users": [{"user_id": "u1", "attributes": {"country": "NL"}}]}]}
     )
@@ -54,4 +62,6 @@ class Users(Strict):
 
 
 class Upserted(BaseModel):
+    """How many changes were applied."""
+
     upserted: int

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, StringConstraints
 
-from butfor.attributes import Scalar
+from butfor.catalogue.attributes import Scalar
 from butfor.ids import MAX_ID_LENGTH
 
 MAX_LIST = 10_000
@@ -14,6 +14,8 @@ MAX_MEMBERS = 1000
 
 
 class Strict(BaseModel):
+    """A body in which an unknown field is an error."""
+
     model_config = ConfigDict(extra="forbid")
 
 

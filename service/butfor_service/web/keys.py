@@ -15,7 +15,7 @@ IN_BROWSERS = frozenset({"/dashboard"})  # where the key may be a Basic password
 
 
 class RequireKeys:
-    """Runs before the body is read."""
+    """Middleware that checks the caller's key, before the body is read."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self.app = app

@@ -3,7 +3,7 @@
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from butfor_service import metrics
+from butfor_service.monitoring import metrics
 from butfor_service.web.problems import problem
 
 MAX_BODY = 8 << 20
@@ -15,6 +15,8 @@ _OVERLOADED = "the service is overloaded"
 
 
 class Limits:
+    """Middleware that refuses a body that is too large, and any request while the worker is overloaded."""
+
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
         self.requests = self.bytes = 0

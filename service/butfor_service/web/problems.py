@@ -9,22 +9,22 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from butfor.errors import ButforError, NotFoundError
+from butfor.errors import ButforError, NotFoundError, UnavailableError
 
 MEDIA_TYPE = "application/problem+json"
 SHOWN_FAULTS = 10
 
 
-class UnavailableError(ButforError):
-    """Nothing was answered or lost, and the same call may work in a moment."""
-
-
 class Fault(BaseModel):
+    """What is wrong with one field."""
+
     field: str
     message: str
 
 
 class Problem(BaseModel):
+    """An error, as RFC 9457 has it."""
+
     type: str
     title: str
     status: int
@@ -33,6 +33,7 @@ class Problem(BaseModel):
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`, for these statuses of error."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     return {s: {"description": HTTPStatus(s).phrase, "content": content} for s in statuses}
 
@@ -41,6 +42,7 @@ USUAL = documented(400, 401, 403, 422, 503)
 
 
 def problem(status: int, detail: str, headers: Any = None, **more: object) -> Response:
+    """An error's response."""
     body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
     headers = {"Retry-After": "1"} if status == 503 else headers
     # The standard library escapes what is not ASCII, even a lone surrogate in a field's name.
@@ -48,6 +50,8 @@ def problem(status: int, detail: str, headers: Any = None, **more: object) -> Re
 
 
 def install(app: FastAPI) -> None:
+    """Make every error of the application a problem."""
+
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
         faults = [_fault(each) for each in error.errors()[:SHOWN_FAULTS]]

@@ -6,4 +6,5 @@ from fastapi import Response
 
 
 def json_response(body: object, status: int = 200) -> Response:
+    """A response that skips the route's model."""
     return Response(orjson.dumps(body), status, media_type="application/json")

@@ -6,7 +6,7 @@ from functools import cache
 from prometheus_client import Counter, Histogram
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from butfor_service import metrics
+from butfor_service.monitoring import metrics
 
 
 @cache
@@ -15,6 +15,8 @@ def _series(route: str, status: int) -> tuple[Counter, Histogram]:
 
 
 class Timing:
+    """Middleware that counts and times every request."""
+
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from butfor.arrays import Bools, Floats
-from butfor.attributes import Attributes
+from butfor.catalogue.attributes import Attributes
 from butfor.model.vocabulary import Vocabulary, tokenise
 
 MAX_TOKENS = 2048
@@ -20,12 +20,14 @@ ENCODER_RIDGE = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Features:
+    """Which attribute values each user, or each item, has. It is false if there are none."""
+
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
     matrix: Any = None  # sparse, ids by tokens, with a last, empty row for the unknown id
 
     @classmethod
     def of(cls, attributes: Attributes, size: int) -> Self:
-        """Keeps the commonest values that at least two ids share."""
+        """For `size` ids. It keeps the commonest values that at least two of them share."""
         bins = _bins(attributes)
         tokens, counts = np.unique(tokenise(attributes, bins)[1], return_counts=True)
         common = np.argsort(-counts, kind="stable")[:MAX_TOKENS]
@@ -42,11 +44,12 @@ class Features:
 
     @cached_property
     def described(self) -> Bools:
+        """Which ids have any."""
         return cast(Bools, np.diff(self.matrix.indptr) > 0)
 
     @cached_property
     def dense(self) -> Floats:
-        """Centred, and cut to the leading principal components. Zero for an id with none."""
+        """[ids + 1, width]: centred, and cut to the leading principal components. Zero for an id with none."""
         rows = self.matrix[self.described].astype(np.float64)
         mean = rows.mean(axis=0)
         covariance = (rows.T @ rows).toarray() / rows.shape[0] - np.outer(mean, mean)

@@ -9,18 +9,17 @@ from itertools import chain
 import numpy as np
 import orjson
 import polars as pl
-from sqlalchemy import Connection, select
 
 from butfor.arrays import Ints
 from butfor.ids import UNKNOWN, Ids
-from butfor.replay import Replay
+from butfor.log.reader import LogReader
+from butfor.log.rewards import unroll, with_next_event
+from butfor.offline.replay import CatalogueReplay
+from butfor.policy.query import Rules
 from butfor.settings import Settings
-from butfor.storage.frames import read_frame
-from butfor.storage.impressions import rendered, unroll, with_next_event
-from butfor.storage.log import counted_events
-from butfor.storage.schema import events, recommendations
-from butfor_trainer.data.log import CONTROL, UNIFORM, Impressions
-from butfor_trainer.data.reading import ours, rows_of
+from butfor.times import FOREVER
+from butfor_trainer.data.dataset import CONTROL, UNIFORM, Impressions
+from butfor_trainer.data.reading import own_share, rows_of
 
 MOST_LISTS = 200_000  # the latest ones
 MOST_LISTS_IN_A_WINDOW = 100  # a user with more is a crawler
@@ -28,39 +27,41 @@ SAMPLED = 20  # items drawn from each list's eligible ones, to stand for all tha
 
 
 class Goals:
-    def __init__(self, connection: Connection, settings: Settings, as_of: int) -> None:
-        self._connection, self._window = connection, settings.attribution_window
-        table, window = recommendations, self._window
-        latest = select(table.c.timestamp).order_by(table.c.timestamp.desc()).offset(MOST_LISTS)
-        since = max(connection.scalar(latest.limit(1)) or 0, as_of - settings.training_window)
-        sales = select(*events.c["user_id", "item_id", "timestamp"]).where(
-            counted_events(settings.goal_events), events.c.item_id.is_not(None), events.c.timestamp >= since
-        )
-        self._sales = ours(read_frame(connection, sales))
+    """The latest recommendations and sales, as training rows for the incremental objectives."""
 
-        names = "user_id timestamp arm ranker mode pooled eligible catalogue_revision request items"
-        confirmed = (table.c.arm == "holdout") | rendered(settings.reward_rule)
-        query = select(*table.c[tuple(names.split())], confirmed.label("confirmed"))
-        query = query.where(table.c.timestamp >= since - window, sales.exists())
-        query = query.order_by(*table.c["timestamp", "recommendation_id"])
-        lists = ours(read_frame(connection, query))
-        lists = lists.with_row_index("list").with_columns(bucket=pl.col("timestamp") // window)
-        usable = pl.col("confirmed") & pl.col("timestamp").is_between(since, as_of - window)
-        usable &= pl.len().over("user_id", "bucket") <= MOST_LISTS_IN_A_WINDOW
-        lists = lists.with_columns(usable=usable)
-        self._lists = lists.filter("usable")
-        self._shown = unroll(lists.drop("request"))  # usable or not, these did or may have shown
+    def __init__(self, log: LogReader, settings: Settings) -> None:
+        self._catalogues, self._window = CatalogueReplay(log.connection), settings.attribution_window
+        since = max(log.start_of_latest(MOST_LISTS), log.until - settings.training_window)
+        sales = pl.concat(log.item_events(settings.goal_events, since, columns=["user_id", "item_id", "timestamp"]))
+        self._sales = own_share(sales)
+
+        # With no sale there is nothing to learn, and no list is read.
+        start = since - self._window if sales.height else FOREVER
+        lists = log.recommendations(settings.reward_rule, start, extra=["mode", "catalogue_revision", "request"])
+        numbered = pl.concat(map(own_share, lists)).with_row_index("list")
+        usable = (
+            (pl.col("rendered") | (pl.col("arm") == "holdout"))
+            & pl.col("timestamp").is_between(since, log.until - self._window)
+            & (pl.len().over("user_id", "bucket") <= MOST_LISTS_IN_A_WINDOW)
+        )
+        marked = numbered.with_columns(bucket=pl.col("timestamp") // self._window).with_columns(usable=usable)
+        self._lists = marked.filter("usable")
+        # Usable or not, these did or may have shown.
+        self._shown = unroll(marked.drop("request", "recommendation_id", "placement"))
 
     @property
     def user_ids(self) -> pl.Series:
+        """The users that the rows are about, holdout users among them."""
         return self._lists["user_id"].unique()
 
     def shown(self, users: Ids, items: Ids) -> Impressions:
+        """The shown items, with a sale as the reward."""
         return rows_of(self._with_outcome(self._shown.filter("usable")), users, items)
 
     def unshown(self, users: Ids, items: Ids, seed: int) -> Impressions:
-        """Rows are UNIFORM where chance alone left the item out: all of a holdout user's or a
-        random slate's, and the ranked items that an explored one displaced."""
+        """The eligible items that were not shown, with a sale as the reward. Rows are UNIFORM where chance alone left
+        the item out: all of a holdout user's or a random slate's, and the ranked items that an explored one
+        displaced."""
         lists = self._lists
         kinds = pl.Struct({"explored": pl.List(pl.Boolean), "displaced": pl.List(pl.String)})
         lists = lists.with_columns(pl.col("items").str.json_decode(kinds)).unnest("items")
@@ -84,39 +85,39 @@ class Goals:
 
     def _sold_and_sampled(self, lists: pl.DataFrame, items: Ids, rng: np.random.Generator) -> pl.DataFrame:
         """Only items that were eligible then, so a sold-out one is never taken as unwanted."""
-        sold, replay = self._sold(lists, items), Replay(self._connection)
+        sold = self._sold(lists, items)
         found: list[tuple[int, Ints, bool]] = []
         for number, revision, request in lists["list", "catalogue_revision", "request"].iter_rows():
-            eligible = replay.rules_at(revision).for_request(orjson.loads(request))
+            eligible = self._catalogues.eligibility_at(revision).under(Rules.of(orjson.loads(request)))
             if number in sold:
                 found.append((number, np.array(eligible.among(np.array(sold[number])), int), False))
             if len(eligible):
                 found.append((number, eligible.sample(SAMPLED, rng), True))
-        sizes = [len(slots) for _, slots, _ in found]
-        slots = np.fromiter(chain.from_iterable(slots for _, slots, _ in found), np.int64)
-        distinct, places = np.unique(slots, return_inverse=True)
-        item_ids = pl.Series([items[slot] for slot in distinct], dtype=pl.String)
+        sizes = [len(indices) for _, indices, _ in found]
+        indices = np.fromiter(chain.from_iterable(indices for _, indices, _ in found), np.int64)
+        distinct, places = np.unique(indices, return_inverse=True)
+        item_ids = pl.Series([items[index] for index in distinct], dtype=pl.String)
         return pl.DataFrame(
             {
                 "list": np.repeat(np.array([number for number, _, _ in found], np.uint32), sizes),
                 "item_id": item_ids.gather(places),
-                "displaced": np.zeros(len(slots), bool),
+                "displaced": np.zeros(len(indices), bool),
                 "sampled": np.repeat(np.array([sampled for _, _, sampled in found], bool), sizes),
             }
         )
 
     def _sold(self, lists: pl.DataFrame, items: Ids) -> dict[int, list[int]]:
-        """The slots of the items that each list's user bought within its window."""
+        """The indices of the items that each list's user bought within its window."""
         bucket = pl.col("at") // self._window
         joined = (
-            self._sales.select("user_id", at="timestamp", slot=items.find(self._sales["item_id"]))
-            .filter(pl.col("slot") != UNKNOWN)
+            self._sales.select("user_id", at="timestamp", index=items.find(self._sales["item_id"]))
+            .filter(pl.col("index") != UNKNOWN)
             .with_columns(bucket=pl.concat_list(bucket - 1, bucket))
             .explode("bucket")
             .join(lists["list", "user_id", "bucket", "timestamp"], on=["user_id", "bucket"])
         )
         within = joined.filter((pl.col("at") - pl.col("timestamp")).is_between(0, self._window))
-        return dict(within.group_by("list").agg(pl.col("slot").unique().sort()).iter_rows())
+        return dict(within.group_by("list").agg(pl.col("index").unique().sort()).iter_rows())
 
     def _not_shown_nearby(self, rows: pl.DataFrame) -> pl.DataFrame:
         """An item counts as unshown only if no list whose window overlaps this one's showed it."""

@@ -1,4 +1,4 @@
-"""From the database, or from files, to a Log. Under torchrun each process keeps its own users."""
+"""From the database, or from files, to a Dataset. Under torchrun each rank keeps its own users."""
 
 from collections.abc import Iterable, Mapping
 from itertools import chain
@@ -6,22 +6,28 @@ from typing import cast
 
 import numpy as np
 import polars as pl
-from sqlalchemy import Connection, select
 
 from butfor.arrays import Ints
-from butfor.attributes import Attributes, patched
-from butfor.catalogue import Catalogue
-from butfor.ids import Ids
+from butfor.catalogue.attributes import Attributes, patched
+from butfor.catalogue.catalogue import Catalogue
+from butfor.catalogue.loading import load_catalogue
+from butfor.database.state import read_state
+from butfor.ids import UNKNOWN, Ids
+from butfor.log.reader import LogReader
+from butfor.people.attributes import UserAttributes, read_user_attributes
 from butfor.settings import Settings
-from butfor.storage import impressions as stored
-from butfor.storage.changes import Record, all_records
-from butfor.storage.frames import read_frames
-from butfor.storage.log import counted_events
-from butfor.storage.schema import events, recommendations, user_changes
-from butfor.storage.state import read_state
-from butfor_trainer import team
+from butfor_trainer import distributed
+from butfor_trainer.data.dataset import (
+    CONTROL,
+    POSITIONS,
+    UNIFORM,
+    WITHIN_CANDIDATES,
+    Arrivals,
+    Dataset,
+    Events,
+    Impressions,
+)
 from butfor_trainer.data.features import Features
-from butfor_trainer.data.log import CONTROL, POOLED, POSITIONS, UNIFORM, Impressions, Log, Pairs
 
 _COLUMNS = {
     "reward": pl.Boolean,
@@ -33,70 +39,89 @@ _COLUMNS = {
 }
 
 
-def read_log(connection: Connection, settings: Settings, as_of: int, more_users: Iterable[str] = ()) -> Log:
+_IMPORTED = "user_id", "item_id", "reward", "source", "position", "propensity", "arm"
+
+
+def read_dataset(log: LogReader, settings: Settings, more_users: Iterable[str] = ()) -> tuple[Dataset, Arrivals]:
     """All that was imported, and the service's own log as far back as TRAINING_WINDOW."""
-    since = as_of - settings.training_window
-    columns = "user_id", "item_id", "reward", "source", "position", "propensity", "arm"
-    imported = read_frames(connection, stored.imported(*columns))
-    served = stored.served(connection, settings.reward_rule, as_of, recommendations.c.timestamp >= since)
-    recent = events.c.batch_id.is_not(None) | events.c.timestamp.between(since, as_of)
-    liked = select(events.c.user_id, events.c.item_id).where(
-        counted_events(settings.reward_events), events.c.item_id.is_not(None), recent
+    since = log.until - settings.training_window
+    impressions = chain(
+        log.imported_impressions(_IMPORTED), log.served_impressions(settings.reward_rule, since, closed=True)
     )
-    # Each process has its own snapshot, and all must number and describe ids alike.
-    catalogue = Catalogue().updated(connection, min(team.gather(read_state(connection).revision)))
-    users = team.gather(dict(all_records(connection, user_changes)) if team.rank() == 0 else {})[0]
-    impressions = chain(imported, served)
-    return build_log(impressions, read_frames(connection, liked), catalogue, users, more_users)
+    liked = log.item_events(
+        settings.reward_events, since, all_imports=True, columns=["user_id", "item_id", "timestamp"]
+    )
+    # Each rank has its own snapshot, and all must number and describe ids alike.
+    revision = min(distributed.all_gather(read_state(log.connection).revision))
+    users = distributed.all_gather(read_user_attributes(log.connection) if distributed.rank() == 0 else {})[0]
+    return _build(impressions, liked, load_catalogue(log.connection, revision=revision), users, more_users)
 
 
-def build_log(
+def build_dataset(
+    impressions: Iterable[pl.DataFrame], catalogue: Catalogue | None = None, users: UserAttributes | None = None
+) -> Dataset:
+    """From impressions as a file has them."""
+    undated = (frame.with_columns(logged_at=pl.lit(0, pl.Int64)) for frame in impressions)
+    return _build(undated, (), catalogue or Catalogue(), users or {}, ())[0]
+
+
+def _build(
     impressions: Iterable[pl.DataFrame],
-    liked: Iterable[pl.DataFrame] = (),
-    catalogue: Catalogue | None = None,
-    users: Mapping[str, Record] | None = None,
-    more_users: Iterable[str] = (),
-) -> Log:
-    catalogue, users = catalogue or Catalogue(), users or {}
+    liked: Iterable[pl.DataFrame],
+    catalogue: Catalogue,
+    users: UserAttributes,
+    more_users: Iterable[str],
+) -> tuple[Dataset, Arrivals]:
     # Four bytes a row for an id, while the log is being read.
     user_codes, item_codes = (pl.Categorical(pl.Categories.random()) for _ in range(2))
 
     def coded(frames: Iterable[pl.DataFrame], columns: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
         nothing = pl.DataFrame(schema={"user_id": pl.String, "item_id": pl.String, **columns})
         ids = pl.col("user_id").cast(user_codes), pl.col("item_id").cast(item_codes)
-        return pl.concat(ours(frame).select(*ids, *columns) for frame in chain([nothing], frames))
+        return pl.concat(own_share(frame).select(*ids, *columns) for frame in chain([nothing], frames))
 
-    shown, events_ = coded(map(_typed, impressions), _COLUMNS), coded(liked, {})
+    shown = coded(map(_typed, impressions), _COLUMNS | {"logged_at": pl.Int64, "served": pl.Boolean})
+    events = coded(liked, {"timestamp": pl.Int64, "logged_at": pl.Int64})
+
     # Sorted, so that the model does not depend on the order in which ids were met.
     further = pl.Series(list(more_users), dtype=pl.String)
-    user_ids = Ids.of(sorted(_met(shown["user_id"], events_["user_id"], further)))
-    others = _met(shown["item_id"], events_["item_id"]) - set(catalogue.ids)
-    item_ids = catalogue.ids.extended(sorted(others))
+    user_ids = Ids.of(sorted(_met(shown["user_id"], events["user_id"], further)))
+    unlisted = _met(shown["item_id"], events["item_id"]) - set(catalogue.ids)
+    item_ids = catalogue.ids.extended(sorted(unlisted))
 
-    def pairs(frame: pl.DataFrame) -> tuple[Ints, Ints]:
-        return _numbered(frame["user_id"], user_ids), _numbered(frame["item_id"], item_ids)
+    def numbered(frame: pl.DataFrame) -> pl.DataFrame:
+        user, item = _numbered(frame["user_id"], user_ids), _numbered(frame["item_id"], item_ids)
+        return frame.drop("user_id", "item_id").with_columns(user=user, item=item)
 
-    return Log(
+    shown, events = numbered(shown), numbered(events).sort("user", "timestamp", "item")
+    arrivals = pl.concat(
+        [
+            shown.select("user", "item", "logged_at", uniform=pl.col("source") != CONTROL, served="served"),
+            events.select("user", "item", "logged_at", uniform=False, served=False),
+        ]
+    )
+    dataset = Dataset(
         user_ids,
         item_ids,
-        Impressions(*pairs(shown), *(shown[name].to_numpy() for name in _COLUMNS)),
-        Pairs(*pairs(events_)).distinct(),
+        Impressions.of(shown),
+        Events.of(events),
         Features.of(_attributes(users, user_ids), len(user_ids)),
         Features.of(catalogue.attributes, len(item_ids)),
     )
+    return dataset, Arrivals.of(arrivals)
 
 
 def rows_of(frame: pl.DataFrame, users: Ids, items: Ids) -> Impressions:
-    """Impressions from a file, in a log's or a model's numbering."""
+    """Impressions that have ids, in a dataset's numbering."""
     frame = _typed(frame)
-    ids = users.find(frame["user_id"]), items.find(frame["item_id"])
-    return Impressions(*ids, *(frame[name].to_numpy() for name in _COLUMNS))
+    return Impressions.of(frame.with_columns(user=users.find(frame["user_id"]), item=items.find(frame["item_id"])))
 
 
-def ours(frame: pl.DataFrame) -> pl.DataFrame:
-    if team.size() == 1:
+def own_share(frame: pl.DataFrame) -> pl.DataFrame:
+    """The rows of the users that this rank keeps."""
+    if distributed.world_size() == 1:
         return frame
-    return frame.filter(pl.col("user_id").hash() % team.size() == team.rank())
+    return frame.filter(pl.col("user_id").hash() % distributed.world_size() == distributed.rank())
 
 
 def _numbered(column: pl.Series, ids: Ids) -> Ints:
@@ -108,32 +133,30 @@ def _numbered(column: pl.Series, ids: Ids) -> Ints:
 
 
 def _met(*columns: pl.Series) -> set[str]:
-    """The ids that any process has met."""
+    """The ids that any rank has met."""
     here = [id_ for column in columns for id_ in column.unique().cast(pl.String)]
-    return set(chain.from_iterable(team.gather(here)))
+    return set(chain.from_iterable(distributed.all_gather(here)))
 
 
 def _typed(frame: pl.DataFrame) -> pl.DataFrame:
-    uniform = pl.col("source").eq_missing("uniform")
-    served_here = "ranker" in frame.columns
-    pooled = pl.col("pooled") if served_here else pl.lit(False)
-    if served_here:
-        foreign = (pl.col("ranker") == "baseline") & ~pl.col("explored")
-    else:
-        foreign = ~uniform & pl.col("arm").ne_missing("model")
+    """With the columns of `Impressions`, and without the pending rows."""
+    uniform, served = pl.col("source").eq_missing("uniform"), "within_candidates" in frame.columns
+    within_candidates = pl.col("within_candidates") if served else pl.lit(False)
+    imported_from_others = ~uniform & pl.col("arm").ne_missing("model")
     return (
         frame.drop_nulls("reward")
         .with_columns(
-            source=pl.when(~uniform).then(CONTROL).when(pooled).then(POOLED).otherwise(UNIFORM),
+            source=pl.when(~uniform).then(CONTROL).when(within_candidates).then(WITHIN_CANDIDATES).otherwise(UNIFORM),
             position=pl.col("position").fill_null(0).clip(upper_bound=POSITIONS - 1),
-            foreign=foreign,
+            foreign=pl.col("from_baseline") if "from_baseline" in frame.columns else imported_from_others,
             propensity=pl.col("propensity").fill_null(np.nan),
             offset=pl.lit(0),
+            served=served,
         )
         .cast(pl.Schema(_COLUMNS))
     )
 
 
-def _attributes(records: Mapping[str, Record], ids: Ids) -> Attributes:
-    rows = zip(ids.find(records).tolist(), records.values(), strict=True)
-    return patched({}, ((n, record["attributes"]) for n, record in rows if n >= 0))
+def _attributes(users: UserAttributes, ids: Ids) -> Attributes:
+    rows = zip(ids.find(users).tolist(), users.values(), strict=True)
+    return patched({}, ((row, attributes) for row, attributes in rows if row != UNKNOWN))

@@ -13,6 +13,7 @@ FEWEST_ROWS = 10
 
 
 def split(rows: pl.DataFrame, protocol: str, seed: int) -> dict[str, pl.DataFrame]:
+    """The parts `train`, `valid` and `test`, by the protocol `skew` or `regular`."""
     rows = rows.drop_nulls("reward")
     if rows.height < FEWEST_ROWS:
         raise ButforError(f"a split takes at least {FEWEST_ROWS} rows, and there are {rows.height}")

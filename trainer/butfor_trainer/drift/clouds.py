@@ -3,62 +3,64 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 import polars as pl
 from sqlalchemy import Connection, Table
 
 from butfor.arrays import Floats
-from butfor.attributes import label
+from butfor.catalogue.attributes import label
+from butfor.catalogue.changes import records_of
+from butfor.database.schema import item_changes, user_changes
 from butfor.errors import ButforError
 from butfor.ids import hashes
-from butfor.model.offline import Offline
+from butfor.offline.model import OfflineModel
+from butfor.reports.drift import Extremes, ShiftTest
 from butfor.statistics.shift import FEWEST, MOST_ROWS, Sample, shift
-from butfor.storage.changes import records_of
-from butfor.storage.schema import item_changes, user_changes
 
 MOST_ROWS_A_USER = 25
 NAMED = 5  # at each end
 FEWEST_WITH_A_VALUE = 3
 
-Place = Callable[[pl.DataFrame], Floats]  # gives a vector for each row of `user_id` and `item_id`
+Embed = Callable[[pl.DataFrame], Floats]  # gives a vector for each row of `user_id` and `item_id`
 
 
 class Clouds:
-    def __init__(self, connection: Connection, offline: Offline, rng: np.random.Generator) -> None:
+    """Compares samples of users and items on one model's embeddings."""
+
+    def __init__(self, connection: Connection, offline: OfflineModel, rng: np.random.Generator) -> None:
         self._connection, self._offline, self._rng = connection, offline, rng
 
-    def compare(self, samples: Mapping[str, pl.DataFrame], place: Place, *, of_users: bool) -> dict[str, Any]:
+    def compare(self, samples: Mapping[str, pl.DataFrame], embed: Embed, *, of_users: bool) -> ShiftTest:
         """Of two samples, by name. The result says what the second has `more` of, and `less`."""
         frames = self._with_no_user_in_both(*samples.values())
-        first, second = (Sample(place(rows), hashes(rows["user_id"])) for rows in frames)
+        first, second = (Sample(embed(rows), hashes(rows["user_id"])) for rows in frames)
         try:
             found = shift(first, second, self._rng)
         except ButforError:
             sizes = ", and ".join(f"{rows['user_id'].n_unique():,} {name}" for name, rows in samples.items())
-            reason = f"too few rows: it takes about {2 * FEWEST} users a side, and there are {sizes}"
-            return {"drifted": None, "reason": reason}
-        figures = asdict(found) | {"rows": [rows.height for rows in frames], "reason": None}
-        direction, both = figures.pop("direction"), pl.concat(frames)
+            return ShiftTest(
+                drifted=None, reason=f"too few rows: it takes about {2 * FEWEST} users a side, and there are {sizes}"
+            )
 
+        figures, both = asdict(found), pl.concat(frames)
+        direction = figures.pop("direction")
         # Along a direction among users, the telling items are those whose scores change most.
         items = both["item_id"].unique().sort().to_list()
-        places = _centred(items, self._offline.items(items) @ direction)
+        places = _centred(items, self._offline.item_vectors(items) @ direction)
         rankings = {"items": places, "attributes": self._attributes(item_changes, places)}
         if of_users:
             users = both.unique("user_id", keep="first", maintain_order=True)
-            places = _centred(users["user_id"].to_list(), place(users) @ direction)
+            places = _centred(users["user_id"].to_list(), embed(users) @ direction)
             rankings["user_attributes"] = self._attributes(user_changes, places)
-        for end, sign in ("more", 1), ("less", -1):
-            figures[end] = {kind: _furthest(each, sign) for kind, each in rankings.items()}
-        return figures
+        more, less = (Extremes(**{kind: _furthest(each, sign) for kind, each in rankings.items()}) for sign in (1, -1))
+        return ShiftTest(**figures, rows=[rows.height for rows in frames], reason=None, more=more, less=less)
 
     def _with_no_user_in_both(self, first: pl.DataFrame, second: pl.DataFrame) -> list[pl.DataFrame]:
         """A coin gives each user to one side, so the sides are independent, and unbiased."""
         users = pl.concat([first["user_id"], second["user_id"]]).unique().sort()
-        heads = pl.col("user_id").is_in(users.filter(self._rng.random(len(users)) < 0.5).implode())
-        sides = [first.filter(heads), second.filter(~heads)]
+        to_first = pl.col("user_id").is_in(users.filter(self._rng.random(len(users)) < 0.5).implode())
+        sides = [first.filter(to_first), second.filter(~to_first)]
         size, seed = min(MOST_ROWS, *(rows.height for rows in sides)), int(self._rng.integers(2**31))
         few = pl.int_range(pl.len()).over("user_id") < MOST_ROWS_A_USER
         return [rows.sample(size, shuffle=True, seed=seed).filter(few) for rows in sides]

@@ -1,7 +1,7 @@
 """Factors of implicit feedback by alternating least squares (Hu, Koren and Volinsky, 2008).
 
 Minimises Σ_seen (1 − ⟨u, v⟩)² + w Σ_unseen ⟨u, v⟩² + λ(‖U‖² + ‖V‖²), each half-step by a few rounds
-of conjugate gradients. It is written on our own sparse products so that it runs on a sharded log.
+of conjugate gradients. It is written on our own sparse products so that it runs on sharded data.
 """
 
 from collections.abc import Callable
@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from butfor.model.scorer import Scorer
-from butfor_trainer import team
-from butfor_trainer.data.log import Log, Pairs, count
+from butfor_trainer import distributed
+from butfor_trainer.data.dataset import Dataset, Pairs, count_across_ranks
 from butfor_trainer.fitting.sparse import SparsePairs
 
 DIMENSIONS = 32
@@ -20,13 +20,16 @@ ROUNDS = 3
 
 
 class Als:
-    def __init__(self, log: Log, seen: Pairs, seed: int) -> None:
-        self.shape = len(log.users) + 1, len(log.items) + 1
+    """One matrix of seen pairs, which can be fitted with several settings."""
+
+    def __init__(self, dataset: Dataset, seen: Pairs, seed: int) -> None:
+        self.shape = len(dataset.users) + 1, len(dataset.items) + 1
         self.pairs = SparsePairs(seen.user, seen.item, self.shape)
         self.seed = seed
-        self.sweeps = 10 if count(seen) < 1_000_000 else 4
+        self.sweeps = 10 if count_across_ranks(seen) < 1_000_000 else 4
 
     def fit(self, unseen: float, ridge: float) -> Scorer:
+        """With the weight w on `unseen` pairs, and λ as `ridge`."""
         pairs, generator = self.pairs, torch.Generator().manual_seed(self.seed)
         users = torch.zeros(self.shape[0], DIMENSIONS)
         items = 0.1 * torch.randn(self.shape[1], DIMENSIONS, generator=generator)
@@ -48,7 +51,7 @@ class Als:
         shared = unseen * fixed.T @ fixed + ridge * torch.eye(DIMENSIONS)
 
         def summed(weights: Tensor) -> Tensor:
-            return team.add_up(sum_rows(weights, fixed))
+            return distributed.all_reduce(sum_rows(weights, fixed))
 
         solution = start.clone()
         residual = summed(1 - (1 - unseen) * dots(solution)) - solution @ shared

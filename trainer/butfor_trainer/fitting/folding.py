@@ -11,14 +11,17 @@ MAX_WIDTH = 64
 
 
 def of_users(values: Floats, items: int) -> Scorer:
+    """A scorer that gives each user's value, whatever the item."""
     return Scorer(values.astype(np.float32)[:, None], np.ones((items, 1), np.float32))
 
 
 def of_items(values: Floats, users: int) -> Scorer:
+    """A scorer that gives each item's value, whatever the user."""
     return Scorer(np.ones((users, 1), np.float32), values.astype(np.float32)[:, None])
 
 
 def weighted_sum(parts: Iterable[tuple[float, Scorer]], constant: float = 0.0) -> Scorer:
+    """One scorer for Σ weight · part + constant. It is as wide as the parts together."""
     weighted = ((np.float32(weight) * part.users, part.items) for weight, part in parts)
     users, items = zip(*weighted, strict=True)
     last = of_users(np.full(len(users[0]), constant), len(items[0]))

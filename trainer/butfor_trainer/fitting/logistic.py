@@ -6,6 +6,7 @@ from butfor.arrays import Bools, Floats, Ints, sigmoid
 
 
 def log_losses(logits: Floats, rewards: Bools) -> Floats:
+    """Each row's cross-entropy."""
     return np.logaddexp(0, np.where(rewards, -logits, logits))
 
 
@@ -53,4 +54,5 @@ def intercepts(logits: Floats, rewards: Bools, groups: Ints) -> Floats:
 
 
 def intercept(logits: Floats, rewards: Bools) -> float:
+    """As `intercepts`, for one group."""
     return float(intercepts(logits, rewards, np.zeros(len(logits), np.int64))[0])

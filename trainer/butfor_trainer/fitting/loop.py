@@ -1,6 +1,6 @@
 """The training loop.
 
-A step takes a fixed share of the log, not a fixed number of rows. The sparse work then outweighs
+A step takes a fixed share of the data, not a fixed number of rows. The sparse work then outweighs
 the dense update of the tables at any size, and one learning rate suits every data set.
 """
 
@@ -14,9 +14,9 @@ import numpy as np
 import torch
 
 from butfor.arrays import Floats
-from butfor_trainer import team
-from butfor_trainer.data.log import Impressions, count
-from butfor_trainer.fitting.losses import Batch, Slopes
+from butfor_trainer import distributed
+from butfor_trainer.data.dataset import Impressions, count_across_ranks
+from butfor_trainer.fitting.losses import Minibatch, Slopes
 from butfor_trainer.fitting.network import Network, Penalties
 from butfor_trainer.fitting.optimisers import Adam, Momentum
 from butfor_trainer.fitting.sparse import SparsePairs
@@ -31,30 +31,33 @@ PATIENCE = 4  # checks without a gain before stopping
 class Epoch:
     """One pass over the rows."""
 
-    batches: list[Batch]
-    rows: int  # of the whole team
+    minibatches: list[Minibatch]
+    rows: int  # of all ranks
 
     @classmethod
     def of(cls, network: Network, rows: Impressions, weights: Floats | None, seed: int) -> "Epoch":
-        total = count(rows)
-        parts = batches_in_an_epoch(total)
+        """Deal the rows into minibatches at random."""
+        total = count_across_ranks(rows)
+        parts = minibatches_in_an_epoch(total)
         lots = np.random.default_rng(seed).integers(parts, size=len(rows), dtype=np.uint8)
         members = (np.flatnonzero(lots == part) for part in range(parts))
-        made = [batch(network, rows[m], None if weights is None else weights[m]) for m in members]
+        made = [minibatch(network, rows[m], None if weights is None else weights[m]) for m in members]
         return cls(made, total)
 
 
-def batches_in_an_epoch(rows: int) -> int:
+def minibatches_in_an_epoch(rows: int) -> int:
+    """From 4 to 16, with at least 16,000 rows in each where there are enough."""
     return min(max(rows // 16_000, 4), 16)
 
 
-def batch(network: Network, rows: Impressions, weights: Floats | None = None) -> Batch:
+def minibatch(network: Network, rows: Impressions, weights: Floats | None = None) -> Minibatch:
+    """These rows, sorted for the network's sparse products."""
     pairs = SparsePairs(*network.rows(rows), network.shape)
 
     def ordered(values: np.ndarray, dtype: torch.dtype) -> torch.Tensor:
         return torch.tensor(values, dtype=dtype)[pairs.order]
 
-    return Batch(
+    return Minibatch(
         pairs,
         ordered(rows.reward, torch.uint8),
         ordered(rows.context, torch.int32),
@@ -63,14 +66,14 @@ def batch(network: Network, rows: Impressions, weights: Floats | None = None) ->
     )
 
 
-def set_gradients(network: Network, batch: Batch, loss: Slopes, penalties: Penalties, share: float) -> None:
-    """Of the whole objective, estimated from a batch that is this share of the rows.
+def set_gradients(network: Network, minibatch: Minibatch, loss: Slopes, penalties: Penalties, share: float) -> None:
+    """Set the gradients of the whole objective, estimated from a minibatch that is this share of the rows.
 
     The sparse part is by hand; autograd only takes it from the assembled tables to their parts.
     """
     network.zero_grad()
     tables = network.tables()
-    gradients = [team.add_up(gradient).div_(share) for gradient in batch.gradients(tables, loss)]
+    gradients = [distributed.all_reduce(gradient).div_(share) for gradient in minibatch.gradients(tables, loss)]
     torch.autograd.backward(tables, gradients)
     network.add_penalty_gradients(penalties)
 
@@ -78,16 +81,16 @@ def set_gradients(network: Network, batch: Batch, loss: Slopes, penalties: Penal
 def descend(
     network: Network, epochs: Callable[[], Epoch], loss: Slopes, penalties: Penalties, optimiser: Optimiser
 ) -> Iterator[int]:
-    """Pauses CHECKS times, to say how many have passed."""
+    """Train the network. It pauses CHECKS times, to say how many checks have passed."""
     epoch = epochs()
     parameters = [p for p in network.parameters() if p.numel() and p.requires_grad]
-    stepper = (Adam if optimiser == "adam" else Momentum)(parameters, epoch.rows)
+    stepper = Adam(parameters) if optimiser == "adam" else Momentum(parameters, epoch.rows)
     steps = stepper.steps
     for step in range(steps):
-        turn = step % len(epoch.batches)
+        turn = step % len(epoch.minibatches)
         if step and not turn:
             epoch = epochs()
-        set_gradients(network, epoch.batches[turn], loss, penalties, 1 / len(epoch.batches))
+        set_gradients(network, epoch.minibatches[turn], loss, penalties, 1 / len(epoch.minibatches))
         stepper.step(step)
         if (step + 1) % (steps // CHECKS) == 0:
             yield (step + 1) * CHECKS // steps

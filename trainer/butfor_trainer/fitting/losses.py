@@ -12,6 +12,7 @@ Slopes = Callable[[Tensor, Tensor], Tensor]  # from logits and rewards
 
 
 def cross_entropy(logits: Tensor, rewards: Tensor) -> Tensor:
+    """The log loss's derivative, σ(logit) − reward. It overwrites the logits."""
     return logits.sigmoid_().sub_(rewards)
 
 
@@ -33,8 +34,8 @@ def pairwise(logits: Tensor, _: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Batch:
-    """All but `pairs` are in the pairs' order."""
+class Minibatch:
+    """One step's rows. All but `pairs` are in the pairs' order."""
 
     pairs: SparsePairs
     rewards: Tensor
@@ -44,7 +45,7 @@ class Batch:
 
     @torch.no_grad()
     def gradients(self, tables: tuple[Tensor, Tensor, Tensor], loss: Slopes) -> list[Tensor]:
-        """Of the summed loss by each table, touching only this batch's rows."""
+        """The summed loss's gradient by each table, touching only these rows."""
         users, items, offsets = (table.detach() for table in tables)
         logits = self.pairs.dots(users, items).add_(offsets.index_select(0, self.contexts))
         if self.sampling is not None:

@@ -15,15 +15,15 @@ from torch import Tensor, nn
 
 from butfor.arrays import Ints
 from butfor.model.scorer import Scorer
-from butfor_trainer.data.log import POSITIONS, Impressions, Log
+from butfor_trainer.data.dataset import POSITIONS, Dataset, Impressions
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """Which parts a method has. A `pooled` side has one treatment vector for all of S_t."""
+    """Which parts a method has. An `averaged` side has one treatment vector for all of S_t."""
 
     users: Literal["shared", "split"] = "shared"
-    items: Literal["shared", "split", "pooled"] = "shared"
+    items: Literal["shared", "split", "averaged"] = "shared"
     dimensions: int = 16
     positions: bool = False
     attributes: bool = False
@@ -32,7 +32,7 @@ class Architecture:
 
 @dataclass(frozen=True)
 class Penalties:
-    """Each weighs a sum against the summed loss: ½λ‖·‖², or λ‖·‖₁ for an L1 tie."""
+    """The regularisation's weights. Each weighs a sum against the summed loss: ½λ‖·‖², or λ‖·‖₁ for an L1 tie."""
 
     factors: float
     biases: float = 1.5
@@ -42,17 +42,19 @@ class Penalties:
 
 
 class Network(nn.Module):
-    def __init__(self, log: Log, architecture: Architecture, rate: float, seed: int) -> None:
+    """The parameters of one factorisation. Each table has a last row for the unknown id."""
+
+    def __init__(self, dataset: Dataset, architecture: Architecture, rate: float, seed: int) -> None:
         super().__init__()
         self.architecture = architecture
-        users, items = self.sizes = len(log.users) + 1, len(log.items) + 1
+        users, items = self.sizes = len(dataset.users) + 1, len(dataset.items) + 1
         generator = torch.Generator().manual_seed(seed)
 
         def table(rows: int, seen: np.ndarray) -> Tensor:
             noise = torch.randn(rows, architecture.dimensions, generator=generator)
             return 0.05 * noise * torch.from_numpy(seen > 0)[:, None]
 
-        by_user, by_item = log.counts(log.impressions)
+        by_user, by_item = dataset.counts_across_ranks(dataset.impressions)
         self.users = nn.Parameter(table(users, by_user))
         self.items = nn.Parameter(table(items, by_item))
         self.treatment_users = self._treatment(self.users, architecture.users)
@@ -63,7 +65,9 @@ class Network(nn.Module):
         self.source_biases = nn.Parameter(torch.full((3,), float(np.log(rate / (1 - rate)))))
         self.position_biases = nn.Parameter(torch.zeros(POSITIONS), architecture.positions)
 
-        described = [side if architecture.attributes else None for side in (log.user_features, log.item_features)]
+        described = [
+            side if architecture.attributes else None for side in (dataset.user_features, dataset.item_features)
+        ]
         self.user_features, self.item_features = (
             torch.from_numpy(features.dense) if features else torch.zeros(rows, 0)
             for features, rows in zip(described, self.sizes, strict=True)
@@ -76,7 +80,7 @@ class Network(nn.Module):
 
     @staticmethod
     def _treatment(control: Tensor, form: str) -> nn.Parameter:
-        tables = {"shared": control[:0], "split": control, "pooled": control[:1] * 0}
+        tables = {"shared": control[:0], "split": control, "averaged": control[:1] * 0}
         return nn.Parameter(tables[form].detach().clone())
 
     def rows(self, impressions: Impressions) -> tuple[Ints, Ints]:
@@ -105,6 +109,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def add_penalty_gradients(self, penalties: Penalties) -> None:
+        """Add the regularisation's gradients to the loss's."""
         tied = (self.users, self.treatment_users), (self.items, self.treatment_items)
         for weight, parameters in (
             (penalties.factors, (*tied[0], *tied[1])),
@@ -124,7 +129,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def scorer(self, *, treatment: bool = False) -> Scorer:
-        """Without the offsets."""
+        """The control tables, or the treatment ones, without the offsets of source and position."""
         sides = []
         for table, rows in zip(self.tables()[:2], self.sizes, strict=True):
             chosen = table[rows:] if treatment and len(table) > rows else table[:rows]

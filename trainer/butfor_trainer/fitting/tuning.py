@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from butfor.arrays import Floats
-from butfor_trainer.data.log import Impressions
+from butfor_trainer.data.dataset import Impressions
 from butfor_trainer.fitting.logistic import intercepts, log_losses, regress
 from butfor_trainer.fitting.network import Penalties
 

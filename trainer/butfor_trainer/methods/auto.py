@@ -12,16 +12,17 @@ import numpy as np
 
 from butfor.model.model import OUTCOME
 from butfor.model.scorer import Scorer
-from butfor_trainer.data.holdout import MAX_HELD_OUT, folds
-from butfor_trainer.data.log import CONTROL, Impressions, Log, count
+from butfor_trainer.data.dataset import CONTROL, Dataset, Impressions, count_across_ranks
+from butfor_trainer.data.folds import MAX_HELD_OUT, folds
 from butfor_trainer.fitting.folding import trimmed, weighted_sum
 from butfor_trainer.fitting.logistic import intercept
 from butfor_trainer.fitting.network import Architecture, Network
-from butfor_trainer.methods import incremental, signals
+from butfor_trainer.methods import incremental
 from butfor_trainer.methods.factorisation import Choice, Learner, cause_tables, level_rows, tune
 from butfor_trainer.methods.head import Head, Scored
 from butfor_trainer.methods.recipes import Recipe
 from butfor_trainer.methods.task import Fitted, Options, Task, is_enough, uncalibrated_note
+from butfor_trainer.signals.sources import build_signals
 
 RECIPE = Recipe(Architecture(items="split", positions=True, attributes=True))
 BASE = "cause"
@@ -31,43 +32,39 @@ RANDOM_PAIRS = 5  # for each liked pair, where there is nothing else to learn fr
 
 @dataclass(frozen=True)
 class Builder:
-    """Builds the signals from whatever part of the log it is given."""
+    """Builds the signals from whatever part of the data it is given."""
 
     options: Options
     base: Choice | None
     kinds: Sequence[str]
 
-    def build(self, log: Log, only: Container[str] | None = None) -> tuple[dict[str, Scorer], Network | None]:
-        """`only` spares the ALS variants that it does not name."""
-        kinds = {name: signals.FEEDBACK[name](log) for name in self.kinds}
-        network = Learner(RECIPE, log, self.options).fit(self.base) if self.base else None
-        built = {BASE: network.scorer()} if network else {}
-        for kind, pairs in kinds.items():
-            wanted = [v for v in signals.VARIANTS if only is None or f"{kind}/{v}" in only]
-            fits = signals.factors(log, pairs, wanted, self.options.seed)
-            built |= {f"{kind}/{variant}": scorer for variant, scorer in fits.items()}
-        return built | signals.tallies(log, kinds, with_rates=bool(self.base)), network
+    def build(self, dataset: Dataset, only: Container[str] | None = None) -> tuple[dict[str, Scorer], Network | None]:
+        """The signals by name, CausE's among them, and CausE's network. `only` is as for `build_signals`."""
+        network = Learner(RECIPE, dataset, self.options).fit(self.base) if self.base else None
+        others = build_signals(dataset, self.kinds, self.options.seed, with_rates=bool(self.base), only=only)
+        return ({BASE: network.scorer()} if network else {}) | others, network
 
 
 def fit_auto(task: Task) -> Fitted:
-    log, rows = task.log, task.log.impressions
+    """Tune CausE, cross-fit the head, fold all into one scorer, and model goal events if there are enough."""
+    dataset, rows = task.dataset, task.dataset.impressions
     uniform = rows[rows.uniform]
     calibrated, has_base = is_enough(uniform), is_enough(rows)
-    knobs = RECIPE.knobs + ["attributes"] * bool(log.item_features or log.user_features)
-    knobs += ["tastes"] * bool(log.item_features)
+    knobs = RECIPE.knobs + ["attributes"] * bool(dataset.item_features or dataset.user_features)
+    knobs += ["tastes"] * bool(dataset.item_features)
     # Only uniform rows can say what being shown by the old recommender is worth.
-    kinds = ["liking", "exposure"] if calibrated and count(rows.foreign) else ["liking"]
+    kinds = ["liking", "exposure"] if calibrated and count_across_ranks(rows.foreign) else ["liking"]
     builder = Builder(task.options, tune(RECIPE, task, knobs) if has_base else None, kinds)
 
-    evidence = uniform if calibrated else rows if has_base else _liked_and_random(log, task.options.seed)
+    evidence = uniform if calibrated else rows if has_base else _liked_and_random(dataset, task.options.seed)
     head = _fit_head(builder, task, evidence, task.validation if has_base else None)
     task.options.progress("fitting")
 
-    def fit_outcome(part: Log) -> tuple[Scorer, Network | None]:
+    def fit_outcome(part: Dataset) -> tuple[Scorer, Network | None]:
         built, network = builder.build(part, head.weights)
         return head.folded(built), network
 
-    outcome, network = fit_outcome(log)
+    outcome, network = fit_outcome(dataset)
     if calibrated:
         outcome = _without_inflation(outcome, uniform, task.options.seed)
     fitted = Fitted({OUTCOME: outcome}, calibrated, signals=dict(head.influence))
@@ -81,18 +78,18 @@ def fit_auto(task: Task) -> Fitted:
             "It learned only from what users liked. A log of what was shown and ignored "
             "(`butfor import impressions`) would tell it more."
         )
-    if reason := incremental.why_not_modelled(log):
-        fitted.notes += [reason] if count(log.shown) else []
+    if reason := incremental.why_not_modelled(dataset):
+        fitted.notes += [reason] if count_across_ranks(dataset.shown) else []
     else:
-        fitted.scorers |= incremental.fit_incremental(log, outcome, lambda part: fit_outcome(part)[0], task.options)
+        fitted.scorers |= incremental.fit_incremental(dataset, outcome, lambda part: fit_outcome(part)[0], task.options)
     return fitted
 
 
 def _fit_head(builder: Builder, task: Task, evidence: Impressions, validation: Impressions | None) -> Head:
-    parts, scored = folds(task.log, evidence, FOLDS, task.options.seed), []
+    parts, scored = folds(task.dataset, evidence, FOLDS, task.options.seed), []
     for n, fold in enumerate(parts):
         task.options.progress("cross-fitting the signals", n, len(parts))
-        built, network = builder.build(task.log.without(fold))
+        built, network = builder.build(task.dataset.without(fold))
         if network and not fold.uniform.all():
             # Else the head would credit items with the positions that they were given.
             effects = network.position_biases.detach().numpy()[fold.position]
@@ -111,13 +108,13 @@ def _without_inflation(scorer: Scorer, uniform: Impressions, seed: int) -> Score
     return trimmed(weighted_sum([(1, scorer)], min(shift, 0)))
 
 
-def _liked_and_random(log: Log, seed: int) -> Impressions:
+def _liked_and_random(dataset: Dataset, seed: int) -> Impressions:
     """Rows for a head that only has to rank. The random pairs are a yardstick, drawn for the same
     users; they are never taken for items that were shown and ignored."""
-    liked = log.liked[:: count(log.liked) // MAX_HELD_OUT + 1]
+    liked = dataset.liked[:: count_across_ranks(dataset.liked) // MAX_HELD_OUT + 1]
     users = np.tile(liked.user, 1 + RANDOM_PAIRS)
-    drawn = np.random.default_rng(seed).integers(len(log.items), size=len(users) - len(liked))
+    drawn = np.random.default_rng(seed).integers(len(dataset.items), size=len(users) - len(liked))
     items, is_liked = np.append(liked.item, drawn), np.arange(len(users)) < len(liked)
     # With this offset, a score is the chance that a pair is among the liked ones.
-    offset = np.log(len(log.users) * len(log.items) / (RANDOM_PAIRS * count(log.liked)))
+    offset = np.log(len(dataset.users) * len(dataset.items) / (RANDOM_PAIRS * count_across_ranks(dataset.liked)))
     return Impressions.plain(users, items, is_liked, CONTROL, offset)

@@ -3,7 +3,7 @@
 from threadpoolctl import threadpool_limits
 
 from butfor.errors import ButforError
-from butfor_trainer.data.log import count
+from butfor_trainer.data.dataset import count_across_ranks
 from butfor_trainer.methods.auto import fit_auto
 from butfor_trainer.methods.factorisation import fit_recipe
 from butfor_trainer.methods.recipes import CAUSE, RECIPES
@@ -16,11 +16,12 @@ METHODS = ("auto", *RECIPES)
 
 
 def fit(method: str, task: Task) -> Fitted:
-    if not count(task.log.liked):
+    """Fit the method of this name."""
+    if not count_across_ranks(task.dataset.liked):
         raise ButforError(
-            f"none of the {count(task.log.impressions):,} impressions to learn from is rewarded: "
+            f"none of the {count_across_ranks(task.dataset.impressions):,} impressions to learn from is rewarded: "
             "check --positive-from and BUTFOR_REWARD_EVENTS"
         )
-    rows = count(task.log.impressions) + count(task.log.events)
+    rows = count_across_ranks(task.dataset.impressions) + count_across_ranks(task.dataset.events)
     with threadpool_limits(1 if rows < THREADED_FROM else {"blas": 1}):
         return fit_auto(task) if method == "auto" else fit_recipe(RECIPES[method], task)

@@ -10,12 +10,12 @@ from butfor.arrays import Floats
 from butfor.errors import ButforError
 from butfor.model.model import CONTROL, OUTCOME, TREATMENT
 from butfor.model.scorer import Scorer
-from butfor_trainer.data.holdout import tuning_rows
-from butfor_trainer.data.log import POOLED, Impressions, Log, count
+from butfor_trainer.data.dataset import WITHIN_CANDIDATES, Dataset, Impressions, count_across_ranks
+from butfor_trainer.data.folds import tuning_rows
 from butfor_trainer.fitting import losses
 from butfor_trainer.fitting.folding import weighted_sum
 from butfor_trainer.fitting.logistic import intercept
-from butfor_trainer.fitting.loop import CHECKS, Epoch, batch, descend, stop_early
+from butfor_trainer.fitting.loop import CHECKS, Epoch, descend, minibatch, stop_early
 from butfor_trainer.fitting.network import Network, Penalties
 from butfor_trainer.fitting.tuning import budget, held_out_loss, search, slope
 from butfor_trainer.methods.recipes import Recipe
@@ -24,44 +24,50 @@ from butfor_trainer.methods.task import ENOUGH_OF_EACH, Fitted, Options, Task, i
 
 @dataclass(frozen=True)
 class Choice:
+    """What tuning chose for a recipe."""
+
     penalties: Penalties
     checks: int = CHECKS  # when to stop
     slope: float = 1.0  # from the method's scores to logits
 
     def summary(self, knobs: Sequence[str]) -> dict[str, float | str]:
+        """For the manifest."""
         chosen = {f"lambda_{k}": round(v, 3) for k, v in asdict(self.penalties).items() if k in knobs}
         return {**chosen, "stopped_at": round(self.checks / CHECKS, 2)}
 
 
 class Learner:
-    """One recipe on one log. Batches are prepared once, and serve every fit."""
+    """One recipe on one dataset. Minibatches are prepared once, and serve every fit."""
 
-    def __init__(self, recipe: Recipe, log: Log, options: Options) -> None:
+    def __init__(self, recipe: Recipe, dataset: Dataset, options: Options) -> None:
         self.recipe, self.options = recipe, options
-        rows = log.impressions
+        rows = dataset.impressions
         if recipe.sample != "both":
             rows = rows[rows.uniform == (recipe.sample == "uniform")]
-        self.log, self.rows = replace(log, impressions=rows), rows
-        self.rate = (count(rows.reward) + 0.5) / (count(rows) + 1)
+        self.dataset, self.rows = replace(dataset, impressions=rows), rows
+        self.rate = (count_across_ranks(rows.reward) + 0.5) / (count_across_ranks(rows) + 1)
         self._epoch: Epoch | None = None
 
     def default(self) -> Choice:
-        """The penalty drops factors smaller than itself, so it starts at half the noise level."""
+        """A choice that needs no held-out rows. The penalty drops factors smaller than itself, so it starts at half the
+        noise level."""
         spread = float(np.sqrt(self.rate * (1 - self.rate)))
-        return Choice(Penalties(spread * self.log.noise(self.rows) / 2))
+        return Choice(Penalties(spread * self.dataset.noise(self.rows) / 2))
 
     def fit(self, choice: Choice) -> Network:
+        """Train a network on all its rows."""
         network, checks = self._start(choice.penalties)
         for _ in islice(checks, choice.checks):
             pass
         return network
 
     def choose(self, held_out: Impressions, knobs: Sequence[str]) -> Choice:
+        """Search these penalties, and when to stop, by the loss on the held-out rows."""
         if min(held_out.reward.sum(), (~held_out.reward).sum()) < ENOUGH_OF_EACH:
             return self.default()
         ranks_only = self.recipe.loss != "cross-entropy"
         tried: dict[Penalties, Choice] = {}
-        most = self.options.most_fits or budget(len(self.log.users) + len(self.log.items))
+        most = self.options.most_fits or budget(len(self.dataset.users) + len(self.dataset.items))
 
         def loss(penalties: Penalties) -> float:
             self.options.progress("choosing the regularisation", len(tried), most)
@@ -78,11 +84,12 @@ class Learner:
         return tried[search(self.default().penalties, knobs, loss, most)]
 
     def scorer(self, network: Network) -> Scorer:
+        """The network's tables that the recipe predicts with."""
         return network.scorer(treatment=self.recipe.predict_with == "treatment")
 
     def _start(self, penalties: Penalties) -> tuple[Network, Iterator[int]]:
         architecture = replace(self.recipe.architecture, tie=self.options.tie)
-        network = Network(self.log, architecture, self.rate, self.options.seed)
+        network = Network(self.dataset, architecture, self.rate, self.options.seed)
         loss = {"cross-entropy": losses.cross_entropy, "pairwise": losses.pairwise, "bandit": losses.bandit(self.rate)}[
             self.recipe.loss
         ]
@@ -100,8 +107,8 @@ class Learner:
     def _pairwise_epoch(self, network: Network, rng: np.random.Generator) -> Epoch:
         """As LearnBPR: each rewarded item against one drawn afresh from the whole catalogue."""
         liked = self.rows[self.rows.reward]
-        others = replace(liked, item=rng.integers(len(self.log.items), size=len(liked)))
-        return Epoch([batch(network, Impressions.joined(liked, others))], len(liked))
+        others = replace(liked, item=rng.integers(len(self.dataset.items), size=len(liked)))
+        return Epoch([minibatch(network, Impressions.joined(liked, others))], len(liked))
 
     def _weights(self) -> Floats | None:
         """π_uniform / π_control, capped and scaled to a mean of 1. π_control is the logged
@@ -109,32 +116,34 @@ class Learner:
         if self.recipe.weight_cap is None or not len(self.rows):
             return None
         control = ~self.rows.uniform
-        _, shown = self.log.counts(self.rows, control)
+        _, shown = self.dataset.counts_across_ranks(self.rows, control)
         popularity = shown[self.rows.item] / max(shown.sum(), 1)
         logging = np.where(np.isnan(self.rows.propensity), popularity, self.rows.propensity)
-        ratios = 1 / (len(self.log.items) * np.maximum(logging, 1e-12))
+        ratios = 1 / (len(self.dataset.items) * np.maximum(logging, 1e-12))
         weights = np.where(control, np.minimum(ratios, self.recipe.weight_cap), 1)
         scaled: Floats = weights / weights.mean()
         return scaled
 
 
 def tune(recipe: Recipe, task: Task, knobs: Sequence[str]) -> Choice:
-    held_out = tuning_rows(task.log, task.options.seed)
-    learner = Learner(recipe, task.log.without(held_out), task.options)
+    """Choose on held-out pairs of the data, and on the validation rows if there are any."""
+    held_out = tuning_rows(task.dataset, task.options.seed)
+    learner = Learner(recipe, task.dataset.without(held_out), task.options)
     if task.validation is not None:
         held_out = Impressions.joined(held_out, task.validation)
     return learner.choose(held_out, knobs)
 
 
 def fit_recipe(recipe: Recipe, task: Task) -> Fitted:
-    if not count(task.log.impressions):
+    """Tune, fit on every row, and set the scores' level."""
+    if not count_across_ranks(task.dataset.impressions):
         raise ButforError(
             "this method needs impressions: import some, or use --method auto, which can learn from events alone"
         )
     choice = tune(recipe, task, recipe.knobs)
     task.options.progress("fitting")
-    learner = Learner(recipe, task.log, task.options)
-    if not count(learner.rows):
+    learner = Learner(recipe, task.dataset, task.options)
+    if not count_across_ranks(learner.rows):
         raise ButforError(f"it needs {recipe.sample} impressions")
     network = learner.fit(choice)
     scorer, rows = learner.scorer(network), learner.rows
@@ -152,10 +161,10 @@ def fit_recipe(recipe: Recipe, task: Task) -> Fitted:
 
 
 def level_rows(rows: Impressions) -> Impressions:
-    """The team's rows to set a level by. Draws inside `candidates` are a last resort."""
-    whole_catalogue = rows[rows.source != POOLED]
+    """All ranks' rows to set a level by. Draws inside `candidates` are a last resort."""
+    whole_catalogue = rows[rows.source != WITHIN_CANDIDATES]
     rows = whole_catalogue if is_enough(whole_catalogue) else rows
-    return rows[:: count(rows) // 500_000 + 1].gathered()
+    return rows[:: count_across_ranks(rows) // 500_000 + 1].all_gathered()
 
 
 def cause_tables(network: Network) -> dict[str, Scorer]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from butfor.arrays import Floats
 from butfor.model.scorer import Scorer
-from butfor_trainer.data.log import POOLED, Impressions
+from butfor_trainer.data.dataset import WITHIN_CANDIDATES, Impressions
 from butfor_trainer.fitting.folding import trimmed, weighted_sum
 from butfor_trainer.fitting.logistic import log_losses, regress
 from butfor_trainer.methods.task import ENOUGH_OF_EACH
@@ -34,37 +34,42 @@ class Scored:
 
     @classmethod
     def by(cls, scorers: Mapping[str, Scorer], rows: Impressions) -> Self:
+        """Score the rows by each signal."""
         return cls(rows, {name: s.logits(rows.user, rows.item) for name, s in scorers.items()})
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
+        """The folds together."""
         signals = {n: np.concatenate([part.signals[n] for part in parts]) for n in parts[0].signals}
         return cls(Impressions.joined(*(part.rows for part in parts)), signals)
 
 
 @dataclass(frozen=True)
 class Head:
+    """A weight for each signal, and an intercept."""
+
     weights: Mapping[str, float]  # on the signals as they are
     intercept: float
     influence: Mapping[str, float]  # the change in logit for one standard deviation of each
 
     @classmethod
     def fit(cls, evidence: Scored, start: str, validation: Scored | None = None) -> Self:
-        """The signal `start` has weight 1 and the others 0, until the evidence says otherwise."""
+        """Regress the rewards on the signals. The signal `start` has weight 1 and the others 0, until the evidence says
+        otherwise."""
         names, values = list(evidence.signals), np.column_stack(list(evidence.signals.values()))
         means, spreads = values.mean(axis=0), values.std(axis=0)
         is_tally = np.array([name.startswith(("user_", "item_")) for name in names])
         # A signal that barely varies here must not be blown up: a newcomer's is far outside it.
         scales = 1 / np.maximum(spreads, np.where(is_tally, 0.3, 0.05))
 
-        # Another system chose a pool, so its rows get their own level, if the rest can set one.
-        rest = evidence.rows.reward[evidence.rows.source != POOLED]
-        pools_apart = min(rest.sum(), (~rest).sum()) >= ENOUGH_OF_EACH
+        # Another system chose the `candidates`, so draws among them get their own level, if the rest can set one.
+        rest = evidence.rows.reward[evidence.rows.source != WITHIN_CANDIDATES]
+        own_level = min(rest.sum(), (~rest).sum()) >= ENOUGH_OF_EACH
 
         def design(scored: Scored) -> tuple[Floats, Floats]:
-            pooled = (scored.rows.source == POOLED) & pools_apart
+            within_candidates = (scored.rows.source == WITHIN_CANDIDATES) & own_level
             standard = (np.column_stack(list(scored.signals.values())) - means) * scales
-            inputs = np.column_stack([standard, pooled, np.ones(len(pooled))])
+            inputs = np.column_stack([standard, within_candidates, np.ones(len(within_candidates))])
             return inputs, scored.signals.get(start, 0) + scored.rows.offset.astype(np.float64)
 
         variants = defaultdict(list)
@@ -94,6 +99,7 @@ class Head:
         )
 
     def folded(self, signals: Mapping[str, Scorer]) -> Scorer:
+        """The weighted signals as one scorer."""
         parts = ((self.weights.get(name, 0), scorer) for name, scorer in signals.items())
         scorer = trimmed(weighted_sum(parts, self.intercept))
         scorer.items[-1] = scorer.items[:-1].mean(axis=0)  # new, which is not the same as unloved

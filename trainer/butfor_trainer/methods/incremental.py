@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN
 from butfor.model.scorer import Scorer
-from butfor_trainer.data.holdout import folds
-from butfor_trainer.data.log import Impressions, Log
+from butfor_trainer.data.dataset import Dataset, Impressions
+from butfor_trainer.data.folds import folds
 from butfor_trainer.fitting.network import Architecture
 from butfor_trainer.methods.factorisation import Learner
 from butfor_trainer.methods.head import Head, Scored
@@ -22,8 +22,9 @@ RECIPE = Recipe(Architecture(items="split", dimensions=8, positions=True, attrib
 FOLDS = 3
 
 
-def why_not_modelled(log: Log) -> str | None:
-    if is_enough(log.shown) and is_enough(log.unshown):
+def why_not_modelled(dataset: Dataset) -> str | None:
+    """A note for the user, or None if there are enough goal events."""
+    if is_enough(dataset.shown) and is_enough(dataset.unshown):
         return None
     return (
         "The incremental objectives are not modelled, so requests for them are ranked by outcome. "
@@ -33,25 +34,26 @@ def why_not_modelled(log: Log) -> str | None:
 
 
 def fit_incremental(
-    log: Log, outcome: Scorer, refit_outcome: Callable[[Log], Scorer], options: Options
+    dataset: Dataset, outcome: Scorer, refit_outcome: Callable[[Dataset], Scorer], options: Options
 ) -> dict[str, Scorer]:
-    sides = {SHOWN: log.shown, ORGANIC: log.unshown}
+    """The scorers SHOWN and ORGANIC. `refit_outcome` fits the outcome model again without a fold."""
+    sides = {SHOWN: dataset.shown, ORGANIC: dataset.unshown}
     evidence = {name: rows[rows.uniform] if is_enough(rows[rows.uniform]) else rows for name, rows in sides.items()}
-    parts = {name: folds(log, rows, FOLDS, options.seed, every=True) for name, rows in evidence.items()}
+    parts = {name: folds(dataset, rows, FOLDS, options.seed, every=True) for name, rows in evidence.items()}
     scored: dict[str, list[Scored]] = {name: [] for name in sides}
     for n in range(FOLDS):
         options.progress("cross-fitting what showing an item causes", n, FOLDS)
-        rest = log.without(Impressions.joined(*(parts[name][n] for name in sides)))
+        rest = dataset.without(Impressions.joined(*(parts[name][n] for name in sides)))
         signals = _signals(rest, refit_outcome(rest), options)
         for name in sides:
             scored[name].append(Scored.by(signals, parts[name][n]))
-    signals, starts = _signals(log, outcome, options), {SHOWN: OUTCOME, ORGANIC: ORGANIC}
+    signals, starts = _signals(dataset, outcome, options), {SHOWN: OUTCOME, ORGANIC: ORGANIC}
     return {name: Head.fit(Scored.joined(scored[name]), starts[name]).folded(signals) for name in sides}
 
 
-def _signals(log: Log, outcome: Scorer, options: Options) -> dict[str, Scorer]:
+def _signals(dataset: Dataset, outcome: Scorer, options: Options) -> dict[str, Scorer]:
     def base(rows: Impressions) -> Scorer:
-        learner = Learner(RECIPE, replace(log, impressions=rows), options)
+        learner = Learner(RECIPE, replace(dataset, impressions=rows), options)
         return learner.fit(learner.default()).scorer()
 
-    return {OUTCOME: outcome, SHOWN: base(log.shown), ORGANIC: base(log.unshown)}
+    return {OUTCOME: outcome, SHOWN: base(dataset.shown), ORGANIC: base(dataset.unshown)}

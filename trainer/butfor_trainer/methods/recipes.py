@@ -8,6 +8,8 @@ from butfor_trainer.fitting.network import Architecture
 
 @dataclass(frozen=True)
 class Recipe:
+    """One method: a network, the rows that it fits, and its loss."""
+
     architecture: Architecture = field(default_factory=Architecture)
     sample: Literal["control", "uniform", "both"] = "both"
     loss: Literal["cross-entropy", "pairwise", "bandit"] = "cross-entropy"
@@ -26,7 +28,7 @@ class Recipe:
 CAUSE = {
     "cause-prod-c": Recipe(Architecture(items="split")),
     "cause-prod-t": Recipe(Architecture(items="split"), predict_with="treatment"),
-    "cause-avg": Recipe(Architecture(items="pooled")),
+    "cause-avg": Recipe(Architecture(items="averaged")),
     "cause-user": Recipe(Architecture(users="split")),
     "cause-full": Recipe(Architecture(users="split", items="split")),
 }

@@ -1,0 +1,1 @@
+"""The items: their stock, values and attributes, now and at any earlier revision."""

@@ -1,0 +1,89 @@
+"""What is known of items and users, kept as merge patches in the order of their revisions."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+
+import orjson
+from sqlalchemy import ColumnElement, Connection, Select, Table, select
+
+from butfor.catalogue.patches import Change, Record, applied
+from butfor.database.changesets import begin_changeset, publish_changeset
+from butfor.database.rows import among, insert_rows, to_json
+from butfor.database.schema import changesets, item_changes
+
+CHUNK = 20_000
+
+
+def id_column(table: Table) -> str:
+    """The name of the id in a table of changes."""
+    return "item_id" if table is item_changes else "user_id"
+
+
+def read_changes(connection: Connection, *where: ColumnElement[bool]) -> Iterator[list[Change]]:
+    """The catalogue's history, in chunks."""
+    query = _patches(item_changes).where(*where).order_by(changesets.c.revision, item_changes.c.line)
+    with connection.execute(query, execution_options={"yield_per": CHUNK}) as result:
+        for chunk in result.partitions(CHUNK):
+            yield [(id_, orjson.loads(patch)) for id_, patch in chunk]
+
+
+def all_records(connection: Connection, table: Table) -> Iterator[tuple[str, Record]]:
+    """Every item's or user's record, in order of id and never all in memory."""
+    with connection.execute(_by_id(table), execution_options={"yield_per": CHUNK}) as result:
+        yield from _fold(result)
+
+
+def records_of(
+    connection: Connection, table: Table, ids: Sequence[str], pending: int | None = None
+) -> dict[str, Record]:
+    """The records of those ids that have one. `pending` is a changeset that counts although it is not published yet."""
+    theirs = among(connection, table.c[id_column(table)], ids)
+    return dict(_fold(connection.execute(_by_id(table, pending).where(theirs))))
+
+
+def stated_items(connection: Connection, *where: ColumnElement[bool]) -> set[str]:
+    """The items that an items file or an upsert has named, and not only a log."""
+    stating = select(changesets.c.id).filter_by(kind="items")
+    return set(connection.scalars(select(item_changes.c.item_id).where(item_changes.c.batch_id.in_(stating), *where)))
+
+
+def _patches(table: Table, pending: int | None = None) -> Select[str, str]:
+    return (
+        select(table.c[id_column(table)], table.c.patch)
+        .join(changesets, changesets.c.id == table.c.batch_id)
+        .where(changesets.c.revision.is_not(None) | (changesets.c.id == pending))
+    )
+
+
+def _by_id(table: Table, pending: int | None = None) -> Select[str, str]:
+    order = table.c[id_column(table)], changesets.c.revision.nulls_last(), table.c.line
+    return _patches(table, pending).order_by(*order)
+
+
+def _fold(rows: Iterable[Sequence[str]]) -> Iterator[tuple[str, Record]]:
+    for id_, history in groupby(rows, itemgetter(0)):
+        record = None
+        for _, text in history:
+            record = None if (patch := orjson.loads(text)) is None else applied(record, patch)
+        if record:
+            yield id_, record
+
+
+def write_changes(
+    connection: Connection, table: Table, changeset_id: int, changes: Sequence[Change], start: int = 0
+) -> None:
+    """Add changes to a changeset, numbering them from `start`."""
+    key = id_column(table)
+    rows = [
+        {"batch_id": changeset_id, "line": line, key: id_, "patch": to_json(patch)}
+        for line, (id_, patch) in enumerate(changes, start)
+    ]
+    insert_rows(connection, table, rows)
+
+
+def upsert(connection: Connection, kind: str, table: Table, changes: Sequence[Change]) -> int:
+    """Apply a few changes, in order, in the caller's transaction. Returns their revision."""
+    changeset_id = begin_changeset(connection, kind)
+    write_changes(connection, table, changeset_id, changes)
+    return publish_changeset(connection, changeset_id, len(changes))

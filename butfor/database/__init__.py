@@ -1,0 +1,1 @@
+"""The database: connections, transactions and the schema, alike on SQLite and Postgres."""

@@ -1,0 +1,53 @@
+"""Moving Polars frames in and out of the database, a chunk at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+from sqlalchemy import Connection, Select, Table
+
+from butfor.database.rows import Row, driver, quoted
+
+CHUNK_ROWS = 50_000
+
+
+def _schema(query: Select[Any]) -> pl.Schema:
+    return pl.Schema({name: c.type.python_type for name, c in query.selected_columns.items()})
+
+
+def read_frames(
+    connection: Connection, query: Select[Any], parameters: Row | None = None, rows: int = CHUNK_ROWS
+) -> Iterator[pl.DataFrame]:
+    """A query's rows in chunks. There is always one, so that an empty result has columns too."""
+    schema = _schema(query)
+    with connection.execute(query, parameters, execution_options={"yield_per": rows}) as result:
+        chunks = (
+            pl.DataFrame(list(zip(*chunk, strict=True)), schema, orient="col") for chunk in result.partitions(rows)
+        )
+        yield next(chunks, schema.to_frame())
+        yield from chunks
+
+
+def write_frame(connection: Connection, table: Table, frame: pl.DataFrame, *, skip_known: bool = False) -> int:
+    """Insert a frame's rows, and return how many were written. `skip_known` passes over keys that are there already."""
+    columns = quoted(frame.columns)
+    insert = f"INSERT INTO {table.name} ({columns})"
+    conflict = "ON CONFLICT DO NOTHING" if skip_known else ""
+    if frame.is_empty():
+        return 0
+    if connection.dialect.name == "sqlite":
+        statement = f"{insert} VALUES ({','.join('?' * frame.width)}) {conflict}"
+        return connection.exec_driver_sql(statement, frame.rows()).rowcount
+    if not skip_known:
+        _copy(connection, table.name, frame)
+        return frame.height
+    connection.exec_driver_sql(f"CREATE TEMP TABLE arrivals (LIKE {table.name}) ON COMMIT DROP")
+    _copy(connection, "arrivals", frame)
+    statement = f"{insert} SELECT {columns} FROM arrivals {conflict}"
+    return connection.exec_driver_sql(statement).rowcount
+
+
+def _copy(connection: Connection, table: str, frame: pl.DataFrame) -> None:
+    statement = f"COPY {table} ({quoted(frame.columns)}) FROM STDIN (FORMAT csv)"
+    with driver(connection).cursor() as cursor, cursor.copy(statement) as copy:
+        copy.write(frame.write_csv(include_header=False, quote_style="non_numeric"))

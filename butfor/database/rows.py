@@ -1,0 +1,67 @@
+"""Many rows or values in one statement.
+
+A driver's `executemany` gives up the interpreter for each row, and next to a busy event loop it
+waits milliseconds to get it back. One statement waits once.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import orjson
+from sqlalchemy import JSON, ColumnElement, Connection, Table, func, select, type_coerce
+
+Row = Mapping[str, Any]
+
+ONE_STATEMENT = 1500  # rows; SQLite takes 32,766 parameters
+
+
+def to_json(value: object) -> str:
+    """As text, which is how both engines keep it."""
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+
+
+def quoted(columns: Sequence[str]) -> str:
+    """Columns' names as a list in SQL."""
+    return ", ".join(f'"{column}"' for column in columns)
+
+
+def among(connection: Connection, column: ColumnElement[str], values: Sequence[str]) -> ColumnElement[bool]:
+    """As `in_`, with any number of values in one parameter."""
+    unnest = func.json_each if connection.dialect.name == "sqlite" else func.json_array_elements_text
+    return column.in_(select(unnest(type_coerce(values, JSON)).table_valued("value").c.value))
+
+
+def driver(connection: Connection) -> Any:
+    """The sqlite3 or psycopg connection underneath, in the same transaction. On the request path
+    SQLAlchemy's own work on a statement costs as much as the database's."""
+    return connection.connection.driver_connection
+
+
+@cache
+def _insert_into(table: Table) -> tuple[list[str], str]:
+    columns = [column.name for column in table.columns]
+    return columns, f"INSERT INTO {table.name} ({quoted(columns)})"
+
+
+def insert_from_json(table: Table, on_conflict: str, where: str = "true") -> str:
+    """An INSERT for Postgres that takes all the rows in one JSON parameter."""
+    source = f"SELECT * FROM json_populate_recordset(NULL::{table.name}, %s::json)"
+    return f"{_insert_into(table)[1]} {source} WHERE {where} ON CONFLICT {on_conflict}"
+
+
+def insert_rows(connection: Connection, table: Table, rows: Sequence[Row], on_conflict: str = "DO NOTHING") -> None:
+    """Insert in as few statements as the engine allows. A column that a row leaves out is null."""
+    if not rows:
+        return
+    columns, insert = _insert_into(table)
+    if connection.dialect.name == "postgresql":
+        statement = insert_from_json(table, on_conflict)
+        driver(connection).execute(statement, [to_json(rows)])
+        return
+    for start in range(0, len(rows), ONE_STATEMENT):
+        chunk = rows[start : start + ONE_STATEMENT]
+        marks = ",".join([f"({','.join('?' * len(columns))})"] * len(chunk))
+        values = [value for row in chunk for value in map(row.get, columns)]
+        statement = f"{insert} VALUES {marks} ON CONFLICT {on_conflict}"
+        driver(connection).execute(statement, values)

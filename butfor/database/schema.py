@@ -1,0 +1,125 @@
+"""The tables, but for those of the log, which `butfor.log.tables` adds.
+
+Times are microseconds since 1970, and JSON is kept as text on both engines.
+"""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy.types import TypeEngine
+
+VERSION = "0001"  # the last migration
+
+metadata = MetaData()
+
+
+def key_column(name: str, kind: type[TypeEngine[Any]]) -> Column[Any]:
+    """Part of a primary key, whose values the writer gives."""
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def required_column(name: str, kind: type[TypeEngine[Any]]) -> Column[Any]:
+    """One that is never null."""
+    return Column(name, kind, nullable=False)
+
+
+# One row. Whatever workers must notice raises `revision` in its own transaction.
+state = Table(
+    "state",
+    metadata,
+    key_column("id", Integer),
+    required_column("revision", BigInteger),
+    Column("active_model", Integer),
+    required_column("rolled_back", Boolean),  # no scheduled promotion until a person promotes
+    required_column("paused", Boolean),
+    required_column("secret", Text),  # keys the tombstones
+)
+
+# A changeset is an import, or one call's upserts. Its rows are invisible until it has a revision.
+# Stored names call it a batch: other tables point here with `batch_id`.
+changesets = Table(
+    "batches",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    required_column("kind", Text),
+    Column("file", Text),
+    Column("digest", Text),
+    required_column("row_count", BigInteger),
+    required_column("snapshot", Boolean),
+    required_column("created_at", BigInteger),
+    Column("revision", BigInteger),
+    Column("published_at", BigInteger),
+    Index("batches_by_revision", "revision"),
+    sqlite_autoincrement=True,
+)
+
+# The catalogue at a revision is these JSON merge patches (RFC 7386), applied in order.
+item_changes = Table(
+    "item_changes",
+    metadata,
+    key_column("batch_id", Integer),
+    key_column("line", BigInteger),
+    required_column("item_id", Text),
+    required_column("patch", Text),
+    Index("item_changes_by_item", "item_id"),
+    sqlite_with_rowid=False,
+)
+
+user_changes = Table(
+    "user_changes",
+    metadata,
+    key_column("batch_id", Integer),
+    key_column("line", BigInteger),
+    required_column("user_id", Text),
+    required_column("patch", Text),
+    Index("user_changes_by_user", "user_id"),
+    sqlite_with_rowid=False,
+)
+
+
+models = Table(
+    "models",
+    metadata,
+    key_column("version", Integer),
+    required_column("folder", Text),  # below MODEL_URL
+    required_column("manifest", Text),
+    Column("replaced", Integer),  # the version that was active when this one was promoted
+    required_column("pruned", Boolean),
+)
+
+experiments = Table(
+    "experiments",
+    metadata,
+    key_column("name", Text),
+    required_column("salt", Text),
+    required_column("holdout", Double),
+    required_column("baseline", Double),
+    required_column("aa", Boolean),
+    required_column("goal_events", Text),
+    required_column("horizon", BigInteger),
+    required_column("planned_users", BigInteger),
+    required_column("started_at", BigInteger),
+    Column("stopped_at", BigInteger),
+    required_column("was_paused", Boolean),
+    Column("result", Text),  # kept before the log under it is pruned
+)
+
+
+tombstones = Table(
+    "tombstones",
+    metadata,
+    key_column("user_hash", Text),
+    required_column("erased_at", BigInteger),
+    required_column("dated_until", BigInteger),  # later, if a fast clock had dated one of their events so
+    required_column("revision", BigInteger),
+    Index("tombstones_by_time", "erased_at"),
+)
+
+# Figures worked out off the request path, so that every worker shows the same ones.
+reports = Table(
+    "reports",
+    metadata,
+    key_column("name", Text),
+    required_column("computed_at", BigInteger),
+    required_column("body", Text),
+)

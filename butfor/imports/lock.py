@@ -1,0 +1,37 @@
+"""The lock under which a changeset is written in steps, and the clearing away of unfinished ones."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from sqlalchemy import delete, select, update
+
+from butfor.database.changesets import HIDDEN, UNDOING, UNDONE
+from butfor.database.chunks import delete_in_chunks
+from butfor.database.database import FAILURES, Database
+from butfor.database.schema import changesets, item_changes, user_changes
+from butfor.log.deletion import delete_import
+
+
+@contextmanager
+def import_lock(database: Database) -> Iterator[None]:
+    """Hold this to write a changeset in steps. It clears away whatever is left unpublished."""
+    with database.lock("import"):
+        _sweep(database)  # after a process that was killed
+        try:
+            yield
+        finally:
+            with suppress(*FAILURES):  # the rows stay invisible, and the next holder tries again
+                _sweep(database)
+
+
+def _sweep(database: Database) -> None:
+    with database.read() as connection:
+        hidden = connection.execute(select(changesets.c.id, changesets.c.kind).where(HIDDEN)).all()
+    for changeset_id, kind in hidden:
+        delete_import(database, changeset_id)
+        if kind != UNDOING:  # the catalogue keeps its history
+            for table in item_changes, user_changes:
+                delete_in_chunks(database, table, table.c.batch_id == changeset_id)
+        last_step = update(changesets).values(kind=UNDONE) if kind == UNDOING else delete(changesets)
+        with database.write() as connection:
+            connection.execute(last_step.where(changesets.c.id == changeset_id))

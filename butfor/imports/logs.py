@@ -1,0 +1,137 @@
+"""Importing logs of impressions and of events, and taking them back."""
+
+from dataclasses import dataclass
+
+import polars as pl
+from sqlalchemy import Connection, select, update
+
+from butfor.catalogue.changes import stated_items, upsert
+from butfor.catalogue.loading import load_catalogue
+from butfor.database.changesets import UNDOING, UNDONE, begin_changeset, publish_changeset
+from butfor.database.database import Database
+from butfor.database.schema import changesets, item_changes
+from butfor.errors import NotFoundError
+from butfor.files.reader import LINE, ROW
+from butfor.ids import UNKNOWN
+from butfor.imports.lock import import_lock
+from butfor.imports.records import write_in_chunks
+from butfor.imports.staging import Staged
+from butfor.log.importing import drop_rows_held, drop_rows_of, items_only_in, write_imported
+from butfor.people.tombstones import Tombstones
+from butfor.times import now
+
+LOGS = "impressions", "events"  # the kinds of import that can be taken back
+
+
+@dataclass(frozen=True)
+class Import:
+    """An imported log that can be taken back."""
+
+    id: int
+    kind: str
+    file: str
+    rows: int
+    imported_at: int
+
+
+def list_imports(connection: Connection) -> list[Import]:
+    """Oldest first."""
+    table = changesets
+    query = select(*table.c["id", "kind", "file", "row_count", "created_at"]).order_by(table.c.id)
+    query = query.where(table.c.kind.in_(LOGS), table.c.revision.is_not(None))
+    return [Import(*row) for row in connection.execute(query)]
+
+
+def import_impressions(database: Database, staged: Staged, source: str) -> int:
+    """Store a checked file of impressions. Returns how many rows were new. `source` is for rows that name none."""
+    digest = staged.reader.digest.hexdigest()
+    with import_lock(database):
+        with database.read() as connection:
+            if connection.scalar(select(changesets.c.id).filter_by(digest=digest)):
+                return 0
+        changeset = _LogImport(database, staged, "impressions", digest=digest)
+        for chunk in staged.chunks():
+            closed = chunk.drop_nulls("reward")
+            changeset.write(closed.with_columns(pl.col("source").fill_null(source)))
+        if "arm" in staged.reader.columns:
+            changeset.rows -= drop_rows_held(database, changeset.id)
+        return changeset.publish()
+
+
+def import_events(database: Database, staged: Staged, type_: str) -> int:
+    """Store a checked file of events. Returns how many events were new. `type_` is for rows that name none."""
+    digest = staged.reader.digest.copy()
+    if any(frame["type"].has_nulls() for frame in staged.frames(["type"])):
+        digest.update(type_.encode())
+    arrival = now()
+    with import_lock(database):
+        changeset = _LogImport(database, staged, "events")
+        for chunk in staged.chunks():
+            # An id that the same file would give again, so that importing it twice adds nothing.
+            own_id = pl.format(f"{digest.hexdigest()[:24]}-{{}}", ROW)
+            rows = chunk.drop(LINE).with_columns(
+                pl.col("event_id").fill_null(own_id),
+                pl.col("type").fill_null(type_),
+                received_at=pl.lit(arrival, pl.Int64),
+            )
+            changeset.write(rows, undated=arrival)
+        return changeset.publish()
+
+
+class _LogImport:
+    """One file's changeset, while it is being written."""
+
+    def __init__(self, database: Database, staged: Staged, kind: str, **details: str) -> None:
+        self.database, self.staged, self.kind, self.rows = database, staged, kind, 0
+        with database.write() as connection:
+            self.id = begin_changeset(connection, kind, file=str(staged.reader.path), **details)
+            self.tombstones = Tombstones().updated(connection)
+
+    def write(self, rows: pl.DataFrame, undated: int | None = None) -> None:
+        """All but the rows that an erasure covers. `undated` is the time for those that have none."""
+        rows = rows.drop(ROW, strict=False)
+        if self.tombstones.times and (erased := self.tombstones.among(rows["user_id"].unique())):
+            until = pl.col("user_id").replace_strict(erased, default=None, return_dtype=pl.Int64)
+            rows = rows.filter(until.is_null() | (pl.col("timestamp") > until))
+        if undated is not None:
+            rows = rows.with_columns(pl.col("timestamp").fill_null(undated))
+        with self.database.write_chunk() as connection:
+            self.rows += write_imported(connection, self.kind, self.id, rows)
+
+    def publish(self) -> int:
+        """Add the file's new items to the catalogue, and make it all visible. Returns how many rows it has."""
+        if not self.rows:
+            return 0
+        with self.database.read() as connection:
+            catalogue = load_catalogue(connection)
+            snapshots = select(changesets.c.id).where(changesets.c.snapshot)
+            patch = {"available": False} if connection.scalar(snapshots) else {}
+            since = Tombstones(revision=self.tombstones.revision).updated(connection)
+        named = self.staged.distinct("item_id").to_list()
+        indices = catalogue.ids.find(named)
+        new = [
+            id_ for id_, index in zip(named, indices, strict=True) if index == UNKNOWN or not catalogue.listed[index]
+        ]
+        write_in_chunks(self.database, item_changes, self.id, [(item_id, patch) for item_id in new])
+
+        erased = since.among(self.staged.distinct("user_id")) if since.times else {}
+        with self.database.write() as connection:
+            if erased:  # while the import ran
+                self.rows -= drop_rows_of(connection, self.kind, self.id, erased)
+            publish_changeset(connection, self.id, self.rows)
+        return self.rows
+
+
+def undo(database: Database, import_id: int) -> Import:
+    """Take an import back. Its rows go, and so do the items that only it had brought into the catalogue."""
+    with import_lock(database):
+        with database.read() as connection:
+            found = next((each for each in list_imports(connection) if each.id == import_id), None)
+            if found is None:
+                raise NotFoundError(f"there is no import {import_id}: see `butfor imports list`")
+            orphans = sorted(items_only_in(connection, import_id) - stated_items(connection))
+        with database.write() as connection:
+            change = update(changesets).filter_by(id=import_id)
+            connection.execute(change.values(kind=UNDOING, digest=None))
+            upsert(connection, UNDONE, item_changes, [(item_id, None) for item_id in orphans])
+    return found

@@ -1,0 +1,1 @@
+"""The log: recommendations, impressions, events and enrolments. Only this package knows its tables."""

@@ -1,0 +1,55 @@
+"""Counts over the log, which the database makes without sending the rows."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, func, select
+
+from butfor.database.changesets import UNDONE
+from butfor.database.schema import changesets
+from butfor.log.reader import LogReader
+from butfor.log.tables import IMPORTED
+from butfor.log.views import events, imported_impressions, of_types, recommendations
+
+
+def count_events_by_item(log: LogReader, types: Sequence[str], since: int, before: int, most: int) -> Counter[str]:
+    """Of events of these types that are dated in this period; for the `most` items with the highest counts."""
+    dated = (events.c.timestamp >= since) & (events.c.timestamp < before)
+    return _by_item(log, events.c.item_id, of_types(types) & events.c.item_id.is_not(None) & dated, most)
+
+
+def count_imported_rewards_by_item(log: LogReader, most: int) -> Counter[str]:
+    """Of rewarded imported impressions; for the `most` items with the highest counts."""
+    return _by_item(log, imported_impressions.c.item_id, imported_impressions.c.reward == 1, most)
+
+
+def _by_item(log: LogReader, item_id: ColumnElement[str], where: ColumnElement[bool], most: int) -> Counter[str]:
+    query = select(item_id, func.count()).where(where).group_by(item_id).order_by(func.count().desc()).limit(most)
+    return Counter(dict(log.execute(query).all()))
+
+
+def count_without_propensity(log: LogReader) -> int:
+    """Imported impressions whose file gave none."""
+    return int(log.execute(select(func.count()).where(imported_impressions.c.propensity.is_(None))).scalar_one())
+
+
+def count_named_events(log: LogReader, since: int) -> tuple[int, int]:
+    """How many events since then name a recommendation, and how many of those match none."""
+    match = select(1).where(recommendations.c.recommendation_id == events.c.recommendation_id)
+    query = select(func.count(), func.count().filter(~match.exists()))
+    query = query.where(events.c.recommendation_id.is_not(None), events.c.timestamp.between(since, log.until))
+    named, unmatched = log.execute(query).one()
+    return named, unmatched
+
+
+def has_grown(log: LogReader, since: int, window: int) -> bool:
+    """Whether an event has arrived since then, or a recommendation's attribution window has closed."""
+    closed = recommendations.c.timestamp.between(since - window, log.until - window)
+    news = closed, events.c.received_at > since
+    return any(log.execute(select(select(1).where(each).exists())).scalar() for each in news)
+
+
+def imports_revision(log: LogReader) -> int | None:
+    """Changes whenever a log is imported or taken back."""
+    of_logs = changesets.c.kind.in_([*IMPORTED, UNDONE])
+    return log.execute(select(func.max(changesets.c.revision)).where(of_logs)).scalar()

@@ -1,0 +1,142 @@
+"""The log reader. Training, lift, off-policy evaluation, drift, popularity and exports all ask it.
+
+It streams rows. Questions that the database answers better (`counts`, `outcomes`, `samples` and
+`lookups`) are in this package's other modules, and run through a reader too.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import polars as pl
+from sqlalchemy import ColumnElement, Select, case, select
+
+from butfor.database.frames import CHUNK_ROWS, read_frames
+from butfor.database.schema import changesets
+from butfor.log.bound import BoundConnection
+from butfor.log.rewards import attribute, unroll, with_baseline_items
+from butfor.log.tables import IMPORTED
+from butfor.log.views import enrolments, events, imported_impressions, of_types, recommendations, rendered
+from butfor.settings import RewardRule
+
+Frames = Iterator[pl.DataFrame]  # chunks of rows; there is always one, which may be empty
+
+EVENT_COLUMNS = "user_id", "item_id", "type", "value", "timestamp", "event_id", "order_id", "recommendation_id"
+IMPRESSION_COLUMNS = (
+    *("recommendation_id", "timestamp", "user_id", "item_id", "position", "propensity"),
+    *("explored", "source", "placement", "arm", "model_version", "reward"),
+)
+_LIST_COLUMNS = (
+    *("recommendation_id", "timestamp", "user_id", "placement", "arm", "model_version"),
+    *("ranker", "within_candidates", "eligible", "items"),
+)
+_LISTS_AT_ONCE = 20_000
+
+
+class LogReader(BoundConnection):
+    """The log as it stood at the instant `until`.
+
+    Events and impressions come with `logged_at`, the time from which a training run knew of them.
+    """
+
+    def events(self) -> Frames:
+        """Every event, oldest first, with EVENT_COLUMNS."""
+        return self._events(EVENT_COLUMNS, in_order=True)
+
+    def item_events(
+        self, types: Sequence[str], since: int, *, all_imports: bool = False, columns: Sequence[str] = EVENT_COLUMNS
+    ) -> Frames:
+        """Events of these types that name an item and are no refunds, in no order. With `all_imports`, the
+        imported ones count whatever their time."""
+        dated = events.c.timestamp.between(since, self.until)
+        period = dated | events.c.batch_id.is_not(None) if all_imports else dated
+        return self._events(columns, of_types(types), events.c.item_id.is_not(None), period)
+
+    def imported_impressions(self, columns: Sequence[str] = IMPRESSION_COLUMNS, *, explorable: bool = False) -> Frames:
+        """In the order of their files. `explorable` keeps those whose propensity says that chance had a part."""
+        view = imported_impressions
+        query = select(*view.c[(*columns, "batch_id")]).order_by(view.c.batch_id, view.c.line)
+        if explorable:
+            query = query.where(view.c.propensity.is_not(None), view.c.arm.is_(None) | (view.c.propensity < 1))
+        imported_at = self._imported_at()
+        return (frame.with_columns(logged_at=imported_at).drop("batch_id") for frame in self.frames(query))
+
+    def served_impressions(
+        self,
+        rule: RewardRule,
+        since: int = 0,
+        *,
+        explorable: bool = False,
+        closed: bool = False,
+        extra: Sequence[str] = (),
+    ) -> Frames:
+        """What the service showed, oldest first. `reward` is null while the window is open.
+
+        They have IMPRESSION_COLUMNS, `k`, `within_candidates`, `from_baseline` (the caller's old recommender
+        chose it) and the `extra` columns of their recommendation. `explorable` keeps the lists that could
+        have explored, and `closed` those whose window has closed.
+        """
+        view = recommendations
+        filled = (view.c.arm == "model") & (view.c.ranker == "baseline")
+        query = select(*view.c[(*_LIST_COLUMNS, *extra)], case((filled, view.c.request)).label("filled_request"))
+        query = query.where(view.c.timestamp >= since, rendered(rule))
+        if explorable:
+            query = query.where(view.c.epsilon > 0)
+        if closed:
+            query = query.where(view.c.timestamp <= self.until - rule.window)
+
+        from_baseline = pl.col("baseline_items").list.contains(pl.col("item_id")).fill_null(False) & ~pl.col("explored")
+        for lists in self.frames(query.order_by(view.c.timestamp, view.c.recommendation_id), _LISTS_AT_ONCE):
+            shown = unroll(with_baseline_items(lists))
+            shown = shown.with_columns(from_baseline=from_baseline, logged_at="timestamp").drop("baseline_items")
+            yield attribute(shown, self._events_near(lists, rule), rule.window, self.until)
+
+    def recommendations(self, rule: RewardRule, since: int, extra: Sequence[str] = ()) -> Frames:
+        """Whole lists, oldest first, with their `items` as JSON, the `extra` columns, and whether they were
+        `rendered`."""
+        view = recommendations
+        query = select(*view.c[(*_LIST_COLUMNS, *extra)], rendered(rule).label("rendered"))
+        return self.frames(query.where(view.c.timestamp >= since).order_by(view.c.timestamp, view.c.recommendation_id))
+
+    def start_of_latest(self, count: int) -> int:
+        """The instant from which there are only this many recommendations; 0 if there are no more in all."""
+        newest_first = select(recommendations.c.timestamp).order_by(recommendations.c.timestamp.desc())
+        one_too_many = self.execute(newest_first.offset(count).limit(1)).scalar()
+        return 0 if one_too_many is None else int(one_too_many) + 1
+
+    def enrolments(self) -> Frames:
+        """By experiment, then oldest first."""
+        query = select(*enrolments.c["experiment", "user_id", "arm", "enrolled_at"])
+        return self.frames(query.order_by(*enrolments.c["experiment", "enrolled_at", "user_id"]))
+
+    def frames(self, query: Select[Any], rows: int = CHUNK_ROWS) -> Frames:
+        """For this package's modules: the rows of a query on the views."""
+        return read_frames(self.connection, query, {"until": self.until}, rows)
+
+    def frame(self, query: Select[Any]) -> pl.DataFrame:
+        """As `frames`, all at once."""
+        return pl.concat(self.frames(query))
+
+    def _events(self, columns: Sequence[str], *where: ColumnElement[bool], in_order: bool = False) -> Frames:
+        query = select(*events.c[(*columns, "received_at", "batch_id")]).where(*where)
+        if in_order:
+            query = query.order_by(events.c.timestamp, events.c.event_id)
+        logged_at = self._imported_at().fill_null(pl.max_horizontal("timestamp", "received_at"))
+        return (frame.select(*columns, logged_at=logged_at) for frame in self.frames(query))
+
+    def _imported_at(self) -> pl.Expr:
+        """When each row's import finished; null for a row that was not imported."""
+        imports = select(changesets.c.id, changesets.c.published_at).where(changesets.c.kind.in_(IMPORTED))
+        return pl.col("batch_id").replace_strict(dict(self.execute(imports).all()), default=None, return_dtype=pl.Int64)
+
+    def _events_near(self, lists: pl.DataFrame, rule: RewardRule) -> pl.DataFrame:
+        """The events that could reward one of these lists, which are in order of time."""
+        first, last = (lists["timestamp"][0], lists["timestamp"][-1]) if lists.height else (0, 0)
+        between = recommendations.c.timestamp.between(first, last)
+        named = events.c.recommendation_id.in_(select(recommendations.c.recommendation_id).where(between))
+        unnamed = (
+            events.c.recommendation_id.is_(None)
+            & events.c.user_id.in_(select(recommendations.c.user_id).where(between))
+            & events.c.timestamp.between(first, last + rule.window)
+        )
+        query = select(*events.c["recommendation_id", "user_id", "item_id", "timestamp"]).where(of_types(rule.events))
+        return pl.concat(self.frame(query.where(each)) for each in (named, unnamed))

@@ -1,0 +1,71 @@
+"""From logged lists and events to impressions and their rewards.
+
+A served impression's reward is derived on reading, so events may come late, twice or out of order.
+"""
+
+import polars as pl
+
+_ITEMS = pl.Struct({"item_id": pl.List(pl.String), "propensity": pl.List(pl.Float64), "explored": pl.List(pl.Boolean)})
+
+
+def unroll(lists: pl.DataFrame) -> pl.DataFrame:
+    """From a row for each recommendation to a row for each impression."""
+    uniform = pl.col("explored") & (pl.col("eligible") >= 2 * pl.col("k"))
+    return (
+        lists.with_columns(pl.col("items").str.json_decode(_ITEMS))
+        .unnest("items")
+        .with_columns(k=pl.col("item_id").list.len())
+        .filter(pl.col("k") > 0)
+        .with_columns(position=pl.int_ranges(1, pl.col("k") + 1))
+        .explode("item_id", "propensity", "explored", "position")
+        .with_columns(source=pl.when(uniform).then(pl.lit("uniform")).otherwise(pl.lit("control")))
+    )
+
+
+def attribute(shown: pl.DataFrame, nearby: pl.DataFrame, window: int, as_of: int) -> pl.DataFrame:
+    """Add `reward` to impressions in time order.
+
+    An event that names a recommendation rewards its item there, even if a browser's slow clock
+    dates it a little earlier. One that names none rewards every impression whose window holds it:
+    crediting only the last would split the credit of ranked items, which recur, and not of explored
+    ones.
+    """
+    named = nearby.group_by("recommendation_id", "item_id").agg(named_at=pl.min("timestamp"))
+    unnamed = nearby.filter(pl.col("recommendation_id").is_null())
+    closes = pl.col("timestamp") + window
+    rewarded = (pl.min_horizontal("named_at", "next_at") <= closes).fill_null(False)
+    return (
+        with_next_event(shown, unnamed)
+        .join(named, on=["recommendation_id", "item_id"], how="left", maintain_order="left")
+        .with_columns(reward=pl.when(closes <= as_of).then(rewarded.cast(pl.Int64)))
+        .drop("named_at", "next_at")
+    )
+
+
+def with_next_event(rows: pl.DataFrame, candidates: pl.DataFrame) -> pl.DataFrame:
+    """Add `next_at` to rows in time order: when the user next had an event on the item."""
+    later = candidates.select("user_id", "item_id", next_at="timestamp").sort("next_at")
+    return rows.join_asof(
+        later,
+        left_on="timestamp",
+        right_on="next_at",
+        by=["user_id", "item_id"],
+        strategy="forward",
+        check_sortedness=False,
+    )
+
+
+def with_baseline_items(lists: pl.DataFrame) -> pl.DataFrame:
+    """Add `baseline_items`: those of each list's items that the caller's old recommender chose.
+
+    With no model, arm `model` fills the caller's list up with popular items, which are butfor's own
+    choice. Such a list's request is in `filled_request`, and names the caller's.
+    """
+    shown = pl.col("items").str.json_decode(pl.Struct({"item_id": pl.List(pl.String)})).struct.field("item_id")
+    asked = (
+        pl.col("filled_request").str.json_decode(pl.Struct({"baseline": pl.List(pl.String)})).struct.field("baseline")
+    )
+    theirs = lists.filter(ranker="baseline").select(
+        "recommendation_id", baseline_items=shown.list.set_intersection(asked.fill_null(shown))
+    )
+    return lists.drop("filled_request").join(theirs, on="recommendation_id", how="left", maintain_order="left")

@@ -1,0 +1,110 @@
+"""Target policies: those whose value is estimated from the log of another."""
+
+from pathlib import Path
+from random import Random
+from typing import Protocol
+
+import orjson
+import polars as pl
+from sqlalchemy import Connection
+
+from butfor.errors import ButforError
+from butfor.files import columns
+from butfor.files.reader import Reader
+from butfor.model.model import Model
+from butfor.offline.model import OfflineModel
+from butfor.offline.replay import CatalogueReplay
+from butfor.policy.model_ranker import ModelRanker
+from butfor.policy.policy import Policy
+from butfor.policy.query import MAX_K, Query
+
+REPLAYED_AT_ONCE = 512
+
+
+class TargetPolicy(Protocol):
+    """What the estimators need to know of a policy."""
+
+    def with_chances(self, impressions: pl.DataFrame) -> pl.DataFrame:
+        """Add `chance`, its own probability of showing that item there (null where it has no say), and `choice`,
+        the one item that it would have shown, if it is sure."""
+
+    def expected(self, rows: pl.DataFrame, by_item: pl.DataFrame, default: float) -> pl.Series:
+        """For each impression, the mean of `by_item`'s `q` over what the policy would show."""
+
+
+class FixedTarget:
+    """A file of `item_id,position,probability`: the same chances for every user and request."""
+
+    def __init__(self, path: Path) -> None:
+        rows = Reader(path, columns.POLICY).whole()
+        self.table = rows.select("item_id", "position", chance="probability")
+        if twice := self.table.filter(pl.struct("item_id", "position").is_duplicated()).rows():
+            raise ButforError(f"{path}: item {twice[0][0]!r} is given twice for position {twice[0][1]}")
+        totals = self.table.group_by("position").agg(pl.sum("chance"))
+        for position, total in totals.sort("position").rows():
+            if abs(total - 1) > 1e-3:
+                raise ButforError(f"{path}: the probabilities at position {position} add up to {total:.6g}, not 1")
+
+    def with_chances(self, impressions: pl.DataFrame) -> pl.DataFrame:
+        """The file's probability, which is 0 for an item that it does not name at a position that it fills."""
+        covered = pl.col("position").is_in(self.table["position"].unique().implode())
+        joined = impressions.join(self.table, on=["item_id", "position"], how="left", maintain_order="left")
+        return joined.with_columns(
+            chance=pl.when(covered).then(pl.col("chance").fill_null(0)), choice=pl.lit(None, pl.String)
+        )
+
+    def expected(self, rows: pl.DataFrame, by_item: pl.DataFrame, default: float) -> pl.Series:
+        """The mean `q` at each impression's position."""
+        table = self.table.join(by_item, on="item_id", how="left")
+        means = table.group_by("position").agg(q=(pl.col("chance") * pl.col("q").fill_null(default)).sum())
+        return rows["position"].replace_strict(means["position"], means["q"])
+
+
+class ModelTarget:
+    """A model as trained, under each request's own rules and catalogue. An imported impression has
+    neither, and is replayed against today's available items."""
+
+    def __init__(self, connection: Connection, model: Model) -> None:
+        self._offline, self._catalogues = OfflineModel(connection, model), CatalogueReplay(connection)
+        self._policy = self._offline.policy
+
+    def with_chances(self, impressions: pl.DataFrame) -> pl.DataFrame:
+        """The chance is 1 where the policy ranks the logged item at the logged position, and else 0."""
+        if "request" not in impressions.columns:
+            k = pl.col("position").max().clip(upper_bound=MAX_K)
+            today = self._offline.policy.catalogue.revision
+            impressions = impressions.with_columns(
+                k=k, request=pl.lit("{}"), catalogue_revision=today, objective=pl.lit("outcome")
+            )
+        keys = ["catalogue_revision", "user_id", "request", "k", "objective"]
+        requests = impressions.group_by(keys).agg(pl.min("logged_at")).sort("catalogue_revision")
+        lists: list[list[str]] = []
+        for (revision,), rows in requests.group_by("catalogue_revision", maintain_order=True):
+            policy = self._policy_at(revision)
+            for chunk in rows.iter_slices(REPLAYED_AT_ONCE):
+                lists += (each.item_ids for each in policy.recommend(self._queries(chunk), Random(0)))
+
+        ranked = requests.select(*keys, ranked=pl.Series(lists, dtype=pl.List(pl.String)))
+        choice = pl.col("ranked").list.get(pl.col("position") - 1, null_on_oob=True)
+        joined = impressions.join(ranked, on=keys, how="left", maintain_order="left")
+        return joined.with_columns(choice=choice, chance=(choice == pl.col("item_id")).cast(pl.Float64))
+
+    def expected(self, rows: pl.DataFrame, by_item: pl.DataFrame, default: float) -> pl.Series:
+        """The `q` of its one choice."""
+        return rows["choice"].replace_strict(by_item["item_id"], by_item["q"], default=default)
+
+    def _policy_at(self, revision: int) -> Policy:
+        eligibility = self._catalogues.eligibility_at(revision)
+        if self._policy.catalogue is not eligibility.catalogue:
+            self._policy = Policy("model", eligibility, ModelRanker(self._offline.model, eligibility.catalogue))
+        return self._policy
+
+    def _queries(self, requests: pl.DataFrame) -> list[Query]:
+        """Each for as many items as were shown, by the objective that was used."""
+        logged = requests.select("user_id", "logged_at", "request", "k", "objective").iter_rows()
+        return [
+            Query.of(orjson.loads(request), self._offline.user(user_id), at)._replace(
+                k=k, objective=objective, explain=False
+            )
+            for user_id, at, request, k, objective in logged
+        ]

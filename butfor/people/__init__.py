@@ -1,0 +1,1 @@
+"""What is known of users apart from the log, and erasing them."""

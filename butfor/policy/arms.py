@@ -1,0 +1,63 @@
+"""The policy that each arm names."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from butfor.catalogue.catalogue import Catalogue
+from butfor.model.model import Model
+from butfor.policy.baseline_ranker import BaselineRanker, Popular
+from butfor.policy.eligibility import Eligibility
+from butfor.policy.exploration import Exploration
+from butfor.policy.model_ranker import ModelRanker
+from butfor.policy.policy import Policy
+from butfor.policy.ranker import Ranker
+from butfor.settings import Arm
+
+
+class Policies:
+    """Every arm's policy over one catalogue, and one for each model version. It never changes."""
+
+    catalogue: Catalogue
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        popular_ids: Sequence[str],
+        models: Sequence[Model],
+        exploration: Exploration,
+        earlier: "Policies | None" = None,
+    ) -> None:
+        """The first of `models` is arm `model`'s own. What `earlier` had set up is used again where it still holds."""
+        if earlier and earlier.catalogue is not catalogue:
+            earlier = None
+        self.catalogue, self.model = catalogue, models[0] if models else None
+        self.eligibility: Eligibility = earlier.eligibility if earlier else Eligibility(catalogue)
+        same_popular = earlier and earlier._popular.item_ids == popular_ids
+        self._popular: Popular = earlier._popular if earlier and same_popular else Popular(catalogue, popular_ids)
+        ready = earlier._rankers if earlier else {}
+        self._rankers: dict[Model, ModelRanker] = {model: ready.get(model) or self._ranker(model) for model in models}
+
+        never = replace(exploration, epsilon=0.0)
+        own = self._rankers[self.model] if self.model else BaselineRanker(self._popular, fills=True)
+        self._by_arm = {
+            "model": Policy("model", self.eligibility, own, exploration),
+            "baseline": Policy("baseline", self.eligibility, BaselineRanker(self._popular, fills=False), never),
+            "holdout": Policy("holdout", self.eligibility, Ranker(), never),
+        }
+        self._by_version = {
+            model.version: Policy("model", self.eligibility, ranker, exploration)
+            for model, ranker in self._rankers.items()
+        }
+
+    def of_arm(self, arm: Arm) -> Policy:
+        """Until there is a model, arm `model` gets the baseline filled up with popular items, and explores."""
+        return self._by_arm[arm]
+
+    def of_version(self, version: int) -> Policy:
+        """Arm `model`'s policy, ranked by this version."""
+        return self._by_version[version]
+
+    def _ranker(self, model: Model) -> ModelRanker:
+        ranker = ModelRanker(model, self.catalogue)
+        ranker.retrieval.searches.prepare(self.eligibility.available)
+        return ranker

@@ -1,0 +1,75 @@
+"""What a policy is asked: who it is for, what they have done, the rules, and how long a list."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypedDict
+
+from butfor.catalogue.attributes import Scalar
+from butfor.log.event import Event
+from butfor.settings import Objective
+from butfor.times import NEVER
+
+DEFAULT_K = 10
+MAX_K = 100  # the longest list
+
+Request = Mapping[str, Any]  # a request's JSON, as the log keeps it
+Values = Scalar | list[Scalar]
+# What a filter asks of one attribute. All that is given must hold.
+Condition = TypedDict(
+    "Condition", {"any": Values, "not": Values, "gte": float, "gt": float, "lte": float, "lt": float}, total=False
+)
+
+
+class User(NamedTuple):
+    """A user, as far as they are known when they ask."""
+
+    id: str
+    history: Sequence[Event] = ()  # oldest first
+    attributes: Mapping[str, Any] = MappingProxyType({})
+    erased_at: int = NEVER  # what a model learned of them before this is not to be used
+
+
+class Rules(NamedTuple):
+    """Which items a request may be shown. `eligibility.py` applies them."""
+
+    filter: Mapping[str, Condition] | None = None
+    candidates: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, request: Request) -> "Rules":
+        """Serving reads a request as it is logged, so that a replay finds the same rules."""
+        exclude = [*request.get("exclude", ()), *request.get("seen", ())]  # `seen` is what `exclude_seen` found
+        if "similar_to" in request:
+            exclude.append(request["similar_to"])
+        return cls(request.get("filter"), request.get("candidates"), exclude)
+
+
+NO_RULES = Rules()
+
+
+class Query(NamedTuple):
+    """One request for a list, with all that a policy needs to answer it."""
+
+    user: User
+    at: int  # when it is asked
+    k: int = DEFAULT_K
+    objective: Objective = "outcome"
+    rules: Rules = NO_RULES
+    similar_to: str | None = None
+    baseline: Sequence[str] | None = None  # the old recommender's list
+    explain: bool = False
+
+    @classmethod
+    def of(cls, request: Request, user: User, at: int, objective: Objective = "outcome") -> "Query":
+        """From a request that is being served or replayed. `objective` is for one that names none."""
+        return cls(
+            user,
+            at,
+            request.get("k", DEFAULT_K),
+            request.get("objective", objective),
+            Rules.of(request),
+            request.get("similar_to"),
+            request.get("baseline"),
+            request.get("explain", False),
+        )

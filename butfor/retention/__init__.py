@@ -1,0 +1,1 @@
+"""Deleting what is old: rows of the log, and model versions."""

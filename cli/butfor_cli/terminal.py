@@ -1,0 +1,124 @@
+"""What commands share: options, and how they speak. Results go to standard output, the rest to
+standard error, and no user's text is ever read as markup."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import orjson
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from butfor.errors import ButforError
+from butfor.reports.report import Report
+from butfor.settings import Settings, load_settings
+from butfor.times import parse_duration
+
+if TYPE_CHECKING:
+    from butfor.database.database import Database
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+ModelOption = Annotated[int | None, typer.Option("--model", help="A version; the active one by default.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1)]
+
+
+def duration(text: str | int) -> int:
+    """The parser of a flag such as `--horizon 7d`."""
+    try:
+        return parse_duration(str(text))
+    except ButforError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+@contextmanager
+def opened() -> Iterator[tuple[Settings, "Database"]]:
+    """The settings, and their database, checked and closed afterwards."""
+    from butfor.database.database import Database
+
+    settings = load_settings()
+    with closing(Database(settings)) as database:
+        database.require_current()
+        yield settings, database
+
+
+def _console(*, stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    return Console(file=stream, markup=False, highlight=False, emoji=False, width=None if stream.isatty() else 200)
+
+
+def say(text: str = "") -> None:
+    """A result, on standard output."""
+    print(text, flush=True)
+
+
+def warn(text: str) -> None:
+    """Progress or a warning, on standard error."""
+    print(text, file=sys.stderr, flush=True)
+
+
+def print_json(document: object) -> None:
+    """Plain values, with any reports among them."""
+    say(
+        orjson.dumps(
+            document, default=Report.document, option=orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY
+        ).decode()
+    )
+
+
+def report(as_json: bool, document: object, text: str) -> None:
+    """A command's result: the document with `--json`, and else the text."""
+    if as_json:
+        print_json(document)
+    else:
+        say(text)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a plain table."""
+    grid = Table(box=None, pad_edge=False, header_style="bold")
+    for name in header:
+        grid.add_column(name, overflow="fold")
+    for row in rows:
+        grid.add_row(*map(figure, row))
+    _console().print(grid)
+
+
+def figure(value: object) -> str:
+    """A value as a table's cell."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.4g}" if abs(value) < 1000 else f"{value:,.0f}"
+    return f"{value:,}" if isinstance(value, int) else "–" if value is None else str(value)
+
+
+class Bar:
+    """A progress bar on a terminal; elsewhere, a line as each step starts."""
+
+    def __init__(self, *, silent: bool = False) -> None:
+        columns = TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[count]}")
+        self._silent, self._live = silent, sys.stderr.isatty() and not silent
+        self._progress = Progress(
+            *columns, TimeElapsedColumn(), console=_console(stderr=True), transient=True, disable=not self._live
+        )
+        self._step = ""
+
+    def __enter__(self) -> "Bar":
+        self._progress.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._progress.stop()
+
+    def __call__(self, step: str, done: int | None = None, total: int | None = None) -> None:
+        if step != self._step:
+            for task in self._progress.task_ids:
+                self._progress.remove_task(task)
+            self._step, self._task = step, self._progress.add_task(step, total=total, count="")
+            if not (self._live or self._silent):
+                warn(f"{step}…")
+        self._progress.update(self._task, completed=done or 0, count="" if done is None else f"{done:,}")

@@ -1,0 +1,1 @@
+"""Routes that report on the service: lift, health and metrics."""

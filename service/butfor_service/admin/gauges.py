@@ -1,0 +1,127 @@
+"""Gauges, read at each scrape from what the worker already holds. None is kept for a worker, so a
+dead one leaves none behind."""
+
+from collections.abc import Iterator, Mapping
+
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from butfor.reports.drift import DriftReport
+from butfor.reports.exploration import ExplorationReport
+from butfor.reports.lift import ExperimentResult, ExtraRevenue
+from butfor.reports.stored import DRIFT, LIFT
+from butfor.settings import Settings
+from butfor.statistics.lift import Interval
+from butfor.times import SECOND, now
+from butfor_service.journal.spool import Spool
+from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.watcher import Watcher
+
+Sample = tuple[str, float | None, Mapping[str, str]]
+
+HELP = {
+    "model_version": "The version being served; 0 for none",
+    "model_age_seconds": "Time since the version being served was trained",
+    "model_calibrated": "Whether its scores are probabilities under uniform exposure",
+    "paused": "Whether `butfor pause` is in force",
+    "catalogue_items": "Available items",
+    "database_up": "Whether the database takes this worker's writes in time",
+    "spool_backlog": "Commits that wait in this machine's spool",
+    "spool_set_aside": "Rows on this machine that the database refuses",
+    "exploration_epsilon": "The share of the model arm's recommendations that explore",
+    "report_age_seconds": "Time since a stored report was worked out",
+    "experiment_running": "Whether the latest experiment is running",
+    "experiment_users": "Enrolled users, by whether their horizon has closed",
+    "sample_ratio_ok": "Whether the arms' sizes fit their shares",
+    "lift_absolute": "The difference per user, and its confidence sequence",
+    "lift_relative": "The same, as a share of the other arm's mean",
+    "lift_verdict": "1 for better, -1 for worse, 0 for inconclusive",
+    "lift_extra_revenue": "Over the arm's users, within their horizon",
+    "reward_rate": "Of recent ranked and explored impressions",
+    "exploration_cost_ratio": "The share of rewards that exploring gave up",
+    "named_events": "The last hour's events that name a recommendation",
+    "unmatched_events": "Those of them whose recommendation is not in the log",
+    "shift_distance": "PAC-SW on held-out rows",
+    "shift_size": "PAC-SW beyond chance, in standard deviations",
+    "shift_p_value": "Of the permutation test",
+}
+
+
+class Gauges(Collector):
+    """Prometheus's view of one worker's state, and of the stored reports."""
+
+    def __init__(
+        self, settings: Settings, watcher: Watcher, database: GuardedDatabase, spool: Spool, set_aside: Spool
+    ) -> None:
+        self._epsilon, self._watcher, self._database = settings.epsilon, watcher, database
+        self._spool, self._set_aside = spool, set_aside
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        """Every gauge that has a value."""
+        families: dict[str, GaugeMetricFamily] = {}
+        for name, value, labels in self._samples():
+            if value is not None:
+                if name not in families:
+                    families[name] = GaugeMetricFamily(f"butfor_{name}", HELP[name], labels=list(labels))
+                families[name].add_metric(list(labels.values()), value)
+        yield from families.values()
+
+    def _samples(self) -> Iterator[Sample]:
+        policies, reports = self._watcher.policies, self._watcher.reports
+        model = policies.model
+        yield "model_version", model.version if model else 0, {}
+        if model:
+            yield "model_age_seconds", (now() - model.manifest.created_at) / SECOND, {}
+            yield "model_calibrated", model.manifest.calibrated, {}
+        yield "paused", self._watcher.controls.state.paused, {}
+        yield "catalogue_items", len(policies.eligibility.available.indices), {}
+        yield "database_up", self._database.writable, {}
+        yield "spool_backlog", self._spool.backlog(), {}
+        yield "spool_set_aside", self._set_aside.backlog(), {}
+        yield "exploration_epsilon", self._epsilon, {}
+        for name, computed_at in reports.times.items():
+            yield "report_age_seconds", (now() - computed_at) / SECOND, {"report": name}
+        if stored := reports.get(LIFT):
+            yield from _exploration(stored.lift.exploration)
+            yield from _experiment(stored.lift)
+        if drift := reports.get(DRIFT):
+            yield from _shifts(drift)
+
+
+def _exploration(report: ExplorationReport) -> Iterator[Sample]:
+    yield "named_events", report.unmatched_events.named, {}
+    yield "unmatched_events", report.unmatched_events.unmatched, {}
+    if report.ranked and report.explored and report.cost:
+        yield "reward_rate", report.ranked.reward_rate, {"impressions": "ranked"}
+        yield "reward_rate", report.explored.reward_rate, {"impressions": "explored"}
+        yield "exploration_cost_ratio", report.cost.share_of_rewards, {}
+
+
+def _experiment(result: ExperimentResult) -> Iterator[Sample]:
+    if result.experiment is None:
+        return
+    experiment = {"experiment": result.experiment}
+    yield "experiment_running", result.running, experiment
+    yield "sample_ratio_ok", result.sample_ratio_ok, experiment
+    for arm, totals in result.arms.items():
+        yield "experiment_users", totals.users, experiment | {"arm": arm, "state": "closed"}
+        yield "experiment_users", totals.pending, experiment | {"arm": arm, "state": "pending"}
+    for each in result.comparisons:
+        labels = experiment | {"arm": each.arm, "against": each.against, "metric": each.metric}
+        yield "lift_verdict", {"better": 1, "worse": -1, "inconclusive": 0}[each.verdict], labels
+        yield from _bounds("lift_absolute", each.absolute, labels)
+        yield from _bounds("lift_relative", each.relative, labels)
+        yield from _bounds("lift_extra_revenue", each.extra_revenue, labels)
+
+
+def _bounds(name: str, interval: Interval | ExtraRevenue | None, labels: dict[str, str]) -> Iterator[Sample]:
+    if interval:
+        for bound, value in ("estimate", interval.estimate), ("low", interval.low), ("high", interval.high):
+            yield name, value, labels | {"bound": bound}
+
+
+def _shifts(report: DriftReport) -> Iterator[Sample]:
+    for kind, tests in ("exposure", report.exposure), ("drift", report.drift):
+        for side, found in tests.items():
+            for name, value in ("distance", found.pac_sw), ("size", found.size), ("p_value", found.p_value):
+                yield f"shift_{name}", value, {"kind": kind, "side": side}

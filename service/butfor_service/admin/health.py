@@ -1,0 +1,64 @@
+"""Routes for load balancers and Prometheus."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+from pydantic import BaseModel, Field
+
+from butfor.errors import UnavailableError
+from butfor_service.admin.gauges import Gauges
+from butfor_service.journal.journal import Journal
+from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.watcher import Watcher
+from butfor_service.web.parts import part
+from butfor_service.web.problems import documented
+
+router = APIRouter(tags=["operations"])
+
+
+class Liveness(BaseModel):
+    """The process is running."""
+
+    status: Literal["ok"]
+
+
+class Readiness(BaseModel):
+    """The worker can answer and log, and this is what it serves from."""
+
+    status: Literal["ready"]
+    logging_to: Literal["database", "spool"]
+    items: int = Field(description="Available items")
+    model_version: int | None
+
+
+@router.get("/healthz", operation_id="get_liveness")
+async def get_liveness() -> Liveness:
+    """The process is running."""
+    return Liveness(status="ok")
+
+
+@router.get("/readyz", operation_id="get_readiness", responses=documented(503))
+async def get_readiness(request: Request) -> Readiness:
+    """Able to answer and log, even with no model, no Redis, or only the spool to log to."""
+    if not part(request, Journal).writable:
+        raise UnavailableError("neither the database nor the spool can be written")
+    policies = part(request, Watcher).policies
+    return Readiness(
+        status="ready",
+        logging_to="database" if part(request, GuardedDatabase).writable else "spool",
+        items=len(policies.eligibility.available.indices),
+        model_version=policies.model.version if policies.model else None,
+    )
+
+
+@router.get(
+    "/metrics", operation_id="get_metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}}
+)
+async def get_metrics(request: Request) -> Response:
+    """Counters summed over all workers, and gauges that never wait for the database."""
+    registry = CollectorRegistry()
+    MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    registry.register(part(request, Gauges))
+    return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,84 @@
+"""One process's parts, put together for as long as it serves."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from random import Random
+
+from butfor.database.database import FAILURES, Database, describe
+from butfor.model.store import ModelStore
+from butfor.policy.exploration import Exploration
+from butfor.settings import Settings
+from butfor_service.admin.gauges import Gauges
+from butfor_service.admin.lift import CurrentLift
+from butfor_service.feedback.recorder import Recorder
+from butfor_service.history.cache import HistoryCache
+from butfor_service.history.histories import Histories
+from butfor_service.journal.drain import RETRY_SECONDS, Drain
+from butfor_service.journal.journal import Journal
+from butfor_service.journal.spool import SET_ASIDE, Spool
+from butfor_service.monitoring import metrics
+from butfor_service.recommendations.recommender import Recommender
+from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.threads import repeat
+from butfor_service.runtime.watcher import Watcher
+from butfor_service.web.parts import shared_state
+
+DRAIN_SECONDS = 0.5
+
+logger = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, object]]:
+    """Builds the parts and starts their threads. Yields the state through which routes reach them."""
+    database, stopped = Database(settings), threading.Event()
+    watcher = await _first_look(database, settings)
+    guarded = GuardedDatabase(database, settings.patience)
+    spool, set_aside = Spool(settings.home), Spool(settings.home, SET_ASIDE)
+    journal, drain = Journal(guarded, spool), Drain(database, spool, set_aside)
+    cache = None
+    if settings.redis_url:
+        cache = HistoryCache(settings.redis_url.get_secret_value(), settings.patience, watcher.controls.state.namespace)
+    histories = Histories(guarded, cache, [*settings.reward_events, *settings.goal_events])
+
+    def reconnect_and_drain() -> None:
+        guarded.probe()
+        drain.run()
+
+    metrics.start_at_zero()
+    watcher.follow(stopped)
+    repeat(reconnect_and_drain, DRAIN_SECONDS, stopped)
+    repeat(journal.recover, DRAIN_SECONDS, stopped)
+    retry_now = repeat(drain.retry, RETRY_SECONDS, stopped)
+    retry_now()
+    try:
+        yield shared_state(
+            watcher,
+            guarded,
+            journal,
+            histories,
+            Recommender(settings, watcher, histories, journal, rng),
+            Recorder(settings, watcher, histories, journal),
+            CurrentLift(settings, watcher, guarded),
+            Gauges(settings, watcher, guarded, spool, set_aside),
+        )
+    finally:
+        stopped.set()
+        metrics.SHUTDOWNS.inc()
+        await guarded.close()
+        if cache:
+            await cache.close()
+
+
+async def _first_look(database: Database, settings: Settings) -> Watcher:
+    """A worker that is replaced during an outage takes no requests until it has the catalogue."""
+    store, exploration = ModelStore(settings), Exploration(settings.epsilon, settings.explore)
+    while True:
+        try:
+            return Watcher(database, store, exploration)
+        except FAILURES as error:
+            logger.warning("waiting for the database: %s", describe(error))
+            await asyncio.sleep(1)

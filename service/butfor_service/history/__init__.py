@@ -1,0 +1,1 @@
+"""What users have done lately, fetched for each batch of requests."""

@@ -1,1 +1,0 @@
-"""Showing what recommendations add: the lift route and the dashboard."""

@@ -1,0 +1,1 @@
+"""The counters that every part of a worker may raise."""

@@ -1,0 +1,63 @@
+"""A recommendation as the log keeps it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from butfor.database.rows import Row, to_json
+from butfor.experiments.experiment import Experiment
+from butfor.log.writer import new_id
+from butfor.policy.policy import Recommendation
+from butfor_service.recommendations.schemas import RecommendationRequest
+
+LoggedItems = Mapping[str, Sequence[Any]]  # the log's column `items`: an array for each field
+
+
+def logged_request(request: RecommendationRequest, seen: Sequence[str]) -> dict[str, Any]:
+    """The fields that were sent, and as `seen` the items that `exclude_seen` left out."""
+    sent = request.model_dump(exclude_unset=True, exclude_none=True, by_alias=True)
+    return sent | {"seen": seen} if seen else sent
+
+
+def logged_items(recommendation: Recommendation) -> LoggedItems:
+    """The list as it was shown, and where it explored, the items that this displaced."""
+    slate = recommendation.slate
+    items: dict[str, Sequence[Any]] = {
+        "item_id": recommendation.item_ids,
+        "score": recommendation.scores,
+        "propensity": slate.propensities,
+        "explored": slate.explored,
+    }
+    if any(slate.explored):
+        items["displaced"] = recommendation.displaced
+    return items
+
+
+def log_row(
+    request: Mapping[str, Any],
+    recommendation: Recommendation,
+    items: LoggedItems,
+    experiment: Experiment | None,
+    at: int,
+) -> Row:
+    """All that it takes to learn from this list, and to replay it."""
+    query, policy = recommendation.query, recommendation.policy
+    model = policy.ranker.model
+    return {
+        "recommendation_id": new_id(at),
+        "timestamp": at,
+        "user_id": query.user.id,
+        "placement": request.get("placement"),
+        "request": to_json(request),
+        "arm": policy.arm,
+        "experiment": experiment and experiment.name,
+        "ranker": recommendation.ranking.ranker,
+        "model_version": model and model.version,
+        "objective": recommendation.ranking.objective,
+        "calibrated": bool(model and model.manifest.calibrated),
+        "epsilon": policy.exploration.epsilon,
+        "mode": policy.exploration.mode,
+        "eligible": recommendation.eligible,
+        "pooled": query.rules.candidates is not None,
+        "catalogue_revision": policy.catalogue.revision,
+        "items": to_json(items),
+    }

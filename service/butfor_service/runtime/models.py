@@ -1,0 +1,66 @@
+"""The model versions that a worker holds in memory."""
+
+import logging
+import time
+from collections.abc import Sequence
+
+from butfor.database.database import Database
+from butfor.errors import ButforError
+from butfor.model import registry
+from butfor.model.model import Model
+from butfor.model.store import ModelStore
+from butfor_service.monitoring import metrics
+
+RETRY_SECONDS = 10  # before a version that failed to load is tried again
+
+logger = logging.getLogger(__name__)
+
+
+class LoadedModels:
+    """Loads the versions that are to serve. It also keeps the one that the first of them took over from, so that
+    a rollback needs nothing of the model store."""
+
+    def __init__(self, database: Database, store: ModelStore) -> None:
+        self._database, self._store = database, store
+        self.serving: Sequence[Model] = ()  # arm `model`'s first
+        self._held: dict[int, Model] = {}
+        self._retry_at: dict[int, float] = {}
+        self._restores = 0
+
+    def update(self, wanted: Sequence[int], restores: int = 0) -> None:
+        """Serve these versions, the first of them to arm `model`. While that one cannot be loaded, the model that
+        served before it goes on. After a restore of the database, a number may mean another model."""
+        if restores != self._restores:
+            self._held, self._restores = {}, restores
+        if not wanted:
+            self.serving, self._held = (), {}
+            return
+        before = self.serving[0] if self.serving else None
+        first = self._load(wanted[0]) or before or self._replaced_by(wanted[0])
+        if first is None:
+            return
+        serving = tuple(dict.fromkeys([first, *filter(None, map(self._load, wanted[1:]))]))
+        if serving != self.serving:
+            kept = {*serving, before}
+            self._held = {version: model for version, model in self._held.items() if model in kept}
+            self.serving = serving
+
+    def _replaced_by(self, version: int) -> Model | None:
+        """A worker that is only starting has no model to go on with but the one before."""
+        with self._database.read() as connection:
+            replaced = registry.find(connection, version).replaced
+        return self._load(replaced) if replaced else None
+
+    def _load(self, version: int) -> Model | None:
+        if version not in self._held and time.monotonic() >= self._retry_at.get(version, 0):
+            with self._database.read() as connection:
+                registered = registry.find(connection, version)
+            try:
+                self._held[version] = self._store.load(registered)
+            except ButforError as error:
+                logger.error("refusing a model: %s", error)
+                metrics.MODEL_LOAD_FAILURES.inc()
+                self._retry_at[version] = time.monotonic() + RETRY_SECONDS
+            else:
+                logger.info("loaded model version %d", version)
+        return self._held.get(version)

@@ -1,0 +1,55 @@
+"""A process beside the workers that keeps the stored reports fresh, so that no request waits."""
+
+import logging.config
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from butfor.database.database import BusyError, Database
+from butfor.experiments.report import refresh_lift
+from butfor.reports.popularity import Popularity
+from butfor.reports.stored import LIFT, POPULAR, report_times
+from butfor.settings import Settings, load_settings
+from butfor.times import SECOND, now
+from butfor_service.runtime.processes import LOGGING, end_with_parent
+from butfor_service.runtime.threads import repeat
+
+FRESH_SECONDS = 5
+REST_FACTOR = 10  # a report that is slow to make is made that much less often
+
+
+class Reporter:
+    """Works out each stored report again when it is due."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._database = Database(settings)
+        self._refreshers: dict[str, Callable[[], None]] = {
+            LIFT.name: partial(refresh_lift, self._database, settings),
+            POPULAR.name: Popularity(self._database, settings).refresh,
+        }
+        self._took = dict.fromkeys(self._refreshers, 0.0)
+
+    def refresh(self) -> None:
+        """Replicas take turns, and skip what another has just done."""
+        with suppress(BusyError), self._database.lock("reporter"):
+            with self._database.read() as connection:
+                times = report_times(connection)
+            for name, refresh in self._refreshers.items():
+                age = (now() - times.get(name, 0)) / SECOND
+                if age >= max(FRESH_SECONDS, REST_FACTOR * self._took[name]):
+                    started = time.monotonic()
+                    refresh()
+                    self._took[name] = time.monotonic() - started
+
+
+def run() -> None:
+    """The reporter process, from start to end."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor, which ends this
+    logging.config.dictConfig(LOGGING)
+    end_with_parent()
+    forever = threading.Event()
+    repeat(Reporter(load_settings()).refresh, 1, forever)
+    forever.wait()

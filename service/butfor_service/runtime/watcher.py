@@ -1,0 +1,90 @@
+"""What a worker serves from, kept in step with the database.
+
+Threads replace whole immutable values, so a batch that has picked them up sees one revision. There
+are three, so that a slow download or a large import cannot delay a pause.
+"""
+
+import asyncio
+import ctypes
+import threading
+import time
+from collections.abc import Callable
+
+from butfor.catalogue.catalogue import Catalogue
+from butfor.catalogue.loading import load_catalogue
+from butfor.database.database import Database
+from butfor.database.state import read_change_token
+from butfor.model.store import ModelStore
+from butfor.policy.arms import Policies
+from butfor.policy.exploration import Exploration
+from butfor.reports.stored import POPULAR, StoredReports
+from butfor_service.runtime.controls import Controls
+from butfor_service.runtime.models import LoadedModels
+from butfor_service.runtime.threads import repeat
+
+POLL_SECONDS = 0.2
+FOLLOW_SECONDS = 1  # between tries at following a change; the first is made at once
+CATCH_UP_SECONDS = 2
+MANY_NEW_ITEMS = 10_000
+
+
+class Watcher:
+    """Watches the database, and offers the current `controls`, `policies` and stored `reports`."""
+
+    def __init__(self, database: Database, store: ModelStore, exploration: Exploration) -> None:
+        self._database, self._exploration = database, exploration
+        self.controls, self.reports = Controls(), StoredReports()
+        self.policies = Policies(Catalogue(), (), (), exploration)
+        self._models = LoadedModels(database, store)
+        self._built_under = self.controls  # those of when the policies' catalogue was last checked
+        self._change_token: object = None
+        self._wake_followers: list[Callable[[], None]] = []
+        for step in self._poll, self._load_models, self._build_policies:
+            step()
+
+    def follow(self, until: threading.Event) -> None:
+        """Start the threads that keep it current."""
+        followers = self._load_models, self._build_policies
+        self._wake_followers = [repeat(step, FOLLOW_SECONDS, until) for step in followers]
+        repeat(self._poll, POLL_SECONDS, until)
+
+    async def catch_up(self, revision: int) -> None:
+        """Wait a moment, so that a caller's next request to this worker sees their change."""
+        deadline = time.monotonic() + CATCH_UP_SECONDS
+        while self._built_under.state.revision < revision and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+    def _announce(self) -> None:
+        for wake in self._wake_followers:
+            wake()
+
+    def _poll(self) -> None:
+        with self._database.standing(wait=True) as connection:
+            token = read_change_token(connection)
+        if token != self._change_token:
+            with self._database.read() as connection:
+                self.controls = self.controls.updated(connection)
+                self.reports = self.reports.updated(connection)
+            self._change_token = token
+            self._announce()
+
+    def _load_models(self) -> None:
+        controls, before = self.controls, self._models.serving
+        self._models.update(controls.model_versions, controls.restores)
+        if self._models.serving != before:
+            self._announce()
+
+    def _build_policies(self) -> None:
+        controls, earlier = self.controls, self.policies
+        catalogue = earlier.catalogue
+        if controls is not self._built_under:
+            known = catalogue if controls.restores == self._built_under.restores else None
+            with self._database.read() as connection:
+                catalogue = load_catalogue(connection, known)
+        popular = self.reports.get(POPULAR) or ()
+        self.policies = Policies(catalogue, popular, self._models.serving, self._exploration, earlier)
+        self._built_under = controls
+
+        grown = len(catalogue.ids) - len(earlier.catalogue.ids)
+        if grown > MANY_NEW_ITEMS and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+            trim(0)  # glibc would keep what loading used and freed

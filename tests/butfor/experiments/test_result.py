@@ -1,0 +1,71 @@
+"""From the log to a result."""
+
+from butfor.times import DAY, HOUR, MINUTE, now
+from tests.support import logs
+from tests.support.experiments import enrol, planted, purchase
+
+
+def test_orders_refunds_and_the_horizon(either):
+    enrol(either, {"a": "model", "b": "model", "refunded": "model", "h": "holdout"})
+    events = [
+        *(purchase("a", HOUR, 10, "1"), purchase("a", HOUR, 20, "1"), purchase("a", DAY, 5), purchase("a", DAY, None)),
+        purchase("back office", 20 * DAY, -10, "1", "return"),
+        *(purchase("b", -MINUTE, 100, "2"), purchase("b", HOUR, -100, "2"), purchase("b", 7 * DAY + 1, 100)),
+        purchase("b", HOUR, 100, type_="click"),
+        *(purchase("refunded", HOUR, -3), purchase("refunded", 8 * DAY, -50)),
+        purchase("h", HOUR, 7),
+    ]
+    logs.store(either, events=events)
+    arms = either.json("lift")["arms"]
+    assert [(arm["users"], arm["conversions"], arm["orders"], arm["revenue"]) for arm in arms.values()] == [
+        (3, 1, 3, 22),
+        (1, 1, 1, 7),
+    ]
+
+
+def test_a_refund_counts_once_and_only_for_the_part_of_its_order_that_does(either):
+    enrol(either, {"a": "model", "b": "model", "h": "holdout"})
+    shared = [purchase("a", HOUR, 50, "x"), purchase("b", HOUR, 50, "x"), purchase("a", DAY, -30, "x")]
+    straddling = [purchase("h", HOUR, 50, "y"), purchase("h", 9 * DAY, 150, "y"), purchase("h", 9 * DAY, -100, "y")]
+    logs.store(either, events=shared + straddling)
+    assert [arm["revenue"] for arm in either.json("lift")["arms"].values()] == [70, 25]
+
+
+def test_a_planted_lift_is_found_despite_one_user_with_ten_thousand_purchases(either):
+    planted(either, 1)
+    logs.store(either, events=[purchase("u0", n, 50) for n in range(10_000)])
+    lift = either.json("lift", "e")
+    assert [each["verdict"] for each in lift["comparisons"]] == ["better"] * 3
+    assert lift["arms"]["holdout"]["orders"] > 10_000
+    total = lift["comparisons"][2]["extra_revenue"]
+    assert total["low"] < 1000 * 0.2 * 15 < total["high"]
+    assert total["horizon"] == "7d"
+    assert lift["history"][0]["points"][-1]["low"] == lift["comparisons"][0]["absolute"]["low"]
+    assert "Against showing nothing, butfor raises conversion" in either.run("lift")
+
+
+def test_pending_users_are_left_out_and_dropped_at_the_stop(butfor):
+    enrol(butfor, {"a": "model"})
+    late = {"experiment": "e", "arm": "model", "enrolled_at": now() - DAY}
+    logs.store(butfor, enrolments=[late | {"user_id": "a"}, late | {"user_id": "b"}])
+    assert butfor.json("lift")["arms"]["model"].items() >= {"users": 1, "pending": 1}.items()
+    butfor.run("experiment", "stop")
+    assert butfor.json("lift")["arms"]["model"].items() >= {"users": 1, "pending": 0}.items()
+    assert "already" in butfor.refusal("experiment", "start", "e")
+
+
+def test_lost_users_void_the_verdict(butfor):
+    planted(butfor, 1)
+    butfor.sql("DELETE FROM enrolments WHERE arm = 'holdout' AND length(user_id) = 5")
+    lift = butfor.json("lift")
+    assert not lift["sample_ratio_ok"]
+    assert {each["verdict"] for each in lift["comparisons"]} == {"inconclusive"}
+
+
+def test_no_data_gives_null_and_a_reason(either):
+    lift = either.json("lift")
+    assert (lift["experiment"], lift["exploration"]["ranked"]) == (None, None)
+    assert "experiment start" in lift["reason"]
+    enrol(either, {"a": "model", "h": "holdout"})
+    comparisons = either.json("lift")["comparisons"]
+    assert {(each["absolute"], each["reason"]) for each in comparisons} == {(None, "no user has converted")}

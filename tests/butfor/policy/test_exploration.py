@@ -1,0 +1,49 @@
+from collections import Counter
+from itertools import permutations, product
+from random import Random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from butfor.policy.exploration import Exploration
+
+
+class Scripted(Random):
+    """Explores, with the draws that it is given."""
+
+    def __init__(self, draws):
+        self.draws = list(draws)
+
+    def random(self):
+        return 0.0
+
+    def randrange(self, _):
+        return self.draws.pop(0)
+
+    def sample(self, *_):
+        return self.draws
+
+
+@given(st.integers(1, 6), st.integers(1, 4), st.floats(0.01, 1), st.sampled_from(["slot", "slate"]))
+def test_propensities_equal_an_enumeration_of_every_draw(n, k, epsilon, mode):
+    k, exploration = min(k, n), Exploration(epsilon, mode)
+    ranked = list(range(n))[::-1][:k]
+    draws = list(product(range(k), range(n)) if mode == "slot" else permutations(range(n), k))
+    lists = [exploration.show(ranked, range(n), Scripted(draw)) for draw in draws]
+    chances = Counter({(item, place): 1 - epsilon for place, item in enumerate(ranked)})
+    explored = Counter()
+    for shown in lists:
+        assert len(set(shown.items)) == k
+        for place, item in enumerate(shown.items):
+            chances[item, place] += epsilon / len(draws)
+            explored[item, place] += shown.explored[place]
+    for shown in lists:
+        assert shown.propensities == pytest.approx([chances[i, p] for p, i in enumerate(shown.items)])
+    assert len(explored) == n * k
+    assert len(set(explored.values())) == 1
+
+
+def test_a_list_that_does_not_explore_is_the_ranking():
+    shown = Exploration(0, "slot").show([4, 2], range(9), Random(0))
+    assert (shown.items, shown.propensities, shown.explored) == ([4, 2], [1, 1], [False, False])

@@ -1,0 +1,85 @@
+"""The policy by itself, with no database and no service."""
+
+from random import Random
+
+import numpy as np
+import pytest
+
+from butfor.catalogue.catalogue import Catalogue
+from butfor.ids import Ids
+from butfor.log.event import Event
+from butfor.model.manifest import Manifest
+from butfor.model.model import Model
+from butfor.model.scorer import Scorer
+from butfor.policy.arms import Policies
+from butfor.policy.exploration import Exploration
+from butfor.policy.model_ranker import ModelRanker
+from butfor.policy.query import Query, User
+from butfor.settings import RewardRule
+from butfor.times import DAY
+from butfor_trainer.fitting.indexing import build_index
+
+ITEMS = list("abcd")
+CATALOGUE = Catalogue().changed([(item, {}) for item in ITEMS])
+NEVER_EXPLORE = Exploration(0, "slot")
+
+
+def scorer(logits):
+    """One taste for all users. Two items are alike if their logits are on the same side of the mean."""
+    items = np.array([[logit] for logit in (*logits, 0)], np.float32)
+    return Scorer(np.ones((2, 1), np.float32), items, taste_basis=np.ones((1, 1), np.float32))
+
+
+def model(version, **logits):
+    scorers = {name: scorer(each) for name, each in logits.items()}
+    manifest = Manifest(
+        method="auto", seed=0, created_at=0, watermark=0, reward=RewardRule(("click",), 1), calibrated=True
+    )
+    indexes = {name: build_index(each, 0) for name, each in scorers.items()}
+    return Model(manifest, Ids.of(["u"]), Ids.of(ITEMS), scorers, indexes, version=version)
+
+
+def ask(policy, **request):
+    [recommendation] = policy.recommend([Query.of(request, User("u"), 1)], Random(0))
+    return recommendation
+
+
+def test_each_arm_and_each_version_has_its_policy_over_one_catalogue():
+    models = [model(1, outcome=[4, 3, 2, 1]), model(2, outcome=[1, 2, 3, 4])]
+    policies = Policies(CATALOGUE, ["c", "a"], models, NEVER_EXPLORE)
+    request = {"k": 2, "exclude": ["b"], "baseline": ["b", "d"]}
+    by_arm = [ask(policies.of_arm(arm), **request).item_ids for arm in ("model", "baseline", "holdout")]
+    assert by_arm == [["a", "c"], ["d"], []]
+    assert [ask(policies.of_version(version), **request).item_ids for version in (1, 2)] == [["a", "c"], ["d", "c"]]
+    assert ask(Policies(CATALOGUE, ["c", "a"], [], NEVER_EXPLORE).of_arm("model"), **request).item_ids == ["d", "c"]
+
+
+def test_a_versions_searches_are_set_up_again_only_when_the_catalogue_changes():
+    first, second = model(1, outcome=[4, 3, 2, 1]), model(2, outcome=[1, 2, 3, 4])
+    before = Policies(CATALOGUE, [], [first], NEVER_EXPLORE)
+    after = Policies(CATALOGUE, [], [second, first], NEVER_EXPLORE, before)
+    assert after.of_version(1).ranker is before.of_version(1).ranker
+    sold_out = Policies(CATALOGUE.changed([("a", {"available": False})]), [], [first], NEVER_EXPLORE, after)
+    assert ask(sold_out.of_version(1), k=1).item_ids == ["b"]
+
+
+def test_an_explored_item_has_its_own_score():
+    policy = Policies(CATALOGUE, [], [model(1, outcome=[4, 3, 2, 1])], Exploration(1, "slate")).of_arm("model")
+    shown = policy.recommend([Query(User("u"), 1, k=2)] * 20, Random(0))
+    assert {item for each in shown for item in each.item_ids} == set(ITEMS)
+    for each in shown:
+        assert each.scores == pytest.approx([1 / (1 + np.exp(ITEMS.index(item) - 4)) for item in each.item_ids])
+        assert set(each.displaced) == {"a", "b"} - set(each.item_ids)
+
+
+def test_a_model_follows_the_reward_events_that_are_news_to_it_each_once():
+    ranker = ModelRanker(model(1, outcome=[4, 3, 2, 1]), CATALOGUE)
+    history = [
+        Event(0, "click", "d"),
+        Event(1, "click", "c"),
+        Event(2, "view", "b"),
+        Event(3, "click", "a"),
+        Event(4, "click", "c"),
+    ]
+    now_and_later = ranker.scoring.profiles([Query(User("u", history), at) for at in (5, 2 + 7 * DAY)])
+    assert [profile.liked for profile in now_and_later] == [["c", "a"], ["a", "c"]]

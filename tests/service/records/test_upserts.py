@@ -1,0 +1,29 @@
+from tests.support import logs
+from tests.support.load import everywhere
+
+
+def test_upserts_merge_and_are_served_at_once(either):
+    """One call may name an item twice, and the last wins. A new item is ranked from its attributes at once."""
+    either.load("users", "user_id,club\n" + "".join(f"u{n},{'ab'[n % 2]}\n" for n in range(logs.USERS)))
+    logs.trained(either)
+    with either.serve(epsilon=0) as service:
+        twice = [
+            {"item_id": "new", "value": 5, "attributes": {"side": "odd", "tags": ["a"], "size": 1}},
+            {"item_id": "new", "attributes": {"side": "even"}},
+        ]
+        assert service.post("/v1/items", {"items": [*twice, {"item_id": "bare"}]}) == {"upserted": 3}
+        service.post("/v1/items", {"items": [{"item_id": "new", "attributes": {"size": None}}]})
+        row = either.export("items").filter(item_id="new").row(0, named=True)
+        assert (row["value"], row["side"], row["tags"], row.get("size")) == (5, "even", '["a"]', None)
+        assert service.items("u2", candidates=["new", "bare", "i1"]) == ["new", "bare", "i1"]
+        assert service.items("u3", candidates=["new", "bare", "i1"]) == ["i1", "bare", "new"]
+        assert service.items(filter={"tags": ["a", "b"]}) == ["new"]
+
+        service.post(
+            "/v1/users",
+            {"users": [{"user_id": "x", "attributes": {"club": "a"}}, {"user_id": "x", "attributes": {"club": "b"}}]},
+        )
+        assert logs.evens(service.items("x", k=5, exclude=["new", "bare"])) == 0
+
+        either.load("items", "item_id\ni1\ni2\n", "--snapshot")
+        everywhere(service, lambda a: a["eligible"] == 2)

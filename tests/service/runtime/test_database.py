@@ -1,0 +1,61 @@
+import asyncio
+from contextlib import AsyncExitStack
+from functools import partial
+
+import pytest
+from sqlalchemy.exc import DBAPIError
+
+from butfor.database.state import read_state
+from butfor.errors import UnavailableError
+from butfor.log.writer import Entries
+from butfor.people.erasure import erase
+from butfor.times import now
+from butfor_service.runtime.database import GuardedDatabase
+from tests.support import logs
+
+
+def guarded(butfor, job):
+    async def run():
+        with butfor.opened() as (_, database):
+            async with AsyncExitStack() as stack:
+                stack.push_async_callback((guard := GuardedDatabase(database, 20)).close)
+                return await job(guard)
+
+    return asyncio.run(run())
+
+
+def test_a_write_that_an_erasure_overtook_does_not_land(either):
+    async def job(database):
+        made_at = now()
+        entries = Entries(events=[logs.event("u", "purchase", "i", made_at)])
+        await database.admin_write(partial(erase, user_id="u"))
+        assert not await database.append(entries, made_at)
+        assert await database.append(Entries(events=[logs.event("v", "purchase", "i", now())]), now())
+
+    guarded(either, job)
+    assert either.sql("SELECT user_id FROM events") == [("v",)]
+
+
+def test_a_restart_between_requests_is_no_outage(fragile, own_postgres):
+    async def job(database):
+        for _ in range(4):
+            before = await database.read(read_state)
+        own_postgres.kill()
+        own_postgres.start()
+        return [await database.read(read_state) == before for _ in range(4)]
+
+    assert guarded(fragile, job) == [True] * 4
+
+
+def test_a_read_only_database_is_still_read_and_is_not_called_up(on_postgres):
+    name = on_postgres.settings["database_url"].rpartition("/")[2]
+    on_postgres.sql(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+
+    async def job(database):
+        with pytest.raises(UnavailableError):
+            await database.append(Entries(events=[logs.event("u", "click", "i", now())]), now())
+        with pytest.raises(DBAPIError, match="read-only"):
+            database.probe()
+        return database.writable, (await database.read(read_state)).paused
+
+    assert guarded(on_postgres, job) == (False, False)

@@ -1,0 +1,21 @@
+import shutil
+
+from butfor.model.store import ModelStore
+from butfor_service.runtime.models import LoadedModels
+
+
+def test_a_worker_serves_several_versions_and_keeps_the_one_before_for_a_rollback(shop):
+    for _ in range(2):
+        shop.run("train", "--method", "cause-avg", "--no-promote")
+    with shop.opened() as (settings, database):
+        models = LoadedModels(database, ModelStore(settings))
+
+        def serve(*versions):
+            models.update(versions)
+            return [model.version for model in models.serving]
+
+        assert serve(1) == [1]
+        assert serve(2, 3) == [2, 3]
+        shutil.rmtree(shop.folder / "home/models")
+        assert serve(1) == [1]
+        assert serve(3) == [1]  # it was let go, and cannot be loaded again

@@ -1,0 +1,114 @@
+import asyncio
+from textwrap import dedent
+
+import psycopg
+import pytest
+
+from butfor.log.writer import Entries
+from butfor.times import now
+from butfor_service.runtime.postgres import PostgresWriter
+from tests.support import logs
+from tests.support.butfor import Butfor
+from tests.support.load import traffic
+from tests.support.servers import UNPRIVILEGED, Server, program
+
+
+class PgBouncer(Server):
+    user = UNPRIVILEGED
+
+    def __init__(self, postgres):
+        super().__init__()
+        (self.folder / "users").write_text('"butfor" ""')
+        (self.folder / "ini").write_text(
+            dedent(f"""
+            [databases]
+            * = host=127.0.0.1 port={postgres.port}
+            [pgbouncer]
+            listen_addr = 127.0.0.1
+            listen_port = {self.port}
+            unix_socket_dir =
+            auth_type = trust
+            auth_file = users
+            pool_mode = transaction
+            default_pool_size = 5
+            server_round_robin = 1
+        """)
+        )
+
+    def command(self):
+        return [program("pgbouncer", "apt-get install pgbouncer"), "ini"]
+
+
+def test_behind_pgbouncer_in_transaction_mode(tmp_path, postgres):
+    with PgBouncer(postgres) as pooler:
+        butfor = Butfor(
+            tmp_path, database_url=postgres.new_database().replace(f":{postgres.port}/", f":{pooler.port}/")
+        )
+        butfor.run("migrate")
+        butfor.load("events", "user_id,item_id\nu1,i1\n")
+        logs.trained(butfor)
+        with butfor.serve() as service:
+            with traffic(service) as seen:
+                seen.more(300)
+            service.drained()
+            assert "prepared statement" not in service.log
+            assert service.metric("spooled_rows_total") == 0
+        butfor.run("imports", "undo", 1)
+        assert not seen.failures
+        seen.assert_all_stored_once(butfor)
+
+
+OURS = "FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'WITH in_time%'"
+
+
+def with_writer(butfor, job):
+    async def run():
+        writer = PostgresWriter(butfor.settings["database_url"])
+        try:
+            await job(writer)
+        finally:
+            await writer.close()
+
+    asyncio.run(run())
+    return [user_id for (user_id,) in butfor.sql("SELECT DISTINCT user_id FROM events ORDER BY 1")]
+
+
+def long_clicks(user_id, count=1):
+    return Entries(events=[logs.event(user_id, "click", "i" * 250, 1) for _ in range(count)])
+
+
+def test_a_write_larger_than_the_socket_takes_arrives_whole(on_postgres):
+    assert with_writer(on_postgres, lambda writer: writer.append(long_clicks("é🙂", 30_000), now())) == ["é🙂"]
+    assert on_postgres.sql("SELECT count(*) FROM events") == [(30_000,)]
+
+
+def test_a_connection_that_postgres_dropped_while_idle_costs_no_write(on_postgres):
+    async def job(writer):
+        await writer.append(long_clicks("a"), now())
+        assert on_postgres.sql(f"SELECT pg_terminate_backend(pid, 5000) {OURS}") == [(True,)]
+        await asyncio.sleep(0.1)
+        await writer.append(long_clicks("b"), now())
+
+    assert with_writer(on_postgres, job) == ["a", "b"]
+
+
+def test_a_refused_write_is_an_error_and_stores_no_part(on_postgres):
+    async def job(writer):
+        entries = long_clicks("a")
+        entries.recommendations.append(logs.recommendation("a", ["i"]) | {"arm": None})
+        with pytest.raises(psycopg.Error, match="null value"):
+            await writer.append(entries, now())
+        await writer.append(long_clicks("b"), now())
+
+    assert with_writer(on_postgres, job) == ["b"]
+
+
+def test_a_late_reply_does_not_vouch_for_the_next_write(on_postgres, postgres):
+    async def job(writer):
+        await writer.append(long_clicks("a"), now())
+        with postgres.frozen(), pytest.raises(TimeoutError):
+            await asyncio.wait_for(writer.append(long_clicks("a"), now()), 0.05)
+        with pytest.raises(psycopg.Error, match="null value"):
+            await writer.append(long_clicks(None), now())
+
+    assert with_writer(on_postgres, job) == ["a"]

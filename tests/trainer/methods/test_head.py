@@ -1,0 +1,33 @@
+import numpy as np
+
+from butfor_cli.demo.visitors import Visitors
+from tests.support import logs
+
+
+def test_noise_earns_no_weight_and_ranked_does_no_better_than_explored(butfor):
+    """Each click is also an event, which would give its own label away if it were left in."""
+    butfor.settings |= {"attribution_window": "1h", "explore": "slate", "epsilon": 0.7}
+    butfor.load("items", logs.catalogue(200))
+    rng, users = np.random.default_rng(0), [f"u{n % 500}" for n in range(2000)]
+    with butfor.serve() as service:
+        answers = Visitors(None, service.port).post("/v1/recommendations", [{"user_id": user} for user in users])
+        clicks = [
+            {
+                "user_id": user,
+                "type": "click",
+                "item_id": item["item_id"],
+                "recommendation_id": answer["recommendation_id"],
+            }
+            for user, answer in zip(users, answers, strict=True)
+            for item in answer["items"]
+            if rng.random() < 0.2
+        ]
+        service.feedback(*clicks)
+        service.drained()
+    for table in "recommendations", "events":
+        butfor.sql(f"UPDATE {table} SET timestamp = timestamp - 7200000000")
+    butfor.run("train")
+    model = butfor.json("models", "show", 1)
+    assert abs(model["metrics"]["auc"] - 0.5) < 0.08
+    assert max(map(abs, model["signals"].values())) < 0.12
+    assert abs(butfor.json("lift")["exploration"]["difference"]["estimate"]) < 0.03

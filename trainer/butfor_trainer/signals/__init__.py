@@ -1,0 +1,1 @@
+"""What `auto` ranks by besides CausE. `sources.py` lists the signals, and the head weighs them."""
