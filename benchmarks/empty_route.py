@@ -1,6 +1,7 @@
-"""The yardstick: the same schemas and server options, and no work."""
+"""The yardsticks: FastAPI routes that do no work, under the same server options."""
 
 from fastapi import FastAPI, Response
+from pydantic import BaseModel
 
 from butfor_service.recommendations.schemas import Recommendation, RecommendationRequest
 from butfor_service.web.responses import json_response
@@ -22,3 +23,14 @@ async def recommend(body: RecommendationRequest) -> dict:
 async def unchecked(body: RecommendationRequest) -> Response:
     """A harder yardstick: like butfor, it does not check its answer against the schema."""
     return json_response(ANSWER)
+
+
+class Small(BaseModel):
+    user_id: str
+    k: int = 10
+
+
+@app.post("/plain")
+async def plain(body: Small) -> dict:
+    """The hardest yardstick: a small schema, and a small answer."""
+    return {"user_id": body.user_id, "items": []}

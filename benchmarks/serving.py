@@ -131,7 +131,11 @@ def throughput(empty, engines, million):
     def rate(server, **options):
         return lambda: wrk(server, **options)[0]
 
-    runs = {"empty": rate(empty), "empty, unchecked": rate(empty, path="/unchecked")}
+    runs = {
+        "empty": rate(empty),
+        "empty, unchecked": rate(empty, path="/unchecked"),
+        "plain": rate(empty, path="/plain"),
+    }
     for engine, service in engines.items():
         runs |= {engine: rate(service), f"{engine}, filtered": rate(service, filter={"group": 3})}
     runs["incremental"] = rate(engines["Postgres"], objective="incremental")
@@ -139,6 +143,7 @@ def throughput(empty, engines, million):
     print({name: f"{value:.0f}/s" for name, value in rates.items()})
     for engine in engines:
         show(f"{engine} / empty", rates[engine] / rates["empty"], "≥", 0.45)
+        show(f"{engine} / a plain route with a small schema", rates[engine] / rates["plain"])
         show(f"{engine}, filtered / empty", rates[f"{engine}, filtered"] / rates["empty"], "≥", 0.3)
     show("incremental / outcome", rates["incremental"] / rates["Postgres"], "≥", 0.7)
     show("a million items / 100,000", rates["million"] / rates["Postgres"], "≥", 0.7)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cache
 from typing import Self
 
 from sqlalchemy import Connection, Table
@@ -77,12 +78,17 @@ def append_statement(entries: Entries, made_at: int) -> tuple[str, list[object]]
     """`append_unless_overtaken` as one Postgres statement and its parameters, so that it takes one round trip.
     It returns a row if it wrote."""
     inserts = list(entries.inserts())
+    statement = _statement(*((table, on_conflict) for table, _, on_conflict in inserts))
+    return statement, [made_at, *(to_json(rows) for _, rows, _ in inserts)]
+
+
+@cache
+def _statement(*inserts: tuple[Table, str]) -> str:
     steps = (
         f"step{n} AS ({insert_from_json(table, on_conflict, where='EXISTS (TABLE in_time)')})"
-        for n, (table, _, on_conflict) in enumerate(inserts)
+        for n, (table, on_conflict) in enumerate(inserts)
     )
-    statement = f"WITH in_time AS (SELECT WHERE ({_LAST_ERASURE}) < %s), {', '.join(steps)} TABLE in_time"
-    return statement, [made_at, *(to_json(rows) for _, rows, _ in inserts)]
+    return f"WITH in_time AS (SELECT WHERE ({_LAST_ERASURE}) < %s), {', '.join(steps)} TABLE in_time"
 
 
 def _firsts(rows: Sequence[Row], *key: str) -> list[Row]:

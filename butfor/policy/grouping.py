@@ -11,6 +11,8 @@ Result = TypeVar("Result")
 def in_groups(keys: Sequence[Key], handle: Callable[[Key, list[int]], Iterable[Result]]) -> list[Result]:
     """Calls `handle` once for each distinct key, with the places where it stands. It gives a result for each
     place, and they are returned in the order of `keys`."""
+    if len(set(keys)) == 1:  # as for most batches
+        return list(handle(keys[0], list(range(len(keys)))))
     groups: dict[Key, list[int]] = defaultdict(list)
     for place, key in enumerate(keys):
         groups[key].append(place)

@@ -68,9 +68,12 @@ class Policy:
     def _scores(self, queries: Sequence[Query], rankings: Sequence[Ranking], slates: Sequence[Slate]) -> list[Scores]:
         """Only the lists that exploration has changed are scored again."""
         changed = [n for n, slate in enumerate(slates) if any(slate.explored)]
-        fresh = self.ranker.score([queries[n] for n in changed], [slates[n].items for n in changed])
-        by_place = dict(zip(changed, fresh, strict=True))
-        return [by_place.get(n, ranking.scores) for n, ranking in enumerate(rankings)]
+        scores = [ranking.scores for ranking in rankings]
+        if changed:
+            fresh = self.ranker.score([queries[n] for n in changed], [slates[n].items for n in changed])
+            for n, values in zip(changed, fresh, strict=True):
+                scores[n] = values
+        return scores
 
     def _explanation(self, query: Query, slate: Slate) -> Explanation | None:
         return self.ranker.explain(query, slate.items) if query.explain else None

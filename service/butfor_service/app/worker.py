@@ -68,9 +68,9 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
     finally:
         stopped.set()
         metrics.SHUTDOWNS.inc()
-        await guarded.close()
+        await guarded.aclose()
         if cache:
-            await cache.close()
+            await cache.aclose()
 
 
 async def _first_look(database: Database, settings: Settings) -> Watcher:

@@ -88,7 +88,7 @@ class HistoryCache:
         self._resting_until = 0
         await self._call("DEL", *self._keys([user_id]))
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         """Hang up."""
         while self._idle:
             await self._idle.pop().disconnect(nowait=True)

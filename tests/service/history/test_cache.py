@@ -18,7 +18,7 @@ def on_redis(redis, job):
         try:
             await job(store)
         finally:
-            await store.close()
+            await store.aclose()
 
     asyncio.run(run())
 

@@ -1,5 +1,5 @@
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import aclosing
 from functools import partial
 
 import pytest
@@ -17,8 +17,7 @@ from tests.support import logs
 def guarded(butfor, job):
     async def run():
         with butfor.opened() as (_, database):
-            async with AsyncExitStack() as stack:
-                stack.push_async_callback((guard := GuardedDatabase(database, 20)).close)
+            async with aclosing(GuardedDatabase(database, 20)) as guard:
                 return await job(guard)
 
     return asyncio.run(run())

@@ -53,8 +53,8 @@ def test_a_scheduled_model_of_shuffled_rewards_never_goes_live(butfor, uniform, 
 
 
 def test_a_version_does_not_keep_its_place_by_clicks_that_it_saw_while_they_were_pending(butfor):
-    butfor.load("impressions", logs.impressions(6000, users=400, items=100))
-    logs.store(butfor, *logs.explored(logs.impressions(6000, seed=1, users=400, items=100), MINUTE, items=100))
+    butfor.load("impressions", logs.impressions(12_000, users=375, items=100))
+    logs.store(butfor, *logs.explored(logs.impressions(9000, seed=1, users=1500, items=100), MINUTE, items=100))
     assert scheduled(butfor, "auto").version == 1
     logs.age(butfor, 2 * HOUR)
 
@@ -64,13 +64,13 @@ def test_a_version_does_not_keep_its_place_by_clicks_that_it_saw_while_they_were
 
 def test_a_version_does_not_keep_its_place_by_the_earlier_history_of_the_gates_pairs(butfor):
     """Users click again what they clicked before. Version 1 knows those pairs, and no later one may."""
-    butfor.load("impressions", logs.impressions(6000, users=400, items=100))
-    later = logs.impressions(6000, seed=1, users=400, items=100)
+    butfor.load("impressions", logs.impressions(12_000, users=375, items=100))
+    later = logs.impressions(9000, seed=1, users=1500, items=100)
     butfor.load("events", later.filter(reward=1).select("user_id", "item_id"))
     assert scheduled(butfor, "auto").version == 1
     logs.age(butfor, 3 * HOUR)
 
-    fresh = logs.impressions(3000, seed=2, users=400, items=100)
+    fresh = logs.impressions(3000, seed=2, users=1500, items=100)
     logs.store(butfor, *logs.explored(pl.concat([later, fresh]), 2 * HOUR, items=100))
     assert scheduled(butfor, "auto").promoted
     assert "no worse than version 1" in butfor.json("models", "show", 2)["gate"]["reason"]

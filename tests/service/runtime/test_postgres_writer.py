@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import aclosing
 from textwrap import dedent
 
 import psycopg
@@ -6,7 +7,7 @@ import pytest
 
 from butfor.log.writer import Entries
 from butfor.times import now
-from butfor_service.runtime.postgres import PostgresWriter
+from butfor_service.runtime.postgres_writer import PostgresWriter
 from tests.support import logs
 from tests.support.butfor import Butfor
 from tests.support.load import traffic
@@ -62,12 +63,11 @@ OURS = "FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 
 
 
 def with_writer(butfor, job):
+    """Returns the users whose events are stored afterwards."""
+
     async def run():
-        writer = PostgresWriter(butfor.settings["database_url"])
-        try:
+        async with aclosing(PostgresWriter(butfor.settings["database_url"])) as writer:
             await job(writer)
-        finally:
-            await writer.close()
 
     asyncio.run(run())
     return [user_id for (user_id,) in butfor.sql("SELECT DISTINCT user_id FROM events ORDER BY 1")]
@@ -78,16 +78,16 @@ def long_clicks(user_id, count=1):
 
 
 def test_a_write_larger_than_the_socket_takes_arrives_whole(on_postgres):
-    assert with_writer(on_postgres, lambda writer: writer.append(long_clicks("é🙂", 30_000), now())) == ["é🙂"]
+    assert with_writer(on_postgres, lambda writer: writer.append(long_clicks("é🙂", 30_000), now(), 20)) == ["é🙂"]
     assert on_postgres.sql("SELECT count(*) FROM events") == [(30_000,)]
 
 
 def test_a_connection_that_postgres_dropped_while_idle_costs_no_write(on_postgres):
     async def job(writer):
-        await writer.append(long_clicks("a"), now())
+        await writer.append(long_clicks("a"), now(), 20)
         assert on_postgres.sql(f"SELECT pg_terminate_backend(pid, 5000) {OURS}") == [(True,)]
         await asyncio.sleep(0.1)
-        await writer.append(long_clicks("b"), now())
+        await writer.append(long_clicks("b"), now(), 20)
 
     assert with_writer(on_postgres, job) == ["a", "b"]
 
@@ -97,18 +97,18 @@ def test_a_refused_write_is_an_error_and_stores_no_part(on_postgres):
         entries = long_clicks("a")
         entries.recommendations.append(logs.recommendation("a", ["i"]) | {"arm": None})
         with pytest.raises(psycopg.Error, match="null value"):
-            await writer.append(entries, now())
-        await writer.append(long_clicks("b"), now())
+            await writer.append(entries, now(), 20)
+        await writer.append(long_clicks("b"), now(), 20)
 
     assert with_writer(on_postgres, job) == ["b"]
 
 
 def test_a_late_reply_does_not_vouch_for_the_next_write(on_postgres, postgres):
     async def job(writer):
-        await writer.append(long_clicks("a"), now())
+        await writer.append(long_clicks("a"), now(), 20)
         with postgres.frozen(), pytest.raises(TimeoutError):
-            await asyncio.wait_for(writer.append(long_clicks("a"), now()), 0.05)
+            await writer.append(long_clicks("a"), now(), 0.05)
         with pytest.raises(psycopg.Error, match="null value"):
-            await writer.append(long_clicks(None), now())
+            await writer.append(long_clicks(None), now(), 20)
 
     assert with_writer(on_postgres, job) == ["a"]

@@ -1,0 +1,88 @@
+"""Serving and training against another checkout of butfor, such as the last release, in interleaved runs.
+
+python -m benchmarks.against_checkout serving|training CHECKOUT FOLDER      # trained models are kept in FOLDER
+"""
+
+import json
+import os
+import sys
+import tempfile
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from benchmarks import large_shop
+from benchmarks.reporting import show
+from benchmarks.serving import interleaved, with_recent_clicks, wrk
+from benchmarks.synthetic import impressions, measured
+from butfor.files.writer import write_table
+from butfor.settings import Settings
+from tests.support.butfor import Butfor
+from tests.support.servers import Postgres, Redis
+
+PACKAGES = ".", "cli", "migrations", "service", "trainer"
+TRAINING_ROWS, USERS, ITEMS = 1_000_000, 20_000, 3000
+
+
+class FromCheckout(Butfor):
+    """An installation whose processes run a given checkout's code. Both sides' data is written by this one's."""
+
+    def __init__(self, checkout, folder, **settings):
+        super().__init__(folder, **settings)
+        self.path = os.pathsep.join(str(checkout / package) for package in PACKAGES)
+
+    def environment(self, **settings):
+        return super().environment(**settings) | {"PYTHONPATH": self.path, "PYTHONSAFEPATH": "1"}
+
+
+def serving(checkouts, folder, scratch, stack):
+    postgres, redis = (stack.enter_context(each()) for each in (Postgres, Redis))
+    model = large_shop.model(folder, 100_000)
+    for engine in "Postgres", "SQLite":
+        services = {}
+        for side, checkout in checkouts.items():
+            servers = {"database_url": postgres.new_database(), "redis_url": redis.url} if engine == "Postgres" else {}
+            butfor = large_shop.install(FromCheckout(checkout, scratch / engine / side, **servers), model)
+            services[side] = with_recent_clicks(stack.enter_context(butfor.serve(patience=Settings().patience)))
+
+        for name, fields in (
+            ("plain", {}),
+            ("filtered", {"filter": {"group": 3}}),
+            ("incremental", {"objective": "incremental"}),
+        ):
+            rates = interleaved({side: partial(wrk, each, seconds=2, **fields) for side, each in services.items()}, 9)
+            show(f"{engine}, {name} requests a second, ours / theirs", rates["ours"][0] / rates["theirs"][0], "≥", 0.9)
+        lone = interleaved({side: partial(wrk, each, connections=1, seconds=1) for side, each in services.items()}, 15)
+        show(f"{engine}, p50 on one connection, ours / theirs", lone["ours"][1] / lone["theirs"][1], "≤", 1.1)
+        for service in services.values():
+            service.kill()
+
+
+def training(checkouts, _, scratch, stack):
+    postgres = stack.enter_context(Postgres())
+    write_table(scratch / "log.csv", impressions(TRAINING_ROWS, USERS, ITEMS))
+
+    def trainer(side):
+        butfor = FromCheckout(checkouts[side], scratch / side, database_url=postgres.new_database())
+        butfor.run("migrate")
+        butfor.run("import", "impressions", scratch / "log.csv")
+
+        def train():
+            usage = measured(butfor, "train", "--json")
+            return usage.seconds, usage.gigabytes, json.loads(usage.output)["metrics"]["auc"]
+
+        return train
+
+    runs = interleaved({side: trainer(side) for side in checkouts}, 3)
+    print({side: each.round(4).tolist() for side, each in runs.items()})
+    seconds, gigabytes, auc = runs["ours"] / runs["theirs"]
+    show("`butfor train`, seconds, ours / theirs", seconds, "≤", 1.1)
+    show("its peak memory, ours / theirs", gigabytes, "≤", 1.1)
+    show("its held-out AUC, ours / theirs", auc)
+
+
+if __name__ == "__main__":
+    part, other, models = sys.argv[1:]
+    both = {"theirs": Path(other).resolve(), "ours": Path(__file__).parents[1]}
+    with tempfile.TemporaryDirectory() as scratch_folder, ExitStack() as servers_:
+        {"serving": serving, "training": training}[part](both, Path(models), Path(scratch_folder), servers_)

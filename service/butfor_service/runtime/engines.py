@@ -1,0 +1,87 @@
+"""The quickest way for the request path to read and write each kind of database."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from typing import TypeVar
+
+from sqlalchemy import Connection
+
+from butfor.database.database import FAILURES, Database
+from butfor.database.rows import driver
+from butfor.log.writer import Entries, append_unless_overtaken
+from butfor_service.runtime.postgres_writer import PostgresWriter
+from butfor_service.runtime.threads import Threads
+
+T = TypeVar("T")
+Job = Callable[[Connection], T]
+
+
+class SqliteAccess:
+    """On the event loop, where a thread would take longer than the work, unless there is a lock to wait for."""
+
+    def __init__(self, database: Database) -> None:
+        self._database, self._threads = database, Threads(2)
+        self._connection = database.standing(wait=False)
+
+    async def read(self, job: Job[T]) -> T:
+        """The job's result. Readers never wait for a lock."""
+        return job(self._connection)
+
+    async def append(self, entries: Entries, made_at: int, patience: float) -> bool:
+        """As `append_unless_overtaken`. After `patience` seconds it raises TimeoutError."""
+        job = partial(append_unless_overtaken, entries=entries, made_at=made_at)
+        with suppress(*FAILURES), driver(self._connection) as transaction:
+            transaction.execute("BEGIN IMMEDIATE")
+            return job(self._connection)
+        return await asyncio.wait_for(self._threads.run(partial(within, self._database.write, job)), patience)
+
+    async def aclose(self) -> None:
+        """Let go of its connection."""
+        self._connection.invalidate()
+
+
+class PostgresAccess:
+    """Writes from the event loop. Reads run on threads, which take turns at connections that stay open."""
+
+    def __init__(self, database: Database) -> None:
+        self._database, self._threads, self._writer = database, Threads(2), PostgresWriter(database.conninfo)
+        self._idle: list[Connection] = []
+        self.append = self._writer.append
+
+    async def read(self, job: Job[T]) -> T:
+        """The job's result. Each of its statements has its own snapshot."""
+        return await self._threads.run(partial(self._read, job))
+
+    async def aclose(self) -> None:
+        """Let go of its connections. One that is in use is left to its thread."""
+        await self._writer.aclose()
+        with suppress(IndexError):
+            while True:
+                _discard(self._idle.pop())
+
+    def _read(self, job: Job[T]) -> T:
+        with suppress(IndexError, *FAILURES):  # there may be none; and one that was dropped while idle is no outage
+            return self._on(self._idle.pop(), job)
+        return self._on(self._database.standing(wait=True), job)
+
+    def _on(self, connection: Connection, job: Job[T]) -> T:
+        try:
+            result = job(connection)
+        except BaseException:
+            _discard(connection)
+            raise
+        self._idle.append(connection)
+        return result
+
+
+def within(transaction: Callable[[], AbstractContextManager[Connection]], job: Job[T]) -> T:
+    """Run a job in `Database.read` or `Database.write`."""
+    with transaction() as connection:
+        return job(connection)
+
+
+def _discard(connection: Connection) -> None:
+    connection.invalidate()
+    connection.close()
