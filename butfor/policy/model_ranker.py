@@ -1,7 +1,6 @@
 """Ranking by a model: retrieve, score, arrange. Queries that are alike share one search."""
 
 from collections.abc import Iterator, Sequence
-from itertools import compress
 
 import numpy as np
 
@@ -44,7 +43,8 @@ class ModelRanker(Ranker):
                 candidates = self.retrieval.by_objective(objective, users, items, depth)
             scores = self.scoring.scores(objective, users, candidates)
             for n, indices, values in zip(places, candidates.tolist(), scores.tolist(), strict=True):
-                yield _arranged(indices, values, eligible[n], queries[n].k, objective)
+                listed = _arrange(indices, values, eligible[n], queries[n].k, by_score=not by_likeness)
+                yield Ranking("model", *listed, objective)
 
         keys = [
             (each.base, self._objective(query, anchor), anchor != UNKNOWN)
@@ -72,9 +72,12 @@ class ModelRanker(Ranker):
         return query.objective if self.model.incremental and anchor == UNKNOWN else "outcome"
 
 
-def _arranged(candidates: list[int], scores: list[float], eligible: Eligible, k: int, objective: Objective) -> Ranking:
-    """The step that arranges: from scored candidates, best first, to one query's list."""
-    if eligible.excluded:
-        kept = [index not in eligible.excluded for index in candidates]
-        candidates, scores = list(compress(candidates, kept)), list(compress(scores, kept))
-    return Ranking("model", candidates[:k], scores[:k], objective)
+def _arrange(
+    candidates: list[int], scores: list[float], eligible: Eligible, k: int, *, by_score: bool
+) -> tuple[list[int], list[float]]:
+    """The step that arranges: from one query's scored candidates to its items and their scores. Unless it is
+    `by_score`, and among ties, they stay in the order in which they were retrieved."""
+    order = [n for n, index in enumerate(candidates) if index not in eligible.excluded]
+    if by_score:
+        order.sort(key=scores.__getitem__, reverse=True)
+    return [candidates[n] for n in order[:k]], [scores[n] for n in order[:k]]

@@ -1,5 +1,5 @@
-"""The one policy. Serving, the dashboard's preview, `recommend` and `ope` all make their lists here, so what is
-evaluated is what is served."""
+"""The one policy. Serving, the dashboard's preview, `recommend` and `ope` all make their lists here, so
+the same query gets the same list everywhere."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

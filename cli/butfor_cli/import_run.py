@@ -11,9 +11,9 @@ from butfor.files.options import ReadOptions
 from butfor.files.reader import ATTRIBUTE, LINE, Reader
 from butfor.imports import logs, records
 from butfor.imports.staging import Staged, stage
-from butfor.reports.popularity import Popularity
 from butfor.settings import load_settings
 from butfor.times import rfc3339
+from butfor.traffic.popularity import Popularity
 from butfor_cli.import_notes import surprises
 from butfor_cli.terminal import Bar, opened, print_json, report, say, table, warn
 

@@ -107,7 +107,7 @@ def list_(as_json: Json = False) -> None:
 def undo(import_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
     """Take an import back, with the items that only it named."""
     from butfor.imports import logs
-    from butfor.reports.popularity import Popularity
+    from butfor.traffic.popularity import Popularity
 
     with opened() as (settings, database):
         undone = logs.undo(database, import_id)

@@ -121,7 +121,7 @@ def _read(log: LogReader, settings: Settings, run: Run) -> tuple[Dataset, Arriva
         )
     if goals:
         ids = dataset.users, dataset.items
-        dataset = replace(dataset, shown=goals.shown(*ids), unshown=goals.unshown(*ids, run.options.seed))
+        dataset = replace(dataset, goal_shown=goals.shown(*ids), goal_unshown=goals.unshown(*ids, run.options.seed))
     return dataset, arrivals
 
 
@@ -149,7 +149,7 @@ def _counts(dataset: Dataset, held_out: Impressions) -> dict[str, int]:
         "control": count_across_ranks(~rows.uniform),
         "uniform": count_across_ranks(rows.uniform),
         "rewarded": count_across_ranks(rows.reward),
-        "liked_in_events": count_across_ranks(dataset.events.distinct()),
+        "liked_in_events": count_across_ranks(dataset.reward_events.distinct()),
         "held_out": len(held_out),
     }
 

@@ -10,10 +10,10 @@ from functools import partial
 
 from butfor.database.database import BusyError, Database
 from butfor.experiments.report import refresh_lift
-from butfor.reports.popularity import Popularity
 from butfor.reports.stored import LIFT, POPULAR, report_times
 from butfor.settings import Settings, load_settings
 from butfor.times import SECOND, now
+from butfor.traffic.popularity import Popularity
 from butfor_service.runtime.processes import LOGGING, end_with_parent
 from butfor_service.runtime.threads import repeat
 

@@ -29,5 +29,5 @@ def test_a_users_events_stay_a_sequence_in_order_of_time(butfor):
     at = now() - HOUR
     logs.store(butfor, events=[logs.event("u", "click", item, at + n) for n, item in ((2, "b"), (0, "b"), (1, "a"))])
     dataset = dataset_of(butfor)
-    assert [dataset.items[item] for item in dataset.events.item] == ["b", "a", "b"]
-    assert dataset.events.timestamp.tolist() == [at, at + 1, at + 2]
+    assert [dataset.items[item] for item in dataset.reward_events.item] == ["b", "a", "b"]
+    assert dataset.reward_events.timestamp.tolist() == [at, at + 1, at + 2]

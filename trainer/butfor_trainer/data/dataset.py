@@ -120,24 +120,26 @@ class Dataset:
     users: Ids
     items: Ids
     impressions: Impressions
-    events: Events  # of the reward types, on any page
+    reward_events: Events  # on any page
     user_features: Features = field(default_factory=Features)
     item_features: Features = field(default_factory=Features)
     # With a goal event as the reward; see goals.py.
-    shown: Impressions = field(default_factory=Impressions.none)
-    unshown: Impressions = field(default_factory=Impressions.none)
+    goal_shown: Impressions = field(default_factory=Impressions.none)
+    goal_unshown: Impressions = field(default_factory=Impressions.none)
 
     def without(self, held_out: Pairs) -> Self:
-        """Without any trace of these pairs: a click on an explored item is also an event."""
+        """Without any trace of these pairs, in any of its `Pairs`: a click on an explored item is also an event."""
         if not len(held_out):
             return self
-        parts = {name: getattr(self, name) for name in ("impressions", "events", "shown", "unshown")}
+        parts: dict[str, Any] = {
+            each.name: rows for each in fields(self) if isinstance(rows := getattr(self, each.name), Pairs)
+        }
         return replace(self, **{name: rows[~rows.among(held_out)] for name, rows in parts.items()})
 
     @cached_property
     def liked(self) -> Pairs:
         """The distinct pairs with a reward or a reward event."""
-        return Pairs.joined(self.impressions[self.impressions.reward], self.events).distinct()
+        return Pairs.joined(self.impressions[self.impressions.reward], self.reward_events).distinct()
 
     @cached_property
     def shown_by_others(self) -> Pairs:

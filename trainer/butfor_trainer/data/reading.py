@@ -48,13 +48,13 @@ def read_dataset(log: LogReader, settings: Settings, more_users: Iterable[str] =
     impressions = chain(
         log.imported_impressions(_IMPORTED), log.served_impressions(settings.reward_rule, since, closed=True)
     )
-    liked = log.item_events(
+    events = log.item_events(
         settings.reward_events, since, all_imports=True, columns=["user_id", "item_id", "timestamp"]
     )
     # Each rank has its own snapshot, and all must number and describe ids alike.
     revision = min(distributed.all_gather(read_state(log.connection).revision))
     users = distributed.all_gather(read_user_attributes(log.connection) if distributed.rank() == 0 else {})[0]
-    return _build(impressions, liked, load_catalogue(log.connection, revision=revision), users, more_users)
+    return _build(impressions, events, load_catalogue(log.connection, revision=revision), users, more_users)
 
 
 def build_dataset(
@@ -67,48 +67,41 @@ def build_dataset(
 
 def _build(
     impressions: Iterable[pl.DataFrame],
-    liked: Iterable[pl.DataFrame],
+    reward_events: Iterable[pl.DataFrame],
     catalogue: Catalogue,
     users: UserAttributes,
     more_users: Iterable[str],
 ) -> tuple[Dataset, Arrivals]:
-    # Four bytes a row for an id, while the log is being read.
-    user_codes, item_codes = (pl.Categorical(pl.Categories.random()) for _ in range(2))
-
-    def coded(frames: Iterable[pl.DataFrame], columns: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
-        nothing = pl.DataFrame(schema={"user_id": pl.String, "item_id": pl.String, **columns})
-        ids = pl.col("user_id").cast(user_codes), pl.col("item_id").cast(item_codes)
-        return pl.concat(own_share(frame).select(*ids, *columns) for frame in chain([nothing], frames))
-
-    shown = coded(map(_typed, impressions), _COLUMNS | {"logged_at": pl.Int64, "served": pl.Boolean})
-    events = coded(liked, {"timestamp": pl.Int64, "logged_at": pl.Int64})
+    shown = _collected(map(_typed, impressions), _COLUMNS | {"logged_at": pl.Int64, "served": pl.Boolean})
+    events = _collected(reward_events, {"timestamp": pl.Int64, "logged_at": pl.Int64})
 
     # Sorted, so that the model does not depend on the order in which ids were met.
     further = pl.Series(list(more_users), dtype=pl.String)
     user_ids = Ids.of(sorted(_met(shown["user_id"], events["user_id"], further)))
     unlisted = _met(shown["item_id"], events["item_id"]) - set(catalogue.ids)
     item_ids = catalogue.ids.extended(sorted(unlisted))
+    shown = _numbered(shown, user_ids, item_ids)
+    events = _numbered(events, user_ids, item_ids).sort("user", "timestamp", "item")
 
-    def numbered(frame: pl.DataFrame) -> pl.DataFrame:
-        user, item = _numbered(frame["user_id"], user_ids), _numbered(frame["item_id"], item_ids)
-        return frame.drop("user_id", "item_id").with_columns(user=user, item=item)
+    user_features = Features.of(_attributes(users, user_ids), len(user_ids))
+    item_features = Features.of(catalogue.attributes, len(item_ids))
+    dataset = Dataset(user_ids, item_ids, Impressions.of(shown), Events.of(events), user_features, item_features)
+    of_impressions = shown.select("user", "item", "logged_at", uniform=pl.col("source") != CONTROL, served="served")
+    of_events = events.select("user", "item", "logged_at", uniform=False, served=False)
+    return dataset, Arrivals.of(pl.concat([of_impressions, of_events]))
 
-    shown, events = numbered(shown), numbered(events).sort("user", "timestamp", "item")
-    arrivals = pl.concat(
-        [
-            shown.select("user", "item", "logged_at", uniform=pl.col("source") != CONTROL, served="served"),
-            events.select("user", "item", "logged_at", uniform=False, served=False),
-        ]
-    )
-    dataset = Dataset(
-        user_ids,
-        item_ids,
-        Impressions.of(shown),
-        Events.of(events),
-        Features.of(_attributes(users, user_ids), len(user_ids)),
-        Features.of(catalogue.attributes, len(item_ids)),
-    )
-    return dataset, Arrivals.of(arrivals)
+
+def _collected(frames: Iterable[pl.DataFrame], columns: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
+    """This rank's rows in one frame, with their ids as categories, which take four bytes a row."""
+    nothing = pl.DataFrame(schema={"user_id": pl.String, "item_id": pl.String, **columns})
+    ids = [pl.col(name).cast(pl.Categorical(pl.Categories.random())) for name in ("user_id", "item_id")]
+    return pl.concat(own_share(frame).select(*ids, *columns) for frame in chain([nothing], frames))
+
+
+def _numbered(frame: pl.DataFrame, users: Ids, items: Ids) -> pl.DataFrame:
+    """With `user` and `item` in place of the ids."""
+    user, item = _numbers(frame["user_id"], users), _numbers(frame["item_id"], items)
+    return frame.drop("user_id", "item_id").with_columns(user=user, item=item)
 
 
 def rows_of(frame: pl.DataFrame, users: Ids, items: Ids) -> Impressions:
@@ -124,7 +117,7 @@ def own_share(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.filter(pl.col("user_id").hash() % distributed.world_size() == distributed.rank())
 
 
-def _numbered(column: pl.Series, ids: Ids) -> Ints:
+def _numbers(column: pl.Series, ids: Ids) -> Ints:
     distinct = column.unique()
     codes = distinct.to_physical().to_numpy()
     numbers = np.zeros(codes.max(initial=0) + 1, np.int32)

@@ -26,7 +26,7 @@ class HeldOut:
     @classmethod
     def of(cls, dataset: Dataset, validation: pl.DataFrame | None) -> Self:
         """A validation file takes the place of the gate's rows."""
-        for_uplift = gate_rows(dataset, dataset.shown), gate_rows(dataset, dataset.unshown)
+        for_uplift = gate_rows(dataset, dataset.goal_shown), gate_rows(dataset, dataset.goal_unshown)
         if validation is None:
             return cls(gate_rows(dataset, dataset.impressions), *for_uplift, None)
         pairs = validation.select("user_id", "item_id").unique().sort(pl.all())

@@ -79,7 +79,7 @@ def fit_auto(task: Task) -> Fitted:
             "(`butfor import impressions`) would tell it more."
         )
     if reason := incremental.why_not_modelled(dataset):
-        fitted.notes += [reason] if count_across_ranks(dataset.shown) else []
+        fitted.notes += [reason] if count_across_ranks(dataset.goal_shown) else []
     else:
         fitted.scorers |= incremental.fit_incremental(dataset, outcome, lambda part: fit_outcome(part)[0], task.options)
     return fitted

@@ -22,6 +22,6 @@ def fit(method: str, task: Task) -> Fitted:
             f"none of the {count_across_ranks(task.dataset.impressions):,} impressions to learn from is rewarded: "
             "check --positive-from and BUTFOR_REWARD_EVENTS"
         )
-    rows = count_across_ranks(task.dataset.impressions) + count_across_ranks(task.dataset.events)
+    rows = count_across_ranks(task.dataset.impressions) + count_across_ranks(task.dataset.reward_events)
     with threadpool_limits(1 if rows < THREADED_FROM else {"blas": 1}):
         return fit_auto(task) if method == "auto" else fit_recipe(RECIPES[method], task)

@@ -24,7 +24,7 @@ FOLDS = 3
 
 def why_not_modelled(dataset: Dataset) -> str | None:
     """A note for the user, or None if there are enough goal events."""
-    if is_enough(dataset.shown) and is_enough(dataset.unshown):
+    if is_enough(dataset.goal_shown) and is_enough(dataset.goal_unshown):
         return None
     return (
         "The incremental objectives are not modelled, so requests for them are ranked by outcome. "
@@ -37,7 +37,7 @@ def fit_incremental(
     dataset: Dataset, outcome: Scorer, refit_outcome: Callable[[Dataset], Scorer], options: Options
 ) -> dict[str, Scorer]:
     """The scorers SHOWN and ORGANIC. `refit_outcome` fits the outcome model again without a fold."""
-    sides = {SHOWN: dataset.shown, ORGANIC: dataset.unshown}
+    sides = {SHOWN: dataset.goal_shown, ORGANIC: dataset.goal_unshown}
     evidence = {name: rows[rows.uniform] if is_enough(rows[rows.uniform]) else rows for name, rows in sides.items()}
     parts = {name: folds(dataset, rows, FOLDS, options.seed, every=True) for name, rows in evidence.items()}
     scored: dict[str, list[Scored]] = {name: [] for name in sides}
@@ -56,4 +56,4 @@ def _signals(dataset: Dataset, outcome: Scorer, options: Options) -> dict[str, S
         learner = Learner(RECIPE, replace(dataset, impressions=rows), options)
         return learner.fit(learner.default()).scorer()
 
-    return {OUTCOME: outcome, SHOWN: base(dataset.shown), ORGANIC: base(dataset.unshown)}
+    return {OUTCOME: outcome, SHOWN: base(dataset.goal_shown), ORGANIC: base(dataset.goal_unshown)}

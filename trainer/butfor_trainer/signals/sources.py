@@ -10,7 +10,7 @@ from collections.abc import Callable, Container, Sequence
 from butfor.model.scorer import Scorer
 from butfor_trainer.data.dataset import Dataset, Pairs
 from butfor_trainer.signals.cosines import VARIANTS, als_cosines, attribute_cosine
-from butfor_trainer.signals.tallies import log_counts, reward_rates
+from butfor_trainer.signals.tallies import ln_counts, reward_rates
 
 # The kinds of implicit feedback. Exposure is never butfor's own lists, or it would learn its own habits.
 FEEDBACK: dict[str, Callable[[Dataset], Pairs]] = {
@@ -32,7 +32,7 @@ def build_signals(
         variants = [variant for variant in VARIANTS if only is None or f"{kind}/{variant}" in only]
         signals |= {f"{kind}/{name}": scorer for name, scorer in als_cosines(dataset, pairs, variants, seed).items()}
     for kind, pairs in feedback.items():
-        signals[f"user_{kind}_count"], signals[f"item_{kind}_count"] = log_counts(dataset, pairs)
+        signals[f"user_{kind}_count"], signals[f"item_{kind}_count"] = ln_counts(dataset, pairs)
         if dataset.item_features and dataset.item_features.dense.size:
             signals[f"attribute_{kind}"] = attribute_cosine(dataset, pairs)
     if with_rates:

@@ -10,7 +10,7 @@ from butfor_trainer.fitting.folding import of_items, of_users
 SMOOTHING = 10  # impressions' worth of the overall rate in each user's and item's own
 
 
-def log_counts(dataset: Dataset, pairs: Pairs) -> tuple[Scorer, Scorer]:
+def ln_counts(dataset: Dataset, pairs: Pairs) -> tuple[Scorer, Scorer]:
     """ln(1 + how many of these pairs), for the user and for the item."""
     by_user, by_item = dataset.counts_across_ranks(pairs)
     return _by_side(np.log1p(by_user), np.log1p(by_item))

@@ -1,8 +1,8 @@
 from sqlalchemy import event
 
-from butfor.reports.popularity import Popularity
 from butfor.reports.stored import POPULAR
 from butfor.times import DAY, HOUR, MINUTE, now
+from butfor.traffic.popularity import Popularity
 from tests.support import logs
 
 
@@ -36,11 +36,11 @@ def test_each_event_counts_once_as_it_settles_and_an_import_counts_at_once(eithe
     started = now()
     old = [logs.event("u", "click", "old", started - DAY) for _ in range(3)]
     logs.store(either, events=[*old, *(logs.event("u", "click", "new", started) for _ in range(2))])
-    monkeypatch.setattr("butfor.reports.popularity.REST_PER_REWARD", HOUR)
+    monkeypatch.setattr("butfor.traffic.popularity.REST_PER_REWARD", HOUR)
     with either.opened() as (settings, database):
         popularity = Popularity(database, settings)
         for minutes in 1, 5, 11, 12, 30:
-            monkeypatch.setattr("butfor.reports.popularity.now", lambda minutes=minutes: started + minutes * MINUTE)
+            monkeypatch.setattr("butfor.traffic.popularity.now", lambda minutes=minutes: started + minutes * MINUTE)
             popularity.refresh()
             assert popular(database) == ["old", "new"]
 
@@ -57,6 +57,6 @@ def test_a_very_late_event_counts_from_the_next_full_recount(butfor, monkeypatch
     with butfor.opened() as (settings, database):
         (popularity := Popularity(database, settings)).refresh()
         logs.store(butfor, events=[logs.event("u", "click", "b", now() - DAY) for _ in range(2)])
-        monkeypatch.setattr("butfor.reports.popularity.now", lambda: now() + HOUR)
+        monkeypatch.setattr("butfor.traffic.popularity.now", lambda: now() + HOUR)
         popularity.refresh()
         assert popular(database) == ["b", "a"]
