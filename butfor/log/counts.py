@@ -10,11 +10,14 @@ from butfor.database.schema import changesets
 from butfor.log.reader import LogReader
 from butfor.log.tables import IMPORTED
 from butfor.log.views import events, imported_impressions, of_types, recommendations
+from butfor.times import NEVER
 
 
 def count_events_by_item(log: LogReader, types: Sequence[str], since: int, before: int, most: int) -> Counter[str]:
     """Of events of these types that are dated in this period; for the `most` items with the highest counts."""
-    dated = (events.c.timestamp >= since) & (events.c.timestamp < before)
+    # For the whole past a scan is several times faster than the index by time, which `+ 0` hides from SQLite.
+    time = events.c.timestamp + 0 if since == NEVER else events.c.timestamp
+    dated = (time >= since) & (time < before)
     return _by_item(log, events.c.item_id, of_types(types) & events.c.item_id.is_not(None) & dated, most)
 
 

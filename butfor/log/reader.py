@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Select, case, select
 from butfor.database.frames import CHUNK_ROWS, read_frames
 from butfor.database.schema import changesets
 from butfor.log.bound import BoundConnection
-from butfor.log.rewards import attribute, unroll, with_baseline_items
+from butfor.log.rewards import attribute, unroll, with_from_baseline
 from butfor.log.tables import IMPORTED
 from butfor.log.views import enrolments, events, imported_impressions, of_types, recommendations, rendered
 from butfor.settings import RewardRule
@@ -84,10 +84,8 @@ class LogReader(BoundConnection):
         if closed:
             query = query.where(view.c.timestamp <= self.until - rule.window)
 
-        from_baseline = pl.col("baseline_items").list.contains(pl.col("item_id")).fill_null(False) & ~pl.col("explored")
         for lists in self.frames(query.order_by(view.c.timestamp, view.c.recommendation_id), _LISTS_AT_ONCE):
-            shown = unroll(with_baseline_items(lists))
-            shown = shown.with_columns(from_baseline=from_baseline, logged_at="timestamp").drop("baseline_items")
+            shown = with_from_baseline(unroll(lists.drop("filled_request")), lists).with_columns(logged_at="timestamp")
             yield attribute(shown, self._events_near(lists, rule), rule.window, self.until)
 
     def recommendations(self, rule: RewardRule, since: int, extra: Sequence[str] = ()) -> Frames:

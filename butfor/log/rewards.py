@@ -55,17 +55,20 @@ def with_next_event(rows: pl.DataFrame, candidates: pl.DataFrame) -> pl.DataFram
     )
 
 
-def with_baseline_items(lists: pl.DataFrame) -> pl.DataFrame:
-    """Add `baseline_items`: those of each list's items that the caller's old recommender chose.
+def with_from_baseline(shown: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:
+    """Add `from_baseline` to the impressions of these lists: whether the caller's old recommender chose the item.
 
     With no model, arm `model` fills the caller's list up with popular items, which are butfor's own
-    choice. Such a list's request is in `filled_request`, and names the caller's.
+    choice. Such a list has its request, which names the caller's items, in `filled_request`.
     """
-    shown = pl.col("items").str.json_decode(pl.Struct({"item_id": pl.List(pl.String)})).struct.field("item_id")
-    asked = (
-        pl.col("filled_request").str.json_decode(pl.Struct({"baseline": pl.List(pl.String)})).struct.field("baseline")
+
+    def ids(column: str, field: str) -> pl.Expr:
+        return pl.col(column).str.json_decode(pl.Struct({field: pl.List(pl.String)})).struct.field(field)
+
+    fill = ids("items", "item_id").list.set_difference(ids("filled_request", "baseline"))
+    filled = (
+        lists.drop_nulls("filled_request").select("recommendation_id", item_id=fill, is_fill=True).explode("item_id")
     )
-    theirs = lists.filter(ranker="baseline").select(
-        "recommendation_id", baseline_items=shown.list.set_intersection(asked.fill_null(shown))
-    )
-    return lists.drop("filled_request").join(theirs, on="recommendation_id", how="left", maintain_order="left")
+    from_baseline = pl.col("ranker").eq_missing("baseline") & ~pl.col("explored") & pl.col("is_fill").is_null()
+    marked = shown.join(filled, on=["recommendation_id", "item_id"], how="left", maintain_order="left")
+    return marked.with_columns(from_baseline=from_baseline).drop("is_fill")

@@ -3,9 +3,11 @@ import json
 import numpy as np
 
 from butfor_trainer.fitting import tuning
+from butfor_trainer.methods.task import Options
+from butfor_trainer.pipeline import Run, train
 from tests.support import logs
 from tests.support.butfor import Butfor
-from tests.support.training import CAUSE
+from tests.support.training import CAUSE, active
 
 
 def test_training_on_nothing_says_what_to_import(butfor):
@@ -30,3 +32,16 @@ def test_coat(data, tmp_path, monkeypatch, usual_budget):
         aucs.append(butfor.json("evaluate", split / "test.csv")["auc"])
     assert len(aucs) == 5
     assert np.mean(aucs) >= 0.765
+
+
+def test_a_version_that_a_person_promotes_during_a_run_is_not_replaced_by_it(butfor):
+    logs.trained(butfor).run("train", *CAUSE, "--no-promote")
+
+    def promote_meanwhile(step, *_):
+        if step == "fitting":
+            butfor.run("models", "promote", 2)
+
+    with butfor.opened() as (settings, database):
+        trained = train(database, settings, Run("cause-avg", Options(progress=promote_meanwhile)))
+    assert (trained.promoted, active(butfor)) == (False, [2])
+    assert "version 2 was made active" in trained.reason

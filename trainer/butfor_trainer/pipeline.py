@@ -105,7 +105,7 @@ def train_holding_lock(database: Database, settings: Settings, run: Run) -> Trai
     indexes = {name: build_index(scorers[name], run.options.seed) for name in (OUTCOME, SHOWN) if name in scorers}
     vocabularies = dataset.user_features.vocabulary, dataset.item_features.vocabulary
     model = Model(manifest, dataset.users, dataset.items, scorers, indexes, *vocabularies)
-    return publish(database, store, model, run.promotion)
+    return publish(database, store, model, run.promotion, rival=split.active.version if split.active else None)
 
 
 def _read(log: LogReader, settings: Settings, run: Run) -> tuple[Dataset, Arrivals]:
@@ -168,5 +168,6 @@ def _rivals(store: ModelStore, split: _Split, biases: Scorer) -> list[gate.Rival
             users = np.append(model.users.find_all(split.training.users), UNKNOWN)[rows.user]
             items = np.append(model.items.find_all(split.training.items), UNKNOWN)[rows.item]
             logits = model.scorers[OUTCOME].logits(users, items)
-            rivals.append(gate.Rival(f"version {model.version}", logits, split.unseen_by_active))
+            proven = model.manifest.gate.outcome == "passed"
+            rivals.append(gate.Rival(f"version {model.version}", logits, split.unseen_by_active, proven))
     return [*rivals, gate.Rival("biases alone", biases.logits(rows.user, rows.item), np.ones(len(rows), bool))]

@@ -14,26 +14,31 @@ from butfor.reports.training import TrainingReport
 Promotion = Literal["never", "by a person", "scheduled"]
 
 
-def publish(database: Database, store: ModelStore, model: Model, promotion: Promotion) -> TrainingReport:
-    """Save the model, give it the next version number, and perhaps promote it."""
+def publish(
+    database: Database, store: ModelStore, model: Model, promotion: Promotion, rival: int | None
+) -> TrainingReport:
+    """Save the model, give it the next version number, and perhaps promote it. `rival` is the version
+    that was active when the run began, which the gate has compared it with."""
     with database.read() as connection:
         namespace = read_state(connection).namespace
     folder, manifest = store.save(model, namespace)
     with database.write() as connection:
         version = registry.register(connection, folder, manifest)
-        promoted, reason = _decide(read_state(connection), version, manifest.gate, promotion)
+        promoted, reason = _decide(read_state(connection), version, manifest.gate, promotion, rival)
         if promoted:
             registry.promote(connection, version)
     facts = manifest.model_dump(include=set(TrainingReport.model_fields))
     return TrainingReport(version=version, promoted=promoted, reason=reason, **facts)
 
 
-def _decide(state: State, version: int, verdict: Verdict, promotion: Promotion) -> tuple[bool, str]:
+def _decide(state: State, version: int, verdict: Verdict, promotion: Promotion, rival: int | None) -> tuple[bool, str]:
     if promotion == "never":
         return False, "--no-promote was given"
     if state.active_model is None:
         return True, "it is the first version" if version == 1 else "no other version is active"
     if promotion == "scheduled" and state.rolled_back:
         return False, "a rollback is in force until a person promotes a version"
+    if state.active_model != rival:
+        return False, f"version {state.active_model} was made active while it was being trained"
     allowed = ("passed",) if promotion == "scheduled" else ("passed", "undecided")
     return verdict.outcome in allowed, verdict.reason

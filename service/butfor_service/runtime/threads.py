@@ -49,7 +49,7 @@ def _settle(future: asyncio.Future[Any], result: object, error: Exception | None
 
 def repeat(step: Callable[[], object], every: float, until: threading.Event) -> Callable[[], None]:
     """Run a step every so many seconds, in a thread of its own. A failure is logged once, and again only if it
-    changes."""
+    changes. Returns a function that brings the next turn forward."""
     due = threading.Event()
 
     def loop() -> None:

@@ -74,3 +74,13 @@ def test_a_version_does_not_keep_its_place_by_the_earlier_history_of_the_gates_p
     logs.store(butfor, *logs.explored(pl.concat([later, fresh]), 2 * HOUR, items=100))
     assert scheduled(butfor, "auto").promoted
     assert "no worse than version 1" in butfor.json("models", "show", 2)["gate"]["reason"]
+
+
+@pytest.mark.parametrize(("validation_rows", "outcome"), [(600, "undecided"), (5, "passed")])
+def test_only_a_version_that_never_passed_is_replaced_without_being_compared(butfor, validation_rows, outcome):
+    """With --validation, version 1 is fitted on the gate's own rows, and so cannot be judged on them."""
+    butfor.load("impressions", rows := logs.impressions(8000, users=200))
+    butfor.run("train", *CAUSE, "--validation", butfor.file(rows.head(validation_rows)))
+    gate = butfor.json("train", *CAUSE)["gate"]
+    assert gate["outcome"] == outcome
+    assert "too few are new to version 1" in gate["reason"]

@@ -25,6 +25,7 @@ class Rival:
     name: str
     logits: Floats  # for each held-out row
     unseen: Bools  # the rows whose pairs it was not fitted on; it would win on the others by memory
+    proven: bool = True  # it has passed the gate itself, so nothing passes without being compared with it
 
 
 def verdict(rows: Impressions, logits: Floats, ranking: Floats, rivals: Sequence[Rival]) -> Verdict:
@@ -49,11 +50,10 @@ def verdict(rows: Impressions, logits: Floats, ranking: Floats, rivals: Sequence
     skill, error = clustered_mean(agreement, rows.user)
     if skill <= SKILL_FROM * error:
         return Verdict(outcome="undecided", reason=f"too little evidence that it beats chance in {_described(rows)}")
+    skipped = [rival for rival in rivals if rival.name not in compared]
     reason = f"beats chance, and is no worse than {' or '.join(compared)}, on {_described(rows)}"
-    reason += "".join(
-        f"; too few are new to {rival.name} to compare with it" for rival in rivals if rival.name not in compared
-    )
-    return Verdict(outcome="passed", reason=reason)
+    reason += "".join(f"; too few are new to {rival.name} to compare with it" for rival in skipped)
+    return Verdict(outcome="undecided" if any(rival.proven for rival in skipped) else "passed", reason=reason)
 
 
 def _too_few(rows: Impressions) -> bool:
