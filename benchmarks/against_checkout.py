@@ -11,9 +11,11 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks import large_shop
 from benchmarks.reporting import show
-from benchmarks.serving import interleaved, with_recent_clicks, wrk
+from benchmarks.serving import with_recent_clicks, wrk
 from benchmarks.synthetic import impressions, measured
 from butfor.files.writer import write_table
 from butfor.settings import Settings
@@ -35,6 +37,14 @@ class FromCheckout(Butfor):
         return super().environment(**settings) | {"PYTHONPATH": self.path, "PYTHONSAFEPATH": "1"}
 
 
+def paired(runs, rounds):
+    """The median of ours / theirs over pairs of adjacent runs, as a shared machine's speed drifts. They take turns
+    to go first."""
+    orders = (sorted(runs, reverse=n % 2 == 1) for n in range(rounds))
+    pairs = ({side: runs[side]() for side in order} for order in orders)
+    return np.median([np.divide(pair["ours"], pair["theirs"]) for pair in pairs], axis=0)
+
+
 def serving(checkouts, folder, scratch, stack):
     postgres, redis = (stack.enter_context(each()) for each in (Postgres, Redis))
     model = large_shop.model(folder, 100_000)
@@ -50,10 +60,10 @@ def serving(checkouts, folder, scratch, stack):
             ("filtered", {"filter": {"group": 3}}),
             ("incremental", {"objective": "incremental"}),
         ):
-            rates = interleaved({side: partial(wrk, each, seconds=2, **fields) for side, each in services.items()}, 9)
-            show(f"{engine}, {name} requests a second, ours / theirs", rates["ours"][0] / rates["theirs"][0], "≥", 0.9)
-        lone = interleaved({side: partial(wrk, each, connections=1, seconds=1) for side, each in services.items()}, 15)
-        show(f"{engine}, p50 on one connection, ours / theirs", lone["ours"][1] / lone["theirs"][1], "≤", 1.1)
+            rate, _ = paired({side: partial(wrk, each, seconds=1, **fields) for side, each in services.items()}, 16)
+            show(f"{engine}, {name} requests a second, ours / theirs", rate, "≥", 0.9)
+        _, p50 = paired({side: partial(wrk, each, connections=1, seconds=1) for side, each in services.items()}, 40)
+        show(f"{engine}, p50 on one connection, ours / theirs", p50, "≤", 1.1)
         for service in services.values():
             service.kill()
 
@@ -73,9 +83,7 @@ def training(checkouts, _, scratch, stack):
 
         return train
 
-    runs = interleaved({side: trainer(side) for side in checkouts}, 3)
-    print({side: each.round(4).tolist() for side, each in runs.items()})
-    seconds, gigabytes, auc = runs["ours"] / runs["theirs"]
+    seconds, gigabytes, auc = paired({side: trainer(side) for side in checkouts}, 3)
     show("`butfor train`, seconds, ours / theirs", seconds, "≤", 1.1)
     show("its peak memory, ours / theirs", gigabytes, "≤", 1.1)
     show("its held-out AUC, ours / theirs", auc)

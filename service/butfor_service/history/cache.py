@@ -5,9 +5,11 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import orjson
+from redis import ConnectionError as RedisConnectionError
 from redis import RedisError
 from redis.asyncio.connection import AbstractConnection, ConnectionPool
 from redis.asyncio.retry import Retry
@@ -58,8 +60,8 @@ class HistoryCache:
     """Histories that replicas share. Each call is quick, or raises UnavailableError."""
 
     def __init__(self, url: str, patience: float, namespace: str) -> None:
-        self._pool, self._patience = connection_pool(url), PATIENCE_SHARE * patience
-        self._connection: Callable[[], AbstractConnection] = self._pool.make_connection
+        self._patience = PATIENCE_SHARE * patience
+        self._connection: Callable[[], AbstractConnection] = connection_pool(url).make_connection
         self._idle: list[AbstractConnection] = []
         self._prefix = f"butfor:{namespace}:"
         self._resting_until = 0.0
@@ -102,9 +104,10 @@ class HistoryCache:
             try:
                 # When given up on, a connection closes itself, and its late reply goes with it.
                 async with asyncio.timeout(self._patience):
-                    await self._pool.ensure_connection(connection)  # Redis may have hung up on it
-                    await connection.send_command(*command, check_health=False)
-                    return await connection.read_response()
+                    if connection.is_connected:
+                        with suppress(RedisConnectionError):  # Redis may have hung up on it while it was idle
+                            return await _exchange(connection, command)
+                    return await _exchange(connection, command)
             except (RedisError, OSError) as error:
                 logger.warning("going on without Redis: %s", type(error).__name__)
                 self._resting_until = time.monotonic() + REST_SECONDS
@@ -112,6 +115,12 @@ class HistoryCache:
                 self._idle.append(connection)
         metrics.FALLBACKS.labels("redis").inc()
         raise UnavailableError("Redis is not answering")
+
+
+async def _exchange(connection: AbstractConnection, command: Sequence[Any]) -> Any:
+    """It connects if need be, and disconnects on a failure. Every command here is safe to repeat."""
+    await connection.send_command(*command, check_health=False)
+    return await connection.read_response()
 
 
 def _event(timestamp: float, type_: str, item_id: str, _event_id: str, order_id: str | None = None) -> Event:
