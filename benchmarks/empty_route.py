@@ -14,6 +14,17 @@ ITEMS = [
 ANSWER = Recommendation.model_json_schema()["examples"][0] | {"items": ITEMS}
 
 
+class Small(BaseModel):
+    user_id: str
+    k: int = 10
+
+
+@app.post("/plain")  # first, as each route that is tried and does not match costs time
+async def plain(body: Small) -> Response:
+    """The hardest yardstick: a small schema, and a small answer that is not checked."""
+    return json_response({"user_id": body.user_id, "items": []})
+
+
 @app.post("/v1/recommendations", response_model=Recommendation)
 async def recommend(body: RecommendationRequest) -> dict:
     return ANSWER
@@ -23,14 +34,3 @@ async def recommend(body: RecommendationRequest) -> dict:
 async def unchecked(body: RecommendationRequest) -> Response:
     """A harder yardstick: like butfor, it does not check its answer against the schema."""
     return json_response(ANSWER)
-
-
-class Small(BaseModel):
-    user_id: str
-    k: int = 10
-
-
-@app.post("/plain")
-async def plain(body: Small) -> dict:
-    """The hardest yardstick: a small schema, and a small answer."""
-    return {"user_id": body.user_id, "items": []}
