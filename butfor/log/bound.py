@@ -5,6 +5,8 @@ from typing import TypeVarTuple
 
 from sqlalchemy import Connection, Result, Select
 
+from butfor.times import FOREVER
+
 Columns = TypeVarTuple("Columns")
 
 
@@ -19,3 +21,8 @@ class BoundConnection:
     def execute(self, query: Select[*Columns], **parameters: object) -> Result[*Columns]:
         """For this package's modules: run a query on the views."""
         return self.connection.execute(query, {"until": self.until, **parameters})
+
+
+def whole_log(connection: Connection) -> BoundConnection:
+    """For a look-up while serving: with no bound in effect, as another replica's clock may be a little ahead."""
+    return BoundConnection(connection, until=FOREVER)

@@ -5,12 +5,10 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain
 
-from sqlalchemy import Connection
-
 from butfor.database.rows import Row
 from butfor.errors import UnavailableError
 from butfor.ids import UNKNOWN
-from butfor.log.bound import BoundConnection
+from butfor.log.bound import whole_log
 from butfor.log.event import Event
 from butfor.log.lookups import read_histories, read_seen
 from butfor.model.model import Model
@@ -18,7 +16,7 @@ from butfor.people.attributes import UserAttributes, read_user_attributes
 from butfor.people.tombstones import Tombstones
 from butfor.policy.query import User
 from butfor.policy.scoring import FOLLOWED_FOR, history_start
-from butfor.times import FOREVER, NEVER
+from butfor.times import NEVER
 from butfor_service.history.cache import KEPT_PER_USER, HistoryCache
 from butfor_service.monitoring import metrics
 from butfor_service.runtime.database import GuardedDatabase
@@ -65,7 +63,7 @@ class Histories:
             return [[] for _ in users]
         any_type = set(chain.from_iterable(types))
         try:
-            stored = await self._database.read(lambda connection: read_seen(_whole_log(connection), asking, any_type))
+            stored = await self._database.read(lambda connection: read_seen(whole_log(connection), asking, any_type))
         except UnavailableError:
             metrics.FALLBACKS.labels("exclude_seen").inc(len(asking))
             stored = {}
@@ -82,7 +80,7 @@ class Histories:
                 return await self._cache.read(user_ids)
         with suppress(UnavailableError):
             return await self._database.read(
-                lambda connection: read_histories(_whole_log(connection), user_ids, self._types, since, KEPT_PER_USER)
+                lambda connection: read_histories(whole_log(connection), user_ids, self._types, since, KEPT_PER_USER)
             )
         return [[] for _ in user_ids]
 
@@ -101,11 +99,6 @@ class Histories:
             with suppress(UnavailableError):
                 return await self._database.read(partial(read_user_attributes, user_ids=newcomers))
         return {}
-
-
-def _whole_log(connection: Connection) -> BoundConnection:
-    """With no bound in effect, as another replica's clock may be a little ahead."""
-    return BoundConnection(connection, until=FOREVER)
 
 
 def _after(history: list[Event], erased_at: int) -> list[Event]:

@@ -4,9 +4,8 @@ from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
 from butfor.database.rows import Row
-from butfor.log.bound import BoundConnection
+from butfor.log.bound import whole_log
 from butfor.log.lookups import read_recommendation
-from butfor.times import FOREVER
 from butfor_service.recommendations.recommender import Recommender
 from butfor_service.recommendations.responses import logged_response
 from butfor_service.recommendations.schemas import LoggedRecommendation, Recommendation, RecommendationRequest
@@ -36,6 +35,6 @@ async def get_recommendation(recommendation_id: Name, request: Request) -> Respo
     """A recommendation as it was logged."""
 
     def find(connection: Connection) -> Row:
-        return read_recommendation(BoundConnection(connection, until=FOREVER), recommendation_id)
+        return read_recommendation(whole_log(connection), recommendation_id)
 
     return json_response(logged_response(await part(request, GuardedDatabase).admin_read(find)))

@@ -13,7 +13,8 @@ from butfor.ids import UNKNOWN
 from butfor.model.model import OUTCOME
 from butfor_trainer.data.reading import rows_of
 from butfor_trainer.evaluation.metrics import auc
-from butfor_trainer.methods.by_name import METHODS, SERVABLE, fit
+from butfor_trainer.methods.by_name import METHODS, fit
+from butfor_trainer.methods.recipes import CAUSE
 from butfor_trainer.methods.task import Options, Task
 from tests.support import logs
 
@@ -86,7 +87,7 @@ def test_down_sampled_negatives_leave_predicted_rates_true(method):
     assert sigmoid(logits(fit(method, Task(dataset)))).mean() == pytest.approx(0.325, abs=0.04)
 
 
-@pytest.mark.parametrize("method", SERVABLE)
+@pytest.mark.parametrize("method", ["auto", *CAUSE])
 def test_a_servable_method_is_stored_and_read_back(butfor, method):
     logs.trained(butfor, method)
     assert logs.evens(butfor.csv("recommend", "--k", 5).filter(user_id="u2")["item_id"]) == 5

@@ -6,12 +6,11 @@ from butfor.errors import ButforError
 from butfor_trainer.data.dataset import count_across_ranks
 from butfor_trainer.methods.auto import fit_auto
 from butfor_trainer.methods.factorisation import fit_recipe
-from butfor_trainer.methods.recipes import CAUSE, RECIPES
+from butfor_trainer.methods.recipes import RECIPES
 from butfor_trainer.methods.task import Fitted, Task
 
 THREADED_FROM = 1_000_000  # rows; with fewer, threads spend longer waiting than working
 
-SERVABLE = ("auto", *CAUSE)
 METHODS = ("auto", *RECIPES)
 
 
