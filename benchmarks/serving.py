@@ -21,7 +21,7 @@ from butfor.model.model import ORGANIC, OUTCOME, SHOWN
 from butfor.policy.query import Query, Rules, User
 from butfor.settings import Settings
 from butfor.times import now
-from butfor_cli.scoring import load_offline
+from butfor_cli.scoring import opened_model
 from tests.support.butfor import Butfor
 from tests.support.servers import Postgres, Redis, Server, program
 
@@ -75,8 +75,8 @@ def with_recent_clicks(service):
 
 
 def recall(butfor):
-    with butfor.inside():
-        offline = load_offline(None)
+    with butfor.inside(), opened_model(None) as offline:
+        pass
     model, policy, embeddings = offline.model, offline.policy, offline.ranker.embeddings
     rows = np.random.default_rng(9).integers(large_shop.USERS, size=200)
     cases = {

@@ -81,7 +81,7 @@ def ranking_run(seed, old_skill):
         reward = mean_over(shop.click, sandbox.lists(version=auto.version))
         figures = {"cause": reward / mean_over(shop.click, sandbox.lists(version=cause))}
         if old_skill:
-            scorer = sandbox.offline(auto.version).model.scorers[OUTCOME]
+            scorer = sandbox.model(auto.version).scorers[OUTCOME]
             true_rate = np.mean(shop.click + shop.anyway - shop.click * shop.anyway)
             figures["level"] = sigmoid(scorer.users[:-1] @ scorer.items[:-1].T).mean() / true_rate
             figures["als"] = reward / tuned_als(sandbox)
@@ -111,7 +111,7 @@ def incremental_run(seed, **world):
                 sandbox.day()
             trained = sandbox.train()
             sandbox.visitors.wait_until_serving(trained.version)
-        modelled = sandbox.offline().model.incremental
+        modelled = sandbox.model().incremental
         caused = [
             mean_over(shop.caused, sandbox.lists(o)) for o in ("incremental" if modelled else "outcome", "outcome")
         ]
@@ -136,7 +136,7 @@ def rounds():
         for number in range(1, 11):
             sandbox.day()
             trained = sandbox.train(Run(promotion="scheduled"))
-            sandbox.visitors.wait_until_serving(sandbox.offline().model.version)
+            sandbox.visitors.wait_until_serving(sandbox.model().version)
             rewards.append(mean_over(shop.click, sandbox.lists()))
             print(f"round {number}: {rewards[-1]:.4f}, gate {trained.gate.outcome}", flush=True)
     show("worst round / the one before", min(np.divide(rewards[1:], rewards[:-1])), "≥", 0.97)

@@ -1,5 +1,6 @@
 """Names for the kinds of array that the maths passes around."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -27,3 +28,25 @@ def top(scores: Floats, k: int) -> Ints:
 def along(table: NDArray[Any], positions: Ints) -> NDArray[Any]:
     """`np.take_along_axis` for rows, without its set-up, which outweighs a small batch's work."""
     return table[np.arange(len(table))[:, None], positions]
+
+
+def padded(lists: Sequence[Sequence[int]]) -> Ints:
+    """As rows of one length, filled up with −1."""
+    rows = np.full((len(lists), max(map(len, lists))), -1, np.int32)
+    for row, numbers in zip(rows, lists, strict=True) if rows.size else ():
+        row[: len(numbers)] = numbers
+    return rows
+
+
+def lists_of(groups: Ints, most: int = 256) -> Iterator[tuple[Ints, Ints]]:
+    """Rows by their group's number, in rectangles of a bounded size: some groups, and [groups, places] their rows. A
+    short list repeats its last row, and a long one comes in several parts."""
+    order = np.argsort(groups, kind="stable")
+    places = np.arange(len(order)) - groups[order].searchsorted(groups[order])
+    firsts = np.flatnonzero(places % most == 0)
+    sizes = np.diff(firsts, append=len(order))
+    by_size = np.argsort(sizes, kind="stable")
+    for start in range(0, len(firsts), most):
+        some = by_size[start : start + most]
+        steps = np.minimum(np.arange(sizes[some].max()), sizes[some, None] - 1)
+        yield groups[order[firsts[some]]], order[firsts[some, None] + steps]

@@ -12,9 +12,10 @@ from butfor.errors import ButforError
 from butfor.times import parse_duration
 
 SETTINGS_FILE = Path("butfor.toml")
+MAX_SHORTLIST = 1000
 
 Objective = Literal["outcome", "incremental", "incremental_value"]
-Mode = Literal["slot", "slate"]
+Mode = Literal["slot", "slate", "shortlist"]
 Arm = Literal["model", "baseline", "holdout"]
 
 
@@ -57,6 +58,7 @@ class Settings(BaseModel):
     admin_key: SecretStr | None = Field(default=None, min_length=1)
     epsilon: float = Field(default=0.1, ge=0, le=1)
     explore: Mode = "slot"
+    shortlist: int = Field(default=100, ge=1, le=MAX_SHORTLIST)
     reward_events: EventTypes = ("click", "purchase")
     goal_events: EventTypes = ("purchase",)
     attribution_window: Duration = Field(default="1h", validate_default=True)

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,8 +17,11 @@ from butfor.ids import hashes
 
 Scalar = str | int | float | bool
 
+MOST_WORDS = 24  # of one attribute, so that a description does not drown the title
+
 # Not 007 or 1e5, nor more digits than a float keeps: those are codes. But 1e-05 is how Python writes one.
 _NUMBER = re.compile(r"-?((0|[1-9][0-9]{0,14})(\.[0-9]+)?|\.[0-9]+|[1-9](\.[0-9]+)?e-[0-9]{1,2})")
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\w+")  # Chinese and Japanese have no spaces, so a sign is a word
 _PYTHON_LIST = re.compile(r"""\[(('[^'\\]*'|"[^"\\]*")(, ?|(?=\])))+\]""")
 
 
@@ -50,6 +53,15 @@ def label(name: str, value: Scalar) -> str:
     """`name=value`: the same for 42, 42.0 and "42", since a CSV file cannot tell them apart."""
     value = typed(value) if isinstance(value, str) else value
     return f"{name}={int(value) if isinstance(value, float) and value.is_integer() else value}"
+
+
+def words_in(patch: Mapping[str, Any], texts: Container[str]) -> dict[str, list[str] | None]:
+    """A patch of attributes as one of their words, in lower case. `texts` names those that have had words so far."""
+    return {
+        name: list(dict.fromkeys(_WORD.findall(value.casefold())))[:MOST_WORDS] if isinstance(value, str) else None
+        for name, value in patch.items()
+        if isinstance(value, str) or name in texts
+    }
 
 
 def _number(value: Scalar) -> float:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from butfor.arrays import Bools, Floats
-from butfor.catalogue.attributes import Attributes, patched
+from butfor.catalogue.attributes import Attributes, patched, words_in
 from butfor.catalogue.patches import Change, Record, merged
 from butfor.ids import UNKNOWN, Ids
 
@@ -23,6 +23,7 @@ class Catalogue:
     available: Bools = field(default_factory=lambda: np.zeros(0, bool))
     values: Floats = field(default_factory=lambda: np.zeros(0, np.float32))  # NaN where unknown
     attributes: Attributes = field(default_factory=dict)
+    words: Attributes = field(default_factory=dict)  # of the attributes that are text, each as a list
 
     def changed(self, changes: Sequence[Change]) -> Self:
         """A copy with these changes applied in order. Its revision is the caller's to set."""
@@ -48,5 +49,9 @@ class Catalogue:
             if "value" in patch:
                 values[index] = np.nan if patch["value"] is None else patch["value"]
         listed[ids.find(removed)] = False
-        attributes = patched(self.attributes, ((index, patch["attributes"]) for index, patch in by_index))
-        return type(self)(self.revision, ids, listed, available & listed, values, attributes)
+        attributes, words = self.attributes, self.words
+        described = [(index, patch["attributes"]) for index, patch in by_index if patch["attributes"]]
+        if described or growth[1]:  # else they stay the very same, and so does whatever was worked out from them
+            attributes = patched(attributes, described)
+            words = patched(words, ((index, words_in(patch, words)) for index, patch in described))
+        return type(self)(self.revision, ids, listed, available & listed, values, attributes, words)

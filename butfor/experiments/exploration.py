@@ -46,9 +46,9 @@ def read_exploration(log: LogReader, rule: RewardRule) -> ExplorationReport:
 
 
 def _by_user(impressions: pl.DataFrame) -> pl.DataFrame:
-    # In slot mode a list gives one explored impression however long it is. Ranked ones are weighed
+    # But for `slate`, a list gives one explored impression however long it is. Ranked ones are weighed
     # to match, or long lists on a quiet page would count against ranking.
-    weight = pl.when(pl.col("mode") == "slot").then(1 / pl.col("k")).otherwise(1.0)
+    weight = pl.when(pl.col("mode") != "slate").then(1 / pl.col("k")).otherwise(1.0)
     explored, ranked, reward = pl.col("explored"), ~pl.col("explored"), pl.col("reward")
     return impressions.group_by("user_id").agg(
         ranked=ranked.sum(),

@@ -64,7 +64,7 @@ IMPRESSIONS = Kind(
             required=True,
             blank_beside=("arm",),  # exported while its window was open
         ),
-        Column("source", values.source, "control or uniform (--column source= ignores the column)"),
+        Column("source", values.source, "control, uniform or shortlist (--column source= ignores the column)"),
         TIMESTAMP,
         POSITION,
         Column("propensity", values.propensity, "above 0 and at most 1", "propensityscore pscore"),

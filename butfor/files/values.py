@@ -53,9 +53,9 @@ def truth(cells: pl.Series, _: Spelling) -> pl.Series:
 
 
 def source(cells: pl.Series, _: Spelling) -> pl.Series:
-    """`control` or `uniform`."""
+    """`control`, `uniform` or `shortlist`."""
     words = cells.str.strip_chars().str.to_lowercase()
-    return _unless(words, ~words.is_in(["control", "uniform"]))
+    return _unless(words, ~words.is_in(["control", "uniform", "shortlist"]))
 
 
 def thousands(spelling: Spelling) -> str:

@@ -5,20 +5,16 @@ from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, func, select
 
-from butfor.database.changesets import UNDONE
-from butfor.database.schema import changesets
 from butfor.log.reader import LogReader
-from butfor.log.tables import IMPORTED
-from butfor.log.views import events, imported_impressions, of_types, recommendations
+from butfor.log.views import dated, events, imported_impressions, of_types, recommendations
 from butfor.times import NEVER
 
 
 def count_events_by_item(log: LogReader, types: Sequence[str], since: int, before: int, most: int) -> Counter[str]:
     """Of events of these types that are dated in this period; for the `most` items with the highest counts."""
-    # For the whole past a scan is several times faster than the index by time, which `+ 0` hides from SQLite.
-    time = events.c.timestamp + 0 if since == NEVER else events.c.timestamp
-    dated = (time >= since) & (time < before)
-    return _by_item(log, events.c.item_id, of_types(types) & events.c.item_id.is_not(None) & dated, most)
+    # For the whole past a scan is several times faster than the index by time.
+    period = events.c.timestamp < before if since == NEVER else dated(since, before - 1)
+    return _by_item(log, events.c.item_id, of_types(types) & events.c.item_id.is_not(None) & period, most)
 
 
 def count_imported_rewards_by_item(log: LogReader, most: int) -> Counter[str]:
@@ -40,7 +36,7 @@ def count_named_events(log: LogReader, since: int) -> tuple[int, int]:
     """How many events since then name a recommendation, and how many of those match none."""
     match = select(1).where(recommendations.c.recommendation_id == events.c.recommendation_id)
     query = select(func.count(), func.count().filter(~match.exists()))
-    query = query.where(events.c.recommendation_id.is_not(None), events.c.timestamp.between(since, log.until))
+    query = query.where(events.c.recommendation_id.is_not(None), dated(since, log.until))
     named, unmatched = log.execute(query).one()
     return named, unmatched
 
@@ -50,9 +46,3 @@ def has_grown(log: LogReader, since: int, window: int) -> bool:
     closed = recommendations.c.timestamp.between(since - window, log.until - window)
     news = closed, events.c.received_at > since
     return any(log.execute(select(select(1).where(each).exists())).scalar() for each in news)
-
-
-def imports_revision(log: LogReader) -> int | None:
-    """Changes whenever a log is imported or taken back."""
-    of_logs = changesets.c.kind.in_([*IMPORTED, UNDONE])
-    return log.execute(select(func.max(changesets.c.revision)).where(of_logs)).scalar()

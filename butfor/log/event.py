@@ -1,5 +1,6 @@
 """An event, as a user's history holds it."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -8,5 +9,14 @@ class Event(NamedTuple):
 
     timestamp: int
     type: str
-    item_id: str
+    item_id: str  # empty for the refund of a whole order
     order_id: str | None = None
+    value: float | None = None
+    received_at: int = 0
+    imported: bool = False
+    event_id: str = ""
+
+
+def is_of(event_type: str, types: Iterable[str]) -> bool:
+    """Whether it is one of these types, whatever the case."""
+    return event_type.lower() in map(str.lower, types)

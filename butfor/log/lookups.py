@@ -1,56 +1,75 @@
 """What the service looks up in the log while a caller waits, in one query for a whole batch of users."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import orjson
-from sqlalchemy import bindparam, select
+from sqlalchemy import Connection, bindparam, func, select
 
+from butfor.database.changesets import UNDOING, UNDONE
 from butfor.database.rows import Row, driver, to_json
+from butfor.database.schema import changesets
 from butfor.errors import NotFoundError
 from butfor.log.bound import BoundConnection
 from butfor.log.event import Event
-from butfor.log.views import events, recommendations
+from butfor.log.history import CLOCK_SLACK, HISTORY_LENGTH
+from butfor.log.tables import IMPORTED
+from butfor.log.views import events, recommendations, spellings
 
-# Written out, since SQLAlchemy's work on a statement would cost a request as much as the database's.
-# It is the view `events`, narrowed to feedback.
-_LATEST = """
-    SELECT timestamp, type, item_id, order_id FROM events
-    WHERE user_id = asking.value AND timestamp > {since} AND (timestamp <= {until} OR received_at <= {until})
-      AND item_id IS NOT NULL AND batch_id IS NULL AND coalesce(events.value, 0) >= 0
-      AND type IN (SELECT value FROM {types})
-    ORDER BY timestamp DESC LIMIT {length}"""
-_ON_SQLITE = _LATEST.format(since=":since", until=":until", length=":length", types="json_each(:types)")
-_ON_POSTGRES = _LATEST.format(
-    since="%(since)s", until="%(until)s", length="%(length)s", types="json_array_elements_text(%(types)s::json)"
-)
+# Written out, since SQLAlchemy's work on a statement would cost a request as much as the database's. It is the view
+# `events`, and its columns are `Event`'s. Events that are dated ahead are fetched apart, to crowd out no others.
+_LATEST = f"""
+    SELECT CASE WHEN timestamp > received_at + {CLOCK_SLACK} THEN received_at ELSE timestamp END AS happened_at,
+           type, coalesce(item_id, '') AS item_id, order_id, events.value, received_at,
+           batch_id IS NOT NULL AS imported, event_id
+    FROM events
+    WHERE user_id = asking.user_id AND timestamp {{side}} asking.until
+      AND (item_id IS NOT NULL OR events.value < 0) AND lower(type) <> 'rendered'
+      AND (batch_id IS NULL OR EXISTS (
+          SELECT 1 FROM batches WHERE id = batch_id AND revision IS NOT NULL AND kind <> '{UNDOING}'))
+      {{arrived}}
+    ORDER BY timestamp DESC LIMIT {HISTORY_LENGTH}"""
+_EVENTS = f"""
+    SELECT * FROM ({_LATEST.format(side="<=", arrived="")}) latest
+    UNION ALL SELECT * FROM ({_LATEST.format(side=">", arrived="AND received_at <= asking.until")}) ahead"""
+_EVENT = "happened_at, type, item_id, order_id, value, received_at, imported, event_id"
 _HISTORIES = {
     "sqlite": f"""
-        SELECT (SELECT json_group_array(json_array(timestamp, type, item_id, order_id)) FROM ({_ON_SQLITE}))
-        FROM json_each(:users) asking ORDER BY key""",
+        SELECT (SELECT json_group_array(json_array({_EVENT})) FROM ({_EVENTS}))
+        FROM (SELECT key, json_extract(value, '$[0]') AS user_id, json_extract(value, '$[1]') AS until
+              FROM json_each(:asking)) asking
+        ORDER BY key""",
     "postgresql": f"""
-        SELECT (SELECT coalesce(json_agg(json_build_array(timestamp, type, item_id, order_id)), '[]')::text
-                FROM ({_ON_POSTGRES}) latest)
-        FROM json_array_elements_text(%(users)s::json) WITH ORDINALITY asking ORDER BY ordinality""",
+        SELECT (SELECT coalesce(json_agg(json_build_array({_EVENT})), '[]')::text FROM ({_EVENTS}) found)
+        FROM (SELECT ordinality, value ->> 0 AS user_id, (value ->> 1)::bigint AS until
+              FROM json_array_elements(%(asking)s::json) WITH ORDINALITY) asking
+        ORDER BY ordinality""",
 }
 _SEEN = (
     select(*events.c["user_id", "type", "item_id"])
     .where(
         events.c.user_id.in_(bindparam("users", expanding=True)),
         events.c.item_id.is_not(None),
-        events.c.type.in_(bindparam("types", expanding=True)),
+        func.lower(events.c.type).in_(bindparam("types", expanding=True)),
     )
     .distinct()
 )
 
 
-def read_histories(
-    log: BoundConnection, user_ids: Sequence[str], types: Sequence[str], since: int, length: int
-) -> list[list[Event]]:
-    """Each user's latest `length` feedback events of these types that are dated after `since`, oldest first."""
-    asked = {"users": to_json(user_ids), "types": to_json(types), "since": since, "until": log.until, "length": length}
-    rows = driver(log.connection).execute(_HISTORIES[log.connection.dialect.name], asked).fetchall()
-    histories = ((Event(*event) for event in orjson.loads(found)) for (found,) in rows)
-    return [sorted(history, key=lambda event: (event.timestamp, event.item_id)) for history in histories]
+def read_latest_events(connection: Connection, asking: Sequence[tuple[str, int]]) -> list[str]:
+    """For each user and instant, the events that their history was then made of, as JSON for `parse_events`."""
+    found = driver(connection).execute(_HISTORIES[connection.dialect.name], {"asking": to_json(asking)})
+    return [events_json for (events_json,) in found.fetchall()]
+
+
+def parse_events(events_json: str | bytes) -> Iterator[Event]:
+    """From a JSON array that has each event as an array."""
+    return map(Event._make, orjson.loads(events_json))
+
+
+def read_imports_revision(connection: Connection, since: int = 0) -> int:
+    """The revision at which a log was last imported or taken back, or `since` if that is later."""
+    of_logs = changesets.c.kind.in_([*IMPORTED, UNDONE]) & (changesets.c.revision > since)
+    return int(connection.scalar(select(func.max(changesets.c.revision)).where(of_logs)) or since)
 
 
 def read_seen(
@@ -58,7 +77,7 @@ def read_seen(
 ) -> dict[str, list[tuple[str, str]]]:
     """Each user's (type, item) pairs, however old, and imported ones too."""
     found: dict[str, list[tuple[str, str]]] = {user_id: [] for user_id in user_ids}
-    for user_id, type_, item_id in log.execute(_SEEN, users=list(found), types=list(types)).all():
+    for user_id, type_, item_id in log.execute(_SEEN, users=list(found), types=spellings(types)).all():
         found[user_id].append((type_, item_id))
     return found
 

@@ -8,7 +8,7 @@ from sqlalchemy import BigInteger, ColumnElement, Connection, Double, Subquery, 
 from sqlalchemy import cast as sql_cast
 
 from butfor.log.reader import LogReader
-from butfor.log.views import enrolments, events, of_types, recommendations
+from butfor.log.views import dated, enrolments, events, of_types, recommendations, typed_as
 from butfor.times import DAY
 
 
@@ -33,7 +33,7 @@ def outcomes_as_if_enrolled(log: LogReader, span: int, goal_events: Sequence[str
     visits = recommendations if first is not None and first + horizon < log.until else events
     where = [visits.c.timestamp <= log.until]
     if visits is events:
-        where += events.c.type.not_in(goal_events), func.coalesce(events.c.value, 0) >= 0
+        where += ~typed_as(goal_events), func.coalesce(events.c.value, 0) >= 0
     last = log.execute(select(func.max(visits.c.timestamp)).where(*where)).scalar() or 0
     cohort = (
         select(visits.c.user_id, literal("model").label("arm"), func.min(visits.c.timestamp).label("enrolled_at"))
@@ -62,7 +62,7 @@ def _outcomes(log: LogReader, cohort: Subquery, goal_events: Sequence[str], hori
             func.coalesce(func.sum(events.c.value), 0).label("value"),
         )
         .join(cohort, cohort.c.user_id == events.c.user_id)
-        .where(events.c.timestamp.between(start, end))
+        .where(dated(start, end))
         .where(sale | (refund & events.c.order_id.is_(None)))
         .group_by(events.c.user_id, events.c.order_id, after)
         .subquery()

@@ -15,7 +15,16 @@ from butfor.database.schema import changesets
 from butfor.log.bound import BoundConnection
 from butfor.log.rewards import attribute, unroll, with_from_baseline
 from butfor.log.tables import IMPORTED
-from butfor.log.views import enrolments, events, imported_impressions, of_types, recommendations, rendered
+from butfor.log.views import (
+    dated,
+    enrolments,
+    events,
+    imported_impressions,
+    of_types,
+    recommendations,
+    rendered,
+    typed_as,
+)
 from butfor.settings import RewardRule
 
 Frames = Iterator[pl.DataFrame]  # chunks of rows; there is always one, which may be empty
@@ -39,17 +48,22 @@ class LogReader(BoundConnection):
     """
 
     def events(self) -> Frames:
-        """Every event, oldest first, with EVENT_COLUMNS."""
-        return self._events(EVENT_COLUMNS, in_order=True)
+        """Every event as it was sent, oldest first, with EVENT_COLUMNS."""
+        query = select(*(events.c[name] for name in EVENT_COLUMNS if name != "timestamp"))
+        query = query.add_columns(events.c.sent_time.label("timestamp"))
+        return self.frames(query.order_by(events.c.sent_time, events.c.event_id))
 
-    def item_events(
-        self, types: Sequence[str], since: int, *, all_imports: bool = False, columns: Sequence[str] = EVENT_COLUMNS
-    ) -> Frames:
-        """Events of these types that name an item and are no refunds, in no order. With `all_imports`, the
-        imported ones count whatever their time."""
-        dated = events.c.timestamp.between(since, self.until)
-        period = dated | events.c.batch_id.is_not(None) if all_imports else dated
-        return self._events(columns, of_types(types), events.c.item_id.is_not(None), period)
+    def item_events(self, types: Sequence[str], since: int, *, columns: Sequence[str] = EVENT_COLUMNS) -> Frames:
+        """Events of these types that name an item and are no refunds, in no order."""
+        return self._events(columns, of_types(types), events.c.item_id.is_not(None), dated(since, self.until))
+
+    def history_events(self, since: int, types: Sequence[str] | None = None) -> Frames:
+        """What histories are made of, in no order: events that name an item, and refunds; or only the events of
+        some `types`. Imported ones, which have a `batch_id`, count whatever their time."""
+        named = events.c.item_id.is_not(None)
+        counts = named & of_types(types) if types else (named | (events.c.value < 0)) & ~typed_as(["rendered"])
+        columns = [name for name in EVENT_COLUMNS if name != "event_id"]
+        return self._events([*columns, "batch_id"], counts, dated(since, self.until) | events.c.batch_id.is_not(None))
 
     def imported_impressions(self, columns: Sequence[str] = IMPRESSION_COLUMNS, *, explorable: bool = False) -> Frames:
         """In the order of their files. `explorable` keeps those whose propensity says that chance had a part."""
@@ -114,10 +128,8 @@ class LogReader(BoundConnection):
         """As `frames`, all at once."""
         return pl.concat(self.frames(query))
 
-    def _events(self, columns: Sequence[str], *where: ColumnElement[bool], in_order: bool = False) -> Frames:
-        query = select(*events.c[(*columns, "received_at", "batch_id")]).where(*where)
-        if in_order:
-            query = query.order_by(events.c.timestamp, events.c.event_id)
+    def _events(self, columns: Sequence[str], *where: ColumnElement[bool]) -> Frames:
+        query = select(*(events.c[name] for name in dict.fromkeys([*columns, "received_at", "batch_id"]))).where(*where)
         logged_at = self._imported_at().fill_null(pl.max_horizontal("timestamp", "received_at"))
         return (frame.select(*columns, logged_at=logged_at) for frame in self.frames(query))
 
@@ -134,7 +146,7 @@ class LogReader(BoundConnection):
         unnamed = (
             events.c.recommendation_id.is_(None)
             & events.c.user_id.in_(select(recommendations.c.user_id).where(between))
-            & events.c.timestamp.between(first, last + rule.window)
+            & dated(first, last + rule.window)
         )
         query = select(*events.c["recommendation_id", "user_id", "item_id", "timestamp"]).where(of_types(rule.events))
         return pl.concat(self.frame(query.where(each)) for each in (named, unnamed))

@@ -5,12 +5,20 @@ A served impression's reward is derived on reading, so events may come late, twi
 
 import polars as pl
 
-_ITEMS = pl.Struct({"item_id": pl.List(pl.String), "propensity": pl.List(pl.Float64), "explored": pl.List(pl.Boolean)})
+_ITEMS = pl.Struct(
+    {
+        "item_id": pl.List(pl.String),
+        "propensity": pl.List(pl.Float64),
+        "explored": pl.List(pl.Boolean),
+        "from_shortlist": pl.Boolean,
+    }
+)
 
 
 def unroll(lists: pl.DataFrame) -> pl.DataFrame:
     """From a row for each recommendation to a row for each impression."""
     uniform = pl.col("explored") & (pl.col("eligible") >= 2 * pl.col("k"))
+    shortlisted = pl.when(pl.col("explored") & pl.col("from_shortlist")).then(pl.lit("shortlist"))
     return (
         lists.with_columns(pl.col("items").str.json_decode(_ITEMS))
         .unnest("items")
@@ -18,7 +26,8 @@ def unroll(lists: pl.DataFrame) -> pl.DataFrame:
         .filter(pl.col("k") > 0)
         .with_columns(position=pl.int_ranges(1, pl.col("k") + 1))
         .explode("item_id", "propensity", "explored", "position")
-        .with_columns(source=pl.when(uniform).then(pl.lit("uniform")).otherwise(pl.lit("control")))
+        .with_columns(source=shortlisted.when(uniform).then(pl.lit("uniform")).otherwise(pl.lit("control")))
+        .drop("from_shortlist")
     )
 
 

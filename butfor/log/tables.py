@@ -51,7 +51,7 @@ recommendations = Table(
     required_column("eligible", Integer),
     required_column("pooled", Boolean),  # the request had `candidates`; read as `within_candidates`
     required_column("catalogue_revision", BigInteger),
-    required_column("items", Text),  # arrays: item_id, score, propensity, explored and displaced
+    required_column("items", Text),  # arrays: item_id, score, propensity, explored and displaced; from_shortlist
     Index("recommendations_by_time", "timestamp"),
     Index("recommendations_by_user", "user_id"),
 )

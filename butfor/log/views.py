@@ -2,10 +2,10 @@
 
 Each view holds the rows that had happened by the parameter `until`, which a reader binds,
 less those of imports that are unfinished or taken back. A row that is dated ahead, by a fast clock,
-had happened when it arrived.
+had happened when it arrived; if it is ahead by more than CLOCK_SLACK, that is its `timestamp` too.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sqlalchemy import (
     BigInteger,
@@ -14,6 +14,7 @@ from sqlalchemy import (
     Subquery,
     Table,
     bindparam,
+    case,
     func,
     select,
     true,
@@ -22,6 +23,7 @@ from sqlalchemy import (
 from butfor.database.changesets import HIDDEN
 from butfor.database.schema import changesets
 from butfor.log import tables
+from butfor.log.history import CLOCK_SLACK
 from butfor.settings import RewardRule
 
 UNTIL = bindparam("until", type_=BigInteger)
@@ -38,7 +40,13 @@ def imported_since(view: FromClause, instant: int | ColumnElement[int]) -> Colum
 
 def _events(table: Table) -> Subquery:
     happened = (table.c.timestamp <= UNTIL) | (table.c.received_at <= UNTIL)
-    return select(table).where(happened, _visible(table)).subquery()
+    ahead = table.c.timestamp > table.c.received_at + CLOCK_SLACK
+    times = (
+        case((ahead, table.c.received_at), else_=table.c.timestamp).label("timestamp"),
+        table.c.timestamp.label("sent_time"),
+    )
+    others = (column for column in table.c if column.name != "timestamp")
+    return select(*others, *times).where(happened, _visible(table)).subquery()
 
 
 def _imported_impressions(table: Table) -> Subquery:
@@ -56,12 +64,28 @@ recommendations = _recommendations(tables.recommendations)
 enrolments = select(tables.enrolments).where(tables.enrolments.c.enrolled_at <= UNTIL).subquery()
 
 
+def dated(since: int | ColumnElement[int], until: int | ColumnElement[int]) -> ColumnElement[bool]:
+    """Events of this period, ends included. The indexes are on `sent_time`, which is never before `timestamp`."""
+    return (events.c.sent_time >= since) & events.c.timestamp.between(since, until)
+
+
+def typed_as(types: Iterable[str]) -> ColumnElement[bool]:
+    """Events of these types, whatever the case."""
+    return func.lower(events.c.type).in_(spellings(types))
+
+
+def spellings(types: Iterable[str]) -> list[str]:
+    """What a database's `lower` may make of these types. SQLite's leaves letters outside ASCII as they are."""
+    cases = {case for each in types for case in (each, each.lower(), each.upper(), each.capitalize(), each.title())}
+    return sorted({case.encode().lower().decode() for case in cases})
+
+
 def of_types(types: Sequence[str]) -> ColumnElement[bool]:
     """Events of these types, less the refunds."""
-    return events.c.type.in_(types) & (func.coalesce(events.c.value, 0) >= 0)
+    return typed_as(types) & (func.coalesce(events.c.value, 0) >= 0)
 
 
 def rendered(rule: RewardRule) -> ColumnElement[bool]:
     """Whether a recommendation counts as having reached the screen."""
     named = events.c.recommendation_id == recommendations.c.recommendation_id
-    return select(1).where(named, events.c.type == "rendered").exists() if rule.require_rendered else true()
+    return select(1).where(named, typed_as(["rendered"])).exists() if rule.require_rendered else true()

@@ -13,6 +13,8 @@ from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
 from butfor.model.adaptation import adapted
 from butfor.model.model import OUTCOME, Model
+from butfor.organic.content import Content
+from butfor.organic.outlook import Shelf
 
 
 class Profile(NamedTuple):
@@ -43,6 +45,12 @@ class Embeddings:
             for name, scorer in model.scorers.items()
         }
         self._any_new = len(new) > 0
+
+    def shelf(self, content: Content) -> Shelf | None:
+        """The organic model's tables, if there are any, for the same catalogue."""
+        if (organic := self.model.organic) is None:
+            return None
+        return Shelf(organic.facts, organic.tables, content, self.row_of_index, self.index_of_row)
 
     def items(self, scorer: str, indices: Ints) -> Floats:
         """The vectors of these items: the shape of `indices`, with one more axis."""

@@ -17,6 +17,8 @@ from butfor.model.manifest import Manifest
 from butfor.model.model import Model
 from butfor.model.scorer import Scorer
 from butfor.model.vocabulary import Vocabulary
+from butfor.organic.organic import Network, Organic, OrganicFacts, Tables
+from butfor.organic.sparse import Sparse
 
 MANIFEST = "manifest.json"
 MAPPED_FROM = 4 << 20  # bytes; a larger file is memory-mapped, so that workers share it
@@ -43,6 +45,9 @@ def _arrays(model: Model) -> Iterator[tuple[str, Any]]:
     parts |= {"vocabulary.users": model.user_vocabulary, "vocabulary.items": model.item_vocabulary}
     parts |= {f"scorer.{name}": scorer for name, scorer in model.scorers.items()}
     parts |= {f"index.{name}": index for name, index in model.indexes.items()}
+    if organic := model.organic:
+        parts |= {"organic.tables": organic.tables, "organic.network": organic.network}
+        parts["organic.neighbours"] = organic.tables.neighbours
     for prefix, part in parts.items():
         for field in fields(part):
             if isinstance(array := getattr(part, field.name), np.ndarray):
@@ -74,8 +79,14 @@ def read_model(folder: Path, manifest: Manifest, version: int) -> Model:
         indexes,
         Vocabulary(**parts["vocabulary"]["users"], bins=manifest.bins["users"]),
         Vocabulary(**parts["vocabulary"]["items"], bins=manifest.bins["items"]),
+        _organic(manifest.organic, parts["organic"]) if manifest.organic else None,
         version,
     )
+
+
+def _organic(facts: OrganicFacts, parts: dict[str, dict[str, Any]]) -> Organic:
+    tables = Tables(Sparse(**parts["neighbours"]), **parts["tables"])
+    return Organic(facts, tables, Network(**parts["network"]))
 
 
 def _is_large(file: Path) -> bool:

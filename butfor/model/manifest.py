@@ -1,15 +1,19 @@
 """What a model version says about itself."""
 
+from collections.abc import Mapping
 from typing import Literal, Self
 
+import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict, Field
 
+from butfor.arrays import Floats
 from butfor.errors import ButforError
+from butfor.organic.organic import OrganicFacts
 from butfor.reports.quality import CalibrationBin, Metrics, UpliftDecile, Verdict
 from butfor.settings import RewardRule
 
-FORMAT = 1
+FORMAT = 2  # 1 had no organic model, and never followed whole histories
 
 
 class Effort(BaseModel):
@@ -30,6 +34,19 @@ class IndexFacts(BaseModel):
     recall: float = 1.0  # of the top ten, measured against exact search
 
 
+class Blend(BaseModel):
+    """How a scorer's logit is made from its inner product and the signals of a history."""
+
+    vectors: bool = True  # if not, they give only each user's level, and the organic order is served as it is
+    signals: dict[str, float] = {}  # by the names of HISTORY_SIGNALS
+    intercept: float = 0.0
+
+    def of(self, signals: Mapping[str, Floats]) -> Floats:
+        """The history's part of the logit."""
+        weighted = (weight * signals[name].astype(np.float64) for name, weight in self.signals.items())
+        return np.asarray(sum(weighted, self.intercept))
+
+
 class Manifest(BaseModel):
     """How a version was trained, how good it was found to be, and which files it has."""
 
@@ -41,6 +58,9 @@ class Manifest(BaseModel):
     reward: RewardRule
     calibrated: bool
     validation: str | None = None  # a digest of the pairs that --validation held out in place of the gate's
+    follows_history: bool = False  # every event moves a list, and not only a reward since the watermark
+    organic: OrganicFacts | None = None
+    blends: dict[str, Blend] = {}  # by scorer, where there is an organic model
     counts: dict[str, int] = {}
     hyperparameters: dict[str, float | str] = {}
     signals: dict[str, float] = {}

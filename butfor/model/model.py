@@ -1,4 +1,4 @@
-"""A model version in memory. Using one takes only NumPy and FAISS."""
+"""A model version in memory. Using one takes no training library."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ from butfor.model.index import Index
 from butfor.model.manifest import Manifest
 from butfor.model.scorer import Scorer
 from butfor.model.vocabulary import Vocabulary
+from butfor.organic.organic import Organic
 
 # The scorers that a version may hold. Only the first is always there.
 OUTCOME = "outcome"  # the reward under uniform exposure
@@ -28,6 +29,7 @@ class Model:
     indexes: Mapping[str, Index]  # over the items of the scorer of the same name
     user_vocabulary: Vocabulary = field(default_factory=Vocabulary)
     item_vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    organic: Organic | None = None
     version: int = 0  # given by the registry
 
     @property

@@ -1,16 +1,19 @@
-"""A model as it was trained: no exploration, no real-time updates, and nothing logged."""
+"""A model as the service would use it, but with no exploration and nothing logged."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from random import Random
 
 import numpy as np
 from sqlalchemy import Connection
 
-from butfor.arrays import Floats
+from butfor.arrays import Floats, lists_of
 from butfor.catalogue.loading import load_catalogue
 from butfor.ids import UNKNOWN
+from butfor.log.history import CLOCK_SLACK, history_of
+from butfor.log.lookups import parse_events, read_latest_events
 from butfor.model.model import OUTCOME, Model
 from butfor.model.scorer import dots
+from butfor.organic.signals import history_signals
 from butfor.people.attributes import read_user_attributes
 from butfor.people.tombstones import Tombstones
 from butfor.policy.eligibility import Eligibility
@@ -22,10 +25,12 @@ from butfor.times import NEVER, now
 
 
 class OfflineModel:
-    """One version, with today's catalogue, users' attributes and erasures."""
+    """One version, with today's catalogue, users' attributes and erasures. It reads histories as it needs them, so the
+    connection must stay open."""
 
-    def __init__(self, connection: Connection, model: Model) -> None:
+    def __init__(self, connection: Connection, model: Model, goal_types: Collection[str] = ()) -> None:
         self.model, catalogue = model, load_catalogue(connection)
+        self._connection, self._goal_types = connection, goal_types
         self.ranker = ModelRanker(model, catalogue)
         self.policy = Policy("model", Eligibility(catalogue), self.ranker)
         self._tombstones = Tombstones().updated(connection)
@@ -36,16 +41,25 @@ class OfflineModel:
         return [id_ for id_ in self.model.users if self._tombstones.erased_at(id_) == NEVER]
 
     def user(self, user_id: str) -> User:
-        """With no history beyond what the model has learned."""
+        """As the model was trained on them: with no history."""
         return User(user_id, (), self._attributes.get(user_id, {}), self._tombstones.erased_at(user_id))
+
+    def users_as_of(self, asking: Sequence[tuple[str, int]]) -> list[User]:
+        """Each of these users with their history at an instant."""
+        found = read_latest_events(self._connection, asking)
+        return [
+            self.user(user_id)._replace(history=history_of(parse_events(events), self._goal_types))
+            for (user_id, _), events in zip(asking, found, strict=True)
+        ]
 
     def recommend(self, user_ids: Sequence[str], k: int, objective: Objective) -> list[Recommendation]:
         """Each user's top k among the available items."""
         return self.policy.recommend(self._queries(user_ids, k, objective), Random(0))
 
     def user_vectors(self, user_ids: Sequence[str]) -> Floats:
-        """[users, width], by the outcome scorer."""
-        return self.ranker.embeddings.users(OUTCOME, self.ranker.scoring.profiles(self._queries(user_ids)))
+        """[users, width], by the outcome scorer, as trained."""
+        queries = [Query(self.user(user_id), now()) for user_id in user_ids]
+        return self.ranker.embeddings.users(OUTCOME, self.ranker.scoring.profiles(queries))
 
     def item_vectors(self, item_ids: Sequence[str]) -> Floats:
         """[items, width], by the outcome scorer. An item that is in neither model nor catalogue gets the prior."""
@@ -55,9 +69,22 @@ class OfflineModel:
         return vectors
 
     def logits(self, user_ids: Sequence[str], item_ids: Sequence[str]) -> Floats:
-        """The outcome's logit for each pair of a user and an item."""
-        return dots(self.user_vectors(user_ids), self.item_vectors(item_ids)) if user_ids else np.zeros(0)
+        """The outcome's logit for each pair of a user and an item, as of now."""
+        distinct, whose = np.unique(np.array(user_ids, object), return_inverse=True)
+        items, logits = np.array(item_ids, object), np.zeros(len(item_ids))
+        for some, rows in lists_of(whose):
+            users = self.ranker.scoring.users(self._queries(distinct[some].tolist()), "outcome")
+            asked = items[rows].ravel().tolist()
+            blend, typical = self.ranker.scoring.blend(OUTCOME), self.model.scorers[OUTCOME].items[-1]
+            vectors = self.item_vectors(asked).reshape(*rows.shape, -1) if blend.vectors else typical
+            logits[rows] = dots(users.vectors[OUTCOME][:, None], vectors)
+            if users.outlook and self.model.organic:
+                features = users.outlook.features(self.policy.catalogue.ids.find(asked).reshape(rows.shape))
+                logits[rows] += blend.of(history_signals(features, self.model.organic.network))
+        return logits
 
     def _queries(self, user_ids: Sequence[str], k: int = DEFAULT_K, objective: Objective = "outcome") -> list[Query]:
         at = now()
-        return [Query(self.user(user_id), at, k, objective) for user_id in user_ids]
+        return [
+            Query(user, at, k, objective) for user in self.users_as_of([(id_, at + CLOCK_SLACK) for id_ in user_ids])
+        ]

@@ -56,7 +56,9 @@ def _logged(log: LogReader, policy: TargetPolicy, rule: RewardRule, watermark: i
     """A list that could not have explored says nothing of any other, so it has no part here."""
     # A model has seen even the impressions that were still pending at its watermark: their clicks were events.
     seen = pl.col("logged_at") <= watermark
-    imported = log.imported_impressions(["user_id", "item_id", "position", "propensity", "reward"], explorable=True)
+    imported = log.imported_impressions(
+        ["user_id", "item_id", "timestamp", "position", "propensity", "reward"], explorable=True
+    )
     for_replay = "request", "catalogue_revision", "objective"
     served = log.served_impressions(rule, watermark if unseen else 0, explorable=True, closed=True, extra=for_replay)
 

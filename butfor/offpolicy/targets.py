@@ -1,5 +1,6 @@
 """Target policies: those whose value is estimated from the log of another."""
 
+from collections.abc import Collection
 from pathlib import Path
 from random import Random
 from typing import Protocol
@@ -61,12 +62,12 @@ class FixedTarget:
 
 
 class ModelTarget:
-    """A model as trained, under each request's own rules and catalogue. An imported impression has
-    neither, and is replayed against today's available items."""
+    """A model under each request's own rules and catalogue, and if it follows histories, the user's of that moment.
+    An imported impression is replayed against today's available items, and with no history if it has no time."""
 
-    def __init__(self, connection: Connection, model: Model) -> None:
-        self._offline, self._catalogues = OfflineModel(connection, model), CatalogueReplay(connection)
-        self._policy = self._offline.policy
+    def __init__(self, connection: Connection, model: Model, goal_types: Collection[str] = ()) -> None:
+        self._offline, self._catalogues = OfflineModel(connection, model, goal_types), CatalogueReplay(connection)
+        self._policy, self._ranker = self._offline.policy, self._offline.ranker
 
     def with_chances(self, impressions: pl.DataFrame) -> pl.DataFrame:
         """The chance is 1 where the policy ranks the logged item at the logged position, and else 0."""
@@ -76,8 +77,10 @@ class ModelTarget:
             impressions = impressions.with_columns(
                 k=k, request=pl.lit("{}"), catalogue_revision=today, objective=pl.lit("outcome")
             )
-        keys = ["catalogue_revision", "user_id", "request", "k", "objective"]
-        requests = impressions.group_by(keys).agg(pl.min("logged_at")).sort("catalogue_revision")
+        follows = self._offline.model.manifest.follows_history
+        impressions = impressions.with_columns(asked_at=pl.col("timestamp").fill_null(0) if follows else 0)
+        keys = ["catalogue_revision", "user_id", "request", "k", "objective", "asked_at"]
+        requests = impressions.select(keys).unique().sort("catalogue_revision")
         lists: list[list[str]] = []
         for (revision,), rows in requests.group_by("catalogue_revision", maintain_order=True):
             policy = self._policy_at(revision)
@@ -96,15 +99,15 @@ class ModelTarget:
     def _policy_at(self, revision: int) -> Policy:
         eligibility = self._catalogues.eligibility_at(revision)
         if self._policy.catalogue is not eligibility.catalogue:
-            self._policy = Policy("model", eligibility, ModelRanker(self._offline.model, eligibility.catalogue))
+            self._ranker = ModelRanker(self._offline.model, eligibility.catalogue, self._ranker.content)
+            self._policy = Policy("model", eligibility, self._ranker)
         return self._policy
 
     def _queries(self, requests: pl.DataFrame) -> list[Query]:
         """Each for as many items as were shown, by the objective that was used."""
-        logged = requests.select("user_id", "logged_at", "request", "k", "objective").iter_rows()
+        users = self._offline.users_as_of(requests.select("user_id", pl.col("asked_at") - 1).rows())
+        logged = requests.select("asked_at", "request", "k", "objective").iter_rows()
         return [
-            Query.of(orjson.loads(request), self._offline.user(user_id), at)._replace(
-                k=k, objective=objective, explain=False
-            )
-            for user_id, at, request, k, objective in logged
+            Query.of(orjson.loads(request), user, at)._replace(k=k, objective=objective, explain=False)
+            for user, (at, request, k, objective) in zip(users, logged, strict=True)
         ]

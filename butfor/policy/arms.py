@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.model.model import Model
+from butfor.organic.content import Content
 from butfor.policy.baseline_ranker import BaselineRanker, Popular
 from butfor.policy.eligibility import Eligibility
 from butfor.policy.exploration import Exploration
@@ -28,6 +29,7 @@ class Policies:
         earlier: "Policies | None" = None,
     ) -> None:
         """The first of `models` is arm `model`'s own. What `earlier` had set up is used again where it still holds."""
+        self._content: Content | None = earlier._content if earlier else None
         if earlier and earlier.catalogue is not catalogue:
             earlier = None
         self.catalogue, self.model = catalogue, models[0] if models else None
@@ -58,6 +60,7 @@ class Policies:
         return self._by_version[version]
 
     def _ranker(self, model: Model) -> ModelRanker:
-        ranker = ModelRanker(model, self.catalogue)
+        ranker = ModelRanker(model, self.catalogue, self._content)
+        self._content = ranker.content
         ranker.retrieval.searches.prepare(self.eligibility.available)
         return ranker

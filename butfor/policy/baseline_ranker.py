@@ -9,8 +9,9 @@ import numpy as np
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
 from butfor.policy.eligibility import FEW_EXCLUSIONS, Eligible, ItemSet
-from butfor.policy.query import MAX_K, Query
-from butfor.policy.ranker import Ranker, Ranking
+from butfor.policy.query import Query
+from butfor.policy.ranker import Explanation, Ranker, Ranking, Reason
+from butfor.settings import MAX_SHORTLIST
 
 
 class Popular:
@@ -23,7 +24,7 @@ class Popular:
 
     def fill(self, start: Sequence[int], eligible: Eligible, k: int) -> list[int]:
         """`start`, then the most rewarded of the other eligible items, then any of them."""
-        items, enough = eligible.base, MAX_K + FEW_EXCLUSIONS
+        items, enough = eligible.base, MAX_SHORTLIST + FEW_EXCLUSIONS
         if items not in self._best:
             rewarded = self._indices[items.locate(self._indices) != UNKNOWN]
             self._best[items] = np.append(rewarded[:enough], items.indices[:enough]).tolist()
@@ -41,6 +42,12 @@ class BaselineRanker(Ranker):
     def rank(self, queries: Sequence[Query], eligible: Sequence[Eligible]) -> list[Ranking]:
         """Each query's list, with no scores."""
         return [self._rank(query, each) for query, each in zip(queries, eligible, strict=True)]
+
+    def explain(self, query: Query, items: Sequence[int]) -> Explanation:
+        """What the caller's own list has no reason for is there because it is popular."""
+        ids, theirs = self._popular.catalogue.ids, set(query.baseline or ())
+        reasons = [None if ids[index] in theirs else Reason(kind="trending", item_id=None) for index in items]
+        return {**super().explain(query, items), "reason": reasons}
 
     def _rank(self, query: Query, eligible: Eligible) -> Ranking:
         theirs = eligible.among(self._popular.catalogue.ids.find(query.baseline or ()))[: query.k]

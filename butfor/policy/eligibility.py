@@ -1,7 +1,7 @@
 """The first step: which items a request may be shown. Every rule applies here, before ranking and exploration."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Self
 
@@ -22,11 +22,18 @@ class ItemSet:
     """Some of the catalogue's items. Requests with the same filter share one set, and so one search."""
 
     indices: Ints  # in ascending order
+    _marks: list[Bools] = field(default_factory=list, init=False, repr=False)  # kept once asked for
 
     @classmethod
     def where(cls, marks: Bools) -> Self:
         """The items that are marked, given a mark for each in the catalogue."""
         return cls(np.flatnonzero(marks).astype(np.int32))
+
+    def marks(self, size: int) -> Bools:
+        """The inverse of `where`, for a catalogue of this size."""
+        if not self._marks:
+            self._marks.append(_marked(self.indices, size))
+        return self._marks[0]
 
     def locate(self, indices: Ints) -> Ints:
         """Where each of these items stands in the set, or UNKNOWN."""

@@ -10,9 +10,12 @@ N items are eligible, the list has k ≤ N places, a share ε of lists explore, 
 In `slot`, the item ranked j leaves its place when position j is drawn with another item (N − 1
 ways), or it is itself drawn for another position (k − 1 ways). Another of the top k arrives at j by
 being drawn for it, or by the swap when the item ranked j is drawn for its place.
+
+`shortlist` is, with equal chance, a `slot` draw among all N or among M of them: the list's own and the best others.
+So its propensity is the mean of `slot`'s for N and for M, where an item outside the shortlist has none.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple, Protocol
@@ -34,6 +37,7 @@ class Slate(NamedTuple):
     items: list[int]
     propensities: list[float]
     explored: list[bool]
+    from_shortlist: bool = False  # the draw was among the shortlist alone
 
 
 @dataclass(frozen=True)
@@ -42,32 +46,48 @@ class Exploration:
 
     epsilon: float
     mode: Mode
+    shortlist: int = 100
 
-    def show(self, ranked: Sequence[int], eligible: ItemSequence, rng: Random) -> Slate:
-        """What to show, given the ranker's top k."""
+    def show(
+        self, ranked: Sequence[int], eligible: ItemSequence, rng: Random, best: Callable[[int], Iterable[int]]
+    ) -> Slate:
+        """What to show, given the ranker's top k. `best` gives a longer ranking, and is called only for a shortlist."""
         k, n = len(ranked), len(eligible)
         items, explored = list(ranked), [False] * k
         if not k:
             return Slate([], [], [])
         if rng.random() >= self.epsilon:
-            return Slate(items, [self._chances(k, n)[0]] * k, explored)
+            return Slate(items, [self.propensity(ranked[0], 0, ranked, n)] * k, explored)
+
+        shortlist, from_shortlist = [], False
+        if self.mode == "shortlist":
+            m = self._shortlist_size(k, n)
+            shortlist, from_shortlist = list(dict.fromkeys([*ranked, *best(m)]))[:m], rng.randrange(2) == 1
         if self.mode == "slate":
             items, explored = [eligible[place] for place in rng.sample(range(n), k)], [True] * k
         else:
-            position, drawn = rng.randrange(k), eligible[rng.randrange(n)]
+            pool = shortlist if from_shortlist else eligible
+            position, drawn = rng.randrange(k), pool[rng.randrange(len(pool))]
             if drawn in items:
                 items[items.index(drawn)] = items[position]
             items[position], explored[position] = drawn, True
-        propensities = [self.propensity(item, j, ranked, n) for j, item in enumerate(items)]
-        return Slate(items, propensities, explored)
+        propensities = [self.propensity(item, j, ranked, n, shortlist) for j, item in enumerate(items)]
+        return Slate(items, propensities, explored, from_shortlist)
 
-    def propensity(self, item: int, place: int, ranked: Sequence[int], n: int) -> float:
+    def propensity(self, item: int, place: int, ranked: Sequence[int], n: int, shortlist: Container[int] = ()) -> float:
         """The probability that an eligible item stands at `place`, counted from 0."""
-        stays, moves, enters = self._chances(len(ranked), n)
-        return stays if ranked[place] == item else moves if item in ranked else enters
-
-    def _chances(self, k: int, n: int) -> tuple[float, float, float]:
+        k, stays = len(ranked), ranked[place] == item
         if self.mode == "slate":
-            return 1 - self.epsilon + self.epsilon / n, self.epsilon / n, self.epsilon / n
-        q = self.epsilon / (k * n)
-        return 1 - q * (n + k - 2), 2 * q, q
+            return (1 - self.epsilon) * stays + self.epsilon / n
+
+        def by_slot(pool: int) -> float:
+            q = self.epsilon / (k * pool)
+            return 1 - q * (pool + k - 2) if stays else 2 * q if item in ranked else q
+
+        if self.mode == "slot":
+            return by_slot(n)
+        shortlisted = stays or item in shortlist
+        return (by_slot(n) + shortlisted * by_slot(self._shortlist_size(k, n))) / 2
+
+    def _shortlist_size(self, k: int, n: int) -> int:
+        return min(n, max(self.shortlist, 2 * k))

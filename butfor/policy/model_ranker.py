@@ -4,14 +4,19 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from butfor.arrays import along, padded
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
 from butfor.model.embeddings import Embeddings
 from butfor.model.model import Model
+from butfor.organic.content import Content
+from butfor.organic.sparse import kernels
 from butfor.policy.eligibility import Eligible, ItemSet
 from butfor.policy.grouping import in_groups
+from butfor.policy.likeness import Likeness
 from butfor.policy.query import Query
 from butfor.policy.ranker import Explanation, Ranker, Ranking, Scores
+from butfor.policy.reasons import reasons
 from butfor.policy.retrieval import Retrieval
 from butfor.policy.scoring import Scoring
 from butfor.settings import Objective
@@ -22,33 +27,44 @@ class ModelRanker(Ranker):
 
     model: Model
 
-    def __init__(self, model: Model, catalogue: Catalogue) -> None:
+    def __init__(self, model: Model, catalogue: Catalogue, content: Content | None = None) -> None:
+        """An earlier ranker's `content` is used again if it still holds."""
         self.model, self.embeddings = model, Embeddings(model, catalogue)
-        self.scoring = Scoring(self.embeddings)
-        self.retrieval = Retrieval(self.embeddings, self.scoring)
+        self.content, shelf = None, None
+        if model.manifest.follows_history:
+            kernels()  # now, so that no request waits for them
+            self.content = content if content is not None and content.describes(catalogue) else Content(catalogue)
+            shelf = self.embeddings.shelf(self.content)
+        self.scoring = Scoring(self.embeddings, shelf)
+        self.retrieval = Retrieval(self.embeddings, self.scoring, shelf)
+        self._likeness = Likeness(self.embeddings, self.retrieval.searches, self.content, shelf)
 
     def rank(self, queries: Sequence[Query], eligible: Sequence[Eligible]) -> list[Ranking]:
         """Each query's best min(k, eligible) items."""
-        anchors = [self.retrieval.anchor(query) for query in queries]
+        anchors = [self._likeness.anchor(query) for query in queries]
+        depths = list(map(self.retrieval.depth, queries, eligible))
 
-        def rank_alike(key: tuple[ItemSet, Objective, bool], places: list[int]) -> Iterator[Ranking]:
-            items, objective, by_likeness = key
+        def rank_alike(key: tuple[ItemSet, Objective, bool, int], places: list[int]) -> list[Ranking]:
+            items, objective, by_likeness, _ = key
+            if not (depth := min(max(depths[n] for n in places), len(items.indices))):
+                return [Ranking("model", [], [], objective)] * len(places)
             users = self.scoring.users([queries[n] for n in places], objective)
-            depth = min(max(queries[n].k + len(eligible[n].excluded) for n in places), len(items.indices))
-            if not depth:
-                candidates = np.zeros((len(places), 0), np.int64)
-            elif by_likeness:
-                candidates = self.retrieval.by_likeness(np.array([anchors[n] for n in places]), items, depth)
+            if by_likeness:
+                candidates = self._likeness.most_alike(np.array([anchors[n] for n in places]), items, depth)
             else:
-                candidates = self.retrieval.by_objective(objective, users, items, depth)
+                candidates = self.retrieval.candidates(objective, users, [eligible[n] for n in places], depth)
             scores = self.scoring.scores(objective, users, candidates)
-            for n, indices, values in zip(places, candidates.tolist(), scores.tolist(), strict=True):
-                listed = _arrange(indices, values, eligible[n], queries[n].k, by_score=not by_likeness)
-                yield Ranking("model", *listed, objective)
+            if not by_likeness:
+                order = np.argsort(np.where(candidates == UNKNOWN, np.inf, -scores), axis=1, kind="stable")[:, :depth]
+                candidates, scores = along(candidates, order), along(scores, order)
+            return [
+                Ranking("model", *_arrange(indices, values, eligible[n], queries[n].k), objective)
+                for n, indices, values in zip(places, candidates.tolist(), scores.tolist(), strict=True)
+            ]
 
         keys = [
-            (each.base, self._objective(query, anchor), anchor != UNKNOWN)
-            for query, each, anchor in zip(queries, eligible, anchors, strict=True)
+            (each.base, self._objective(query, anchor), anchor != UNKNOWN, depth if self.model.organic else 0)
+            for query, each, anchor, depth in zip(queries, eligible, anchors, depths, strict=True)
         ]
         return in_groups(keys, rank_alike)
 
@@ -56,28 +72,24 @@ class ModelRanker(Ranker):
         """By the objective that `rank` uses for each query."""
 
         def score_alike(objective: Objective, places: list[int]) -> Iterator[Scores]:
-            width = max(len(lists[n]) for n in places)
-            padded = np.array([[*lists[n], *[0] * (width - len(lists[n]))] for n in places])
-            scores = self.scoring.scores(objective, self.scoring.users([queries[n] for n in places], objective), padded)
+            users = self.scoring.users([queries[n] for n in places], objective)
+            scores = self.scoring.scores(objective, users, padded([lists[n] for n in places]))
             return (row[: len(lists[n])] for n, row in zip(places, scores.tolist(), strict=True))
 
-        return in_groups([self._objective(query, self.retrieval.anchor(query)) for query in queries], score_alike)
+        return in_groups([self._objective(query, self._likeness.anchor(query)) for query in queries], score_alike)
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
-        """The parts of each item's score."""
-        return self.scoring.explain(query, items)
+        """The parts of each item's score, and the reason for it."""
+        if (anchor := self._likeness.anchor(query)) != UNKNOWN:
+            return {**self.scoring.explain(query, items), "reason": self._likeness.reasons(anchor, items)}
+        return {**self.scoring.explain(query, items), "reason": reasons(query, items, self.scoring, self.embeddings)}
 
     def _objective(self, query: Query, anchor: int) -> Objective:
-        """The one really used. Likeness is by outcome vectors, whatever was asked for."""
+        """The one really used. Items that are ordered by likeness are scored by outcome."""
         return query.objective if self.model.incremental and anchor == UNKNOWN else "outcome"
 
 
-def _arrange(
-    candidates: list[int], scores: list[float], eligible: Eligible, k: int, *, by_score: bool
-) -> tuple[list[int], list[float]]:
-    """The step that arranges: from one query's scored candidates to its items and their scores. Unless it is
-    `by_score`, and among ties, they stay in the order in which they were retrieved."""
-    order = [n for n, index in enumerate(candidates) if index not in eligible.excluded]
-    if by_score:
-        order.sort(key=scores.__getitem__, reverse=True)
-    return [candidates[n] for n in order[:k]], [scores[n] for n in order[:k]]
+def _arrange(candidates: list[int], scores: list[float], eligible: Eligible, k: int) -> tuple[list[int], list[float]]:
+    """The step that arranges: from one query's candidates, best first, to its items and their scores."""
+    order = [n for n, index in enumerate(candidates) if index != UNKNOWN and index not in eligible.excluded][:k]
+    return [candidates[n] for n in order], [scores[n] for n in order]

@@ -2,12 +2,12 @@
 the same query gets the same list everywhere."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import NamedTuple
 
 from butfor.catalogue.catalogue import Catalogue
-from butfor.policy.eligibility import Eligibility
+from butfor.policy.eligibility import Eligibility, Eligible
 from butfor.policy.exploration import Exploration, Slate
 from butfor.policy.query import Query
 from butfor.policy.ranker import Explanation, Ranker, Ranking, Scores
@@ -58,12 +58,22 @@ class Policy:
         """Find the eligible items, rank them, and explore. A whole batch takes each step together."""
         eligible = [self.eligibility.under(query.rules) for query in queries]
         rankings = self.ranker.rank(queries, eligible)
-        slates = [self.exploration.show(each.items, items, rng) for each, items in zip(rankings, eligible, strict=True)]
+        slates = [self._explore(*each, rng) for each in zip(queries, eligible, rankings, strict=True)]
         scores = self._scores(queries, rankings, slates)
         return [
             Recommendation(query, self, len(items), ranking, slate, values, self._explanation(query, slate))
             for query, items, ranking, slate, values in zip(queries, eligible, rankings, slates, scores, strict=True)
         ]
+
+    def exploration_for(self, query: Query) -> Exploration:
+        """The policy's own, unless the query asks for none."""
+        return self.exploration if query.explore else replace(self.exploration, epsilon=0.0)
+
+    def _explore(self, query: Query, eligible: Eligible, ranking: Ranking, rng: Random) -> Slate:
+        def best(count: int) -> Sequence[int]:
+            return self.ranker.rank([query._replace(k=count)], [eligible])[0].items
+
+        return self.exploration_for(query).show(ranking.items, eligible, rng, best)
 
     def _scores(self, queries: Sequence[Query], rankings: Sequence[Ranking], slates: Sequence[Slate]) -> list[Scores]:
         """Only the lists that exploration has changed are scored again."""

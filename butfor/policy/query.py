@@ -11,6 +11,7 @@ from butfor.times import NEVER
 
 DEFAULT_K = 10
 MAX_K = 100  # the longest list
+MAX_BASKET = 100
 
 Request = Mapping[str, Any]  # a request's JSON, as the log keeps it
 Values = Scalar | list[Scalar]
@@ -40,9 +41,14 @@ class Rules(NamedTuple):
     def of(cls, request: Request) -> "Rules":
         """Serving reads a request as it is logged, so that a replay finds the same rules."""
         exclude = [*request.get("exclude", ()), *request.get("seen", ())]  # `seen` is what `exclude_seen` found
+        exclude += request.get("basket", ())
         if "similar_to" in request:
             exclude.append(request["similar_to"])
-        return cls(request.get("filter"), request.get("candidates"), exclude)
+        candidates = request.get("candidates")
+        if "only_seen" in request:  # `only` is what it found
+            only = request.get("only", ())
+            candidates = only if candidates is None else list(set(candidates).intersection(only))
+        return cls(request.get("filter"), candidates, exclude)
 
 
 NO_RULES = Rules()
@@ -59,6 +65,17 @@ class Query(NamedTuple):
     similar_to: str | None = None
     baseline: Sequence[str] | None = None  # the old recommender's list
     explain: bool = False
+    basket: Sequence[str] = ()
+    explore: bool = True
+
+    @property
+    def history(self) -> Sequence[Event]:
+        """The user's, then the basket as one more step."""
+        if not self.basket:
+            return self.user.history
+        at = max(self.at, self.user.history[-1].timestamp + 1) if self.user.history else self.at
+        held = (Event(at, "basket", item_id, received_at=at) for item_id in sorted(set(self.basket)))
+        return [*self.user.history, *held]
 
     @classmethod
     def of(cls, request: Request, user: User, at: int, objective: Objective = "outcome") -> "Query":
@@ -72,4 +89,6 @@ class Query(NamedTuple):
             request.get("similar_to"),
             request.get("baseline"),
             request.get("explain", False),
+            request.get("basket", ()),
+            request.get("explore", True),
         )

@@ -1,7 +1,7 @@
 """What a policy needs of whoever orders its lists."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from butfor.model.model import Model
 from butfor.policy.eligibility import Eligible
@@ -10,7 +10,15 @@ from butfor.settings import Objective
 
 RankerName = Literal["model", "baseline", "popular"]
 Scores = Sequence[float | None]  # one for each item; None where no model ranked
-Explanation = Mapping[str, Scores]  # by the name of the field that `explain` adds
+Explanation = Mapping[str, Sequence[Any]]  # one value for each item, by the name of the field that `explain` adds
+ReasonKind = Literal["seen_before", "goes_with", "follows", "alike", "trending", "taste"]
+
+
+class Reason(TypedDict):
+    """Why an item is in a list, with the item of the history that led to it, if one did."""
+
+    kind: ReasonKind
+    item_id: str | None
 
 
 class Ranking(NamedTuple):
@@ -37,4 +45,4 @@ class Ranker:
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
         """What the `explain` field adds to these items."""
-        return dict.fromkeys(("outcome", "exposure_shift"), [None] * len(items))
+        return dict.fromkeys(("outcome", "exposure_shift", "reason"), [None] * len(items))

@@ -1,60 +1,62 @@
 """The step that retrieves: a few promising candidates, out of all the eligible items.
 
-Each way of retrieving gives [queries, depth] item indices, best first.
+Each way of retrieving gives a row of item indices for each query.
 """
 
-from typing import cast
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from butfor.arrays import Floats, Ints, along, sigmoid, top
-from butfor.ids import UNKNOWN
+from butfor.arrays import Ints, along, padded, sigmoid, top
 from butfor.model.embeddings import Embeddings
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN
-from butfor.policy.eligibility import ItemSet
+from butfor.organic.outlook import PROPOSED, Shelf
+from butfor.policy.eligibility import Eligible, ItemSet
 from butfor.policy.query import Query
-from butfor.policy.scoring import Scoring, UserVectors
+from butfor.policy.scoring import Scoring, Users, UserVectors
 from butfor.policy.search import Searches
 from butfor.settings import Objective
 
-SIMILAR_CANDIDATES = 300  # items fetched by covariance, of which the most correlated are kept
+SCORED_WHOLE = 250  # up to this many eligible items, all are candidates
 FIRST_WALK = 32  # items fetched by p₁ before the incremental walk first asks whether it may stop
 LONGEST_WALK = 2048  # past this, scoring the whole set is cheaper
 
 
 class Retrieval:
-    """Finds candidates in one model's indexes."""
+    """Finds candidates in one model's indexes and tables."""
 
-    def __init__(self, embeddings: Embeddings, scoring: Scoring) -> None:
-        self._embeddings, self._scoring = embeddings, scoring
+    def __init__(self, embeddings: Embeddings, scoring: Scoring, shelf: Shelf | None) -> None:
+        self._embeddings, self._scoring, self._shelf = embeddings, scoring, shelf
         self.searches = Searches(embeddings)
+        self._trending = WeakKeyDictionary[ItemSet, Ints]()
+
+    def depth(self, query: Query, eligible: Eligible) -> int:
+        """How many items of the shared set are sure to fill this list. With an organic model it is rounded up, as
+        queries are retrieved together only if it is the same: a list must not depend on its batch."""
+        needed = query.k + len(eligible.excluded)
+        return -(-needed // PROPOSED) * PROPOSED if self._shelf else needed
+
+    def candidates(self, objective: Objective, users: Users, eligible: Sequence[Eligible], depth: int) -> Ints:
+        """For queries that share one set of items. A row may have gaps of UNKNOWN, and the query's exclusions."""
+        items = eligible[0].base
+        if not (users.outlook and self._shelf):
+            return self.by_objective(objective, users.vectors, items, depth)
+        if len(items.indices) <= SCORED_WHOLE:
+            return np.tile(items.indices, (len(eligible), 1))
+        if len(self._trending.get(items, ())) < depth:
+            self._trending[items] = self._shelf.trending(items.indices, depth)
+        proposals = [np.tile(self._trending[items][:depth], (len(eligible), 1))]
+        if objective != "outcome" or self._scoring.blend(OUTCOME).vectors:
+            proposals.append(self.by_objective(objective, users.vectors, items, depth))
+        allowed = items.marks(len(self._embeddings.catalogue.ids))
+        return users.outlook.candidates(allowed, padded([each.excluded for each in eligible]), *proposals)
 
     def by_objective(self, objective: Objective, users: UserVectors, items: ItemSet, depth: int) -> Ints:
-        """The items that score highest for each user."""
+        """[queries, depth]: the items that score highest by the vectors alone, best first."""
         if objective == "outcome":
             return self.searches.best(OUTCOME, items, users[OUTCOME], depth)
         return self._by_increment(objective, users, items, depth)
-
-    def by_likeness(self, anchors: Ints, items: ItemSet, depth: int) -> Ints:
-        """The items most like each anchor item. Two are alike when their scores are correlated across users."""
-        basis = self._embeddings.model.scorers[OUTCOME].taste_basis
-        assert basis is not None  # or there would be no anchors
-
-        def tastes(indices: Ints) -> Floats:
-            centred = self._embeddings.items(OUTCOME, indices) - self._embeddings.mean_item
-            return cast(Floats, centred @ basis)
-
-        wanted = tastes(anchors)
-        candidates = self.searches.best(OUTCOME, items, wanted @ basis.T, depth + SIMILAR_CANDIDATES)
-        found = tastes(candidates)
-        likeness = np.vecdot(found, wanted[:, None]) / (np.linalg.norm(found, axis=2) + 1e-12)
-        return along(candidates, top(likeness, depth))
-
-    def anchor(self, query: Query) -> int:
-        """The index of the query's `similar_to` item, or UNKNOWN if there is none that the model can compare."""
-        if query.similar_to is None or self._embeddings.model.scorers[OUTCOME].taste_basis is None:
-            return UNKNOWN
-        return int(self._embeddings.catalogue.ids.find([query.similar_to])[0])
 
     def _by_increment(self, objective: Objective, users: UserVectors, items: ItemSet, depth: int) -> Ints:
         """Walk the index by p₁. As p₁ − p₀ ≤ p₁, nothing further on can beat a list whose last
@@ -65,12 +67,12 @@ class Retrieval:
         while len(unsure) and length <= LONGEST_WALK:
             walking = {name: vectors[unsure] for name, vectors in users.items()}
             candidates = self.searches.best(SHOWN, items, walking[SHOWN], length)
-            scores = self._scoring.scores(objective, walking, candidates)
+            scores = self._scoring.scores(objective, Users(walking), candidates)
             order = top(scores, depth)
             best[unsure] = along(candidates, order)
             if length >= len(items.indices):
                 return best
-            reached = worth.max() * self._scoring.chances(SHOWN, walking, candidates[:, -1:])
+            reached = worth.max() * sigmoid(*self._scoring.logits([SHOWN], Users(walking), candidates[:, -1:]))
             unsure = unsure[(along(scores, order[:, -1:]) < reached).ravel()]
             length *= 4
         for n in unsure:

@@ -1,58 +1,91 @@
 """The step that scores: what an item is worth to a user, by an objective."""
 
 from collections.abc import Mapping, Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from butfor.arrays import Floats, Ints, sigmoid
+from butfor.ids import UNKNOWN
 from butfor.model.embeddings import Embeddings, Profile
-from butfor.model.model import CONTROL, ORGANIC, OUTCOME, SHOWN, TREATMENT, Model
+from butfor.model.manifest import Blend
+from butfor.model.model import CONTROL, ORGANIC, OUTCOME, SHOWN, TREATMENT
 from butfor.model.scorer import dots
+from butfor.organic.histories import as_arrays
+from butfor.organic.outlook import Outlook, Shelf
+from butfor.organic.signals import history_signals
 from butfor.policy.query import Query
 from butfor.policy.ranker import Explanation
 from butfor.settings import Objective
 from butfor.times import DAY
 
-FOLLOWED_FOR = 7 * DAY  # how long a liked item moves a user's vector, if no training takes it in sooner
+FOLLOWED_FOR = 7 * DAY  # how long a liked item moves a user's vector, in a model that does not follow whole histories
+FOLLOWED = 50  # of a user's latest events, at most
+
+_VECTORS_ALONE = Blend()
 
 UserVectors = Mapping[str, Floats]  # [queries, width], by scorer
 
 
-def history_start(model: Model, at: int) -> int:
-    """The instant after which a user's events are news to this model."""
-    return max(at - FOLLOWED_FOR, model.manifest.watermark)
+class Users(NamedTuple):
+    """What a model makes of the users of a batch of queries."""
+
+    vectors: UserVectors
+    outlook: Outlook | None = None  # where there is an organic model
 
 
 class Scoring:
     """Scores the items of one catalogue by one model."""
 
-    def __init__(self, embeddings: Embeddings) -> None:
-        self._embeddings, self._model = embeddings, embeddings.model
+    def __init__(self, embeddings: Embeddings, shelf: Shelf | None) -> None:
+        self._embeddings, self._model, self._shelf = embeddings, embeddings.model, shelf
+        self._follows_vectors = self.blend(OUTCOME).vectors or self._model.incremental
 
     def profiles(self, queries: Sequence[Query]) -> list[Profile]:
-        """What the model makes of each query's user."""
+        """What places each query's user among the vectors."""
         users = [query.user for query in queries]
         rows = self._model.user_rows([user.id for user in users], [user.erased_at for user in users])
         return [
-            Profile(row, query.user.attributes, self._liked(query)) for row, query in zip(rows, queries, strict=True)
+            Profile(row, query.user.attributes, self._liked(query, row))
+            for row, query in zip(rows, queries, strict=True)
         ]
 
-    def users(self, queries: Sequence[Query], objective: Objective) -> UserVectors:
-        """The users' vectors, by the scorers that this objective needs."""
-        profiles, scorers = self.profiles(queries), [OUTCOME] if objective == "outcome" else [SHOWN, ORGANIC]
-        return {scorer: self._embeddings.users(scorer, profiles) for scorer in scorers}
+    def users(self, queries: Sequence[Query], objective: Objective) -> Users:
+        """As far as this objective needs them."""
+        return self._users(queries, [OUTCOME] if objective == "outcome" else [SHOWN, ORGANIC])
 
-    def scores(self, objective: Objective, users: UserVectors, indices: Ints) -> Floats:
+    def _users(self, queries: Sequence[Query], scorers: Sequence[str]) -> Users:
+        profiles = self.profiles(queries)
+        return Users({scorer: self._embeddings.users(scorer, profiles) for scorer in scorers}, self.outlook(queries))
+
+    def outlook(self, queries: Sequence[Query]) -> Outlook | None:
+        """The organic model's view of their histories. Events on items that the catalogue lacks are passed over."""
+        if self._shelf is None:
+            return None
+        histories, asked_at = [query.history for query in queries], [query.at for query in queries]
+        return Outlook(self._shelf, as_arrays(histories, asked_at, self._embeddings.catalogue.ids, self._shelf.facts))
+
+    def blend(self, scorer: str) -> Blend:
+        """How this scorer weighs a history."""
+        return self._model.manifest.blends.get(scorer, _VECTORS_ALONE)
+
+    def scores(self, objective: Objective, users: Users, indices: Ints) -> Floats:
         """The objective's value, for a row of item indices for each user."""
         if objective == "outcome":
-            return self.chances(OUTCOME, users, indices)
-        caused = self.chances(SHOWN, users, indices) - self.chances(ORGANIC, users, indices)
-        return cast(Floats, caused * self.worth(objective, indices))
+            return sigmoid(*self.logits([OUTCOME], users, indices))
+        p1, p0 = map(sigmoid, self.logits([SHOWN, ORGANIC], users, indices))
+        return cast(Floats, (p1 - p0) * self.worth(objective, indices))
 
-    def chances(self, scorer: str, users: UserVectors, indices: Ints) -> Floats:
-        """One scorer's probabilities, in the shape of `indices`."""
-        return sigmoid(dots(users[scorer][:, None], self._embeddings.items(scorer, indices)))
+    def logits(self, scorers: Sequence[str], users: Users, indices: Ints) -> list[Floats]:
+        """Each scorer's, in the shape of `indices`."""
+        organic = self._model.organic
+        signals = history_signals(users.outlook.features(indices), organic.network) if users.outlook and organic else {}
+        found = []
+        for scorer in scorers:
+            blend = self.blend(scorer)
+            items = self._embeddings.items(scorer, indices) if blend.vectors else self._model.scorers[scorer].items[-1]
+            found.append(dots(users.vectors[scorer][:, None], items) + (blend.of(signals) if signals else 0))
+        return found
 
     def worth(self, objective: Objective, indices: Ints) -> Floats:
         """What a caused sale of each item counts for. By value, one that has none is worth nothing."""
@@ -61,11 +94,10 @@ class Scoring:
         return np.fmax(self._embeddings.catalogue.values[indices], 0)
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
-        """What the `explain` field adds to these items."""
-        embeddings, profiles, indices = self._embeddings, self.profiles([query]), np.array(items, int)
+        """The figures that the `explain` field adds to these items."""
+        users = self._users([query], names := list(self._model.scorers))
         logits = {
-            name: dots(embeddings.users(name, profiles), embeddings.items(name, indices))
-            for name in self._model.scorers
+            name: each[0] for name, each in zip(names, self.logits(names, users, np.array([items], int)), strict=True)
         }
         shift = logits[TREATMENT] - logits[CONTROL] if CONTROL in logits else np.zeros(len(items))
         parts = {"outcome": sigmoid(logits[OUTCOME]), "exposure_shift": shift}
@@ -74,10 +106,19 @@ class Scoring:
             parts |= {"organic": organic, "ite": sigmoid(logits[SHOWN]) - organic}
         return {name: values.tolist() for name, values in parts.items()}
 
-    def _liked(self, query: Query) -> Sequence[str]:
-        """The items of the user's reward events that are news to the model, each once."""
-        if not query.user.history:
+    def _liked(self, query: Query, row: int) -> Sequence[str]:
+        """The items that move the user's vector, each once: those of the events that it was not trained on."""
+        if not (query.user.history or query.basket) or not self._follows_vectors:
             return ()
-        since, rewarding = history_start(self._model, query.at), self._model.manifest.reward.events
-        news = (event for event in query.user.history if event.timestamp > since and event.type in rewarding)
-        return list(dict.fromkeys(event.item_id for event in news))
+        manifest, history = self._model.manifest, query.user.history
+        rewards = {each.lower() for each in manifest.reward.events}
+        if not manifest.follows_history:
+            since = max(query.at - FOLLOWED_FOR, manifest.watermark)
+            history = [
+                each
+                for each in history
+                if each.timestamp > since and not each.imported and each.type.lower() in rewards
+            ]
+        elif row != UNKNOWN:
+            history = [each for each in history if each.received_at > manifest.watermark]
+        return list(dict.fromkeys([*(each.item_id for each in history[-FOLLOWED:]), *query.basket]))

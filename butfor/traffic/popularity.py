@@ -3,7 +3,8 @@
 from collections import Counter
 
 from butfor.database.database import Database
-from butfor.log.counts import count_events_by_item, count_imported_rewards_by_item, imports_revision
+from butfor.log.counts import count_events_by_item, count_imported_rewards_by_item
+from butfor.log.lookups import read_imports_revision
 from butfor.log.reader import LogReader
 from butfor.reports.stored import POPULAR
 from butfor.settings import Settings
@@ -37,7 +38,7 @@ class Popularity:
             POPULAR.write(connection, ranked[:LENGTH])
 
     def _settle(self, log: LogReader) -> None:
-        before, imports = log.until - SETTLING, imports_revision(log)
+        before, imports = log.until - SETTLING, read_imports_revision(log.connection)
         if log.until < self._recount_at and imports == self._imports:
             self._settled += count_events_by_item(log, self._types, self._settled_before, before, LENGTH)
         else:

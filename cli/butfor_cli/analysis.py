@@ -37,7 +37,7 @@ def ope(
             found = evaluate_policy(log, FixedTarget(policy), settings.reward_rule)
         else:
             loaded = load_model(connection, settings, model)
-            replayed, watermark = ModelTarget(connection, loaded), loaded.manifest.watermark
+            replayed, watermark = ModelTarget(connection, loaded, settings.goal_events), loaded.manifest.watermark
             found = evaluate_policy(log, replayed, settings.reward_rule, watermark=watermark, unseen=unseen)
     for note in found.notes:
         warn(note)

@@ -6,6 +6,7 @@ import polars as pl
 
 from butfor.files.reader import ATTRIBUTE
 from butfor.imports.staging import Staged
+from butfor.log.event import is_of
 from butfor.settings import Settings
 
 _DRESSED_NUMBER = r"^[$€£¥]\s?\d|^\d[\d.,\s]*(?:[$€£¥%]|[A-Z]{3}|kg|cm)$|^\+\d{1,6}$|^\d[\d.]*[,\s][\d.,\s]*\d$"
@@ -46,10 +47,10 @@ def _in_ids(staged: Staged) -> Iterator[str]:
 
 def _in_events(staged: Staged, settings: Settings, type_: str) -> Iterator[str]:
     types = set(staged.distinct("type")) or {type_}
-    if not types & set(settings.reward_events):
+    if not any(is_of(each, settings.reward_events) for each in types):
         yield (
             f"None of these events' types ({', '.join(sorted(types)[:10])}) is in BUTFOR_REWARD_EVENTS "
-            f"({','.join(settings.reward_events)}), so training will not use them."
+            f"({','.join(settings.reward_events)}), so they count as history, but reward no impression."
         )
     upward = pl.col("type").fill_null(type_).str.contains("(?i)refund|return") & (pl.col("value") > 0)
     if any(frame.filter(upward).height for frame in staged.frames(["type", "value"])):

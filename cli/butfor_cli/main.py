@@ -6,7 +6,7 @@ import sys
 import typer
 
 from butfor.errors import ButforError
-from butfor_cli import analysis, benchmarking, experiments, importing, models, operating, scoring, training
+from butfor_cli import analysis, backtesting, benchmarking, experiments, importing, models, operating, scoring, training
 from butfor_cli.demo import command as demo
 from butfor_cli.terminal import warn
 
@@ -16,7 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (demo, importing, training, models, scoring, benchmarking, operating, experiments, analysis):
+for module in (demo, importing, backtesting, training, models, scoring, benchmarking, operating, experiments, analysis):
     app.add_typer(module.app)
 
 

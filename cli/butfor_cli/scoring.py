@@ -1,6 +1,7 @@
 """predict, recommend and evaluate."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -31,11 +32,11 @@ def predict(file: File, options: ReadOptions, model: ModelOption = None, as_json
     from butfor.files import columns
     from butfor.files.reader import Reader
 
-    offline = load_offline(model)
-    reader = Reader(file, columns.PAIRS, options)
-    pairs = (frame.select("user_id", "item_id") for frame in reader)
-    scored = (rows.with_columns(score=sigmoid(offline.logits(*map(list, rows)))) for rows in pairs)
-    _print(scored, as_json)
+    with opened_model(model) as offline:
+        reader = Reader(file, columns.PAIRS, options)
+        pairs = (frame.select("user_id", "item_id") for frame in reader)
+        scored = (rows.with_columns(score=sigmoid(offline.logits(*map(list, rows)))) for rows in pairs)
+        _print(scored, as_json)
 
 
 @app.command()
@@ -54,18 +55,18 @@ def recommend(
     from butfor.files import columns
     from butfor.files.reader import Reader
 
-    offline = load_offline(model)
-    objective = objective or load_settings().objective
-    if objective != "outcome" and not offline.model.incremental:
-        warn(f"This version does not model {objective}, so it ranks by outcome.")
-    if users:
-        ids = Reader(users, columns.USERS, options).whole()["user_id"].unique(maintain_order=True).to_list()
-    else:
-        ids = offline.known_users()
-    schema = {"user_id": pl.String, "position": pl.Int64, "item_id": pl.String, "score": pl.Float64}
-    starts = range(0, max(len(ids), 1), USERS_AT_ONCE)
-    chunks = (offline.recommend(ids[n : n + USERS_AT_ONCE], k, objective) for n in starts)
-    _print((pl.DataFrame(_rows(chunk), schema, orient="row") for chunk in chunks), as_json)
+    with opened_model(model) as offline:
+        objective = objective or load_settings().objective
+        if objective != "outcome" and not offline.model.incremental:
+            warn(f"This version does not model {objective}, so it ranks by outcome.")
+        if users:
+            ids = Reader(users, columns.USERS, options).whole()["user_id"].unique(maintain_order=True).to_list()
+        else:
+            ids = offline.known_users()
+        schema = {"user_id": pl.String, "position": pl.Int64, "item_id": pl.String, "score": pl.Float64}
+        starts = range(0, max(len(ids), 1), USERS_AT_ONCE)
+        chunks = (offline.recommend(ids[n : n + USERS_AT_ONCE], k, objective) for n in starts)
+        _print((pl.DataFrame(_rows(chunk), schema, orient="row") for chunk in chunks), as_json)
 
 
 @app.command()
@@ -80,12 +81,12 @@ def evaluate(file: File, options: ReadOptions, model: ModelOption = None, as_jso
     from butfor.ids import UNKNOWN, hashes
     from butfor_trainer.evaluation import metrics
 
-    offline = load_offline(model)
-    rows = Reader(file, columns.IMPRESSIONS, options).whole().drop_nulls("reward")
-    if rows.is_empty():
-        raise ButforError(f"{file} has no impressions")
-    chunks = rows.select("user_id", "item_id").iter_slices(50_000)
-    logits = np.concatenate([offline.logits(*map(list, chunk)) for chunk in chunks])
+    with opened_model(model) as offline:
+        rows = Reader(file, columns.IMPRESSIONS, options).whole().drop_nulls("reward")
+        if rows.is_empty():
+            raise ButforError(f"{file} has no impressions")
+        chunks = rows.select("user_id", "item_id").iter_slices(50_000)
+        logits = np.concatenate([offline.logits(*map(list, chunk)) for chunk in chunks])
     unknown = offline.model.users.find(rows["user_id"]) == UNKNOWN
     unknown |= offline.model.items.find(rows["item_id"]) == UNKNOWN
     counts = {"version": offline.model.version, "rows": rows.height, "rows_with_unknown_ids": int(unknown.sum())}
@@ -96,13 +97,14 @@ def evaluate(file: File, options: ReadOptions, model: ModelOption = None, as_jso
         table(["figure", "value"], (counts | dict(scores)).items())
 
 
-def load_offline(version: int | None) -> "OfflineModel":
+@contextmanager
+def opened_model(version: int | None) -> Iterator["OfflineModel"]:
     """The given version, or else the active one."""
     from butfor.model.store import load_model
     from butfor.offline.model import OfflineModel
 
     with opened() as (settings, database), database.read() as connection:
-        return OfflineModel(connection, load_model(connection, settings, version))
+        yield OfflineModel(connection, load_model(connection, settings, version), settings.goal_events)
 
 
 def _rows(recommendations: Iterable["Recommendation"]) -> list[tuple[str, int, str, float | None]]:

@@ -69,8 +69,7 @@ def _report(trained: TrainingReport, as_json: bool) -> None:
     counts = trained.counts
     say(
         f"Version {trained.version} ({trained.method}) learned from {counts['control']:,} control "
-        f"and {counts['uniform']:,} uniform impressions, and {counts['liked_in_events']:,} items "
-        "liked in events."
+        f"and {counts['uniform'] + counts['shortlist']:,} explored impressions, and {counts['events']:,} events."
     )
     if counts["held_out"]:
         figures = ", ".join(f"{name} {figure(value)}" for name, value in trained.metrics)

@@ -18,6 +18,7 @@ from butfor.files import columns
 from butfor.files.reader import Reader
 from butfor.imports import logs, records
 from butfor.imports.staging import Staged, stage
+from butfor.model.model import Model
 from butfor.model.store import load_model
 from butfor.offline.model import OfflineModel
 from butfor.reports.training import TrainingReport
@@ -68,14 +69,21 @@ class Sandbox:
         time.sleep(1.05 * self.settings.attribution_window / SECOND)
         return lists[np.argsort(order)]
 
-    def offline(self, version: int | None = None) -> OfflineModel:
+    @contextmanager
+    def offline(self, version: int | None = None) -> Iterator[OfflineModel]:
         """The given version, or else the active one."""
         with self.database.read() as connection:
-            return OfflineModel(connection, load_model(connection, self.settings, version))
+            yield OfflineModel(connection, load_model(connection, self.settings, version), self.settings.goal_events)
+
+    def model(self, version: int | None = None) -> Model:
+        """The same, without its policy."""
+        with self.offline(version) as offline:
+            return offline.model
 
     def lists(self, objective: Objective = "outcome", version: int | None = None) -> Ints:
-        """Each user's top K under a model as trained."""
-        recommendations = self.offline(version).recommend(self.shop.users, K, objective)
+        """Each user's top K under a model, with nothing explored."""
+        with self.offline(version) as offline:
+            recommendations = offline.recommend(self.shop.users, K, objective)
         return np.array([[int(item_id[1:]) for item_id in each.item_ids] for each in recommendations])
 
 

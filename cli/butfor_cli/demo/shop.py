@@ -3,9 +3,14 @@
 A user clicks a shown item with a chance set by its quality, their taste and its position, and a
 click leads to a purchase with the item's own chance. Apart from that, on each visit they may buy
 any item anyway. A few items sell themselves: they are much wanted, and showing them adds little.
+
+Some users are repeat buyers: they reorder a few staples, and click them readily, but showing them adds almost nothing.
+And each visit is a session with a purpose: the user first views a few items of one kind, and favours that kind
+until they leave.
 """
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -14,6 +19,11 @@ from butfor.arrays import Bools, Floats, Ints, sigmoid, top
 
 K = 10
 KINDS = ("coats", "shoes", "bags", "knits", "denim", "sport")
+NOUNS = ("coat", "shoes", "bag", "jumper", "jeans", "tracksuit")
+COLOURS = ("Black", "Navy", "Olive", "Rust", "Cream", "Grey", "Plum", "Teal")
+CUTS = ("classic", "slim", "relaxed", "light", "winter", "everyday", "tailored")
+STAPLES, REORDERED = 2, 0.4  # of a repeat buyer, and the chance of buying each on a visit
+VIEWED, PURPOSE = 3, 1.5  # items in a session, and what it adds to the logits of its kind
 POSITION_EFFECTS = np.linspace(0.3, -0.3, K)
 
 
@@ -38,9 +48,12 @@ class Shop:
         self_selling: float = 0.1,
         organic: float = 1.0,
         old_skill: float = 1.0,
+        repeat_buyers: float = 0.3,
+        sessions: bool = True,
+        pickiness: float = 1.0,
     ) -> None:
         """`organic` scales all unshown purchases; with an `old_skill` of 0 the old recommender's
-        habits have nothing to do with what users like."""
+        habits have nothing to do with what users like. A higher `pickiness` leaves each user fewer items that they want."""
         rng = self.rng = np.random.default_rng(seed)
         self.users = [f"u{n}" for n in range(users)]
         self.items = [f"i{n}" for n in range(items)]
@@ -51,10 +64,20 @@ class Shop:
         styles = np.eye(len(KINDS))[self.kinds] + rng.normal(0, 0.2, (items, len(KINDS)))
         taste = rng.normal(0, 1.0, (users, len(KINDS))) @ styles.T
         quality = rng.normal(0, 0.5, items) + 0.6 * self.sells_itself
-        self.logits = -3.9 + quality + taste + rng.normal(0, 0.3, (users, 1))
-        self.click = np.mean([sigmoid(self.logits + effect) for effect in POSITION_EFFECTS], axis=0)
-        self.closes = np.where(self.sells_itself, 0.03, rng.uniform(0.25, 0.35, items))
-        self.anyway = organic * np.where(self.sells_itself, 0.3, 0.004) * self.click
+        self.logits = -3.9 + quality + taste + rng.normal(0, 0.3, (users, 1)) + (pickiness - 1) * (quality + taste - 5)
+        closes = np.where(self.sells_itself, 0.03, rng.uniform(0.25, 0.35, items))
+
+        self._habits = rng.spawn(1)[0]  # a stream of its own, so that a shop with no habits is otherwise the same
+        self.staples = np.zeros((users, items), bool)
+        for user in np.flatnonzero(self._habits.random(users) < repeat_buyers):
+            self.staples[user, self._habits.choice(np.argsort(-taste[user])[: items // 5], STAPLES, replace=False)] = (
+                True
+            )
+        self.logits[self.staples] = -0.5
+        self.closes = np.where(self.staples, 0.01, closes)
+        self.click = _click_rates(self.logits)
+        self.anyway = np.where(self.staples, REORDERED, organic * np.where(self.sells_itself, 0.3, 0.004) * self.click)
+        self._sessions, self._usual = sessions, self.logits.copy()
 
         fame = old_skill * 0.9 * quality + rng.normal(0, 0.8, items)
         self._old_scores = fame + old_skill * 0.3 * taste + rng.normal(0, 0.5, taste.shape)
@@ -65,6 +88,16 @@ class Shop:
         caused: Floats = (1 - self.anyway) * self.click * self.closes
         return caused
 
+    def browse(self, users: Ints) -> Ints:
+        """Start a session for each of these users. Returns [users, VIEWED], the items that they view, or no items if
+        the shop has no sessions. `logits` and `click` then hold for this session."""
+        if not self._sessions:
+            return np.zeros((len(users), 0), int)
+        wanted = self.kinds == self._habits.choice(self.kinds, (len(users), 1))
+        self.logits[users] = self._usual[users] + PURPOSE * (wanted - 1 / len(KINDS))
+        self.click[users] = _click_rates(self.logits[users])
+        return top(np.where(wanted, self.logits[users] + self._habits.gumbel(size=wanted.shape), -np.inf), VIEWED)
+
     def old_lists(self, users: Ints) -> Ints:
         """[users, K]: what the old recommender shows each of them on one visit."""
         return top(self._old_scores[users] + self.rng.gumbel(0, 0.6, (len(users), len(self.items))), K)
@@ -74,13 +107,13 @@ class Shop:
         chances = sigmoid(self.logits[users[:, None], lists] + POSITION_EFFECTS) * (lists >= 0)
         clicked = self.rng.random(lists.shape) < chances
         anyway = self.rng.random((len(users), len(self.items))) < self.anyway[users]
-        persuaded = clicked & (self.rng.random(lists.shape) < self.closes[lists])
+        persuaded = clicked & (self.rng.random(lists.shape) < self.closes[users[:, None], lists])
         return Visits(clicked, persuaded & ~np.take_along_axis(anyway, lists, axis=1), anyway)
 
     def lift(self, users: Ints, lists: Ints) -> dict[str, float]:
         """What showing these lists truly adds to one visit, on average."""
         anyway = self.anyway[users]
-        persuasion = sigmoid(self.logits[users[:, None], lists] + POSITION_EFFECTS) * self.closes[lists]
+        persuasion = sigmoid(self.logits[users[:, None], lists] + POSITION_EFFECTS) * self.closes[users[:, None], lists]
         caused = persuasion * (1 - np.take_along_axis(anyway, lists, axis=1))
         converted = np.prod(1 - anyway, axis=1) * (1 - np.prod(1 - persuasion, axis=1))
         return {
@@ -92,7 +125,12 @@ class Shop:
     def catalogue(self) -> pl.DataFrame:
         """As a file of items."""
         kinds = [KINDS[kind] for kind in self.kinds]
-        return pl.DataFrame({"item_id": self.items, "value": self.prices, "kind": kinds, "price": self.prices})
+        titles = [
+            f"{COLOURS[n % len(COLOURS)]} {CUTS[n % len(CUTS)]} {NOUNS[kind]}" for n, kind in enumerate(self.kinds)
+        ]
+        return pl.DataFrame(
+            {"item_id": self.items, "value": self.prices, "title": titles, "kind": kinds, "price": self.prices}
+        )
 
     def old_log(self, visits_each: int) -> pl.DataFrame:
         """The old recommender's impressions, as a file of them."""
@@ -106,6 +144,11 @@ class Shop:
                 "position": np.tile(np.arange(1, K + 1), len(users)),
             }
         )
+
+
+def _click_rates(logits: Floats) -> Floats:
+    """At a random position."""
+    return cast(Floats, sum(sigmoid(logits + effect) for effect in POSITION_EFFECTS) / K)
 
 
 def mean_over(truth: Floats, lists: Ints) -> float:

@@ -36,6 +36,7 @@ def run(port: int, seed: int | None, *, keep_serving: bool, as_json: bool) -> No
     shop = Shop()
     with sandboxed(shop, port, seed, **SETTINGS) as sandbox:
         _learn(sandbox)
+        sandbox.visitors.browse(sandbox.everyone)  # lists are judged at the start of a fresh session
         figures = DemoReport(
             click_rates=_click_rates(sandbox),
             objectives={each: _sales(shop, sandbox.lists(each)) for each in OBJECTIVES},

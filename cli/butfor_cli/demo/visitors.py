@@ -30,8 +30,19 @@ class Visitors:
         parts = np.array_split(users, -(-len(users) // AT_ONCE))
         return np.concatenate([self._visit(part, request) for part in parts])
 
+    def browse(self, users: Ints) -> None:
+        """Each user starts a session, and views a few items."""
+        shop = self.shop
+        views = [
+            {"user_id": shop.users[user], "type": "view", "item_id": shop.items[item]}
+            for user, items in zip(users, shop.browse(users), strict=True)
+            for item in items
+        ]
+        self.post("/v1/feedback", [{"events": views}] if views else [])
+
     def _visit(self, users: Ints, asked: dict[str, object]) -> Ints:
         shop = self.shop
+        self.browse(users)
         requests = [
             {"user_id": shop.users[user], "k": K, "baseline": [shop.items[i] for i in old]} | asked
             for user, old in zip(users, shop.old_lists(users), strict=True)

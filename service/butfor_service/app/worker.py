@@ -42,7 +42,7 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
     cache = None
     if settings.redis_url:
         cache = HistoryCache(settings.redis_url.get_secret_value(), settings.patience, watcher.controls.state.namespace)
-    histories = Histories(guarded, cache, [*settings.reward_events, *settings.goal_events])
+    histories = Histories(guarded, cache, settings.goal_events)
 
     def reconnect_and_drain() -> None:
         guarded.probe()
@@ -75,7 +75,7 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
 
 async def _first_look(database: Database, settings: Settings) -> Watcher:
     """A worker that is replaced during an outage takes no requests until it has the catalogue."""
-    store, exploration = ModelStore(settings), Exploration(settings.epsilon, settings.explore)
+    store, exploration = ModelStore(settings), Exploration(settings.epsilon, settings.explore, settings.shortlist)
     while True:
         try:
             return Watcher(database, store, exploration)

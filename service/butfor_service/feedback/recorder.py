@@ -1,7 +1,8 @@
 """From feedback to durable events."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count
 
 from butfor.database.rows import Row
 from butfor.log.writer import Entries, new_id
@@ -21,24 +22,27 @@ class Recorder:
     def __init__(self, settings: Settings, watcher: Watcher, histories: Histories, journal: Journal) -> None:
         self._watcher, self._histories, self._journal = watcher, histories, journal
         self.submit = Batcher(self.record).submit
-        self._labelled = {*settings.reward_events, *settings.goal_events, "rendered"}
+        self._labelled = {each.lower(): each for each in (*settings.reward_events, *settings.goal_events, "rendered")}
 
     async def record(self, calls: Sequence[Feedback]) -> list[int]:
         """Log the calls' events, then cache and count them. Returns how many each call had."""
         at = now()
-        rows = [_row(event, at) for call in calls for event in call.events]
+        rows = [row for call in calls for row in _rows(call.events, at)]
         rows = self._watcher.controls.tombstones.surviving(rows)
         await self._journal.write(Entries(events=rows), at)
         await self._histories.note(rows)
-        types = Counter(row["type"] if row["type"] in self._labelled else "other" for row in rows)
-        for type_, count in types.items():
-            metrics.EVENTS.labels(type_).inc(count)
+        types = Counter(self._labelled.get(row["type"].lower(), "other") for row in rows)
+        for type_, accepted in types.items():
+            metrics.EVENTS.labels(type_).inc(accepted)
         return [len(call.events) for call in calls]
 
 
-def _row(event: Event, at: int) -> Row:
-    return vars(event) | {
-        "event_id": event.event_id or new_id(at),
-        "timestamp": from_datetime(event.timestamp) if event.timestamp else at,
-        "received_at": at,
-    }
+def _rows(events: Sequence[Event], at: int) -> Iterator[Row]:
+    """A user's events that have no time arrive a microsecond apart, so that they keep the order of the call."""
+    arrivals: dict[str, Iterator[int]] = defaultdict(lambda: count(at))
+    for event in events:
+        yield vars(event) | {
+            "event_id": event.event_id or new_id(at),
+            "timestamp": from_datetime(event.timestamp) if event.timestamp else next(arrivals[event.user_id]),
+            "received_at": at,
+        }

@@ -1,12 +1,12 @@
-"""Users' latest events in Redis: a capped, expiring sorted set for each."""
+"""Users' events in Redis. Each user has their latest feedback, and for a while a copy of what the database holds."""
 
 import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from redis import ConnectionError as RedisConnectionError
@@ -15,33 +15,32 @@ from redis.asyncio.connection import AbstractConnection, ConnectionPool
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from butfor.database.rows import Row
+from butfor.database.rows import to_json
 from butfor.errors import ButforError, UnavailableError
 from butfor.log.event import Event
-from butfor.policy.scoring import FOLLOWED_FOR
-from butfor.times import SECOND
+from butfor.log.history import HISTORY_LENGTH
 from butfor_service.monitoring import metrics
 
-KEPT_PER_USER = 50
+FEEDBACK_SECONDS = 7 * 86_400
+COPY_SECONDS = 600  # a copy is read afresh this often, which also makes up for feedback that Redis missed
 PATIENCE_SHARE = 0.4  # of BUTFOR_PATIENCE
 REST_SECONDS = 2  # after a failure, before Redis is waited for again
 
-# Scripts, so that a batch is one command, and its answer one string.
+# Scripts, so that a batch is one command, and its answer one string. A copy is [imports' revision, events].
 _READ = """
 local users = {}
-for n, key in ipairs(KEYS) do
-    local events = {}
-    local found = redis.call('ZRANGE', key, 0, -1, 'WITHSCORES')
-    for m = 1, #found, 2 do events[#events + 1] = '[' .. found[m + 1] .. ',' .. found[m] end
-    users[n] = '[' .. table.concat(events, ',') .. ']'
+for n = 1, #KEYS, 2 do
+    local feedback = table.concat(redis.call('ZRANGE', KEYS[n], 0, -1), ',')
+    users[#users + 1] = '[[' .. feedback .. '],' .. (redis.call('GET', KEYS[n + 1]) or '[-1,[]]') .. ']'
 end
 return '[' .. table.concat(users, ',') .. ']'
 """
+_KEEP = f"for n, key in ipairs(KEYS) do redis.call('SET', key, ARGV[n], 'EX', {COPY_SECONDS}) end"
 _ADD = f"""
 for n, key in ipairs(KEYS) do
     redis.call('ZADD', key, 'NX', unpack(cjson.decode(ARGV[n])))
-    redis.call('ZREMRANGEBYRANK', key, 0, -{KEPT_PER_USER + 1})
-    redis.call('EXPIRE', key, {FOLLOWED_FOR // SECOND})
+    redis.call('ZREMRANGEBYRANK', key, 0, -{HISTORY_LENGTH + 1})
+    redis.call('EXPIRE', key, {FEEDBACK_SECONDS})
 end
 """
 
@@ -56,6 +55,14 @@ def connection_pool(url: str) -> ConnectionPool:
         raise ButforError("BUTFOR_REDIS_URL must look like redis://host:6379/0") from None
 
 
+class Cached(NamedTuple):
+    """What Redis has of one user. An event may be in both parts, or come twice."""
+
+    feedback: Iterable[Event]
+    copy: Iterable[Event]
+    imports_revision: int  # when the copy was made; −1 if there is none
+
+
 class HistoryCache:
     """Histories that replicas share. Each call is quick, or raises UnavailableError."""
 
@@ -63,40 +70,43 @@ class HistoryCache:
         self._patience = PATIENCE_SHARE * patience
         self._connection: Callable[[], AbstractConnection] = connection_pool(url).make_connection
         self._idle: list[AbstractConnection] = []
-        self._prefix = f"butfor:{namespace}:"
+        self._prefix = f"butfor:{namespace}"
         self._resting_until = 0.0
 
-    async def read(self, user_ids: Sequence[str]) -> list[list[Event]]:
-        """Each user's history, oldest first."""
-        reply = await self._call("EVAL", _READ, len(user_ids), *self._keys(user_ids))
-        return [[_event(*member) for member in members] for members in orjson.loads(reply)]
+    async def read(self, user_ids: Sequence[str]) -> list[Cached]:
+        """What it has of each user."""
+        keys = [self._key(part, user_id) for user_id in user_ids for part in ("/feedback", "/copy")]
+        return [
+            Cached(map(Event._make, reversed(feedback)), map(Event._make, copy), revision)
+            for feedback, (revision, copy) in orjson.loads(await self._call("EVAL", _READ, len(keys), *keys))
+        ]
 
-    async def add(self, events: Sequence[Row]) -> None:
-        """Add rows of the log to their users' histories."""
+    async def keep(self, copies: Mapping[str, str], imports_revision: int) -> None:
+        """Keep these users' events, as JSON from the database."""
+        keys = [self._key("/copy", user_id) for user_id in copies]
+        await self._call("EVAL", _KEEP, len(keys), *keys, *(f"[{imports_revision},{each}]" for each in copies.values()))
+
+    async def add(self, events: Iterable[tuple[str, Event]]) -> None:
+        """Add feedback, each event with its user's id."""
         members: dict[str, list[str]] = defaultdict(list)
-        for event in sorted(events, key=lambda event: event["timestamp"]):
-            # The tail of a JSON array, which _READ starts with the score. An event sent twice
-            # makes the same member, and so counts once.
-            tail = orjson.dumps([event["type"], event["item_id"], event["event_id"], event.get("order_id")])[
-                1:
-            ].decode()
-            # A fast clock must not date it past an erasure, or past the next model's watermark.
-            members[event["user_id"]] += str(min(event["timestamp"], event["received_at"])), tail
-        latest = (orjson.dumps(each[-2 * KEPT_PER_USER :]) for each in members.values())
-        await self._call("EVAL", _ADD, len(members), *self._keys(list(members)), *latest)
+        for user_id, event in sorted(events, key=lambda each: each[1].timestamp):
+            members[self._key("/feedback", user_id)] += str(event.timestamp), to_json(tuple(event))
+        latest = (orjson.dumps(each[-2 * HISTORY_LENGTH :]) for each in members.values())
+        await self._call("EVAL", _ADD, len(members), *members, *latest)
 
     async def forget(self, user_id: str) -> None:
         """Delete a user's history. It is tried even if Redis has just failed."""
         self._resting_until = 0
-        await self._call("DEL", *self._keys([user_id]))
+        parts = "/feedback", "/copy", ""  # the last is release 0.1.0's
+        await self._call("DEL", *(self._key(part, user_id) for part in parts))
 
     async def aclose(self) -> None:
         """Hang up."""
         while self._idle:
             await self._idle.pop().disconnect(nowait=True)
 
-    def _keys(self, user_ids: Sequence[str]) -> list[str]:
-        return [self._prefix + user_id for user_id in user_ids]
+    def _key(self, part: str, user_id: str) -> str:
+        return f"{self._prefix}{part}:{user_id}"
 
     async def _call(self, *command: Any) -> Any:
         if time.monotonic() >= self._resting_until:
@@ -121,7 +131,3 @@ async def _exchange(connection: AbstractConnection, command: Sequence[Any]) -> A
     """It connects if need be, and disconnects on a failure. Every command here is safe to repeat."""
     await connection.send_command(*command, check_health=False)
     return await connection.read_response()
-
-
-def _event(timestamp: float, type_: str, item_id: str, _event_id: str, order_id: str | None = None) -> Event:
-    return Event(int(timestamp), type_, item_id, order_id)

@@ -1,6 +1,6 @@
-"""What is known of users when they ask: from Redis, or failing that from the database."""
+"""What is known of users when they ask: from Redis, and what that lacks from the database."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -9,34 +9,30 @@ from butfor.database.rows import Row
 from butfor.errors import UnavailableError
 from butfor.ids import UNKNOWN
 from butfor.log.bound import whole_log
-from butfor.log.event import Event
-from butfor.log.lookups import read_histories, read_seen
+from butfor.log.event import Event, is_of
+from butfor.log.history import CLOCK_SLACK, event_of, history_of
+from butfor.log.lookups import parse_events, read_latest_events, read_seen
 from butfor.model.model import Model
 from butfor.people.attributes import UserAttributes, read_user_attributes
-from butfor.people.tombstones import Tombstones
 from butfor.policy.query import User
-from butfor.policy.scoring import FOLLOWED_FOR, history_start
 from butfor.times import NEVER
-from butfor_service.history.cache import KEPT_PER_USER, HistoryCache
+from butfor_service.history.cache import HistoryCache
 from butfor_service.monitoring import metrics
+from butfor_service.runtime.controls import Controls
 from butfor_service.runtime.database import GuardedDatabase
 
 
 class Histories:
     """Fetches users' latest events, and notes new ones. It never fails: with no source, a history is empty."""
 
-    def __init__(self, database: GuardedDatabase, cache: HistoryCache | None, types: Sequence[str]) -> None:
-        """Only events of these `types` count, so that no flood of others pushes them out."""
-        self._database, self._cache, self._types = database, cache, types
+    def __init__(self, database: GuardedDatabase, cache: HistoryCache | None, goal_types: Sequence[str]) -> None:
+        self._database, self._cache, self._goal_types = database, cache, goal_types
 
-    async def note(self, events: Sequence[Row]) -> None:
+    async def note(self, rows: Sequence[Row]) -> None:
         """Put feedback that has just been logged in the cache too."""
-        kept = [
-            each for each in events if each["type"] in self._types and each["item_id"] and (each["value"] or 0) >= 0
-        ]
-        if self._cache and kept:
+        if self._cache and (events := [(row["user_id"], event) for row in rows if (event := event_of(row))]):
             with suppress(UnavailableError):
-                await self._cache.add(kept)
+                await self._cache.add(events)
 
     async def forget(self, user_id: str) -> None:
         """Take an erased user out of the cache. This alone does fail, if Redis is not answering."""
@@ -44,19 +40,20 @@ class Histories:
             await self._cache.forget(user_id)
 
     async def users(
-        self, user_ids: Sequence[str], models: Collection[Model], tombstones: Tombstones, at: int
+        self, user_ids: Sequence[str], models: Collection[Model], controls: Controls, at: int
     ) -> list[User]:
-        """With the history and the attributes that these models can use."""
-        since = min((history_start(model, at) for model in models), default=at - FOLLOWED_FOR)
-        histories = await self._histories(user_ids, since)
-        erasures = [tombstones.erased_at(user_id) for user_id in user_ids]
+        """With their histories, and the attributes that these models can use."""
+        found = await self._events(user_ids, controls.imports_revision, at)
+        erasures = [controls.tombstones.erased_at(user_id) for user_id in user_ids]
         attributes = await self._attributes(user_ids, erasures, models)
         return [
-            User(user_id, _after(history, erased_at), attributes.get(user_id, {}), erased_at)
-            for user_id, history, erased_at in zip(user_ids, histories, erasures, strict=True)
+            User(
+                user_id, history_of(_after(events, erased_at), self._goal_types), attributes.get(user_id, {}), erased_at
+            )
+            for user_id, events, erased_at in zip(user_ids, found, erasures, strict=True)
         ]
 
-    async def seen(self, users: Sequence[User], types: Sequence[Sequence[str]]) -> list[list[str]]:
+    async def seen(self, users: Sequence[User], types: Sequence[Collection[str]]) -> list[list[str]]:
         """For each user, the items on which they have ever had an event of their `types`, which may be none."""
         asking = {user.id for user, wanted in zip(users, types, strict=True) if wanted}
         if not asking:
@@ -68,21 +65,42 @@ class Histories:
             metrics.FALLBACKS.labels("exclude_seen").inc(len(asking))
             stored = {}
 
-        def items(user: User, wanted: Sequence[str]) -> list[str]:
+        def items(user: User, wanted: Collection[str]) -> list[str]:
             cached = ((event.type, event.item_id) for event in user.history)  # some may still be in the spool
-            return sorted({item_id for type_, item_id in chain(stored.get(user.id, ()), cached) if type_ in wanted})
+            return sorted(
+                {item_id for type_, item_id in chain(stored.get(user.id, ()), cached) if is_of(type_, wanted)}
+            )
 
         return [items(user, wanted) if wanted else [] for user, wanted in zip(users, types, strict=True)]
 
-    async def _histories(self, user_ids: Sequence[str], since: int) -> list[list[Event]]:
+    async def _events(self, user_ids: Sequence[str], imports_revision: int, at: int) -> Sequence[Iterable[Event]]:
+        cached = None
         if self._cache:
             with suppress(UnavailableError):
-                return await self._cache.read(user_ids)
+                cached = await self._cache.read(user_ids)
+        if self._cache is None or cached is None:
+            stored = await self._stored(user_ids, at)
+            return [parse_events(stored.get(user_id, "[]")) for user_id in user_ids]
+
+        stale = [
+            user_id for user_id, each in zip(user_ids, cached, strict=True) if each.imports_revision < imports_revision
+        ]
+        if stored := await self._stored(stale, at) if stale else {}:
+            with suppress(UnavailableError):
+                await self._cache.keep(stored, imports_revision)
+        return [
+            chain(each.feedback, parse_events(stored[user_id]) if user_id in stored else each.copy)
+            for user_id, each in zip(user_ids, cached, strict=True)
+        ]
+
+    async def _stored(self, user_ids: Sequence[str], at: int) -> dict[str, str]:
+        """Each user's events as JSON, or nobody's. Another replica's clock may be a little ahead."""
+        asking = [(user_id, at + CLOCK_SLACK) for user_id in user_ids]
         with suppress(UnavailableError):
-            return await self._database.read(
-                lambda connection: read_histories(whole_log(connection), user_ids, self._types, since, KEPT_PER_USER)
+            return dict(
+                zip(user_ids, await self._database.read(partial(read_latest_events, asking=asking)), strict=True)
             )
-        return [[] for _ in user_ids]
+        return {}
 
     async def _attributes(
         self, user_ids: Sequence[str], erasures: Sequence[int], models: Collection[Model]
@@ -101,5 +119,8 @@ class Histories:
         return {}
 
 
-def _after(history: list[Event], erased_at: int) -> list[Event]:
-    return history if erased_at == NEVER else [event for event in history if event.timestamp > erased_at]
+def _after(events: Iterable[Event], erased_at: int) -> Iterable[Event]:
+    """Redis may still hold what an erasure covers, and a fast clock must not date it past the erasure."""
+    return (
+        events if erased_at == NEVER else (each for each in events if min(each.timestamp, each.received_at) > erased_at)
+    )

@@ -35,7 +35,7 @@ def series(counter: Counter, *labels: str) -> Counter:
 def start_at_zero() -> None:
     """A series that first appears at 1 shows no increase to an alert."""
     for counter, labels in (
-        (IMPRESSIONS, ("control", "uniform")),
+        (IMPRESSIONS, ("control", "uniform", "shortlist")),
         (FALLBACKS, ("database", "redis", "exclude_seen")),
         (REFUSED, ("overload", "not_durable")),
     ):

@@ -9,19 +9,19 @@ from butfor.log.writer import new_id
 from butfor.policy.policy import Recommendation
 from butfor_service.recommendations.schemas import RecommendationRequest
 
-LoggedItems = Mapping[str, Sequence[Any]]  # the log's column `items`: an array for each field
+LoggedItems = Mapping[str, Any]  # the log's column `items`: an array for each field of an item
 
 
-def logged_request(request: RecommendationRequest, seen: Sequence[str]) -> dict[str, Any]:
-    """The fields that were sent, and as `seen` the items that `exclude_seen` left out."""
+def logged_request(request: RecommendationRequest, seen: Sequence[str], only: Sequence[str]) -> dict[str, Any]:
+    """The fields that were sent, with the items that `exclude_seen` found as `seen`, and `only_seen` as `only`."""
     sent = request.model_dump(exclude_unset=True, exclude_none=True, by_alias=True)
-    return sent | {"seen": seen} if seen else sent
+    return sent | {name: found for name, found in (("seen", seen), ("only", only)) if found} if seen or only else sent
 
 
 def logged_items(recommendation: Recommendation) -> LoggedItems:
     """The list as it was shown, and where it explored, the items that this displaced."""
     slate = recommendation.slate
-    items: dict[str, Sequence[Any]] = {
+    items: dict[str, Any] = {
         "item_id": recommendation.item_ids,
         "score": recommendation.scores,
         "propensity": slate.propensities,
@@ -29,6 +29,8 @@ def logged_items(recommendation: Recommendation) -> LoggedItems:
     }
     if any(slate.explored):
         items["displaced"] = recommendation.displaced
+    if slate.from_shortlist:
+        items["from_shortlist"] = True
     return items
 
 
@@ -54,7 +56,7 @@ def log_row(
         "model_version": model and model.version,
         "objective": recommendation.ranking.objective,
         "calibrated": bool(model and model.manifest.calibrated),
-        "epsilon": policy.exploration.epsilon,
+        "epsilon": policy.exploration_for(query).epsilon,
         "mode": policy.exploration.mode,
         "eligible": recommendation.eligible,
         "pooled": query.rules.candidates is not None,

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import orjson
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from butfor.policy.query import DEFAULT_K, MAX_K
-from butfor.policy.ranker import RankerName
+from butfor.policy.query import DEFAULT_K, MAX_BASKET, MAX_K
+from butfor.policy.ranker import RankerName, ReasonKind
 from butfor.settings import Arm, Mode, Objective
 from butfor_service.web.fields import Id, IdList, Name, Number, Strict, Value, Values
 
@@ -63,11 +63,26 @@ class RecommendationRequest(Strict):
     exclude_seen: Annotated[list[Name], Field(max_length=100)] | None = Field(
         default=None, description="Leave out items on which the user has an event of these types"
     )
+    only_seen: Annotated[list[Name], Field(min_length=1, max_length=100)] | None = Field(
+        default=None, description="Choose only among items on which the user has an event of these types"
+    )
+    basket: Annotated[list[Id], Field(max_length=MAX_BASKET, fail_fast=True)] | None = Field(
+        default=None, description="Items in the cart or on the page: the newest history, and left out of the list"
+    )
     filter: Filter | None = Field(default=None, description="Conditions on items' attributes")
     similar_to: Id | None = Field(default=None, description="Rank by likeness to this item")
     baseline: IdList | None = Field(default=None, description="The old recommender's list")
     objective: Objective | None = Field(default=None, description="BUTFOR_OBJECTIVE by default")
     explain: bool = False
+    explore: bool = Field(default=True, description="If false, the ranked list as it is, with propensities of 1")
+    test: bool = Field(default=False, description="If true, nothing is logged and nobody is enrolled")
+
+
+class ItemReason(BaseModel):
+    """Why an item is in the list."""
+
+    kind: ReasonKind
+    item_id: str | None = Field(description="The item of the history that led here, if one did")
 
 
 class Item(BaseModel):
@@ -82,6 +97,7 @@ class Item(BaseModel):
     exposure_shift: float | None = None
     organic: float | None = None
     ite: float | None = None
+    reason: ItemReason | None = None
 
 
 class Recommendation(BaseModel):

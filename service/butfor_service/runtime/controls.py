@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from butfor.database.state import State, read_state
 from butfor.experiments.experiment import Experiment, running_experiment
+from butfor.log.lookups import read_imports_revision
 from butfor.people.tombstones import Tombstones
 from butfor.settings import Arm
 
@@ -21,17 +22,19 @@ class Controls:
     state: State = field(default_factory=lambda: State(-1, None, False, False, ""))
     experiment: Experiment | None = None
     tombstones: Tombstones = field(default_factory=Tombstones)
+    imports_revision: int = 0  # when a log was last imported or taken back
     restores: int = 0  # how often the database has gone back in time, as after a restore or a failover
 
     def updated(self, connection: Connection) -> Self:
         """As they stand now."""
         if (state := read_state(connection)).revision == self.state.revision:
             return self
-        restores, tombstones = self.restores, self.tombstones
+        restores, tombstones, imports = self.restores, self.tombstones, self.imports_revision
         if state.revision < self.state.revision:
             logger.warning("the database has gone back to an earlier state: reading it afresh")
-            restores, tombstones = restores + 1, Tombstones()
-        return type(self)(state, running_experiment(connection), tombstones.updated(connection), restores)
+            restores, tombstones, imports = restores + 1, Tombstones(), 0
+        imports = read_imports_revision(connection, since=imports)
+        return type(self)(state, running_experiment(connection), tombstones.updated(connection), imports, restores)
 
     @property
     def model_versions(self) -> list[int]:

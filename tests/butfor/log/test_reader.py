@@ -2,8 +2,6 @@ from contextlib import contextmanager
 
 import polars as pl
 
-from butfor.log.event import Event
-from butfor.log.lookups import read_histories
 from butfor.log.reader import LogReader
 from butfor.settings import RewardRule
 from butfor.times import DAY, HOUR, MINUTE, now
@@ -63,14 +61,3 @@ def test_rows_keep_their_time_placement_and_order(either):
     with reading(either, now()) as log:
         assert pl.concat(log.served_impressions(RULE))["timestamp", "placement"].rows() == [(at, "cart")]
         assert pl.concat(log.item_events(["click"], since=0))["timestamp", "order_id"].rows() == [(at, "77")]
-
-
-def test_a_history_is_the_latest_events_in_order_with_their_repeats(either):
-    at = now() - HOUR
-    clicked = [(3, "a"), (0, "too old"), (2, "b"), (1, "a")]
-    logs.store(either, events=[logs.event("u", "click", item, at + n, order_id=str(n)) for n, item in clicked])
-    with reading(either, now()) as log:
-        assert read_histories(log, ["nobody", "u"], ["click"], since=0, length=3) == [
-            [],
-            [Event(at + 1, "click", "a", "1"), Event(at + 2, "click", "b", "2"), Event(at + 3, "click", "a", "3")],
-        ]

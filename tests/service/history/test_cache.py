@@ -7,9 +7,18 @@ from redis import Redis
 
 from butfor.errors import UnavailableError
 from butfor.log.event import Event
+from butfor.log.history import HISTORY_LENGTH
 from butfor.times import now
-from butfor_service.history.cache import KEPT_PER_USER, HistoryCache
-from tests.support import logs
+from butfor_service.history.cache import HistoryCache
+
+
+def click(user_id, item_id, at):
+    return user_id, Event(at, "click", item_id)
+
+
+async def feedback_of(store, user_id):
+    [cached] = await store.read([user_id])
+    return sorted(cached.feedback)
 
 
 def on_redis(redis, job):
@@ -25,17 +34,17 @@ def on_redis(redis, job):
 
 def test_what_redis_holds_is_capped_and_expires(redis):
     async def job(store):
-        events = [logs.event("u", "click", f'"{n}]', n) for n in range(200)]
-        await store.add(events[:180])
-        await store.add(events[170:])
-        [kept] = await store.read(["u"])
-        assert [event.item_id for event in kept] == [f'"{n}]' for n in range(200 - KEPT_PER_USER, 200)]
+        events = [click("u", f'"{n}]', n) for n in range(2000)]
+        await store.add(events[:1800])
+        await store.add(events[1700:])
+        assert await feedback_of(store, "u") == [event for _, event in events[-HISTORY_LENGTH:]]
+        await store.keep({"u": "[]"}, 1)
         await store.read(["one-time visitor"])
 
     on_redis(redis, job)
     with Redis.from_url(redis.url) as client:
-        [key] = client.keys()
-        assert 0 < client.ttl(key) <= 7 * 86400
+        copy, feedback = sorted(map(client.ttl, client.keys()))
+        assert 0 < copy <= 600 < feedback <= 7 * 86400
 
 
 def test_a_connection_that_redis_dropped_while_idle_costs_no_event(redis):
@@ -44,8 +53,8 @@ def test_a_connection_that_redis_dropped_while_idle_costs_no_event(redis):
         with Redis.from_url(redis.url) as client:
             assert client.client_kill_filter(skipme=True, _type="normal") == 1
         await asyncio.sleep(0.1)
-        await store.add([logs.event("u", "click", "i", 1)])
-        assert await store.read(["u"]) == [[Event(1, "click", "i")]]
+        await store.add([click("u", "i", 1)])
+        assert await feedback_of(store, "u") == [Event(1, "click", "i")]
 
     on_redis(redis, job)
 
@@ -56,9 +65,9 @@ def test_a_late_reply_is_never_read_as_the_next_one(redis, patience, monkeypatch
 
     async def job(store):
         at = now()
-        await store.add([logs.event("a", "click", "for a", at), logs.event("b", "click", "for b", at)])
+        await store.add([click("a", "for a", at), click("b", "for b", at)])
         with redis.frozen(), pytest.raises((UnavailableError, TimeoutError)):
             await asyncio.wait_for(store.read(["a"]), patience)
-        assert await store.read(["b"]) == [[Event(at, "click", "for b")]]
+        assert await feedback_of(store, "b") == [Event(at, "click", "for b")]
 
     on_redis(redis, job)

@@ -1,7 +1,6 @@
 import pytest
 
 from butfor.times import DAY, now, rfc3339
-from butfor_service.history.cache import KEPT_PER_USER
 from tests.support import logs
 from tests.support.logs import clicks
 
@@ -33,7 +32,7 @@ def test_feedback_moves_the_next_list_on_any_worker(request, kept_in):
         assert score() == before
         service.feedback(*clicks("u2", 1, 3))
         assert (moved := score()) > before
-        service.feedback(*clicks("u2", *[4] * KEPT_PER_USER, type="view"))
+        service.feedback(*clicks("u2", *[4] * 50, type="view"))
         assert score() == moved
 
         butfor.load("events", "user_id,item_id,type,timestamp\nu2,i7,purchase,2015-01-01\n")

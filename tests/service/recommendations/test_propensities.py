@@ -1,9 +1,13 @@
 from collections import Counter
 
+import polars as pl
 import pytest
 from scipy.stats import binomtest
 
+from butfor.times import HOUR
 from butfor_cli.demo.visitors import Visitors
+from tests.support import logs
+from tests.support.butfor import Butfor
 from tests.support.servers import eventually
 
 TEN = [f"i{n}" for n in range(10)]
@@ -31,6 +35,25 @@ def test_served_frequencies_agree_with_the_propensities(shop, mode):
         assert service.metric("impressions_total", source="uniform") == explored
         assert service.metric("impressions_total") == 3 * 4000
         assert eventually(lambda: service.metric("requests_total", route="/v1/recommendations") == 4000)
+
+
+def test_a_shortlists_frequencies_agree_and_its_draws_have_their_own_source(shop):
+    with shop.serve(explore="shortlist", shortlist=5, epsilon=0.8) as service:
+        best = service.items(k=5, candidates=TEN, explore=False, test=True)
+        assert_frequencies_agree(answers(service, 4000, k=2, candidates=TEN), 10 * 2)
+        counted = {source: service.metric("impressions_total", source=source) for source in ("uniform", "shortlist")}
+        service.drained()
+    logs.age(shop, 2 * HOUR)
+    explored = shop.export("impressions").filter("explored")
+    assert (
+        dict(explored["source"].value_counts().rows())
+        == counted
+        == pytest.approx(dict.fromkeys(counted, 1600), rel=0.15)
+    )
+    assert set(explored.filter(source="shortlist")["item_id"]) == set(best)
+    elsewhere = Butfor(shop.folder / "elsewhere")
+    elsewhere.load("impressions", shop.export("impressions").with_columns(pl.col("timestamp").cast(str)))
+    assert elsewhere.export("impressions").filter(source="shortlist").height == counted["shortlist"]
 
 
 def test_a_random_slate_gives_each_item_one_chance_in_n(butfor):

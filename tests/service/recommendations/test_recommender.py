@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from butfor_cli.scoring import load_offline
+from butfor_cli.scoring import opened_model
 from butfor_service.recommendations.schemas import LoggedRecommendation, Recommendation
 from tests.support import logs
 
@@ -66,8 +66,8 @@ def test_similar_items_are_alike_whoever_asks(service):
 
 def test_explain_gives_the_papers_exposure_shift(service):
     [item] = service.recommend("u2", k=1, explain=True)["items"]
-    with service.butfor.inside():
-        model = load_offline(None).model
+    with service.butfor.inside(), opened_model(None) as offline:
+        model = offline.model
     user, row = model.users.find(["u2"])[0], model.items.find([item["item_id"]])[0]
     control, treatment = model.scorers["control"], model.scorers["treatment"]
     assert item["exposure_shift"] == pytest.approx(

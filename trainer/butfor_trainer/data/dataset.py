@@ -1,5 +1,6 @@
 """What training learns from, as arrays, with users and items numbered. Under torchrun, one rank's share."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self, cast
@@ -9,12 +10,14 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from butfor.arrays import Bools, Floats, Ints
+from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import Ids
+from butfor.times import NEVER
 from butfor_trainer import distributed
 from butfor_trainer.data.features import Features
 
-# Where an impression came from. The last is uniform only among a request's `candidates`.
-CONTROL, UNIFORM, WITHIN_CANDIDATES = range(3)
+# Where an impression came from. The last two are uniform only among a request's `candidates`, or its shortlist.
+SOURCES = CONTROL, UNIFORM, WITHIN_CANDIDATES, SHORTLISTED = range(4)
 POSITIONS = 101  # 0 stands for unknown
 
 
@@ -69,16 +72,27 @@ class Impressions(Pairs):
     foreign: Bools  # chosen by another system, not by butfor or by chance
     propensity: Floats  # NaN where none was logged
     offset: Floats  # how far sampling has raised the log-odds of a reward
+    timestamp: Ints  # NEVER where none was logged
+    placement: Ints  # a hash of its name
 
     @classmethod
-    def plain(cls, user: Ints, item: Ints, reward: Bools, source: ArrayLike, offset: ArrayLike = 0) -> Self:
-        """Rows with no position and no propensity."""
+    def plain(
+        cls,
+        user: Ints,
+        item: Ints,
+        reward: Bools,
+        source: ArrayLike,
+        offset: ArrayLike = 0,
+        timestamp: ArrayLike = NEVER,
+    ) -> Self:
+        """Rows with no position, propensity or placement."""
 
         def column(values: ArrayLike, dtype: type) -> Any:
             return np.full(len(user), values, dtype)
 
         unlogged = column(0, np.int8), column(False, bool), column(np.nan, np.float32)
-        return cls(user, item, reward, column(source, np.int8), *unlogged, column(offset, np.float16))
+        further = column(offset, np.float16), column(timestamp, np.int64), column(0, np.uint16)
+        return cls(user, item, reward, column(source, np.int8), *unlogged, *further)
 
     @classmethod
     def none(cls) -> Self:
@@ -92,6 +106,11 @@ class Impressions(Pairs):
         return uniform
 
     @property
+    def representative(self) -> Self:
+        """The rows that chance chose among all eligible items, which alone can calibrate a model."""
+        return self[self.uniform & (self.source != SHORTLISTED)]
+
+    @property
     def context(self) -> Ints:
         """One number for each row's source and position, which the network has an intercept for."""
         return self.source.astype(np.int32) * POSITIONS + self.position
@@ -99,9 +118,13 @@ class Impressions(Pairs):
 
 @dataclass(frozen=True, eq=False)
 class Events(Pairs):
-    """Users' histories, end to end: by user, then in order of time. An item comes as often as it was met."""
+    """What users did with items. An item comes as often as it was met."""
 
     timestamp: Ints
+    type: Ints  # its place in the dataset's `event_types`
+    order: Ints  # a number for the order_id, or 0
+    prompted: Bools  # it came through a list that butfor served
+    logged_at: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +143,10 @@ class Dataset:
     users: Ids
     items: Ids
     impressions: Impressions
-    reward_events: Events  # on any page
+    events: Events  # on any page, less refunds and what they took back
+    event_types: Sequence[str] = ()  # in lower case
+    rewarding: Collection[int] = ()  # the numbers of those that are rewards
+    catalogue: Catalogue = field(default_factory=Catalogue)  # it may lack the last of `items`
     user_features: Features = field(default_factory=Features)
     item_features: Features = field(default_factory=Features)
     # With a goal event as the reward; see goals.py.
@@ -135,6 +161,11 @@ class Dataset:
             each.name: rows for each in fields(self) if isinstance(rows := getattr(self, each.name), Pairs)
         }
         return replace(self, **{name: rows[~rows.among(held_out)] for name, rows in parts.items()})
+
+    @property
+    def reward_events(self) -> Events:
+        """Those of a type that rewards an impression."""
+        return self.events[np.isin(self.events.type, list(self.rewarding))]
 
     @cached_property
     def liked(self) -> Pairs:

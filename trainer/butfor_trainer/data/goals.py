@@ -81,7 +81,7 @@ class Goals:
         # Case-control sampling raises the odds by a known factor, which the model is told.
         offset = np.where(rows["displaced"], 0, np.log(rows["eligible"].to_numpy() / SAMPLED))
         pairs = users.find(rows["user_id"]), items.find(rows["item_id"])
-        return Impressions.plain(*pairs, rows["reward"].to_numpy(), source, offset)
+        return Impressions.plain(*pairs, rows["reward"].to_numpy(), source, offset, rows["timestamp"].to_numpy())
 
     def _sold_and_sampled(self, lists: pl.DataFrame, items: Ids, rng: np.random.Generator) -> pl.DataFrame:
         """Only items that were eligible then, so a sold-out one is never taken as unwanted."""

@@ -13,13 +13,16 @@ from butfor.catalogue.catalogue import Catalogue
 from butfor.catalogue.loading import load_catalogue
 from butfor.database.state import read_state
 from butfor.ids import UNKNOWN, Ids
+from butfor.log.event import is_of
 from butfor.log.reader import LogReader
 from butfor.people.attributes import UserAttributes, read_user_attributes
 from butfor.settings import Settings
+from butfor.times import NEVER
 from butfor_trainer import distributed
 from butfor_trainer.data.dataset import (
     CONTROL,
     POSITIONS,
+    SHORTLISTED,
     UNIFORM,
     WITHIN_CANDIDATES,
     Arrivals,
@@ -27,6 +30,7 @@ from butfor_trainer.data.dataset import (
     Events,
     Impressions,
 )
+from butfor_trainer.data.events import EVENT_COLUMNS, compacted, less_refunded, with_prompted
 from butfor_trainer.data.features import Features
 
 _COLUMNS = {
@@ -36,25 +40,28 @@ _COLUMNS = {
     "foreign": pl.Boolean,
     "propensity": pl.Float32,
     "offset": pl.Float16,
+    "timestamp": pl.Int64,
+    "placement": pl.UInt16,
 }
 
 
-_IMPORTED = "user_id", "item_id", "reward", "source", "position", "propensity", "arm"
+_IMPORTED = "user_id", "item_id", "reward", "source", "position", "propensity", "arm", "timestamp", "placement"
 
 
-def read_dataset(log: LogReader, settings: Settings, more_users: Iterable[str] = ()) -> tuple[Dataset, Arrivals]:
-    """All that was imported, and the service's own log as far back as TRAINING_WINDOW."""
+def read_dataset(
+    log: LogReader, settings: Settings, more_users: Iterable[str] = (), *, every_event: bool = True
+) -> tuple[Dataset, Arrivals]:
+    """All that was imported, and the service's own log as far back as TRAINING_WINDOW. Without `every_event`, the
+    events are only the rewards."""
     since = log.until - settings.training_window
     impressions = chain(
         log.imported_impressions(_IMPORTED), log.served_impressions(settings.reward_rule, since, closed=True)
     )
-    events = log.item_events(
-        settings.reward_events, since, all_imports=True, columns=["user_id", "item_id", "timestamp"]
-    )
+    events = log.history_events(since, None if every_event else settings.reward_events)
     # Each rank has its own snapshot, and all must number and describe ids alike.
     revision = min(distributed.all_gather(read_state(log.connection).revision))
     users = distributed.all_gather(read_user_attributes(log.connection) if distributed.rank() == 0 else {})[0]
-    return _build(impressions, events, load_catalogue(log.connection, revision=revision), users, more_users)
+    return _build(impressions, events, load_catalogue(log.connection, revision=revision), users, more_users, settings)
 
 
 def build_dataset(
@@ -62,18 +69,19 @@ def build_dataset(
 ) -> Dataset:
     """From impressions as a file has them."""
     undated = (frame.with_columns(logged_at=pl.lit(0, pl.Int64)) for frame in impressions)
-    return _build(undated, (), catalogue or Catalogue(), users or {}, ())[0]
+    return _build(undated, (), catalogue or Catalogue(), users or {}, (), Settings())[0]
 
 
 def _build(
     impressions: Iterable[pl.DataFrame],
-    reward_events: Iterable[pl.DataFrame],
+    logged_events: Iterable[pl.DataFrame],
     catalogue: Catalogue,
     users: UserAttributes,
     more_users: Iterable[str],
+    settings: Settings,
 ) -> tuple[Dataset, Arrivals]:
     shown = _collected(map(_typed, impressions), _COLUMNS | {"logged_at": pl.Int64, "served": pl.Boolean})
-    events = _collected(reward_events, {"timestamp": pl.Int64, "logged_at": pl.Int64})
+    events = less_refunded(_collected(map(compacted, logged_events), EVENT_COLUMNS), settings.goal_events)
 
     # Sorted, so that the model does not depend on the order in which ids were met.
     further = pl.Series(list(more_users), dtype=pl.String)
@@ -81,11 +89,24 @@ def _build(
     unlisted = _met(shown["item_id"], events["item_id"]) - set(catalogue.ids)
     item_ids = catalogue.ids.extended(sorted(unlisted))
     shown = _numbered(shown, user_ids, item_ids)
-    events = _numbered(events, user_ids, item_ids).sort("user", "timestamp", "item")
+    types = Ids.of(sorted(_met(events["type"])))
+    events = _numbered(events, user_ids, item_ids).with_columns(type=_numbers(events["type"], types))
+    events = with_prompted(events, settings.attribution_window).sort("user", "timestamp", "item", "type")
+    rewarding = [n for n, name in enumerate(types) if is_of(name, settings.reward_events)]
 
     user_features = Features.of(_attributes(users, user_ids), len(user_ids))
     item_features = Features.of(catalogue.attributes, len(item_ids))
-    dataset = Dataset(user_ids, item_ids, Impressions.of(shown), Events.of(events), user_features, item_features)
+    dataset = Dataset(
+        user_ids,
+        item_ids,
+        Impressions.of(shown),
+        Events.of(events),
+        list(types),
+        rewarding,
+        catalogue,
+        user_features,
+        item_features,
+    )
     of_impressions = shown.select("user", "item", "logged_at", uniform=pl.col("source") != CONTROL, served="served")
     of_events = events.select("user", "item", "logged_at", uniform=False, served=False)
     return dataset, Arrivals.of(pl.concat([of_impressions, of_events]))
@@ -135,15 +156,27 @@ def _typed(frame: pl.DataFrame) -> pl.DataFrame:
     """With the columns of `Impressions`, and without the pending rows."""
     uniform, served = pl.col("source").eq_missing("uniform"), "within_candidates" in frame.columns
     within_candidates = pl.col("within_candidates") if served else pl.lit(False)
-    imported_from_others = ~uniform & pl.col("arm").ne_missing("model")
+    shortlisted = pl.col("source").eq_missing("shortlist")
+    imported_from_others = ~uniform & ~shortlisted & pl.col("arm").ne_missing("model")
+    timestamp, placement = (
+        pl.col(name) if name in frame.columns else pl.lit(None) for name in ("timestamp", "placement")
+    )
     return (
         frame.drop_nulls("reward")
         .with_columns(
-            source=pl.when(~uniform).then(CONTROL).when(within_candidates).then(WITHIN_CANDIDATES).otherwise(UNIFORM),
+            source=pl.when(shortlisted)
+            .then(SHORTLISTED)
+            .when(~uniform)
+            .then(CONTROL)
+            .when(within_candidates)
+            .then(WITHIN_CANDIDATES)
+            .otherwise(UNIFORM),
             position=pl.col("position").fill_null(0).clip(upper_bound=POSITIONS - 1),
             foreign=pl.col("from_baseline") if "from_baseline" in frame.columns else imported_from_others,
             propensity=pl.col("propensity").fill_null(np.nan),
             offset=pl.lit(0),
+            timestamp=timestamp.cast(pl.Int64).fill_null(NEVER),
+            placement=placement.cast(pl.String).fill_null("").hash() % 2**16,
             served=served,
         )
         .cast(pl.Schema(_COLUMNS))

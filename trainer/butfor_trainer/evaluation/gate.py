@@ -39,9 +39,7 @@ def verdict(rows: Impressions, logits: Floats, ranking: Floats, rivals: Sequence
 
     compared = {rival.name: rival for rival in rivals if not _too_few(rows[rival.unseen])}
     for name, rival in compared.items():
-        fair = rows[rival.unseen]
-        excesses = _losses(logits[rival.unseen], fair) - _losses(rival.logits[rival.unseen], fair)
-        excess, error = clustered_mean(excesses, fair.user)
+        fair, (excess, error) = rows[rival.unseen], _excess(rows, logits, rival)
         if excess > WORSE_FROM * error + 1e-6:
             by = f"log loss higher by {excess:.4f} ± {WORSE_FROM * error:.4f}"
             return Verdict(outcome="worse", reason=f"clearly worse than {name} on {_described(fair)}: {by}")
@@ -54,6 +52,28 @@ def verdict(rows: Impressions, logits: Floats, ranking: Floats, rivals: Sequence
     reason = f"beats chance, and is no worse than {' or '.join(compared)}, on {_described(rows)}"
     reason += "".join(f"; too few are new to {rival.name} to compare with it" for rival in skipped)
     return Verdict(outcome="undecided" if any(rival.proven for rival in skipped) else "passed", reason=reason)
+
+
+def with_lists(on_rows: Verdict, on_lists: Verdict | None, *, clearly_better: bool) -> Verdict:
+    """One verdict from both. Explored impressions are the judge: a version that is `clearly_better` on them may well
+    be worse at guessing what people do anyway."""
+    if on_lists is None or on_rows.outcome == "worse" or (on_rows.outcome == "passed" and clearly_better):
+        return on_rows
+    if on_rows.outcome == on_lists.outcome:
+        return Verdict(outcome="passed", reason=f"{on_rows.reason}; {on_lists.reason}")
+    return on_lists
+
+
+def is_clearly_better(rows: Impressions, logits: Floats, rival: Rival) -> bool:
+    """On the held-out rows that the rival has not seen."""
+    excess, error = _excess(rows, logits, rival) if not _too_few(rows[rival.unseen]) else (0, 0)
+    return excess < -WORSE_FROM * error
+
+
+def _excess(rows: Impressions, logits: Floats, rival: Rival) -> tuple[float, float]:
+    """Of the log loss over the rival's, with its standard error."""
+    fair = rows[rival.unseen]
+    return clustered_mean(_losses(logits[rival.unseen], fair) - _losses(rival.logits[rival.unseen], fair), fair.user)
 
 
 def _too_few(rows: Impressions) -> bool:

@@ -1,28 +1,27 @@
 """Whether predicted increments are real, on held-out rows that chance showed or hid."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
 from butfor.arrays import Floats, sigmoid
 from butfor.model.model import ORGANIC, SHOWN
-from butfor.model.scorer import Scorer
 from butfor.reports.quality import UpliftDecile
 from butfor.statistics.clustered import Z_95, clustered_ratio
 from butfor_trainer.data.dataset import Impressions
+from butfor_trainer.evaluation.hindsight import Hindsight
 
 DECILES = 10
 
 
-def uplift_by_decile(scorers: Mapping[str, Scorer], shown: Impressions, unshown: Impressions) -> list[UpliftDecile]:
+def uplift_by_decile(model: Hindsight, shown: Impressions, unshown: Impressions) -> list[UpliftDecile]:
     """The measured uplift in each tenth of the predicted. Decile 1 has the highest predictions. One with no rows on a
     side is left out."""
     if len(shown) < DECILES:
         return []
 
     def predicted(rows: Impressions) -> Floats:
-        p1, p0 = (sigmoid(scorers[name].logits(rows.user, rows.item)) for name in (SHOWN, ORGANIC))
+        p1, p0 = (sigmoid(model.logits(rows, name)) for name in (SHOWN, ORGANIC))
         return p1 - p0
 
     increments = predicted(shown)

@@ -15,7 +15,7 @@ SAMPLE = 50_000
 
 def with_cold_start(scorer: Scorer, dataset: Dataset) -> Scorer:
     """The scorer with encoders of attributes, and with what lets a user's vector follow their feedback."""
-    shown, liked = dataset.counts_across_ranks(dataset.impressions), dataset.counts_across_ranks(dataset.reward_events)
+    shown, liked = dataset.counts_across_ranks(dataset.impressions), dataset.counts_across_ranks(dataset.events)
     active_users, active_items = (a + b > 0 for a, b in zip(shown, liked, strict=True))
     users, user_encoder = _encoded(scorer.users, dataset.user_features, active_users)
     items, item_encoder = _encoded(scorer.items, dataset.item_features, active_items)

@@ -28,6 +28,16 @@ def weighted_sum(parts: Iterable[tuple[float, Scorer]], constant: float = 0.0) -
     return Scorer(np.hstack([*users, last.users]), np.hstack([*items, last.items]))
 
 
+def user_means(scorer: Scorer) -> Scorer:
+    """Each user's mean score over the items, which changes no list."""
+    return of_users(scorer.users @ scorer.items[:-1].mean(axis=0), len(scorer.items))
+
+
+def centred(scorer: Scorer) -> Scorer:
+    """The scores less those means."""
+    return Scorer(scorer.users, scorer.items - scorer.items[:-1].mean(axis=0))
+
+
 def trimmed(scorer: Scorer, width: int = MAX_WIDTH) -> Scorer:
     """The closest scorer of at most this width, by an SVD of the matrix of all scores. The users'
     and items' mean scores are kept outside it, exactly, as the last two columns."""

@@ -10,11 +10,11 @@ def log_losses(logits: Floats, rewards: Bools) -> Floats:
     return np.logaddexp(0, np.where(rewards, -logits, logits))
 
 
-def regress(inputs: Floats, rewards: Bools, offsets: Floats, ridge: Floats) -> tuple[Floats, float]:
+def regress(inputs: Floats, rewards: Bools, offsets: Floats, ridge: Floats) -> tuple[Floats, Floats]:
     """Minimises Σ log loss + ½ Σ ridge·w² by damped Newton steps.
 
-    Returns the weights and an estimate of the summed leave-one-out loss, from one Newton step away
-    from the fit for each row (Rad and Maleki, 2020).
+    Returns the weights and an estimate of each row's leave-one-out loss, from one Newton step away
+    from the fit (Rad and Maleki, 2020).
     """
 
     def objective(weights: Floats) -> float:
@@ -34,7 +34,7 @@ def regress(inputs: Floats, rewards: Bools, offsets: Floats, ridge: Floats) -> t
         weights -= step
     leverage = np.vecdot(inputs @ inverse, inputs)
     left_out = offsets + inputs @ weights + (chances - rewards) * leverage / (1 - leverage * spread)
-    return weights, float(log_losses(left_out, rewards).sum())
+    return weights, log_losses(left_out, rewards)
 
 
 def intercepts(logits: Floats, rewards: Bools, groups: Ints) -> Floats:

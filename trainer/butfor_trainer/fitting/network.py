@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from butfor.arrays import Ints
 from butfor.model.scorer import Scorer
-from butfor_trainer.data.dataset import POSITIONS, Dataset, Impressions
+from butfor_trainer.data.dataset import POSITIONS, SOURCES, Dataset, Impressions
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Network(nn.Module):
         self.shape = users + len(self.treatment_users), items + len(self.treatment_items)
         self.user_biases = nn.Parameter(torch.zeros(users))
         self.item_biases = nn.Parameter(torch.zeros(items))
-        self.source_biases = nn.Parameter(torch.full((3,), float(np.log(rate / (1 - rate)))))
+        self.source_biases = nn.Parameter(torch.full((len(SOURCES),), float(np.log(rate / (1 - rate)))))
         self.position_biases = nn.Parameter(torch.zeros(POSITIONS), architecture.positions)
 
         described = [

@@ -16,11 +16,11 @@ METHODS = ("auto", *RECIPES)
 
 def fit(method: str, task: Task) -> Fitted:
     """Fit the method of this name."""
-    if not count_across_ranks(task.dataset.liked):
+    if not count_across_ranks(task.dataset.liked) and not count_across_ranks(task.dataset.events):
         raise ButforError(
             f"none of the {count_across_ranks(task.dataset.impressions):,} impressions to learn from is rewarded: "
             "check --positive-from and BUTFOR_REWARD_EVENTS"
         )
-    rows = count_across_ranks(task.dataset.impressions) + count_across_ranks(task.dataset.reward_events)
+    rows = count_across_ranks(task.dataset.impressions) + count_across_ranks(task.dataset.events)
     with threadpool_limits(1 if rows < THREADED_FROM else {"blas": 1}):
         return fit_auto(task) if method == "auto" else fit_recipe(RECIPES[method], task)

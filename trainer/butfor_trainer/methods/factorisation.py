@@ -148,7 +148,7 @@ def fit_recipe(recipe: Recipe, task: Task) -> Fitted:
     network = learner.fit(choice)
     scorer, rows = learner.scorer(network), learner.rows
 
-    uniform = rows[rows.uniform]
+    uniform = rows.representative
     calibrated = is_enough(uniform)
     rows = level_rows(uniform if calibrated else rows)
     level = intercept(choice.slope * scorer.logits(rows.user, rows.item), rows.reward)

@@ -2,26 +2,38 @@
 
 A few hundred rows cannot pick one ridge or one variant of a signal. So every choice is fitted, and
 each counts by how well it predicts rows that it did not see; with many rows the best takes all.
+
+Where a large log of events stands behind the organic score, the head must not spoil it. Noise in the items' terms
+hardly shows in a mean loss, but a list is an argmax, and finds it. So there the head takes the simplest setting that
+is within one standard error of the best.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Self
 
 import numpy as np
 
 from butfor.arrays import Floats
+from butfor.model.manifest import Blend
 from butfor.model.scorer import Scorer
-from butfor_trainer.data.dataset import WITHIN_CANDIDATES, Impressions
+from butfor.organic.signals import HISTORY_SIGNALS, ORGANIC_SCORE
+from butfor_trainer.data.dataset import SHORTLISTED, WITHIN_CANDIDATES, Impressions
 from butfor_trainer.fitting.folding import trimmed, weighted_sum
 from butfor_trainer.fitting.logistic import log_losses, regress
 from butfor_trainer.methods.task import ENOUGH_OF_EACH
+from butfor_trainer.organic.fit import OrganicFit
 
 RIDGES = (10.0, 100.0, 1000.0)  # on standardised signals
 TALLY_DOUBT = 10  # times the ridge, for counts and rates: they mostly repeat the base's biases
+FREE = 1.0  # the ridge on what cannot spoil the organic order: its own slope, and the users' levels
+LEAST_SLOPE = 0.02  # of the organic score where it ranks alone; rewards that ignore it give no reason to reverse it
 SMALLEST_SHARE = 0.05  # of the best choice's, below which one is not worth building
+PLACEMENTS = 12  # the busiest, which get intercepts
+
+Start = Mapping[str, float]  # the signals' weights until the evidence says otherwise; 0 for those left out
 
 
 @dataclass(frozen=True)
@@ -33,9 +45,10 @@ class Scored:
     signals: Mapping[str, Floats]
 
     @classmethod
-    def by(cls, scorers: Mapping[str, Scorer], rows: Impressions) -> Self:
-        """Score the rows by each signal."""
-        return cls(rows, {name: s.logits(rows.user, rows.item) for name, s in scorers.items()})
+    def by(cls, scorers: Mapping[str, Scorer], rows: Impressions, organic: OrganicFit | None) -> Self:
+        """Score the rows by each signal, and by their users' histories."""
+        signals = {name: scorer.logits(rows.user, rows.item) for name, scorer in scorers.items()}
+        return cls(rows, signals | (organic.signals(rows) if organic else {}))
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -50,72 +63,118 @@ class Head:
 
     weights: Mapping[str, float]  # on the signals as they are
     intercept: float
-    influence: Mapping[str, float]  # the change in logit for one standard deviation of each
+    influence: Mapping[str, float] = field(
+        default_factory=dict
+    )  # the change in logit for one standard deviation of each
+    means: Mapping[str, float] = field(default_factory=dict)
+    organic_order: bool = False  # nothing but the organic score tells one item from another
 
     @classmethod
-    def fit(cls, evidence: Scored, start: str, validation: Scored | None = None) -> Self:
-        """Regress the rewards on the signals. The signal `start` has weight 1 and the others 0, until the evidence
-        says otherwise."""
-        design = _Design(evidence, start)
-        fitted = _averaged_fit(design, evidence, validation)
-        slopes = fitted[:-2] * design.scales
-        weights = slopes + [name == start for name in design.names]
-        return cls(
-            {name: float(weight) for name, weight in zip(design.names, weights, strict=True) if weight},
-            float(fitted[-1] - slopes @ design.means),
-            {
-                name: round(float(weights[columns] @ design.spreads[columns]), 4)
-                for name, columns in design.variants.items()
-            },
+    def fit(cls, evidence: Scored, start: Start, validation: Scored | None = None) -> "Head":
+        """Regress the rewards on the signals."""
+        design = _Design(evidence, validation)
+        return design.head(design.averaged(start, [ridge * design.doubts for ridge in RIDGES])[0])
+
+    @classmethod
+    def fit_around_organic(cls, evidence: Scored, other: Start, validation: Scored | None = None) -> "Head":
+        """As `fit`, where the organic score has the benefit of the doubt. `other` is the start to fall back on if it
+        proves a false guide. Only signals named `user_…` may differ between users in their mean."""
+        design, organic = _Design(evidence, validation), {ORGANIC_SCORE: 1.0}
+        harmless = np.array([name == ORGANIC_SCORE or name.startswith("user_") for name in design.names])
+        simplest_first = [(organic, np.inf), *((start, ridge) for ridge in RIDGES[::-1] for start in (organic, other))]
+        fits = [
+            design.averaged(start, [np.where(harmless, FREE, ridge * design.doubts)]) for start, ridge in simplest_first
+        ]
+        lowest = min((losses for _, losses in fits), key=np.sum)
+        chosen = next(
+            n
+            for n, (_, losses) in enumerate(fits)
+            if (losses - lowest).sum() <= (losses - lowest).std() * len(losses) ** 0.5
         )
+        weights = fits[chosen][0]
+        if chosen == 0:
+            slope = design.names.index(ORGANIC_SCORE)
+            weights[slope] = max(weights[slope], LEAST_SLOPE / design.scales[slope])
+        return replace(design.head(weights), organic_order=chosen == 0)
+
+    @property
+    def blend(self) -> Blend:
+        """The history's part. It is 0 on average, so the folded scorer alone gives a typical score."""
+        weights = {name: self.weights[name] for name in HISTORY_SIGNALS if name in self.weights}
+        mean = sum(weight * self.means.get(name, 0) for name, weight in weights.items())
+        return Blend(vectors=not self.organic_order, signals=weights, intercept=-mean)
 
     def folded(self, signals: Mapping[str, Scorer]) -> Scorer:
-        """The weighted signals as one scorer."""
+        """The weighted signals, but for the history's, as one scorer."""
         parts = ((self.weights.get(name, 0), scorer) for name, scorer in signals.items())
-        scorer = trimmed(weighted_sum(parts, self.intercept))
+        scorer = trimmed(weighted_sum(parts, self.intercept - self.blend.intercept))
         scorer.items[-1] = scorer.items[:-1].mean(axis=0)  # new, which is not the same as unloved
         return scorer
 
 
 class _Design:
-    """Turns scored rows into a regression's inputs: the standardised signals, then two columns of intercepts."""
+    """The regression's inputs: the standardised signals, intercepts that are left out when serving, and a constant."""
 
-    def __init__(self, evidence: Scored, start: str) -> None:
-        self.names, self._start = list(evidence.signals), start
+    def __init__(self, evidence: Scored, validation: Scored | None) -> None:
+        self.names, rows = list(evidence.signals), evidence.rows
         values = np.column_stack(list(evidence.signals.values()))
         self.means, self.spreads = values.mean(axis=0), values.std(axis=0)
-        self.is_tally = np.array([name.startswith(("user_", "item_")) for name in self.names])
+        is_tally = np.array([name.startswith(("user_", "item_")) for name in self.names])
+        self.doubts = np.where(is_tally, TALLY_DOUBT, 1)
         # A signal that barely varies here must not be blown up: a newcomer's is far outside it.
-        self.scales = 1 / np.maximum(self.spreads, np.where(self.is_tally, 0.3, 0.05))
-        # Another system chose the `candidates`, so draws among them get their own level, if the rest can set one.
-        rest = evidence.rows.reward[evidence.rows.source != WITHIN_CANDIDATES]
-        self._own_level = min(rest.sum(), (~rest).sum()) >= ENOUGH_OF_EACH
+        self.scales = 1 / np.maximum(self.spreads, np.where(is_tally, 0.3, 0.05))
         self.variants: dict[str, list[int]] = defaultdict(list)  # each signal's columns
         for column, name in enumerate(self.names):
             self.variants[name.partition("/")[0]].append(column)
 
-    def of(self, scored: Scored) -> tuple[Floats, Floats]:
-        """The inputs [rows, signals + 2], and each row's offset."""
-        within_candidates = (scored.rows.source == WITHIN_CANDIDATES) & self._own_level
-        standard = (np.column_stack(list(scored.signals.values())) - self.means) * self.scales
-        inputs = np.column_stack([standard, within_candidates, np.ones(len(standard))])
-        return inputs, scored.signals.get(self._start, 0) + scored.rows.offset.astype(np.float64)
+        # Another system chose the `candidates`, so draws among them get their own level, if the rest can set one.
+        rest = rows.reward[(rows.source != WITHIN_CANDIDATES) & (rows.source != SHORTLISTED)]
+        self._sources = [SHORTLISTED, WITHIN_CANDIDATES][: 1 + (min(rest.sum(), (~rest).sum()) >= ENOUGH_OF_EACH)]
+        placements, counts = np.unique(rows.placement, return_counts=True)
+        busiest = np.argsort(-counts, kind="stable")[:PLACEMENTS]
+        self._placements, self._shares = placements[busiest], counts[busiest] / len(rows)
+        self._evidence = rows, self._inputs(evidence)
+        self._validation = (validation.rows, self._inputs(validation)) if validation else None
 
+    def averaged(self, start: Start, ridges: Sequence[Floats]) -> tuple[Floats, Floats]:
+        """A weight for each input: the mean of the fits for each of these ridges and each choice of variants, by their
+        likelihood. With it, each row's held-out loss. An infinite ridge leaves a signal at its start."""
+        (rows, inputs), signals = self._evidence, len(self.names)
+        prior = np.zeros(inputs.shape[1])
+        prior[:signals] = [start.get(name, 0) for name in self.names] / self.scales
+        prior[-1] = np.dot([start.get(name, 0) for name in self.names], self.means)
+        intercept_ridges = [0.1] * len(self._sources) + [1.0] * len(self._placements) + [1e-3]
+        fits, losses = [], []
+        for ridge in ridges:
+            free = [columns for columns in self.variants.values() if np.isfinite(ridge[columns[0]])]
+            for chosen in map(list, product(*free)):
+                fit, columns = prior.copy(), [*chosen, *range(signals, len(prior))]
+                penalties = np.append(ridge[chosen], intercept_ridges)
+                change, loss = regress(inputs[:, columns], rows.reward, inputs @ prior + rows.offset, penalties)
+                fit[columns] += change
+                if self._validation:
+                    guide, guide_inputs = self._validation
+                    loss = np.append(loss, log_losses(guide_inputs @ fit + guide.offset, guide.reward))
+                fits.append(fit)
+                losses.append(loss)
+        totals = np.sum(losses, axis=1)
+        shares = np.exp(totals.min() - totals)
+        shares *= shares >= SMALLEST_SHARE
+        return np.average(fits, axis=0, weights=shares), np.average(losses, axis=0, weights=shares)
 
-def _averaged_fit(design: _Design, evidence: Scored, validation: Scored | None) -> Floats:
-    """A weight for each input: the mean of the fits for every ridge and choice of variants, by their likelihood."""
-    doubts = np.where(design.is_tally, TALLY_DOUBT, 1)
-    inputs, offsets = design.of(evidence)
-    fits, losses = [], []
-    for ridge, chosen in product(RIDGES, product(*design.variants.values())):
-        fit, columns = np.zeros(inputs.shape[1]), [*chosen, -2, -1]
-        ridges = np.append(ridge * doubts[list(chosen)], [0.1, 1e-3])
-        fit[columns], loss = regress(inputs[:, columns], evidence.rows.reward, offsets, ridges)
-        if validation:
-            guide, guide_offsets = design.of(validation)
-            loss += log_losses(guide_offsets + guide @ fit, validation.rows.reward).sum()
-        fits.append(fit)
-        losses.append(loss)
-    shares = np.exp(min(losses) - np.array(losses))
-    averaged: Floats = np.average(fits, axis=0, weights=shares * (shares >= SMALLEST_SHARE))
-    return averaged
+    def head(self, fitted: Floats) -> Head:
+        """From a weight for each input."""
+        weights = fitted[: len(self.names)] * self.scales
+        influence = {name: float(weights[columns] @ self.spreads[columns]) for name, columns in self.variants.items()}
+        return Head(
+            {name: float(weight) for name, weight in zip(self.names, weights, strict=True) if weight},
+            float(fitted[-1] - weights @ self.means),
+            {name: round(each, 4) for name, each in influence.items()},
+            dict(zip(self.names, self.means.tolist(), strict=True)),
+        )
+
+    def _inputs(self, scored: Scored) -> Floats:
+        standard = (np.column_stack([scored.signals[name] for name in self.names]) - self.means) * self.scales
+        sources = scored.rows.source[:, None] == self._sources
+        placements = (scored.rows.placement[:, None] == self._placements) - self._shares
+        return np.column_stack([standard, sources, placements, np.ones(len(standard))])

@@ -1,22 +1,26 @@
 """p₁ and p₀: the chance of a goal event on an item if it is shown, and if it is not.
 
 Each has a CausE base of its own, and a head, fitted on rows that chance alone put on its side, over
-three signals: both bases and the outcome model. Goal events are few and clicks are many, so p₁
-starts from the outcome model, and leaves it only as far as the evidence says.
+both bases, the outcome model and the user's history. Goal events are few and clicks are many, so p₁
+starts from the outcome model, and leaves it only as far as the evidence says. The history tells p₀ what
+someone is about to buy anyway, such as what they reorder every month.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
 
+from butfor.model.manifest import Blend
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN
 from butfor.model.scorer import Scorer
+from butfor.organic.signals import ORGANIC_SCORE
 from butfor_trainer.data.dataset import Dataset, Impressions
 from butfor_trainer.data.folds import folds
 from butfor_trainer.fitting.network import Architecture
 from butfor_trainer.methods.factorisation import Learner
 from butfor_trainer.methods.head import Head, Scored
 from butfor_trainer.methods.recipes import Recipe
-from butfor_trainer.methods.task import ENOUGH_OF_EACH, Options, is_enough
+from butfor_trainer.methods.task import ENOUGH_OF_EACH, Fitted, Options, Task, is_enough
+from butfor_trainer.organic.fit import OrganicFit
 
 RECIPE = Recipe(Architecture(items="split", dimensions=8, positions=True, attributes=True))
 FOLDS = 3
@@ -33,10 +37,11 @@ def why_not_modelled(dataset: Dataset) -> str | None:
     )
 
 
-def fit_incremental(
-    dataset: Dataset, outcome: Scorer, refit_outcome: Callable[[Dataset], Scorer], options: Options
-) -> dict[str, Scorer]:
-    """The scorers SHOWN and ORGANIC. `refit_outcome` fits the outcome model again without a fold."""
+def add_incremental(
+    fitted: Fitted, task: Task, refit_outcome: Callable[[Dataset], Scorer], organic: OrganicFit | None
+) -> None:
+    """Add the scorers SHOWN and ORGANIC. `refit_outcome` fits the outcome model again without a fold."""
+    dataset, options = task.dataset, task.options
     sides = {SHOWN: dataset.goal_shown, ORGANIC: dataset.goal_unshown}
     evidence = {name: rows[rows.uniform] if is_enough(rows[rows.uniform]) else rows for name, rows in sides.items()}
     parts = {name: folds(dataset, rows, FOLDS, options.seed, every=True) for name, rows in evidence.items()}
@@ -46,9 +51,19 @@ def fit_incremental(
         rest = dataset.without(Impressions.joined(*(parts[name][n] for name in sides)))
         signals = _signals(rest, refit_outcome(rest), options)
         for name in sides:
-            scored[name].append(Scored.by(signals, parts[name][n]))
-    signals, starts = _signals(dataset, outcome, options), {SHOWN: OUTCOME, ORGANIC: ORGANIC}
-    return {name: Head.fit(Scored.joined(scored[name]), starts[name]).folded(signals) for name in sides}
+            scored[name].append(Scored.by(signals, parts[name][n], organic))
+
+    outcome = fitted.blends.get(OUTCOME, Blend())
+    starts = {
+        SHOWN: {OUTCOME: float(outcome.vectors), **outcome.signals},
+        ORGANIC: {ORGANIC: 1.0} if outcome.vectors else {ORGANIC_SCORE: 1.0},
+    }
+    signals = _signals(dataset, fitted.scorers[OUTCOME], options)
+    for name in sides:
+        head = Head.fit(Scored.joined(scored[name]), starts[name])
+        fitted.scorers[name] = head.folded(signals)
+        if organic:
+            fitted.blends[name] = head.blend
 
 
 def _signals(dataset: Dataset, outcome: Scorer, options: Options) -> dict[str, Scorer]:

@@ -8,13 +8,13 @@ is served, and neither the head nor the service needs to change. Names matter to
 from collections.abc import Callable, Container, Sequence
 
 from butfor.model.scorer import Scorer
-from butfor_trainer.data.dataset import Dataset, Pairs
+from butfor_trainer.data.dataset import Dataset, Pairs, count_across_ranks
 from butfor_trainer.signals.cosines import VARIANTS, als_cosines, attribute_cosine
 from butfor_trainer.signals.tallies import ln_counts, reward_rates
 
 # The kinds of implicit feedback. Exposure is never butfor's own lists, or it would learn its own habits.
 FEEDBACK: dict[str, Callable[[Dataset], Pairs]] = {
-    "liking": lambda dataset: dataset.liked,
+    "liking": lambda dataset: dataset.liked if count_across_ranks(dataset.liked) else dataset.events.distinct(),
     "exposure": lambda dataset: dataset.shown_by_others,
 }
 

@@ -1,0 +1,100 @@
+"""Three public logs of real shops, each as what a shop would import and the questions that it is then asked.
+
+With `earlier`, a task is cut from its own training part. Settings are chosen there, never on the real answers.
+"""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+
+from butfor.times import DAY, HOUR, SECOND, from_datetime, now
+
+
+@dataclass
+class Question:
+    user_id: str
+    answers: set[str]
+    recent: list[str] = field(default_factory=list)  # views that the service is told of first, oldest first
+    basket: list[str] = field(default_factory=list)
+    only_new: bool = False  # all that they have bought is excluded
+
+
+@dataclass
+class Task:
+    events: pl.DataFrame  # user_id, item_id, type, timestamp in microseconds, and perhaps order_id
+    items: pl.DataFrame | None
+    questions: dict[str, list[Question]]
+    k: int = 10
+
+
+def _ending_now(events, cut):
+    return events.with_columns(pl.col("timestamp") + (now() - cut))
+
+
+def _sample(questions, most):
+    return [questions[n] for n in np.random.default_rng(0).permutation(len(questions))[:most]]
+
+
+def retail(data, earlier=False):
+    lines = pl.read_csv(data / "online-retail/transactions.csv.gz", infer_schema=False)
+    lines = lines.filter(pl.col("CustomerID").is_not_null(), pl.col("Quantity").cast(int) > 0).select(
+        user_id=pl.col("CustomerID").str.strip_suffix(".0"),
+        item_id="StockCode",
+        type=pl.lit("purchase"),
+        timestamp=pl.col("InvoiceDate").str.to_datetime().dt.epoch("us"),
+        order_id="InvoiceNo",
+        title="Description",
+        price=pl.col("UnitPrice").cast(float),
+    )
+    cut = from_datetime(datetime(2011, 9 if earlier else 10, 1, tzinfo=UTC))
+    past = lines.filter(pl.col("timestamp") < cut)
+    items = past.group_by("item_id", maintain_order=True).agg(pl.last("title"), value=pl.median("price"))
+    known = pl.col("item_id").is_in(items["item_id"].implode())
+    future = lines.filter(pl.col("timestamp").is_between(cut, cut + 30 * DAY, closed="left"), known).sort("timestamp")
+    orders = future.group_by("order_id", "user_id", maintain_order=True).agg(pl.col("item_id").unique().sort())
+    had = {user_id: set(ids) for user_id, ids in past.group_by("user_id").agg("item_id").iter_rows()}
+
+    firsts = orders.unique("user_id", keep="first", maintain_order=True).iter_rows()
+    next_orders = [Question(user_id, set(ids)) for _, user_id, ids in firsts if user_id in had]
+    new = [Question(each.user_id, each.answers - had[each.user_id], only_new=True) for each in next_orders]
+    baskets, rng = [], np.random.default_rng(0)
+    for order_id, _, ids in _sample(orders.filter(pl.col("item_id").list.len() >= 4).rows(), 1500):
+        held = rng.choice(ids, 3, replace=False).tolist()
+        baskets.append(Question(f"stranger {order_id}", set(ids) - set(held), basket=held))
+    questions = {"next order": next_orders, "new to them": [each for each in new if each.answers], "basket": baskets}
+    return Task(_ending_now(past.drop("title", "price"), cut), items, questions)
+
+
+def diginetica(data, earlier=False):
+    past, future = (
+        pl.read_csv(data / f"diginetica/{part}.csv.gz", schema_overrides={"item_id": pl.String})
+        for part in ("train", "test")
+    )
+    past = past.with_columns(number=pl.col("session_id").rle_id().cast(pl.Int64))
+    if earlier:
+        newest = pl.col("number") > pl.max("number") - future["session_id"].n_unique()
+        past, future = past.filter(~newest), past.filter(newest)
+        future = future.filter(pl.col("item_id").is_in(past["item_id"].unique().implode()))
+    timestamp = (70 * pl.col("number") + 30 * pl.col("step")) * SECOND
+    events = past.select("item_id", user_id="session_id", type=pl.lit("view"), timestamp=timestamp)
+    sessions = future.group_by("session_id", maintain_order=True).agg("item_id").iter_rows()
+    questions = [
+        Question(f"{session} at {n}", {ids[n]}, recent=ids[:n]) for session, ids in sessions for n in range(1, len(ids))
+    ]
+    return Task(_ending_now(events, events["timestamp"].max() + HOUR), None, {"next view": questions}, k=20)
+
+
+def beauty(data, earlier=False):
+    ids = {"user_id": pl.String, "item_id": pl.String}
+    rows = pl.read_csv(data / "amazon-beauty/purchases.csv.gz", schema_overrides=ids)
+    items = pl.read_csv(data / "amazon-beauty/items.csv.gz", infer_schema=False)
+    rows = rows.with_columns(day=pl.col("step") - pl.max("step").over("user_id") + int(earlier))
+    events = rows.filter(pl.col("day") < 0).select(*ids, type=pl.lit("purchase"), timestamp=pl.col("day") * DAY)
+    lasts = rows.filter(day=0).select(*ids).iter_rows()
+    questions = [Question(user_id, {item_id}, only_new=True) for user_id, item_id in lasts]
+    return Task(_ending_now(events, 0), items, {"last item": questions})
+
+
+TASKS = {"retail": retail, "diginetica": diginetica, "beauty": beauty}

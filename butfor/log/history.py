@@ -1,0 +1,63 @@
+"""From a user's events as they are logged to their history. Serving and training both follow these rules."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from operator import attrgetter
+
+from butfor.database.rows import Row
+from butfor.log.event import Event
+from butfor.times import MINUTE
+
+HISTORY_LENGTH = 500  # a user's latest events that count for ranking
+CLOCK_SLACK = 5 * MINUTE  # an event that is dated further past its arrival counts as of its arrival
+ROUNDING = 0.005  # of money
+
+_IN_ORDER = attrgetter("timestamp", "item_id")
+
+
+def event_of(row: Row) -> Event | None:
+    """Feedback's row in the log as histories are made of it, or None if it has no part in them."""
+    if row["type"].lower() == "rendered" or not (row["item_id"] or (row["value"] or 0) < 0):
+        return None
+    happened_at = row["received_at"] if row["timestamp"] > row["received_at"] + CLOCK_SLACK else row["timestamp"]
+    about = row["type"], row["item_id"] or "", row["order_id"], row["value"]
+    return Event(happened_at, *about, row["received_at"], False, row["event_id"])
+
+
+def history_of(events: Iterable[Event], goal_types: Collection[str]) -> list[Event]:
+    """The latest of these events, oldest first, less what was refunded. Of two with one id, the last is taken."""
+    latest = sorted({event.event_id: event for event in events}.values(), key=_IN_ORDER)[-HISTORY_LENGTH:]
+    if any(map(_is_refund, latest)):
+        return [latest[n] for n in standing(latest, goal_types)]
+    return latest
+
+
+def standing(events: Sequence[Event], goal_types: Collection[str]) -> list[int]:
+    """The places of those of one user's events that are no refund, and that no refund has taken back.
+
+    An item's refund takes back its line in the order named, or else its latest purchase. One that names no item takes
+    back its order, if it is for the whole of it.
+    """
+    kept, purchase_types = set(range(len(events))), {"purchase", *map(str.lower, goal_types)}
+    by_item: dict[str, list[int]] = defaultdict(list)
+    by_order: dict[str | None, list[int]] = defaultdict(list)
+    for n in sorted(kept, key=lambda n: (events[n].timestamp, _is_refund(events[n]))):
+        event = events[n]
+        if _is_refund(event):
+            lines = [m for m in by_order[event.order_id] if m in kept] if event.order_id else []
+            if event.item_id:
+                bought = [
+                    m for m in [*by_item[event.item_id], *lines] if m in kept and events[m].item_id == event.item_id
+                ]
+                kept.difference_update(bought[-1:])
+            elif sum(events[m].value or 0 for m in [*lines, n]) < ROUNDING:
+                kept.difference_update(lines)
+            kept.remove(n)
+        elif event.type.lower() in purchase_types:
+            by_item[event.item_id].append(n)
+            by_order[event.order_id].append(n)
+    return sorted(kept)
+
+
+def _is_refund(event: Event) -> bool:
+    return (event.value or 0) < 0

@@ -1,0 +1,113 @@
+"""What the organic model makes of a batch of histories: candidates, and any item's features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Self
+
+import numpy as np
+
+from butfor.arrays import Bools, Floats, Ints
+from butfor.ids import UNKNOWN
+from butfor.organic.content import Content
+from butfor.organic.histories import Histories
+from butfor.organic.organic import ITEM_FACTS, TABLES, OrganicFacts, Tables
+from butfor.organic.recency import DECAYS, OWN, PERSON, Recency
+from butfor.organic.sparse import Sparse
+
+OWN_CANDIDATES, NEIGHBOUR_CANDIDATES = 60, 120
+PROPOSED = 30  # by the trends, and by the index; more for a long list
+
+_SPREAD = [f"{table}/{decay}" for table, decay in product(TABLES, DECAYS)]
+# What the network knows of a candidate. A change here, or in the names that these are made of, is a new model format.
+FEATURES = (
+    *_SPREAD,
+    *(f"{name}/share" for name in _SPREAD),
+    *(f"own/{name}" for name in OWN),
+    *(f"alike/{decay}/exact" for decay in DECAYS),
+    *(f"item/{name}" for name in ITEM_FACTS),
+    *(f"history/{name}" for name in PERSON),
+)
+_OWN_MIX = np.isin(OWN, ["last_step", "recent_visits", "120_days"]).astype(np.float32)
+_EVEN = np.ones(len(_SPREAD), np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Shelf:
+    """A model's tables, set beside one catalogue's items."""
+
+    facts: OrganicFacts
+    tables: Tables
+    content: Content
+    row_of_index: Ints  # int32; past the last row for an item that the model lacks
+    index_of_row: Ints  # int32; UNKNOWN for one that the catalogue lacks
+
+    @classmethod
+    def in_training(cls, facts: OrganicFacts, tables: Tables, content: Content) -> Self:
+        """Where an item's row is its index."""
+        numbers = np.arange(len(tables.neighbours), dtype=np.int32)
+        return cls(facts, tables, content, numbers, numbers)
+
+    def neighbours_of(self, items: Sparse) -> Sparse:
+        """For rows of weighted items, their neighbours. The channels are by table, then by weight."""
+        rows = items.renumbered(self.row_of_index).times(self.tables.neighbours, len(self.index_of_row))
+        return rows.renumbered(self.index_of_row)
+
+    def trending(self, indices: Ints, count: int) -> Ints:
+        """The `count` of these items that are most in demand, best first."""
+        demand = -self.tables.item_facts[:, 0].take(self.row_of_index[indices], mode="clip")
+        best = demand.argpartition(count)[:count] if len(demand) > count else np.arange(len(demand))
+        return indices[best[demand[best].argsort(kind="stable")]]
+
+
+class Outlook:
+    """An item's features depend on the history alone, never on which other items are candidates."""
+
+    def __init__(self, shelf: Shelf, histories: Histories) -> None:
+        self._shelf, self._size = shelf, len(shelf.row_of_index)
+        recency = Recency(histories, shelf.facts)
+        self.latest, self._person = recency.latest(), recency.person()
+        self._own = recency.whole().summed(self._size)
+        self._neighbours = shelf.neighbours_of(self.latest)
+
+    def candidates(self, allowed: Bools, excluded: Ints, *proposals: Ints) -> Ints:
+        """[histories, places]: each person's own items, their neighbours and any `proposals`, each once. All are
+        `allowed`, and none is among the person's `excluded`. The lists have UNKNOWN in their gaps."""
+        taken = excluded
+        for source, mix, count in (
+            (self._own, _OWN_MIX, min(OWN_CANDIDATES, np.diff(self._own.starts).max())),
+            (self._neighbours, _EVEN, NEIGHBOUR_CANDIDATES if len(self._neighbours.columns) else 0),
+            *((Sparse.of_lists(each), _EVEN[:1], each.shape[1]) for each in proposals),
+        ):
+            if count:
+                taken = np.concatenate([taken, source.best(count, mix, allowed, taken)], axis=1)
+        return taken[:, excluded.shape[1] :]
+
+    def further_neighbours(self, count: int, allowed: Bools, taken: Ints) -> Ints:
+        """[histories, count]: the next best after those that are `taken`."""
+        return self._neighbours.best(count, _EVEN, allowed, taken)
+
+    def strongest_links(self, items: Ints, tables: Sequence[str]) -> tuple[Ints, Bools]:
+        """For a batch of one: the item of the history that leads most to each of these by these tables, and whether
+        any does."""
+        events = Sparse(
+            np.arange(len(self.latest.columns) + 1), self.latest.columns, self.latest.values.sum(1, keepdims=True)
+        )
+        wanted = np.tile(items, (len(events), 1))
+        strengths = self._shelf.neighbours_of(events).at(wanted, self._size) @ np.isin(TABLES, tables)
+        return self.latest.columns[strengths.argmax(axis=0)], strengths.max(axis=0) > 0
+
+    def features(self, candidates: Ints) -> Floats:
+        """[histories, places, FEATURES]"""
+        shelf = self._shelf
+        rows = np.where(candidates == UNKNOWN, len(shelf.index_of_row), shelf.row_of_index[candidates])
+        spread = self._neighbours.at(candidates, self._size)
+        parts = [
+            np.sqrt(spread),
+            spread / (self._neighbours.peaks()[:, None] + 1e-9),
+            np.log1p(self._own.at(candidates, self._size)),
+            shelf.content.likeness(self.latest, candidates),
+            shelf.tables.item_facts.take(rows, axis=0, mode="clip"),
+            np.broadcast_to(self._person[:, None], (*rows.shape, len(PERSON))),
+        ]
+        return np.concatenate(parts, axis=2)

@@ -1,0 +1,78 @@
+"""Everyone's events in order, so that any history at any moment is a range of them."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from butfor.arrays import Bools, Ints
+from butfor.log.history import HISTORY_LENGTH
+from butfor.organic.histories import Histories, step_and_visit_starts
+from butfor.organic.sparse import ranges, starts_of
+from butfor_trainer.data.dataset import Events
+
+
+@dataclass(frozen=True, eq=False)
+class Cuts:
+    """Cut points in a timeline. The events from `first` up to `cut` are known, and those up to `end` come next."""
+
+    first: Ints
+    cut: Ints
+    end: Ints
+    asked_at: Ints
+
+    def __len__(self) -> int:
+        return len(self.cut)
+
+    def __getitem__(self, which: Bools | Ints | slice) -> Self:
+        return type(self)(self.first[which], self.cut[which], self.end[which], self.asked_at[which])
+
+    @classmethod
+    def joined(cls, *parts: "Cuts") -> Self:
+        """All of them."""
+        return cls(*(np.concatenate([getattr(each, name) for each in parts]) for name in vars(parts[0])))
+
+
+class Runs:
+    """A division of the events into runs, such as visits. Each array has a value for each event."""
+
+    def __init__(self, starts: Bools) -> None:
+        bounds = np.append(np.flatnonzero(starts), len(starts))
+        self.starts, self.number = starts, starts.cumsum() - 1
+        self.first, self.end = bounds[self.number], bounds[self.number + 1]
+
+
+class Timeline:
+    """Events by person, then by time. A step's are shuffled, so that its start is a random part of a basket."""
+
+    def __init__(self, events: Events, seed: int = 0) -> None:
+        events = events[np.lexsort((events.item, events.order, events.timestamp, events.user))]
+        firsts = np.diff(events.user, prepend=-1) != 0
+        self.people = Runs(firsts)
+        self.steps, self.visits = map(Runs, step_and_visit_starts(firsts, events.timestamp, events.order))
+        shuffled = events[np.lexsort((np.random.default_rng(seed).random(len(events)), self.steps.number))]
+        self.events = replace(shuffled, timestamp=events.timestamp, order=events.order)
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def before(self, users: Ints, times: Ints) -> Cuts:
+        """For each of these users, the cut that has all their events before this time, and none to come."""
+        first, high = (self.events.user.searchsorted(users, side) for side in ("left", "right"))
+        low = first
+        while (open_ := low < high).any():  # a binary search in every user's events at once
+            middle = (low + high) // 2
+            earlier = self.events.timestamp.take(middle, mode="clip") < times
+            low, high = np.where(open_ & earlier, middle + 1, low), np.where(earlier, high, middle)
+        return Cuts(first, low, low, times)
+
+    def histories(self, cuts: Cuts, kinds: Ints, without: Ints | None = None) -> Histories:
+        """What the service would have at each cut. `kinds` numbers the dataset's event types, and `without` names
+        an item to leave out of each history."""
+        first = np.maximum(cuts.first, cuts.cut - HISTORY_LENGTH)
+        places, whose = ranges(first, cuts.cut), np.repeat(np.arange(len(cuts)), cuts.cut - first)
+        if without is not None:
+            kept = self.events.item[places] != without[whose]
+            places, whose = places[kept], whose[kept]
+        events, starts = self.events[places], starts_of(np.bincount(whose, minlength=len(cuts)))
+        return Histories(starts, events.item, kinds[events.type], events.timestamp, events.order, cuts.asked_at)
