@@ -5,7 +5,6 @@ python -m benchmarks.real_logs DATA [retail diginetica beauty] [--earlier]
 """
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -36,6 +35,11 @@ TARGETS = {  # must, aim
 }
 AT_ONCE = 1000
 ONE_CORE = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"], "1")
+# A child's peak memory starts at its parent's, so the parent must be small.
+MEASURED = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print([usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9])"""
 
 
 def install(butfor, task):
@@ -47,14 +51,10 @@ def install(butfor, task):
 
 def train(butfor):
     """In a process of its own, on one core. Returns its report, its CPU-seconds and its peak memory in GB."""
-    command = sys.executable, "-m", "butfor_cli", "train", "--json"
-    process = subprocess.Popen(
-        command, env=butfor.environment() | ONE_CORE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    )
-    with process.stdout:
-        report = json.loads(process.stdout.read())
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    return report, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
+    command = sys.executable, "-c", MEASURED, sys.executable, "-m", "butfor_cli", "train", "--json"
+    output = subprocess.check_output(command, env=butfor.environment() | ONE_CORE, stderr=subprocess.DEVNULL, text=True)
+    report, _, usage = output.strip().rpartition("\n")
+    return json.loads(report), *json.loads(usage)
 
 
 def ask(service, questions, k):

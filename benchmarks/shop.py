@@ -1,23 +1,35 @@
 """butfor against the truth of the simulated shop, learning through the real service.
 
-python -m benchmarks.shop ranking|incremental|rounds
+python -m benchmarks.shop ranking|habits|incremental|shortlist|rounds [SEEDS]
 """
 
 import sys
 
 import numpy as np
+import polars as pl
 from implicit.als import AlternatingLeastSquares
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from benchmarks.reporting import show
 from butfor.arrays import sigmoid, top
-from butfor.model.model import OUTCOME
+from butfor.log.reader import LogReader
+from butfor.times import DAY, now
 from butfor_cli.demo.sandbox import sandboxed
 from butfor_cli.demo.shop import K, Shop, mean_over
 from butfor_cli.demo.story import DAYS, OLD_VISITS, SETTINGS
 from butfor_trainer.pipeline import Run
 from tests.support.servers import free_port
+
+PLAIN = {"repeat_buyers": 0, "sessions": False}  # tastes that never change, as ALS assumes
+
+
+def day(sandbox):
+    """Everyone visits, and then all that is logged becomes a day older, so that each day is a visit of its own."""
+    sandbox.day()
+    with sandbox.database.write() as connection:
+        for table in "events", "recommendations":
+            connection.exec_driver_sql(f"UPDATE {table} SET timestamp = timestamp - {DAY}")
 
 
 def served(sandbox, days=DAYS, **catalogue):
@@ -26,11 +38,11 @@ def served(sandbox, days=DAYS, **catalogue):
     sandbox.import_old_log(OLD_VISITS)
     sandbox.visitors.wait_until_serving(sandbox.train().version)
     for _ in range(days):
-        sandbox.day()
+        day(sandbox)
 
 
 def tuned_als(sandbox):
-    """On every click and purchase, and tuned on the truth itself, which butfor never sees."""
+    """On every event, the latest views too, and tuned on the truth itself, which butfor never sees."""
     query = """SELECT user_id, item_id FROM imported_impressions WHERE reward = 1
                UNION ALL SELECT user_id, item_id FROM events"""
     with sandbox.database.read() as connection:
@@ -71,19 +83,22 @@ def new_user_gain(sandbox):
     return mean_over(shop.click[users], lists()) / mean_over(shop.click[users], first)
 
 
-def ranking_run(seed, old_skill):
+def ranking_run(seed, old_skill=1, **world):
     """With no attributes, which only `auto` could use."""
-    shop = Shop(seed, old_skill=old_skill)
+    shop = Shop(seed, old_skill=old_skill, **world)
     with sandboxed(shop, free_port(), **SETTINGS) as sandbox:
         served(sandbox, with_attributes=False)
         cause = sandbox.train(Run("cause-prod-c", promotion="never")).version
         auto = sandbox.train()
+        sandbox.visitors.browse(sandbox.everyone)
         reward = mean_over(shop.click, sandbox.lists(version=auto.version))
         figures = {"cause": reward / mean_over(shop.click, sandbox.lists(version=cause))}
         if old_skill:
-            scorer = sandbox.model(auto.version).scorers[OUTCOME]
+            users, items = np.random.default_rng(0).integers([len(shop.users), len(shop.items)], size=(100_000, 2)).T
+            with sandbox.offline(auto.version) as offline:
+                logits = offline.logits([shop.users[n] for n in users], [shop.items[n] for n in items])
             true_rate = np.mean(shop.click + shop.anyway - shop.click * shop.anyway)
-            figures["level"] = sigmoid(scorer.users[:-1] @ scorer.items[:-1].T).mean() / true_rate
+            figures["level"] = sigmoid(logits).mean() / true_rate
             figures["als"] = reward / tuned_als(sandbox)
             sandbox.visitors.wait_until_serving(auto.version)
             figures["new"] = new_user_gain(sandbox)
@@ -91,8 +106,14 @@ def ranking_run(seed, old_skill):
     return figures
 
 
-def ranking():
-    fair, noise = ([ranking_run(seed, skill) for seed in range(5)] for skill in (1, 0))
+def habits(seeds):
+    runs = [ranking_run(seed) for seed in range(seeds)]
+    show("auto / tuned ALS", np.mean([run["als"] for run in runs]), "≥", 1.15)
+    show("worst error of the mean score", max(abs(run["level"] - 1) for run in runs), "≤", 0.1)
+
+
+def ranking(seeds):
+    fair, noise = ([ranking_run(seed, skill, **PLAIN) for seed in range(seeds)] for skill in (1, 0))
     show("auto / cause-prod-c", np.mean([run["cause"] for run in fair]), "≥", 1.15)
     show("auto / tuned ALS", np.mean([run["als"] for run in fair]), "≥", 1.15)
     show("auto / cause-prod-c, old recommender noise", np.mean([run["cause"] for run in noise]), "≥", 1)
@@ -108,33 +129,73 @@ def incremental_run(seed, **world):
         sandbox.visitors.wait_until_serving(None)
         for _ in range(2):
             for _ in range(5):
-                sandbox.day()
+                day(sandbox)
             trained = sandbox.train()
             sandbox.visitors.wait_until_serving(trained.version)
         modelled = sandbox.model().incremental
-        caused = [
-            mean_over(shop.caused, sandbox.lists(o)) for o in ("incremental" if modelled else "outcome", "outcome")
-        ]
-    print(f"seed {seed}, {world}: modelled {modelled}, ratio {caused[0] / caused[1]:.3f}", flush=True)
+        sandbox.visitors.browse(sandbox.everyone)
+        lists = [sandbox.lists(each) for each in ("incremental" if modelled else "outcome", "outcome")]
+    caused = [mean_over(shop.caused, each) for each in lists]
+    if shop.staples.any():
+        shown = [mean_over(shop.staples, each) * K * len(each) / shop.staples.sum() for each in lists]
+        print(f"staples in their buyers' lists: {shown[0]:.0%} by incremental, {shown[1]:.0%} by outcome")
+    print(
+        f"seed {seed}, {world}: modelled {modelled}, caused {caused[0]:.5f}, ratio {caused[0] / caused[1]:.3f}",
+        flush=True,
+    )
     return caused[0] / caused[1]
 
 
-def incremental():
+def incremental(most_seeds):
     for name, world, seeds, target in (
-        ("a tenth sell themselves", {}, 5, 1.25),
-        ("almost nothing sells unshown", {"self_selling": 0, "organic": 0.1}, 3, 0.97),
-        ("nothing sells unshown", {"self_selling": 0, "organic": 0}, 1, 0.97),
+        ("a tenth sell themselves", PLAIN, 5, 1.25),
+        ("people also reorder, and come in sessions", {}, 3, 1.25),
+        ("almost nothing sells unshown", {"self_selling": 0, "organic": 0.1, **PLAIN}, 3, 0.97),
+        ("nothing sells unshown", {"self_selling": 0, "organic": 0, **PLAIN}, 1, 0.97),
     ):
-        ratio = np.mean([incremental_run(seed, **world) for seed in range(seeds)])
+        ratio = np.mean([incremental_run(seed, **world) for seed in range(min(seeds, most_seeds))])
         show(f"extra purchases, incremental / outcome, where {name}", ratio, "≥", target)
 
 
-def rounds():
-    shop, rewards = Shop(), []
+def shortlist_run(seed, mode):
+    """A large catalogue, of which each user wants little."""
+    shop = Shop(seed, items=10_000, pickiness=2)
+    with sandboxed(shop, free_port(), epsilon="0.2", explore=mode) as sandbox:
+        sandbox.import_catalogue()
+        sandbox.visitors.wait_until_serving(None)
+        for days in 3, 10:
+            for _ in range(days):
+                day(sandbox)
+            trained = sandbox.train()
+            sandbox.visitors.wait_until_serving(sandbox.model().version)
+        with sandbox.database.read() as connection:
+            shown = pl.concat(LogReader(connection, now()).served_impressions(sandbox.settings.reward_rule))
+        drawn = shown.filter("explored", pl.col("model_version").is_not_null())
+        sandbox.visitors.browse(sandbox.everyone)
+        figures = (
+            drawn["reward"].sum(),
+            drawn["reward"].mean(),
+            mean_over(shop.click, sandbox.lists(version=trained.version)),
+        )
+    print(f"seed {seed}, {mode}:", figures, drawn.group_by("source").agg(pl.len(), pl.sum("reward")).rows(), flush=True)
+    return figures
+
+
+def shortlist(seeds):
+    slot, short = (
+        np.mean([shortlist_run(seed, mode) for seed in range(seeds)], axis=0) for mode in ("slot", "shortlist")
+    )
+    for n, name in enumerate(["rewards found by exploring", "their rate", "the next version's click rate"]):
+        print(f"{name}: {slot[n]:.4g} by slot, {short[n]:.4g} by shortlist")
+        show("  shortlist / slot", short[n] / slot[n])
+
+
+def rounds(_):
+    shop, rewards = Shop(**PLAIN), []
     with sandboxed(shop, free_port(), **SETTINGS) as sandbox:
         served(sandbox, days=0)
         for number in range(1, 11):
-            sandbox.day()
+            day(sandbox)
             trained = sandbox.train(Run(promotion="scheduled"))
             sandbox.visitors.wait_until_serving(sandbox.model().version)
             rewards.append(mean_over(shop.click, sandbox.lists()))
@@ -144,4 +205,5 @@ def rounds():
 
 
 if __name__ == "__main__":
-    {"ranking": ranking, "incremental": incremental, "rounds": rounds}[sys.argv[1]]()
+    runs = {each.__name__: each for each in (ranking, habits, incremental, shortlist, rounds)}
+    runs[sys.argv[1]](int(sys.argv[2]) if sys.argv[2:] else 5)

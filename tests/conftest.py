@@ -1,10 +1,12 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from butfor_trainer.fitting import tuning
+from tests.support import shoppers
 from tests.support.butfor import Butfor
 from tests.support.servers import Postgres, Redis
 
@@ -49,6 +51,18 @@ def on_postgres(tmp_path, postgres):
 @pytest.fixture(params=["butfor", "on_postgres"], ids=["sqlite", "postgres"])
 def either(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def shoppers_home(tmp_path_factory):
+    return shoppers.trained(Butfor(tmp_path_factory.mktemp("shoppers"))).settings["home"]
+
+
+@pytest.fixture
+def organic_shop(butfor, shoppers_home):
+    """On SQLite, with a log of events and a model of it."""
+    shutil.copytree(shoppers_home, butfor.settings["home"])
+    return butfor
 
 
 @pytest.fixture(scope="session")

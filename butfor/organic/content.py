@@ -22,9 +22,9 @@ class Content:
         items = np.concatenate([np.zeros(0, np.int32), *(each.rows for each in columns)])
         tokens = np.concatenate([hashes([]), *(each.tokens for each in columns)])
         _, terms, counts = np.unique(tokens, return_inverse=True, return_counts=True)
-        weights = np.log1p(self._size / counts[terms]) * (counts[terms] > 1)  # a term of one item links it to none
+        weights = np.log1p(self._size / counts[terms])
         lengths = np.sqrt(np.bincount(items, weights**2, self._size))
-        kept = weights > 0
+        kept = counts[terms] > 1  # a term of one item links it to none
         self._width = len(counts)
         self.vectors = Sparse.of(items[kept], terms[kept], weights[kept] / lengths[items[kept]], self._size)
 

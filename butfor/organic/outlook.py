@@ -1,7 +1,7 @@
 """What the organic model makes of a batch of histories: candidates, and any item's features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Self
 
@@ -26,7 +26,7 @@ FEATURES = (
     *(f"own/{name}" for name in OWN),
     *(f"alike/{decay}/exact" for decay in DECAYS),
     *(f"item/{name}" for name in ITEM_FACTS),
-    *(f"history/{name}" for name in PERSON),
+    *(f"history/{name}" for name in (*PERSON, *ITEM_FACTS)),  # the latter are means over the person's latest items
 )
 _OWN_MIX = np.isin(OWN, ["last_step", "recent_visits", "120_days"]).astype(np.float32)
 _EVEN = np.ones(len(_SPREAD), np.float32)
@@ -66,7 +66,8 @@ class Outlook:
     def __init__(self, shelf: Shelf, histories: Histories) -> None:
         self._shelf, self._size = shelf, len(shelf.row_of_index)
         recency = Recency(histories, shelf.facts)
-        self.latest, self._person = recency.latest(), recency.person()
+        self.latest = recency.latest()
+        self._person = np.hstack([recency.person(), self._mean_facts()])
         self._own = recency.whole().summed(self._size)
         self._neighbours = shelf.neighbours_of(self.latest)
 
@@ -77,6 +78,7 @@ class Outlook:
         for source, mix, count in (
             (self._own, _OWN_MIX, min(OWN_CANDIDATES, np.diff(self._own.starts).max())),
             (self._neighbours, _EVEN, NEIGHBOUR_CANDIDATES if len(self._neighbours.columns) else 0),
+            *self._alike_to_new_items(),
             *((Sparse.of_lists(each), _EVEN[:1], each.shape[1]) for each in proposals),
         ):
             if count:
@@ -100,7 +102,8 @@ class Outlook:
     def features(self, candidates: Ints) -> Floats:
         """[histories, places, FEATURES]"""
         shelf = self._shelf
-        rows = np.where(candidates == UNKNOWN, len(shelf.index_of_row), shelf.row_of_index[candidates])
+        rows, listed = np.full(candidates.shape, len(shelf.index_of_row)), candidates != UNKNOWN
+        rows[listed] = shelf.row_of_index[candidates[listed]]
         spread = self._neighbours.at(candidates, self._size)
         parts = [
             np.sqrt(spread),
@@ -108,6 +111,19 @@ class Outlook:
             np.log1p(self._own.at(candidates, self._size)),
             shelf.content.likeness(self.latest, candidates),
             shelf.tables.item_facts.take(rows, axis=0, mode="clip"),
-            np.broadcast_to(self._person[:, None], (*rows.shape, len(PERSON))),
+            np.broadcast_to(self._person[:, None], (*rows.shape, self._person.shape[1])),
         ]
         return np.concatenate(parts, axis=2)
+
+    def _mean_facts(self) -> Floats:
+        latest, facts = self.latest, self._shelf.tables.item_facts
+        weighted = facts.take(self._shelf.row_of_index[latest.columns], axis=0, mode="clip") * latest.values[:, -1:]
+        return Sparse(latest.starts, latest.columns, weighted).totals()
+
+    def _alike_to_new_items(self) -> list[tuple[Sparse, Floats, int]]:
+        """An item that is newer than the model has no neighbours yet, and so its words have to find them."""
+        is_new = self._shelf.row_of_index[self.latest.columns] >= len(self._shelf.index_of_row)
+        if not is_new.any():
+            return []
+        new_items = replace(self.latest, columns=np.where(is_new, self.latest.columns, np.int32(UNKNOWN)))
+        return [(self._shelf.content.alike(new_items), _EVEN[: len(DECAYS)], PROPOSED)]

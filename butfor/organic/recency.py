@@ -8,8 +8,9 @@ from butfor.organic.organic import KINDS, OrganicFacts
 from butfor.organic.sparse import Sparse, starts_of
 from butfor.times import DAY, HOUR
 
-SPREAD_FROM = 50  # of a history's latest events, whose neighbours are looked up
+SPREAD_FROM = 150  # of a history's latest events, whose neighbours are looked up
 DECAYS = "last_step", "last_visit", "long_run"
+_SHARED = np.array([1, 0.5, 0], np.float32)  # by each decay, an event weighs its step's size to the minus this
 DAYS = np.array([7, 30, 120], np.float32)  # in which a person's own item is forgotten by a factor of e
 OWN = (
     *DECAYS,
@@ -37,18 +38,20 @@ class Recency:
         self._visits_ago = (visits[lasts] - visits).astype(np.float32)
         self._ages = np.maximum(facts.unpaused(histories.asked_at)[self._whose] - times, 0)
         self._days = (self._ages // HOUR * (HOUR / DAY)).astype(np.float32)
+        self._step_sizes = np.bincount(steps)[steps].astype(np.float32)
         in_last_visit = self._visits_ago == 0
         self._decays = np.column_stack(
             [0.3**self._steps_ago, 0.8**self._steps_ago * in_last_visit, 0.97**self._steps_ago]
         )
 
     def latest(self) -> Sparse:
-        """The latest events' items, with a channel for each of DECAYS. A history's weights add up to 1."""
+        """The latest events' items, with a channel for each of DECAYS. A history's weights add up to 1, and a large
+        order does not drown the step after it."""
         kept = self._events_ago < SPREAD_FROM
         sizes = np.minimum(np.diff(self._histories.starts), SPREAD_FROM)
-        starts, weights = starts_of(sizes), self._decays[kept]
-        totals = np.add.reduceat(weights, starts[:-1][sizes > 0]) if len(weights) else weights
-        return Sparse(starts, self._histories.items[kept], weights / totals.repeat(sizes[sizes > 0], axis=0))
+        starts, weights = starts_of(sizes), self._decays[kept] / self._step_sizes[kept, None] ** _SHARED
+        weighted = Sparse(starts, self._histories.items[kept], weights)
+        return Sparse(starts, weighted.columns, weights / weighted.totals().repeat(sizes, axis=0))
 
     def whole(self) -> Sparse:
         """Every event's item, with a channel for each of OWN."""

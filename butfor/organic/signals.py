@@ -5,11 +5,17 @@ from butfor.organic.organic import GOAL, Network
 from butfor.organic.outlook import FEATURES
 
 ORGANIC_SCORE = "history"  # the log of the chance that the item is what the person turns to next
-# Showing an item may do more, or less, for one that the person knows already than their own habits suggest.
-_FAMILIARITY = {"bought_before": FEATURES.index(f"own/kind_{GOAL}"), "in_last_visit": FEATURES.index("own/last_visit")}
-HISTORY_SIGNALS = ORGANIC_SCORE, *_FAMILIARITY
+# What people do by themselves need not be what they answer to. So a head may also weigh these features by itself.
+_FEATURES = {
+    "bought_before": f"own/kind_{GOAL}",
+    "in_last_visit": "own/last_visit",
+    "near_last_visit": "two_steps/last_visit/share",
+    "like_last_visit": "alike/last_visit/exact",
+}
+_COLUMNS = {name: FEATURES.index(feature) for name, feature in _FEATURES.items()}
+HISTORY_SIGNALS = ORGANIC_SCORE, *_COLUMNS
 
 
 def history_signals(features: Floats, network: Network) -> dict[str, Floats]:
     """Each of HISTORY_SIGNALS, from features [..., FEATURES]."""
-    return {ORGANIC_SCORE: network.scores(features)} | {name: features[..., n] for name, n in _FAMILIARITY.items()}
+    return {ORGANIC_SCORE: network.scores(features)} | {name: features[..., n] for name, n in _COLUMNS.items()}

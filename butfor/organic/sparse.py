@@ -89,6 +89,12 @@ class Sparse:
         ours, theirs = (self.starts, self.columns, self.values), (other.starts, other.columns, other.values)
         return cast(Floats, kernels().dots(*ours, *theirs, _packed(lists), width))
 
+    def totals(self) -> Floats:
+        """[rows, channels]: the sums of the values."""
+        totals, filled = np.zeros((len(self), self.values.shape[1]), np.float32), self.starts[1:] > self.starts[:-1]
+        totals[filled] = np.add.reduceat(self.values, self.starts[:-1][filled])
+        return totals
+
     def peaks(self) -> Floats:
         """[rows, channels]: the highest values, or zeros."""
         return cast(Floats, kernels().peaks(self.starts, self.values))

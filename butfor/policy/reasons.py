@@ -48,11 +48,12 @@ def reasons(query: Query, items: Sequence[int], scoring: Scoring, embeddings: Em
 
 
 def _owed_to(tables: Sequence[str], outlook: Outlook, indices: Ints, network: Network) -> Floats:
-    """How much these tables alone raise the score above what it would be with none."""
+    """How much these tables raise the score: the mean of what they add alone, and on top of the others."""
     features = outlook.features(indices[None])[0]
     linking = [table for each in LINKS.values() for table in each]
 
     def without(dropped: Collection[str]) -> Floats:
         return network.scores(features * np.array([name.split("/")[0] not in dropped for name in FEATURES], np.float32))
 
-    return without(set(linking) - set(tables)) - without(linking)
+    alone, on_top = without(set(linking) - set(tables)) - without(linking), without(()) - without(tables)
+    return (alone + on_top) / 2

@@ -52,8 +52,8 @@ class Shop:
         sessions: bool = True,
         pickiness: float = 1.0,
     ) -> None:
-        """`organic` scales all unshown purchases; with an `old_skill` of 0 the old recommender's
-        habits have nothing to do with what users like. A higher `pickiness` leaves each user fewer items that they want."""
+        """`organic` scales all unshown purchases but reorders; with an `old_skill` of 0 the old recommender's habits
+        have nothing to do with what users like. A higher `pickiness` leaves each user fewer items that they want."""
         rng = self.rng = np.random.default_rng(seed)
         self.users = [f"u{n}" for n in range(users)]
         self.items = [f"i{n}" for n in range(items)]
@@ -76,7 +76,8 @@ class Shop:
         self.logits[self.staples] = -0.5
         self.closes = np.where(self.staples, 0.01, closes)
         self.click = _click_rates(self.logits)
-        self.anyway = np.where(self.staples, REORDERED, organic * np.where(self.sells_itself, 0.3, 0.004) * self.click)
+        self._unprompted = organic * np.where(self.sells_itself, 0.3, 0.004)
+        self.anyway = np.where(self.staples, REORDERED, self._unprompted * self.click)
         self._sessions, self._usual = sessions, self.logits.copy()
 
         fame = old_skill * 0.9 * quality + rng.normal(0, 0.8, items)
@@ -90,12 +91,13 @@ class Shop:
 
     def browse(self, users: Ints) -> Ints:
         """Start a session for each of these users. Returns [users, VIEWED], the items that they view, or no items if
-        the shop has no sessions. `logits` and `click` then hold for this session."""
+        the shop has no sessions. The true chances then hold for this session."""
         if not self._sessions:
             return np.zeros((len(users), 0), int)
         wanted = self.kinds == self._habits.choice(self.kinds, (len(users), 1))
         self.logits[users] = self._usual[users] + PURPOSE * (wanted - 1 / len(KINDS))
         self.click[users] = _click_rates(self.logits[users])
+        self.anyway[users] = np.where(self.staples[users], REORDERED, self._unprompted * self.click[users])
         return top(np.where(wanted, self.logits[users] + self._habits.gumbel(size=wanted.shape), -np.inf), VIEWED)
 
     def old_lists(self, users: Ints) -> Ints:

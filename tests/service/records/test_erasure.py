@@ -27,7 +27,7 @@ def test_an_erased_user_stays_erased(either, redis):
         for kind in "impressions", "events", "users":
             either.run("export", kind, f"{kind}.csv")
         assert all(rows())
-        assert cache.keys()
+        assert len(cache.keys("*:u2")) == 2
 
         assert service.http.delete("/v1/users/u2").status_code == 204
         assert service.http.delete("/v1/users/a%2F%0Ab").status_code == 204
@@ -35,7 +35,7 @@ def test_an_erased_user_stays_erased(either, redis):
         for kind in "impressions", "events", "users":
             either.run("import", kind, f"{kind}.csv")
         assert not any(rows())
-        assert not cache.keys()
+        assert not cache.keys("*:u2")
         assert "u2" not in str(either.sql("SELECT * FROM tombstones"))
 
         either.run("models", "rollback")

@@ -1,6 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 
 from butfor_cli.demo.visitors import Visitors
+from butfor_trainer.data.dataset import UNIFORM, Impressions
+from butfor_trainer.methods.head import Head, Scored
 from tests.support import logs
 
 
@@ -31,3 +35,12 @@ def test_noise_earns_no_weight_and_ranked_does_no_better_than_explored(butfor):
     assert abs(model["metrics"]["auc"] - 0.5) < 0.08
     assert max(map(abs, model["signals"].values())) < 0.12
     assert abs(butfor.json("lift")["exploration"]["difference"]["estimate"]) < 0.03
+
+
+def test_a_signal_is_not_credited_with_the_placement_that_it_was_shown_at():
+    rng = np.random.default_rng(0)
+    in_cart, zeros = rng.random(5000) < 0.5, np.zeros(5000, np.int32)
+    rows = Impressions.plain(zeros, zeros, rng.random(5000) < np.where(in_cart, 0.5, 0.1), UNIFORM)
+    signals = {"higher in the cart": in_cart + rng.normal(0, 0.5, 5000)}
+    blind, told = (Head.fit(Scored(replace(rows, placement=each), signals), {}) for each in (zeros, in_cart * 7))
+    assert blind.weights["higher in the cart"] > 0.8 > 0.1 > abs(told.weights["higher in the cart"])

@@ -7,6 +7,7 @@ from butfor.organic.histories import VISIT_GAP
 from butfor_trainer.data.timeline import Cuts, Timeline
 
 MOST_FROM_ONE_PERSON = 30  # of each kind, on average, so that a bot or a wholesaler does not speak for all
+FORGOTTEN = 0.15
 STRANGERS = 0.1  # as many cuts with no history as this share of the others
 
 
@@ -15,8 +16,7 @@ def draw_cuts(timeline: Timeline, among: Bools, most: int, rng: np.random.Genera
     visit and inside orders, in equal parts as far as the log has them. Later ones are likelier."""
     events, people, visits, steps = timeline.events, timeline.people, timeline.visits, timeline.steps
     places, among = np.arange(len(events)), among & ~events.prompted
-    lateness = (np.argsort(np.argsort(events.timestamp, kind="stable")) + 1) / len(events)
-    lateness = np.ones(len(events)) if np.ptp(events.timestamp) == 0 else lateness
+    lateness = np.sort(events.timestamp).searchsorted(events.timestamp, "right")
     kinds = [
         (among & visits.starts & ~people.starts) * 1.0,
         (among & steps.starts & ~visits.starts) * 1.0,
@@ -28,15 +28,22 @@ def draw_cuts(timeline: Timeline, among: Bools, most: int, rng: np.random.Genera
         drawn[n] = _draw(chances[n] * lateness, min(round(chances[n].sum()), left // (len(kinds) - done)), rng)
         left -= len(drawn[n])
     returns, inside = drawn[0], np.concatenate([drawn[1], drawn[2]])
-    arrivals = _draw(_capped(among & visits.starts, people.number) * lateness, round(STRANGERS * (most - left)), rng)
+    arrivals = _draw(
+        _capped(among & visits.starts, people.number) * lateness, max(round(STRANGERS * (most - left)), 100), rng
+    )
 
     # An email is written some time before the visit that it hopes for.
     left_at, back_at = events.timestamp[returns - 1] + VISIT_GAP + 1, events.timestamp[returns]
     ahead = ((back_at - left_at) * np.maximum(rng.uniform(-1, 1, len(returns)), 0)).astype(np.int64)
+    # A returning customer may be on a fresh cookie, with only the end of their history.
+    lengths = returns - people.first[returns]
+    lengths = np.where(
+        rng.random(len(returns)) < FORGOTTEN, np.rint(lengths ** rng.random(len(returns))), lengths
+    ).astype(int)
     as_stranger = rng.random(len(inside)) < 0.5
     firsts = np.where(as_stranger, visits.first[inside], people.first[inside])
     return Cuts.joined(
-        Cuts(people.first[returns], returns, visits.end[returns], back_at - ahead),
+        Cuts(returns - lengths, returns, visits.end[returns], back_at - ahead),
         Cuts(firsts, inside, steps.end[inside], events.timestamp[inside]),
         Cuts(arrivals, arrivals, visits.end[arrivals], events.timestamp[arrivals]),
     )

@@ -1,5 +1,6 @@
 """What the network learns from: at each cut, the items that came next and a weighted sample of all the others."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,9 +28,17 @@ class Examples:
     person: Ints  # for each cut
 
     @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
-        """All of them."""
-        return cls(*(np.concatenate([getattr(each, name) for each in parts]) for name in vars(parts[0])))
+    def collected(cls, parts: Iterable["Examples"], most: int) -> Self:
+        """All of them, which are at most so many, with no second copy in memory."""
+        whole: list[Floats] = []
+        count = 0
+        for part in parts:
+            columns = vars(part).values()
+            whole = whole or [np.empty((most, *column.shape[1:]), column.dtype) for column in columns]
+            for kept, column in zip(whole, columns, strict=True):
+                kept[count : count + len(column)] = column
+            count += len(part.person)
+        return cls(*(column[:count] for column in whole))
 
 
 def examples_at(cuts: Cuts, timeline: Timeline, kinds: Ints, shelf: Shelf, rng: np.random.Generator) -> Examples:

@@ -1,15 +1,17 @@
 """The organic model, from start to end.
 
-People fall into folds. A fold's histories are looked at through tables that were built without its people, as a
-newcomer's will be. That is where the network learns, and where the heads' rows get their signals. The tables that
-serve are then built from everyone.
+The network must learn from tables that do not hold its answers, and there are two ways to build such. People fall
+into *folds*, whose histories are looked at through tables of the other people, as a newcomer's will be. And time falls
+into *periods*, whose events are foretold from tables of all that came before, as a known customer's will be. The
+heads' rows get their signals by fold. The tables that serve are built from everything.
 """
 
 from collections.abc import Callable, Iterator
+from itertools import chain, pairwise
 
 import numpy as np
 
-from butfor.arrays import Floats, Ints
+from butfor.arrays import Bools, Floats, Ints
 from butfor.log.event import is_of
 from butfor.organic.organic import GOAL, KINDS, Organic, OrganicFacts, Tables
 from butfor.organic.outlook import Shelf
@@ -18,7 +20,7 @@ from butfor.organic.sparse import Sparse
 from butfor.times import DAY, NEVER
 from butfor_trainer.data.dataset import Events, Impressions
 from butfor_trainer.data.past import Past
-from butfor_trainer.data.timeline import Timeline
+from butfor_trainer.data.timeline import Cuts, Timeline
 from butfor_trainer.organic.cuts import draw_cuts
 from butfor_trainer.organic.examples import Examples, examples_at
 from butfor_trainer.organic.listwise import fit_network
@@ -26,12 +28,14 @@ from butfor_trainer.organic.neighbours import alike_table, neighbour_table
 from butfor_trainer.organic.trends import Trends
 
 FOLDS = 4
-MOST_CUTS = 60_000
+PERIODS = 0.25, 0.45, 0.65, 0.85  # their starts, as shares of the events
+MOST_CUTS = 32_000  # of the folds, and as many of the periods
 CUTS_AT_ONCE = 256
 MOMENTS = (
     60  # at which the trends are worked out; a cut sees the last one before it, as serving sees the last training's
 )
-MEMORY = 365 * DAY  # in which an event's weight in the tables falls by a factor of e
+MEMORY = 90 * DAY  # in which an event's weight in the tables falls by a factor of e
+OLDEST_WEIGHT = 0.05
 LONG_PAUSE = 30 * DAY
 
 
@@ -40,18 +44,18 @@ class OrganicFit:
 
     def __init__(self, events: Events, past: Past, seed: int, progress: Callable[[str], None]) -> None:
         self._past, self._timeline, self._rng = past, Timeline(events, seed), np.random.default_rng(seed)
-        self._facts, self._items = _facts(events, past), len(past.catalogue.ids)
+        self._facts = _facts(events, past)
         events = self._timeline.events
         self._times = self._facts.unpaused(events.timestamp)
         self._moments = np.unique(
             np.quantile(self._times[~events.prompted], np.linspace(0.05, 1, MOMENTS), method="lower")
         )
         self._fold_of_user = self._rng.integers(FOLDS, size=len(past.users) + 1)
-        self._alike = alike_table(past.content, self._items)
+        self._alike = alike_table(past.content, len(past.catalogue.ids))
         self._built: dict[int | None, tuple[Sparse, Trends]] = {}
 
         progress("learning what people do next")
-        network = fit_network(Examples.joined(list(self._examples())), seed)
+        network = fit_network(Examples.collected(self._examples(), 3 * MOST_CUTS), seed)
         neighbours, trends = self._without(None)
         self.model = Organic(self._facts, Tables(neighbours, trends.item_facts(self._moments[-1])), network)
 
@@ -61,27 +65,44 @@ class OrganicFit:
         times = np.where(rows.timestamp == NEVER, self._past.until, rows.timestamp)
         for fold in range(FOLDS):
             theirs = np.flatnonzero(self._fold_of_user[rows.user] == fold)
-            for shelf, places in self._shelves(fold, times[theirs]):
+            for shelf, places in self._shelves(*self._without(fold), times[theirs]) if len(theirs) else ():
                 for name, values in self._past.signals(rows[theirs[places]], shelf, self.model.network).items():
                     signals[name][theirs[places]] = values
         return signals
 
     def _examples(self) -> Iterator[Examples]:
-        """From as many folds as it takes to have enough."""
-        timeline, kinds, left = self._timeline, self._facts.kinds_of(self._past.event_types), MOST_CUTS
-        for fold in range(FOLDS):
-            cuts = draw_cuts(timeline, self._fold_of_user[timeline.events.user] == fold, left, self._rng)
-            for shelf, places in self._shelves(fold, cuts.asked_at):
+        kinds = self._facts.kinds_of(self._past.event_types)
+        for cuts, neighbours, trends in chain(self._by_fold(), self._by_period()):
+            for shelf, places in self._shelves(neighbours, trends, cuts.asked_at):
                 for first in range(0, len(places), CUTS_AT_ONCE):
-                    yield examples_at(cuts[places[first : first + CUTS_AT_ONCE]], timeline, kinds, shelf, self._rng)
+                    yield examples_at(
+                        cuts[places[first : first + CUTS_AT_ONCE]], self._timeline, kinds, shelf, self._rng
+                    )
+
+    def _by_fold(self) -> Iterator[tuple[Cuts, Sparse, Trends]]:
+        """As many folds as it takes to have enough cuts."""
+        left = MOST_CUTS
+        for fold in range(FOLDS):
+            cuts = draw_cuts(self._timeline, self._fold_of_user[self._timeline.events.user] == fold, left, self._rng)
+            yield cuts, *self._without(fold)
             if (left := left - len(cuts)) < MOST_CUTS / 4:
                 return
 
-    def _shelves(self, fold: int, times: Ints) -> Iterator[tuple[Shelf, Ints]]:
-        """The tables without a fold as of each moment, with the places of the times that it is the last before."""
+    def _by_period(self) -> Iterator[tuple[Cuts, Sparse, Trends]]:
+        """A log with no times has none."""
+        unprompted = ~self._timeline.events.prompted
+        bounds = np.unique(np.quantile(self._times[unprompted], [*PERIODS, 1], method="lower"))
+        trends = self._without(None)[1]
+        for start, end in pairwise(bounds):
+            cuts = draw_cuts(
+                self._timeline, (start < self._times) & (self._times <= end), MOST_CUTS // len(PERIODS), self._rng
+            )
+            yield cuts, self._neighbours(unprompted & (self._times <= start), start), trends
+
+    def _shelves(self, neighbours: Sparse, trends: Trends, times: Ints) -> Iterator[tuple[Shelf, Ints]]:
+        """The tables as of each moment, with the places of the times that it is the last before."""
         moments = np.maximum(self._moments.searchsorted(self._facts.unpaused(times)) - 1, 0)
         for moment in np.unique(moments):
-            neighbours, trends = self._without(fold)
             tables = Tables(neighbours, trends.item_facts(self._moments[moment]))
             yield Shelf.in_training(self._facts, tables, self._past.content), np.flatnonzero(moments == moment)
 
@@ -89,10 +110,13 @@ class OrganicFit:
         if fold not in self._built:
             events = self._timeline.events
             counted = ~events.prompted & (self._fold_of_user[events.user] != fold)
-            weights = np.exp(np.minimum(self._times - self._moments[-1], 0) / MEMORY) + 0.01
-            table = neighbour_table(self._timeline, counted, weights, self._alike)
-            self._built[fold] = table, Trends(self._timeline, counted, self._times, self._items)
+            trends = Trends(self._timeline, counted, self._times, self._past.catalogue.values)
+            self._built[fold] = self._neighbours(counted, self._moments[-1]), trends
         return self._built[fold]
+
+    def _neighbours(self, counted: Bools, at: int) -> Sparse:
+        weights = np.exp(np.minimum(self._times - at, 0) / MEMORY) + OLDEST_WEIGHT
+        return neighbour_table(self._timeline, counted, weights, self._alike)
 
 
 def _facts(events: Events, past: Past) -> OrganicFacts:

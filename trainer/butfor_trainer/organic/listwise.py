@@ -20,12 +20,13 @@ RULES_OF_THUMB = {
     "visit/last_visit/share": 1.0,
     "follows/last_step/share": 1.0,
     "own/recent_visits": 1.5,
+    "own/visits": 3.0,
     "alike/last_visit/exact": 1.5,
     "item/in_season": 0.5,
 }
 UNITS = 64, 32
 CUTS_AT_ONCE = 128
-PASSES = 6
+PASSES = 4
 FEWEST_STEPS = 300
 CHECKS = 10
 LEARNING_RATE = 0.01

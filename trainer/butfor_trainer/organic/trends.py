@@ -16,8 +16,13 @@ SMOOTHING = 10  # events' worth of the shop's rate of repeats in each item's
 class Trends:
     """Counts of some of a timeline's events. A person counts once for an item in each visit."""
 
-    def __init__(self, timeline: Timeline, counted: Bools, times: Ints, items: int) -> None:
-        places = np.flatnonzero(counted)
+    def __init__(self, timeline: Timeline, counted: Bools, times: Ints, values: Floats) -> None:
+        """`values` are the catalogue's."""
+        places, items = np.flatnonzero(counted), len(values)
+        priced = np.append(values > 0, False)
+        self._prices = np.zeros(items + 1)
+        if priced.any():
+            self._prices[priced] = np.log(values[values > 0] / np.median(values[values > 0]))
         item = timeline.events.item[places]
         first_in_visit, first_ever = (
             _firsts(runs.number[places] * items + item) for runs in (timeline.visits, timeline.people)
@@ -43,7 +48,7 @@ class Trends:
             counts.insert(0, recent + BORROWED * counts[0] / max(counts[0].sum(), 1))
         rates = [_rate(count(marks), ever) for marks in (self._repeat[known], ~distinct)]
         new = np.exp(np.minimum(self._first_seen, at) / IN_SEASON - at / IN_SEASON)
-        return np.column_stack([*map(_relative, counts), *rates, new]).astype(np.float32)
+        return np.column_stack([*map(_relative, counts), *rates, new, self._prices]).astype(np.float32)
 
 
 def _firsts(keys: Ints) -> Bools:

@@ -1,0 +1,82 @@
+"""What a history holds, as the service reads it and as training does."""
+
+import polars as pl
+import pytest
+
+from butfor.log.event import Event
+from butfor.log.history import HISTORY_LENGTH, history_of
+from butfor.log.lookups import parse_events, read_latest_events
+from butfor.log.reader import LogReader
+from butfor.times import DAY, HOUR, MINUTE, now
+from butfor_trainer.data.reading import read_dataset
+from tests.support import logs
+
+ORDER = [
+    Event(1, "Purchase", "a", "1", 10.0),
+    Event(1, "purchase", "b", "1", 5.0),
+    Event(2, "purchase", "a", "2", 10.0),
+]
+
+
+def served_and_trained(butfor, user_id="u"):
+    with butfor.opened() as (settings, database), database.read() as connection:
+        nobodys, found = read_latest_events(connection, [("nobody", now()), (user_id, now())])
+        dataset = read_dataset(LogReader(connection, now()), settings)[0]
+    assert nobodys == "[]"
+    served = [(event.timestamp, event.item_id) for event in history_of(parse_events(found), ())]
+    return served, [
+        (at, dataset.items[item]) for at, item in zip(dataset.events.timestamp, dataset.events.item, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("refund", "left"),
+    [
+        (Event(3, "refund", "a", "1", -10.0), [1, 2]),
+        (Event(3, "purchase", "a", "credit note", -10.0), [0, 1]),
+        (Event(1, "refund", "a", None, -1.0), [1, 2]),
+        (Event(0, "refund", "a", None, -10.0), [0, 1, 2]),
+        (Event(3, "refund", "", "1", -15.0), [2]),
+        (Event(3, "refund", "", "1", -5.0), [0, 1, 2]),
+        (Event(3, "refund", "", None, -99.0), [0, 1, 2]),
+    ],
+    ids=["its line", "the latest", "at once", "no later one", "a whole order", "part of one", "of nothing"],
+)
+def test_a_refund_takes_its_purchase_back(refund, left):
+    events = [event._replace(event_id=str(n)) for n, event in enumerate([*ORDER, refund])]
+    assert history_of(events, ()) == [events[n] for n in left]
+
+
+def test_it_has_every_type_but_rendered_in_order_whether_sent_or_imported(either):
+    at = now() - 400 * DAY
+    either.load(
+        "events",
+        pl.DataFrame({"user_id": "u", "item_id": ["old", "gone"], "type": "Purchase", "timestamp": [at, at + 1]}),
+    )
+    either.load("events", "user_id,item_id\nu,undone\n")
+    either.run("imports", "undo", either.json("imports", "list")[-1]["id"])
+    lately = now() - HOUR
+    sent = [("view", "b", 2), ("add_to_cart", "a", 1), ("RENDERED", "c", 3), ("search", None, 4), ("view", "a", 5)]
+    events = [logs.event("u", type_, item, lately + n) for type_, item, n in sent]
+    logs.store(either, events=[*events, logs.event("u", "refund", "gone", lately, value=-1)])
+    served, trained = served_and_trained(either)
+    assert served == trained == [(at, "old"), (lately + 1, "a"), (lately + 2, "b"), (lately + 5, "a")]
+
+
+def test_events_dated_far_ahead_count_as_of_their_arrival_and_crowd_out_no_later_one(either):
+    arrival, far = now() - HOUR, now() + 70 * 365 * DAY
+    ahead = [logs.event("u", "click", "ahead", far, received_at=arrival) for _ in range(HISTORY_LENGTH + 1)]
+    logs.store(either, events=[*ahead, logs.event("u", "click", "fast", arrival + 5 * MINUTE, received_at=arrival)])
+    served, trained = served_and_trained(either)
+    assert served[-2:] == trained[-2:] == [(arrival, "ahead"), (arrival + 5 * MINUTE, "fast")]
+    assert len(served) == HISTORY_LENGTH
+    assert either.export("events")["timestamp"].dt.epoch("us").max() == far
+
+
+@pytest.mark.parametrize(("setting", "sent"), [("click", "CLICK"), ("Покупка", "ПОКУПКА"), ("KÖP", "Köp")])
+def test_a_type_rewards_whatever_its_case_or_clock_and_is_stored_as_sent(either, setting, sent):
+    either.settings["reward_events"] = setting
+    shown = logs.recommendation("u", ["a", "b"])
+    logs.store(either, [shown], [logs.event("u", sent, "a", now() + DAY, received_at=shown["timestamp"] + MINUTE)])
+    assert either.export("impressions")["reward"].to_list() == [1, 0]
+    assert either.export("events")["type"].to_list() == [sent]

@@ -1,0 +1,45 @@
+"""The organic model on logs of every shape."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from butfor.times import DAY
+from butfor_trainer.data.dataset import Events
+from butfor_trainer.data.timeline import Timeline
+from tests.support import shoppers
+
+
+@pytest.mark.parametrize(
+    "reshaped",
+    [
+        lambda rows: rows.head(200),
+        lambda rows: rows.head(1000).select("user_id", "item_id"),
+        lambda rows: rows.head(1000).with_columns(pl.col("timestamp") - 4000 * DAY),
+        lambda rows: rows.head(1000).with_columns(type=pl.lit("view")),
+    ],
+    ids=["200 rows", "no times", "long ago", "no rewards"],
+)
+def test_a_small_log_with_no_titles_gives_people_their_staples(butfor, reshaped):
+    butfor.load("events", reshaped(shoppers.events()))
+    butfor.run("train")
+    assert sum(item_id == shoppers.staple(n) for n, item_id in enumerate(shoppers.firsts(butfor, range(10)))) >= 8
+
+
+@pytest.mark.parametrize("rows", ["u0,a", "u0,a\nu1,a", "u0,a\nu0,b"])
+def test_the_least_of_logs_still_trains(butfor, rows):
+    butfor.load("events", f"user_id,item_id\n{rows}\n")
+    butfor.run("train")
+    assert shoppers.firsts(butfor, [0]) in (["a"], ["b"])
+
+
+def test_a_history_as_of_a_moment_has_only_what_came_before_it():
+    rng = np.random.default_rng(0)
+    user, time, zeros = rng.integers(6, size=200), rng.integers(30, size=200), np.zeros(200, np.int32)
+    timeline = Timeline(Events(user, time.astype(np.int32), time, zeros, zeros, zeros > 0, time))
+    users, times = rng.integers(-1, 8, size=50), rng.integers(32, size=50)
+    histories = timeline.histories(timeline.before(users, times), np.zeros(1))
+    for n, (who, at) in enumerate(zip(users, times, strict=True)):
+        assert histories.items[histories.starts[n] : histories.starts[n + 1]].tolist() == sorted(
+            time[(user == who) & (time < at)]
+        )
