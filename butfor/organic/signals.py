@@ -9,6 +9,7 @@ ORGANIC_SCORE = "history"  # the log of the chance that the item is what the per
 _FEATURES = {
     "bought_before": f"own/kind_{GOAL}",
     "in_last_visit": "own/last_visit",
+    "with_last_visit": "visit/last_visit",
     "near_last_visit": "two_steps/last_visit/share",
     "like_last_visit": "alike/last_visit/exact",
 }

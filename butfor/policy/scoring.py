@@ -39,6 +39,7 @@ class Scoring:
 
     def __init__(self, embeddings: Embeddings, shelf: Shelf | None) -> None:
         self._embeddings, self._model, self._shelf = embeddings, embeddings.model, shelf
+        self._rewards = {each.lower() for each in self._model.manifest.reward.events}
         self._follows_vectors = self.blend(OUTCOME).vectors or self._model.incremental
 
     def profiles(self, queries: Sequence[Query]) -> list[Profile]:
@@ -111,14 +112,13 @@ class Scoring:
         if not (query.user.history or query.basket) or not self._follows_vectors:
             return ()
         manifest, history = self._model.manifest, query.user.history
-        rewards = {each.lower() for each in manifest.reward.events}
         if not manifest.follows_history:
             since = max(query.at - FOLLOWED_FOR, manifest.watermark)
-            history = [
-                each
-                for each in history
-                if each.timestamp > since and not each.imported and each.type.lower() in rewards
-            ]
+            history = [each for each in history if each.timestamp > since and not each.imported]
         elif row != UNKNOWN:
             history = [each for each in history if each.received_at > manifest.watermark]
+        if (
+            manifest.organic or not manifest.follows_history
+        ):  # an organic model has the other types, and would count them twice
+            history = [each for each in history if each.type.lower() in self._rewards]
         return list(dict.fromkeys([*(each.item_id for each in history[-FOLLOWED:]), *query.basket]))

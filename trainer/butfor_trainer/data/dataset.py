@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from butfor.arrays import Bools, Floats, Ints
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import Ids
-from butfor.times import NEVER
+from butfor.times import HOUR, NEVER
 from butfor_trainer import distributed
 from butfor_trainer.data.features import Features
 
@@ -162,6 +162,16 @@ class Dataset:
         }
         return replace(self, **{name: rows[~rows.among(held_out)] for name, rows in parts.items()})
 
+    def without_hours_of(self, held_out: Impressions) -> Self:
+        """Without these pairs, nor anything else that their users did in the same hour. The rest of a visit gives away
+        what it was for, which vectors that were trained before it cannot know."""
+        dated = hours_of(held_out[held_out.timestamp != NEVER])
+        rows, events = (
+            self.impressions[~hours_of(self.impressions).among(dated)],
+            self.events[~hours_of(self.events).among(dated)],
+        )
+        return replace(self, impressions=rows, events=events).without(held_out)
+
     @property
     def reward_events(self) -> Events:
         """Those of a type that rewards an impression."""
@@ -188,6 +198,11 @@ class Dataset:
     def noise(self, rows: Pairs) -> float:
         """The largest singular value that unit noise in these cells of a matrix would have."""
         return float(sum(np.sqrt(c.sum() / max((c > 0).sum(), 1)) for c in self.counts_across_ranks(rows)))
+
+
+def hours_of(rows: Impressions | Events) -> Pairs:
+    """Each row's user, with its hour in place of its item."""
+    return Pairs(rows.user, (rows.timestamp // HOUR).astype(np.int32))
 
 
 def count_across_ranks(marks: Bools | Pairs) -> int:

@@ -40,14 +40,30 @@ def less_refunded(events: pl.DataFrame, goal_types: Collection[str]) -> pl.DataF
     return pl.concat(parts)
 
 
-def with_prompted(events: pl.DataFrame, window: int) -> pl.DataFrame:
-    """Add `prompted`: the event names a recommendation, or is within a window after one on its item that did.
+def with_prompted(events: pl.DataFrame, impressions: pl.DataFrame, window: int) -> pl.DataFrame:
+    """Add `prompted`: whether a list that butfor served brought the event about. If such events counted as what
+    people do anyway, a model would learn its own habits.
 
-    Those are what showing caused. If they counted as what people do anyway, a model would learn its own habits.
+    One is prompted if it names a recommendation, or if it is the very first thing that its user did and rewarded one;
+    and so are that user's events on that item for one more window. Others that reward an impression are not, as a good
+    list shows what people were about to find by themselves.
     """
     events = events.sort("timestamp")
-    named = events.filter("named").select("user", "item", named_at="timestamp")
-    joined = events.join_asof(
-        named, left_on="timestamp", right_on="named_at", by=["user", "item"], tolerance=window, check_sortedness=False
+    rewarded = impressions.filter("served", "reward").select("user", "item", "timestamp").sort("timestamp")
+    is_first = pl.col("timestamp") == pl.min("timestamp").over("user")
+    led = _soon_after(events, rewarded, window) & events.select(is_first).to_series()
+    causes = events.filter(pl.col("named") | led)
+    return events.with_columns(prompted=_soon_after(events, causes, window))
+
+
+def _soon_after(events: pl.DataFrame, earlier: pl.DataFrame, window: int) -> pl.Series:
+    """Whether each event is within a window after a row with its user and item. Both are in order of time."""
+    joined = events.select("user", "item", "timestamp").join_asof(
+        earlier.select("user", "item", since="timestamp"),
+        left_on="timestamp",
+        right_on="since",
+        by=["user", "item"],
+        tolerance=window,
+        check_sortedness=False,
     )
-    return joined.with_columns(prompted=pl.col("named_at").is_not_null())
+    return joined["since"].is_not_null()

@@ -91,7 +91,7 @@ def _build(
     shown = _numbered(shown, user_ids, item_ids)
     types = Ids.of(sorted(_met(events["type"])))
     events = _numbered(events, user_ids, item_ids).with_columns(type=_numbers(events["type"], types))
-    events = with_prompted(events, settings.attribution_window).sort("user", "timestamp", "item", "type")
+    events = with_prompted(events, shown, settings.attribution_window).sort("user", "timestamp", "item", "type")
     rewarding = [n for n, name in enumerate(types) if is_of(name, settings.reward_events)]
 
     user_features = Features.of(_attributes(users, user_ids), len(user_ids))

@@ -27,7 +27,8 @@ def draw_cuts(timeline: Timeline, among: Bools, most: int, rng: np.random.Genera
     for done, n in enumerate(np.argsort([each.sum() for each in chances])):
         drawn[n] = _draw(chances[n] * lateness, min(round(chances[n].sum()), left // (len(kinds) - done)), rng)
         left -= len(drawn[n])
-    returns, inside = drawn[0], np.concatenate([drawn[1], drawn[2]])
+    inside = np.concatenate([drawn[1], drawn[2]])
+    returns = np.append(drawn[0], drawn[0][:left])  # they are few and matter most, so each is asked at two moments
     arrivals = _draw(
         _capped(among & visits.starts, people.number) * lateness, max(round(STRANGERS * (most - left)), 100), rng
     )

@@ -13,7 +13,7 @@ from butfor.organic.sparse import Sparse, ranges, starts_of
 from butfor_trainer.data.timeline import Cuts, Timeline
 
 PLACES = 64  # items kept for each cut
-MOST_NEXT = 12  # of them, those that came next
+MOST_NEXT = 20  # of them, those that came next
 AT_RANDOM = 6  # and those that stand for all that was not retrieved
 FURTHER = 200  # neighbours past the candidates: a narrow filter reaches them, so they must be scored rightly too
 

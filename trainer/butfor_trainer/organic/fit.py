@@ -19,6 +19,7 @@ from butfor.organic.signals import HISTORY_SIGNALS
 from butfor.organic.sparse import Sparse
 from butfor.times import DAY, NEVER
 from butfor_trainer.data.dataset import Events, Impressions
+from butfor_trainer.data.folds import fold_of_each
 from butfor_trainer.data.past import Past
 from butfor_trainer.data.timeline import Cuts, Timeline
 from butfor_trainer.organic.cuts import draw_cuts
@@ -43,6 +44,8 @@ class OrganicFit:
     """Fits the `model`, and gives the signals that the heads weigh."""
 
     def __init__(self, events: Events, past: Past, seed: int, progress: Callable[[str], None]) -> None:
+        # People who did only what they were prompted to have no part in it, and so cannot even change its draws.
+        events = events[np.isin(events.user, events.user[~events.prompted])]
         self._past, self._timeline, self._rng = past, Timeline(events, seed), np.random.default_rng(seed)
         self._facts = _facts(events, past)
         events = self._timeline.events
@@ -50,7 +53,7 @@ class OrganicFit:
         self._moments = np.unique(
             np.quantile(self._times[~events.prompted], np.linspace(0.05, 1, MOMENTS), method="lower")
         )
-        self._fold_of_user = self._rng.integers(FOLDS, size=len(past.users) + 1)
+        self._fold_of_user = fold_of_each(past.users, FOLDS, seed)
         self._alike = alike_table(past.content, len(past.catalogue.ids))
         self._built: dict[int | None, tuple[Sparse, Trends]] = {}
 

@@ -46,9 +46,15 @@ class Trends:
         for period in IN_SEASON, TRENDING:
             recent = count(distinct * np.exp((self._time[known] - at) / period))
             counts.insert(0, recent + BORROWED * counts[0] / max(counts[0].sum(), 1))
+        tried = count((distinct & ~self._repeat[known]) * np.exp((self._time[known] - at) / IN_SEASON))
+        counts.append(tried + BORROWED * ever / max(ever.sum(), 1))
+        # How many events the item would have had since its last, at its usual share. Many means that it has sold out.
+        last = np.zeros(self._items + 1)
+        last[item] = np.arange(len(item))
+        unsold = np.log1p((len(item) - last) * counts[1] / max(counts[1].sum(), 1))
         rates = [_rate(count(marks), ever) for marks in (self._repeat[known], ~distinct)]
         new = np.exp(np.minimum(self._first_seen, at) / IN_SEASON - at / IN_SEASON)
-        return np.column_stack([*map(_relative, counts), *rates, new, self._prices]).astype(np.float32)
+        return np.column_stack([*map(_relative, counts), unsold, *rates, new, self._prices]).astype(np.float32)
 
 
 def _firsts(keys: Ints) -> Bools:
