@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.reporting import show
 from butfor.arrays import sigmoid, top
 from butfor.log.reader import LogReader
+from butfor.settings import RewardRule
 from butfor.times import DAY, now
 from butfor_cli.demo.sandbox import sandboxed
 from butfor_cli.demo.shop import K, Shop, mean_over
@@ -59,6 +60,28 @@ def tuned_als(sandbox):
     return max(rewards)
 
 
+def ceiling(sandbox):
+    """For a plain shop: the best that any model could do with this log. It is told every item's true nature and how
+    users vary, and ranks by each user's exact posterior."""
+    shop, shown, clicked, bought = sandbox.shop, *np.zeros((3, *sandbox.shop.click.shape))
+    with sandbox.database.read() as connection:
+        log = LogReader(connection, now())
+        served_rows = log.served_impressions(RewardRule(("click",), sandbox.settings.attribution_window))
+        rows = pl.concat(each["user_id", "item_id", "reward"] for each in (*log.imported_impressions(), *served_rows))
+        sales = pl.concat(log.item_events(["purchase"], since=0))
+    for counts, pairs in (shown, rows), (clicked, rows.filter(reward=1)), (bought, sales):
+        np.add.at(counts, tuple(pairs[name].str.slice(1).cast(int).to_numpy() for name in ("user_id", "item_id")), 1)
+    mean, (_, sizes, axes) = (
+        shop.logits.mean(axis=0),
+        np.linalg.svd(shop.logits - shop.logits.mean(axis=0), full_matrices=False),
+    )
+    draws = np.random.default_rng(0).normal(size=(40_000, 7)) * sizes[:7] / len(shop.users) ** 0.5
+    click = sigmoid(mean + draws @ axes[:7])
+    unshown = DAYS * click @ (shop.anyway[0] / shop.click[0] * shop.sells_itself)
+    ln = (clicked + bought * shop.sells_itself) @ np.log(click).T + (shown - clicked) @ np.log1p(-click).T - unshown
+    return mean_over(shop.click, top(np.exp(ln - ln.max(axis=1, keepdims=True)) @ click, K))
+
+
 def new_user_gain(sandbox):
     """The shop's users, under new ids, visit until they have clicked five items."""
     shop, users = sandbox.shop, sandbox.everyone[:500]
@@ -99,7 +122,8 @@ def ranking_run(seed, old_skill=1, **world):
                 logits = offline.logits([shop.users[n] for n in users], [shop.items[n] for n in items])
             true_rate = np.mean(shop.click + shop.anyway - shop.click * shop.anyway)
             figures["level"] = sigmoid(logits).mean() / true_rate
-            figures["als"] = reward / tuned_als(sandbox)
+            figures["als"] = reward / (als := tuned_als(sandbox))
+            figures |= {"ceiling": ceiling(sandbox) / als} if world == PLAIN else {}
             sandbox.visitors.wait_until_serving(auto.version)
             figures["new"] = new_user_gain(sandbox)
     print(f"seed {seed}, old_skill {old_skill}: reward {reward:.4f}", figures, flush=True)
@@ -116,6 +140,7 @@ def ranking(seeds):
     fair, noise = ([ranking_run(seed, skill, **PLAIN) for seed in range(seeds)] for skill in (1, 0))
     show("auto / cause-prod-c", np.mean([run["cause"] for run in fair]), "≥", 1.15)
     show("auto / tuned ALS", np.mean([run["als"] for run in fair]), "≥", 1.15)
+    show("the ceiling / tuned ALS", np.mean([run["ceiling"] for run in fair]))
     show("auto / cause-prod-c, old recommender noise", np.mean([run["cause"] for run in noise]), "≥", 1)
     show("worst error of the mean score", max(abs(run["level"] - 1) for run in fair), "≤", 0.1)
     show("a new user after five clicks / before", np.mean([run["new"] for run in fair]), "≥", 1.3)

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks.against_checkout import FromCheckout
 from benchmarks.large_shop import USERS
 from benchmarks.real_logs import install
 from benchmarks.reporting import show
@@ -28,9 +29,8 @@ EVENTS, ROUNDS = 10, 7
 
 def train_both(butfor, checkout):
     """Version 1 is the release's, and version 2 today's."""
-    path = ":".join(str(checkout / part) for part in ("", "service", "trainer", "cli", "migrations"))
-    environment = butfor.environment() | {"PYTHONPATH": path}
-    subprocess.run([sys.executable, "-m", "butfor_cli", "train"], env=environment, cwd=checkout, check=True)
+    environment = FromCheckout(checkout, butfor.folder).environment()
+    subprocess.run([sys.executable, "-m", "butfor_cli", "train"], env=environment, check=True)
     butfor.run("train", "--no-promote")
     assert [butfor.json("models", "show", version)["format"] for version in (1, 2)] == [1, 2]
 

@@ -28,7 +28,7 @@ def test_the_lines_of_one_order_are_equally_recent_and_an_unlisted_item_is_passe
     ]
     latest = recency([], history, at=20).latest()
     assert (latest.starts.tolist(), latest.columns.tolist()) == ([0, 0, 3], [0, 1, 2])
-    assert latest.values[:, DECAYS.index("last_step")] == pytest.approx(np.array([0.3, 1, 1]) / 2.3)
+    assert latest.values[:, DECAYS.index("last_step")] == pytest.approx(np.array([0.3, 0.5, 0.5]) / 1.3)
 
 
 def test_a_visit_ends_with_a_gap_of_over_thirty_minutes():

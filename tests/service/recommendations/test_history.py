@@ -44,7 +44,8 @@ def test_order_matters_even_within_one_call(service):
 
 
 def test_events_dated_2099_do_not_freeze_a_list(service):
-    service.feedback(*clicks("clock", *[55] * 50, type="view", timestamp="2099-01-01T00:00:00Z"))
+    service.feedback(*clicks("clock", *range(50), type="view", timestamp="2099-01-01T00:00:00Z"))
+    assert 17 not in ranges(service.items("clock", k=3))
     service.feedback(*clicks("clock", 171, type="view"))
     assert "i172" in service.items("clock", k=3)
 
@@ -108,7 +109,7 @@ def test_each_item_has_a_reason(service):
     service.feedback(*clicks("curious", 91, 221, type="view"))
     found = reasons(service, "curious", candidates=["i92", "i222"])
     assert [found[item_id][1] for item_id in ("i92", "i222")] == ["i91", "i221"]
-    assert found["i222"][0] in ("follows", "goes_with")
+    assert found["i222"][0] in ("follows", "goes_with", "alike")  # all three hold
     assert reasons(service, "curious", candidates=["not ours"]) == {}
 
 

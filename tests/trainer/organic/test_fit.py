@@ -14,16 +14,28 @@ from tests.support import shoppers
     "reshaped",
     [
         lambda rows: rows.head(200),
-        lambda rows: rows.head(1000).select("user_id", "item_id"),
         lambda rows: rows.head(1000).with_columns(pl.col("timestamp") - 4000 * DAY),
         lambda rows: rows.head(1000).with_columns(type=pl.lit("view")),
     ],
-    ids=["200 rows", "no times", "long ago", "no rewards"],
+    ids=["200 rows", "long ago", "no rewards"],
 )
 def test_a_small_log_with_no_titles_gives_people_their_staples(butfor, reshaped):
     butfor.load("events", reshaped(shoppers.events()))
     butfor.run("train")
     assert sum(item_id == shoppers.staple(n) for n, item_id in enumerate(shoppers.firsts(butfor, range(10)))) >= 8
+
+
+def test_a_log_with_no_times_gives_people_more_of_the_ranges_that_they_had(butfor):
+    butfor.load("events", rows := shoppers.events(range(50)).select("user_id", "item_id"))
+    butfor.run("train")
+    had = [shoppers.ranges(rows.filter(user_id=f"u{n}")["item_id"]) for n in range(20)]
+    assert (
+        sum(
+            first in theirs
+            for first, theirs in zip(shoppers.ranges(shoppers.firsts(butfor, range(20))), had, strict=True)
+        )
+        >= 18
+    )
 
 
 @pytest.mark.parametrize("rows", ["u0,a", "u0,a\nu1,a", "u0,a\nu0,b"])
