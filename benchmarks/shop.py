@@ -29,8 +29,8 @@ def day(sandbox):
     """Everyone visits, and then all that is logged becomes a day older, so that each day is a visit of its own."""
     sandbox.day()
     with sandbox.database.write() as connection:
-        for table in "events", "recommendations":
-            connection.exec_driver_sql(f"UPDATE {table} SET timestamp = timestamp - {DAY}")
+        for table, column in ("events", "timestamp"), ("events", "received_at"), ("recommendations", "timestamp"):
+            connection.exec_driver_sql(f"UPDATE {table} SET {column} = {column} - {DAY}")
 
 
 def served(sandbox, days=DAYS, **catalogue):

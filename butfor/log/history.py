@@ -3,16 +3,30 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
+from typing import NamedTuple
 
 from butfor.database.rows import Row
-from butfor.log.event import Event
+from butfor.log.event import Event, is_of
 from butfor.times import MINUTE
 
 HISTORY_LENGTH = 500  # a user's latest events that count for ranking
+LASTING = 50  # and of those before, the latest reward and goal events, so that no flood of others pushes them out
 CLOCK_SLACK = 5 * MINUTE  # an event that is dated further past its arrival counts as of its arrival
 ROUNDING = 0.005  # of money
 
 _IN_ORDER = attrgetter("timestamp", "item_id")
+
+
+class HistoryTypes(NamedTuple):
+    """Those that a history treats apart."""
+
+    rewards: Collection[str]
+    goals: Collection[str]
+
+    @property
+    def lasting(self) -> tuple[str, ...]:
+        """Those that outlast the others; see LASTING."""
+        return *self.rewards, *self.goals
 
 
 def event_of(row: Row) -> Event | None:
@@ -24,11 +38,14 @@ def event_of(row: Row) -> Event | None:
     return Event(happened_at, *about, row["received_at"], False, row["event_id"])
 
 
-def history_of(events: Iterable[Event], goal_types: Collection[str]) -> list[Event]:
+def history_of(events: Iterable[Event], types: HistoryTypes) -> list[Event]:
     """The latest of these events, oldest first, less what was refunded. Of two with one id, the last is taken."""
-    latest = sorted({event.event_id: event for event in events}.values(), key=_IN_ORDER)[-HISTORY_LENGTH:]
+    latest = sorted({event.event_id: event for event in events}.values(), key=_IN_ORDER)
+    if earlier := latest[:-HISTORY_LENGTH]:
+        lasting = [event for event in earlier if is_of(event.type, types.lasting)]
+        latest = lasting[-LASTING:] + latest[-HISTORY_LENGTH:]
     if any(map(_is_refund, latest)):
-        return [latest[n] for n in standing(latest, goal_types)]
+        return [latest[n] for n in standing(latest, types.goals)]
     return latest
 
 
@@ -36,21 +53,21 @@ def standing(events: Sequence[Event], goal_types: Collection[str]) -> list[int]:
     """The places of those of one user's events that are no refund, and that no refund has taken back.
 
     An item's refund takes back its line in the order named, or else its latest purchase. One that names no item takes
-    back its order, if it is for the whole of it.
+    back its order, once the refunds add up to the whole of it.
     """
     kept, purchase_types = set(range(len(events))), {"purchase", *map(str.lower, goal_types)}
     by_item: dict[str, list[int]] = defaultdict(list)
     by_order: dict[str | None, list[int]] = defaultdict(list)
+    refunded: dict[str | None, float] = defaultdict(float)
     for n in sorted(kept, key=lambda n: (events[n].timestamp, _is_refund(events[n]))):
         event = events[n]
         if _is_refund(event):
-            lines = [m for m in by_order[event.order_id] if m in kept] if event.order_id else []
+            lines = by_order[event.order_id] if event.order_id else []
             if event.item_id:
-                bought = [
-                    m for m in [*by_item[event.item_id], *lines] if m in kept and events[m].item_id == event.item_id
-                ]
-                kept.difference_update(bought[-1:])
-            elif sum(events[m].value or 0 for m in [*lines, n]) < ROUNDING:
+                bought = [m for m in lines if events[m].item_id == event.item_id] or by_item[event.item_id]
+                kept.difference_update([m for m in bought if m in kept][-1:])
+            refunded[event.order_id] += event.value or 0
+            if not event.item_id and sum(events[m].value or 0 for m in lines) + refunded[event.order_id] < ROUNDING:
                 kept.difference_update(lines)
             kept.remove(n)
         elif event.type.lower() in purchase_types:

@@ -11,35 +11,44 @@ from butfor.database.schema import changesets
 from butfor.errors import NotFoundError
 from butfor.log.bound import BoundConnection
 from butfor.log.event import Event
-from butfor.log.history import CLOCK_SLACK, HISTORY_LENGTH
+from butfor.log.history import CLOCK_SLACK, HISTORY_LENGTH, LASTING, HistoryTypes
 from butfor.log.tables import IMPORTED
 from butfor.log.views import events, recommendations, spellings
 
 # Written out, since SQLAlchemy's work on a statement would cost a request as much as the database's. It is the view
-# `events`, and its columns are `Event`'s. Events that are dated ahead are fetched apart, to crowd out no others.
-_LATEST = f"""
-    SELECT CASE WHEN timestamp > received_at + {CLOCK_SLACK} THEN received_at ELSE timestamp END AS happened_at,
-           type, coalesce(item_id, '') AS item_id, order_id, events.value, received_at,
-           batch_id IS NOT NULL AS imported, event_id
+# `events`, and its columns are `Event`'s.
+_THEIRS = f"""
     FROM events
-    WHERE user_id = asking.user_id AND timestamp {{side}} asking.until
-      AND (item_id IS NOT NULL OR events.value < 0) AND lower(type) <> 'rendered'
+    WHERE user_id = asking.user_id AND (item_id IS NOT NULL OR events.value < 0) AND lower(type) <> 'rendered'
       AND (batch_id IS NULL OR EXISTS (
-          SELECT 1 FROM batches WHERE id = batch_id AND revision IS NOT NULL AND kind <> '{UNDOING}'))
-      {{arrived}}
-    ORDER BY timestamp DESC LIMIT {HISTORY_LENGTH}"""
-_EVENTS = f"""
-    SELECT * FROM ({_LATEST.format(side="<=", arrived="")}) latest
-    UNION ALL SELECT * FROM ({_LATEST.format(side=">", arrived="AND received_at <= asking.until")}) ahead"""
+          SELECT 1 FROM batches WHERE id = batch_id AND revision IS NOT NULL AND kind <> '{UNDOING}'))"""
+_LATEST = f"""
+    SELECT * FROM (
+        SELECT CASE WHEN timestamp > received_at + {CLOCK_SLACK} THEN received_at ELSE timestamp END AS happened_at,
+               type, coalesce(item_id, '') AS item_id, order_id, events.value, received_at,
+               batch_id IS NOT NULL AS imported, event_id
+        {_THEIRS} AND {{}} ORDER BY timestamp DESC LIMIT {{}}) latest"""
+_PAST, _AHEAD = "timestamp <= asking.until", "timestamp > asking.until AND received_at <= asking.until"
+_EARLIER = f"""lower(type) IN (SELECT value FROM {{}})
+    AND timestamp <= (SELECT timestamp {_THEIRS} AND {_PAST} ORDER BY timestamp DESC LIMIT 1 OFFSET {HISTORY_LENGTH})"""
+
+
+def _events(lasting_types: str) -> str:
+    """Those that are dated ahead are fetched apart, to crowd out no others."""
+    parts = (_PAST, HISTORY_LENGTH), (_AHEAD, HISTORY_LENGTH), (_EARLIER.format(lasting_types), LASTING)
+    return " UNION ALL ".join(_LATEST.format(*part) for part in parts)
+
+
 _EVENT = "happened_at, type, item_id, order_id, value, received_at, imported, event_id"
 _HISTORIES = {
     "sqlite": f"""
-        SELECT (SELECT json_group_array(json_array({_EVENT})) FROM ({_EVENTS}))
+        SELECT (SELECT json_group_array(json_array({_EVENT})) FROM ({_events("json_each(:types)")}))
         FROM (SELECT key, json_extract(value, '$[0]') AS user_id, json_extract(value, '$[1]') AS until
               FROM json_each(:asking)) asking
         ORDER BY key""",
     "postgresql": f"""
-        SELECT (SELECT coalesce(json_agg(json_build_array({_EVENT})), '[]')::text FROM ({_EVENTS}) found)
+        SELECT (SELECT coalesce(json_agg(json_build_array({_EVENT})), '[]')::text
+                FROM ({_events("json_array_elements_text(%(types)s::json)")}) found)
         FROM (SELECT ordinality, value ->> 0 AS user_id, (value ->> 1)::bigint AS until
               FROM json_array_elements(%(asking)s::json) WITH ORDINALITY) asking
         ORDER BY ordinality""",
@@ -55,9 +64,10 @@ _SEEN = (
 )
 
 
-def read_latest_events(connection: Connection, asking: Sequence[tuple[str, int]]) -> list[str]:
+def read_latest_events(connection: Connection, asking: Sequence[tuple[str, int]], types: HistoryTypes) -> list[str]:
     """For each user and instant, the events that their history was then made of, as JSON for `parse_events`."""
-    found = driver(connection).execute(_HISTORIES[connection.dialect.name], {"asking": to_json(asking)})
+    asked = {"asking": to_json(asking), "types": to_json(spellings(types.lasting))}
+    found = driver(connection).execute(_HISTORIES[connection.dialect.name], asked)
     return [events_json for (events_json,) in found.fetchall()]
 
 

@@ -1,15 +1,15 @@
 """A model as the service would use it, but with no exploration and nothing logged."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from random import Random
 
 import numpy as np
 from sqlalchemy import Connection
 
-from butfor.arrays import Floats, lists_of
+from butfor.arrays import Floats, Ints, lists_of
 from butfor.catalogue.loading import load_catalogue
 from butfor.ids import UNKNOWN
-from butfor.log.history import CLOCK_SLACK, history_of
+from butfor.log.history import CLOCK_SLACK, HistoryTypes, history_of
 from butfor.log.lookups import parse_events, read_latest_events
 from butfor.model.model import OUTCOME, Model
 from butfor.model.scorer import dots
@@ -30,7 +30,7 @@ class OfflineModel:
 
     def __init__(self, connection: Connection, model: Model, goal_types: Collection[str] = ()) -> None:
         self.model, catalogue = model, load_catalogue(connection)
-        self._connection, self._goal_types = connection, goal_types
+        self._connection, self._types = connection, HistoryTypes(model.manifest.reward.events, goal_types)
         self.ranker = ModelRanker(model, catalogue)
         self.policy = Policy("model", Eligibility(catalogue), self.ranker)
         self._tombstones = Tombstones().updated(connection)
@@ -45,12 +45,13 @@ class OfflineModel:
         return User(user_id, (), self._attributes.get(user_id, {}), self._tombstones.erased_at(user_id))
 
     def users_as_of(self, asking: Sequence[tuple[str, int]]) -> list[User]:
-        """Each of these users with their history at an instant."""
-        found = read_latest_events(self._connection, asking)
-        return [
-            self.user(user_id)._replace(history=history_of(parse_events(events), self._goal_types))
-            for (user_id, _), events in zip(asking, found, strict=True)
-        ]
+        """Each of these users with their history at an instant. Feedback that came later is no part of it, however it
+        is dated: a slow clock would put a click before the impression that it rewards."""
+        users = []
+        for (user_id, at), found in zip(asking, read_latest_events(self._connection, asking, self._types), strict=True):
+            known = (event for event in parse_events(found) if event.imported or event.received_at <= at)
+            users.append(self.user(user_id)._replace(history=history_of(known, self._types)))
+        return users
 
     def recommend(self, user_ids: Sequence[str], k: int, objective: Objective) -> list[Recommendation]:
         """Each user's top k among the available items."""
@@ -71,9 +72,29 @@ class OfflineModel:
     def logits(self, user_ids: Sequence[str], item_ids: Sequence[str]) -> Floats:
         """The outcome's logit for each pair of a user and an item, as of now."""
         distinct, whose = np.unique(np.array(user_ids, object), return_inverse=True)
+        return self._logits(whose, lambda some: self._queries(distinct[some].tolist()), item_ids)
+
+    def logits_then(self, user_ids: Sequence[str], item_ids: Sequence[str], times: Sequence[int | None]) -> Floats:
+        """The same for impressions, whose rewards must not be in the histories that they are scored by. So each is as
+        of its time, or if it has none, of the model's training."""
+        manifest = self.model.manifest
+        numbers: dict[tuple[str, int], int] = {}
+        instants = (at - 1 if at is not None and manifest.follows_history else manifest.watermark for at in times)
+        whose = np.array([numbers.setdefault(each, len(numbers)) for each in zip(user_ids, instants, strict=True)])
+        moments = list(numbers)
+
+        def queries(some: Ints) -> list[Query]:
+            asking = [moments[n] for n in some]
+            users = self.users_as_of(asking) if manifest.follows_history else [self.user(id_) for id_, _ in asking]
+            return [Query(user, at) for user, (_, at) in zip(users, asking, strict=True)]
+
+        return self._logits(whose, queries, item_ids)
+
+    def _logits(self, whose: Ints, queries: Callable[[Ints], list[Query]], item_ids: Sequence[str]) -> Floats:
+        """`whose` numbers each item's query."""
         items, logits = np.array(item_ids, object), np.zeros(len(item_ids))
         for some, rows in lists_of(whose):
-            users = self.ranker.scoring.users(self._queries(distinct[some].tolist()), "outcome")
+            users = self.ranker.scoring.users(queries(some), "outcome")
             asked = items[rows].ravel().tolist()
             blend, typical = self.ranker.scoring.blend(OUTCOME), self.model.scorers[OUTCOME].items[-1]
             vectors = self.item_vectors(asked).reshape(*rows.shape, -1) if blend.vectors else typical

@@ -20,7 +20,9 @@ class Content:
         self._size, self._attributes = len(catalogue.ids), catalogue.attributes
         columns = [*catalogue.attributes.values(), *catalogue.words.values()]
         items = np.concatenate([np.zeros(0, np.int32), *(each.rows for each in columns)])
-        tokens = np.concatenate([hashes([]), *(each.tokens for each in columns)])
+        # A value that is one word is two terms, so the words' hashes are inverted.
+        words = (~each.tokens for each in catalogue.words.values())
+        tokens = np.concatenate([hashes([]), *(each.tokens for each in catalogue.attributes.values()), *words])
         _, terms, counts = np.unique(tokens, return_inverse=True, return_counts=True)
         weights = np.log1p(self._size / counts[terms])
         lengths = np.sqrt(np.bincount(items, weights**2, self._size))

@@ -4,6 +4,9 @@ Each uses a *sparse set* (Briggs and Torczon, 1993): `slots[column]` says where 
 is believed only if that place holds that column. So it is never cleared, and a row costs what it touches.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numba import njit, types
 
@@ -23,7 +26,17 @@ _STARTS, _COLUMNS, _PRIORITIES, _MARKS, _VALUES, _LISTS = (
 _MATRIX = _STARTS, _COLUMNS, _VALUES
 
 
-@njit((*_MATRIX, *_MATRIX, types.int64), cache=True, nogil=True)
+def _compiled(*arguments: Any) -> Callable[[Callable[..., Any]], Any]:
+    def compiling(loop: Callable[..., Any]) -> Any:
+        try:
+            return njit(arguments, cache=True, nogil=True)(loop)
+        except RuntimeError:  # Numba has found no folder that it may write, as on a read-only system
+            return njit(arguments, nogil=True)(loop)
+
+    return compiling
+
+
+@_compiled(*_MATRIX, *_MATRIX, types.int64)
 def product(
     starts: Ints, columns: Ints, values: Floats, b_starts: Ints, b_columns: Ints, b_values: Floats, width: int
 ) -> tuple[Ints, Ints, Floats]:
@@ -60,7 +73,7 @@ def product(
     return out_starts, out_columns[:count], out[:count]
 
 
-@njit((*_MATRIX, _LISTS, types.int64), cache=True, nogil=True)
+@_compiled(*_MATRIX, _LISTS, types.int64)
 def gather(starts: Ints, columns: Ints, values: Floats, wanted: Ints, width: int) -> Floats:
     """See `Sparse.at`."""
     found = np.zeros((len(wanted), wanted.shape[1], values.shape[1]), np.float32)
@@ -77,7 +90,7 @@ def gather(starts: Ints, columns: Ints, values: Floats, wanted: Ints, width: int
     return found
 
 
-@njit((*_MATRIX, *_MATRIX, _LISTS, types.int64), cache=True, nogil=True)
+@_compiled(*_MATRIX, *_MATRIX, _LISTS, types.int64)
 def dots(
     starts: Ints,
     columns: Ints,
@@ -106,7 +119,7 @@ def dots(
     return found
 
 
-@njit((_STARTS, _VALUES), cache=True, nogil=True)
+@_compiled(_STARTS, _VALUES)
 def peaks(starts: Ints, values: Floats) -> Floats:
     """See `Sparse.peaks`."""
     highest = np.zeros((len(starts) - 1, values.shape[1]), np.float32)
@@ -117,7 +130,7 @@ def peaks(starts: Ints, values: Floats) -> Floats:
     return highest
 
 
-@njit((_STARTS, _COLUMNS, _PRIORITIES, _MARKS, _LISTS, types.int64), cache=True, nogil=True)
+@_compiled(_STARTS, _COLUMNS, _PRIORITIES, _MARKS, _LISTS, types.int64)
 def best(starts: Ints, columns: Ints, priorities: Floats, allowed: Bools, taken: Ints, count: int) -> Ints:
     """See `Sparse.best`."""
     chosen, kept = np.empty((len(taken), count), np.int32), np.empty(count, np.float32)

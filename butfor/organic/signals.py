@@ -10,8 +10,8 @@ _FEATURES = {
     "bought_before": f"own/kind_{GOAL}",
     "in_last_visit": "own/last_visit",
     "with_last_visit": "visit/last_visit",
-    "near_last_visit": "two_steps/last_visit/share",
     "like_last_visit": "alike/last_visit/exact",
+    "returned_to": "item/returned_to",  # how often one look at the item leads to more in the same visit
 }
 _COLUMNS = {name: FEATURES.index(feature) for name, feature in _FEATURES.items()}
 HISTORY_SIGNALS = ORGANIC_SCORE, *_COLUMNS

@@ -56,4 +56,5 @@ def _owed_to(tables: Sequence[str], outlook: Outlook, indices: Ints, network: Ne
         return network.scores(features * np.array([name.split("/")[0] not in dropped for name in FEATURES], np.float32))
 
     alone, on_top = without(set(linking) - set(tables)) - without(linking), without(()) - without(tables)
-    return (alone + on_top) / 2
+    mean: Floats = (alone + on_top) / 2
+    return mean

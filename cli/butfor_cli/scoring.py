@@ -72,7 +72,7 @@ def recommend(
 @app.command()
 @reads_a_file("time_format", "positive_from")
 def evaluate(file: File, options: ReadOptions, model: ModelOption = None, as_json: Json = False) -> None:
-    """How well a model predicts a file of impressions."""
+    """How well a model predicts a file of impressions, each from its user's history before it."""
     import numpy as np
 
     from butfor.errors import ButforError
@@ -85,8 +85,8 @@ def evaluate(file: File, options: ReadOptions, model: ModelOption = None, as_jso
         rows = Reader(file, columns.IMPRESSIONS, options).whole().drop_nulls("reward")
         if rows.is_empty():
             raise ButforError(f"{file} has no impressions")
-        chunks = rows.select("user_id", "item_id").iter_slices(50_000)
-        logits = np.concatenate([offline.logits(*map(list, chunk)) for chunk in chunks])
+        chunks = rows.select("user_id", "item_id", "timestamp").iter_slices(50_000)
+        logits = np.concatenate([offline.logits_then(*map(list, chunk)) for chunk in chunks])
     unknown = offline.model.users.find(rows["user_id"]) == UNKNOWN
     unknown |= offline.model.items.find(rows["item_id"]) == UNKNOWN
     counts = {"version": offline.model.version, "rows": rows.height, "rows_with_unknown_ids": int(unknown.sum())}

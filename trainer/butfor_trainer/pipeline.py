@@ -33,6 +33,8 @@ from butfor_trainer.methods.recipes import RECIPES
 from butfor_trainer.methods.task import ENOUGH_OF_EACH, Options, Task
 from butfor_trainer.publishing import Promotion, publish
 
+MOST_KEPT_BACK = 0.02  # of the events, that a version may lack for the gate's sake
+
 
 @dataclass(frozen=True)
 class Run:
@@ -52,6 +54,7 @@ class _Split:
     past: Past
     held_out: HeldOut
     newest: NewestEvents | None  # held out too, if there is an active version to compare lists with
+    whole: Dataset | None  # with those, if they are too many to wait for the next version
     active: Version | None
     unseen_by_active: Bools  # for each of the held-out rows
     notes: list[str]
@@ -72,7 +75,12 @@ def train_holding_lock(database: Database, settings: Settings, run: Run) -> Trai
     dataset, held_out, rows = split.training, split.held_out, split.held_out.rows
 
     task = Task(dataset, run.options, rows if held_out.validation else None, split.past)
-    model, counts = build_model(run.method, task, settings, watermark), _counts(dataset, rows)
+    model = on_trial = build_model(run.method, task, settings, watermark)
+    if split.whole:
+        run.options.progress("fitting again, with the events that the gate kept back")
+        dataset = split.whole
+        model = build_model(run.method, replace(task, dataset=dataset), settings, watermark)
+    counts = _counts(dataset, rows)
     biases = _biases_alone(dataset, run.options) if len(rows) else None
     if distributed.rank():
         return None
@@ -86,7 +94,7 @@ def train_holding_lock(database: Database, settings: Settings, run: Run) -> Trai
         "metrics": metrics.evaluate(logits, measured.reward, measured.user),
         "calibration": metrics.calibration(logits, measured.reward),
         "uplift": uplift_by_decile(hindsight, held_out.shown, held_out.unshown) if model.incremental else [],
-        "gate": _verdict(model, hindsight, _load_active(store, split), split, biases),
+        "gate": _verdict(on_trial, hindsight, _load_active(store, split), split, biases),
         "notes": split.notes + model.manifest.notes,
     }
     model = replace(model, manifest=model.manifest.model_copy(update=quality))
@@ -107,11 +115,13 @@ def _split(log: LogReader, settings: Settings, run: Run) -> _Split:
                 "--validation has every user and item pair of the log, which leaves nothing to learn from"
             )
         notes.append(f"{shared:,} impressions and events of the log are on pairs of --validation, and were not fitted.")
-    training, newest = dataset.without(held_out.pairs), None
+    training, newest, whole = dataset.without(held_out.pairs), None, None
     if active and run.method == "auto":
         newest = NewestEvents.of(dataset, past, active.manifest.watermark)
-        training = replace(training, events=training.events[~newest.among(training.events)])
-    return _Split(training, past, held_out, newest, active, unseen, notes)
+        kept_back = newest.among(training.events)
+        whole = training if count_across_ranks(kept_back) > MOST_KEPT_BACK * len(past.timeline) else None
+        training = replace(training, events=training.events[~kept_back])
+    return _Split(training, past, held_out, newest, whole, active, unseen, notes)
 
 
 def _on_exploration(rows: Impressions, settings: Settings) -> list[str]:
@@ -156,20 +166,20 @@ def _load_active(store: ModelStore, split: _Split) -> Model | None:
     return None
 
 
-def _verdict(model: Model, hindsight: Hindsight, active: Model | None, split: _Split, biases: Scorer | None) -> Verdict:
-    """On the held-out impressions, and on whole lists."""
+def _verdict(
+    on_trial: Model, hindsight: Hindsight, active: Model | None, split: _Split, biases: Scorer | None
+) -> Verdict:
+    """On the held-out impressions, and on the lists of the fit that is `on_trial`."""
     rows, rivals = split.held_out.rows, []
     logits = hindsight.logits(rows)
     if active:
-        theirs, proven = (
-            Hindsight(active, split.training, split.past).logits(rows),
-            active.manifest.gate.outcome == "passed",
-        )
+        theirs = Hindsight(active, split.training, split.past).logits(rows)
+        proven = active.manifest.gate.outcome == "passed"
         rivals.append(gate.Rival(f"version {active.version}", theirs, split.unseen_by_active, proven))
     if biases:
         rivals.append(gate.Rival("biases alone", biases.logits(rows.user, rows.item), np.ones(len(rows), bool)))
     on_rows = gate.verdict(rows, logits, logits - hindsight.user_means(rows), rivals)
     if not (active and split.newest):
         return on_rows
-    on_lists = list_verdict(model, active, split.newest, split.past)
+    on_lists = list_verdict(on_trial, active, split.newest, split.past)
     return gate.with_lists(on_rows, on_lists, clearly_better=gate.is_clearly_better(rows, logits, rivals[0]))

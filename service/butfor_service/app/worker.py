@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from random import Random
 
 from butfor.database.database import FAILURES, Database, describe
+from butfor.log.history import HistoryTypes
 from butfor.model.store import ModelStore
 from butfor.policy.exploration import Exploration
 from butfor.settings import Settings
@@ -42,7 +43,7 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
     cache = None
     if settings.redis_url:
         cache = HistoryCache(settings.redis_url.get_secret_value(), settings.patience, watcher.controls.state.namespace)
-    histories = Histories(guarded, cache, settings.goal_events)
+    histories = Histories(guarded, cache, HistoryTypes(settings.reward_events, settings.goal_events))
 
     def reconnect_and_drain() -> None:
         guarded.probe()

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
@@ -22,8 +23,9 @@ from butfor.log.history import HISTORY_LENGTH
 from butfor_service.monitoring import metrics
 
 FEEDBACK_SECONDS = 7 * 86_400
-COPY_SECONDS = 600  # a copy is read afresh this often, which also makes up for feedback that Redis missed
+COPY_SECONDS = 600  # a copy is read afresh this often, which makes up for whatever else Redis missed
 PATIENCE_SHARE = 0.4  # of BUTFOR_PATIENCE
+MOST_OUTDATED = 10_000  # users whose feedback Redis missed, and whose copies are dropped when it is back
 REST_SECONDS = 2  # after a failure, before Redis is waited for again
 
 # Scripts, so that a batch is one command, and its answer one string. A copy is [imports' revision, events].
@@ -72,9 +74,13 @@ class HistoryCache:
         self._idle: list[AbstractConnection] = []
         self._prefix = f"butfor:{namespace}"
         self._resting_until = 0.0
+        self._outdated: set[str] = set()
 
     async def read(self, user_ids: Sequence[str]) -> list[Cached]:
         """What it has of each user."""
+        if outdated := set(self._outdated):
+            await self._call("DEL", *(self._key("/copy", user_id) for user_id in outdated))
+            self._outdated -= outdated
         keys = [self._key(part, user_id) for user_id in user_ids for part in ("/feedback", "/copy")]
         return [
             Cached(map(Event._make, reversed(feedback)), map(Event._make, copy), revision)
@@ -90,9 +96,13 @@ class HistoryCache:
         """Add feedback, each event with its user's id."""
         members: dict[str, list[str]] = defaultdict(list)
         for user_id, event in sorted(events, key=lambda each: each[1].timestamp):
-            members[self._key("/feedback", user_id)] += str(event.timestamp), to_json(tuple(event))
+            members[user_id] += str(event.timestamp), to_json(tuple(event))
         latest = (orjson.dumps(each[-2 * HISTORY_LENGTH :]) for each in members.values())
-        await self._call("EVAL", _ADD, len(members), *members, *latest)
+        try:
+            await self._call("EVAL", _ADD, len(members), *(self._key("/feedback", each) for each in members), *latest)
+        except UnavailableError:
+            self._outdated.update(islice(members, MOST_OUTDATED - len(self._outdated)))
+            raise
 
     async def forget(self, user_id: str) -> None:
         """Delete a user's history. It is tried even if Redis has just failed."""

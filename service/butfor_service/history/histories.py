@@ -10,7 +10,7 @@ from butfor.errors import UnavailableError
 from butfor.ids import UNKNOWN
 from butfor.log.bound import whole_log
 from butfor.log.event import Event, is_of
-from butfor.log.history import CLOCK_SLACK, event_of, history_of
+from butfor.log.history import CLOCK_SLACK, HistoryTypes, event_of, history_of
 from butfor.log.lookups import parse_events, read_latest_events, read_seen
 from butfor.model.model import Model
 from butfor.people.attributes import UserAttributes, read_user_attributes
@@ -25,8 +25,8 @@ from butfor_service.runtime.database import GuardedDatabase
 class Histories:
     """Fetches users' latest events, and notes new ones. It never fails: with no source, a history is empty."""
 
-    def __init__(self, database: GuardedDatabase, cache: HistoryCache | None, goal_types: Sequence[str]) -> None:
-        self._database, self._cache, self._goal_types = database, cache, goal_types
+    def __init__(self, database: GuardedDatabase, cache: HistoryCache | None, types: HistoryTypes) -> None:
+        self._database, self._cache, self._types = database, cache, types
 
     async def note(self, rows: Sequence[Row]) -> None:
         """Put feedback that has just been logged in the cache too."""
@@ -47,9 +47,7 @@ class Histories:
         erasures = [controls.tombstones.erased_at(user_id) for user_id in user_ids]
         attributes = await self._attributes(user_ids, erasures, models)
         return [
-            User(
-                user_id, history_of(_after(events, erased_at), self._goal_types), attributes.get(user_id, {}), erased_at
-            )
+            User(user_id, history_of(_after(events, erased_at), self._types), attributes.get(user_id, {}), erased_at)
             for user_id, events, erased_at in zip(user_ids, found, erasures, strict=True)
         ]
 
@@ -97,9 +95,8 @@ class Histories:
         """Each user's events as JSON, or nobody's. Another replica's clock may be a little ahead."""
         asking = [(user_id, at + CLOCK_SLACK) for user_id in user_ids]
         with suppress(UnavailableError):
-            return dict(
-                zip(user_ids, await self._database.read(partial(read_latest_events, asking=asking)), strict=True)
-            )
+            found = await self._database.read(partial(read_latest_events, asking=asking, types=self._types))
+            return dict(zip(user_ids, found, strict=True))
         return {}
 
     async def _attributes(

@@ -1,16 +1,19 @@
 """What a history holds, as the service reads it and as training does."""
 
+import numpy as np
 import polars as pl
 import pytest
 
 from butfor.log.event import Event
-from butfor.log.history import HISTORY_LENGTH, history_of
+from butfor.log.history import HISTORY_LENGTH, LASTING, HistoryTypes, history_of
 from butfor.log.lookups import parse_events, read_latest_events
 from butfor.log.reader import LogReader
 from butfor.times import DAY, HOUR, MINUTE, now
+from butfor_trainer.data.past import Past
 from butfor_trainer.data.reading import read_dataset
 from tests.support import logs
 
+TYPES = HistoryTypes(["click"], ["purchase"])
 ORDER = [
     Event(1, "Purchase", "a", "1", 10.0),
     Event(1, "purchase", "b", "1", 5.0),
@@ -20,13 +23,13 @@ ORDER = [
 
 def served_and_trained(butfor, user_id="u"):
     with butfor.opened() as (settings, database), database.read() as connection:
-        nobodys, found = read_latest_events(connection, [("nobody", now()), (user_id, now())])
+        nobodys, found = read_latest_events(connection, [("nobody", now()), (user_id, now())], TYPES)
         dataset = read_dataset(LogReader(connection, now()), settings)[0]
     assert nobodys == "[]"
-    served = [(event.timestamp, event.item_id) for event in history_of(parse_events(found), ())]
-    return served, [
-        (at, dataset.items[item]) for at, item in zip(dataset.events.timestamp, dataset.events.item, strict=True)
-    ]
+    served = [(event.timestamp, event.item_id) for event in history_of(parse_events(found), TYPES)]
+    past = Past(dataset, TYPES.goals, now())
+    [trained] = past.histories(past.timeline.before(dataset.users.find([user_id]), np.array([now()])))
+    return served, [(event.timestamp, event.item_id) for event in trained]
 
 
 @pytest.mark.parametrize(
@@ -44,7 +47,23 @@ def served_and_trained(butfor, user_id="u"):
 )
 def test_a_refund_takes_its_purchase_back(refund, left):
     events = [event._replace(event_id=str(n)) for n, event in enumerate([*ORDER, refund])]
-    assert history_of(events, ()) == [events[n] for n in left]
+    assert history_of(events, TYPES) == [events[n] for n in left]
+
+
+@pytest.mark.parametrize(("item_id", "values", "left"), [("a", [-4.0, -6.0], [1, 2]), ("", [-5.0, -10.0], [2])])
+def test_a_refund_in_instalments_takes_back_what_one_would(item_id, values, left):
+    refunds = [Event(3 + n, "refund", item_id, "1", value) for n, value in enumerate(values)]
+    events = [event._replace(event_id=str(n)) for n, event in enumerate([*ORDER, *refunds])]
+    assert history_of(events, TYPES) == [events[n] for n in left]
+
+
+def test_a_flood_of_other_events_does_not_push_out_the_latest_rewards_and_goals(either):
+    types = [*["view", "Click", "purchase"] * LASTING, *["tile shown"] * HISTORY_LENGTH]
+    start = now() - HOUR
+    logs.store(either, events=[logs.event("u", type_, type_, start + n) for n, type_ in enumerate(types)])
+    served, trained = served_and_trained(either)
+    assert served == trained
+    assert [type_ for _, type_ in served] == ["Click", "purchase"] * (LASTING // 2) + ["tile shown"] * HISTORY_LENGTH
 
 
 def test_it_has_every_type_but_rendered_in_order_whether_sent_or_imported(either):
@@ -65,7 +84,7 @@ def test_it_has_every_type_but_rendered_in_order_whether_sent_or_imported(either
 
 def test_events_dated_far_ahead_count_as_of_their_arrival_and_crowd_out_no_later_one(either):
     arrival, far = now() - HOUR, now() + 70 * 365 * DAY
-    ahead = [logs.event("u", "click", "ahead", far, received_at=arrival) for _ in range(HISTORY_LENGTH + 1)]
+    ahead = [logs.event("u", "view", "ahead", far, received_at=arrival) for _ in range(HISTORY_LENGTH + 1)]
     logs.store(either, events=[*ahead, logs.event("u", "click", "fast", arrival + 5 * MINUTE, received_at=arrival)])
     served, trained = served_and_trained(either)
     assert served[-2:] == trained[-2:] == [(arrival, "ahead"), (arrival + 5 * MINUTE, "fast")]

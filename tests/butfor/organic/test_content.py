@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.organic.content import Content
@@ -32,3 +33,8 @@ def test_it_is_worked_out_again_only_when_attributes_or_items_change():
     assert not Content(catalogue).describes(catalogue.changed([("new", {})]))
     for title in "plate", 5, None:
         assert likeness_to_first(catalogue.changed([("1", {"attributes": {"title": title}})])) == [0]
+
+
+def test_a_value_of_one_word_is_as_like_itself_in_lower_case_as_in_upper():
+    for value in "shoes", "Shoes":
+        assert likeness_to_first(titled(value, value, "bags")) == pytest.approx([1, 0])

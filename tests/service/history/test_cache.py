@@ -71,3 +71,18 @@ def test_a_late_reply_is_never_read_as_the_next_one(redis, patience, monkeypatch
         assert await feedback_of(store, "b") == [Event(at, "click", "for b")]
 
     on_redis(redis, job)
+
+
+def test_a_copy_is_dropped_if_redis_has_missed_its_users_feedback(redis, monkeypatch):
+    monkeypatch.setattr("butfor_service.history.cache.REST_SECONDS", 0.2)
+
+    async def job(store):
+        await store.keep({"a": "[]", "b": "[]"}, 1)
+        with redis.frozen():
+            for call in store.read(["b"]), store.add([click("a", "i", 1)]):
+                with pytest.raises(UnavailableError):
+                    await call
+        await asyncio.sleep(0.2)
+        assert [each.imports_revision for each in await store.read(["a", "b"])] == [-1, 1]
+
+    on_redis(redis, job)

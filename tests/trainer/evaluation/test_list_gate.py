@@ -18,7 +18,7 @@ def test_a_schedule_promotes_on_new_events_alone_but_not_on_a_handful(organic_sh
     organic_shop.load("events", shoppers.events(range(100, 300), visits=1, days_ago=0, seed=2))
     many = scheduled(organic_shop, "auto")
     assert "no worse than version 1, on the newest events" in many.reason
-    assert (active(organic_shop), many.counts["events"] < 5025) == ([3], True)
+    assert (active(organic_shop), many.counts["events"]) == ([3], 5025)  # with those that it was judged on
 
 
 def test_a_version_whose_lists_are_worse_is_held_back(organic_shop):

@@ -59,3 +59,10 @@ def test_a_shortlists_draws_do_not_set_the_level(butfor):
         "predict", butfor.file(pl.DataFrame({"user_id": "new", "item_id": [f"i{n}" for n in range(30)]}))
     )
     assert scores["score"].cast(float).mean() == pytest.approx(0.1, abs=0.03)
+
+
+def test_a_prompted_view_alone_is_nothing_to_learn_from(butfor):
+    shown = logs.recommendation("u", ["a", "b"])
+    view = logs.event("u", "view", "a", shown["timestamp"] + 1, recommendation_id=shown["recommendation_id"])
+    logs.store(butfor, [shown], [view])
+    assert "nothing unprompted" in butfor.refusal("train")

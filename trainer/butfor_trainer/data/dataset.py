@@ -124,7 +124,8 @@ class Events(Pairs):
     type: Ints  # its place in the dataset's `event_types`
     order: Ints  # a number for the order_id, or 0
     prompted: Bools  # it came through a list that butfor served
-    logged_at: Ints
+    logged_at: Ints  # from when training knew of it
+    known_at: Ints  # from when a list could have followed it
 
 
 @dataclass(frozen=True, eq=False)

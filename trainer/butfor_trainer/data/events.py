@@ -5,11 +5,12 @@ from collections.abc import Collection
 import polars as pl
 
 from butfor.log.event import Event
-from butfor.log.history import standing
+from butfor.log.history import CLOCK_SLACK, standing
 
 EVENT_COLUMNS: dict[str, type[pl.DataType]] = {
     "timestamp": pl.Int64,
     "logged_at": pl.Int64,
+    "known_at": pl.Int64,
     "type": pl.Categorical,
     "order": pl.UInt64,
     "value": pl.Float64,
@@ -18,11 +19,17 @@ EVENT_COLUMNS: dict[str, type[pl.DataType]] = {
 
 
 def compacted(events: pl.DataFrame) -> pl.DataFrame:
-    """With EVENT_COLUMNS, which take less room than text."""
+    """With EVENT_COLUMNS, which take less room than text.
+
+    A slow clock dates a click before the impression that it rewards. So feedback is known only from its arrival, and
+    an imported event that names a recommendation only once CLOCK_SLACK has passed.
+    """
+    is_feedback, names_one = pl.col("batch_id").is_null(), pl.col("recommendation_id").is_not_null()
     return events.with_columns(
         pl.col("type").str.to_lowercase().cast(pl.Categorical),
         order=pl.when(pl.col("order_id").is_not_null()).then(pl.col("order_id").hash()).otherwise(0),
-        named=pl.col("recommendation_id").is_not_null() & pl.col("batch_id").is_null(),
+        named=names_one & is_feedback,
+        known_at=pl.when(is_feedback).then("logged_at").otherwise(pl.col("timestamp") + CLOCK_SLACK * names_one),
     )
 
 

@@ -8,8 +8,7 @@ import numpy as np
 from butfor.arrays import Floats, lists_of
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
-from butfor.log.event import Event
-from butfor.log.history import HISTORY_LENGTH
+from butfor.log.event import Event, is_of
 from butfor.organic.content import Content
 from butfor.organic.organic import Network
 from butfor.organic.outlook import Outlook, Shelf
@@ -23,7 +22,10 @@ class Past:
     """All ranks' events, held-out ones too: a history has only what came before it, and so gives no label away."""
 
     def __init__(self, dataset: Dataset, goal_types: Collection[str], until: int) -> None:
-        self.timeline, self.goal_types, self.until = Timeline(dataset.events.all_gathered()), goal_types, until
+        self.goal_types, self.until = goal_types, until
+        goals = (n for n, name in enumerate(dataset.event_types) if is_of(name, goal_types))
+        self.lasting_types = {*dataset.rewarding, *goals}
+        self.timeline = Timeline(dataset.events.all_gathered(), self.lasting_types)
         self.users, self.event_types = dataset.users, dataset.event_types
         self._items, self._listed = dataset.items, dataset.catalogue
 
@@ -55,8 +57,8 @@ class Past:
 
     def histories(self, cuts: Cuts) -> Iterator[list[Event]]:
         """At each cut, as a query takes it."""
-        for first, cut in zip(cuts.first, cuts.cut, strict=True):
-            events = self.timeline.events[max(first, cut - HISTORY_LENGTH) : cut]
+        for n in range(len(cuts)):
+            events = self.timeline.events[self.timeline.places(cuts[n : n + 1])[0]]
             columns = (
                 each.tolist() for each in (events.timestamp, events.type, events.item, events.order, events.logged_at)
             )

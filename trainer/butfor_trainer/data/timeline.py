@@ -1,12 +1,13 @@
 """Everyone's events in order, so that any history at any moment is a range of them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from butfor.arrays import Bools, Ints
-from butfor.log.history import HISTORY_LENGTH
+from butfor.log.history import HISTORY_LENGTH, LASTING
 from butfor.organic.histories import Histories, step_and_visit_starts
 from butfor.organic.sparse import ranges, starts_of
 from butfor_trainer.data.dataset import Events
@@ -45,13 +46,14 @@ class Runs:
 class Timeline:
     """Events by person, then by time. A step's are shuffled, so that its start is a random part of a basket."""
 
-    def __init__(self, events: Events, seed: int = 0) -> None:
+    def __init__(self, events: Events, lasting_types: Collection[int] = (), seed: int = 0) -> None:
         events = events[np.lexsort((events.item, events.order, events.timestamp, events.user))]
         firsts = np.diff(events.user, prepend=-1) != 0
         self.people = Runs(firsts)
         self.steps, self.visits = map(Runs, step_and_visit_starts(firsts, events.timestamp, events.order))
         shuffled = events[np.lexsort((np.random.default_rng(seed).random(len(events)), self.steps.number))]
         self.events = replace(shuffled, timestamp=events.timestamp, order=events.order)
+        self._lasting = np.flatnonzero(np.isin(self.events.type, list(lasting_types)))
 
     def __len__(self) -> int:
         return len(self.events)
@@ -66,13 +68,25 @@ class Timeline:
             low, high = np.where(open_ & earlier, middle + 1, low), np.where(earlier, high, middle)
         return Cuts(first, low, low, times)
 
+    def places(self, cuts: Cuts) -> tuple[Ints, Ints]:
+        """The events of the history at each cut, end to end: where each is, and whose."""
+        first, lasting = np.maximum(cuts.first, cuts.cut - HISTORY_LENGTH), self._lasting
+        high = lasting.searchsorted(first)
+        low = np.maximum(lasting.searchsorted(cuts.first), high - LASTING)
+        places = np.append(lasting[ranges(low, high)], ranges(first, cuts.cut))
+        whose = np.tile(np.arange(len(cuts)), 2).repeat(np.append(high - low, cuts.cut - first))
+        order = np.argsort(whose, kind="stable")
+        return places[order], whose[order]
+
     def histories(self, cuts: Cuts, kinds: Ints, without: Ints | None = None) -> Histories:
-        """What the service would have at each cut. `kinds` numbers the dataset's event types, and `without` names
-        an item to leave out of each history."""
-        first = np.maximum(cuts.first, cuts.cut - HISTORY_LENGTH)
-        places, whose = ranges(first, cuts.cut), np.repeat(np.arange(len(cuts)), cuts.cut - first)
+        """What the service would have at each cut. `kinds` numbers the dataset's event types.
+
+        Histories for impressions must not give their rewards away. They take `without`, an item to leave out of each,
+        and also lack what was not yet known.
+        """
+        places, whose = self.places(cuts)
         if without is not None:
-            kept = self.events.item[places] != without[whose]
+            kept = (self.events.item[places] != without[whose]) & (self.events.known_at[places] < cuts.asked_at[whose])
             places, whose = places[kept], whose[kept]
         events, starts = self.events[places], starts_of(np.bincount(whose, minlength=len(cuts)))
         return Histories(starts, events.item, kinds[events.type], events.timestamp, events.order, cuts.asked_at)

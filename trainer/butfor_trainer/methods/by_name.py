@@ -16,10 +16,10 @@ METHODS = ("auto", *RECIPES)
 
 def fit(method: str, task: Task) -> Fitted:
     """Fit the method of this name."""
-    if not count_across_ranks(task.dataset.liked) and not count_across_ranks(task.dataset.events):
+    if not count_across_ranks(task.dataset.liked) and not count_across_ranks(~task.dataset.events.prompted):
         raise ButforError(
-            f"none of the {count_across_ranks(task.dataset.impressions):,} impressions to learn from is rewarded: "
-            "check --positive-from and BUTFOR_REWARD_EVENTS"
+            f"none of the {count_across_ranks(task.dataset.impressions):,} impressions to learn from is rewarded, "
+            "and users have done nothing unprompted: check --positive-from and BUTFOR_REWARD_EVENTS"
         )
     rows = count_across_ranks(task.dataset.impressions) + count_across_ranks(task.dataset.events)
     with threadpool_limits(1 if rows < THREADED_FROM else {"blas": 1}):

@@ -3,9 +3,8 @@
 A few hundred rows cannot pick one ridge or one variant of a signal. So every choice is fitted, and
 each counts by how well it predicts rows that it did not see; with many rows the best takes all.
 
-Where a large log of events stands behind the organic score, the head must not spoil it. Noise in the items' terms
-hardly shows in a mean loss, but a list is an argmax, and finds it. So there the head takes the simplest setting that
-is within one standard error of the best.
+Noise in a weight hardly shows in a mean loss, but a list is an argmax, and finds it. So between the organic score and
+the vectors, whichever has more behind it is joined by the other only if that gains more than one standard error.
 """
 
 from collections import defaultdict
@@ -63,17 +62,18 @@ class Head:
 
     weights: Mapping[str, float]  # on the signals as they are
     intercept: float
-    influence: Mapping[str, float] = field(
-        default_factory=dict
-    )  # the change in logit for one standard deviation of each
+    influence: Mapping[str, float] = field(default_factory=dict)  # on the logit, of one standard deviation of each
     means: Mapping[str, float] = field(default_factory=dict)
     organic_order: bool = False  # nothing but the organic score tells one item from another
 
     @classmethod
     def fit(cls, evidence: Scored, start: Start, validation: Scored | None = None) -> "Head":
-        """Regress the rewards on the signals."""
+        """Regress the rewards on the signals. The history's stay at their start unless they clearly add something."""
         design = _Design(evidence, validation)
-        return design.head(design.averaged(start, [ridge * design.doubts for ridge in RIDGES])[0])
+        of_history = np.isin(design.names, HISTORY_SIGNALS)
+        simplest_first = [np.where(of_history, np.inf, design.doubts)] * bool(of_history.any()) + [design.doubts]
+        fits = [design.averaged(start, [ridge * doubts for ridge in RIDGES]) for doubts in simplest_first]
+        return design.head(fits[_first_good_enough([losses for _, losses in fits])][0])
 
     @classmethod
     def fit_around_organic(cls, evidence: Scored, other: Start, validation: Scored | None = None) -> "Head":
@@ -85,12 +85,7 @@ class Head:
         fits = [
             design.averaged(start, [np.where(harmless, FREE, ridge * design.doubts)]) for start, ridge in simplest_first
         ]
-        lowest = min((losses for _, losses in fits), key=np.sum)
-        chosen = next(
-            n
-            for n, (_, losses) in enumerate(fits)
-            if (losses - lowest).sum() <= (losses - lowest).std() * len(losses) ** 0.5
-        )
+        chosen = _first_good_enough([losses for _, losses in fits])
         weights = fits[chosen][0]
         if chosen == 0:
             slope = design.names.index(ORGANIC_SCORE)
@@ -110,6 +105,12 @@ class Head:
         scorer = trimmed(weighted_sum(parts, self.intercept - self.blend.intercept))
         scorer.items[-1] = scorer.items[:-1].mean(axis=0)  # new, which is not the same as unloved
         return scorer
+
+
+def _first_good_enough(losses: Sequence[Floats]) -> int:
+    """Of fits with these losses for each row, the first that is within one standard error of the best."""
+    excesses = (each - min(losses, key=np.sum) for each in losses)
+    return next(n for n, excess in enumerate(excesses) if excess.sum() <= excess.std() * len(excess) ** 0.5)
 
 
 class _Design:

@@ -7,6 +7,7 @@ heads' rows get their signals by fold. The tables that serve are built from ever
 """
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import chain, pairwise
 
 import numpy as np
@@ -32,9 +33,8 @@ FOLDS = 4
 PERIODS = 0.25, 0.45, 0.65, 0.85  # their starts, as shares of the events
 MOST_CUTS = 32_000  # of the folds, and as many of the periods
 CUTS_AT_ONCE = 256
-MOMENTS = (
-    60  # at which the trends are worked out; a cut sees the last one before it, as serving sees the last training's
-)
+# The trends are worked out at so many moments. A cut sees the last before it, as serving sees the last training's.
+MOMENTS = 60
 MEMORY = 90 * DAY  # in which an event's weight in the tables falls by a factor of e
 OLDEST_WEIGHT = 0.05
 LONG_PAUSE = 30 * DAY
@@ -46,7 +46,8 @@ class OrganicFit:
     def __init__(self, events: Events, past: Past, seed: int, progress: Callable[[str], None]) -> None:
         # People who did only what they were prompted to have no part in it, and so cannot even change its draws.
         events = events[np.isin(events.user, events.user[~events.prompted])]
-        self._past, self._timeline, self._rng = past, Timeline(events, seed), np.random.default_rng(seed)
+        self._past, self._rng = past, np.random.default_rng(seed)
+        self._timeline = Timeline(events, past.lasting_types, seed)
         self._facts = _facts(events, past)
         events = self._timeline.events
         self._times = self._facts.unpaused(events.timestamp)
@@ -55,7 +56,7 @@ class OrganicFit:
         )
         self._fold_of_user = fold_of_each(past.users, FOLDS, seed)
         self._alike = alike_table(past.content, len(past.catalogue.ids))
-        self._built: dict[int | None, tuple[Sparse, Trends]] = {}
+        self._for_heads = cache(self._without)  # tables are large, so none is kept until the examples have gone
 
         progress("learning what people do next")
         network = fit_network(Examples.collected(self._examples(), 3 * MOST_CUTS), seed)
@@ -68,7 +69,7 @@ class OrganicFit:
         times = np.where(rows.timestamp == NEVER, self._past.until, rows.timestamp)
         for fold in range(FOLDS):
             theirs = np.flatnonzero(self._fold_of_user[rows.user] == fold)
-            for shelf, places in self._shelves(*self._without(fold), times[theirs]) if len(theirs) else ():
+            for shelf, places in self._shelves(*self._for_heads(fold), times[theirs]) if len(theirs) else ():
                 for name, values in self._past.signals(rows[theirs[places]], shelf, self.model.network).items():
                     signals[name][theirs[places]] = values
         return signals
@@ -95,7 +96,7 @@ class OrganicFit:
         """A log with no times has none."""
         unprompted = ~self._timeline.events.prompted
         bounds = np.unique(np.quantile(self._times[unprompted], [*PERIODS, 1], method="lower"))
-        trends = self._without(None)[1]
+        trends = self._trends(unprompted)
         for start, end in pairwise(bounds):
             cuts = draw_cuts(
                 self._timeline, (start < self._times) & (self._times <= end), MOST_CUTS // len(PERIODS), self._rng
@@ -110,12 +111,12 @@ class OrganicFit:
             yield Shelf.in_training(self._facts, tables, self._past.content), np.flatnonzero(moments == moment)
 
     def _without(self, fold: int | None) -> tuple[Sparse, Trends]:
-        if fold not in self._built:
-            events = self._timeline.events
-            counted = ~events.prompted & (self._fold_of_user[events.user] != fold)
-            trends = Trends(self._timeline, counted, self._times, self._past.catalogue.values)
-            self._built[fold] = self._neighbours(counted, self._moments[-1]), trends
-        return self._built[fold]
+        events = self._timeline.events
+        counted = ~events.prompted & (self._fold_of_user[events.user] != fold)
+        return self._neighbours(counted, self._moments[-1]), self._trends(counted)
+
+    def _trends(self, counted: Bools) -> Trends:
+        return Trends(self._timeline, counted, self._times, self._past.catalogue.values)
 
     def _neighbours(self, counted: Bools, at: int) -> Sparse:
         weights = np.exp(np.minimum(self._times - at, 0) / MEMORY) + OLDEST_WEIGHT
