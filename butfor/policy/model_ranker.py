@@ -35,8 +35,9 @@ class ModelRanker(Ranker):
             kernels()  # now, so that no request waits for them
             self.content = content if content is not None and content.describes(catalogue) else Content(catalogue)
             shelf = self.embeddings.shelf(self.content)
-        self.scoring = Scoring(self.embeddings, shelf)
-        self.retrieval = Retrieval(self.embeddings, self.scoring, shelf)
+        weighed = shelf if any(blend.signals for blend in model.manifest.blends.values()) else None
+        self.scoring = Scoring(self.embeddings, weighed)
+        self.retrieval = Retrieval(self.embeddings, self.scoring, weighed)
         self._likeness = Likeness(self.embeddings, self.retrieval.searches, self.content, shelf)
 
     def rank(self, queries: Sequence[Query], eligible: Sequence[Eligible]) -> list[Ranking]:

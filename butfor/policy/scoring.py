@@ -117,7 +117,7 @@ class Scoring:
             history = [each for each in history if each.timestamp > since and not each.imported]
         elif row != UNKNOWN:
             history = [each for each in history if each.received_at > manifest.watermark]
-        # An organic model has the other types, which would count twice.
-        if manifest.organic or not manifest.follows_history:
+        # Where the organic model is weighed it has the other types, which would count twice.
+        if self.blend(OUTCOME).signals or not manifest.follows_history:
             history = [each for each in history if each.type.lower() in self._rewards]
         return list(dict.fromkeys([*(each.item_id for each in history[-FOLLOWED:]), *query.basket]))

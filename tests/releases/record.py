@@ -1,6 +1,6 @@
 """Records what this release stores, for every later one to open.
 
-python -m tests.releases.record 0.1.0      # once for each release that changes a format
+python -m tests.releases.record 0.2.0      # once for each release that changes a format
 """
 
 import shutil
@@ -8,12 +8,15 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
+
+import polars as pl
 
 from butfor.log.writer import Entries
 from butfor.people.erasure import erase
 from butfor.times import HOUR, now
 from butfor_service.journal import spool
-from tests.support import logs
+from tests.support import logs, shoppers
 from tests.support.butfor import Butfor
 from tests.support.experiments import planted
 from tests.support.servers import Postgres, program
@@ -22,10 +25,12 @@ EXPORTS = "impressions", "events", "items", "users", "enrolments"
 
 
 def observed(butfor):
-    """What a user can see of what is stored."""
+    """What a user can see of what is stored. Histories fade, so lists are as of the time of the recording."""
     seen = {f"{kind}.csv": butfor.run("export", kind, "-") for kind in EXPORTS}
-    for objective in "outcome", "incremental":
-        seen[f"{objective}.csv"] = butfor.run("recommend", "--k", 2, "--objective", objective)
+    clock = butfor.folder / "recorded_at"
+    with patch("butfor.offline.model.now", (lambda: int(clock.read_text())) if clock.exists() else now):
+        for objective in "outcome", "incremental":
+            seen[f"{objective}.csv"] = butfor.run("recommend", "--k", 2, "--objective", objective)
     return seen
 
 
@@ -40,9 +45,11 @@ def fill(butfor):
     ]
     sales = [logs.event(r["user_id"], "purchase", f"i{n % 8}", r["timestamp"], value=9.5) for n, r in enumerate(lists)]
     logs.store(butfor, lists, sales)
+    butfor.load("events", shoppers.events(range(100)).with_columns(pl.col("item_id").str.head(3)))
     planted(butfor, 1, users=20)
     butfor.run("experiment", "stop")
     butfor.run("train")
+    assert butfor.json("models", "show")["blends"]["outcome"]["signals"]
     butfor.load("items", "item_id,side\nnewer than the model,odd\n")
     with butfor.opened() as (_, database), database.write() as connection:
         erase(connection, "u9")
@@ -55,6 +62,7 @@ def fill(butfor):
 
 def record(butfor, path):
     fill(butfor)
+    butfor.file(str(now()), "recorded_at")
     for name, content in observed(butfor).items():
         butfor.file(content, name)
     if url := butfor.settings.get("database_url"):

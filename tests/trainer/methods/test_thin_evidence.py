@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from butfor.times import HOUR
+from butfor.times import HOUR, now
 from tests.support import logs, shoppers
 
 USERS = range(100)
@@ -66,3 +66,17 @@ def test_a_prompted_view_alone_is_nothing_to_learn_from(butfor):
     view = logs.event("u", "view", "a", shown["timestamp"] + 1, recommendation_id=shown["recommendation_id"])
     logs.store(butfor, [shown], [view])
     assert "nothing unprompted" in butfor.refusal("train")
+
+
+def test_a_history_that_adds_nothing_gets_no_weight_and_a_view_still_moves_a_list(butfor):
+    rng = np.random.default_rng(0)
+    butfor.load("impressions", logs.impressions(6000).with_columns(source=pl.lit("uniform")))
+    noise = {"user_id": [f"u{n}" for n in rng.integers(40, size=200)], "item_id": [f"i{n % 30}" for n in range(200)]}
+    butfor.load("events", pl.DataFrame(noise), "--type", "view")
+    butfor.run("train")
+    shown = butfor.json("models", "show")
+    assert shown["organic"]
+    assert shown["blends"]["outcome"]["signals"] == {}
+    logs.store(butfor, events=[logs.event(f"new {n % 2}", "view", f"i{n}", now()) for n in range(6)])
+    lists = butfor.csv("recommend", "--users", butfor.file("user_id\nnew 0\nnew 1\n"), "--k", 5)["item_id"]
+    assert (logs.evens(lists[:5]), logs.evens(lists[5:])) == (5, 0)
