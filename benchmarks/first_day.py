@@ -49,23 +49,23 @@ def serve_strangers(butfor, numbers, named):
         logs.store(butfor, rows, sales)
 
 
-def next_order_ndcg(butfor, version, questions):
+def next_order_ndcg(butfor, version, questions, at):
+    """Histories fade, so every version is asked at the same instant."""
     with butfor.inside(), opened_model(version) as offline:
-        lists = offline.recommend([each.user_id for each in questions], 10, "outcome")
+        users = offline.users_as_of([(each.user_id, at) for each in questions])
+        lists = offline.policy.recommend([Query(user, at) for user in users], Random(0))
     return marks(questions, [each.item_ids for each in lists], 10)["ndcg"]
 
 
 def main(task, butfor, steps, named):
-    served, figures = 0, []
+    served, figures, at = 0, [], now()
     for lists in 0, *steps:
         if lists:
             serve_strangers(butfor, range(served, lists), named)
         trained, served = butfor.json("train"), lists
-        figures.append(next_order_ndcg(butfor, trained["version"], task.questions["next order"]))
-        print(
-            f"{lists:,} lists: NDCG@10 {figures[-1]:.4f}, promoted {trained['promoted']}: {trained['reason']}",
-            flush=True,
-        )
+        figures.append(next_order_ndcg(butfor, trained["version"], task.questions["next order"], at))
+        outcome = f"promoted {trained['promoted']}: {trained['reason']}"
+        print(f"{lists:,} lists: NDCG@10 {figures[-1]:.6f}, {outcome}", flush=True)
     show("the worst version / the first", min(figures) / figures[0], "≥", 1)
 
 

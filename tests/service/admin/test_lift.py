@@ -43,6 +43,7 @@ def test_an_experiment_from_start_to_stop(either):
         either.run("pause")
         either.run("resume")
         either.run("experiment", "stop")
+        eventually(lambda: not service.http.get("/v1/lift").json()["running"])  # a worker may have a stored report
         lift = service.http.get("/v1/lift", params={"experiment": 'q"1'}).json()
         assert [arm["revenue"] for arm in lift["arms"].values()] == [0, 0, 20]
         assert lift["was_paused"]

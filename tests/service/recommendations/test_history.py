@@ -35,7 +35,7 @@ def test_an_event_of_any_type_and_age_moves_the_next_list(service, type_, days_a
     assert ranges(service.items(user_id, k=5)).count(12) < 2
     service.feedback(*clicks(user_id, 123, type=type_, timestamp=rfc3339(now() - days_ago * DAY)))
     moved = service.items(user_id, k=5)
-    assert ranges(moved).count(12) >= 3 if days_ago == 0 else "i123" in moved
+    assert ranges(moved).count(12) >= 3 if days_ago == 0 else ranges(moved)[0] == 12
 
 
 def test_order_matters_even_within_one_call(service):
@@ -43,11 +43,12 @@ def test_order_matters_even_within_one_call(service):
     assert [service.items(user, k=1) for user in ("up", "elsewhere")] == [["i43"], ["i202"]]
 
 
-def test_events_dated_2099_do_not_freeze_a_list(service):
-    service.feedback(*clicks("clock", *range(50), type="view", timestamp="2099-01-01T00:00:00Z"))
-    assert 17 not in ranges(service.items("clock", k=3))
-    service.feedback(*clicks("clock", 171, type="view"))
-    assert "i172" in service.items("clock", k=3)
+def test_events_dated_2099_count_as_of_their_arrival_and_do_not_freeze_a_list(service):
+    for user_id, timestamp in ("fast clock", "2099-01-01T00:00:00Z"), ("true clock", rfc3339(now())):
+        service.feedback(*clicks(user_id, *range(50), type="view", timestamp=timestamp))
+    before = service.items("fast clock")
+    service.feedback(*clicks("fast clock", 171, type="view"), *clicks("true clock", 171, type="view"))
+    assert service.items("fast clock") == service.items("true clock") != before
 
 
 def test_a_returning_customer_gets_their_staple_until_it_is_refunded(service):
