@@ -21,7 +21,7 @@ from butfor.settings import Settings
 from butfor.times import now
 from butfor_trainer import distributed
 from butfor_trainer.building import build_model, read_for
-from butfor_trainer.data.dataset import SHORTLISTED, Dataset, Impressions, count_across_ranks
+from butfor_trainer.data.dataset import SHORTLISTED, Dataset, Events, Impressions, count_across_ranks
 from butfor_trainer.data.past import Past
 from butfor_trainer.evaluation import gate, metrics
 from butfor_trainer.evaluation.held_out import HeldOut
@@ -31,9 +31,8 @@ from butfor_trainer.evaluation.uplift import uplift_by_decile
 from butfor_trainer.methods.factorisation import Learner
 from butfor_trainer.methods.recipes import RECIPES
 from butfor_trainer.methods.task import ENOUGH_OF_EACH, Options, Task
+from butfor_trainer.organic.tables import TableMaker
 from butfor_trainer.publishing import Promotion, publish
-
-MOST_KEPT_BACK = 0.02  # of the events, that a version may lack for the gate's sake
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class _Split:
     past: Past
     held_out: HeldOut
     newest: NewestEvents | None  # held out too, if there is an active version to compare lists with
-    whole: Dataset | None  # with those, if they are too many to wait for the next version
+    all_events: Events | None  # the training data's and those, if there are any
     active: Version | None
     unseen_by_active: Bools  # for each of the held-out rows
     notes: list[str]
@@ -75,15 +74,16 @@ def train_holding_lock(database: Database, settings: Settings, run: Run) -> Trai
     dataset, held_out, rows = split.training, split.held_out, split.held_out.rows
 
     task = Task(dataset, run.options, rows if held_out.validation else None, split.past)
-    model = on_trial = build_model(run.method, task, settings, watermark)
-    if split.whole:
-        run.options.progress("fitting again, with the events that the gate kept back")
-        dataset = split.whole
-        model = build_model(run.method, replace(task, dataset=dataset), settings, watermark)
-    counts = _counts(dataset, rows)
+    on_trial, counts = build_model(run.method, task, settings, watermark), _counts(dataset, rows)
     biases = _biases_alone(dataset, run.options) if len(rows) else None
     if distributed.rank():
         return None
+    model = on_trial
+    if on_trial.organic and split.all_events:
+        run.options.progress("adding the events that the gate kept back")
+        tables = TableMaker(split.all_events, on_trial.organic.facts, split.past, run.options.seed).for_serving()
+        model = replace(on_trial, organic=replace(on_trial.organic, tables=tables))
+        counts["events"] = len(split.all_events)
 
     store, hindsight = ModelStore(settings), Hindsight(model, dataset, split.past)
     measured = rows if held_out.validation else rows.representative
@@ -115,13 +115,13 @@ def _split(log: LogReader, settings: Settings, run: Run) -> _Split:
                 "--validation has every user and item pair of the log, which leaves nothing to learn from"
             )
         notes.append(f"{shared:,} impressions and events of the log are on pairs of --validation, and were not fitted.")
-    training, newest, whole = dataset.without(held_out.pairs), None, None
+    training, newest, all_events = dataset.without(held_out.pairs), None, None
     if active and run.method == "auto":
         newest = NewestEvents.of(dataset, past, active.manifest.watermark)
         kept_back = newest.among(training.events)
-        whole = training if count_across_ranks(kept_back) > MOST_KEPT_BACK * len(past.timeline) else None
+        all_events = training.events.all_gathered() if count_across_ranks(kept_back) else None
         training = replace(training, events=training.events[~kept_back])
-    return _Split(training, past, held_out, newest, whole, active, unseen, notes)
+    return _Split(training, past, held_out, newest, all_events, active, unseen, notes)
 
 
 def _on_exploration(rows: Impressions, settings: Settings) -> list[str]:
@@ -169,7 +169,7 @@ def _load_active(store: ModelStore, split: _Split) -> Model | None:
 def _verdict(
     on_trial: Model, hindsight: Hindsight, active: Model | None, split: _Split, biases: Scorer | None
 ) -> Verdict:
-    """On the held-out impressions, and on the lists of the fit that is `on_trial`."""
+    """On the held-out impressions, and on the lists of the model as it was `on_trial`, without the newest events."""
     rows, rivals = split.held_out.rows, []
     logits = hindsight.logits(rows)
     if active:

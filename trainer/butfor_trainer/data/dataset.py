@@ -127,6 +127,10 @@ class Events(Pairs):
     logged_at: Ints  # from when training knew of it
     known_at: Ints  # from when a list could have followed it
 
+    def of_unprompted_people(self) -> Self:
+        """Less the people who did only what they were prompted to, so that they cannot even change a random draw."""
+        return self[np.isin(self.user, self.user[~self.prompted])]
+
 
 @dataclass(frozen=True, eq=False)
 class Arrivals(Pairs):

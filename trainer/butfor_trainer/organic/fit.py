@@ -12,31 +12,26 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from butfor.arrays import Bools, Floats, Ints
+from butfor.arrays import Floats
 from butfor.log.event import is_of
-from butfor.organic.organic import GOAL, KINDS, Organic, OrganicFacts, Tables
-from butfor.organic.outlook import Shelf
+from butfor.organic.organic import GOAL, KINDS, Organic, OrganicFacts
 from butfor.organic.signals import HISTORY_SIGNALS
 from butfor.organic.sparse import Sparse
 from butfor.times import DAY, NEVER
 from butfor_trainer.data.dataset import Events, Impressions
 from butfor_trainer.data.folds import fold_of_each
 from butfor_trainer.data.past import Past
-from butfor_trainer.data.timeline import Cuts, Timeline
+from butfor_trainer.data.timeline import Cuts
 from butfor_trainer.organic.cuts import draw_cuts
 from butfor_trainer.organic.examples import Examples, examples_at
 from butfor_trainer.organic.listwise import fit_network
-from butfor_trainer.organic.neighbours import alike_table, neighbour_table
+from butfor_trainer.organic.tables import TableMaker
 from butfor_trainer.organic.trends import Trends
 
 FOLDS = 4
 PERIODS = 0.25, 0.45, 0.65, 0.85  # their starts, as shares of the events
 MOST_CUTS = 32_000  # of the folds, and as many of the periods
 CUTS_AT_ONCE = 256
-# The trends are worked out at so many moments. A cut sees the last before it, as serving sees the last training's.
-MOMENTS = 60
-MEMORY = 90 * DAY  # in which an event's weight in the tables falls by a factor of e
-OLDEST_WEIGHT = 0.05
 LONG_PAUSE = 30 * DAY
 
 
@@ -44,24 +39,15 @@ class OrganicFit:
     """Fits the `model`, and gives the signals that the heads weigh."""
 
     def __init__(self, events: Events, past: Past, seed: int, progress: Callable[[str], None]) -> None:
-        # People who did only what they were prompted to have no part in it, and so cannot even change its draws.
-        events = events[np.isin(events.user, events.user[~events.prompted])]
         self._past, self._rng = past, np.random.default_rng(seed)
-        self._timeline = Timeline(events, past.lasting_types, seed)
-        self._facts = _facts(events, past)
-        events = self._timeline.events
-        self._times = self._facts.unpaused(events.timestamp)
-        self._moments = np.unique(
-            np.quantile(self._times[~events.prompted], np.linspace(0.05, 1, MOMENTS), method="lower")
-        )
-        self._fold_of_user = fold_of_each(past.users, FOLDS, seed)
-        self._alike = alike_table(past.content, len(past.catalogue.ids))
+        self._facts = _facts(events.of_unprompted_people(), past)
+        self._tables = TableMaker(events, self._facts, past, seed)
+        self._timeline, self._fold_of_user = self._tables.timeline, fold_of_each(past.users, FOLDS, seed)
         self._for_heads = cache(self._without)  # tables are large, so none is kept until the examples have gone
 
         progress("learning what people do next")
         network = fit_network(Examples.collected(self._examples(), 3 * MOST_CUTS), seed)
-        neighbours, trends = self._without(None)
-        self.model = Organic(self._facts, Tables(neighbours, trends.item_facts(self._moments[-1])), network)
+        self.model = Organic(self._facts, self._tables.for_serving(), network)
 
     def signals(self, rows: Impressions) -> dict[str, Floats]:
         """HISTORY_SIGNALS for each row as of its time, by tables that know nothing of its user."""
@@ -69,7 +55,7 @@ class OrganicFit:
         times = np.where(rows.timestamp == NEVER, self._past.until, rows.timestamp)
         for fold in range(FOLDS):
             theirs = np.flatnonzero(self._fold_of_user[rows.user] == fold)
-            for shelf, places in self._shelves(*self._for_heads(fold), times[theirs]) if len(theirs) else ():
+            for shelf, places in self._tables.shelves(*self._for_heads(fold), times[theirs]) if len(theirs) else ():
                 for name, values in self._past.signals(rows[theirs[places]], shelf, self.model.network).items():
                     signals[name][theirs[places]] = values
         return signals
@@ -77,7 +63,7 @@ class OrganicFit:
     def _examples(self) -> Iterator[Examples]:
         kinds = self._facts.kinds_of(self._past.event_types)
         for cuts, neighbours, trends in chain(self._by_fold(), self._by_period()):
-            for shelf, places in self._shelves(neighbours, trends, cuts.asked_at):
+            for shelf, places in self._tables.shelves(neighbours, trends, cuts.asked_at):
                 for first in range(0, len(places), CUTS_AT_ONCE):
                     yield examples_at(
                         cuts[places[first : first + CUTS_AT_ONCE]], self._timeline, kinds, shelf, self._rng
@@ -94,33 +80,16 @@ class OrganicFit:
 
     def _by_period(self) -> Iterator[tuple[Cuts, Sparse, Trends]]:
         """A log with no times has none."""
-        unprompted = ~self._timeline.events.prompted
-        bounds = np.unique(np.quantile(self._times[unprompted], [*PERIODS, 1], method="lower"))
-        trends = self._trends(unprompted)
+        tables, times = self._tables, self._tables.times
+        bounds = np.unique(np.quantile(times[tables.unprompted], [*PERIODS, 1], method="lower"))
+        trends = tables.trends(tables.unprompted)
         for start, end in pairwise(bounds):
-            cuts = draw_cuts(
-                self._timeline, (start < self._times) & (self._times <= end), MOST_CUTS // len(PERIODS), self._rng
-            )
-            yield cuts, self._neighbours(unprompted & (self._times <= start), start), trends
+            cuts = draw_cuts(self._timeline, (start < times) & (times <= end), MOST_CUTS // len(PERIODS), self._rng)
+            yield cuts, tables.neighbours(times <= start, start), trends
 
-    def _shelves(self, neighbours: Sparse, trends: Trends, times: Ints) -> Iterator[tuple[Shelf, Ints]]:
-        """The tables as of each moment, with the places of the times that it is the last before."""
-        moments = np.maximum(self._moments.searchsorted(self._facts.unpaused(times)) - 1, 0)
-        for moment in np.unique(moments):
-            tables = Tables(neighbours, trends.item_facts(self._moments[moment]))
-            yield Shelf.in_training(self._facts, tables, self._past.content), np.flatnonzero(moments == moment)
-
-    def _without(self, fold: int | None) -> tuple[Sparse, Trends]:
-        events = self._timeline.events
-        counted = ~events.prompted & (self._fold_of_user[events.user] != fold)
-        return self._neighbours(counted, self._moments[-1]), self._trends(counted)
-
-    def _trends(self, counted: Bools) -> Trends:
-        return Trends(self._timeline, counted, self._times, self._past.catalogue.values)
-
-    def _neighbours(self, counted: Bools, at: int) -> Sparse:
-        weights = np.exp(np.minimum(self._times - at, 0) / MEMORY) + OLDEST_WEIGHT
-        return neighbour_table(self._timeline, counted, weights, self._alike)
+    def _without(self, fold: int) -> tuple[Sparse, Trends]:
+        others = self._fold_of_user[self._timeline.events.user] != fold
+        return self._tables.neighbours(others), self._tables.trends(others)
 
 
 def _facts(events: Events, past: Past) -> OrganicFacts:
