@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 
 from butfor.reports.stored import DRIFT, LIFT
 from tests.releases.record import observed
+from tests.support.logs import clicks
 from tests.support.servers import program
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.gz"))
@@ -60,3 +61,18 @@ def test_stored_reports_and_a_concluded_result_are_read_as_they_were_written(but
         )
         with butfor.opened() as (_, database), database.read() as connection:
             assert report.read(connection).document() == stored[report.name]
+
+
+def test_the_first_releases_model_follows_only_rewards_that_were_sent_since_its_training(butfor):
+    with tarfile.open(Path(__file__).parent / "0.1.0-sqlite.tar.gz") as files:
+        files.extractall(butfor.folder, filter="data")
+    butfor.load("events", "user_id,item_id,type\nnew,i1,click\n")
+    with butfor.serve(epsilon=0) as service:
+
+        def scores(user_id):
+            return [item["score"] for item in service.recommend(user_id)["items"]]
+
+        service.feedback(*clicks("new", 2, type="view"), *clicks("new", 3, timestamp="2020-01-01T00:00:00Z"))
+        assert scores("new") == scores("stranger")
+        service.feedback(*clicks("new", 4), *clicks("flooded", 4), *clicks("flooded", *[5] * 600, type="view"))
+        assert scores("new") == scores("flooded") != scores("stranger")

@@ -83,3 +83,18 @@ def test_unseen_leaves_out_the_impressions_that_were_pending_when_the_model_was_
     assert unseen["snips"]["low"] < 0.3 < unseen["snips"]["high"] < whole["snips"]["low"]
     assert (unseen["rows"], whole["rows"]) == (3000, 7000)
     assert "trained on 4,000 of these" in whole["notes"][0]
+
+
+def test_a_model_is_replayed_with_the_history_of_the_moment(organic_shop):
+    """Each stranger views an item and is shown a random one. They click only the next in its range, as it predicts."""
+    rng, lists, events = Random(0), [], []
+    for n in range(1000):
+        viewed = 10 * rng.randrange(30)
+        item = f"i{viewed + rng.choice([1, 5])}"
+        arrays = to_json({"item_id": [item], "propensity": [0.5], "explored": [True]})
+        lists.append(row := logs.recommendation(f"v{n}", [], catalogue_revision=2) | {"items": arrays})
+        before, after = row["timestamp"] - MINUTE, row["timestamp"] + MINUTE
+        events.append(logs.event(f"v{n}", "view", f"i{viewed}", before, received_at=before))
+        events += [logs.event(f"v{n}", "click", item, after, received_at=after)] * item.endswith("1")
+    logs.store(organic_shop, lists, events)
+    assert organic_shop.json("ope")["ips"]["estimate"] == pytest.approx(1, abs=0.15)
