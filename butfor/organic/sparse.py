@@ -1,6 +1,6 @@
 """Sparse matrices whose cells hold several numbers. Histories, neighbour tables and items' words are all such."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, Self, cast
@@ -41,13 +41,16 @@ class Sparse:
         return cls(np.arange(height + 1) * places, lists.astype(np.int32).ravel(), falling)
 
     @classmethod
-    def stacked(cls, blocks: Sequence["Sparse"]) -> Self:
-        """The rows of all of them."""
-        sizes, columns, values = (
-            np.concatenate(each)
-            for each in zip(*((np.diff(b.starts), b.columns, b.values) for b in blocks), strict=True)
-        )
-        return cls(starts_of(sizes), columns, values)
+    def stacked(cls, blocks: Iterable["Sparse"], most_cells: int, channels: int) -> Self:
+        """The rows of all of them, with no second copy in memory. Room that is never written costs nothing."""
+        columns, values = np.empty(most_cells, np.int32), np.empty((most_cells, channels), np.float32)
+        starts, count = [np.zeros(1, np.int64)], 0
+        for block in blocks:
+            end = count + len(block.columns)
+            columns[count:end], values[count:end] = block.columns, block.values
+            starts.append(count + block.starts[1:])
+            count = end
+        return cls(np.concatenate(starts), columns[:count], values[:count])
 
     def __len__(self) -> int:
         return len(self.starts) - 1

@@ -8,7 +8,7 @@ heads' rows get their signals by fold. The tables that serve are built from ever
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import chain, pairwise
+from itertools import chain, pairwise, starmap
 
 import numpy as np
 
@@ -46,7 +46,9 @@ class OrganicFit:
         self._for_heads = cache(self._without)  # tables are large, so none is kept until the examples have gone
 
         progress("learning what people do next")
-        network = fit_network(Examples.collected(self._examples(), 3 * MOST_CUTS), seed)
+        # Unlike a loop's variable, `starmap` lets go of one table before the next is built.
+        examples = chain.from_iterable(starmap(self._examples, chain(self._by_fold(), self._by_period())))
+        network = fit_network(Examples.collected(examples, 3 * MOST_CUTS), seed)
         self.model = Organic(self._facts, self._tables.for_serving(), network)
 
     def signals(self, rows: Impressions) -> dict[str, Floats]:
@@ -60,14 +62,11 @@ class OrganicFit:
                     signals[name][theirs[places]] = values
         return signals
 
-    def _examples(self) -> Iterator[Examples]:
+    def _examples(self, cuts: Cuts, neighbours: Sparse, trends: Trends) -> Iterator[Examples]:
         kinds = self._facts.kinds_of(self._past.event_types)
-        for cuts, neighbours, trends in chain(self._by_fold(), self._by_period()):
-            for shelf, places in self._tables.shelves(neighbours, trends, cuts.asked_at):
-                for first in range(0, len(places), CUTS_AT_ONCE):
-                    yield examples_at(
-                        cuts[places[first : first + CUTS_AT_ONCE]], self._timeline, kinds, shelf, self._rng
-                    )
+        for shelf, places in self._tables.shelves(neighbours, trends, cuts.asked_at):
+            for first in range(0, len(places), CUTS_AT_ONCE):
+                yield examples_at(cuts[places[first : first + CUTS_AT_ONCE]], self._timeline, kinds, shelf, self._rng)
 
     def _by_fold(self) -> Iterator[tuple[Cuts, Sparse, Trends]]:
         """As many folds as it takes to have enough cuts."""

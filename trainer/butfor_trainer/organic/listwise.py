@@ -82,9 +82,13 @@ def fit_network(examples: Examples, seed: int) -> Network:
         ln_total = (scores + ln_weights[cuts]).logsumexp(1)
         return ln_total - (scores * came_next[cuts]).sum(1) / came_next[cuts].sum(1), ln_total
 
-    with torch.no_grad():
-        layers.last.bias.sub_(losses(some)[1].mean())
-        best, start = copy.deepcopy(layers), losses(held_out)[0]
+    @torch.no_grad()
+    def measured(cuts: Ints) -> Tensor:
+        """`losses`, a batch at a time, so that memory is bounded."""
+        return torch.hstack([torch.stack(losses(each)) for each in np.array_split(cuts, len(cuts) // CUTS_AT_ONCE + 1)])
+
+    layers.last.bias.data -= measured(some)[1].mean()
+    best, start = copy.deepcopy(layers), measured(held_out)[0]
     if len(held_out) < 10 or not len(fitted):
         return best.network()
 
@@ -99,8 +103,7 @@ def fit_network(examples: Examples, seed: int) -> Network:
         optimiser.step()
         schedule.step()
         if step % (steps // CHECKS) == 0:
-            with torch.no_grad():
-                gains = start - losses(held_out)[0]
+            gains = start - measured(held_out)[0]
             if float(gains.mean()) > max(best_gain, float(gains.std()) / len(gains) ** 0.5):
                 best, best_gain = copy.deepcopy(layers), float(gains.mean())
     return best.network()

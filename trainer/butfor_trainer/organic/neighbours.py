@@ -40,15 +40,17 @@ def alike_table(content: Content, items: int) -> Sparse:
 def merged(tables: Sequence[Sparse]) -> Sparse:
     """One table, with a channel for each of these."""
     items, channels = len(tables[0]), np.eye(len(tables), dtype=np.float32)
-    blocks = []
-    for first in range(0, items, _ROWS_AT_ONCE):
+
+    def block(first: int) -> Sparse:
         parts = [table.part(first, first + _ROWS_AT_ONCE) for table in tables]
         cells = [
             (part.rows, part.columns, part.values * channel) for part, channel in zip(parts, channels, strict=True)
         ]
         rows, columns, values = map(np.concatenate, zip(*cells, strict=True))
-        blocks.append(Sparse.of(rows, columns, values, len(parts[0])).summed(items))
-    return Sparse.stacked(blocks)
+        return Sparse.of(rows, columns, values, len(parts[0])).summed(items)
+
+    most_cells = sum(len(table.columns) for table in tables)
+    return Sparse.stacked(map(block, range(0, items, _ROWS_AT_ONCE)), most_cells, len(tables))
 
 
 def _two_steps(direct: Sparse) -> Sparse:
@@ -100,11 +102,13 @@ def _follows(timeline: Timeline, counted: Bools, weights: Floats, items: int) ->
 
 def _best_products(left: Sparse, right: Sparse, items: int) -> Sparse:
     """The product's highest cells in each row, off the diagonal. A few rows at a time, so that memory is bounded."""
-    everything, blocks = np.ones(items, bool), []
-    for first in range(0, items, _ROWS_AT_ONCE):
-        block = left.part(first, first + _ROWS_AT_ONCE).times(right, items)
-        best = block.best(KEPT, np.ones(1), everything, taken=np.arange(first, first + len(block))[:, None])
-        values = block.at(best, items)
+    everything = np.ones(items, bool)
+
+    def block(first: int) -> Sparse:
+        product = left.part(first, first + _ROWS_AT_ONCE).times(right, items)
+        best = product.best(KEPT, np.ones(1), everything, taken=np.arange(first, first + len(product))[:, None])
+        values = product.at(best, items)
         linked = values[:, :, 0] > 0
-        blocks.append(Sparse(starts_of(linked.sum(axis=1)), best[linked], values[linked]))
-    return Sparse.stacked(blocks)
+        return Sparse(starts_of(linked.sum(axis=1)), best[linked], values[linked])
+
+    return Sparse.stacked(map(block, range(0, items, _ROWS_AT_ONCE)), KEPT * items, channels=1)
