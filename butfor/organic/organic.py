@@ -16,7 +16,10 @@ TABLES = "person", "visit", "follows", "two_steps", "alike"
 KINDS = 4  # of event: the goals, the two commonest other types, and the rest
 GOAL = 0
 # What is known of each item, as of training.
-ITEM_FACTS = "trending", "in_season", "popular", "tried", "unsold", "repeated", "returned_to", "new", "price"
+ITEM_FACTS = (
+    *("trending", "in_season", "popular", "tried", "unsold", "repeated", "returned_to", "new", "price"),
+    "goes_with_any",  # how strongly the table of visits links it to an average visit
+)
 
 
 class OrganicFacts(BaseModel):

@@ -16,7 +16,6 @@ from butfor.arrays import Floats
 from butfor.log.event import is_of
 from butfor.organic.organic import GOAL, KINDS, Organic, OrganicFacts
 from butfor.organic.signals import HISTORY_SIGNALS
-from butfor.organic.sparse import Sparse
 from butfor.times import DAY, NEVER
 from butfor_trainer.data.dataset import Events, Impressions
 from butfor_trainer.data.folds import fold_of_each
@@ -25,7 +24,7 @@ from butfor_trainer.data.timeline import Cuts
 from butfor_trainer.organic.cuts import draw_cuts
 from butfor_trainer.organic.examples import Examples, examples_at
 from butfor_trainer.organic.listwise import fit_network
-from butfor_trainer.organic.tables import TableMaker
+from butfor_trainer.organic.tables import Links, TableMaker
 from butfor_trainer.organic.trends import Trends
 
 FOLDS = 4
@@ -62,13 +61,13 @@ class OrganicFit:
                     signals[name][theirs[places]] = values
         return signals
 
-    def _examples(self, cuts: Cuts, neighbours: Sparse, trends: Trends) -> Iterator[Examples]:
+    def _examples(self, cuts: Cuts, links: Links, trends: Trends) -> Iterator[Examples]:
         kinds = self._facts.kinds_of(self._past.event_types)
-        for shelf, places in self._tables.shelves(neighbours, trends, cuts.asked_at):
+        for shelf, places in self._tables.shelves(links, trends, cuts.asked_at):
             for first in range(0, len(places), CUTS_AT_ONCE):
                 yield examples_at(cuts[places[first : first + CUTS_AT_ONCE]], self._timeline, kinds, shelf, self._rng)
 
-    def _by_fold(self) -> Iterator[tuple[Cuts, Sparse, Trends]]:
+    def _by_fold(self) -> Iterator[tuple[Cuts, Links, Trends]]:
         """As many folds as it takes to have enough cuts."""
         left = MOST_CUTS
         for fold in range(FOLDS):
@@ -77,18 +76,18 @@ class OrganicFit:
             if (left := left - len(cuts)) < MOST_CUTS / 4:
                 return
 
-    def _by_period(self) -> Iterator[tuple[Cuts, Sparse, Trends]]:
+    def _by_period(self) -> Iterator[tuple[Cuts, Links, Trends]]:
         """A log with no times has none."""
         tables, times = self._tables, self._tables.times
         bounds = np.unique(np.quantile(times[tables.unprompted], [*PERIODS, 1], method="lower"))
         trends = tables.trends(tables.unprompted)
         for start, end in pairwise(bounds):
             cuts = draw_cuts(self._timeline, (start < times) & (times <= end), MOST_CUTS // len(PERIODS), self._rng)
-            yield cuts, tables.neighbours(times <= start, start), trends
+            yield cuts, tables.links(times <= start, start), trends
 
-    def _without(self, fold: int) -> tuple[Sparse, Trends]:
+    def _without(self, fold: int) -> tuple[Links, Trends]:
         others = self._fold_of_user[self._timeline.events.user] != fold
-        return self._tables.neighbours(others), self._tables.trends(others)
+        return self._tables.links(others), self._tables.trends(others)
 
 
 def _facts(events: Events, past: Past) -> OrganicFacts:

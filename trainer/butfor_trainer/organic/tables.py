@@ -1,11 +1,13 @@
 """The organic model's tables, from any part of a log's events."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from butfor.arrays import Bools, Ints
-from butfor.organic.organic import OrganicFacts, Tables
+from butfor.arrays import Bools, Floats, Ints
+from butfor.ids import UNKNOWN
+from butfor.organic.organic import TABLES, OrganicFacts, Tables
 from butfor.organic.outlook import Shelf
 from butfor.organic.sparse import Sparse
 from butfor.times import DAY
@@ -21,6 +23,17 @@ MEMORY = 90 * DAY  # in which an event's weight in the tables falls by a factor 
 OLDEST_WEIGHT = 0.05
 
 
+class Links(NamedTuple):
+    """What some events say of which items go together."""
+
+    neighbours: Sparse
+    goes_with_any: Floats  # the last of ITEM_FACTS
+
+    def beside(self, trends: Trends, at: int) -> Tables:
+        """With the other facts as of an instant."""
+        return Tables(self.neighbours, np.column_stack([trends.item_facts(at), self.goes_with_any]))
+
+
 class TableMaker:
     """`counted` marks some of its `timeline`'s events. Prompted ones never count."""
 
@@ -34,21 +47,25 @@ class TableMaker:
 
     def for_serving(self) -> Tables:
         """From all the events, as of the last."""
-        return Tables(self.neighbours(self.unprompted), self.trends(self.unprompted).item_facts(self._moments[-1]))
+        return self.links(self.unprompted).beside(self.trends(self.unprompted), self._moments[-1])
 
-    def neighbours(self, counted: Bools, at: int | None = None) -> Sparse:
+    def links(self, counted: Bools, at: int | None = None) -> Links:
         """With each event weighed by its age at an instant, which is the log's end by default."""
         ages = np.maximum((self._moments[-1] if at is None else at) - self.times, 0)
-        weights = np.exp(-ages / MEMORY) + OLDEST_WEIGHT
-        return neighbour_table(self.timeline, counted & self.unprompted, weights, self._alike)
+        weights, counted = np.exp(-ages / MEMORY) + OLDEST_WEIGHT, counted & self.unprompted
+        neighbours, items = neighbour_table(self.timeline, counted, weights, self._alike), len(self._alike)
+        demand = np.bincount(self.timeline.events.item, weights * counted, items)
+        average = Sparse.of(np.zeros(items, int), np.arange(items), demand / (demand.sum() or 1), 1)
+        [spread] = average.times(neighbours, items).at(np.append(np.arange(items), UNKNOWN)[None], items)
+        return Links(neighbours, np.sqrt(spread[:, TABLES.index("visit")]))
 
     def trends(self, counted: Bools) -> Trends:
         """For any moment."""
         return Trends(self.timeline, counted & self.unprompted, self.times, self._past.catalogue.values)
 
-    def shelves(self, neighbours: Sparse, trends: Trends, times: Ints) -> Iterator[tuple[Shelf, Ints]]:
+    def shelves(self, links: Links, trends: Trends, times: Ints) -> Iterator[tuple[Shelf, Ints]]:
         """The tables as of each moment, with the places of the times that it is the last before."""
         moments = np.maximum(self._moments.searchsorted(self._facts.unpaused(times)) - 1, 0)
         for moment in np.unique(moments):
-            tables = Tables(neighbours, trends.item_facts(self._moments[moment]))
+            tables = links.beside(trends, self._moments[moment])
             yield Shelf.in_training(self._facts, tables, self._past.content), np.flatnonzero(moments == moment)

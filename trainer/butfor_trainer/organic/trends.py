@@ -34,7 +34,7 @@ class Trends:
         np.minimum.at(self._first_seen, self._item, self._time)
 
     def item_facts(self, at: int) -> Floats:
-        """[items + 1, ITEM_FACTS], from the events up to this instant."""
+        """[items + 1, ITEM_FACTS but the last], from the events up to this instant."""
         known = slice(self._time.searchsorted(at, "right"))
         item, distinct = self._item[known], self._distinct[known]
         at = self._time[known].max(initial=0)
