@@ -1,6 +1,7 @@
 """What a history tells the heads about an item."""
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def _column(features: Floats, name: str) -> Floats:
 def _with_last_visit(features: Floats) -> Floats:
     """Only what is beyond chance, as a best seller goes with every visit, and says nothing of this one's purpose."""
     beyond = _column(features, "visit/last_visit") ** 2 - _column(features, "item/goes_with_any") ** 2
-    return np.sqrt(np.maximum(beyond, 0))
+    return cast(Floats, np.sqrt(np.maximum(beyond, 0)))
 
 
 def _reordered(features: Floats) -> Floats:

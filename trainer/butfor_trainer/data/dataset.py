@@ -167,15 +167,21 @@ class Dataset:
         }
         return replace(self, **{name: rows[~rows.among(held_out)] for name, rows in parts.items()})
 
-    def without_hours_of(self, held_out: Impressions) -> Self:
+    def before_showing(self, held_out: Impressions) -> Self:
         """Without these pairs, nor anything else that their users did in the same hour. The rest of a visit gives away
-        what it was for, which vectors that were trained before it cannot know."""
+        what it was for, which vectors that were trained before it cannot know.
+
+        A pair's earlier events stay. The vectors that serve have them, as the history does, and a head that saw them in
+        the history alone would count them twice."""
         dated = hours_of(held_out[held_out.timestamp != NEVER])
         rows, events = (
             self.impressions[~hours_of(self.impressions).among(dated)],
             self.events[~hours_of(self.events).among(dated)],
         )
-        return replace(self, impressions=rows, events=events).without(held_out)
+        firsts = pl.DataFrame({"key": held_out.keys(), "at": held_out.timestamp}).group_by("key").min()
+        shown_at = pl.Series(events.keys()).replace_strict(firsts["key"], firsts["at"], default=None)
+        earlier = (shown_at > pl.Series(events.known_at)).fill_null(True).to_numpy()
+        return replace(replace(self, impressions=rows).without(held_out), events=events[earlier])
 
     @property
     def reward_events(self) -> Events:

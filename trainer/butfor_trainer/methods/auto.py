@@ -122,7 +122,7 @@ def _fit_head(builder: Builder, task: Task, evidence: Impressions, organic: Orga
     parts, scored = folds(task.dataset, evidence, FOLDS, task.options.seed, by_hour=bool(organic)), []
     for n, fold in enumerate(parts):
         task.options.progress("cross-fitting the signals", n, len(parts))
-        built, network = builder.build(task.dataset.without_hours_of(fold) if organic else task.dataset.without(fold))
+        built, network = builder.build(task.dataset.before_showing(fold) if organic else task.dataset.without(fold))
         if network and not fold.uniform.all():
             # Else the head would credit items with the positions that they were given.
             effects = network.position_biases.detach().numpy()[fold.position]
