@@ -5,6 +5,7 @@ python -m benchmarks.against_checkout serving|training CHECKOUT FOLDER      # tr
 
 import json
 import os
+import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -45,9 +46,16 @@ def paired(runs, rounds):
     return np.median([np.divide(pair["ours"], pair["theirs"]) for pair in pairs], axis=0)
 
 
+def their_model(checkout, folder):
+    """Both sides serve a model of the other checkout's, which may not read this one's format."""
+    code = f"import pathlib, benchmarks.large_shop as shop; shop.model(pathlib.Path({str(folder)!r}), 100_000)"
+    subprocess.run([sys.executable, "-c", code], env=FromCheckout(checkout, folder).environment(), check=True)
+    return large_shop.model(folder, 100_000)
+
+
 def serving(checkouts, folder, scratch, stack):
     postgres, redis = (stack.enter_context(each()) for each in (Postgres, Redis))
-    model = large_shop.model(folder, 100_000)
+    model = their_model(checkouts["theirs"], folder / checkouts["theirs"].name)
     for engine in "Postgres", "SQLite":
         services = {}
         for side, checkout in checkouts.items():
