@@ -25,6 +25,9 @@ RULES_OF_THUMB = {
     "item/in_season": 0.5,
 }
 UNITS = 64, 32
+# With fewer cuts the hidden layers stay off. They would learn the accidents of the folds' small tables, which held-out
+# people share and so cannot expose, and which the tables that serve do not have.
+CUTS_FOR_LAYERS = 2000
 CUTS_AT_ONCE = 128
 PASSES = 4
 FEWEST_STEPS = 300
@@ -92,6 +95,7 @@ def fit_network(examples: Examples, seed: int) -> Network:
     if len(held_out) < 10 or not len(fitted):
         return best.network()
 
+    layers.last.weight.requires_grad_(len(features) >= CUTS_FOR_LAYERS)
     steps = max(PASSES * len(fitted) // CUTS_AT_ONCE, FEWEST_STEPS) // CHECKS * CHECKS
     optimiser = torch.optim.AdamW(layers.parameters(), LEARNING_RATE, weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, steps, pct_start=0.1, cycle_momentum=False)
