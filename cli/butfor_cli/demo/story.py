@@ -8,6 +8,7 @@ import numpy as np
 
 from butfor.arrays import Ints, top
 from butfor.experiments import lifecycle
+from butfor.experiments.experiment import Experiment
 from butfor.experiments.result import read_result
 from butfor.reports.lift import Metric
 from butfor.settings import Objective
@@ -27,7 +28,7 @@ SETTINGS = {"epsilon": "0.2", "explore": "slate"}  # a shop this small has to ex
 INVITATION = """
 Still serving; Ctrl-C stops it. Open {url}/dashboard, or try
 
-  curl {url}/v1/recommendations -H 'Content-Type: application/json' -d '{{"user_id": "u1", "k": 3}}'
+  curl {url}/v1/recommendations -H 'Content-Type: application/json' -d '{{"user_id": "{user_id}", "k": 3}}'
 """
 
 
@@ -37,14 +38,13 @@ def run(port: int, seed: int | None, *, keep_serving: bool, as_json: bool) -> No
     with sandboxed(shop, port, seed, **SETTINGS) as sandbox:
         _learn(sandbox)
         sandbox.visitors.browse(sandbox.everyone)  # lists are judged at the start of a fresh session
-        figures = DemoReport(
-            click_rates=_click_rates(sandbox),
-            objectives={each: _sales(shop, sandbox.lists(each)) for each in OBJECTIVES},
-            experiment=_experiment(sandbox, seed),
-        )
+        rates, sales = _click_rates(sandbox), {each: _sales(shop, sandbox.lists(each)) for each in OBJECTIVES}
+        experiment = _start_experiment(sandbox, seed)
+        figures = DemoReport(click_rates=rates, objectives=sales, experiment=_lifts(sandbox))
         print_json(figures) if as_json else tell(figures)
         if keep_serving:
-            (warn if as_json else say)(INVITATION.format(url=f"http://127.0.0.1:{port}"))
+            treated = next(each for each in shop.users if experiment.arm_of(each) == "model")  # the rest get no items
+            (warn if as_json else say)(INVITATION.format(url=f"http://127.0.0.1:{port}", user_id=treated))
             with suppress(KeyboardInterrupt):
                 store_drift(sandbox.database, sandbox.settings)  # for the dashboard
                 signal.pause()
@@ -82,11 +82,11 @@ def _sales(shop: Shop, lists: Ints) -> Sales:
     return Sales(attributed=caused + 1000 * K * mean_over(shop.anyway, lists), caused=caused)
 
 
-def _experiment(sandbox: Sandbox, seed: int | None) -> dict[Metric, CheckedLift]:
+def _start_experiment(sandbox: Sandbox, seed: int | None) -> Experiment:
     warn("5/5 Running an experiment: half the users are shown nothing")
     shop, settings = sandbox.shop, sandbox.settings
     with sandbox.database.write() as connection:
-        lifecycle.start(
+        experiment = lifecycle.start(
             connection,
             "demo",
             holdout=0.5,
@@ -97,9 +97,13 @@ def _experiment(sandbox: Sandbox, seed: int | None) -> dict[Metric, CheckedLift]
             salt=None if seed is None else f"demo {seed}",
         )
     time.sleep(1)  # for the worker to notice
+    return experiment
+
+
+def _lifts(sandbox: Sandbox) -> dict[Metric, CheckedLift]:
     lists = sandbox.day(objective="incremental")
     with sandbox.database.read() as connection:
         result = read_result(connection)
     users = np.flatnonzero(lists[:, 0] >= 0)
-    true = shop.lift(users, lists[users])
+    true = sandbox.shop.lift(users, lists[users])
     return {each.metric: CheckedLift(true=true[each.metric], **each.document()) for each in result.comparisons}
