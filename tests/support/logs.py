@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from itertools import count
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from butfor.times import HOUR, now
 from butfor_trainer.data.reading import build_dataset
 
 USERS, ITEMS = 60, 30
+_KEYS = map((uuid.uuid4().hex[:20] + "{:012x}").format, count())  # in order, as samples are drawn by it
 
 
 def impressions(rows=3000, uniform=0.3, seed=0, users=USERS, items=ITEMS):
@@ -63,7 +65,7 @@ def recommendation(user_id, items, ago=2 * HOUR, explored=(), displaced=(), requ
     at, marks = columns.pop("timestamp", now() - ago), [item in explored for item in items]
     arrays = {"item_id": items, "score": [None] * len(items), "explored": marks, "displaced": displaced}
     return {
-        "recommendation_id": uuid.uuid4().hex,
+        "recommendation_id": next(_KEYS),
         "timestamp": at,
         "user_id": user_id,
         "arm": "model",
@@ -83,7 +85,7 @@ def recommendation(user_id, items, ago=2 * HOUR, explored=(), displaced=(), requ
 
 def event(user_id, type_, item_id, at, **columns):
     row = {"user_id": user_id, "type": type_, "item_id": item_id, "timestamp": at}
-    return {"event_id": uuid.uuid4().hex, "received_at": now(), **row, **columns}
+    return {"event_id": next(_KEYS), "received_at": now(), **row, **columns}
 
 
 def store(butfor, recommendations=(), events=(), enrolments=()):
