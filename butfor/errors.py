@@ -11,3 +11,7 @@ class NotFoundError(ButforError):
 
 class UnavailableError(ButforError):
     """Nothing was answered or lost, and the same call may work in a moment."""
+
+
+class InvalidError(ButforError):
+    """What was asked for could never be done, whatever the state of things."""

@@ -17,6 +17,7 @@ MAX_SHORTLIST = 1000
 Objective = Literal["outcome", "incremental", "incremental_value"]
 Mode = Literal["slot", "slate", "shortlist"]
 Arm = Literal["model", "baseline", "holdout"]
+DefaultArm = Literal["model", "baseline"]
 
 
 def _duration(value: object) -> int:
@@ -32,7 +33,7 @@ def _names(value: object) -> object:
     return value
 
 
-Duration = Annotated[int, BeforeValidator(_duration)]
+Duration = Annotated[int, BeforeValidator(_duration, json_schema_input_type=str)]
 EventTypes = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_names), Field(min_length=1)]
 
 
@@ -63,8 +64,9 @@ class Settings(BaseModel):
     goal_events: EventTypes = ("purchase",)
     attribution_window: Duration = Field(default="1h", validate_default=True)
     require_rendered: bool = False
-    default_arm: Literal["model", "baseline"] = "model"
+    default_arm: DefaultArm = "model"
     objective: Objective = "outcome"
+    currency: str | None = Field(default=None, min_length=1, max_length=16)
     patience: float = Field(default=0.4, gt=0, le=60)
     training_window: Duration = Field(default="180d", validate_default=True)
 

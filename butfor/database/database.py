@@ -132,13 +132,23 @@ class Database:
         take = func.pg_advisory_xact_lock if wait else func.pg_try_advisory_xact_lock
         with self.engine.begin() as connection:
             connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
-            if connection.scalar(select(take(zlib.crc32(f"butfor {name}".encode())))) is False:
+            if connection.scalar(select(take(_lock_key(name)))) is False:
                 raise BusyError(f"another {name} is running on this database")
             yield
 
     def close(self) -> None:
         """Close the idle connections. It connects again if it is used."""
         self.engine.dispose()
+
+
+def lock_until_commit(connection: Connection, name: str) -> None:
+    """Wait for every other write that has taken this lock. SQLite's writes take turns as it is."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(select(func.pg_advisory_xact_lock(_lock_key(name))))
+
+
+def _lock_key(name: str) -> int:
+    return zlib.crc32(f"butfor {name}".encode())
 
 
 def refuses_rows(error: BaseException) -> bool:

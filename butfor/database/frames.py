@@ -4,19 +4,21 @@ from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
-from sqlalchemy import Connection, Select, Table
+from sqlalchemy import CompoundSelect, Connection, Select, Table
 
 from butfor.database.rows import Row, driver, quoted
 
 CHUNK_ROWS = 50_000
 
+Rows = Select[*tuple[Any, ...]] | CompoundSelect[*tuple[Any, ...]]  # a query
 
-def _schema(query: Select[Any]) -> pl.Schema:
+
+def _schema(query: Rows) -> pl.Schema:
     return pl.Schema({name: c.type.python_type for name, c in query.selected_columns.items()})
 
 
 def read_frames(
-    connection: Connection, query: Select[Any], parameters: Row | None = None, rows: int = CHUNK_ROWS
+    connection: Connection, query: Rows, parameters: Row | None = None, rows: int = CHUNK_ROWS
 ) -> Iterator[pl.DataFrame]:
     """A query's rows in chunks. There is always one, so that an empty result has columns too."""
     schema = _schema(query)

@@ -5,10 +5,10 @@ Times are microseconds since 1970, and JSON is kept as text on both engines.
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text, false
 from sqlalchemy.types import TypeEngine
 
-VERSION = "0001"  # the last migration
+VERSION = "0002"  # the last migration
 
 metadata = MetaData()
 
@@ -102,6 +102,13 @@ experiments = Table(
     Column("stopped_at", BigInteger),
     required_column("was_paused", Boolean),
     Column("result", Text),  # kept before the log under it is pruned
+    *(
+        Column(name, Text, nullable=False, server_default="[]")  # as `Experiment` has them
+        for name in ("variants", "placements", "segments", "ramps", "stopped_arms")
+    ),
+    Column("stop_if_worse", Boolean, nullable=False, server_default=false()),
+    Column("frozen", Text),  # for each of the stopped arms, the result at that moment
+    Column("kept", Text),
 )
 
 

@@ -1,87 +1,66 @@
-"""An experiment's fixed terms, and the arm that they give each user."""
+"""An experiment that has been started, and the arm that it gives each person."""
 
 import hashlib
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
-
-from butfor.database.rows import Row
-from butfor.database.schema import experiments
-from butfor.errors import NotFoundError
-from butfor.reports.experiments import ExperimentTerms
-from butfor.settings import Arm
+from butfor.database.rows import Row, to_json
+from butfor.experiments.design import Design
+from butfor.log.person import Person
+from butfor.reports.experiments import ExperimentTerms, Ramp, StoppedArm
+from butfor.settings import DefaultArm
 from butfor.times import format_duration, rfc3339
 
 
-@dataclass(frozen=True)
-class Experiment:
-    """One row of the table of experiments."""
+@dataclass(frozen=True, kw_only=True)
+class Experiment(Design):
+    """A design, with what has happened to it."""
 
     name: str
     salt: str
-    holdout: float
-    baseline: float
-    aa: bool  # users are split as usual, but all are served as arm `model`
-    goal_events: str  # a JSON array
-    horizon: int
-    planned_users: int
+    goal_events: Sequence[str]
     started_at: int
     stopped_at: int | None = None
     was_paused: bool = False
-
-    @property
-    def shares(self) -> dict[Arm, float]:
-        """The share of users in each arm that has any."""
-        shares: dict[Arm, float] = {
-            "model": round(1 - self.holdout - self.baseline, 12),
-            "baseline": self.baseline,
-            "holdout": self.holdout,
-        }
-        return {arm: share for arm, share in shares.items() if share > 0}
+    ramps: Sequence[Ramp] = ()  # none, if it always had all the traffic
+    stopped_arms: Sequence[StoppedArm] = ()
+    kept: DefaultArm | None = None  # everyone's arm at its placements, since it stopped
 
     def terms(self) -> ExperimentTerms:
         """As a person is shown them."""
-        return ExperimentTerms(
-            name=self.name,
-            running=self.stopped_at is None,
-            shares=self.shares,
-            aa=self.aa,
-            horizon=format_duration(self.horizon),
-            planned_users=self.planned_users,
-            started_at=rfc3339(self.started_at),
-            stopped_at=None if self.stopped_at is None else rfc3339(self.stopped_at),
-            was_paused=self.was_paused,
-        )
+        written_out = {
+            "running": self.stopped_at is None,
+            "shares": self.shares,
+            "horizon": format_duration(self.horizon),
+            "started_at": rfc3339(self.started_at),
+            "stopped_at": None if self.stopped_at is None else rfc3339(self.stopped_at),
+        }
+        return ExperimentTerms.model_validate(vars(self) | written_out)
 
-    def arm_of(self, user_id: str) -> Arm:
-        """By a salted hash of the id, so it is the same in every process."""
-        digest = hashlib.sha256(f"{self.salt}:{user_id}".encode()).digest()
-        lot = int.from_bytes(digest[:6]) / 2**48
-        if lot < self.holdout:
-            return "holdout"
-        return "baseline" if lot < self.holdout + self.baseline else "model"
+    def arm_of(self, person: Person) -> str | None:
+        """Their enrolment's. Else two independent hashes of their earliest id say whether they are in its traffic, and
+        in which arm, so that a ramp moves nobody and every process agrees."""
+        if enrolment := person.enrolments.get(self.name):
+            return enrolment[-1]
+        if self.traffic < 1 and _lot(f"traffic {self.salt}:{person.earliest_id}") >= self.traffic:
+            return None
+        lot = _lot(f"{self.salt}:{person.earliest_id}")
+        return next((arm for arm, bound in self._bounds if lot < bound), "model")
 
-    def enrolment(self, user_id: str, at: int) -> Row:
-        """The log's row for a user who asks at this instant. Only their earliest is kept."""
-        arm = self.arm_of(user_id)
-        return {"user_id": user_id, "experiment": self.name, "arm": arm, "enrolled_at": at}
+    @cached_property
+    def _bounds(self) -> list[tuple[str, float]]:
+        shares = {"holdout": self.holdout, "baseline": self.baseline} | {v.name: v.share for v in self.variants}
+        return list(zip(shares, accumulate(shares.values()), strict=True))
 
-
-def list_experiments(connection: Connection, *where: ColumnElement[Any]) -> list[Experiment]:
-    """In the order in which they started."""
-    query = select(*experiments.c[tuple(field.name for field in fields(Experiment))])
-    return [Experiment(*row) for row in connection.execute(query.where(*where).order_by(experiments.c.started_at))]
-
-
-def running_experiment(connection: Connection) -> Experiment | None:
-    """One runs at a time."""
-    return next(iter(list_experiments(connection, experiments.c.stopped_at.is_(None))), None)
+    def enrolment(self, user_id: str, arm: str, at: int, context: Mapping[str, Any] | None = None) -> Row:
+        """The log's row for someone who asks at this instant. Only an id's earliest is kept."""
+        segments = {name: context[name] for name in self.segments if context.get(name) is not None} if context else {}
+        row = {"user_id": user_id, "experiment": self.name, "arm": arm, "enrolled_at": at}
+        return row | {"context": to_json(segments)} if segments else row
 
 
-def find_experiment(connection: Connection, name: str | None = None) -> Experiment | None:
-    """The one of that name, or else the latest if there is any."""
-    found = [each for each in list_experiments(connection) if name in (None, each.name)]
-    if name is not None and not found:
-        raise NotFoundError(f"there is no experiment {name!r}: see `butfor experiment list`")
-    return found[-1] if found else None
+def _lot(text: str) -> float:
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:6]) / 2**48

@@ -1,72 +1,94 @@
-"""Starting and stopping. There is no changing: shares are fixed for an experiment's life."""
+"""Starting, ramping and stopping. The arms' shares are fixed for an experiment's life."""
 
 import re
 import secrets
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
-from sqlalchemy import Connection, insert, update
+from sqlalchemy import Connection
 
-from butfor.database.rows import to_json
-from butfor.database.schema import experiments
+from butfor.database.database import Database
 from butfor.database.state import raise_revision, read_state
-from butfor.errors import ButforError
-from butfor.experiments.experiment import Experiment, list_experiments, running_experiment
-from butfor.times import now
+from butfor.errors import ButforError, InvalidError
+from butfor.experiments.design import Design, check_traffic
+from butfor.experiments.experiment import Experiment
+from butfor.experiments.store import RUNNING, add_experiment, find_experiment, list_experiments, save_experiment
+from butfor.model import registry
+from butfor.model.store import load_model
+from butfor.reports.experiments import Ramp
+from butfor.settings import DefaultArm, Settings
+from butfor.times import now, rfc3339
 
 
-def check_shares(holdout: float, baseline: float) -> None:
-    """Refuse shares that leave nothing to compare."""
-    if not (holdout >= 0 and baseline >= 0 and 0 < holdout + baseline < 1):
-        raise ButforError(
-            "--holdout and --baseline are shares, such as 0.1, that must add up to more than 0 and less than 1"
-        )
-
-
-def start(
-    connection: Connection,
-    name: str,
-    *,
-    holdout: float,
-    baseline: float,
-    horizon: int,
-    planned_users: int,
-    goal_events: Sequence[str],
-    aa: bool = False,
-    salt: str | None = None,
-) -> Experiment:
+def start(database: Database, settings: Settings, name: str, design: Design, salt: str | None = None) -> Experiment:
     """Begin an experiment. Its `salt`, which decides who is in which arm, is random unless one is given."""
-    check_shares(holdout, baseline)
+    design.check()
     if not (name.isprintable() and re.fullmatch(r"\S(.{0,98}\S)?", name)):
-        raise ButforError("an experiment's name is 1 to 100 printable characters, with no space at either end")
+        raise InvalidError("an experiment's name is 1 to 100 printable characters, with no space at either end")
+    with database.read() as connection:
+        for version in {variant.model for variant in design.variants} - {None}:
+            load_model(connection, settings, version)  # refuses a damaged one
+    with database.write() as connection:
+        return _start(connection, name, design, settings.goal_events, salt or secrets.token_hex(16))
+
+
+def _start(connection: Connection, name: str, design: Design, goal_events: Sequence[str], salt: str) -> Experiment:
     raise_revision(connection)  # first, as its lock makes the checks below hold
-    if running := running_experiment(connection):
-        raise ButforError(
-            f"experiment {running.name!r} is running, and one runs at a time: `butfor experiment stop` ends it"
-        )
-    if list_experiments(connection, experiments.c.name == name):
-        raise ButforError(f"there has been an experiment {name!r} already: choose another name")
+    for earlier in list_experiments(connection):
+        overlaps = not design.placements or any(map(earlier.covers, design.placements))
+        if earlier.stopped_at is None and overlaps:
+            raise ButforError(
+                f"experiment {earlier.name!r} is running, and one runs at a time at a placement: "
+                "`butfor experiment stop` ends it, and two whose --placement flags differ run side by side"
+            )
+        if earlier.name == name:
+            raise ButforError(f"there has been an experiment {name!r} already: choose another name")
+    for variant in design.variants:
+        if variant.model is not None and registry.find(connection, variant.model).pruned:
+            raise ButforError(f"model version {variant.model} has been pruned")
+    at = now()
     experiment = Experiment(
+        **vars(design),
         name=name,
-        salt=salt or secrets.token_hex(16),
-        holdout=holdout,
-        baseline=baseline,
-        aa=aa,
-        goal_events=to_json(goal_events),
-        horizon=horizon,
-        planned_users=planned_users,
-        started_at=now(),
+        salt=salt,
+        goal_events=goal_events,
+        started_at=at,
         was_paused=read_state(connection).paused,
+        ramps=[Ramp(at=rfc3339(at), traffic=design.traffic)] if design.traffic < 1 else [],
     )
-    connection.execute(insert(experiments), asdict(experiment))
+    add_experiment(connection, experiment)
     return experiment
 
 
-def stop(connection: Connection) -> Experiment:
-    """End the running experiment, and return it."""
+def ramp(connection: Connection, name: str, traffic: float) -> Experiment:
+    """Let a larger share of people enrol."""
+    check_traffic(traffic)
+    running = _running(connection, name)
+    if traffic < running.traffic:
+        raise ButforError(
+            f"experiment {name!r} has {100 * running.traffic:g}% of the traffic, and a ramp only rises: "
+            "`butfor pause` serves everyone the baseline"
+        )
+    if traffic == running.traffic:
+        return running
+    ramps = [*running.ramps, Ramp(at=rfc3339(now()), traffic=traffic)]
+    return save_experiment(connection, replace(running, traffic=traffic, ramps=ramps))
+
+
+def stop(connection: Connection, name: str | None = None, keep: DefaultArm | None = None) -> Experiment:
+    """End the named experiment, or the only one that is running."""
+    return save_experiment(connection, replace(_running(connection, name), stopped_at=now(), kept=keep))
+
+
+def _running(connection: Connection, name: str | None) -> Experiment:
+    """Under the revision's lock, so that it can be changed."""
     raise_revision(connection)
-    if (running := running_experiment(connection)) is None:
+    if name is not None and (named := find_experiment(connection, name)):
+        if named.stopped_at is not None:
+            raise ButforError(f"experiment {name!r} has been stopped")
+        return named
+    if not (running := list_experiments(connection, RUNNING)):
         raise ButforError("no experiment is running")
-    stopped = replace(running, stopped_at=now())
-    connection.execute(update(experiments).filter_by(name=stopped.name).values(stopped_at=stopped.stopped_at))
-    return stopped
+    if len(running) > 1:
+        raise ButforError(f"several experiments are running, so name one: {', '.join(each.name for each in running)}")
+    return running[0]

@@ -6,9 +6,11 @@ from sqlalchemy import Connection
 
 from butfor.database.database import Database
 from butfor.experiments.exploration import read_exploration
+from butfor.experiments.guard import stop_arms
 from butfor.experiments.result import read_result
+from butfor.experiments.store import list_experiments
 from butfor.log.reader import LogReader
-from butfor.reports.lift import LiftReport, TimedLift
+from butfor.reports.lift import ExperimentResult, LiftReport, TimedLift
 from butfor.reports.stored import LIFT
 from butfor.settings import Settings
 from butfor.times import now
@@ -16,14 +18,28 @@ from butfor.times import now
 
 def read_lift(connection: Connection, settings: Settings, name: str | None = None) -> LiftReport:
     """Of the named experiment, or else the latest."""
-    exploration = read_exploration(LogReader(connection, now()), settings.reward_rule)
-    return LiftReport(**read_result(connection, name).document(), exploration=exploration)
+    log = LogReader(connection, now())
+    return _with_exploration(log, settings, read_result(log, settings, name).result)
 
 
 def refresh_lift(database: Database, settings: Settings) -> None:
-    """Work out the latest experiment's lift, and store it for the workers."""
+    """Work out the lift of the latest experiment and of any other that runs, and store it for the workers. An arm that
+    is guarded and worse is stopped."""
     started = time.monotonic()
     with database.read() as connection:
-        lift = read_lift(connection, settings)
+        log = LogReader(connection, now())
+        earlier = [each.name for each in list_experiments(connection)[:-1] if each.stopped_at is None]
+        latest, *others = readings = [read_result(log, settings, name) for name in (None, *earlier)]
+        lift = _with_exploration(log, settings, latest.result)
+    worse = [reading for reading in readings if reading.worse_arms]
     with database.write() as connection:
-        LIFT.write(connection, TimedLift(lift=lift, seconds=time.monotonic() - started))
+        for result, arms in worse:
+            stop_arms(connection, result, arms)
+        seconds = time.monotonic() - started
+        LIFT.write(connection, TimedLift(lift=lift, seconds=seconds, others=[each.result for each in others]))
+    if worse:
+        refresh_lift(database, settings)  # so that the stored copy says so
+
+
+def _with_exploration(log: LogReader, settings: Settings, result: ExperimentResult) -> LiftReport:
+    return LiftReport(**result.document(), exploration=read_exploration(log, settings.reward_rule))

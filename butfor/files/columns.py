@@ -21,6 +21,7 @@ class Column:
     synonyms: str = ""
     required: bool = False
     blank_beside: tuple[str, ...] = ()  # a required cell may be empty where one of these is not
+    stands_in_for: str = ""  # a required column that a file may lack if it has this one
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ IMPRESSIONS = Kind(
 )
 EVENTS = Kind(
     (
-        USER,
+        replace(USER, blank_beside=("anonymous_id",)),
         replace(ITEM, blank_beside=KEYS),
         Column("type", values.word, synonyms="event eventtype eventname action feedbacktype"),
         replace(VALUE, synonyms="eventvalue revenue amount"),
@@ -82,8 +83,10 @@ EVENTS = Kind(
         Column("event_id"),
         Column("order_id", synonyms="order transactionid"),
         RECOMMENDATION,
+        Column("anonymous_id", blank_beside=("user_id",), stands_in_for="user_id"),
     )
 )
+LINKS = Kind((Column("anonymous_id", required=True), USER, TIMESTAMP))
 ITEMS = Kind(
     (
         replace(ITEM, synonyms=f"{ITEM.synonyms} id"),
@@ -132,6 +135,7 @@ def match(kind: Kind, headers: Sequence[str], chosen: Mapping[str, str]) -> dict
     if unknown := chosen.keys() - names:
         raise ButforError(f"--column {min(unknown)}=… is not one of {', '.join(names)}")
     foreign = kind is IMPRESSIONS and not all(column.name in headers for column in EXPORTED)
+    spared = {c.stands_in_for for c in kind.columns if c.stands_in_for and _candidates(c, headers, chosen)}
     matched = {}
     for column in kind.columns:
         found = [] if foreign and column in EXPORTED else _candidates(column, headers, chosen)
@@ -142,7 +146,7 @@ def match(kind: Kind, headers: Sequence[str], chosen: Mapping[str, str]) -> dict
             )
         if found:
             matched[column] = found[0]
-        elif column.required or chosen.get(column.name):
+        elif (column.required and column.name not in spared) or chosen.get(column.name):
             shown = ", ".join(repr(header[:40]) for header in headers[:30])
             raise ButforError(
                 f"there is no column for {column.name}; the columns found are {shown}. Name it "

@@ -1,7 +1,7 @@
 """A file as checked, typed rows."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -63,8 +63,10 @@ class Reader:
         header_again = pl.all_horizontal(pl.col(h).eq_missing(h) for h in matched.values())
         wanted = cells.frame.select(~blank & ~header_again).to_series()
         frame, lines = cells.frame.filter(wanted), cells.lines.filter(wanted)
+        with_guests = any(column.name == "anonymous_id" for column in matched)
+        keys = (*columns.KEYS, "user_id", "anonymous_id") if with_guests else columns.KEYS
         raw = pl.DataFrame(
-            _filled(frame[matched[column]], column).alias(column.name)
+            _filled(frame[matched[column]], column, keys).alias(column.name)
             if column in matched
             else pl.Series(column.name, dtype=pl.String).clear(frame.height)
             for column in self.kind.columns
@@ -72,7 +74,8 @@ class Reader:
 
         spelling = Spelling(cells.delimiter, self.options.time_format, self.options.positive_from)
         typed = pl.DataFrame(c.read(raw[c.name], spelling).alias(c.name) for c in self.kind.columns)
-        self.digest.update(_meanings(matched, raw, typed, spelling).write_csv(include_header=False).encode())
+        meanings = _stood_in(_meanings(matched, raw, typed, spelling), self.kind)
+        self.digest.update(meanings.write_csv(include_header=False).encode())
         faults = list(cells.faults)
         for column, header in matched.items():
             faults += _faults(column, header, raw, typed[column.name], lines)
@@ -110,10 +113,18 @@ def _meanings(used: Iterable[Column], raw: pl.DataFrame, typed: pl.DataFrame, sp
     return meanings
 
 
-def _filled(cells: pl.Series, column: Column) -> pl.Series:
-    """Null wherever the cell holds nothing."""
+def _stood_in(meanings: pl.DataFrame, kind: Kind) -> pl.DataFrame:
+    """A stand-in counts only where it stands in, so a file has the digest that releases without the column gave it."""
+    for column in kind.columns:
+        if column.stands_in_for:
+            meanings = meanings.with_columns(pl.coalesce(column.stands_in_for, column.name)).drop(column.name)
+    return meanings
+
+
+def _filled(cells: pl.Series, column: Column, keys: Collection[str]) -> pl.Series:
+    """Null wherever the cell holds nothing. `keys` are the ids that a row may lack."""
     if column.read in (values.text, values.word):
-        return cells.replace(_NO_KEY if column.name in columns.KEYS else [""], None)
+        return cells.replace(_NO_KEY if column.name in keys else [""], None)
     empty = cells.str.strip_chars().str.to_lowercase().is_in(_NO_VALUE)
     return pl.select(pl.when(~empty).then(cells)).to_series()
 
@@ -123,7 +134,7 @@ def _faults(
 ) -> Iterator[tuple[int, str]]:
     cells = raw[column.name]
     bad = typed.is_null() & cells.is_not_null()
-    if column.required:
+    if column.required or column.stands_in_for:
         blank = pl.col(column.name, *column.blank_beside).is_null()
         bad |= raw.select(pl.all_horizontal(blank)).to_series()
     for line, cell in zip(lines.filter(bad), cells.filter(bad), strict=True):

@@ -11,13 +11,14 @@ from butfor.catalogue.changes import all_records, id_column
 from butfor.database.frames import CHUNK_ROWS
 from butfor.database.schema import item_changes, user_changes
 from butfor.files.cells import CLASHING
-from butfor.log.reader import EVENT_COLUMNS, IMPRESSION_COLUMNS, Frames, LogReader
+from butfor.log.reader import IMPRESSION_COLUMNS, LogReader
+from butfor.log.resolver import Frames
 from butfor.settings import RewardRule, Settings
 from butfor.times import now
 
 
 def export(connection: Connection, kind: str, settings: Settings) -> Frames:
-    """All the stored `items`, `users`, `impressions`, `events` or `enrolments`."""
+    """All the stored `items`, `users`, `impressions`, `events`, `enrolments` or `links`."""
     if kind == "items":
         return _records(connection, item_changes, {"available": bool, "value": float})
     if kind == "users":
@@ -30,9 +31,12 @@ def _log(log: LogReader, kind: str, rule: RewardRule) -> Frames:
     if kind == "enrolments":
         return log.enrolments()
     if kind == "events":
-        return (frame.select(EVENT_COLUMNS) for frame in log.events())
+        return log.events()
+    if kind == "links":
+        return log.links()
     served = log.served_impressions(replace(rule, require_rendered=False))  # all that was logged
-    return (frame.select(IMPRESSION_COLUMNS) for frame in chain(log.imported_impressions(), served))
+    frames = chain(log.imported_impressions(), served)
+    return (frame.with_columns(user_id="sent_id").select(IMPRESSION_COLUMNS) for frame in frames)
 
 
 def _records(connection: Connection, table: Table, fields: dict[str, type]) -> Frames:

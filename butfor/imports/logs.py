@@ -1,6 +1,7 @@
 """Importing logs of impressions and of events, and taking them back."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import polars as pl
 from sqlalchemy import Connection, select, update
@@ -13,14 +14,16 @@ from butfor.database.schema import changesets, item_changes
 from butfor.errors import NotFoundError
 from butfor.files.reader import LINE, ROW
 from butfor.ids import UNKNOWN
+from butfor.imports.links import write_links
 from butfor.imports.lock import import_lock
 from butfor.imports.records import write_in_chunks
 from butfor.imports.staging import Staged
 from butfor.log.importing import drop_rows_held, drop_rows_of, items_only_in, write_imported
+from butfor.log.links import delete_imported_links
 from butfor.people.tombstones import Tombstones
 from butfor.times import now
 
-LOGS = "impressions", "events"  # the kinds of import that can be taken back
+LOGS = "impressions", "events", "links"  # the kinds of import that can be taken back
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,8 @@ def import_impressions(database: Database, staged: Staged, source: str) -> int:
 
 
 def import_events(database: Database, staged: Staged, type_: str) -> int:
-    """Store a checked file of events. Returns how many events were new. `type_` is for rows that name none."""
+    """Store a checked file of events, and the links that they make. Returns how many events were new. `type_` is for
+    rows that name none."""
     digest = staged.reader.digest.copy()
     if any(frame["type"].has_nulls() for frame in staged.frames(["type"])):
         digest.update(type_.encode())
@@ -72,9 +76,12 @@ def import_events(database: Database, staged: Staged, type_: str) -> int:
             rows = chunk.drop(LINE).with_columns(
                 pl.col("event_id").fill_null(own_id),
                 pl.col("type").fill_null(type_),
+                pl.coalesce("user_id", "anonymous_id"),
+                pl.when(pl.col("anonymous_id").ne_missing(pl.col("user_id"))).then("anonymous_id"),
                 received_at=pl.lit(arrival, pl.Int64),
             )
             changeset.write(rows, undated=arrival)
+        changeset.links = write_links(database, staged, changeset.id)
         return changeset.publish()
 
 
@@ -82,7 +89,8 @@ class _LogImport:
     """One file's changeset, while it is being written."""
 
     def __init__(self, database: Database, staged: Staged, kind: str, **details: str) -> None:
-        self.database, self.staged, self.kind, self.rows = database, staged, kind, 0
+        self.database, self.staged, self.kind = database, staged, kind
+        self.rows = self.links = 0
         with database.write() as connection:
             self.id = begin_changeset(connection, kind, file=str(staged.reader.path), **details)
             self.tombstones = Tombstones().updated(connection)
@@ -100,7 +108,7 @@ class _LogImport:
 
     def publish(self) -> int:
         """Add the file's new items to the catalogue, and make it all visible. Returns how many rows it has."""
-        if not self.rows:
+        if not (self.rows or self.links):
             return 0
         with self.database.read() as connection:
             catalogue = load_catalogue(connection)
@@ -114,7 +122,8 @@ class _LogImport:
         ]
         write_in_chunks(self.database, item_changes, self.id, [(item_id, patch) for item_id in new])
 
-        erased = since.among(self.staged.distinct("user_id")) if since.times else {}
+        of_users = self.staged.reader.columns.keys() & {"user_id", "anonymous_id"}
+        erased = since.among(chain.from_iterable(map(self.staged.distinct, of_users))) if since.times else {}
         with self.database.write() as connection:
             if erased:  # while the import ran
                 self.rows -= drop_rows_of(connection, self.kind, self.id, erased)
@@ -130,6 +139,7 @@ def undo(database: Database, import_id: int) -> Import:
             if found is None:
                 raise NotFoundError(f"there is no import {import_id}: see `butfor imports list`")
             orphans = sorted(items_only_in(connection, import_id) - stated_items(connection))
+        delete_imported_links(database, import_id)  # first, as they are never hidden
         with database.write() as connection:
             change = update(changesets).filter_by(id=import_id)
             connection.execute(change.values(kind=UNDOING, digest=None))

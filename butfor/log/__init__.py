@@ -1,1 +1,1 @@
-"""The log: recommendations, impressions, events and enrolments. Only this package knows its tables."""
+"""The log: recommendations, impressions, events, enrolments and links. Only this package knows its tables."""

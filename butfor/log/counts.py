@@ -17,6 +17,12 @@ def count_events_by_item(log: LogReader, types: Sequence[str], since: int, befor
     return _by_item(log, events.c.item_id, of_types(types) & events.c.item_id.is_not(None) & period, most)
 
 
+def count_duplicates_by_item(log: LogReader, types: Sequence[str], before: int) -> Counter[str]:
+    """Of those events, the ones that repeat another origin's."""
+    found = log.duplicates(of_types(types), events.c.item_id.is_not(None), columns=["item_id", "sent_time"])
+    return Counter(dict(found.filter(found["sent_time"] < before).group_by("item_id").len().rows()))
+
+
 def count_imported_rewards_by_item(log: LogReader, most: int) -> Counter[str]:
     """Of rewarded imported impressions; for the `most` items with the highest counts."""
     return _by_item(log, imported_impressions.c.item_id, imported_impressions.c.reward == 1, most)

@@ -1,28 +1,32 @@
-"""Deleting from the log: a user's rows, an import's, or all that are old."""
+"""Deleting from the log: a person's rows, an import's, or all that are old."""
+
+from collections.abc import Sequence
 
 from sqlalchemy import Connection, delete, func, select
 
 from butfor.database.chunks import delete_in_chunks
 from butfor.database.database import Database
 from butfor.database.schema import changesets
+from butfor.log.links import delete_imported_links
 from butfor.log.tables import IMPORTED, enrolments, events, imported_impressions, recommendations
 
 
-def delete_imported_impressions_of(connection: Connection, user_id: str) -> None:
-    """Apart from the user's other rows, since it scans the table and should hold no lock meanwhile."""
-    connection.execute(delete(imported_impressions).filter_by(user_id=user_id))
+def delete_imported_impressions_of(connection: Connection, ids: Sequence[str]) -> None:
+    """Apart from a person's other rows, since it scans the table and should hold no lock meanwhile."""
+    connection.execute(delete(imported_impressions).where(imported_impressions.c.user_id.in_(ids)))
 
 
-def delete_activity_of(connection: Connection, user_id: str) -> int:
-    """Their recommendations, events and enrolments. Returns the latest time that an event bore, or 0."""
-    latest = connection.scalar(select(func.max(events.c.timestamp)).filter_by(user_id=user_id))
+def delete_activity_of(connection: Connection, ids: Sequence[str]) -> int:
+    """A person's recommendations, events and enrolments. Returns the latest time that an event bore, or 0."""
+    latest = connection.scalar(select(func.max(events.c.timestamp)).where(events.c.user_id.in_(ids)))
     for table in recommendations, events, enrolments:
-        connection.execute(delete(table).filter_by(user_id=user_id))
+        connection.execute(delete(table).where(table.c.user_id.in_(ids)))
     return int(latest or 0)
 
 
 def delete_import(database: Database, changeset_id: int) -> None:
-    """The impressions and events that one import brought."""
+    """The impressions, events and links that one import brought."""
+    delete_imported_links(database, changeset_id)
     for table in IMPORTED.values():
         delete_in_chunks(database, table, table.c.batch_id == changeset_id)
 

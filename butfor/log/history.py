@@ -1,13 +1,13 @@
-"""From a user's events as they are logged to their history. Serving and training both follow these rules."""
+"""From a person's events as they are logged to their history. Serving and training both follow these rules."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
 from butfor.database.rows import Row
 from butfor.log.event import Event, is_of
-from butfor.times import MINUTE
+from butfor.times import DAY, MINUTE
 
 HISTORY_LENGTH = 500  # a user's latest events that count for ranking
 LASTING = 50  # and of those before, the latest reward and goal events, so that no flood of others pushes them out
@@ -15,6 +15,8 @@ CLOCK_SLACK = 5 * MINUTE  # an event that is dated further past its arrival coun
 ROUNDING = 0.005  # of money
 
 _IN_ORDER = attrgetter("timestamp", "item_id")
+_IMPORTED = attrgetter("imported")
+_ARRIVAL = attrgetter("received_at", "imported")
 
 
 class HistoryTypes(NamedTuple):
@@ -39,8 +41,9 @@ def event_of(row: Row) -> Event | None:
 
 
 def history_of(events: Iterable[Event], types: HistoryTypes) -> list[Event]:
-    """The latest of these events, oldest first, less what was refunded. Of two with one id, the last is taken."""
-    latest = sorted({event.event_id: event for event in events}.values(), key=_IN_ORDER)
+    """The latest of these events, oldest first, less duplicates and what was refunded. Of two with one id, the last
+    is taken."""
+    latest = sorted(_once({event.event_id: event for event in events}.values()), key=_IN_ORDER)
     if earlier := latest[:-HISTORY_LENGTH]:
         lasting = [event for event in earlier if is_of(event.type, types.lasting)]
         latest = lasting[-LASTING:] + latest[-HISTORY_LENGTH:]
@@ -49,8 +52,36 @@ def history_of(events: Iterable[Event], types: HistoryTypes) -> list[Event]:
     return latest
 
 
+def _once(events: Collection[Event]) -> Collection[Event]:
+    """The rule of `duplicates.py` for one person's events, without loading Polars."""
+    if not any(map(_IMPORTED, events)) or len(set(map(_ARRIVAL, events))) == 1:
+        return events
+    if len(set(map(_IN_ORDER, events))) == len(events) and not any(map(_is_money, events)):
+        return events
+    kept, copies = [], Counter[object]()
+    first_origins: dict[object, int] = {}
+    for event in sorted(events, key=_ARRIVAL):
+        origin, key = event.received_at * event.imported, _sameness(event)  # an import's rows all arrive at once
+        if event.order_id is None or _is_refund(event):
+            copies[key, origin] += 1
+            key = key, copies[key, origin]
+        if first_origins.setdefault(key, origin) == origin:
+            kept.append(event)
+    return kept
+
+
+def _sameness(event: Event) -> object:
+    if _is_refund(event):
+        return event.order_id, event.value, event.timestamp // DAY
+    return event.type.lower(), event.item_id, event.order_id or (event.timestamp, event.value)
+
+
+def _is_money(event: Event) -> bool:
+    return event.order_id is not None or _is_refund(event)
+
+
 def standing(events: Sequence[Event], goal_types: Collection[str]) -> list[int]:
-    """The places of those of one user's events that are no refund, and that no refund has taken back.
+    """The places of those of one person's events that are no refund, and that no refund has taken back.
 
     An item's refund takes back its line in the order named, or else its latest purchase. One that names no item takes
     back its order, once the refunds add up to the whole of it.

@@ -1,6 +1,9 @@
-"""What the service looks up in the log while a caller waits, in one query for a whole batch of users."""
+"""What the service looks up in the log while a caller waits, in one query for a whole batch of people."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
 
 import orjson
 from sqlalchemy import Connection, bindparam, func, select
@@ -12,11 +15,12 @@ from butfor.errors import NotFoundError
 from butfor.log.bound import BoundConnection
 from butfor.log.event import Event
 from butfor.log.history import CLOCK_SLACK, HISTORY_LENGTH, LASTING, HistoryTypes
+from butfor.log.person import Person
 from butfor.log.tables import IMPORTED
 from butfor.log.views import events, recommendations, spellings
 
-# Written out, since SQLAlchemy's work on a statement would cost a request as much as the database's. It is the view
-# `events`, and its columns are `Event`'s.
+# Written out, since SQLAlchemy's work on a statement would cost a request as much as the database's. It is the views
+# `events`, whose columns are `Event`'s, and `links`.
 _THEIRS = f"""
     FROM events
     WHERE user_id = asking.user_id AND (item_id IS NOT NULL OR events.value < 0) AND lower(type) <> 'rendered'
@@ -40,18 +44,36 @@ def _events(lasting_types: str) -> str:
 
 
 _EVENT = "happened_at, type, item_id, order_id, value, received_at, imported, event_id"
-_HISTORIES = {
+_HOLDS = "person_id IS NOT NULL AND CASE WHEN batch_id IS NULL THEN received_at ELSE timestamp END <= sent.until"
+_OWN_ID = f"coalesce((SELECT person_id FROM links WHERE anonymous_id = sent.id AND {_HOLDS}), sent.id)"
+_ENROLMENTS = "FROM enrolments WHERE user_id = asking.user_id"
+# A row for each id of each person: whose it is, the id, its link, its enrolments and its events.
+_PEOPLE = {
     "sqlite": f"""
-        SELECT (SELECT json_group_array(json_array({_EVENT})) FROM ({_events("json_each(:types)")}))
-        FROM (SELECT key, json_extract(value, '$[0]') AS user_id, json_extract(value, '$[1]') AS until
-              FROM json_each(:asking)) asking
-        ORDER BY key""",
+        WITH sent AS (SELECT key, json_extract(value, '$[0]') AS id, json_extract(value, '$[1]') AS until
+                      FROM json_each(:asking)),
+             own AS MATERIALIZED (SELECT key, until, {_OWN_ID} AS id FROM sent)
+        SELECT key, user_id, user_came_first,
+               (SELECT nullif(json_group_array(json_array(experiment, enrolled_at, arm)), '[]') {_ENROLMENTS}),
+               (SELECT json_group_array(json_array({_EVENT})) FROM ({_events("json_each(:types)")}))
+        FROM (SELECT key, until, id AS user_id, 0 AS arrived, 0 AS made, NULL AS user_came_first FROM own
+              UNION ALL
+              SELECT key, until, anonymous_id, received_at, timestamp, user_came_first
+              FROM own sent CROSS JOIN links ON person_id = sent.id AND {_HOLDS}) asking
+        ORDER BY key, arrived, made, user_id""",
     "postgresql": f"""
-        SELECT (SELECT coalesce(json_agg(json_build_array({_EVENT})), '[]')::text
+        SELECT key, user_id, user_came_first,
+               (SELECT json_agg(json_build_array(experiment, enrolled_at, arm))::text {_ENROLMENTS}),
+               (SELECT coalesce(json_agg(json_build_array({_EVENT})), '[]')::text
                 FROM ({_events("json_array_elements_text(%(types)s::json)")}) found)
-        FROM (SELECT ordinality, value ->> 0 AS user_id, (value ->> 1)::bigint AS until
-              FROM json_array_elements(%(asking)s::json) WITH ORDINALITY) asking
-        ORDER BY ordinality""",
+        FROM (SELECT key, until, {_OWN_ID} AS id
+              FROM (SELECT ordinality - 1 AS key, value ->> 0 AS id, (value ->> 1)::bigint AS until
+                    FROM json_array_elements(%(asking)s::json) WITH ORDINALITY) sent OFFSET 0) sent,
+             LATERAL (SELECT sent.id AS user_id, sent.until, 0 AS arrived, 0 AS made, NULL AS user_came_first
+                      UNION ALL
+                      SELECT anonymous_id, sent.until, received_at, timestamp, user_came_first
+                      FROM links WHERE person_id = sent.id AND {_HOLDS} OFFSET 0) asking
+        ORDER BY key, arrived, made, user_id COLLATE "C\"""",
 }
 _SEEN = (
     select(*events.c["user_id", "type", "item_id"])
@@ -64,11 +86,32 @@ _SEEN = (
 )
 
 
-def read_latest_events(connection: Connection, asking: Sequence[tuple[str, int]], types: HistoryTypes) -> list[str]:
-    """For each user and instant, the events that their history was then made of, as JSON for `parse_events`."""
+class Stored(NamedTuple):
+    """What the database has of a person."""
+
+    person: Person
+    events: Sequence[str]  # for each of their ids, those that a history is made of, as JSON for `parse_events`
+
+
+def read_people(connection: Connection, asking: Sequence[tuple[str, int]], types: HistoryTypes) -> list[Stored]:
+    """For each id and instant, the person whose id it was then known to be."""
     asked = {"asking": to_json(asking), "types": to_json(spellings(types.lasting))}
-    found = driver(connection).execute(_HISTORIES[connection.dialect.name], asked)
-    return [events_json for (events_json,) in found.fetchall()]
+    rows = driver(connection).execute(_PEOPLE[connection.dialect.name], asked).fetchall()
+    return [_stored(*zip(*theirs, strict=True)) for _, theirs in groupby(rows, itemgetter(0))]
+
+
+def _stored(
+    _: object, ids: Sequence[str], user_came_first: Sequence[bool], enrolled: Sequence[str], events: Sequence[str]
+) -> Stored:
+    earliest_id = ids[0] if len(ids) == 1 or user_came_first[1] else ids[1]
+    if not any(enrolled):
+        return Stored(Person(ids, earliest_id), events)
+    enrolments = (
+        (name, (at, id_, arm))
+        for id_, theirs in zip(ids, enrolled, strict=True)
+        for name, at, arm in orjson.loads(theirs or "[]")
+    )
+    return Stored(Person(ids, earliest_id, dict(sorted(enrolments, reverse=True))), events)
 
 
 def parse_events(events_json: str | bytes) -> Iterator[Event]:
@@ -78,7 +121,7 @@ def parse_events(events_json: str | bytes) -> Iterator[Event]:
 
 def read_imports_revision(connection: Connection, since: int = 0) -> int:
     """The revision at which a log was last imported or taken back, or `since` if that is later."""
-    of_logs = changesets.c.kind.in_([*IMPORTED, UNDONE]) & (changesets.c.revision > since)
+    of_logs = changesets.c.kind.in_([*IMPORTED, "links", UNDONE]) & (changesets.c.revision > since)
     return int(connection.scalar(select(func.max(changesets.c.revision)).where(of_logs)) or since)
 
 

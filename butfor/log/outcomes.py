@@ -1,119 +1,100 @@
-"""What each enrolled user did within the horizon, and before enrolling."""
+"""From enrolments, links and sales to what each person did within the horizon, and before enrolling.
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+Logging in comes after the arm is drawn, and mostly to buyers. So no rule here looks at the arm or drops a person, and
+what describes someone before enrolment uses only the links that had arrived by then.
+"""
+
+from dataclasses import dataclass
+from typing import Self
 
 import polars as pl
-from sqlalchemy import BigInteger, ColumnElement, Connection, Double, Subquery, case, func, literal, select
-from sqlalchemy import cast as sql_cast
 
-from butfor.log.reader import LogReader
-from butfor.log.views import dated, enrolments, events, of_types, recommendations, typed_as
-from butfor.times import DAY
+from butfor.times import DAY, NEVER
 
 
 def lookback(horizon: int) -> int:
-    """How far before enrolment a user's earlier outcome reaches."""
+    """How far before enrolment a person's earlier outcome reaches."""
     return max(horizon, 28 * DAY)
 
 
-def outcomes_of_experiment(
-    log: LogReader, name: str, enrolled_by: int, goal_events: Sequence[str], horizon: int
-) -> pl.DataFrame:
-    """A row for each user who had enrolled by then, in that order, with `arm`, `enrolled_at`, `conversion`, `count`
-    and `revenue`, and each of those three as `earlier_…`."""
-    cohort = select(enrolments).where(enrolments.c.experiment == name, enrolments.c.enrolled_at <= enrolled_by)
-    return _outcomes(log, cohort.subquery(), goal_events, horizon)
+@dataclass(frozen=True)
+class Cohort:
+    """The people of an experiment, in the order of their enrolment."""
 
+    people: pl.DataFrame  # `person` numbers them; their earliest enrolment's columns, and `crossed`
+    ids: pl.DataFrame  # each `user_id` of theirs: `person`, `enrolled_at`, and whether it was `known` as theirs by then
+    draws: dict[str, int]  # how often chance gave each arm, which no later link changes
 
-def outcomes_as_if_enrolled(log: LogReader, span: int, goal_events: Sequence[str], horizon: int) -> pl.DataFrame:
-    """The same, with the log's last `span` and one horizon taken for an experiment. Before butfor has served for
-    one horizon, a user's first event other than a goal or a refund stands in for their first request."""
-    first = log.execute(select(func.min(recommendations.c.timestamp))).scalar()
-    visits = recommendations if first is not None and first + horizon < log.until else events
-    where = [visits.c.timestamp <= log.until]
-    if visits is events:
-        where += ~typed_as(goal_events), func.coalesce(events.c.value, 0) >= 0
-    last = log.execute(select(func.max(visits.c.timestamp)).where(*where)).scalar() or 0
-    cohort = (
-        select(visits.c.user_id, literal("model").label("arm"), func.min(visits.c.timestamp).label("enrolled_at"))
-        .where(*where, visits.c.timestamp >= last - span - horizon)
-        .group_by(visits.c.user_id)
-    )
-    users = _outcomes(log, cohort.subquery(), goal_events, horizon)
-    if visits is events:  # an old log ends before today, and so do the horizons that it speaks for
-        users = users.filter(pl.col("enrolled_at") + horizon <= last)
-    return users
-
-
-def _outcomes(log: LogReader, cohort: Subquery, goal_events: Sequence[str], horizon: int) -> pl.DataFrame:
-    """For a cohort of `user_id`, `arm` and `enrolled_at`."""
-    refund = events.c.value < 0
-    sale = of_types(goal_events)
-    after = (events.c.timestamp >= cohort.c.enrolled_at).label("after")
-    start, end = cohort.c.enrolled_at - lookback(horizon), cohort.c.enrolled_at + horizon
-    # A user's events with no order_id make one row here, but each is an order of its own.
-    orders = (
-        select(
-            events.c.user_id,
-            events.c.order_id,
-            after,
-            case((events.c.order_id.is_(None), func.count().filter(sale)), else_=1).label("count"),
-            func.coalesce(func.sum(events.c.value), 0).label("value"),
+    @classmethod
+    def of(cls, enrolments: pl.DataFrame, links: pl.DataFrame) -> Self:
+        """Enrolments have `user_id`, `arm` and `enrolled_at`, and links `anonymous_id`, `person_id`, `received_at`."""
+        links = links.select("person_id", user_id="anonymous_id", linked_at="received_at")
+        enrolments = (
+            enrolments.join(links, on="user_id", how="left")
+            .with_columns(pl.col("person_id").fill_null(pl.col("user_id")), pl.col("linked_at").fill_null(NEVER))
+            .sort("enrolled_at", "user_id")
         )
-        .join(cohort, cohort.c.user_id == events.c.user_id)
-        .where(dated(start, end))
-        .where(sale | (refund & events.c.order_id.is_(None)))
-        .group_by(events.c.user_id, events.c.order_id, after)
-        .subquery()
+        known_as = pl.when(pl.col("linked_at") <= pl.col("enrolled_at")).then("person_id").otherwise("user_id")
+        draws = enrolments.filter(known_as.is_first_distinct()).group_by("arm").len()
+        people = (
+            enrolments.with_columns(crossed=(pl.col("arm") != pl.col("arm").first().over("person_id")))
+            .with_columns(pl.col("crossed").any().over("person_id"))
+            .filter(pl.col("person_id").is_first_distinct())
+            .with_row_index("person")
+        )
+
+        first = people.select("person", "person_id", "enrolled_at", first_id="user_id", first_linked_at="linked_at")
+        own = first.with_columns(user_id="person_id", linked_at=pl.lit(NEVER, pl.Int64))
+        both_linked = pl.max_horizontal("linked_at", "first_linked_at") <= pl.col("enrolled_at")
+        ids = pl.concat([own, first.join(links, on="person_id")]).select(
+            "user_id", "person", "enrolled_at", known=(pl.col("user_id") == pl.col("first_id")) | both_linked
+        )
+        return cls(people.drop("user_id", "person_id", "linked_at"), ids, dict(draws.rows()))
+
+    def outcomes(self, sales: pl.DataFrame, horizon: int) -> pl.DataFrame:
+        """`people` with `conversion`, `count` and `revenue`, each of those as `earlier_…`, and `attributed`.
+
+        `sales` are goal events and refunds: `user_id`, `timestamp`, `value`, `order_id` and whether it is `attributed`.
+        """
+        since = pl.col("timestamp") - pl.col("enrolled_at")
+        theirs = (
+            _net_of_refunds(sales)
+            .join(self.ids, on="user_id")
+            .filter(since.is_between(-lookback(horizon), horizon), pl.col("known") | (since >= 0))
+            .with_columns(after=since >= 0)
+        )
+        first_line = pl.col("order_id").is_null() | pl.struct("person", "after", "order_id").is_first_distinct()
+        orders, after = pl.col("orders"), pl.col("after")
+        sums = {
+            "count": orders * after,
+            "revenue": pl.col("net") * after,
+            "attributed": pl.col("value") * (after & pl.col("attributed")),
+            "earlier_count": orders * ~after,
+            "earlier_revenue": pl.col("value") * ~after,  # gross: a refund after enrolment might be the arm's doing
+        }
+        counted = theirs.with_columns(orders=((pl.col("value") >= 0) & first_line).cast(pl.Float64))
+        totals = counted.select("person", **sums).group_by("person").sum()
+        return (
+            self.people.join(totals, on="person", how="left", maintain_order="left")
+            .with_columns(pl.col(*sums).fill_null(0))
+            .with_columns(
+                conversion=(pl.col("count") > 0).cast(pl.Float64),
+                earlier_conversion=(pl.col("earlier_count") > 0).cast(pl.Float64),
+            )
+        )
+
+
+def _net_of_refunds(sales: pl.DataFrame) -> pl.DataFrame:
+    """With `net`: each line's value, less its share of its order's refunds. Only a refund that matches no order stays
+    a row."""
+    sales, is_refund = sales.with_columns(pl.col("value").fill_null(0)), pl.col("value") < 0
+    refunds = sales.filter(is_refund).group_by("order_id").agg(refunded=pl.sum("value"))
+    orders = sales.filter(~is_refund).join(refunds, on="order_id").group_by("order_id")
+    refunded = orders.agg(pl.first("refunded"), gross=pl.sum("value"), lines=pl.len())
+    share = pl.when(pl.col("gross") > 0).then(pl.col("value") / pl.col("gross")).otherwise(1 / pl.col("lines"))
+    return (
+        sales.join(refunded, on="order_id", how="left")
+        .filter(~is_refund | pl.col("refunded").is_null())
+        .with_columns(net=pl.col("value") + (share * pl.col("refunded")).fill_null(0))
+        .drop("refunded", "gross", "lines")
     )
-    refunded = func.sum(events.c.value).filter(refund)
-    refunds = (
-        select(events.c.order_id, refunded.label("value"), func.sum(events.c.value).filter(sale).label("gross"))
-        .where(sale | refund, events.c.order_id.is_not(None))
-        .group_by(events.c.order_id)
-        .having(refunded < 0)
-        .subquery()
-    )
-    # A refund names no line, so where only part of its order counts here, so does that part of it.
-    part = case((refunds.c.gross > 0, orders.c.value / refunds.c.gross), else_=1)
-    net = orders.c.value + func.coalesce(refunds.c.value * part, 0)
-    # Earlier orders are taken gross: a refund after enrolment might be the arm's doing.
-    sums = {
-        "count": func.sum(orders.c["count"]).filter(orders.c.after),
-        "revenue": func.sum(net).filter(orders.c.after),
-        "earlier_count": func.sum(orders.c["count"]).filter(~orders.c.after),
-        "earlier_revenue": func.sum(orders.c.value).filter(~orders.c.after),
-    }
-    by_user = (
-        select(orders.c.user_id, *(total.label(name) for name, total in sums.items()))
-        .outerjoin(refunds, refunds.c.order_id == orders.c.order_id)
-        .group_by(orders.c.user_id)
-        .subquery()
-    )
-    query = select(
-        cohort.c.arm,
-        sql_cast(cohort.c.enrolled_at, BigInteger).label("enrolled_at"),
-        *(_figure(by_user.c[name]).label(name) for name in sums),
-    ).outerjoin(by_user, by_user.c.user_id == cohort.c.user_id)
-    with _without_nested_loops(log.connection):
-        users = log.frame(query)
-    return users.with_columns(
-        conversion=(pl.col("count") > 0).cast(pl.Float64),
-        earlier_conversion=(pl.col("earlier_count") > 0).cast(pl.Float64),
-    ).sort("enrolled_at", "arm", *sums)
-
-
-@contextmanager
-def _without_nested_loops(connection: Connection) -> Iterator[None]:
-    """Postgres takes tables that it has not analysed yet for tiny, and would join them in quadratic time."""
-    postgres = connection.dialect.name == "postgresql"
-    if postgres:
-        connection.exec_driver_sql("SET LOCAL enable_nestloop = off")
-    yield
-    if postgres:
-        connection.exec_driver_sql("SET LOCAL enable_nestloop = DEFAULT")
-
-
-def _figure(total: ColumnElement[float]) -> ColumnElement[float]:
-    return sql_cast(func.coalesce(total, 0), Double)

@@ -1,18 +1,18 @@
 """The log reader. Training, lift, off-policy evaluation, drift, popularity and exports all ask it.
 
-It streams rows. Questions that the database answers better (`counts`, `outcomes`, `samples` and
-`lookups`) are in this package's other modules, and run through a reader too.
+It streams rows, with duplicates left out and each `user_id` replaced by its person's. Questions that the database
+answers better (`counts`, `cohorts`, `attribution`, `samples` and `lookups`) are in this package's other modules, and
+run through a reader too.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import polars as pl
-from sqlalchemy import ColumnElement, Select, case, select
+from sqlalchemy import ColumnElement, case, func, select
 
-from butfor.database.frames import CHUNK_ROWS, read_frames
+from butfor.database.rows import among
 from butfor.database.schema import changesets
-from butfor.log.bound import BoundConnection
+from butfor.log.resolver import Frames, Resolver
 from butfor.log.rewards import attribute, unroll, with_from_baseline
 from butfor.log.tables import IMPORTED
 from butfor.log.views import (
@@ -20,14 +20,14 @@ from butfor.log.views import (
     enrolments,
     events,
     imported_impressions,
+    links,
     of_types,
     recommendations,
+    refunds,
     rendered,
     typed_as,
 )
 from butfor.settings import RewardRule
-
-Frames = Iterator[pl.DataFrame]  # chunks of rows; there is always one, which may be empty
 
 EVENT_COLUMNS = "user_id", "item_id", "type", "value", "timestamp", "event_id", "order_id", "recommendation_id"
 IMPRESSION_COLUMNS = (
@@ -41,27 +41,31 @@ _LIST_COLUMNS = (
 _LISTS_AT_ONCE = 20_000
 
 
-class LogReader(BoundConnection):
+class LogReader(Resolver):
     """The log as it stood at the instant `until`.
 
-    Events and impressions come with `logged_at`, the time from which a training run knew of them.
+    Events and impressions come with `logged_at`, the time from which a training run knew of them, and all rows with
+    the columns of `as_people`.
     """
 
     def events(self) -> Frames:
-        """Every event as it was sent, oldest first, with EVENT_COLUMNS."""
-        query = select(*(events.c[name] for name in EVENT_COLUMNS if name != "timestamp"))
-        query = query.add_columns(events.c.sent_time.label("timestamp"))
-        return self.frames(query.order_by(events.c.sent_time, events.c.event_id))
+        """Every event as it was sent, oldest first, with EVENT_COLUMNS and `anonymous_id`."""
+        as_sent = {
+            "timestamp": events.c.sent_time,
+            "user_id": func.nullif(events.c.user_id, events.c.anonymous_id, type_=events.c.user_id.type),
+        }
+        query = select(*(as_sent.get(name, events.c[name]).label(name) for name in (*EVENT_COLUMNS, "anonymous_id")))
+        return self.without_duplicates(query.order_by(events.c.sent_time, events.c.event_id))
 
     def item_events(self, types: Sequence[str], since: int, *, columns: Sequence[str] = EVENT_COLUMNS) -> Frames:
         """Events of these types that name an item and are no refunds, in no order."""
-        return self._events(columns, of_types(types), events.c.item_id.is_not(None), dated(since, self.until))
+        return self._events(columns, of_types(types) & events.c.item_id.is_not(None), dated(since, self.until))
 
     def history_events(self, since: int, types: Sequence[str] | None = None) -> Frames:
         """What histories are made of, in no order: events that name an item, and refunds; or only the events of
         some `types`. Imported ones, which have a `batch_id`, count whatever their time."""
         named = events.c.item_id.is_not(None)
-        counts = named & of_types(types) if types else (named | (events.c.value < 0)) & ~typed_as(["rendered"])
+        counts = named & of_types(types) if types else (named | refunds()) & ~typed_as(["rendered"])
         columns = [name for name in EVENT_COLUMNS if name != "event_id"]
         return self._events([*columns, "batch_id"], counts, dated(since, self.until) | events.c.batch_id.is_not(None))
 
@@ -72,7 +76,8 @@ class LogReader(BoundConnection):
         if explorable:
             query = query.where(view.c.propensity.is_not(None), view.c.arm.is_(None) | (view.c.propensity < 1))
         imported_at = self._imported_at()
-        return (frame.with_columns(logged_at=imported_at).drop("batch_id") for frame in self.frames(query))
+        frames = map(self.as_people, self.frames(query))
+        return (frame.with_columns(logged_at=imported_at).drop("batch_id") for frame in frames)
 
     def served_impressions(
         self,
@@ -98,7 +103,8 @@ class LogReader(BoundConnection):
         if closed:
             query = query.where(view.c.timestamp <= self.until - rule.window)
 
-        for lists in self.frames(query.order_by(view.c.timestamp, view.c.recommendation_id), _LISTS_AT_ONCE):
+        query = query.order_by(view.c.timestamp, view.c.recommendation_id)
+        for lists in map(self.as_people, self.frames(query, _LISTS_AT_ONCE)):
             shown = with_from_baseline(unroll(lists.drop("filled_request")), lists).with_columns(logged_at="timestamp")
             yield attribute(shown, self._events_near(lists, rule), rule.window, self.until)
 
@@ -107,7 +113,8 @@ class LogReader(BoundConnection):
         `rendered`."""
         view = recommendations
         query = select(*view.c[(*_LIST_COLUMNS, *extra)], rendered(rule).label("rendered"))
-        return self.frames(query.where(view.c.timestamp >= since).order_by(view.c.timestamp, view.c.recommendation_id))
+        query = query.where(view.c.timestamp >= since).order_by(view.c.timestamp, view.c.recommendation_id)
+        return map(self.as_people, self.frames(query))
 
     def start_of_latest(self, count: int) -> int:
         """The instant from which there are only this many recommendations; 0 if there are no more in all."""
@@ -116,22 +123,22 @@ class LogReader(BoundConnection):
         return 0 if one_too_many is None else int(one_too_many) + 1
 
     def enrolments(self) -> Frames:
-        """By experiment, then oldest first."""
+        """Each person's one, under the id that made it: by experiment, then oldest first."""
         query = select(*enrolments.c["experiment", "user_id", "arm", "enrolled_at"])
-        return self.frames(query.order_by(*enrolments.c["experiment", "enrolled_at", "user_id"]))
+        rows = self.as_people(self.frame(query).sort("experiment", "enrolled_at", "user_id"))
+        firsts = rows.unique(["experiment", "user_id"], keep="first", maintain_order=True)
+        yield firsts.select("experiment", pl.col("sent_id").alias("user_id"), "arm", "enrolled_at")
 
-    def frames(self, query: Select[Any], rows: int = CHUNK_ROWS) -> Frames:
-        """For this package's modules: the rows of a query on the views."""
-        return read_frames(self.connection, query, {"until": self.until}, rows)
+    def links(self) -> Frames:
+        """Those that hold, oldest first."""
+        query = select(*links.c["anonymous_id", "user_id", "timestamp"])
+        return self.frames(query.order_by(links.c.timestamp, links.c.anonymous_id))
 
-    def frame(self, query: Select[Any]) -> pl.DataFrame:
-        """As `frames`, all at once."""
-        return pl.concat(self.frames(query))
-
-    def _events(self, columns: Sequence[str], *where: ColumnElement[bool]) -> Frames:
-        query = select(*(events.c[name] for name in dict.fromkeys([*columns, "received_at", "batch_id"]))).where(*where)
+    def _events(self, columns: Sequence[str], kind: ColumnElement[bool], period: ColumnElement[bool]) -> Frames:
+        query = select(*events.c[tuple(dict.fromkeys([*columns, "received_at", "batch_id"]))]).where(kind, period)
         logged_at = self._imported_at().fill_null(pl.max_horizontal("timestamp", "received_at"))
-        return (frame.select(*columns, logged_at=logged_at) for frame in self.frames(query))
+        frames = self.without_duplicates(query, kind)
+        return (self.as_people(frame.select(*columns, logged_at=logged_at)) for frame in frames)
 
     def _imported_at(self) -> pl.Expr:
         """When each row's import finished; null for a row that was not imported."""
@@ -143,10 +150,12 @@ class LogReader(BoundConnection):
         first, last = (lists["timestamp"][0], lists["timestamp"][-1]) if lists.height else (0, 0)
         between = recommendations.c.timestamp.between(first, last)
         named = events.c.recommendation_id.in_(select(recommendations.c.recommendation_id).where(between))
-        unnamed = (
-            events.c.recommendation_id.is_(None)
-            & events.c.user_id.in_(select(recommendations.c.user_id).where(between))
-            & dated(first, last + rule.window)
-        )
-        query = select(*events.c["recommendation_id", "user_id", "item_id", "timestamp"]).where(of_types(rule.events))
-        return pl.concat(self.frame(query.where(each)) for each in (named, unnamed))
+        theirs = among(self.connection, events.c.user_id, self.ids_of(lists["user_id"]).to_list())
+        unnamed = events.c.recommendation_id.is_(None) & theirs & dated(first, last + rule.window)
+        query = select(*events.c["recommendation_id", "user_id", "item_id", "timestamp", "order_id", "event_id"])
+        near = pl.concat(self.frame(query.where(of_types(rule.events), each)) for each in (named, unnamed))
+        # Only an order's line can be repeated with another time, and so reward another list.
+        if orders := near["order_id"].drop_nulls().unique().to_list():
+            of_orders = among(self.connection, events.c.order_id, orders) & events.c.item_id.is_not(None)
+            near = near.filter(~pl.col("event_id").hash().is_in(self.duplicates(of_orders)["key"].implode()))
+        return self.as_people(near)

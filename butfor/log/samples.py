@@ -64,7 +64,7 @@ class Samples:
         line = func.row_number().over(order_by=key)
         rows = query.add_columns(line.label("line")).subquery()
         sample = select(*list(rows.c)[:-1]).where(_lot(rows.c.line) < int(_LOTS / scale))
-        return self._log.frame(sample.order_by(rows.c.line)), scale
+        return self._log.as_people(self._log.frame(sample.order_by(rows.c.line))), scale
 
     def _imported(self, **wanted: object) -> list[Drawn]:
         return [drawn for stratum, drawn in self._strata if wanted.items() <= stratum.items()]
@@ -83,7 +83,7 @@ class Samples:
             *((and_(*(rows.c[k] == v for k, v in stratum.items())), int(_LOTS / scale)) for stratum, scale in strata)
         )
         sample = self._log.frame(select(rows).where(_lot(rows.c.line) < limit))
-        sample = sample.sort("batch_id", "line")
+        sample = self._log.as_people(sample.sort("batch_id", "line"))
         return [(stratum, (sample.filter(**stratum), scale)) for stratum, scale in strata]
 
 

@@ -52,6 +52,7 @@ recommendations = Table(
     required_column("pooled", Boolean),  # the request had `candidates`; read as `within_candidates`
     required_column("catalogue_revision", BigInteger),
     required_column("items", Text),  # arrays: item_id, score, propensity, explored and displaced; from_shortlist
+    Column("variant", Text),
     Index("recommendations_by_time", "timestamp"),
     Index("recommendations_by_user", "user_id"),
 )
@@ -63,17 +64,19 @@ events = Table(
     key_column("event_id", Text),
     required_column("timestamp", BigInteger),
     required_column("received_at", BigInteger),
-    required_column("user_id", Text),
+    required_column("user_id", Text),  # as in every table: the anonymous id, if that alone was sent
     required_column("type", Text),
     Column("item_id", Text),
     Column("recommendation_id", Text),
     Column("value", Double),
     Column("order_id", Text),
     Column("batch_id", Integer),  # null for feedback
+    Column("anonymous_id", Text),
     Index("events_by_time", "timestamp"),
     Index("events_by_user", "user_id", "timestamp"),
     _sparse_index("events_by_recommendation", "recommendation_id"),
     _sparse_index("events_by_batch", "batch_id"),
+    _sparse_index("events_by_order", "order_id"),
 )
 
 
@@ -84,6 +87,25 @@ enrolments = Table(
     key_column("experiment", Text),
     required_column("arm", Text),
     required_column("enrolled_at", BigInteger),
+    Column("context", Text),  # the request's, as far as the experiment's segments name it
+    sqlite_with_rowid=False,
+)
+
+
+# Every pair of ids that was sent together. Those with a `person_id` hold; `links.py` decides which.
+links = Table(
+    "links",
+    metadata,
+    key_column("anonymous_id", Text),
+    key_column("user_id", Text),
+    required_column("timestamp", BigInteger),
+    required_column("received_at", BigInteger),
+    Column("batch_id", Integer),
+    Column("person_id", Text),  # the user id, or the person's own id if that is linked in turn
+    required_column("user_came_first", Boolean),  # it had asked for a list before the anonymous id had
+    Column("undone_at", BigInteger),
+    Index("links_by_user", "user_id"),
+    _sparse_index("links_by_person", "person_id"),
     sqlite_with_rowid=False,
 )
 

@@ -58,7 +58,14 @@ def _recommendations(table: Table) -> Subquery:
     return select(table, table.c.pooled.label("within_candidates")).where(table.c.timestamp <= UNTIL).subquery()
 
 
+def _links(table: Table) -> Subquery:
+    """One that was imported is known from its own time, and any other from its arrival."""
+    known_at = case((table.c.batch_id.is_(None), table.c.received_at), else_=table.c.timestamp)
+    return select(table, known_at.label("known_at")).where(table.c.person_id.is_not(None), known_at <= UNTIL).subquery()
+
+
 events = _events(tables.events)
+links = _links(tables.links)
 imported_impressions = _imported_impressions(tables.imported_impressions)
 recommendations = _recommendations(tables.recommendations)
 enrolments = select(tables.enrolments).where(tables.enrolments.c.enrolled_at <= UNTIL).subquery()
@@ -83,6 +90,11 @@ def spellings(types: Iterable[str]) -> list[str]:
 def of_types(types: Sequence[str]) -> ColumnElement[bool]:
     """Events of these types, less the refunds."""
     return typed_as(types) & (func.coalesce(events.c.value, 0) >= 0)
+
+
+def refunds() -> ColumnElement[bool]:
+    """Events of any type with a negative value."""
+    return events.c.value < 0
 
 
 def rendered(rule: RewardRule) -> ColumnElement[bool]:

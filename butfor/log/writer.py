@@ -1,4 +1,4 @@
-"""Writing the service's own rows to the log: recommendations, events and enrolments."""
+"""Writing the service's own rows to the log: recommendations, events, enrolments and links."""
 
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -9,6 +9,7 @@ from typing import Self
 from sqlalchemy import Connection, Table
 
 from butfor.database.rows import Row, driver, insert_from_json, insert_rows, to_json
+from butfor.log.links import add_links
 from butfor.log.tables import enrolments, events, recommendations
 
 _LAST_ERASURE = "SELECT coalesce(max(erased_at), 0) FROM tombstones"
@@ -20,7 +21,8 @@ _CLAIM_EVENT = (
     + " WHERE events.batch_id IS NOT NULL"
 )
 _KEEP_EARLIEST = (
-    "(user_id, experiment) DO UPDATE SET enrolled_at = excluded.enrolled_at"
+    "(user_id, experiment) DO UPDATE"
+    " SET enrolled_at = excluded.enrolled_at, arm = excluded.arm, context = excluded.context"
     " WHERE excluded.enrolled_at < enrolments.enrolled_at"
 )
 
@@ -32,6 +34,7 @@ class Entries:
     recommendations: list[Row] = field(default_factory=list)
     enrolments: list[Row] = field(default_factory=list)
     events: list[Row] = field(default_factory=list)
+    links: list[Row] = field(default_factory=list)
 
     @classmethod
     def joined(cls, parts: Collection[Self], keep: Callable[[list[Row]], list[Row]]) -> Self:
@@ -40,7 +43,7 @@ class Entries:
         return cls(*(keep([row for part in parts for row in getattr(part, n)]) for n in names))
 
     def inserts(self) -> Iterator[tuple[Table, list[Row], str]]:
-        """Each table that has any, its rows, and what to do on meeting a key again."""
+        """Each table that has any, but for the links: its rows, and what to do on meeting a key again."""
         if self.recommendations:
             yield recommendations, self.recommendations, "DO NOTHING"
         if self.enrolments:
@@ -56,13 +59,14 @@ class Entries:
 
     def __len__(self) -> int:
         """An enrolment does not count, as it only comes with a recommendation."""
-        return len(self.recommendations) + len(self.events)
+        return len(self.recommendations) + len(self.events) + len(self.links)
 
 
 def append(connection: Connection, entries: Entries) -> None:
     """Write the rows in the caller's transaction."""
     for insert in entries.inserts():
         insert_rows(connection, *insert)
+    add_links(connection, entries.links)
 
 
 def append_unless_overtaken(connection: Connection, entries: Entries, made_at: int) -> bool:
@@ -76,7 +80,7 @@ def append_unless_overtaken(connection: Connection, entries: Entries, made_at: i
 
 def append_statement(entries: Entries, made_at: int) -> tuple[str, list[object]]:
     """`append_unless_overtaken` as one Postgres statement and its parameters, so that it takes one round trip.
-    It returns a row if it wrote."""
+    It returns a row if it wrote. It cannot take links."""
     inserts = list(entries.inserts())
     statement = _statement(*((table, on_conflict) for table, _, on_conflict in inserts))
     return statement, [made_at, *(to_json(rows) for _, rows, _ in inserts)]

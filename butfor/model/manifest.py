@@ -73,6 +73,11 @@ class Manifest(BaseModel):
     bins: dict[str, dict[str, list[float]]] = {}  # of numeric attributes, for users and for items
     checksums: dict[str, str] = {}  # SHA-256 by file name
 
+    @property
+    def incremental(self) -> bool:
+        """Whether it models the incremental objectives, which have an index of their own."""
+        return len(self.indexes) > 1
+
     @classmethod
     def parse(cls, text: str) -> Self:
         """From its JSON. One of a newer format is refused."""

@@ -37,10 +37,15 @@ class Model:
         """Whether it models the incremental objectives."""
         return SHOWN in self.scorers
 
-    def user_rows(self, user_ids: Sequence[str], erased_at: Sequence[int]) -> list[int]:
-        """Each user's row, or UNKNOWN. One who was erased after the model was trained is unknown to it."""
-        rows, watermark = self.users.find(user_ids).tolist(), self.manifest.watermark
-        return [row if at < watermark else UNKNOWN for row, at in zip(rows, erased_at, strict=True)]
+    def person_rows(self, people: Sequence[Sequence[tuple[str, int]]]) -> list[int]:
+        """For each person, given as their ids with when each was erased: the row of the first that it knows, or
+        UNKNOWN. An id that was erased after the model was trained is unknown to it."""
+        watermark, rows = self.manifest.watermark, [UNKNOWN] * len(people)
+        usable = [(n, id_) for n, person in enumerate(people) for id_, erased_at in person if erased_at < watermark]
+        for (n, _), row in zip(usable, self.users.find([id_ for _, id_ in usable]).tolist(), strict=True):
+            if rows[n] == UNKNOWN:
+                rows[n] = row
+        return rows
 
     @property
     def uses_user_attributes(self) -> bool:

@@ -8,6 +8,8 @@ from butfor.database.schema import models
 from butfor.database.state import raise_revision, read_state
 from butfor.errors import ButforError, NotFoundError
 from butfor.model.manifest import Manifest
+from butfor.reports.versions import VersionSummary
+from butfor.times import rfc3339
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,19 @@ class Version:
     replaced: int | None
     pruned: bool
     active: bool
+
+    def summary(self) -> VersionSummary:
+        """As a list of versions shows it."""
+        return VersionSummary(
+            version=self.version,
+            method=self.manifest.method,
+            active=self.active,
+            pruned=self.pruned,
+            created_at=rfc3339(self.manifest.created_at),
+            calibrated=self.manifest.calibrated,
+            metrics=self.manifest.metrics,
+            gate=self.manifest.gate,
+        )
 
 
 def versions(connection: Connection, only: int | None = None) -> list[Version]:

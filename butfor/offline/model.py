@@ -10,11 +10,11 @@ from butfor.arrays import Floats, Ints, lists_of
 from butfor.catalogue.loading import load_catalogue
 from butfor.ids import UNKNOWN
 from butfor.log.history import CLOCK_SLACK, HistoryTypes, history_of
-from butfor.log.lookups import parse_events, read_latest_events
+from butfor.log.lookups import parse_events, read_people
 from butfor.model.model import OUTCOME, Model
 from butfor.model.scorer import dots
 from butfor.organic.signals import history_signals
-from butfor.people.attributes import read_user_attributes
+from butfor.people.attributes import attributes_of_person, read_user_attributes
 from butfor.people.tombstones import Tombstones
 from butfor.policy.eligibility import Eligibility
 from butfor.policy.model_ranker import ModelRanker
@@ -42,15 +42,21 @@ class OfflineModel:
 
     def user(self, user_id: str) -> User:
         """As the model was trained on them: with no history."""
-        return User(user_id, (), self._attributes.get(user_id, {}), self._tombstones.erased_at(user_id))
+        return User(user_id, (), self._attributes.get(user_id, {}), [(user_id, self._tombstones.erased_at(user_id))])
 
     def users_as_of(self, asking: Sequence[tuple[str, int]]) -> list[User]:
-        """Each of these users with their history at an instant. Feedback that came later is no part of it, however it
-        is dated: a slow clock would put a click before the impression that it rewards."""
+        """Each of these users with their links and history at an instant. Feedback that came later is no part of it,
+        however it is dated: a slow clock would put a click before the impression that it rewards."""
         users = []
-        for (user_id, at), found in zip(asking, read_latest_events(self._connection, asking, self._types), strict=True):
-            known = (event for event in parse_events(found) if event.imported or event.received_at <= at)
-            users.append(self.user(user_id)._replace(history=history_of(known, self._types)))
+        for (user_id, at), (person, found) in zip(
+            asking, read_people(self._connection, asking, self._types), strict=True
+        ):
+            known = (
+                event for each in found for event in parse_events(each) if event.imported or event.received_at <= at
+            )
+            attributes = attributes_of_person(self._attributes, person.ids)
+            erasures = [(id_, self._tombstones.erased_at(id_)) for id_ in person.ids]
+            users.append(User(user_id, history_of(known, self._types), attributes, erasures))
         return users
 
     def recommend(self, user_ids: Sequence[str], k: int, objective: Objective) -> list[Recommendation]:
@@ -85,7 +91,8 @@ class OfflineModel:
 
         def queries(some: Ints) -> list[Query]:
             asking = [moments[n] for n in some]
-            users = self.users_as_of(asking) if manifest.follows_history else [self.user(id_) for id_, _ in asking]
+            users = self.users_as_of(asking)
+            users = users if manifest.follows_history else [user._replace(history=()) for user in users]
             return [Query(user, at) for user, (_, at) in zip(users, asking, strict=True)]
 
         return self._logits(whose, queries, item_ids)

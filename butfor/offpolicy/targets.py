@@ -79,8 +79,8 @@ class ModelTarget:
             )
         follows = self._offline.model.manifest.follows_history
         impressions = impressions.with_columns(asked_at=pl.col("timestamp").fill_null(0) if follows else 0)
-        keys = ["catalogue_revision", "user_id", "request", "k", "objective", "asked_at"]
-        requests = impressions.select(keys).unique().sort("catalogue_revision")
+        keys = ["catalogue_revision", "sent_id" if follows else "user_id", "request", "k", "objective", "asked_at"]
+        requests = impressions.select(keys).unique().sort("catalogue_revision").with_columns(asker=keys[1])
         lists: list[list[str]] = []
         for (revision,), rows in requests.group_by("catalogue_revision", maintain_order=True):
             policy = self._policy_at(revision)
@@ -105,7 +105,7 @@ class ModelTarget:
 
     def _queries(self, requests: pl.DataFrame) -> list[Query]:
         """Each for as many items as were shown, by the objective that was used."""
-        users = self._offline.users_as_of(requests.select("user_id", pl.col("asked_at") - 1).rows())
+        users = self._offline.users_as_of(requests.select("asker", pl.col("asked_at") - 1).rows())
         logged = requests.select("asked_at", "request", "k", "objective").iter_rows()
         return [
             Query.of(orjson.loads(request), user, at)._replace(k=k, objective=objective, explain=False)

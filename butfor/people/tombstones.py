@@ -47,8 +47,15 @@ class Tombstones:
 
     def surviving(self, rows: Sequence[Row]) -> list[Row]:
         """Log rows, less those that an erasure covers."""
-        times = "timestamp", "received_at", "enrolled_at"
-        return [row for row in rows if min(row[time] for time in times if time in row) > self.erased_at(row["user_id"])]
+        return [row for row in rows if not (self.times and self._covers(row))]
+
+    def _covers(self, row: Row) -> bool:
+        """A link is both its ids' row. An event is only its user's, whose computer may have been someone else's too."""
+        whose = (
+            [row["user_id"]] if "type" in row else [row[name] for name in ("user_id", "anonymous_id") if name in row]
+        )
+        dated: int = min(row[time] for time in ("timestamp", "received_at", "enrolled_at") if time in row)
+        return dated <= max(map(self.erased_at, whose))
 
 
 def user_hash(secret: str, user_id: str) -> str:

@@ -24,11 +24,12 @@ class Policies:
         self,
         catalogue: Catalogue,
         popular_ids: Sequence[str],
-        models: Sequence[Model],
+        models: Sequence[Model | None],
         exploration: Exploration,
         earlier: "Policies | None" = None,
     ) -> None:
-        """The first of `models` is arm `model`'s own. What `earlier` had set up is used again where it still holds."""
+        """The first of `models` is arm `model`'s own, if it has one. What `earlier` had set up is used again where it
+        still holds."""
         self._content: Content | None = earlier._content if earlier else None
         if earlier and earlier.catalogue is not catalogue:
             earlier = None
@@ -37,7 +38,9 @@ class Policies:
         same_popular = earlier and earlier._popular.item_ids == popular_ids
         self._popular: Popular = earlier._popular if earlier and same_popular else Popular(catalogue, popular_ids)
         ready = earlier._rankers if earlier else {}
-        self._rankers: dict[Model, ModelRanker] = {model: ready.get(model) or self._ranker(model) for model in models}
+        self._rankers: dict[Model, ModelRanker] = {
+            model: ready.get(model) or self._ranker(model) for model in filter(None, models)
+        }
 
         never = replace(exploration, epsilon=0.0)
         own = self._rankers[self.model] if self.model else BaselineRanker(self._popular, fills=True)
@@ -56,8 +59,8 @@ class Policies:
         return self._by_arm[arm]
 
     def of_version(self, version: int) -> Policy:
-        """Arm `model`'s policy, ranked by this version."""
-        return self._by_version[version]
+        """Arm `model`'s policy, ranked by this version if that is loaded."""
+        return self._by_version.get(version) or self._by_arm["model"]
 
     def _ranker(self, model: Model) -> ModelRanker:
         ranker = ModelRanker(model, self.catalogue, self._content)

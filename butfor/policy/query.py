@@ -24,10 +24,16 @@ Condition = TypedDict(
 class User(NamedTuple):
     """A user, as far as they are known when they ask."""
 
-    id: str
+    id: str  # as it was sent
     history: Sequence[Event] = ()  # oldest first
     attributes: Mapping[str, Any] = MappingProxyType({})
-    erased_at: int = NEVER  # what a model learned of them before this is not to be used
+    # All their ids, their own first, each with when it was last erased: what a model learned before is not to be used.
+    linked: Sequence[tuple[str, int]] = ()
+
+    @property
+    def ids(self) -> Sequence[tuple[str, int]]:
+        """`linked`, or if that was not looked up, the id that was sent."""
+        return self.linked or [(self.id, NEVER)]
 
 
 class Rules(NamedTuple):

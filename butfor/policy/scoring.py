@@ -44,8 +44,7 @@ class Scoring:
 
     def profiles(self, queries: Sequence[Query]) -> list[Profile]:
         """What places each query's user among the vectors."""
-        users = [query.user for query in queries]
-        rows = self._model.user_rows([user.id for user in users], [user.erased_at for user in users])
+        rows = self._model.person_rows([query.user.ids for query in queries])
         return [
             Profile(row, query.user.attributes, self._liked(query, row))
             for row, query in zip(rows, queries, strict=True)

@@ -4,6 +4,7 @@ from typing import Literal, get_args
 
 from pydantic import Field
 
+from butfor.reports.experiments import Ramp, StoppedArm, Variant
 from butfor.reports.exploration import ExplorationReport
 from butfor.reports.report import Report
 from butfor.statistics.lift import Interval, LiftVerdict
@@ -13,7 +14,7 @@ METRICS: tuple[Metric, ...] = get_args(Metric)
 
 
 class ArmTotals(Report):
-    """One arm's users, and the uncapped totals of those whose horizon has closed."""
+    """One arm's people, and the uncapped totals of those whose horizon has closed."""
 
     share: float
     users: int = Field(description="Those whose horizon has closed")
@@ -21,6 +22,8 @@ class ArmTotals(Report):
     conversions: int
     orders: int
     revenue: float
+    attributed_revenue: float | None = Field(default=None, description="Sold soon after a click on its recommendation")
+    crossed: int | None = Field(default=None, description="Its people, pending too, who met another arm before a link")
 
 
 class Contrast(Report):
@@ -31,6 +34,16 @@ class Contrast(Report):
     metric: Metric
 
 
+class RevenueStep(Report):
+    """Revenue per user in two arms, and the difference over all of the first one's users."""
+
+    step: Literal["totals", "capped", "adjusted"]
+    arm: float
+    against: float
+    difference: float
+    total: float
+
+
 class ExtraRevenue(Report):
     """The lift in revenue, over all of an arm's users."""
 
@@ -38,6 +51,9 @@ class ExtraRevenue(Report):
     low: float | None
     high: float | None
     horizon: str
+    users: int | None = None
+    cap: float | None = Field(default=None, description="The most that one user's revenue counts for")
+    steps: list[RevenueStep] = Field(default=[], description="From the arms' totals to `estimate`")
 
 
 class Comparison(Contrast):
@@ -49,6 +65,7 @@ class Comparison(Contrast):
     reason: str | None = Field(description="Why a figure is missing")
     variance_removed: float = Field(description="The share that users' earlier outcomes explained")
     extra_revenue: ExtraRevenue | None = Field(default=None, description="For `revenue` only")
+    stopped_at: str | None = Field(default=None, description="When it froze, as one of its arms was stopped")
 
 
 class Provisional(Contrast):
@@ -74,20 +91,58 @@ class LiftOverTime(Contrast):
     points: list[Look]
 
 
+class Segment(Report):
+    """The lift among the people who had one value of an attribute or a context key when they enrolled."""
+
+    segment: str
+    value: str | None = Field(description="Null for all who had none, or a rare one")
+    arms: dict[str, ArmTotals]
+    comparisons: list[Comparison]
+
+
+class Period(Report):
+    """When the people who count enrolled, and when the last one's horizon closed."""
+
+    first_enrolled_at: str
+    last_enrolled_at: str
+    closed_at: str
+
+
+class GoalEvents(Report):
+    """Goal events while the experiment ran. Many that are nobody's are the sign of a missing link."""
+
+    total: int
+    of_nobody: int = Field(description="Their person is not enrolled, and has not asked for a list")
+
+
 class ExperimentResult(Report):
     """One experiment's result. If none has been run, `experiment` is null and the fields with defaults are absent."""
 
     experiment: str | None
     horizon: str | None
     as_of: str
+    started_at: str | None = None
+    period: Period | None = None
+    first_result_at: str | None = Field(default=None, description="When the first horizon closes, until one has")
+    currency: str | None = None
     goal_events: list[str] = []
+    variants: list[Variant] = []
+    placements: list[str] = []
+    traffic: float = 1
+    ramps: list[Ramp] = []
+    stopped_arms: list[StoppedArm] = []
+    alpha: float = Field(default=0.05, description="Each comparison's share of the 5%")
     planned_users: int = 0
     running: bool = False
     aa: bool = False
     was_paused: bool = False
     sample_ratio_ok: bool | None
     arms: dict[str, ArmTotals]
+    crossed: int = Field(default=0, description="People who met another arm before a link; they stay in their first")
     comparisons: list[Comparison]
+    segments: list[Segment] = []
+    goal_event_counts: GoalEvents | None = None
+    warnings: list[str] = []
     provisional: list[Provisional] = []
     history: list[LiftOverTime] = []
     reason: str | None = Field(default=None, description="Why there is no result")
@@ -105,3 +160,4 @@ class TimedLift(Report):
 
     lift: LiftReport
     seconds: float
+    others: list[ExperimentResult] = []  # of the experiments that run beside it

@@ -2,13 +2,11 @@
 
 from butfor.reports.drift import DriftReport, Extremes, ShiftTest
 from butfor.reports.exploration import ExplorationReport
-from butfor.reports.lift import Comparison, ExperimentResult, ExtraRevenue, Look
+from butfor.reports.lift import ExtraRevenue, Look
 from butfor.statistics.lift import Interval
 
-ARMS = {"model": "butfor", "baseline": "the old recommender", "holdout": "showing nothing"}
 METRIC_NAMES = {"conversion": "conversion", "count": "orders per user", "revenue": "revenue per user"}
 FORMS = {"count": "+,.3f", "revenue": "+,.2f", "relative": "+.1%", "total": "+,.0f"}
-_AA = "This is an A/A test: every arm was served alike, so no difference should show."
 
 
 def amount(value: float, unit: str) -> str:
@@ -24,63 +22,6 @@ def interval(figures: Interval | ExtraRevenue | Look | None, unit: str) -> str:
     if figures.low is None or figures.high is None:
         return estimate
     return f"{estimate} ({amount(figures.low, unit)} to {amount(figures.high, unit)})"
-
-
-def summary(result: ExperimentResult) -> str:
-    """An experiment's verdict, in a sentence or two."""
-    if not result.sample_ratio_ok:
-        return (
-            "Do not trust this experiment: the arms' sizes do not fit their "
-            "shares, so users are being lost from one of them."
-        )
-    sentences = []
-    for against in ARMS:
-        ours = (c for c in result.comparisons if (c.arm, c.against) == ("model", against))
-        if changes := [_change(c) for c in ours if c.verdict != "inconclusive"]:
-            told = dict.fromkeys([changes[0], changes[-1]])  # orders mostly repeat the other two
-            sentences.append(f"Against {ARMS[against]}, butfor {' and '.join(told)}.")
-    sentences = sentences or [_no_verdict(result)]
-    if result.aa:
-        sentences.insert(0, _AA)
-    if result.was_paused:
-        sentences.append("butfor was paused for part of it, which shrinks any difference.")
-    return " ".join(sentences)
-
-
-def _change(comparison: Comparison) -> str:
-    metric, relative = comparison.metric, comparison.relative
-    bounded = relative and relative.low is not None
-    size = interval(relative, "relative") if bounded else interval(comparison.absolute, metric)
-    verb = "raises" if comparison.verdict == "better" else "lowers"
-    return f"{verb} {METRIC_NAMES[metric]} by {size}"
-
-
-def _no_verdict(result: ExperimentResult) -> str:
-    first = result.comparisons[0]
-    opening = "No verdict yet" if result.running else "No verdict"
-    if first.absolute is None or first.absolute.low is None:
-        return f"{opening}: {(first.reason or '').removeprefix('too early: ')}."
-    change = interval(first.absolute, "conversion")
-    return f"{opening}: against {ARMS[first.against]}, the change in conversion is {change}."
-
-
-def footnotes(result: ExperimentResult) -> list[str]:
-    """Total extra revenue, why any figure is missing, and the provisional ones."""
-    notes = [
-        f"Extra revenue from {ARMS[c.arm]} against {ARMS[c.against]}, over the first {total.horizon} "
-        f"of its {result.arms[c.arm].users:,} users: {interval(total, 'total')}. "
-        "The largest spenders are capped, so it may be less than the arms' totals imply."
-        for c in result.comparisons
-        if (total := c.extra_revenue)
-    ]
-    reasons = dict.fromkeys(c.reason for c in result.comparisons if c.reason)
-    notes += [f"Where a figure is missing: {reason}." for reason in reasons]
-    return notes + [
-        f"Provisional, with pending users and no verdict: {METRIC_NAMES[p.metric]} "
-        f"{amount(p.absolute, p.metric)}, {p.arm} against {p.against}."
-        for p in result.provisional
-        if p.metric != "count"
-    ]
 
 
 def exploring(report: ExplorationReport) -> str:

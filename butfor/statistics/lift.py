@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from butfor.arrays import Bools, Floats
-from butfor.statistics.sequential import multiplier
+from butfor.statistics.sequential import ALPHA, multiplier
 
 LiftVerdict = Literal["better", "worse", "inconclusive"]
 FEWEST_CONVERSIONS = 25
@@ -54,9 +54,12 @@ def cap(outcomes: Floats) -> float:
     return float(np.partition(sizes, place)[place])
 
 
-def lift(outcomes: Floats, earlier: Floats, treated: Bools, converted: int, planned: float) -> Lift:
+def lift(
+    outcomes: Floats, earlier: Floats, treated: Bools, converted: int, planned: float, alpha: float = ALPHA
+) -> Lift:
     """Compare the `treated` users' outcomes with the others'. `earlier` is each user's outcome before enrolment,
-    `converted` counts both arms, and the interval is tightest at `planned` users."""
+    `converted` counts both arms, and the interval is tightest at `planned` users. It is ever wrong with a chance
+    of at most `alpha`."""
     n, n_treated = len(outcomes), int(treated.sum())
     sizes = n_treated, n - n_treated
     if not min(sizes):
@@ -64,8 +67,7 @@ def lift(outcomes: Floats, earlier: Floats, treated: Bools, converted: int, plan
     if not converted or not outcomes.any():
         return Lift(reason="no goal event has a value" if converted else "no user has converted")
 
-    outcomes, earlier = (np.clip(x, -(limit := cap(x)), limit) for x in (outcomes, earlier))
-    adjusted = _without_what_was_predictable(outcomes, earlier)
+    outcomes, adjusted = capped_and_adjusted(outcomes, earlier)
     arms = adjusted[treated], adjusted[~treated]
     means = [float(arm.mean()) for arm in arms]
     difference = means[0] - means[1]
@@ -84,7 +86,7 @@ def lift(outcomes: Floats, earlier: Floats, treated: Bools, converted: int, plan
 
     # A small arm that has not met its big spenders yet understates its own variance.
     variances = [max(float(arm.var()), pooled) / len(arm) for arm in arms]
-    z = multiplier(n, planned)
+    z = multiplier(n, planned, alpha)
     margin = z * math.sqrt(sum(variances))
     explained = max(float(outcomes.var()) - pooled, 0)
     relative = None if ratio is None else _fieller(means, variances, explained / n, z)
@@ -96,6 +98,12 @@ def lift(outcomes: Floats, earlier: Floats, treated: Bools, converted: int, plan
         None if bounded else _UNBOUNDED,
         explained / (explained + pooled),
     )
+
+
+def capped_and_adjusted(outcomes: Floats, earlier: Floats) -> tuple[Floats, Floats]:
+    """The two steps from what users did to what is compared."""
+    capped, earlier = (np.clip(x, -(limit := cap(x)), limit) for x in (outcomes, earlier))
+    return capped, _without_what_was_predictable(capped, earlier)
 
 
 def _without_what_was_predictable(outcomes: Floats, earlier: Floats) -> Floats:

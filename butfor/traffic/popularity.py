@@ -3,7 +3,7 @@
 from collections import Counter
 
 from butfor.database.database import Database
-from butfor.log.counts import count_events_by_item, count_imported_rewards_by_item
+from butfor.log.counts import count_duplicates_by_item, count_events_by_item, count_imported_rewards_by_item
 from butfor.log.lookups import read_imports_revision
 from butfor.log.reader import LogReader
 from butfor.reports.stored import POPULAR
@@ -12,7 +12,8 @@ from butfor.times import FOREVER, HOUR, MINUTE, NEVER, SECOND, now
 
 LENGTH = 20_000
 SETTLING = 10 * MINUTE  # by then, nearly every event has arrived
-# A full recount takes in erasures, pruning and very late events. A small log can afford one at every refresh.
+# A full recount takes in erasures, pruning, duplicates and very late events. A small log can afford one at every
+# refresh.
 REST_PER_REWARD = SECOND // 200
 LONGEST_REST = HOUR
 
@@ -43,6 +44,7 @@ class Popularity:
             self._settled += count_events_by_item(log, self._types, self._settled_before, before, LENGTH)
         else:
             events = count_events_by_item(log, self._types, NEVER, before, LENGTH)
+            events -= count_duplicates_by_item(log, self._types, before)
             self._settled = events + count_imported_rewards_by_item(log, LENGTH)
             self._recount_at = log.until + min(self._settled.total() * REST_PER_REWARD, LONGEST_REST)
         self._settled_before, self._imports = before, imports

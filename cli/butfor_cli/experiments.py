@@ -1,19 +1,31 @@
-"""experiment start, stop, list and plan; and lift."""
+"""experiment start, ramp, stop, list and plan."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from butfor.reports import wording
 from butfor.reports.experiments import ExperimentTerms
-from butfor.reports.lift import ExperimentResult
-from butfor_cli.terminal import Json, duration, opened, print_json, report, say, table
+from butfor_cli.terminal import Json, duration, opened, print_json, report, say, table, warn
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from butfor.experiments.design import Design
 
 app = typer.Typer()
 experiment = typer.Typer(help="Measure what recommendations add, against a holdout.", no_args_is_help=True)
 app.add_typer(experiment, name="experiment")
 
 Holdout = Annotated[float, typer.Option(help="The share of users who are shown nothing.")]
+Baseline = Annotated[float, typer.Option(help="The share who get the old recommender's list.")]
+Variants = Annotated[
+    list[str] | None,
+    typer.Option(metavar="SPEC", help="One more arm: next:0.2:model=7 or causal:0.3:objective=incremental."),
+]
+Segments = Annotated[
+    list[str] | None, typer.Option(metavar="ATTRIBUTE", help="Also give the lift by this attribute or context key.")
+]
+Traffic = Annotated[float, typer.Option(help="The share of people who enrol; the rest get the default arm.")]
 Horizon = Annotated[
     int, typer.Option(parser=duration, metavar="DURATION", help="How long after enrolment a user's goal events count.")
 ]
@@ -24,51 +36,96 @@ WEEK: Any = "7d"
 def start(
     name: str,
     holdout: Holdout = 0.1,
-    baseline: Annotated[float, typer.Option(help="The share who get the old recommender's list.")] = 0,
+    baseline: Baseline = 0,
+    variant: Variants = None,
+    placement: Annotated[list[str] | None, typer.Option(help="Only requests here enrol and differ.")] = None,
+    traffic: Traffic = 1,
+    segment: Segments = None,
+    stop_if_worse: Annotated[
+        bool, typer.Option("--stop-if-worse", help="Serve the baseline to an arm that proves worse than it.")
+    ] = False,
     horizon: Horizon = WEEK,
     planned_users: Annotated[int, typer.Option(min=1, max=10**12, help="Where the intervals are tightest.")] = 100_000,
     aa: Annotated[bool, typer.Option("--aa", help="Split users as usual, but serve all alike.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Start an experiment. One runs at a time, and its shares are fixed."""
+    """Start an experiment. One runs at a time at a placement, and its shares are fixed."""
     from butfor.experiments import lifecycle
+    from butfor.experiments.design import Design, parse_variant
 
-    with opened() as (settings, database), database.write() as connection:
-        started = lifecycle.start(
-            connection,
-            name,
-            holdout=holdout,
-            baseline=baseline,
-            horizon=horizon,
-            planned_users=planned_users,
-            goal_events=settings.goal_events,
-            aa=aa,
-        )
-    report(as_json, started.terms(), f"Started {name}: {_shares(started.terms())}. See `butfor lift`.")
+    design = Design(
+        holdout=holdout,
+        baseline=baseline,
+        variants=[parse_variant(spec) for spec in variant or ()],
+        placements=placement or (),
+        segments=segment or (),
+        traffic=traffic,
+        horizon=horizon,
+        planned_users=planned_users,
+        aa=aa,
+        stop_if_worse=stop_if_worse,
+    )
+    with opened() as (settings, database):
+        started = lifecycle.start(database, settings, name, design)
+        with database.read() as connection:
+            _warn_of_unmodelled(connection, design)
+    report(as_json, started.terms(), f"Started {name}: {_arms(started.terms())}. See `butfor lift`.")
+
+
+def _warn_of_unmodelled(connection: "Connection", design: "Design") -> None:
+    from butfor.model import registry
+
+    for variant in design.variants:
+        version = registry.find(connection, variant.model) if variant.model else registry.active(connection)
+        if variant.objective not in (None, "outcome") and not (version and version.manifest.incremental):
+            warn(f"Variant {variant.name} ranks by outcome until its model estimates {variant.objective}.")
 
 
 @experiment.command()
-def stop(as_json: Json = False) -> None:
-    """Stop the running experiment. Users whose horizon is still open are left out of its result."""
+def ramp(name: str, traffic: Annotated[float, typer.Argument(help="Such as 0.5.")], as_json: Json = False) -> None:
+    """Let a larger share of people enrol. Nobody who has enrolled changes arm."""
     from butfor.experiments import lifecycle
 
+    with opened() as (_, database), database.write() as connection:
+        ramped = lifecycle.ramp(connection, name, traffic)
+    report(as_json, ramped.terms(), f"Ramped {name}: {_arms(ramped.terms())}.")
+
+
+@experiment.command()
+def stop(
+    name: Annotated[str | None, typer.Argument(help="Needed if several are running.")] = None,
+    keep: Annotated[
+        Literal["model", "baseline"] | None, typer.Option(help="Everyone's arm at its placements from now on.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Stop an experiment. Users whose horizon is still open are left out of its result."""
+    from butfor.experiments import lifecycle
+    from butfor.experiments.assignment import Assigner
+    from butfor.experiments.store import list_experiments
+
     with opened() as (settings, database), database.write() as connection:
-        stopped = lifecycle.stop(connection)
-    text = f"Stopped {stopped.name}. Everyone is in arm {settings.default_arm}."
-    report(as_json, stopped.terms(), text)
+        stopped = lifecycle.stop(connection, name, keep)
+        assigner = Assigner(list_experiments(connection))
+    places: list[str | None] = [*stopped.placements] or [None]
+    arms = {place: assigner.default_arm(place, settings.default_arm) for place in places}
+    served = ", ".join(f"{arm} at {place}" if place else arm for place, arm in arms.items())
+    if "model" in arms.values() and any(each.arm == "model" for each in stopped.stopped_arms):
+        warn("Arm model was found worse, and is served again. `butfor pause` serves everyone the baseline.")
+    report(as_json, stopped.terms(), f"Stopped {stopped.name}. Everyone is in arm {served}.")
 
 
 @experiment.command("list")
 def list_(as_json: Json = False) -> None:
     """Every experiment."""
-    from butfor.experiments.experiment import list_experiments
+    from butfor.experiments.store import list_experiments
 
     with opened() as (_, database), database.read() as connection:
         found = [each.terms() for each in list_experiments(connection)]
     if as_json:
         print_json(found)
     elif found:
-        table(["name", "arms", "horizon", "started", "stopped"], map(_listed, found))
+        table(["name", "arms", "horizon", "started", "stopped", "kept"], map(_listed, found))
     else:
         say("No experiment has been run.")
 
@@ -77,79 +134,52 @@ def list_(as_json: Json = False) -> None:
 def plan(
     lift: Annotated[float, typer.Option(help="The relative lift in conversion to detect.")] = 0.1,
     holdout: Holdout = 0.1,
+    baseline: Baseline = 0,
+    variant: Variants = None,
+    traffic: Traffic = 1,
+    segment: Segments = None,
     horizon: Horizon = WEEK,
     conversion: Annotated[float | None, typer.Option(help="Per user in one horizon; from the log by default.")] = None,
     users_per_day: Annotated[float | None, typer.Option(min=1, help="New ones; from the log by default.")] = None,
     as_json: Json = False,
 ) -> None:
     """How many users and days a lift of this size needs, at this shop's own rates."""
-    from butfor.experiments import lifecycle, planning
+    from butfor.experiments import planning
+    from butfor.experiments.design import Design, parse_variant
 
-    lifecycle.check_shares(holdout, 0)
+    variants = [parse_variant(spec) for spec in variant or ()]
+    design = Design(
+        holdout=holdout, baseline=baseline, variants=variants, segments=segment or (), traffic=traffic, horizon=horizon
+    )
     with opened() as (settings, database), database.read() as connection:
         found = planning.plan(
-            connection,
-            settings,
-            lift=lift,
-            holdout=holdout,
-            horizon=horizon,
-            conversion=conversion,
-            users_per_day=users_per_day,
+            connection, settings, design, lift=lift, conversion=conversion, users_per_day=users_per_day
         )
     days = "; pass --users-per-day for the days" if found.days is None else f" and about {found.days:,.0f} days"
-    text = (
+    lines = [
         f"At a conversion of {found.conversion:.2%}, finding a lift of {lift:+.1%} with {planning.POWER:.0%} power "
-        f"and a {holdout:.0%} holdout takes {found.users:,} users{days}.\n"
-        f"Start with --planned-users {found.users}."
-    )
-    report(as_json, found, text)
-
-
-@app.command()
-def lift(
-    name: Annotated[str | None, typer.Argument(help="The latest experiment by default.")] = None, as_json: Json = False
-) -> None:
-    """What recommendations add, with intervals that hold however often you look."""
-    from butfor.experiments.report import read_lift
-
-    with opened() as (settings, database), database.read() as connection:
-        result = read_lift(connection, settings, name)
-    if as_json:
-        return print_json(result)
-    say(result.summary)
-    if result.experiment is not None:
-        _print_experiment(result)
-    return say(f"\n{wording.exploring(result.exploration)}")
-
-
-def _print_experiment(result: ExperimentResult) -> None:
-    say(f"\n{result.experiment}: each user's first {result.horizon}, as of {result.as_of}\n")
-    totals = "users", "pending", "conversions", "orders", "revenue"
-    table(["arm", *totals], ([arm, *(getattr(each, t) for t in totals)] for arm, each in result.arms.items()))
-    say()
-    table(
-        ["arms", "per user", "verdict", "absolute (95%)", "relative (95%)"],
-        (
-            [
-                f"{c.arm} − {c.against}",
-                c.metric,
-                c.verdict,
-                wording.interval(c.absolute, c.metric),
-                wording.interval(c.relative, "relative"),
-            ]
-            for c in result.comparisons
+        f"takes {found.users:,} enrolled users{days}, with {_shares(design.shares, traffic)}.",
+        *(
+            f"  {each.arm} against {each.against}: {each.users:,}"
+            for each in found.comparisons
+            if len(design.pairs) > 1
         ),
-    )
-    say()
-    for sentence in wording.footnotes(result):
-        say(sentence)
+        f"Start with --planned-users {found.users}.",
+    ]
+    report(as_json, found, "\n".join(lines))
 
 
 def _listed(terms: ExperimentTerms) -> list[object]:
     times = (at and at[:19] for at in (terms.started_at, terms.stopped_at))
-    return [terms.name, _shares(terms), terms.horizon, *times]
+    return [terms.name, _arms(terms), terms.horizon, *times, terms.kept]
 
 
-def _shares(terms: ExperimentTerms) -> str:
-    shares = ", ".join(f"{arm} {100 * share:g}%" for arm, share in terms.shares.items())
-    return f"{shares} (A/A)" if terms.aa else shares
+def _arms(terms: ExperimentTerms) -> str:
+    places = f", at {', '.join(terms.placements)}" if terms.placements else ""
+    remarks = ["A/A"] * terms.aa + [f"{each.arm} was stopped" for each in terms.stopped_arms]
+    return _shares(terms.shares, terms.traffic) + places + "".join(f" ({remark})" for remark in remarks)
+
+
+def _shares(shares: dict[str, float], traffic: float) -> str:
+    text = ", ".join(f"{arm} {100 * share:g}%" for arm, share in shares.items())
+    return text if traffic == 1 else f"{text}, of {100 * traffic:g}% of the traffic"

@@ -7,6 +7,7 @@ import polars as pl
 from butfor.files.reader import ATTRIBUTE
 from butfor.imports.staging import Staged
 from butfor.log.event import is_of
+from butfor.log.person import MAX_LINKS
 from butfor.settings import Settings
 
 _DRESSED_NUMBER = r"^[$€£¥]\s?\d|^\d[\d.,\s]*(?:[$€£¥%]|[A-Z]{3}|kg|cm)$|^\+\d{1,6}$|^\d[\d.]*[,\s][\d.,\s]*\d$"
@@ -28,6 +29,8 @@ def surprises(kind: str, staged: Staged, settings: Settings, source: str | None,
     if guessed := [f"{header} as {name}" for name, header in found.items() if header != name]:
         yield f"Read {', '.join(guessed)}."
     yield from _in_ids(staged)
+    if {"user_id", "anonymous_id"} <= reader.columns.keys():
+        yield from _in_links(staged)
     if source and "source" in reader.columns:
         yield "The file has a source column, so --source holds only where that is empty."
     if kind == "events" and staged.rows:
@@ -37,12 +40,22 @@ def surprises(kind: str, staged: Staged, settings: Settings, source: str | None,
 
 
 def _in_ids(staged: Staged) -> Iterator[str]:
-    for name in sorted(staged.reader.columns.keys() & {"user_id", "item_id"}):
+    for name in sorted(staged.reader.columns.keys() & {"user_id", "anonymous_id", "item_id"}):
         ids = staged.distinct(name)
         for id_ in ids.filter(ids.str.contains("^ | $")).head(1):
             yield f"Ids are kept exactly, so the spaces in {name} {id_!r} are part of it."
         for id_ in ids.filter(ids.str.contains(_RETYPED_ID)).head(1):
             yield f"Ids are kept exactly, but {name} {id_!r} looks like one that a program has saved as a number."
+
+
+def _in_links(staged: Staged) -> Iterator[str]:
+    pairs = pl.concat(frame.drop_nulls().unique() for frame in staged.frames(["user_id", "anonymous_id"])).unique()
+    for user_id, count in pairs["user_id"].value_counts(sort=True).head(1).rows():
+        if count > MAX_LINKS:
+            yield (
+                f"The user {user_id!r} has {count:,} anonymous ids, and only {MAX_LINKS} are linked. "
+                "If that is how the file marks a guest, leave the cell empty."
+            )
 
 
 def _in_events(staged: Staged, settings: Settings, type_: str) -> Iterator[str]:

@@ -9,15 +9,22 @@ import polars as pl
 from butfor.files import columns
 from butfor.files.options import ReadOptions
 from butfor.files.reader import ATTRIBUTE, LINE, Reader
-from butfor.imports import logs, records
+from butfor.imports import links, logs, records
 from butfor.imports.staging import Staged, stage
+from butfor.log.person import MAX_LINKS
 from butfor.settings import load_settings
 from butfor.times import rfc3339
 from butfor.traffic.popularity import Popularity
 from butfor_cli.import_notes import surprises
 from butfor_cli.terminal import Bar, opened, print_json, report, say, table, warn
 
-KINDS = {"impressions": columns.IMPRESSIONS, "events": columns.EVENTS, "items": columns.ITEMS, "users": columns.USERS}
+KINDS = {
+    "impressions": columns.IMPRESSIONS,
+    "events": columns.EVENTS,
+    "links": columns.LINKS,
+    "items": columns.ITEMS,
+    "users": columns.USERS,
+}
 SAMPLE_ROWS = 5
 
 
@@ -45,6 +52,8 @@ def run_import(
                         imported = logs.import_impressions(database, staged, source or "control")
                     case "events":
                         imported = logs.import_events(database, staged, type_)
+                    case "links":
+                        imported = links.import_links(database, staged)
                     case "items":
                         imported = records.import_items(database, staged, snapshot=snapshot)
                     case "users":
@@ -57,7 +66,12 @@ def run_import(
     if dry_run:
         return _show_reading(reader, counts, sample, as_json)
     text = f"Imported {imported:,} {kind}."
-    if skipped := staged.rows - imported:
+    if (skipped := staged.rows - imported) and kind == "links":
+        text += (
+            f" {skipped:,} rows added nothing: the anonymous id is linked already or is itself a user with links, "
+            f"the user has {MAX_LINKS} links, or one of the two was erased."
+        )
+    elif skipped:
         text += (
             f" {skipped:,} rows added nothing: they are stored already, repeat an event_id, "
             "are still pending, or are of erased users. To read a file again with other flags, "

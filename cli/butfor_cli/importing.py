@@ -53,13 +53,22 @@ def events(
 ) -> None:
     """What users did: user_id, item_id.
 
-    Optional: type, value, timestamp, event_id, order_id, recommendation_id.
+    Optional: type, value, timestamp, event_id, order_id, recommendation_id; anonymous_id, beside user_id or for it.
     """
     from butfor_cli.import_run import run_import
 
     if not 0 < len(type_) <= 256:
         raise typer.BadParameter("must be 1 to 256 characters", param_hint="--type")
     run_import("events", file, options, dry_run, as_json, type_=type_)
+
+
+@importing.command()
+@reads_a_file("time_format", "skip_bad_rows")
+def links(file: File, options: ReadOptions, dry_run: DryRun = False, as_json: Json = False) -> None:
+    """Which cookie or device is whose: anonymous_id, user_id; optional timestamp."""
+    from butfor_cli.import_run import run_import
+
+    run_import("links", file, options, dry_run, as_json)
 
 
 @importing.command()
@@ -90,7 +99,7 @@ def users(file: File, options: ReadOptions, dry_run: DryRun = False, as_json: Js
 
 @imports.command("list")
 def list_(as_json: Json = False) -> None:
-    """Imported logs of impressions and events."""
+    """Imported logs of impressions, events and links."""
     from butfor.imports.logs import list_imports
 
     with opened() as (_, database), database.read() as connection:
@@ -118,7 +127,7 @@ def undo(import_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json 
 
 @app.command()
 def export(
-    kind: Literal["impressions", "events", "items", "users", "enrolments"],
+    kind: Literal["impressions", "events", "items", "users", "enrolments", "links"],
     file: Annotated[
         Path, typer.Argument(help=".csv, .tsv, .jsonl or .parquet, perhaps .gz; - for CSV on standard output.")
     ],

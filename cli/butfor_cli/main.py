@@ -6,7 +6,18 @@ import sys
 import typer
 
 from butfor.errors import ButforError
-from butfor_cli import analysis, backtesting, benchmarking, experiments, importing, models, operating, scoring, training
+from butfor_cli import (
+    analysis,
+    backtesting,
+    benchmarking,
+    experiments,
+    importing,
+    lift,
+    models,
+    operating,
+    scoring,
+    training,
+)
 from butfor_cli.demo import command as demo
 from butfor_cli.terminal import warn
 
@@ -16,7 +27,19 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (demo, importing, backtesting, training, models, scoring, benchmarking, operating, experiments, analysis):
+for module in (
+    demo,
+    importing,
+    backtesting,
+    training,
+    models,
+    scoring,
+    benchmarking,
+    operating,
+    experiments,
+    lift,
+    analysis,
+):
     app.add_typer(module.app)
 
 

@@ -24,7 +24,7 @@ def list_(as_json: Json = False) -> None:
     from butfor.model import registry
 
     with opened() as (_, database), database.read() as connection:
-        found = [_summary(version) for version in registry.versions(connection)]
+        found = [version.summary() for version in registry.versions(connection)]
     if as_json:
         print_json(found)
     elif found:
@@ -52,45 +52,22 @@ def show(
 @models.command()
 def promote(version: int, as_json: Json = False) -> None:
     """Make a version the active one, whatever the gate said. This also ends a rollback."""
-    from butfor.model import registry
-    from butfor.model.store import load_model
+    from butfor.model import promotion
 
     with opened() as (settings, database):
-        with database.read() as connection:
-            load_model(connection, settings, version)  # refuses a damaged one
-        with database.write() as connection:
-            registry.promote(connection, version)
+        promotion.promote(database, settings, version)
     report(as_json, {"active": version}, f"Version {version} is active.")
 
 
 @models.command()
 def rollback(as_json: Json = False) -> None:
     """Return to the version that the active one replaced, until a person promotes."""
-    from butfor.model import registry
-    from butfor.model.store import load_model
+    from butfor.model import promotion
 
     with opened() as (settings, database):
-        with database.read() as connection:
-            version = registry.rollback_target(connection)
-            load_model(connection, settings, version)  # refuses a damaged one
-        with database.write() as connection:
-            registry.roll_back(connection, version)
+        version = promotion.roll_back(database, settings)
     text = f"Version {version} is active. Scheduled training will not replace it until you promote one."
     report(as_json, {"active": version}, text)
-
-
-def _summary(version: "Version") -> VersionSummary:
-    manifest = version.manifest
-    return VersionSummary(
-        version=version.version,
-        method=manifest.method,
-        active=version.active,
-        pruned=version.pruned,
-        created_at=rfc3339(manifest.created_at),
-        calibrated=manifest.calibrated,
-        metrics=manifest.metrics,
-        gate=manifest.gate,
-    )
 
 
 def _row(model: VersionSummary) -> list[object]:
@@ -104,7 +81,7 @@ def _with_manifest(version: "Version") -> object:
     manifest = version.manifest
     reward = vars(manifest.reward) | {"window": format_duration(manifest.reward.window)}
     written_out = {"watermark": rfc3339(manifest.watermark), "reward": reward, "folder": version.folder}
-    return manifest.model_dump() | _summary(version).document() | written_out
+    return manifest.model_dump() | version.summary().document() | written_out
 
 
 def _print_version(version: "Version") -> None:

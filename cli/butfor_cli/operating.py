@@ -76,7 +76,7 @@ def prune(
     from butfor.retention.models import prune_models
 
     with opened() as (settings, database):
-        deleted = prune_log(database, now() - older_than)
+        deleted = prune_log(database, settings, now() - older_than)
         deleted["model_versions"] = len(prune_models(database, ModelStore(settings), keep_models))
     counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in deleted.items())
     report(as_json, deleted, f"Deleted {counts}.")

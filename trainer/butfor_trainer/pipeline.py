@@ -177,7 +177,7 @@ def _verdict(
         proven = active.manifest.gate.outcome == "passed"
         rivals.append(gate.Rival(f"version {active.version}", theirs, split.unseen_by_active, proven))
     if biases:
-        rivals.append(gate.Rival("biases alone", biases.logits(rows.user, rows.item), np.ones(len(rows), bool)))
+        rivals.append(gate.Rival("biases alone", biases.logits(rows.user_then, rows.item), np.ones(len(rows), bool)))
     on_rows = gate.verdict(rows, logits, logits - hindsight.user_means(rows), rivals)
     if not (active and split.newest):
         return on_rows

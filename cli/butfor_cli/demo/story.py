@@ -8,8 +8,10 @@ import numpy as np
 
 from butfor.arrays import Ints, top
 from butfor.experiments import lifecycle
+from butfor.experiments.design import Design
 from butfor.experiments.experiment import Experiment
-from butfor.experiments.result import read_result
+from butfor.experiments.report import read_lift
+from butfor.log.person import Person
 from butfor.reports.lift import Metric
 from butfor.settings import Objective
 from butfor_cli.demo.figures import CheckedLift, DemoReport, Sales, tell
@@ -43,7 +45,8 @@ def run(port: int, seed: int | None, *, keep_serving: bool, as_json: bool) -> No
         figures = DemoReport(click_rates=rates, objectives=sales, experiment=_lifts(sandbox))
         print_json(figures) if as_json else tell(figures)
         if keep_serving:
-            treated = next(each for each in shop.users if experiment.arm_of(each) == "model")  # the rest get no items
+            # The rest get no items.
+            treated = next(id_ for id_ in shop.users if experiment.arm_of(Person([id_], id_)) == "model")
             (warn if as_json else say)(INVITATION.format(url=f"http://127.0.0.1:{port}", user_id=treated))
             with suppress(KeyboardInterrupt):
                 store_drift(sandbox.database, sandbox.settings)  # for the dashboard
@@ -85,17 +88,8 @@ def _sales(shop: Shop, lists: Ints) -> Sales:
 def _start_experiment(sandbox: Sandbox, seed: int | None) -> Experiment:
     warn("5/5 Running an experiment: half the users are shown nothing")
     shop, settings = sandbox.shop, sandbox.settings
-    with sandbox.database.write() as connection:
-        experiment = lifecycle.start(
-            connection,
-            "demo",
-            holdout=0.5,
-            baseline=0,
-            horizon=settings.attribution_window,
-            planned_users=len(shop.users),
-            goal_events=settings.goal_events,
-            salt=None if seed is None else f"demo {seed}",
-        )
+    design = Design(holdout=0.5, horizon=settings.attribution_window, planned_users=len(shop.users))
+    experiment = lifecycle.start(sandbox.database, settings, "demo", design, None if seed is None else f"demo {seed}")
     time.sleep(1)  # for the worker to notice
     return experiment
 
@@ -103,7 +97,7 @@ def _start_experiment(sandbox: Sandbox, seed: int | None) -> Experiment:
 def _lifts(sandbox: Sandbox) -> dict[Metric, CheckedLift]:
     lists = sandbox.day(objective="incremental")
     with sandbox.database.read() as connection:
-        result = read_result(connection)
+        result = read_lift(connection, sandbox.settings)
     users = np.flatnonzero(lists[:, 0] >= 0)
     true = sandbox.shop.lift(users, lists[users])
     return {each.metric: CheckedLift(true=true[each.metric], **each.document()) for each in result.comparisons}

@@ -30,7 +30,12 @@ HELP = {
     "spool_set_aside": "Rows on this machine that the database refuses",
     "exploration_epsilon": "The share of the model arm's recommendations that explore",
     "report_age_seconds": "Time since a stored report was worked out",
-    "experiment_running": "Whether the latest experiment is running",
+    "experiment_running": "Of the latest experiment, and any others that run",
+    "experiment_traffic": "The share of people who enrol",
+    "experiment_crossed": "Enrolled people who met another arm before their ids were linked",
+    "experiment_arm_stopped": "Whether --stop-if-worse has stopped an arm",
+    "experiment_goal_events": "While it ran, by whether they belong to anyone who has enrolled or asked",
+    "lift_attributed_revenue": "What an arm sold after a click on a recommendation, caused by it or not",
     "experiment_users": "Enrolled users, by whether their horizon has closed",
     "sample_ratio_ok": "Whether the arms' sizes fit their shares",
     "lift_absolute": "The difference per user, and its confidence sequence",
@@ -83,7 +88,8 @@ class Gauges(Collector):
             yield "report_age_seconds", (now() - computed_at) / SECOND, {"report": name}
         if stored := reports.get(LIFT):
             yield from _exploration(stored.lift.exploration)
-            yield from _experiment(stored.lift)
+            for result in stored.lift, *stored.others:
+                yield from _experiment(result)
         if drift := reports.get(DRIFT):
             yield from _shifts(drift)
 
@@ -103,7 +109,14 @@ def _experiment(result: ExperimentResult) -> Iterator[Sample]:
     experiment = {"experiment": result.experiment}
     yield "experiment_running", result.running, experiment
     yield "sample_ratio_ok", result.sample_ratio_ok, experiment
+    yield "experiment_traffic", result.traffic, experiment
+    yield "experiment_crossed", result.crossed, experiment
+    if counts := result.goal_event_counts:
+        yield "experiment_goal_events", counts.total - counts.of_nobody, experiment | {"of": "somebody"}
+        yield "experiment_goal_events", counts.of_nobody, experiment | {"of": "nobody"}
     for arm, totals in result.arms.items():
+        yield "experiment_arm_stopped", any(each.arm == arm for each in result.stopped_arms), experiment | {"arm": arm}
+        yield "lift_attributed_revenue", totals.attributed_revenue, experiment | {"arm": arm}
         yield "experiment_users", totals.users, experiment | {"arm": arm, "state": "closed"}
         yield "experiment_users", totals.pending, experiment | {"arm": arm, "state": "pending"}
     for each in result.comparisons:

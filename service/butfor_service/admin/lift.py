@@ -27,11 +27,12 @@ class CurrentLift:
 
     async def of(self, name: str | None = None) -> LiftReport:
         """The named experiment's, or the latest one's."""
-        stored, running = self._watcher.reports.get(LIFT), self._watcher.controls.experiment
-        if stored and stored.seconds > CHEAP_SECONDS:
-            about_the_latest = stored.lift.experiment == running.name if running else not stored.lift.running
-            if about_the_latest and name in (None, stored.lift.experiment):
-                return stored.lift
+        stored, experiments = self._watcher.reports.get(LIFT), self._watcher.controls.assigner.experiments
+        asked = [each for each in experiments if name in (None, each.name)]
+        if stored and stored.seconds > CHEAP_SECONDS and asked:
+            for result in stored.lift, *stored.others:
+                if (result.experiment, result.running) == (asked[-1].name, asked[-1].stopped_at is None):
+                    return LiftReport(**result.document() | {"exploration": stored.lift.exploration})
         return await self._database.admin_read(partial(self._fresh, name=name))
 
     def _fresh(self, connection: Connection, name: str | None) -> LiftReport:

@@ -10,10 +10,11 @@ from typing import Any
 from fastapi import FastAPI
 
 from butfor.settings import load_settings
-from butfor_service.admin import health, lift
+from butfor_service.admin import experiments, health, lift, switches
 from butfor_service.app.worker import running
 from butfor_service.console import routes as console
 from butfor_service.feedback import routes as feedback
+from butfor_service.people import routes as people
 from butfor_service.recommendations import routes as recommendations
 from butfor_service.records import routes as records
 from butfor_service.runtime.processes import end_with_parent
@@ -43,7 +44,7 @@ def create_app(seed: int | None = None) -> FastAPI:
         redoc_url=None,
     )
     # Not include_router, whose extra layer of matching costs a tenth of a request.
-    features = recommendations, feedback, records, lift, console, health
+    features = recommendations, feedback, records, people, lift, experiments, switches, console, health
     app.router.routes[:0] = [route for feature in features for route in feature.router.routes]
     problems.install(app)
     app.add_middleware(Limits)

@@ -21,6 +21,7 @@ from butfor_service.journal.drain import RETRY_SECONDS, Drain
 from butfor_service.journal.journal import Journal
 from butfor_service.journal.spool import SET_ASIDE, Spool
 from butfor_service.monitoring import metrics
+from butfor_service.people.linker import Linker
 from butfor_service.recommendations.recommender import Recommender
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.threads import repeat
@@ -39,11 +40,17 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
     watcher = await _first_look(database, settings)
     guarded = GuardedDatabase(database, settings.patience)
     spool, set_aside = Spool(settings.home), Spool(settings.home, SET_ASIDE)
-    journal, drain = Journal(guarded, spool), Drain(database, spool, set_aside)
     cache = None
     if settings.redis_url:
         cache = HistoryCache(settings.redis_url.get_secret_value(), settings.patience, watcher.controls.state.namespace)
     histories = Histories(guarded, cache, HistoryTypes(settings.reward_events, settings.goal_events))
+    journal, loop = Journal(guarded, spool), asyncio.get_running_loop()
+    linker = Linker(guarded, histories, journal)
+
+    def note_drained_links(ids: set[str]) -> None:
+        asyncio.run_coroutine_threadsafe(histories.note_links(list(ids), watcher.controls), loop)
+
+    drain = Drain(database, spool, set_aside, note_drained_links)
 
     def reconnect_and_drain() -> None:
         guarded.probe()
@@ -57,12 +64,13 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
     retry_now()
     try:
         yield shared_state(
+            settings,
             watcher,
             guarded,
             journal,
             histories,
-            Recommender(settings, watcher, histories, journal, rng),
-            Recorder(settings, watcher, histories, journal),
+            Recommender(settings, watcher, histories, linker, journal, rng),
+            Recorder(settings, watcher, histories, linker, journal),
             CurrentLift(settings, watcher, guarded),
             Gauges(settings, watcher, guarded, spool, set_aside),
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 from butfor.database.rows import Row
+from butfor.log.links import link_row
 from butfor.log.writer import Entries, new_id
 from butfor.settings import Settings
 from butfor.times import from_datetime, now
@@ -12,6 +13,7 @@ from butfor_service.feedback.schemas import Event, Feedback
 from butfor_service.history.histories import Histories
 from butfor_service.journal.journal import Journal
 from butfor_service.monitoring import metrics
+from butfor_service.people.linker import Linker
 from butfor_service.runtime.batching import Batcher
 from butfor_service.runtime.watcher import Watcher
 
@@ -19,16 +21,21 @@ from butfor_service.runtime.watcher import Watcher
 class Recorder:
     """Logs one worker's feedback. Calls that come together are one commit."""
 
-    def __init__(self, settings: Settings, watcher: Watcher, histories: Histories, journal: Journal) -> None:
-        self._watcher, self._histories, self._journal = watcher, histories, journal
+    def __init__(
+        self, settings: Settings, watcher: Watcher, histories: Histories, linker: Linker, journal: Journal
+    ) -> None:
+        self._watcher, self._histories, self._linker, self._journal = watcher, histories, linker, journal
         self.submit = Batcher(self.record).submit
         self._labelled = {each.lower(): each for each in (*settings.reward_events, *settings.goal_events, "rendered")}
 
     async def record(self, calls: Sequence[Feedback]) -> list[int]:
-        """Log the calls' events, then cache and count them. Returns how many each call had."""
-        at = now()
-        rows = [row for call in calls for row in _rows(call.events, at)]
-        rows = self._watcher.controls.tombstones.surviving(rows)
+        """Log the calls' links and events, then cache and count them. Returns how many each call had."""
+        at, controls = now(), self._watcher.controls
+        rows = controls.tombstones.surviving([row for call in calls for row in _rows(call.events, at)])
+        with_both = (row for row in rows if row["anonymous_id"] not in (None, row["user_id"]))
+        await self._linker.link(
+            [link_row(r["anonymous_id"], r["user_id"], r["timestamp"], at) for r in with_both], controls, at
+        )
         await self._journal.write(Entries(events=rows), at)
         await self._histories.note(rows)
         types = Counter(self._labelled.get(row["type"].lower(), "other") for row in rows)
@@ -42,7 +49,9 @@ def _rows(events: Sequence[Event], at: int) -> Iterator[Row]:
     arrivals: dict[str, Iterator[int]] = defaultdict(lambda: count(at))
     for event in events:
         yield vars(event) | {
+            "user_id": event.sent_id,
+            "anonymous_id": None if event.anonymous_id == event.user_id else event.anonymous_id,
             "event_id": event.event_id or new_id(at),
-            "timestamp": from_datetime(event.timestamp) if event.timestamp else next(arrivals[event.user_id]),
+            "timestamp": from_datetime(event.timestamp) if event.timestamp else next(arrivals[event.sent_id]),
             "received_at": at,
         }

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from butfor_service.web.fields import MAX_LIST, Id, Name, Number, Strict
+from butfor_service.web.fields import MAX_LIST, Id, Identified, Name, Number, Strict
 
 
 def _written_out(moment: object) -> object:
@@ -20,10 +20,9 @@ def _plausible(moment: datetime) -> datetime:
     return moment
 
 
-class Event(Strict):
+class Event(Identified):
     """Something that a user did, with or without a recommendation."""
 
-    user_id: Id
     type: Name = Field(description="`click`, `purchase`, `rendered` or any other")
     item_id: Id | None = None
     recommendation_id: Id | None = None

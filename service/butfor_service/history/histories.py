@@ -1,29 +1,44 @@
-"""What is known of users when they ask: from Redis, and what that lacks from the database."""
+"""What is known of people when they ask: from Redis, and what that lacks from the database."""
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
-from butfor.database.rows import Row
+from butfor.database.rows import Row, to_json
 from butfor.errors import UnavailableError
 from butfor.ids import UNKNOWN
 from butfor.log.bound import whole_log
 from butfor.log.event import Event, is_of
 from butfor.log.history import CLOCK_SLACK, HistoryTypes, event_of, history_of
-from butfor.log.lookups import parse_events, read_latest_events, read_seen
+from butfor.log.lookups import Stored, parse_events, read_people, read_seen
+from butfor.log.person import Person
 from butfor.model.model import Model
-from butfor.people.attributes import UserAttributes, read_user_attributes
+from butfor.people.attributes import UserAttributes, attributes_of_person, read_user_attributes
 from butfor.policy.query import User
-from butfor.times import NEVER
-from butfor_service.history.cache import HistoryCache
+from butfor.times import NEVER, now
+from butfor_service.history.cache import Cached, HistoryCache
 from butfor_service.monitoring import metrics
 from butfor_service.runtime.controls import Controls
 from butfor_service.runtime.database import GuardedDatabase
 
 
+class Known(NamedTuple):
+    """A person, and for each of their ids its latest events. One may come twice."""
+
+    person: Person
+    events: Sequence[Sequence[Event]]
+
+    @classmethod
+    def stranger(cls, id_: str) -> "Known":
+        """Of whom nothing is known."""
+        return cls(Person([id_], id_), [()])
+
+
 class Histories:
-    """Fetches users' latest events, and notes new ones. It never fails: with no source, a history is empty."""
+    """Fetches people with their latest events, and notes new ones. It never fails: with no source, an id is a
+    stranger's."""
 
     def __init__(self, database: GuardedDatabase, cache: HistoryCache | None, types: HistoryTypes) -> None:
         self._database, self._cache, self._types = database, cache, types
@@ -34,26 +49,62 @@ class Histories:
             with suppress(UnavailableError):
                 await self._cache.add(events)
 
-    async def forget(self, user_id: str) -> None:
-        """Take an erased user out of the cache. This alone does fail, if Redis is not answering."""
+    async def note_links(self, ids: Sequence[str], controls: Controls) -> None:
+        """Bring the cache up to date on these ids' people."""
         if self._cache:
-            await self._cache.forget(user_id)
+            with suppress(UnavailableError):
+                if stored := await self._stored(ids):
+                    await self._cache.keep(stored.values(), controls.imports_revision, linked=True)
+                else:
+                    await self._cache.drop(ids)
+
+    async def note_unstored(self, people: Iterable[Known]) -> None:
+        """Tell the other replicas of links that are waiting in the spool. The copies count as stale, and so serve only
+        until the database answers."""
+        if self._cache:
+            copies = (Stored(person, [to_json(list(map(tuple, each))) for each in events]) for person, events in people)
+            with suppress(UnavailableError):
+                await self._cache.keep(copies, -1, linked=True)
+
+    async def forget(self, ids: Collection[str], *, erased: bool = False) -> None:
+        """Take these ids' people out of the cache. This alone does fail, if Redis is not answering."""
+        if self._cache:
+            await self._cache.drop(ids, feedback_too=erased)
+
+    async def find(self, ids: Sequence[str], controls: Controls) -> list[Known]:
+        """Whose each id is."""
+        cached = None
+        if self._cache:
+            with suppress(UnavailableError):
+                cached = await self._cache.read(ids)
+        if self._cache is None or cached is None:
+            stored = await self._stored(ids)
+            return [_from_database(stored[id_]) if stored else Known.stranger(id_) for id_ in ids]
+
+        revision = controls.imports_revision
+        stale = [id_ for id_, each in zip(ids, cached, strict=True) if each.imports_revision < revision]
+        if stored := await self._stored(stale) if stale else {}:
+            with suppress(UnavailableError):
+                await self._cache.keep(stored.values(), revision)
+        return [_from_both(id_, each, stored.get(id_)) for id_, each in zip(ids, cached, strict=True)]
 
     async def users(
-        self, user_ids: Sequence[str], models: Collection[Model], controls: Controls, at: int
+        self, ids: Sequence[str], known: Sequence[Known], models: Collection[Model], controls: Controls
     ) -> list[User]:
-        """With their histories, and the attributes that these models can use."""
-        found = await self._events(user_ids, controls.imports_revision, at)
-        erasures = [controls.tombstones.erased_at(user_id) for user_id in user_ids]
-        attributes = await self._attributes(user_ids, erasures, models)
-        return [
-            User(user_id, history_of(_after(events, erased_at), self._types), attributes.get(user_id, {}), erased_at)
-            for user_id, events, erased_at in zip(user_ids, found, erasures, strict=True)
-        ]
+        """As a policy takes them: with their histories, and the attributes that these models can use."""
+        erased_at = controls.tombstones.erased_at
+        linked = [[(id_, erased_at(id_)) for id_ in each.person.ids] for each in known]
+        attributes = await self._attributes(linked, models)
+        users = []
+        for id_, (person, events), erasures in zip(ids, known, linked, strict=True):
+            surviving = chain.from_iterable(map(_after, events, erasures))
+            described = attributes_of_person(attributes, person.ids) if attributes else attributes
+            users.append(User(id_, history_of(surviving, self._types), described, erasures))
+        return users
 
     async def seen(self, users: Sequence[User], types: Sequence[Collection[str]]) -> list[list[str]]:
         """For each user, the items on which they have ever had an event of their `types`, which may be none."""
-        asking = {user.id for user, wanted in zip(users, types, strict=True) if wanted}
+        asking = {id_ for user, wanted in zip(users, types, strict=True) if wanted for id_, _ in user.ids}
         if not asking:
             return [[] for _ in users]
         any_type = set(chain.from_iterable(types))
@@ -65,50 +116,31 @@ class Histories:
 
         def items(user: User, wanted: Collection[str]) -> list[str]:
             cached = ((event.type, event.item_id) for event in user.history)  # some may still be in the spool
-            return sorted(
-                {item_id for type_, item_id in chain(stored.get(user.id, ()), cached) if is_of(type_, wanted)}
-            )
+            pairs = chain(cached, *(stored.get(id_, ()) for id_, _ in user.ids))
+            return sorted({item_id for type_, item_id in pairs if is_of(type_, wanted)})
 
         return [items(user, wanted) if wanted else [] for user, wanted in zip(users, types, strict=True)]
 
-    async def _events(self, user_ids: Sequence[str], imports_revision: int, at: int) -> Sequence[Iterable[Event]]:
-        cached = None
-        if self._cache:
-            with suppress(UnavailableError):
-                cached = await self._cache.read(user_ids)
-        if self._cache is None or cached is None:
-            stored = await self._stored(user_ids, at)
-            return [parse_events(stored.get(user_id, "[]")) for user_id in user_ids]
-
-        stale = [
-            user_id for user_id, each in zip(user_ids, cached, strict=True) if each.imports_revision < imports_revision
-        ]
-        if stored := await self._stored(stale, at) if stale else {}:
-            with suppress(UnavailableError):
-                await self._cache.keep(stored, imports_revision)
-        return [
-            chain(each.feedback, parse_events(stored[user_id]) if user_id in stored else each.copy)
-            for user_id, each in zip(user_ids, cached, strict=True)
-        ]
-
-    async def _stored(self, user_ids: Sequence[str], at: int) -> dict[str, str]:
-        """Each user's events as JSON, or nobody's. Another replica's clock may be a little ahead."""
-        asking = [(user_id, at + CLOCK_SLACK) for user_id in user_ids]
+    async def _stored(self, ids: Sequence[str]) -> dict[str, Stored]:
+        """Each id's person, or nobody's. Another replica's clock may be a little ahead."""
+        until = now() + CLOCK_SLACK
+        asking = [(id_, until) for id_ in ids]
         with suppress(UnavailableError):
-            found = await self._database.read(partial(read_latest_events, asking=asking, types=self._types))
-            return dict(zip(user_ids, found, strict=True))
+            found = await self._database.read(partial(read_people, asking=asking, types=self._types))
+            return dict(zip(ids, found, strict=True))
         return {}
 
     async def _attributes(
-        self, user_ids: Sequence[str], erasures: Sequence[int], models: Collection[Model]
+        self, people: Sequence[Sequence[tuple[str, int]]], models: Collection[Model]
     ) -> UserAttributes:
-        """Of the users whom a model does not know, and could place by them."""
+        """Of the people whom a model does not know, and could place by them."""
         newcomers = {
-            user_id
+            id_
             for model in models
             if model.uses_user_attributes
-            for user_id, row in zip(user_ids, model.user_rows(user_ids, erasures), strict=True)
+            for ids, row in zip(people, model.person_rows(people), strict=True)
             if row == UNKNOWN
+            for id_, _ in ids
         }
         if newcomers:
             with suppress(UnavailableError):
@@ -116,8 +148,27 @@ class Histories:
         return {}
 
 
-def _after(events: Iterable[Event], erased_at: int) -> Iterable[Event]:
+def _from_database(stored: Stored) -> Known:
+    return Known(stored.person, [list(parse_events(each)) for each in stored.events])
+
+
+def _from_both(id_: str, cached: Cached, stored: Stored | None) -> Known:
+    """Redis's feedback comes first and newest first, so that of two events with one id, the one that is stored wins."""
+    person = cached.person or Person([id_], id_)
+    if stored is None:
+        parts = zip(cached.feedback, cached.copies, strict=True)
+        return Known(person, [list(map(Event._make, chain(reversed(feedback), copy))) for feedback, copy in parts])
+    feedback = dict(zip(person.ids, cached.feedback, strict=True))
+    events = [
+        [*map(Event._make, reversed(feedback.get(each, ()))), *parse_events(copy)]
+        for each, copy in zip(stored.person.ids, stored.events, strict=True)
+    ]
+    return Known(stored.person, events)
+
+
+def _after(events: Iterable[Event], erasure: tuple[str, int]) -> Iterable[Event]:
     """Redis may still hold what an erasure covers, and a fast clock must not date it past the erasure."""
+    _, erased_at = erasure
     return (
         events if erased_at == NEVER else (each for each in events if min(each.timestamp, each.received_at) > erased_at)
     )

@@ -1,7 +1,7 @@
 """Moving spooled rows to the database. One that it refuses is set aside, so that the rest go on."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from butfor.database.database import FAILURES, Database, describe, refuses_rows
 from butfor.database.state import hold_state
@@ -18,8 +18,11 @@ logger = logging.getLogger(__name__)
 class Drain:
     """Empties a machine's spool. Every worker has one, and they may run at once."""
 
-    def __init__(self, database: Database, spool: Spool, set_aside: Spool) -> None:
-        self._database, self._spool, self._set_aside = database, spool, set_aside
+    def __init__(
+        self, database: Database, spool: Spool, set_aside: Spool, linked: Callable[[set[str]], object] = set
+    ) -> None:
+        """`linked` is told the ids of the links that it has stored."""
+        self._database, self._spool, self._set_aside, self._linked = database, spool, set_aside, linked
 
     def run(self) -> None:
         """Store or set aside all that is waiting."""
@@ -57,6 +60,8 @@ class Drain:
                 return [(rows[0], describe(error))]
             half = len(rows) // 2
             return self._store(rows[:half], tombstones) + self._store(rows[half:], tombstones)
+        if ids := {link[name] for row in rows for link in row.links for name in ("anonymous_id", "user_id")}:
+            self._linked(ids)
         return []
 
     def _put_aside(self, row: Entries, why: str) -> int:

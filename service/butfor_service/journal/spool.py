@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 from butfor.errors import ButforError
 from butfor.log.writer import Entries
 
-FORMAT = 1
+FORMAT = 2  # 1 had no links
 WAITING, SET_ASIDE = "spool.db", "set-aside.db"  # the second holds rows that the database refused
 DRAINED_AT_ONCE = 50  # commits of the request path, which become one
 

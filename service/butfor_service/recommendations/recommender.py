@@ -6,15 +6,21 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
+from butfor.database.rows import Row
+from butfor.experiments.assignment import Assignment
+from butfor.log.person import Person
 from butfor.log.writer import Entries
+from butfor.policy.arms import Policies
 from butfor.policy.grouping import in_groups
 from butfor.policy.policy import NO_EXPLORATION, Policy, Recommendation
-from butfor.policy.query import Query, User
+from butfor.policy.query import Query
+from butfor.reports.experiments import Variant
 from butfor.settings import Settings
 from butfor.times import now
-from butfor_service.history.histories import Histories
+from butfor_service.history.histories import Histories, Known
 from butfor_service.journal.journal import Journal
 from butfor_service.monitoring import metrics
+from butfor_service.people.linker import Linker
 from butfor_service.recommendations.responses import objective_is_unmodelled, response
 from butfor_service.recommendations.rows import log_row, logged_items, logged_request
 from butfor_service.recommendations.schemas import RecommendationRequest
@@ -29,55 +35,78 @@ class Recommender:
     """Answers one worker's requests for recommendations. Those that come together are one batch."""
 
     def __init__(
-        self, settings: Settings, watcher: Watcher, histories: Histories, journal: Journal, rng: Random
+        self, settings: Settings, watcher: Watcher, histories: Histories, linker: Linker, journal: Journal, rng: Random
     ) -> None:
         self._default_arm, self._default_objective = settings.default_arm, settings.objective
-        self._watcher, self._histories, self._journal, self._rng = watcher, histories, journal, rng
-        self.submit = Batcher(self.recommend).submit
+        self._watcher, self._histories, self._linker, self._journal = watcher, histories, linker, journal
+        self._rng, self.submit = rng, Batcher(self.recommend).submit
 
     async def recommend(self, requests: Sequence[RecommendationRequest]) -> list[dict[str, Any]]:
-        """Assign the arms, ask their policies, log, answer."""
+        """Find the people, assign their arms, ask the arms' policies, log, answer."""
         controls, policies = self._watcher.controls, self._watcher.policies
-        assigned = [policies.of_arm(controls.arm_of(request.user_id, self._default_arm)) for request in requests]
-        answers = await self._ask(requests, assigned, controls)
+        known = await self._linker.identify(requests, [request.test for request in requests], controls, now())
+        people = [each.person for each in known]
+        assigned = [
+            controls.assign(person, request.placement, self._default_arm)
+            for person, request in zip(people, requests, strict=True)
+        ]
+        answers = await self._ask(requests, known, assigned, [_policy(policies, each) for each in assigned], controls)
 
-        at, experiment = now(), controls.experiment
-        items = [logged_items(recommendation) for _, recommendation in answers]
-        rows = [log_row(*answer, each, experiment, at) for answer, each in zip(answers, items, strict=True)]
-        recommendations = [recommendation for _, recommendation in answers]
+        at, recommendations = now(), [recommendation for _, recommendation in answers]
+        items = list(map(logged_items, recommendations))
+        rows = [log_row(*answers[n], items[n], assigned[n], at) for n in range(len(requests))]
         if real := [n for n, request in enumerate(requests) if not request.test]:
-            enrolments = [experiment.enrolment(requests[n].user_id, at) for n in real] if experiment else []
+            enrolments = [row for n in real if (row := _enrolment(requests[n], people[n], assigned[n], at))]
             await self._journal.write(Entries([rows[n] for n in real], enrolments), at)
             _count([recommendations[n] for n in real])
         return list(map(response, recommendations, rows, items))
 
     async def preview(self, request: RecommendationRequest) -> Recommendation:
         """What arm `model` would rank, with nothing explored and nothing logged."""
-        policy = replace(self._watcher.policies.of_arm("model"), exploration=NO_EXPLORATION)
-        [(_, recommendation)] = await self._ask([request], [policy], self._watcher.controls)
+        controls, policy = self._watcher.controls, self._watcher.policies.of_arm("model")
+        known = await self._linker.identify([request], [True], controls, now())
+        unexplored = replace(policy, exploration=NO_EXPLORATION)
+        [(_, recommendation)] = await self._ask([request], known, [Assignment("model")], [unexplored], controls)
         return recommendation
 
     async def _ask(
-        self, requests: Sequence[RecommendationRequest], policies: Sequence[Policy], controls: Controls
+        self,
+        requests: Sequence[RecommendationRequest],
+        known: Sequence[Known],
+        assigned: Sequence[Assignment],
+        policies: Sequence[Policy],
+        controls: Controls,
     ) -> list[Answer]:
-        """Make each request a query, with what is known of its user, and put it to its policy."""
-        at, user_ids = now(), [request.user_id for request in requests]
-        models = {policy.ranker.model for policy in policies if policy.ranker.model}
-        seen_types = [request.exclude_seen or () for request in requests]
-        only_types = [request.only_seen or () for request in requests]
-        if models or any(seen_types) or any(only_types):
-            users = await self._histories.users(user_ids, models, controls, at)
-        else:
-            users = [User(user_id) for user_id in user_ids]
-        seen, only = await self._histories.seen(users, seen_types), await self._histories.seen(users, only_types)
+        """Make each request a query, with what is known of its person, and put it to its policy."""
+        at, models = now(), {policy.ranker.model for policy in policies if policy.ranker.model}
+        users = await self._histories.users([request.sent_id for request in requests], known, models, controls)
+        seen = await self._histories.seen(users, [request.exclude_seen or () for request in requests])
+        only = await self._histories.seen(users, [request.only_seen or () for request in requests])
         logged = list(map(logged_request, requests, seen, only))
         queries = [
-            Query.of(request, user, at, self._default_objective) for request, user in zip(logged, users, strict=True)
+            _under(each.variant, Query.of(request, user, at, self._default_objective))
+            for request, user, each in zip(logged, users, assigned, strict=True)
         ]
         recommendations = in_groups(
             policies, lambda policy, places: policy.recommend([queries[n] for n in places], self._rng)
         )
         return list(zip(logged, recommendations, strict=True))
+
+
+def _policy(policies: Policies, assigned: Assignment) -> Policy:
+    version = assigned.variant.model if assigned.variant else None
+    return policies.of_version(version) if version else policies.of_arm(assigned.arm)
+
+
+def _under(variant: Variant | None, query: Query) -> Query:
+    """A variant's objective wins over the request's, or it would differ in nothing."""
+    return query._replace(objective=variant.objective) if variant and variant.objective else query
+
+
+def _enrolment(request: RecommendationRequest, person: Person, assigned: Assignment, at: int) -> Row | None:
+    if assigned.experiment is None or assigned.experiment.name in person.enrolments:
+        return None
+    return assigned.experiment.enrolment(request.sent_id, assigned.enrolled_as, at, request.context)
 
 
 def _count(recommendations: Sequence[Recommendation]) -> None:

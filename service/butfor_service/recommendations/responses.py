@@ -26,7 +26,7 @@ def response(recommendation: Recommendation, row: Row, items: LoggedItems) -> di
 
 def logged_response(row: Row) -> dict[str, Any]:
     """The body for a recommendation that is read back from the log."""
-    logged = {name: row[name] for name in LoggedRecommendation.model_fields if name in row}
+    logged = {name: row[name] for name in LoggedRecommendation.model_fields if name in row and name != "variant"}
     logged |= {"timestamp": rfc3339(row["timestamp"]), "request": orjson.loads(row["request"])}
     return logged | _body(row, orjson.loads(row["items"]))
 
@@ -39,6 +39,8 @@ def objective_is_unmodelled(recommendation: Recommendation) -> bool:
 
 def _body(row: Row, items: LoggedItems) -> dict[str, Any]:
     body = {name: row[name] for name in _ANSWERED}
+    if row["variant"]:
+        body["variant"] = row["variant"]
     columns = (items[name] for name in ("item_id", "score", "propensity", "explored"))
     body["items"] = [
         {"item_id": id_, "position": n, "score": score, "propensity": chance, "explored": explored}

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from butfor.database.rows import Row, to_json
-from butfor.experiments.experiment import Experiment
+from butfor.experiments.assignment import Assignment
 from butfor.log.writer import new_id
 from butfor.policy.policy import Recommendation
 from butfor_service.recommendations.schemas import RecommendationRequest
@@ -38,7 +38,7 @@ def log_row(
     request: Mapping[str, Any],
     recommendation: Recommendation,
     items: LoggedItems,
-    experiment: Experiment | None,
+    assigned: Assignment,
     at: int,
 ) -> Row:
     """All that it takes to learn from this list, and to replay it."""
@@ -51,7 +51,8 @@ def log_row(
         "placement": request.get("placement"),
         "request": to_json(request),
         "arm": policy.arm,
-        "experiment": experiment and experiment.name,
+        "experiment": assigned.experiment and assigned.experiment.name,
+        "variant": assigned.variant and assigned.variant.name,
         "ranker": recommendation.ranking.ranker,
         "model_version": model and model.version,
         "objective": recommendation.ranking.objective,

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from butfor.policy.query import DEFAULT_K, MAX_BASKET, MAX_K
 from butfor.policy.ranker import RankerName, ReasonKind
 from butfor.settings import Arm, Mode, Objective
-from butfor_service.web.fields import Id, IdList, Name, Number, Strict, Value, Values
+from butfor_service.web.fields import Id, Identified, IdList, Name, Number, Strict, Value, Values
 
 MAX_CONTEXT = 2048
 MAX_CONDITIONS = 50
@@ -42,7 +42,7 @@ Filter = Annotated[
 ]
 
 
-class RecommendationRequest(Strict):
+class RecommendationRequest(Identified):
     """Who a list is for, and which items it may hold."""
 
     model_config = ConfigDict(
@@ -54,7 +54,6 @@ class RecommendationRequest(Strict):
         }
     )
 
-    user_id: Id
     k: int = Field(default=DEFAULT_K, ge=1, le=MAX_K, strict=True)
     placement: Name | None = Field(default=None, description="Where the list appears; logged")
     context: Context | None = Field(default=None, description="Flat, at most 2 KiB; logged")
@@ -122,6 +121,7 @@ class Recommendation(BaseModel):
 
     recommendation_id: str
     arm: Arm
+    variant: str | None = Field(default=None, description="The experiment's variant that ranked it, if one did")
     ranker: RankerName | None
     model_version: int | None
     objective: Objective = Field(description="The one really used")
@@ -135,7 +135,7 @@ class LoggedRecommendation(Recommendation):
     """A recommendation as the log has it, with its request."""
 
     timestamp: str
-    user_id: str
+    user_id: str = Field(description="The anonymous id, if that alone was sent")
     placement: str | None
     request: dict[str, Any]
     experiment: str | None

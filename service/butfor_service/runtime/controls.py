@@ -7,20 +7,22 @@ from typing import Self
 from sqlalchemy import Connection
 
 from butfor.database.state import State, read_state
-from butfor.experiments.experiment import Experiment, running_experiment
+from butfor.experiments.assignment import Assigner, Assignment
+from butfor.experiments.store import list_experiments
 from butfor.log.lookups import read_imports_revision
+from butfor.log.person import Person
 from butfor.people.tombstones import Tombstones
-from butfor.settings import Arm
+from butfor.settings import DefaultArm
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Controls:
-    """The pause, the active version, the running experiment and the erasures, at one revision."""
+    """The pause, the active version, the experiments and the erasures, at one revision."""
 
     state: State = field(default_factory=lambda: State(-1, None, False, False, ""))
-    experiment: Experiment | None = None
+    assigner: Assigner = field(default_factory=Assigner)
     tombstones: Tombstones = field(default_factory=Tombstones)
     imports_revision: int = 0  # when a log was last imported or taken back
     restores: int = 0  # how often the database has gone back in time, as after a restore or a failover
@@ -34,17 +36,10 @@ class Controls:
             logger.warning("the database has gone back to an earlier state: reading it afresh")
             restores, tombstones, imports = restores + 1, Tombstones(), 0
         imports = read_imports_revision(connection, since=imports)
-        return type(self)(state, running_experiment(connection), tombstones.updated(connection), imports, restores)
+        assigner = Assigner(list_experiments(connection))
+        return type(self)(state, assigner, tombstones.updated(connection), imports, restores)
 
-    @property
-    def model_versions(self) -> list[int]:
-        """The versions that an arm is ranked by, arm `model`'s first."""
-        return [] if self.state.active_model is None else [self.state.active_model]
-
-    def arm_of(self, user_id: str, default: Arm) -> Arm:
-        """The arm that this user is served as."""
-        if self.state.paused:
-            return "baseline"
-        if self.experiment is None:
-            return default
-        return "model" if self.experiment.aa else self.experiment.arm_of(user_id)
+    def assign(self, person: Person, placement: str | None, default: DefaultArm) -> Assignment:
+        """How a request is served. During a pause people enrol all the same."""
+        assigned = self.assigner.assign(person, placement, default)
+        return assigned._replace(arm="baseline", variant=None) if self.state.paused else assigned

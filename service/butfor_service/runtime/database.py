@@ -56,11 +56,17 @@ class GuardedDatabase:
 
     async def admin_read(self, job: Job[T]) -> T:
         """A read that may take its time, in one snapshot."""
-        return await self._patiently(partial(within, self.database.read, job))
+        return await self.admin_run(partial(within, self.database.read, job))
 
     async def admin_write(self, job: Job[T]) -> T:
         """A transaction that may take its time."""
-        return await self._patiently(partial(within, self.database.write, job))
+        return await self.admin_run(partial(within, self.database.write, job))
+
+    async def admin_run(self, job: Callable[[], T]) -> T:
+        """Work on the database that makes its own transactions, and may take its time."""
+        if not self.database.file:  # a frozen server should not be waited for so long
+            await _in_time(self._engine.read(read_state), 2 * self._patience)
+        return await _in_time(self._admin.run(job), ADMIN_PATIENCE)
 
     def probe(self) -> None:
         """If the database counts as down, try it again. This blocks, so it is for a thread."""
@@ -74,11 +80,6 @@ class GuardedDatabase:
     async def aclose(self) -> None:
         """Let go of the connections that it keeps."""
         await self._engine.aclose()
-
-    async def _patiently(self, job: Callable[[], T]) -> T:
-        if not self.database.file:  # a frozen server should not be waited for so long
-            await _in_time(self._engine.read(read_state), 2 * self._patience)
-        return await _in_time(self._admin.run(job), ADMIN_PATIENCE)
 
 
 async def _in_time(work: Awaitable[T], patience: float) -> T:

@@ -48,7 +48,13 @@ class PostgresAccess:
     def __init__(self, database: Database) -> None:
         self._database, self._threads, self._writer = database, Threads(2), PostgresWriter(database.conninfo)
         self._idle: list[Connection] = []
-        self.append = self._writer.append
+
+    async def append(self, entries: Entries, made_at: int, patience: float) -> bool:
+        """As `SqliteAccess.append`. Links take several statements, and so a thread."""
+        if not entries.links:
+            return await self._writer.append(entries, made_at, patience)
+        job = partial(append_unless_overtaken, entries=entries, made_at=made_at)
+        return await asyncio.wait_for(self._threads.run(partial(within, self._database.write, job)), patience)
 
     async def read(self, job: Job[T]) -> T:
         """The job's result. Each of its statements has its own snapshot."""

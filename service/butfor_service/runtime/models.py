@@ -22,26 +22,23 @@ class LoadedModels:
 
     def __init__(self, database: Database, store: ModelStore) -> None:
         self._database, self._store = database, store
-        self.serving: Sequence[Model] = ()  # arm `model`'s first
+        self.serving: Sequence[Model | None] = (None,)  # arm `model`'s first, if it has one
+        self._before: Model | None = None
         self._held: dict[int, Model] = {}
         self._retry_at: dict[int, float] = {}
         self._restores = 0
 
-    def update(self, wanted: Sequence[int], restores: int = 0) -> None:
-        """Serve these versions, the first of them to arm `model`. While that one cannot be loaded, the model that
-        served before it goes on. After a restore of the database, a number may mean another model."""
+    def update(self, active: int | None, variants: Sequence[int] = (), restores: int = 0) -> None:
+        """Serve these versions. While the active one cannot be loaded, the model that served before it goes on. After a
+        restore of the database, a number may mean another model."""
         if restores != self._restores:
             self._held, self._restores = {}, restores
-        if not wanted:
-            self.serving, self._held = (), {}
-            return
-        before = self.serving[0] if self.serving else None
-        first = self._load(wanted[0]) or before or self._replaced_by(wanted[0])
-        if first is None:
-            return
-        serving = tuple(dict.fromkeys([first, *filter(None, map(self._load, wanted[1:]))]))
+        before = self.serving[0]
+        first = (self._load(active) or before or self._replaced_by(active)) if active else None
+        serving = tuple(dict.fromkeys([first, *filter(None, map(self._load, variants))]))
         if serving != self.serving:
-            kept = {*serving, before}
+            self._before = self._before if first is before else before
+            kept = {*serving, self._before}
             self._held = {version: model for version, model in self._held.items() if model in kept}
             self.serving = serving
 

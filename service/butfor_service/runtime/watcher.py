@@ -70,7 +70,7 @@ class Watcher:
 
     def _load_models(self) -> None:
         controls, before = self.controls, self._models.serving
-        self._models.update(controls.model_versions, controls.restores)
+        self._models.update(controls.state.active_model, controls.assigner.model_versions, controls.restores)
         if self._models.serving != before:
             self._announce()
 

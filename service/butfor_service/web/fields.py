@@ -2,7 +2,17 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+)
 
 from butfor.catalogue.attributes import Scalar
 from butfor.ids import MAX_ID_LENGTH
@@ -58,3 +68,29 @@ IdList = Annotated[list[Id], Field(max_length=MAX_LIST, fail_fast=True)]
 Number = Annotated[float, Field(allow_inf_nan=False, ge=-MAX_NUMBER, le=MAX_NUMBER)]
 Value = Annotated[Any, PlainValidator(_scalar, json_schema_input_type=Scalar)]
 Values = Annotated[Any, PlainValidator(_values, json_schema_input_type=Scalar | list[Scalar])]
+
+
+class Identified(Strict):
+    """A body that says who it is about. With both ids, it links them."""
+
+    anonymous_id: Id | None = Field(default=None, description="A cookie or a device, beside `user_id` or in its place")
+    user_id: Id | None = Field(default=None, validate_default=True, description="Needed if there is no `anonymous_id`")
+
+    @field_validator("user_id")
+    @classmethod
+    def _one_is_needed(cls, user_id: str | None, known: ValidationInfo) -> str | None:
+        if user_id is None and known.data.get("anonymous_id", "at fault itself") is None:
+            raise ValueError("Field required, unless anonymous_id is sent")
+        return user_id
+
+    @property
+    def sent_id(self) -> str:
+        """The one that says who it is."""
+        return self.user_id or self.anonymous_id or ""
+
+    @property
+    def link(self) -> tuple[str, str] | None:
+        """The anonymous id and the user's, if there are two."""
+        if self.anonymous_id and self.user_id and self.anonymous_id != self.user_id:
+            return self.anonymous_id, self.user_id
+        return None

@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from butfor.errors import ButforError, NotFoundError, UnavailableError
+from butfor.errors import ButforError, InvalidError, NotFoundError, UnavailableError
 
 MEDIA_TYPE = "application/problem+json"
 SHOWN_FAULTS = 10
@@ -63,7 +63,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(ButforError)
     async def failed(_: Request, error: ButforError) -> Response:
-        return problem({NotFoundError: 404, UnavailableError: 503}.get(type(error), 409), str(error))
+        return problem({NotFoundError: 404, InvalidError: 422, UnavailableError: 503}.get(type(error), 409), str(error))
 
     @app.exception_handler(Exception)
     async def crashed(_: Request, __: Exception) -> Response:

@@ -6,7 +6,7 @@ import pytest
 
 from butfor.log.event import Event
 from butfor.log.history import HISTORY_LENGTH, LASTING, HistoryTypes, history_of
-from butfor.log.lookups import parse_events, read_latest_events
+from butfor.log.lookups import parse_events, read_people
 from butfor.log.reader import LogReader
 from butfor.times import DAY, HOUR, MINUTE, now
 from butfor_trainer.data.past import Past
@@ -23,7 +23,7 @@ ORDER = [
 
 def served_and_trained(butfor, user_id="u"):
     with butfor.opened() as (settings, database), database.read() as connection:
-        nobodys, found = read_latest_events(connection, [("nobody", now()), (user_id, now())], TYPES)
+        (_, [nobodys]), (_, [found]) = read_people(connection, [("nobody", now()), (user_id, now())], TYPES)
         dataset = read_dataset(LogReader(connection, now()), settings)[0]
     assert nobodys == "[]"
     served = [(event.timestamp, event.item_id) for event in history_of(parse_events(found), TYPES)]

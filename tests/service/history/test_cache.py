@@ -8,6 +8,8 @@ from redis import Redis
 from butfor.errors import UnavailableError
 from butfor.log.event import Event
 from butfor.log.history import HISTORY_LENGTH
+from butfor.log.lookups import Stored
+from butfor.log.person import Person
 from butfor.times import now
 from butfor_service.history.cache import HistoryCache
 
@@ -16,9 +18,13 @@ def click(user_id, item_id, at):
     return user_id, Event(at, "click", item_id)
 
 
+def alone(id_):
+    return Stored(Person([id_], id_), ["[]"])
+
+
 async def feedback_of(store, user_id):
     [cached] = await store.read([user_id])
-    return sorted(cached.feedback)
+    return sorted(map(Event._make, cached.feedback[0]))
 
 
 def on_redis(redis, job):
@@ -38,7 +44,7 @@ def test_what_redis_holds_is_capped_and_expires(redis):
         await store.add(events[:1800])
         await store.add(events[1700:])
         assert await feedback_of(store, "u") == [event for _, event in events[-HISTORY_LENGTH:]]
-        await store.keep({"u": "[]"}, 1)
+        await store.keep([alone("u")], 1)
         await store.read(["one-time visitor"])
 
     on_redis(redis, job)
@@ -77,12 +83,26 @@ def test_a_copy_is_dropped_if_redis_has_missed_its_users_feedback(redis, monkeyp
     monkeypatch.setattr("butfor_service.history.cache.REST_SECONDS", 0.2)
 
     async def job(store):
-        await store.keep({"a": "[]", "b": "[]"}, 1)
+        await store.keep([alone("a"), alone("b")], 1)
         with redis.frozen():
             for call in store.read(["b"]), store.add([click("a", "i", 1)]):
                 with pytest.raises(UnavailableError):
                     await call
         await asyncio.sleep(0.2)
         assert [each.imports_revision for each in await store.read(["a", "b"])] == [-1, 1]
+
+    on_redis(redis, job)
+
+
+def test_a_copy_that_was_read_before_a_link_does_not_land_on_the_one_after_it(redis):
+    async def job(store):
+        person = Person(["u", "cookie"], "cookie", {"e": (5, "cookie", "holdout")})
+        await store.keep([alone("u")], 1)
+        await store.add([click("cookie", "i", 1)])
+        await store.keep([Stored(person, ["[]", "[]"])], 1, linked=True)
+        await store.keep([alone("u"), alone("cookie")], 1)
+        for cached in await store.read(["u", "cookie"]):
+            assert (cached.person, cached.imports_revision) == (person, 1)
+            assert list(map(len, cached.feedback)) == [0, 1]
 
     on_redis(redis, job)

@@ -10,11 +10,13 @@ def test_a_worker_serves_several_versions_and_keeps_the_one_before_for_a_rollbac
     with shop.opened() as (settings, database):
         models = LoadedModels(database, ModelStore(settings))
 
-        def serve(*versions):
-            models.update(versions)
-            return [model.version for model in models.serving]
+        def serve(active, *variants):
+            models.update(active, variants)
+            return [model and model.version for model in models.serving]
 
+        assert serve(None, 3) == [None, 3]
         assert serve(1) == [1]
+        assert serve(2) == [2]
         assert serve(2, 3) == [2, 3]
         shutil.rmtree(shop.folder / "home/models")
         assert serve(1) == [1]

@@ -25,7 +25,7 @@ def tasks_after(cut: int, past: Past, known: Bools, k: int) -> dict[TaskName, Qu
 
     def questions(starts: Bools, firsts: Ints, ends: Ints, held: Ints | int = 0) -> Questions:
         places = np.sort(rng.permutation(np.flatnonzero(starts & after))[:MOST_CASES])
-        cuts = Cuts(firsts, np.arange(len(events)) + held, ends, events.timestamp)[places]
+        cuts = Cuts(firsts, np.arange(len(events)) + held, ends, events.timestamp, events.linked)[places]
         return Questions.at(cuts, past, k, counted)
 
     returns = visits.starts & ~people.starts & ~np.roll(after, 1)

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from butfor.arrays import Bools, Floats, Ints
 from butfor.catalogue.catalogue import Catalogue
-from butfor.ids import Ids
-from butfor.times import HOUR, NEVER
+from butfor.ids import UNKNOWN, Ids
+from butfor.times import DAY, HOUR, NEVER, SECOND
 from butfor_trainer import distributed
 from butfor_trainer.data.features import Features
 
@@ -74,6 +74,7 @@ class Impressions(Pairs):
     offset: Floats  # how far sampling has raised the log-odds of a reward
     timestamp: Ints  # NEVER where none was logged
     placement: Ints  # a hash of its name
+    linked: Ints  # the second from which its id was known to be its user's; 0 for their own id
 
     @classmethod
     def plain(
@@ -84,6 +85,7 @@ class Impressions(Pairs):
         source: ArrayLike,
         offset: ArrayLike = 0,
         timestamp: ArrayLike = NEVER,
+        linked: ArrayLike = 0,
     ) -> Self:
         """Rows with no position, propensity or placement."""
 
@@ -92,7 +94,7 @@ class Impressions(Pairs):
 
         unlogged = column(0, np.int8), column(False, bool), column(np.nan, np.float32)
         further = column(offset, np.float16), column(timestamp, np.int64), column(0, np.uint16)
-        return cls(user, item, reward, column(source, np.int8), *unlogged, *further)
+        return cls(user, item, reward, column(source, np.int8), *unlogged, *further, column(linked, np.uint32))
 
     @classmethod
     def none(cls) -> Self:
@@ -111,6 +113,13 @@ class Impressions(Pairs):
         return self[self.uniform & (self.source != SHORTLISTED)]
 
     @property
+    def user_then(self) -> Ints:
+        """UNKNOWN for a guest who logged in within a day. They were served as a stranger, and most log in to buy, so
+        whatever is known of them by it gives the reward away."""
+        linked_at = self.linked.astype(np.int64) * SECOND
+        return np.where((self.timestamp < linked_at) & (self.timestamp > linked_at - DAY), UNKNOWN, self.user)
+
+    @property
     def context(self) -> Ints:
         """One number for each row's source and position, which the network has an intercept for."""
         return self.source.astype(np.int32) * POSITIONS + self.position
@@ -126,6 +135,7 @@ class Events(Pairs):
     prompted: Bools  # it came through a list that butfor served
     logged_at: Ints  # from when training knew of it
     known_at: Ints  # from when a list could have followed it
+    linked: Ints  # as an impression's
 
     def of_unprompted_people(self) -> Self:
         """Less the people who did only what they were prompted to, so that they cannot even change a random draw."""

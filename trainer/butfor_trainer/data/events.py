@@ -6,6 +6,7 @@ import polars as pl
 
 from butfor.log.event import Event
 from butfor.log.history import CLOCK_SLACK, standing
+from butfor.times import SECOND
 
 EVENT_COLUMNS: dict[str, type[pl.DataType]] = {
     "timestamp": pl.Int64,
@@ -15,7 +16,9 @@ EVENT_COLUMNS: dict[str, type[pl.DataType]] = {
     "order": pl.UInt64,
     "value": pl.Float64,
     "named": pl.Boolean,
+    "linked": pl.UInt32,
 }
+LINKED = ((pl.col("linked_at") + SECOND - 1) // SECOND).cast(pl.UInt32)  # in whole seconds, which take half the room
 
 
 def compacted(events: pl.DataFrame) -> pl.DataFrame:
@@ -29,6 +32,7 @@ def compacted(events: pl.DataFrame) -> pl.DataFrame:
         pl.col("type").str.to_lowercase().cast(pl.Categorical),
         order=pl.when(pl.col("order_id").is_not_null()).then(pl.col("order_id").hash()).otherwise(0),
         named=names_one & is_feedback,
+        linked=LINKED,
         known_at=pl.when(is_feedback).then("logged_at").otherwise(pl.col("timestamp") + CLOCK_SLACK * names_one),
     )
 

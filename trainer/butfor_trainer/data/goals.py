@@ -19,6 +19,7 @@ from butfor.policy.query import Rules
 from butfor.settings import Settings
 from butfor.times import FOREVER
 from butfor_trainer.data.dataset import CONTROL, UNIFORM, Impressions
+from butfor_trainer.data.events import LINKED
 from butfor_trainer.data.reading import own_share, rows_of
 
 MOST_LISTS = 200_000  # the latest ones
@@ -72,7 +73,7 @@ class Goals:
         others = self._sold_and_sampled(lists, items, np.random.default_rng(seed))
         others = others.join(displaced, on=["list", "item_id"], how="anti", maintain_order="left")
         rows = pl.concat([displaced.with_columns(displaced=True, sampled=False), others])
-        about = lists.select("list", "user_id", "timestamp", "eligible", "by_chance")
+        about = lists.select("list", "user_id", "timestamp", "eligible", "by_chance", linked=LINKED)
         rows = rows.join(about, on="list", maintain_order="left")
         rows = self._with_outcome(self._not_shown_nearby(rows.sort("list", maintain_order=True)))
         # A sale is in once, as a sale, even if the sample drew it too.
@@ -81,7 +82,8 @@ class Goals:
         # Case-control sampling raises the odds by a known factor, which the model is told.
         offset = np.where(rows["displaced"], 0, np.log(rows["eligible"].to_numpy() / SAMPLED))
         pairs = users.find(rows["user_id"]), items.find(rows["item_id"])
-        return Impressions.plain(*pairs, rows["reward"].to_numpy(), source, offset, rows["timestamp"].to_numpy())
+        reward, timestamp, linked = (rows[name].to_numpy() for name in ("reward", "timestamp", "linked"))
+        return Impressions.plain(*pairs, reward, source, offset, timestamp, linked)
 
     def _sold_and_sampled(self, lists: pl.DataFrame, items: Ids, rng: np.random.Generator) -> pl.DataFrame:
         """Only items that were eligible then, so a sold-out one is never taken as unwanted."""

@@ -43,14 +43,14 @@ class Past:
     def signals(self, rows: Impressions, shelf: Shelf, network: Network) -> dict[str, Floats]:
         """HISTORY_SIGNALS for each row, as of its time. One that has none gets all its user's events on other items."""
         undated, kinds = rows.timestamp == NEVER, shelf.facts.kinds_of(self.event_types)
-        moments = np.column_stack(
-            [rows.user, np.where(undated, self.until, rows.timestamp), np.where(undated, rows.item, UNKNOWN)]
-        )
+        asked_at = np.where(undated, self.until, rows.timestamp)
+        moments = np.column_stack([rows.user, asked_at, np.where(undated, rows.item, UNKNOWN), rows.linked])
         moments, whose = np.unique(moments, axis=0, return_inverse=True)
         signals = {name: np.zeros(len(rows)) for name in HISTORY_SIGNALS}
         for some, places in lists_of(whose):
-            users, times, left_out = moments[some].T
-            outlook = Outlook(shelf, self.timeline.histories(self.timeline.before(users, times), kinds, left_out))
+            users, times, left_out, linked = moments[some].T
+            cuts = self.timeline.before(users, times, linked)
+            outlook = Outlook(shelf, self.timeline.histories(cuts, kinds, left_out))
             for name, values in history_signals(outlook.features(rows.item[places]), network).items():
                 signals[name][places] = values
         return signals

@@ -15,7 +15,7 @@ from butfor.database.state import read_state
 from butfor.ids import UNKNOWN, Ids
 from butfor.log.event import is_of
 from butfor.log.reader import LogReader
-from butfor.people.attributes import UserAttributes, read_user_attributes
+from butfor.people.attributes import UserAttributes, attributes_of_person, read_user_attributes
 from butfor.settings import Settings
 from butfor.times import NEVER
 from butfor_trainer import distributed
@@ -30,7 +30,7 @@ from butfor_trainer.data.dataset import (
     Events,
     Impressions,
 )
-from butfor_trainer.data.events import EVENT_COLUMNS, compacted, less_refunded, with_prompted
+from butfor_trainer.data.events import EVENT_COLUMNS, LINKED, compacted, less_refunded, with_prompted
 from butfor_trainer.data.features import Features
 
 _COLUMNS = {
@@ -42,6 +42,7 @@ _COLUMNS = {
     "offset": pl.Float16,
     "timestamp": pl.Int64,
     "placement": pl.UInt16,
+    "linked": pl.UInt32,
 }
 
 
@@ -60,8 +61,15 @@ def read_dataset(
     events = log.history_events(since, None if every_event else settings.reward_events)
     # Each rank has its own snapshot, and all must number and describe ids alike.
     revision = min(distributed.all_gather(read_state(log.connection).revision))
-    users = distributed.all_gather(read_user_attributes(log.connection) if distributed.rank() == 0 else {})[0]
+    users = distributed.all_gather(_attributes_of_people(log) if distributed.rank() == 0 else {})[0]
     return _build(impressions, events, load_catalogue(log.connection, revision=revision), users, more_users, settings)
+
+
+def _attributes_of_people(log: LogReader) -> UserAttributes:
+    by_id = read_user_attributes(log.connection)
+    described = log.linked.filter(pl.col("anonymous_id").is_in(list(by_id))).sort("received_at", "anonymous_id")
+    guests = described.group_by("person_id").agg("anonymous_id").iter_rows()
+    return {**by_id, **{own: attributes_of_person(by_id, [own, *linked]) for own, linked in guests}}
 
 
 def build_dataset(
@@ -178,6 +186,7 @@ def _typed(frame: pl.DataFrame) -> pl.DataFrame:
             timestamp=timestamp.cast(pl.Int64).fill_null(NEVER),
             placement=placement.cast(pl.String).fill_null("").hash() % 2**16,
             served=served,
+            linked=LINKED if "linked_at" in frame.columns else 0,
         )
         .cast(pl.Schema(_COLUMNS))
     )

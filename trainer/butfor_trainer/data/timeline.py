@@ -10,6 +10,7 @@ from butfor.arrays import Bools, Ints
 from butfor.log.history import HISTORY_LENGTH, LASTING
 from butfor.organic.histories import Histories, step_and_visit_starts
 from butfor.organic.sparse import ranges, starts_of
+from butfor.times import SECOND
 from butfor_trainer.data.dataset import Events
 
 
@@ -21,12 +22,13 @@ class Cuts:
     cut: Ints
     end: Ints
     asked_at: Ints
+    linked: Ints  # of the id that asks, as `Events` has it
 
     def __len__(self) -> int:
         return len(self.cut)
 
     def __getitem__(self, which: Bools | Ints | slice) -> Self:
-        return type(self)(self.first[which], self.cut[which], self.end[which], self.asked_at[which])
+        return type(self)(self.first[which], self.cut[which], self.end[which], self.asked_at[which], self.linked[which])
 
     @classmethod
     def joined(cls, *parts: "Cuts") -> Self:
@@ -54,28 +56,35 @@ class Timeline:
         shuffled = events[np.lexsort((np.random.default_rng(seed).random(len(events)), self.steps.number))]
         self.events = replace(shuffled, timestamp=events.timestamp, order=events.order)
         self._lasting = np.flatnonzero(np.isin(self.events.type, list(lasting_types)))
+        self._has_links = bool(events.linked.any())
 
     def __len__(self) -> int:
         return len(self.events)
 
-    def before(self, users: Ints, times: Ints) -> Cuts:
-        """For each of these users, the cut that has all their events before this time, and none to come."""
+    def before(self, users: Ints, times: Ints, linked: Ints | None = None) -> Cuts:
+        """For each of these users, the cut that has all their events before this time, and none to come. They ask by
+        their own id, unless `linked` tells which."""
         first, high = (self.events.user.searchsorted(users, side) for side in ("left", "right"))
         low = first
         while (open_ := low < high).any():  # a binary search in every user's events at once
             middle = (low + high) // 2
             earlier = self.events.timestamp.take(middle, mode="clip") < times
             low, high = np.where(open_ & earlier, middle + 1, low), np.where(earlier, high, middle)
-        return Cuts(first, low, low, times)
+        return Cuts(first, low, low, times, np.zeros(len(users), np.uint32) if linked is None else linked)
 
     def places(self, cuts: Cuts) -> tuple[Ints, Ints]:
-        """The events of the history at each cut, end to end: where each is, and whose."""
+        """The events of the history at each cut, end to end: where each is, and whose. Those under another id
+        of the person count only once both ids were linked."""
         first, lasting = np.maximum(cuts.first, cuts.cut - HISTORY_LENGTH), self._lasting
         high = lasting.searchsorted(first)
         low = np.maximum(lasting.searchsorted(cuts.first), high - LASTING)
         places = np.append(lasting[ranges(low, high)], ranges(first, cuts.cut))
         whose = np.tile(np.arange(len(cuts)), 2).repeat(np.append(high - low, cuts.cut - first))
         order = np.argsort(whose, kind="stable")
+        if self._has_links or cuts.linked.any():
+            theirs, asker = self.events.linked[places], cuts.linked[whose]
+            known = (theirs == asker) | (np.maximum(theirs, asker) <= cuts.asked_at[whose] // SECOND)
+            order = order[known[order]]
         return places[order], whose[order]
 
     def histories(self, cuts: Cuts, kinds: Ints, without: Ints | None = None) -> Histories:

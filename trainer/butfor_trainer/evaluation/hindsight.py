@@ -24,7 +24,7 @@ class Hindsight:
         """For each row."""
         blend, organic = self._model.manifest.blends.get(scorer, Blend()), self._model.organic
         items = self._items[rows.item] if blend.vectors else np.full(len(rows), UNKNOWN)
-        logits = self._model.scorers[scorer].logits(self._users[rows.user], items)
+        logits = self._model.scorers[scorer].logits(self._users[rows.user_then], items)
         if organic and self._shelf:
             logits += blend.of(self._past.signals(rows, self._shelf, organic.network))
         return logits
@@ -32,5 +32,5 @@ class Hindsight:
     def user_means(self, rows: Impressions) -> Floats:
         """For each row, its user's mean outcome logit over all items, as far as the vectors tell."""
         outcome = self._model.scorers[OUTCOME]
-        means: Floats = outcome.users[self._users[rows.user]] @ outcome.items.mean(axis=0)
+        means: Floats = outcome.users[self._users[rows.user_then]] @ outcome.items.mean(axis=0)
         return means

@@ -46,7 +46,8 @@ class Scored:
     @classmethod
     def by(cls, scorers: Mapping[str, Scorer], rows: Impressions, organic: OrganicFit | None) -> Self:
         """Score the rows by each signal, and by their users' histories."""
-        signals = {name: scorer.logits(rows.user, rows.item) for name, scorer in scorers.items()}
+        users = rows.user_then
+        signals = {name: scorer.logits(users, rows.item) for name, scorer in scorers.items()}
         return cls(rows, signals | (organic.signals(rows) if organic else {}))
 
     @classmethod

@@ -44,9 +44,9 @@ def draw_cuts(timeline: Timeline, among: Bools, most: int, rng: np.random.Genera
     as_stranger = rng.random(len(inside)) < 0.5
     firsts = np.where(as_stranger, visits.first[inside], people.first[inside])
     return Cuts.joined(
-        Cuts(returns - lengths, returns, visits.end[returns], back_at - ahead),
-        Cuts(firsts, inside, steps.end[inside], events.timestamp[inside]),
-        Cuts(arrivals, arrivals, visits.end[arrivals], events.timestamp[arrivals]),
+        Cuts(returns - lengths, returns, visits.end[returns], back_at - ahead, events.linked[returns]),
+        Cuts(firsts, inside, steps.end[inside], events.timestamp[inside], events.linked[inside]),
+        Cuts(arrivals, arrivals, visits.end[arrivals], events.timestamp[arrivals], events.linked[arrivals]),
     )
 
 

@@ -1,0 +1,136 @@
+"""Making and undoing links. Whether one holds is decided as it is stored, so a reader finds a person in one step.
+
+An anonymous id stays with its first user, and an id that has been sent as a `user_id` beside another is never linked
+to anyone. So a shared computer never joins two customers.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from operator import itemgetter
+
+from sqlalchemy import ColumnElement, Connection, delete, func, select, update
+
+from butfor.database.database import Database, lock_until_commit
+from butfor.database.rows import Row, among, insert_rows
+from butfor.log.person import MAX_LINKS
+from butfor.log.tables import events, links, recommendations
+from butfor.times import FOREVER, NEVER, now
+
+LINKS_AT_ONCE = 2000  # in a long job's transaction, as a visitor who logs in waits for it
+
+_HOLDS = links.c.person_id.is_not(None)
+_REPLACE = "(anonymous_id, user_id) DO UPDATE SET " + ", ".join(
+    f'"{name}" = excluded."{name}"' for name in ("timestamp", "received_at", "batch_id", "person_id", "user_came_first")
+)
+
+
+def link_row(anonymous_id: str, user_id: str, timestamp: int, received_at: int) -> Row:
+    """For a pair of ids that was sent together."""
+    ids = {"anonymous_id": anonymous_id, "user_id": user_id}
+    return ids | {"timestamp": min(timestamp, received_at), "received_at": received_at}
+
+
+def add_links(connection: Connection, sent: Sequence[Row]) -> int:
+    """Store these pairs, oldest first. Returns how many new links hold. Repeating a pair takes no lock."""
+    if not (sent and _decided(connection, sent)):
+        return 0
+    lock_until_commit(connection, "links")
+    rows = _decided(connection, sent)
+    asked = _first_requests(connection, [row[name] for row in rows for name in ("anonymous_id", "user_id")])
+    came_first = (asked.get(row["user_id"], FOREVER) < asked.get(row["anonymous_id"], FOREVER) for row in rows)
+    rows = [{**row, "user_came_first": first} for row, first in zip(rows, came_first, strict=True)]
+    insert_rows(connection, links, rows, _REPLACE)
+    return sum(row["person_id"] is not None for row in rows)
+
+
+def _decided(connection: Connection, sent: Sequence[Row]) -> list[Row]:
+    """The rows that are news, each with its `person_id` if it holds."""
+    guests, users = ([row[name] for row in sent] for name in ("anonymous_id", "user_id"))
+    stored = connection.execute(select(links).where(among(connection, links.c.anonymous_id, guests + users))).all()
+    undone_at = {(row.anonymous_id, row.user_id): row.undone_at or NEVER for row in stored}
+    person_of = {row.anonymous_id: row.person_id for row in stored if row.person_id}
+    customers = set(connection.scalars(select(links.c.user_id).where(among(connection, links.c.user_id, guests))))
+    theirs = among(connection, links.c.person_id, [person_of.get(user_id, user_id) for user_id in users])
+    counted = connection.execute(select(links.c.person_id, func.count()).where(theirs).group_by(links.c.person_id))
+    sizes = Counter(dict(counted.all()))
+
+    news: dict[tuple[str, str], Row] = {}
+    for row in sorted(sent, key=itemgetter("timestamp")):
+        guest, user_id = pair = row["anonymous_id"], row["user_id"]
+        if pair in news or guest == user_id or row["timestamp"] <= undone_at.get(pair, NEVER):
+            continue
+        person_id = person_of.get(user_id, user_id)
+        if holds := guest not in person_of and guest not in customers and sizes[person_id] < MAX_LINKS:
+            person_of[guest] = person_id
+            sizes[person_id] += 1
+        if holds or pair not in undone_at:
+            news[pair] = {**row, "person_id": person_id if holds else None}
+        customers.add(user_id)
+    return list(news.values())
+
+
+def _first_requests(connection: Connection, ids: Sequence[str]) -> dict[str, int]:
+    asker = recommendations.c.user_id
+    query = select(asker, func.min(recommendations.c.timestamp)).where(among(connection, asker, ids)).group_by(asker)
+    return dict(connection.execute(query).all())
+
+
+def ids_of_person(connection: Connection, id_: str) -> list[str]:
+    """All the ids of whoever has this one, their own first."""
+    own = connection.scalar(select(links.c.person_id).where(links.c.anonymous_id == id_, _HOLDS)) or id_
+    return [own, *connection.scalars(select(links.c.anonymous_id).filter_by(person_id=own))]
+
+
+def undo_link(connection: Connection, anonymous_id: str) -> list[str]:
+    """Part an id from its person, until the two are sent together again. Returns the ids that they had, or none if
+    there was no such link."""
+    lock_until_commit(connection, "links")
+    ids = ids_of_person(connection, anonymous_id)
+    if ids[0] == anonymous_id:
+        return []
+    undone = update(links).where(links.c.anonymous_id == anonymous_id, _HOLDS)
+    connection.execute(undone.values(person_id=None, undone_at=now()))
+    _mend_chains(connection, [ids[0]])
+    return ids
+
+
+def delete_links_of(connection: Connection, id_: str) -> list[str]:
+    """Every pair that names an id of this one's person. Returns those ids."""
+    lock_until_commit(connection, "links")
+    ids = ids_of_person(connection, id_)
+    connection.execute(delete(links).where(links.c.anonymous_id.in_(ids) | links.c.user_id.in_(ids)))
+    return ids
+
+
+def delete_imported_links(database: Database, changeset_id: int) -> None:
+    """Those that one import made. A link that an event from elsewhere also carries passes to that event's origin."""
+    ours = links.c.batch_id == changeset_id
+    carrying = select(events.c.batch_id).where(
+        events.c.user_id == links.c.user_id,
+        events.c.anonymous_id == links.c.anonymous_id,
+        events.c.batch_id.is_distinct_from(changeset_id),
+    )
+    heir = carrying.order_by(events.c.received_at).limit(1).scalar_subquery()
+    with database.read() as connection:
+        guests = connection.scalars(select(links.c.anonymous_id).where(ours)).all()
+    for start in range(0, len(guests), LINKS_AT_ONCE):
+        with database.write_chunk() as connection:
+            lock_until_commit(connection, "links")
+            chunk: ColumnElement[bool] = ours & among(
+                connection, links.c.anonymous_id, guests[start : start + LINKS_AT_ONCE]
+            )
+            connection.execute(update(links).where(chunk, carrying.exists()).values(batch_id=heir))
+            people = connection.scalars(delete(links).where(chunk).returning(links.c.person_id))
+            _mend_chains(connection, list(filter(None, people)))
+
+
+def _mend_chains(connection: Connection, people: Sequence[str]) -> None:
+    """An id that was linked to one which has been parted from these people goes with it."""
+    parent = links.alias()
+    of_parent = select(parent.c.person_id).where(
+        parent.c.anonymous_id == links.c.user_id, parent.c.person_id.is_not(None)
+    )
+    rightful = func.coalesce(of_parent.scalar_subquery(), links.c.user_id)
+    astray = among(connection, links.c.person_id, people) & (links.c.person_id != rightful)
+    while connection.execute(update(links).where(astray).values(person_id=rightful)).rowcount:
+        pass  # one step down each chain

@@ -1,0 +1,89 @@
+"""What makes rows agree across every use of the log: whose they are, and which of them count."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+from sqlalchemy import ColumnElement, Select, func, select
+
+from butfor.database.changesets import HIDDEN
+from butfor.database.frames import CHUNK_ROWS, Rows, read_frames
+from butfor.database.schema import changesets
+from butfor.log.bound import BoundConnection
+from butfor.log.duplicates import are_duplicates, contested, fingerprints
+from butfor.log.views import events, links
+
+Frames = Iterator[pl.DataFrame]  # chunks of rows; there is always one, which may be empty
+
+
+class Resolver(BoundConnection):
+    """Reads frames, and resolves the links and duplicates in them. `LogReader` adds the questions."""
+
+    def frames(self, query: Rows, rows: int = CHUNK_ROWS) -> Frames:
+        """For this package's modules: the rows of a query on the views."""
+        return read_frames(self.connection, query, {"until": self.until}, rows)
+
+    def frame(self, query: Rows) -> pl.DataFrame:
+        """As `frames`, all at once."""
+        return pl.concat(self.frames(query))
+
+    @contextmanager
+    def without_nested_loops(self) -> Iterator[None]:
+        """Postgres takes tables that it has not analysed yet for tiny, and would join them in quadratic time."""
+        postgres = self.connection.dialect.name == "postgresql"
+        if postgres:
+            self.connection.exec_driver_sql("SET LOCAL enable_nestloop = off")
+        yield
+        if postgres:
+            self.connection.exec_driver_sql("SET LOCAL enable_nestloop = DEFAULT")
+
+    @cached_property
+    def linked(self) -> pl.DataFrame:
+        """Each `anonymous_id` that is linked, its `person_id`, from when that counts as known, and when it arrived."""
+        return self.frame(select(*links.c["anonymous_id", "person_id", "known_at", "received_at"])).rechunk()
+
+    def as_people(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """With `user_id` naming the person, `sent_id` in its place, and `linked_at`, which is 0 for their own id."""
+        sent = rows.with_columns(sent_id="user_id")
+        if self.linked.is_empty():
+            return sent.with_columns(linked_at=pl.lit(0, pl.Int64))
+        known = self.linked.select("person_id", sent_id="anonymous_id", linked_at="known_at")
+        joined = sent.join(known, on="sent_id", how="left", maintain_order="left")
+        resolved = joined.with_columns(pl.col("linked_at").fill_null(0), user_id=pl.coalesce("person_id", "sent_id"))
+        return resolved.drop("person_id")
+
+    def ids_of(self, people: pl.Series) -> pl.Series:
+        """All the ids of these people."""
+        own = people.unique()
+        return own.append(self.linked.filter(pl.col("person_id").is_in(own.implode()))["anonymous_id"])
+
+    @cached_property
+    def has_several_origins(self) -> bool:
+        """If not, no event is a duplicate."""
+        imports = self.execute(select(func.count()).where(changesets.c.kind == "events", ~HIDDEN)).scalar_one()
+        feedback = select(select(1).where(events.c.batch_id.is_(None)).exists())
+        return imports > 1 or (imports == 1 and bool(self.execute(feedback).scalar()))
+
+    def duplicates(self, *where: ColumnElement[bool], columns: Sequence[str] = ()) -> pl.DataFrame:
+        """Among these events, those that repeat another: a hash of each one's id as `key`, and some of its columns."""
+        query = contested(*where)
+        if not self.has_several_origins:
+            query = query.limit(0)
+        prints, rows = [], []
+        with self.without_nested_loops():
+            for chunk in self.frames(query):
+                prints.append(fingerprints(self.as_people(chunk)))
+                rows.append(chunk.select(*columns, key=pl.col("event_id").hash()))
+        return pl.concat(rows).filter(are_duplicates(pl.concat(prints)))
+
+    def without_duplicates(self, query: Select[Any], *where: ColumnElement[bool]) -> Frames:
+        """The rows of a query on the events, less those that repeat one of the events that pass `where`."""
+        keys = self.duplicates(*where)["key"].sort()
+        if keys.is_empty():
+            return self.frames(query)
+        key = pl.col("key").hash()
+        nearest = pl.lit(keys).gather(pl.lit(keys).search_sorted(key).clip(upper_bound=len(keys) - 1))
+        frames = self.frames(query.add_columns(events.c.event_id.label("key")))
+        return (frame.filter(nearest != key).drop("key") for frame in frames)

@@ -1,0 +1,100 @@
+"""Routes that start, list, ramp and stop experiments."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Request
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from butfor.errors import InvalidError
+from butfor.experiments import lifecycle
+from butfor.experiments.design import Design, parse_variant
+from butfor.experiments.experiment import Experiment
+from butfor.experiments.store import list_experiments
+from butfor.reports.experiments import ExperimentTerms, Variant
+from butfor.settings import DefaultArm, Duration
+from butfor_service.admin.switches import obeyed
+from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.engines import Job, within
+from butfor_service.web.fields import Name, Number, Strict
+from butfor_service.web.parts import part
+from butfor_service.web.paths import ANY_TEXT
+from butfor_service.web.problems import USUAL, documented
+
+router = APIRouter(tags=["experiments"], responses=USUAL | documented(404, 409))
+
+
+class VariantAsked(Variant):
+    """As an object, or as the text that `--variant` takes."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+def _from_spec(variant: object) -> object:
+    try:
+        return parse_variant(variant).document() if isinstance(variant, str) else variant
+    except InvalidError as error:
+        raise ValueError(str(error)) from None
+
+
+class NewExperiment(Strict):
+    """The flags of `butfor experiment start`."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"name": "q1", "baseline": 0.4, "traffic": 0.1, "stop_if_worse": True}]}
+    )
+
+    name: Name
+    holdout: Number = Design.holdout
+    baseline: Number = Design.baseline
+    variants: list[Annotated[VariantAsked, BeforeValidator(_from_spec, json_schema_input_type=VariantAsked | str)]] = (
+        Field(default=[])
+    )
+    placements: list[Name] = Field(default=[])
+    segments: list[Name] = Field(default=[])
+    traffic: Number = Design.traffic
+    horizon: Duration = Field(default="7d", validate_default=True)
+    planned_users: int = Field(default=Design.planned_users, ge=1, le=10**12)
+    aa: bool = False
+    stop_if_worse: bool = False
+
+
+class Ramping(Strict):
+    """The share of people who enrol from now on."""
+
+    traffic: Number
+
+
+class Stopping(Strict):
+    """What to do once it has stopped."""
+
+    keep: DefaultArm | None = Field(default=None, description="Everyone's arm at its placements from now on")
+
+
+@router.get("/v1/experiments", operation_id="list_experiments")
+async def get_experiments(request: Request) -> list[ExperimentTerms]:
+    """Every experiment, oldest first."""
+    return [each.terms() for each in await part(request, GuardedDatabase).admin_read(list_experiments)]
+
+
+@router.post("/v1/experiments", operation_id="start_experiment")
+async def start_experiment(body: NewExperiment, request: Request) -> ExperimentTerms:
+    """Start an experiment. One runs at a time at a placement."""
+    design = Design(**{name: value for name, value in body if name != "name"})
+    return (await obeyed(request, partial(lifecycle.start, name=body.name, design=design))).terms()
+
+
+@router.post(f"/v1/experiments/{{name:{ANY_TEXT}}}/ramp", operation_id="ramp_experiment")
+async def ramp_experiment(name: Name, body: Ramping, request: Request) -> ExperimentTerms:
+    """Let a larger share of people enrol. Nobody who has enrolled changes arm."""
+    return await _changed(request, partial(lifecycle.ramp, name=name, traffic=body.traffic))
+
+
+@router.post(f"/v1/experiments/{{name:{ANY_TEXT}}}/stop", operation_id="stop_experiment")
+async def stop_experiment(name: Name, request: Request, body: Stopping | None = None) -> ExperimentTerms:
+    """Stop an experiment. People whose horizon is still open are left out of its result."""
+    return await _changed(request, partial(lifecycle.stop, name=name, keep=body.keep if body else None))
+
+
+async def _changed(request: Request, change: Job[Experiment]) -> ExperimentTerms:
+    return (await obeyed(request, lambda database, _: within(database.write, change))).terms()

@@ -1,0 +1,1 @@
+"""Who is asking: making, undoing and following the links between ids."""

@@ -1,0 +1,53 @@
+"""Routes that erase a person, and undo a link."""
+
+from contextlib import suppress
+from functools import partial
+
+from fastapi import APIRouter, Request
+from sqlalchemy import Connection
+
+from butfor.database.state import raise_revision
+from butfor.errors import NotFoundError, UnavailableError
+from butfor.log.links import undo_link
+from butfor.people.erasure import erase
+from butfor_service.history.histories import Histories
+from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.watcher import Watcher
+from butfor_service.web.fields import Name
+from butfor_service.web.parts import part
+from butfor_service.web.paths import ANY_TEXT
+from butfor_service.web.problems import USUAL, documented
+
+router = APIRouter(tags=["people"], responses=USUAL)
+
+
+@router.delete(f"/v1/users/{{user_id:{ANY_TEXT}}}", operation_id="erase_user", status_code=204)
+async def erase_user(user_id: Name, request: Request) -> None:
+    """Erase all that is known of this id's person up to now, under any of their ids, for good."""
+    revision, ids = await part(request, GuardedDatabase).admin_write(partial(erase, user_id=user_id))
+    await part(request, Watcher).catch_up(revision)
+    try:
+        await part(request, Histories).forget(ids, erased=True)
+    except UnavailableError:
+        raise UnavailableError(
+            "the user is erased and no longer served from, but Redis is not answering and "
+            "may still hold their latest events: call again"
+        ) from None
+
+
+@router.delete(
+    f"/v1/links/{{anonymous_id:{ANY_TEXT}}}", operation_id="undo_link", status_code=204, responses=documented(404)
+)
+async def delete_link(anonymous_id: Name, request: Request) -> None:
+    """Part an anonymous id from its user, for the past too. Sending the two together links them again."""
+
+    def undo(connection: Connection) -> tuple[int, list[str]]:
+        revision = raise_revision(connection)
+        if not (ids := undo_link(connection, anonymous_id)):
+            raise NotFoundError(f"the anonymous id {anonymous_id!r} is linked to nobody")
+        return revision, ids
+
+    revision, ids = await part(request, GuardedDatabase).admin_write(undo)
+    await part(request, Watcher).catch_up(revision)
+    with suppress(UnavailableError):  # it tries again once Redis answers
+        await part(request, Histories).forget(ids)
