@@ -45,9 +45,10 @@ class Experiment(Design):
         in which arm, so that a ramp moves nobody and every process agrees."""
         if enrolment := person.enrolments.get(self.name):
             return enrolment[-1]
-        if self.traffic < 1 and _lot(f"traffic {self.salt}:{person.earliest_id}") >= self.traffic:
+        id_ = person.earliest_id(self.started_at)
+        if self.traffic < 1 and _lot(f"traffic {self.salt}:{id_}") >= self.traffic:
             return None
-        lot = _lot(f"{self.salt}:{person.earliest_id}")
+        lot = _lot(f"{self.salt}:{id_}")
         return next((arm for arm, bound in self._bounds if lot < bound), "model")
 
     @cached_property

@@ -14,13 +14,13 @@ from butfor.database.database import Database, lock_until_commit
 from butfor.database.rows import Row, among, insert_rows
 from butfor.log.person import MAX_LINKS
 from butfor.log.tables import events, links, recommendations
-from butfor.times import FOREVER, NEVER, now
+from butfor.times import NEVER, now
 
 LINKS_AT_ONCE = 2000  # in a long job's transaction, as a visitor who logs in waits for it
 
 _HOLDS = links.c.person_id.is_not(None)
 _REPLACE = "(anonymous_id, user_id) DO UPDATE SET " + ", ".join(
-    f'"{name}" = excluded."{name}"' for name in ("timestamp", "received_at", "batch_id", "person_id", "user_came_first")
+    f'"{name}" = excluded."{name}"' for name in ("timestamp", "received_at", "batch_id", "person_id", "asked_at")
 )
 
 
@@ -36,10 +36,8 @@ def add_links(connection: Connection, sent: Sequence[Row]) -> int:
         return 0
     lock_until_commit(connection, "links")
     rows = _decided(connection, sent)
-    asked = _first_requests(connection, [row[name] for row in rows for name in ("anonymous_id", "user_id")])
-    came_first = (asked.get(row["user_id"], FOREVER) < asked.get(row["anonymous_id"], FOREVER) for row in rows)
-    rows = [{**row, "user_came_first": first} for row, first in zip(rows, came_first, strict=True)]
-    insert_rows(connection, links, rows, _REPLACE)
+    asked = _last_requests(connection, [row["anonymous_id"] for row in rows])
+    insert_rows(connection, links, [{**row, "asked_at": asked.get(row["anonymous_id"], 0)} for row in rows], _REPLACE)
     return sum(row["person_id"] is not None for row in rows)
 
 
@@ -69,9 +67,9 @@ def _decided(connection: Connection, sent: Sequence[Row]) -> list[Row]:
     return list(news.values())
 
 
-def _first_requests(connection: Connection, ids: Sequence[str]) -> dict[str, int]:
+def _last_requests(connection: Connection, ids: Sequence[str]) -> dict[str, int]:
     asker = recommendations.c.user_id
-    query = select(asker, func.min(recommendations.c.timestamp)).where(among(connection, asker, ids)).group_by(asker)
+    query = select(asker, func.max(recommendations.c.timestamp)).where(among(connection, asker, ids)).group_by(asker)
     return dict(connection.execute(query).all())
 
 

@@ -53,25 +53,25 @@ _PEOPLE = {
         WITH sent AS (SELECT key, json_extract(value, '$[0]') AS id, json_extract(value, '$[1]') AS until
                       FROM json_each(:asking)),
              own AS MATERIALIZED (SELECT key, until, {_OWN_ID} AS id FROM sent)
-        SELECT key, user_id, user_came_first,
+        SELECT key, user_id, asked_at,
                (SELECT nullif(json_group_array(json_array(experiment, enrolled_at, arm)), '[]') {_ENROLMENTS}),
                (SELECT json_group_array(json_array({_EVENT})) FROM ({_events("json_each(:types)")}))
-        FROM (SELECT key, until, id AS user_id, 0 AS arrived, 0 AS made, NULL AS user_came_first FROM own
+        FROM (SELECT key, until, id AS user_id, 0 AS arrived, 0 AS made, 0 AS asked_at FROM own
               UNION ALL
-              SELECT key, until, anonymous_id, received_at, timestamp, user_came_first
+              SELECT key, until, anonymous_id, received_at, timestamp, asked_at
               FROM own sent CROSS JOIN links ON person_id = sent.id AND {_HOLDS}) asking
         ORDER BY key, arrived, made, user_id""",
     "postgresql": f"""
-        SELECT key, user_id, user_came_first,
+        SELECT key, user_id, asked_at,
                (SELECT json_agg(json_build_array(experiment, enrolled_at, arm))::text {_ENROLMENTS}),
                (SELECT coalesce(json_agg(json_build_array({_EVENT})), '[]')::text
                 FROM ({_events("json_array_elements_text(%(types)s::json)")}) found)
         FROM (SELECT key, until, {_OWN_ID} AS id
               FROM (SELECT ordinality - 1 AS key, value ->> 0 AS id, (value ->> 1)::bigint AS until
                     FROM json_array_elements(%(asking)s::json) WITH ORDINALITY) sent OFFSET 0) sent,
-             LATERAL (SELECT sent.id AS user_id, sent.until, 0 AS arrived, 0 AS made, NULL AS user_came_first
+             LATERAL (SELECT sent.id AS user_id, sent.until, 0 AS arrived, 0 AS made, 0::bigint AS asked_at
                       UNION ALL
-                      SELECT anonymous_id, sent.until, received_at, timestamp, user_came_first
+                      SELECT anonymous_id, sent.until, received_at, timestamp, asked_at
                       FROM links WHERE person_id = sent.id AND {_HOLDS} OFFSET 0) asking
         ORDER BY key, arrived, made, user_id COLLATE "C\"""",
 }
@@ -101,17 +101,16 @@ def read_people(connection: Connection, asking: Sequence[tuple[str, int]], types
 
 
 def _stored(
-    _: object, ids: Sequence[str], user_came_first: Sequence[bool], enrolled: Sequence[str], events: Sequence[str]
+    _: object, ids: Sequence[str], asked_at: Sequence[int], enrolled: Sequence[str], events: Sequence[str]
 ) -> Stored:
-    earliest_id = ids[0] if len(ids) == 1 or user_came_first[1] else ids[1]
     if not any(enrolled):
-        return Stored(Person(ids, earliest_id), events)
+        return Stored(Person(ids, asked_at), events)
     enrolments = (
         (name, (at, id_, arm))
         for id_, theirs in zip(ids, enrolled, strict=True)
         for name, at, arm in orjson.loads(theirs or "[]")
     )
-    return Stored(Person(ids, earliest_id, dict(sorted(enrolments, reverse=True))), events)
+    return Stored(Person(ids, asked_at, dict(sorted(enrolments, reverse=True))), events)
 
 
 def parse_events(events_json: str | bytes) -> Iterator[Event]:

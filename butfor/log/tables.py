@@ -102,7 +102,7 @@ links = Table(
     required_column("received_at", BigInteger),
     Column("batch_id", Integer),
     Column("person_id", Text),  # the user id, or the person's own id if that is linked in turn
-    required_column("user_came_first", Boolean),  # it had asked for a list before the anonymous id had
+    required_column("asked_at", BigInteger),  # when the anonymous id had last asked for a list by then, or 0
     Column("undone_at", BigInteger),
     Index("links_by_user", "user_id"),
     _sparse_index("links_by_person", "person_id"),

@@ -46,7 +46,7 @@ def run(port: int, seed: int | None, *, keep_serving: bool, as_json: bool) -> No
         print_json(figures) if as_json else tell(figures)
         if keep_serving:
             # The rest get no items.
-            treated = next(id_ for id_ in shop.users if experiment.arm_of(Person([id_], id_)) == "model")
+            treated = next(id_ for id_ in shop.users if experiment.arm_of(Person([id_])) == "model")
             (warn if as_json else say)(INVITATION.format(url=f"http://127.0.0.1:{port}", user_id=treated))
             with suppress(KeyboardInterrupt):
                 store_drift(sandbox.database, sandbox.settings)  # for the dashboard

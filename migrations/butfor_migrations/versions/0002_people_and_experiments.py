@@ -16,7 +16,7 @@ def upgrade() -> None:
         sa.Column("received_at", sa.BigInteger(), nullable=False),
         sa.Column("batch_id", sa.Integer()),
         sa.Column("person_id", sa.Text()),
-        sa.Column("user_came_first", sa.Boolean(), nullable=False),
+        sa.Column("asked_at", sa.BigInteger(), nullable=False),
         sa.Column("undone_at", sa.BigInteger()),
         sa.PrimaryKeyConstraint("anonymous_id", "user_id"),
         sqlite_with_rowid=False,

@@ -118,7 +118,7 @@ class HistoryCache:
         """Keep these copies. Those of people who were `linked` just now replace any others."""
         keys, values = [], []
         for person, events in people:
-            written = orjson.dumps((person.ids, person.earliest_id, dict(person.enrolments)))
+            written = orjson.dumps((person.ids, person.asked_at, dict(person.enrolments)))
             keys += [self._key("/stored", id_) for id_ in person.ids]
             values += [part for theirs in events for part in (written, theirs)]
         with self._outdated_if_missed(keys if linked else ()):
@@ -175,8 +175,8 @@ class HistoryCache:
         raise UnavailableError("Redis is not answering")
 
 
-def _person(ids: list[str], earliest_id: str, enrolments: dict[str, Any]) -> Person:
-    return Person(ids, earliest_id, {name: tuple(each) for name, each in enrolments.items()})
+def _person(ids: list[str], asked_at: list[int], enrolments: dict[str, Any]) -> Person:
+    return Person(ids, asked_at, {name: tuple(each) for name, each in enrolments.items()})
 
 
 async def _exchange(connection: AbstractConnection, command: Sequence[Any]) -> Any:

@@ -33,7 +33,7 @@ class Known(NamedTuple):
     @classmethod
     def stranger(cls, id_: str) -> "Known":
         """Of whom nothing is known."""
-        return cls(Person([id_], id_), [()])
+        return cls(Person([id_]), [()])
 
 
 class Histories:
@@ -154,7 +154,7 @@ def _from_database(stored: Stored) -> Known:
 
 def _from_both(id_: str, cached: Cached, stored: Stored | None) -> Known:
     """Redis's feedback comes first and newest first, so that of two events with one id, the one that is stored wins."""
-    person = cached.person or Person([id_], id_)
+    person = cached.person or Person([id_])
     if stored is None:
         parts = zip(cached.feedback, cached.copies, strict=True)
         return Known(person, [list(map(Event._make, chain(reversed(feedback), copy))) for feedback, copy in parts])

@@ -6,7 +6,7 @@ import hashlib
 from butfor.experiments.experiment import Experiment
 from butfor.log.person import Person
 experiments = [Experiment(name="e", salt=salt, holdout=0.5, goal_events=[], started_at=0) for salt in "ab"]
-arms = [[each.arm_of(Person([str(n)], str(n))) for n in range(1, 100_001)] for each in experiments]
+arms = [[each.arm_of(Person([str(n)])) for n in range(1, 100_001)] for each in experiments]
 print(hashlib.sha256(str(arms).encode()).hexdigest())
 print(arms[0].count("holdout"), sum(a == b for a, b in zip(*arms)))
 """

@@ -19,7 +19,7 @@ def click(user_id, item_id, at):
 
 
 def alone(id_):
-    return Stored(Person([id_], id_), ["[]"])
+    return Stored(Person([id_]), ["[]"])
 
 
 async def feedback_of(store, user_id):
@@ -96,7 +96,7 @@ def test_a_copy_is_dropped_if_redis_has_missed_its_users_feedback(redis, monkeyp
 
 def test_a_copy_that_was_read_before_a_link_does_not_land_on_the_one_after_it(redis):
     async def job(store):
-        person = Person(["u", "cookie"], "cookie", {"e": (5, "cookie", "holdout")})
+        person = Person(["u", "cookie"], [0, 5], {"e": (5, "cookie", "holdout")})
         await store.keep([alone("u")], 1)
         await store.add([click("cookie", "i", 1)])
         await store.keep([Stored(person, ["[]", "[]"])], 1, linked=True)
