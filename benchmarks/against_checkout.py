@@ -1,6 +1,6 @@
 """Serving and training against another checkout of butfor, such as the last release, in interleaved runs.
 
-python -m benchmarks.against_checkout serving|training CHECKOUT FOLDER      # trained models are kept in FOLDER
+python -m benchmarks.against_checkout serving|people|training CHECKOUT FOLDER    # trained models are kept in FOLDER
 """
 
 import json
@@ -8,19 +8,21 @@ import os
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from benchmarks import large_shop
 from benchmarks.reporting import show
 from benchmarks.serving import with_recent_clicks, wrk
 from benchmarks.synthetic import impressions, measured
+from butfor.database.database import Database
 from butfor.files.writer import write_table
-from butfor.settings import Settings
-from tests.support.butfor import Butfor
+from butfor.settings import Settings, load_settings
+from tests.support.butfor import Butfor, Result
 from tests.support.servers import Postgres, Redis
 
 PACKAGES = ".", "cli", "migrations", "service", "trainer"
@@ -28,7 +30,7 @@ TRAINING_ROWS, USERS, ITEMS = 1_000_000, 20_000, 3000
 
 
 class FromCheckout(Butfor):
-    """An installation whose processes run a given checkout's code. Both sides' data is written by this one's."""
+    """An installation whose commands and service run a given checkout's code, on a database of that one's format."""
 
     def __init__(self, checkout, folder, **settings):
         super().__init__(folder, **settings)
@@ -36,6 +38,18 @@ class FromCheckout(Butfor):
 
     def environment(self, **settings):
         return super().environment(**settings) | {"PYTHONPATH": self.path, "PYTHONSAFEPATH": "1"}
+
+    def call(self, *arguments):
+        command = [sys.executable, "-m", "butfor_cli", *map(str, arguments)]
+        done = subprocess.run(command, env=self.environment(), cwd=self.folder, capture_output=True, text=True)
+        return Result(done.returncode, done.stdout, done.stderr)
+
+    @contextmanager
+    def opened(self):
+        with self.inside():
+            settings = load_settings()
+        with closing(Database(settings)) as database:
+            yield settings, database
 
 
 def paired(runs, rounds):
@@ -76,6 +90,30 @@ def serving(checkouts, folder, scratch, stack):
             service.kill()
 
 
+def people(checkouts, folder, scratch, stack):
+    """Both sides run an A/A experiment. On ours everyone has two linked cookies, each request carries one beside the
+    user id, and one in a hundred carries a new one, which makes a link."""
+    postgres, redis = (stack.enter_context(each()) for each in (Postgres, Redis))
+    model = their_model(checkouts["theirs"], folder / checkouts["theirs"].name)
+    cookies = [(f"{device}{n}", f"u{n}") for n in range(large_shop.USERS) for device in "cp"]
+    for engine in "Postgres and Redis", "Postgres", "SQLite":
+        runs = {}
+        with ExitStack() as services:
+            for side, checkout in checkouts.items():
+                servers = {"database_url": postgres.new_database()} if "Postgres" in engine else {}
+                servers |= {"redis_url": redis.url} if "Redis" in engine else {}
+                butfor = large_shop.install(FromCheckout(checkout, scratch / engine / side, **servers), model)
+                if side == "ours":
+                    butfor.load("links", pl.DataFrame(cookies, ["anonymous_id", "user_id"], orient="row"))
+                butfor.run("experiment", "start", "e", "--aa")
+                service = with_recent_clicks(services.enter_context(butfor.serve(patience=Settings().patience)))
+                runs[side] = partial(wrk, service, seconds=2, cookies=side == "ours")
+                runs[side](seconds=6)  # so that those who are asked for have enrolled, and are in the cache
+                if "Postgres" in engine:
+                    butfor.sql("ANALYZE")
+            show(f"{engine}, requests a second, ours with two ids / theirs with one", paired(runs, 12)[0], "≥", 0.9)
+
+
 def training(checkouts, _, scratch, stack):
     postgres = stack.enter_context(Postgres())
     write_table(scratch / "log.csv", impressions(TRAINING_ROWS, USERS, ITEMS))
@@ -101,4 +139,6 @@ if __name__ == "__main__":
     part, other, models = sys.argv[1:]
     both = {"theirs": Path(other).resolve(), "ours": Path(__file__).parents[1]}
     with tempfile.TemporaryDirectory() as scratch_folder, ExitStack() as servers_:
-        {"serving": serving, "training": training}[part](both, Path(models), Path(scratch_folder), servers_)
+        {"serving": serving, "people": people, "training": training}[part](
+            both, Path(models), Path(scratch_folder), servers_
+        )

@@ -1,18 +1,20 @@
-"""Lift for a million enrolled users and ten million events in Postgres, and scrapes meanwhile.
+"""Lift for a million people and ten million events in Postgres, against another checkout; and scrapes meanwhile.
 
-python -m benchmarks.lift_speed
+python -m benchmarks.lift_speed CHECKOUT
 """
 
 import json
+import sys
 import tempfile
 import time
+from functools import partial
+from pathlib import Path
 
+from benchmarks.against_checkout import FromCheckout, paired
 from benchmarks.reporting import show
 from benchmarks.synthetic import measured
-from butfor.log.tables import events
-from butfor.times import DAY
-from tests.support.butfor import Butfor
-from tests.support.experiments import START, enrol
+from butfor.times import DAY, MINUTE, now
+from tests.support.experiments import START
 from tests.support.servers import Postgres
 
 USERS, EVENTS = 1_000_000, 10_000_000
@@ -20,37 +22,72 @@ USERS, EVENTS = 1_000_000, 10_000_000
 
 def fill(butfor):
     """A tenth of the events are purchases, in orders, and one in fifty of those is refunded."""
-    enrol(butfor, {})
+    butfor.run("migrate")
+    butfor.run("experiment", "start", "e", "--holdout", 0.5)
+    butfor.sql("UPDATE experiments SET started_at = :at", at=START)
     butfor.sql(f"""
         INSERT INTO enrolments
         SELECT 'u' || n, 'e', CASE WHEN random() < 0.5 THEN 'holdout' ELSE 'model' END,
                {START} + n * {25 * DAY // USERS}::bigint
         FROM generate_series(0, {USERS - 1}) n""")
-    with butfor.opened() as (_, database), database.write() as connection:
-        for index in events.indexes:
-            index.drop(connection)
-        connection.exec_driver_sql(f"""
-            INSERT INTO events
-                (event_id, timestamp, received_at, user_id, item_id, type, value, order_id)
-            SELECT lpad(n::text, 12, '0'), {START - 10 * DAY} + n * {40 * DAY // EVENTS}::bigint, 0,
-                   'u' || floor(random() * {USERS})::int, 'i' || mod(n, 9973),
-                   CASE WHEN mod(n, 10) = 0 THEN 'purchase' ELSE 'click' END,
-                   CASE WHEN mod(n, 500) = 0 THEN -20
-                        WHEN mod(n, 10) = 0 THEN 20 / (0.01 + random()) END,
-                   CASE WHEN mod(n, 500) = 0 THEN n - 10 WHEN mod(n, 10) = 0 THEN n END
-            FROM generate_series(1, {EVENTS}) n""")
-        for index in events.indexes:
-            index.create(connection)
-        connection.exec_driver_sql("ANALYZE")
+    indexes = butfor.sql("SELECT indexname, indexdef FROM pg_indexes WHERE indexname LIKE 'events_by%'")
+    for name, _ in indexes:
+        butfor.sql(f"DROP INDEX {name}")
+    butfor.sql(f"""
+        INSERT INTO events (event_id, timestamp, received_at, user_id, item_id, type, value, order_id)
+        SELECT lpad(n::text, 12, '0'), at, at, 'u' || floor(random() * {USERS})::int, 'i' || mod(n, 9973),
+               CASE WHEN mod(n, 10) = 0 THEN 'purchase' ELSE 'click' END,
+               CASE WHEN mod(n, 500) = 0 THEN -20 WHEN mod(n, 10) = 0 THEN 20 / (0.01 + random()) END,
+               CASE WHEN mod(n, 500) = 0 THEN n - 10 WHEN mod(n, 10) = 0 THEN n END
+        FROM generate_series(1, {EVENTS}) n, LATERAL (SELECT {START - 10 * DAY} + n * {40 * DAY // EVENTS}::bigint at) t""")
+    for _, definition in indexes:
+        butfor.sql(definition)
 
 
-def main(butfor):
-    butfor.run("migrate")
-    fill(butfor)
-    lift = measured(butfor, "lift", "--json")
-    show("users", sum(arm["users"] + arm["pending"] for arm in json.loads(lift.output)["arms"].values()))
-    show("lift, seconds", lift.seconds, "≤", 30)
-    show("lift, GB", lift.gigabytes, "≤", 1)
+def make_messy(butfor):
+    """A fifth of the orders follow a click on a list, and a file repeats a fifth."""
+    butfor.sql(f"""
+        INSERT INTO batches (id, kind, row_count, snapshot, created_at, revision, published_at)
+        VALUES (1, 'events', 0, false, {now()}, 1, {now()});
+        INSERT INTO recommendations (recommendation_id, timestamp, user_id, request, arm, objective, calibrated, epsilon,
+                                     mode, eligible, pooled, catalogue_revision, items)
+        SELECT event_id, timestamp - {2 * MINUTE}, user_id, '{{}}', 'model', 'outcome', false, 0, 'slot', 9973, false, 1,
+               json_build_object('item_id', ARRAY[item_id], 'propensity', ARRAY[1], 'explored', ARRAY[false])
+        FROM events WHERE mod(order_id::int, 50) = 20;
+        INSERT INTO events (event_id, timestamp, received_at, user_id, item_id, type, recommendation_id)
+        SELECT 'click ' || event_id, timestamp - {MINUTE}, timestamp, user_id, item_id, 'click', event_id
+        FROM events WHERE mod(order_id::int, 50) = 20;
+        INSERT INTO events (event_id, timestamp, received_at, user_id, item_id, type, value, order_id, batch_id)
+        SELECT 'copy ' || event_id, timestamp, {now()}, user_id, item_id, type, value, order_id, 1
+        FROM events WHERE mod(order_id::int, 50) = 30""")
+
+
+def add_guests(butfor):
+    """A third enrolled under a cookie, and logged in later."""
+    butfor.sql("""
+        INSERT INTO links (anonymous_id, user_id, timestamp, received_at, person_id, asked_at)
+        SELECT 'c' || user_id, user_id, enrolled_at + 1, enrolled_at + 1, user_id, enrolled_at
+        FROM enrolments WHERE random() < 1 / 3.0;
+        UPDATE enrolments SET user_id = anonymous_id FROM links WHERE links.user_id = enrolments.user_id""")
+
+
+def compare(title, sides):
+    usages = {}
+
+    def seconds(side):
+        usages[side] = measured(sides[side], "lift", "--json")
+        return usages[side].seconds
+
+    for butfor in sides.values():
+        with butfor.opened() as (_, database), database.standing(wait=True) as connection:
+            connection.exec_driver_sql("VACUUM ANALYZE")
+    show(f"{title}: seconds, ours / theirs", paired({side: partial(seconds, side) for side in sides}, 3), "≤", 1.5)
+    show("  people", sum(arm["users"] + arm["pending"] for arm in json.loads(usages["ours"].output)["arms"].values()))
+    show("  seconds", usages["ours"].seconds, "≤", 30)
+    show("  GB", usages["ours"].gigabytes, "≤", 1)
+
+
+def scrapes(butfor):
     with butfor.serve() as service:
         waits, arrived, deadline = [], False, time.monotonic() + 300
         while not arrived and time.monotonic() < deadline:
@@ -62,6 +99,22 @@ def main(butfor):
     show(f"slowest of {len(waits)} scrapes while it was being worked out, seconds", max(waits))
 
 
+def main(checkout, scratch, postgres):
+    theirs = FromCheckout(checkout, scratch / "theirs", database_url=(url := postgres.new_database()))
+    fill(theirs)
+    with theirs.opened() as (_, database), database.standing(wait=True) as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE ours TEMPLATE {url.rpartition('/')[2]}")
+    ours = FromCheckout(Path(__file__).parents[1], scratch / "ours", database_url=postgres.url("ours"))
+    show("`butfor migrate`, seconds", measured(ours, "migrate").seconds)
+    sides = {"theirs": theirs, "ours": ours}
+    compare("one id each, one origin", sides)
+    for butfor in sides.values():
+        make_messy(butfor)
+    add_guests(ours)
+    compare("with guests, clicks on lists and a file of copies", sides)
+    scrapes(ours)
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, Postgres() as postgres:
-        main(Butfor(scratch, database_url=postgres.new_database()))
+    with tempfile.TemporaryDirectory() as folder, Postgres() as server:
+        main(Path(sys.argv[1]).resolve(), Path(folder), server)

@@ -28,9 +28,11 @@ from tests.support.servers import Postgres, Redis, Server, program
 SCRIPT = """
 local requests, n = {{}}, 0
 init = function()
-  for user = 1, {users} do
-    requests[user] = wrk.format("POST", nil, {{["Content-Type"] = "application/json"}},
-                                '{{"user_id": "u' .. (user * 7919 % {users}) .. '"{fields}}}')
+  for place = 1, {users} do
+    local user = place * 7919 % {users}
+    local cookie = place % 100 == 0 and place .. " {run}" or "c" .. user
+    local ids = '"user_id": "u' .. user .. ({cookies} and '", "anonymous_id": "' .. cookie or '') .. '"'
+    requests[place] = wrk.format("POST", nil, {{["Content-Type"] = "application/json"}}, '{{' .. ids .. '{fields}}}')
   end
 end
 request = function() n = n % {users} + 1; return requests[n] end
@@ -52,11 +54,11 @@ class EmptyRoute(Server):
         return {}
 
 
-def wrk(server, connections=64, path="/v1/recommendations", seconds=4, **fields):
-    """Requests a second, and the median latency in microseconds."""
+def wrk(server, connections=64, path="/v1/recommendations", seconds=4, cookies=False, **fields):
+    """Requests a second, and the median latency in microseconds. With `cookies`, each hundredth is a new one."""
     script = server.folder / "wrk.lua"
     more = f", {json.dumps(fields)[1:-1]}" if fields else ""
-    script.write_text(SCRIPT.format(users=large_shop.USERS, fields=more))
+    script.write_text(SCRIPT.format(users=large_shop.USERS, fields=more, cookies=json.dumps(cookies), run=now()))
     options = "-t1", f"-c{connections}", f"-d{seconds}s", "-s", script
     command = program("wrk", "apt-get install wrk"), *options
     output = subprocess.check_output([*command, f"http://127.0.0.1:{server.port}{path}"], text=True)

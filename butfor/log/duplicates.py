@@ -58,7 +58,7 @@ def are_duplicates(prints: pl.DataFrame) -> pl.Series:
     only_a_total = pl.col("order").is_in(origins.filter(~pl.col("has_item"))["order"].implode())
     marked = (
         prints.with_row_index()
-        .sort("received_at", "origin")
+        .sort("received_at", "origin", maintain_order=True)
         .with_columns(key=pl.when(only_a_total).then("order").otherwise("key"))
         .with_columns(nth=pl.when(is_line).then(0).otherwise(pl.col("key").cum_count().over("key", "origin")))
         .select("index", duplicate=pl.col("origin") != pl.col("origin").first().over("key", "nth"))

@@ -89,3 +89,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Traffic has moved away from what the model learned. The dashboard says towards what.
+
+      - alert: ButforArmStopped
+        expr: max by (experiment, arm) (butfor_experiment_arm_stopped and on (experiment) butfor_experiment_running == 1) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: An arm of a running experiment was found worse, and is being served the baseline. See `butfor lift`.

@@ -28,6 +28,7 @@ def test_the_first_week_and_the_pages_after_it(butfor):
     times = now() - np.linspace(20 * DAY, 0, len(shown)).astype(int)
     events = shown.select("item_id", user_id=pl.int_range(pl.len()) // 2, type=types, timestamp=times)
     butfor.file(events, "events.csv")
+    butfor.file("anonymous_id,user_id\ncookie,0\n", "links.csv")
     butfor.file("item_id,position,probability\ni1,1,1\n", "policy.csv")
     for name in "ab":
         np.save(butfor.folder / f"{name}.npy", np.eye(40))

@@ -1,6 +1,6 @@
 """Records what this release stores, for every later one to open.
 
-python -m tests.releases.record 0.2.0      # once for each release that changes a format
+python -m tests.releases.record 0.3.0      # once for each release that changes a format
 """
 
 import shutil
@@ -21,7 +21,7 @@ from tests.support.butfor import Butfor
 from tests.support.experiments import planted
 from tests.support.servers import Postgres, program
 
-EXPORTS = "impressions", "events", "items", "users", "enrolments"
+EXPORTS = "impressions", "events", "items", "users", "enrolments", "links"
 
 
 def observed(butfor):
@@ -47,9 +47,14 @@ def fill(butfor):
     logs.store(butfor, lists, sales)
     butfor.load("events", shoppers.events(range(100)).with_columns(pl.col("item_id").str.head(3)))
     planted(butfor, 1, users=20)
-    butfor.run("experiment", "stop")
+    butfor.run("experiment", "stop", "--keep", "model")
+    butfor.load("events", "user_id,anonymous_id,item_id\n,cookie,i1\nu1,cookie,i2\nu2,cookie,i3\n")
     butfor.run("train")
     assert butfor.json("models", "show")["blends"]["outcome"]["signals"]
+    terms = "--variant", "next:0.2:model=1", "--placement", "cart", "--segment", "club", "--stop-if-worse"
+    butfor.run("experiment", "start", "running", "--traffic", 0.1, *terms)
+    butfor.run("experiment", "ramp", "running", 0.5)
+    butfor.file(butfor.run("experiment", "list", "--json"), "experiments.json")
     butfor.load("items", "item_id,side\nnewer than the model,odd\n")
     with butfor.opened() as (_, database), database.write() as connection:
         erase(connection, "u9")
@@ -57,7 +62,7 @@ def fill(butfor):
     spooled = [
         logs.event(user_id, "click", "i1", now() - HOUR, event_id=f"spooled {user_id}") for user_id in ("u1", "u9")
     ]
-    spool.Spool(butfor.settings["home"]).add(Entries(events=spooled))
+    spool.Spool(butfor.settings["home"]).add(Entries(events=spooled, links=[logs.link("spooled", "u1")]))
 
 
 def record(butfor, path):

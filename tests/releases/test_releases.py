@@ -39,15 +39,22 @@ def test_its_database_model_and_spool(butfor, request, archive):
         subprocess.run(psql, check=True, capture_output=True)
         butfor.run("migrate")
     for name, content in observed(butfor).items():
+        if name == "links.csv" and archive.name < "0.3":
+            continue
         recorded = pl.read_csv(butfor.folder / name, infer_schema_length=None)
         assert_frame_equal(
             pl.read_csv(content.encode(), infer_schema_length=None).select(recorded.columns), recorded, abs_tol=1e-5
         )
-    assert sum(arm["users"] for arm in butfor.json("lift")["arms"].values()) > 10
+    assert sum(arm["users"] for arm in butfor.json("lift", "e")["arms"].values()) > 10
     with butfor.serve() as service:
         assert service.recommend(objective="incremental")["objective"] == "incremental"
         service.drained()
     assert butfor.sql("SELECT event_id FROM events WHERE event_id LIKE 'spooled%'") == [("spooled u1",)]
+    if archive.name >= "0.3":
+        assert butfor.export("links")["anonymous_id"].to_list() == ["cookie", "spooled"]
+        recorded = json.loads((butfor.folder / "experiments.json").read_text())
+        for today, then in zip(butfor.json("experiment", "list"), recorded, strict=True):
+            assert today.items() >= then.items()
 
 
 def test_stored_reports_and_a_concluded_result_are_read_as_they_were_written(butfor):

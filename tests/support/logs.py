@@ -9,6 +9,7 @@ import polars as pl
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.database.rows import to_json
+from butfor.log.links import link_row
 from butfor.log.writer import Entries, append
 from butfor.times import HOUR, now
 from butfor_trainer.data.reading import build_dataset
@@ -88,9 +89,13 @@ def event(user_id, type_, item_id, at, **columns):
     return {"event_id": next(_KEYS), "received_at": now(), **row, **columns}
 
 
-def store(butfor, recommendations=(), events=(), enrolments=()):
+def link(anonymous_id, user_id, at=None):
+    return link_row(anonymous_id, user_id, at or now(), at or now())
+
+
+def store(butfor, recommendations=(), events=(), enrolments=(), links=()):
     with butfor.opened() as (_, database), database.write() as connection:
-        append(connection, Entries(list(recommendations), list(enrolments), list(events)))
+        append(connection, Entries(list(recommendations), list(enrolments), list(events), list(links)))
 
 
 def clicks(user_id, *numbers, **more):

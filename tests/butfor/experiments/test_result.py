@@ -1,8 +1,10 @@
 """From the log to a result."""
 
-from butfor.times import DAY, HOUR, MINUTE, now
+import pytest
+
+from butfor.times import DAY, HOUR, MINUTE, now, rfc3339
 from tests.support import logs
-from tests.support.experiments import enrol, planted, purchase
+from tests.support.experiments import START, enrol, planted, purchase
 
 
 def test_orders_refunds_and_the_horizon(either):
@@ -69,3 +71,49 @@ def test_no_data_gives_null_and_a_reason(either):
     enrol(either, {"a": "model", "h": "holdout"})
     comparisons = either.json("lift")["comparisons"]
     assert {(each["absolute"], each["reason"]) for each in comparisons} == {(None, "no user has converted")}
+
+
+def test_the_steps_lead_from_the_arms_totals_to_the_extra_revenue(butfor):
+    butfor.settings["currency"] = "EUR"
+    planted(butfor, 1)
+    logs.store(butfor, events=[purchase("u1", HOUR, 5000), *(purchase(f"u{n}", -DAY, n) for n in range(50))])
+    lift = butfor.json("lift")
+    total, (model, holdout) = lift["comparisons"][2]["extra_revenue"], lift["arms"].values()
+    raw, capped, adjusted = total["steps"]
+    assert raw["total"] == pytest.approx(model["revenue"] - holdout["revenue"] * model["users"] / holdout["users"])
+    assert raw["total"] - capped["total"] == pytest.approx(5000, abs=25)
+    assert capped["total"] != adjusted["total"] == pytest.approx(total["estimate"])
+    assert (lift["currency"], lift["started_at"]) == ("EUR", rfc3339(START))
+    assert lift["period"]["closed_at"] == rfc3339(START + 7 * DAY)
+    text = butfor.run("lift")
+    assert f"sales up to {rfc3339(START + 7 * DAY)[:10]}" in text
+    assert "each user capped at 19." in text
+    assert "other tools would claim 0 EUR" in text
+
+
+def test_attributed_revenue_is_what_sold_soon_after_a_click_on_its_recommendation(either):
+    cases = "named", "unnamed", "guest", "late", "unclicked", "unshown", "other item", "elsewhere", "stale list"
+    enrol(either, dict.fromkeys(cases, "model"), "--placement", "home")
+    lists = {
+        case: logs.recommendation(case, ["i1", "i2"], timestamp=START + 3 * HOUR, placement="home") for case in cases
+    }
+    lists["unshown"] |= {"items": logs.recommendation("", ["i2"], displaced=["i1"])["items"]}
+    lists["elsewhere"] |= {"placement": "cart"}
+    lists["stale list"]["timestamp"] = lists["named"]["timestamp"] = START
+    clicks = {case: logs.event(case, "click", "i1", START + 3 * HOUR + MINUTE) for case in cases if case != "unclicked"}
+    clicks["named"] |= {"recommendation_id": lists["named"]["recommendation_id"]}
+    clicks["other item"] |= {"item_id": "i2"}
+    buyers = ["user" if case == "guest" else case for case in cases]
+    sales = [purchase(id_, (5 if id_ == "late" else 4) * HOUR, 2**n) for n, id_ in enumerate(buyers)]
+    logs.store(either, lists.values(), [*clicks.values(), *sales], links=[logs.link("guest", "user")])
+    model = either.json("lift")["arms"]["model"]
+    assert (model["revenue"], model["attributed_revenue"]) == (511, 7)
+
+
+def test_before_any_horizon_has_closed_it_says_when_one_will(butfor):
+    butfor.run("experiment", "start", "e")
+    assert "nobody has enrolled" in butfor.json("lift")["summary"]
+    logs.store(butfor, enrolments=[{"user_id": "u", "experiment": "e", "arm": "model", "enrolled_at": (at := now())}])
+    lift = butfor.json("lift")
+    assert (lift["first_result_at"], lift["period"]) == (rfc3339(at + 7 * DAY), None)
+    assert f"first result comes on {rfc3339(at + 7 * DAY)[:10]}" in lift["summary"]
