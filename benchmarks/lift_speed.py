@@ -39,7 +39,8 @@ def fill(butfor):
                CASE WHEN mod(n, 10) = 0 THEN 'purchase' ELSE 'click' END,
                CASE WHEN mod(n, 500) = 0 THEN -20 WHEN mod(n, 10) = 0 THEN 20 / (0.01 + random()) END,
                CASE WHEN mod(n, 500) = 0 THEN n - 10 WHEN mod(n, 10) = 0 THEN n END
-        FROM generate_series(1, {EVENTS}) n, LATERAL (SELECT {START - 10 * DAY} + n * {40 * DAY // EVENTS}::bigint at) t""")
+        FROM generate_series(1, {EVENTS}) n,
+             LATERAL (SELECT {START - 10 * DAY} + n * {40 * DAY // EVENTS}::bigint at) t""")
     for _, definition in indexes:
         butfor.sql(definition)
 
@@ -49,10 +50,10 @@ def make_messy(butfor):
     butfor.sql(f"""
         INSERT INTO batches (id, kind, row_count, snapshot, created_at, revision, published_at)
         VALUES (1, 'events', 0, false, {now()}, 1, {now()});
-        INSERT INTO recommendations (recommendation_id, timestamp, user_id, request, arm, objective, calibrated, epsilon,
-                                     mode, eligible, pooled, catalogue_revision, items)
-        SELECT event_id, timestamp - {2 * MINUTE}, user_id, '{{}}', 'model', 'outcome', false, 0, 'slot', 9973, false, 1,
-               json_build_object('item_id', ARRAY[item_id], 'propensity', ARRAY[1], 'explored', ARRAY[false])
+        INSERT INTO recommendations (recommendation_id, timestamp, user_id, request, arm, objective, calibrated,
+                                     epsilon, mode, eligible, pooled, catalogue_revision, items)
+        SELECT event_id, timestamp - {2 * MINUTE}, user_id, '{{}}', 'model', 'outcome', false, 0, 'slot', 9973, false,
+               1, json_build_object('item_id', ARRAY[item_id], 'propensity', ARRAY[1], 'explored', ARRAY[false])
         FROM events WHERE mod(order_id::int, 50) = 20;
         INSERT INTO events (event_id, timestamp, received_at, user_id, item_id, type, recommendation_id)
         SELECT 'click ' || event_id, timestamp - {MINUTE}, timestamp, user_id, item_id, 'click', event_id

@@ -4,7 +4,6 @@ Every user has ten recent events, which are the start of a real session.
 python -m benchmarks.two_stages DATA CHECKOUT      # CHECKOUT is of release 0.1.0
 """
 
-import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -27,10 +26,9 @@ from tests.support.servers import Postgres, Redis, eventually
 EVENTS, ROUNDS = 10, 7
 
 
-def train_both(butfor, checkout):
+def train_both(butfor, checkout, task):
     """Version 1 is the release's, and version 2 today's."""
-    environment = FromCheckout(checkout, butfor.folder).environment()
-    subprocess.run([sys.executable, "-m", "butfor_cli", "train"], env=environment, check=True)
+    install(FromCheckout(checkout, butfor.folder), task).run("train")
     butfor.run("train", "--no-promote")
     assert [butfor.json("models", "show", version)["format"] for version in (1, 2)] == [1, 2]
 
@@ -70,8 +68,7 @@ def main(task, checkout, scratch, stack):
     task.events = task.events.with_columns(type=pl.lit("click"))
     starts = task.events.group_by("user_id", maintain_order=True).agg(pl.col("item_id").head(EVENTS))["item_id"]
     sessions = [each for each in starts.to_list() if len(each) == EVENTS]
-    embedded = install(Butfor(scratch / "embedded"), task)
-    train_both(embedded, checkout)
+    train_both(embedded := Butfor(scratch / "embedded"), checkout, task)
     postgres, redis = stack.enter_context(Postgres()), stack.enter_context(Redis())
     shared = Butfor(scratch / "shared", database_url=postgres.new_database(), redis_url=redis.url)
     shared.run("migrate")

@@ -46,8 +46,9 @@ def _insert_into(table: Table) -> tuple[list[str], str]:
 
 def insert_from_json(table: Table, on_conflict: str, where: str = "true") -> str:
     """An INSERT for Postgres that takes all the rows in one JSON parameter."""
-    source = f"SELECT * FROM json_populate_recordset(NULL::{table.name}, %s::json)"
-    return f"{_insert_into(table)[1]} {source} WHERE {where} ON CONFLICT {on_conflict}"
+    columns, insert = _insert_into(table)  # by name, so that it still works once a migration has added one
+    source = f"SELECT {quoted(columns)} FROM json_populate_recordset(NULL::{table.name}, %s::json)"
+    return f"{insert} {source} WHERE {where} ON CONFLICT {on_conflict}"
 
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[Row], on_conflict: str = "DO NOTHING") -> None:

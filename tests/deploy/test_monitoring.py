@@ -54,6 +54,11 @@ CASES = {
     ),
     "ButforSpooling": ({"butfor_spool_backlog": "1+1"}, {"butfor_spool_backlog": "0+0"}),
     "ButforRowsSetAside": ({"butfor_spool_set_aside": "1+0"}, {"butfor_spool_set_aside": "0+0"}),
+    "ButforArmStopped": (
+        {(stopped := 'butfor_experiment_arm_stopped{experiment="e",arm="next"}'): "1+0", RUNNING: "1+0"},
+        {stopped: "0+0"},
+        {RUNNING: "0+0"},
+    ),
     "ButforDown": ({'up{job="butfor"}': "0+0"}, {'up{job="butfor"}': "1+0"}),
     "ButforDrift": ({SIZE: "0.5+0", P_VALUE: "0.005+0"}, {SIZE: "0.1+0"}, {P_VALUE: "0.3+0"}),
 }
