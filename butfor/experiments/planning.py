@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from butfor.arrays import Ints
 from butfor.errors import ButforError
 from butfor.experiments.design import Design
-from butfor.log.cohorts import read_cohort_as_if, read_last_sale, read_sales
+from butfor.log.cohorts import read_cohort_as_if, read_end_of_sales, read_sales
 from butfor.log.reader import LogReader
 from butfor.reports.experiments import Plan, PlannedComparison
 from butfor.settings import Settings
@@ -66,9 +66,9 @@ def _visitors(log: LogReader, goal_events: Sequence[str], horizon: int) -> tuple
 
 def _buyers_among(log: LogReader, goal_events: Sequence[str], users_per_day: float | None) -> float:
     """From purchases alone: the people who bought in the log's last weeks, over all who came in that time."""
-    last = read_last_sale(log, goal_events)
+    last = read_end_of_sales(log, goal_events)
     sales = read_sales(log, goal_events, since := last - SAMPLE_DAYS * DAY)
-    sales = log.as_people(sales.filter(pl.col("timestamp") >= since, pl.col("value").fill_null(0) >= 0))
+    sales = log.as_people(sales.filter(pl.col("timestamp").is_between(since, last), pl.col("value").fill_null(0) >= 0))
     days = (last - int(sales["timestamp"].to_numpy().min(initial=last))) / DAY
     if days < 1:
         raise ButforError(

@@ -64,8 +64,8 @@ def _no_result(as_of: int) -> ExperimentResult:
 def _read_sales(log: LogReader, settings: Settings, experiment: Experiment) -> pl.DataFrame:
     goals, start = experiment.goal_events, experiment.started_at
     sales = read_sales(log, goals, start - lookback(experiment.horizon))
-    attributed = read_attributed(log, goals, settings.reward_rule, start, experiment.placements)
-    return sales.with_columns(attributed=pl.col("key").is_in(attributed.implode()))
+    attributed = read_attributed(log, sales, goals, settings.reward_rule, start, experiment.placements)
+    return sales.with_columns(attributed=attributed).drop("item_id")
 
 
 def _with_crossed_outside(

@@ -1,7 +1,7 @@
 """A file as checked, typed rows."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -63,14 +63,15 @@ class Reader:
         header_again = pl.all_horizontal(pl.col(h).eq_missing(h) for h in matched.values())
         wanted = cells.frame.select(~blank & ~header_again).to_series()
         frame, lines = cells.frame.filter(wanted), cells.lines.filter(wanted)
-        with_guests = any(column.name == "anonymous_id" for column in matched)
-        keys = (*columns.KEYS, "user_id", "anonymous_id") if with_guests else columns.KEYS
         raw = pl.DataFrame(
-            _filled(frame[matched[column]], column, keys).alias(column.name)
+            _filled(frame[matched[column]], column).alias(column.name)
             if column in matched
             else pl.Series(column.name, dtype=pl.String).clear(frame.height)
             for column in self.kind.columns
         )
+        if "anonymous_id" in raw.columns:
+            is_guest = pl.col("anonymous_id").is_not_null() & pl.col("user_id").is_in(_NO_KEY)
+            raw = raw.with_columns(pl.when(~is_guest).then("user_id"))
 
         spelling = Spelling(cells.delimiter, self.options.time_format, self.options.positive_from)
         typed = pl.DataFrame(c.read(raw[c.name], spelling).alias(c.name) for c in self.kind.columns)
@@ -121,10 +122,10 @@ def _stood_in(meanings: pl.DataFrame, kind: Kind) -> pl.DataFrame:
     return meanings
 
 
-def _filled(cells: pl.Series, column: Column, keys: Collection[str]) -> pl.Series:
-    """Null wherever the cell holds nothing. `keys` are the ids that a row may lack."""
+def _filled(cells: pl.Series, column: Column) -> pl.Series:
+    """Null wherever the cell holds nothing."""
     if column.read in (values.text, values.word):
-        return cells.replace(_NO_KEY if column.name in keys else [""], None)
+        return cells.replace(_NO_KEY if column.name in (*columns.KEYS, "anonymous_id") else [""], None)
     empty = cells.str.strip_chars().str.to_lowercase().is_in(_NO_VALUE)
     return pl.select(pl.when(~empty).then(cells)).to_series()
 

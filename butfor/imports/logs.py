@@ -1,5 +1,6 @@
 """Importing logs of impressions and of events, and taking them back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
 
@@ -14,7 +15,7 @@ from butfor.database.schema import changesets, item_changes
 from butfor.errors import NotFoundError
 from butfor.files.reader import LINE, ROW
 from butfor.ids import UNKNOWN
-from butfor.imports.links import write_links
+from butfor.imports.links import guests_of_the_erased, write_links
 from butfor.imports.lock import import_lock
 from butfor.imports.records import write_in_chunks
 from butfor.imports.staging import Staged
@@ -69,7 +70,8 @@ def import_events(database: Database, staged: Staged, type_: str) -> int:
         digest.update(type_.encode())
     arrival = now()
     with import_lock(database):
-        changeset = _LogImport(database, staged, "events")
+        changeset, itemised = _LogImport(database, staged, "events"), _orders_with_items_and_more(staged)
+        changeset.erased_guests = guests_of_the_erased(database, staged, changeset.tombstones)
         for chunk in staged.chunks():
             # An id that the same file would give again, so that importing it twice adds nothing.
             own_id = pl.format(f"{digest.hexdigest()[:24]}-{{}}", ROW)
@@ -79,10 +81,24 @@ def import_events(database: Database, staged: Staged, type_: str) -> int:
                 pl.coalesce("user_id", "anonymous_id"),
                 pl.when(pl.col("anonymous_id").ne_missing(pl.col("user_id"))).then("anonymous_id"),
                 received_at=pl.lit(arrival, pl.Int64),
+                beside_items=pl.when(pl.col("item_id").is_null(), pl.col("order_id").is_in(itemised.implode())).then(
+                    True
+                ),
             )
             changeset.write(rows, undated=arrival)
         changeset.links = write_links(database, staged, changeset.id)
         return changeset.publish()
+
+
+def _orders_with_items_and_more(staged: Staged) -> pl.Series:
+    """Those that have rows with an item, and one without, such as for postage."""
+
+    def orders(where: pl.Expr) -> pl.Series:
+        frames = staged.frames(["order_id", "item_id"])
+        return pl.concat(frame.filter(where)["order_id"].drop_nulls().unique() for frame in frames)
+
+    itemless = orders(pl.col("item_id").is_null())
+    return orders(pl.col("item_id").is_not_null() & pl.col("order_id").is_in(itemless.implode()))
 
 
 class _LogImport:
@@ -91,6 +107,7 @@ class _LogImport:
     def __init__(self, database: Database, staged: Staged, kind: str, **details: str) -> None:
         self.database, self.staged, self.kind = database, staged, kind
         self.rows = self.links = 0
+        self.erased_guests: Mapping[str, int] = {}
         with database.write() as connection:
             self.id = begin_changeset(connection, kind, file=str(staged.reader.path), **details)
             self.tombstones = Tombstones().updated(connection)
@@ -98,7 +115,9 @@ class _LogImport:
     def write(self, rows: pl.DataFrame, undated: int | None = None) -> None:
         """All but the rows that an erasure covers. `undated` is the time for those that have none."""
         rows = rows.drop(ROW, strict=False)
-        if self.tombstones.times and (erased := self.tombstones.among(rows["user_id"].unique())):
+        if self.tombstones.times and (
+            erased := {**self.erased_guests, **self.tombstones.among(rows["user_id"].unique())}
+        ):
             until = pl.col("user_id").replace_strict(erased, default=None, return_dtype=pl.Int64)
             rows = rows.filter(until.is_null() | (pl.col("timestamp") > until))
         if undated is not None:

@@ -1,66 +1,102 @@
-"""The sales that other tools credit to recommendations: those that follow a click on one, caused by it or not."""
+"""The sales that other tools credit to recommendations: those that follow a click on one, caused by it or not.
+
+The database only narrows the rows down. Matching them by time is left to as-of joins, so that a till or a crawler with
+thousands of lists, clicks and sales costs no more than as many people.
+"""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Literal
 
 import polars as pl
-from sqlalchemy import CTE, ColumnElement, CompoundSelect, Connection, cast, func, select, union, union_all
-from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy import ColumnElement, Select, Text, cast, func, select, union_all
 
-from butfor.log.cohorts import at_placements
+from butfor.database.rows import among
 from butfor.log.reader import LogReader
 from butfor.log.views import dated, events, links, of_types, recommendations
 from butfor.settings import RewardRule
 
+_CLICKS_AT_ONCE = 50_000
+_ITEM_IDS = pl.col("items").str.json_decode(pl.Struct({"item_id": pl.List(pl.String)})).struct.field("item_id")
+
 
 def read_attributed(
-    log: LogReader, goal_events: Sequence[str], rule: RewardRule, since: int, placements: Collection[str]
+    log: LogReader, sales: pl.DataFrame, goals: Sequence[str], rule: RewardRule, since: int, placements: Collection[str]
 ) -> pl.Series:
-    """Hashes of the ids of the goal events that came within one window of the person's click on their item in a list.
+    """Whether each of these sales came within one window of its person's click on its item in a list since then.
 
     A click is on the list that it names, or else on any that had shown them the item within the window before it.
     """
     lists = select(*recommendations.c["recommendation_id", "user_id", "timestamp", "items"])
-    lists = lists.where(recommendations.c.timestamp >= since, at_placements(placements))
+    lists = lists.where(recommendations.c.timestamp >= since)
+    if placements:
+        lists = lists.where(recommendations.c.placement.in_(placements))
     if not log.execute(select(lists.exists())).scalar():
-        return pl.Series(dtype=pl.UInt64)
+        return pl.repeat(False, sales.height, eager=True)
 
+    clicks = _clicks_on_what_they_bought(log, goals, rule, since)
+    sold = log.as_people(sales.select("user_id", "item_id", "timestamp"))
+    clicks = clicks.filter(_is_near(clicks, sold.filter(sales["value"] >= 0), rule.window, "forward"))
+    on_lists = [_on_lists(log, lists, chunk, rule.window) for chunk in clicks.iter_slices(_CLICKS_AT_ONCE)]
+    return _is_near(sold, pl.concat([clicks.clear(), *on_lists]), rule.window) & (sales["value"] >= 0).fill_null(False)
+
+
+def _clicks_on_what_they_bought(log: LogReader, goals: Sequence[str], rule: RewardRule, since: int) -> pl.DataFrame:
     recent = dated(since, log.until)
     buyer = func.coalesce(links.c.person_id, events.c.user_id).label("person_id")
-    sales = select(*events.c["event_id", "item_id", "timestamp"], buyer).where(of_types(goal_events), recent)
-    sold = _under_each_id(sales.outerjoin(links, links.c.anonymous_id == events.c.user_id).cte()).subquery()
-    click_types = {"click", *rule.events} - set(goal_events)  # a shop may call a click by another name
-    clicks = select(*events.c["user_id", "item_id", "timestamp", "sent_time", "recommendation_id"])
-    click = clicks.where(of_types(sorted(click_types)), recent).subquery()
-    clicked = (
-        select(*sold.c["event_id", "item_id", "person_id"], *click.c["timestamp", "recommendation_id"])
-        .join(click, (click.c.user_id == sold.c.user_id) & (click.c.item_id == sold.c.item_id))
-        .where(click.c.sent_time >= sold.c.timestamp - rule.window)
-        .where(click.c.timestamp.between(sold.c.timestamp - rule.window, sold.c.timestamp))
-        .cte()
+    sales = select(buyer, events.c.item_id).outerjoin_from(events, links, links.c.anonymous_id == events.c.user_id)
+    sold = sales.where(of_types(goals), recent).cte()
+    by_any_id = union_all(
+        select(sold.c.person_id + sold.c.item_id),
+        select(links.c.anonymous_id + sold.c.item_id).join_from(sold, links, links.c.person_id == sold.c.person_id),
     )
-
-    shown, unnamed = lists.subquery(), _under_each_id(clicked, clicked.c.recommendation_id.is_(None)).subquery()
-    by_name = select(clicked.c.event_id).join(shown, shown.c.recommendation_id == clicked.c.recommendation_id)
-    by_time = select(unnamed.c.event_id).join(shown, shown.c.user_id == unnamed.c.user_id)
-    by_time = by_time.where(shown.c.timestamp.between(unnamed.c.timestamp - rule.window, unnamed.c.timestamp))
-    query = union(
-        by_name.where(_holds(log.connection, shown.c["items"], clicked.c.item_id)),
-        by_time.where(_holds(log.connection, shown.c["items"], unnamed.c.item_id)),
-    )
+    types = sorted({"click", *rule.events} - set(goals))  # a shop may call a click by another name
+    clicks = select(*events.c["user_id", "item_id", "timestamp", "recommendation_id"]).where(of_types(types), recent)
     with log.without_nested_loops():
-        return log.frame(query)["event_id"].hash()
+        return log.as_people(log.frame(clicks.where((events.c.user_id + events.c.item_id).in_(by_any_id))))
 
 
-def _under_each_id(rows: CTE, *where: ColumnElement[bool]) -> CompoundSelect[Any]:
-    """Rows that have a `person_id`, once with each of that person's ids as `user_id`."""
-    own = select(rows, rows.c.person_id.label("user_id"))
-    linked = select(rows, links.c.anonymous_id).join(links, links.c.person_id == rows.c.person_id)
-    return union_all(own.where(*where), linked.where(*where))
+def _on_lists(log: LogReader, lists: Select[str, str, int, str], clicks: pl.DataFrame, window: int) -> pl.DataFrame:
+    """Those of these clicks that were on one of these lists."""
+
+    def shown(*where: ColumnElement[bool]) -> pl.DataFrame:
+        frames = (frame.with_columns(item_id=_ITEM_IDS).drop("items") for frame in log.frames(lists.where(*where)))
+        wanted = pl.col("item_id").is_in(clicks["item_id"].implode())
+        return pl.concat(frame.explode("item_id").filter(wanted) for frame in frames)
+
+    view, names_one = recommendations, pl.col("recommendation_id").is_not_null()
+    named, unnamed = clicks.filter(names_one), clicks.filter(~names_one)
+    by_name = shown(among(log.connection, view.c.recommendation_id, named["recommendation_id"].to_list()))
+
+    # Only their lists of the same stretch of one window, or of the one before.
+    ids = log.as_people(log.ids_of(unnamed["user_id"]).to_frame("user_id")).select("user_id", asker="sent_id")
+    theirs, stretch = unnamed.join(ids, on="user_id"), pl.col("timestamp") // window
+    keys = pl.concat(theirs.select(pl.concat_str("asker", stretch - back)).to_series() for back in (0, 1))
+    key = view.c.user_id + cast(view.c.timestamp // window, Text)
+    by_time = shown(
+        among(log.connection, view.c.user_id, ids["asker"].to_list()), among(log.connection, key, keys.to_list())
+    )
+    return pl.concat(
+        [
+            named.join(by_name, on=["recommendation_id", "item_id"], how="semi"),
+            unnamed.filter(_is_near(unnamed, log.as_people(by_time), window)),
+        ]
+    )
 
 
-def _holds(connection: Connection, items: ColumnElement[str], item_id: ColumnElement[str]) -> ColumnElement[bool]:
-    if connection.dialect.name == "postgresql":
-        return func.jsonb_exists(cast(items, JSONB).op("->")("item_id"), item_id)
-    members = func.json_each(items, "$.item_id").table_valued("value")
-    return select(1).select_from(members).where(members.c.value == item_id).correlate_except(members).exists()
+def _is_near(
+    rows: pl.DataFrame, others: pl.DataFrame, window: int, side: Literal["backward", "forward"] = "backward"
+) -> pl.Series:
+    """Whether each row has one of the others, of its person and item, within a window before or after it."""
+    pair = ["user_id", "item_id"]
+    others = others.select(*pair, other_at="timestamp").join(rows.select(pair), on=pair, how="semi")
+    candidates = rows.select(*pair, "timestamp").with_row_index().join(others, on=pair, how="semi")
+    found = candidates.sort("timestamp").join_asof(
+        others.sort("other_at"),
+        left_on="timestamp",
+        right_on="other_at",
+        by=pair,
+        strategy=side,
+        tolerance=window,
+        check_sortedness=False,
+    )
+    return pl.repeat(False, rows.height, eager=True).scatter(found.drop_nulls("other_at")["index"].sort(), True)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 import polars as pl
-from sqlalchemy import ColumnElement, func, literal, select, true, union_all
+from sqlalchemy import func, literal, select, true, union_all
 
 from butfor.database.rows import among
 from butfor.log.duplicates import COLUMNS, are_duplicates, fingerprints
@@ -12,6 +12,7 @@ from butfor.log.reader import LogReader
 from butfor.log.views import dated, enrolments, events, of_types, recommendations, refunds, typed_as
 
 _IDS_AT_ONCE = 50_000
+_SALE = "user_id", "item_id", "timestamp", "value", "order_id"
 
 
 def read_cohort(log: LogReader, name: str, enrolled_by: int) -> Cohort:
@@ -41,26 +42,39 @@ def read_cohort_as_if(log: LogReader, span: int, goal_events: Sequence[str], hor
 
 def read_sales(log: LogReader, goal_events: Sequence[str], since: int) -> pl.DataFrame:
     """Goal events and refunds since then, with the earlier rows of their orders, and without duplicates: `user_id`
-    as it was sent, `timestamp`, `value`, `order_id`, and a hash of the event's id as `key`."""
+    as it was sent, `item_id`, `timestamp`, `value` and `order_id`."""
     kind, recent = of_types(goal_events) | refunds(), dated(since, log.until)
-    needed = COLUMNS if log.has_several_origins else ("event_id", "user_id", "value", "order_id")
-    rows = select(*events.c[("timestamp", *needed)]).where(kind)
+    needed = COLUMNS if log.has_several_origins else _SALE
+    rows = select(*events.c[tuple(dict.fromkeys([*_SALE, *needed]))]).where(kind)
     of_recent_orders = events.c.order_id.in_(select(events.c.order_id).where(kind, recent).correlate(None))
     chunks, prints = [], []
     with log.without_nested_loops():
         for chunk in log.frames(
             union_all(rows.where(recent), rows.where(events.c.timestamp < since, of_recent_orders))
         ):
-            chunks.append(chunk.select("user_id", "timestamp", "value", "order_id", key=pl.col("event_id").hash()))
+            chunks.append(chunk.select(_SALE))
             if log.has_several_origins:
                 prints.append(fingerprints(log.as_people(chunk)))
     sales = pl.concat(chunks)
-    return sales.filter(~are_duplicates(pl.concat(prints))) if prints else sales
+    return _less_others_refunds(log, sales.filter(~are_duplicates(pl.concat(prints))) if prints else sales)
 
 
-def read_last_sale(log: LogReader, goal_events: Sequence[str]) -> int:
-    """The time of the latest goal event, or 0."""
-    return int(log.execute(select(func.max(events.c.timestamp)).where(of_types(goal_events))).scalar() or 0)
+def _less_others_refunds(log: LogReader, sales: pl.DataFrame) -> pl.DataFrame:
+    """The refund of an order that is no goal is no credit note, and lowers nothing."""
+    is_refund = pl.col("value").fill_null(0) < 0
+    unmatched = (
+        sales.filter(is_refund).join(sales.filter(~is_refund), on="order_id", how="anti")["order_id"].drop_nulls()
+    )
+    named = among(log.connection, events.c.order_id, unmatched.to_list())
+    others = log.frame(select(events.c.order_id).where(named, events.c.value > 0).distinct())
+    return sales.filter(~pl.col("order_id").is_in(others["order_id"].implode()).fill_null(False))
+
+
+def read_end_of_sales(log: LogReader, goal_events: Sequence[str]) -> int:
+    """When the goal events end, or 0. The newest hundredth are passed over: a few may be trials, long after a file."""
+    times = select(events.c.timestamp).where(of_types(goal_events))
+    count = log.execute(select(func.count()).select_from(times.subquery())).scalar_one()
+    return int(log.execute(times.order_by(events.c.timestamp.desc()).offset(count // 100).limit(1)).scalar() or 0)
 
 
 def read_requests_outside(
@@ -69,13 +83,8 @@ def read_requests_outside(
     """For each `user_id` of these that asked in this period and was not served by this experiment, and each `arm` that
     it met: when it `last` did so at one of these placements, if ever."""
     view = recommendations
-    last = func.max(view.c.timestamp).filter(at_placements(placements)).label("last")
+    last = func.max(view.c.timestamp).filter(view.c.placement.in_(placements) if placements else true()).label("last")
     query = select(view.c.user_id, view.c.arm, last).group_by(view.c.user_id, view.c.arm)
     query = query.where(view.c.timestamp.between(*period), view.c.experiment.is_distinct_from(name))
     chunks = (ids[start : start + _IDS_AT_ONCE].to_list() for start in range(0, max(len(ids), 1), _IDS_AT_ONCE))
     return pl.concat(log.frame(query.where(among(log.connection, view.c.user_id, chunk))) for chunk in chunks)
-
-
-def at_placements(placements: Collection[str]) -> ColumnElement[bool]:
-    """Recommendations at one of these, or with none named, anywhere."""
-    return recommendations.c.placement.in_(placements) if placements else true()

@@ -15,7 +15,18 @@ from sqlalchemy import ColumnElement, CompoundSelect, func, select, union_all
 from butfor.log.views import events, refunds
 from butfor.times import DAY
 
-COLUMNS = "event_id", "user_id", "item_id", "type", "value", "order_id", "sent_time", "received_at", "batch_id"
+COLUMNS = (
+    "event_id",
+    "user_id",
+    "item_id",
+    "type",
+    "value",
+    "order_id",
+    "sent_time",
+    "received_at",
+    "batch_id",
+    "beside_items",
+)
 
 
 def contested(*where: ColumnElement[bool]) -> CompoundSelect[Any]:
@@ -41,7 +52,7 @@ def fingerprints(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.select(
         "received_at",
         origin=pl.col("batch_id").fill_null(0),
-        has_item=pl.col("item_id").is_not_null(),
+        has_item=pl.col("item_id").is_not_null() | pl.col("beside_items").fill_null(False),
         order=pl.when(has_order & ~is_refund).then(pl.struct("order_id", type_).hash()),
         key=pl.when(is_refund)
         .then(pl.struct("order_id", pl.when(~has_order).then("user_id"), "value", day).hash())

@@ -31,7 +31,8 @@ def link_row(anonymous_id: str, user_id: str, timestamp: int, received_at: int) 
 
 
 def add_links(connection: Connection, sent: Sequence[Row]) -> int:
-    """Store these pairs, oldest first. Returns how many new links hold. Repeating a pair takes no lock."""
+    """Store these pairs, oldest first. Returns how many new links hold. Repeating a pair takes no lock.
+    One that is `undated` does not bring back a link that was undone."""
     if not (sent and _decided(connection, sent)):
         return 0
     lock_until_commit(connection, "links")
@@ -55,7 +56,8 @@ def _decided(connection: Connection, sent: Sequence[Row]) -> list[Row]:
     news: dict[tuple[str, str], Row] = {}
     for row in sorted(sent, key=itemgetter("timestamp")):
         guest, user_id = pair = row["anonymous_id"], row["user_id"]
-        if pair in news or guest == user_id or row["timestamp"] <= undone_at.get(pair, NEVER):
+        made_at = 0 if row.get("undated") else row["timestamp"]
+        if pair in news or guest == user_id or made_at <= undone_at.get(pair, NEVER):
             continue
         person_id = person_of.get(user_id, user_id)
         if holds := guest not in person_of and guest not in customers and sizes[person_id] < MAX_LINKS:

@@ -26,11 +26,11 @@ class Person(NamedTuple):
             return self.ids[0]
         return next((id_ for id_, at in zip(self.ids, self.asked_at, strict=True) if at > since), self.ids[0])
 
-    def joined_by(self, guest: "Person") -> "Person":
-        """As a link would leave them, for when it cannot be stored and read back."""
+    def joined_by(self, guest: "Person", *, has_asked: bool) -> "Person":
+        """As a link would leave them, for when it cannot be stored and read back. `has_asked` is of the guest."""
         if len(guest.ids) > 1 or len(self.ids) > MAX_LINKS or guest.ids[0] in self.ids:
             return self
         earliest = dict(self.enrolments)
         for name, theirs in guest.enrolments.items():
             earliest[name] = min(theirs, earliest.get(name, theirs))
-        return Person([*self.ids, *guest.ids], [*self.asked_at, FOREVER], earliest)
+        return Person([*self.ids, *guest.ids], [*self.asked_at, FOREVER if has_asked else 0], earliest)

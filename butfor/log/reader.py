@@ -8,7 +8,7 @@ run through a reader too.
 from collections.abc import Sequence
 
 import polars as pl
-from sqlalchemy import ColumnElement, case, func, select
+from sqlalchemy import ColumnElement, case, func, select, union
 
 from butfor.database.rows import among
 from butfor.database.schema import changesets
@@ -125,9 +125,11 @@ class LogReader(Resolver):
     def enrolments(self) -> Frames:
         """Each person's one, under the id that made it: by experiment, then oldest first."""
         query = select(*enrolments.c["experiment", "user_id", "arm", "enrolled_at"])
-        rows = self.as_people(self.frame(query).sort("experiment", "enrolled_at", "user_id"))
-        firsts = rows.unique(["experiment", "user_id"], keep="first", maintain_order=True)
-        yield firsts.select("experiment", pl.col("sent_id").alias("user_id"), "arm", "enrolled_at")
+        of_linked = enrolments.c.user_id.in_(union(select(links.c.anonymous_id), select(links.c.person_id)))
+        rivals = self.as_people(self.frame(query.where(of_linked)).sort("enrolled_at", "user_id"))
+        later = rivals.filter(~pl.struct("experiment", "user_id").is_first_distinct()).with_columns(user_id="sent_id")
+        frames = self.frames(query.order_by(*enrolments.c["experiment", "enrolled_at", "user_id"]))
+        return (frame.join(later, on=["experiment", "user_id"], how="anti", maintain_order="left") for frame in frames)
 
     def links(self) -> Frames:
         """Those that hold, oldest first."""

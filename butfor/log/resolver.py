@@ -49,7 +49,9 @@ class Resolver(BoundConnection):
         sent = rows.with_columns(sent_id="user_id")
         if self.linked.is_empty():
             return sent.with_columns(linked_at=pl.lit(0, pl.Int64))
-        known = self.linked.select("person_id", sent_id="anonymous_id", linked_at="known_at")
+        known = self.linked.filter(pl.col("anonymous_id").is_in(rows["user_id"].implode())).select(
+            "person_id", sent_id="anonymous_id", linked_at="known_at"
+        )
         joined = sent.join(known, on="sent_id", how="left", maintain_order="left")
         resolved = joined.with_columns(pl.col("linked_at").fill_null(0), user_id=pl.coalesce("person_id", "sent_id"))
         return resolved.drop("person_id")

@@ -72,6 +72,8 @@ events = Table(
     Column("order_id", Text),
     Column("batch_id", Integer),  # null for feedback
     Column("anonymous_id", Text),
+    # It names no item, but its file had its order's items too. Those may be stored as another origin's, by their ids.
+    Column("beside_items", Boolean),
     Index("events_by_time", "timestamp"),
     Index("events_by_user", "user_id", "timestamp"),
     _sparse_index("events_by_recommendation", "recommendation_id"),

@@ -17,7 +17,7 @@ _LAST_ERASURE = "SELECT coalesce(max(erased_at), 0) FROM tombstones"
 # Feedback outranks an imported copy of itself, which an undo or a failure may yet take away.
 _CLAIM_EVENT = (
     "(event_id) DO UPDATE SET "
-    + ", ".join(f'"{name}" = excluded."{name}"' for name in events.columns.keys()[1:])
+    + ", ".join(f'"{name}" = excluded."{name}"' for name in events.columns.keys()[1:] if name != "beside_items")
     + " WHERE events.batch_id IS NOT NULL"
 )
 _KEEP_EARLIEST = (

@@ -5,6 +5,7 @@ from butfor.reports.wording import METRIC_NAMES, amount, interval
 
 MANY_OF_NOBODY = 0.2  # of the goal events
 FEWEST_OF_NOBODY = 10
+MANY_CROSSED = 0.05  # of the people
 
 _ARMS = {"model": "butfor", "baseline": "the old recommender", "holdout": "showing nothing"}
 _AA = "This is an A/A test: every arm was served alike, so no difference should show."
@@ -81,7 +82,20 @@ def warnings(result: ExperimentResult) -> list[str]:
             "nobody who is enrolled, and count for no arm. That is how a missing link looks: if guests log in before "
             "they buy, send anonymous_id beside user_id, or run `butfor import links`."
         )
+    if result.crossed > MANY_CROSSED * _enrolled(result):
+        found.append(f"{_crossed(result)} With so many, the true lift may lie beyond its interval, further from zero.")
     return found
+
+
+def _enrolled(result: ExperimentResult) -> int:
+    return max(sum(arm.users + arm.pending for arm in result.arms.values()), result.crossed)
+
+
+def _crossed(result: ExperimentResult) -> str:
+    return (
+        f"{result.crossed:,} of {_enrolled(result):,} people met another arm before their ids were linked. "
+        "They count in their first, which pulls any lift towards zero."
+    )
 
 
 def scope(result: ExperimentResult) -> str:
@@ -131,12 +145,7 @@ def steps(total: ExtraRevenue) -> list[list[str]]:
 
 def footnotes(result: ExperimentResult) -> list[str]:
     """Who crossed, how the risk is shared, why any figure is missing, and the provisional ones."""
-    notes, enrolled = [], sum(arm.users + arm.pending for arm in result.arms.values())
-    if result.crossed:
-        notes.append(
-            f"{result.crossed:,} of {max(enrolled, result.crossed):,} people met another arm before their ids were "
-            "linked. They count in their first, which pulls any lift towards zero."
-        )
+    notes = [_crossed(result)] if 0 < result.crossed <= MANY_CROSSED * _enrolled(result) else []
     if result.variants or result.segments:
         notes.append("All pairs of arms and all segments share the 5% risk of a false verdict on each metric.")
     reasons = dict.fromkeys(c.reason for c in result.comparisons if c.reason)

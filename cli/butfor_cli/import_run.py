@@ -69,7 +69,7 @@ def run_import(
     if (skipped := staged.rows - imported) and kind == "links":
         text += (
             f" {skipped:,} rows added nothing: the anonymous id is linked already or is itself a user with links, "
-            f"the user has {MAX_LINKS} links, or one of the two was erased."
+            f"the user has {MAX_LINKS} links, or the link was undone or erased."
         )
     elif skipped:
         text += (

@@ -122,6 +122,8 @@ def undo(import_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json 
         undone = logs.undo(database, import_id)
         Popularity(database, settings).refresh()
     text = f"Removed {undone.rows:,} {undone.kind} of {undone.file}. Models forget them when next trained."
+    if undone.kind == "links":
+        text += " If a later file has some of the same links, import that again."
     report(as_json, {"id": undone.id, "removed": undone.rows}, text)
 
 

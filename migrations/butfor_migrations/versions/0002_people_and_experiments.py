@@ -25,6 +25,7 @@ def upgrade() -> None:
     _sparse_index("links_by_person", "links", "person_id")
     _sparse_index("events_by_order", "events", "order_id")
     op.add_column("events", sa.Column("anonymous_id", sa.Text()))
+    op.add_column("events", sa.Column("beside_items", sa.Boolean()))
     op.add_column("recommendations", sa.Column("variant", sa.Text()))
     op.add_column("enrolments", sa.Column("context", sa.Text()))
     for name in "variants", "placements", "segments", "ramps", "stopped_arms":

@@ -29,11 +29,12 @@ class Known(NamedTuple):
 
     person: Person
     events: Sequence[Sequence[Event]]
+    found: bool = True  # in the database, or in a copy from it
 
     @classmethod
     def stranger(cls, id_: str) -> "Known":
         """Of whom nothing is known."""
-        return cls(Person([id_]), [()])
+        return cls(Person([id_]), [()], found=False)
 
 
 class Histories:
@@ -62,7 +63,9 @@ class Histories:
         """Tell the other replicas of links that are waiting in the spool. The copies count as stale, and so serve only
         until the database answers."""
         if self._cache:
-            copies = (Stored(person, [to_json(list(map(tuple, each))) for each in events]) for person, events in people)
+            copies = (
+                Stored(person, [to_json(list(map(tuple, each))) for each in events]) for person, events, _ in people
+            )
             with suppress(UnavailableError):
                 await self._cache.keep(copies, -1, linked=True)
 
@@ -96,7 +99,7 @@ class Histories:
         linked = [[(id_, erased_at(id_)) for id_ in each.person.ids] for each in known]
         attributes = await self._attributes(linked, models)
         users = []
-        for id_, (person, events), erasures in zip(ids, known, linked, strict=True):
+        for id_, (person, events, _), erasures in zip(ids, known, linked, strict=True):
             surviving = chain.from_iterable(map(_after, events, erasures))
             described = attributes_of_person(attributes, person.ids) if attributes else attributes
             users.append(User(id_, history_of(surviving, self._types), described, erasures))
@@ -157,7 +160,11 @@ def _from_both(id_: str, cached: Cached, stored: Stored | None) -> Known:
     person = cached.person or Person([id_])
     if stored is None:
         parts = zip(cached.feedback, cached.copies, strict=True)
-        return Known(person, [list(map(Event._make, chain(reversed(feedback), copy))) for feedback, copy in parts])
+        return Known(
+            person,
+            [list(map(Event._make, chain(reversed(feedback), copy))) for feedback, copy in parts],
+            bool(cached.person),
+        )
     feedback = dict(zip(person.ids, cached.feedback, strict=True))
     events = [
         [*map(Event._make, reversed(feedback.get(each, ()))), *parse_events(copy)]

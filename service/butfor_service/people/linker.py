@@ -20,7 +20,7 @@ class Linker:
     def __init__(self, database: GuardedDatabase, histories: Histories, journal: Journal) -> None:
         self._database, self._histories, self._journal = database, histories, journal
         self._logged: set[tuple[str, str]] = set()  # since the revision last rose, as a link may have been undone
-        self._revision = -1
+        self._revision = self._since = -1
 
     async def identify(
         self, askers: Sequence[Identified], tests: Sequence[bool], controls: Controls, at: int
@@ -38,13 +38,15 @@ class Linker:
     async def link(self, rows: Sequence[Row], controls: Controls, at: int) -> None:
         """Returns once these links are durable, and every replica that shares the cache can see them."""
         if controls.state.revision != self._revision or len(self._logged) > MOST_REMEMBERED:
-            self._logged, self._revision = set(), controls.state.revision
+            self._logged, self._revision, self._since = set(), controls.state.revision, at
         rows = controls.tombstones.surviving([row for row in rows if _pair(row) not in self._logged])
         if not rows:
             return
         await self._journal.write(Entries(links=rows), at)
         pairs = list(dict.fromkeys(map(_pair, rows)))
-        self._logged.update(pairs)
+        self._logged.update(
+            _pair(row) for row in rows if row["timestamp"] >= self._since
+        )  # else it may predate an undoing
         if self._database.writable:
             await self._histories.note_links([id_ for pair in pairs for id_ in pair], controls)
         else:
@@ -62,5 +64,6 @@ def _pair(row: Row) -> tuple[str, str]:
 
 
 def _joined(user: Known, guest: Known) -> Known:
-    person = user.person.joined_by(guest.person)
+    """With no database, only an id that has asked lately is in the cache. If neither is, the guest's arm holds."""
+    person = user.person.joined_by(guest.person, has_asked=guest.found or not user.found)
     return user if person is user.person else Known(person, [*user.events, *guest.events])

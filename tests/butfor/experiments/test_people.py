@@ -39,6 +39,7 @@ def test_a_person_stays_in_their_first_arm_and_is_reported_as_crossed(either):
     lift = either.json("lift")
     assert [(arm["users"], arm["revenue"], arm["crossed"]) for arm in lift["arms"].values()] == [(1, 0, 0), (1, 15, 1)]
     assert lift["crossed"] == 1
+    assert "1 of 2 people met another arm" in lift["warnings"][0]
     assert either.export("enrolments").select("user_id", "arm").rows() == [("other", "model"), ("phone", "holdout")]
 
 

@@ -24,6 +24,7 @@ def test_a_plan_from_purchases_alone_and_for_the_shares_that_start_takes(butfor)
         {"user_id": np.arange(1200) // 2, "item_id": "i", "timestamp": START + np.arange(1200) * DAY // 60}
     )
     butfor.load("events", sales, "--type", "purchase")
+    butfor.load("events", "user_id,item_id\na trial today,i\n", "--type", "purchase")
     assert "--users-per-day" in butfor.refusal("experiment", "plan")
     assert "30 new buyers a day" in butfor.refusal("experiment", "plan", "--users-per-day", 20)
 

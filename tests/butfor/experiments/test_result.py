@@ -117,3 +117,20 @@ def test_before_any_horizon_has_closed_it_says_when_one_will(butfor):
     lift = butfor.json("lift")
     assert (lift["first_result_at"], lift["period"]) == (rfc3339(at + 7 * DAY), None)
     assert f"first result comes on {rfc3339(at + 7 * DAY)[:10]}" in lift["summary"]
+
+
+def test_the_refund_of_an_order_that_is_no_goal_lowers_nothing(butfor):
+    enrol(butfor, {"a": "model"})
+    logs.store(
+        butfor, events=[purchase("a", HOUR, 10), purchase("a", HOUR, 50, "5", "donation"), purchase("a", DAY, -50, "5")]
+    )
+    assert butfor.json("lift")["arms"]["model"]["revenue"] == 10
+
+
+def test_a_till_with_thousands_of_lists_clicks_and_sales_in_one_window(butfor):
+    enrol(butfor, {"till": "model"})
+    times = range(8000)
+    lists = [logs.recommendation("till", ["i1"], timestamp=START + n) for n in times]
+    clicks = [logs.event("till", "click", "i1", START + n) for n in times]
+    logs.store(butfor, lists, [*clicks, *(purchase("till", n, 1) for n in times)])
+    assert butfor.json("lift")["arms"]["model"]["attributed_revenue"] == 8000

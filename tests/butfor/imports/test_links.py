@@ -9,9 +9,9 @@ def pairs(butfor):
 
 def test_events_take_either_id_and_export_as_they_were_sent(either, tmp_path):
     either.load("events", "anonymousId,item_id,timestamp\nc1,a,2020-01-01\n")
-    text = "user_id,anonymous_id,item_id,timestamp\nu,c1,b,2020-01-02\nNULL,c2,c,2020-01-03\nv,,d,2020-01-04\n"
+    text = "user_id,anonymous_id,item_id,timestamp\nu,c1,b,2020-01-02\nNULL,c2,c,2020-01-03\nnull,,d,2020-01-04\n"
     either.load("events", text)
-    sent = [(None, "c1"), ("u", "c1"), (None, "c2"), ("v", None)]
+    sent = [(None, "c1"), ("u", "c1"), (None, "c2"), ("null", None)]
     assert either.export("events").select("user_id", "anonymous_id").rows() == sent
     assert either.run("export", "links", "-") == "anonymous_id,user_id,timestamp\nc1,u,2020-01-02T00:00:00.000000Z\n"
 
@@ -53,3 +53,10 @@ def test_the_earliest_row_wins_and_undoing_keeps_what_other_events_carry(either)
 def test_a_placeholder_for_guests_is_pointed_out(butfor):
     file = butfor.file(pl.DataFrame({"user_id": "0", "anonymous_id": range(1, 200), "item_id": "a"}))
     assert "The user '0' has 199 anonymous ids" in butfor.call("import", "events", file, "--dry-run").err
+
+
+def test_a_later_file_of_links_restores_what_an_undo_took(butfor):
+    butfor.load("links", "anonymous_id,user_id\na,u\n")
+    butfor.load("links", later := "anonymous_id,user_id\na,u\nb,u\n")
+    assert "import that again" in butfor.run("imports", "undo", butfor.json("imports", "list")[0]["id"])
+    assert [butfor.load("links", later)["imported"] for _ in range(2)] == [1, 0]

@@ -119,9 +119,27 @@ def test_a_history_drops_what_the_log_reader_drops(drawn):
             e.timestamp,
             e.received_at,
             e.received_at * e.imported,
+            None,
         )
         for e in events
     ]
-    frame = pl.DataFrame(rows, dict(zip(COLUMNS, [str] * 4 + [float, str] + [int] * 3, strict=True)), orient="row")
+    frame = pl.DataFrame(
+        rows, dict(zip(COLUMNS, [str] * 4 + [float, str] + [int] * 3 + [bool], strict=True)), orient="row"
+    )
     kept = frame.filter(~are_duplicates(fingerprints(frame)))
     assert sorted(event.event_id for event in _once(events)) == sorted(kept["event_id"])
+
+
+@pytest.mark.parametrize("live_first", [True, False])
+def test_postage_is_no_total_where_the_lines_came_twice_under_their_event_ids(either, live_first):
+    enrol(either, {"u": "model"})
+    rows = [line("a", 20), line("b", 20), line(None, 5)]
+    file = pl.DataFrame(rows, HEADER, orient="row").with_columns(event_id=pl.Series(["1", "2", "postage"]))
+    live = [
+        logs.event(*row[:3], NOON, value=20, order_id="7", event_id=id_) for row, id_ in zip(rows, "12", strict=False)
+    ]
+    for is_live in live_first, not live_first:
+        logs.store(either, events=[each | {"received_at": now()} for each in live]) if is_live else either.load(
+            "events", file
+        )
+    assert either.json("lift")["arms"]["model"]["revenue"] == 45

@@ -45,6 +45,7 @@ def test_an_undone_link_comes_back_only_if_it_is_made_anew(either):
     logs.store(either, links=[link("pc", "ann", 1), link("pc", "bob", 2)])
     change(either, undo_link, "pc")
     logs.store(either, links=[link("pc", "ann", 1)])  # as a spool that is drained twice would
+    either.load("links", "anonymous_id,user_id\npc,ann\n")
     assert people(either, "pc") == ["pc"]
     logs.store(either, links=[link("pc", "bob")])
     assert people(either, "pc") == ["bob"]
@@ -102,7 +103,7 @@ def test_erasing_any_id_erases_the_person_and_no_file_brings_them_back(either):
     text = "user_id,anonymous_id,item_id,timestamp\n,pc,a,2020-01-01\nann,pc,b,2020-01-02\nbob,pc,c,2020-01-03\n"
     either.load("events", text)
     assert sorted(change(either, erase, "pc")[1]) == ["ann", "pc"]
-    either.load("events", text + ",pc,d,2020-01-04\n")
+    either.load("events", text + ",pc,d,2020-01-04\n,tablet,e,2020-01-05\nann,tablet,f,2020-01-06\n")
     either.load("links", "anonymous_id,user_id\npc,ann\nphone,ann\n")
     assert either.export("events")["user_id"].to_list() == ["bob"]
     assert either.sql("SELECT * FROM links") == []

@@ -74,6 +74,8 @@ def test_a_person_keeps_their_arm_and_history_under_every_id(request, kept_in):
 
         assert [service.http.delete("/v1/links/pc").status_code for _ in range(2)] == [204, 404]
         assert service.items("ann") == service.items("stranger") != service.items("pc")
+        service.feedback({"user_id": "ann", "anonymous_id": "pc", "type": "login", "timestamp": "2020-01-01T00:00:00Z"})
+        assert service.items("ann") == service.items("stranger") != service.items("ann", anonymous_id="pc")
         assert service.http.delete("/v1/users/phone0").status_code == 204
         assert not {"c0", "phone0", "tablet0", "customer 0"} & {*butfor.export("impressions")["user_id"]}
 
@@ -84,7 +86,9 @@ def test_links_outlast_an_outage_and_reach_another_replica(fragile, own_postgres
     with fragile.serve() as one, fragile.serve(home=tmp_path / "replica") as other:
         first = arms(one, guest)
         arms(other, lambda n: customer(n) | {"test": True})  # so that Redis holds them as strangers
+        regulars = arms(one, regular := lambda n: {"user_id": f"regular {n}"})
         own_postgres.kill()
+        assert arms(one, lambda n: guest(n, "fresh") | regular(n)) == regulars
         assert arms(one, both) == arms(other, customer) == first
         with redis.frozen():
             on_phones = arms(one, lambda n: guest(n, "phone"))
@@ -92,9 +96,11 @@ def test_links_outlast_an_outage_and_reach_another_replica(fragile, own_postgres
         own_postgres.start()
         for service in one, other:
             service.drained()
-        assert fragile.export("links").height == 2 * len(GUESTS)
+        assert fragile.export("links").height == 3 * len(GUESTS)
         eventually(lambda: arms(other, lambda n: guest(n, "phone")) == first)
-    assert fragile.export("enrolments").sort("user_id")["user_id"].to_list() == sorted(f"c{n}" for n in GUESTS)
+    assert fragile.export("enrolments").sort("user_id")["user_id"].to_list() == sorted(
+        f"{each}{n}" for n in GUESTS for each in ("c", "regular ")
+    )
 
 
 def test_one_of_the_two_ids_is_needed(service):
