@@ -1,5 +1,8 @@
 """An experiment's result in plain words, for the terminal and the dashboard alike."""
 
+from itertools import groupby
+from operator import attrgetter
+
 from butfor.reports.lift import Comparison, ExperimentResult, ExtraRevenue, Segment
 from butfor.reports.wording import METRIC_NAMES, amount, interval
 
@@ -27,19 +30,20 @@ def moment(instant: str) -> str:
 
 
 def summary(result: ExperimentResult) -> str:
-    """The verdict, in a sentence for each pair of arms that has one."""
+    """The verdict: a sentence for each of butfor's pairs that has one, and for each variant's first."""
     if not result.sample_ratio_ok:
         return (
             "Do not trust this experiment: the arms' sizes do not fit their "
             "shares, so users are being lost from one of them."
         )
-    sentences = []
-    for arm, against in dict.fromkeys((c.arm, c.against) for c in result.comparisons if c.arm != "baseline"):
-        theirs = (c for c in result.comparisons if (c.arm, c.against) == (arm, against))
-        if changes := [_change(c) for c in theirs if c.verdict != "inconclusive"]:
-            told = dict.fromkeys([changes[0], changes[-1]])  # orders mostly repeat the other two
-            sentences.append(f"Against {arm_name(against)}, {arm_name(arm)} {' and '.join(told)}.")
-    sentences = sentences or [_no_verdict(result)]
+    told: dict[object, str] = {}
+    for (arm, against), theirs in groupby(result.comparisons, attrgetter("arm", "against")):
+        decided = [each for each in theirs if each.verdict != "inconclusive"]
+        if decided and arm != "baseline":
+            changes = map(_change, [each for each in decided if each.metric != "count"] or decided)
+            sentence = f"Against {arm_name(against)}, {arm_name(arm)} {' and '.join(changes)}."
+            told.setdefault((arm, against) if arm == "model" else arm, sentence)
+    sentences = list(told.values()) or [_no_verdict(result)]
     if result.aa:
         sentences.insert(0, _AA)
     if result.was_paused:
@@ -116,12 +120,16 @@ def scope(result: ExperimentResult) -> str:
 def money(result: ExperimentResult, comparison: Comparison, total: ExtraRevenue) -> str:
     """What one arm is credited with, and what it caused."""
     arm, unit = result.arms[comparison.arm], f" {result.currency}" if result.currency else ""
-    whose = f"{arm_name(comparison.arm)}, over the first {total.horizon} of its {total.users or arm.users:,} users"
-    caused = f"Extra revenue against {arm_name(comparison.against)}: {interval(total, 'total')}{unit}"
+    caused = (
+        f"Extra revenue from {arm_name(comparison.arm)} against {arm_name(comparison.against)}, over the first "
+        f"{total.horizon} of its {total.users or arm.users:,} users: {interval(total, 'total')}{unit}."
+    )
     if arm.attributed_revenue is None or comparison.against != "holdout":
-        return f"For {whose}. {caused}."
-    claimed = f"other tools would claim {arm.attributed_revenue:,.0f}{unit}, sold after a click on a recommendation"
-    return f"For {whose}, {claimed}. {caused}, which would not have happened otherwise."
+        return caused
+    return (
+        f"{caused} That is what would not have happened otherwise; other tools would claim "
+        f"{arm.attributed_revenue:,.0f}{unit}, which sold after a click on a recommendation."
+    )
 
 
 def steps(total: ExtraRevenue) -> list[list[str]]:
@@ -150,9 +158,7 @@ def footnotes(result: ExperimentResult) -> list[str]:
         notes.append("All pairs of arms and all segments share the 5% risk of a false verdict on each metric.")
     reasons = dict.fromkeys(c.reason for c in result.comparisons if c.reason)
     notes += [f"Where a figure is missing: {reason}." for reason in reasons]
-    return notes + [
-        f"Provisional, with pending users and no verdict: {METRIC_NAMES[p.metric]} "
-        f"{amount(p.absolute, p.metric)}, {p.arm} against {p.against}."
-        for p in result.provisional
-        if p.metric != "count"
-    ]
+    for (arm, against), theirs in groupby(result.provisional, attrgetter("arm", "against")):
+        figures = (f"{METRIC_NAMES[p.metric]} {amount(p.absolute, p.metric)}" for p in theirs if p.metric != "count")
+        notes.append(f"Provisional, with pending users and no verdict, {arm} against {against}: {', '.join(figures)}.")
+    return notes
