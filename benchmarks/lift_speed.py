@@ -40,7 +40,7 @@ def fill(butfor):
                CASE WHEN mod(n, 500) = 0 THEN -20 WHEN mod(n, 10) = 0 THEN 20 / (0.01 + random()) END,
                CASE WHEN mod(n, 500) = 0 THEN n - 10 WHEN mod(n, 10) = 0 THEN n END
         FROM generate_series(1, {EVENTS}) n,
-             LATERAL (SELECT {START - 10 * DAY} + n * {40 * DAY // EVENTS}::bigint at) t""")
+             LATERAL (SELECT {START - 10 * DAY} + n * {40 * DAY // EVENTS}::bigint AS at) t""")
     for _, definition in indexes:
         butfor.sql(definition)
 
