@@ -9,6 +9,7 @@ from sqlalchemy import CompoundSelect, Connection, Select, Table
 from butfor.database.rows import Row, driver, quoted
 
 CHUNK_ROWS = 50_000
+_CHUNK_BYTES = 16 << 20
 
 Rows = Select[*tuple[Any, ...]] | CompoundSelect[*tuple[Any, ...]]  # a query
 
@@ -28,6 +29,31 @@ def read_frames(
         )
         yield next(chunks, schema.to_frame())
         yield from chunks
+
+
+def read_in_bulk(connection: Connection, query: Rows, parameters: Row) -> Iterator[pl.DataFrame]:
+    """As `read_frames`, for a query of millions of rows whose parameters are plain values. Postgres copies them out,
+    which is thrice as quick and lets it work in parallel; but the connection can do nothing else until the last."""
+    if connection.dialect.name != "postgresql":
+        yield from read_frames(connection, query, parameters)
+        return
+    schema, lines = _schema(query), bytearray()
+    as_text = {name: pl.String if kind == pl.Boolean else kind for name, kind in schema.items()}
+
+    def frame() -> pl.DataFrame:
+        # With a header, so that no user's text comes first, where it could pass for a byte-order mark.
+        rows = pl.read_csv(schema.to_frame().write_csv().encode() + lines, schema=as_text)
+        lines.clear()
+        return rows.with_columns(pl.col(name) == "t" for name, kind in schema.items() if kind == pl.Boolean)
+
+    compiled = query.compile(connection).construct_expanded_state(parameters)
+    statement = f"COPY ({compiled.statement}) TO STDOUT (FORMAT csv)"
+    with driver(connection).cursor() as cursor, cursor.copy(statement, compiled.parameters) as copy:
+        for line in copy:
+            lines += line
+            if len(lines) > _CHUNK_BYTES:
+                yield frame()
+    yield frame()
 
 
 def write_frame(connection: Connection, table: Table, frame: pl.DataFrame, *, skip_known: bool = False) -> int:

@@ -51,8 +51,7 @@ def _clicks_on_what_they_bought(log: LogReader, goals: Sequence[str], rule: Rewa
     )
     types = sorted({"click", *rule.events} - set(goals))  # a shop may call a click by another name
     clicks = select(*events.c["user_id", "item_id", "timestamp", "recommendation_id"]).where(of_types(types), recent)
-    with log.without_nested_loops():
-        return log.as_people(log.frame(clicks.where((events.c.user_id + events.c.item_id).in_(by_any_id))))
+    return pl.concat(log.people_in_bulk(clicks.where((events.c.user_id + events.c.item_id).in_(by_any_id))))
 
 
 def _on_lists(log: LogReader, lists: Select[str, str, int, str], clicks: pl.DataFrame, window: int) -> pl.DataFrame:

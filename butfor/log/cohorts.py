@@ -18,8 +18,8 @@ _SALE = "user_id", "item_id", "timestamp", "value", "order_id"
 def read_cohort(log: LogReader, name: str, enrolled_by: int) -> Cohort:
     """The people who had enrolled in this experiment by then, with their `context`."""
     query = select(*enrolments.c["user_id", "arm", "enrolled_at", "context"])
-    enrolled = log.frame(query.where(enrolments.c.experiment == name, enrolments.c.enrolled_at <= enrolled_by))
-    return Cohort.of(enrolled, log.linked)
+    enrolled = log.in_bulk(query.where(enrolments.c.experiment == name, enrolments.c.enrolled_at <= enrolled_by))
+    return Cohort.of(pl.concat(enrolled), log.linked)
 
 
 def read_cohort_as_if(log: LogReader, span: int, goal_events: Sequence[str], horizon: int) -> tuple[Cohort, int]:
@@ -44,17 +44,15 @@ def read_sales(log: LogReader, goal_events: Sequence[str], since: int) -> pl.Dat
     """Goal events and refunds since then, with the earlier rows of their orders, and without duplicates: `user_id`
     as it was sent, `item_id`, `timestamp`, `value` and `order_id`."""
     kind, recent = of_types(goal_events) | refunds(), dated(since, log.until)
-    needed = COLUMNS if log.has_several_origins else _SALE
+    needed = [name for name in COLUMNS if name != "event_id"] if log.has_several_origins else []
     rows = select(*events.c[tuple(dict.fromkeys([*_SALE, *needed]))]).where(kind)
     of_recent_orders = events.c.order_id.in_(select(events.c.order_id).where(kind, recent).correlate(None))
     chunks, prints = [], []
-    with log.without_nested_loops():
-        for chunk in log.frames(
-            union_all(rows.where(recent), rows.where(events.c.timestamp < since, of_recent_orders))
-        ):
-            chunks.append(chunk.select(_SALE))
-            if log.has_several_origins:
-                prints.append(fingerprints(log.as_people(chunk)))
+    query = union_all(rows.where(recent), rows.where(events.c.timestamp < since, of_recent_orders))
+    for chunk in log.people_in_bulk(query):
+        chunks.append(chunk.with_columns(user_id="sent_id").select(_SALE))
+        if needed:
+            prints.append(fingerprints(chunk))
     sales = pl.concat(chunks)
     return _less_others_refunds(log, sales.filter(~are_duplicates(pl.concat(prints))) if prints else sales)
 

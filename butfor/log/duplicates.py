@@ -65,13 +65,17 @@ def fingerprints(rows: pl.DataFrame) -> pl.DataFrame:
 def are_duplicates(prints: pl.DataFrame) -> pl.Series:
     """For each of these fingerprints."""
     is_line = pl.col("order").is_not_null()
-    origins = prints.filter(is_line).group_by("order", "origin").agg(pl.col("has_item").any())
+    # Rows that no other origin comes near are left out first, which spares most of the memory.
+    group = pl.coalesce("order", "key")
+    shared = prints.group_by(group).agg(several=pl.min("origin") < pl.max("origin")).filter("several")["order"]
+    rivals = prints.with_row_index().filter(group.is_in(shared.implode()))
+
+    origins = rivals.filter(is_line).group_by("order", "origin").agg(pl.col("has_item").any())
     only_a_total = pl.col("order").is_in(origins.filter(~pl.col("has_item"))["order"].implode())
-    marked = (
-        prints.with_row_index()
-        .sort("received_at", "origin", maintain_order=True)
+    repeats = (
+        rivals.sort("received_at", "origin", maintain_order=True)
         .with_columns(key=pl.when(only_a_total).then("order").otherwise("key"))
         .with_columns(nth=pl.when(is_line).then(0).otherwise(pl.col("key").cum_count().over("key", "origin")))
-        .select("index", duplicate=pl.col("origin") != pl.col("origin").first().over("key", "nth"))
+        .filter(pl.col("origin") != pl.col("origin").first().over("key", "nth"))
     )
-    return marked.sort("index")["duplicate"]
+    return pl.repeat(False, prints.height, eager=True).scatter(repeats["index"].sort(), True)

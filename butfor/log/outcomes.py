@@ -36,12 +36,11 @@ class Cohort:
         )
         known_as = pl.when(pl.col("linked_at") <= pl.col("enrolled_at")).then("person_id").otherwise("user_id")
         draws = enrolments.filter(known_as.is_first_distinct()).group_by("arm").len()
-        people = (
-            enrolments.with_columns(crossed=(pl.col("arm") != pl.col("arm").first().over("person_id")))
-            .with_columns(pl.col("crossed").any().over("person_id"))
-            .filter(pl.col("person_id").is_first_distinct())
-            .with_row_index("person")
-        )
+        earliest = enrolments.with_columns(is_first=pl.col("person_id").is_first_distinct())
+        firsts, later = earliest.filter("is_first"), earliest.filter(~pl.col("is_first"))
+        crossed = later.join(firsts, on=["person_id", "arm"], how="anti")["person_id"]
+        people = firsts.drop("is_first").with_columns(crossed=pl.col("person_id").is_in(crossed.implode()))
+        people = people.with_row_index("person")
 
         first = people.select("person", "person_id", "enrolled_at", first_id="user_id", first_linked_at="linked_at")
         own = first.with_columns(user_id="person_id", linked_at=pl.lit(NEVER, pl.Int64))

@@ -12,6 +12,8 @@ from sqlalchemy import ColumnElement, case, func, select, union
 
 from butfor.database.rows import among
 from butfor.database.schema import changesets
+from butfor.log.duplicates import COLUMNS as DUPLICATE_COLUMNS
+from butfor.log.duplicates import are_duplicates, fingerprints
 from butfor.log.resolver import Frames, Resolver
 from butfor.log.rewards import attribute, unroll, with_from_baseline
 from butfor.log.tables import IMPORTED
@@ -157,7 +159,8 @@ class LogReader(Resolver):
         query = select(*events.c["recommendation_id", "user_id", "item_id", "timestamp", "order_id", "event_id"])
         near = pl.concat(self.frame(query.where(of_types(rule.events), each)) for each in (named, unnamed))
         # Only an order's line can be repeated with another time, and so reward another list.
-        if orders := near["order_id"].drop_nulls().unique().to_list():
+        if (orders := near["order_id"].drop_nulls().unique().to_list()) and self.has_several_origins:
             of_orders = among(self.connection, events.c.order_id, orders) & events.c.item_id.is_not(None)
-            near = near.filter(~pl.col("event_id").hash().is_in(self.duplicates(of_orders)["key"].implode()))
+            lines = self.frame(select(*events.c[DUPLICATE_COLUMNS]).where(of_orders))
+            near = near.join(lines.filter(are_duplicates(fingerprints(lines))), on="event_id", how="anti")
         return self.as_people(near)

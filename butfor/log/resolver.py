@@ -1,7 +1,6 @@
 """What makes rows agree across every use of the log: whose they are, and which of them count."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +8,7 @@ import polars as pl
 from sqlalchemy import ColumnElement, Select, func, select
 
 from butfor.database.changesets import HIDDEN
-from butfor.database.frames import CHUNK_ROWS, Rows, read_frames
+from butfor.database.frames import CHUNK_ROWS, Rows, read_frames, read_in_bulk
 from butfor.database.schema import changesets
 from butfor.log.bound import BoundConnection
 from butfor.log.duplicates import are_duplicates, contested, fingerprints
@@ -29,20 +28,19 @@ class Resolver(BoundConnection):
         """As `frames`, all at once."""
         return pl.concat(self.frames(query))
 
-    @contextmanager
-    def without_nested_loops(self) -> Iterator[None]:
-        """Postgres takes tables that it has not analysed yet for tiny, and would join them in quadratic time."""
-        postgres = self.connection.dialect.name == "postgresql"
+    def in_bulk(self, query: Rows) -> Frames:
+        """As `frames`, for one pass over much of the log. Nothing else may be read until the last frame."""
+        if postgres := self.connection.dialect.name == "postgresql":
+            # It takes tables that it has not analysed yet for tiny, and would join them in quadratic time.
+            self.connection.exec_driver_sql("SET LOCAL enable_nestloop = off; SET LOCAL work_mem = '64MB'")
+        yield from read_in_bulk(self.connection, query, {"until": self.until})
         if postgres:
-            self.connection.exec_driver_sql("SET LOCAL enable_nestloop = off")
-        yield
-        if postgres:
-            self.connection.exec_driver_sql("SET LOCAL enable_nestloop = DEFAULT")
+            self.connection.exec_driver_sql("SET LOCAL enable_nestloop = DEFAULT; SET LOCAL work_mem = DEFAULT")
 
     @cached_property
     def linked(self) -> pl.DataFrame:
         """Each `anonymous_id` that is linked, its `person_id`, from when that counts as known, and when it arrived."""
-        return self.frame(select(*links.c["anonymous_id", "person_id", "known_at", "received_at"])).rechunk()
+        return pl.concat(self.in_bulk(select(*links.c["anonymous_id", "person_id", "known_at", "received_at"])))
 
     def as_people(self, rows: pl.DataFrame) -> pl.DataFrame:
         """With `user_id` naming the person, `sent_id` in its place, and `linked_at`, which is 0 for their own id."""
@@ -55,6 +53,11 @@ class Resolver(BoundConnection):
         joined = sent.join(known, on="sent_id", how="left", maintain_order="left")
         resolved = joined.with_columns(pl.col("linked_at").fill_null(0), user_id=pl.coalesce("person_id", "sent_id"))
         return resolved.drop("person_id")
+
+    def people_in_bulk(self, query: Rows) -> Frames:
+        """`in_bulk`, with `as_people`."""
+        _ = self.linked  # first, as the connection will be busy
+        return map(self.as_people, self.in_bulk(query))
 
     def ids_of(self, people: pl.Series) -> pl.Series:
         """All the ids of these people."""
@@ -70,14 +73,11 @@ class Resolver(BoundConnection):
 
     def duplicates(self, *where: ColumnElement[bool], columns: Sequence[str] = ()) -> pl.DataFrame:
         """Among these events, those that repeat another: a hash of each one's id as `key`, and some of its columns."""
-        query = contested(*where)
-        if not self.has_several_origins:
-            query = query.limit(0)
+        query = contested(*where) if self.has_several_origins else contested(*where).limit(0)
         prints, rows = [], []
-        with self.without_nested_loops():
-            for chunk in self.frames(query):
-                prints.append(fingerprints(self.as_people(chunk)))
-                rows.append(chunk.select(*columns, key=pl.col("event_id").hash()))
+        for chunk in self.people_in_bulk(query):
+            prints.append(fingerprints(chunk))
+            rows.append(chunk.select(*columns, key=pl.col("event_id").hash()))
         return pl.concat(rows).filter(are_duplicates(pl.concat(prints)))
 
     def without_duplicates(self, query: Select[Any], *where: ColumnElement[bool]) -> Frames:
