@@ -91,27 +91,32 @@ def serving(checkouts, folder, scratch, stack):
 
 
 def people(checkouts, folder, scratch, stack):
-    """Both sides run an A/A experiment. On ours everyone has two linked cookies, each request carries one beside the
-    user id, and one in a hundred carries a new one, which makes a link."""
+    """Both sides run an A/A experiment, and theirs is sent user ids. Ours is too, at first. Then everyone gets two
+    linked cookies, and each request carries one as well. Last, one request in a hundred makes a new link."""
     postgres, redis = (stack.enter_context(each()) for each in (Postgres, Redis))
     model = their_model(checkouts["theirs"], folder / checkouts["theirs"].name)
     cookies = [(f"{device}{n}", f"u{n}") for n in range(large_shop.USERS) for device in "cp"]
     for engine in "Postgres and Redis", "Postgres", "SQLite":
-        runs = {}
-        with ExitStack() as services:
+        with ExitStack() as running:
+            services = {}
             for side, checkout in checkouts.items():
                 servers = {"database_url": postgres.new_database()} if "Postgres" in engine else {}
                 servers |= {"redis_url": redis.url} if "Redis" in engine else {}
                 butfor = large_shop.install(FromCheckout(checkout, scratch / engine / side, **servers), model)
-                if side == "ours":
-                    butfor.load("links", pl.DataFrame(cookies, ["anonymous_id", "user_id"], orient="row"))
                 butfor.run("experiment", "start", "e", "--aa")
-                service = with_recent_clicks(services.enter_context(butfor.serve(patience=Settings().patience)))
-                runs[side] = partial(wrk, service, seconds=2, cookies=side == "ours")
-                runs[side](seconds=6)  # so that those who are asked for have enrolled, and are in the cache
-                if "Postgres" in engine:
-                    butfor.sql("ANALYZE")
-            show(f"{engine}, requests a second, ours with two ids / theirs with one", paired(runs, 12)[0], "≥", 0.9)
+                services[side] = with_recent_clicks(running.enter_context(butfor.serve(patience=Settings().patience)))
+            _compare_people(f"{engine}, one id each", services)
+            services["ours"].butfor.load("links", pl.DataFrame(cookies, ["anonymous_id", "user_id"], orient="row"))
+            _compare_people(f"{engine}, three ids each", services, cookies=True)
+            _compare_people(f"{engine}, and 1% make a link", services, cookies=True, new_every=100)
+
+
+def _compare_people(title, services, **ours):
+    runs = {side: partial(wrk, each, seconds=1, **(ours if side == "ours" else {})) for side, each in services.items()}
+    for side, run in runs.items():
+        run(seconds=2)  # so that those who are asked for have enrolled, and are in the cache
+        services[side].butfor.sql("ANALYZE")
+    show(f"{title}: requests a second, ours / theirs", paired(runs, 10)[0], "≥", 0.9)
 
 
 def training(checkouts, _, scratch, stack):

@@ -30,7 +30,7 @@ local requests, n = {{}}, 0
 init = function()
   for place = 1, {users} do
     local user = place * 7919 % {users}
-    local cookie = place % 100 == 0 and place .. " {run}" or "c" .. user
+    local cookie = place % {every} == 0 and place .. " {run}" or "c" .. user
     local ids = '"user_id": "u' .. user .. ({cookies} and '", "anonymous_id": "' .. cookie or '') .. '"'
     requests[place] = wrk.format("POST", nil, {{["Content-Type"] = "application/json"}}, '{{' .. ids .. '{fields}}}')
   end
@@ -54,11 +54,13 @@ class EmptyRoute(Server):
         return {}
 
 
-def wrk(server, connections=64, path="/v1/recommendations", seconds=4, cookies=False, **fields):
-    """Requests a second, and the median latency in microseconds. With `cookies`, each hundredth is a new one."""
+def wrk(server, connections=64, path="/v1/recommendations", seconds=4, cookies=False, new_every=10**9, **fields):
+    """Requests a second, and the median latency in microseconds. With `cookies`, one in `new_every` is new."""
     script = server.folder / "wrk.lua"
     more = f", {json.dumps(fields)[1:-1]}" if fields else ""
-    script.write_text(SCRIPT.format(users=large_shop.USERS, fields=more, cookies=json.dumps(cookies), run=now()))
+    script.write_text(
+        SCRIPT.format(users=large_shop.USERS, fields=more, cookies=json.dumps(cookies), every=new_every, run=now())
+    )
     options = "-t1", f"-c{connections}", f"-d{seconds}s", "-s", script
     command = program("wrk", "apt-get install wrk"), *options
     output = subprocess.check_output([*command, f"http://127.0.0.1:{server.port}{path}"], text=True)

@@ -144,7 +144,7 @@ class Database:
 def lock_until_commit(connection: Connection, name: str) -> None:
     """Wait for every other write that has taken this lock. SQLite's writes take turns as it is."""
     if connection.dialect.name == "postgresql":
-        connection.execute(select(func.pg_advisory_xact_lock(_lock_key(name))))
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_lock_key(name)})")
 
 
 def _lock_key(name: str) -> int:

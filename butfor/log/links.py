@@ -7,13 +7,14 @@ to anyone. So a shared computer never joins two customers.
 from collections import Counter
 from collections.abc import Sequence
 from operator import itemgetter
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
 from butfor.database.database import Database, lock_until_commit
-from butfor.database.rows import Row, among, insert_rows
+from butfor.database.rows import Row, among, driver, insert_rows, to_json
 from butfor.log.person import MAX_LINKS
-from butfor.log.tables import events, links, recommendations
+from butfor.log.tables import events, links
 from butfor.times import NEVER, now
 
 LINKS_AT_ONCE = 2000  # in a long job's transaction, as a visitor who logs in waits for it
@@ -22,6 +23,25 @@ _HOLDS = links.c.person_id.is_not(None)
 _REPLACE = "(anonymous_id, user_id) DO UPDATE SET " + ", ".join(
     f'"{name}" = excluded."{name}"' for name in ("timestamp", "received_at", "batch_id", "person_id", "asked_at")
 )
+
+# Written out, as a visitor waits for them, and SQLAlchemy's work would cost more than the database's.
+_MEMBERS = {
+    "sqlite": "IN (SELECT value FROM json_each(:{}))",
+    "postgresql": "= ANY (ARRAY (SELECT json_array_elements_text(%({})s::json)))",
+}
+_AROUND = """
+    SELECT anonymous_id, user_id, person_id, undone_at FROM links
+    WHERE anonymous_id {guests} OR anonymous_id {users} OR user_id {guests} OR person_id {users}
+    UNION SELECT theirs.anonymous_id, theirs.user_id, theirs.person_id, theirs.undone_at
+    FROM links JOIN links theirs ON theirs.person_id = links.person_id WHERE links.anonymous_id {users}"""
+_LAST_REQUESTS = "SELECT user_id, max(timestamp) FROM recommendations WHERE user_id {guests} GROUP BY user_id"
+
+
+class _Pair(NamedTuple):
+    anonymous_id: str
+    user_id: str
+    person_id: str | None
+    undone_at: int | None
 
 
 def link_row(anonymous_id: str, user_id: str, timestamp: int, received_at: int) -> Row:
@@ -33,25 +53,33 @@ def link_row(anonymous_id: str, user_id: str, timestamp: int, received_at: int) 
 def add_links(connection: Connection, sent: Sequence[Row]) -> int:
     """Store these pairs, oldest first. Returns how many new links hold. Repeating a pair takes no lock.
     One that is `undated` does not bring back a link that was undone."""
-    if not (sent and _decided(connection, sent)):
+    guests, users = ([row[name] for row in sent] for name in ("anonymous_id", "user_id"))
+    if not (sent and _decided(sent, _around(connection, guests, users))):
         return 0
     lock_until_commit(connection, "links")
-    rows = _decided(connection, sent)
-    asked = _last_requests(connection, [row["anonymous_id"] for row in rows])
+    rows = _decided(sent, _around(connection, guests, users))
+    asked = dict(_run(connection, _LAST_REQUESTS, guests=guests))
     insert_rows(connection, links, [{**row, "asked_at": asked.get(row["anonymous_id"], 0)} for row in rows], _REPLACE)
     return sum(row["person_id"] is not None for row in rows)
 
 
-def _decided(connection: Connection, sent: Sequence[Row]) -> list[Row]:
+def _around(connection: Connection, guests: Sequence[str], users: Sequence[str]) -> list[_Pair]:
+    """All the stored pairs that bear on these ids."""
+    return list(map(_Pair._make, _run(connection, _AROUND, guests=guests, users=users)))
+
+
+def _run(connection: Connection, statement: str, **lists: Sequence[str]) -> list[Any]:
+    """With each `{name}` standing for one of these lists."""
+    members = _MEMBERS[connection.dialect.name]
+    written_out = statement.format(**{name: members.format(name) for name in lists})
+    return list(driver(connection).execute(written_out, {name: to_json(each) for name, each in lists.items()}))
+
+
+def _decided(sent: Sequence[Row], stored: Sequence[_Pair]) -> list[Row]:
     """The rows that are news, each with its `person_id` if it holds."""
-    guests, users = ([row[name] for row in sent] for name in ("anonymous_id", "user_id"))
-    stored = connection.execute(select(links).where(among(connection, links.c.anonymous_id, guests + users))).all()
     undone_at = {(row.anonymous_id, row.user_id): row.undone_at or NEVER for row in stored}
-    person_of = {row.anonymous_id: row.person_id for row in stored if row.person_id}
-    customers = set(connection.scalars(select(links.c.user_id).where(among(connection, links.c.user_id, guests))))
-    theirs = among(connection, links.c.person_id, [person_of.get(user_id, user_id) for user_id in users])
-    counted = connection.execute(select(links.c.person_id, func.count()).where(theirs).group_by(links.c.person_id))
-    sizes = Counter(dict(counted.all()))
+    person_of: dict[str, str] = {row.anonymous_id: row.person_id for row in stored if row.person_id}
+    customers, sizes = {row.user_id for row in stored}, Counter(person_of.values())
 
     news: dict[tuple[str, str], Row] = {}
     for row in sorted(sent, key=itemgetter("timestamp")):
@@ -59,7 +87,7 @@ def _decided(connection: Connection, sent: Sequence[Row]) -> list[Row]:
         made_at = 0 if row.get("undated") else row["timestamp"]
         if pair in news or guest == user_id or made_at <= undone_at.get(pair, NEVER):
             continue
-        person_id = person_of.get(user_id, user_id)
+        person_id = person_of.get(user_id) or str(user_id)
         if holds := guest not in person_of and guest not in customers and sizes[person_id] < MAX_LINKS:
             person_of[guest] = person_id
             sizes[person_id] += 1
@@ -67,12 +95,6 @@ def _decided(connection: Connection, sent: Sequence[Row]) -> list[Row]:
             news[pair] = {**row, "person_id": person_id if holds else None}
         customers.add(user_id)
     return list(news.values())
-
-
-def _last_requests(connection: Connection, ids: Sequence[str]) -> dict[str, int]:
-    asker = recommendations.c.user_id
-    query = select(asker, func.max(recommendations.c.timestamp)).where(among(connection, asker, ids)).group_by(asker)
-    return dict(connection.execute(query).all())
 
 
 def ids_of_person(connection: Connection, id_: str) -> list[str]:

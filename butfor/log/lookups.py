@@ -46,6 +46,7 @@ def _events(lasting_types: str) -> str:
 _EVENT = "happened_at, type, item_id, order_id, value, received_at, imported, event_id"
 _HOLDS = "person_id IS NOT NULL AND CASE WHEN batch_id IS NULL THEN received_at ELSE timestamp END <= sent.until"
 _OWN_ID = f"coalesce((SELECT person_id FROM links WHERE anonymous_id = sent.id AND {_HOLDS}), sent.id)"
+_HAS_EVENTS = "EXISTS (SELECT 1 FROM events WHERE user_id = asking.user_id)"  # most cookies have none
 _ENROLMENTS = "FROM enrolments WHERE user_id = asking.user_id"
 # A row for each id of each person: whose it is, the id, its link, its enrolments and its events.
 _PEOPLE = {
@@ -55,7 +56,8 @@ _PEOPLE = {
              own AS MATERIALIZED (SELECT key, until, {_OWN_ID} AS id FROM sent)
         SELECT key, user_id, asked_at,
                (SELECT nullif(json_group_array(json_array(experiment, enrolled_at, arm)), '[]') {_ENROLMENTS}),
-               (SELECT json_group_array(json_array({_EVENT})) FROM ({_events("json_each(:types)")}))
+               CASE WHEN {_HAS_EVENTS} THEN (
+                   SELECT json_group_array(json_array({_EVENT})) FROM ({_events("json_each(:types)")})) ELSE '[]' END
         FROM (SELECT key, until, id AS user_id, 0 AS arrived, 0 AS made, 0 AS asked_at FROM own
               UNION ALL
               SELECT key, until, anonymous_id, received_at, timestamp, asked_at
@@ -65,7 +67,7 @@ _PEOPLE = {
         SELECT key, user_id, asked_at,
                (SELECT json_agg(json_build_array(experiment, enrolled_at, arm))::text {_ENROLMENTS}),
                (SELECT coalesce(json_agg(json_build_array({_EVENT})), '[]')::text
-                FROM ({_events("json_array_elements_text(%(types)s::json)")}) found)
+                FROM ({_events("json_array_elements_text(%(types)s::json)")}) found WHERE {_HAS_EVENTS})
         FROM (SELECT key, until, {_OWN_ID} AS id
               FROM (SELECT ordinality - 1 AS key, value ->> 0 AS id, (value ->> 1)::bigint AS until
                     FROM json_array_elements(%(asking)s::json) WITH ORDINALITY) sent OFFSET 0) sent,

@@ -47,8 +47,8 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
     journal, loop = Journal(guarded, spool), asyncio.get_running_loop()
     linker = Linker(guarded, histories, journal)
 
-    def note_drained_links(ids: set[str]) -> None:
-        asyncio.run_coroutine_threadsafe(histories.note_links(list(ids), watcher.controls), loop)
+    def note_drained_links(pairs: set[tuple[str, str]]) -> None:
+        asyncio.run_coroutine_threadsafe(histories.note_links(pairs, watcher.controls), loop)
 
     drain = Drain(database, spool, set_aside, note_drained_links)
 

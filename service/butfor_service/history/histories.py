@@ -50,14 +50,14 @@ class Histories:
             with suppress(UnavailableError):
                 await self._cache.add(events)
 
-    async def note_links(self, ids: Sequence[str], controls: Controls) -> None:
-        """Bring the cache up to date on these ids' people."""
+    async def note_links(self, pairs: Collection[tuple[str, str]], controls: Controls) -> None:
+        """Bring the cache up to date on the people of these pairs of an anonymous id and a user's."""
         if self._cache:
             with suppress(UnavailableError):
-                if stored := await self._stored(ids):
+                if stored := await self._stored([user_id for _, user_id in pairs]):
                     await self._cache.keep(stored.values(), controls.imports_revision, linked=True)
                 else:
-                    await self._cache.drop(ids)
+                    await self._cache.drop([*chain.from_iterable(pairs)])
 
     async def note_unstored(self, people: Iterable[Known]) -> None:
         """Tell the other replicas of links that are waiting in the spool. The copies count as stale, and so serve only

@@ -19,9 +19,9 @@ class Drain:
     """Empties a machine's spool. Every worker has one, and they may run at once."""
 
     def __init__(
-        self, database: Database, spool: Spool, set_aside: Spool, linked: Callable[[set[str]], object] = set
+        self, database: Database, spool: Spool, set_aside: Spool, linked: Callable[[set[tuple[str, str]]], object] = set
     ) -> None:
-        """`linked` is told the ids of the links that it has stored."""
+        """`linked` is told the pairs of ids that it has stored."""
         self._database, self._spool, self._set_aside, self._linked = database, spool, set_aside, linked
 
     def run(self) -> None:
@@ -60,8 +60,8 @@ class Drain:
                 return [(rows[0], describe(error))]
             half = len(rows) // 2
             return self._store(rows[:half], tombstones) + self._store(rows[half:], tombstones)
-        if ids := {link[name] for row in rows for link in row.links for name in ("anonymous_id", "user_id")}:
-            self._linked(ids)
+        if pairs := {(link["anonymous_id"], link["user_id"]) for row in rows for link in row.links}:
+            self._linked(pairs)
         return []
 
     def _put_aside(self, row: Entries, why: str) -> int:

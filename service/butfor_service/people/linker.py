@@ -31,8 +31,15 @@ class Linker:
         if not pairs:
             return known
         await self.link([link_row(*pair, at, at) for n, pair in pairs.items() if not tests[n]], controls, at)
-        for n, (guest, user) in zip(pairs, await self._both(list(pairs.values()), controls), strict=True):
-            known[n] = _joined(user, guest) if tests[n] or not self._database.writable else user
+        if self._database.writable and not any(tests[n] for n in pairs):
+            linked = await self._histories.find([user_id for _, user_id in pairs.values()], controls)
+        else:
+            both = zip(pairs, await self._both(list(pairs.values()), controls), strict=True)
+            linked = [
+                _joined(user, guest) if tests[n] or not self._database.writable else user for n, (guest, user) in both
+            ]
+        for n, person in zip(pairs, linked, strict=True):
+            known[n] = person
         return known
 
     async def link(self, rows: Sequence[Row], controls: Controls, at: int) -> None:
@@ -48,7 +55,7 @@ class Linker:
             _pair(row) for row in rows if row["timestamp"] >= self._since
         )  # else it may predate an undoing
         if self._database.writable:
-            await self._histories.note_links([id_ for pair in pairs for id_ in pair], controls)
+            await self._histories.note_links(pairs, controls)
         else:
             await self._histories.note_unstored(
                 _joined(user, guest) for guest, user in await self._both(pairs, controls)
