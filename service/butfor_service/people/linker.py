@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from butfor.database.rows import Row
-from butfor.log.links import link_row
 from butfor.log.writer import Entries
 from butfor_service.history.histories import Histories, Known
 from butfor_service.journal.journal import Journal
@@ -22,25 +21,25 @@ class Linker:
         self._logged: set[tuple[str, str]] = set()  # since the revision last rose, as a link may have been undone
         self._revision = self._since = -1
 
-    async def identify(
-        self, askers: Sequence[Identified], tests: Sequence[bool], controls: Controls, at: int
-    ) -> list[Known]:
-        """Who each asker is, counting the link that their own request makes. Those of `tests` are not logged."""
-        known = await self._histories.find([each.sent_id for each in askers], controls)
-        pairs = {n: pair for n, each in enumerate(askers) if (pair := each.link) and pair[0] not in known[n].person.ids}
-        if not pairs:
+    def is_news(self, asker: Identified, known: Known, controls: Controls) -> bool:
+        """Whether these ids may make a link, given who the cache or the database says that the asker is."""
+        if (pair := asker.link) is None or pair[0] in known.person.ids:
+            return False
+        return pair not in self._logged or controls.state.revision != self._revision
+
+    async def with_unstored_links(
+        self, askers: Sequence[Identified], tests: Sequence[bool], known: Sequence[Known], controls: Controls
+    ) -> Sequence[Known]:
+        """Counting the links that these askers' ids would make, where a test or an outage has kept them unstored."""
+        guests = {
+            n: pair[0]
+            for n, each in enumerate(askers)
+            if (tests[n] or not self._database.writable) and (pair := each.link) and pair[0] not in known[n].person.ids
+        }
+        if not guests:
             return known
-        await self.link([link_row(*pair, at, at) for n, pair in pairs.items() if not tests[n]], controls, at)
-        if self._database.writable and not any(tests[n] for n in pairs):
-            linked = await self._histories.find([user_id for _, user_id in pairs.values()], controls)
-        else:
-            both = zip(pairs, await self._both(list(pairs.values()), controls), strict=True)
-            linked = [
-                _joined(user, guest) if tests[n] or not self._database.writable else user for n, (guest, user) in both
-            ]
-        for n, person in zip(pairs, linked, strict=True):
-            known[n] = person
-        return known
+        found = dict(zip(guests, await self._histories.find(list(guests.values()), controls), strict=True))
+        return [_joined(each, found[n]) if n in found else each for n, each in enumerate(known)]
 
     async def link(self, rows: Sequence[Row], controls: Controls, at: int) -> None:
         """Returns once these links are durable, and every replica that shares the cache can see them."""

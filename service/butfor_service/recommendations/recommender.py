@@ -8,6 +8,7 @@ from typing import Any
 
 from butfor.database.rows import Row
 from butfor.experiments.assignment import Assignment
+from butfor.log.links import link_row
 from butfor.log.person import Person
 from butfor.log.writer import Entries
 from butfor.policy.arms import Policies
@@ -28,6 +29,7 @@ from butfor_service.runtime.batching import Batcher
 from butfor_service.runtime.controls import Controls
 from butfor_service.runtime.watcher import Watcher
 
+Body = dict[str, Any]  # of an answer
 Answer = tuple[dict[str, Any], Recommendation]  # a request as the log keeps it, and what its policy made of it
 
 
@@ -39,12 +41,41 @@ class Recommender:
     ) -> None:
         self._default_arm, self._default_objective = settings.default_arm, settings.objective
         self._watcher, self._histories, self._linker, self._journal = watcher, histories, linker, journal
-        self._rng, self.submit = rng, Batcher(self.recommend).submit
+        self._rng, self._lists, self._links = rng, Batcher(self._answer_or_defer), Batcher(self._link)
 
-    async def recommend(self, requests: Sequence[RecommendationRequest]) -> list[dict[str, Any]]:
-        """Find the people, assign their arms, ask the arms' policies, log, answer."""
-        controls, policies = self._watcher.controls, self._watcher.policies
-        known = await self._linker.identify(requests, [request.test for request in requests], controls, now())
+    async def submit(self, request: RecommendationRequest) -> Body:
+        """One request's answer. One that makes a link steps out of its batch to do so, and holds up no other."""
+        deferrable = True
+        while (body := await self._lists.submit((request, deferrable))) is None:
+            await self._links.submit(request)
+            deferrable = False
+        return body
+
+    async def _link(self, requests: Sequence[RecommendationRequest]) -> Sequence[None]:
+        at = now()
+        rows = [link_row(*pair, at, at) for request in requests if (pair := request.link)]
+        await self._linker.link(rows, self._watcher.controls, at)
+        return [None] * len(requests)
+
+    async def _answer_or_defer(self, jobs: Sequence[tuple[RecommendationRequest, bool]]) -> list[Body | None]:
+        controls, requests = self._watcher.controls, [request for request, _ in jobs]
+        known = await self._histories.find([request.sent_id for request in requests], controls)
+        ready = [
+            n
+            for n, (request, deferrable) in enumerate(jobs)
+            if request.test or not (deferrable and self._linker.is_news(request, known[n], controls))
+        ]
+        bodies = (
+            await self.recommend([requests[n] for n in ready], [known[n] for n in ready], controls) if ready else []
+        )
+        return list(map(dict(zip(ready, bodies, strict=True)).get, range(len(jobs))))
+
+    async def recommend(
+        self, requests: Sequence[RecommendationRequest], known: Sequence[Known], controls: Controls
+    ) -> list[Body]:
+        """Assign the people their arms, ask the arms' policies, log, answer."""
+        policies = self._watcher.policies
+        known = await self._linker.with_unstored_links(requests, [each.test for each in requests], known, controls)
         people = [each.person for each in known]
         assigned = [
             controls.assign(person, request.placement, self._default_arm)
@@ -64,7 +95,7 @@ class Recommender:
     async def preview(self, request: RecommendationRequest) -> Recommendation:
         """What arm `model` would rank, with nothing explored and nothing logged."""
         controls, policy = self._watcher.controls, self._watcher.policies.of_arm("model")
-        known = await self._linker.identify([request], [True], controls, now())
+        known = await self._histories.find([request.sent_id], controls)
         unexplored = replace(policy, exploration=NO_EXPLORATION)
         [(_, recommendation)] = await self._ask([request], known, [Assignment("model")], [unexplored], controls)
         return recommendation
