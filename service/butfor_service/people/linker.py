@@ -21,21 +21,12 @@ class Linker:
         self._logged: set[tuple[str, str]] = set()  # since the revision last rose, as a link may have been undone
         self._revision = self._since = -1
 
-    def is_news(self, asker: Identified, known: Known, controls: Controls) -> bool:
-        """Whether these ids may make a link, given who the cache or the database says that the asker is."""
-        if (pair := asker.link) is None or pair[0] in known.person.ids:
-            return False
-        return pair not in self._logged or controls.state.revision != self._revision
-
     async def with_unstored_links(
         self, askers: Sequence[Identified], tests: Sequence[bool], known: Sequence[Known], controls: Controls
     ) -> Sequence[Known]:
         """Counting the links that these askers' ids would make, where a test or an outage has kept them unstored."""
-        guests = {
-            n: pair[0]
-            for n, each in enumerate(askers)
-            if (tests[n] or not self._database.writable) and (pair := each.link) and pair[0] not in known[n].person.ids
-        }
+        unstored = (n for n in range(len(askers)) if tests[n] or not self._database.writable)
+        guests = {n: guest for n in unstored if (guest := unlinked_guest(askers[n], known[n]))}
         if not guests:
             return known
         found = dict(zip(guests, await self._histories.find(list(guests.values()), controls), strict=True))
@@ -50,19 +41,23 @@ class Linker:
             return
         await self._journal.write(Entries(links=rows), at)
         pairs = list(dict.fromkeys(map(_pair, rows)))
-        self._logged.update(
-            _pair(row) for row in rows if row["timestamp"] >= self._since
-        )  # else it may predate an undoing
         if self._database.writable:
             await self._histories.note_links(pairs, controls)
         else:
             await self._histories.note_unstored(
                 _joined(user, guest) for guest, user in await self._both(pairs, controls)
             )
+        # Only now, so that nobody who repeats one is served without it. An older one may have met an undoing.
+        self._logged.update(_pair(row) for row in rows if row["timestamp"] >= self._since)
 
     async def _both(self, pairs: Sequence[tuple[str, str]], controls: Controls) -> list[tuple[Known, Known]]:
         found = await self._histories.find([id_ for pair in pairs for id_ in pair], controls)
         return list(zip(found[::2], found[1::2], strict=True))
+
+
+def unlinked_guest(asker: Identified, known: Known) -> str | None:
+    """The anonymous id that came beside a user id, if it is not known to be that person's."""
+    return pair[0] if (pair := asker.link) and pair[0] not in known.person.ids else None
 
 
 def _pair(row: Row) -> tuple[str, str]:

@@ -21,7 +21,7 @@ from butfor.times import now
 from butfor_service.history.histories import Histories, Known
 from butfor_service.journal.journal import Journal
 from butfor_service.monitoring import metrics
-from butfor_service.people.linker import Linker
+from butfor_service.people.linker import Linker, unlinked_guest
 from butfor_service.recommendations.responses import objective_is_unmodelled, response
 from butfor_service.recommendations.rows import log_row, logged_items, logged_request
 from butfor_service.recommendations.schemas import RecommendationRequest
@@ -63,12 +63,13 @@ class Recommender:
         ready = [
             n
             for n, (request, deferrable) in enumerate(jobs)
-            if request.test or not (deferrable and self._linker.is_news(request, known[n], controls))
+            if request.test or not (deferrable and unlinked_guest(request, known[n]))
         ]
-        bodies = (
-            await self.recommend([requests[n] for n in ready], [known[n] for n in ready], controls) if ready else []
-        )
-        return list(map(dict(zip(ready, bodies, strict=True)).get, range(len(jobs))))
+        if not ready:
+            return [None] * len(jobs)
+        bodies = await self.recommend([requests[n] for n in ready], [known[n] for n in ready], controls)
+        by_place = dict(zip(ready, bodies, strict=True))
+        return [by_place.get(n) for n in range(len(jobs))]
 
     async def recommend(
         self, requests: Sequence[RecommendationRequest], known: Sequence[Known], controls: Controls
