@@ -46,6 +46,7 @@ def test_explored_impressions_overrule_browsing_that_is_a_false_guide(organic_sh
     trained = organic_shop.json("train")
     assert trained["calibrated"]
     assert trained["promoted"], trained["reason"]
+    assert trained["metrics"]["nll"] < 0.14  # a head that reads its folds' overall rates gets up to 0.32
     assert np.mean([int(item_id[1:]) % 10 == 0 for item_id in shoppers.firsts(organic_shop, USERS)]) > 0.9
 
 

@@ -40,7 +40,7 @@ class NewestEvents:
     @classmethod
     def of(cls, dataset: Dataset, past: Past, since: int) -> Self:
         """Of a tenth of the people who have any, or up to a third if they are few. If they are too few, of nobody."""
-        timeline, rng = past.timeline, np.random.default_rng(since)
+        timeline, rng = past.timeline, np.random.default_rng(len(past.timeline))  # other people in each round
         events, rows = timeline.events, dataset.impressions
         # A rewarded impression stays in the training data, and so its event would not be news.
         news = (

@@ -50,6 +50,10 @@ class Builder:
         signals = ({BASE: network.scorer()} if network else {}) | others
         if self.levels_apart:
             level = {BASE_LEVEL: user_means(signals[BASE])} if network else {}
+            if rate := signals.get("user_rate"):
+                # Against the unknown user's, which is the overall rate. That is lower whenever a fold with many
+                # rewards is left out, and a head that hardly shrinks users' levels would learn to read it.
+                level["user_rate"] = Scorer(rate.users - rate.users[-1], rate.items)
             signals = {
                 name: each if name.startswith("user_") else centred(each) for name, each in signals.items()
             } | level

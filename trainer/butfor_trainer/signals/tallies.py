@@ -17,13 +17,12 @@ def ln_counts(dataset: Dataset, pairs: Pairs) -> tuple[Scorer, Scorer]:
 
 
 def reward_rates(dataset: Dataset) -> tuple[Scorer, Scorer]:
-    """The log-odds of the user's and of the item's smoothed reward rate, less those of the overall rate. That one is
-    lower whenever a fold with many rewards is left out, and a head would learn to read it."""
+    """The log-odds of the user's and of the item's smoothed reward rate."""
     rows = dataset.impressions
     shown, rewarded = dataset.counts_across_ranks(rows), dataset.counts_across_ranks(rows, rows.reward)
     overall = (rewarded[0].sum() + 0.5) / (shown[0].sum() + 1)
     rates = [(hits + SMOOTHING * overall) / (tries + SMOOTHING) for hits, tries in zip(rewarded, shown, strict=True)]
-    return _by_side(*(np.log(rate / (1 - rate) * (1 - overall) / overall) for rate in rates))
+    return _by_side(*(np.log(rate / (1 - rate)) for rate in rates))
 
 
 def _by_side(by_user: Floats, by_item: Floats) -> tuple[Scorer, Scorer]:
