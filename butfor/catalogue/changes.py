@@ -7,8 +7,10 @@ from operator import itemgetter
 import orjson
 from sqlalchemy import ColumnElement, Connection, Select, Table, select
 
+from butfor.catalogue.aliases import AliasEditor, write_alias_changes
 from butfor.catalogue.patches import Change, Record, applied
 from butfor.database.changesets import begin_changeset, publish_changeset
+from butfor.database.database import lock_until_commit
 from butfor.database.rows import among, insert_rows, to_json
 from butfor.database.schema import changesets, item_changes
 
@@ -28,18 +30,22 @@ def read_changes(connection: Connection, *where: ColumnElement[bool]) -> Iterato
             yield [(id_, orjson.loads(patch)) for id_, patch in chunk]
 
 
-def all_records(connection: Connection, table: Table) -> Iterator[tuple[str, Record]]:
-    """Every item's or user's record, in order of id and never all in memory."""
-    with connection.execute(_by_id(table), execution_options={"yield_per": CHUNK}) as result:
+def all_records(connection: Connection, table: Table, since: int | None = None) -> Iterator[tuple[str, Record]]:
+    """Every item's or user's record, or those changed `since` an instant; in order of id and never all in memory."""
+    query, key = _by_id(table), id_column(table)
+    if since is not None:
+        recent = select(changesets.c.id).where(changesets.c.published_at >= since).correlate(None)
+        query = query.where(table.c[key].in_(select(table.c[key]).where(table.c.batch_id.in_(recent)).correlate(None)))
+    with connection.execute(query, execution_options={"yield_per": CHUNK}) as result:
         yield from _fold(result)
 
 
 def records_of(
-    connection: Connection, table: Table, ids: Sequence[str], pending: int | None = None
+    connection: Connection, table: Table, ids: Sequence[str], *where: ColumnElement[bool]
 ) -> dict[str, Record]:
-    """The records of those ids that have one. `pending` is a changeset that counts although it is not published yet."""
+    """The records of those ids that have one, perhaps by only some of the changesets."""
     theirs = among(connection, table.c[id_column(table)], ids)
-    return dict(_fold(connection.execute(_by_id(table, pending).where(theirs))))
+    return dict(_fold(connection.execute(_by_id(table).where(theirs, *where))))
 
 
 def stated_items(connection: Connection, *where: ColumnElement[bool]) -> set[str]:
@@ -48,17 +54,16 @@ def stated_items(connection: Connection, *where: ColumnElement[bool]) -> set[str
     return set(connection.scalars(select(item_changes.c.item_id).where(item_changes.c.batch_id.in_(stating), *where)))
 
 
-def _patches(table: Table, pending: int | None = None) -> Select[str, str]:
+def _patches(table: Table) -> Select[str, str]:
     return (
         select(table.c[id_column(table)], table.c.patch)
         .join(changesets, changesets.c.id == table.c.batch_id)
-        .where(changesets.c.revision.is_not(None) | (changesets.c.id == pending))
+        .where(changesets.c.revision.is_not(None))
     )
 
 
-def _by_id(table: Table, pending: int | None = None) -> Select[str, str]:
-    order = table.c[id_column(table)], changesets.c.revision.nulls_last(), table.c.line
-    return _patches(table, pending).order_by(*order)
+def _by_id(table: Table) -> Select[str, str]:
+    return _patches(table).order_by(table.c[id_column(table)], changesets.c.revision, table.c.line)
 
 
 def _fold(rows: Iterable[Sequence[str]]) -> Iterator[tuple[str, Record]]:
@@ -85,5 +90,21 @@ def write_changes(
 def upsert(connection: Connection, kind: str, table: Table, changes: Sequence[Change]) -> int:
     """Apply a few changes, in order, in the caller's transaction. Returns their revision."""
     changeset_id = begin_changeset(connection, kind)
+    if kind == "items":
+        changes = _with_aliases_written(connection, changeset_id, changes)
     write_changes(connection, table, changeset_id, changes)
     return publish_changeset(connection, changeset_id, len(changes))
+
+
+def _with_aliases_written(connection: Connection, changeset_id: int, changes: Sequence[Change]) -> list[Change]:
+    """Each change under the id of the item that it means, and without its `alias_ids`."""
+    named = {id_ for item_id, patch in changes for id_ in (item_id, *((patch or {}).get("alias_ids") or ()))}
+    lock_until_commit(connection, "aliases")
+    editor, resolved = AliasEditor(connection, named), list[Change]()
+    for sent_id, patch in changes:
+        item_id, patch = editor.item(sent_id), dict(patch or {})
+        if "alias_ids" in patch:
+            editor.replace(item_id, patch.pop("alias_ids") or ())
+        resolved.append((item_id, patch))
+    write_alias_changes(connection, changeset_id, editor.changes)
+    return resolved

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from sqlalchemy import Connection, func, select
 
+from butfor.catalogue.aliases import alias_history
 from butfor.catalogue.catalogue import Catalogue
-from butfor.catalogue.changes import read_changes
+from butfor.catalogue.changes import CHUNK, read_changes
 from butfor.database.schema import changesets, item_changes
 
 
@@ -22,4 +23,8 @@ def load_catalogue(connection: Connection, known: Catalogue | None = None, revis
         return catalogue
     for changes in read_changes(connection, *where, changesets.c.revision <= latest):
         catalogue = catalogue.changed(changes)
+    query = alias_history(*where, changesets.c.revision <= latest)
+    with connection.execute(query, execution_options={"yield_per": 5 * CHUNK}) as result:
+        for chunk in result.partitions():
+            catalogue = catalogue.aliased(dict(chunk))
     return replace(catalogue, revision=latest)

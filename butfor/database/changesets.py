@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, insert, update
+from sqlalchemy import ColumnElement, Connection, insert, update
 
 from butfor.database.schema import changesets
 from butfor.database.state import raise_revision
@@ -10,7 +10,13 @@ from butfor.times import now
 
 UNDONE = "undone"  # the kind of an import taken back, which lives on as catalogue history only
 UNDOING = "undoing"  # the same, while its rows are being deleted
+REVERSED = "reversed"  # the kind of a snapshot taken back, and of the changes that took it back
 HIDDEN = changesets.c.revision.is_(None) | (changesets.c.kind == UNDOING)
+
+
+def published_or(pending: int | None) -> ColumnElement[bool]:
+    """The changesets that count: the published ones, and perhaps one that is being written."""
+    return changesets.c.revision.is_not(None) | (changesets.c.id == pending)
 
 
 def begin_changeset(connection: Connection, kind: str, **details: Any) -> int:

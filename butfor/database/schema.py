@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text, false
 from sqlalchemy.types import TypeEngine
 
-VERSION = "0002"  # the last migration
+VERSION = "0003"  # the last migration
 
 metadata = MetaData()
 
@@ -62,6 +62,19 @@ item_changes = Table(
     required_column("item_id", Text),
     required_column("patch", Text),
     Index("item_changes_by_item", "item_id"),
+    sqlite_with_rowid=False,
+)
+
+# An alias means the item that its latest row names, if that names one.
+alias_changes = Table(
+    "alias_changes",
+    metadata,
+    key_column("batch_id", Integer),
+    key_column("line", BigInteger),
+    required_column("alias_id", Text),
+    Column("item_id", Text),
+    Index("alias_changes_by_alias", "alias_id"),
+    Index("alias_changes_by_item", "item_id"),
     sqlite_with_rowid=False,
 )
 

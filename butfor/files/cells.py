@@ -1,210 +1,130 @@
-"""Any table file as chunks of text cells, so that nothing is retyped before its column is known."""
+"""A chunk of any file's rows as text, so that nothing is retyped before its column is known."""
 
-import csv
-import gzip
-import io
 import json
-import re
-import shutil
-import sys
-import tempfile
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, chain, compress, islice
-from operator import itemgetter
-from pathlib import Path
-from typing import IO, Any
+from typing import TypeVar
 
 import polars as pl
 
-from butfor.errors import ButforError
-
 CHUNK_ROWS = 50_000
-HEADER_LINES = 30  # how far down a header is looked for
-DELIMITERS = (",", "\t", ";", "::", "|")
+CHUNK_SIZE = 4 << 20  # characters
+MAX_ROW = 8 << 20  # characters in a line, an XML item or a sheet's row
+TOO_LONG = f"is longer than the limit of {MAX_ROW:,} characters"
 CLASHING = "attribute:"  # heads an attribute that might be taken for one of the fixed columns
 
-# A spreadsheet would run these as formulas, so exports put an apostrophe before them.
-FORMULA = r"'*(?:[=@\t\r]|[+-].*[^0-9.])"
-_GUARDED = f"(?s)^'({FORMULA})"
+Row = TypeVar("Row")
 
 
-@dataclass(frozen=True)
-class Cells:
-    """A chunk of a file's rows, as text. A cell is "" where the file has it empty, and null where a JSON line leaves it
-    out."""
+@dataclass(frozen=True, kw_only=True)
+class Cells(ABC):
+    """Some rows of a file. A column is converted only when it is asked for, so the unused cost little."""
 
-    frame: pl.DataFrame
-    lines: pl.Series
-    layout: str
+    headers: Sequence[str]
+    lines: pl.Series  # where each row starts
+    form: str  # of the file, in words
     delimiter: str | None = None
-    faults: list[tuple[int, str]] = field(default_factory=list)  # lines that are not rows at all
+    faults: Sequence[tuple[int, str]] = ()  # lines that are not rows at all
+    decimals: Collection[str] = ()  # columns whose whole numbers are padded, as in 123.000000000
+    sparse: bool = False  # whether a row says nothing of the columns that it leaves out
+
+    @abstractmethod
+    def text(self, *headers: str) -> pl.Series:
+        """These columns, end to end. A cell is "" where the file has it empty, and null where a row leaves it out."""
+
+    def nested(self, header: str) -> Sequence[object]:
+        """A column with its lists and objects, as far as the file's format has any."""
+        return self.text(header).to_list()
+
+    def stated(self, headers: Sequence[str]) -> pl.DataFrame:
+        """The cells of these columns that say something: each one's `place` among the rows, `header` and `cell`."""
+        cells = self.text(*headers) if headers else pl.Series(dtype=pl.String)
+        found, height = (cells.is_not_null() if self.sparse else cells != "").arg_true(), max(len(self.lines), 1)
+        header = pl.Series(headers, dtype=pl.String).gather(found // height)
+        return pl.DataFrame({"place": found % height, "header": header, "cell": cells.gather(found)})
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """What it takes to find a text file's header and read its characters."""
+@dataclass(frozen=True, kw_only=True)
+class Overlaid(Cells):
+    """Other cells, with some columns added or replaced, and perhaps some rows repeated or left out."""
 
-    likeness: Callable[[Sequence[str]], int]  # of a line's cells to a header
-    header: Sequence[str] | None = None  # for a file that has none
-    encoding: str = "utf-8-sig"
+    under: Cells
+    columns: Mapping[str, Sequence[object] | pl.Series] = field(default_factory=dict)
+    places: pl.Series | None = None  # of each row, among those under it
 
+    def text(self, *headers: str) -> pl.Series:
+        return pl.concat(map(self._text, headers))
 
-def read_cells(path: Path, dialect: Dialect) -> Iterator[Cells]:
-    """A file's rows, in chunks. `-` is standard input. Yields at least one chunk, which may have no rows."""
-    try:
-        with ExitStack() as stack:
-            stream: Any = sys.stdin.buffer
-            if str(path) != "-":
-                stream = stack.enter_context(path.open("rb"))
-            if stream.peek(2).startswith(b"\x1f\x8b"):
-                stream = stack.enter_context(gzip.open(stream))
-            if stream.peek(4).startswith(b"PAR1"):
-                yield from _parquet(stream)
-                return
-            text = stack.enter_context(io.TextIOWrapper(stream, dialect.encoding, newline=""))
-            first = list(islice(text, HEADER_LINES))
-            if re.match(r"\s*\[\s*\{", "".join(first)):
-                raise ButforError("it is one JSON array: save it as JSON Lines, with an object on each line")
-            if "".join(first).lstrip().startswith("{"):
-                yield from _json_lines(chain(first, text))
-            else:
-                yield from _delimited(first, text, dialect)
-    except UnicodeError:
-        raise ButforError(
-            f"it is not {dialect.encoding.removesuffix('-sig')} text: save it (or a workbook's sheet) as CSV in UTF-8, "
-            "or name its encoding, as in --encoding cp1252 or --encoding utf-16"
-        ) from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise ButforError(getattr(error, "strerror", None) or str(error)) from None
+    def _text(self, header: str) -> pl.Series:
+        if (column := self.columns.get(header)) is not None:
+            return column if isinstance(column, pl.Series) else as_text(column)
+        return self.under.text(header) if self.places is None else self.under.text(header).gather(self.places)
+
+    def nested(self, header: str) -> Sequence[object]:
+        if header in self.columns:
+            return list(self.columns[header])
+        values = self.under.nested(header)
+        return values if self.places is None else [values[place] for place in self.places]
+
+    def stated(self, headers: Sequence[str]) -> pl.DataFrame:
+        under = self.under.stated([header for header in headers if header not in self.columns])
+        if self.places is not None:
+            moves = self.places.cast(pl.UInt32).to_frame("was").with_row_index("place")
+            under = moves.join(under, left_on="was", right_on="place").drop("was")
+        return pl.concat([under, super().stated([header for header in headers if header in self.columns])])
 
 
-def _split(lines: Iterator[str], delimiter: str, **options: Any) -> Any:
-    if delimiter == "::":  # the csv module takes one character
-        lines, delimiter = (line.replace("::", "\x1f") for line in lines), "\x1f"
-    return csv.reader(lines, delimiter=delimiter, **options)
+def overlaid(
+    cells: Cells, columns: Mapping[str, Sequence[object] | pl.Series], places: pl.Series | None = None
+) -> Cells:
+    """`cells` with these columns. If there are `places`, it has only those rows, and the columns are for them."""
+    if not columns and places is None:
+        return cells
+    return Overlaid(
+        under=cells,
+        columns=columns,
+        places=places,
+        headers=list(dict.fromkeys([*cells.headers, *columns])),
+        lines=cells.lines if places is None else cells.lines.gather(places),
+        form=cells.form,
+        delimiter=cells.delimiter,
+        faults=cells.faults,
+        decimals=cells.decimals,
+        sparse=cells.sparse,
+    )
 
 
-def _find_header(first: list[str], dialect: Dialect) -> tuple[int, str, Sequence[str]]:
-    """How many lines come before the rows, the delimiter, and the columns' names."""
-    readings = [
-        (number, delimiter, next(_split(iter([line]), delimiter, skipinitialspace=True)))
-        for number, line in enumerate(first, 1)
-        if line.strip()
-        for delimiter in DELIMITERS
-    ]
-    if not readings:
-        raise ButforError("it is empty")
-    if dialect.header:
-        return 0, max(readings, key=lambda reading: len(reading[2]))[1], dialect.header
-    return max(readings, key=lambda reading: (dialect.likeness(reading[2]), len(reading[2])))
-
-
-def _delimited(first: list[str], rest: Iterator[str], dialect: Dialect) -> Iterator[Cells]:
-    skipped = 0
-    try:
-        skipped, delimiter, header = _find_header(first, dialect)
-        # Spaces are layout only if the header is laid out with them too.
-        unquoted = re.sub(r'"[^"]*"', "", first[skipped - 1]) if skipped else ""
-        padded = f"{delimiter} " in unquoted or f" {delimiter}" in unquoted
-        reader = _split(chain(first[skipped:], rest), delimiter, skipinitialspace=padded, strict=True)
-    except csv.Error as error:
-        raise ButforError(f"it cannot be read as a table: {error}") from None
-    names = [re.sub(_GUARDED, r"\1", name.strip()) for name in header]
-    kept = {name: place for place, name in enumerate(names) if name and name[:9] != "Unnamed: "}
-    if twice := [name for name in kept if names.count(name) > 1]:
-        raise ButforError(f"it has two columns named {twice[0]!r}")
-    width = max(kept.values(), default=0) + 1
-    heading = f"header on line {skipped}" if skipped else "no header"
-    layout = f"text split by {delimiter!r}, {heading}"
-    for rows, lines in _numbered(reader, skipped):
-        faults = []
-        if set(map(len, rows)) != {len(names)}:
-            fits = [len(row) >= width and not any(row[len(names) :]) for row in rows]
-            faults = [
-                (line, f"{len(row)} fields, where the header has {len(names)}")
-                for line, row, fit in zip(lines, rows, fits, strict=True)
-                if not fit and "".join(row).strip()
-            ]
-            rows, lines = list(compress(rows, fits)), list(compress(lines, fits))
-        columns = {name: list(map(itemgetter(place), rows)) for name, place in kept.items()}
-        frame = pl.DataFrame(columns, dict.fromkeys(kept, pl.String))
-        frame = frame.select(pl.all().str.replace(_GUARDED, "$1"))
-        if padded:
-            frame = frame.select(pl.all().str.strip_chars())
-        yield Cells(frame, pl.Series(lines, dtype=pl.Int64), layout, delimiter, faults)
-
-
-def _numbered(reader: Any, skipped: int) -> Iterator[tuple[list[list[str]], Sequence[int]]]:
-    """Chunks of rows, the last of them empty, with the line that each row starts on."""
-    while True:
-        rows: list[list[str]] = []
-        first, failure = skipped + reader.line_num + 1, None
-        try:
-            rows += islice(reader, CHUNK_ROWS)
-        except csv.Error as error:
-            failure = error
-        starts: Sequence[int] = range(first, first + len(rows) + 1)
-        if starts[-1] != skipped + reader.line_num + 1:  # a quoted cell holds line breaks
-            spans = (len(re.split(r"\r\n?|\n", ",".join(row))) for row in rows)
-            starts = list(accumulate(spans, initial=first))
-        if failure:
-            raise ButforError(f"line {starts[-1]}: a quote is misplaced or unclosed ({failure})")
-        yield rows, starts[:-1]
-        if not rows:
-            return
-
-
-def _json_lines(text: Iterator[str]) -> Iterator[Cells]:
-    numbered = ((number, line) for number, line in enumerate(text, 1) if line.strip())
-    while chunk := list(islice(numbered, CHUNK_ROWS)):
-        rows, lines, faults = [], [], []
-        for number, line in chunk:
-            try:
-                row = json.loads(line, parse_int=str, parse_float=str, parse_constant=str)
-                if isinstance(row.get("attributes"), dict):  # as the HTTP routes take them
-                    row |= {CLASHING + name: value for name, value in row.pop("attributes").items()}
-                row = {name: _cell(value) for name, value in row.items()}
-                "".join(chain(row, row.values())).encode()  # refuses a lone surrogate
-            except (ValueError, AttributeError, RecursionError):
-                faults.append((number, "not one JSON object of valid text"))
-            else:
-                rows.append(row)
-                lines.append(number)
-        frame = pl.DataFrame(rows, dict.fromkeys(chain.from_iterable(rows), pl.String))
-        yield Cells(frame, pl.Series(lines, dtype=pl.Int64), "JSON Lines", None, faults)
-
-
-def _cell(value: object) -> str:
+def as_cell(value: object) -> str:
+    """A value as text. A list or an object is written as in JSON."""
     if isinstance(value, str):
         return value
     return "" if value is None else json.dumps(value, default=str)
 
 
-def _parquet(stream: IO[bytes]) -> Iterator[Cells]:
-    import pyarrow
-    import pyarrow.parquet
-
-    with tempfile.TemporaryFile() as copy:
-        if not isinstance(stream, io.BufferedReader) or not stream.seekable():
-            shutil.copyfileobj(stream, copy)  # Parquet is read from its end
-            stream = copy
-        try:
-            file = pyarrow.parquet.ParquetFile(stream)
-            line = 1
-            for batch in chain(file.iter_batches(CHUNK_ROWS), [file.schema_arrow.empty_table()]):
-                frame = pl.DataFrame(batch).select(pl.exclude("^__index_level_.*$"))
-                lines = pl.int_range(line, line := line + frame.height, eager=True)
-                yield Cells(pl.DataFrame([_as_text(column) for column in frame]), lines, "Parquet")
-        except (pyarrow.ArrowException, pl.exceptions.PolarsError) as error:
-            raise ButforError(f"it cannot be read as Parquet: {error}") from None
+def as_text(values: Iterable[object]) -> pl.Series:
+    """A column of `as_cell`."""
+    return pl.Series([as_cell(value) for value in values], dtype=pl.String)
 
 
-def _as_text(column: pl.Series) -> pl.Series:
-    if column.dtype.is_nested():
-        return pl.Series(column.name, [_cell(value) for value in column.to_list()], pl.String)
-    if column.dtype.is_float():  # as pandas keeps whole numbers that have gaps among them
-        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0").fill_null("")
-    return column.cast(pl.String).fill_null("")
+def parse_json(text: str) -> object:
+    """With numbers left as they are written, so that an id keeps its digits."""
+    return _DECODER.decode(text)
+
+
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+
+
+def chunked(rows: Iterable[tuple[int, Row, int]]) -> Iterator[tuple[list[int], list[Row]]]:
+    """From each row with its line and size, to chunks of lines and rows that fit in memory. There is at least one."""
+    lines: list[int] = []
+    chunk: list[Row] = []
+    held = 0
+    for line, row, size in rows:
+        if held > CHUNK_SIZE or len(chunk) == CHUNK_ROWS:
+            yield lines, chunk
+            lines, chunk, held = [], [], 0
+        lines.append(line)
+        chunk.append(row)
+        held += size
+    yield lines, chunk

@@ -1,161 +1,180 @@
 """A file as checked, typed rows."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import polars as pl
 
-from butfor.database.rows import to_json
 from butfor.errors import ButforError
-from butfor.files import columns, values
-from butfor.files.cells import CLASHING, Cells, Dialect, read_cells
-from butfor.files.columns import Column, Kind
+from butfor.files import matching
+from butfor.files.arranging import Arranged, Arranger
+from butfor.files.attributes import attribute_name, read_attributes
+from butfor.files.cells import Cells
+from butfor.files.columns import CURRENCY, PRICING, Column, Kind
+from butfor.files.headers import Headers
+from butfor.files.layout import Layout, choose
 from butfor.files.options import ReadOptions
-from butfor.files.values import Spelling
+from butfor.files.sources import files_in, folder_columns, read_cells
+from butfor.files.values import instants, numbers, words
+from butfor.files.values.spelling import Spelling
 
 LINE = "line"
 ROW = "row"  # counts bad rows too, and no titles or empty lines
-ATTRIBUTE = "attribute "  # starts the name of each further column that a kind keeps
+SKIPPED = "skipped"  # marks a row that is no event, and is kept only for the link that it makes
 SHOWN_FAULTS = 5
-
-_NO_VALUE = ["", "na", "n/a", "nan", "nat", "null", "none", r"\n"]  # never applied to an id
-_NO_KEY = ["", "NULL", "null", "None", "nan", "NaN", r"\N"]  # as dumps write an absent order_id or the like
 
 
 class Reader:
-    """Reads one file of one kind. Iterate once for frames that have LINE, ROW and every column of the kind, null where
-    the file has none. Afterwards the attributes say how the file was understood."""
+    """Reads a file, folder or glob of one kind. Iterate once for frames that have LINE, ROW and every column of the
+    kind, null where the file has none. Afterwards the attributes say how it was understood."""
 
-    def __init__(self, path: Path, kind: Kind, options: ReadOptions | None = None) -> None:
-        self.path, self.kind, self.options = path, kind, options or ReadOptions()
-        self.layout = ""
-        self.columns: dict[str, str] = {}
-        self.others: list[str] = []
-        self.rejected = self._seen = 0
+    def __init__(
+        self,
+        path: Path | Sequence[Path],
+        kind: Kind,
+        options: ReadOptions | None = None,
+        layouts: Sequence[Layout] = (),
+    ) -> None:
+        self._paths = [path] if isinstance(path, Path) else path
+        self._layouts = [layout for layout in layouts if layout.kind == kind.name]
+        self.name = ", ".join(map(str, self._paths[:2])) + ", …" * (len(self._paths) > 2)
+        self.kind, self.options = kind, options or ReadOptions()
+        self.form = ""
+        self.layout: Layout | None = None
+        self.sources: dict[str, list[str]] = {}  # the headers and paths that fed each column
+        self.others: dict[str, None] = {}  # the other headers, which are attributes or are ignored
+        self.tabled: set[str] = set()  # the attributes that an empty cell removes, though no row states it
+        self.follows_paths = False
+        self.rejected = self.skipped = self._seen = 0
         self.faults: list[str] = []
         self.digest = hashlib.sha256()  # of what the cells mean, however the file was saved
+        self.followers: list[Callable[[Cells], None]] = []  # are shown each chunk, once it has been read
+        self._day_first: bool | None = None
+        self._part = ""  # the file that is being read, if there are several
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        options = self.options
-        likeness = partial(columns.likeness, self.kind, options.columns)
-        try:
-            for cells in read_cells(self.path, Dialect(likeness, options.header, options.encoding)):
-                yield self._rows(cells)
-        except ButforError as error:
-            raise ButforError(f"{self.path}: {error}") from None
+        likeness = partial(matching.likeness, self.kind, self._layouts, self.options.columns)
+        files = files_in(self._paths)
+        for file in files:
+            self._part, arranger = f"{file}: " * (len(files) > 1), None
+            try:
+                for cells in read_cells(file, self.options, likeness):
+                    arranger = arranger or self._arranger(file, cells, is_first=file == files[0])
+                    yield self.rows(arranger.arranged(cells))
+                    for follower in self.followers:
+                        follower(cells)
+            except ButforError as error:
+                raise ButforError(f"{file}: {str(error).removeprefix(self._part)}") from None
+        for name, path in self.options.columns.items():
+            if path and self._seen and name not in self.sources:
+                raise ButforError(f"{self.name}: no row has anything at the path {path}, given for {name}")
 
     def whole(self) -> pl.DataFrame:
         """Every row in one frame."""
-        return pl.concat(self, how="diagonal")
+        return pl.concat(self)
 
-    def _rows(self, cells: Cells) -> pl.DataFrame:
-        if not cells.frame.width and cells.faults:
-            raise ButforError("line {}: {}".format(*cells.faults[0]))
-        matched = columns.match(self.kind, cells.frame.columns, self.options.columns)
-        others = [name for name in cells.frame.columns if name not in matched.values()]
-        self.layout = cells.layout
-        self.columns |= {column.name: header for column, header in matched.items()}
-        self.others = list(dict.fromkeys([*self.others, *others]))
+    def _arranger(self, file: Path, cells: Cells, *, is_first: bool) -> Arranger:
+        layout = choose(self._layouts, self.options.layout, Headers(cells.headers))
+        if is_first:
+            self.layout = layout
+        elif layout is not self.layout and not (self.layout and cells.sparse and not layout):
+            raise ButforError("its layout is not that of the files before it: import it apart")
+        return Arranger(self.kind, self.options.columns, self.layout, folder_columns(file))
 
-        blank = pl.all_horizontal(pl.all().fill_null("").str.strip_chars() == "")
-        header_again = pl.all_horizontal(pl.col(h).eq_missing(h) for h in matched.values())
-        wanted = cells.frame.select(~blank & ~header_again).to_series()
-        frame, lines = cells.frame.filter(wanted), cells.lines.filter(wanted)
-        raw = pl.DataFrame(
-            _filled(frame[matched[column]], column).alias(column.name)
-            if column in matched
-            else pl.Series(column.name, dtype=pl.String).clear(frame.height)
-            for column in self.kind.columns
-        )
-        if "anonymous_id" in raw.columns:
-            is_guest = pl.col("anonymous_id").is_not_null() & pl.col("user_id").is_in(_NO_KEY)
-            raw = raw.with_columns(pl.when(~is_guest).then("user_id"))
+    def rows(self, chunk: Arranged) -> pl.DataFrame:
+        """One chunk's good rows."""
+        cells, raw = chunk.cells, chunk.raw
+        self._note(chunk)
+        bare = Spelling(cells.delimiter, bare=True)
+        plain = pl.DataFrame({column.name: column.read(raw[column.name], bare) for column in self.kind.columns})
+        if not self.kind.has_attributes:
+            self.digest.update(_meanings(self.kind, chunk, plain).write_csv(include_header=False).encode())
+        typed = plain.with_columns(self._typed(column, chunk, plain[column.name]) for column in chunk.feeds)
 
-        spelling = Spelling(cells.delimiter, self.options.time_format, self.options.positive_from)
-        typed = pl.DataFrame(c.read(raw[c.name], spelling).alias(c.name) for c in self.kind.columns)
-        meanings = _stood_in(_meanings(matched, raw, typed, spelling), self.kind)
-        self.digest.update(meanings.write_csv(include_header=False).encode())
-        faults = list(cells.faults)
-        for column, header in matched.items():
-            faults += _faults(column, header, raw, typed[column.name], lines)
+        faults = [fault for column in chunk.feeds for fault in _faults(column, chunk, typed[column.name])]
         if self.kind.has_attributes:
-            attributes = [_attribute(frame[name], spelling) for name in others]
-            if len({each.name for each in attributes}) < len(attributes):
-                raise ButforError(f"two of the columns {', '.join(others)} name one attribute")
-            typed = typed.with_columns(attributes)
-            faults += (fault for name in others for fault in _unsure(frame[name], lines, spelling))
-        self._reject(faults)
-        typed = typed.with_columns(lines.alias(LINE)).with_row_index(ROW, self._seen)
-        typed = typed.select(pl.exclude(ROW), ROW)
-        self._seen += frame.height
-        return typed.filter(~pl.col(LINE).is_in([line for line, _ in faults])) if faults else typed
+            headers = [header for header in cells.headers if header in self.others]
+            attributes, unsure = read_attributes(cells, headers, self._spelling(cells))
+            typed, faults = typed.hstack(attributes), faults + unsure
+            self.tabled.update(() if cells.sparse else map(attribute_name, headers))
+        self._reject([*cells.faults, *faults])
+
+        row = pl.int_range(self._seen, self._seen + raw.height, eager=True)
+        typed = typed.with_columns(cells.lines.alias(LINE), row.alias(ROW), chunk.skipped.alias(SKIPPED))
+        self._seen, self.skipped = self._seen + raw.height, self.skipped + int(chunk.skipped.sum())
+        links = pl.all_horizontal(pl.col("^(user|anonymous)_id$").is_not_null()) & ("anonymous_id" in self.sources)
+        good = typed.filter(~pl.col(LINE).is_in([line for line, _ in faults]), ~pl.col(SKIPPED) | links)
+        return good if self.kind.name == "events" else good.drop(SKIPPED)
+
+    def _note(self, chunk: Arranged) -> None:
+        self.form = chunk.cells.form
+        for name, sources in chunk.sources.items():
+            if sources:
+                self.sources[name] = list(dict.fromkeys([*self.sources.get(name, ()), *sources]))
+        paths = [(column, feed, path) for column, feed in chunk.feeds.items() for path in feed.paths.values()]
+        self.follows_paths |= any(len(path) > 1 for *_, path in paths)
+        if self.kind.has_attributes:
+            # What a layout reads is an attribute all the same, as it would be without one; but not the id.
+            spent = {feed.sources[0] for column, feed, _ in paths if feed.expression is None or column.required}
+            spent |= {".".join(path) for *_, path in paths if len(path) > 1}
+        else:
+            spent = {name for *_, path in paths for name in (path[0], ".".join(path))}
+        self.others = dict.fromkeys(name for name in (*self.others, *chunk.cells.headers) if name not in spent)
+
+    def _spelling(self, cells: Cells) -> Spelling:
+        given = self.options
+        return Spelling(cells.delimiter, given.time_format, given.positive_from, given.decimal, given.integer_ids)
+
+    def _typed(self, column: Column, chunk: Arranged, plain: pl.Series) -> pl.Series:
+        """`plain` is the reading of the bare forms, which is all there is to most files."""
+        cells, spelling = chunk.raw[column.name], self._spelling(chunk.cells)
+        if any(header in chunk.cells.decimals for header in chunk.sources[column.name]):
+            spelling = replace(spelling, integer_ids=True)
+        if spelling == Spelling(spelling.delimiter) and plain.null_count() == cells.null_count():
+            return plain
+        if column.read is instants.instant and self._day_first is None:
+            self._day_first = instants.is_day_first(cells)
+        return column.read(cells, replace(spelling, day_first=self._day_first)).alias(column.name)
 
     def _reject(self, faults: list[tuple[int, str]]) -> None:
         self.rejected += len({line for line, _ in faults})
-        for line, why in sorted(faults)[: SHOWN_FAULTS - len(self.faults)]:
-            self.faults.append(f"line {line}{'' if why.startswith(',') else ': '}{why}")
+        for line, why in sorted(set(faults))[: SHOWN_FAULTS - len(self.faults)]:
+            self.faults.append(f"{self._part}line {line}{'' if why.startswith(',') else ': '}{why}")
         if faults and not self.options.skip_bad_rows:
             more = f" (and {self.rejected - 1:,} or more other bad rows)" * (self.rejected > 1)
-            raise ButforError(self.faults[0] + more)
+            layout = f". It was read as a {self.layout.name} file; --from plain does not" if self.layout else ""
+            raise ButforError(self.faults[0] + more + layout)
 
 
-def _meanings(used: Iterable[Column], raw: pl.DataFrame, typed: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
-    """What is plain about each cell whatever the flags, or else its text: so 5.50 is 5,5."""
-    plain, meanings = Spelling(spelling.delimiter), typed
-    for column in used:
-        cells, read = raw[column.name], typed[column.name]
-        if column.read is values.reward:
-            read = values.number(cells, plain).fill_null(values.truth(cells, plain).cast(pl.Float64))
-        elif spelling != plain:
-            read = column.read(cells, plain)
-        meanings = meanings.with_columns(read.cast(pl.String).fill_null(cells).alias(column.name))
-    return meanings
-
-
-def _stood_in(meanings: pl.DataFrame, kind: Kind) -> pl.DataFrame:
-    """A stand-in counts only where it stands in, so a file has the digest that releases without the column gave it."""
+def _meanings(kind: Kind, chunk: Arranged, plain: pl.DataFrame) -> pl.DataFrame:
+    """What is plain about each cell whatever the flags, or else its text: so 5.50 is 5,5. Columns that the first
+    release lacked count only where they are fed, so that a file without them has the digest that it had then."""
+    meanings, bare = dict[str, pl.Series](), Spelling(chunk.cells.delimiter, bare=True)
     for column in kind.columns:
+        cells, read = chunk.raw[column.name], plain[column.name]
+        if column.read is numbers.reward:
+            read = numbers.number(cells, bare).fill_null(words.truth(cells, bare).cast(pl.Float64))
+        meant = read.cast(pl.String).fill_null(cells)
         if column.stands_in_for:
-            meanings = meanings.with_columns(pl.coalesce(column.stands_in_for, column.name)).drop(column.name)
-    return meanings
+            meanings[column.stands_in_for] = meanings[column.stands_in_for].fill_null(meant)
+        elif column != CURRENCY and (column in chunk.feeds or column not in PRICING):
+            meanings[column.name] = meant
+    return pl.DataFrame(meanings)
 
 
-def _filled(cells: pl.Series, column: Column) -> pl.Series:
-    """Null wherever the cell holds nothing."""
-    if column.read in (values.text, values.word):
-        return cells.replace(_NO_KEY if column.name in (*columns.KEYS, "anonymous_id") else [""], None)
-    empty = cells.str.strip_chars().str.to_lowercase().is_in(_NO_VALUE)
-    return pl.select(pl.when(~empty).then(cells)).to_series()
-
-
-def _faults(
-    column: Column, header: str, raw: pl.DataFrame, typed: pl.Series, lines: pl.Series
-) -> Iterator[tuple[int, str]]:
-    cells = raw[column.name]
+def _faults(column: Column, chunk: Arranged, typed: pl.Series) -> Iterator[tuple[int, str]]:
+    cells = chunk.raw[column.name]
     bad = typed.is_null() & cells.is_not_null()
+    if column.read in (numbers.number, numbers.ordinal, numbers.propensity) and not column.required and bad.any():
+        bad &= ~cells.str.strip_chars().is_in(numbers.DASHES)
     if column.required or column.stands_in_for:
-        blank = pl.col(column.name, *column.blank_beside).is_null()
-        bad |= raw.select(pl.all_horizontal(blank)).to_series()
-    for line, cell in zip(lines.filter(bad), cells.filter(bad), strict=True):
+        beside = [name for name in column.blank_beside if name in chunk.raw.columns]
+        bad |= chunk.raw.select(pl.all_horizontal(pl.col(column.name, *beside).is_null())).to_series()
+    bad &= ~chunk.skipped
+    source = " or ".join(chunk.sources[column.name] or chunk.feeds[column].sources)
+    for line, cell in zip(chunk.cells.lines.filter(bad), cells.filter(bad).to_list(), strict=True):
         why = "there is no value" if cell is None else f"{cell[:60]!r} is not {column.expects}"
-        yield line, f", column {header}: {why}"
-
-
-def _unsure(cells: pl.Series, lines: pl.Series, spelling: Spelling) -> Iterator[tuple[int, str]]:
-    if spelling.delimiter == ";":
-        bad = cells.alias("").str.strip_chars().str.contains(values.thousands(spelling))
-        for line, cell in zip(lines.filter(bad), cells.filter(bad), strict=True):
-            yield line, f", column {cells.name}: the dot in {cell!r} may mark thousands or decimals"
-
-
-def _attribute(cells: pl.Series, spelling: Spelling) -> pl.Series:
-    name = cells.name
-    cells = cells.alias(ATTRIBUTE + columns.untyped(name).removeprefix(CLASHING).strip()).str.strip_chars()
-    if spelling.delimiter == ";":
-        cells = cells.str.replace(r"^(-?\d+),(\d+)$", "$1.$2")
-    if name.endswith(":token_seq"):
-        words = cells.str.extract_all(r"\S+").to_list()
-        cells = pl.Series(cells.name, [to_json(each) if each else "" for each in words], dtype=pl.String)
-    return cells
+        yield line, f", column {source}: {why}"

@@ -10,11 +10,13 @@ from typing import Any
 import polars as pl
 
 from butfor.errors import ButforError
-from butfor.files.cells import FORMULA
+from butfor.files.formats.tables import FORMULA
+from butfor.files.sparse import SparseTable, write_sparse
 
 # For output that programs join on: only what could do harm, so not an id like -Kx9.
 HARMFUL = r"'*(?:=|[@\t\r+-].*[(|!])"
 FORMATS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+_FEW_COLUMNS = 50  # up to this many, JSON Lines has a null for each that a row lacks
 
 
 def write_table(path: Path, frames: Iterable[pl.DataFrame], guarded: str = FORMULA) -> int:
@@ -24,6 +26,8 @@ def write_table(path: Path, frames: Iterable[pl.DataFrame], guarded: str = FORMU
     if form not in FORMATS:
         raise ButforError(f"{path}: the name must end in one of {', '.join(FORMATS)}")
     with _replacing(path) as file:
+        if isinstance(frames, SparseTable) and len(frames.schema) > _FEW_COLUMNS:
+            return write_sparse(file, frames, form, guarded)
         if form == ".parquet":
             return _parquet(file, frames)
         rows = 0

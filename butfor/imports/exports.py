@@ -1,53 +1,76 @@
-"""What is stored, as frames that import again unchanged. There is always a first frame, which gives the columns."""
+"""What is stored, as rows that import again unchanged."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
 import polars as pl
-from sqlalchemy import Connection, Table
+from sqlalchemy import Connection, Table, select
 
+from butfor.catalogue.aliases import aliases_of, owners_of
 from butfor.catalogue.attributes import to_cell
 from butfor.catalogue.changes import all_records, id_column
-from butfor.database.frames import CHUNK_ROWS
-from butfor.database.schema import item_changes, user_changes
+from butfor.catalogue.patches import Record
+from butfor.database.chunks import WRITE_ROWS
+from butfor.database.schema import alias_changes, item_changes, user_changes
 from butfor.files.cells import CLASHING
+from butfor.files.sparse import SparseTable
 from butfor.log.reader import IMPRESSION_COLUMNS, LogReader
 from butfor.log.resolver import Frames
 from butfor.settings import RewardRule, Settings
 from butfor.times import now
 
+_ITEM_FIELDS = {"available": bool, "value": float, "blocked": bool, "alias_ids": str}
 
-def export(connection: Connection, kind: str, settings: Settings) -> Frames:
-    """All the stored `items`, `users`, `impressions`, `events`, `enrolments` or `links`."""
-    if kind == "items":
-        return _records(connection, item_changes, {"available": bool, "value": float})
-    if kind == "users":
-        return _records(connection, user_changes, {})
+
+def export(connection: Connection, kind: str, settings: Settings, since: int | None = None) -> Frames | SparseTable:
+    """The stored `items`, `users`, `impressions`, `events`, `enrolments` or `links`: all, or those that have arrived
+    or changed since an instant. Of frames there is always a first, which gives the columns."""
+    if kind in ("items", "users"):
+        return _records(connection, item_changes if kind == "items" else user_changes, since)
     times = pl.col("^(timestamp|enrolled_at)$").cast(pl.Datetime("us", "UTC"))
-    return (frame.with_columns(times) for frame in _log(LogReader(connection, now()), kind, settings.reward_rule))
+    frames = _log(LogReader(connection, now()), kind, settings.reward_rule, since)
+    return (frame.with_columns(times) for frame in frames)
 
 
-def _log(log: LogReader, kind: str, rule: RewardRule) -> Frames:
+def _log(log: LogReader, kind: str, rule: RewardRule, since: int | None) -> Frames:
     if kind == "enrolments":
-        return log.enrolments()
+        return log.enrolments(since)
     if kind == "events":
-        return log.events()
+        return log.events(since)
     if kind == "links":
-        return log.links()
-    served = log.served_impressions(replace(rule, require_rendered=False))  # all that was logged
-    frames = chain(log.imported_impressions(), served)
-    return (frame.with_columns(user_id="sent_id").select(IMPRESSION_COLUMNS) for frame in frames)
-
-
-def _records(connection: Connection, table: Table, fields: dict[str, type]) -> Frames:
-    key = id_column(table)
-    attributes = sorted({name for _, record in all_records(connection, table) for name in record["attributes"]})
-    headers = [CLASHING * (name in (key, *fields)) + name for name in attributes]
-    schema = pl.Schema({key: str, **fields, **dict.fromkeys(headers, str)})
-    yield schema.to_frame()
-    rows = (
-        (id_, *map(record.get, fields), *(to_cell(record["attributes"].get(a)) for a in attributes))
-        for id_, record in all_records(connection, table)
+        return log.links(since)
+    served = log.served_impressions(replace(rule, require_rendered=False), since or 0)  # all that was logged
+    frames = chain(log.imported_impressions(arrived_since=since), served)
+    return (
+        frame.with_columns(user_id="sent_id", item_id="sent_item_id").select(IMPRESSION_COLUMNS) for frame in frames
     )
-    while chunk := list(islice(rows, CHUNK_ROWS)):
-        yield pl.DataFrame(chunk, schema, orient="row")
+
+
+def _records(connection: Connection, table: Table, since: int | None) -> SparseTable:
+    """Items have the columns `blocked` and `alias_ids` only in a catalogue that uses them."""
+    key, fields = id_column(table), _ITEM_FIELDS if table is item_changes else {}
+    names, used = set[str](), {"available", "value"}
+    for _, record in all_records(connection, table):
+        names.update(record["attributes"])
+        used.update(record)
+    has_aliases = table is item_changes and connection.scalar(select(alias_changes.c.alias_id).limit(1)) is not None
+    shown = {name: kind for name, kind in fields.items() if name in used or (name == "alias_ids" and has_aliases)}
+    headers = {name: CLASHING * (name in (key, *fields)) + name for name in sorted(names)}
+
+    def rows() -> Iterator[Record]:
+        records = all_records(connection, table, since)
+        for id_, record in _with_aliases(connection, records) if has_aliases else records:
+            own = {name: record.get(name, False if name == "blocked" else None) for name in shown}
+            yield {key: id_, **own, **{headers[name]: to_cell(value) for name, value in record["attributes"].items()}}
+
+    return SparseTable(pl.Schema({key: str, **shown, **dict.fromkeys(headers.values(), str)}), rows())
+
+
+def _with_aliases(connection: Connection, records: Iterator[tuple[str, Record]]) -> Iterator[tuple[str, Record]]:
+    """Less the items whose ids have become aliases."""
+    while chunk := dict(islice(records, WRITE_ROWS)):
+        superseded, aliases = owners_of(connection, chunk), aliases_of(connection, chunk)
+        for id_, record in chunk.items():
+            if id_ not in superseded:
+                yield id_, record | {"alias_ids": to_cell([*aliases[id_]]) if id_ in aliases else None}

@@ -17,7 +17,7 @@ def import_links(database: Database, staged: Staged) -> int:
     """Store a checked file of links. Returns how many new ones hold."""
     with import_lock(database):
         with database.write() as connection:
-            changeset_id = begin_changeset(connection, "links", file=str(staged.reader.path))
+            changeset_id = begin_changeset(connection, "links", file=staged.reader.name)
         if made := write_links(database, staged, changeset_id):
             with database.write() as connection:
                 publish_changeset(connection, changeset_id, made)

@@ -8,7 +8,7 @@ from sqlalchemy import delete, select, update
 from butfor.database.changesets import HIDDEN, UNDOING, UNDONE
 from butfor.database.chunks import delete_in_chunks
 from butfor.database.database import FAILURES, Database
-from butfor.database.schema import changesets, item_changes, user_changes
+from butfor.database.schema import alias_changes, changesets, item_changes, user_changes
 from butfor.log.deletion import delete_import
 
 
@@ -30,7 +30,7 @@ def _sweep(database: Database) -> None:
     for changeset_id, kind in hidden:
         delete_import(database, changeset_id)
         if kind != UNDOING:  # the catalogue keeps its history
-            for table in item_changes, user_changes:
+            for table in item_changes, alias_changes, user_changes:
                 delete_in_chunks(database, table, table.c.batch_id == changeset_id)
         last_step = update(changesets).values(kind=UNDONE) if kind == UNDOING else delete(changesets)
         with database.write() as connection:

@@ -1,49 +1,26 @@
-"""Importing logs of impressions and of events, and taking them back."""
+"""Importing logs of impressions and of events."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 
 import polars as pl
-from sqlalchemy import Connection, select, update
+from sqlalchemy import select
 
-from butfor.catalogue.changes import stated_items, upsert
 from butfor.catalogue.loading import load_catalogue
-from butfor.database.changesets import UNDOING, UNDONE, begin_changeset, publish_changeset
+from butfor.database.changesets import begin_changeset, publish_changeset
 from butfor.database.database import Database
 from butfor.database.schema import changesets, item_changes
-from butfor.errors import NotFoundError
 from butfor.files.reader import LINE, ROW
-from butfor.ids import UNKNOWN
 from butfor.imports.links import guests_of_the_erased, write_links
 from butfor.imports.lock import import_lock
+from butfor.imports.orders import SO_FAR
 from butfor.imports.records import write_in_chunks
+from butfor.imports.refunds import as_steps
 from butfor.imports.staging import Staged
-from butfor.log.importing import drop_rows_held, drop_rows_of, items_only_in, write_imported
-from butfor.log.links import delete_imported_links
+from butfor.log.importing import DIGEST_LENGTH, drop_rows_held, drop_rows_of, write_imported
+from butfor.log.reader import LogReader
 from butfor.people.tombstones import Tombstones
 from butfor.times import now
-
-LOGS = "impressions", "events", "links"  # the kinds of import that can be taken back
-
-
-@dataclass(frozen=True)
-class Import:
-    """An imported log that can be taken back."""
-
-    id: int
-    kind: str
-    file: str
-    rows: int
-    imported_at: int
-
-
-def list_imports(connection: Connection) -> list[Import]:
-    """Oldest first."""
-    table = changesets
-    query = select(*table.c["id", "kind", "file", "row_count", "created_at"]).order_by(table.c.id)
-    query = query.where(table.c.kind.in_(LOGS), table.c.revision.is_not(None))
-    return [Import(*row) for row in connection.execute(query)]
 
 
 def import_impressions(database: Database, staged: Staged, source: str) -> int:
@@ -57,36 +34,38 @@ def import_impressions(database: Database, staged: Staged, source: str) -> int:
         for chunk in staged.chunks():
             closed = chunk.drop_nulls("reward")
             changeset.write(closed.with_columns(pl.col("source").fill_null(source)))
-        if "arm" in staged.reader.columns:
+        if "arm" in staged.reader.sources:
             changeset.rows -= drop_rows_held(database, changeset.id)
         return changeset.publish()
 
 
-def import_events(database: Database, staged: Staged, type_: str) -> int:
-    """Store a checked file of events, and the links that they make. Returns how many events were new. `type_` is for
-    rows that name none."""
-    digest = staged.reader.digest.copy()
-    if any(frame["type"].has_nulls() for frame in staged.frames(["type"])):
-        digest.update(type_.encode())
-    arrival = now()
+def import_events(database: Database, rows: Staged, events: Staged, type_: str | None) -> int:
+    """Store a checked file's `events`, and the links that its `rows` make. Returns how many events were new. `type_`
+    is the one that was given for rows that name none."""
+    digest = rows.reader.digest.copy()
+    if any(frame["type"].has_nulls() for frame in rows.frames(["type"])):
+        digest.update((type_ or "click").encode())
+    # An id that the same file would give again, so that importing it twice adds nothing.
+    own_id = pl.format(f"{digest.hexdigest()[:DIGEST_LENGTH]}-{{}}", ROW)
+    has_links, arrival = {"user_id", "anonymous_id"} <= rows.reader.sources.keys(), now()
     with import_lock(database):
-        changeset, itemised = _LogImport(database, staged, "events"), _orders_with_items_and_more(staged)
-        changeset.erased_guests = guests_of_the_erased(database, staged, changeset.tombstones)
-        for chunk in staged.chunks():
-            # An id that the same file would give again, so that importing it twice adds nothing.
-            own_id = pl.format(f"{digest.hexdigest()[:24]}-{{}}", ROW)
-            rows = chunk.drop(LINE).with_columns(
+        changeset = _LogImport(database, events, "events", digest=digest.hexdigest())
+        if has_links:
+            changeset.erased_guests = guests_of_the_erased(database, rows, changeset.tombstones)
+        is_itemised = pl.col("order_id").is_in(_orders_with_items_and_more(events).implode())
+        for chunk in events.chunks():
+            chunk = chunk.drop(LINE).with_columns(
                 pl.col("event_id").fill_null(own_id),
-                pl.col("type").fill_null(type_),
-                pl.coalesce("user_id", "anonymous_id"),
-                pl.when(pl.col("anonymous_id").ne_missing(pl.col("user_id"))).then("anonymous_id"),
                 received_at=pl.lit(arrival, pl.Int64),
-                beside_items=pl.when(pl.col("item_id").is_null(), pl.col("order_id").is_in(itemised.implode())).then(
-                    True
-                ),
+                beside_items=pl.when(pl.col("item_id").is_null(), ~pl.col(SO_FAR), is_itemised).then(True),
             )
-            changeset.write(rows, undated=arrival)
-        changeset.links = write_links(database, staged, changeset.id)
+            if chunk[SO_FAR].any():
+                with database.read() as connection:
+                    steps = as_steps(LogReader(connection, now()), chunk.filter(SO_FAR))
+                chunk = pl.concat([chunk.filter(~pl.col(SO_FAR)), steps])
+            changeset.write(chunk.drop(SO_FAR), undated=arrival)
+        if has_links:
+            changeset.links = write_links(database, rows, changeset.id)
         return changeset.publish()
 
 
@@ -94,10 +73,10 @@ def _orders_with_items_and_more(staged: Staged) -> pl.Series:
     """Those that have rows with an item, and one without, such as for postage."""
 
     def orders(where: pl.Expr) -> pl.Series:
-        frames = staged.frames(["order_id", "item_id"])
+        frames = staged.frames(["order_id", "item_id", SO_FAR])
         return pl.concat(frame.filter(where)["order_id"].drop_nulls().unique() for frame in frames)
 
-    itemless = orders(pl.col("item_id").is_null())
+    itemless = orders(pl.col("item_id").is_null() & ~pl.col(SO_FAR))
     return orders(pl.col("item_id").is_not_null() & pl.col("order_id").is_in(itemless.implode()))
 
 
@@ -109,7 +88,7 @@ class _LogImport:
         self.rows = self.links = 0
         self.erased_guests: Mapping[str, int] = {}
         with database.write() as connection:
-            self.id = begin_changeset(connection, kind, file=str(staged.reader.path), **details)
+            self.id = begin_changeset(connection, kind, file=staged.reader.name, **details)
             self.tombstones = Tombstones().updated(connection)
 
     def write(self, rows: pl.DataFrame, undated: int | None = None) -> None:
@@ -135,32 +114,13 @@ class _LogImport:
             patch = {"available": False} if connection.scalar(snapshots) else {}
             since = Tombstones(revision=self.tombstones.revision).updated(connection)
         named = self.staged.distinct("item_id").to_list()
-        indices = catalogue.ids.find(named)
-        new = [
-            id_ for id_, index in zip(named, indices, strict=True) if index == UNKNOWN or not catalogue.listed[index]
-        ]
+        new = compress(named, ~catalogue.knows(named))
         write_in_chunks(self.database, item_changes, self.id, [(item_id, patch) for item_id in new])
 
-        of_users = self.staged.reader.columns.keys() & {"user_id", "anonymous_id"}
+        of_users = self.staged.reader.sources.keys() & {"anonymous_id"} | {"user_id"}
         erased = since.among(chain.from_iterable(map(self.staged.distinct, of_users))) if since.times else {}
         with self.database.write() as connection:
             if erased:  # while the import ran
                 self.rows -= drop_rows_of(connection, self.kind, self.id, erased)
             publish_changeset(connection, self.id, self.rows)
         return self.rows
-
-
-def undo(database: Database, import_id: int) -> Import:
-    """Take an import back. Its rows go, and so do the items that only it had brought into the catalogue."""
-    with import_lock(database):
-        with database.read() as connection:
-            found = next((each for each in list_imports(connection) if each.id == import_id), None)
-            if found is None:
-                raise NotFoundError(f"there is no import {import_id}: see `butfor imports list`")
-            orphans = sorted(items_only_in(connection, import_id) - stated_items(connection))
-        delete_imported_links(database, import_id)  # first, as they are never hidden
-        with database.write() as connection:
-            change = update(changesets).filter_by(id=import_id)
-            connection.execute(change.values(kind=UNDOING, digest=None))
-            upsert(connection, UNDONE, item_changes, [(item_id, None) for item_id in orphans])
-    return found

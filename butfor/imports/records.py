@@ -1,106 +1,136 @@
-"""Importing items and users, as patches. Only those that change something are kept."""
+"""Importing items and users, as patches. Only what changes something is kept."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
-import polars as pl
-from sqlalchemy import Table
+from sqlalchemy import Connection, Table
 
-from butfor.catalogue.attributes import from_cell
+from butfor.catalogue.aliases import AliasChange, AliasEditor, write_alias_changes
 from butfor.catalogue.changes import records_of, stated_items, write_changes
-from butfor.catalogue.loading import load_catalogue
-from butfor.catalogue.patches import Change, Record, applied
+from butfor.catalogue.patches import Change, Record, applied, difference
 from butfor.database.changesets import begin_changeset, publish_changeset
 from butfor.database.chunks import WRITE_ROWS
 from butfor.database.database import Database
 from butfor.database.rows import among
 from butfor.database.schema import item_changes, user_changes
-from butfor.errors import ButforError
-from butfor.files.reader import ATTRIBUTE
-from butfor.ids import UNKNOWN
 from butfor.imports.lock import import_lock
+from butfor.imports.merging import Entry, entries
 from butfor.imports.staging import Staged
+from butfor.imports.variants import Products
 from butfor.people.tombstones import Tombstones
 
 
-def import_items(database: Database, staged: Staged, *, snapshot: bool) -> int:
-    """Store a checked file of items. With `snapshot`, those that it lacks become unavailable. Returns its rows."""
-    if snapshot and (staged.reader.rejected or not staged.rows):
-        why = "has bad rows, whose items" if staged.reader.rejected else "is empty, so every item"
-        raise ButforError(f"the snapshot {why} would become unavailable: nothing was imported")
+@dataclass
+class ItemCounts:
+    """What a file of items does to the catalogue."""
+
+    items: int = 0  # that it names
+    added: int = 0
+    changed: int = 0
+    sold_out: int = 0  # of the changed: those that it makes unavailable
+    absorbed: int = 0  # items of an earlier file or upsert, whose ids it makes aliases
+
+
+def item_changes_of(
+    database: Database, products: Products, counts: ItemCounts, *, snapshot: bool, pending: int | None = None
+) -> Iterator[tuple[list[Change], list[AliasChange]]]:
+    """What the file changes, a chunk at a time, adding to `counts`. `pending` is the changeset that they go into."""
+    tabled = products.rows.reader.tabled
+    for chunk in entries(products.rows):
+        ids = [entry.id for entry in chunk]
+        with database.read() as connection:
+            records = records_of(connection, item_changes, ids)
+            # An item that only a log has named is written although nothing changes, so that no undo removes it.
+            stated = stated_items(connection, among(connection, item_changes.c.item_id, ids))
+            aliases, realiased = _alias_changes(connection, products, chunk, pending)
+            taken = among(connection, item_changes.c.item_id, [alias for alias, item_id in aliases if item_id])
+            counts.absorbed += len(stated_items(connection, taken)) if aliases else 0
+        changes: list[Change] = []
+        for id_, _, patch, _ in chunk:
+            record = records.get(id_)
+            patch = _news(record, {"available": True} | patch if snapshot else patch, tabled)
+            is_changed = bool(patch) or id_ in realiased
+            if is_changed or record is None or id_ not in stated:
+                changes.append((id_, patch))
+            counts.added += record is None
+            counts.changed += record is not None and is_changed
+            counts.sold_out += record is not None and patch.get("available") is False
+        counts.items += len(chunk)
+        yield changes, aliases
+
+
+def _alias_changes(
+    connection: Connection, products: Products, chunk: Sequence[Entry], pending: int | None
+) -> tuple[list[AliasChange], set[str]]:
+    """And the items that they are of. A layout only adds aliases, since old orders name variants that are gone."""
+    if not products.has_own_ids:
+        return [], set()
+    editor = AliasEditor(connection, {id_ for entry in chunk for id_ in (entry.id, *(entry.alias_ids or ()))}, pending)
+    give, changed = editor.add if products.rows.reader.layout else editor.replace, set()
+    for item_id, _, _, alias_ids in chunk:
+        so_far = len(editor.changes)
+        editor.point(item_id, None)
+        if alias_ids is not None:
+            give(item_id, [alias for alias in alias_ids if products.disputed.get(alias, item_id) == item_id])
+        if len(editor.changes) > so_far:
+            changed.add(item_id)
+    return editor.changes, changed
+
+
+def _news(record: Record | None, patch: Record, tabled: Collection[str]) -> Record:
+    """What differs from the record. A nightly snapshot is mostly old. An attribute that is `tabled` and not stated had
+    only empty cells, and goes."""
+    emptied = {name: None for name in (record["attributes"] if record else ()) if name in tabled}
+    return difference(record, applied(record, patch | {"attributes": emptied | patch["attributes"]}))
+
+
+def import_items(database: Database, products: Products) -> ItemCounts:
+    """Store a checked file of items."""
     with import_lock(database):
         with database.write() as connection:
-            file = str(staged.reader.path)
-            changeset_id = begin_changeset(connection, "items", file=file, snapshot=snapshot)
-        written = 0
-        for chunk in staged.chunks():
-            ids = chunk["item_id"].unique().to_list()
-            with database.read() as connection:
-                # An item that only a log has named is news here, so that no undo removes it.
-                stated = stated_items(connection, among(connection, item_changes.c.item_id, ids))
-                known = records_of(connection, item_changes, list(stated), changeset_id)
-            stocked = chunk.with_columns(pl.col("available").fill_null(True)) if snapshot else chunk
-            changes = _news(changes_in(stocked, "item_id"), known)
-            written += write_in_chunks(database, item_changes, changeset_id, changes, written)
-        if snapshot:
-            write_in_chunks(database, item_changes, changeset_id, _sold_out(database, staged), written)
+            changeset_id = begin_changeset(connection, "items", file=products.rows.reader.name)
+        counts, _ = write_items(database, products, changeset_id, snapshot=False)
         with database.write() as connection:
-            publish_changeset(connection, changeset_id, staged.rows)
-    return staged.rows
+            publish_changeset(connection, changeset_id, counts.items)
+    return counts
 
 
-def _sold_out(database: Database, snapshot: Staged) -> list[Change]:
-    with database.read() as connection:
-        catalogue = load_catalogue(connection)
-    absent = catalogue.available.copy()
-    for frame in snapshot.frames(["item_id"]):
-        indices = catalogue.ids.find(frame["item_id"])
-        absent[indices[indices != UNKNOWN]] = False
-    return [(catalogue.ids[index], {"available": False}) for index in absent.nonzero()[0].tolist()]
+def write_items(database: Database, products: Products, changeset_id: int, *, snapshot: bool) -> tuple[ItemCounts, int]:
+    """Into a changeset. Also returns how many patches that took."""
+    counts, patches, aliased = ItemCounts(), 0, 0
+    for changes, aliases in item_changes_of(database, products, counts, snapshot=snapshot, pending=changeset_id):
+        if changes:
+            with database.write_chunk() as connection:
+                write_changes(connection, item_changes, changeset_id, changes, patches)
+                write_alias_changes(connection, changeset_id, aliases, aliased)
+        patches, aliased = patches + len(changes), aliased + len(aliases)
+        products.rows.progress("writing", counts.items, len(products.rows.distinct("item_id")))
+    return counts, patches
 
 
 def import_users(database: Database, staged: Staged) -> int:
-    """Store a checked file of users. An erased user is passed over: a file cannot show that it is newer than the
-    erasure."""
+    """Store a checked file of users. Returns how many. An erased user is passed over: a file cannot show that it is
+    newer than the erasure."""
     with import_lock(database):
         with database.write() as connection:
-            changeset_id = begin_changeset(connection, "users", file=str(staged.reader.path))
+            changeset_id = begin_changeset(connection, "users", file=staged.reader.name)
         imported, written, tombstones = 0, 0, Tombstones()
-        for chunk in staged.chunks():
+        for chunk in entries(staged):
+            ids = [entry.id for entry in chunk]
             with database.read() as connection:
-                tombstones = tombstones.updated(connection)
-                users = records_of(connection, user_changes, chunk["user_id"].unique().to_list(), changeset_id)
-            chunk = chunk.filter(~pl.col("user_id").is_in(list(tombstones.among(chunk["user_id"]))))
-            changes = _news(changes_in(chunk, "user_id"), users)
+                tombstones, users = tombstones.updated(connection), records_of(connection, user_changes, ids)
+            erased = tombstones.among(ids)
+            patches = {
+                id_: _news(users.get(id_), patch, staged.reader.tabled)
+                for id_, _, patch, _ in chunk
+                if id_ not in erased
+            }
+            changes: list[Change] = [(id_, patch) for id_, patch in patches.items() if patch or id_ not in users]
             written += write_in_chunks(database, user_changes, changeset_id, changes, written)
-            imported += chunk.height
+            staged.progress("writing", imported := imported + len(patches), staged.rows)
         with database.write() as connection:
             publish_changeset(connection, changeset_id, imported)
     return imported
-
-
-def changes_in(rows: pl.DataFrame, key: str) -> list[Change]:
-    """A patch for each row of a file. An empty cell removes an attribute; an empty `available` or `value` leaves it as
-    it is."""
-    changes: list[Change] = []
-    for row in rows.iter_rows(named=True):
-        cells = {name: cell for name, cell in row.items() if cell is not None}
-        patch: Record = {name: cells[name] for name in ("available", "value") if name in cells}
-        patch["attributes"] = {
-            name.removeprefix(ATTRIBUTE): from_cell(cell) for name, cell in cells.items() if name.startswith(ATTRIBUTE)
-        }
-        changes.append((row[key], patch))
-    return changes
-
-
-def _news(changes: Sequence[Change], records: dict[str, Record]) -> list[Change]:
-    """Those that change `records`, which they are applied to. A nightly snapshot is mostly old."""
-    news = []
-    for id_, patch in changes:
-        record = applied(records.get(id_), patch or {})
-        if record != records.get(id_):
-            records[id_] = record
-            news.append((id_, patch))
-    return news
 
 
 def write_in_chunks(

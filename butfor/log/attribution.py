@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import Literal
 
 import polars as pl
-from sqlalchemy import ColumnElement, Select, Text, cast, func, select, union_all
+from sqlalchemy import ColumnElement, Select, Text, cast, func, literal, select, union_all
 
 from butfor.database.rows import among
 from butfor.log.reader import LogReader
@@ -43,7 +43,8 @@ def read_attributed(
 def _clicks_on_what_they_bought(log: LogReader, goals: Sequence[str], rule: RewardRule, since: int) -> pl.DataFrame:
     recent = dated(since, log.until)
     buyer = func.coalesce(links.c.person_id, events.c.user_id).label("person_id")
-    sales = select(buyer, events.c.item_id).outerjoin_from(events, links, links.c.anonymous_id == events.c.user_id)
+    item = events.c.item_id if log.aliases.is_empty() else literal("")  # a click and a sale may name it differently
+    sales = select(buyer, item.label("item_id")).outerjoin_from(events, links, links.c.anonymous_id == events.c.user_id)
     sold = sales.where(of_types(goals), recent).cte()
     by_any_id = union_all(
         select(sold.c.person_id + sold.c.item_id),
@@ -51,7 +52,7 @@ def _clicks_on_what_they_bought(log: LogReader, goals: Sequence[str], rule: Rewa
     )
     types = sorted({"click", *rule.events} - set(goals))  # a shop may call a click by another name
     clicks = select(*events.c["user_id", "item_id", "timestamp", "recommendation_id"]).where(of_types(types), recent)
-    return pl.concat(log.people_in_bulk(clicks.where((events.c.user_id + events.c.item_id).in_(by_any_id))))
+    return pl.concat(log.resolved_in_bulk(clicks.where((events.c.user_id + item).in_(by_any_id))))
 
 
 def _on_lists(log: LogReader, lists: Select[str, str, int, str], clicks: pl.DataFrame, window: int) -> pl.DataFrame:
@@ -60,7 +61,7 @@ def _on_lists(log: LogReader, lists: Select[str, str, int, str], clicks: pl.Data
     def shown(*where: ColumnElement[bool]) -> pl.DataFrame:
         frames = (frame.with_columns(item_id=_ITEM_IDS).drop("items") for frame in log.frames(lists.where(*where)))
         wanted = pl.col("item_id").is_in(clicks["item_id"].implode())
-        return pl.concat(frame.explode("item_id").filter(wanted) for frame in frames)
+        return pl.concat(log.as_items(frame.explode("item_id")).filter(wanted) for frame in frames)
 
     view, names_one = recommendations, pl.col("recommendation_id").is_not_null()
     named, unnamed = clicks.filter(names_one), clicks.filter(~names_one)

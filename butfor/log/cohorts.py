@@ -49,7 +49,7 @@ def read_sales(log: LogReader, goal_events: Sequence[str], since: int) -> pl.Dat
     of_recent_orders = events.c.order_id.in_(select(events.c.order_id).where(kind, recent).correlate(None))
     chunks, prints = [], []
     query = union_all(rows.where(recent), rows.where(events.c.timestamp < since, of_recent_orders))
-    for chunk in log.people_in_bulk(query):
+    for chunk in log.resolved_in_bulk(query):
         chunks.append(chunk.with_columns(user_id="sent_id").select(_SALE))
         if needed:
             prints.append(fingerprints(chunk))

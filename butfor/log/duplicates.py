@@ -1,4 +1,5 @@
-"""Which events repeat what another origin brought first. Feedback is one origin, and each import its own.
+"""Which events repeat what another origin brought first. Feedback is one origin, the webhook another, and each
+import its own.
 
 - A line of an order is known by its order, type and item. If some origin has only the order's total, by the first two.
 - A refund is known by its order, or else its person, with its value and day.
@@ -24,14 +25,14 @@ COLUMNS = (
     "order_id",
     "sent_time",
     "received_at",
-    "batch_id",
+    "origin",
     "beside_items",
 )
 
 
 def contested(*where: ColumnElement[bool]) -> CompoundSelect[Any]:
     """COLUMNS of those of these events that could be, or have, a duplicate. In most logs they are few."""
-    origin, no_order = func.coalesce(events.c.batch_id, 0), events.c.order_id.is_(None)
+    origin, no_order = events.c.origin, events.c.order_id.is_(None)
 
     def shared(column: ColumnElement[object], among: ColumnElement[bool]) -> ColumnElement[bool]:
         by_several = select(column).where(*where, among).group_by(column).having(func.min(origin) < func.max(origin))
@@ -46,12 +47,12 @@ def contested(*where: ColumnElement[bool]) -> CompoundSelect[Any]:
 
 
 def fingerprints(rows: pl.DataFrame) -> pl.DataFrame:
-    """What `are_duplicates` needs of events with COLUMNS, in little room. Their `user_id` names the person."""
+    """What `are_duplicates` needs of events with COLUMNS, in little room. Their ids must be resolved."""
     is_refund, has_order = (pl.col("value") < 0).fill_null(False), pl.col("order_id").is_not_null()
     type_, day = pl.col("type").str.to_lowercase(), pl.col("sent_time") // DAY
     return rows.select(
         "received_at",
-        origin=pl.col("batch_id").fill_null(0),
+        "origin",
         has_item=pl.col("item_id").is_not_null() | pl.col("beside_items").fill_null(False),
         order=pl.when(has_order & ~is_refund).then(pl.struct("order_id", type_).hash()),
         key=pl.when(is_refund)
@@ -73,7 +74,7 @@ def are_duplicates(prints: pl.DataFrame) -> pl.Series:
     origins = rivals.filter(is_line).group_by("order", "origin").agg(pl.col("has_item").any())
     only_a_total = pl.col("order").is_in(origins.filter(~pl.col("has_item"))["order"].implode())
     repeats = (
-        rivals.sort("received_at", "origin", maintain_order=True)
+        rivals.sort("received_at", pl.col("origin") < 0, "origin", maintain_order=True)
         .with_columns(key=pl.when(only_a_total).then("order").otherwise("key"))
         .with_columns(nth=pl.when(is_line).then(0).otherwise(pl.col("key").cum_count().over("key", "origin")))
         .filter(pl.col("origin") != pl.col("origin").first().over("key", "nth"))

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+FEEDBACK, IMPORT, WEBHOOK = range(3)  # how an event came; histories in Redis hold these numbers
+
 
 class Event(NamedTuple):
     """Something that a user did with an item. A history is a sequence of these, oldest first."""
@@ -13,8 +15,13 @@ class Event(NamedTuple):
     order_id: str | None = None
     value: float | None = None
     received_at: int = 0
-    imported: bool = False
+    origin: int = FEEDBACK
     event_id: str = ""
+
+    @property
+    def imported(self) -> bool:
+        """Whether it came in a file."""
+        return self.origin == IMPORT
 
 
 def is_of(event_type: str, types: Iterable[str]) -> bool:

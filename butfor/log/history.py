@@ -5,18 +5,20 @@ from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
+from butfor.catalogue.catalogue import Catalogue
 from butfor.database.rows import Row
-from butfor.log.event import Event, is_of
+from butfor.log.event import FEEDBACK, WEBHOOK, Event, is_of
 from butfor.times import DAY, MINUTE
 
 HISTORY_LENGTH = 500  # a user's latest events that count for ranking
 LASTING = 50  # and of those before, the latest reward and goal events, so that no flood of others pushes them out
 CLOCK_SLACK = 5 * MINUTE  # an event that is dated further past its arrival counts as of its arrival
 ROUNDING = 0.005  # of money
+DIGITS = 6  # that a value which is worked out is rounded to, so that 6 × 2.55 is 15.3
 
 _IN_ORDER = attrgetter("timestamp", "item_id")
-_IMPORTED = attrgetter("imported")
-_ARRIVAL = attrgetter("received_at", "imported")
+_ORIGIN = attrgetter("origin")
+_ARRIVAL = attrgetter("received_at", "origin")
 
 
 class HistoryTypes(NamedTuple):
@@ -37,13 +39,16 @@ def event_of(row: Row) -> Event | None:
         return None
     happened_at = row["received_at"] if row["timestamp"] > row["received_at"] + CLOCK_SLACK else row["timestamp"]
     about = row["type"], row["item_id"] or "", row["order_id"], row["value"]
-    return Event(happened_at, *about, row["received_at"], False, row["event_id"])
+    return Event(
+        happened_at, *about, row["received_at"], WEBHOOK if row.get("by_webhook") else FEEDBACK, row["event_id"]
+    )
 
 
-def history_of(events: Iterable[Event], types: HistoryTypes) -> list[Event]:
-    """The latest of these events, oldest first, less duplicates and what was refunded. Of two with one id, the last
-    is taken."""
-    latest = sorted(_once({event.event_id: event for event in events}.values()), key=_IN_ORDER)
+def history_of(events: Iterable[Event], types: HistoryTypes, catalogue: Catalogue) -> list[Event]:
+    """The latest of these events, oldest first, under their items' own ids, less duplicates and what was refunded. Of
+    two with one id, the last is taken."""
+    distinct = list({event.event_id: event for event in events}.values())
+    latest = sorted(_once(_unaliased(distinct, catalogue) if len(catalogue.aliases) else distinct), key=_IN_ORDER)
     if earlier := latest[:-HISTORY_LENGTH]:
         lasting = [event for event in earlier if is_of(event.type, types.lasting)]
         latest = lasting[-LASTING:] + latest[-HISTORY_LENGTH:]
@@ -52,16 +57,22 @@ def history_of(events: Iterable[Event], types: HistoryTypes) -> list[Event]:
     return latest
 
 
+def _unaliased(events: Sequence[Event], catalogue: Catalogue) -> list[Event]:
+    pairs = zip(events, catalogue.meant_by([event.item_id for event in events]), strict=True)
+    return [event if event.item_id is item_id else event._replace(item_id=item_id) for event, item_id in pairs]
+
+
 def _once(events: Collection[Event]) -> Collection[Event]:
     """The rule of `duplicates.py` for one person's events, without loading Polars."""
-    if not any(map(_IMPORTED, events)) or len(set(map(_ARRIVAL, events))) == 1:
+    if not any(map(_ORIGIN, events)) or len(set(map(_ARRIVAL, events))) == 1:
         return events
     if len(set(map(_IN_ORDER, events))) == len(events) and not any(map(_is_money, events)):
         return events
     kept, copies = [], Counter[object]()
-    first_origins: dict[object, int] = {}
+    first_origins: dict[object, object] = {}
     for event in sorted(events, key=_ARRIVAL):
-        origin, key = event.received_at * event.imported, _sameness(event)  # an import's rows all arrive at once
+        origin = event.origin, event.received_at * event.imported  # an import's rows all arrive at once
+        key = _sameness(event)
         if event.order_id is None or _is_refund(event):
             copies[key, origin] += 1
             key = key, copies[key, origin]

@@ -8,7 +8,9 @@ from sqlalchemy import ColumnElement, Connection, Table, case, delete, func, sel
 from butfor.database.chunks import WRITE_ROWS
 from butfor.database.database import Database
 from butfor.database.frames import read_frames, write_frame
-from butfor.log.tables import IMPORTED, imported_impressions, recommendations
+from butfor.log.tables import IMPORTED, events, imported_impressions, recommendations
+
+DIGEST_LENGTH = 24  # characters, in the ids that an import makes up
 
 
 def write_imported(connection: Connection, kind: str, changeset_id: int, rows: pl.DataFrame) -> int:
@@ -61,3 +63,10 @@ def items_only_in(connection: Connection, changeset_id: int) -> set[str]:
 
     named = set().union(*(items(table, table.c.batch_id == changeset_id) for table in IMPORTED.values()))
     return named.difference(*(items(table, table.c.batch_id != changeset_id) for table in IMPORTED.values()))
+
+
+def id_made_for(connection: Connection, changeset_id: int) -> str | None:
+    """One of the ids that an import made up for its events, if it made any: a digest, a hyphen and a row's number."""
+    made_up = events.c.event_id.like("_" * DIGEST_LENGTH + "-%") & (events.c.batch_id == changeset_id)
+    found: str | None = connection.scalar(select(events.c.event_id).where(made_up).limit(1))
+    return found

@@ -13,7 +13,7 @@ from butfor.database.rows import Row, driver, to_json
 from butfor.database.schema import changesets
 from butfor.errors import NotFoundError
 from butfor.log.bound import BoundConnection
-from butfor.log.event import Event
+from butfor.log.event import FEEDBACK, IMPORT, WEBHOOK, Event
 from butfor.log.history import CLOCK_SLACK, HISTORY_LENGTH, LASTING, HistoryTypes
 from butfor.log.person import Person
 from butfor.log.tables import IMPORTED
@@ -30,7 +30,8 @@ _LATEST = f"""
     SELECT * FROM (
         SELECT CASE WHEN timestamp > received_at + {CLOCK_SLACK} THEN received_at ELSE timestamp END AS happened_at,
                type, coalesce(item_id, '') AS item_id, order_id, events.value, received_at,
-               batch_id IS NOT NULL AS imported, event_id
+               CASE WHEN batch_id IS NOT NULL THEN {IMPORT} WHEN by_webhook THEN {WEBHOOK} ELSE {FEEDBACK} END
+                   AS origin, event_id
         {_THEIRS} AND {{}} ORDER BY timestamp DESC LIMIT {{}}) latest"""
 _PAST, _AHEAD = "timestamp <= asking.until", "timestamp > asking.until AND received_at <= asking.until"
 _EARLIER = f"""lower(type) IN (SELECT value FROM {{}})
@@ -43,7 +44,7 @@ def _events(lasting_types: str) -> str:
     return " UNION ALL ".join(_LATEST.format(*part) for part in parts)
 
 
-_EVENT = "happened_at, type, item_id, order_id, value, received_at, imported, event_id"
+_EVENT = "happened_at, type, item_id, order_id, value, received_at, origin, event_id"
 _HOLDS = "person_id IS NOT NULL AND CASE WHEN batch_id IS NULL THEN received_at ELSE timestamp END <= sent.until"
 _OWN_ID = f"coalesce((SELECT person_id FROM links WHERE anonymous_id = sent.id AND {_HOLDS}), sent.id)"
 _HAS_EVENTS = "EXISTS (SELECT 1 FROM events WHERE user_id = asking.user_id)"  # most cookies have none

@@ -1,14 +1,14 @@
 """The log reader. Training, lift, off-policy evaluation, drift, popularity and exports all ask it.
 
-It streams rows, with duplicates left out and each `user_id` replaced by its person's. Questions that the database
-answers better (`counts`, `cohorts`, `attribution`, `samples` and `lookups`) are in this package's other modules, and
-run through a reader too.
+It streams rows, with duplicates left out, each `user_id` replaced by its person's, and each alias by its item's id.
+Questions that the database answers better (`counts`, `cohorts`, `attribution`, `samples` and `lookups`) are in this
+package's other modules, and run through a reader too.
 """
 
 from collections.abc import Sequence
 
 import polars as pl
-from sqlalchemy import ColumnElement, case, func, select, union
+from sqlalchemy import ColumnElement, Subquery, case, func, select, union
 
 from butfor.database.rows import among
 from butfor.database.schema import changesets
@@ -22,6 +22,7 @@ from butfor.log.views import (
     enrolments,
     events,
     imported_impressions,
+    imported_since,
     links,
     of_types,
     recommendations,
@@ -47,16 +48,18 @@ class LogReader(Resolver):
     """The log as it stood at the instant `until`.
 
     Events and impressions come with `logged_at`, the time from which a training run knew of them, and all rows with
-    the columns of `as_people`.
+    the columns of `as_people`. Impressions keep the id that they were logged with as `sent_item_id`.
     """
 
-    def events(self) -> Frames:
-        """Every event as it was sent, oldest first, with EVENT_COLUMNS and `anonymous_id`."""
+    def events(self, arrived_since: int | None = None) -> Frames:
+        """Events as they were sent, oldest first, with EVENT_COLUMNS and `anonymous_id`."""
         as_sent = {
             "timestamp": events.c.sent_time,
             "user_id": func.nullif(events.c.user_id, events.c.anonymous_id, type_=events.c.user_id.type),
         }
         query = select(*(as_sent.get(name, events.c[name]).label(name) for name in (*EVENT_COLUMNS, "anonymous_id")))
+        if arrived_since is not None:
+            query = query.where(_arrived(events, arrived_since))
         return self.without_duplicates(query.order_by(events.c.sent_time, events.c.event_id))
 
     def item_events(self, types: Sequence[str], since: int, *, columns: Sequence[str] = EVENT_COLUMNS) -> Frames:
@@ -71,14 +74,18 @@ class LogReader(Resolver):
         columns = [name for name in EVENT_COLUMNS if name != "event_id"]
         return self._events([*columns, "batch_id"], counts, dated(since, self.until) | events.c.batch_id.is_not(None))
 
-    def imported_impressions(self, columns: Sequence[str] = IMPRESSION_COLUMNS, *, explorable: bool = False) -> Frames:
+    def imported_impressions(
+        self, columns: Sequence[str] = IMPRESSION_COLUMNS, *, explorable: bool = False, arrived_since: int | None = None
+    ) -> Frames:
         """In the order of their files. `explorable` keeps those whose propensity says that chance had a part."""
         view = imported_impressions
         query = select(*view.c[(*columns, "batch_id")]).order_by(view.c.batch_id, view.c.line)
         if explorable:
             query = query.where(view.c.propensity.is_not(None), view.c.arm.is_(None) | (view.c.propensity < 1))
+        if arrived_since is not None:
+            query = query.where(imported_since(view, arrived_since - 1))
         imported_at = self._imported_at()
-        frames = map(self.as_people, self.frames(query))
+        frames = (self.resolved(frame.with_columns(sent_item_id="item_id")) for frame in self.frames(query))
         return (frame.with_columns(logged_at=imported_at).drop("batch_id") for frame in frames)
 
     def served_impressions(
@@ -107,7 +114,8 @@ class LogReader(Resolver):
 
         query = query.order_by(view.c.timestamp, view.c.recommendation_id)
         for lists in map(self.as_people, self.frames(query, _LISTS_AT_ONCE)):
-            shown = with_from_baseline(unroll(lists.drop("filled_request")), lists).with_columns(logged_at="timestamp")
+            shown = with_from_baseline(unroll(lists.drop("filled_request")), lists)
+            shown = self.as_items(shown.with_columns(logged_at="timestamp", sent_item_id="item_id"))
             yield attribute(shown, self._events_near(lists, rule), rule.window, self.until)
 
     def recommendations(self, rule: RewardRule, since: int, extra: Sequence[str] = ()) -> Frames:
@@ -124,25 +132,27 @@ class LogReader(Resolver):
         one_too_many = self.execute(newest_first.offset(count).limit(1)).scalar()
         return 0 if one_too_many is None else int(one_too_many) + 1
 
-    def enrolments(self) -> Frames:
+    def enrolments(self, since: int | None = None) -> Frames:
         """Each person's one, under the id that made it: by experiment, then oldest first."""
         query = select(*enrolments.c["experiment", "user_id", "arm", "enrolled_at"])
         of_linked = enrolments.c.user_id.in_(union(select(links.c.anonymous_id), select(links.c.person_id)))
         rivals = self.as_people(self.frame(query.where(of_linked)).sort("enrolled_at", "user_id"))
         later = rivals.filter(~pl.struct("experiment", "user_id").is_first_distinct()).with_columns(user_id="sent_id")
+        query = query if since is None else query.where(enrolments.c.enrolled_at >= since)
         frames = self.frames(query.order_by(*enrolments.c["experiment", "enrolled_at", "user_id"]))
         return (frame.join(later, on=["experiment", "user_id"], how="anti", maintain_order="left") for frame in frames)
 
-    def links(self) -> Frames:
+    def links(self, arrived_since: int | None = None) -> Frames:
         """Those that hold, oldest first."""
         query = select(*links.c["anonymous_id", "user_id", "timestamp"])
+        query = query if arrived_since is None else query.where(_arrived(links, arrived_since))
         return self.frames(query.order_by(links.c.timestamp, links.c.anonymous_id))
 
     def _events(self, columns: Sequence[str], kind: ColumnElement[bool], period: ColumnElement[bool]) -> Frames:
         query = select(*events.c[tuple(dict.fromkeys([*columns, "received_at", "batch_id"]))]).where(kind, period)
         logged_at = self._imported_at().fill_null(pl.max_horizontal("timestamp", "received_at"))
         frames = self.without_duplicates(query, kind)
-        return (self.as_people(frame.select(*columns, logged_at=logged_at)) for frame in frames)
+        return (self.resolved(frame.select(*columns, logged_at=logged_at)) for frame in frames)
 
     def _imported_at(self) -> pl.Expr:
         """When each row's import finished; null for a row that was not imported."""
@@ -161,6 +171,17 @@ class LogReader(Resolver):
         # Only an order's line can be repeated with another time, and so reward another list.
         if (orders := near["order_id"].drop_nulls().unique().to_list()) and self.has_several_origins:
             of_orders = among(self.connection, events.c.order_id, orders) & events.c.item_id.is_not(None)
-            lines = self.frame(select(*events.c[DUPLICATE_COLUMNS]).where(of_orders))
+            lines = self.as_items(self.frame(select(*events.c[DUPLICATE_COLUMNS]).where(of_orders)))
             near = near.join(lines.filter(are_duplicates(fingerprints(lines))), on="event_id", how="anti")
-        return self.as_people(near)
+        return self.resolved(near)
+
+    def orders(self, order_ids: Sequence[str]) -> pl.DataFrame:
+        """The events of these orders, less duplicates, in order of arrival."""
+        query = select(*events.c[DUPLICATE_COLUMNS]).where(among(self.connection, events.c.order_id, order_ids))
+        rows = self.frame(query.order_by(events.c.received_at, events.c.event_id))
+        return rows.filter(~are_duplicates(fingerprints(self.as_items(rows))))
+
+
+def _arrived(view: Subquery, since: int) -> ColumnElement[bool]:
+    """An import's rows arrive when it ends."""
+    return (view.c.received_at >= since) | imported_since(view, since - 1)

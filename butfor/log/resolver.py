@@ -1,4 +1,4 @@
-"""What makes rows agree across every use of the log: whose they are, and which of them count."""
+"""What makes rows agree across every use of the log: whose they are, on which item, and which of them count."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 from sqlalchemy import ColumnElement, Select, func, select
 
+from butfor.catalogue.aliases import alias_history
 from butfor.database.changesets import HIDDEN
 from butfor.database.frames import CHUNK_ROWS, Rows, read_frames, read_in_bulk
 from butfor.database.schema import changesets
@@ -18,7 +19,7 @@ Frames = Iterator[pl.DataFrame]  # chunks of rows; there is always one, which ma
 
 
 class Resolver(BoundConnection):
-    """Reads frames, and resolves the links and duplicates in them. `LogReader` adds the questions."""
+    """Reads frames, and resolves the links, aliases and duplicates in them. `LogReader` adds the questions."""
 
     def frames(self, query: Rows, rows: int = CHUNK_ROWS) -> Frames:
         """For this package's modules: the rows of a query on the views."""
@@ -54,10 +55,26 @@ class Resolver(BoundConnection):
         resolved = joined.with_columns(pl.col("linked_at").fill_null(0), user_id=pl.coalesce("person_id", "sent_id"))
         return resolved.drop("person_id")
 
-    def people_in_bulk(self, query: Rows) -> Frames:
-        """`in_bulk`, with `as_people`."""
-        _ = self.linked  # first, as the connection will be busy
-        return map(self.as_people, self.in_bulk(query))
+    @cached_property
+    def aliases(self) -> pl.DataFrame:
+        """Each `alias_id` and the `item_id` that it means today, whatever the reader's instant."""
+        return self.frame(alias_history()).unique("alias_id", keep="last").drop_nulls()
+
+    def as_items(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """With any `item_id` naming the item itself."""
+        if self.aliases.is_empty() or "item_id" not in rows.columns:
+            return rows
+        met = self.aliases.filter(pl.col("alias_id").is_in(rows["item_id"].implode()))
+        return rows.with_columns(pl.col("item_id").replace(met["alias_id"], met["item_id"]))
+
+    def resolved(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Both `as_people` and `as_items`."""
+        return self.as_items(self.as_people(rows))
+
+    def resolved_in_bulk(self, query: Rows) -> Frames:
+        """`in_bulk`, with `resolved`."""
+        _ = self.linked, self.aliases  # first, as the connection will be busy
+        return map(self.resolved, self.in_bulk(query))
 
     def ids_of(self, people: pl.Series) -> pl.Series:
         """All the ids of these people."""
@@ -68,14 +85,19 @@ class Resolver(BoundConnection):
     def has_several_origins(self) -> bool:
         """If not, no event is a duplicate."""
         imports = self.execute(select(func.count()).where(changesets.c.kind == "events", ~HIDDEN)).scalar_one()
-        feedback = select(select(1).where(events.c.batch_id.is_(None)).exists())
-        return imports > 1 or (imports == 1 and bool(self.execute(feedback).scalar()))
+
+        def has(where: ColumnElement[bool]) -> bool:
+            return bool(self.execute(select(select(1).where(where).exists())).scalar())
+
+        return (
+            imports > 1 or has(events.c.by_webhook.is_not(None)) or (imports == 1 and has(events.c.batch_id.is_(None)))
+        )
 
     def duplicates(self, *where: ColumnElement[bool], columns: Sequence[str] = ()) -> pl.DataFrame:
         """Among these events, those that repeat another: a hash of each one's id as `key`, and some of its columns."""
         query = contested(*where) if self.has_several_origins else contested(*where).limit(0)
         prints, rows = [], []
-        for chunk in self.people_in_bulk(query):
+        for chunk in self.resolved_in_bulk(query):
             prints.append(fingerprints(chunk))
             rows.append(chunk.select(*columns, key=pl.col("event_id").hash()))
         return pl.concat(rows).filter(are_duplicates(pl.concat(prints)))

@@ -56,7 +56,7 @@ class Samples:
     def _served(self, where: ColumnElement[bool], wanted: int) -> Drawn:
         query = select(*recommendations.c["user_id", "eligible", "items"]).where(where)
         lists, scale = self._draw(query, recommendations.c.recommendation_id, wanted)
-        return unroll(lists), scale
+        return self._log.as_items(unroll(lists)), scale
 
     def _draw(self, query: Select[Any], key: ColumnElement[str], wanted: int) -> Drawn:
         total = self._log.execute(select(func.count()).select_from(query.subquery())).scalar_one()
@@ -64,7 +64,7 @@ class Samples:
         line = func.row_number().over(order_by=key)
         rows = query.add_columns(line.label("line")).subquery()
         sample = select(*list(rows.c)[:-1]).where(_lot(rows.c.line) < int(_LOTS / scale))
-        return self._log.as_people(self._log.frame(sample.order_by(rows.c.line))), scale
+        return self._log.resolved(self._log.frame(sample.order_by(rows.c.line))), scale
 
     def _imported(self, **wanted: object) -> list[Drawn]:
         return [drawn for stratum, drawn in self._strata if wanted.items() <= stratum.items()]
@@ -83,7 +83,7 @@ class Samples:
             *((and_(*(rows.c[k] == v for k, v in stratum.items())), int(_LOTS / scale)) for stratum, scale in strata)
         )
         sample = self._log.frame(select(rows).where(_lot(rows.c.line) < limit))
-        sample = self._log.as_people(sample.sort("batch_id", "line"))
+        sample = self._log.resolved(sample.sort("batch_id", "line"))
         return [(stratum, (sample.filter(**stratum), scale)) for stratum, scale in strata]
 
 

@@ -74,11 +74,13 @@ events = Table(
     Column("anonymous_id", Text),
     # It names no item, but its file had its order's items too. Those may be stored as another origin's, by their ids.
     Column("beside_items", Boolean),
+    Column("by_webhook", Boolean),  # true or null
     Index("events_by_time", "timestamp"),
     Index("events_by_user", "user_id", "timestamp"),
     _sparse_index("events_by_recommendation", "recommendation_id"),
     _sparse_index("events_by_batch", "batch_id"),
     _sparse_index("events_by_order", "order_id"),
+    _sparse_index("events_by_webhook", "by_webhook"),
 )
 
 

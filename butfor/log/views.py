@@ -45,8 +45,10 @@ def _events(table: Table) -> Subquery:
         case((ahead, table.c.received_at), else_=table.c.timestamp).label("timestamp"),
         table.c.timestamp.label("sent_time"),
     )
+    # Each import's number, 0 for feedback, or -1 for the webhook.
+    origin = func.coalesce(table.c.batch_id, case((table.c.by_webhook, -1), else_=0)).label("origin")
     others = (column for column in table.c if column.name != "timestamp")
-    return select(*others, *times).where(happened, _visible(table)).subquery()
+    return select(*others, *times, origin).where(happened, _visible(table)).subquery()
 
 
 def _imported_impressions(table: Table) -> Subquery:

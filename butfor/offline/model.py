@@ -56,7 +56,7 @@ class OfflineModel:
             )
             attributes = attributes_of_person(self._attributes, person.ids)
             erasures = [(id_, self._tombstones.erased_at(id_)) for id_ in person.ids]
-            users.append(User(user_id, history_of(known, self._types), attributes, erasures))
+            users.append(User(user_id, history_of(known, self._types, self.policy.catalogue), attributes, erasures))
         return users
 
     def recommend(self, user_ids: Sequence[str], k: int, objective: Objective) -> list[Recommendation]:
@@ -99,7 +99,7 @@ class OfflineModel:
 
     def _logits(self, whose: Ints, queries: Callable[[Ints], list[Query]], item_ids: Sequence[str]) -> Floats:
         """`whose` numbers each item's query."""
-        items, logits = np.array(item_ids, object), np.zeros(len(item_ids))
+        items, logits = np.array(self.policy.catalogue.meant_by(item_ids), object), np.zeros(len(item_ids))
         for some, rows in lists_of(whose):
             users = self.ranker.scoring.users(queries(some), "outcome")
             asked = items[rows].ravel().tolist()

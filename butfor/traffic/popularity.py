@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from butfor.catalogue.aliases import owners_of
 from butfor.database.database import Database
 from butfor.log.counts import count_duplicates_by_item, count_events_by_item, count_imported_rewards_by_item
 from butfor.log.lookups import read_imports_revision
@@ -34,6 +35,8 @@ class Popularity:
             log = LogReader(connection, now())
             self._settle(log)
             counts = self._settled + count_events_by_item(log, self._types, self._settled_before, FOREVER, LENGTH)
+            for alias, item_id in owners_of(connection, counts).items():
+                counts[item_id] += counts.pop(alias)
         ranked = sorted(counts, key=lambda item_id: (-counts[item_id], item_id))
         with self._database.write() as connection:
             POPULAR.write(connection, ranked[:LENGTH])

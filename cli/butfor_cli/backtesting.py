@@ -1,30 +1,20 @@
 """backtest."""
 
-from datetime import datetime
 from typing import Annotated
 
 import typer
 
 from butfor.reports.backtest import BacktestReport
-from butfor.times import DAY, from_datetime
-from butfor_cli.terminal import Bar, Json, Seed, duration, opened, print_json, say, table
+from butfor.times import DAY
+from butfor_cli.terminal import Bar, Json, Seed, duration, instant, opened, print_json, say, table
 
 app = typer.Typer()
-
-
-def _instant(text: str) -> int:
-    try:
-        return from_datetime(datetime.fromisoformat(text))
-    except ValueError:
-        raise typer.BadParameter(
-            f"{text!r} is not a time: write one such as 2026-01-05 or 2026-01-05T10:00:00Z"
-        ) from None
 
 
 @app.command()
 def backtest(
     start: Annotated[
-        int | None, typer.Option("--from", parser=_instant, metavar="TIME", help="Test from then on.")
+        int | None, typer.Option("--from", parser=instant, metavar="TIME", help="Test from then on.")
     ] = None,
     last: Annotated[
         int | None,

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -15,12 +15,14 @@ from butfor.files.options import ReadOptions
 Command = Callable[..., None]
 
 File = Annotated[Path, typer.Argument(help="A path, or - for standard input.")]
+Files = Annotated[list[Path], typer.Argument(metavar="FILE", help="A file, a folder, a glob, or - for standard input.")]
 PositiveFrom = Annotated[float | None, typer.Option(help="A rating of at least this is reward 1.")]
 
 
 def _options(
     column: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=HEADER", help="Read NAME from this header; repeatable.")
+        list[str] | None,
+        typer.Option(metavar="NAME=HEADER", help="Read NAME from this header or dotted path; repeatable."),
     ] = None,
     header: Annotated[str | None, typer.Option(metavar="A,B,…", help="The columns of a file with no header.")] = None,
     encoding: Annotated[str, typer.Option(help="Such as cp1252 or utf-16.")] = "utf-8",
@@ -31,6 +33,23 @@ def _options(
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="Leave bad rows out instead of refusing.")
     ] = False,
+    layout: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="LAYOUT",
+            help="shopify, woocommerce, magento, merchant, ga4, segment, personalize, gorse, or plain for none. "
+            "By default the columns tell.",
+        ),
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(help="Of a workbook, if several could be meant.")] = None,
+    decimal: Annotated[
+        Literal["point", "comma"] | None, typer.Option(help="The decimal mark, for numbers such as 1,250.")
+    ] = None,
+    integer_ids: Annotated[bool, typer.Option("--integer-ids", help="Read an id such as 17850.0 as 17850.")] = False,
+    lists: Annotated[
+        list[str] | None, typer.Option("--list", metavar="COLUMN", help="Split it at commas or bars; repeatable.")
+    ] = None,
 ) -> ReadOptions:
     if any("=" not in each for each in column or ()):
         raise typer.BadParameter("write NAME=HEADER, as in user_id=visitorid", param_hint="--column")
@@ -47,12 +66,18 @@ def _options(
         time_format,
         positive_from,
         skip_bad_rows,
+        layout and layout.lower(),
+        sheet,
+        decimal,
+        integer_ids,
+        lists or (),
     )
 
 
 def reads_a_file(*more: str) -> Callable[[Command], Command]:
-    """Gives a command --column, --header, --encoding and `more` of the flags above, as its `options`."""
-    flags = [inspect.signature(_options).parameters[name] for name in ("column", "header", "encoding", *more)]
+    """Gives a command the flags above that any file may need, and `more` of them, as its `options`."""
+    names = "column", "header", "encoding", "sheet", "decimal", "integer_ids", *more
+    flags = [inspect.signature(_options).parameters[name] for name in names]
 
     def decorate(command: Command) -> Command:
         @wraps(command)

@@ -1,5 +1,6 @@
 """The `butfor` command. Each command imports what it needs, so that `--help` is quick."""
 
+import io
 import os
 import sys
 
@@ -11,7 +12,6 @@ from butfor_cli import (
     backtesting,
     benchmarking,
     experiments,
-    importing,
     lift,
     models,
     operating,
@@ -19,6 +19,7 @@ from butfor_cli import (
     training,
 )
 from butfor_cli.demo import command as demo
+from butfor_cli.imports import commands as importing
 from butfor_cli.terminal import warn
 
 app = typer.Typer(
@@ -45,6 +46,8 @@ for module in (
 
 def main() -> None:
     """Run the command line. A failure that is no bug is one message, and exit status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # whatever the locale
     try:
         app()
     except BrokenPipeError:  # as after `| head`

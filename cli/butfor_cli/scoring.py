@@ -88,7 +88,7 @@ def evaluate(file: File, options: ReadOptions, model: ModelOption = None, as_jso
         chunks = rows.select("user_id", "item_id", "timestamp").iter_slices(50_000)
         logits = np.concatenate([offline.logits_then(*map(list, chunk)) for chunk in chunks])
     unknown = offline.model.users.find(rows["user_id"]) == UNKNOWN
-    unknown |= offline.model.items.find(rows["item_id"]) == UNKNOWN
+    unknown |= offline.model.items.find(offline.policy.catalogue.meant_by(rows["item_id"].to_list())) == UNKNOWN
     counts = {"version": offline.model.version, "rows": rows.height, "rows_with_unknown_ids": int(unknown.sum())}
     scores = metrics.evaluate(logits, rows["reward"].to_numpy() == 1, hashes(rows["user_id"]))
     if as_json:

@@ -4,6 +4,7 @@ standard error, and no user's text is ever read as markup."""
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import orjson
@@ -15,7 +16,7 @@ from rich.table import Table
 from butfor.errors import ButforError
 from butfor.reports.report import Report
 from butfor.settings import Settings, load_settings
-from butfor.times import parse_duration
+from butfor.times import from_datetime, parse_duration
 
 if TYPE_CHECKING:
     from butfor.database.database import Database
@@ -31,6 +32,16 @@ def duration(text: str | int) -> int:
         return parse_duration(str(text))
     except ButforError as error:
         raise typer.BadParameter(str(error)) from None
+
+
+def instant(text: str) -> int:
+    """The parser of a flag such as `--since 2026-01-05`."""
+    try:
+        return from_datetime(datetime.fromisoformat(text))
+    except ValueError:
+        raise typer.BadParameter(
+            f"{text!r} is not a time: write one such as 2026-01-05 or 2026-01-05T10:00:00Z"
+        ) from None
 
 
 @contextmanager

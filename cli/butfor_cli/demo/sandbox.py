@@ -16,8 +16,9 @@ from butfor.arrays import Ints
 from butfor.database.database import Database
 from butfor.files import columns
 from butfor.files.reader import Reader
-from butfor.imports import logs, records
+from butfor.imports import logs, snapshots
 from butfor.imports.staging import Staged, stage
+from butfor.imports.variants import as_products
 from butfor.model.model import Model
 from butfor.model.store import load_model
 from butfor.offline.model import OfflineModel
@@ -45,7 +46,7 @@ class Sandbox:
         catalogue = self.shop.catalogue()
         rows = catalogue if with_attributes else catalogue.select("item_id", "value")
         with self._staged(rows, columns.ITEMS) as staged:
-            records.import_items(self.database, staged, snapshot=True)
+            snapshots.import_snapshot(self.database, as_products(staged))
 
     def import_old_log(self, visits_each: int) -> int:
         """The old recommender's impressions. Returns how many."""
@@ -54,7 +55,7 @@ class Sandbox:
 
     def _staged(self, rows: pl.DataFrame, kind: columns.Kind) -> AbstractContextManager[Staged]:
         rows.write_csv(file := self.settings.home / "import.csv")
-        return stage(Reader(file, kind), lambda *_: None)
+        return stage(Reader(file, kind))
 
     def train(self, run: pipeline.Run | None = None) -> TrainingReport:
         """As `butfor train`."""

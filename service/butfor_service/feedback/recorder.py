@@ -2,20 +2,30 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from itertools import count
+from typing import NamedTuple
 
 from butfor.database.rows import Row
 from butfor.log.links import link_row
 from butfor.log.writer import Entries, new_id
 from butfor.settings import Settings
 from butfor.times import from_datetime, now
-from butfor_service.feedback.schemas import Event, Feedback
+from butfor_service.feedback.schemas import Event
 from butfor_service.history.histories import Histories
 from butfor_service.journal.journal import Journal
 from butfor_service.monitoring import metrics
 from butfor_service.people.linker import Linker
 from butfor_service.runtime.batching import Batcher
 from butfor_service.runtime.watcher import Watcher
+
+
+class Submission(NamedTuple):
+    """What one call brings."""
+
+    events: Sequence[Event]
+    by_webhook: bool = False
+    links: Sequence[tuple[str, str, datetime | None]] = ()  # an anonymous id, a user's and a time, beside the events'
 
 
 class Recorder:
@@ -28,14 +38,15 @@ class Recorder:
         self.submit = Batcher(self.record).submit
         self._labelled = {each.lower(): each for each in (*settings.reward_events, *settings.goal_events, "rendered")}
 
-    async def record(self, calls: Sequence[Feedback]) -> list[int]:
+    async def record(self, calls: Sequence[Submission]) -> list[int]:
         """Log the calls' links and events, then cache and count them. Returns how many each call had."""
         at, controls = now(), self._watcher.controls
-        rows = controls.tombstones.surviving([row for call in calls for row in _rows(call.events, at)])
+        rows = controls.tombstones.surviving([row for call in calls for row in _rows(call, at)])
         with_both = (row for row in rows if row["anonymous_id"] not in (None, row["user_id"]))
-        await self._linker.link(
-            [link_row(r["anonymous_id"], r["user_id"], r["timestamp"], at) for r in with_both], controls, at
-        )
+        links = [link_row(row["anonymous_id"], row["user_id"], row["timestamp"], at) for row in with_both]
+        for guest, user_id, moment in (link for call in calls for link in call.links):
+            links.append(link_row(guest, user_id, from_datetime(moment) if moment else at, at))
+        await self._linker.link(links, controls, at)
         await self._journal.write(Entries(events=rows), at)
         await self._histories.note(rows)
         types = Counter(self._labelled.get(row["type"].lower(), "other") for row in rows)
@@ -44,14 +55,15 @@ class Recorder:
         return [len(call.events) for call in calls]
 
 
-def _rows(events: Sequence[Event], at: int) -> Iterator[Row]:
+def _rows(call: Submission, at: int) -> Iterator[Row]:
     """A user's events that have no time arrive a microsecond apart, so that they keep the order of the call."""
     arrivals: dict[str, Iterator[int]] = defaultdict(lambda: count(at))
-    for event in events:
+    for event in call.events:
         yield vars(event) | {
             "user_id": event.sent_id,
             "anonymous_id": None if event.anonymous_id == event.user_id else event.anonymous_id,
             "event_id": event.event_id or new_id(at),
             "timestamp": from_datetime(event.timestamp) if event.timestamp else next(arrivals[event.sent_id]),
             "received_at": at,
+            "by_webhook": call.by_webhook or None,
         }

@@ -20,6 +20,9 @@ def _plausible(moment: datetime) -> datetime:
     return moment
 
 
+Moment = Annotated[datetime, BeforeValidator(_written_out), AfterValidator(_plausible)]
+
+
 class Event(Identified):
     """Something that a user did, with or without a recommendation."""
 
@@ -29,9 +32,7 @@ class Event(Identified):
     value: Number | None = Field(default=None, description="The line's total; below 0, a refund")
     order_id: Id | None = None
     event_id: Id | None = Field(default=None, description="It counts once however often it is sent")
-    timestamp: Annotated[datetime, BeforeValidator(_written_out), AfterValidator(_plausible)] | None = Field(
-        default=None, description="The time of arrival by default; UTC if it has no zone"
-    )
+    timestamp: Moment | None = Field(default=None, description="The time of arrival by default; UTC if it has no zone")
 
 
 class Feedback(Strict):

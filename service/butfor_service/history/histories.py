@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
+from butfor.catalogue.catalogue import Catalogue
 from butfor.database.rows import Row, to_json
 from butfor.errors import UnavailableError
 from butfor.ids import UNKNOWN
@@ -92,7 +93,12 @@ class Histories:
         return [_from_both(id_, each, stored.get(id_)) for id_, each in zip(ids, cached, strict=True)]
 
     async def users(
-        self, ids: Sequence[str], known: Sequence[Known], models: Collection[Model], controls: Controls
+        self,
+        ids: Sequence[str],
+        known: Sequence[Known],
+        models: Collection[Model],
+        controls: Controls,
+        catalogue: Catalogue,
     ) -> list[User]:
         """As a policy takes them: with their histories, and the attributes that these models can use."""
         erased_at = controls.tombstones.erased_at
@@ -102,7 +108,7 @@ class Histories:
         for id_, (person, events, _), erasures in zip(ids, known, linked, strict=True):
             surviving = chain.from_iterable(map(_after, events, erasures))
             described = attributes_of_person(attributes, person.ids) if attributes else attributes
-            users.append(User(id_, history_of(surviving, self._types), described, erasures))
+            users.append(User(id_, history_of(surviving, self._types, catalogue), described, erasures))
         return users
 
     async def seen(self, users: Sequence[User], types: Sequence[Collection[str]]) -> list[list[str]]:

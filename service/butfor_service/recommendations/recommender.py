@@ -23,7 +23,7 @@ from butfor_service.journal.journal import Journal
 from butfor_service.monitoring import metrics
 from butfor_service.people.linker import Linker, unlinked_guest
 from butfor_service.recommendations.responses import objective_is_unmodelled, response
-from butfor_service.recommendations.rows import log_row, logged_items, logged_request
+from butfor_service.recommendations.rows import log_row, logged_items, logged_request, unaliased
 from butfor_service.recommendations.schemas import RecommendationRequest
 from butfor_service.runtime.batching import Batcher
 from butfor_service.runtime.controls import Controls
@@ -111,10 +111,13 @@ class Recommender:
     ) -> list[Answer]:
         """Make each request a query, with what is known of its person, and put it to its policy."""
         at, models = now(), {policy.ranker.model for policy in policies if policy.ranker.model}
-        users = await self._histories.users([request.sent_id for request in requests], known, models, controls)
+        ids, catalogue = [request.sent_id for request in requests], policies[0].catalogue
+        users = await self._histories.users(ids, known, models, controls, catalogue)
         seen = await self._histories.seen(users, [request.exclude_seen or () for request in requests])
         only = await self._histories.seen(users, [request.only_seen or () for request in requests])
         logged = list(map(logged_request, requests, seen, only))
+        if len(catalogue.aliases):
+            logged = [unaliased(request, catalogue) for request in logged]
         queries = [
             _under(each.variant, Query.of(request, user, at, self._default_objective))
             for request, user, each in zip(logged, users, assigned, strict=True)

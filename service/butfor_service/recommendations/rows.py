@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from butfor.catalogue.catalogue import Catalogue
 from butfor.database.rows import Row, to_json
 from butfor.experiments.assignment import Assignment
 from butfor.log.writer import new_id
 from butfor.policy.policy import Recommendation
 from butfor_service.recommendations.schemas import RecommendationRequest
+
+_ITEM_LISTS = "candidates", "exclude", "basket", "baseline", "seen", "only"
 
 LoggedItems = Mapping[str, Any]  # the log's column `items`: an array for each field of an item
 
@@ -16,6 +19,14 @@ def logged_request(request: RecommendationRequest, seen: Sequence[str], only: Se
     """The fields that were sent, with the items that `exclude_seen` found as `seen`, and `only_seen` as `only`."""
     sent = request.model_dump(exclude_unset=True, exclude_none=True, by_alias=True)
     return sent | {name: found for name, found in (("seen", seen), ("only", only)) if found} if seen or only else sent
+
+
+def unaliased(request: dict[str, Any], catalogue: Catalogue) -> dict[str, Any]:
+    """A logged request with its items under their own ids, so that a replay needs no aliases."""
+    meant: dict[str, Any] = {name: catalogue.meant_by(request[name]) for name in _ITEM_LISTS if name in request}
+    if "similar_to" in request:
+        [meant["similar_to"]] = catalogue.meant_by([request["similar_to"]])
+    return request | meant
 
 
 def logged_items(recommendation: Recommendation) -> LoggedItems:

@@ -6,6 +6,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from butfor_service.web.fields import MAX_LIST, Id, Name, Number, Strict, Values
 
+MAX_ALIASES = 2048  # as many variants as a Shopify product may have
+
 
 def _trimmed(name: str) -> str:
     if name != name.strip():  # no file's header could carry it
@@ -22,6 +24,10 @@ class Item(Strict):
     item_id: Id
     available: bool = Field(default=True, description="A new item is available by default")
     value: Number | None = Field(default=None, description="What a sale is worth, such as its margin")
+    blocked: bool = Field(default=False, description="If true it is never eligible, whatever later feeds say of stock")
+    alias_ids: Annotated[list[Id], Field(max_length=MAX_ALIASES, fail_fast=True)] | None = Field(
+        default=None, description="All its other ids, such as its sizes' SKUs; each means the item wherever it is sent"
+    )
     attributes: Attributes = Field(default_factory=dict)
 
 

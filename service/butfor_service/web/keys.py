@@ -10,7 +10,7 @@ from butfor.settings import Settings
 from butfor_service.web.problems import problem
 
 OPEN = frozenset({"/", "/metrics", "/healthz", "/readyz", "/docs", "/openapi.json"})
-WITH_API_KEY = frozenset({"/v1/recommendations", "/v1/feedback"})
+WITH_API_KEY = frozenset({"/v1/recommendations", "/v1/feedback", "/v1/segment"})
 IN_BROWSERS = frozenset({"/dashboard"})  # where the key may be a Basic password; they only read
 
 

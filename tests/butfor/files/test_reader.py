@@ -12,6 +12,7 @@ from butfor.errors import ButforError
 from butfor.files import columns
 from butfor.files.options import ReadOptions
 from butfor.files.reader import LINE, Reader
+from tests.support.files import workbook
 
 SAMPLES = {
     "impressions": (
@@ -51,6 +52,11 @@ def parquet(rows):
     return buffer.getvalue()
 
 
+def xml(rows):
+    items = ("".join(f"<{name}>{cell}</{name}>" for name, cell in zip(rows[0], row, strict=True)) for row in rows[1:])
+    return "<feed>" + "".join(f"<item>{item}</item>" for item in items) + "</feed>"
+
+
 def german(rows):
     numbers = {"0.25": "0,25", "39.8": "39,8", "1.5": "1,5"}
     return csv([[numbers.get(cell, cell) for cell in row] for row in rows], separator=";")
@@ -81,6 +87,9 @@ WAYS = {
     "gzip": lambda rows: gzip.compress(csv(rows).encode()),
     "gzipped json lines": lambda rows: gzip.compress(frame(rows).write_ndjson().encode()),
     "parquet": parquet,
+    "json array": lambda rows: frame(rows).write_json(),
+    "xlsx": lambda rows: workbook(notes=[["Exported on Monday"]], data=[["All shops"], [], *rows]),
+    "xml": xml,
     "gzipped parquet": lambda rows: gzip.compress(parquet(rows)),
 }
 
@@ -124,7 +133,12 @@ def test_a_file_as_people_save_it(butfor, sample, way):
         ("user_id,item_id,reward\né,i,1\n".encode("cp1252"), "--encoding cp1252"),
         ("user_id,item_id,reward\nu,i,1\n".encode("utf-16"), "--encoding utf-16"),
         (gzip.compress(b"user_id,item_id,reward\n" * 99, mtime=0)[:-9], "ended before"),
-        ('[\n {"user_id": "u"}\n]', "one JSON array"),
+        ('[\n {"user_id": "u"}\n', "one JSON array"),
+        ('user_id\treward\titem_id\nu\t1\t"i\nv\t1\tj"\n', "line 2: a quote opens here"),
+        ("<rss><item><id>1</item></rss>", "XML: mismatched tag"),
+        ('<!DOCTYPE a [<!ENTITY e "text">]><a><item><id>&e;</id></item></a>', "entities"),
+        ("<html><body>Sign in</body></html>", "no element named item"),
+        (b"PK\x03\x04 but no more", "xlsx"),
         (b"PAR1 but no more", "Parquet"),
     ],
 )

@@ -39,7 +39,9 @@ def test_a_dry_run_says_how_the_file_is_read_and_stores_nothing(butfor):
     found = butfor.load("events", "Visitor;SKU;ts;mood\n007;a;978300760;ok\n", "--dry-run")
     assert found["columns"] == {"user_id": "Visitor", "item_id": "SKU", "timestamp": "ts"}
     assert found["ignored"] == ["mood"]
-    assert found["sample"] == [{"line": 2, "user_id": "007", "item_id": "a", "timestamp": "2000-12-31T22:12:40Z"}]
+    stated = {"line": 2, "user_id": "007", "item_id": "a", "timestamp": "2000-12-31T22:12:40Z"}
+    assert found["sample"] == [stated | {"type": "click", "value": None, "order_id": None}]
+    assert found["assumed"] == {"type": "click", "value": "none"}
     assert "2000-12-31T22:12:40Z" in butfor.run("import", "events", "file.csv", "--dry-run")
     assert not (butfor.folder / "home").exists()
 
@@ -76,34 +78,18 @@ def test_feedback_outlives_the_undoing_of_an_imported_copy(either):
     assert either.export("events")["event_id"].to_list() == ["e1"]
 
 
-def test_a_snapshot_is_the_whole_catalogue(either):
-    either.load("impressions", LOG)
-    either.load("items", "item_id,colour\nb,red\nc,blue\n", "--snapshot")
-    either.load("events", "user_id,item_id\nu,d\n")
-    assert available(either) == ["b", "c"]
-    either.load("items", "item_id\na\nb\n", "--snapshot")
-    assert available(either) == ["a", "b"]
-    assert either.export("items").filter(item_id="b")["colour"].item() == "red"
-    changes = either.sql("SELECT count(*) FROM item_changes")
-    either.load("items", "item_id\na\nb\n", "--snapshot")
-    assert either.sql("SELECT count(*) FROM item_changes") == changes
-
-
-@pytest.mark.parametrize("content", ["item_id\n", "item_id,value\na,1\nb,lots\n"])
-def test_a_snapshot_that_would_empty_the_catalogue_by_mistake_is_refused(butfor, content):
-    butfor.load("items", "item_id\na\nb\n")
-    assert "unavailable" in butfor.refusal("import", "items", butfor.file(content), "--snapshot", "--skip-bad-rows")
-    assert available(butfor) == ["a", "b"]
-
-
 def test_a_killed_import_leaves_nothing_and_can_be_run_again(either):
     file = either.file(logs.impressions(200_000))
     either.run("migrate")
     command = [sys.executable, "-m", "butfor_cli", "import", "impressions", file]
-    with subprocess.Popen(command, env=either.environment(), stderr=subprocess.DEVNULL) as process:
+    (temporary := either.folder / "tmp").mkdir()
+    with subprocess.Popen(
+        command, env=either.environment() | {"TMPDIR": str(temporary)}, stderr=subprocess.DEVNULL
+    ) as process:
         # This query is a write, so it also shows that an import lets other writers in.
         eventually(lambda: either.sql("SELECT 1 FROM imported_impressions LIMIT 1"))
         process.kill()
+    assert not list(temporary.iterdir())
     assert either.json("imports", "list") == []
     assert either.export("impressions").is_empty()
     assert available(either) == []

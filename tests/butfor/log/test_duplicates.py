@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from butfor.log.duplicates import COLUMNS, are_duplicates, fingerprints
-from butfor.log.event import Event
+from butfor.log.event import WEBHOOK, Event
 from butfor.log.history import _once
 from butfor.log.reader import LogReader
 from butfor.reports.stored import POPULAR
@@ -101,13 +101,13 @@ EVENTS = st.tuples(
     st.sampled_from("ab"),
     st.sampled_from([None, "1", "2"]),
     st.sampled_from([None, 5.0, -5.0]),
-    st.integers(1, 6),  # when it arrived; at even times, in an import
+    st.integers(1, 6),  # when it arrived, which also says how
 )
 
 
 @given(st.lists(EVENTS, min_size=8, max_size=30))
 def test_a_history_drops_what_the_log_reader_drops(drawn):
-    events = [Event(*each, each[-1] % 2 == 0, str(n)) for n, each in enumerate(drawn)]
+    events = [Event(*each, each[-1] % 3, str(n)) for n, each in enumerate(drawn)]
     rows = [
         (
             e.event_id,
@@ -118,7 +118,7 @@ def test_a_history_drops_what_the_log_reader_drops(drawn):
             e.order_id,
             e.timestamp,
             e.received_at,
-            e.received_at * e.imported,
+            e.received_at if e.imported else -(e.origin == WEBHOOK),
             None,
         )
         for e in events

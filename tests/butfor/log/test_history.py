@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from butfor.catalogue.catalogue import Catalogue
 from butfor.log.event import Event
 from butfor.log.history import HISTORY_LENGTH, LASTING, HistoryTypes, history_of
 from butfor.log.lookups import parse_events, read_people
@@ -26,7 +27,7 @@ def served_and_trained(butfor, user_id="u"):
         (_, [nobodys]), (_, [found]) = read_people(connection, [("nobody", now()), (user_id, now())], TYPES)
         dataset = read_dataset(LogReader(connection, now()), settings)[0]
     assert nobodys == "[]"
-    served = [(event.timestamp, event.item_id) for event in history_of(parse_events(found), TYPES)]
+    served = [(event.timestamp, event.item_id) for event in history_of(parse_events(found), TYPES, Catalogue())]
     past = Past(dataset, TYPES.goals, now())
     [trained] = past.histories(past.timeline.before(dataset.users.find([user_id]), np.array([now()])))
     return served, [(event.timestamp, event.item_id) for event in trained]
@@ -47,14 +48,14 @@ def served_and_trained(butfor, user_id="u"):
 )
 def test_a_refund_takes_its_purchase_back(refund, left):
     events = [event._replace(event_id=str(n)) for n, event in enumerate([*ORDER, refund])]
-    assert history_of(events, TYPES) == [events[n] for n in left]
+    assert history_of(events, TYPES, Catalogue()) == [events[n] for n in left]
 
 
 @pytest.mark.parametrize(("item_id", "values", "left"), [("a", [-4.0, -6.0], [1, 2]), ("", [-5.0, -10.0], [2])])
 def test_a_refund_in_instalments_takes_back_what_one_would(item_id, values, left):
     refunds = [Event(3 + n, "refund", item_id, "1", value) for n, value in enumerate(values)]
     events = [event._replace(event_id=str(n)) for n, event in enumerate([*ORDER, *refunds])]
-    assert history_of(events, TYPES) == [events[n] for n in left]
+    assert history_of(events, TYPES, Catalogue()) == [events[n] for n in left]
 
 
 def test_a_flood_of_other_events_does_not_push_out_the_latest_rewards_and_goals(either):

@@ -35,8 +35,8 @@ def test_every_route_has_an_operation_id_and_a_typed_answer_for_clients(service)
     assert sorted(each["operationId"] for each in operations) == [
         *("erase_user", "get_dashboard", "get_lift", "get_liveness", "get_metrics", "get_readiness"),
         *("get_recommendation", "list_experiments", "list_models", "pause", "promote_model", "ramp_experiment"),
-        *("recommend", "resume", "roll_back_model", "send_feedback", "start_experiment", "stop_experiment"),
-        *("undo_link", "upsert_items", "upsert_users"),
+        *("recommend", "resume", "roll_back_model", "send_feedback", "send_segment_calls", "start_experiment"),
+        *("stop_experiment", "undo_link", "upsert_items", "upsert_users"),
     ]
     successes = (answer for each in operations for status, answer in each["responses"].items() if status < "300")
     schemas = [

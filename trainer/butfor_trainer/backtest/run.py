@@ -43,7 +43,8 @@ def backtest(
     dataset, _ = read_for("auto", LogReader(connection, cut), settings, options.seed)
     model = build_model("auto", Task(dataset, options, past=Past(dataset, settings.goal_events, cut)), settings, cut)
     options.progress("asking")
-    catalogue = replace(past.catalogue, available=known)  # what is sold out today was not then
+    # What is sold out or blocked today was not then.
+    catalogue = replace(past.catalogue, listed=known, stocked=known, blocked=~known)
     policy = Policy("model", Eligibility(catalogue), ModelRanker(model, catalogue, past.content))
     rules = FreeRules(past.timeline, cut, catalogue.ids, known)
     qualities, leads = {}, {}

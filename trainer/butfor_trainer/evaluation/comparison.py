@@ -10,12 +10,14 @@ import polars as pl
 
 from butfor.arrays import Ints
 from butfor.catalogue.catalogue import Catalogue
+from butfor.catalogue.patches import Change
 from butfor.errors import ButforError
 from butfor.files import columns
 from butfor.files.options import ReadOptions
 from butfor.files.reader import Reader
 from butfor.ids import hashes
-from butfor.imports.records import changes_in
+from butfor.imports.merging import entries
+from butfor.imports.staging import stage
 from butfor.model.model import OUTCOME
 from butfor.reports.quality import MethodResult, Metrics
 from butfor_trainer.data.dataset import Dataset, Impressions
@@ -54,8 +56,8 @@ class Benchmark:
                 raise ButforError(f"{path} has no impressions")
             return rows
 
-        item_changes = changes_in(Reader(items, columns.ITEMS).whole(), "item_id") if items else []
-        user_changes = changes_in(Reader(users, columns.USERS).whole(), "user_id") if users else []
+        item_changes = _patches(Reader(items, columns.ITEMS)) if items else []
+        user_changes = _patches(Reader(users, columns.USERS)) if users else []
         described = {user_id: patch["attributes"] for user_id, patch in user_changes if patch}
         dataset = build_dataset([impressions(train)], Catalogue().changed(item_changes), described)
         guide = rows_of(impressions(validation), dataset.users, dataset.items) if validation else None
@@ -101,3 +103,8 @@ def _without_copies(rows: Impressions, validation: Impressions) -> Impressions:
         rows.uniform, rows.among(validation[validation.uniform]), rows.among(validation[~validation.uniform])
     )
     return rows[~copies]
+
+
+def _patches(reader: Reader) -> list[Change]:
+    with stage(reader) as staged:
+        return [(entry.id, entry.patch) for chunk in entries(staged) for entry in chunk]

@@ -29,6 +29,8 @@ class HeldOut:
         for_uplift = gate_rows(dataset, dataset.goal_shown), gate_rows(dataset, dataset.goal_unshown)
         if validation is None:
             return cls(gate_rows(dataset, dataset.impressions), *for_uplift, None)
+        meant = dataset.catalogue.meant_by(validation["item_id"].to_list())
+        validation = validation.with_columns(item_id=pl.Series(meant, dtype=pl.String))
         pairs = validation.select("user_id", "item_id").unique().sort(pl.all())
         digest = hashlib.sha256(pairs.write_csv().encode()).hexdigest()[:16]
         return cls(rows_of(validation, dataset.users, dataset.items), *for_uplift, digest)

@@ -1,0 +1,1 @@
+"""Each format of file, as chunks of cells."""

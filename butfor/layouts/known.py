@@ -1,0 +1,9 @@
+"""Every layout. A file has the first that fits."""
+
+from butfor.layouts import ga4, gorse, magento, merchant, personalize, segment, shopify, woocommerce
+
+LAYOUTS = (
+    *(shopify.PRODUCTS, shopify.ORDERS, magento.PRODUCTS, magento.ORDERS, woocommerce.PRODUCTS, woocommerce.ORDERS),
+    *(merchant.FEED, ga4.EVENTS, segment.CALLS),
+    *(personalize.ITEMS, personalize.INTERACTIONS, gorse.ITEMS, gorse.FEEDBACK),
+)

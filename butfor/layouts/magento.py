@@ -1,0 +1,55 @@
+"""Magento 2's export of products, and that of its grid of orders, which has no lines."""
+
+import polars as pl
+
+from butfor.files.layout import Layout, all_of, cell, meaning, todays_price, word
+
+_IS_STORE_VIEW = cell("store_view_code").is_not_null()  # such a row has only what differs there
+_IS_VARIANT = (word("visibility") == "not visible individually").fill_null(False) & ~_IS_STORE_VIEW
+_IS_UNMANAGED = (word("manage_stock") == "0") & (word("use_config_manage_stock") == "0")
+_ON_SALE = all_of(
+    meaning(word("product_online"), true="1", false="0|2"),
+    pl.when(_IS_UNMANAGED).then(pl.lit("true")).otherwise(meaning(word("is_in_stock"), true="1", false="0")),
+)
+_VARIANTS = (
+    cell("configurable_variations")
+    .fill_null("")
+    .str.extract_all(r"(?:^|[|,])sku=[^|,]+")
+    .list.eval(pl.element().str.replace("^.?sku=", ""))
+)
+
+PRODUCTS = Layout(
+    name="magento",
+    kind="items",
+    signs=["sku", "store_view_code|attribute_set_code|product_online"],
+    columns={
+        "item_id": cell("sku"),
+        "alias_ids": _VARIANTS,
+        "value": todays_price(
+            *map(cell, ("price", "special_price", "special_price_from_date", "special_price_to_date"))
+        ),
+        "available": pl.when(~_IS_VARIANT).then(_ON_SALE),
+        "variant_available": pl.when(_IS_VARIANT).then(_ON_SALE),
+        "parent": pl.when(_IS_VARIANT).then(cell("sku")),
+        "parent_names": _VARIANTS,
+        "secondary": _IS_STORE_VIEW,
+    },
+    lists={"categories|product_websites": ","},
+    pairs=["additional_attributes"],
+)
+
+ORDERS = Layout(
+    name="magento",
+    kind="events",
+    signs=["ID", "Purchase Date", "Grand Total (Base)"],
+    columns={
+        "user_id": cell("Customer Email"),
+        "order_id": cell("ID"),
+        "timestamp": cell("Purchase Date"),
+        "order_value": cell("Subtotal", "Grand Total (Base)"),
+        "refunded": cell("Total Refunded"),
+        "status": word("Status").replace_strict(
+            {"canceled": "cancelled", "closed": "refunded", "pending payment": "unpaid"}, default=None
+        ),
+    },
+)

@@ -1,0 +1,24 @@
+"""A product feed for Google's Merchant Center, as TSV or as XML."""
+
+import polars as pl
+
+from butfor.files.layout import Layout, cell, todays_price
+
+
+def _field(name: str) -> pl.Expr:
+    return cell(name, f"g:{name}")
+
+
+_SALE = _field("sale_price_effective_date").str.split("/")
+
+FEED = Layout(
+    name="merchant",
+    kind="items",
+    signs=["id|g:id", "availability|g:availability", "title|price|link|g:title|g:price"],
+    columns={
+        "item_id": _field("id"),
+        "alias_ids": pl.concat_list(_field("id")),  # for --column item_id=item_group_id
+        "value": todays_price(_field("price"), _field("sale_price"), _SALE.list.first(), _SALE.list.last()),
+        "variant_available": _field("availability"),
+    },
+)

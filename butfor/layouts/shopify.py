@@ -1,0 +1,64 @@
+"""Shopify's exports of products, with the older headers or the newer, and of orders."""
+
+import polars as pl
+
+from butfor.files.layout import Layout, all_of, amount, cell, meaning, word
+
+_SKU = cell("Variant SKU", "SKU").str.strip_prefix("'")
+_PRICE = cell("Variant Price", "Price")
+_LEFT = amount("Variant Inventory Qty", "Inventory quantity")  # a shop with several locations exports none
+_IS_VARIANT = pl.coalesce(_SKU, _PRICE, cell("Option1 Value"), _LEFT).is_not_null()
+_IS_UNTRACKED = pl.coalesce("Variant Inventory Tracker", "Inventory tracker") == ""
+_OVERSELLS = word("Variant Inventory Policy", "Continue selling when out of stock").is_in(["continue", "true"])
+
+PRODUCTS = Layout(
+    name="shopify",
+    kind="items",
+    signs=["Handle|URL handle", "Variant SKU|Variant Price|Option1 Value|Body (HTML)|Published on online store"],
+    columns={
+        "item_id": cell("Handle", "URL handle"),
+        "alias_ids": pl.concat_list(_SKU),
+        "value": _PRICE,
+        "available": all_of(
+            word("Published", "Published on online store"),
+            meaning(word("Status"), true="active", false="draft|archived|unlisted"),
+        ),
+        "variant_available": pl.when(_IS_VARIANT).then(
+            (_LEFT.fill_null(1) > 0) | _IS_UNTRACKED.fill_null(False) | _OVERSELLS.fill_null(False)
+        ),
+    },
+    skip=~_IS_VARIANT & cell("Title").is_null() & cell("Image Src", "Product image URL").is_not_null(),
+    inherited=(
+        "Handle|URL handle",
+        r"Title|Body \(HTML\)|Description|Vendor|Product Category|Type|Tags|Published.*|Status",
+    ),
+    lists={"Tags": ","},
+)
+
+_PAYMENT, _IS_CANCELLED = word("Financial Status"), cell("Cancelled at").is_not_null()
+
+ORDERS = Layout(
+    name="shopify",
+    kind="events",
+    signs=["Name", "Lineitem quantity", "Lineitem price"],
+    columns={
+        "user_id": cell("Email"),
+        "item_id": cell("Lineitem sku").str.strip_prefix("'"),
+        "order_id": cell("Name"),
+        "timestamp": cell("Created at"),
+        "quantity": cell("Lineitem quantity"),
+        "price": cell("Lineitem price"),
+        "discount": cell("Lineitem discount"),
+        # The subtotal is after all discounts, and before shipping and any tax that prices leave out.
+        "order_value": pl.min_horizontal(amount("Subtotal"), amount("Total")),
+        "refunded": cell("Refunded Amount"),
+        "refunded_at": cell("Cancelled at"),
+        "status": pl.when(
+            _PAYMENT.is_in(["voided", "expired"]) | (_IS_CANCELLED & _PAYMENT.is_in(["pending", "authorized"]))
+        )
+        .then(pl.lit("cancelled"))
+        .when(_IS_CANCELLED | (_PAYMENT == "refunded"))
+        .then(pl.lit("refunded")),
+    },
+    inherited=("Name", "Id|Email|Created at"),
+)

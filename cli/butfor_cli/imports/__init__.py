@@ -1,0 +1,1 @@
+"""import, imports and export: the commands, and what they say about a file."""

@@ -1,0 +1,61 @@
+"""Quantities, prices and guests, and the totals that a dry run gives."""
+
+import polars as pl
+import pytest
+
+from tests.support.files import events
+
+
+@pytest.mark.parametrize(
+    ("cells", "type_", "value"),
+    [
+        (",2,4.5,,o", "purchase", 9),
+        (",,4.5,,o", "purchase", 4.5),
+        (",2,4.5,8,o", "purchase", 8),
+        (",2,4.5,,", "click", None),
+        (",-2,4.5,,o", "refund", -9),
+        (",1,-4.5,,o", "refund", -4.5),
+        ("view,2,4.5,,", "view", None),
+        ("Purchase,-2,4.5,9,o", "Purchase", -9),
+        ("purchase,-2,0,,o", "refund", 0),
+        ("Return,2,4.5,,o", "Return", -9),
+    ],
+)
+def test_a_lines_type_and_value(butfor, cells, type_, value):
+    found = butfor.load("events", f"user,sku,type,qty,Unit Price,value,invoice\nu,a,{cells}\n", "--dry-run")
+    assert (found["sample"][0]["type"], found["sample"][0]["value"], found["net_value"]) == (type_, value, value or 0)
+
+
+def test_a_dry_run_has_what_it_takes_to_reconcile_a_file(butfor):
+    butfor.load("items", "item_id\n1001\n")
+    file = butfor.file(
+        "user,sku,type,value,event_id,order date,currency\nu,A,purchase,1250.5,1,4 Mar 2026,EUR\n"
+        "u,A,purchase,1250.5,1,4 Mar 2026,EUR\nu,A,cart,7,2,1 Mar 2026,USD\nu,A,purchase,-50,3,9 Mar 2026,EUR\n"
+    )
+    result = butfor.call("import", "events", file, "--dry-run")
+    assert "From 2026-03-01T00:00:00Z to 2026-03-09T00:00:00Z" in result.out
+    assert ["purchase", "2", "1,200.50"] in map(str.split, result.out.splitlines())
+    assert "less refunds: 1,200.50" in result.out
+    assert "barely overlap" in result.err
+    assert "several currencies (EUR, USD)" in result.err
+    assert events(butfor) == []
+
+
+def test_a_dry_run_needs_no_database(butfor):
+    butfor.settings["database_url"] = f"postgresql:///butfor?host={butfor.folder}"
+    result = butfor.call("import", "events", butfor.file("user,item\nu,a\n"), "--dry-run")
+    assert (result.status, "not compared with what is stored" in result.err) == (0, True)
+
+
+def test_any_file_can_name_its_column_of_refunds(butfor):
+    for returned in 1, 3:
+        butfor.load("events", f"user,sku,order,qty,price,back\nu,a,o,1,9,{returned}\n", "--column", "refunded=back")
+    assert events(butfor, "value") == [(-2,), (-1,), (9,)]
+
+
+def test_the_net_value_of_online_retail_is_the_files(butfor, data):
+    file = data / "online-retail" / "transactions.csv.gz"
+    lines = pl.read_csv(file, infer_schema=False).select(pl.col("Quantity", "UnitPrice").cast(pl.Float64))
+    found = butfor.json("import", "events", file, "--dry-run")
+    assert found["net_value"] == pytest.approx((lines["Quantity"] * lines["UnitPrice"]).sum(), abs=0.005)
+    assert (found["rows"], found["rejected"], set(found["types"])) == (lines.height, 0, {"purchase", "refund"})

@@ -1,0 +1,184 @@
+"""Each system's export of its products imports rightly, with no flag."""
+
+import pytest
+
+from tests.support.files import EXPORTS, items, shown
+
+SHOPIFY = (
+    "Handle,Title,Variant SKU,Variant Inventory Tracker,Variant Inventory Qty,Variant Inventory Policy,"
+    "Image Src,Status\n"
+)
+WOO = "ID,Type,SKU,Name,Published,In stock?,Sale price,Date sale price ends,Regular price,Tags,Parent\n"
+
+
+def load(butfor, name, layout, *flags):
+    result = butfor.call("import", "items", EXPORTS / name, *flags)
+    assert f"layout {layout}" in result.err
+    assert "looks like stock" not in result.err
+    return items(butfor)
+
+
+def test_shopify(either):
+    found = load(either, "shopify_products.csv", "shopify")
+    mug = {"Title": "Clay Mug", "value": 10, "Tags": ["Kitchen", "Gift"], "aliases": ["MUG-B", "MUG-R"], "shown": True}
+    assert found.keys() == {"clay-mug", "linen-cloth"}
+    assert mug.items() <= found["clay-mug"].items()
+    assert not found["linen-cloth"]["shown"]
+
+
+def test_a_shopify_product_is_shown_while_any_variant_can_be_bought(butfor):
+    rows = """
+        second,A,A1,shopify,0,deny,,active
+        second,,A2,shopify,3,deny,,
+        none,B,B1,shopify,0,deny,,active
+        none,,B2,shopify,-1,deny,,
+        none,,,,,,b.jpg,
+        oversold,C,C1,shopify,0,continue,,active
+        untracked,D,'007,,0,deny,,active
+        archived,E,E1,shopify,9,deny,,archived
+        archived,,E2,shopify,9,deny,,
+    """.replace(" ", "")
+    butfor.load("items", SHOPIFY + rows)
+    assert shown(butfor) == ["oversold", "second", "untracked"]
+    assert items(butfor)["untracked"]["aliases"] == ["007"]
+
+    butfor.load("items", SHOPIFY + rows, "--column", "item_id=Variant SKU", "--snapshot")
+    assert shown(butfor) == ["'007", "A2", "C1"]
+    assert items(butfor)["A2"]["Title"] == "A"
+
+
+def test_shopifys_newer_headers(butfor):
+    butfor.load(
+        "items",
+        "Title,URL handle,Published on online store,Status,SKU,Price,Inventory tracker,Inventory quantity,"
+        "Continue selling when out of stock\n"
+        "Mug,mug,TRUE,Active,M,9.50,shopify,0,CONTINUE\nTray,tray,TRUE,Active,T,20,shopify,0,DENY\n"
+        "Vase,vase,FALSE,Active,V,30,shopify,5,DENY\n",
+    )
+    assert shown(butfor) == ["mug"]
+    assert (items(butfor)["mug"]["value"], items(butfor)["mug"]["aliases"]) == (9.5, ["M"])
+
+
+def test_a_variant_that_is_gone_from_the_export_still_means_its_product(butfor):
+    butfor.load("items", SHOPIFY + "mug,Mug,OLD,,,,,active\n")
+    assert butfor.load("items", SHOPIFY + "mug,Mug,NEW,,,,,active\n")["changed"] == 1
+    assert items(butfor)["mug"]["aliases"] == ["OLD", "NEW"]
+
+
+def test_a_status_that_the_layout_does_not_know_is_refused(butfor):
+    refusal = butfor.refusal("import", "items", butfor.file(SHOPIFY + "mug,Mug,M,,,,,paused\n"))
+    assert "line 2, column Status: 'paused'" in refusal
+    assert "--from plain" in refusal
+
+
+def test_woocommerce(butfor):
+    found = load(butfor, "woo_products.csv", "woocommerce")
+    assert (len(found), shown(butfor)) == (5, ["11", "15"])
+    assert (found["11"]["Tags"], found["11"]["aliases"]) == (["clay", "blue"], ["mug"])
+    assert (found["11"]["Categories"], found["12"]["value"]) == (["Home > Kitchen", "Gifts"], 20)
+
+
+def test_woocommerces_variations_are_part_of_their_parents(butfor):
+    rows = [
+        "21,variation,tee-s,Tee - S,1,0,,,15,,tee",
+        '20,variable,tee,Tee,1,1,,,,"a\\, b, c",',
+        '22,"variation, virtual",,Tee - M,1,1,,,16,,id:20',
+        "30,variable,,Cap,1,1,,,,,",
+        "31,variation,20,Cap - S,0,1,,,8,,id:30",
+        '40,simple,,Bag,2,1,5,2020-01-01 0:00:00,"9,50",,',
+        "50,variation,,Lost,1,1,,,1,,id:99",
+    ]
+    notes = butfor.call("import", "items", butfor.file(WOO + "\n".join(rows))).err
+    found = items(butfor)
+    assert (sorted(found), shown(butfor)) == (["20", "30", "40", "50"], ["20"])
+    assert sorted(found["20"]["aliases"]) == ["21", "22", "tee", "tee-s"]
+    assert (found["20"]["Name"], found["20"]["value"], found["20"]["Tags"]) == ("Tee", 15, ["a, b", "c"])
+    assert found["40"]["value"] == 9.5
+    assert "'20' means '20'" in notes
+    assert "never shown: 50" in notes
+
+
+def test_magento(butfor):
+    found = load(butfor, "magento_products.csv", "magento")
+    assert (len(found), shown(butfor)) == (3, ["MUG"])
+    assert {"name": "Clay Mug", "value": 10, "color": "Blue"}.items() <= found["MUG"].items()
+
+
+def test_magentos_variants_and_store_views_in_any_order(butfor):
+    rows = [
+        "sku,store_view_code,name,product_online,visibility,price,is_in_stock,configurable_variations",
+        "TEE-S,,Tee S,1,Not Visible Individually,15,0,",
+        "TEE-M,,Tee M,1,Not Visible Individually,15,1,",
+        "TEE-M,fr,Tee M fr,,,,,",
+        "TEE,fr,Maillot,2,,,,",
+        'TEE,,Tee,1,"Catalog, Search",,1,"sku=TEE-S,size=S|sku=TEE-M,size=M"',
+    ]
+    butfor.load("items", "\n".join(rows))
+    [(id_, tee)] = items(butfor).items()
+    assert (id_, tee["name"], tee["value"], tee["shown"]) == ("TEE", "Tee", 15, True)
+    assert sorted(tee["aliases"]) == ["TEE-M", "TEE-S"]
+
+
+@pytest.mark.parametrize(("name", "values"), [("merchant_feed.tsv", [10, 40, 8]), ("merchant_feed.xml", [10, 40])])
+def test_merchant(butfor, name, values):
+    found = load(butfor, name, "merchant")
+    assert [item["value"] for item in found.values()] == [item["price"] for item in found.values()] == values
+    assert [id_ for id_, item in found.items() if not item["shown"]] == ["A2"]
+
+
+def test_an_atom_feed_by_its_groups(butfor):
+    entry = (
+        "<entry><id>tag:{0}</id><g:id>{0}</g:id><link href='/{0}'/><g:item_group_id>{1}</g:item_group_id>"
+        "<g:availability>{2}</g:availability><g:price>9 KES</g:price><g:sale_price>7 KES</g:sale_price>"
+        "<g:shipping><g:price>1 KES</g:price></g:shipping></entry>"
+    )
+    entries = (
+        entry.format(*each) for each in (("s", "G", "out of stock"), ("m", "G", "preorder"), ("x", "", "in_stock"))
+    )
+    feed = (
+        f"<feed xmlns='http://www.w3.org/2005/Atom' xmlns:g='http://base.google.com/ns/1.0'>{''.join(entries)}</feed>"
+    )
+    butfor.load("items", feed, "--column", "item_id=item_group_id")
+    assert shown(butfor) == ["G", "x"]
+    assert {"aliases": ["s", "m"], "value": 7, "link": "/s"}.items() <= items(butfor)["G"].items()
+
+
+def test_gorse(butfor):
+    found = load(butfor, "gorse_items.jsonl", "gorse")
+    assert (shown(butfor), found["A1"]["Labels"]) == (["A1"], ["clay", "blue"])
+    assert (found["A2"]["Labels.topics"], found["A2"]["Labels.size"]) == (["oak"], 3)
+
+
+def test_personalize(butfor):
+    found = load(butfor, "personalize_items.csv", "personalize")
+    assert [(item["GENRES"], item["value"]) for item in found.values()] == [
+        (["Action", "Crime"], 10),
+        ("Crime", 12),
+        ("Drama", 9),
+    ]
+
+
+def test_quotes_between_tabs_are_text(butfor):
+    butfor.run("import", "items", EXPORTS / "recbole_open_quote.item")
+    assert [item["title"] for item in items(butfor).values()] == ['"Quiet Hours', "Oak Tray", 'Ruler 12"', "Vase"]
+
+
+def test_a_layout_can_be_named_or_declined_and_a_column_wins_over_it(butfor):
+    butfor.load("items", "Handle,Title,Status\nmug,Mug,draft\n", "--from", "shopify")
+    assert shown(butfor) == []
+    butfor.run(
+        "import", "items", EXPORTS / "shopify_products.csv", "--column=available=", "--column=value=Image Position"
+    )
+    found = items(butfor)
+    assert (found["linen-cloth"]["shown"], found["linen-cloth"]["value"]) == (True, 1)
+    plain = butfor.call("import", "items", EXPORTS / "magento_products.csv", "--from", "plain")
+    assert "is_in_stock" in plain.err
+    assert "VASE" in shown(butfor)
+    assert "not one of gorse, magento" in butfor.refusal("import", "items", "file.csv", "--from", "etsy")
+
+
+def test_an_export_of_a_layouts_items_is_no_layout(butfor):
+    before = load(butfor, "woo_products.csv", "woocommerce")
+    butfor.run("export", "items", "items.csv")
+    again = butfor.json("import", "items", "items.csv")
+    assert (again["layout"], again["changed"], items(butfor)) == ("plain", 0, before)
