@@ -42,7 +42,7 @@ class Usage:
     output: str
 
 
-def measured(butfor, *arguments):
+def measured(butfor, *arguments, status=0):
     """`butfor …` in a process of its own. Its peak is read from /proc, since the one that the
     kernel reports on exit starts from the parent's."""
     code = (
@@ -54,6 +54,6 @@ def measured(butfor, *arguments):
     done = subprocess.run(
         [sys.executable, "-c", code, *map(str, arguments)], env=butfor.environment(), capture_output=True, text=True
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == status, done.stderr
     output, _, peak = done.stdout.rstrip().rpartition("\n")
     return Usage(time.monotonic() - started, int(peak) * 1024 / 1e9, output)

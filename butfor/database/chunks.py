@@ -5,6 +5,13 @@ from sqlalchemy import ColumnElement, Table, delete, select, tuple_
 from butfor.database.database import Database
 
 WRITE_ROWS = 10_000
+_WRITE_ROWS_ALONE = 100_000
+
+
+def rows_to_write(database: Database, done: int) -> int:
+    """In the next transaction of an import. Each of SQLite's commits writes again most pages of an index whose keys
+    come in no order, so small ones take quadratic time. They grow for as long as nobody else has written."""
+    return min(max(done, WRITE_ROWS), _WRITE_ROWS_ALONE) if database.writes_alone else WRITE_ROWS
 
 
 def delete_in_chunks(database: Database, table: Table, where: ColumnElement[bool]) -> int:

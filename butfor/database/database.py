@@ -20,6 +20,8 @@ from butfor.settings import Settings
 
 FAILURES = (SQLAlchemyError, sqlite3.Error, psycopg.Error)  # bulk writes go around SQLAlchemy
 
+_LONGEST_POLL = 0.11  # seconds; a writer that waits for SQLite tries again at least this often
+
 
 class BusyError(ButforError):
     """Another process holds the lock."""
@@ -40,6 +42,7 @@ class Database:
             self.engine = _postgres(self.conninfo)
         else:
             raise ButforError("BUTFOR_DATABASE_URL must start with postgresql:// or sqlite:///")
+        self.writes_alone = self.file is not None  # to SQLite, as far as `write_chunk` has seen
 
     @classmethod
     def open(cls, settings: Settings) -> Self:
@@ -109,9 +112,14 @@ class Database:
         """One of a long run of writes. SQLite's waiting writers poll, so this leaves them a gap."""
         started = time.monotonic()
         with self.write() as connection:
+            if self.file:
+                connection.exec_driver_sql("PRAGMA cache_size = -65536")  # KiB, for the indexes' pages
+                version = connection.exec_driver_sql("PRAGMA data_version").scalar()  # moves when others commit
+                self.writes_alone &= connection.info.setdefault("data_version", version) == version
             yield connection
         if self.file:
-            time.sleep((time.monotonic() - started) / 3)
+            gap = (time.monotonic() - started) / 3
+            time.sleep(min(gap, _LONGEST_POLL) if self.writes_alone else gap)
 
     def lock(self, name: str, *, wait: bool = False) -> AbstractContextManager[None]:
         """Excludes every other process that uses this database, and dies with this one."""

@@ -65,7 +65,7 @@ def write_frame(connection: Connection, table: Table, frame: pl.DataFrame, *, sk
         return 0
     if connection.dialect.name == "sqlite":
         statement = f"{insert} VALUES ({','.join('?' * frame.width)}) {conflict}"
-        return connection.exec_driver_sql(statement, frame.rows()).rowcount
+        return int(driver(connection).executemany(statement, frame.iter_rows(buffer_size=5000)).rowcount)
     if not skip_known:
         _copy(connection, table.name, frame)
         return frame.height

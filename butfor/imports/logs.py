@@ -31,7 +31,7 @@ def import_impressions(database: Database, staged: Staged, source: str) -> int:
             if connection.scalar(select(changesets.c.id).filter_by(digest=digest)):
                 return 0
         changeset = _LogImport(database, staged, "impressions", digest=digest)
-        for chunk in staged.chunks():
+        for chunk in staged.chunks(database):
             closed = chunk.drop_nulls("reward")
             changeset.write(closed.with_columns(pl.col("source").fill_null(source)))
         if "arm" in staged.reader.sources:
@@ -53,7 +53,7 @@ def import_events(database: Database, rows: Staged, events: Staged, type_: str |
         if has_links:
             changeset.erased_guests = guests_of_the_erased(database, rows, changeset.tombstones)
         is_itemised = pl.col("order_id").is_in(_orders_with_items_and_more(events).implode())
-        for chunk in events.chunks():
+        for chunk in events.chunks(database):
             chunk = chunk.drop(LINE).with_columns(
                 pl.col("event_id").fill_null(own_id),
                 received_at=pl.lit(arrival, pl.Int64),

@@ -7,7 +7,8 @@ from typing import IO
 
 import polars as pl
 
-from butfor.database.chunks import WRITE_ROWS
+from butfor.database.chunks import rows_to_write
+from butfor.database.database import Database
 from butfor.files.reader import Reader
 
 Progress = Callable[[str, int, int | None], None]  # the step, how much is done, and out of what
@@ -35,13 +36,17 @@ class Staged:
             self._file.seek(start)
             yield pl.read_ipc(self._file.read(size), columns=columns)
 
-    def chunks(self) -> Iterator[pl.DataFrame]:
-        """The rows, in pieces that are each small enough for one short transaction."""
-        done = 0
-        for frame in self.frames():
-            for chunk in frame.iter_slices(WRITE_ROWS):
-                yield chunk
-                self.progress("writing", done := done + chunk.height, self.rows)
+    def chunks(self, database: Database) -> Iterator[pl.DataFrame]:
+        """The rows, in pieces that are each as large as one transaction on this database should be."""
+        done, frames = 0, self.frames()
+        waiting = next(frames)
+        while done < self.rows:
+            size = min(rows_to_write(database, done), self.rows - done)
+            while waiting.height < size:
+                waiting = pl.concat([waiting, next(frames)])
+            yield waiting.head(size)
+            waiting = waiting.slice(size)
+            self.progress("writing", done := done + size, self.rows)
 
     def grouped(self, column: str) -> Iterator[pl.DataFrame]:
         """As `frames`, but with all the rows that have one value of a column in one frame. Only those that wait for
