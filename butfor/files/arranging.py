@@ -51,10 +51,11 @@ class Arranger:
         skipped = pl.repeat(False, len(cells.lines), eager=True)
         if skip.paths:
             skipped = self._evaluated({"skip": skip}, cells)["skip"].fill_null(False)
-        if self._inheritance:
-            cells = self._inheritance.filled(cells, headers)
+        filled = self._inheritance.filled(cells, headers) if self._inheritance else cells
+        if "item_id" in self._chosen:  # each row may then be an item, and needs the attributes of the first
+            cells = filled
 
-        fed = self._evaluated({column.name: feed for column, feed in feeds.items()}, cells)
+        fed = self._evaluated({column.name: feed for column, feed in feeds.items()}, filled)
         nothing = pl.Series(dtype=pl.String).clear(len(cells.lines))
         raw = pl.DataFrame({c.name: _filled(fed[c.name], c) if c in feeds else nothing for c in self._kind.columns})
         if self._kind.name == "events":

@@ -1,5 +1,6 @@
 """The further columns of a file of items or users. They are held cell by cell, so an empty one costs nothing."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -52,23 +53,23 @@ def _undressed(stated: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
     """In a column of numbers, $1,250.50 is one too, and a dash is none. A column of text stays as it is."""
     cell, header = pl.col("cell"), pl.col("header")
     is_dash, is_plain = cell.is_in(numbers.DASHES), cell.str.contains(_PLAIN_NUMBER)
+    is_odd = ~is_plain | ((spelling.decimal == "comma") & cell.str.contains(".", literal=True))
+    of_money = [name for name in stated["header"].unique() if re.search(_OF_MONEY, name)]
+    is_sure = cell.str.contains(_SURELY_DRESSED) | header.is_in(of_money)
+    if spelling.decimal:
+        is_sure |= cell.str.contains(r"^-?[\d.,]+$")
+    suspects = stated.filter(is_dash | is_sure).filter(is_odd, cell != "")["header"].unique()
     looks_like_one = cell.str.contains(r"^\D{0,6}\d[\d.,'’\s]*\D{0,6}$")
     is_of_numbers = (is_dash | looks_like_one | (cell == "")).all() & looks_like_one.any()
-    is_odd = ~is_plain | ((spelling.decimal == "comma") & cell.str.contains(".", literal=True))
-    columns = stated.group_by("header").agg(wanted=is_of_numbers & (is_odd & (cell != "")).any()).filter("wanted")
-    if columns.is_empty():
-        return stated
+    columns = stated.filter(header.is_in(suspects.implode())).group_by("header").agg(wanted=is_of_numbers)
 
     def undressed(column: pl.DataFrame) -> pl.DataFrame:
         read = numbers.number(column["cell"], replace(spelling, bare=False)).alias("read")
-        is_sure = cell.str.contains(_SURELY_DRESSED) | header.str.contains(_OF_MONEY)
-        if spelling.decimal:
-            is_sure |= cell.str.contains(r"^-?[\d.,]+$")
         written = pl.lit(read).cast(pl.String).str.strip_suffix(".0")
         plain = (
             pl.when(is_dash & pl.lit(read).is_not_null().any()).then(pl.lit("")).when(is_odd & is_sure).then(written)
         )
         return column.with_columns(cell=pl.coalesce(plain, cell))
 
-    is_wanted = header.is_in(columns["header"].implode())
+    is_wanted = header.is_in(columns.filter("wanted")["header"].implode())
     return pl.concat([stated.filter(~is_wanted), *map(undressed, stated.filter(is_wanted).partition_by("header"))])

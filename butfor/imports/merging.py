@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
@@ -41,10 +42,11 @@ class Entry(NamedTuple):
 def entries(rows: Staged) -> Iterator[list[Entry]]:
     """In chunks that are each small enough for one short transaction."""
     reader = rows.reader
-    key, read = reader.kind.columns[0].name, cache(_attribute_readers(reader))
+    key, read = reader.kind.columns[0].name, _cell_reader(reader)
     for frame in rows.grouped(key):
         for chunk in _merged(frame, key, first_wins=reader.layout is not None).iter_slices(WRITE_ROWS):
-            yield [_entry(row, key, read) for row in chunk.iter_rows(named=True)]
+            fields = chunk.drop("names", "cells").iter_rows(named=True)
+            yield [_entry(row, key, each) for row, each in zip(fields, _attributes(chunk, read), strict=True)]
 
 
 def _merged(rows: pl.DataFrame, key: str, *, first_wins: bool) -> pl.DataFrame:
@@ -71,30 +73,35 @@ def _merged(rows: pl.DataFrame, key: str, *, first_wins: bool) -> pl.DataFrame:
     return rows.with_columns(available=available).select(key, LINE, *_FIELDS, "alias_ids", "names", "cells")
 
 
-def _entry(row: Mapping[str, Any], key: str, read: Callable[[str], Callable[[str], Attributes] | None]) -> Entry:
-    attributes: Attributes = {}
-    for name, cell in zip(row["names"] or (), row["cells"] or (), strict=True):
-        if not cell:
-            attributes.setdefault(name, None)
-            continue
-        attributes[name] = from_cell(cell)
-        if cell[0] == "{":
-            attributes |= _inside(name, cell)
-        elif special := read(name):
-            attributes |= special(cell)
+def _attributes(rows: pl.DataFrame, read: Callable[[str, str], Attributes]) -> Iterator[Attributes]:
+    """Of each row."""
+    flat = rows.select("names", "cells").explode("names", "cells").drop_nulls()
+    cells, read = zip(flat["names"].to_list(), flat["cells"].to_list(), strict=True), cache(read)  # most are repeats
+    for count in rows["names"].list.len().fill_null(0):
+        attributes: Attributes = {}
+        for name, cell in islice(cells, count):
+            if cell:
+                attributes |= read(name, cell)
+            else:
+                attributes.setdefault(name, None)
+        yield attributes
+
+
+def _entry(row: Mapping[str, Any], key: str, attributes: Attributes) -> Entry:
     patch = {name: row[name] for name in _FIELDS if row.get(name) is not None}
     return Entry(row[key], row[LINE], patch | {"attributes": attributes}, row.get("alias_ids"))
 
 
-def _attribute_readers(reader: Reader) -> Callable[[str], Callable[[str], Attributes] | None]:
-    """For an attribute's name, how its cells are read if they hold several values."""
+def _cell_reader(reader: Reader) -> Callable[[str, str], Attributes]:
+    """From an attribute's name and its cell to the attributes that it states."""
     headers, layout = Headers(reader.others), reader.layout
     if unknown := [name for name in reader.options.lists if not headers.named(name) and name != "alias_ids"]:
         raise ButforError(f"--list {unknown[0]} is none of the attributes {', '.join(list(reader.others)[:30])}")
     listed = {attribute_name(header) for name in reader.options.lists for header in headers.named(name)}
     listed_by_spaces = {attribute_name(header) for header in reader.others if header.endswith(":token_seq")}
 
-    def of(name: str) -> Callable[[str], Attributes] | None:
+    @cache
+    def unpacker(name: str) -> Callable[[str], Attributes] | None:
         if name in listed_by_spaces:
             return lambda cell: {name: cell.split()}
         if name in listed:
@@ -104,7 +111,13 @@ def _attribute_readers(reader: Reader) -> Callable[[str], Callable[[str], Attrib
                 return partial(_split, name, separators)
         return _pairs if layout and name in layout.pairs else None
 
-    return of
+    def read(name: str, cell: str) -> Attributes:
+        whole = {name: from_cell(cell)}
+        if cell[0] == "{":
+            return whole | _inside(name, cell)
+        return whole | unpack(cell) if (unpack := unpacker(name)) else whole
+
+    return read
 
 
 def _split(name: str, separators: str, cell: str) -> Attributes:

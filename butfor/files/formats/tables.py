@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, compress
-from operator import itemgetter
 
+import numpy as np
 import polars as pl
 
 from butfor.errors import ButforError
@@ -26,13 +26,14 @@ Likeness = Callable[[Sequence[str]], int]  # of a line's cells to the header tha
 class TableRows(Cells):
     """Rows that have their cells in the order of the header."""
 
-    rows: Sequence[Sequence[str]]
+    flat: pl.Series  # every cell, row after row
+    width: int
     places: Mapping[str, int]
     padded: bool
 
     def text(self, *headers: str) -> pl.Series:
-        columns = (map(itemgetter(self.places[header]), self.rows) for header in headers)
-        cells = pl.Series(list(chain.from_iterable(columns)), dtype=pl.String)
+        starts = np.arange(0, len(self.flat), self.width)
+        cells = self.flat.gather(np.add.outer([self.places[header] for header in headers], starts).ravel())
         if cells.str.starts_with("'").any():
             cells = cells.str.replace(_GUARDED, "$1")
         return cells.str.strip_chars() if self.padded else cells
@@ -53,24 +54,25 @@ def table_cells(
     places = {name: place for place, name in enumerate(names) if name and name[:9] != "Unnamed: "}
     if twice := [name for name, count in Counter(names).items() if count > 1 and name in places]:
         raise ButforError(f"it has two columns named {twice[0]!r}")
-    width = max(places.values(), default=0) + 1
+    needed = max(places.values(), default=0) + 1
     for lines, rows in chunked(sized_rows):
-        faults = []
-        if set(map(len, rows)) != {len(names)}:
-            fits = [len(row) >= width and not any(row[len(names) :]) for row in rows]
+        faults, width = [], len(names)
+        if set(map(len, rows)) != {width}:
+            fits = [len(row) >= needed and not any(row[len(names) :]) for row in rows]
             faults = [
                 (line, f"{len(row)} fields, where the header has {len(names)}")
                 for line, row, fit in zip(lines, rows, fits, strict=True)
                 if not fit and "".join(row).strip()
             ]
-            rows, lines = list(compress(rows, fits)), list(compress(lines, fits))
+            rows, lines, width = [row[:needed] for row in compress(rows, fits)], list(compress(lines, fits)), needed
         yield TableRows(
             headers=list(places),
             lines=pl.Series(lines, dtype=pl.Int64),
             form=form,
             delimiter=delimiter,
             faults=faults,
-            rows=rows,
+            flat=pl.Series(list(chain.from_iterable(rows)), dtype=pl.String),
+            width=width,
             places=places,
             padded=padded,
         )
