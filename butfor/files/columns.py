@@ -107,6 +107,7 @@ PRICING = (
     replace(VALUE, name="price", fallbacks="unitprice priceeach priceperunit itemprice productprice"),
     replace(VALUE, name="discount", on_request=True, part_of="value"),
     replace(VALUE, name="order_value", on_request=True, part_of="value"),
+    replace(VALUE, name="order_discount", on_request=True, part_of="value"),
     replace(VALUE, name="refunded", on_request=True),
     replace(TIMESTAMP, name="refunded_at", on_request=True),
     Column("status", words.status, "sold, refunded, cancelled or unpaid", on_request=True),

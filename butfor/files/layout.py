@@ -3,12 +3,15 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import polars as pl
 
 from butfor.errors import ButforError
-from butfor.files.cells import Cells, overlaid
+from butfor.files.cells import Cells, as_text, overlaid
 from butfor.files.headers import Headers
+from butfor.files.values import numbers
+from butfor.files.values.spelling import Spelling
 from butfor.times import now, rfc3339
 
 PLAIN = "plain"  # the name of no layout
@@ -38,6 +41,15 @@ class Layout:
         """Whether a file has its signs."""
         has = headers.all.__contains__ if self.exact_signs else headers.named
         return self.unless not in headers.all and all(any(map(has, sign.split("|"))) for sign in self.signs)
+
+    def withholds(self, attributes: Sequence[Mapping[str, object]]) -> list[bool]:
+        """For each item, whether its attributes make it unavailable, as they would as the cells of a row."""
+        if (rule := self.columns.get("available")) is None:
+            return [False] * len(attributes)
+        headers = Headers(chain.from_iterable(attributes))
+        found = {name: next(iter(headers.named(name)), name) for name in rule.meta.root_names()}
+        rows = pl.DataFrame({name: as_text(each.get(header) for each in attributes) for name, header in found.items()})
+        return rows.select((rule == "false").fill_null(False)).to_series().to_list()
 
 
 def choose(layouts: Sequence[Layout], name: str | None, headers: Headers) -> Layout | None:
@@ -91,8 +103,8 @@ def word(*names: str) -> pl.Expr:
 
 
 def amount(*names: str) -> pl.Expr:
-    """As `cell`, as a number that a program wrote."""
-    return word(*names).str.strip_prefix("'").str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    """As `cell`, as a number to compare. A column is better fed the cell itself, which is refused if it is none."""
+    return cell(*names).map_batches(lambda cells: numbers.number(cells, Spelling(",")), pl.Float64)
 
 
 def meaning(words: pl.Expr, **spellings: str) -> pl.Expr:
@@ -111,7 +123,15 @@ def all_of(*truths: pl.Expr) -> pl.Expr:
 
 
 def todays_price(regular: pl.Expr, sale: pl.Expr, start: pl.Expr, end: pl.Expr) -> pl.Expr:
-    """The sale price, unless it has dates that do not plainly take in today."""
+    """The sale price, unless it has dates that do not take in today, whichever way they are read."""
     today = rfc3339(now())[:10]
-    first, last = (day.fill_null(today).str.extract(r"^\s*(\d{4}-\d\d-\d\d)") for day in (start, end))
+    first, last = pl.max_horizontal(_days(start.fill_null(today))), pl.min_horizontal(_days(end.fill_null(today)))
     return pl.coalesce(pl.when(first <= today, last >= today).then(sale), regular)
+
+
+def _days(cells: pl.Expr) -> list[pl.Expr]:
+    """As 2026-03-04, each reading that a date may have."""
+    numbered = cells.str.extract(r"^\s*(\d\d?[/.]\d\d?[/.]\d{2,4})").str.replace_all(r"\.", "/")
+    numbered = numbered.str.replace(r"/(\d\d)$", "/20${1}")
+    readings = (numbered.str.to_date(form, strict=False).cast(pl.String) for form in ("%m/%d/%Y", "%d/%m/%Y"))
+    return [cells.str.extract(r"^\s*(\d{4}-\d\d-\d\d)"), *readings]

@@ -66,6 +66,8 @@ def match(
     declared = layout.columns if layout else {}
     if layout and kind.name == "items":  # columns that someone has added for butfor
         chosen = {name: name for name in ("item_id", "available", "value") if name in headers.all} | dict(chosen)
+    of_variants = declared.get("variant_available")
+    taken = [] if of_variants is None else Feed.of(of_variants, headers).sources
     feeds = {}
     for column in kind.columns:
         expression = None if column.part_of in chosen else declared.get(column.name)
@@ -76,7 +78,7 @@ def match(
             # A product that has no SKU, or belongs to no group, keeps the layout's id.
             feed = _or_else(own, feed) if kind.name == "items" and column.required and own.paths else own
         elif not feed.paths and not is_ignored:
-            found = _candidates(column, headers, chosen)
+            found = [header for header in _candidates(column, headers, chosen) if header not in taken]
             feed = _only(column, [header for header in found if header not in folders] or found)
         if feed.paths:
             feeds[column] = feed

@@ -23,6 +23,7 @@ from butfor.files.values.spelling import Spelling
 
 LINE = "line"
 ROW = "row"  # counts bad rows too, and no titles or empty lines
+PART = "part"  # which of several files an event is from
 SKIPPED = "skipped"  # marks a row that is no event, and is kept only for the link that it makes
 SHOWN_FAULTS = 5
 
@@ -48,7 +49,7 @@ class Reader:
         self.others: dict[str, None] = {}  # the other headers, which are attributes or are ignored
         self.tabled: set[str] = set()  # the attributes that an empty cell removes, though no row states it
         self.follows_paths = False
-        self.rejected = self.skipped = self._seen = 0
+        self.parts = self.rejected = self.skipped = self._seen = 0
         self.faults: list[str] = []
         self.digest = hashlib.sha256()  # of what the cells mean, however the file was saved
         self.followers: list[Callable[[Cells], None]] = []  # are shown each chunk, once it has been read
@@ -60,6 +61,7 @@ class Reader:
         files = files_in(self._paths)
         for file in files:
             self._part, arranger = f"{file}: " * (len(files) > 1), None
+            self.parts += 1
             try:
                 for cells in read_cells(file, self.options, likeness):
                     arranger = arranger or self._arranger(file, cells, is_first=file == files[0])
@@ -94,7 +96,7 @@ class Reader:
             self.digest.update(_meanings(self.kind, chunk, plain).write_csv(include_header=False).encode())
         typed = plain.with_columns(self._typed(column, chunk, plain[column.name]) for column in chunk.feeds)
 
-        faults = [fault for column in chunk.feeds for fault in _faults(column, chunk, typed[column.name])]
+        faults = [fault for column in chunk.feeds for fault in _faults(column, chunk, typed[column.name], self.layout)]
         if self.kind.has_attributes:
             headers = [header for header in cells.headers if header in self.others]
             attributes, unsure = read_attributes(cells, headers, self._spelling(cells))
@@ -107,7 +109,7 @@ class Reader:
         self._seen, self.skipped = self._seen + raw.height, self.skipped + int(chunk.skipped.sum())
         links = pl.all_horizontal(pl.col("^(user|anonymous)_id$").is_not_null()) & ("anonymous_id" in self.sources)
         good = typed.filter(~pl.col(LINE).is_in([line for line, _ in faults]), ~pl.col(SKIPPED) | links)
-        return good if self.kind.name == "events" else good.drop(SKIPPED)
+        return good.with_columns(pl.lit(self.parts).alias(PART)) if self.kind.name == "events" else good.drop(SKIPPED)
 
     def _note(self, chunk: Arranged) -> None:
         self.form = chunk.cells.form
@@ -165,13 +167,15 @@ def _meanings(kind: Kind, chunk: Arranged, plain: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(meanings)
 
 
-def _faults(column: Column, chunk: Arranged, typed: pl.Series) -> Iterator[tuple[int, str]]:
+def _faults(column: Column, chunk: Arranged, typed: pl.Series, layout: Layout | None) -> Iterator[tuple[int, str]]:
     cells = chunk.raw[column.name]
     bad = typed.is_null() & cells.is_not_null()
     if column.read in (numbers.number, numbers.ordinal, numbers.propensity) and not column.required and bad.any():
         bad &= ~cells.str.strip_chars().is_in(numbers.DASHES)
     if column.required or column.stands_in_for:
         beside = [name for name in column.blank_beside if name in chunk.raw.columns]
+        if layout and layout.kind == "events" and column.name == "item_id":  # a sale is money, whatever it was of
+            beside += ["value", "price"]
         bad |= chunk.raw.select(pl.all_horizontal(pl.col(column.name, *beside).is_null())).to_series()
     bad &= ~chunk.skipped
     source = " or ".join(chunk.sources[column.name] or chunk.feeds[column].sources)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import polars as pl
 
-from butfor.files.reader import LINE, ROW, SKIPPED, Reader
+from butfor.files.reader import LINE, PART, ROW, SKIPPED, Reader
 from butfor.ids import MAX_ID_LENGTH
 from butfor.imports.staging import Staged
 from butfor.log.history import DIGITS
@@ -18,6 +18,7 @@ COLUMNS = (
 SO_FAR = "so_far"
 
 _REFUND_TYPES = r"(?i)^(refund|return)(s|ed)?$"
+_RECORD = pl.col(PART).cast(pl.Int64) * 2**40 + pl.col(LINE)  # the members of one list share it
 
 
 def as_events(rows: Staged, type_: str | None, settings: Settings) -> Staged:
@@ -58,7 +59,7 @@ def _as_lines(rows: pl.DataFrame, reader: Reader, type_: str | None, settings: S
     is_negative = is_return | (is_refund & (pl.col("value").is_null() | (reader.layout is not None)))
     rows = rows.with_columns(value=pl.when(is_negative).then(0 - value.abs()).otherwise(value), is_refund=is_refund)
     if reader.follows_paths:  # the members of a list share their row's id
-        call = pl.struct(event_id, LINE)
+        call = pl.struct(event_id, _RECORD)
         numbered = pl.format("{}:{}", event_id, pl.int_range(1, pl.len() + 1).over(call))
         rows = rows.with_columns(event_id=pl.when(call.is_duplicated()).then(numbered).otherwise(event_id))
     return rows.with_columns(
@@ -85,12 +86,12 @@ def _is_of(types: Collection[str]) -> pl.Expr:
 
 def _as_orders(lines: pl.DataFrame, reader: Reader) -> pl.DataFrame:
     """What takes all of an order's lines. Any one of them may say what holds for the order."""
-    record = pl.when(pl.col("order_id").is_null() | reader.follows_paths).then(LINE)
+    record = pl.when(pl.col("order_id").is_null() | reader.follows_paths).then(_RECORD)
     lines = lines.with_columns(
-        record=record, order=pl.struct("order_id", pl.when(pl.col("order_id").is_null()).then(LINE)).hash()
+        record=record, order=pl.struct("order_id", pl.when(pl.col("order_id").is_null()).then(_RECORD)).hash()
     )
     if _repeats_orders(reader):
-        first = pl.struct("timestamp", "record").sort_by("timestamp", LINE).first().over("order", "type")
+        first = pl.struct("timestamp", "record").sort_by("timestamp", ROW).first().over("order", "type")
         lines = lines.filter((pl.col("type") != "purchase") | pl.struct("timestamp", "record").eq_missing(first))
     lines = lines.with_columns(
         pl.col("status", "refunded", "refunded_at").drop_nulls().first().over("order"),
@@ -123,7 +124,10 @@ def _adding_up(lines: pl.DataFrame) -> pl.DataFrame:
     """Lines share their order's discount in proportion, and if they have no values, its total. They are raised only in
     an order with a refund, as some exports take the returned units off them."""
     lines = lines.with_columns(
-        total=pl.col("order_value").abs().drop_nulls().first().over("report"),
+        total=(pl.col("order_value").abs() - pl.col("order_discount").abs().fill_null(0))
+        .drop_nulls()
+        .first()
+        .over("report"),
         gross=pl.col("value").abs().sum().over("report"),
         count=pl.len().over("report"),
     )

@@ -1,7 +1,8 @@
 """Importing items and users, as patches. Only what changes something is kept."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from sqlalchemy import Connection, Table
 
@@ -13,6 +14,8 @@ from butfor.database.chunks import WRITE_ROWS
 from butfor.database.database import Database
 from butfor.database.rows import among
 from butfor.database.schema import item_changes, user_changes
+from butfor.files.layout import Layout
+from butfor.files.reader import Reader
 from butfor.imports.lock import import_lock
 from butfor.imports.merging import Entry, entries
 from butfor.imports.staging import Staged
@@ -35,7 +38,7 @@ def item_changes_of(
     database: Database, products: Products, counts: ItemCounts, *, snapshot: bool, pending: int | None = None
 ) -> Iterator[tuple[list[Change], list[AliasChange]]]:
     """What the file changes, a chunk at a time, adding to `counts`. `pending` is the changeset that they go into."""
-    tabled = products.rows.reader.tabled
+    reader = products.rows.reader
     for chunk in entries(products.rows):
         ids = [entry.id for entry in chunk]
         with database.read() as connection:
@@ -45,10 +48,15 @@ def item_changes_of(
             aliases, realiased = _alias_changes(connection, products, chunk, pending)
             taken = among(connection, item_changes.c.item_id, [alias for alias, item_id in aliases if item_id])
             counts.absorbed += len(stated_items(connection, taken)) if aliases else 0
+        patches = {
+            id_: _news(records.get(id_), {"available": True} | patch if snapshot else patch, reader.tabled)
+            for id_, _, patch, _ in chunk
+        }
+        if reader.layout and "available" not in {*reader.options.columns, *reader.sources.get("available", ())}:
+            _keep_withheld(reader, reader.layout, records, patches)
         changes: list[Change] = []
-        for id_, _, patch, _ in chunk:
+        for id_, patch in patches.items():
             record = records.get(id_)
-            patch = _news(record, {"available": True} | patch if snapshot else patch, tabled)
             is_changed = bool(patch) or id_ in realiased
             if is_changed or record is None or id_ not in stated:
                 changes.append((id_, patch))
@@ -57,6 +65,14 @@ def item_changes_of(
             counts.sold_out += record is not None and patch.get("available") is False
         counts.items += len(chunk)
         yield changes, aliases
+
+
+def _keep_withheld(reader: Reader, layout: Layout, records: Mapping[str, Record], patches: dict[str, Record]) -> None:
+    """A file of only some columns, such as stock, does not release an item that an earlier one gave as a draft."""
+    if released := [id_ for id_, patch in patches.items() if patch.get("available") and id_ in records]:
+        unsaid = [{k: v for k, v in records[id_]["attributes"].items() if k not in reader.others} for id_ in released]
+        for id_ in compress(released, layout.withholds(unsaid)):
+            del patches[id_]["available"]
 
 
 def _alias_changes(

@@ -1,4 +1,4 @@
-"""Shopify's exports of products, with the older headers or the newer, and of orders."""
+"""Shopify's exports of products, with the older headers or the newer, of inventory and of orders."""
 
 import polars as pl
 
@@ -6,7 +6,9 @@ from butfor.files.layout import Layout, all_of, amount, cell, meaning, word
 
 _SKU = cell("Variant SKU", "SKU").str.strip_prefix("'")
 _PRICE = cell("Variant Price", "Price")
-_LEFT = amount("Variant Inventory Qty", "Inventory quantity")  # a shop with several locations exports none
+# A shop with several locations has its stock in an export of inventory, with a row for each location.
+_COUNTS = "Variant Inventory Qty", "Inventory quantity", "Available (not editable)", "Available"
+_LEFT = pl.when(word(*_COUNTS) == "not stocked").then(0).otherwise(amount(*_COUNTS))
 _IS_VARIANT = pl.coalesce(_SKU, _PRICE, cell("Option1 Value"), _LEFT).is_not_null()
 _IS_UNTRACKED = pl.coalesce("Variant Inventory Tracker", "Inventory tracker") == ""
 _OVERSELLS = word("Variant Inventory Policy", "Continue selling when out of stock").is_in(["continue", "true"])
@@ -23,7 +25,7 @@ PRODUCTS = Layout(
             word("Published", "Published on online store"),
             meaning(word("Status"), true="active", false="draft|archived|unlisted"),
         ),
-        "variant_available": pl.when(_IS_VARIANT).then(
+        "variant_available": pl.when(_IS_VARIANT, pl.coalesce(_COUNTS).is_not_null()).then(
             (_LEFT.fill_null(1) > 0) | _IS_UNTRACKED.fill_null(False) | _OVERSELLS.fill_null(False)
         ),
     },
@@ -50,7 +52,7 @@ ORDERS = Layout(
         "price": cell("Lineitem price"),
         "discount": cell("Lineitem discount"),
         # The subtotal is after all discounts, and before shipping and any tax that prices leave out.
-        "order_value": pl.min_horizontal(amount("Subtotal"), amount("Total")),
+        "order_value": pl.when(amount("Total") < amount("Subtotal")).then("Total").otherwise(cell("Subtotal", "Total")),
         "refunded": cell("Refunded Amount"),
         "refunded_at": cell("Cancelled at"),
         "status": pl.when(

@@ -9,7 +9,7 @@ from itertools import chain
 import polars as pl
 
 from butfor.files.cells import Cells, parse_json
-from butfor.files.layout import Layout, all_of, amount, cell, meaning, todays_price, word
+from butfor.files.layout import Layout, all_of, cell, meaning, todays_price, word
 
 _IS_VARIATION = word("Type").str.contains("variation").fill_null(False)
 _ON_SALE = all_of(
@@ -101,8 +101,9 @@ ORDERS = Layout(
         "value": cell(
             "line_items.total", "item_total", "product_net_revenue", "Order Line Total", "Order Line (w/o tax)"
         ),
-        "order_value": amount("Order Subtotal Amount") - amount("Cart Discount Amount").fill_null(0),
-        "refunded": amount("refunded_total", "total_refunded", "Order Refund Amount", "sum of refunds").abs(),
+        "order_value": cell("Order Subtotal Amount"),
+        "order_discount": cell("Cart Discount Amount"),
+        "refunded": cell("refunded_total", "total_refunded", "Order Refund Amount", "sum of refunds"),
         "status": pl.when(_STATUS.is_in(["cancelled", "trash"]))
         .then(pl.lit("cancelled"))
         .when(_STATUS.str.contains("^(failed|pending|pending payment)$|draft"))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 import pyarrow
 import pyarrow.parquet
@@ -12,6 +13,8 @@ from pyarrow import types
 
 from butfor.errors import ButforError
 from butfor.files.cells import CHUNK_ROWS, Cells, as_text
+
+_BATCH_CELLS = 30_000_000  # Arrow keeps some bytes even for an empty one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +26,17 @@ class Batch(Cells):
     def text(self, *headers: str) -> pl.Series:
         return pl.concat(_as_text(self.batch[header]).fill_null("").alias("") for header in headers)
 
+    def stated(self, headers: Sequence[str]) -> pl.DataFrame:
+        """Only the cells that are there are converted, as a wide file has few."""
+        places, cells = [pl.Series(dtype=pl.UInt32)], [pl.Series(dtype=pl.String)]
+        for column in map(self.batch.column, headers):
+            places.append(pl.Series(column.is_valid()).arg_true())
+            cells.append(_as_text(column.drop_null()).alias(""))
+        owners = np.repeat(range(len(headers)), [len(each) for each in places[1:]]).astype(int)
+        header = pl.Series(headers, dtype=pl.String).gather(owners)
+        stated = pl.DataFrame({"place": pl.concat(places), "header": header, "cell": pl.concat(cells)})
+        return stated.filter(pl.col("cell") != "")
+
     def nested(self, header: str) -> Sequence[object]:
         column = self.batch[header]
         return column.to_pylist(maps_as_pydicts="lossy") if types.is_nested(column.type) else super().nested(header)
@@ -33,7 +47,8 @@ def read_parquet(stream: IO[bytes]) -> Iterator[Cells]:
     try:
         file, line = pyarrow.parquet.ParquetFile(stream), 1
         fields = [field for field in file.schema_arrow if not field.name.startswith("__index_level_")]
-        for batch in chain(file.iter_batches(CHUNK_ROWS), [file.schema_arrow.empty_table()]):
+        rows = min(CHUNK_ROWS, _BATCH_CELLS // (file.metadata.num_columns + 1) + 1)
+        for batch in chain(file.iter_batches(rows), [file.schema_arrow.empty_table()]):
             yield Batch(
                 headers=[field.name for field in fields],
                 lines=pl.int_range(line, line := line + batch.num_rows, eager=True),

@@ -10,6 +10,7 @@ from butfor.files import columns
 from butfor.files.reader import LINE
 from butfor.imports import links, logs, orders
 from butfor.imports.earlier import EarlierImports
+from butfor.imports.overlaps import with_each_order_once
 from butfor.imports.staging import Staged
 from butfor.imports.totals import span_of, totals_of
 from butfor.log.person import MAX_LINKS
@@ -49,6 +50,8 @@ def import_events(job: Job, type_: str | None) -> None:
         with run.database.read() as connection:
             earlier = EarlierImports(connection, run.reader)
         rows = run.read()
+        if repeats := rows.rows - (rows := with_each_order_once(rows)).rows:
+            run.notes.append(f"Left out {repeats:,} lines of orders that another of the files has too.")
         events = orders.as_events(rows, type_, run.settings)
         types, net_value = totals_of(events, run.settings.goal_events)
         run.figures |= {"types": types, "net_value": net_value}

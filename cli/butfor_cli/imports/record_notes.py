@@ -10,6 +10,7 @@ from butfor.imports.records import ItemCounts
 from butfor.imports.snapshots import Withdrawal
 from butfor.imports.staging import Staged
 from butfor.imports.variants import Products
+from butfor.layouts import shopify
 from butfor_cli.imports.notes import some
 
 ALARMING_SHRINK = 0.3
@@ -54,6 +55,9 @@ def about_products(products: Products) -> Iterator[str]:
             f"{some(suspects)}: this looks like stock or status, but is stored only as an attribute, and makes no item "
             f"unavailable. If it should, say --column 'available={suspects[0]}'."
         )
+    says_stock = any(frame.to_series().is_not_null().any() for frame in products.rows.frames(["variant_available"]))
+    if reader.layout is shopify.PRODUCTS and not says_stock:
+        yield "The file has no quantities, so it makes no product sold out. Import the export of inventory after it."
     if len(products.orphans):
         yield f"Variants of no product in the file are never shown: {some(products.orphans.to_list(), 5)}."
     if products.disputed:

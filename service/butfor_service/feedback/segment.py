@@ -1,4 +1,4 @@
-"""Segment's and RudderStack's webhook calls, as events. The layout `segment` reads files of them to the same effect."""
+"""Segment's and RudderStack's webhook calls, as events. The layout `segment` reads files of them by the same rules."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from tests.support.files import events
+from tests.support.files import events, net_by_order
 
 
 @pytest.mark.parametrize(
@@ -59,3 +59,11 @@ def test_the_net_value_of_online_retail_is_the_files(butfor, data):
     found = butfor.json("import", "events", file, "--dry-run")
     assert found["net_value"] == pytest.approx((lines["Quantity"] * lines["UnitPrice"]).sum(), abs=0.005)
     assert (found["rows"], found["rejected"], set(found["types"])) == (lines.height, 0, {"purchase", "refund"})
+
+
+def test_an_order_that_two_files_have_counts_once_and_one_in_two_parts_whole(butfor):
+    header = "user,sku,order,qty,price\n"
+    march = butfor.file(header + "u,a,both,1,9\nu,b,both,1,1\nu,a,cut,1,5\nu,b,cut,1,2\n")
+    april = butfor.file(header + "u,a,cut,1,5\nu,b,both,1,1\nu,a,both,1,9\n")
+    assert "Left out 2 lines" in butfor.call("import", "events", march, april).err
+    assert net_by_order(butfor) == {"both": 10, "cut": 12}

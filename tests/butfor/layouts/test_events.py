@@ -63,6 +63,20 @@ def test_each_nights_export_adds_only_the_increase_in_an_orders_refunds(either):
     assert net_by_order(either) == {"#1": 0}
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_overlapping_exports_in_one_import_give_each_order_as_it_ended(butfor, step):
+    older = f"#1,a,paid,50,50,{AT},1,50,A,,0,0,1\n#2,a,paid,9,9,{AT},1,9,A,,0,0,2\n#3,a,paid,7,7,{AT},1,7,B,,0,0,3\n"
+    newer = f"#1,a,partially_refunded,50,50,{AT},1,50,A,,12,0,1\n#2,a,voided,9,9,{AT},1,9,A,{AT},0,0,2\n"
+    files = [butfor.file(SHOPIFY + rows) for rows in (older, newer)][::step]
+    assert butfor.json("import", "events", *files)["net_value"] == 45
+    assert events(butfor, "order_id", "value") == [("#1", -12), ("#1", 50), ("#3", 7)]
+
+
+def test_an_export_that_a_spreadsheet_saved_with_decimal_commas(butfor):
+    rows = SHOPIFY.replace(",", ";") + f"#1;a;paid;1.200,50;1.210,50;{AT};1;1.250,50;A;;0,50;0;1\n"
+    assert butfor.load("events", rows, "--decimal", "comma")["net_value"] == 1200
+
+
 LINES = "name:Mug: blue|product_id:11|sku:mug|quantity:2|total:18.00", "name:Gone|product_id:0|sku:|quantity:1|total:5"
 ORDERS = [(1, 7, "completed", 3), (2, 0, "processing", 0), (3, 7, "failed", 0), (4, 7, "refunded", 0)]
 WOO = {
@@ -126,6 +140,8 @@ def test_units_that_an_exporter_took_off_the_lines_are_not_refunded_twice(butfor
     )
     butfor.load("events", header + "1,Completed,40,4,18,A,1,18\n")
     assert events(butfor, "value") == [(-18,), (36,)]
+    assert butfor.load("events", header + '2,Completed,"1,250.00",$50.00,$20.00,A,1,"1,250.00"\n')["net_value"] == 1180
+    assert "'some'" in butfor.refusal("import", "events", butfor.file(header + "3,Completed,9,0,some,A,1,9\n"))
 
 
 def test_magentos_grid_of_orders(butfor):
@@ -174,6 +190,17 @@ def test_ga4s_refunds_lists_and_logins(butfor):
     butfor.load("events", "\n".join(rows))
     assert events(butfor, "item_id", "value") == [("A", -4), (None, -6)]
     assert butfor.export("links").rows()[0][:2] == ("p", "u")
+
+
+def test_ga4s_purchase_that_names_no_item_and_no_order_is_money_all_the_same(butfor):
+    purchase = {"ecommerce": {"transaction_id": "(not set)"}, "items": [{"item_id": "(not set)", "item_revenue": 8}]}
+    butfor.load("events", json.dumps({"event_name": "purchase", "user_pseudo_id": "p", **purchase}))
+    assert events(butfor, "item_id", "order_id", "value") == [(None, None, 8)]
+
+
+def test_a_price_matters_only_in_a_sale(butfor):
+    call = {"userId": "u", "event": "Product Viewed", "properties": {"product_id": "A", "price": "Free"}}
+    assert butfor.load("events", json.dumps(call))["imported"] == 1
 
 
 def test_segment(butfor):

@@ -47,6 +47,29 @@ def test_a_shopify_product_is_shown_while_any_variant_can_be_bought(butfor):
     assert items(butfor)["A2"]["Title"] == "A"
 
 
+@pytest.mark.parametrize("count", ["Available", "Available (not editable)"])
+def test_a_file_of_some_columns_changes_only_what_it_speaks_of(butfor, count):
+    rows = "draft,D,D1,shopify,0,deny,,draft\nmug,M,M1,shopify,0,deny,,active\ntray,T,T1,shopify,4,deny,,active\n"
+    butfor.load("items", SHOPIFY + rows)
+    prices = butfor.call("import", "items", butfor.file("Handle,Variant Price\ndraft,1\nmug,2\n"))
+    assert (shown(butfor), "no quantities" in prices.err) == (["tray"], True)
+
+    stock = "draft,S,D1,North,5\nmug,S,M1,North,2\nmug,S,M1,South,0\ntray,S,T1,North,0\ntray,S,T1,South,not stocked\n"
+    butfor.load("items", f"Handle,Option1 Value,SKU,Location,{count}\n" + stock)
+    assert shown(butfor) == ["mug"]
+    butfor.load("items", SHOPIFY + "draft,D,D1,shopify,5,deny,,active\n")
+    assert shown(butfor) == ["draft", "mug"]
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "value"), [("3/4/21", "", 8), ("", "25.12.2099", 8), ("", "3/4/21", 10), ("soon", "", 10)]
+)
+def test_a_sale_price_holds_between_its_dates_in_any_locale(butfor, start, end, value):
+    header = "sku,product_online,price,special_price,special_price_from_date,special_price_to_date\n"
+    butfor.load("items", header + f"a,1,10,8,{start},{end}\n")
+    assert items(butfor)["a"]["value"] == value
+
+
 def test_shopifys_newer_headers(butfor):
     butfor.load(
         "items",
