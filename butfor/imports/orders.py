@@ -123,11 +123,9 @@ def _as_orders(lines: pl.DataFrame, reader: Reader) -> pl.DataFrame:
 def _adding_up(lines: pl.DataFrame) -> pl.DataFrame:
     """Lines share their order's discount in proportion, and if they have no values, its total. They are raised only in
     an order with a refund, as some exports take the returned units off them."""
+    stated = pl.col("order_value").abs() - pl.col("order_discount").abs().fill_null(0)
     lines = lines.with_columns(
-        total=(pl.col("order_value").abs() - pl.col("order_discount").abs().fill_null(0))
-        .drop_nulls()
-        .first()
-        .over("report"),
+        total=stated.drop_nulls().first().over("report"),
         gross=pl.col("value").abs().sum().over("report"),
         count=pl.len().over("report"),
     )

@@ -1,6 +1,6 @@
 """Records what this release stores, for every later one to open.
 
-python -m tests.releases.record 0.3.0      # once for each release that changes a format
+python -m tests.releases.record 0.4.0      # once for each release that changes a format
 """
 
 import shutil
@@ -56,6 +56,9 @@ def fill(butfor):
     butfor.run("experiment", "ramp", "running", 0.5)
     butfor.file(butfor.run("experiment", "list", "--json"), "experiments.json")
     butfor.load("items", "item_id,side\nnewer than the model,odd\n")
+    butfor.load("items", "item_id,alias_ids,blocked\ni1,small|large,\ni7,,true\n")
+    butfor.load("events", "user_id,item_id,order_id,quantity,price\nu1,small,o1,2,4.5\n")
+    logs.store(butfor, [], [logs.event("u1", "purchase", "i1", now(), order_id="o1", value=9, by_webhook=True)])
     with butfor.opened() as (_, database), database.write() as connection:
         erase(connection, "u9")
     spool.prepare(butfor.settings["home"])

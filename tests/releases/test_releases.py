@@ -55,6 +55,8 @@ def test_its_database_model_and_spool(butfor, request, archive):
         recorded = json.loads((butfor.folder / "experiments.json").read_text())
         for today, then in zip(butfor.json("experiment", "list"), recorded, strict=True):
             assert today.items() >= then.items()
+    if archive.name >= "0.4":  # the webhook's line repeats the file's, which names the item by an alias
+        assert butfor.export("events").filter(order_id="o1")["item_id"].to_list() == ["small"]
 
 
 def test_stored_reports_and_a_concluded_result_are_read_as_they_were_written(butfor):

@@ -63,7 +63,7 @@ def test_the_net_value_of_online_retail_is_the_files(butfor, data):
 
 def test_an_order_that_two_files_have_counts_once_and_one_in_two_parts_whole(butfor):
     header = "user,sku,order,qty,price\n"
-    march = butfor.file(header + "u,a,both,1,9\nu,b,both,1,1\nu,a,cut,1,5\nu,b,cut,1,2\n")
+    march = butfor.file(header + "u,a,both,1,9\nu,b,both,1,1\nu,a,cut,1,5\nu,b,cut,1,2\n", "march.csv")
     april = butfor.file(header + "u,a,cut,1,5\nu,b,both,1,1\nu,a,both,1,9\n")
     assert "Left out 2 lines" in butfor.call("import", "events", march, april).err
     assert net_by_order(butfor) == {"both": 10, "cut": 12}

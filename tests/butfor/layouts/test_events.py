@@ -67,7 +67,7 @@ def test_each_nights_export_adds_only_the_increase_in_an_orders_refunds(either):
 def test_overlapping_exports_in_one_import_give_each_order_as_it_ended(butfor, step):
     older = f"#1,a,paid,50,50,{AT},1,50,A,,0,0,1\n#2,a,paid,9,9,{AT},1,9,A,,0,0,2\n#3,a,paid,7,7,{AT},1,7,B,,0,0,3\n"
     newer = f"#1,a,partially_refunded,50,50,{AT},1,50,A,,12,0,1\n#2,a,voided,9,9,{AT},1,9,A,{AT},0,0,2\n"
-    files = [butfor.file(SHOPIFY + rows) for rows in (older, newer)][::step]
+    files = [butfor.file(SHOPIFY + rows, f"{n}.csv") for n, rows in enumerate([older, newer][::step])]
     assert butfor.json("import", "events", *files)["net_value"] == 45
     assert events(butfor, "order_id", "value") == [("#1", -12), ("#1", 50), ("#3", 7)]
 
