@@ -76,14 +76,16 @@ def _merged(rows: pl.DataFrame, key: str, *, first_wins: bool) -> pl.DataFrame:
 def _attributes(rows: pl.DataFrame, read: Callable[[str, str], Attributes]) -> Iterator[Attributes]:
     """Of each row."""
     flat = rows.select("names", "cells").explode("names", "cells").drop_nulls()
-    cells, read = zip(flat["names"].to_list(), flat["cells"].to_list(), strict=True), cache(read)  # most are repeats
+    distinct = flat.unique().with_row_index("code")  # most are repeats
+    meanings = [read(name, cell) if cell else name for _, name, cell in distinct.iter_rows()]
+    codes = iter(flat.join(distinct, on=["names", "cells"], maintain_order="left")["code"].to_list())
     for count in rows["names"].list.len().fill_null(0):
         attributes: Attributes = {}
-        for name, cell in islice(cells, count):
-            if cell:
-                attributes |= read(name, cell)
-            else:
-                attributes.setdefault(name, None)
+        for meaning in map(meanings.__getitem__, islice(codes, count)):
+            if isinstance(meaning, dict):
+                attributes |= meaning
+            else:  # the name of one whose cell is empty
+                attributes.setdefault(meaning, None)
         yield attributes
 
 

@@ -78,13 +78,16 @@ def _moved(rows: Staged, moves: pl.DataFrame, unheard: pl.Series) -> Iterator[pl
 
 def _disputed(rows: Staged) -> dict[str, str]:
     """An item's own id stays its own, and an alias goes to the first that claims it."""
-    claims = pl.concat(
-        frame.explode("alias_ids")
-        .drop_nulls()
-        .filter(pl.col("alias_ids") != pl.col("item_id"))
-        .unique(maintain_order=True)
-        for frame in rows.frames(["item_id", "alias_ids"])
-    )
+
+    def claimed() -> Iterator[pl.DataFrame]:
+        for frame in rows.frames(["item_id", "alias_ids"]):
+            pairs = frame.explode("alias_ids").drop_nulls()
+            yield pairs.filter(pl.col("alias_ids") != pl.col("item_id")).unique(maintain_order=True)
+
+    # Hashes find the few that come twice, in a fraction of the memory.
+    met = pl.concat([rows.distinct("item_id").hash(), *(frame["alias_ids"].hash() for frame in claimed())]).sort()
+    twice = met.filter(met == met.shift()).implode()
+    claims = pl.concat(frame.filter(pl.col("alias_ids").hash().is_in(twice)) for frame in claimed())
     own = rows.distinct("item_id").to_frame().join(claims, left_on="item_id", right_on="alias_ids", how="semi")
     rivals = pl.concat([own.with_columns(alias_ids="item_id"), claims.select("item_id", "alias_ids")]).unique(
         maintain_order=True

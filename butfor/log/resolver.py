@@ -95,9 +95,8 @@ class Resolver(BoundConnection):
 
     def duplicates(self, *where: ColumnElement[bool], columns: Sequence[str] = ()) -> pl.DataFrame:
         """Among these events, those that repeat another: a hash of each one's id as `key`, and some of its columns."""
-        query = contested(*where) if self.has_several_origins else contested(*where).limit(0)
-        prints, rows = [], []
-        for chunk in self.resolved_in_bulk(query):
+        query, prints, rows = contested(*where), [], []
+        for chunk in self.resolved_in_bulk(query) if self.has_several_origins else self.frames(query.limit(0)):
             prints.append(fingerprints(chunk))
             rows.append(chunk.select(*columns, key=pl.col("event_id").hash()))
         return pl.concat(rows).filter(are_duplicates(pl.concat(prints)))

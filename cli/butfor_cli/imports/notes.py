@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 
+import numpy as np
 import polars as pl
 
 from butfor.catalogue.catalogue import Catalogue
@@ -66,7 +67,9 @@ def _in_links(rows: Staged) -> Iterator[str]:
 
 def about_overlap(item_ids: pl.Series, catalogue: Catalogue) -> Iterator[str]:
     """A file's items and the catalogue's may go by different ids, such as SKUs and product numbers."""
-    known, listed = catalogue.knows(item_ids.to_list()), catalogue.current.nonzero()[0]
+    if not len(listed := catalogue.current.nonzero()[0]) or item_ids.is_empty():
+        return
+    known = np.concatenate([catalogue.knows(chunk["id"].to_list()) for chunk in item_ids.to_frame("id").iter_slices()])
     if known.sum() < LEAST_OVERLAP * min(len(item_ids), len(listed)):
         yield (
             f"The file's item ids barely overlap with the catalogue's: {known.sum():,} of its {len(item_ids):,} are "

@@ -28,7 +28,8 @@ def import_items(job: Job, snapshot: bool, max_shrink: float | None) -> None:
             products = as_products(rows, LogReader(connection, now()).aliases)
             catalogue = load_catalogue(connection)
         run.notes += [*record_notes.about_records(rows), *record_notes.about_products(products)]
-        run.notes += notes.about_overlap(_all_ids(products.rows), catalogue)
+        if len(catalogue.ids):
+            run.notes += notes.about_overlap(_all_ids(products.rows), catalogue)
         if not run.reader.sources.keys() & {"available", "variant_available"}:
             run.assumed["available"] = "true" if snapshot else "as stored, or true for a new item"
 
