@@ -17,6 +17,12 @@ from butfor.files.values import words
 _NO_VALUE = ["", "na", "n/a", "nan", "nat", "null", "none", r"\n"]  # never applied to an id
 _NO_KEY = ["", "NULL", "null", "None", "nan", "NaN", r"\N"]  # as dumps write an absent order_id or the like
 
+TOTAL = r"(?i)^\s*(?:grand |sub)?(?:total|sum)s?:?\s*$"  # how a spreadsheet's row of sums is labelled
+_IS_TOTAL = (
+    pl.any_horizontal(pl.col("user_id", "order_id").str.contains(TOTAL)) & pl.col("item_id").is_null()
+    | pl.col("user_id").is_null() & pl.col("item_id").str.contains(TOTAL)
+).fill_null(False) & pl.col("timestamp").is_null()
+
 
 @dataclass(frozen=True)
 class Arranged:
@@ -25,7 +31,7 @@ class Arranged:
     cells: Cells
     feeds: Mapping[Column, Feed]
     raw: pl.DataFrame  # every column of the kind, null wherever a cell holds nothing
-    skipped: pl.Series  # whether the layout takes a row for no event or item
+    skipped: pl.Series  # whether a row is no event or item: one of sums, or as the layout says
     sources: Mapping[str, Sequence[str]]  # for each column that is fed, its headers, and the paths that led somewhere
 
 
@@ -62,6 +68,7 @@ class Arranger:
             is_order_line = pl.col("order_id").is_not_null() & pl.col("quantity").is_not_null()
             is_guest = pl.col("user_id").is_in(_NO_KEY) & (pl.col("anonymous_id").is_not_null() | is_order_line)
             raw = raw.with_columns(pl.when(~is_guest).then("user_id"))
+            skipped |= raw.select(_IS_TOTAL).to_series()
         dead_ends = {name for name in dotted if cells.text(name).is_null().all()}
         sources = {c.name: [each for each in feed.sources if each not in dead_ends] for c, feed in feeds.items()}
         return Arranged(cells, feeds, raw, skipped, sources)

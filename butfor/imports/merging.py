@@ -19,7 +19,7 @@ from butfor.catalogue.patches import Record
 from butfor.database.chunks import WRITE_ROWS
 from butfor.errors import ButforError
 from butfor.files.attributes import attribute_name
-from butfor.files.headers import Headers
+from butfor.files.headers import Headers, plain
 from butfor.files.reader import LINE, ROW, Reader
 from butfor.files.values.words import members
 from butfor.imports.staging import Staged
@@ -111,7 +111,7 @@ def _cell_reader(reader: Reader) -> Callable[[str, str], Attributes]:
         for pattern, separators in layout.lists.items() if layout else ():
             if re.fullmatch(pattern, name, re.IGNORECASE):
                 return partial(_split, name, separators)
-        return _pairs if layout and name in layout.pairs else None
+        return _pairs if layout and plain(name) in map(plain, layout.pairs) else None
 
     def read(name: str, cell: str) -> Attributes:
         whole = {name: from_cell(cell)}

@@ -76,7 +76,7 @@ def _types(reader: Reader, settings: Settings) -> pl.Expr:
     sent = pl.col("type")
     if not (reader.layout and reader.layout.types):
         return sent
-    known = sent.str.to_lowercase().str.replace_all(" ", "_").replace_strict(reader.layout.types, default=None)
+    known = sent.str.to_lowercase().str.replace_all(r"\s", "_").replace_strict(reader.layout.types, default=None)
     return pl.when(_is_of([*settings.reward_events, *settings.goal_events])).then(sent).otherwise(known.fill_null(sent))
 
 

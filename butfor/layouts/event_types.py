@@ -19,4 +19,4 @@ NOT_DONE = (
 
 def type_key(name: str) -> str:
     """An event's name as these tables have it."""
-    return name.strip().lower().replace(" ", "_")
+    return "_".join(name.lower().split())

@@ -10,7 +10,7 @@ def _property(*names: str) -> pl.Expr:
     return cell(*(prefix + name for name in names for prefix in ("properties.", "")))
 
 
-_EVENT = word("event").str.replace_all(" ", "_")
+_EVENT = word("event").str.replace_all(r"\s", "_")
 _IS_MONEY = _EVENT.is_in([name for name, type_ in SEGMENT.items() if type_ in ("purchase", "refund")])
 _ITEM = _property("products.product_id", "products.id", "products.sku", "product_id", "sku")
 

@@ -19,7 +19,7 @@ class ImportReport(Report):
     rejected: int  # bad rows
     rows: int  # good ones
     layout: str
-    passed_over: int = 0  # rows that the layout takes for no event or item
+    passed_over: int = 0  # rows that are no event or item
     skipped: int = 0  # what the file has and the import did not add
 
     # Of a log. They are the whole file's, whatever was stored already.

@@ -29,6 +29,8 @@ def about_any_file(rows: Staged) -> Iterator[str]:
     if reader.layout:
         passed = f", passing over {reader.skipped:,} rows that are no {reader.kind.name[:-1]}" * (reader.skipped > 0)
         yield f"Read it in the layout {reader.layout.name}{passed}."
+    elif reader.skipped:
+        yield f"Passed over {reader.skipped:,} rows of totals."
     if reader.rejected:
         heading = f"Left out {reader.rejected:,} bad rows, the first of them:"
         yield "\n  ".join([heading, *reader.faults])
@@ -102,7 +104,13 @@ def about_events(rows: Staged, events: Staged, settings: Settings, type_: str | 
             f"({','.join(settings.reward_events)}), so they count as history, but reward no impression."
         )
     is_refund, value = pl.col("type").str.contains("(?i)refund|return") & ~pl.col(SO_FAR), pl.col("value")
-    found = _counts(events, upward=is_refund & (value > 0), priceless=is_refund & value.is_null())
+    is_priced = bool(rows.reader.sources.keys() & {"value", "price"})
+    is_sale = pl.col("type").str.to_lowercase().is_in([each.lower() for each in settings.goal_events]) & is_priced
+    found = _counts(
+        events, upward=is_refund & (value > 0), priceless=is_refund & value.is_null(), free=is_sale & value.is_null()
+    )
+    if found["free"]:
+        yield f"{found['free']:,} sales have no amount, and so add no revenue."
     if found["upward"]:
         yield "Some refunds or returns have a positive value. Only a negative one lowers revenue."
     if found["priceless"]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from butfor.files.arranging import TOTAL
 from butfor.files.headers import plain
 from butfor.imports.records import ItemCounts
 from butfor.imports.snapshots import Withdrawal
@@ -16,7 +17,6 @@ from butfor_cli.imports.notes import some
 ALARMING_SHRINK = 0.3
 
 _DRESSED_NUMBER = r"^[$€£¥]\s?\d|^\d[\d.,\s]*(?:[$€£¥%]|[A-Z]{3}|kg|cm)$|^\+\d{1,6}$|^\d[\d.]*[,\s][\d.,\s]*\d$"
-_TOTAL = r"(?i)^(?:grand )?(?:total|sum)s?:?$"
 _STOCK_OR_STATUS = re.compile(
     r"stock(?!code|id|no)|status|availab|inventory|soldout|discontinued|visib|hidden|onhand"
     r"|^(is|in|un)?(published|active|enabled|disabled|online|live|draft|archived|deleted|qty|quantity|state)$"
@@ -28,7 +28,7 @@ def about_records(rows: Staged) -> Iterator[str]:
     notes, cell = {}, pl.col("cells")
     for frame in rows.frames():
         ids = frame.to_series()
-        for id_ in ids.filter(ids.str.contains(_TOTAL)).head(1):
+        for id_ in ids.filter(ids.str.contains(TOTAL)).head(1):
             notes[ids.name] = f"The row {id_!r} is read as an id. If it sums the others, remove it."
         cells = (
             frame.select("names", "cells")

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from butfor.catalogue.changes import records_of
-from butfor.database.chunks import WRITE_ROWS
+from butfor.database.chunks import WRITE_ROWS, rows_to_write
 from butfor.database.schema import item_changes
 from butfor.times import now
 from tests.support import logs
@@ -159,3 +159,14 @@ def test_attributes_as_programs_write_them(butfor, content, attributes):
     butfor.load("items", content)
     with butfor.opened() as (_, database), database.read() as connection:
         assert records_of(connection, item_changes, ["a"])["a"]["attributes"] == attributes
+
+
+def test_transactions_on_sqlite_grow_only_while_nobody_else_writes(butfor):
+    with butfor.opened() as (_, database):
+        with database.write_chunk():
+            pass
+        assert rows_to_write(database, 5 * WRITE_ROWS) == 5 * WRITE_ROWS
+        butfor.run("pause")
+        with database.write_chunk():
+            pass
+        assert rows_to_write(database, 5 * WRITE_ROWS) == WRITE_ROWS

@@ -67,3 +67,11 @@ def test_an_order_that_two_files_have_counts_once_and_one_in_two_parts_whole(but
     april = butfor.file(header + "u,a,cut,1,5\nu,b,both,1,1\nu,a,both,1,9\n")
     assert "Left out 2 lines" in butfor.call("import", "events", march, april).err
     assert net_by_order(butfor) == {"both": 10, "cut": 12}
+
+
+@pytest.mark.parametrize("sums", ["Total,,3,5,12", ",,Grand total:,5,12", ",Sum,3,5,12"])
+def test_a_row_of_sums_is_no_sale_and_a_sale_with_no_price_is_pointed_out(butfor, sums):
+    file = butfor.file(f"user,sku,order,qty,price\nu,total,1,2,12\nu,b,2,3,\n{sums}\n")
+    result = butfor.call("import", "events", file)
+    assert "Imported 2 events. The file's net value is 24.00" in result.out
+    assert ("1 rows of totals" in result.err, "1 sales have no amount" in result.err) == (True, True)
