@@ -1,18 +1,31 @@
 """Settings: `BUTFOR_*` environment variables, over the keys of `./butfor.toml`."""
 
+import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    IPvAnyNetwork,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from butfor.errors import ButforError
-from butfor.times import parse_duration
+from butfor.times import DAY, parse_duration
 
 SETTINGS_FILE = Path("butfor.toml")
 MAX_SHORTLIST = 1000
+LONGEST_WINDOW = 90 * DAY  # of a placement's own attribution windows
 
 Objective = Literal["outcome", "incremental", "incremental_value"]
 Mode = Literal["slot", "slate", "shortlist"]
@@ -33,6 +46,14 @@ def _names(value: object) -> object:
     return value
 
 
+def _origin(text: str) -> str:
+    """As a browser writes it in the header `Origin`."""
+    if not (found := re.fullmatch(r"\*|(https?://[^/\s*?#@]+)/?", text.lower())):
+        raise ValueError(f"{text!r} is not an origin: write one such as https://shop.example, with no path")
+    return re.sub(r"^(http:.*):80$|^(https:.*):443$", r"\1\2", found[1] or "*")
+
+
+Origin = Annotated[str, AfterValidator(_origin)]
 Duration = Annotated[int, BeforeValidator(_duration, json_schema_input_type=str)]
 EventTypes = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_names), Field(min_length=1)]
 
@@ -57,6 +78,10 @@ class Settings(BaseModel):
     model_url: str | None = None
     api_key: SecretStr | None = Field(default=None, min_length=1)
     admin_key: SecretStr | None = Field(default=None, min_length=1)
+    public_key: SecretStr | None = Field(default=None, min_length=1)
+    allowed_origins: Annotated[tuple[Origin, ...], NoDecode, BeforeValidator(_names)] = ()
+    public_rate: float = Field(default=20, gt=0, allow_inf_nan=False)
+    trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, BeforeValidator(_names)] = ()
     epsilon: float = Field(default=0.1, ge=0, le=1)
     explore: Mode = "slot"
     shortlist: int = Field(default=100, ge=1, le=MAX_SHORTLIST)
@@ -69,6 +94,15 @@ class Settings(BaseModel):
     currency: str | None = Field(default=None, min_length=1, max_length=16)
     patience: float = Field(default=0.4, gt=0, le=60)
     training_window: Duration = Field(default="180d", validate_default=True)
+
+    @field_validator("public_key")
+    @classmethod
+    def _is_no_secret(cls, key: SecretStr | None, known: ValidationInfo) -> SecretStr | None:
+        if key and not known.data.get("api_key"):
+            raise ValueError("needs BUTFOR_API_KEY to be set too, which signs users' tokens")
+        if key and key in (known.data["api_key"], known.data.get("admin_key")):
+            raise ValueError("must differ from the other keys, since anyone can read it in a page's source")
+        return key
 
     @property
     def reward_rule(self) -> RewardRule:

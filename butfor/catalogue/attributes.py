@@ -3,9 +3,10 @@
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -94,6 +95,18 @@ class Attribute:
         kept = np.isin(self.rows, rows, kind="table")
         return replace(self, rows=self.rows[kept], codes=self.codes[kept])
 
+    def codes_of(self, row: int) -> Sequence[int]:
+        """Those of one row's distinct values."""
+        starts, codes = self._by_row
+        return codes[starts[row] : starts[row + 1]] if 0 <= row < len(starts) - 1 else ()
+
+    @cached_property
+    def _by_row(self) -> tuple[memoryview, memoryview]:
+        entries = np.sort(self.rows.astype(np.int64) << 32 | self.codes)
+        entries = entries[np.diff(entries, prepend=-1) > 0]
+        starts = np.append(0, np.cumsum(np.bincount(entries >> 32)))
+        return starts.data, entries.astype(np.int32).data  # indexed much faster than arrays are
+
     def rows_with(self, tokens: NDArray[np.uint64]) -> Ints:
         """The rows that have any of these hashed labels."""
         return self.rows[np.isin(self.distinct_tokens, tokens)[self.codes]]
@@ -111,6 +124,13 @@ _NONE = Attribute(np.zeros(0, np.int32), np.zeros(0, np.uint8), hashes([]), np.z
 def attribute(attributes: Attributes, name: str) -> Attribute:
     """The attribute of that name, which is empty if no row has it."""
     return attributes.get(name, _NONE)
+
+
+def of_numbers(name: str, numbers: Floats) -> Attribute:
+    """From a number for each row, or NaN."""
+    rows = np.flatnonzero(~np.isnan(numbers))
+    distinct, codes = np.unique(numbers[rows], return_inverse=True)
+    return Attribute(rows, codes, hashes(label(name, number) for number in distinct.tolist()), distinct)
 
 
 def patched(attributes: Attributes, patches: Iterable[tuple[int, Mapping[str, Any]]]) -> Attributes:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from butfor.arrays import Bools, Floats, Ints
-from butfor.catalogue.attributes import Attributes, patched, words_in
+from butfor.catalogue.attributes import Attribute, Attributes, of_numbers, patched, words_in
 from butfor.catalogue.patches import Change, Record, merged
 from butfor.ids import UNKNOWN, Ids
 
@@ -27,7 +27,7 @@ class Catalogue:
     listed: Bools = field(default_factory=_no_marks)  # false once removed
     stocked: Bools = field(default_factory=_no_marks)  # what its record says is `available`
     blocked: Bools = field(default_factory=_no_marks)
-    values: Floats = field(default_factory=lambda: np.zeros(0, np.float32))  # NaN where unknown
+    values: Floats = field(default_factory=lambda: np.zeros(0))  # NaN where unknown
     attributes: Attributes = field(default_factory=dict)
     words: Attributes = field(default_factory=dict)  # of the attributes that are text, each as a list
     aliases: Ids = field(default_factory=Ids.of)
@@ -44,6 +44,11 @@ class Catalogue:
     def available(self) -> Bools:
         """The items that may be shown."""
         return self.current & self.stocked & ~self.blocked
+
+    @cached_property
+    def value_attribute(self) -> Attribute:
+        """The items' values, for a filter."""
+        return of_numbers("value", self.values)
 
     def meant_by(self, sent: Sequence[str]) -> Sequence[str]:
         """These ids with each alias replaced by its item's id. If there is none among them, the very same list."""

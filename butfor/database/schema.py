@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text, false
 from sqlalchemy.types import TypeEngine
 
-VERSION = "0003"  # the last migration
+VERSION = "0004"  # the last migration
 
 metadata = MetaData()
 
@@ -87,6 +87,15 @@ user_changes = Table(
     required_column("patch", Text),
     Index("user_changes_by_user", "user_id"),
     sqlite_with_rowid=False,
+)
+
+# A placement is its latest row, unless that has no fields. The older rows are kept for replays.
+placements = Table(
+    "placements",
+    metadata,
+    key_column("name", Text),
+    key_column("revision", BigInteger),
+    Column("fields", Text),
 )
 
 

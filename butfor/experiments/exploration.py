@@ -48,16 +48,20 @@ def read_exploration(log: LogReader, rule: RewardRule) -> ExplorationReport:
 def _by_user(impressions: pl.DataFrame) -> pl.DataFrame:
     # But for `slate`, a list gives one explored impression however long it is. Ranked ones are weighed
     # to match, or long lists on a quiet page would count against ranking.
-    weight = pl.when(pl.col("mode") != "slate").then(1 / pl.col("k")).otherwise(1.0)
+    weight = pl.when(pl.col("mode") != "slate").then(1 / pl.col("drawn_for")).otherwise(1.0)
     explored, ranked, reward = pl.col("explored"), ~pl.col("explored"), pl.col("reward")
-    return impressions.group_by("user_id").agg(
-        ranked=ranked.sum(),
-        ranked_weight=weight.filter(ranked).sum(),
-        ranked_reward=(weight * reward).filter(ranked).sum(),
-        explored=explored.sum(),
-        explored_weight=explored.sum().cast(pl.Float64),
-        explored_reward=reward.filter(explored).sum().cast(pl.Float64),
-        rewards=reward.sum(),
+    return (
+        impressions.filter(~pl.col("fixed"))
+        .group_by("user_id")
+        .agg(
+            ranked=ranked.sum(),
+            ranked_weight=weight.filter(ranked).sum(),
+            ranked_reward=(weight * reward).filter(ranked).sum(),
+            explored=explored.sum(),
+            explored_weight=explored.sum().cast(pl.Float64),
+            explored_reward=reward.filter(explored).sum().cast(pl.Float64),
+            rewards=reward.sum(),
+        )
     )
 
 

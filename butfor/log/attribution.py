@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Select, Text, cast, func, literal, select,
 from butfor.database.rows import among
 from butfor.log.reader import LogReader
 from butfor.log.views import dated, events, links, of_types, recommendations
+from butfor.log.views import window as window_of
 from butfor.settings import RewardRule
 
 _CLICKS_AT_ONCE = 50_000
@@ -30,14 +31,18 @@ def read_attributed(
     lists = lists.where(recommendations.c.timestamp >= since)
     if placements:
         lists = lists.where(recommendations.c.placement.in_(placements))
-    if not log.execute(select(lists.exists())).scalar():
-        return pl.repeat(False, sales.height, eager=True)
+    attributed = pl.repeat(False, sales.height, eager=True)
+    if not (windows := log.execute(lists.with_only_columns(window_of(rule.window)).distinct()).scalars().all()):
+        return attributed
 
-    clicks = _clicks_on_what_they_bought(log, goals, rule, since)
+    all_clicks = _clicks_on_what_they_bought(log, goals, rule, since)
     sold = log.as_people(sales.select("user_id", "item_id", "timestamp"))
-    clicks = clicks.filter(_is_near(clicks, sold.filter(sales["value"] >= 0), rule.window, "forward"))
-    on_lists = [_on_lists(log, lists, chunk, rule.window) for chunk in clicks.iter_slices(_CLICKS_AT_ONCE)]
-    return _is_near(sold, pl.concat([clicks.clear(), *on_lists]), rule.window) & (sales["value"] >= 0).fill_null(False)
+    for length in windows:
+        clicks = all_clicks.filter(_is_near(all_clicks, sold.filter(sales["value"] >= 0), length, "forward"))
+        theirs = lists.where(window_of(rule.window) == length)
+        on_lists = [_on_lists(log, theirs, chunk, length) for chunk in clicks.iter_slices(_CLICKS_AT_ONCE)]
+        attributed |= _is_near(sold, pl.concat([clicks.clear(), *on_lists]), length)
+    return attributed & (sales["value"] >= 0).fill_null(False)
 
 
 def _clicks_on_what_they_bought(log: LogReader, goals: Sequence[str], rule: RewardRule, since: int) -> pl.DataFrame:

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from butfor.log.reader import LogReader
 from butfor.log.views import dated, events, imported_impressions, of_types, recommendations
+from butfor.settings import LONGEST_WINDOW
 from butfor.times import NEVER
 
 
@@ -49,6 +50,8 @@ def count_named_events(log: LogReader, since: int) -> tuple[int, int]:
 
 def has_grown(log: LogReader, since: int, window: int) -> bool:
     """Whether an event has arrived since then, or a recommendation's attribution window has closed."""
-    closed = recommendations.c.timestamp.between(since - window, log.until - window)
-    news = closed, events.c.received_at > since
+    made_at, own = recommendations.c["timestamp", "attribution_window"]
+    closed = made_at.between(since - window, log.until - window) & own.is_(None)
+    closed_later = (made_at >= since - LONGEST_WINDOW) & (made_at + own).between(since, log.until)
+    news = closed, events.c.received_at > since, closed_later
     return any(log.execute(select(select(1).where(each).exists())).scalar() for each in news)

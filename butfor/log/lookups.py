@@ -9,7 +9,7 @@ import orjson
 from sqlalchemy import Connection, bindparam, func, select
 
 from butfor.database.changesets import UNDOING, UNDONE
-from butfor.database.rows import Row, driver, to_json
+from butfor.database.rows import Row, among, driver, to_json
 from butfor.database.schema import changesets
 from butfor.errors import NotFoundError
 from butfor.log.bound import BoundConnection
@@ -17,7 +17,7 @@ from butfor.log.event import FEEDBACK, IMPORT, WEBHOOK, Event
 from butfor.log.history import CLOCK_SLACK, HISTORY_LENGTH, LASTING, HistoryTypes
 from butfor.log.person import Person
 from butfor.log.tables import IMPORTED
-from butfor.log.views import events, recommendations, spellings
+from butfor.log.views import events, links, recommendations, spellings
 
 # Written out, since SQLAlchemy's work on a statement would cost a request as much as the database's. It is the views
 # `events`, whose columns are `Event`'s, and `links`.
@@ -143,3 +143,25 @@ def read_recommendation(log: BoundConnection, recommendation_id: str) -> Row:
     if (row := log.execute(query).mappings().first()) is None:
         raise NotFoundError(f"there is no recommendation {recommendation_id}")
     return dict(row)
+
+
+def read_campaign(log: BoundConnection, campaign: str, user_ids: Sequence[str]) -> dict[str, Row]:
+    """The row that each of these ids has in a campaign, for those that have one."""
+    theirs = among(log.connection, recommendations.c.user_id, user_ids)
+    rows = log.execute(select(recommendations).where(theirs, recommendations.c.campaign == campaign)).mappings()
+    return {row["user_id"]: dict(row) for row in rows}
+
+
+def read_activity(log: BoundConnection, ids: Sequence[str], most: int) -> tuple[list[Row], list[Row]]:
+    """The links of the person who has these ids, oldest first; and their latest events of any kind, newest first."""
+    of_links = select(*links.c["anonymous_id", "user_id", "timestamp"]).where(links.c.anonymous_id.in_(ids))
+    columns = "event_id", "timestamp", "user_id", "type", "item_id", "value", "order_id", "recommendation_id"
+    latest = select(*events.c[columns]).where(events.c.user_id.in_(ids)).order_by(events.c.sent_time.desc()).limit(most)
+    found = (log.execute(query).mappings() for query in (of_links.order_by(links.c.timestamp), latest))
+    linked, done = (list[Row](map(dict, rows)) for rows in found)
+    return linked, done
+
+
+def has_been_served(log: BoundConnection, user_id: str) -> bool:
+    """Whether this id has a recommendation."""
+    return bool(log.execute(select(select(1).where(recommendations.c.user_id == user_id).exists())).scalar())

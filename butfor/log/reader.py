@@ -29,6 +29,7 @@ from butfor.log.views import (
     refunds,
     rendered,
     typed_as,
+    window,
 )
 from butfor.settings import RewardRule
 
@@ -99,24 +100,24 @@ class LogReader(Resolver):
     ) -> Frames:
         """What the service showed, oldest first. `reward` is null while the window is open.
 
-        They have IMPRESSION_COLUMNS, `k`, `within_candidates`, `from_baseline` (the caller's old recommender
-        chose it) and the `extra` columns of their recommendation. `explorable` keeps the lists that could
+        They have IMPRESSION_COLUMNS, those of `unroll`, `within_candidates`, `from_baseline` (the caller's old
+        recommender chose it) and the `extra` columns of their recommendation. `explorable` keeps the lists that could
         have explored, and `closed` those whose window has closed.
         """
         view = recommendations
         filled = (view.c.arm == "model") & (view.c.ranker == "baseline")
         query = select(*view.c[(*_LIST_COLUMNS, *extra)], case((filled, view.c.request)).label("filled_request"))
-        query = query.where(view.c.timestamp >= since, rendered(rule))
+        query = query.add_columns(window(rule.window).label("window")).where(view.c.timestamp >= since, rendered(rule))
         if explorable:
             query = query.where(view.c.epsilon > 0)
         if closed:
-            query = query.where(view.c.timestamp <= self.until - rule.window)
+            query = query.where(view.c.timestamp + window(rule.window) <= self.until)
 
         query = query.order_by(view.c.timestamp, view.c.recommendation_id)
         for lists in map(self.as_people, self.frames(query, _LISTS_AT_ONCE)):
             shown = with_from_baseline(unroll(lists.drop("filled_request")), lists)
             shown = self.as_items(shown.with_columns(logged_at="timestamp", sent_item_id="item_id"))
-            yield attribute(shown, self._events_near(lists, rule), rule.window, self.until)
+            yield attribute(shown, self._events_near(lists, rule), self.until)
 
     def recommendations(self, rule: RewardRule, since: int, extra: Sequence[str] = ()) -> Frames:
         """Whole lists, oldest first, with their `items` as JSON, the `extra` columns, and whether they were
@@ -162,10 +163,11 @@ class LogReader(Resolver):
     def _events_near(self, lists: pl.DataFrame, rule: RewardRule) -> pl.DataFrame:
         """The events that could reward one of these lists, which are in order of time."""
         first, last = (lists["timestamp"][0], lists["timestamp"][-1]) if lists.height else (0, 0)
+        last_closes = lists.select((pl.col("timestamp") + pl.col("window")).max()).item() or 0
         between = recommendations.c.timestamp.between(first, last)
         named = events.c.recommendation_id.in_(select(recommendations.c.recommendation_id).where(between))
         theirs = among(self.connection, events.c.user_id, self.ids_of(lists["user_id"]).to_list())
-        unnamed = events.c.recommendation_id.is_(None) & theirs & dated(first, last + rule.window)
+        unnamed = events.c.recommendation_id.is_(None) & theirs & dated(first, last_closes)
         query = select(*events.c["recommendation_id", "user_id", "item_id", "timestamp", "order_id", "event_id"])
         near = pl.concat(self.frame(query.where(of_types(rule.events), each)) for each in (named, unnamed))
         # Only an order's line can be repeated with another time, and so reward another list.

@@ -11,28 +11,35 @@ _ITEMS = pl.Struct(
         "propensity": pl.List(pl.Float64),
         "explored": pl.List(pl.Boolean),
         "from_shortlist": pl.Boolean,
+        "fixed": pl.List(pl.Int64),
+        "boosted": pl.List(pl.Int64),
+        "pool": pl.Int64,
     }
 )
 
 
 def unroll(lists: pl.DataFrame) -> pl.DataFrame:
-    """From a row for each recommendation to a row for each impression."""
-    uniform = pl.col("explored") & (pl.col("eligible") >= 2 * pl.col("k"))
+    """From a row for each recommendation to a row for each impression. One is `fixed` if no draw could have moved it,
+    as a pinned one; `drawn_for` counts its list's other positions."""
+    uniform = pl.col("explored") & (pl.coalesce("pool", "eligible") >= 2 * pl.col("drawn_for"))
     shortlisted = pl.when(pl.col("explored") & pl.col("from_shortlist")).then(pl.lit("shortlist"))
     return (
         lists.with_columns(pl.col("items").str.json_decode(_ITEMS))
         .unnest("items")
         .with_columns(k=pl.col("item_id").list.len())
         .filter(pl.col("k") > 0)
-        .with_columns(position=pl.int_ranges(1, pl.col("k") + 1))
+        .with_columns(
+            position=pl.int_ranges(1, pl.col("k") + 1), drawn_for=pl.col("k") - pl.col("fixed").list.len().fill_null(0)
+        )
         .explode("item_id", "propensity", "explored", "position")
         .with_columns(source=shortlisted.when(uniform).then(pl.lit("uniform")).otherwise(pl.lit("control")))
-        .drop("from_shortlist")
+        .with_columns(pl.col("fixed", "boosted").list.contains(pl.col("position")).fill_null(False))
+        .drop("from_shortlist", "pool")
     )
 
 
-def attribute(shown: pl.DataFrame, nearby: pl.DataFrame, window: int, as_of: int) -> pl.DataFrame:
-    """Add `reward` to impressions in time order.
+def attribute(shown: pl.DataFrame, nearby: pl.DataFrame, as_of: int) -> pl.DataFrame:
+    """Add `reward` to impressions in time order, each with its attribution `window`.
 
     An event that names a recommendation rewards its item there, even if a browser's slow clock
     dates it a little earlier. One that names none rewards every impression whose window holds it:
@@ -41,7 +48,7 @@ def attribute(shown: pl.DataFrame, nearby: pl.DataFrame, window: int, as_of: int
     """
     named = nearby.group_by("recommendation_id", "item_id").agg(named_at=pl.min("timestamp"))
     unnamed = nearby.filter(pl.col("recommendation_id").is_null())
-    closes = pl.col("timestamp") + window
+    closes = pl.col("timestamp") + pl.col("window")
     rewarded = (pl.min_horizontal("named_at", "next_at") <= closes).fill_null(False)
     return (
         with_next_event(shown, unnamed)
@@ -78,6 +85,8 @@ def with_from_baseline(shown: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame
     filled = (
         lists.drop_nulls("filled_request").select("recommendation_id", item_id=fill, is_fill=True).explode("item_id")
     )
-    from_baseline = pl.col("ranker").eq_missing("baseline") & ~pl.col("explored") & pl.col("is_fill").is_null()
+    from_baseline = (
+        pl.col("ranker").eq_missing("baseline") & ~pl.col("explored") & ~pl.col("fixed") & pl.col("is_fill").is_null()
+    )
     marked = shown.join(filled, on=["recommendation_id", "item_id"], how="left", maintain_order="left")
     return marked.with_columns(from_baseline=from_baseline).drop("is_fill")

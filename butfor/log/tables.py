@@ -51,8 +51,11 @@ recommendations = Table(
     required_column("eligible", Integer),
     required_column("pooled", Boolean),  # the request had `candidates`; read as `within_candidates`
     required_column("catalogue_revision", BigInteger),
-    required_column("items", Text),  # arrays: item_id, score, propensity, explored and displaced; from_shortlist
+    required_column("items", Text),  # as `butfor.serving.rows` writes them
     Column("variant", Text),
+    Column("placement_revision", BigInteger),  # if its placement was a stored one
+    Column("attribution_window", BigInteger),  # if that had its own
+    Column("campaign", Text),
     Index("recommendations_by_time", "timestamp"),
     Index("recommendations_by_user", "user_id"),
 )

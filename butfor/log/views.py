@@ -99,6 +99,11 @@ def refunds() -> ColumnElement[bool]:
     return events.c.value < 0
 
 
+def window(default: int) -> ColumnElement[int]:
+    """A recommendation's attribution window: its placement's, or else this."""
+    return func.coalesce(recommendations.c.attribution_window, default)
+
+
 def rendered(rule: RewardRule) -> ColumnElement[bool]:
     """Whether a recommendation counts as having reached the screen."""
     named = events.c.recommendation_id == recommendations.c.recommendation_id

@@ -9,12 +9,12 @@ from sqlalchemy import Connection
 from butfor.arrays import Floats, Ints, lists_of
 from butfor.catalogue.loading import load_catalogue
 from butfor.ids import UNKNOWN
-from butfor.log.history import CLOCK_SLACK, HistoryTypes, history_of
-from butfor.log.lookups import parse_events, read_people
+from butfor.log.history import CLOCK_SLACK, HistoryTypes
 from butfor.model.model import OUTCOME, Model
 from butfor.model.scorer import dots
+from butfor.offline.people import people_as_of
 from butfor.organic.signals import history_signals
-from butfor.people.attributes import attributes_of_person, read_user_attributes
+from butfor.people.attributes import read_user_attributes
 from butfor.people.tombstones import Tombstones
 from butfor.policy.eligibility import Eligibility
 from butfor.policy.model_ranker import ModelRanker
@@ -45,19 +45,10 @@ class OfflineModel:
         return User(user_id, (), self._attributes.get(user_id, {}), [(user_id, self._tombstones.erased_at(user_id))])
 
     def users_as_of(self, asking: Sequence[tuple[str, int]]) -> list[User]:
-        """Each of these users with their links and history at an instant. Feedback that came later is no part of it,
-        however it is dated: a slow clock would put a click before the impression that it rewards."""
-        users = []
-        for (user_id, at), (person, found) in zip(
-            asking, read_people(self._connection, asking, self._types), strict=True
-        ):
-            known = (
-                event for each in found for event in parse_events(each) if event.imported or event.received_at <= at
-            )
-            attributes = attributes_of_person(self._attributes, person.ids)
-            erasures = [(id_, self._tombstones.erased_at(id_)) for id_ in person.ids]
-            users.append(User(user_id, history_of(known, self._types, self.policy.catalogue), attributes, erasures))
-        return users
+        """Each of these users with their links and history at an instant."""
+        known = self._types, self.policy.catalogue, self._tombstones
+        people = people_as_of(self._connection, asking, *known, with_attributes=self.model.uses_user_attributes)
+        return [user for _, user in people]
 
     def recommend(self, user_ids: Sequence[str], k: int, objective: Objective) -> list[Recommendation]:
         """Each user's top k among the available items."""

@@ -59,7 +59,7 @@ def _logged(log: LogReader, policy: TargetPolicy, rule: RewardRule, watermark: i
     imported = log.imported_impressions(
         ["user_id", "item_id", "timestamp", "position", "propensity", "reward"], explorable=True
     )
-    for_replay = "request", "catalogue_revision", "objective"
+    for_replay = "request", "catalogue_revision", "objective", "placement_revision"
     served = log.served_impressions(rule, watermark if unseen else 0, explorable=True, closed=True, extra=for_replay)
 
     kept = "item_id", "position", "propensity", "reward", "seen", "unplaced", "chance", "choice"

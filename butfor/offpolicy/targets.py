@@ -1,6 +1,6 @@
 """Target policies: those whose value is estimated from the log of another."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from random import Random
 from typing import Protocol
@@ -15,11 +15,13 @@ from butfor.files.reader import Reader
 from butfor.model.model import Model
 from butfor.offline.model import OfflineModel
 from butfor.offline.replay import CatalogueReplay
+from butfor.placements import PlacementReplay
 from butfor.policy.model_ranker import ModelRanker
 from butfor.policy.policy import Policy
 from butfor.policy.query import MAX_K, Query
 
 REPLAYED_AT_ONCE = 512
+_ASKED = "asked_at", "request", "objective", "placement", "placement_revision"
 
 
 class TargetPolicy(Protocol):
@@ -49,6 +51,8 @@ class FixedTarget:
     def with_chances(self, impressions: pl.DataFrame) -> pl.DataFrame:
         """The file's probability, which is 0 for an item that it does not name at a position that it fills."""
         covered = pl.col("position").is_in(self.table["position"].unique().implode())
+        if "fixed" in impressions.columns:  # where a pin stood, the log could have shown nothing else
+            covered &= ~pl.col("fixed")
         joined = impressions.join(self.table, on=["item_id", "position"], how="left", maintain_order="left")
         return joined.with_columns(
             chance=pl.when(covered).then(pl.col("chance").fill_null(0)), choice=pl.lit(None, pl.String)
@@ -62,12 +66,13 @@ class FixedTarget:
 
 
 class ModelTarget:
-    """A model under each request's own rules and catalogue, and if it follows histories, the user's of that moment.
-    An imported impression is replayed against today's available items, and with no history if it has no time."""
+    """A model under each request's own rules, placement and catalogue, and if it follows histories, the user's of that
+    moment. An imported impression is replayed against today's available items, and if it has no time, no history."""
 
     def __init__(self, connection: Connection, model: Model, goal_types: Collection[str] = ()) -> None:
         self._offline, self._catalogues = OfflineModel(connection, model, goal_types), CatalogueReplay(connection)
         self._policy, self._ranker = self._offline.policy, self._offline.ranker
+        self._placements = PlacementReplay(connection)
 
     def with_chances(self, impressions: pl.DataFrame) -> pl.DataFrame:
         """The chance is 1 where the policy ranks the logged item at the logged position, and else 0."""
@@ -75,21 +80,28 @@ class ModelTarget:
             k = pl.col("position").max().clip(upper_bound=MAX_K)
             today = self._offline.policy.catalogue.revision
             impressions = impressions.with_columns(
-                k=k, request=pl.lit("{}"), catalogue_revision=today, objective=pl.lit("outcome")
+                request=pl.format('{{"k": {}}}', k),
+                catalogue_revision=today,
+                objective=pl.lit("outcome"),
+                placement=pl.lit(None, pl.String),
+                placement_revision=pl.lit(None, pl.Int64),
             )
         follows = self._offline.model.manifest.follows_history
-        impressions = impressions.with_columns(asked_at=pl.col("timestamp").fill_null(0) if follows else 0)
-        keys = ["catalogue_revision", "sent_id" if follows else "user_id", "request", "k", "objective", "asked_at"]
+        has_rules = pl.col("placement_revision").is_not_null() | pl.col("request").str.contains('"(pins|boosts)":')
+        when = pl.when(has_rules | follows).then(pl.col("timestamp").fill_null(0)).otherwise(0)
+        impressions = impressions.with_columns(asked_at=when)
+        keys = ["catalogue_revision", "sent_id" if follows else "user_id", *_ASKED]
         requests = impressions.select(keys).unique().sort("catalogue_revision").with_columns(asker=keys[1])
-        lists: list[list[str]] = []
+        lists: list[Sequence[str]] = []
         for (revision,), rows in requests.group_by("catalogue_revision", maintain_order=True):
             policy = self._policy_at(revision)
             for chunk in rows.iter_slices(REPLAYED_AT_ONCE):
-                lists += (each.item_ids for each in policy.recommend(self._queries(chunk), Random(0)))
+                found = policy.recommend(self._queries(chunk), Random(0))
+                lists += (policy.catalogue.meant_by(each.item_ids) for each in found)
 
         ranked = requests.select(*keys, ranked=pl.Series(lists, dtype=pl.List(pl.String)))
         choice = pl.col("ranked").list.get(pl.col("position") - 1, null_on_oob=True)
-        joined = impressions.join(ranked, on=keys, how="left", maintain_order="left")
+        joined = impressions.join(ranked, on=keys, how="left", nulls_equal=True, maintain_order="left")
         return joined.with_columns(choice=choice, chance=(choice == pl.col("item_id")).cast(pl.Float64))
 
     def expected(self, rows: pl.DataFrame, by_item: pl.DataFrame, default: float) -> pl.Series:
@@ -104,10 +116,11 @@ class ModelTarget:
         return self._policy
 
     def _queries(self, requests: pl.DataFrame) -> list[Query]:
-        """Each for as many items as were shown, by the objective that was used."""
+        """Each by the objective that was used."""
         users = self._offline.users_as_of(requests.select("asker", pl.col("asked_at") - 1).rows())
-        logged = requests.select("asked_at", "request", "k", "objective").iter_rows()
-        return [
-            Query.of(orjson.loads(request), user, at)._replace(k=k, objective=objective, explain=False)
-            for user, (at, request, k, objective) in zip(users, logged, strict=True)
-        ]
+        queries = []
+        for user, (at, request, objective, *placement) in zip(users, requests.select(_ASKED).iter_rows(), strict=True):
+            query = Query.of(orjson.loads(request), user, at, placement=self._placements.at(*placement))
+            user = user if self._offline.model.manifest.follows_history else user._replace(history=())
+            queries.append(query._replace(user=user, objective=objective, explain=False))
+        return queries

@@ -53,9 +53,11 @@ class Shelf:
         rows = items.renumbered(self.row_of_index).times(self.tables.neighbours, len(self.index_of_row))
         return rows.renumbered(self.index_of_row)
 
-    def trending(self, indices: Ints, count: int) -> Ints:
-        """The `count` of these items that are most in demand, best first."""
-        demand = -self.tables.item_facts[:, 0].take(self.row_of_index[indices], mode="clip")
+    def trending(self, indices: Ints, count: int, factors: Floats | None = None) -> Ints:
+        """The `count` of these items that are most in demand, times any factor that each has; best first."""
+        demand = -self.tables.item_facts[:, 0].take(self.row_of_index[indices], mode="clip")  # a logarithm
+        if factors is not None:
+            demand = demand - np.log(factors[indices])
         best = demand.argpartition(count)[:count] if len(demand) > count else np.arange(len(demand))
         return indices[best[demand[best].argsort(kind="stable")]]
 
@@ -71,9 +73,10 @@ class Outlook:
         self._own = recency.whole().summed(self._size)
         self._neighbours = shelf.neighbours_of(self.latest)
 
-    def candidates(self, allowed: Bools, excluded: Ints, *proposals: Ints) -> Ints:
+    def candidates(self, allowed: Bools, excluded: Ints, *proposals: Ints, factors: Floats | None = None) -> Ints:
         """[histories, places]: each person's own items, their neighbours and any `proposals`, each once. All are
-        `allowed`, and none is among the person's `excluded`. The lists have UNKNOWN in their gaps."""
+        `allowed`, and none is among the person's `excluded`. `factors` favour some items. The lists have UNKNOWN in
+        their gaps."""
         taken = excluded
         for source, mix, count in (
             (self._own, _OWN_MIX, min(OWN_CANDIDATES, np.diff(self._own.starts).max())),
@@ -82,7 +85,7 @@ class Outlook:
             *((Sparse.of_lists(each), _EVEN[:1], each.shape[1]) for each in proposals),
         ):
             if count:
-                taken = np.concatenate([taken, source.best(count, mix, allowed, taken)], axis=1)
+                taken = np.concatenate([taken, source.best(count, mix, allowed, taken, factors)], axis=1)
         return taken[:, excluded.shape[1] :]
 
     def further_neighbours(self, count: int, allowed: Bools, taken: Ints) -> Ints:

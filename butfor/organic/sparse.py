@@ -102,11 +102,15 @@ class Sparse:
         """[rows, channels]: the highest values, or zeros."""
         return cast(Floats, kernels().peaks(self.starts, self.values))
 
-    def best(self, count: int, mix: Floats, allowed: Bools, taken: Ints | None = None) -> Ints:
-        """[rows, count]: the allowed columns that are highest by this mix of channels, best first, less those that
-        the row has `taken`."""
+    def best(
+        self, count: int, mix: Floats, allowed: Bools, taken: Ints | None = None, factors: Floats | None = None
+    ) -> Ints:
+        """[rows, count]: the allowed columns that are highest by this mix of channels, times any factor that each
+        has; best first, less those that the row has `taken`."""
         taken = np.zeros((len(self), 0), np.int32) if taken is None else _packed(taken)
         priorities = self.values @ mix.astype(np.float32)
+        if factors is not None:
+            priorities *= factors.take(self.columns)
         return cast(Ints, kernels().best(self.starts, self.columns, priorities, allowed, taken, count))
 
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 from butfor.catalogue.catalogue import Catalogue
 from butfor.model.model import Model
 from butfor.organic.content import Content
-from butfor.policy.baseline_ranker import BaselineRanker, Popular
+from butfor.policy.baseline_ranker import BaselineRanker, Popular, PopularRanker, RecentRanker
 from butfor.policy.eligibility import Eligibility
 from butfor.policy.exploration import Exploration
 from butfor.policy.model_ranker import ModelRanker
 from butfor.policy.policy import Policy
+from butfor.policy.query import Ordering
 from butfor.policy.ranker import Ranker
 from butfor.settings import Arm
 
@@ -42,12 +43,18 @@ class Policies:
             model: ready.get(model) or self._ranker(model) for model in filter(None, models)
         }
 
+        self.models = self._rankers.keys()
+
         never = replace(exploration, epsilon=0.0)
         own = self._rankers[self.model] if self.model else BaselineRanker(self._popular, fills=True)
         self._by_arm = {
             "model": Policy("model", self.eligibility, own, exploration),
             "baseline": Policy("baseline", self.eligibility, BaselineRanker(self._popular, fills=False), never),
             "holdout": Policy("holdout", self.eligibility, Ranker(), never),
+        }
+        self._by_rule = {
+            "popular": Policy("model", self.eligibility, PopularRanker(self._popular), never),
+            "recent": Policy("model", self.eligibility, RecentRanker(catalogue), never),
         }
         self._by_version = {
             model.version: Policy("model", self.eligibility, ranker, exploration)
@@ -61,6 +68,12 @@ class Policies:
     def of_version(self, version: int) -> Policy:
         """Arm `model`'s policy, ranked by this version if that is loaded."""
         return self._by_version.get(version) or self._by_arm["model"]
+
+    def of(self, arm: Arm, ranker: Ordering, version: int | None = None) -> Policy:
+        """For a query that asks for this ranker, which only arm `model` obeys."""
+        if arm != "model":
+            return self._by_arm[arm]
+        return self._by_rule.get(ranker) or (self.of_version(version) if version else self._by_arm[arm])
 
     def _ranker(self, model: Model) -> ModelRanker:
         ranker = ModelRanker(model, self.catalogue, self._content)

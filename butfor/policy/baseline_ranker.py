@@ -1,4 +1,4 @@
-"""Ranking without a model: the caller's own list, and popular items."""
+"""Ranking without a model: the caller's own list, popular items, and the user's latest."""
 
 from collections.abc import Sequence
 from itertools import chain, islice
@@ -8,8 +8,9 @@ import numpy as np
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
-from butfor.policy.eligibility import FEW_EXCLUSIONS, Eligible, ItemSet
-from butfor.policy.query import Query
+from butfor.policy.eligibility import FEW_EXCLUSIONS, Eligible
+from butfor.policy.item_set import ItemSet
+from butfor.policy.query import MAX_K, Query
 from butfor.policy.ranker import Explanation, Ranker, Ranking, Reason
 from butfor.settings import MAX_SHORTLIST
 
@@ -24,12 +25,15 @@ class Popular:
 
     def fill(self, start: Sequence[int], eligible: Eligible, k: int) -> list[int]:
         """`start`, then the most rewarded of the other eligible items, then any of them."""
-        items, enough = eligible.base, MAX_SHORTLIST + FEW_EXCLUSIONS
+        items, enough = eligible.key, MAX_SHORTLIST + FEW_EXCLUSIONS + 2 * MAX_K
         if items not in self._best:
             rewarded = self._indices[items.locate(self._indices) != UNKNOWN]
-            self._best[items] = np.append(rewarded[:enough], items.indices[:enough]).tolist()
-        others = (index for index in self._best[items] if index not in eligible.excluded)
-        return list(islice(dict.fromkeys(chain(start, others)), k))
+            order = np.append(rewarded, np.delete(items.indices, items.locate(rewarded)))
+            self._best[items] = (
+                eligible.boosting.reordered(order)[:enough] if eligible.boosting else order[:enough].tolist()
+            )
+        passed = {*start, *eligible.excluded}
+        return list(islice(chain(start, (index for index in self._best[items] if index not in passed)), k))
 
 
 class BaselineRanker(Ranker):
@@ -50,8 +54,48 @@ class BaselineRanker(Ranker):
         return {**super().explain(query, items), "reason": reasons}
 
     def _rank(self, query: Query, eligible: Eligible) -> Ranking:
-        theirs = eligible.among(self._popular.catalogue.ids.find(query.baseline or ()))[: query.k]
+        theirs = eligible.among(
+            self._popular.catalogue.ids.find(self._popular.catalogue.meant_by(query.baseline or ()))
+        )
+        theirs = (eligible.boosting.reordered(theirs) if eligible.boosting else theirs)[: query.reach]
         if query.baseline is not None and not self._fills:
             return Ranking("baseline", theirs, [None] * len(theirs))
-        items = self._popular.fill(theirs, eligible, query.k)
+        items = self._popular.fill(theirs, eligible, query.reach)
         return Ranking("baseline" if theirs else "popular", items, [None] * len(items))
+
+
+class PopularRanker(Ranker):
+    """Gives the most rewarded items."""
+
+    def __init__(self, popular: Popular) -> None:
+        self._popular = popular
+
+    def rank(self, queries: Sequence[Query], eligible: Sequence[Eligible]) -> list[Ranking]:
+        """Each query's list, with no scores."""
+        lists = (self._popular.fill((), each, query.reach) for query, each in zip(queries, eligible, strict=True))
+        return [Ranking("popular", items, [None] * len(items)) for items in lists]
+
+    def explain(self, query: Query, items: Sequence[int]) -> Explanation:
+        """All are there because they are popular."""
+        return {**super().explain(query, items), "reason": [Reason(kind="trending", item_id=None)] * len(items)}
+
+
+class RecentRanker(Ranker):
+    """Gives the items of the user's own history, the latest first, and no others."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._ids = catalogue.ids
+
+    def rank(self, queries: Sequence[Query], eligible: Sequence[Eligible]) -> list[Ranking]:
+        """Each query's list, with no scores."""
+        return [self._rank(query, each) for query, each in zip(queries, eligible, strict=True)]
+
+    def explain(self, query: Query, items: Sequence[int]) -> Explanation:
+        """All are there because they were met before."""
+        reasons = [Reason(kind="seen_before", item_id=self._ids[index]) for index in items]
+        return {**super().explain(query, items), "reason": reasons}
+
+    def _rank(self, query: Query, eligible: Eligible) -> Ranking:
+        items = eligible.among(self._ids.find(event.item_id for event in reversed(query.user.history)))
+        items = (eligible.boosting.reordered(items) if eligible.boosting else items)[: query.reach]
+        return Ranking("recent", items, [None] * len(items))

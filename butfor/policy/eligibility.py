@@ -1,54 +1,36 @@
 """The first step: which items a request may be shown. Every rule applies here, before ranking and exploration."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Self
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 import orjson
 
 from butfor.arrays import Bools, Ints
-from butfor.catalogue.attributes import attribute, label
+from butfor.catalogue.attributes import attribute
 from butfor.catalogue.catalogue import Catalogue
-from butfor.ids import UNKNOWN, hashes
-from butfor.policy.query import Condition, Rules, Values
+from butfor.ids import UNKNOWN
+from butfor.policy.boosting import Boosting
+from butfor.policy.filters import marked, passing
+from butfor.policy.item_set import ItemSet
+from butfor.policy.placement import NO_PLACEMENT, Boost, Placement, as_key
+from butfor.policy.query import Rules
 
 FEW_EXCLUSIONS = 64  # more than a search can cheaply fetch and throw away
 
-
-@dataclass(frozen=True, eq=False)
-class ItemSet:
-    """Some of the catalogue's items. Requests with the same filter share one set, and so one search."""
-
-    indices: Ints  # in ascending order
-    _marks: list[Bools] = field(default_factory=list, init=False, repr=False)  # kept once asked for
-
-    @classmethod
-    def where(cls, marks: Bools) -> Self:
-        """The items that are marked, given a mark for each in the catalogue."""
-        return cls(np.flatnonzero(marks).astype(np.int32))
-
-    def marks(self, size: int) -> Bools:
-        """The inverse of `where`, for a catalogue of this size."""
-        if not self._marks:
-            self._marks.append(_marked(self.indices, size))
-        return self._marks[0]
-
-    def locate(self, indices: Ints) -> Ints:
-        """Where each of these items stands in the set, or UNKNOWN."""
-        if not len(self.indices):
-            return np.full(len(indices), UNKNOWN)
-        places = self.indices[:-1].searchsorted(indices.astype(self.indices.dtype))
-        return np.where(self.indices[places] == indices, places, UNKNOWN)
+Coded = tuple[tuple[str, tuple[int, ...]], ...]  # attributes, each with the codes of some of its values
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Eligible:
     """The items that one request may be shown: a set that others may share, less a few of its items."""
 
     base: ItemSet
     excluded: Sequence[int] = ()  # item indices, in ascending order
+    boosting: Boosting | None = None  # which of them to favour
+    pinned: Sequence[int] = ()  # among the excluded, as they have their positions; a ranker only scores them
 
     def __len__(self) -> int:
         return len(self.base.indices) - len(self.excluded)
@@ -60,6 +42,15 @@ class Eligible:
             place += 1
         return int(self.base.indices[place])
 
+    def __contains__(self, index: int) -> bool:
+        place = bisect_left(indices := self.base.indices.data, index)
+        return place < len(indices) and indices[place] == index and index not in self.excluded
+
+    @property
+    def key(self) -> ItemSet:
+        """Under which to keep what holds for all requests with this base and these boosts."""
+        return self.boosting.twin(self.base) if self.boosting else self.base
+
     def sample(self, count: int, rng: np.random.Generator) -> Ints:
         """Item indices drawn uniformly, with replacement."""
         places = rng.integers(len(self), size=count)
@@ -70,6 +61,10 @@ class Eligible:
         in_base = indices[self.base.locate(indices) != UNKNOWN].tolist()
         return [index for index in dict.fromkeys(in_base) if index not in self.excluded]
 
+    def less_pinned(self, pinned: Sequence[int]) -> "Eligible":
+        """Without these of its items."""
+        return Eligible(self.base, sorted([*self.excluded, *pinned]), self.boosting, pinned)
+
 
 class Eligibility:
     """Applies requests' rules to one catalogue."""
@@ -77,56 +72,71 @@ class Eligibility:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
         self.available = ItemSet.where(catalogue.available)
-        # Not a bound method, whose cycle would keep each old catalogue until a full collection.
-        self._filtered = lru_cache(maxsize=64)(lambda key: ItemSet.where(_passing(catalogue, orjson.loads(key))))
+        # Not bound methods, whose cycles would keep each old catalogue until a full collection.
+        self._shared = lru_cache(maxsize=64)(partial(_shared, catalogue))
+        self._lacking = lru_cache(maxsize=64)(partial(_lacking, catalogue))
+        self._boosting = lru_cache(maxsize=32)(partial(Boosting, catalogue))
+        self.index_of = lru_cache(maxsize=4096)(partial(_index_of, catalogue))
 
-    def under(self, rules: Rules) -> Eligible:
+    def under(self, rules: Rules, boosts: tuple[Boost, ...] = ()) -> Eligible:
         """The available items that pass every rule."""
-        items = self.available
-        if rules.filter:
-            items = self._filtered(orjson.dumps(rules.filter, option=orjson.OPT_SORT_KEYS))
-        if rules.candidates is not None:
-            items = ItemSet(items.indices[self._places(items, rules.candidates)])
+        items, boosting = self.available, self._boosting(boosts) if boosts else None
+        if rules.filter or rules.placement.narrows or rules.same:
+            placement = rules.placement if rules.placement.narrows else NO_PLACEMENT
+            items = self._shared(placement, as_key(rules.filter), self._anchors_values(rules))
+        for listed in rules.candidates, rules.only:
+            if listed is not None:
+                items = ItemSet(items.indices[self._places(items, self.catalogue.meant_by(listed))])
         if not rules.exclude:
-            return Eligible(items)
+            return Eligible(items, (), boosting)
         places = self._places(items, rules.exclude)
         if len(places) > FEW_EXCLUSIONS:
-            return Eligible(ItemSet(np.delete(items.indices, places)))
-        return Eligible(items, items.indices[places].tolist())
+            return Eligible(ItemSet(np.delete(items.indices, places)), (), boosting)
+        return Eligible(items, items.indices[places].tolist(), boosting)
+
+    def lacking(self, eligible: Eligible, values: Coded, taken: Sequence[int]) -> Eligible:
+        """Those of these items that have none of the values, and are not taken."""
+        items = self._lacking(eligible.base, values)
+        excluded = Eligible(items).among(np.array([*eligible.excluded, *taken], int))
+        return Eligible(items, sorted(excluded), eligible.boosting)
+
+    def _anchors_values(self, rules: Rules) -> Coded:
+        if not rules.same:
+            return ()
+        anchor, attributes = self.index_of(rules.anchor), self.catalogue.attributes
+        return tuple((name, tuple(attribute(attributes, name).codes_of(anchor))) for name in rules.same)
 
     def _places(self, items: ItemSet, item_ids: Iterable[str]) -> Ints:
         places = items.locate(self.catalogue.ids.find(item_ids))
         return np.unique(places[places != UNKNOWN])
 
 
-def _passing(catalogue: Catalogue, conditions: Mapping[str, Condition]) -> Bools:
-    """The available items that meet every condition of a filter."""
-    passes = catalogue.available.copy()
-    for name, condition in conditions.items():
-        column = attribute(catalogue.attributes, name)
-        if "any" in condition:
-            passes &= _marked(column.rows_with(_tokens(name, condition["any"])), len(passes))
-        if "not" in condition:
-            passes &= ~_marked(column.rows_with(_tokens(name, condition["not"])), len(passes))
-        if (bounds := _bounds(condition)) != (-np.inf, np.inf):
-            passes &= _marked(column.rows_between(*bounds), len(passes))
-    return passes
+def _index_of(catalogue: Catalogue, item_id: str) -> int:
+    return int(catalogue.ids.find(catalogue.meant_by([item_id]))[0])
 
 
-def _tokens(name: str, values: Values) -> Ints:
-    return hashes(label(name, value) for value in (values if isinstance(values, list) else [values]))
+def _shared(catalogue: Catalogue, placement: Placement, conditions: bytes, same: Coded) -> ItemSet:
+    """By the rules that are not about one user."""
+    stored = placement.fields
+    passes = catalogue.available & passing(catalogue, orjson.loads(conditions))
+    passes &= passing(catalogue, stored.get("filter", {})) & ~_named(catalogue, stored.get("exclude", ()))
+    if "candidates" in stored:
+        passes &= _named(catalogue, stored["candidates"])
+    for name, codes in same:
+        passes &= _having(catalogue, name, codes)
+    return ItemSet.where(passes)
 
 
-def _bounds(condition: Condition) -> tuple[float, float]:
-    low, high = condition.get("gte", -np.inf), condition.get("lte", np.inf)
-    if "gt" in condition:
-        low = max(low, np.nextafter(condition["gt"], np.inf))
-    if "lt" in condition:
-        high = min(high, np.nextafter(condition["lt"], -np.inf))
-    return low, high
+def _lacking(catalogue: Catalogue, items: ItemSet, values: Coded) -> ItemSet:
+    has_one = np.logical_or.reduce([_having(catalogue, name, codes) for name, codes in values])
+    return ItemSet(items.indices[~has_one[items.indices]])
 
 
-def _marked(rows: Ints, size: int) -> Bools:
-    marks = np.zeros(size, bool)
-    marks[rows] = True
-    return marks
+def _having(catalogue: Catalogue, name: str, codes: Sequence[int]) -> Bools:
+    column = attribute(catalogue.attributes, name)
+    return marked(column.rows_with(column.distinct_tokens[list(codes)]), len(catalogue.ids))
+
+
+def _named(catalogue: Catalogue, item_ids: Sequence[str]) -> Bools:
+    indices = catalogue.ids.find(catalogue.meant_by(item_ids))
+    return marked(indices[indices != UNKNOWN], len(catalogue.ids))

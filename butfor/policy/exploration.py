@@ -13,6 +13,10 @@ being drawn for it, or by the swap when the item ranked j is drawn for its place
 
 `shortlist` is, with equal chance, a `slot` draw among all N or among M of them: the list's own and the best others.
 So its propensity is the mean of `slot`'s for N and for M, where an item outside the shortlist has none.
+
+A reranked list goes on behind its k positions. There, the items that a draw has displaced take the places of those that
+it has brought forward. If an item's propensity at each of the k is p, it stays behind with the chance 1 − kp, and each
+of the top k comes to its place with the chance p.
 """
 
 from collections.abc import Callable, Container, Iterable, Sequence
@@ -73,6 +77,19 @@ class Exploration:
             items[position], explored[position] = drawn, True
         propensities = [self.propensity(item, j, ranked, n, shortlist) for j, item in enumerate(items)]
         return Slate(items, propensities, explored, from_shortlist)
+
+    def behind(self, slate: Slate, order: Sequence[int], rng: Random) -> Slate:
+        """A slate that was drawn from the start of an order of all the eligible items, and the rest of them."""
+        k, n = len(slate.items), len(order)
+        ranked, shortlist = order[:k], set(order[: self._shortlist_size(k, n)])
+        displaced = [item for item in ranked if item not in slate.items]
+        rng.shuffle(displaced)
+        items, propensities = list(slate.items), list(slate.propensities)
+        for item in order[k:]:
+            p, was_drawn = self.propensity(item, 0, ranked, n, shortlist) if k else 0.0, item in slate.items
+            items.append(displaced.pop() if was_drawn else item)
+            propensities.append(p if was_drawn else 1 - k * p)
+        return Slate(items, propensities, slate.explored + [False] * (n - k), slate.from_shortlist)
 
     def propensity(self, item: int, place: int, ranked: Sequence[int], n: int, shortlist: Container[int] = ()) -> float:
         """The probability that an eligible item stands at `place`, counted from 0."""

@@ -18,7 +18,8 @@ from butfor.organic.content import Content
 from butfor.organic.organic import TABLES
 from butfor.organic.outlook import Shelf
 from butfor.organic.sparse import Sparse
-from butfor.policy.eligibility import ItemSet
+from butfor.policy.eligibility import Eligible
+from butfor.policy.item_set import ItemSet
 from butfor.policy.query import Query
 from butfor.policy.ranker import Reason
 from butfor.policy.search import Searches
@@ -43,8 +44,16 @@ class Likeness:
             return UNKNOWN
         return int(self._embeddings.catalogue.ids.find([query.similar_to])[0])
 
-    def most_alike(self, anchors: Ints, items: ItemSet, depth: int) -> Ints:
-        """[anchors, depth]: the items most like each, best first."""
+    def most_alike(self, anchors: Ints, eligible: Eligible, depth: int) -> Ints:
+        """[anchors, depth]: the items of a shared set that are most like each, under any boosts; best first."""
+        parts = eligible.boosting.parts(eligible.base) if eligible.boosting else [eligible.base]
+        candidates = np.hstack([self._candidates(anchors, part, depth) for part in parts])
+        totals = np.where(candidates == UNKNOWN, -np.inf, sum(self._measures(anchors, candidates).values()))
+        if eligible.boosting:
+            totals = eligible.boosting.applied(totals, candidates)
+        return along(candidates, top(totals, depth))
+
+    def _candidates(self, anchors: Ints, items: ItemSet, depth: int) -> Ints:
         count, candidates = depth + SIMILAR_CANDIDATES, np.tile(items.indices[:depth], (len(anchors), 1))
         if self._basis is not None:
             candidates = self._searches.best(OUTCOME, items, self._tastes(anchors) @ self._basis.T, count)
@@ -52,8 +61,7 @@ class Likeness:
         likeness += [(self._shelf.neighbours_of(_alone(anchors)), _TOGETHER)] if self._shelf else []
         for source, mix in likeness:
             candidates = np.hstack([candidates, source.best(count, mix, items.marks(self._size), candidates)])
-        totals = np.where(candidates == UNKNOWN, -np.inf, sum(self._measures(anchors, candidates).values()))
-        return along(candidates, top(totals, depth))
+        return candidates
 
     def reasons(self, anchor: int, items: Sequence[int]) -> list[Reason]:
         """Whether each item rather goes with the anchor, or is like it."""

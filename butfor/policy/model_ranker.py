@@ -1,4 +1,4 @@
-"""Ranking by a model: retrieve, score, arrange. Queries that are alike share one search."""
+"""Ranking by a model: retrieve, then score. Queries that are alike share one search."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,8 +11,9 @@ from butfor.model.embeddings import Embeddings
 from butfor.model.model import Model
 from butfor.organic.content import Content
 from butfor.organic.sparse import kernels
-from butfor.policy.eligibility import Eligible, ItemSet
+from butfor.policy.eligibility import Eligible
 from butfor.policy.grouping import in_groups
+from butfor.policy.item_set import ItemSet
 from butfor.policy.likeness import Likeness
 from butfor.policy.query import Query
 from butfor.policy.ranker import Explanation, Ranker, Ranking, Scores
@@ -20,6 +21,8 @@ from butfor.policy.reasons import reasons
 from butfor.policy.retrieval import Retrieval
 from butfor.policy.scoring import Scoring
 from butfor.settings import Objective
+
+SPARE = 50  # of the candidates that were scored anyway, those that a cap may choose among too
 
 
 class ModelRanker(Ranker):
@@ -41,30 +44,36 @@ class ModelRanker(Ranker):
         self._likeness = Likeness(self.embeddings, self.retrieval.searches, self.content, shelf)
 
     def rank(self, queries: Sequence[Query], eligible: Sequence[Eligible]) -> list[Ranking]:
-        """Each query's best min(k, eligible) items."""
+        """Each query's best min(k, eligible) items, and under a cap some more."""
         anchors = [self._likeness.anchor(query) for query in queries]
         depths = list(map(self.retrieval.depth, queries, eligible))
 
         def rank_alike(key: tuple[ItemSet, Objective, bool, int], places: list[int]) -> list[Ranking]:
             items, objective, by_likeness, _ = key
-            if not (depth := min(max(depths[n] for n in places), len(items.indices))):
+            shared, depth = eligible[places[0]], min(max(depths[n] for n in places), len(items.indices))
+            if not depth:
                 return [Ranking("model", [], [], objective)] * len(places)
             users = self.scoring.users([queries[n] for n in places], objective)
             if by_likeness:
-                candidates = self._likeness.most_alike(np.array([anchors[n] for n in places]), items, depth)
+                candidates = self._likeness.most_alike(np.array([anchors[n] for n in places]), shared, depth)
             else:
                 candidates = self.retrieval.candidates(objective, users, [eligible[n] for n in places], depth)
-            scores = self.scoring.scores(objective, users, candidates)
+            pinned = padded([eligible[n].pinned for n in places])
+            scored = self.scoring.scores(objective, users, np.hstack([candidates, pinned]))
+            scores, of_pins = np.hsplit(scored, [candidates.shape[1]])
             if not by_likeness:
-                order = np.argsort(np.where(candidates == UNKNOWN, np.inf, -scores), axis=1, kind="stable")[:, :depth]
+                merits = shared.boosting.applied(scores, candidates) if shared.boosting else scores
+                order = np.argsort(np.where(candidates == UNKNOWN, np.inf, -merits), axis=1, kind="stable")
+                order = order[:, : depth + SPARE * any(queries[n].max_per for n in places)]
                 candidates, scores = along(candidates, order), along(scores, order)
+            rows = zip(places, candidates.tolist(), scores.tolist(), of_pins.tolist(), strict=True)
             return [
-                Ranking("model", *_arrange(indices, values, eligible[n], queries[n].k), objective)
-                for n, indices, values in zip(places, candidates.tolist(), scores.tolist(), strict=True)
+                Ranking("model", *_own(indices, values, eligible[n], queries[n]), objective, of_theirs)
+                for n, indices, values, of_theirs in rows
             ]
 
         keys = [
-            (each.base, self._objective(query, anchor), anchor != UNKNOWN, depth if self.model.organic else 0)
+            (each.key, self._objective(query, anchor), anchor != UNKNOWN, depth if self.model.organic else 0)
             for query, each, anchor, depth in zip(queries, eligible, anchors, depths, strict=True)
         ]
         return in_groups(keys, rank_alike)
@@ -90,7 +99,8 @@ class ModelRanker(Ranker):
         return query.objective if self.model.incremental and anchor == UNKNOWN else "outcome"
 
 
-def _arrange(candidates: list[int], scores: list[float], eligible: Eligible, k: int) -> tuple[list[int], list[float]]:
-    """The step that arranges: from one query's candidates, best first, to its items and their scores."""
-    order = [n for n, index in enumerate(candidates) if index != UNKNOWN and index not in eligible.excluded][:k]
+def _own(candidates: list[int], scores: list[float], eligible: Eligible, query: Query) -> tuple[list[int], list[float]]:
+    """From the candidates that were found in a shared set, best first, to one query's items and their scores."""
+    order = [n for n, index in enumerate(candidates) if index != UNKNOWN and index not in eligible.excluded]
+    order = order if query.max_per else order[: query.k]
     return [candidates[n] for n in order], [scores[n] for n in order]

@@ -2,18 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from butfor.catalogue.attributes import Scalar
 from butfor.log.event import Event
+from butfor.policy.placement import NO_PLACEMENT, Boost, Pin, Placement, parsed
 from butfor.settings import Objective
 from butfor.times import NEVER
 
 DEFAULT_K = 10
 MAX_K = 100  # the longest list
 MAX_BASKET = 100
+MAX_RERANKED = 1000
+DEFAULT_BLEND = 0.5
 
 Request = Mapping[str, Any]  # a request's JSON, as the log keeps it
+Ordering = Literal["model", "popular", "recent"]  # what arm `model` is asked to rank by
 Values = Scalar | list[Scalar]
 # What a filter asks of one attribute. All that is given must hold.
 Condition = TypedDict(
@@ -42,19 +46,27 @@ class Rules(NamedTuple):
     filter: Mapping[str, Condition] | None = None
     candidates: Sequence[str] | None = None
     exclude: Sequence[str] = ()
+    only: Sequence[str] | None = None  # what `only_seen` found
+    same: Sequence[str] = ()  # attributes that an item must share with the `anchor`
+    anchor: str | None = None
+    placement: Placement = NO_PLACEMENT  # whose filter, candidates and exclusions hold too
 
     @classmethod
-    def of(cls, request: Request) -> "Rules":
+    def of(cls, request: Request, placement: Placement = NO_PLACEMENT) -> "Rules":
         """Serving reads a request as it is logged, so that a replay finds the same rules."""
         exclude = [*request.get("exclude", ()), *request.get("seen", ())]  # `seen` is what `exclude_seen` found
         exclude += request.get("basket", ())
-        if "similar_to" in request:
-            exclude.append(request["similar_to"])
-        candidates = request.get("candidates")
-        if "only_seen" in request:  # `only` is what it found
-            only = request.get("only", ())
-            candidates = only if candidates is None else list(set(candidates).intersection(only))
-        return cls(request.get("filter"), candidates, exclude)
+        same = ()
+        if anchor := request.get("similar_to"):
+            exclude.append(anchor)
+            same = placement.get("same", request, ())
+        only = request.get("only", ()) if placement.get("only_seen", request) else None
+        return cls(request.get("filter"), request.get("candidates"), exclude, only, same, anchor, placement)
+
+    @property
+    def within_candidates(self) -> bool:
+        """Whether someone has listed the items to choose among, so that a draw is no fair sample of the catalogue."""
+        return self.candidates is not None or self.only is not None or "candidates" in self.placement.fields
 
 
 NO_RULES = Rules()
@@ -73,6 +85,13 @@ class Query(NamedTuple):
     explain: bool = False
     basket: Sequence[str] = ()
     explore: bool = True
+    ranker: Ordering = "model"
+    pins: Sequence[Pin] = ()  # those that hold at the time, as do the boosts
+    boosts: tuple[Boost, ...] = ()
+    max_per: Mapping[str, int] | None = None
+    reranks: bool = False  # the whole of `baseline`, which is then the request's candidates
+    blend: float = DEFAULT_BLEND
+    include: Sequence[str] = ()
 
     @property
     def history(self) -> Sequence[Event]:
@@ -83,18 +102,39 @@ class Query(NamedTuple):
         held = (Event(at, "basket", item_id, received_at=at) for item_id in sorted(set(self.basket)))
         return [*self.user.history, *held]
 
+    @property
+    def reach(self) -> int:
+        """How many items to rank. A cap passes over some."""
+        return 3 * self.k if self.max_per else self.k
+
     @classmethod
-    def of(cls, request: Request, user: User, at: int, objective: Objective = "outcome") -> "Query":
+    def of(
+        cls,
+        request: Request,
+        user: User,
+        at: int,
+        objective: Objective = "outcome",
+        placement: Placement = NO_PLACEMENT,
+    ) -> "Query":
         """From a request that is being served or replayed. `objective` is for one that names none."""
+        fields = {**placement.defaults, **parsed(request)}
+        reranks = fields.get("mode") == "rerank"
         return cls(
             user,
             at,
-            request.get("k", DEFAULT_K),
-            request.get("objective", objective),
-            Rules.of(request),
+            fields.get("k", DEFAULT_K),
+            fields.get("objective", objective),
+            Rules.of(request, placement),
             request.get("similar_to"),
-            request.get("baseline"),
+            list(dict.fromkeys(request["candidates"])) if reranks else request.get("baseline"),
             request.get("explain", False),
             request.get("basket", ()),
-            request.get("explore", True),
+            fields.get("explore", not reranks),
+            fields.get("ranker", "model"),
+            [pin for pin in fields.get("pins", ()) if pin.start <= at < pin.end],
+            tuple([boost for boost in fields.get("boosts", ()) if boost.start <= at < boost.end]),
+            fields.get("max_per"),
+            reranks,
+            fields.get("blend", DEFAULT_BLEND),
+            fields.get("include", ()),
         )

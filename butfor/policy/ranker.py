@@ -8,7 +8,7 @@ from butfor.policy.eligibility import Eligible
 from butfor.policy.query import Query
 from butfor.settings import Objective
 
-RankerName = Literal["model", "baseline", "popular"]
+RankerName = Literal["model", "baseline", "popular", "recent"]
 Scores = Sequence[float | None]  # one for each item; None where no model ranked
 Explanation = Mapping[str, Sequence[Any]]  # one value for each item, by the name of the field that `explain` adds
 ReasonKind = Literal["seen_before", "goes_with", "follows", "alike", "trending", "taste"]
@@ -25,9 +25,10 @@ class Ranking(NamedTuple):
     """One query's list before exploration."""
 
     ranker: RankerName | None
-    items: Sequence[int]  # indices, best first; at most k, and all eligible
+    items: Sequence[int]  # indices, best first, and all eligible; at most k, unless a cap is yet to thin them
     scores: Scores
     objective: Objective = "outcome"  # the one that the scores are of
+    of_pins: Scores = ()  # the scores of the pinned items, if it has any
 
 
 class Ranker:

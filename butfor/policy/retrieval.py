@@ -12,7 +12,8 @@ from butfor.arrays import Ints, along, padded, sigmoid, top
 from butfor.model.embeddings import Embeddings
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN
 from butfor.organic.outlook import PROPOSED, Shelf
-from butfor.policy.eligibility import Eligible, ItemSet
+from butfor.policy.eligibility import Eligible
+from butfor.policy.item_set import ItemSet
 from butfor.policy.query import Query
 from butfor.policy.scoring import Scoring, Users, UserVectors
 from butfor.policy.search import Searches
@@ -34,23 +35,34 @@ class Retrieval:
     def depth(self, query: Query, eligible: Eligible) -> int:
         """How many items of the shared set are sure to fill this list. With an organic model it is rounded up, as
         queries are retrieved together only if it is the same: a list must not depend on its batch."""
-        needed = query.k + len(eligible.excluded)
-        return -(-needed // PROPOSED) * PROPOSED if self._shelf else needed
+        if self._shelf:  # whose many candidates leave a cap enough to choose from
+            return -(-(query.k + len(eligible.excluded)) // PROPOSED) * PROPOSED
+        return query.reach + len(eligible.excluded)
 
     def candidates(self, objective: Objective, users: Users, eligible: Sequence[Eligible], depth: int) -> Ints:
-        """For queries that share one set of items. A row may have gaps of UNKNOWN, and the query's exclusions."""
-        items = eligible[0].base
+        """For queries that share one set of items and its boosts. A row may have gaps of UNKNOWN, and the query's
+        exclusions."""
+        items, boosting = eligible[0].base, eligible[0].boosting
         if not (users.outlook and self._shelf):
-            return self.by_objective(objective, users.vectors, items, depth)
+            return self._by_vectors(objective, users.vectors, eligible[0], depth)
         if len(items.indices) <= SCORED_WHOLE:
             return np.tile(items.indices, (len(eligible), 1))
-        if len(self._trending.get(items, ())) < depth:
-            self._trending[items] = self._shelf.trending(items.indices, depth)
-        proposals = [np.tile(self._trending[items][:depth], (len(eligible), 1))]
+        factors = boosting.factors if boosting else None
+        if len(self._trending.get(eligible[0].key, ())) < depth:
+            self._trending[eligible[0].key] = self._shelf.trending(items.indices, depth, factors)
+        proposals = [np.tile(self._trending[eligible[0].key][:depth], (len(eligible), 1))]
         if objective != "outcome" or self._scoring.blend(OUTCOME).vectors:
-            proposals.append(self.by_objective(objective, users.vectors, items, depth))
-        allowed = items.marks(len(self._embeddings.catalogue.ids))
-        return users.outlook.candidates(allowed, padded([each.excluded for each in eligible]), *proposals)
+            proposals.append(self._by_vectors(objective, users.vectors, eligible[0], depth))
+        allowed, excluded = items.marks(len(self._embeddings.catalogue.ids)), [each.excluded for each in eligible]
+        return users.outlook.candidates(allowed, padded(excluded), *proposals, factors=factors)
+
+    def _by_vectors(self, objective: Objective, users: UserVectors, eligible: Eligible, depth: int) -> Ints:
+        """As `by_objective`, under any boosts."""
+        if not (boosting := eligible.boosting):
+            return self.by_objective(objective, users, eligible.base, depth)
+        parts = boosting.parts(eligible.base)
+        found = np.hstack([self.by_objective(objective, users, part, min(depth, len(part.indices))) for part in parts])
+        return along(found, top(boosting.applied(self._scoring.scores(objective, Users(users), found), found), depth))
 
     def by_objective(self, objective: Objective, users: UserVectors, items: ItemSet, depth: int) -> Ints:
         """[queries, depth]: the items that score highest by the vectors alone, best first."""

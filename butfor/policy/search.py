@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 from butfor.arrays import Floats, Ints
 from butfor.model.embeddings import Embeddings
 from butfor.model.index import REACHES, Search
-from butfor.policy.eligibility import ItemSet
+from butfor.policy.item_set import ItemSet
 
 
 class Searches:

@@ -15,6 +15,8 @@ from butfor_cli import (
     lift,
     models,
     operating,
+    placements,
+    recommending,
     scoring,
     training,
 )
@@ -35,6 +37,8 @@ for module in (
     training,
     models,
     scoring,
+    recommending,
+    placements,
     benchmarking,
     operating,
     experiments,

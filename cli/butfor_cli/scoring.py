@@ -1,27 +1,20 @@
-"""predict, recommend and evaluate."""
+"""predict and evaluate."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
 from butfor.files.options import ReadOptions
 from butfor.reports.quality import Evaluation
-from butfor.settings import Objective, load_settings
 from butfor_cli.file_options import File, reads_a_file
-from butfor_cli.terminal import Json, ModelOption, opened, print_json, table, warn
+from butfor_cli.terminal import Json, ModelOption, opened, print_frames, print_json, table
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from butfor.offline.model import OfflineModel
-    from butfor.policy.policy import Recommendation
 
 app = typer.Typer()
-
-USERS_AT_ONCE = 1000
 
 
 @app.command()
@@ -36,37 +29,7 @@ def predict(file: File, options: ReadOptions, model: ModelOption = None, as_json
         reader = Reader(file, columns.PAIRS, options)
         pairs = (frame.select("user_id", "item_id") for frame in reader)
         scored = (rows.with_columns(score=sigmoid(offline.logits(*map(list, rows)))) for rows in pairs)
-        _print(scored, as_json)
-
-
-@app.command()
-@reads_a_file()
-def recommend(
-    options: ReadOptions,
-    users: Annotated[Path | None, typer.Option(help="A file with user_id; every known user by default.")] = None,
-    k: Annotated[int, typer.Option("--k", min=1, max=100)] = 10,
-    model: ModelOption = None,
-    objective: Annotated[Objective | None, typer.Option(help="BUTFOR_OBJECTIVE by default.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Each user's top k as CSV, with nothing explored and nothing logged."""
-    import polars as pl
-
-    from butfor.files import columns
-    from butfor.files.reader import Reader
-
-    with opened_model(model) as offline:
-        objective = objective or load_settings().objective
-        if objective != "outcome" and not offline.model.incremental:
-            warn(f"This version does not model {objective}, so it ranks by outcome.")
-        if users:
-            ids = Reader(users, columns.USERS, options).whole()["user_id"].unique(maintain_order=True).to_list()
-        else:
-            ids = offline.known_users()
-        schema = {"user_id": pl.String, "position": pl.Int64, "item_id": pl.String, "score": pl.Float64}
-        starts = range(0, max(len(ids), 1), USERS_AT_ONCE)
-        chunks = (offline.recommend(ids[n : n + USERS_AT_ONCE], k, objective) for n in starts)
-        _print((pl.DataFrame(_rows(chunk), schema, orient="row") for chunk in chunks), as_json)
+        print_frames(scored, as_json)
 
 
 @app.command()
@@ -105,20 +68,3 @@ def opened_model(version: int | None) -> Iterator["OfflineModel"]:
 
     with opened() as (settings, database), database.read() as connection:
         yield OfflineModel(connection, load_model(connection, settings, version), settings.goal_events)
-
-
-def _rows(recommendations: Iterable["Recommendation"]) -> list[tuple[str, int, str, float | None]]:
-    return [
-        (each.query.user.id, position, item_id, score)
-        for each in recommendations
-        for position, (item_id, score) in enumerate(zip(each.item_ids, each.scores, strict=True), 1)
-    ]
-
-
-def _print(frames: Iterable["pl.DataFrame"], as_json: bool) -> None:
-    from butfor.files.writer import HARMFUL, write_table
-
-    if as_json:
-        print_json([row for frame in frames for row in frame.to_dicts()])
-    else:
-        write_table(Path("-"), frames, HARMFUL)

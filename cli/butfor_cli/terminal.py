@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import orjson
@@ -19,6 +20,8 @@ from butfor.settings import Settings, load_settings
 from butfor.times import from_datetime, parse_duration
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from butfor.database.database import Database
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
@@ -77,6 +80,21 @@ def print_json(document: object) -> None:
             document, default=Report.document, option=orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY
         ).decode()
     )
+
+
+def print_frames(frames: Iterable["pl.DataFrame"], as_json: bool) -> None:
+    """Rows as CSV, or as one JSON array, without holding them all."""
+    from butfor.files.writer import HARMFUL, write_table
+
+    if not as_json:
+        write_table(Path("-"), frames, HARMFUL)
+        return
+    separator = "["
+    for frame in frames:
+        for row in frame.iter_rows(named=True):
+            print(separator, orjson.dumps(row).decode(), sep="\n  ", end="")
+            separator = ","
+    say("[]" if separator == "[" else "\n]")
 
 
 def report(as_json: bool, document: object, text: str) -> None:

@@ -145,6 +145,11 @@ class Service(Server):
     def items(self, user_id="u1", **fields):
         return [item["item_id"] for item in self.recommend(user_id, **fields)["items"]]
 
+    def place(self, name, **fields):
+        response = self.http.put(f"/v1/placements/{name}", json=fields)
+        assert response.status_code == 200, response.text
+        return response.json()
+
     def feedback(self, *events):
         return self.post("/v1/feedback", {"events": list(events)}, 202)
 

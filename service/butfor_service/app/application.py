@@ -12,15 +12,18 @@ from fastapi import FastAPI
 from butfor.settings import load_settings
 from butfor_service.admin import experiments, health, lift, switches
 from butfor_service.app.worker import running
+from butfor_service.browsers import routes as browsers
 from butfor_service.console import routes as console
 from butfor_service.feedback import routes as feedback
 from butfor_service.people import routes as people
+from butfor_service.placements import routes as placements
 from butfor_service.recommendations import routes as recommendations
 from butfor_service.records import routes as records
 from butfor_service.runtime.processes import end_with_parent
 from butfor_service.web import problems
 from butfor_service.web.keys import OPEN, RequireKeys
 from butfor_service.web.limits import Limits
+from butfor_service.web.origins import AllowOrigins
 from butfor_service.web.timing import Timing
 
 
@@ -44,11 +47,25 @@ def create_app(seed: int | None = None) -> FastAPI:
         redoc_url=None,
     )
     # Not include_router, whose extra layer of matching costs a tenth of a request.
-    features = recommendations, feedback, records, people, lift, experiments, switches, console, health
+    features = (
+        recommendations,
+        feedback,
+        records,
+        people,
+        placements,
+        lift,
+        experiments,
+        switches,
+        browsers,
+        console,
+        health,
+    )
     app.router.routes[:0] = [route for feature in features for route in feature.router.routes]
     problems.install(app)
     app.add_middleware(Limits)
     app.add_middleware(RequireKeys, settings)
+    if settings.allowed_origins:
+        app.add_middleware(AllowOrigins, settings.allowed_origins)
     app.add_middleware(Timing)
     return app
 

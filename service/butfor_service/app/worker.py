@@ -22,6 +22,7 @@ from butfor_service.journal.journal import Journal
 from butfor_service.journal.spool import SET_ASIDE, Spool
 from butfor_service.monitoring import metrics
 from butfor_service.people.linker import Linker
+from butfor_service.recommendations.describer import Describer
 from butfor_service.recommendations.recommender import Recommender
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.threads import repeat
@@ -69,7 +70,7 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
             guarded,
             journal,
             histories,
-            Recommender(settings, watcher, histories, linker, journal, rng),
+            Recommender(settings, watcher, histories, linker, journal, Describer(guarded), rng),
             Recorder(settings, watcher, histories, linker, journal),
             CurrentLift(settings, watcher, guarded),
             Gauges(settings, watcher, guarded, spool, set_aside),

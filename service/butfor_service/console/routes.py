@@ -11,7 +11,7 @@ from butfor.times import rfc3339
 from butfor_service.admin.lift import CurrentLift
 from butfor_service.console import chart
 from butfor_service.recommendations.recommender import Recommender
-from butfor_service.recommendations.schemas import RecommendationRequest
+from butfor_service.recommendations.schemas import Visit
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.fields import Name
@@ -36,7 +36,7 @@ async def get_dashboard(request: Request, user_id: Name | None = None, experimen
     watcher = part(request, Watcher)
     preview = None
     if user_id is not None:
-        preview = await part(request, Recommender).preview(RecommendationRequest(user_id=user_id, explain=True))
+        preview = await part(request, Recommender).preview(Visit(user_id=user_id))
     page = _PAGES.get_template("dashboard.html").render(
         lift=await part(request, CurrentLift).of(experiment),
         running=[each.name for each in watcher.controls.assigner.running],

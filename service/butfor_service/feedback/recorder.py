@@ -59,7 +59,7 @@ def _rows(call: Submission, at: int) -> Iterator[Row]:
     """A user's events that have no time arrive a microsecond apart, so that they keep the order of the call."""
     arrivals: dict[str, Iterator[int]] = defaultdict(lambda: count(at))
     for event in call.events:
-        yield vars(event) | {
+        yield {name: value for name, value in vars(event).items() if name != "user_token"} | {
             "user_id": event.sent_id,
             "anonymous_id": None if event.anonymous_id == event.user_id else event.anonymous_id,
             "event_id": event.event_id or new_id(at),

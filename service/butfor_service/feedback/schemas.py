@@ -1,26 +1,8 @@
 """Events, as a shop reports them."""
 
-from datetime import datetime
-from typing import Annotated
+from pydantic import BaseModel, ConfigDict, Field
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
-
-from butfor_service.web.fields import MAX_LIST, Id, Identified, Name, Number, Strict
-
-
-def _written_out(moment: object) -> object:
-    if not (isinstance(moment, str) and moment[4:5] == "-"):  # pydantic would take 20260105 for seconds
-        raise ValueError("must be in RFC 3339, such as 2026-01-05T10:00:00Z")
-    return moment
-
-
-def _plausible(moment: datetime) -> datetime:
-    if not 1970 <= moment.year <= 2200:
-        raise ValueError("must be between the years 1970 and 2200")
-    return moment
-
-
-Moment = Annotated[datetime, BeforeValidator(_written_out), AfterValidator(_plausible)]
+from butfor_service.web.fields import MAX_LIST, Id, Identified, Moment, Name, Number, Strict, Token
 
 
 class Event(Identified):
@@ -59,6 +41,7 @@ class Feedback(Strict):
     )
 
     events: list[Event] = Field(max_length=MAX_LIST, fail_fast=True)
+    user_token: Token = Field(default=None, description="With the public key, for the events that have none")
 
 
 class Accepted(BaseModel):

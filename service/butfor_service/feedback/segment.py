@@ -10,8 +10,8 @@ from butfor.layouts.event_types import NOT_DONE, SEGMENT, type_key
 from butfor.log.event import is_of
 from butfor.log.history import DIGITS
 from butfor.settings import Settings
-from butfor_service.feedback.schemas import Event, Moment
-from butfor_service.web.fields import MAX_LIST, MAX_NUMBER, Id, Name, Number
+from butfor_service.feedback.schemas import Event
+from butfor_service.web.fields import MAX_LIST, MAX_NUMBER, Id, Moment, Name, Number
 
 _MONEY = "purchase", "refund"
 _AMOUNTS = "price", "quantity", "subtotal", "revenue", "total", "value"

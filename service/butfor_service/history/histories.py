@@ -18,10 +18,10 @@ from butfor.log.person import Person
 from butfor.model.model import Model
 from butfor.people.attributes import UserAttributes, attributes_of_person, read_user_attributes
 from butfor.policy.query import User
+from butfor.serving.controls import Controls
 from butfor.times import NEVER, now
 from butfor_service.history.cache import Cached, HistoryCache
 from butfor_service.monitoring import metrics
-from butfor_service.runtime.controls import Controls
 from butfor_service.runtime.database import GuardedDatabase
 
 
@@ -36,6 +36,11 @@ class Known(NamedTuple):
     def stranger(cls, id_: str) -> "Known":
         """Of whom nothing is known."""
         return cls(Person([id_]), [()], found=False)
+
+    def alone(self, id_: str) -> "Known":
+        """What was sent under this one of their ids."""
+        own = [events for each, events in zip(self.person.ids, self.events, strict=True) if each == id_]
+        return Known(Person([id_]), own or [()], self.found)
 
 
 class Histories:

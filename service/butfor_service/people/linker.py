@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from butfor.database.rows import Row
 from butfor.log.writer import Entries
+from butfor.serving.controls import Controls
 from butfor_service.history.histories import Histories, Known
 from butfor_service.journal.journal import Journal
-from butfor_service.runtime.controls import Controls
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.web.fields import Identified
 

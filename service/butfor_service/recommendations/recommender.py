@@ -2,157 +2,174 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from random import Random
-from typing import Any
+from typing import NamedTuple
 
-from butfor.database.rows import Row
 from butfor.experiments.assignment import Assignment
 from butfor.log.links import link_row
-from butfor.log.person import Person
 from butfor.log.writer import Entries
 from butfor.policy.arms import Policies
-from butfor.policy.grouping import in_groups
-from butfor.policy.policy import NO_EXPLORATION, Policy, Recommendation
-from butfor.policy.query import Query
-from butfor.reports.experiments import Variant
+from butfor.policy.placement import NO_PLACEMENT
+from butfor.policy.policy import Recommendation
+from butfor.serving.asking import Asked, as_logged, ask
+from butfor.serving.controls import Controls
+from butfor.serving.notes import objective_is_unmodelled
+from butfor.serving.rows import LoggedItems, enrolment_row, log_row, shown_items
 from butfor.settings import Settings
 from butfor.times import now
 from butfor_service.history.histories import Histories, Known
 from butfor_service.journal.journal import Journal
 from butfor_service.monitoring import metrics
 from butfor_service.people.linker import Linker, unlinked_guest
-from butfor_service.recommendations.responses import objective_is_unmodelled, response
-from butfor_service.recommendations.rows import log_row, logged_items, logged_request, unaliased
-from butfor_service.recommendations.schemas import RecommendationRequest
+from butfor_service.recommendations.describer import Describer
+from butfor_service.recommendations.pages import Page
+from butfor_service.recommendations.responses import Body, response
+from butfor_service.recommendations.schemas import Visit
 from butfor_service.runtime.batching import Batcher
-from butfor_service.runtime.controls import Controls
 from butfor_service.runtime.watcher import Watcher
 
-Body = dict[str, Any]  # of an answer
-Answer = tuple[dict[str, Any], Recommendation]  # a request as the log keeps it, and what its policy made of it
+
+class Made(NamedTuple):
+    """One list of a batch."""
+
+    page: int  # its page's place in the batch
+    asked: Asked
+    recommendation: Recommendation
+    shown: LoggedItems
 
 
 class Recommender:
-    """Answers one worker's requests for recommendations. Those that come together are one batch."""
+    """Answers one worker's requests for lists and pages. Those that come together are one batch."""
 
     def __init__(
-        self, settings: Settings, watcher: Watcher, histories: Histories, linker: Linker, journal: Journal, rng: Random
+        self,
+        settings: Settings,
+        watcher: Watcher,
+        histories: Histories,
+        linker: Linker,
+        journal: Journal,
+        describer: Describer,
+        rng: Random,
     ) -> None:
         self._default_arm, self._default_objective = settings.default_arm, settings.objective
         self._watcher, self._histories, self._linker, self._journal = watcher, histories, linker, journal
-        self._rng, self._lists, self._links = rng, Batcher(self._answer_or_defer), Batcher(self._link)
+        self._describer, self._rng = describer, rng
+        self._pages, self._links = Batcher(self._answer_or_defer), Batcher(self._link)
 
-    async def submit(self, request: RecommendationRequest) -> Body:
-        """One request's answer. One that makes a link steps out of its batch to do so, and holds up no other."""
+    async def submit(self, page: Page) -> list[Body]:
+        """One page's answers. One that makes a link steps out of its batch to do so, and holds up no other."""
         deferrable = True
-        while (body := await self._lists.submit((request, deferrable))) is None:
-            await self._links.submit(request)
+        while (bodies := await self._pages.submit((page, deferrable))) is None:
+            await self._links.submit(page.visit)
             deferrable = False
-        return body
+        return bodies
 
-    async def _link(self, requests: Sequence[RecommendationRequest]) -> Sequence[None]:
+    async def _link(self, visits: Sequence[Visit]) -> Sequence[None]:
         at = now()
-        rows = [link_row(*pair, at, at) for request in requests if (pair := request.link)]
+        rows = [link_row(*pair, at, at) for visit in visits if (pair := visit.link)]
         await self._linker.link(rows, self._watcher.controls, at)
-        return [None] * len(requests)
+        return [None] * len(visits)
 
-    async def _answer_or_defer(self, jobs: Sequence[tuple[RecommendationRequest, bool]]) -> list[Body | None]:
-        controls, requests = self._watcher.controls, [request for request, _ in jobs]
-        known = await self._histories.find([request.sent_id for request in requests], controls)
+    async def _answer_or_defer(self, jobs: Sequence[tuple[Page, bool]]) -> list[list[Body] | None]:
+        controls, pages = self._watcher.controls, [page for page, _ in jobs]
+        known = await self._histories.find([page.visit.sent_id for page in pages], controls)
         ready = [
             n
-            for n, (request, deferrable) in enumerate(jobs)
-            if request.test or not (deferrable and unlinked_guest(request, known[n]))
+            for n, (page, deferrable) in enumerate(jobs)
+            if page.visit.test or not (deferrable and unlinked_guest(page.visit, known[n]))
         ]
         if not ready:
             return [None] * len(jobs)
-        bodies = await self.recommend([requests[n] for n in ready], [known[n] for n in ready], controls)
+        bodies = await self.recommend([pages[n] for n in ready], [known[n] for n in ready], controls)
         by_place = dict(zip(ready, bodies, strict=True))
         return [by_place.get(n) for n in range(len(jobs))]
 
-    async def recommend(
-        self, requests: Sequence[RecommendationRequest], known: Sequence[Known], controls: Controls
-    ) -> list[Body]:
+    async def recommend(self, pages: Sequence[Page], known: Sequence[Known], controls: Controls) -> list[list[Body]]:
         """Assign the people their arms, ask the arms' policies, log, answer."""
-        policies = self._watcher.policies
-        known = await self._linker.with_unstored_links(requests, [each.test for each in requests], known, controls)
-        people = [each.person for each in known]
+        policies, visits = self._watcher.policies, [page.visit for page in pages]
+        known = await self._linker.with_unstored_links(visits, [each.test for each in visits], known, controls)
         assigned = [
-            controls.assign(person, request.placement, self._default_arm)
-            for person, request in zip(people, requests, strict=True)
+            [controls.assign(person, request.get("placement"), self._default_arm) for request, _ in page.lists]
+            for page, (person, _, _) in zip(pages, known, strict=True)
         ]
-        answers = await self._ask(requests, known, assigned, [_policy(policies, each) for each in assigned], controls)
+        wanted = await self._asked(pages, known, assigned, policies, controls)
 
-        at, recommendations = now(), [recommendation for _, recommendation in answers]
-        items = list(map(logged_items, recommendations))
-        rows = [log_row(*answers[n], items[n], assigned[n], at) for n in range(len(requests))]
-        if real := [n for n, request in enumerate(requests) if not request.test]:
-            enrolments = [row for n in real if (row := _enrolment(requests[n], people[n], assigned[n], at))]
+        made = self._make(wanted, policies, at := now())
+        rows = [log_row(*each[1:]) for each in made]
+        if real := [n for n, each in enumerate(made) if not visits[each.page].test]:
+            enrolments = [row for n in real if (row := enrolment_row(made[n].asked, known[made[n].page].person, at))]
             await self._journal.write(Entries([rows[n] for n in real], enrolments), at)
-            _count([recommendations[n] for n in real])
-        return list(map(response, recommendations, rows, items))
+            _count([made[n].recommendation for n in real])
 
-    async def preview(self, request: RecommendationRequest) -> Recommendation:
-        """What arm `model` would rank, with nothing explored and nothing logged."""
-        controls, policy = self._watcher.controls, self._watcher.policies.of_arm("model")
-        known = await self._histories.find([request.sent_id], controls)
-        unexplored = replace(policy, exploration=NO_EXPLORATION)
-        [(_, recommendation)] = await self._ask([request], known, [Assignment("model")], [unexplored], controls)
-        return recommendation
+        answers: list[list[Body]] = [[] for _ in pages]
+        described = []
+        for (page, asked, recommendation, shown), row in zip(made, rows, strict=True):
+            answers[page].append(body := response(asked, recommendation, row, shown))
+            if recommendation.query.include:
+                described.append((recommendation, body))
+        if described:
+            await self._describer.describe(described)
+        return answers
 
-    async def _ask(
+    async def preview(self, visit: Visit) -> Recommendation:
+        """What arm `model` would rank, and why, with nothing explored and nothing logged."""
+        controls, policies = self._watcher.controls, self._watcher.policies
+        page = Page(visit, [({"explain": True, "explore": False}, NO_PLACEMENT)])
+        known = await self._histories.find([visit.sent_id], controls)
+        wanted = await self._asked([page], known, [[Assignment("model")]], policies, controls)
+        return self._make(wanted, policies, now())[0].recommendation
+
+    async def _asked(
         self,
-        requests: Sequence[RecommendationRequest],
+        pages: Sequence[Page],
         known: Sequence[Known],
-        assigned: Sequence[Assignment],
-        policies: Sequence[Policy],
+        assigned: Sequence[Sequence[Assignment]],
+        policies: Policies,
         controls: Controls,
-    ) -> list[Answer]:
-        """Make each request a query, with what is known of its person, and put it to its policy."""
-        at, models = now(), {policy.ranker.model for policy in policies if policy.ranker.model}
-        ids, catalogue = [request.sent_id for request in requests], policies[0].catalogue
-        users = await self._histories.users(ids, known, models, controls, catalogue)
-        seen = await self._histories.seen(users, [request.exclude_seen or () for request in requests])
-        only = await self._histories.seen(users, [request.only_seen or () for request in requests])
-        logged = list(map(logged_request, requests, seen, only))
-        if len(catalogue.aliases):
-            logged = [unaliased(request, catalogue) for request in logged]
-        queries = [
-            _under(each.variant, Query.of(request, user, at, self._default_objective))
-            for request, user, each in zip(logged, users, assigned, strict=True)
+    ) -> list[list[Asked]]:
+        """Each page's lists, with what is known of its person."""
+        ids = [page.visit.sent_id for page in pages]
+        visible = [
+            each.alone(id_) if page.unproven else each for page, each, id_ in zip(pages, known, ids, strict=True)
         ]
-        recommendations = in_groups(
-            policies, lambda policy, places: policy.recommend([queries[n] for n in places], self._rng)
-        )
-        return list(zip(logged, recommendations, strict=True))
+        users = await self._histories.users(ids, visible, policies.models, controls, policies.catalogue)
+        lists = [(n, *each) for n, page in enumerate(pages) for each in page.lists]
+        askers = [users[n] for n, _, _ in lists]
+        seen = await self._histories.seen(askers, [p.excluded_types(request) for _, request, p in lists])
+        only = await self._histories.seen(askers, [p.get("only_seen", request, ()) for _, request, p in lists])
+        wanted: list[list[Asked]] = [[] for _ in pages]
+        for (n, request, placement), *found in zip(lists, seen, only, strict=True):
+            logged = as_logged(request, found[0], found[1], policies.catalogue)
+            wanted[n].append(Asked(logged, placement, users[n], assigned[n][len(wanted[n])]))
+        return wanted
+
+    def _make(self, wanted: Sequence[Sequence[Asked]], policies: Policies, at: int) -> list[Made]:
+        """All the pages' first lists together, then their second, and so on."""
+        made, taken = [], [list[str]() for _ in wanted]
+        for turn in range(max(map(len, wanted))):
+            pages = [n for n, lists in enumerate(wanted) if turn < len(lists)]
+            asked = [_excluding(wanted[n][turn], taken[n]) for n in pages]
+            for n, each, found in zip(
+                pages, asked, ask(policies, asked, at, self._default_objective, self._rng), strict=True
+            ):
+                made.append(Made(n, each, found, shown := shown_items(found)))
+                taken[n] += policies.catalogue.meant_by(shown["item_id"]) if found.query.reranks else shown["item_id"]
+        return made
 
 
-def _policy(policies: Policies, assigned: Assignment) -> Policy:
-    version = assigned.variant.model if assigned.variant else None
-    return policies.of_version(version) if version else policies.of_arm(assigned.arm)
-
-
-def _under(variant: Variant | None, query: Query) -> Query:
-    """A variant's objective wins over the request's, or it would differ in nothing."""
-    return query._replace(objective=variant.objective) if variant and variant.objective else query
-
-
-def _enrolment(request: RecommendationRequest, person: Person, assigned: Assignment, at: int) -> Row | None:
-    if assigned.experiment is None or assigned.experiment.name in person.enrolments:
-        return None
-    return assigned.experiment.enrolment(request.sent_id, assigned.enrolled_as, at, request.context)
+def _excluding(asked: Asked, item_ids: Sequence[str]) -> Asked:
+    if not item_ids:
+        return asked
+    return asked._replace(request={**asked.request, "exclude": [*asked.request.get("exclude", ()), *item_ids]})
 
 
 def _count(recommendations: Sequence[Recommendation]) -> None:
     for labels, count in Counter((each.policy.arm, each.ranking.ranker or "none") for each in recommendations).items():
         metrics.series(metrics.RECOMMENDATIONS, *labels).inc(count)
-    shortlist = sum(each.slate.from_shortlist for each in recommendations)
-    among_all = (
-        each for each in recommendations if each.eligible >= 2 * each.query.k and not each.slate.from_shortlist
-    )
-    uniform = sum(sum(each.slate.explored) for each in among_all)
-    control = sum(len(each.slate.items) for each in recommendations) - uniform - shortlist
+    exploring = [each for each in recommendations if any(each.slate.explored)]
+    shortlist = sum(each.slate.from_shortlist for each in exploring)
+    uniform = sum(sum(each.slate.explored) for each in exploring if each.is_uniform)
+    control = sum(min(len(each.slate.items), each.query.k) for each in recommendations) - uniform - shortlist
     for source, count in ("uniform", uniform), ("shortlist", shortlist), ("control", control):
         if count:
             metrics.series(metrics.IMPRESSIONS, source).inc(count)

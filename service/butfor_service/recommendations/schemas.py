@@ -3,30 +3,16 @@
 from typing import Annotated, Any
 
 import orjson
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from butfor.policy.query import DEFAULT_K, MAX_BASKET, MAX_K
+from butfor.policy.query import MAX_BASKET
 from butfor.policy.ranker import RankerName, ReasonKind
 from butfor.settings import Arm, Mode, Objective
-from butfor_service.web.fields import Id, Identified, IdList, Name, Number, Strict, Value, Values
+from butfor_service.placements.schemas import ListRules
+from butfor_service.web.fields import Id, Identified, IdList, Name, Value
 
 MAX_CONTEXT = 2048
-MAX_CONDITIONS = 50
-
-
-class Condition(Strict):
-    """Everything that is given must hold."""
-
-    any: Values = None
-    not_: Values = Field(default=None, alias="not")
-    gte: Number | None = None
-    gt: Number | None = None
-    lte: Number | None = None
-    lt: Number | None = None
-
-
-def _spelt_out(condition: object) -> object:
-    return condition if isinstance(condition, dict) else {"any": condition}
+MAX_LISTS = 10  # on a page
 
 
 def _small(context: dict[str, Any]) -> dict[str, Any]:
@@ -36,13 +22,40 @@ def _small(context: dict[str, Any]) -> dict[str, Any]:
 
 
 Context = Annotated[dict[Name, Value | None], AfterValidator(_small)]
-Filter = Annotated[
-    dict[Name, Annotated[Condition, BeforeValidator(_spelt_out, json_schema_input_type=Condition | Values)]],
-    Field(max_length=MAX_CONDITIONS),
-]
 
 
-class RecommendationRequest(Identified):
+class ListRequest(ListRules):
+    """One list. Its rules win over its placement's, but filters and exclusions add up, and candidates intersect."""
+
+    placement: Name | None = Field(default=None, description="Where the list appears; if it is stored, its rules hold")
+    basket: Annotated[list[Id], Field(max_length=MAX_BASKET, fail_fast=True)] | None = Field(
+        default=None, description="Items in the cart or on the page: the newest history, and left out of the list"
+    )
+    similar_to: Id | None = Field(default=None, description="Rank by likeness to this item")
+    baseline: IdList | None = Field(default=None, description="The old recommender's list")
+    explain: bool = False
+
+
+class Visit(Identified):
+    """Who is asking."""
+
+    context: Context | None = Field(default=None, description="Flat, at most 2 KiB; logged")
+    test: bool = Field(default=False, description="If true, nothing is logged and nobody is enrolled")
+
+
+class PageRequest(Visit):
+    """Several lists for one user. Each leaves out the items of those before it."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"user_id": "u1", "lists": [{"placement": "hero"}, {"placement": "cart", "basket": ["i4"]}]}]
+        }
+    )
+
+    lists: list[ListRequest] = Field(min_length=1, max_length=MAX_LISTS, fail_fast=True)
+
+
+class RecommendationRequest(ListRequest, Visit):
     """Who a list is for, and which items it may hold."""
 
     model_config = ConfigDict(
@@ -53,28 +66,6 @@ class RecommendationRequest(Identified):
             ]
         }
     )
-
-    k: int = Field(default=DEFAULT_K, ge=1, le=MAX_K, strict=True)
-    placement: Name | None = Field(default=None, description="Where the list appears; logged")
-    context: Context | None = Field(default=None, description="Flat, at most 2 KiB; logged")
-    candidates: IdList | None = Field(default=None, description="Choose among these only")
-    exclude: IdList | None = None
-    exclude_seen: Annotated[list[Name], Field(max_length=100)] | None = Field(
-        default=None, description="Leave out items on which the user has an event of these types"
-    )
-    only_seen: Annotated[list[Name], Field(min_length=1, max_length=100)] | None = Field(
-        default=None, description="Choose only among items on which the user has an event of these types"
-    )
-    basket: Annotated[list[Id], Field(max_length=MAX_BASKET, fail_fast=True)] | None = Field(
-        default=None, description="Items in the cart or on the page: the newest history, and left out of the list"
-    )
-    filter: Filter | None = Field(default=None, description="Conditions on items' attributes")
-    similar_to: Id | None = Field(default=None, description="Rank by likeness to this item")
-    baseline: IdList | None = Field(default=None, description="The old recommender's list")
-    objective: Objective | None = Field(default=None, description="BUTFOR_OBJECTIVE by default")
-    explain: bool = False
-    explore: bool = Field(default=True, description="If false, the ranked list as it is, with propensities of 1")
-    test: bool = Field(default=False, description="If true, nothing is logged and nobody is enrolled")
 
 
 class ItemReason(BaseModel):
@@ -89,9 +80,12 @@ class Item(BaseModel):
 
     item_id: str
     position: int
-    score: float | None = Field(description="The objective's value; null where no model ranked")
+    score: float | None = Field(
+        default=None, description="The objective's value; null where no model ranked, and absent with the public key"
+    )
     propensity: float = Field(description="The exact chance of this item at this position")
     explored: bool
+    attributes: dict[str, Any] | None = Field(default=None, description="With `include`: those that the item has")
     outcome: float | None = Field(default=None, description="With `explain`, as are those below")
     exposure_shift: float | None = None
     organic: float | None = None
@@ -128,7 +122,13 @@ class Recommendation(BaseModel):
     calibrated: bool
     eligible: int
     items: list[Item]
-    note: str | None = Field(default=None, description="Why the objective is not the one asked for")
+    note: str | None = Field(default=None, description="Where the list is not what was asked for, and why")
+
+
+class PageAnswer(BaseModel):
+    """The lists, in the order asked."""
+
+    lists: list[Recommendation]
 
 
 class LoggedRecommendation(Recommendation):
@@ -142,3 +142,5 @@ class LoggedRecommendation(Recommendation):
     epsilon: float
     mode: Mode
     catalogue_revision: int
+    placement_revision: int | None = Field(description="If the placement was a stored one")
+    campaign: str | None

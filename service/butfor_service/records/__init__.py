@@ -1,1 +1,1 @@
-"""Keeping items and users up to date, and erasing users."""
+"""Keeping items and users up to date, and looking them up."""

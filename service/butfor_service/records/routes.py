@@ -1,4 +1,4 @@
-"""Routes that change items and users."""
+"""Routes that change and show items and users."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,9 +10,12 @@ from sqlalchemy import Table
 from butfor.catalogue.changes import id_column, upsert
 from butfor.database.schema import item_changes, user_changes
 from butfor_service.records.schemas import Items, Upserted, Users
+from butfor_service.records.stored import StoredItem, StoredUser, find_item, find_user
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.watcher import Watcher
+from butfor_service.web.fields import Name
 from butfor_service.web.parts import part
+from butfor_service.web.paths import ANY_TEXT
 from butfor_service.web.problems import USUAL, documented
 
 router = APIRouter(tags=["items and users"], responses=USUAL)
@@ -31,6 +34,18 @@ async def upsert_users(body: Users, request: Request) -> Upserted:
     """Add or change users' attributes."""
     await _upsert(part(request, GuardedDatabase), "users", user_changes, body.users)
     return Upserted(upserted=len(body.users))
+
+
+@router.get(f"/v1/items/{{item_id:{ANY_TEXT}}}", operation_id="get_item", responses=documented(404))
+async def get_item(item_id: Name, request: Request) -> StoredItem:
+    """What is stored of an item. An alias gives the item that it means."""
+    return await part(request, GuardedDatabase).admin_read(partial(find_item, sent_id=item_id))
+
+
+@router.get(f"/v1/users/{{user_id:{ANY_TEXT}}}", operation_id="get_user", responses=documented(404))
+async def get_user(user_id: Name, request: Request) -> StoredUser:
+    """What is stored of this id's person: attributes, links, arms and latest events."""
+    return await part(request, GuardedDatabase).admin_read(partial(find_user, sent_id=user_id))
 
 
 async def _upsert(database: GuardedDatabase, kind: str, table: Table, records: Sequence[BaseModel]) -> int:

@@ -18,7 +18,7 @@ from butfor.model.store import ModelStore
 from butfor.policy.arms import Policies
 from butfor.policy.exploration import Exploration
 from butfor.reports.stored import POPULAR, StoredReports
-from butfor_service.runtime.controls import Controls
+from butfor.serving.controls import Controls
 from butfor_service.runtime.models import LoadedModels
 from butfor_service.runtime.threads import repeat
 

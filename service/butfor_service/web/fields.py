@@ -1,5 +1,6 @@
 """Field types that admit nothing which could harm a shared commit."""
 
+from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import (
@@ -61,6 +62,18 @@ def _values(value: object) -> Scalar | list[Scalar]:
     return [_scalar(member) for member in value]
 
 
+def _written_out(moment: object) -> object:
+    if not (isinstance(moment, str) and moment[4:5] == "-"):  # pydantic would take 20260105 for seconds
+        raise ValueError("must be in RFC 3339, such as 2026-01-05T10:00:00Z")
+    return moment
+
+
+def _plausible(moment: datetime) -> datetime:
+    if not 1970 <= moment.year <= 2200:
+        raise ValueError("must be between the years 1970 and 2200")
+    return moment
+
+
 # pydantic itself refuses a lone surrogate in a constrained string.
 Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH), AfterValidator(_without_nul)]
 Id = Annotated[Name, BeforeValidator(_digits, json_schema_input_type=Name | int)]
@@ -68,6 +81,8 @@ IdList = Annotated[list[Id], Field(max_length=MAX_LIST, fail_fast=True)]
 Number = Annotated[float, Field(allow_inf_nan=False, ge=-MAX_NUMBER, le=MAX_NUMBER)]
 Value = Annotated[Any, PlainValidator(_scalar, json_schema_input_type=Scalar)]
 Values = Annotated[Any, PlainValidator(_values, json_schema_input_type=Scalar | list[Scalar])]
+Moment = Annotated[datetime, BeforeValidator(_written_out), AfterValidator(_plausible)]
+Token = Annotated[Name | None, Field(exclude=True)]  # so that it is never logged
 
 
 class Identified(Strict):
@@ -75,6 +90,7 @@ class Identified(Strict):
 
     anonymous_id: Id | None = Field(default=None, description="A cookie or a device, beside `user_id` or in its place")
     user_id: Id | None = Field(default=None, validate_default=True, description="Needed if there is no `anonymous_id`")
+    user_token: Token = Field(default=None, description="With the public key, what proves the `user_id`")
 
     @field_validator("user_id")
     @classmethod

@@ -1,6 +1,7 @@
 """One shape for every error: RFC 9457."""
 
 import json
+from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
 
@@ -32,6 +33,13 @@ class Problem(BaseModel):
     errors: list[Fault] = []
 
 
+class FieldError(Exception):
+    """Refuses a request for a field that is sound in itself, but not with its placement or its key."""
+
+    def __init__(self, status: int, field: str, message: str) -> None:
+        self.status, self.fault = status, Fault(field=field, message=message)
+
+
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """A route's `responses`, for these statuses of error."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
@@ -44,7 +52,7 @@ USUAL = documented(400, 401, 403, 422, 503)
 def problem(status: int, detail: str, headers: Any = None, **more: object) -> Response:
     """An error's response."""
     body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
-    headers = {"Retry-After": "1"} if status == 503 else headers
+    headers = {"Retry-After": "1"} if status in (429, 503) else headers
     # The standard library escapes what is not ASCII, even a lone surrogate in a field's name.
     return Response(json.dumps(body | {"detail": detail} | more), status, headers, MEDIA_TYPE)
 
@@ -54,8 +62,11 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
-        faults = [_fault(each) for each in error.errors()[:SHOWN_FAULTS]]
-        return problem(422, "; ".join("{field}: {message}".format(**f) for f in faults), errors=faults)
+        return _refusal(422, faults_in(error.errors(), skipped=1))
+
+    @app.exception_handler(FieldError)
+    async def refused_for_a_field(_: Request, error: FieldError) -> Response:
+        return _refusal(error.status, [error.fault])
 
     @app.exception_handler(HTTPException)
     async def refused(_: Request, error: HTTPException) -> Response:
@@ -70,11 +81,21 @@ def install(app: FastAPI) -> None:
         return problem(500, "an unexpected error, which is in the service's log")
 
 
-def _fault(error: dict[str, Any]) -> dict[str, str]:
+def faults_in(errors: Sequence[Any], skipped: int = 0) -> list[Fault]:
+    """The first of pydantic's errors. So many steps at the start of each one's location are `skipped`."""
+    return [_fault(error, skipped) for error in errors[:SHOWN_FAULTS]]
+
+
+def _fault(error: dict[str, Any], skipped: int) -> Fault:
     if error["type"] == "json_invalid":
-        return {"field": "body", "message": f"not JSON: {error['ctx']['error']}"}
+        return Fault(field="body", message=f"not JSON: {error['ctx']['error']}")
     if isinstance(error.get("input"), bytes):
-        return {"field": "body", "message": "send JSON, with Content-Type: application/json"}
-    steps = (f"[{step}]" if isinstance(step, int) else f".{step[:256]}" for step in error["loc"][1:])
+        return Fault(field="body", message="send JSON, with Content-Type: application/json")
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step[:256]}" for step in error["loc"][skipped:])
     field = "".join(steps).removeprefix(".") or "body"
-    return {"field": field, "message": error["msg"].removeprefix("Value error, ")}
+    return Fault.model_construct(field=field, message=error["msg"].removeprefix("Value error, "))
+
+
+def _refusal(status: int, faults: Sequence[Fault]) -> Response:
+    detail = "; ".join(f"{each.field}: {each.message}" for each in faults)
+    return problem(status, detail, errors=list(map(vars, faults)))

@@ -6,37 +6,17 @@ import numpy as np
 import pytest
 
 from butfor.catalogue.catalogue import Catalogue
-from butfor.ids import Ids
 from butfor.log.event import Event
-from butfor.model.manifest import Manifest
-from butfor.model.model import Model
-from butfor.model.scorer import Scorer
 from butfor.policy.arms import Policies
 from butfor.policy.exploration import Exploration
 from butfor.policy.model_ranker import ModelRanker
 from butfor.policy.query import Query, User
-from butfor.settings import RewardRule
 from butfor.times import DAY
-from butfor_trainer.fitting.indexing import build_index
+from tests.support.policies import model
 
 ITEMS = list("abcd")
 CATALOGUE = Catalogue().changed([(item, {}) for item in ITEMS])
 NEVER_EXPLORE = Exploration(0, "slot")
-
-
-def scorer(logits):
-    """One taste for all users. Two items are alike if their logits are on the same side of the mean."""
-    items = np.array([[logit] for logit in (*logits, 0)], np.float32)
-    return Scorer(np.ones((2, 1), np.float32), items, taste_basis=np.ones((1, 1), np.float32))
-
-
-def model(version, **logits):
-    scorers = {name: scorer(each) for name, each in logits.items()}
-    manifest = Manifest(
-        method="auto", seed=0, created_at=0, watermark=0, reward=RewardRule(("click",), 1), calibrated=True
-    )
-    indexes = {name: build_index(each, 0) for name, each in scorers.items()}
-    return Model(manifest, Ids.of(["u"]), Ids.of(ITEMS), scorers, indexes, version=version)
 
 
 def ask(policy, **request):

@@ -20,6 +20,10 @@ EVENT_COLUMNS: dict[str, type[pl.DataType]] = {
 }
 LINKED = ((pl.col("linked_at") + SECOND - 1) // SECOND).cast(pl.UInt32)  # in whole seconds, which take half the room
 
+# Of served impressions. Neither the model nor chance chose these, so that their rewards would teach it a shop's rules.
+PROMOTED = pl.col("fixed") | pl.col("boosted")
+BY_RULE = PROMOTED | pl.col("ranker").eq_missing("recent")
+
 
 def compacted(events: pl.DataFrame) -> pl.DataFrame:
     """With EVENT_COLUMNS, which take less room than text.
@@ -55,14 +59,15 @@ def with_prompted(events: pl.DataFrame, impressions: pl.DataFrame, window: int) 
     """Add `prompted`: whether a list that butfor served brought the event about. If such events counted as what
     people do anyway, a model would learn its own habits.
 
-    One is prompted if it names a recommendation, or if it is the very first thing that its user did and rewarded one;
-    and so are that user's events on that item for one more window. Others that reward an impression are not, as a good
-    list shows what people were about to find by themselves.
+    One is prompted if it names a recommendation, if it rewarded a pinned or boosted impression, or if it is the very
+    first thing that its user did and rewarded any; and so are that user's events on that item for one more window.
+    Others that reward an impression are not, as a good list shows what people were about to find by themselves.
     """
     events = events.sort("timestamp")
-    rewarded = impressions.filter("served", "reward").select("user", "item", "timestamp").sort("timestamp")
+    rewarded = impressions.filter("served", "reward").select("user", "item", "timestamp", "promoted").sort("timestamp")
     is_first = pl.col("timestamp") == pl.min("timestamp").over("user")
     led = _soon_after(events, rewarded, window) & events.select(is_first).to_series()
+    led |= _soon_after(events, rewarded.filter("promoted"), window)
     causes = events.filter(pl.col("named") | led)
     return events.with_columns(prompted=_soon_after(events, causes, window))
 

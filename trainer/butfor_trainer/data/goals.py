@@ -15,16 +15,19 @@ from butfor.ids import UNKNOWN, Ids
 from butfor.log.reader import LogReader
 from butfor.log.rewards import unroll, with_next_event
 from butfor.offline.replay import CatalogueReplay
+from butfor.placements import PlacementReplay
 from butfor.policy.query import Rules
 from butfor.settings import Settings
 from butfor.times import FOREVER
 from butfor_trainer.data.dataset import CONTROL, UNIFORM, Impressions
-from butfor_trainer.data.events import LINKED
+from butfor_trainer.data.events import BY_RULE, LINKED
 from butfor_trainer.data.reading import own_share, rows_of
 
 MOST_LISTS = 200_000  # the latest ones
 MOST_LISTS_IN_A_WINDOW = 100  # a user with more is a crawler
 SAMPLED = 20  # items drawn from each list's eligible ones, to stand for all that did not sell
+
+_FOR_REPLAY = "mode", "catalogue_revision", "request", "placement_revision", "attribution_window"
 
 
 class Goals:
@@ -32,23 +35,30 @@ class Goals:
 
     def __init__(self, log: LogReader, settings: Settings) -> None:
         self._catalogues, self._window = CatalogueReplay(log.connection), settings.attribution_window
+        self._placements = PlacementReplay(log.connection)
         since = max(log.start_of_latest(MOST_LISTS), log.until - settings.training_window)
         sales = pl.concat(log.item_events(settings.goal_events, since, columns=["user_id", "item_id", "timestamp"]))
         self._sales = own_share(sales)
 
         # With no sale there is nothing to learn, and no list is read.
         start = since - self._window if sales.height else FOREVER
-        lists = log.recommendations(settings.reward_rule, start, extra=["mode", "catalogue_revision", "request"])
+        lists = log.recommendations(settings.reward_rule, start, extra=_FOR_REPLAY)
         numbered = pl.concat(map(own_share, lists)).with_row_index("list")
+        numbered = numbered.with_columns(reranked=pl.col("items").str.json_path_match("$.reranked").is_not_null())
         usable = (
             (pl.col("rendered") | (pl.col("arm") == "holdout"))
+            & pl.col("attribution_window").is_null()  # both sides must have the same time to sell
             & pl.col("timestamp").is_between(since, log.until - self._window)
             & (pl.len().over("user_id", "bucket") <= MOST_LISTS_IN_A_WINDOW)
         )
         marked = numbered.with_columns(bucket=pl.col("timestamp") // self._window).with_columns(usable=usable)
         self._lists = marked.filter("usable")
-        # Usable or not, these did or may have shown.
-        self._shown = unroll(marked.drop("request", "recommendation_id", "placement"))
+        self._shown = log.as_items(unroll(marked.drop("request", "recommendation_id", "placement")))
+        # Usable or not, these did or may have shown; and so did all of a reranked list.
+        candidates = pl.col("request").str.json_decode(pl.Struct({"candidates": pl.List(pl.String)}))
+        reranked = marked.filter("reranked").select("user_id", "timestamp", item_id=candidates.struct["candidates"])
+        in_sight = self._shown.select("user_id", "timestamp", "item_id"), log.as_items(reranked.explode("item_id"))
+        self._in_sight = pl.concat(in_sight).sort("timestamp", maintain_order=True)
 
     @property
     def user_ids(self) -> pl.Series:
@@ -57,13 +67,13 @@ class Goals:
 
     def shown(self, users: Ids, items: Ids) -> Impressions:
         """The shown items, with a sale as the reward."""
-        return rows_of(self._with_outcome(self._shown.filter("usable")), users, items)
+        return rows_of(self._with_outcome(self._shown.filter("usable", ~BY_RULE)), users, items)
 
     def unshown(self, users: Ids, items: Ids, seed: int) -> Impressions:
         """The eligible items that were not shown, with a sale as the reward. Rows are UNIFORM where chance alone left
         the item out: all of a holdout user's or a random slate's, and the ranked items that an explored one
         displaced."""
-        lists = self._lists
+        lists = self._lists.filter(~pl.col("reranked"))
         kinds = pl.Struct({"explored": pl.List(pl.Boolean), "displaced": pl.List(pl.String)})
         lists = lists.with_columns(pl.col("items").str.json_decode(kinds)).unnest("items")
         random_slate = (pl.col("mode") == "slate") & pl.col("explored").list.any()
@@ -89,8 +99,10 @@ class Goals:
         """Only items that were eligible then, so a sold-out one is never taken as unwanted."""
         sold = self._sold(lists, items)
         found: list[tuple[int, Ints, bool]] = []
-        for number, revision, request in lists["list", "catalogue_revision", "request"].iter_rows():
-            eligible = self._catalogues.eligibility_at(revision).under(Rules.of(orjson.loads(request)))
+        asked = lists["list", "catalogue_revision", "request", "placement", "placement_revision"]
+        for number, revision, request, *placement in asked.iter_rows():
+            rules = Rules.of(orjson.loads(request), self._placements.at(*placement))
+            eligible = self._catalogues.eligibility_at(revision).under(rules)
             if number in sold:
                 found.append((number, np.array(eligible.among(np.array(sold[number])), int), False))
             if len(eligible):
@@ -124,7 +136,7 @@ class Goals:
     def _not_shown_nearby(self, rows: pl.DataFrame) -> pl.DataFrame:
         """An item counts as unshown only if no list whose window overlaps this one's showed it."""
         return rows.join_asof(
-            self._shown.select("user_id", "item_id", shown_at="timestamp"),
+            self._in_sight.select("user_id", "item_id", shown_at="timestamp"),
             left_on="timestamp",
             right_on="shown_at",
             by=["user_id", "item_id"],

@@ -30,7 +30,7 @@ from butfor_trainer.data.dataset import (
     Events,
     Impressions,
 )
-from butfor_trainer.data.events import EVENT_COLUMNS, LINKED, compacted, less_refunded, with_prompted
+from butfor_trainer.data.events import BY_RULE, EVENT_COLUMNS, LINKED, PROMOTED, compacted, less_refunded, with_prompted
 from butfor_trainer.data.features import Features
 
 _COLUMNS = {
@@ -44,7 +44,7 @@ _COLUMNS = {
     "placement": pl.UInt16,
     "linked": pl.UInt32,
 }
-
+_OF_SERVED = dict.fromkeys(("served", "promoted", "by_rule"), pl.Boolean)
 
 _IMPORTED = "user_id", "item_id", "reward", "source", "position", "propensity", "arm", "timestamp", "placement"
 
@@ -88,7 +88,7 @@ def _build(
     more_users: Iterable[str],
     settings: Settings,
 ) -> tuple[Dataset, Arrivals]:
-    shown = _collected(map(_typed, impressions), _COLUMNS | {"logged_at": pl.Int64, "served": pl.Boolean})
+    shown = _collected(map(_typed, impressions), _COLUMNS | {"logged_at": pl.Int64} | _OF_SERVED)
     events = less_refunded(_collected(map(compacted, logged_events), EVENT_COLUMNS), settings.goal_events)
 
     # Sorted, so that the model does not depend on the order in which ids were met.
@@ -100,6 +100,7 @@ def _build(
     types = Ids.of(sorted(_met(events["type"])))
     events = _numbered(events, user_ids, item_ids).with_columns(type=_numbers(events["type"], types))
     events = with_prompted(events, shown, settings.attribution_window).sort("user", "timestamp", "item", "type")
+    shown = shown.filter(~pl.col("by_rule"))
     rewarding = [n for n, name in enumerate(types) if is_of(name, settings.reward_events)]
 
     user_features = Features.of(_attributes(users, user_ids), len(user_ids))
@@ -186,6 +187,8 @@ def _typed(frame: pl.DataFrame) -> pl.DataFrame:
             timestamp=timestamp.cast(pl.Int64).fill_null(NEVER),
             placement=placement.cast(pl.String).fill_null("").hash() % 2**16,
             served=served,
+            promoted=PROMOTED if served else False,
+            by_rule=BY_RULE if served else False,
             linked=LINKED if "linked_at" in frame.columns else 0,
         )
         .cast(pl.Schema(_COLUMNS))

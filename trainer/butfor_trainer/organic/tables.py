@@ -61,7 +61,8 @@ class TableMaker:
 
     def trends(self, counted: Bools) -> Trends:
         """For any moment."""
-        return Trends(self.timeline, counted & self.unprompted, self.times, self._past.catalogue.values)
+        values = self._past.catalogue.values.astype(np.float32)
+        return Trends(self.timeline, counted & self.unprompted, self.times, values)
 
     def shelves(self, links: Links, trends: Trends, times: Ints) -> Iterator[tuple[Shelf, Ints]]:
         """The tables as of each moment, with the places of the times that it is the last before."""

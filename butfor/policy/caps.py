@@ -1,0 +1,51 @@
+"""`max_per`: at most so many items with one value of an attribute."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from butfor.catalogue.attributes import attribute
+from butfor.catalogue.catalogue import Catalogue
+from butfor.policy.eligibility import Coded
+
+
+class Tally:
+    """Counts the values in one list as it grows. An item that lacks an attribute is free of its cap, and one that has a
+    list counts for each member."""
+
+    def __init__(self, catalogue: Catalogue, max_per: Mapping[str, int], pinned: Iterable[int]) -> None:
+        self._caps = [
+            (name, attribute(catalogue.attributes, name).codes_of, most, dict[int, int]())
+            for name, most in max_per.items()
+        ]
+        for index in pinned:
+            self._add(index)
+
+    def take(self, items: Sequence[int], room: int) -> list[int]:
+        """The places of the first of these items that fit, as many as there is room for."""
+        places: list[int] = []
+        for place, index in enumerate(items):
+            if len(places) == room:
+                break
+            if self._fits(index):
+                self._add(index)
+                places.append(place)
+        return places
+
+    @property
+    def full(self) -> Coded:
+        """The values that have no more room."""
+        return tuple(
+            (name, tuple(sorted(code for code, count in counts.items() if count >= most)))
+            for name, _, most, counts in self._caps
+        )
+
+    def _fits(self, index: int) -> bool:
+        for _, codes_of, most, counts in self._caps:
+            for code in codes_of(index):
+                if counts.get(code, 0) >= most:
+                    return False
+        return True
+
+    def _add(self, index: int) -> None:
+        for _, codes_of, _, counts in self._caps:
+            for code in codes_of(index):
+                counts[code] = counts.get(code, 0) + 1

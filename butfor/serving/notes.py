@@ -1,0 +1,34 @@
+"""What a caller should know about their list: where it is not what they asked for."""
+
+from collections.abc import Iterator
+
+import orjson
+
+from butfor.catalogue.attributes import attribute
+from butfor.policy.filters import means_value
+from butfor.policy.policy import Recommendation
+from butfor.serving.asking import Asked
+
+
+def objective_is_unmodelled(recommendation: Recommendation) -> bool:
+    """Whether arm `model` was asked for an objective that its model, if it has one, does not estimate."""
+    query, policy, model = recommendation.query, recommendation.policy, recommendation.policy.ranker.model
+    is_wanted = query.objective != "outcome" and policy.arm == "model" and query.ranker == "model"
+    return is_wanted and not (model and model.incremental)
+
+
+def notes(asked: Asked, recommendation: Recommendation) -> Iterator[str]:
+    """Most lists have none."""
+    query, catalogue = recommendation.query, recommendation.policy.catalogue
+    if objective_is_unmodelled(recommendation):
+        yield f"no active model estimates {query.objective}, so this is not ranked by it"
+    elif recommendation.ranking.objective != query.objective and recommendation.policy.ranker.model:
+        yield f"similar_to orders by likeness, so this is not ranked by {query.objective}"
+
+    named = [*(query.rules.filter or ()), *asked.placement.fields.get("filter", ()), *query.rules.same]
+    named += *(query.max_per or ()), *query.include, *(name for b in query.boosts for name in orjson.loads(b.filter))
+    for name in dict.fromkeys(named):
+        if not (len(attribute(catalogue.attributes, name).rows) or means_value(catalogue, name)):
+            yield f"no item has the attribute {name!r}"
+    if query.similar_to is None and asked.placement.get("same", asked.request):
+        yield "there is no similar_to, so same does not apply"

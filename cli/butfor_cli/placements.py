@@ -1,0 +1,69 @@
+"""placements."""
+
+import sys
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import tomli_w
+import typer
+
+from butfor.errors import ButforError
+from butfor_cli.file_options import File
+from butfor_cli.terminal import Json, opened, report
+
+app = typer.Typer()
+placements = typer.Typer(help="Each widget's stored rules.", no_args_is_help=True)
+app.add_typer(placements, name="placements")
+
+
+@placements.command()
+def apply(
+    file: File,
+    prune: Annotated[bool, typer.Option("--prune", help="Delete the placements that the file lacks.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Store the placements of a TOML file, which has a table for each: all of them, or none."""
+    from butfor.placements import change_placements, read_placements
+
+    wanted = _checked(file)
+    with opened() as (_, database), database.write() as connection:
+        deleted = [name for name in read_placements(connection) if prune and name not in wanted]
+        changed = change_placements(connection, {**wanted, **dict.fromkeys(deleted)})
+    stored = [name for name in changed if name in wanted]
+    done = {"stored": stored, "unchanged": [name for name in wanted if name not in stored], "deleted": deleted}
+    lines = (f"{what.capitalize()}: {', '.join(names)}." for what, names in done.items() if names)
+    report(as_json, done, "\n".join(lines) or "The file has no placement.")
+
+
+@placements.command()
+def show(
+    name: Annotated[str | None, typer.Argument(help="All of them by default.")] = None, as_json: Json = False
+) -> None:
+    """Print the stored placements, as a file that `apply` takes."""
+    from butfor.placements import named, read_placements
+
+    with opened() as (_, database), database.read() as connection:
+        stored = read_placements(connection)
+    shown = {"placements": {each: named(stored, each).fields for each in (stored if name is None else [name])}}
+    report(as_json, shown, tomli_w.dumps(shown).rstrip())
+
+
+def _checked(file: Path) -> dict[str, dict[str, Any]]:
+    from pydantic import TypeAdapter, ValidationError
+
+    from butfor_service.placements.schemas import StoredPlacement
+    from butfor_service.web.fields import Name
+    from butfor_service.web.problems import faults_in
+
+    try:
+        content = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
+        tables = tomllib.loads(content.decode("utf-8-sig"))
+        tables = tables["placements"] if list(tables) == ["placements"] else tables
+        found = TypeAdapter(dict[Name, StoredPlacement]).validate_python(tables)
+    except ValidationError as error:
+        faults = "; ".join(f"{each.field}: {each.message}" for each in faults_in(error.errors()))
+        raise ButforError(f"{file}: {faults}. Nothing was stored") from None
+    except ValueError as error:
+        raise ButforError(f"{file} is not valid TOML in UTF-8: {error}") from None
+    return {name: placement.written() for name, placement in found.items()}

@@ -1,0 +1,185 @@
+"""The fields that a placement stores, which a request may carry too."""
+
+from datetime import date, datetime
+from itertools import combinations
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationInfo,
+    field_validator,
+)
+
+from butfor.errors import ButforError
+from butfor.policy.placement import period
+from butfor.policy.query import DEFAULT_BLEND, DEFAULT_K, MAX_K, MAX_RERANKED, Ordering
+from butfor.settings import LONGEST_WINDOW, Objective
+from butfor.times import format_duration, from_datetime, parse_duration, rfc3339
+from butfor_service.web.fields import Id, IdList, Moment, Name, Number, Strict, Values
+
+MAX_CONDITIONS = 50
+MAX_BOOSTS = 20
+MAX_NAMES = 50  # of attributes, in `same`, `max_per` or `include`
+MAX_FACTOR = 1e6
+
+
+class Condition(Strict):
+    """Everything that is given must hold."""
+
+    any: Values = None
+    not_: Values = Field(default=None, alias="not")
+    gte: Number | None = None
+    gt: Number | None = None
+    lte: Number | None = None
+    lt: Number | None = None
+
+
+def _spelt_out(condition: object) -> object:
+    return condition if isinstance(condition, dict) else {"any": condition}
+
+
+Filter = Annotated[
+    dict[Name, Annotated[Condition, BeforeValidator(_spelt_out, json_schema_input_type=Condition | Values)]],
+    Field(max_length=MAX_CONDITIONS),
+]
+
+
+def _as_text(moment: object) -> object:
+    return moment.isoformat() if isinstance(moment, date) else moment  # TOML has dates of its own
+
+
+def _in_utc(moment: datetime) -> str:
+    return rfc3339(from_datetime(moment))
+
+
+Instant = Annotated[Moment, BeforeValidator(_as_text), PlainSerializer(_in_utc)]
+Names = Annotated[list[Name], Field(max_length=MAX_NAMES, fail_fast=True)]
+Types = Annotated[list[Name], Field(max_length=100, fail_fast=True)]
+Count = Annotated[int, Field(ge=1, le=MAX_K, strict=True)]
+
+
+class Timed(Strict):
+    """A rule that may hold only for a time."""
+
+    from_: Instant | None = Field(default=None, alias="from", description="UTC if it has no zone")
+    until: Instant | None = Field(default=None, description="The first instant at which it no longer holds")
+
+    @field_validator("until")
+    @classmethod
+    def _after_its_start(cls, until: datetime | None, known: ValidationInfo) -> datetime | None:
+        if until and (start := known.data.get("from_")) and from_datetime(until) <= from_datetime(start):
+            raise ValueError("must be after `from`")
+        return until
+
+
+class Boost(Timed):
+    """Multiplies a positive score, and divides a negative one, for ordering only."""
+
+    filter: Filter
+    factor: float = Field(ge=1 / MAX_FACTOR, le=MAX_FACTOR, strict=True, description="Below 1, it buries")
+
+
+class Pin(Timed):
+    """An item that stands at a position for as long as it is eligible."""
+
+    item_id: Id
+    position: Count
+
+
+def _apart(pins: list[Pin]) -> list[Pin]:
+    periods = [period(pin.model_dump(by_alias=True)) for pin in pins] if len(pins) > 1 else []
+    for (one, (start, end)), (other, (other_start, other_end)) in combinations(zip(pins, periods, strict=False), 2):
+        if start < other_end and other_start < end:
+            if one.position == other.position:
+                raise ValueError(f"two pins have the position {one.position} at the same time")
+            if one.item_id == other.item_id:
+                raise ValueError(f"the item_id {one.item_id!r} is pinned twice at the same time")
+    return pins
+
+
+class ListRules(Strict):
+    """Which items a list may hold, and how it is ordered."""
+
+    k: Count = DEFAULT_K
+    ranker: Ordering | None = Field(default=None, description="`model` by default, and only that explores")
+    objective: Objective | None = Field(default=None, description="BUTFOR_OBJECTIVE by default")
+    candidates: IdList | None = Field(default=None, description="Choose among these only")
+    exclude: IdList | None = None
+    exclude_seen: Types | None = Field(
+        default=None, description="Leave out items on which the user has an event of these types"
+    )
+    only_seen: Annotated[Types, Field(min_length=1)] | None = Field(
+        default=None, description="Choose only among items on which the user has an event of these types"
+    )
+    filter: Filter | None = Field(default=None, description="Conditions on items' attributes, or on `value`")
+    same: Names | None = Field(default=None, description="Attributes that an item must share with `similar_to`")
+    max_per: Annotated[dict[Name, Count], Field(max_length=MAX_NAMES)] | None = Field(
+        default=None, description="At most so many items with one value of an attribute"
+    )
+    boosts: Annotated[list[Boost], Field(max_length=MAX_BOOSTS, fail_fast=True)] | None = None
+    pins: Annotated[list[Pin], Field(max_length=MAX_K, fail_fast=True), AfterValidator(_apart)] | None = None
+    include: Names | None = Field(default=None, description="Attributes, or `value`, to return with each item")
+    mode: Literal["recommend", "rerank"] | None = Field(
+        default=None, description=f"`rerank` returns all of `candidates`, up to {MAX_RERANKED:,}, reordered"
+    )
+    blend: float = Field(
+        default=DEFAULT_BLEND, ge=0, le=1, strict=True, description="From the caller's order at 0 to the model's at 1"
+    )
+    explore: bool = Field(default=True, description="If false, as by default in `rerank`, the ranked list as it is")
+
+    def sent(self) -> dict[str, Any]:
+        """The fields that were given, as JSON has them."""
+        return self.model_dump(exclude_unset=True, exclude_none=True, by_alias=True)
+
+
+def _not_too_long(window: str) -> str:
+    try:
+        length = parse_duration(window)
+    except ButforError as error:
+        raise ValueError(str(error)) from None
+    if length > LONGEST_WINDOW:
+        raise ValueError(f"must be at most {format_duration(LONGEST_WINDOW)}")
+    return window
+
+
+class StoredPlacement(ListRules):
+    """What a request that names it gets by default."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "k": 8,
+                    "exclude_seen": ["purchase"],
+                    "filter": {"value": {"gte": 10}},
+                    "max_per": {"brand": 2},
+                    "include": ["title", "image"],
+                    "boosts": [{"filter": {"tags": ["sale"]}, "factor": 1.5, "until": "2027-01-07T00:00:00Z"}],
+                    "pins": [{"item_id": "i7", "position": 1, "from": "2027-01-01T00:00:00Z"}],
+                }
+            ]
+        }
+    )
+
+    attribution_window: Annotated[Name, AfterValidator(_not_too_long)] | None = Field(
+        default=None, description="Such as `3d`, in place of BUTFOR_ATTRIBUTION_WINDOW"
+    )
+
+    def written(self) -> dict[str, Any]:
+        """As it is stored and shown: with a condition that has only `any` as a person writes it."""
+        fields = self.sent()
+        for each in fields, *fields.get("boosts", ()):
+            for name, condition in each.get("filter", {}).items():
+                each["filter"][name] = condition["any"] if list(condition) == ["any"] else condition
+        return fields
+
+
+class StoredPlacements(BaseModel):
+    """Every placement, by name."""
+
+    placements: dict[str, StoredPlacement]

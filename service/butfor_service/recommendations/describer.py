@@ -1,0 +1,68 @@
+"""Adding the attributes of `include` to answers."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from butfor.catalogue.attributes import Attributes
+from butfor.errors import UnavailableError
+from butfor.policy.policy import Recommendation
+from butfor.serving.included import Included, read_included, with_values
+from butfor_service.recommendations.responses import Body, add_note
+from butfor_service.runtime.database import GuardedDatabase
+
+MOST_KEPT = 100_000  # of an item with one choice of attributes
+READ_AT_ONCE = 500  # items, which a database gives well within a request's patience
+
+Key = tuple[tuple[str, ...], str]  # the names that are included, and an item's id
+
+
+class Describer:
+    """Keeps the attributes of the items that one worker shows, and reads the rest. When any of the catalogue's
+    attributes change all are read again, and until they can be, the old ones serve."""
+
+    def __init__(self, database: GuardedDatabase) -> None:
+        self._database = database
+        self._as_of: Attributes | None = None
+        self._fresh: dict[Key, Included] = {}
+        self._stale: dict[Key, Included] = {}
+
+    async def describe(self, answers: Sequence[tuple[Recommendation, Body]]) -> None:
+        """For a batch, whose lists are of one catalogue."""
+        catalogue = answers[0][0].policy.catalogue
+        if catalogue.attributes is not self._as_of or len(self._fresh) > MOST_KEPT:
+            self._stale = self._fresh if len(self._stale) > MOST_KEPT else self._stale | self._fresh
+            self._as_of, self._fresh = catalogue.attributes, {}
+        fresh, keys = self._fresh, list(map(_keys, answers))
+        with suppress(UnavailableError):
+            await self._read({key for theirs in keys for key in theirs if key not in fresh}, fresh)
+
+        for (recommendation, body), theirs in zip(answers, keys, strict=True):
+            found = [fresh[key] if key in fresh else self._stale.get(key) for key in theirs]
+            if None in found:
+                add_note(body, "the database is not answering, so some attributes are missing")
+            indices = recommendation.slate.items
+            if recommendation.query.reranks:
+                indices = catalogue.ids.find(id_ for _, id_ in theirs).tolist()
+            included = with_values([each or {} for each in found], indices, recommendation.query.include, catalogue)
+            for item, attributes in zip(body["items"], included, strict=True):
+                item["attributes"] = attributes
+
+    async def _read(self, keys: set[Key], into: dict[Key, Included]) -> None:
+        by_names = defaultdict(list)
+        for names, item_id in keys:
+            by_names[names].append(item_id)
+        for names, item_ids in by_names.items():
+            for start in range(0, len(item_ids), READ_AT_ONCE):
+                some = item_ids[start : start + READ_AT_ONCE]
+                found = await self._database.read(partial(read_included, item_ids=some, names=names))
+                into.update(zip(((names, id_) for id_ in some), found, strict=True))
+
+
+def _keys(answer: tuple[Recommendation, Body]) -> list[Key]:
+    recommendation, body = answer
+    names, ids = tuple(recommendation.query.include), [item["item_id"] for item in body["items"]]
+    return [
+        (names, id_) for id_ in (recommendation.policy.catalogue.meant_by(ids) if recommendation.query.reranks else ids)
+    ]

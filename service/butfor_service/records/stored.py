@@ -1,0 +1,92 @@
+"""What is stored of one item or user, for an admin to look up."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection
+
+from butfor.catalogue.aliases import aliases_of, owners_of
+from butfor.catalogue.changes import records_of
+from butfor.database.rows import Row
+from butfor.database.schema import item_changes
+from butfor.errors import NotFoundError
+from butfor.log.bound import whole_log
+from butfor.log.history import HistoryTypes
+from butfor.log.lookups import has_been_served, read_activity, read_people
+from butfor.people.attributes import attributes_of_person, read_user_attributes
+from butfor.times import FOREVER, rfc3339
+
+LATEST_EVENTS = 100
+
+
+class StoredItem(BaseModel):
+    """An item as it stands now."""
+
+    item_id: str
+    available: bool
+    blocked: bool
+    value: float | None
+    alias_ids: list[str]
+    attributes: dict[str, Any]
+
+
+class StoredLink(BaseModel):
+    """Two ids of one person."""
+
+    anonymous_id: str
+    user_id: str
+    timestamp: str
+
+
+class StoredEvent(BaseModel):
+    """An event, under the ids that it was sent with."""
+
+    event_id: str
+    timestamp: str
+    user_id: str = Field(description="The anonymous id, if that alone was sent")
+    type: str
+    item_id: str | None
+    value: float | None
+    order_id: str | None
+    recommendation_id: str | None
+
+
+class StoredUser(BaseModel):
+    """A person, under any of their ids."""
+
+    user_id: str = Field(description="Their own")
+    attributes: dict[str, Any]
+    links: list[StoredLink]
+    enrolments: dict[str, str] = Field(description="Their arm in each experiment")
+    events: list[StoredEvent] = Field(description=f"The latest {LATEST_EVENTS}, newest first")
+
+
+def find_item(connection: Connection, sent_id: str) -> StoredItem:
+    """By its own id or an alias."""
+    item_id = owners_of(connection, [sent_id]).get(sent_id, sent_id)
+    if (record := records_of(connection, item_changes, [item_id]).get(item_id)) is None:
+        raise NotFoundError(f"there is no item {sent_id!r}")
+    alias_ids = aliases_of(connection, [item_id]).get(item_id, [])
+    return StoredItem.model_validate({"blocked": False, **record, "item_id": item_id, "alias_ids": alias_ids})
+
+
+def find_user(connection: Connection, sent_id: str) -> StoredUser:
+    """By any of their ids."""
+    [(person, _)], log = read_people(connection, [(sent_id, FOREVER)], HistoryTypes((), ())), whole_log(connection)
+    (links, events), described = (
+        read_activity(log, person.ids, LATEST_EVENTS),
+        read_user_attributes(connection, person.ids),
+    )
+    if not (links or events or described or person.enrolments or has_been_served(log, sent_id)):
+        raise NotFoundError(f"there is no user {sent_id!r}")
+    return StoredUser(
+        user_id=person.ids[0],
+        attributes=dict(attributes_of_person(described, person.ids)),
+        links=[StoredLink.model_validate(_dated(row)) for row in links],
+        enrolments={name: arm for name, (_, _, arm) in person.enrolments.items()},
+        events=[StoredEvent.model_validate(_dated(row)) for row in events],
+    )
+
+
+def _dated(row: Row) -> Row:
+    return {**row, "timestamp": rfc3339(row["timestamp"])}
