@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+BROWSER := clients/browser
 
-.PHONY: demo test lint install
+.PHONY: demo test lint browser install
 
 demo: install
 	$(BIN)/butfor demo $(ARGS)
@@ -10,11 +11,16 @@ demo: install
 test: lint
 	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
-lint: .venv/dev
+lint: .venv/dev $(BROWSER)/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+	npm --prefix $(BROWSER) run --silent lint
+
+# The service ships the built client, so that only changing it takes Node.
+browser: $(BROWSER)/node_modules
+	npm --prefix $(BROWSER) run --silent build
 
 install: .venv/installed
 
@@ -25,6 +31,10 @@ $(BIN)/pip:
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[dev]'
+.venv/dev: pyproject.toml clients/python/pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[dev]' --editable clients/python
 	touch $@ .venv/installed
+
+$(BROWSER)/node_modules: $(BROWSER)/package-lock.json
+	npm --prefix $(BROWSER) ci --silent
+	touch $@

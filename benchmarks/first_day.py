@@ -13,6 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
+from butfor_service.recommendations.rows import log_row, logged_items
+
 from benchmarks.real_logs import install, marks
 from benchmarks.reporting import show
 from benchmarks.tasks import retail
@@ -21,7 +23,6 @@ from butfor.policy.exploration import Exploration
 from butfor.policy.query import Query, User
 from butfor.times import HOUR, now
 from butfor_cli.scoring import opened_model
-from butfor_service.recommendations.rows import log_row, logged_items
 from tests.support import logs
 from tests.support.butfor import Butfor
 

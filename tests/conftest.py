@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from butfor_trainer.fitting import tuning
-from tests.support import shoppers
+from tests.support import logs, shoppers
 from tests.support.butfor import Butfor
 from tests.support.servers import Postgres, Redis
 
@@ -51,6 +51,11 @@ def on_postgres(tmp_path, postgres):
 @pytest.fixture(params=["butfor", "on_postgres"], ids=["sqlite", "postgres"])
 def either(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def trained_home(tmp_path_factory):
+    return logs.trained(Butfor(tmp_path_factory.mktemp("trained"))).settings["home"]
 
 
 @pytest.fixture(scope="session")

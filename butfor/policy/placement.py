@@ -50,9 +50,6 @@ class Placement:
         return *self.fields.get("exclude_seen", ()), *request.get("exclude_seen", ())
 
 
-NO_PLACEMENT = Placement({})  # also for a name that is not stored
-
-
 def parsed(fields: Fields) -> Fields:
     """With any pins and boosts as `Pin` and `Boost`."""
     if "pins" in fields:
@@ -72,3 +69,6 @@ def period(rule: Fields) -> tuple[int, int]:
 def as_key(conditions: Fields | None) -> bytes:
     """A filter as JSON that is the same whatever its order."""
     return orjson.dumps(conditions or {}, option=orjson.OPT_SORT_KEYS)
+
+
+NO_PLACEMENT = Placement({})  # also for a name that is not stored

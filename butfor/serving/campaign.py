@@ -25,7 +25,7 @@ from butfor.policy.arms import Policies
 from butfor.policy.exploration import Exploration
 from butfor.policy.placement import NO_PLACEMENT
 from butfor.policy.query import Request, User
-from butfor.reports.stored import POPULAR
+from butfor.reports.stored import POPULAR, StoredReports
 from butfor.serving.asking import Asked, as_logged, ask
 from butfor.serving.controls import Controls
 from butfor.serving.included import read_included, with_values
@@ -57,7 +57,7 @@ class Campaign:
             self._models = [load_model(connection, settings, version) if needs_model else None]
             self._models += [load_model(connection, settings, v) for v in self.controls.assigner.model_versions if name]
             self._exploration = Exploration(settings.epsilon if name else 0, settings.explore, settings.shortlist)
-            self._popular = POPULAR.read(connection) or ()
+            self._popular = StoredReports().updated(connection).get(POPULAR) or ()
             self.policies = Policies(load_catalogue(connection), self._popular, self._models, self._exploration)
 
     def lists(self, chunks: Iterable[Sequence[str]]) -> Iterator[list[Row]]:

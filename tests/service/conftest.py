@@ -7,11 +7,6 @@ from tests.support.butfor import Butfor
 from tests.support.servers import Postgres
 
 
-@pytest.fixture(scope="session")
-def trained_home(tmp_path_factory):
-    return logs.trained(Butfor(tmp_path_factory.mktemp("trained"))).settings["home"]
-
-
 @pytest.fixture
 def shop(butfor, trained_home):
     """On SQLite, with a catalogue and a model."""

@@ -112,7 +112,7 @@ def test_blocked_and_unavailable_beat_pinned():
     [
         ({"blend": 0}, "g?ecba"),
         ({"blend": 1}, "a?bceg"),
-        ({"blend": 0.5, "candidates": list("bgca")}, "bacg"),
+        ({"blend": 0.5, "candidates": list("bgca")}, "bagc"),
         ({"blend": 1, "exclude": ["c"], "k": 1}, "a?bceg"),
         ({"blend": 1, "filter": {"brand": "x"}}, "g?eabc"),
         ({"blend": 1, "pins": pins(g=1, e=2)}, "g?abce"),

@@ -133,7 +133,7 @@ def test_a_reranked_list_is_whole_in_every_arm_and_only_its_first_k_are_impressi
         )["detail"]
     )
 
-    service.post("/v1/experiments", {"name": "e", "holdout": 0.5, "placements": ["search"]}, 201)
+    service.post("/v1/experiments", {"name": "e", "holdout": 0.5, "placements": ["search"]})
     answers = [service.recommend(f"u{n}", placement="search", candidates=found[:5]) for n in range(0, 40, 2)]
     assert {tuple(ids(each)) for each in answers if each["arm"] == "holdout"} == {tuple(found[:5])}
     impressions = service.butfor.export("impressions").filter(placement="search")

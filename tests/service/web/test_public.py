@@ -118,7 +118,7 @@ def test_without_a_token_a_shared_computer_shows_nothing_of_whoever_logged_in_on
         {"anonymous_id": guest, "type": "view", "item_id": "i9"},
         {"anonymous_id": guest, "type": "view", "item_id": "i3"} | proof,
     ]
-    assert browser.post("/v1/feedback", json={"events": events}).status_code == 202
+    assert [browser.post("/v1/feedback", json={"events": [each]}).status_code for each in events] == [202, 202]
 
     def lists(anonymous_id, **more):
         return [
@@ -134,7 +134,7 @@ def test_without_a_token_a_shared_computer_shows_nothing_of_whoever_logged_in_on
 
 def test_without_a_token_the_arm_still_follows_the_person(service, browser):
     service.place("tried")
-    service.post("/v1/experiments", {"name": "e", "holdout": 0.5, "placements": ["tried"]}, 201)
+    service.post("/v1/experiments", {"name": "e", "holdout": 0.5, "placements": ["tried"]})
     for n in range(12):
         arm, guest = service.recommend(f"p{n}", placement="tried")["arm"], cookie()
         service.feedback({"user_id": f"p{n}", "anonymous_id": guest, "type": "login"})

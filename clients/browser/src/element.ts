@@ -1,0 +1,174 @@
+import type { Butfor } from "./client.js";
+import { filled } from "./template.js";
+import type { List, ListRequest } from "./types.js";
+
+const MOST_ON_A_PAGE = 10;
+const ATTRIBUTES = ["placement", "k", "similar-to", "basket", "exclude", "candidates", "baseline"];
+
+/** `<butfor-list placement="…">`, which repeats its `<template>` for each item. It is hidden while it has none. */
+export interface ButforList extends HTMLElement {
+  /** The latest list that it has shown. */
+  readonly list?: List;
+  /** Ask again. A change to an attribute does so by itself. */
+  refresh(): void;
+  /** Add the next page. Resolves to whether that had any items. */
+  more(): Promise<boolean>;
+}
+
+declare global {
+  interface HTMLElementTagNameMap {
+    "butfor-list": ButforList;
+  }
+}
+
+/** The class is made only here, so that a server may import this module. */
+export function defineElement(butfor: Butfor): void {
+  if (customElements.get("butfor-list")) return;
+  const connected = new Set<ListElement>();
+  const due = new Set<ListElement>();
+  let turn = Promise.resolve();
+
+  /** One after another, so that each request can leave out all that the page shows by then. */
+  function inTurn(work: () => Promise<void>): Promise<void> {
+    return (turn = turn.then(work).catch(console.error));
+  }
+
+  /** The elements that are due together are one call, in the order of the document. */
+  async function loadDue(): Promise<void> {
+    const inOrder = [...due].sort((a, b) => (a.compareDocumentPosition(b) & Node.DOCUMENT_POSITION_FOLLOWING ? -1 : 1));
+    const elements = inOrder.slice(0, MOST_ON_A_PAGE);
+    if (!elements.length) return;
+    const exclude = [...connected].flatMap((each) => (due.has(each) ? [] : each.shown));
+    elements.forEach((each) => due.delete(each));
+    const asked = butfor.page(elements.map((each) => each.request(exclude)));
+    const lists = (await asked.catch(console.error)) ?? [];
+    elements.forEach((each, n) => {
+      each.replace(lists[n]);
+    });
+  }
+
+  class ListElement extends HTMLElement implements ButforList {
+    static observedAttributes = ATTRIBUTES;
+
+    list?: List;
+    shown: string[] = [];
+    private cards: Element[] = [];
+    private unwatch: (() => void)[] = [];
+
+    connectedCallback(): void {
+      connected.add(this);
+      this.conceal();
+      if (!this.cards.length) this.refresh(); // a carousel may only have moved it
+    }
+
+    disconnectedCallback(): void {
+      connected.delete(this);
+      due.delete(this);
+    }
+
+    attributeChangedCallback(_: string, before: string | null, after: string | null): void {
+      if (before !== after && connected.has(this)) this.refresh();
+    }
+
+    refresh(): void {
+      if (!this.hasAttribute("placement")) return;
+      due.add(this);
+      void inTurn(loadDue);
+    }
+
+    async more(): Promise<boolean> {
+      let added = 0;
+      await inTurn(async () => {
+        const list = await butfor.recommend(this.request([...connected].flatMap((each) => each.shown)));
+        added = this.add(list);
+      });
+      return added > 0;
+    }
+
+    request(exclude: string[]): ListRequest {
+      const text = (name: string) => this.getAttribute(name) || undefined;
+      const ids = (name: string) => {
+        const written = text(name);
+        return written?.startsWith("[") ? (JSON.parse(written) as string[]) : written?.split(",").map((id) => id.trim());
+      };
+      return {
+        placement: text("placement") ?? "",
+        k: Number(text("k")) || undefined,
+        similar_to: text("similar-to"),
+        basket: ids("basket"),
+        exclude: [...(ids("exclude") ?? []), ...exclude],
+        candidates: ids("candidates"),
+        baseline: ids("baseline"),
+      };
+    }
+
+    replace(list?: List): void {
+      for (const stop of this.unwatch.splice(0)) stop();
+      for (const card of this.cards.splice(0)) card.remove();
+      this.shown = [];
+      if (list) this.add(list);
+      this.conceal();
+    }
+
+    /** Returns how many items that was. A fallback has no attributes to show. */
+    private add(list: List): number {
+      const template = this.querySelector("template");
+      const items = list.recommendation_id && template ? list.items : [];
+      const cards = items.flatMap((item) => {
+        const own = template ? filled(template, item) : [];
+        const clicked = (event: Event) => {
+          if ((event as MouseEvent).button < 2) butfor.track("click", item.item_id, list);
+        };
+        for (const card of own) for (const type of ["click", "auxclick"]) card.addEventListener(type, clicked);
+        return own;
+      });
+      template?.before(...cards);
+      this.list = list;
+      this.cards.push(...cards);
+      this.shown.push(...items.map((item) => item.item_id));
+      this.unwatch.push(
+        onceOnScreen(cards, () => {
+          butfor.track("rendered", undefined, list);
+        }),
+      );
+      this.conceal();
+      this.dispatchEvent(new CustomEvent("butfor-load", { detail: list, bubbles: true }));
+      return items.length;
+    }
+
+    /** A shop's own `display` would win over `hidden` alone. */
+    private conceal(): void {
+      this.hidden = !this.cards.length;
+      this.style.setProperty("display", this.hidden ? "none" : "", "important");
+    }
+  }
+
+  customElements.define("butfor-list", ListElement);
+}
+
+/** When half of any of these is in the window, in a tab that is in front. Returns a function that stops watching. */
+function onceOnScreen(elements: Element[], seen: () => void): () => void {
+  const inView = new Set<Element>();
+  const stop = () => {
+    observer.disconnect();
+    document.removeEventListener("visibilitychange", check);
+  };
+  const check = () => {
+    if (document.hidden || !inView.size) return;
+    stop();
+    seen();
+  };
+  const observer = new IntersectionObserver(
+    (entries) => {
+      for (const { target, intersectionRatio, boundingClientRect } of entries) {
+        if (intersectionRatio >= 0.5 && boundingClientRect.height) inView.add(target);
+        else inView.delete(target);
+      }
+      check();
+    },
+    { threshold: 0.5 },
+  );
+  for (const element of elements) observer.observe(element);
+  document.addEventListener("visibilitychange", check);
+  return stop;
+}

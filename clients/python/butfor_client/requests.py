@@ -1,0 +1,61 @@
+"""What can be sent. The fields are those of the HTTP routes."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Literal, Required, TypedDict
+
+Id = str | int
+
+
+class ListRequest(TypedDict, total=False):
+    """One list, and its rules beyond those of its placement."""
+
+    placement: str
+    k: int
+    baseline: Sequence[Id]  # the old recommender's list, and the answer if butfor gives none
+    basket: Sequence[Id]
+    similar_to: Id
+    candidates: Sequence[Id]
+    exclude: Sequence[Id]
+    exclude_seen: Sequence[str]
+    only_seen: Sequence[str]
+    filter: Mapping[str, Any]
+    same: Sequence[str]
+    max_per: Mapping[str, int]
+    boosts: Sequence[Mapping[str, Any]]
+    pins: Sequence[Mapping[str, Any]]
+    include: Sequence[str]
+    ranker: Literal["model", "popular", "recent"]
+    objective: Literal["outcome", "incremental", "incremental_value"]
+    mode: Literal["recommend", "rerank"]
+    blend: float
+    explore: bool
+    explain: bool
+
+
+class Visit(TypedDict, total=False):
+    """Who is asking: one of the ids is needed."""
+
+    user_id: Id | None
+    anonymous_id: Id | None
+    context: Mapping[str, str | float | bool | None]
+    test: bool
+
+
+class Request(Visit, ListRequest, total=False):
+    """One list for one visit."""
+
+
+class Event(TypedDict, total=False):
+    """Something that a user did: one of the ids is needed."""
+
+    type: Required[str]
+    user_id: Id | None
+    anonymous_id: Id | None
+    item_id: Id | None
+    recommendation_id: str | None
+    value: float | Decimal | None
+    order_id: Id | None
+    event_id: Id | None
+    timestamp: datetime | str | None  # UTC if it has no zone

@@ -1,0 +1,83 @@
+"""The client that blocks."""
+
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self, Unpack
+
+import httpx
+
+from butfor_client import wire
+from butfor_client.answers import Recommendation, fallbacks
+from butfor_client.errors import UnavailableError
+from butfor_client.requests import Event, ListRequest, Request, Visit
+
+MOST_AT_ONCE = 100  # lists; as many as httpx has connections
+
+
+class Butfor:
+    """Make one for each process, after any fork; threads may share it."""
+
+    def __init__(
+        self, url: str, api_key: str | None = None, *, timeout: float = wire.TIMEOUT, retries: int = wire.RETRIES
+    ) -> None:
+        """`timeout` is the seconds that a list may take in all, and `retries` how often events are sent again."""
+        self._http = httpx.Client(base_url=url, headers=wire.headers(api_key))
+        self._timeout, self._retries = timeout, retries
+        self._threads = ThreadPoolExecutor(MOST_AT_ONCE, "butfor")
+
+    def recommend(self, **request: Unpack[Request]) -> Recommendation:
+        """One list; or if butfor gives none in time, the request's `baseline`. It is never asked for twice, as each
+        answer is logged as shown."""
+        try:
+            return Recommendation.of(self._ask("/v1/recommendations", request))
+        except UnavailableError as error:
+            return fallbacks([request], error)[0]
+
+    def page(self, lists: Sequence[ListRequest], **visit: Unpack[Visit]) -> list[Recommendation]:
+        """Up to ten lists with no item twice, which fall back likewise."""
+        try:
+            answer = self._ask("/v1/pages", {**visit, "lists": lists})
+        except UnavailableError as error:
+            return fallbacks(lists, error)
+        return [Recommendation.of(each) for each in answer["lists"]]
+
+    def feedback(self, events: Iterable[Event]) -> int:
+        """Returns how many, once they are durable. If it raises UnavailableError some may be stored all the same, so
+        give events an `event_id` of your own if you would send them again."""
+        return sum([self._send(body) for body in wire.feedback_bodies(events)])
+
+    def close(self) -> None:
+        """Hang up."""
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _ask(self, path: str, body: object) -> Any:
+        """On another thread, since httpx times each step of a call and not the whole, nor a look-up in DNS."""
+        call = self._threads.submit(self._post, path, wire.encoded(body), self._timeout)
+        try:
+            return call.result(self._timeout)
+        except TimeoutError as error:
+            call.cancel()
+            raise wire.unanswered(error) from error
+
+    def _send(self, body: bytes) -> int:
+        for pause in wire.pauses(self._retries):
+            time.sleep(pause)
+            try:
+                return int((self._post("/v1/feedback", body, wire.FEEDBACK_TIMEOUT))["accepted"])
+            except UnavailableError as error:
+                last = error
+        raise last
+
+    def _post(self, path: str, body: bytes, seconds: float) -> Any:
+        try:
+            return wire.answer_in(self._http.post(path, content=body, timeout=seconds))
+        except httpx.RequestError as error:
+            raise wire.unanswered(error) from error
