@@ -1,13 +1,9 @@
 """A butfor of its own for the simulated shop: a scratch home, a database and a real service."""
 
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -25,6 +21,7 @@ from butfor.offline.model import OfflineModel
 from butfor.reports.training import TrainingReport
 from butfor.settings import Objective, Settings
 from butfor.times import SECOND
+from butfor_cli.demo.installation import running
 from butfor_cli.demo.shop import K, Shop
 from butfor_cli.demo.visitors import CONNECTIONS, Visitors
 from butfor_service.app.server import check_address
@@ -99,11 +96,6 @@ def sandboxed(shop: Shop, port: int, seed: int | None = None, **settings: str) -
         own = Settings.model_validate(chosen)
         check_address(own, "127.0.0.1", port)
         database = stack.enter_context(closing(Database.open(own)))
-        environment = {k: v for k, v in os.environ.items() if not k.upper().startswith("BUTFOR_")}
-        environment |= {f"BUTFOR_{name.upper()}": value for name, value in chosen.items()}
-        command = [sys.executable, "-m", "butfor_cli", "serve", "--port", str(port)]
-        command += [] if seed is None else ["--seed", str(seed)]
-        log = stack.enter_context(Path(home, "service.log").open("w"))
-        service = stack.enter_context(subprocess.Popen(command, env=environment, cwd=home, stdout=log, stderr=log))
-        stack.callback(service.terminate)
+        seeded = [] if seed is None else ["--seed", str(seed)]
+        stack.enter_context(running(chosen, "serve", "--port", str(port), *seeded))
         yield Sandbox(shop, own, database, Visitors(shop, port, CONNECTIONS if seed is None else 1))

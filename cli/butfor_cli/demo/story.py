@@ -9,14 +9,13 @@ import numpy as np
 from butfor.arrays import Ints, top
 from butfor.experiments import lifecycle
 from butfor.experiments.design import Design
-from butfor.experiments.experiment import Experiment
 from butfor.experiments.report import read_lift
-from butfor.log.person import Person
 from butfor.reports.lift import Metric
 from butfor.settings import Objective
 from butfor_cli.demo.figures import CheckedLift, DemoReport, Sales, tell
 from butfor_cli.demo.sandbox import Sandbox, sandboxed
 from butfor_cli.demo.shop import K, Shop, mean_over
+from butfor_cli.demo.storefront.hosting import opened_storefront
 from butfor_cli.terminal import print_json, say, warn
 from butfor_trainer.drift.report import store_drift
 from butfor_trainer.methods.task import Options
@@ -27,10 +26,14 @@ OLD_VISITS = 8
 DAYS = 6
 OBJECTIVES: tuple[Objective, ...] = "outcome", "incremental"
 SETTINGS = {"epsilon": "0.2", "explore": "slate"}  # a shop this small has to explore more
+TESTED = "shelf"  # the experiment's placement, so that nobody who tries the demo is in its holdout
 INVITATION = """
-Still serving; Ctrl-C stops it. Open {url}/dashboard, or try
+Still serving; Ctrl-C stops it.
 
-  curl {url}/v1/recommendations -H 'Content-Type: application/json' -d '{{"user_id": "{user_id}", "k": 3}}'
+  A shop whose lists follow your clicks    {shop}
+  The dashboard                            {url}/dashboard
+
+  curl {url}/v1/recommendations -H 'Content-Type: application/json' -d '{{"user_id": "u1", "k": 3}}'
 """
 
 
@@ -38,22 +41,21 @@ def run(port: int, seed: int | None, *, keep_serving: bool, as_json: bool) -> No
     """Learn, run an experiment, and tell how both compare with the truth."""
     shop = Shop()
     with sandboxed(shop, port, seed, **SETTINGS) as sandbox:
-        _learn(sandbox)
+        version = _learn(sandbox)
         sandbox.visitors.browse(sandbox.everyone)  # lists are judged at the start of a fresh session
         rates, sales = _click_rates(sandbox), {each: _sales(shop, sandbox.lists(each)) for each in OBJECTIVES}
-        experiment = _start_experiment(sandbox, seed)
+        _start_experiment(sandbox, seed)
         figures = DemoReport(click_rates=rates, objectives=sales, experiment=_lifts(sandbox))
         print_json(figures) if as_json else tell(figures)
         if keep_serving:
-            # The rest get no items.
-            treated = next(id_ for id_ in shop.users if experiment.arm_of(Person([id_])) == "model")
-            (warn if as_json else say)(INVITATION.format(url=f"http://127.0.0.1:{port}", user_id=treated))
-            with suppress(KeyboardInterrupt):
+            with suppress(KeyboardInterrupt), opened_storefront(sandbox, version) as storefront:
+                (warn if as_json else say)(INVITATION.format(url=f"http://127.0.0.1:{port}", shop=storefront))
                 store_drift(sandbox.database, sandbox.settings)  # for the dashboard
                 signal.pause()
 
 
-def _learn(sandbox: Sandbox) -> None:
+def _learn(sandbox: Sandbox) -> int | None:
+    """Returns the model version that serves."""
     shop = sandbox.shop
     warn(f"1/5 Importing the old recommender's log: {len(shop.users):,} users, {len(shop.items)} items")
     sandbox.import_catalogue()
@@ -65,7 +67,8 @@ def _learn(sandbox: Sandbox) -> None:
         sandbox.day()
     warn("4/5 Training again, with the random slice")
     trained = sandbox.train(QUICKLY)
-    sandbox.visitors.wait_until_serving(trained.version if trained.promoted else 1)
+    sandbox.visitors.wait_until_serving(version := trained.version if trained.promoted else 1)
+    return version
 
 
 def _click_rates(sandbox: Sandbox) -> dict[str, float]:
@@ -85,17 +88,18 @@ def _sales(shop: Shop, lists: Ints) -> Sales:
     return Sales(attributed=caused + 1000 * K * mean_over(shop.anyway, lists), caused=caused)
 
 
-def _start_experiment(sandbox: Sandbox, seed: int | None) -> Experiment:
+def _start_experiment(sandbox: Sandbox, seed: int | None) -> None:
     warn("5/5 Running an experiment: half the users are shown nothing")
     shop, settings = sandbox.shop, sandbox.settings
-    design = Design(holdout=0.5, horizon=settings.attribution_window, planned_users=len(shop.users))
-    experiment = lifecycle.start(sandbox.database, settings, "demo", design, None if seed is None else f"demo {seed}")
+    design = Design(
+        holdout=0.5, placements=[TESTED], horizon=settings.attribution_window, planned_users=len(shop.users)
+    )
+    lifecycle.start(sandbox.database, settings, "demo", design, None if seed is None else f"demo {seed}")
     time.sleep(1)  # for the worker to notice
-    return experiment
 
 
 def _lifts(sandbox: Sandbox) -> dict[Metric, CheckedLift]:
-    lists = sandbox.day(objective="incremental")
+    lists = sandbox.day(objective="incremental", placement=TESTED)
     with sandbox.database.read() as connection:
         result = read_lift(connection, sandbox.settings)
     users = np.flatnonzero(lists[:, 0] >= 0)

@@ -38,7 +38,11 @@ class Visitors:
             for user, items in zip(users, shop.browse(users), strict=True)
             for item in items
         ]
-        self.post("/v1/feedback", [{"events": views}] if views else [])
+        self.send(views)
+
+    def send(self, events: list[dict[str, Any]]) -> None:
+        """As one call of feedback."""
+        self.post("/v1/feedback", [{"events": events}] if events else [])
 
     def _visit(self, users: Ints, asked: dict[str, object]) -> Ints:
         shop = self.shop
@@ -62,7 +66,7 @@ class Visitors:
         # A checkout knows nothing of recommendations, so purchases name none.
         bought = [*np.argwhere(did.bought_anyway), *((n, lists[n, j]) for n, j in np.argwhere(did.persuaded))]
         events += [event("purchase", n, item, value=float(shop.prices[item])) for n, item in bought]
-        self.post("/v1/feedback", [{"events": events}])
+        self.send(events)
         return lists
 
     def post(self, path: str, bodies: list[Any]) -> list[Any]:

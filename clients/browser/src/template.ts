@@ -9,9 +9,9 @@ export function filled(template: HTMLTemplateElement, item: Item): Element[] {
   const field = (name: string) => [fields.get(name)].flat().join(", ");
 
   for (const element of copy.querySelectorAll<HTMLElement>("[data-text], [data-alt], [data-href], [data-src]")) {
-    const { text, alt, href, src } = element.dataset;
+    const { text, currency, alt, href, src } = element.dataset;
     const written = (pattern: string) => pattern.replace(FIELD, (_, name: string) => field(name));
-    if (text !== undefined && !element.matches("script, style")) element.textContent = written(text);
+    if (text !== undefined && !element.matches("script, style")) element.textContent = money(written(text), currency);
     if (alt !== undefined) element.setAttribute("alt", written(alt));
     // Not into a script or a frame, where even an https address would run.
     const link = (tags: string, attribute: string, pattern?: string) => {
@@ -22,6 +22,12 @@ export function filled(template: HTMLTemplateElement, item: Item): Element[] {
     link("img", "src", src);
   }
   return [...copy.children];
+}
+
+/** In the page's language. What is no number stays as it is. */
+function money(text: string, currency?: string): string {
+  if (!currency || !text || isNaN(Number(text))) return text;
+  return Number(text).toLocaleString(document.documentElement.lang || undefined, { style: "currency", currency });
 }
 
 /** A field that stands alone is a whole address, and within a longer one it is escaped. Of a list, the first counts. */

@@ -53,7 +53,8 @@ class Recommendation:
     @classmethod
     def of(cls, answer: Mapping[str, Any]) -> Self:
         """From the service's JSON."""
-        return cls(**_known(cls, answer) | {"items": [Item(**_known(Item, each)) for each in answer["items"]]})
+        items = [Item(**_known(Item, each)) for each in answer["items"]]
+        return cls(**_known(cls, {**answer, "items": items}))
 
 
 def fallbacks(requests: Sequence[ListRequest], why: Exception) -> list[Recommendation]:

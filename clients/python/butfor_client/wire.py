@@ -16,6 +16,7 @@ from butfor_client.requests import Event
 TIMEOUT = 0.5  # seconds for a list
 FEEDBACK_TIMEOUT = 10.0  # seconds for each try at sending events
 RETRIES = 3
+FIRST_PAUSE = 0.5  # seconds
 EVENTS_IN_A_CALL = 1000
 
 
@@ -49,9 +50,9 @@ def feedback_bodies(events: Iterable[Event]) -> list[bytes]:
 
 
 def pauses(retries: int) -> Iterator[float]:
-    """Seconds before each try: none, then about ½, 1, 2 and so on. They vary, so that callers do not return together."""
+    """Seconds before each try: none, then twice as long each time. They vary, so that callers spread out."""
     yield 0
-    yield from (min(2**n / 2, 30) * random.uniform(0.5, 1.5) for n in range(retries))
+    yield from (min(2**n * FIRST_PAUSE, 30) * random.uniform(0.5, 1.5) for n in range(retries))
 
 
 def answer_in(response: httpx.Response) -> Any:

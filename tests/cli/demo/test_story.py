@@ -20,6 +20,7 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout_and_keeps_to_its_own_ho
     )
     [wheel] = butfor.folder.glob("*.whl")
     subprocess.run([sys.executable, "-m", "zipfile", "--extract", wheel, site], check=True)
+    assert {"home.html", "shop.js", "placements.toml", "butfor.js"} <= {file.name for file in site.rglob("*")}
     butfor.file("epsilon = 0", "butfor.toml")
     environment = butfor.environment(database_url="not used", api_key="not used") | {"PYTHONPATH": str(site)}
     command = [

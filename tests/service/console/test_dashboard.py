@@ -1,33 +1,20 @@
 """In real Chromium."""
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from tests.support import logs
+from tests.support.browsers import chromium
 from tests.support.experiments import planted
-from tests.support.servers import program
-
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
-
 
 HOSTILE = "<script>document.title='run'</script>"
 
 
 @pytest.fixture
 def phone():
-    chromium = program("chromium", "apt-get install chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+    with chromium() as browser:
         yield browser.new_page(
             viewport={"width": 360, "height": 740}, http_credentials={"username": "me", "password": "admin-secret"}
         )
-        browser.close()
 
 
 def test_from_the_empty_state_to_a_verdict(butfor, phone):

@@ -1,0 +1,108 @@
+"""The shop's own server. For butfor it does only what a browser may not: it signs its user's token, and reports
+purchases."""
+
+import hmac
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl
+
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import RedirectResponse
+from fastapi.staticfiles import StaticFiles
+from fastapi.templating import Jinja2Templates
+
+from butfor_cli.demo.storefront.pictures import picture
+
+HERE = Path(__file__).parent
+REGULAR = "u7"  # whoever signs in; a real shop has passwords and sessions
+
+Product = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """How the shop reaches butfor."""
+
+    url: str
+    public_key: str
+    api_key: str
+    send: Callable[[list[dict[str, Any]]], object]  # events, to `POST /v1/feedback`
+
+    def token(self, user_id: str) -> str:
+        """What `identify` needs, good for a day."""
+        expiry = int(time.time()) + 86_400
+        return f"{expiry}.{hmac.digest(self.api_key.encode(), f'{expiry}:{user_id}'.encode(), 'sha256').hex()}"
+
+
+def storefront(products: Mapping[str, Product], butfor: Wiring) -> FastAPI:
+    """Home, product and cart pages. The cart and the sign-in are cookies."""
+    app, pages = FastAPI(openapi_url=None), Jinja2Templates(HERE / "pages")
+    app.mount("/static", StaticFiles(directory=HERE / "static"))
+
+    def user_of(request: Request) -> str | None:
+        return REGULAR if request.cookies.get("demo_user") else None
+
+    def cart_of(request: Request) -> list[Product]:
+        return [products[id_] for id_ in request.cookies.get("demo_cart", "").split(".") if id_ in products]
+
+    def stocked(item_id: str) -> Product:
+        if item_id not in products:
+            raise HTTPException(404, "the shop has no such product")
+        return products[item_id]
+
+    def page(request: Request, name: str, **more: object) -> Response:
+        user = user_of(request)
+        visit = {"user": user, "token": user and butfor.token(user), "cart": cart_of(request)}
+        wiring = {"butfor_url": butfor.url, "public_key": butfor.public_key}
+        return pages.TemplateResponse(request, name, {**visit, **wiring, **more})
+
+    @app.get("/")
+    def home(request: Request) -> Response:
+        return page(request, "home.html")
+
+    @app.get("/products/{item_id}")
+    def product(request: Request, item_id: str) -> Response:
+        return page(request, "product.html", product=stocked(item_id))
+
+    @app.get("/pictures/{item_id}.svg")
+    def drawing(item_id: str) -> Response:
+        return Response(picture(stocked(item_id)["title"]), media_type="image/svg+xml")
+
+    @app.get("/cart")
+    def cart(request: Request, ordered: bool = False) -> Response:
+        return page(request, "cart.html", ordered=ordered)
+
+    @app.post("/cart/{item_id}")
+    def add(request: Request, item_id: str) -> Response:
+        ids = dict.fromkeys(each["item_id"] for each in [*cart_of(request), stocked(item_id)])
+        return _on_to("/cart", demo_cart=".".join(ids))
+
+    @app.post("/checkout")
+    async def checkout(request: Request) -> Response:
+        guest = dict(parse_qsl((await request.body()).decode())).get("anonymous_id", "a guest with no script")
+        order = {"type": "purchase", "order_id": uuid.uuid4().hex, "user_id": user_of(request), "anonymous_id": guest}
+        if lines := [order | {"item_id": each["item_id"], "value": each["value"]} for each in cart_of(request)]:
+            await run_in_threadpool(butfor.send, lines)
+        return _on_to("/cart?ordered=true", demo_cart="")
+
+    @app.post("/sign-in")
+    def sign_in() -> Response:
+        return _on_to("/", demo_user=REGULAR)
+
+    @app.post("/sign-out")
+    def sign_out() -> Response:
+        return _on_to("/", demo_user="", demo_cart="")
+
+    return app
+
+
+def _on_to(path: str, **cookies: str) -> Response:
+    response = RedirectResponse(path, 303)
+    for name, value in cookies.items():
+        response.set_cookie(name, value)
+    return response

@@ -1,0 +1,50 @@
+"""Opening the shop front beside the demo's butfor."""
+
+import secrets
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import uvicorn
+
+from butfor.errors import ButforError
+from butfor_cli.demo.installation import running
+from butfor_cli.demo.sandbox import Sandbox
+from butfor_cli.demo.storefront.app import HERE, Wiring, storefront
+from butfor_cli.demo.visitors import Visitors
+
+LOOPBACK = "127.0.0.1"
+
+
+@contextmanager
+def opened_storefront(sandbox: Sandbox, version: int | None, **settings: str) -> Iterator[str]:
+    """Gives its address, once that model version answers its pages.
+
+    The demo's own service has no keys, so that anyone can try it with curl. So the pages call a replica that has them.
+    """
+    home, keys = sandbox.settings.home, {name: secrets.token_hex(16) for name in ("api_key", "public_key")}
+    with ExitStack() as stack:
+        placing = running({"home": str(home)}, "placements", "apply", str(HERE / "placements.toml"))
+        if stack.enter_context(placing).wait():
+            raise ButforError(f"the shop front's placements were refused: {(home / 'service.log').read_text()}")
+        listener = stack.enter_context(socket.create_server((LOOPBACK, 0)))
+        origin = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+        with socket.create_server((LOOPBACK, 0)) as free:
+            port = free.getsockname()[1]
+
+        (own := home / "replica").mkdir()
+        shared = {"database_url": f"sqlite:///{home / 'butfor.db'}", "model_url": str(home / "models")}
+        settings |= {"home": str(own), "allowed_origins": origin, **shared, **keys}
+        stack.enter_context(running(settings, "serve", "--port", str(port)))
+        Visitors(sandbox.shop, port).wait_until_serving(version)
+
+        products = {row["item_id"]: row for row in sandbox.shop.catalogue().iter_rows(named=True)}
+        wiring = Wiring(f"http://{LOOPBACK}:{port}", **keys, send=sandbox.visitors.send)
+        server = uvicorn.Server(uvicorn.Config(storefront(products, wiring), log_config=None, ws="none"))
+        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+        try:
+            yield origin
+        finally:
+            server.should_exit = True
+            thread.join()
