@@ -1,5 +1,4 @@
 """What the second stage costs: one service on Diginetica's 43,000 items, by turns on a released model and on today's.
-Every user has ten recent events, which are the start of a real session.
 
 python -m benchmarks.two_stages DATA CHECKOUT      # CHECKOUT is of release 0.1.0
 """
@@ -42,7 +41,15 @@ def copy_models(source, target):
             registry.register(connection, each.folder, each.manifest)
 
 
-def ratio(service, sessions):
+def as_clicks(task):
+    task.events = task.events.with_columns(type=pl.lit("click"))
+    return task
+
+
+def with_sessions(service, task):
+    """Every user has ten recent events, which are the start of a real session."""
+    starts = task.events.group_by("user_id", maintain_order=True).agg(pl.col("item_id").head(EVENTS))["item_id"]
+    sessions = [each for each in starts.to_list() if len(each) == EVENTS]
     for first in range(0, USERS, 1000):
         users = range(first, first + 1000)
         service.feedback(
@@ -52,7 +59,10 @@ def ratio(service, sessions):
                 for item in sessions[n % len(sessions)]
             )
         )
+    return service
 
+
+def ratio(service):
     def rate(version, seconds=4):
         service.butfor.run("models", "promote", version)
         eventually(lambda: service.recommend()["model_version"] == version, 60)
@@ -65,9 +75,6 @@ def ratio(service, sessions):
 
 
 def main(task, checkout, scratch, stack):
-    task.events = task.events.with_columns(type=pl.lit("click"))
-    starts = task.events.group_by("user_id", maintain_order=True).agg(pl.col("item_id").head(EVENTS))["item_id"]
-    sessions = [each for each in starts.to_list() if len(each) == EVENTS]
     train_both(embedded := Butfor(scratch / "embedded"), checkout, task)
     postgres, redis = stack.enter_context(Postgres()), stack.enter_context(Redis())
     shared = Butfor(scratch / "shared", database_url=postgres.new_database(), redis_url=redis.url)
@@ -75,9 +82,9 @@ def main(task, checkout, scratch, stack):
     copy_models(embedded, install(shared, task))
     for name, butfor in {"SQLite": embedded, "Postgres and Redis": shared}.items():
         with butfor.serve(patience=Settings().patience) as service:
-            show(f"{name}, today's model / the released", ratio(service, sessions), "≥", 0.6)
+            show(f"{name}, today's model / the released", ratio(with_sessions(service, task)), "≥", 0.6)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, ExitStack() as servers:
-        main(diginetica(Path(sys.argv[1])), Path(sys.argv[2]).resolve(), Path(folder), servers)
+        main(as_clicks(diginetica(Path(sys.argv[1]))), Path(sys.argv[2]).resolve(), Path(folder), servers)

@@ -154,7 +154,8 @@ def test_events_go_in_batches_and_count_once_though_an_answer_is_lost(service, p
 
     page.route("**/v1/feedback*", lose_the_first_answer)
     guest = visit(script="for (let n = 0; n < 120; n++) butfor.track('view', `i${n}`)")
-    soon(page, lambda: len(sent(service, guest)) >= 120)
+    soon(page, lambda: sizes)
+    page.evaluate("butfor.flush()")
     assert sizes == [50, 50, 50, 20]
     assert [item_id for _, item_id, _ in sent(service, guest)] == [f"i{n}" for n in range(120)]
 
@@ -185,7 +186,7 @@ def test_it_hides_for_the_holdout_and_on_a_timeout(service, page, visit):
     expect(page.locator("h2")).to_be_hidden()
 
     visit(grid + widget(), loaded, timeout=1000)
-    soon(page, lambda: page.evaluate("document.querySelector('butfor-list').refresh?.()") or page.title() == "model")
+    expect(page).to_have_title("model")
     expect(page.locator("h2")).to_be_visible()
     with service.frozen():
         page.evaluate("document.querySelector('butfor-list').refresh()")

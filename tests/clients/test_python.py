@@ -123,7 +123,7 @@ def test_its_types_have_every_field_of_the_routes(service):
     schemas = service.http.get("/openapi.json").json()["components"]["schemas"]
     for ours, theirs in (butfor_client.requests.Request, "RecommendationRequest"), (butfor_client.Event, "Event"):
         assert set(get_type_hints(ours)) == schemas[theirs]["properties"].keys() - {"user_token"}
-    assert set(get_type_hints(butfor_client.Recommendation)) == set(service.recommend(filter={"absent": 1}))
+    assert set(get_type_hints(butfor_client.Recommendation)) == set(schemas["Recommendation"]["properties"])
     assert set(get_type_hints(butfor_client.Item)) >= set(service.recommend(explain=True)["items"][0])
 
 
