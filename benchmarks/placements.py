@@ -29,10 +29,14 @@ ROUNDS, BRANDS, CAMPAIGN = 11, 40, 100_000
 
 
 def merchandised(butfor):
-    """Give each item a brand, a price and two promotions, at random. Returns a placement of every kind of rule."""
+    """Give each item a brand, a price, one of five aisles and two promotions, at random. Returns the rules."""
     ids, rng = butfor.export("items")["item_id"], np.random.default_rng(1)
     drawn = {"maker": rng.integers(BRANDS, size=len(ids)), "cost": rng.integers(100, size=len(ids))}
-    drawn |= {"sale": rng.random(len(ids)) < 0.1, "new": rng.random(len(ids)) < 0.05}
+    drawn |= {
+        "aisle": rng.integers(5, size=len(ids)),
+        "sale": rng.random(len(ids)) < 0.1,
+        "new": rng.random(len(ids)) < 0.05,
+    }
     butfor.load("items", pl.DataFrame({"item_id": ids, **drawn}))
     return {
         "filter": {"cost": {"gte": 10}},
@@ -43,12 +47,15 @@ def merchandised(butfor):
 
 
 def compare(title, service, rules, alike):
-    """`alike` is an attribute whose values the model's best items share, so that a cap on it bites hard."""
+    """`alike` is an attribute that many of a user's best items share, so that a cap on it bites hard."""
     service.place("ruled", **rules)
     service.place("hard", **rules | {"max_per": {alike: 2}})
     service.place("described", **rules, include=["maker", "value"])
     answer = service.recommend(placement="ruled")
     assert (answer["items"][0]["item_id"], answer.get("note")) == (rules["pins"][0]["item_id"], None)
+
+    wrk(service)
+    service.butfor.sql("ANALYZE")  # as Postgres would have by itself, on tables that are not new
 
     def against_plain(**ours):
         runs = {"ours": partial(wrk, service, seconds=2, **ours), "theirs": partial(wrk, service, seconds=2)}
@@ -60,6 +67,9 @@ def compare(title, service, rules, alike):
     show(f"{title}, the same with the cap on {alike} / plain", against_plain(placement="hard"))
     show(f"{title}, the first with include / plain", against_plain(placement="described"))
     show(f"{title}, the cost of a page of three / one", 1 / against_plain(path="/v1/pages", lists=[{}] * 3), "≤", 2)
+    item_id = answer["items"][1]["item_id"]
+    varied = [{"placement": "ruled"}, {"similar_to": item_id}, {"basket": [item_id]}]
+    show(f"{title}, of one with rules, similar_to and a basket", 1 / against_plain(path="/v1/pages", lists=varied))
 
 
 def engines(scratch, stack):
@@ -84,7 +94,7 @@ def organic(data, shops):
     for name, butfor in shops.items():
         rules = merchandised(butfor)
         with butfor.serve(patience=Settings().patience) as service:
-            compare(name, with_sessions(service, task), rules, "category")
+            compare(name, with_sessions(service, task), rules, "aisle")
 
 
 def campaign(folder, shops):

@@ -18,6 +18,7 @@ from benchmarks import large_shop
 from benchmarks.reporting import show
 from butfor.arrays import sigmoid
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN
+from butfor.policy.placement import Boost, as_key
 from butfor.policy.query import Query, Rules, User
 from butfor.settings import Settings
 from butfor.times import now
@@ -113,6 +114,15 @@ def recall(butfor):
             last = np.partition(values[eligible.base.indices], -k)[-k]
             hits.append(values[found.slate.items] >= last - 1e-6)
         show(f"recall@{k} of {len(policy.catalogue.ids):,} items, {name}", np.mean(hits), "≥", 0.97)
+
+    for conditions in {"group": {"any": 3}}, {"style": {"any": 0}}, {"rank": {"gte": 0.9 * len(policy.catalogue.ids)}}:
+        boosts = (Boost(as_key(conditions), 3),)
+        factors = policy.eligibility.under(Rules(), boosts).boosting.factors
+        queries, hits = [Query(User(model.users[row]), now(), boosts=boosts) for row in rows], []
+        for row, found in zip(rows, policy.recommend(queries, Random(0)), strict=True):
+            merits = factors * sigmoid(exactly("outcome", row))
+            hits.append(merits[found.slate.items] >= np.partition(merits, -10)[-10] - 1e-6)
+        show(f"recall@10 with a boost of 3 on a tenth by {min(conditions)}", np.mean(hits), "≥", 0.97)
 
 
 def interleaved(runs, rounds):

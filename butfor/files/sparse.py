@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -23,7 +23,11 @@ class SparseTable:
     """Rows that have only some of the columns. Where those are few, it is best written as frames."""
 
     schema: pl.Schema
-    rows: Iterator[Mapping[str, Any]]
+    rows: Generator[Mapping[str, Any], None, None]
+
+    def close(self) -> None:
+        """Let go of whatever its rows come from."""
+        self.rows.close()
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         yield self.schema.to_frame()

@@ -1,6 +1,6 @@
 """What is stored, as rows that import again unchanged."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -23,9 +23,12 @@ from butfor.times import now
 _ITEM_FIELDS = {"available": bool, "value": float, "blocked": bool, "alias_ids": str}
 
 
-def export(connection: Connection, kind: str, settings: Settings, since: int | None = None) -> Frames | SparseTable:
+def export(
+    connection: Connection, kind: str, settings: Settings, since: int | None = None
+) -> Generator[pl.DataFrame, None, None] | SparseTable:
     """The stored `items`, `users`, `impressions`, `events`, `enrolments` or `links`: all, or those that have arrived
-    or changed since an instant. Of frames there is always a first, which gives the columns."""
+    or changed since an instant. Of frames there is always a first, which gives the columns. Close it
+    before the connection."""
     if kind in ("items", "users"):
         return _records(connection, item_changes if kind == "items" else user_changes, since)
     times = pl.col("^(timestamp|enrolled_at)$").cast(pl.Datetime("us", "UTC"))
@@ -58,7 +61,7 @@ def _records(connection: Connection, table: Table, since: int | None) -> SparseT
     shown = {name: kind for name, kind in fields.items() if name in used or (name == "alias_ids" and has_aliases)}
     headers = {name: CLASHING * (name in (key, *fields)) + name for name in sorted(names)}
 
-    def rows() -> Iterator[Record]:
+    def rows() -> Generator[Record, None, None]:
         records = all_records(connection, table, since)
         for id_, record in _with_aliases(connection, records) if has_aliases else records:
             own = {name: record.get(name, False if name == "blocked" else None) for name in shown}

@@ -39,7 +39,10 @@ class Search:
     """Searches some of an index's rows, and further vectors that the index does not hold.
     Results number the further vectors from len(items) up."""
 
-    def __init__(self, index: Index, items: Floats, rows: Ints, further: Floats, reach: int = REACHES[0]) -> None:
+    def __init__(
+        self, index: Index, items: Floats, rows: Ints, further: Floats, reach: int = REACHES[0], whole: int = 0
+    ) -> None:
+        """`whole` is for rows that are one of several parts to be searched for each list, and says of how many."""
         self.index, self.items, self.size = index, items, len(rows) + len(further)
         self._reach = reach
         self._params: Any = None
@@ -49,6 +52,8 @@ class Search:
             self.indexed, rows = total, rows[:0]
         elif len(rows) > EXACT_UP_TO:
             rows = self._leave_to_index(rows, total)
+        elif whole > EXACT_UP_TO and index.promise is not None:
+            rows = self._tier_alone(rows, index.promise)
         self.exact_rows = np.concatenate([rows, np.arange(len(further)) + len(items)])
         self.exact = np.concatenate([items[rows], further], dtype=np.float32)
 
@@ -61,8 +66,7 @@ class Search:
         if promise is not None:
             places = np.flatnonzero(allowed[promise])
             self._effort = self._effort_for(places)
-            size = round(self._effort.exact * (self._reach / REACHES[0]) ** TIER_GROWTH)
-            tier = promise[places[:size]]
+            tier = promise[places[: self._tier_size(self._effort)]]
             allowed[tier] = False
         self.indexed = len(rows) - len(tier)
         self._bitmap = np.packbits(allowed, bitorder="little")  # FAISS keeps only a pointer
@@ -71,10 +75,20 @@ class Search:
         self._params = kind(sel=self._selector)
         return tier
 
+    def _tier_alone(self, rows: Ints, promise: Ints) -> Ints:
+        """Of few rows, the most promising; but all, if a set like theirs would take the index too."""
+        places = np.flatnonzero(np.isin(promise, rows, kind="table"))
+        if len(places) <= LEADERS or (effort := self._effort_for(places)).nprobe:
+            return rows
+        return promise[places[: self._tier_size(effort)]]
+
+    def _tier_size(self, effort: Effort) -> int:
+        return round(effort.exact * math.pow(self._reach / REACHES[0], TIER_GROWTH))
+
     def _effort_for(self, places: Ints) -> Effort:
         """A filter that shuns the most promising items leaves ones that are harder to tell apart. It shows in
         how much further down the order its first items stand than those of a random filter would."""
-        skipped = places[LEADERS] - LEADERS / self._passing
+        skipped = places[LEADERS] - LEADERS * self.index.faiss.ntotal / len(places)
         efforts = self.index.facts.efforts
         return next((effort for effort in efforts if skipped <= effort.skipped), efforts[-1])
 

@@ -1,6 +1,7 @@
 """What the organic model makes of a batch of histories: candidates, and any item's features."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Self
@@ -72,6 +73,13 @@ class Outlook:
         self._person = np.hstack([recency.person(), self._mean_facts()])
         self._own = recency.whole().summed(self._size)
         self._neighbours = shelf.neighbours_of(self.latest)
+
+    def of(self, rows: list[int]) -> Self:
+        """For some of its histories."""
+        some = copy(self)
+        some.latest, some._person = self.latest.taken(rows), self._person[rows]
+        some._own, some._neighbours = self._own.taken(rows), self._neighbours.taken(rows)
+        return some
 
     def candidates(self, allowed: Bools, excluded: Ints, *proposals: Ints, factors: Floats | None = None) -> Ints:
         """[histories, places]: each person's own items, their neighbours and any `proposals`, each once. All are

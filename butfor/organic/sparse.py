@@ -65,6 +65,12 @@ class Sparse:
         starts = self.starts[first : end + 1]
         return type(self)(starts - starts[0], self.columns[starts[0] : starts[-1]], self.values[starts[0] : starts[-1]])
 
+    def taken(self, rows: list[int]) -> Self:
+        """These rows, in this order."""
+        firsts, ends = self.starts[:-1][rows], self.starts[1:][rows]
+        cells = ranges(firsts, ends)
+        return type(self)(starts_of(ends - firsts), self.columns.take(cells), self.values.take(cells, axis=0))
+
     def transposed(self, width: int) -> Self:
         """Rows and columns swapped."""
         return self.of(self.columns, self.rows, self.values, width)

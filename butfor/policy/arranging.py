@@ -13,15 +13,15 @@ from butfor.policy.eligibility import Eligibility, Eligible
 from butfor.policy.query import Query
 from butfor.policy.ranker import Ranker, Ranking
 
+FURTHER = 10  # times k: how far a ranker is asked to go on where a cap has left a list short
+
 
 class Arrangement(NamedTuple):
     """A list before exploration."""
 
     ranking: Ranking  # the items at the places that are not fixed, in order
     pool: Eligible  # the items that may stand at those
-    fixed: Mapping[int, int] = MappingProxyType(
-        {}
-    )  # by place, in order: a pinned item, or UNKNOWN for one that is kept
+    fixed: Mapping[int, int] = MappingProxyType({})  # by place, in order: a pinned item, or UNKNOWN for one kept
     behind: int = 0  # how many of the ranking's last items are past the first k places, and so are no impressions
 
 
@@ -75,7 +75,7 @@ def _capped(
         has_more = (n for n, offer in offers.items() if 0 < len(offer.items) < len(pools[n]))
         short = [n for n in has_more if len(rankings[n].items) < queries[n].k]
         if is_first:
-            further = [queries[n]._replace(k=queries[n].reach) for n in short], [pools[n] for n in short]
+            further = [queries[n]._replace(k=FURTHER * queries[n].k) for n in short], [pools[n] for n in short]
         else:
             left = [eligibility.lacking(pools[n], tallies[n].full, rankings[n].items) for n in short]
             further = [queries[n] for n in short], left

@@ -46,5 +46,6 @@ class Boosting:
         if items not in self._parts:
             distinct, codes = np.unique(self.factors[items.indices], return_inverse=True)
             count = min(len(distinct), MOST_PARTS)
-            self._parts[items] = [ItemSet(items.indices[codes * count // len(distinct) == n]) for n in range(count)]
+            shares = (items.indices[codes * count // len(distinct) == n] for n in range(count))
+            self._parts[items] = [ItemSet(each, whole=len(items.indices)) for each in shares]
         return self._parts[items]

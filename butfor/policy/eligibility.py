@@ -86,13 +86,11 @@ class Eligibility:
             items = self._shared(placement, as_key(rules.filter), self._anchors_values(rules))
         for listed in rules.candidates, rules.only:
             if listed is not None:
-                items = ItemSet(items.indices[self._places(items, self.catalogue.meant_by(listed))])
-        if not rules.exclude:
-            return Eligible(items, (), boosting)
-        places = self._places(items, rules.exclude)
-        if len(places) > FEW_EXCLUSIONS:
-            return Eligible(ItemSet(np.delete(items.indices, places)), (), boosting)
-        return Eligible(items, items.indices[places].tolist(), boosting)
+                items = ItemSet(np.array(self._within(items, self.catalogue.meant_by(listed)), np.int32))
+        excluded = self._within(items, rules.exclude) if rules.exclude else []
+        if len(excluded) > FEW_EXCLUSIONS:
+            return Eligible(ItemSet(np.delete(items.indices, items.locate(np.array(excluded)))), (), boosting)
+        return Eligible(items, excluded, boosting)
 
     def lacking(self, eligible: Eligible, values: Coded, taken: Sequence[int]) -> Eligible:
         """Those of these items that have none of the values, and are not taken."""
@@ -106,9 +104,10 @@ class Eligibility:
         anchor, attributes = self.index_of(rules.anchor), self.catalogue.attributes
         return tuple((name, tuple(attribute(attributes, name).codes_of(anchor))) for name in rules.same)
 
-    def _places(self, items: ItemSet, item_ids: Iterable[str]) -> Ints:
-        places = items.locate(self.catalogue.ids.find(item_ids))
-        return np.unique(places[places != UNKNOWN])
+    def _within(self, items: ItemSet, item_ids: Iterable[str]) -> list[int]:
+        """The indices of those that are in the set, in order and each once."""
+        indices = self.catalogue.ids.find(item_ids)
+        return sorted(set(indices[items.locate(indices) != UNKNOWN].tolist()))
 
 
 def _index_of(catalogue: Catalogue, item_id: str) -> int:

@@ -15,6 +15,7 @@ class ItemSet:
     """Some of the catalogue's items. Requests with the same filter share one set, and so one search."""
 
     indices: Ints  # in ascending order
+    whole: int = 0  # where it is only a part of the set that lists are chosen from, the size of that
     _marks: list[Bools] = field(default_factory=list, init=False, repr=False)  # kept once asked for
 
     @classmethod

@@ -1,6 +1,6 @@
 """What a policy is asked: who it is for, what they have done, the rules, and how long a list."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, TypedDict
 
@@ -17,6 +17,7 @@ MAX_RERANKED = 1000
 DEFAULT_BLEND = 0.5
 
 Request = Mapping[str, Any]  # a request's JSON, as the log keeps it
+Memo = dict[Hashable, Any]  # shared by the lists of one page, so that a model works out their user only once
 Ordering = Literal["model", "popular", "recent"]  # what arm `model` is asked to rank by
 Values = Scalar | list[Scalar]
 # What a filter asks of one attribute. All that is given must hold.
@@ -92,6 +93,7 @@ class Query(NamedTuple):
     reranks: bool = False  # the whole of `baseline`, which is then the request's candidates
     blend: float = DEFAULT_BLEND
     include: Sequence[str] = ()
+    memo: Memo | None = None
 
     @property
     def history(self) -> Sequence[Event]:
@@ -105,7 +107,7 @@ class Query(NamedTuple):
     @property
     def reach(self) -> int:
         """How many items to rank. A cap passes over some."""
-        return 3 * self.k if self.max_per else self.k
+        return self.k + 2 if self.max_per else self.k
 
     @classmethod
     def of(
@@ -115,6 +117,7 @@ class Query(NamedTuple):
         at: int,
         objective: Objective = "outcome",
         placement: Placement = NO_PLACEMENT,
+        memo: Memo | None = None,
     ) -> "Query":
         """From a request that is being served or replayed. `objective` is for one that names none."""
         fields = {**placement.defaults, **parsed(request)}
@@ -137,4 +140,5 @@ class Query(NamedTuple):
             reranks,
             fields.get("blend", DEFAULT_BLEND),
             fields.get("include", ()),
+            memo,
         )

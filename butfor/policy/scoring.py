@@ -33,6 +33,12 @@ class Users(NamedTuple):
     vectors: UserVectors
     outlook: Outlook | None = None  # where there is an organic model
 
+    def of(self, rows: list[int]) -> "Users":
+        """Some of them."""
+        if rows == list(range(len(next(iter(self.vectors.values()))))):
+            return self
+        return Users({name: each[rows] for name, each in self.vectors.items()}, self.outlook and self.outlook.of(rows))
+
 
 class Scoring:
     """Scores the items of one catalogue by one model."""
@@ -51,8 +57,16 @@ class Scoring:
         ]
 
     def users(self, queries: Sequence[Query], objective: Objective) -> Users:
-        """As far as this objective needs them."""
-        return self._users(queries, [OUTCOME] if objective == "outcome" else [SHOWN, ORGANIC])
+        """As far as this objective needs them. If their memos have them all from one batch, they come from there."""
+        scorers = (OUTCOME,) if objective == "outcome" else (SHOWN, ORGANIC)
+        memos = [({} if query.memo is None else query.memo, (self, scorers, *query.basket)) for query in queries]
+        batches, rows = zip(*(memo.get(key, (None, 0)) for memo, key in memos), strict=True)
+        if isinstance(batches[0], Users) and all(each is batches[0] for each in batches):
+            return batches[0].of(list(rows))
+        users = self._users(queries, scorers)
+        for row, (memo, key) in enumerate(memos):
+            memo[key] = users, row
+        return users
 
     def _users(self, queries: Sequence[Query], scorers: Sequence[str]) -> Users:
         profiles = self.profiles(queries)

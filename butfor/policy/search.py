@@ -43,6 +43,6 @@ class Searches:
             model, rows = embeddings.model, embeddings.row_of_index[items.indices]
             new = rows >= embeddings.first_new_row
             further = embeddings.items(scorer, items.indices[new])
-            search = Search(model.indexes[scorer], model.scorers[scorer].items, rows[~new], further, reach)
+            search = Search(model.indexes[scorer], model.scorers[scorer].items, rows[~new], further, reach, items.whole)
             searches[items] = search, items.indices[new]
         return searches[items]

@@ -10,7 +10,7 @@ from butfor.policy.arms import Policies
 from butfor.policy.grouping import in_groups
 from butfor.policy.placement import Placement
 from butfor.policy.policy import Recommendation
-from butfor.policy.query import Query, Request, User
+from butfor.policy.query import Memo, Query, Request, User
 from butfor.settings import Objective
 
 _ITEM_LISTS = "exclude", "basket", "baseline", "seen", "only"
@@ -23,6 +23,7 @@ class Asked(NamedTuple):
     placement: Placement
     user: User
     assigned: Assignment
+    memo: Memo | None = None
 
 
 def as_logged(sent: Request, seen: Sequence[str], only: Sequence[str], catalogue: Catalogue) -> Request:
@@ -41,8 +42,8 @@ def as_logged(sent: Request, seen: Sequence[str], only: Sequence[str], catalogue
 def ask(policies: Policies, asked: Sequence[Asked], at: int, objective: Objective, rng: Random) -> list[Recommendation]:
     """Put each to its arm's policy. `objective` is for those that name none."""
     queries, theirs = [], []
-    for request, placement, user, (arm, variant, *_) in asked:
-        query = Query.of(request, user, at, objective, placement)
+    for request, placement, user, (arm, variant, *_), memo in asked:
+        query = Query.of(request, user, at, objective, placement, memo)
         # A variant's objective wins over the request's, or it would differ in nothing.
         queries.append(query._replace(objective=variant.objective) if variant and variant.objective else query)
         theirs.append(policies.of(arm, query.ranker, variant.model if variant else None))

@@ -54,7 +54,7 @@ def enrolment_row(asked: Asked, person: Person, at: int) -> Row | None:
 
 def log_row(asked: Asked, recommendation: Recommendation, shown: LoggedItems) -> Row:
     """All that it takes to learn from this list, and to replay it."""
-    request, placement, _, assigned = asked
+    request, placement, _, assigned, _ = asked
     query, policy = recommendation.query, recommendation.policy
     model, at = policy.ranker.model, query.at
     return {

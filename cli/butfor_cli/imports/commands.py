@@ -1,5 +1,6 @@
 """import, imports and export."""
 
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
@@ -156,7 +157,11 @@ def export(
     from butfor.files.writer import write_table
     from butfor.imports import exports
 
-    with opened() as (settings, database), database.read() as connection:
-        rows = write_table(file, exports.export(connection, kind, settings, since))
+    with (
+        opened() as (settings, database),
+        database.read() as connection,
+        closing(exports.export(connection, kind, settings, since)) as stored,
+    ):
+        rows = write_table(file, stored)
     if str(file) != "-":
         report(as_json, {"exported": rows, "file": str(file)}, f"Wrote {rows:,} {kind} to {file}.")

@@ -11,6 +11,7 @@ from butfor.log.writer import Entries
 from butfor.policy.arms import Policies
 from butfor.policy.placement import NO_PLACEMENT
 from butfor.policy.policy import Recommendation
+from butfor.policy.query import Memo
 from butfor.serving.asking import Asked, as_logged, ask
 from butfor.serving.controls import Controls
 from butfor.serving.notes import objective_is_unmodelled
@@ -138,9 +139,10 @@ class Recommender:
         seen = await self._histories.seen(askers, [p.excluded_types(request) for _, request, p in lists])
         only = await self._histories.seen(askers, [p.get("only_seen", request, ()) for _, request, p in lists])
         wanted: list[list[Asked]] = [[] for _ in pages]
+        memos = [Memo() for _ in pages]
         for (n, request, placement), *found in zip(lists, seen, only, strict=True):
             logged = as_logged(request, found[0], found[1], policies.catalogue)
-            wanted[n].append(Asked(logged, placement, users[n], assigned[n][len(wanted[n])]))
+            wanted[n].append(Asked(logged, placement, users[n], assigned[n][len(wanted[n])], memos[n]))
         return wanted
 
     def _make(self, wanted: Sequence[Sequence[Asked]], policies: Policies, at: int) -> list[Made]:

@@ -110,6 +110,15 @@ def test_attributed_revenue_is_what_sold_soon_after_a_click_on_its_recommendatio
     assert (model["revenue"], model["attributed_revenue"]) == (511, 7)
 
 
+def test_a_list_with_a_window_of_its_own_is_attributed_by_that(either):
+    enrol(either, dict.fromkeys(("email", "widget"), "model"))
+    windows = {"email": 3 * DAY, "widget": None}
+    lists = [logs.recommendation(id_, ["i1"], timestamp=START, attribution_window=w) for id_, w in windows.items()]
+    clicks = [logs.event(id_, "click", "i1", START + DAY) for id_ in windows]
+    logs.store(either, lists, [*clicks, purchase("email", 2 * DAY, 1), purchase("widget", 2 * DAY, 2)])
+    assert either.json("lift")["arms"]["model"]["attributed_revenue"] == 1
+
+
 def test_before_any_horizon_has_closed_it_says_when_one_will(butfor):
     butfor.run("experiment", "start", "e")
     assert "nobody has enrolled" in butfor.json("lift")["summary"]

@@ -13,6 +13,7 @@ from butfor.model.model import ORGANIC, OUTCOME, SHOWN, Model
 from butfor.model.scorer import Scorer
 from butfor.policy.eligibility import Eligibility
 from butfor.policy.model_ranker import ModelRanker
+from butfor.policy.placement import Boost, as_key
 from butfor.policy.query import Query, Rules, User
 from butfor.settings import RewardRule
 from butfor_trainer.fitting import indexing
@@ -106,3 +107,13 @@ def test_retrieval_agrees_with_brute_force(ranker, request_, objective, k):
     assert np.mean([np.isin(best, found).mean() for best, found in zip(truth, lists, strict=True)]) >= 0.97
     assert all(np.all(np.diff(each.scores) <= 1e-6) for each in ranked)
     assert [each.scores for each in ranked] == ranker.score(queries, lists)
+
+
+@pytest.mark.parametrize("favoured", [{"lot": {"lt": 200}}, {"size": {"lt": 1.2}}, {"lot": {"any": 7}}])
+def test_so_it_does_under_a_boost(ranker, favoured):
+    eligible = Eligibility(ranker.embeddings.catalogue).under(Rules(), (Boost(as_key(favoured), 30),))
+    indices = eligible.base.indices
+    scores = sigmoid(ranker.model.scorers[OUTCOME].users[:USERS] @ ranker.embeddings.items(OUTCOME, indices).T)
+    truth = top(scores * eligible.boosting.factors, 10)
+    ranked = ranker.rank([Query(User(str(row)), 0) for row in range(USERS)], [eligible] * USERS)
+    assert np.mean([np.isin(best, each.items).mean() for best, each in zip(truth, ranked, strict=True)]) >= 0.97

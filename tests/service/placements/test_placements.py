@@ -1,6 +1,7 @@
 """Stored placements, pages and reranking, through the service."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 import pytest
@@ -181,3 +182,27 @@ def test_every_worker_obeys_a_change_and_keeps_the_rules_and_attributes_through_
         own_postgres.kill()
         assert has_the_pin(service.recommend(placement="home"))
         assert "attributes are missing" in service.recommend(include=["side"])["note"]
+
+
+def test_rules_and_pages_with_a_model_that_follows_histories(organic_shop):
+    def shelves(item_ids):
+        return [int(id_[1:]) % 50 for id_ in item_ids]
+
+    def as_a_page_and_one_by_one(user_id):
+        page = service.post("/v1/pages", {"user_id": user_id, "lists": wanted})["lists"]
+        for n, (request, found) in enumerate(zip(wanted, page, strict=True)):
+            alone = service.recommend(user_id, **request, exclude=[id_ for each in page[:n] for id_ in ids(each)])
+            assert ids(found) == ids(alone)
+            assert [i["score"] for i in found["items"]] == pytest.approx([i["score"] for i in alone["items"]], 1e-3)
+
+    with organic_shop.serve(epsilon=0) as service:
+        boosted = {"boosts": [{"filter": {"shelf": [7, 8]}, "factor": 1000}], "k": 6}
+        for more in {}, {"similar_to": "i20"}:
+            assert not set(shelves(service.items(k=6, **more))) <= {7, 8}
+            assert 7 in shelves(service.items(**boosted, **more))
+            assert len(set(shelves(service.items(**boosted, **more, max_per={"shelf": 1})))) == 6
+        assert sorted(shelves(service.items(k=60, max_per={"shelf": 1}))) == list(range(50))
+
+        wanted = [{"k": 4}, {"k": 4, "basket": ["i55"]}, {"k": 4, "max_per": {"shelf": 1}}, {"similar_to": "i3"}]
+        with ThreadPoolExecutor(8) as pool:  # so that batches mix pages with single lists
+            assert len(list(pool.map(as_a_page_and_one_by_one, (f"u{n}" for n in range(40))))) == 40
