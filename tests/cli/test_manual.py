@@ -1,5 +1,6 @@
 """The manual's commands run as they are written."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -9,19 +10,27 @@ import numpy as np
 import polars as pl
 
 from butfor.times import DAY, now
-from tests.support import logs
+from tests.support import logs, shoppers
+from tests.support.manual import DOCS, blocks
 from tests.support.servers import program
 
-DOCS = Path(__file__).parents[2] / "docs"
 
 
-def commands(page):
-    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-    return [shlex.split(line) for line in "".join(blocks).replace("\\\n", "").splitlines()]
+def run_commands(page, service):
+    """Returns what each printed."""
+    printed = []
+    for name, *arguments in map(shlex.split, blocks(page, "sh").replace("\\\n", "").splitlines()):
+        if name == "curl":
+            curl = program("curl", "apt-get install curl"), "--fail", "--silent", "--noproxy", "*"
+            url = arguments[0].replace("localhost:8000", service.url)
+            printed.append(subprocess.check_output([*curl, url, *arguments[1:]], text=True))
+        elif name == "butfor" and "--every" not in arguments:
+            printed.append(service.butfor.run(*arguments))
+    return printed
 
 
 def test_the_first_week_and_the_pages_after_it(butfor):
-    curl, shown = program("curl", "apt-get install curl"), logs.impressions(400)
+    shown = logs.impressions(400)
     butfor.file(logs.catalogue(), "items.csv")
     butfor.file(shown.with_columns(propensity=1 / 30), "shown.csv")
     types = pl.when(pl.col("reward") == 1).then(pl.lit("purchase")).otherwise(pl.lit("view"))
@@ -36,12 +45,41 @@ def test_the_first_week_and_the_pages_after_it(butfor):
     ran = 0
     with butfor.serve(default_arm="baseline") as service:
         for page in "first-week.md", "drift.md", "lift.md", "files.md":
-            for name, *arguments in commands(page):
-                if name == "curl":
-                    arguments[0] = arguments[0].replace("localhost:8000", service.url)
-                    subprocess.run([curl, "--fail", "--silent", "--noproxy", "*", *arguments], check=True)
-                elif name == "butfor" and "--every" not in arguments:
-                    butfor.run(*arguments)
-                    ran += 1
+            ran += len(run_commands(page, service))
             butfor.call("experiment", "stop")
-    assert ran > 20
+    assert ran > 23
+
+
+def test_the_recipes_and_the_pages_on_placements_and_the_python_client(organic_shop):
+    butfor, numbers = organic_shop, range(shoppers.ITEMS)
+    categories = ["mugs" if n < 100 else f"aisle {n // 50}" for n in numbers]
+    butfor.load("items", shoppers.catalogue().with_columns(category=pl.Series(categories), value=pl.Series(numbers)))
+    butfor.file("user_id\nu1\nu2\n", "users.csv")
+    butfor.run("placements", "apply", butfor.file(blocks("recipes.md", "toml"), "placements.toml"))
+    bought = set(shoppers.events().filter(user_id="u1", type="purchase")["item_id"])
+
+    with butfor.serve(epsilon=0) as service:
+        service.feedback(*({"user_id": "u1", "type": "view", "item_id": id_} for id_ in ("i5", "i6")))
+        rows = re.findall(r"^\| ([a-z ]+) \| `(.*?)` \|", (DOCS / "recipes.md").read_text(), re.MULTILINE)
+        lists = {widget: service.items(**json.loads(request)) for widget, request in rows}
+        numbered = {widget: {int(id_[1:]) for id_ in ids} for widget, ids in lists.items()}
+        assert [len(ids) for ids in lists.values()] == [10, len(bought), 10, 10, 10, 3, 4, 24, 4, 24]
+        assert set(lists["buy again"]) == bought
+        assert bought.isdisjoint(lists["for you"])
+        assert set(lists["recently viewed"][:2]) == {"i5", "i6"}
+        assert lists["best sellers"] == service.items("u2", placement="best-sellers")
+        assert shoppers.ranges(lists["similar"][:3]) == [2, 2, 2]
+        assert max(numbered["cart"]) < 20
+        assert max(numbered["category"] | numbered["next page"]) < 100
+        assert numbered["search"] == {9, 150, 7, 42}
+        assert numbered["next page"].isdisjoint({0, 1})
+
+        *_, page, email = run_commands("recipes.md", service)
+        assert [len(each["items"]) for each in json.loads(page)["lists"]] == [10, 10]
+        assert pl.read_csv(email.encode()).select("recommendation_id", "title").drop_nulls().height == 12
+        butfor.file(blocks("placements.md", "toml"), "placements.toml")
+        assert pl.read_csv(run_commands("placements.md", service)[-1].encode()).height == 16
+
+        code = blocks("python-client.md", "python").replace("http://localhost:8000", service.url)
+        exec(code.replace("timeout=0.5", "timeout=20"), names := {})
+        assert not names["shown"].is_fallback

@@ -14,6 +14,7 @@ from playwright.sync_api import Error, expect
 from butfor_client import user_token
 from tests.support.browsers import chromium, site, soon
 from tests.support.butfor import Butfor
+from tests.support.manual import blocks
 from tests.support.servers import program
 
 SOURCE = Path(__file__).parents[2] / "clients/browser"
@@ -193,3 +194,13 @@ def test_it_hides_for_the_holdout_and_on_a_timeout(service, page, visit):
         fallback = page.evaluate("butfor.recommend({ placement: 'home', baseline: ['a', 'b', 'c'], exclude: ['b'] })")
         expect(page.locator("h2")).to_be_hidden()
     assert (fallback["recommendation_id"], [item["item_id"] for item in fallback["items"]]) == (None, ["a", "c"])
+
+
+def test_the_manuals_page(service, page):
+    service.post("/v1/items", {"items": [{"item_id": "i9", "attributes": {"title": "Mug", "url": "/mug"}}]})
+    service.place("manual", pins=[{"item_id": "i9", "position": 1}], include=["title", "url", "image", "value"])
+    html = blocks("browsers.md", "html").replace("https://recommend.shop.example", service.url)
+    service.butfor.file(html.replace("PUBLIC_KEY", "public").replace('"home"', '"manual"'), "manual.html")
+    page.goto(f"{service.butfor.settings['allowed_origins']}/manual.html")
+    expect(page.locator("a")).to_have_count(4)
+    expect(page.locator("a[href$='/mug']")).to_have_text("Mug")

@@ -1,12 +1,13 @@
 """Records what this release stores, for every later one to open.
 
-python -m tests.releases.record 0.4.0      # once for each release that changes a format
+python -m tests.releases.record 0.5.0      # once for each release that changes a format
 """
 
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from unittest.mock import patch
 
@@ -59,6 +60,12 @@ def fill(butfor):
     butfor.load("items", "item_id,alias_ids,blocked\ni1,small|large,\ni7,,true\n")
     butfor.load("events", "user_id,item_id,order_id,quantity,price\nu1,small,o1,2,4.5\n")
     logs.store(butfor, [], [logs.event("u1", "purchase", "i1", now(), order_id="o1", value=9, by_webhook=True)])
+    for position in 1, 2:
+        rules = f'[email]\nk = 3\nattribution_window = "1s"\npins = [{{item_id = "i2", position = {position}}}]'
+        butfor.run("placements", "apply", butfor.file(rules))
+        butfor.run("recommend", "--placement", "email", "--log", "june", "--users", butfor.file(f"user_id\nu{position}"))
+    butfor.file(butfor.run("placements", "show"), "placements.toml")
+    time.sleep(1)  # for those windows to close
     with butfor.opened() as (_, database), database.write() as connection:
         erase(connection, "u9")
     spool.prepare(butfor.settings["home"])

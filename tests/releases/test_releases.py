@@ -57,6 +57,10 @@ def test_its_database_model_and_spool(butfor, request, archive):
             assert today.items() >= then.items()
     if archive.name >= "0.4":  # the webhook's line repeats the file's, which names the item by an alias
         assert butfor.export("events").filter(order_id="o1")["item_id"].to_list() == ["small"]
+    if archive.name >= "0.5":
+        assert butfor.run("placements", "show") == (butfor.folder / "placements.toml").read_text()
+        again = butfor.csv("recommend", "--placement", "email", "--log", "june", "--users", butfor.file("user_id\nu1"))
+        assert again["item_id"][0] == "i2"  # where it was pinned then
 
 
 def test_stored_reports_and_a_concluded_result_are_read_as_they_were_written(butfor):
