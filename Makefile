@@ -27,11 +27,15 @@ install: .venv/installed
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/torch: constraints.txt | $(BIN)/pip
+	deploy/install-torch.sh $(BIN)/pip
+	touch $@
+
+.venv/installed: pyproject.toml .venv/torch
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/dev: pyproject.toml clients/python/pyproject.toml constraints.txt | $(BIN)/pip
+.venv/dev: pyproject.toml clients/python/pyproject.toml .venv/torch
 	$(INSTALL) --editable '.[dev]' --editable clients/python
 	touch $@ .venv/installed
 

@@ -71,6 +71,15 @@ services:
       - ./deploy/prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
 
+  alertmanager:
+    image: prom/alertmanager:v0.27.0
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:9093:9093
+    volumes:
+      - ./deploy/alertmanager:/etc/alertmanager:ro
+      - alertmanager:/alertmanager
+
   grafana:
     image: grafana/grafana:11.1.0
     restart: unless-stopped
@@ -83,6 +92,7 @@ services:
       - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
 
 volumes:
+  alertmanager:
   butfor:
   postgres:
   prometheus:

@@ -93,6 +93,8 @@ class Settings(BaseModel):
     objective: Objective = "outcome"
     currency: str | None = Field(default=None, min_length=1, max_length=16)
     patience: float = Field(default=0.4, gt=0, le=60)
+    keep_alive: Duration = Field(default="75s", validate_default=True)
+    read_timeout: Duration = Field(default="30s", validate_default=True)
     training_window: Duration = Field(default="180d", validate_default=True)
 
     @field_validator("public_key")

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, select
 from butfor.catalogue.aliases import AliasEditor, write_alias_changes
 from butfor.catalogue.patches import Change, Record, applied
 from butfor.database.changesets import begin_changeset, publish_changeset
-from butfor.database.database import lock_until_commit
+from butfor.database.locks import lock_until_commit
 from butfor.database.rows import among, insert_rows, to_json
 from butfor.database.schema import changesets, item_changes
 

@@ -1,20 +1,21 @@
 """Connections, transactions and locks, alike on SQLite and Postgres."""
 
-import fcntl
 import sqlite3
 import time
-import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from sqlalchemy import Connection, Engine, create_engine, event, func, inspect, select, text
+from sqlalchemy import Connection, create_engine, text
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from butfor.database import schema
+from butfor.database import schema, sqlite
+from butfor.database.format import check_names_are_free, stored_format
+from butfor.database.hosts import Hosts
+from butfor.database.locks import STAY_OPEN, AdvisoryLocks, file_lock
 from butfor.errors import ButforError
 from butfor.settings import Settings
 
@@ -23,8 +24,12 @@ FAILURES = (SQLAlchemyError, sqlite3.Error, psycopg.Error)  # bulk writes go aro
 _LONGEST_POLL = 0.11  # seconds; a writer that waits for SQLite tries again at least this often
 
 
-class BusyError(ButforError):
-    """Another process holds the lock."""
+def embedded_file(settings: Settings) -> Path | None:
+    """Where the database is, if it is SQLite."""
+    if settings.database_url is None:
+        return settings.home / "butfor.db"
+    url = settings.database_url.get_secret_value()
+    return Path(url.removeprefix("sqlite:///")) if url.startswith("sqlite:///") else None
 
 
 class Database:
@@ -32,14 +37,18 @@ class Database:
 
     def __init__(self, settings: Settings) -> None:
         """Connects lazily and checks nothing; most callers want `Database.open`."""
-        url = settings.database_url.get_secret_value() if settings.database_url else None
-        self.file: Path | None = None
-        if url is None or url.startswith("sqlite:///"):
-            self.file = Path(url.removeprefix("sqlite:///")) if url else settings.home / "butfor.db"
-            self.engine = _sqlite(self.file)
+        url = settings.database_url.get_secret_value() if settings.database_url else ""
+        self.file, self._locks = embedded_file(settings), AdvisoryLocks()
+        if self.file:
+            sqlite.require_recent()
+            self.file.parent.mkdir(parents=True, exist_ok=True)
+            connect = partial(sqlite.connect, self.file)
+            self.engine = create_engine("sqlite:///butfor", creator=connect, hide_parameters=True)
         elif url.startswith(("postgresql://", "postgres://")):
-            self.conninfo = _conninfo(url)
-            self.engine = _postgres(self.conninfo)
+            self.hosts = Hosts(url)
+            self.engine = create_engine(  # the ping finds a connection that the server has closed for being idle
+                "postgresql+psycopg://", creator=self.hosts.connect, pool_pre_ping=True, hide_parameters=True
+            )
         else:
             raise ButforError("BUTFOR_DATABASE_URL must start with postgresql:// or sqlite:///")
         self.writes_alone = self.file is not None  # to SQLite, as far as `write_chunk` has seen
@@ -64,9 +73,7 @@ class Database:
         with self.read() as connection:
             if not self.file and (encoding := connection.scalar(text("SHOW server_encoding"))) != "UTF8":
                 raise ButforError(f"the database is in {encoding}, which cannot hold every id: create it in UTF8")
-            if not inspect(connection).has_table("alembic_version"):
-                return None
-            found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+            found = stored_format(connection)
         if found and found > schema.VERSION:
             raise ButforError(f"the database has format {found}, from a newer butfor: upgrade")
         return found
@@ -76,7 +83,9 @@ class Database:
         from butfor_migrations import upgrade
 
         with self.lock("migration", wait=True), self.write() as connection:
-            upgrade(connection)
+            if (found := stored_format(connection)) is None:
+                check_names_are_free(connection)
+            upgrade(connection, found)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -85,17 +94,24 @@ class Database:
             if self.file:
                 connection.exec_driver_sql("BEGIN")
             else:
-                connection.execution_options(isolation_level="REPEATABLE READ")
+                connection.execution_options(isolation_level="REPEATABLE READ").exec_driver_sql(STAY_OPEN)
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that commits at the end of the block."""
-        with self.engine.begin() as connection:
-            if self.file:
-                # Upgrading a read to a write fails at once where this waits its turn.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+        try:
+            with self.engine.begin() as connection:
+                if self.file:
+                    # Upgrading a read to a write fails at once where this waits its turn.
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                else:
+                    self._locks.fence(connection)
+                yield connection
+        except FAILURES as error:
+            if isinstance(_cause(error), psycopg.errors.ReadOnlySqlTransaction):
+                self.close()  # after a failover, only a new connection finds the new primary
+            raise
 
     def standing(self, *, wait: bool) -> Connection:
         """A connection to keep, on which each statement commits by itself. Unless it may `wait`,
@@ -122,47 +138,19 @@ class Database:
             time.sleep(min(gap, _LONGEST_POLL) if self.writes_alone else gap)
 
     def lock(self, name: str, *, wait: bool = False) -> AbstractContextManager[None]:
-        """Excludes every other process that uses this database, and dies with this one."""
-        return self._file_lock(name, wait) if self.file else self._advisory_lock(name, wait)
-
-    @contextmanager
-    def _file_lock(self, name: str, wait: bool) -> Iterator[None]:
-        with Path(f"{self.file}.{name}.lock").open("w") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise BusyError(f"another {name} is running on this database") from None
-            yield
-
-    @contextmanager
-    def _advisory_lock(self, name: str, wait: bool) -> Iterator[None]:
-        # Held by an open transaction, since a pooler may hand a session's locks to anyone.
-        take = func.pg_advisory_xact_lock if wait else func.pg_try_advisory_xact_lock
-        with self.engine.begin() as connection:
-            connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
-            if connection.scalar(select(take(_lock_key(name)))) is False:
-                raise BusyError(f"another {name} is running on this database")
-            yield
+        """Excludes every other process that uses this database. Once it is lost, this thread's writes are refused."""
+        if self.file:
+            return file_lock(Path(f"{self.file}.{name}.lock"), name, wait)
+        return self._locks.holding(self.engine, name, wait)
 
     def close(self) -> None:
         """Close the idle connections. It connects again if it is used."""
         self.engine.dispose()
 
 
-def lock_until_commit(connection: Connection, name: str) -> None:
-    """Wait for every other write that has taken this lock. SQLite's writes take turns as it is."""
-    if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_lock_key(name)})")
-
-
-def _lock_key(name: str) -> int:
-    return zlib.crc32(f"butfor {name}".encode())
-
-
 def refuses_rows(error: BaseException) -> bool:
     """Whether the database objects to what was written, and would take other rows."""
-    cause = error.orig if isinstance(error, DBAPIError) else error
-    if isinstance(cause, psycopg.Error):
+    if isinstance(cause := _cause(error), psycopg.Error):
         # Classes of SQLSTATE: bad data, a broken constraint, a value past a limit, a trigger's exception.
         return (cause.sqlstate or "")[:2] in ("22", "23", "54", "P0")
     return isinstance(cause, sqlite3.IntegrityError | sqlite3.DataError)
@@ -170,40 +158,8 @@ def refuses_rows(error: BaseException) -> bool:
 
 def describe(error: BaseException) -> str:
     """One line on a failure, free of the SQL and its parameters."""
-    cause = error.orig if isinstance(error, DBAPIError) else error
-    return str(cause).strip().partition("\n")[0] or type(cause).__name__
+    return str(cause := _cause(error)).strip().partition("\n")[0] or type(cause).__name__
 
 
-def _sqlite(file: Path) -> Engine:
-    file.parent.mkdir(parents=True, exist_ok=True)
-
-    def connect() -> sqlite3.Connection:
-        return sqlite3.connect(file, timeout=60, isolation_level=None, check_same_thread=False)
-
-    engine = create_engine("sqlite:///butfor", creator=connect, hide_parameters=True)
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
-            with Path(f"{file}.journal.lock").open("w") as turn:
-                fcntl.flock(turn, fcntl.LOCK_EX)  # the switch does not wait for a rival's
-                connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute("PRAGMA synchronous = FULL")
-
-    return engine
-
-
-def _conninfo(url: str) -> str:
-    # Without these, a server that has vanished holds a connection for a quarter of an hour.
-    patience = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
-    try:
-        return make_conninfo("", **(patience | conninfo_to_dict(url) | {"client_encoding": "UTF8"}))
-    except psycopg.ProgrammingError:
-        raise ButforError("BUTFOR_DATABASE_URL is not a URL that psql would take") from None
-
-
-def _postgres(conninfo: str) -> Engine:
-    # Nothing is prepared on the server, so PgBouncer's transaction mode needs no setting.
-    return create_engine(
-        "postgresql+psycopg://", creator=lambda: psycopg.connect(conninfo, prepare_threshold=None), hide_parameters=True
-    )
+def _cause(error: BaseException) -> BaseException | None:
+    return error.orig if isinstance(error, DBAPIError) else error

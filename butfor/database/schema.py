@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text, false
 from sqlalchemy.types import TypeEngine
 
-VERSION = "0004"  # the last migration
+VERSION = "0005"  # the last migration
 
 metadata = MetaData()
 

@@ -8,6 +8,7 @@ from sqlalchemy import delete, select, update
 from butfor.database.changesets import HIDDEN, UNDOING, UNDONE
 from butfor.database.chunks import delete_in_chunks
 from butfor.database.database import FAILURES, Database
+from butfor.database.locks import LockLostError
 from butfor.database.schema import alias_changes, changesets, item_changes, user_changes
 from butfor.log.deletion import delete_import
 
@@ -20,7 +21,7 @@ def import_lock(database: Database) -> Iterator[None]:
         try:
             yield
         finally:
-            with suppress(*FAILURES):  # the rows stay invisible, and the next holder tries again
+            with suppress(LockLostError, *FAILURES):  # the rows stay invisible, and the next holder tries again
                 _sweep(database)
 
 

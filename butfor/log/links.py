@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
-from butfor.database.database import Database, lock_until_commit
+from butfor.database.database import Database
+from butfor.database.locks import lock_until_commit
 from butfor.database.rows import Row, among, driver, insert_rows, to_json
 from butfor.log.person import MAX_LINKS
 from butfor.log.tables import events, links
@@ -58,7 +59,7 @@ def add_links(connection: Connection, sent: Sequence[Row]) -> int:
         return 0
     lock_until_commit(connection, "links")
     rows = _decided(sent, _around(connection, guests, users))
-    asked = dict(_run(connection, _LAST_REQUESTS, guests=guests))
+    asked = dict(_run(connection, _LAST_REQUESTS, guests=[row["anonymous_id"] for row in rows if row["person_id"]]))
     insert_rows(connection, links, [{**row, "asked_at": asked.get(row["anonymous_id"], 0)} for row in rows], _REPLACE)
     return sum(row["person_id"] is not None for row in rows)
 

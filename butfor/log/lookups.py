@@ -1,12 +1,12 @@
 """What the service looks up in the log while a caller waits, in one query for a whole batch of people."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
 import orjson
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, func, select
 
 from butfor.database.changesets import UNDOING, UNDONE
 from butfor.database.rows import Row, among, driver, to_json
@@ -14,16 +14,18 @@ from butfor.database.schema import changesets
 from butfor.errors import NotFoundError
 from butfor.log.bound import BoundConnection
 from butfor.log.event import FEEDBACK, IMPORT, WEBHOOK, Event
-from butfor.log.history import CLOCK_SLACK, HISTORY_LENGTH, LASTING, HistoryTypes
+from butfor.log.history import CLOCK_SLACK, HISTORY_DEPTH, HISTORY_LENGTH, LASTING, HistoryTypes
 from butfor.log.person import Person
 from butfor.log.tables import IMPORTED
 from butfor.log.views import events, links, recommendations, spellings
 
 # Written out, since SQLAlchemy's work on a statement would cost a request as much as the database's. It is the views
 # `events`, whose columns are `Event`'s, and `links`.
+# Each part looks at no more than HISTORY_DEPTH events, and takes them in the order of the index.
 _THEIRS = f"""
-    FROM events
-    WHERE user_id = asking.user_id AND (item_id IS NOT NULL OR events.value < 0) AND lower(type) <> 'rendered'
+    FROM (SELECT * FROM events WHERE user_id = asking.user_id AND {{}}
+          ORDER BY timestamp DESC LIMIT {HISTORY_DEPTH}) events
+    WHERE (item_id IS NOT NULL OR events.value < 0) AND lower(type) <> 'rendered'
       AND (batch_id IS NULL OR EXISTS (
           SELECT 1 FROM batches WHERE id = batch_id AND revision IS NOT NULL AND kind <> '{UNDOING}'))"""
 _LATEST = f"""
@@ -32,15 +34,18 @@ _LATEST = f"""
                type, coalesce(item_id, '') AS item_id, order_id, events.value, received_at,
                CASE WHEN batch_id IS NOT NULL THEN {IMPORT} WHEN by_webhook THEN {WEBHOOK} ELSE {FEEDBACK} END
                    AS origin, event_id
-        {_THEIRS} AND {{}} ORDER BY timestamp DESC LIMIT {{}}) latest"""
-_PAST, _AHEAD = "timestamp <= asking.until", "timestamp > asking.until AND received_at <= asking.until"
-_EARLIER = f"""lower(type) IN (SELECT value FROM {{}})
-    AND timestamp <= (SELECT timestamp {_THEIRS} AND {_PAST} ORDER BY timestamp DESC LIMIT 1 OFFSET {HISTORY_LENGTH})"""
+        {_THEIRS} AND {{}} LIMIT {{}}) latest"""
+_PAST = "timestamp <= asking.until"
+_EARLIER = f"timestamp <= (SELECT timestamp {_THEIRS.format(_PAST)} LIMIT 1 OFFSET {HISTORY_LENGTH})"
 
 
 def _events(lasting_types: str) -> str:
     """Those that are dated ahead are fetched apart, to crowd out no others."""
-    parts = (_PAST, HISTORY_LENGTH), (_AHEAD, HISTORY_LENGTH), (_EARLIER.format(lasting_types), LASTING)
+    parts = (
+        (_PAST, "true", HISTORY_LENGTH),
+        ("timestamp > asking.until", "received_at <= asking.until", HISTORY_LENGTH),
+        (_EARLIER, f"lower(type) IN (SELECT value FROM {lasting_types})", LASTING),
+    )
     return " UNION ALL ".join(_LATEST.format(*part) for part in parts)
 
 
@@ -78,15 +83,6 @@ _PEOPLE = {
                       FROM links WHERE person_id = sent.id AND {_HOLDS} OFFSET 0) asking
         ORDER BY key, arrived, made, user_id COLLATE "C\"""",
 }
-_SEEN = (
-    select(*events.c["user_id", "type", "item_id"])
-    .where(
-        events.c.user_id.in_(bindparam("users", expanding=True)),
-        events.c.item_id.is_not(None),
-        func.lower(events.c.type).in_(bindparam("types", expanding=True)),
-    )
-    .distinct()
-)
 
 
 class Stored(NamedTuple):
@@ -125,16 +121,6 @@ def read_imports_revision(connection: Connection, since: int = 0) -> int:
     """The revision at which a log was last imported or taken back, or `since` if that is later."""
     of_logs = changesets.c.kind.in_([*IMPORTED, "links", UNDONE]) & (changesets.c.revision > since)
     return int(connection.scalar(select(func.max(changesets.c.revision)).where(of_logs)) or since)
-
-
-def read_seen(
-    log: BoundConnection, user_ids: Collection[str], types: Collection[str]
-) -> dict[str, list[tuple[str, str]]]:
-    """Each user's (type, item) pairs, however old, and imported ones too."""
-    found: dict[str, list[tuple[str, str]]] = {user_id: [] for user_id in user_ids}
-    for user_id, type_, item_id in log.execute(_SEEN, users=list(found), types=spellings(types)).all():
-        found[user_id].append((type_, item_id))
-    return found
 
 
 def read_recommendation(log: BoundConnection, recommendation_id: str) -> Row:

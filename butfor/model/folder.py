@@ -7,11 +7,11 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import faiss
 import numpy as np
 
 from butfor.errors import ButforError
 from butfor.ids import Ids
+from butfor.model.faiss_library import read_index, write_index
 from butfor.model.index import Index
 from butfor.model.manifest import Manifest
 from butfor.model.model import Model
@@ -29,7 +29,7 @@ def write_model(model: Model, folder: Path) -> Manifest:
     for name, array in _arrays(model):
         np.save(folder / f"{name}.npy", np.ascontiguousarray(array), allow_pickle=False)
     for name, index in model.indexes.items():
-        faiss.write_index(index.faiss, str(folder / f"{name}.faiss"))
+        write_index(index.faiss, folder / f"{name}.faiss")
     stored = {
         "indexes": {name: index.facts for name, index in model.indexes.items()},
         "bins": {"users": model.user_vocabulary.bins, "items": model.item_vocabulary.bins},
@@ -69,8 +69,7 @@ def read_model(folder: Path, manifest: Manifest, version: int) -> Model:
     indexes = {}
     for name, facts in manifest.indexes.items():
         file = folder / f"{name}.faiss"
-        flags = faiss.IO_FLAG_MMAP_IFC if _is_large(file) else 0
-        indexes[name] = Index(facts, faiss.read_index(str(file), flags), **parts["index"][name])
+        indexes[name] = Index(facts, read_index(file, mapped=_is_large(file)), **parts["index"][name])
     return Model(
         manifest,
         Ids(**parts["ids"]["users"]),

@@ -10,10 +10,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import faiss
 import numpy as np
 
 from butfor.arrays import Floats, Ints, along, top
+from butfor.model.faiss_library import faiss, nearest
 from butfor.model.manifest import Effort, IndexFacts
 
 EXACT_UP_TO = 12_000  # eligible items, below which an index saves nothing
@@ -22,15 +22,13 @@ LEADERS = 200  # of the eligible items, whose promise tells how hard a search wi
 REACHES = (12, 36, 110)  # the lengths of list that a search can be set up for
 TIER_GROWTH = 0.75  # on trained vectors, the exact tier that a list needs grows as this power of its length
 
-faiss.cvar.distance_compute_blas_threshold = 2  # else a small batch is searched query by query
-
 
 @dataclass(frozen=True, eq=False)
 class Index:
     """A FAISS index over one scorer's items, with what it takes to search it well."""
 
     facts: IndexFacts
-    faiss: Any
+    faiss: Any  # or its bytes, in a process that is kept apart from FAISS
     promise: Ints | None = None  # every row, the likeliest to be in someone's top ten first
     whitening: Floats | None = None  # takes a query to the space that the IVF index is in
 
@@ -47,15 +45,20 @@ class Search:
         self._reach = reach
         self._params: Any = None
         self.indexed = 0
-        total = index.faiss.ntotal
+        if not isinstance(index.faiss, np.ndarray):
+            rows = self._to_score_exactly(rows, whole)
+        self.exact_rows = np.concatenate([rows, np.arange(len(further)) + len(items)])
+        self.exact = np.concatenate([items[rows], further], dtype=np.float32)
+
+    def _to_score_exactly(self, rows: Ints, whole: int) -> Ints:
+        index, total = self.index, self.index.faiss.ntotal
         if len(rows) == total and index.promise is None:
             self.indexed, rows = total, rows[:0]
         elif len(rows) > EXACT_UP_TO:
             rows = self._leave_to_index(rows, total)
         elif whole > EXACT_UP_TO and index.promise is not None:
             rows = self._tier_alone(rows, index.promise)
-        self.exact_rows = np.concatenate([rows, np.arange(len(further)) + len(items)])
-        self.exact = np.concatenate([items[rows], further], dtype=np.float32)
+        return rows
 
     def _leave_to_index(self, rows: Ints, total: int) -> Ints:
         """Returns the rows that are still to be scored exactly."""
@@ -70,8 +73,8 @@ class Search:
             allowed[tier] = False
         self.indexed = len(rows) - len(tier)
         self._bitmap = np.packbits(allowed, bitorder="little")  # FAISS keeps only a pointer
-        self._selector = faiss.IDSelectorBitmap(self._bitmap)
-        kind = faiss.SearchParameters if promise is None else faiss.SearchParametersIVF
+        self._selector = faiss().IDSelectorBitmap(self._bitmap)
+        kind = faiss().SearchParameters if promise is None else faiss().SearchParametersIVF
         self._params = kind(sel=self._selector)
         return tier
 
@@ -98,7 +101,7 @@ class Search:
         queries = np.ascontiguousarray(queries, np.float32)
         found = []
         if len(self.exact):
-            scores, places = faiss.knn(queries, self.exact, min(k, len(self.exact)), faiss.METRIC_INNER_PRODUCT)
+            scores, places = nearest(queries, self.exact, min(k, len(self.exact)))
             found.append((scores, self.exact_rows[places]))
         if self.indexed and self.index.whitening is None:
             found.append(self.index.faiss.search(queries, min(k, self.indexed), params=self._params))

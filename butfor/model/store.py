@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import fsspec
@@ -39,15 +39,16 @@ class ModelStore:
     def save(self, model: Model, owner: str) -> tuple[str, Manifest]:
         """Returns its new folder's name, which starts with `owner`, and its manifest with checksums."""
         folder = self.local / f"{owner}-{uuid.uuid4().hex}"
-        with self._reaching("write to"):
+        with self._reaching("write to"), ExitStack() as clearing:
             folder.mkdir(parents=True)
+            clearing.callback(shutil.rmtree, folder, ignore_errors=True)
             manifest = write_model(model, folder)
             if self.remote:
                 files = list(folder.iterdir())
                 self.fs.put([str(f) for f in files], [self._url(folder.name, f.name) for f in files])
-                shutil.rmtree(folder)
             else:
                 _flush(*folder.iterdir(), folder, self.local)
+                clearing.pop_all()  # it is whole
         return folder.name, manifest
 
     def load(self, version: Version) -> Model:
@@ -77,6 +78,13 @@ class ModelStore:
             targets = [f"{partial}/whole/{name}" for name in names]
             self.fs.get([self._url(version.folder, name) for name in names], targets)
             Path(partial, "whole").rename(self.local / version.folder)
+
+    def try_writing(self) -> None:
+        """Raises unless a file can be put there and taken away."""
+        with self._reaching("write to"):
+            self.fs.makedirs(self.root, exist_ok=True)
+            self.fs.pipe(trial := self._url(f".trial-{uuid.uuid4().hex}"), b"butfor")
+            self.fs.rm(trial)
 
     def folders(self) -> set[str]:
         """The names of all that are in the store, other databases' too."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.experiments.assignment import Assignment
+from butfor.log.seen import Seen
 from butfor.policy.arms import Policies
 from butfor.policy.grouping import in_groups
 from butfor.policy.placement import Placement
@@ -26,11 +27,13 @@ class Asked(NamedTuple):
     memo: Memo | None = None
 
 
-def as_logged(sent: Request, seen: Sequence[str], only: Sequence[str], catalogue: Catalogue) -> Request:
+def as_logged(sent: Request, seen: Seen, only: Seen, catalogue: Catalogue) -> Request:
     """A request with the items that `exclude_seen` found as `seen`, and `only_seen` as `only`. Its items go by their
     own ids, but for the candidates, which may be given back."""
-    if seen or only:
-        sent = {**sent, **{name: found for name, found in (("seen", seen), ("only", only)) if found}}
+    if seen.items or only.items:
+        sent = {**sent, **{name: found.items for name, found in (("seen", seen), ("only", only)) if found.items}}
+    if not (seen.is_whole and only.is_whole):
+        sent = {**sent, "seen_in_part": True}
     if not len(catalogue.aliases):
         return sent
     meant: dict[str, Any] = {name: catalogue.meant_by(sent[name]) for name in _ITEM_LISTS if name in sent}

@@ -13,10 +13,10 @@ from butfor.database.rows import Row
 from butfor.experiments.assignment import Assignment
 from butfor.ids import UNKNOWN, Ids
 from butfor.log.bound import whole_log
-from butfor.log.event import is_of
 from butfor.log.history import CLOCK_SLACK, HistoryTypes
-from butfor.log.lookups import read_campaign, read_seen
+from butfor.log.lookups import read_campaign
 from butfor.log.person import Person
+from butfor.log.seen import DEEP, Seen, read_trails, seen_in
 from butfor.log.writer import Entries, append_unless_overtaken
 from butfor.model.store import load_model
 from butfor.offline.people import people_as_of
@@ -122,11 +122,10 @@ class Campaign:
         request, placement, catalogue = self._request, self.placement, self.policies.catalogue
         wanted = placement.excluded_types(request), placement.get("only_seen", request, ())
         ids, types = [id_ for person, _ in people for id_ in person.ids], {*wanted[0], *wanted[1]}
-        events = read_seen(whole_log(connection), ids, types) if types else {}
+        trails = read_trails(connection, ids, types, DEEP) if types else {}
         asked = []
         for person, user in people:
-            theirs = [pair for id_ in person.ids for pair in events.get(id_, ())]
-            seen, only = (sorted({item_id for type_, item_id in theirs if is_of(type_, each)}) for each in wanted)
+            seen, only = (seen_in(trails, person.ids, each) if each else Seen() for each in wanted)
             assigned = Assignment("model")
             if self._name:
                 assigned = self.controls.assign(person, request.get("placement"), self._settings.default_arm)

@@ -30,5 +30,7 @@ def notes(asked: Asked, recommendation: Recommendation) -> Iterator[str]:
     for name in dict.fromkeys(named):
         if not (len(attribute(catalogue.attributes, name).rows) or means_value(catalogue, name)):
             yield f"no item has the attribute {name!r}"
+    if asked.request.get("seen_in_part"):
+        yield "exclude_seen and only_seen know only this person's latest events: there are too many, or no database"
     if query.similar_to is None and asked.placement.get("same", asked.request):
         yield "there is no similar_to, so same does not apply"

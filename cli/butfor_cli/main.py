@@ -11,6 +11,7 @@ from butfor_cli import (
     analysis,
     backtesting,
     benchmarking,
+    doctor,
     experiments,
     lift,
     models,
@@ -41,6 +42,7 @@ for module in (
     placements,
     benchmarking,
     operating,
+    doctor,
     experiments,
     lift,
     analysis,
@@ -53,14 +55,26 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # whatever the locale
     try:
-        app()
+        try:
+            app()
+        finally:
+            _flush()
     except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        pass
     except Exception as error:
         if (message := _explained(error)) is None:
             raise
         warn(f"error: {message}")
         sys.exit(1)
+
+
+def _flush() -> None:
+    """What cannot be written, as to a full disk, is dropped. Else Python would try again as it exits, and complain."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
 
 
 def _explained(error: Exception) -> str | None:

@@ -27,7 +27,7 @@ def apply(
     from butfor.placements import change_placements, read_placements
 
     wanted = _checked(file)
-    with opened() as (_, database), database.write() as connection:
+    with opened(may_be_new=True) as (_, database), database.write() as connection:
         deleted = [name for name in read_placements(connection) if prune and name not in wanted]
         changed = change_placements(connection, {**wanted, **dict.fromkeys(deleted)})
     stored = [name for name in changed if name in wanted]

@@ -48,11 +48,17 @@ def instant(text: str) -> int:
 
 
 @contextmanager
-def opened() -> Iterator[tuple[Settings, "Database"]]:
-    """The settings, and their database, checked and closed afterwards."""
-    from butfor.database.database import Database
+def opened(*, may_be_new: bool = False) -> Iterator[tuple[Settings, "Database"]]:
+    """The settings, and their database, checked and closed afterwards. Unless it `may_be_new`, there being none is
+    more likely a wrong folder than a wish for an empty one."""
+    from butfor.database.database import Database, embedded_file
 
     settings = load_settings()
+    if (file := embedded_file(settings)) and not (file.exists() or may_be_new):
+        warn(
+            f"Warning: there was no butfor home at {file.parent.resolve()}, so this goes to a new and empty one, and "
+            "not to any running service. To reach yours, set BUTFOR_HOME or BUTFOR_DATABASE_URL."
+        )
     with closing(Database(settings)) as database:
         database.require_current()
         yield settings, database

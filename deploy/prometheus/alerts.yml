@@ -95,3 +95,25 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: An arm of a running experiment was found worse, and is being served the baseline. See `butfor lift`.
+
+      # Drift is stored only by training, which has an alert of its own.
+      - alert: ButforStaleReports
+        expr: max by (report) (butfor_report_age_seconds{report=~"lift|popular"}) > 1800
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Lift or the popular items have not been worked out for half an hour, so no harmful arm would be stopped. See the service's log.
+
+      - alert: ButforFallingBack
+        expr: sum by (dependency) (rate(butfor_fallbacks_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Lists are being made without Redis, the database or people's older events. Run `butfor doctor`.
+
+      - alert: ButforModelNotLoading
+        expr: sum(increase(butfor_model_load_failures_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A model version cannot be loaded, so an earlier one is serving, or none. Run `butfor doctor`.

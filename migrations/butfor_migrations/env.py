@@ -1,7 +1,7 @@
-"""Alembic runs this file, with the connection that `upgrade` passed."""
+"""Alembic runs this file, with the connection and the table that `upgrade` passed."""
 
 from alembic import context
 
-context.configure(connection=context.config.attributes["connection"], transactional_ddl=True)
+context.configure(**context.config.attributes, transactional_ddl=True)
 with context.begin_transaction():
     context.run_migrations()

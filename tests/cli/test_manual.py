@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,7 +12,6 @@ from butfor.times import DAY, now
 from tests.support import logs, shoppers
 from tests.support.manual import DOCS, blocks
 from tests.support.servers import program
-
 
 
 def run_commands(page, service):

@@ -2,6 +2,8 @@ import json
 import os
 import re
 import subprocess
+import sys
+import zipfile
 from pathlib import Path
 
 import httpx
@@ -59,6 +61,9 @@ CASES = {
         {stopped: "0+0"},
         {RUNNING: "0+0"},
     ),
+    "ButforStaleReports": ({(age := 'butfor_report_age_seconds{report="lift"}'): "0+60"}, {age: "300+0"}),
+    "ButforFallingBack": ({(without := 'butfor_fallbacks_total{dependency="redis"}'): "0+9"}, {without: "9+0"}),
+    "ButforModelNotLoading": ({(failed := "butfor_model_load_failures_total"): "0+6"}, {failed: "6+0"}),
     "ButforDown": ({'up{job="butfor"}': "0+0"}, {'up{job="butfor"}': "1+0"}),
     "ButforDrift": ({SIZE: "0.5+0", P_VALUE: "0.005+0"}, {SIZE: "0.1+0"}, {P_VALUE: "0.3+0"}),
 }
@@ -89,13 +94,22 @@ def test_an_alert_fires_only_when_it_should(tmp_path, alert):
     promtool("test", "rules", tmp_path / "test.yml")
 
 
+class Alertmanager(Server):
+    def command(self):
+        flags = f"--config.file={ROOT}/deploy/alertmanager/alertmanager.yml", "--storage.path=data"
+        addresses = f"--web.listen-address=127.0.0.1:{self.port}", "--cluster.listen-address="
+        return [program("prometheus-alertmanager", "apt-get install prometheus-alertmanager"), *flags, *addresses]
+
+
 class Prometheus(Server):
     """With the shipped configuration, pointed at a service and in more of a hurry."""
 
-    def __init__(self, service):
+    def __init__(self, service, alertmanager):
         super().__init__()
         config = (ROOT / "deploy/prometheus/prometheus.yml").read_text().replace("15s", "1s")
-        config = config.replace("service:8000", f"127.0.0.1:{service.port}").replace("alerts.yml", str(ALERTS))
+        config = config.replace("service:8000", f"127.0.0.1:{service.port}")
+        config = config.replace("alertmanager:9093", f"127.0.0.1:{alertmanager.port}")
+        (self.folder / "alerts.yml").write_text(re.sub(r"for: \w+", "for: 0s", ALERTS.read_text()))
         (self.folder / "prometheus.yml").write_text(config)
 
     def command(self):
@@ -125,14 +139,17 @@ def test_every_panel_and_alert_has_data_from_a_running_service(butfor):
         "datasources"
     ]
     assert {panel["datasource"]["uid"] for panel in panels} == {source["uid"]}
-    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    queries = [target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]]
     queries += re.findall(r"butfor_\w+", " ".join(rule["expr"] for rule in RULES.values()))
-    with butfor.serve() as service, Prometheus(service) as prometheus:
+    with butfor.serve() as service, Alertmanager() as alertmanager, Prometheus(service, alertmanager) as prometheus:
         with traffic(service, 1) as seen:
             seen.more(20)
         for query in queries:
             eventually(lambda query=query: prometheus.query(query), 60)
         [estimate] = prometheus.query('butfor_lift_absolute{metric="revenue",bound="estimate"}')
+        service.kill()
+        alerts = f"http://127.0.0.1:{alertmanager.port}/api/v2/alerts"
+        eventually(lambda: "ButforDown" in httpx.get(alerts, trust_env=False, verify=False).text)
     assert float(estimate["value"][1]) == pytest.approx(butfor.json("lift")["comparisons"][2]["absolute"]["estimate"])
 
 
@@ -141,6 +158,32 @@ def test_the_compose_file_is_valid_and_runs_real_commands(butfor):
     secrets = dict.fromkeys(("POSTGRES_PASSWORD", "BUTFOR_API_KEY", "BUTFOR_ADMIN_KEY"), "secret")
     config = subprocess.check_output([compose, "config", "--format", "json"], cwd=ROOT, env=os.environ | secrets)
     services = json.loads(config)["services"]
-    assert services.keys() == {"postgres", "redis", "migrate", "service", "trainer", "prometheus", "grafana"}
+    assert services.keys() == {
+        "postgres",
+        "redis",
+        "migrate",
+        "service",
+        "trainer",
+        "prometheus",
+        "alertmanager",
+        "grafana",
+    }
     for name in "migrate", "service", "trainer":
         assert "Usage" in butfor.run(*services[name]["command"], "--help")
+
+
+@pytest.mark.parametrize("has_it", [True, False])
+def test_torchs_cpu_build_is_taken_where_its_index_has_it(tmp_path, has_it):
+    version = re.search(r"^torch==(.*)", (ROOT / "constraints.txt").read_text(), re.MULTILINE)[1] + "+cpu" * has_it
+    (project := tmp_path / "index/torch").mkdir(parents=True)
+    with zipfile.ZipFile(project / (name := f"torch-{version}-py3-none-any.whl"), "w") as wheel:
+        wheel.writestr(f"torch-{version}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: torch\nVersion: {version}")
+        wheel.writestr(f"torch-{version}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        wheel.writestr(f"torch-{version}.dist-info/RECORD", "")
+    (project / "index.html").write_text(f'<a href="{name}">{name}</a>')
+    pips = {"CONFIG_FILE": os.devnull, "INDEX_URL": tmp_path.as_uri(), "TARGET": str(tmp_path / "site")}
+    environment = {f"PIP_{name}": value for name, value in pips.items()}
+    environment |= {"PATH": os.environ["PATH"], "TORCH_INDEX": project.parent.as_uri()}
+    command = ROOT / "deploy/install-torch.sh", sys.executable, "-m", "pip", "--disable-pip-version-check"
+    done = subprocess.run(command, env=environment, check=True, capture_output=True, text=True)
+    assert (any(tmp_path.glob("site/torch*")), "cannot be reached" in done.stderr) == (has_it, not has_it)

@@ -63,7 +63,9 @@ def fill(butfor):
     for position in 1, 2:
         rules = f'[email]\nk = 3\nattribution_window = "1s"\npins = [{{item_id = "i2", position = {position}}}]'
         butfor.run("placements", "apply", butfor.file(rules))
-        butfor.run("recommend", "--placement", "email", "--log", "june", "--users", butfor.file(f"user_id\nu{position}"))
+        butfor.run(
+            "recommend", "--placement", "email", "--log", "june", "--users", butfor.file(f"user_id\nu{position}")
+        )
     butfor.file(butfor.run("placements", "show"), "placements.toml")
     time.sleep(1)  # for those windows to close
     with butfor.opened() as (_, database), database.write() as connection:

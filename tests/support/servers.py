@@ -1,6 +1,7 @@
 """Throwaway Postgres, Redis and other servers on loopback, for tests and benchmarks."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -14,6 +15,7 @@ from pathlib import Path
 import psutil
 import psycopg
 import pytest
+import redis
 
 # Postgres and PgBouncer refuse to run as root.
 UNPRIVILEGED = "nobody" if os.geteuid() == 0 else None
@@ -150,15 +152,45 @@ class Postgres(Server):
 
     def new_database(self):
         name = f"d{uuid.uuid4().hex}"
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def execute(self, *statements):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            for statement in statements:
+                connection.execute(statement)
+
+
+class Standby(Postgres):
+    """A synchronous replica, so that it has whatever the primary has acknowledged."""
+
+    def __init__(self, primary):
+        super().__init__()
+        copy = [program("pg_basebackup", "apt-get install postgresql"), "-d", primary.url("postgres"), "-D", "data"]
+        subprocess.run([*copy, "-R", "--checkpoint=fast", "--no-sync"], check=True, **self.popen_options())
+        primary.execute("ALTER SYSTEM SET synchronous_standby_names = '*'", "SELECT pg_reload_conf()")
+
+    def promote(self):
+        self.execute("SELECT pg_promote()")
+
+
+def either_host(url, *servers):
+    """A database's URL that names all these servers."""
+    return re.sub(r"@[^/]+", "@" + ",".join(f"127.0.0.1:{each.port}" for each in servers), url)
 
 
 class Redis(Server):
+    def __init__(self, *options):
+        super().__init__()
+        self.options = options
+
+    def call(self, *command):
+        with redis.Redis.from_url(self.url) as client:
+            return client.execute_command(*command)
+
     def command(self):
         server = program("redis-server", "apt-get install redis-server")
-        return [server, "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
+        return [server, "--port", str(self.port), "--bind", "127.0.0.1", "--save", "", *self.options]
 
     @property
     def url(self):

@@ -1,9 +1,11 @@
 """Storing a new version, and deciding whether it goes live."""
 
+from contextlib import suppress
 from typing import Literal
 
-from butfor.database.database import Database
+from butfor.database.database import FAILURES, Database
 from butfor.database.state import State, read_state
+from butfor.errors import ButforError
 from butfor.model import registry
 from butfor.model.model import Model
 from butfor.model.store import ModelStore
@@ -22,11 +24,16 @@ def publish(
     with database.read() as connection:
         namespace = read_state(connection).namespace
     folder, manifest = store.save(model, namespace)
-    with database.write() as connection:
-        version = registry.register(connection, folder, manifest)
-        promoted, reason = _decide(read_state(connection), version, manifest.gate, promotion, rival)
-        if promoted:
-            registry.promote(connection, version)
+    try:
+        with database.write() as connection:
+            version = registry.register(connection, folder, manifest)
+            promoted, reason = _decide(read_state(connection), version, manifest.gate, promotion, rival)
+            if promoted:
+                registry.promote(connection, version)
+    except (ButforError, *FAILURES):
+        with suppress(ButforError, *FAILURES), database.read() as connection:  # a commit may land though it failed
+            store.remove({folder} - {each.folder for each in registry.versions(connection)})
+        raise
     facts = manifest.model_dump(include=set(TrainingReport.model_fields))
     return TrainingReport(version=version, promoted=promoted, reason=reason, **facts)
 

@@ -1,5 +1,6 @@
 """The demo's steps, and the truth that it holds butfor to."""
 
+import shlex
 import signal
 import time
 from contextlib import suppress
@@ -34,6 +35,7 @@ Still serving; Ctrl-C stops it.
   The dashboard                            {url}/dashboard
 
   curl {url}/v1/recommendations -H 'Content-Type: application/json' -d '{{"user_id": "u1", "k": 3}}'
+  BUTFOR_HOME={home} butfor pause
 """
 
 
@@ -41,6 +43,7 @@ def run(port: int, seed: int | None, *, keep_serving: bool, as_json: bool) -> No
     """Learn, run an experiment, and tell how both compare with the truth."""
     shop = Shop()
     with sandboxed(shop, port, seed, **SETTINGS) as sandbox:
+        warn(f"The demo's home is {sandbox.settings.home}, and goes when it ends")
         version = _learn(sandbox)
         sandbox.visitors.browse(sandbox.everyone)  # lists are judged at the start of a fresh session
         rates, sales = _click_rates(sandbox), {each: _sales(shop, sandbox.lists(each)) for each in OBJECTIVES}
@@ -48,8 +51,11 @@ def run(port: int, seed: int | None, *, keep_serving: bool, as_json: bool) -> No
         figures = DemoReport(click_rates=rates, objectives=sales, experiment=_lifts(sandbox))
         print_json(figures) if as_json else tell(figures)
         if keep_serving:
+            home = shlex.quote(str(sandbox.settings.home))
             with suppress(KeyboardInterrupt), opened_storefront(sandbox, version) as storefront:
-                (warn if as_json else say)(INVITATION.format(url=f"http://127.0.0.1:{port}", shop=storefront))
+                (warn if as_json else say)(
+                    INVITATION.format(url=f"http://127.0.0.1:{port}", shop=storefront, home=home)
+                )
                 store_drift(sandbox.database, sandbox.settings)  # for the dashboard
                 signal.pause()
 

@@ -1,6 +1,6 @@
 import type { Butfor } from "./client.js";
 import { filled } from "./template.js";
-import type { List, ListRequest } from "./types.js";
+import type { Item, List, ListRequest } from "./types.js";
 
 const MOST_ON_A_PAGE = 10;
 const ATTRIBUTES = ["placement", "k", "similar-to", "basket", "exclude", "candidates", "baseline"];
@@ -110,10 +110,12 @@ export function defineElement(butfor: Butfor): void {
       this.conceal();
     }
 
-    /** Returns how many items that was. A fallback has no attributes to show. */
+    /** Returns how many items that was. A fallback has no attributes to show, and in an outage some items lack theirs. */
     private add(list: List): number {
       const template = this.querySelector("template");
-      const items = list.recommendation_id && template ? list.items : [];
+      const isBlank = ({ attributes = {} }: Item) =>
+        list.note?.includes("attributes are missing") && Object.keys(attributes).every((name) => name === "value");
+      const items = list.recommendation_id && template ? list.items.filter((item) => !isBlank(item)) : [];
       const cards = items.flatMap((item) => {
         const own = template ? filled(template, item) : [];
         const clicked = (event: Event) => {

@@ -16,7 +16,7 @@ from butfor.settings import DefaultArm, Duration
 from butfor_service.admin.switches import obeyed
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.engines import Job, within
-from butfor_service.web.fields import Name, Number, Strict
+from butfor_service.web.fields import MAX_LIST, Name, Number, Strict
 from butfor_service.web.parts import part
 from butfor_service.web.paths import ANY_TEXT
 from butfor_service.web.problems import USUAL, documented
@@ -24,10 +24,8 @@ from butfor_service.web.problems import USUAL, documented
 router = APIRouter(tags=["experiments"], responses=USUAL | documented(404, 409))
 
 
-class VariantAsked(Variant):
+class VariantAsked(Variant, Strict):
     """As an object, or as the text that `--variant` takes."""
-
-    model_config = ConfigDict(extra="forbid")
 
 
 def _from_spec(variant: object) -> object:
@@ -48,10 +46,10 @@ class NewExperiment(Strict):
     holdout: Number = Design.holdout
     baseline: Number = Design.baseline
     variants: list[Annotated[VariantAsked, BeforeValidator(_from_spec, json_schema_input_type=VariantAsked | str)]] = (
-        Field(default=[])
+        Field(default=[], max_length=MAX_LIST, fail_fast=True)
     )
-    placements: list[Name] = Field(default=[])
-    segments: list[Name] = Field(default=[])
+    placements: list[Name] = Field(default=[], max_length=MAX_LIST, fail_fast=True)
+    segments: list[Name] = Field(default=[], max_length=MAX_LIST, fail_fast=True)
     traffic: Number = Design.traffic
     horizon: Duration = Field(default="7d", validate_default=True)
     planned_users: int = Field(default=Design.planned_users, ge=1, le=10**12)

@@ -33,12 +33,14 @@ class Readiness(BaseModel):
     model_version: int | None
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", operation_id="get_liveness")
 async def get_liveness() -> Liveness:
     """The process is running."""
     return Liveness(status="ok")
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", operation_id="get_readiness", responses=documented(503))
 async def get_readiness(request: Request) -> Readiness:
     """Able to answer and log, even with no model, no Redis, or only the spool to log to."""

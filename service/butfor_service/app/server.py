@@ -1,25 +1,34 @@
 """`butfor serve`: the checks before starting, then the workers and the reporter."""
 
 import ipaddress
+import logging
+import math
 import multiprocessing
 import os
+import resource
 import shutil
 import signal
 import socket
 import sys
 import tempfile
+import threading
+from contextlib import closing, suppress
 from functools import partial
 
 import uvicorn
 
-from butfor.database.database import Database
-from butfor.errors import ButforError
+from butfor.database.database import FAILURES, Database, describe
+from butfor.errors import ButforError, UnavailableError
 from butfor.settings import Settings
+from butfor.times import SECOND
 from butfor_service.journal import spool
 from butfor_service.runtime.processes import LOGGING
 
 DRAIN_SECONDS = 20  # that SIGTERM leaves for requests in flight
+RESTART_SECONDS = 2  # before a dead reporter is replaced
 _APPLICATION = "butfor_service.app.application:create_app"
+
+logger = logging.getLogger(__name__)
 
 
 def serve(settings: Settings, host: str, port: int, workers: int, seed: int | None = None) -> None:
@@ -31,11 +40,11 @@ def serve(settings: Settings, host: str, port: int, workers: int, seed: int | No
     counters = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="butfor-metrics-")
     # uvicorn drains, then raises the signal again; this turns it into an orderly exit.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    # Spawned, as uvicorn's workers are: FAISS can hang in a process forked after it was used.
-    reporter = multiprocessing.get_context("spawn").Process(target=_report, daemon=True)
+    stopped = threading.Event()
     try:
         _check_dependencies(settings)
-        reporter.start()
+        _allow_many_connections()
+        threading.Thread(target=_keep_reporting, args=[stopped], daemon=True).start()
         uvicorn.run(
             _APPLICATION if seed is None else partial(_seeded_application, seed),
             factory=True,
@@ -48,10 +57,13 @@ def serve(settings: Settings, host: str, port: int, workers: int, seed: int | No
             forwarded_allow_ips=list(map(str, settings.trusted_proxies)),
             server_header=False,
             ws="none",
+            http="butfor_service.web.connections:Connection",
+            timeout_keep_alive=math.ceil(settings.keep_alive / SECOND),
             timeout_graceful_shutdown=DRAIN_SECONDS,
             timeout_worker_healthcheck=30,
         )
     finally:
+        stopped.set()
         shutil.rmtree(counters, ignore_errors=True)
 
 
@@ -59,6 +71,25 @@ def _seeded_application(seed: int) -> object:
     from butfor_service.app.application import create_app
 
     return create_app(seed)
+
+
+def _allow_many_connections() -> None:
+    """The usual 1,024 open files would let that many idle callers lock out the rest."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS has a lower ceiling than it says
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def _keep_reporting(until: threading.Event) -> None:
+    """Run the reporter's process, and another whenever it dies. It is spawned, as uvicorn's workers are: FAISS can hang
+    in a process that was forked after it was used."""
+    while not until.is_set():
+        reporter = multiprocessing.get_context("spawn").Process(target=_report, name="reporter", daemon=True)
+        with suppress(OSError):  # no memory for a process just now
+            reporter.start()
+            reporter.join()
+        if not until.wait(RESTART_SECONDS):
+            logger.error("the reporter ended with status %s: starting another", reporter.exitcode)
 
 
 def _report() -> None:
@@ -86,10 +117,22 @@ def check_address(settings: Settings, host: str, port: int) -> None:
 def _check_dependencies(settings: Settings) -> None:
     """A mistake in the settings should be one message now, not a traceback in each worker."""
     from butfor.model.store import ModelStore
-    from butfor_service.history import cache
+    from butfor_service.history.redis import check_redis
+    from butfor_service.runtime.last_known import LastKnown
 
-    Database.open(settings).close()
+    with closing(Database(settings)) as database:
+        try:
+            database.require_current()
+        except FAILURES as error:
+            if database.file:
+                raise
+            if not LastKnown(settings.home, database.hosts.name).read():
+                raise ButforError(
+                    f"the database failed: {describe(error)}. {settings.home} has no copy of it to start from, "
+                    "as it would once it had served this database"
+                ) from None
     ModelStore(settings)
     spool.prepare(settings.home)
     if settings.redis_url:
-        cache.connection_pool(settings.redis_url.get_secret_value())
+        with suppress(UnavailableError):  # the service does without it
+            check_redis(settings.redis_url.get_secret_value())

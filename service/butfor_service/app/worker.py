@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from random import Random
 
 from butfor.database.database import FAILURES, Database, describe
@@ -19,12 +19,14 @@ from butfor_service.history.cache import HistoryCache
 from butfor_service.history.histories import Histories
 from butfor_service.journal.drain import RETRY_SECONDS, Drain
 from butfor_service.journal.journal import Journal
+from butfor_service.journal.scrubber import Scrubber
 from butfor_service.journal.spool import SET_ASIDE, Spool
 from butfor_service.monitoring import metrics
 from butfor_service.people.linker import Linker
 from butfor_service.recommendations.describer import Describer
 from butfor_service.recommendations.recommender import Recommender
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.last_known import LastKnown, Served
 from butfor_service.runtime.threads import repeat
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.parts import shared_state
@@ -38,8 +40,10 @@ logger = logging.getLogger(__name__)
 async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, object]]:
     """Builds the parts and starts their threads. Yields the state through which routes reach them."""
     database, stopped = Database(settings), threading.Event()
-    watcher = await _first_look(database, settings)
-    guarded = GuardedDatabase(database, settings.patience)
+    last_known = None if database.file else LastKnown(settings.home, database.hosts.name)
+    watcher, remembered = await _first_look(database, settings, last_known)
+    guarded = GuardedDatabase(database, settings.patience, up=remembered is None)
+    describer = Describer(guarded, remembered.cards if remembered else ())
     spool, set_aside = Spool(settings.home), Spool(settings.home, SET_ASIDE)
     cache = None
     if settings.redis_url:
@@ -53,14 +57,22 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
 
     drain = Drain(database, spool, set_aside, note_drained_links)
 
-    def reconnect_and_drain() -> None:
-        guarded.probe()
-        drain.run()
+    scrubber = Scrubber(watcher, drain, [spool.file, set_aside.file, *filter(None, [database.file])])
+
+    def drain_if_up() -> None:
+        if guarded.writable:
+            drain.run()
+            scrubber.run()
+
+    def remember(at_once: bool = False) -> None:
+        if last_known and not watcher.is_remembered:
+            last_known.keep(watcher.served(describer.cards()), at_once=at_once)
 
     metrics.start_at_zero()
     watcher.follow(stopped)
-    repeat(reconnect_and_drain, DRAIN_SECONDS, stopped)
-    repeat(journal.recover, DRAIN_SECONDS, stopped)
+    for step in guarded.probe, drain_if_up, journal.recover, remember:
+        repeat(step, DRAIN_SECONDS, stopped)()
+    mending = asyncio.create_task(cache.mend_forever()) if cache else None
     retry_now = repeat(drain.retry, RETRY_SECONDS, stopped)
     retry_now()
     try:
@@ -70,7 +82,8 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
             guarded,
             journal,
             histories,
-            Recommender(settings, watcher, histories, linker, journal, Describer(guarded), rng),
+            scrubber,
+            Recommender(settings, watcher, histories, linker, journal, describer, rng),
             Recorder(settings, watcher, histories, linker, journal),
             CurrentLift(settings, watcher, guarded),
             Gauges(settings, watcher, guarded, spool, set_aside),
@@ -78,17 +91,25 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
     finally:
         stopped.set()
         metrics.SHUTDOWNS.inc()
+        with suppress(OSError):
+            remember(at_once=True)
         await guarded.aclose()
-        if cache:
+        if cache and mending:
+            mending.cancel()
             await cache.aclose()
 
 
-async def _first_look(database: Database, settings: Settings) -> Watcher:
-    """A worker that is replaced during an outage takes no requests until it has the catalogue."""
+async def _first_look(
+    database: Database, settings: Settings, last_known: LastKnown | None
+) -> tuple[Watcher, Served | None]:
+    """With what it has started from, if that is not the database. With neither, a worker takes no requests."""
     store, exploration = ModelStore(settings), Exploration(settings.epsilon, settings.explore, settings.shortlist)
     while True:
         try:
-            return Watcher(database, store, exploration)
+            return Watcher(database, store, exploration), None
         except FAILURES as error:
+            if remembered := last_known and last_known.read():
+                logger.warning("starting from what was last known, as the database failed: %s", describe(error))
+                return Watcher(database, store, exploration, remembered), remembered
             logger.warning("waiting for the database: %s", describe(error))
             await asyncio.sleep(1)

@@ -2,39 +2,40 @@
 its person."""
 
 import asyncio
-import logging
-import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
-from redis import ConnectionError as RedisConnectionError
-from redis import RedisError
-from redis.asyncio.connection import AbstractConnection, ConnectionPool
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
 
 from butfor.database.rows import to_json
-from butfor.errors import ButforError, UnavailableError
+from butfor.errors import UnavailableError
 from butfor.log.event import Event
 from butfor.log.history import HISTORY_LENGTH
 from butfor.log.lookups import Stored
 from butfor.log.person import Person
-from butfor_service.monitoring import metrics
+from butfor_service.history.redis import GuardedRedis, keys_apart
 
 FEEDBACK_SECONDS = 7 * 86_400
 COPY_SECONDS = 600  # a copy is read afresh this often, which makes up for whatever else Redis missed
 PATIENCE_SHARE = 0.4  # of BUTFOR_PATIENCE
-MOST_OUTDATED = 10_000  # keys whose change Redis missed, and which are dropped when it is back
-REST_SECONDS = 2  # after a failure, before Redis is waited for again
+MOST_OUTDATED = 10_000  # keys whose change Redis missed, and which are dropped when it is back; past it, all are
+MEND_SECONDS = 0.5
 
 # Scripts, so that a batch is one command, and its answer one string.
+# A read begins with a write: a Redis that takes none, as a replica or a full one, is missing events and must not
+# answer. All the copies that are older than the second key are outdated.
 _READ = """
+redis.call('SET', KEYS[1], 1, 'PX', 1)
+local outdated = redis.call('PTTL', KEYS[2])
 local function read(id)
-    local copy = redis.call('HMGET', ARGV[1] .. '/stored:' .. id, 'revision', 'person', 'events')
+    local key = ARGV[1] .. '/stored:' .. id
+    local copy = redis.call('HMGET', key, 'revision', 'person', 'events')
+    if outdated > 0 and redis.call('PTTL', key) <= outdated then
+        copy[1] = -1
+    end
     local feedback = table.concat(redis.call('ZRANGE', ARGV[1] .. '/feedback:' .. id, 0, -1), ',')
     return tonumber(copy[1] or -1), copy[2], '[[' .. feedback .. '],' .. (copy[3] or '[]') .. ']'
 end
@@ -73,16 +74,6 @@ for n, key in ipairs(KEYS) do
 end
 """
 
-logger = logging.getLogger(__name__)
-
-
-def connection_pool(url: str) -> ConnectionPool:
-    """From BUTFOR_REDIS_URL. It only makes connections: borrowing from it costs more than Redis takes to answer."""
-    try:
-        return ConnectionPool.from_url(url, socket_timeout=None, retry=Retry(NoBackoff(), 0))
-    except ValueError:
-        raise ButforError("BUTFOR_REDIS_URL must look like redis://host:6379/0") from None
-
 
 class Cached(NamedTuple):
     """What Redis has of the person who has one id. An event may come twice."""
@@ -97,21 +88,19 @@ class HistoryCache:
     """Histories that replicas share. Each call is quick, or raises UnavailableError."""
 
     def __init__(self, url: str, patience: float, namespace: str) -> None:
-        self._patience = PATIENCE_SHARE * patience
-        self._connection: Callable[[], AbstractConnection] = connection_pool(url).make_connection
-        self._idle: list[AbstractConnection] = []
+        self._redis = GuardedRedis(url, PATIENCE_SHARE * patience)
+        self._call = self._redis.call
         self._prefix = f"butfor:{namespace}"
-        self._resting_until = 0.0
+        self._marks = keys_apart(self._prefix)
         self._outdated: set[str] = set()
 
     async def read(self, ids: Sequence[str]) -> list[Cached]:
         """What it has for each id."""
-        if outdated := set(self._outdated):
-            await self._call("DEL", *outdated)
-            self._outdated -= outdated
+        await self._mend()
+        found = await self._call("EVAL", _READ, 2, *self._marks, self._prefix, *ids)
         return [
             Cached(person and _person(*person), [own for own, _ in events], [copy for _, copy in events], revision)
-            for revision, person, events in orjson.loads(await self._call("EVAL", _READ, 0, self._prefix, *ids))
+            for revision, person, events in orjson.loads(found)
         ]
 
     async def keep(self, people: Iterable[Stored], imports_revision: int, *, linked: bool = False) -> None:
@@ -135,15 +124,27 @@ class HistoryCache:
 
     async def drop(self, ids: Collection[str], *, feedback_too: bool = False) -> None:
         """Delete these ids' copies. It is tried even if Redis has just failed."""
-        self._resting_until = 0
         parts = ("/stored", "/feedback", "") if feedback_too else ("/stored",)  # "" is release 0.1.0's
         with self._outdated_if_missed(keys := [self._key(part, id_) for id_ in ids for part in parts]):
-            await self._call("DEL", *keys, *self._outdated)
+            await self._call("DEL", *keys, *self._outdated, insist=True)
+
+    async def mend_forever(self) -> None:
+        """The other workers read the copies that this one knows to be outdated, even if it is asked nothing itself."""
+        while True:
+            await asyncio.sleep(MEND_SECONDS)
+            with suppress(UnavailableError):
+                await self._mend()
 
     async def aclose(self) -> None:
         """Hang up."""
-        while self._idle:
-            await self._idle.pop().disconnect(nowait=True)
+        await self._redis.aclose()
+
+    async def _mend(self) -> None:
+        if outdated := set(self._outdated):
+            if len(outdated) == MOST_OUTDATED:
+                await self._call("SET", self._marks[1], 1, "EX", COPY_SECONDS)
+            await self._call("DEL", *outdated)
+            self._outdated -= outdated
 
     def _key(self, part: str, user_id: str) -> str:
         return f"{self._prefix}{part}:{user_id}"
@@ -153,33 +154,9 @@ class HistoryCache:
         try:
             yield
         except UnavailableError:
-            self._outdated.update(islice(keys, MOST_OUTDATED - len(self._outdated)))
+            self._outdated.update(islice(set(keys) - self._outdated, MOST_OUTDATED - len(self._outdated)))
             raise
-
-    async def _call(self, *command: Any) -> Any:
-        if time.monotonic() >= self._resting_until:
-            connection = self._idle.pop() if self._idle else self._connection()
-            try:
-                # When given up on, a connection closes itself, and its late reply goes with it.
-                async with asyncio.timeout(self._patience):
-                    if connection.is_connected:
-                        with suppress(RedisConnectionError):  # Redis may have hung up on it while it was idle
-                            return await _exchange(connection, command)
-                    return await _exchange(connection, command)
-            except (RedisError, OSError) as error:
-                logger.warning("going on without Redis: %s", type(error).__name__)
-                self._resting_until = time.monotonic() + REST_SECONDS
-            finally:
-                self._idle.append(connection)
-        metrics.FALLBACKS.labels("redis").inc()
-        raise UnavailableError("Redis is not answering")
 
 
 def _person(ids: list[str], asked_at: list[int], enrolments: dict[str, Any]) -> Person:
     return Person(ids, asked_at, {name: tuple(each) for name, each in enrolments.items()})
-
-
-async def _exchange(connection: AbstractConnection, command: Sequence[Any]) -> Any:
-    """It connects if need be, and disconnects on a failure. Every command here is safe to repeat."""
-    await connection.send_command(*command, check_health=False)
-    return await connection.read_response()

@@ -6,15 +6,17 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
+from sqlalchemy import Connection
+
 from butfor.catalogue.catalogue import Catalogue
 from butfor.database.rows import Row, to_json
 from butfor.errors import UnavailableError
 from butfor.ids import UNKNOWN
-from butfor.log.bound import whole_log
-from butfor.log.event import Event, is_of
+from butfor.log.event import Event
 from butfor.log.history import CLOCK_SLACK, HistoryTypes, event_of, history_of
-from butfor.log.lookups import Stored, parse_events, read_people, read_seen
+from butfor.log.lookups import Stored, parse_events, read_people
 from butfor.log.person import Person
+from butfor.log.seen import DEEP, SHALLOW, Seen, Trail, read_trails, seen_in
 from butfor.model.model import Model
 from butfor.people.attributes import UserAttributes, attributes_of_person, read_user_attributes
 from butfor.policy.query import User
@@ -82,6 +84,11 @@ class Histories:
 
     async def find(self, ids: Sequence[str], controls: Controls) -> list[Known]:
         """Whose each id is."""
+        distinct = list(dict.fromkeys(ids))  # a bot asks many times in one batch
+        found = dict(zip(distinct, await self._find(distinct, controls), strict=True))
+        return [found[id_] for id_ in ids]
+
+    async def _find(self, ids: Sequence[str], controls: Controls) -> list[Known]:
         cached = None
         if self._cache:
             with suppress(UnavailableError):
@@ -116,28 +123,43 @@ class Histories:
             users.append(User(id_, history_of(surviving, self._types, catalogue), described, erasures))
         return users
 
-    async def seen(self, users: Sequence[User], types: Sequence[Collection[str]]) -> list[list[str]]:
-        """For each user, the items on which they have ever had an event of their `types`, which may be none."""
+    async def seen(self, users: Sequence[User], types: Sequence[Collection[str]]) -> list[Seen]:
+        """For each user, the items on which they have had an event of their `types`, which may be none."""
         asking = {id_ for user, wanted in zip(users, types, strict=True) if wanted for id_, _ in user.ids}
-        if not asking:
-            return [[] for _ in users]
-        any_type = set(chain.from_iterable(types))
+        trails = await self._trails(asking, set(chain.from_iterable(types))) if asking else {}
+        found: dict[object, Seen] = {}  # a bot asks many times in one batch
+
+        def of(user: User, wanted: Collection[str]) -> Seen:
+            if (key := (*user.ids, None, *wanted)) not in found:
+                cached = ((event.type, event.item_id) for event in reversed(user.history))  # some may be in the spool
+                found[key] = seen_in(trails, (id_ for id_, _ in user.ids), wanted, cached)
+            return found[key]
+
+        return [of(user, wanted) if wanted else Seen() for user, wanted in zip(users, types, strict=True)]
+
+    async def _trails(self, ids: Collection[str], types: Collection[str]) -> dict[str, Trail]:
+        """A shallow look at all, then a deep one at those who have more. If that is slow, only they go without."""
+        trails: dict[str, Trail] = {}
+        busy: list[str] = []
+
+        def deepen(connection: Connection) -> None:
+            with suppress(IndexError):
+                while True:
+                    trails.update(read_trails(connection, [busy.pop()], types, DEEP))
+
         try:
-            stored = await self._database.read(lambda connection: read_seen(whole_log(connection), asking, any_type))
+            trails.update(await self._database.read(partial(read_trails, ids=ids, types=types, depth=SHALLOW)))
+            busy += [id_ for id_, trail in trails.items() if not trail.is_whole]
+            if busy:
+                await self._database.read_aside(deepen)
         except UnavailableError:
-            metrics.FALLBACKS.labels("exclude_seen").inc(len(asking))
-            stored = {}
-
-        def items(user: User, wanted: Collection[str]) -> list[str]:
-            cached = ((event.type, event.item_id) for event in user.history)  # some may still be in the spool
-            pairs = chain(cached, *(stored.get(id_, ()) for id_, _ in user.ids))
-            return sorted({item_id for type_, item_id in pairs if is_of(type_, wanted)})
-
-        return [items(user, wanted) if wanted else [] for user, wanted in zip(users, types, strict=True)]
+            metrics.FALLBACKS.labels("exclude_seen").inc(len(busy) + 1 if trails else len(ids))
+            busy.clear()  # which stops the thread
+        return trails
 
     async def _stored(self, ids: Sequence[str]) -> dict[str, Stored]:
         """Each id's person, or nobody's. Another replica's clock may be a little ahead."""
-        until = now() + CLOCK_SLACK
+        until, ids = now() + CLOCK_SLACK, list(dict.fromkeys(ids))
         asking = [(id_, until) for id_ in ids]
         with suppress(UnavailableError):
             found = await self._database.read(partial(read_people, asking=asking, types=self._types))

@@ -4,7 +4,6 @@ A write that timed out may land after all, and a drain may be killed before it c
 Every row has its key from the start, so it is stored exactly once whatever happens.
 """
 
-import asyncio
 import logging
 import sqlite3
 from contextlib import suppress
@@ -15,6 +14,7 @@ from butfor.log.writer import Entries
 from butfor_service.journal.spool import Spool
 from butfor_service.monitoring import metrics
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.patience import within_patience
 from butfor_service.runtime.threads import Threads
 
 SPOOL_PATIENCE = 2.0
@@ -43,8 +43,7 @@ class Journal:
 
     async def _spool(self, entries: Entries) -> None:
         try:
-            async with asyncio.timeout(SPOOL_PATIENCE):
-                await self._spooler.run(partial(self.spool.add, entries))
+            await within_patience(self._spooler.run(partial(self.spool.add, entries)), SPOOL_PATIENCE)
         except (sqlite3.Error, TimeoutError) as error:
             if self.writable:
                 logger.error("refusing requests, as the spool cannot be written: %r", error)

@@ -4,21 +4,25 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import accumulate
 from pathlib import Path
 
 import orjson
 from xxhash import xxh3_64_intdigest
 
+from butfor.database.sqlite import CAREFULLY, require_recent
 from butfor.errors import ButforError
 from butfor.log.writer import Entries
 
 FORMAT = 2  # 1 had no links
 WAITING, SET_ASIDE = "spool.db", "set-aside.db"  # the second holds rows that the database refused
 DRAINED_AT_ONCE = 50  # commits of the request path, which become one
+BYTES_AT_ONCE = 1 << 20  # or fewer, so that requests do not wait long for that
 
 
 def prepare(home: Path) -> None:
     """Create the spool's files, or refuse those of a newer butfor. Call it once, before any worker starts."""
+    require_recent()
     home.mkdir(parents=True, exist_ok=True)
     for name in WAITING, SET_ASIDE:
         _prepare(home / name)
@@ -42,14 +46,14 @@ class Spool:
     """A durable queue of log rows. Any thread may use it."""
 
     def __init__(self, home: Path, name: str = WAITING) -> None:
-        self._file = home / name
+        self.file = home / name
         self._local = threading.local()
 
     @property
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._local, "connection"):
-            connection = sqlite3.connect(self._file, timeout=0.4, isolation_level=None)
-            connection.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
+            connection = sqlite3.connect(self.file, timeout=0.4, isolation_level=None)
+            connection.executescript(CAREFULLY)
             self._local.connection = connection
         found: sqlite3.Connection = self._local.connection
         return found
@@ -69,6 +73,8 @@ class Spool:
         last = 0
         query = "SELECT id, entries FROM waiting WHERE id > ? ORDER BY id LIMIT ?"
         while rows := self._connection.execute(query, [last, DRAINED_AT_ONCE]).fetchall():
+            sizes = accumulate((len(entries) for _, entries in rows), initial=0)
+            rows = [row for row, before in zip(rows, sizes, strict=False) if before < BYTES_AT_ONCE]
             yield {key: Entries(**orjson.loads(entries)) for key, entries in rows}
             last = rows[-1][0]
 

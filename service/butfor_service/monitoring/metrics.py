@@ -21,7 +21,7 @@ FALLBACKS = Counter("butfor_fallbacks", "Calls to a dependency that failed or we
 SPOOLED = Counter("butfor_spooled_rows", "Rows written to the spool")
 DRAINED = Counter("butfor_drained_rows", "Rows moved from the spool to the database")
 SET_ASIDE = Counter("butfor_set_aside_rows", "Spooled rows that the database refused")
-REFUSED = Counter("butfor_refused_requests", "Requests answered 503", ["reason"])
+REFUSED = Counter("butfor_refused_requests", "Requests answered 503, or 408 as they stalled", ["reason"])
 MODEL_LOAD_FAILURES = Counter("butfor_model_load_failures", "Failed tries to load a model version")
 SHUTDOWNS = Counter("butfor_shutdowns", "Workers that drained their requests and stopped")
 
@@ -37,7 +37,7 @@ def start_at_zero() -> None:
     for counter, labels in (
         (IMPRESSIONS, ("control", "uniform", "shortlist")),
         (FALLBACKS, ("database", "redis", "exclude_seen")),
-        (REFUSED, ("overload", "not_durable")),
+        (REFUSED, ("overload", "not_durable", "stalled")),
     ):
         for label in labels:
             counter.labels(label)

@@ -11,6 +11,7 @@ from butfor.errors import NotFoundError, UnavailableError
 from butfor.log.links import undo_link
 from butfor.people.erasure import erase
 from butfor_service.history.histories import Histories
+from butfor_service.journal.scrubber import Scrubber
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.fields import Name
@@ -26,6 +27,8 @@ async def erase_user(user_id: Name, request: Request) -> None:
     """Erase all that is known of this id's person up to now, under any of their ids, for good."""
     revision, ids = await part(request, GuardedDatabase).admin_write(partial(erase, user_id=user_id))
     await part(request, Watcher).catch_up(revision)
+    with suppress(UnavailableError):  # it goes on trying by itself
+        await part(request, GuardedDatabase).admin_run(part(request, Scrubber).run)
     try:
         await part(request, Histories).forget(ids, erased=True)
     except UnavailableError:

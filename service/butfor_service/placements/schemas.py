@@ -20,7 +20,7 @@ from butfor.policy.placement import period
 from butfor.policy.query import DEFAULT_BLEND, DEFAULT_K, MAX_K, MAX_RERANKED, Ordering
 from butfor.settings import LONGEST_WINDOW, Objective
 from butfor.times import format_duration, from_datetime, parse_duration, rfc3339
-from butfor_service.web.fields import Id, IdList, Moment, Name, Number, Strict, Values
+from butfor_service.web.fields import Id, IdList, Moment, Name, Number, Strict, Values, at_most
 
 MAX_CONDITIONS = 50
 MAX_BOOSTS = 20
@@ -46,6 +46,7 @@ def _spelt_out(condition: object) -> object:
 Filter = Annotated[
     dict[Name, Annotated[Condition, BeforeValidator(_spelt_out, json_schema_input_type=Condition | Values)]],
     Field(max_length=MAX_CONDITIONS),
+    at_most(MAX_CONDITIONS),
 ]
 
 
@@ -118,7 +119,7 @@ class ListRules(Strict):
     )
     filter: Filter | None = Field(default=None, description="Conditions on items' attributes, or on `value`")
     same: Names | None = Field(default=None, description="Attributes that an item must share with `similar_to`")
-    max_per: Annotated[dict[Name, Count], Field(max_length=MAX_NAMES)] | None = Field(
+    max_per: Annotated[dict[Name, Count], Field(max_length=MAX_NAMES), at_most(MAX_NAMES)] | None = Field(
         default=None, description="At most so many items with one value of an attribute"
     )
     boosts: Annotated[list[Boost], Field(max_length=MAX_BOOSTS, fail_fast=True)] | None = None

@@ -11,6 +11,7 @@ from butfor.policy.policy import Recommendation
 from butfor.serving.included import Included, read_included, with_values
 from butfor_service.recommendations.responses import Body, add_note
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.last_known import Cards
 
 MOST_KEPT = 100_000  # of an item with one choice of attributes
 READ_AT_ONCE = 500  # items, which a database gives well within a request's patience
@@ -22,11 +23,18 @@ class Describer:
     """Keeps the attributes of the items that one worker shows, and reads the rest. When any of the catalogue's
     attributes change all are read again, and until they can be, the old ones serve."""
 
-    def __init__(self, database: GuardedDatabase) -> None:
+    def __init__(self, database: GuardedDatabase, remembered: Cards = ()) -> None:
         self._database = database
         self._as_of: Attributes | None = None
         self._fresh: dict[Key, Included] = {}
-        self._stale: dict[Key, Included] = {}
+        self._stale: dict[Key, Included] = dict(remembered)
+        self._cards: tuple[object, Cards] = None, ()
+
+    def cards(self) -> Cards:
+        """All that it holds, for a worker that has to start with no database."""
+        if self._cards[0] != (state := (id(self._fresh), len(self._fresh))):
+            self._cards = state, list((self._stale | self._fresh).items())
+        return self._cards[1]
 
     async def describe(self, answers: Sequence[tuple[Recommendation, Body]]) -> None:
         """For a batch, whose lists are of one catalogue."""

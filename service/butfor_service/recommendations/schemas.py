@@ -9,19 +9,20 @@ from butfor.policy.query import MAX_BASKET
 from butfor.policy.ranker import RankerName, ReasonKind
 from butfor.settings import Arm, Mode, Objective
 from butfor_service.placements.schemas import ListRules
-from butfor_service.web.fields import Id, Identified, IdList, Name, Value
+from butfor_service.web.fields import Id, Identified, IdList, Name, Value, at_most
 
 MAX_CONTEXT = 2048
 MAX_LISTS = 10  # on a page
+_TOO_LARGE = f"must be at most {MAX_CONTEXT >> 10} KiB as JSON"
 
 
 def _small(context: dict[str, Any]) -> dict[str, Any]:
     if len(orjson.dumps(context)) > MAX_CONTEXT:
-        raise ValueError(f"must be at most {MAX_CONTEXT >> 10} KiB as JSON")
+        raise ValueError(_TOO_LARGE)
     return context
 
 
-Context = Annotated[dict[Name, Value | None], AfterValidator(_small)]
+Context = Annotated[dict[Name, Value | None], AfterValidator(_small), at_most(MAX_CONTEXT // 4, _TOO_LARGE)]
 
 
 class ListRequest(ListRules):

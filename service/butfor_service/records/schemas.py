@@ -4,8 +4,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from butfor_service.web.fields import MAX_LIST, Id, Name, Number, Strict, Values
+from butfor_service.web.fields import MAX_LIST, Id, Name, Number, Strict, Values, at_most
 
+MAX_ATTRIBUTES = 200
 MAX_ALIASES = 2048  # as many variants as a Shopify product may have
 
 
@@ -15,7 +16,11 @@ def _trimmed(name: str) -> str:
     return name
 
 
-Attributes = Annotated[dict[Annotated[Name, AfterValidator(_trimmed)], Values | None], Field(max_length=200)]
+Attributes = Annotated[
+    dict[Annotated[Name, AfterValidator(_trimmed)], Values | None],
+    Field(max_length=MAX_ATTRIBUTES),
+    at_most(MAX_ATTRIBUTES),
+]
 
 
 class Item(Strict):

@@ -1,6 +1,5 @@
 """The database as the request path sees it: it answers quickly, or it counts as down."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -12,6 +11,7 @@ from butfor.errors import UnavailableError
 from butfor.log.writer import Entries
 from butfor_service.monitoring import metrics
 from butfor_service.runtime.engines import Job, PostgresAccess, SqliteAccess, within
+from butfor_service.runtime.patience import within_patience
 from butfor_service.runtime.threads import Threads
 
 T = TypeVar("T")
@@ -27,11 +27,11 @@ class GuardedDatabase:
     """The database behind timeouts and a circuit breaker: what has failed is not waited for again until
     `probe` gets through."""
 
-    def __init__(self, database: Database, patience: float) -> None:
+    def __init__(self, database: Database, patience: float, *, up: bool = True) -> None:
         self.database, self._patience = database, patience
-        self.readable = self.writable = True
+        self.readable = self.writable = up
         self._engine = SqliteAccess(database) if database.file else PostgresAccess(database)
-        self._admin = Threads(3)
+        self._admin, self._aside = Threads(3), Threads(1)
 
     async def read(self, job: Job[T]) -> T:
         """A quick read on the request path. Raises UnavailableError if it cannot be had in time."""
@@ -41,6 +41,13 @@ class GuardedDatabase:
             except UnavailableError:
                 self.readable = self.writable = False
         raise _unavailable()
+
+    async def read_aside(self, job: Job[T]) -> T:
+        """As `read`, for one that is slow because of whom it is about. It holds up no other, and if it fails, that says
+        nothing of the database."""
+        if not self.readable:
+            raise _unavailable()
+        return await _in_time(self._aside.run(partial(within, self.database.read, job)), READ_SHARE * self._patience)
 
     async def append(self, entries: Entries, made_at: int) -> bool:
         """Write to the log. False if nothing was written, because an erasure came first or a row was refused."""
@@ -71,6 +78,7 @@ class GuardedDatabase:
     def probe(self) -> None:
         """If the database counts as down, try it again. This blocks, so it is for a thread."""
         if not (self.readable and self.writable):
+            self._engine.reconnect()
             within(self.database.read, read_state)
             self.readable = True
             within(self.database.write, hold_state)
@@ -84,8 +92,7 @@ class GuardedDatabase:
 
 async def _in_time(work: Awaitable[T], patience: float) -> T:
     try:
-        async with asyncio.timeout(patience):
-            return await work
+        return await within_patience(work, patience)
     except (*FAILURES, TimeoutError) as error:
         logger.warning("the database failed: %s", describe(error))
         raise UnavailableError("the database is not answering") from None

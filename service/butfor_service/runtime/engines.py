@@ -1,6 +1,5 @@
 """The quickest way for the request path to read and write each kind of database."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import partial
@@ -11,6 +10,7 @@ from sqlalchemy import Connection
 from butfor.database.database import FAILURES, Database
 from butfor.database.rows import driver
 from butfor.log.writer import Entries, append_unless_overtaken
+from butfor_service.runtime.patience import within_patience
 from butfor_service.runtime.postgres_writer import PostgresWriter
 from butfor_service.runtime.threads import Threads
 
@@ -35,7 +35,10 @@ class SqliteAccess:
         with suppress(*FAILURES), driver(self._connection) as transaction:
             transaction.execute("BEGIN IMMEDIATE")
             return job(self._connection)
-        return await asyncio.wait_for(self._threads.run(partial(within, self._database.write, job)), patience)
+        return await within_patience(self._threads.run(partial(within, self._database.write, job)), patience)
+
+    def reconnect(self) -> None:
+        """A file is always where it was."""
 
     async def aclose(self) -> None:
         """Let go of its connection."""
@@ -46,7 +49,7 @@ class PostgresAccess:
     """Writes from the event loop. Reads run on threads, which take turns at connections that stay open."""
 
     def __init__(self, database: Database) -> None:
-        self._database, self._threads, self._writer = database, Threads(2), PostgresWriter(database.conninfo)
+        self._database, self._threads, self._writer = database, Threads(2), PostgresWriter(database.hosts)
         self._idle: list[Connection] = []
 
     async def append(self, entries: Entries, made_at: int, patience: float) -> bool:
@@ -54,15 +57,24 @@ class PostgresAccess:
         if not entries.links:
             return await self._writer.append(entries, made_at, patience)
         job = partial(append_unless_overtaken, entries=entries, made_at=made_at)
-        return await asyncio.wait_for(self._threads.run(partial(within, self._database.write, job)), patience)
+        return await within_patience(self._threads.run(partial(within, self._database.write, job)), patience)
 
     async def read(self, job: Job[T]) -> T:
         """The job's result. Each of its statements has its own snapshot."""
         return await self._threads.run(partial(self._read, job))
 
+    def reconnect(self) -> None:
+        """Find the server afresh, as it may be another by now. This blocks."""
+        self._database.hosts.leave_the_rest()
+        self._drop_idle()
+        self._database.close()
+
     async def aclose(self) -> None:
         """Let go of its connections. One that is in use is left to its thread."""
         await self._writer.aclose()
+        self._drop_idle()
+
+    def _drop_idle(self) -> None:
         with suppress(IndexError):
             while True:
                 _discard(self._idle.pop())

@@ -3,11 +3,13 @@
 import logging
 import time
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 from butfor.database.database import Database
 from butfor.errors import ButforError
 from butfor.model import registry
 from butfor.model.model import Model
+from butfor.model.registry import Version
 from butfor.model.store import ModelStore
 from butfor_service.monitoring import metrics
 
@@ -27,6 +29,7 @@ class LoadedModels:
         self._held: dict[int, Model] = {}
         self._retry_at: dict[int, float] = {}
         self._restores = 0
+        self._registered = WeakKeyDictionary[Model, Version]()
 
     def update(self, active: int | None, variants: Sequence[int] = (), restores: int = 0) -> None:
         """Serve these versions. While the active one cannot be loaded, the model that served before it goes on. After a
@@ -42,6 +45,16 @@ class LoadedModels:
             self._held = {version: model for version, model in self._held.items() if model in kept}
             self.serving = serving
 
+    @property
+    def versions(self) -> list[Version | None]:
+        """The registry's rows for `serving`."""
+        return [self._registered[model] if model else None for model in self.serving]
+
+    def resume(self, versions: Sequence[Version | None]) -> None:
+        """Serve what `versions` once gave, without asking the database."""
+        first, *variants = (self._opened(each) if each else None for each in versions)
+        self.serving = first, *filter(None, variants)
+
     def _replaced_by(self, version: int) -> Model | None:
         """A worker that is only starting has no model to go on with but the one before."""
         with self._database.read() as connection:
@@ -52,12 +65,18 @@ class LoadedModels:
         if version not in self._held and time.monotonic() >= self._retry_at.get(version, 0):
             with self._database.read() as connection:
                 registered = registry.find(connection, version)
-            try:
-                self._held[version] = self._store.load(registered)
-            except ButforError as error:
-                logger.error("refusing a model: %s", error)
-                metrics.MODEL_LOAD_FAILURES.inc()
-                self._retry_at[version] = time.monotonic() + RETRY_SECONDS
-            else:
-                logger.info("loaded model version %d", version)
+            if model := self._opened(registered):
+                self._held[version] = model
         return self._held.get(version)
+
+    def _opened(self, registered: Version) -> Model | None:
+        try:
+            model = self._store.load(registered)
+        except ButforError as error:
+            logger.error("refusing a model: %s", error)
+            metrics.MODEL_LOAD_FAILURES.inc()
+            self._retry_at[registered.version] = time.monotonic() + RETRY_SECONDS
+            return None
+        logger.info("loaded model version %d", registered.version)
+        self._registered[model] = registered
+        return model

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from butfor.database.database import BusyError, Database
+from butfor.database.database import Database
+from butfor.database.locks import BusyError
 from butfor.experiments.report import refresh_lift
 from butfor.reports.stored import LIFT, POPULAR, report_times
 from butfor.settings import Settings, load_settings
@@ -18,14 +19,15 @@ from butfor_service.runtime.processes import LOGGING, end_with_parent
 from butfor_service.runtime.threads import repeat
 
 FRESH_SECONDS = 5
+FAILOVER_SECONDS = 15  # between looks at whether the server that it may be waiting for has been replaced
 REST_FACTOR = 10  # a report that is slow to make is made that much less often
 
 
 class Reporter:
     """Works out each stored report again when it is due."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._database = Database(settings)
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
         self._refreshers: dict[str, Callable[[], None]] = {
             LIFT.name: partial(refresh_lift, self._database, settings),
             POPULAR.name: Popularity(self._database, settings).refresh,
@@ -51,5 +53,8 @@ def run() -> None:
     logging.config.dictConfig(LOGGING)
     end_with_parent()
     forever = threading.Event()
-    repeat(Reporter(load_settings()).refresh, 1, forever)
+    database = Database(settings := load_settings())
+    repeat(Reporter(database, settings).refresh, 1, forever)
+    if not database.file:
+        repeat(database.hosts.leave_the_rest, FAILOVER_SECONDS, forever)
     forever.wait()

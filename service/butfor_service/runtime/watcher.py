@@ -8,7 +8,7 @@ import asyncio
 import ctypes
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.catalogue.loading import load_catalogue
@@ -19,6 +19,7 @@ from butfor.policy.arms import Policies
 from butfor.policy.exploration import Exploration
 from butfor.reports.stored import POPULAR, StoredReports
 from butfor.serving.controls import Controls
+from butfor_service.runtime.last_known import Cards, Served, Switches
 from butfor_service.runtime.models import LoadedModels
 from butfor_service.runtime.threads import repeat
 
@@ -31,7 +32,10 @@ MANY_NEW_ITEMS = 10_000
 class Watcher:
     """Watches the database, and offers the current `controls`, `policies` and stored `reports`."""
 
-    def __init__(self, database: Database, store: ModelStore, exploration: Exploration) -> None:
+    def __init__(
+        self, database: Database, store: ModelStore, exploration: Exploration, remembered: Served | None = None
+    ) -> None:
+        """It starts from the database, or else from what is `remembered`, until that answers."""
         self._database, self._exploration = database, exploration
         self.controls, self.reports = Controls(), StoredReports()
         self.policies = Policies(Catalogue(), (), (), exploration)
@@ -39,8 +43,20 @@ class Watcher:
         self._built_under = self.controls  # those of when the policies' catalogue was last checked
         self._change_token: object = None
         self._wake_followers: list[Callable[[], None]] = []
-        for step in self._poll, self._load_models, self._build_policies:
-            step()
+        self._popular: Sequence[str] = ()
+        self.is_remembered = remembered is not None
+        if remembered:
+            self.controls = self._built_under = remembered.switches.controls
+            self.policies, self._popular = Policies(remembered.catalogue, (), (), exploration), remembered.popular
+            self._models.resume(remembered.switches.versions)
+        else:
+            self._poll()
+            self._load_models()
+        self._build_policies()
+
+    def served(self, cards: Cards) -> Served:
+        """What to remember."""
+        return Served(Switches.of(self.controls, self._models.versions), self.policies.catalogue, self._popular, cards)
 
     def follow(self, until: threading.Event) -> None:
         """Start the threads that keep it current."""
@@ -62,13 +78,19 @@ class Watcher:
         with self._database.standing(wait=True) as connection:
             token = read_change_token(connection)
         if token != self._change_token:
+            known = self.controls
+            if self.is_remembered:  # anything may have happened to the database since, so it is read as after a restore
+                self._database.require_current()
+                known = Controls(restores=1)
             with self._database.read() as connection:
-                self.controls = self.controls.updated(connection)
+                self.controls = known.updated(connection)
                 self.reports = self.reports.updated(connection)
-            self._change_token = token
+            self._popular, self._change_token, self.is_remembered = self.reports.get(POPULAR) or (), token, False
             self._announce()
 
     def _load_models(self) -> None:
+        if self.is_remembered:
+            return
         controls, before = self.controls, self._models.serving
         self._models.update(controls.state.active_model, controls.assigner.model_versions, controls.restores)
         if self._models.serving != before:
@@ -81,8 +103,7 @@ class Watcher:
             known = catalogue if controls.restores == self._built_under.restores else None
             with self._database.read() as connection:
                 catalogue = load_catalogue(connection, known)
-        popular = self.reports.get(POPULAR) or ()
-        self.policies = Policies(catalogue, popular, self._models.serving, self._exploration, earlier)
+        self.policies = Policies(catalogue, self._popular, self._models.serving, self._exploration, earlier)
         self._built_under = controls
 
         grown = len(catalogue.ids) - len(earlier.catalogue.ids)

@@ -1,6 +1,7 @@
 """Field types that admit nothing which could harm a shared commit."""
 
 from datetime import datetime
+from itertools import islice
 from typing import Annotated, Any
 
 from pydantic import (
@@ -13,6 +14,7 @@ from pydantic import (
     StringConstraints,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
 
 from butfor.catalogue.attributes import Scalar
@@ -22,12 +24,32 @@ MAX_LIST = 10_000
 MAX_NUMBER = 1e15
 MAX_TEXT = 2048
 MAX_MEMBERS = 1000
+MAX_FIELDS = 100  # far more than any body has
 
 
 class Strict(BaseModel):
     """A body in which an unknown field is an error."""
 
     model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, fields: object) -> object:
+        """pydantic would make an error of each of a million unknown fields. The first are enough to refuse it for."""
+        if isinstance(fields, dict) and len(fields) > MAX_FIELDS:
+            return dict(islice(fields.items(), MAX_FIELDS))
+        return fields
+
+
+def at_most(count: int, fault: str = "") -> BeforeValidator:
+    """For a dict. pydantic's `max_length` counts its entries only once it has validated them all."""
+
+    def check(entries: object) -> object:
+        if isinstance(entries, dict) and len(entries) > count:
+            raise ValueError(fault or f"must have at most {count} entries")
+        return entries
+
+    return BeforeValidator(check)
 
 
 def _digits(value: object) -> object:

@@ -1,56 +1,119 @@
-"""Bounds on what requests can make a worker hold."""
+"""Bounds on what requests can make a worker hold, such that one caller's excess is refused and no other's request."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from butfor_service.monitoring import metrics
+from butfor_service.web.keys import WITH_API_KEY
 from butfor_service.web.problems import problem
 from butfor_service.web.public import IN_SCOPE
+from butfor_service.web.uploads import Uploads
 
 MAX_BODY = 8 << 20
 MAX_PUBLIC_BODY = 256 << 10
-MAX_BYTES_IN_FLIGHT = 64 << 20
-MAX_REQUESTS_IN_FLIGHT = 1024
+MAX_REQUESTS_IN_FLIGHT = 1024  # whose bodies are whole
+LARGE = 16 << 10  # bytes, from which a body waits for its turn
+LANE_BYTES, MAX_BYTES_WAITING = 512 << 10, 32 << 20
+LANE_SECONDS, ADMIN_LANE_SECONDS = 3, 30  # that one may wait
 
 _TOO_LARGE = f"the body is over the limit of {MAX_BODY >> 20} MiB"
 _TOO_LARGE_IN_PUBLIC = f"the body is over the public key's limit of {MAX_PUBLIC_BODY >> 10} KiB"
-_OVERLOADED = "the service is overloaded"
+
+
+class Lane:
+    """Lets large bodies through in order: one, or as many as fit in LANE_BYTES. Small requests run in between."""
+
+    def __init__(self) -> None:
+        self._queue, self._room = asyncio.Lock(), asyncio.Event()
+        self._inside = self._waiting = 0  # bytes
+
+    @asynccontextmanager
+    async def turn(self, size: int, patience: float) -> AsyncIterator[None]:
+        """Refuses a body that would wait for longer, or behind too much."""
+        if self._waiting + size > MAX_BYTES_WAITING:
+            raise _overloaded()
+        self._waiting += size
+        try:
+            async with asyncio.timeout(patience), self._queue:
+                while self._inside and self._inside + size > LANE_BYTES:
+                    self._room.clear()
+                    await self._room.wait()
+                self._inside += size
+        except TimeoutError:
+            raise _overloaded() from None
+        finally:
+            self._waiting -= size
+        started = asyncio.get_running_loop().time()
+        try:
+            yield
+        finally:  # and a rest, in which whoever it has held up can catch up
+            loop = asyncio.get_running_loop()
+            loop.call_later(min((loop.time() - started) / 4, 0.1), self._leave, size)
+
+    def _leave(self, size: int) -> None:
+        self._inside -= size
+        self._room.set()
 
 
 class Limits:
-    """Middleware that refuses a body that is too large, and any request while the worker is overloaded."""
+    """Middleware that reads a request's body, and refuses one that is too large, or too much for the worker now."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
-        self.requests = self.bytes = 0
+        self._requests, self._uploads = 0, Uploads()
+        self._lanes = defaultdict[str | None, Lane](Lane)  # one for each busy route, and one for all the others
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["method"] == "GET":
+        if scope["type"] != "http" or scope["method"] in ("GET", "HEAD"):
             return await self.app(scope, receive, send)
+        try:
+            if len(body := await self._body(scope, receive)) < LARGE:
+                answer = await self._answer(scope, body, receive)
+            else:
+                route = scope["path"] if scope["path"] in WITH_API_KEY else None
+                async with self._lanes[route].turn(len(body), LANE_SECONDS if route else ADMIN_LANE_SECONDS):
+                    answer = await self._answer(scope, body, receive)
+        except HTTPException as refusal:
+            return await problem(refusal.status_code, refusal.detail)(scope, receive, send)
+        for message in answer:  # only now, so that a caller who does not read it holds no place
+            await send(message)
+        return None
+
+    async def _body(self, scope: Scope, receive: Receive) -> bytes:
         limit, too_large = (MAX_PUBLIC_BODY, _TOO_LARGE_IN_PUBLIC) if IN_SCOPE in scope else (MAX_BODY, _TOO_LARGE)
         if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
-            return await problem(413, too_large)(scope, receive, send)
-        if self.requests >= MAX_REQUESTS_IN_FLIGHT:
-            metrics.REFUSED.labels("overload").inc()
-            return await problem(503, _OVERLOADED)(scope, receive, send)
-        received = 0
+            raise HTTPException(413, too_large)
+        if (first := await receive())["type"] == "http.disconnect":
+            raise HTTPException(400, "the body was cut short")
+        body: bytes = await self._uploads.whole(first, receive, limit) if first["more_body"] else first["body"]
+        if len(body) > limit:  # a chunked body declares no length
+            raise HTTPException(413, too_large)
+        return body
 
-        async def counted() -> Message:
-            """A chunked body declares no length."""
-            nonlocal received
-            message = await receive()
-            received += (size := len(message.get("body", b"")))
-            self.bytes += size
-            if received > limit:
-                raise HTTPException(413, too_large)
-            if self.bytes > MAX_BYTES_IN_FLIGHT:
-                metrics.REFUSED.labels("overload").inc()
-                raise HTTPException(503, _OVERLOADED)
-            return message
+    async def _answer(self, scope: Scope, body: bytes, receive: Receive) -> list[Message]:
+        if self._requests >= MAX_REQUESTS_IN_FLIGHT:
+            raise _overloaded()
+        unread, answer = [{"type": "http.request", "body": body}], list[Message]()
 
-        self.requests += 1
+        async def again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        async def later(message: Message) -> None:
+            answer.append(message)
+
+        self._requests += 1
         try:
-            return await self.app(scope, counted, send)
+            await self.app(scope, again, later)
         finally:
-            self.requests -= 1
-            self.bytes -= received
+            self._requests -= 1
+        return answer
+
+
+def _overloaded() -> HTTPException:
+    metrics.REFUSED.labels("overload").inc()
+    return HTTPException(503, "the service is overloaded")

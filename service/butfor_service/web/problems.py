@@ -62,11 +62,11 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
-        return _refusal(422, faults_in(error.errors(), skipped=1))
+        return refusal(422, faults_in(error.errors(), skipped=1))
 
     @app.exception_handler(FieldError)
     async def refused_for_a_field(_: Request, error: FieldError) -> Response:
-        return _refusal(error.status, [error.fault])
+        return refusal(error.status, [error.fault])
 
     @app.exception_handler(HTTPException)
     async def refused(_: Request, error: HTTPException) -> Response:
@@ -96,6 +96,7 @@ def _fault(error: dict[str, Any], skipped: int) -> Fault:
     return Fault.model_construct(field=field, message=error["msg"].removeprefix("Value error, "))
 
 
-def _refusal(status: int, faults: Sequence[Fault]) -> Response:
+def refusal(status: int, faults: Sequence[Fault]) -> Response:
+    """An error's response that names these fields."""
     detail = "; ".join(f"{each.field}: {each.message}" for each in faults)
     return problem(status, detail, errors=list(map(vars, faults)))

@@ -4,14 +4,16 @@ from collections.abc import Callable, Coroutine
 from typing import Any, get_type_hints
 
 import orjson
-from fastapi import HTTPException, Request, Response
+from fastapi import Request, Response
 from fastapi.routing import APIRoute
-from starlette.requests import ClientDisconnect
+from pydantic import ValidationError
+
+from butfor_service.web.problems import faults_in, refusal
 
 
 class Shortcut(APIRoute):
-    """A good body goes straight to the endpoint. Any other takes FastAPI's usual way, whose
-    general machinery costs a fifth of a request, and gets the usual error."""
+    """JSON goes straight to its schema and the endpoint, as FastAPI's general machinery costs a fifth of a request.
+    Any other body takes the usual way, and gets the usual error."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         usual, schema = super().get_route_handler(), get_type_hints(self.endpoint).get("body")
@@ -23,10 +25,10 @@ class Shortcut(APIRoute):
                 return await usual(request)
             try:
                 body = schema.model_validate(orjson.loads(await request.body()))
-            except ValueError:
+            except ValidationError as error:
+                return refusal(422, faults_in(error.errors(include_url=False, include_input=False)))
+            except orjson.JSONDecodeError:
                 return await usual(request)
-            except ClientDisconnect:
-                raise HTTPException(400, "the body was cut short") from None
             response: Response = await self.endpoint(body, request)
             return response
 

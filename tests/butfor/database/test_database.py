@@ -1,20 +1,30 @@
 import subprocess
 import sys
+import time
 
 import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from butfor.database.database import BusyError
+from butfor.database.chunks import WRITE_ROWS
+from butfor.database.locks import BusyError
 from butfor.database.schema import VERSION, metadata
+from butfor.database.state import raise_revision, read_state
+from butfor.errors import ButforError
+from butfor.imports.logs import _LogImport
+from butfor_service.journal import spool
 from tests.support.butfor import Butfor
+from tests.support.callers import bots_events
 from tests.support.servers import free_port
 
 
 def test_the_migrations_build_the_schema(either):
     with either.opened() as (_, database), database.read() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        assert (
+            compare_metadata(MigrationContext.configure(connection, opts={"version_table": "butfor_version"}), metadata)
+            == []
+        )
         assert database.version() == VERSION
     assert either.json("migrate") == {"from": VERSION, "to": VERSION}
 
@@ -39,7 +49,7 @@ def test_postgres_is_upgraded_only_by_migrate(tmp_path, postgres):
 
 
 def test_a_database_from_a_newer_release_is_left_alone(either):
-    either.sql("UPDATE alembic_version SET version_num = '9999'")
+    either.sql("UPDATE butfor_version SET version_num = '9999'")
     assert "newer butfor" in either.refusal("migrate")
 
 
@@ -63,3 +73,73 @@ def test_a_database_that_cannot_hold_every_id_is_refused(tmp_path, postgres):
     with psycopg.connect(postgres.url("postgres"), autocommit=True) as connection:
         connection.execute("CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0")
     assert "UTF8" in Butfor(tmp_path, database_url=postgres.url("latin")).refusal("migrate")
+
+
+def test_another_applications_migrations_are_left_alone_and_its_tables_named(tmp_path, postgres):
+    butfor = Butfor(tmp_path, database_url=(url := postgres.new_database()))
+    with psycopg.connect(url, autocommit=True) as theirs:
+        theirs.execute("CREATE TABLE alembic_version AS SELECT '0001' AS version_num; CREATE TABLE events ()")
+        assert "tables called events," in butfor.refusal("migrate")
+        theirs.execute("CREATE SCHEMA ours")
+        Butfor(tmp_path, database_url=f"{url}?options=-csearch_path%3Dours").run("migrate")
+        theirs.execute("DROP TABLE events")
+        assert butfor.json("migrate") == {"from": None, "to": VERSION}
+        assert theirs.execute("TABLE alembic_version").fetchall() == [("0001",)]
+
+
+@pytest.mark.parametrize("others", [[], ["a1b2c3"]])
+def test_an_older_format_leaves_alembics_table_and_its_stray_rows_can_be_undone(either, others):
+    for name in "ab":
+        either.load("events", f"user_id,item_id\n{name},i\n")
+    with either.opened() as (_, database), database.write() as connection:
+        connection.exec_driver_sql("DELETE FROM batches WHERE id = 2")
+        connection.exec_driver_sql("DROP TABLE butfor_version")
+        connection.exec_driver_sql("CREATE TABLE alembic_version (version_num text)")
+        for version in "0004", *others:
+            connection.exec_driver_sql(f"INSERT INTO alembic_version VALUES ('{version}')")
+    assert either.json("migrate") == {"from": "0004", "to": VERSION}
+    if others:
+        assert either.sql("SELECT version_num FROM alembic_version") == [("a1b2c3",)]
+    else:
+        either.sql("CREATE TABLE alembic_version (version_num text)")
+    assert "lost its lock" in either.run("imports", "list")
+    either.run("imports", "undo", 2)
+    assert either.export("events")["user_id"].to_list() == ["a"]
+
+
+def test_an_old_sqlite_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 34, 1))
+    assert "SQLite 3.34.1" in Butfor(tmp_path).refusal("migrate")
+    with pytest.raises(ButforError, match=r"3\.35"):
+        spool.prepare(tmp_path)
+
+
+def test_a_servers_idle_timeouts_cost_nothing(on_postgres):
+    name = on_postgres.settings["database_url"].rpartition("/")[2]
+    for timeout in "idle_session_timeout", "idle_in_transaction_session_timeout":
+        on_postgres.sql(f"ALTER DATABASE {name} SET {timeout} = 300")
+    with on_postgres.opened() as (_, database), database.lock("training"):
+        with database.read() as connection:  # as while a model is fitted
+            time.sleep(0.5)
+            assert not read_state(connection).paused
+        time.sleep(0.5)
+        with database.write() as connection:
+            assert raise_revision(connection) == 1
+
+
+def test_an_import_that_loses_its_lock_stops_and_harms_no_other(on_postgres, monkeypatch):
+    write, chunks = _LogImport.write, []
+
+    def lose_it_after_the_first_chunk(self, rows, **more):
+        write(self, rows, **more)
+        chunks.append(len(rows))
+        if len(chunks) == 1:
+            on_postgres.sql("SELECT pg_terminate_backend(pid, 9000) FROM pg_locks WHERE locktype = 'advisory'")
+            on_postgres.load("events", "user_id,item_id\nother,i\n")
+
+    monkeypatch.setattr(_LogImport, "write", lose_it_after_the_first_chunk)
+    file = on_postgres.file(bots_events(2 * WRITE_ROWS), "large.csv")
+    assert "import lost its lock" in on_postgres.refusal("import", "events", file)
+    assert on_postgres.sql("SELECT user_id FROM events") == [("other",)]
+    on_postgres.run("import", "events", file)
+    assert [each["rows"] for each in on_postgres.json("imports", "list")] == [1, 2 * WRITE_ROWS]

@@ -28,16 +28,20 @@ def test_sigterm_answers_what_is_in_flight(shop):
     assert shop.sql("SELECT count(*) FROM recommendations") == [(2,)]
 
 
-def test_a_dead_worker_is_replaced_and_leaves_no_gauge_and_no_counter_falls(shop):
+def test_a_dead_worker_or_reporter_is_replaced_and_leaves_no_gauge_and_no_counter_falls(shop):
     """FAISS can hang in a forked process, and the supervisor has loaded FAISS before it starts any worker."""
     shop.run("train", "--method", "cause-avg", "--no-promote")
     with shop.serve(workers=2) as service:
         shop.run("models", "promote", 2)
         everywhere(service, lambda a: a["model_version"] == 2)
         counted = service.metric("recommendations_total")
-        for worker in service.worker_processes():
-            worker.kill()
+        [reporter] = [each for each in service.family() if each.nice() > service.family()[0].nice()]
+        for process in reporter, *service.worker_processes():
+            process.kill()
+        shop.sql("DELETE FROM reports")
         eventually(lambda: service.log.count("startup complete") == 4, 60)
+        eventually(lambda: shop.sql("SELECT name FROM reports"), 60)
+        assert "the reporter ended with status -9" in service.log
         assert (service.metric("model_version"), service.metric("recommendations_total")) == (2, counted)
         assert 0 < service.metric("model_age_seconds") < 600
         assert len(service.items()) == 10

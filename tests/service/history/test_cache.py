@@ -49,7 +49,7 @@ def test_what_redis_holds_is_capped_and_expires(redis):
 
     on_redis(redis, job)
     with Redis.from_url(redis.url) as client:
-        copy, feedback = sorted(map(client.ttl, client.keys()))
+        copy, feedback = sorted(map(client.ttl, client.keys("*:*:*")))
         assert 0 < copy <= 600 < feedback <= 7 * 86400
 
 
@@ -67,7 +67,7 @@ def test_a_connection_that_redis_dropped_while_idle_costs_no_event(redis):
 
 @pytest.mark.parametrize("patience", [5, 0.02], ids=["timed out", "cancelled"])
 def test_a_late_reply_is_never_read_as_the_next_one(redis, patience, monkeypatch):
-    monkeypatch.setattr("butfor_service.history.cache.REST_SECONDS", 0)
+    monkeypatch.setattr("butfor_service.history.redis.REST_SECONDS", 0)
 
     async def job(store):
         at = now()
@@ -80,7 +80,7 @@ def test_a_late_reply_is_never_read_as_the_next_one(redis, patience, monkeypatch
 
 
 def test_a_copy_is_dropped_if_redis_has_missed_its_users_feedback(redis, monkeypatch):
-    monkeypatch.setattr("butfor_service.history.cache.REST_SECONDS", 0.2)
+    monkeypatch.setattr("butfor_service.history.redis.REST_SECONDS", 0.2)
 
     async def job(store):
         await store.keep([alone("a"), alone("b")], 1)
@@ -104,5 +104,23 @@ def test_a_copy_that_was_read_before_a_link_does_not_land_on_the_one_after_it(re
         for cached in await store.read(["u", "cookie"]):
             assert (cached.person, cached.imports_revision) == (person, 1)
             assert list(map(len, cached.feedback)) == [0, 1]
+
+    on_redis(redis, job)
+
+
+def test_all_copies_are_outdated_if_redis_has_missed_too_many_users_to_note(redis, monkeypatch):
+    monkeypatch.setattr("butfor_service.history.redis.REST_SECONDS", 0)
+    monkeypatch.setattr("butfor_service.history.cache.MOST_OUTDATED", 2)
+
+    async def job(store):
+        await store.keep(map(alone, "abcd"), 1)
+        redis.call("CONFIG", "SET", "maxmemory", 1)
+        with pytest.raises(UnavailableError):
+            await store.add([click(id_, "i", 1) for id_ in "abcd"])
+        redis.call("CONFIG", "SET", "maxmemory", 0)
+        assert [each.imports_revision for each in await store.read("abcd")] == [-1] * 4
+        await asyncio.sleep(0.01)
+        await store.keep([alone("a")], 1)
+        assert [each.imports_revision for each in await store.read("ab")] == [1, -1]
 
     on_redis(redis, job)

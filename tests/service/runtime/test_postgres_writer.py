@@ -5,6 +5,7 @@ from textwrap import dedent
 import psycopg
 import pytest
 
+from butfor.database.hosts import Hosts
 from butfor.log.writer import Entries
 from butfor.times import now
 from butfor_service.runtime.postgres_writer import PostgresWriter
@@ -66,7 +67,7 @@ def with_writer(butfor, job):
     """Returns the users whose events are stored afterwards."""
 
     async def run():
-        async with aclosing(PostgresWriter(butfor.settings["database_url"])) as writer:
+        async with aclosing(PostgresWriter(Hosts(butfor.settings["database_url"]))) as writer:
             await job(writer)
 
     asyncio.run(run())

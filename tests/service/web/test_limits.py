@@ -1,21 +1,68 @@
+"""One caller's excess is refused, and no other's request."""
+
+import asyncio
+import json
 import select
-import socket
-from contextlib import ExitStack
 
-from butfor_service.web.limits import MAX_BODY, MAX_BYTES_IN_FLIGHT
-from tests.support.servers import eventually
+import pytest
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+
+from butfor_service.admin.experiments import NewExperiment
+from butfor_service.feedback.schemas import Feedback
+from butfor_service.recommendations.schemas import PageRequest, RecommendationRequest
+from butfor_service.records.schemas import Items
+from butfor_service.web.limits import LANE_BYTES, MAX_BODY, MAX_BYTES_WAITING, MAX_REQUESTS_IN_FLIGHT, Lane
+from butfor_service.web.uploads import MAX_BYTES_ARRIVING
+from tests.support.callers import JSON, head, stalled, wrong_bodies
 
 
-def test_overload_gives_503_and_passes(shop):
-    with shop.serve() as service:
-        with ExitStack() as stack:
-            head = f"POST /v1/feedback HTTP/1.1\r\nHost: x\r\nContent-Length: {MAX_BODY}\r\n\r\n"
-            uploads = []
-            for _ in range(MAX_BYTES_IN_FLIGHT // MAX_BODY + 1):
-                uploads.append(stack.enter_context(socket.create_connection(("127.0.0.1", service.port))))
-                uploads[-1].sendall(head.encode() + b" " * (MAX_BODY - 1))
-            refusal = select.select(uploads, [], [], 30)[0][0].recv(1000)
-            assert refusal.startswith(b"HTTP/1.1 503")
-            assert b"retry-after: 1" in refusal
-            assert service.metric("refused_requests_total", reason="overload")
-        eventually(lambda: service.http.post("/v1/recommendations", json={"user_id": "u"}).is_success)
+def test_uploads_that_stall_make_room_for_those_that_do_not(service):
+    large = stalled(service, MAX_BYTES_ARRIVING // MAX_BODY + 1, head(MAX_BODY) + b" " * (MAX_BODY - 1))
+    with large as uploads, stalled(service, MAX_REQUESTS_IN_FLIGHT + 1, head(100) + b"{"):
+        [first] = select.select(uploads, [], [], 30)[0]
+        refusal = first.recv(1000)
+        assert (first, refusal[:12], b"retry-after: 1" in refusal) == (uploads[0], b"HTTP/1.1 503", True)
+        assert len(service.items()) == 10
+        assert service.feedback(*[{"user_id": "loader", "type": "ping"}] * 10_000) == {"accepted": 10_000}
+    assert service.metric("refused_requests_total", reason="overload") >= 2
+
+
+def test_wrong_bodies_are_refused_by_their_field(service):
+    for path, body, field in wrong_bodies():
+        assert service.http.post(path, content=body, headers=JSON).json()["errors"][0]["field"] == field
+
+
+def test_and_pydantic_is_spared_all_but_a_few_of_their_faults():
+    schemas = {"/v1/recommendations": RecommendationRequest, "/v1/pages": PageRequest, "/v1/feedback": Feedback}
+    wide, many = {str(n): {} for n in range(5000)}, [{}] * 5000
+    cases = [(schemas[path], json.loads(body)) for path, body, _ in wrong_bodies()]
+    cases += [(Items, {"items": [{"item_id": "i", "attributes": wide}]})]
+    cases += [(NewExperiment, {"variants": [wide], "placements": many, "segments": many})]
+    for schema, body in cases:
+        with pytest.raises(ValidationError) as refusal:
+            schema.model_validate(body)
+        assert refusal.value.error_count() < 200
+
+
+def test_large_bodies_take_turns_and_those_that_would_wait_too_long_are_shed():
+    async def run():
+        lane, inside, most = Lane(), [], []
+
+        async def call(size, patience=30):
+            try:
+                async with lane.turn(size, patience):
+                    inside.append(size)
+                    most.append(sum(inside))
+                    await asyncio.sleep(0.01)
+                    inside.remove(size)
+            except HTTPException as refusal:
+                return refusal.status_code
+
+        half = LANE_BYTES // 2
+        calls = call(MAX_BODY), call(half), call(half, 0.001), call(half), call(half), call(MAX_BYTES_WAITING)
+        return await asyncio.gather(*calls), most
+
+    statuses, most = asyncio.run(run())
+    assert statuses == [None, None, 503, None, None, 503]
+    assert (most[0], max(most[1:])) == (MAX_BODY, LANE_BYTES)

@@ -1,13 +1,15 @@
 """Building the index that suits a catalogue, and measuring its recall before trusting it."""
 
 import math
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from itertools import product
 
-import faiss
 import numpy as np
 
 from butfor.arrays import Floats, Ints
+from butfor.model.faiss_library import faiss, is_kept_apart, nearest
 from butfor.model.index import Index, Search
 from butfor.model.manifest import Effort, IndexFacts
 from butfor.model.scorer import Scorer
@@ -24,14 +26,22 @@ IVF_COST = 2000  # and opening any at all, this many
 
 def build_index(scorer: Scorer, seed: int) -> Index:
     """An approximate index where that is faster at the wanted recall, and else an exact one."""
+    if is_kept_apart():
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other:
+            return other.submit(_as_bytes, scorer, seed).result()
     items = np.ascontiguousarray(scorer.items[:-1])
     if len(items) > FLAT_UP_TO:
         index = _approximate(scorer, items, seed)
         if index.facts.efforts[0].nprobe < index.faiss.nlist:  # else it saves nothing
             return index
-    flat = faiss.IndexFlatIP(items.shape[1])
+    flat = faiss().IndexFlatIP(items.shape[1])
     flat.add(items)
     return Index(IndexFacts(), flat)
+
+
+def _as_bytes(scorer: Scorer, seed: int) -> Index:
+    index = build_index(scorer, seed)
+    return replace(index, faiss=faiss().serialize_index(index.faiss))
 
 
 def _approximate(scorer: Scorer, items: Floats, seed: int) -> Index:
@@ -49,7 +59,7 @@ def _approximate(scorer: Scorer, items: Floats, seed: int) -> Index:
     promise = np.argsort(-(means + 3 * deviations)).astype(np.int32)
 
     width, lists = items.shape[1], round(2 * math.sqrt(len(items)))
-    ivf = faiss.index_factory(width, f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
+    ivf = faiss().index_factory(width, f"IVF{lists},SQ8", faiss().METRIC_INNER_PRODUCT)
     ivf.cp.seed, ivf.cp.min_points_per_centroid = seed % 2**31, 1
     ivf.train(spread[rng.permutation(len(items))[: 64 * lists]])
     ivf.add(spread)
@@ -86,5 +96,4 @@ def _tuned(index: Index, items: Floats, promise: Ints, users: Floats) -> Index:
 
 
 def _tenth_best(queries: Floats, items: Floats) -> Floats:
-    scores: Floats = faiss.knn(queries, items, 10, faiss.METRIC_INNER_PRODUCT)[0]
-    return scores[:, -1:]
+    return nearest(queries, items, 10)[0][:, -1:]

@@ -1,0 +1,76 @@
+"""What `exclude_seen` and `only_seen` look up, with a bound on the work for any one person."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+import orjson
+from sqlalchemy import Connection
+
+from butfor.database.changesets import UNDOING
+from butfor.database.rows import driver, to_json
+from butfor.log.event import is_of
+from butfor.log.views import spellings
+
+SHALLOW, DEEP = 500, 20_000  # of an id's latest events: for all of a batch at once, and for one who has more
+MOST_SEEN = 2000  # items, as each is logged with the request
+
+_PAIRS = f"""
+    SELECT type, item_id
+    FROM (SELECT * FROM events WHERE user_id = asking.value ORDER BY timestamp DESC LIMIT {{depth}}) latest
+    WHERE item_id IS NOT NULL AND lower(type) IN (SELECT value FROM {{types}})
+      AND (batch_id IS NULL OR EXISTS (
+          SELECT 1 FROM batches WHERE id = batch_id AND revision IS NOT NULL AND kind <> '{UNDOING}'))"""
+_SEEN = f"""
+    SELECT value, (SELECT {{pairs}} FROM ({_PAIRS}) found),
+           (SELECT 1 FROM events WHERE user_id = asking.value ORDER BY timestamp DESC LIMIT 1 OFFSET {{depth}})
+    FROM {{ids}} asking"""
+_IN_DIALECT = {
+    "sqlite": _SEEN.format(
+        ids="json_each(:ids)",
+        types="json_each(:types)",
+        depth=":depth",
+        pairs="json_group_array(json_array(type, item_id))",
+    ),
+    "postgresql": _SEEN.format(
+        ids="json_array_elements_text(%(ids)s::json)",
+        types="json_array_elements_text(%(types)s::json)",
+        depth="%(depth)s",
+        pairs="json_agg(json_build_array(type, item_id))::text",
+    ),
+}
+
+
+class Trail(NamedTuple):
+    """The (type, item) pairs of one id's events, newest first; and whether it has no events beyond those looked at."""
+
+    pairs: Sequence[tuple[str, str]]
+    is_whole: bool
+
+
+class Seen(NamedTuple):
+    """A person's items, and whether those are all."""
+
+    items: Sequence[str] = ()
+    is_whole: bool = True
+
+
+def read_trails(connection: Connection, ids: Collection[str], types: Collection[str], depth: int) -> dict[str, Trail]:
+    """For each id, the events of these types among its `depth` latest, imported ones too."""
+    asked = {"ids": to_json(list(ids)), "types": to_json(spellings(types)), "depth": depth}
+    rows = driver(connection).execute(_IN_DIALECT[connection.dialect.name], asked).fetchall()
+    return {
+        id_: Trail(list(dict.fromkeys(map(tuple, orjson.loads(pairs or "[]")))), not has_more)
+        for id_, pairs, has_more in rows
+    }
+
+
+def seen_in(
+    trails: Mapping[str, Trail], ids: Iterable[str], types: Collection[str], newer: Iterable[tuple[str, str]] = ()
+) -> Seen:
+    """The latest items on which a person with these ids had an event of these types. `newer` pairs count too."""
+    theirs = [trails.get(id_, Trail((), is_whole=False)) for id_ in ids]
+    pairs = list(chain(newer, *(each.pairs for each in theirs)))
+    wanted = {type_ for type_ in {type_ for type_, _ in pairs} if is_of(type_, types)}
+    items = dict.fromkeys(item_id for type_, item_id in pairs if type_ in wanted)
+    return Seen(sorted(islice(items, MOST_SEEN)), len(items) <= MOST_SEEN and all(each.is_whole for each in theirs))

@@ -1,0 +1,172 @@
+"""The checks of `butfor doctor`. Each gives its status, what it found, and what to do about that."""
+
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from difflib import get_close_matches
+from pathlib import Path
+
+from sqlalchemy import Connection, text
+
+from butfor.database import schema
+from butfor.database.database import FAILURES, Database, describe, embedded_file
+from butfor.database.sqlite import require_recent
+from butfor.database.state import hold_state, read_state
+from butfor.errors import ButforError, UnavailableError
+from butfor.log.history import CLOCK_SLACK
+from butfor.model import registry
+from butfor.model.store import ModelStore
+from butfor.reports.health import Check, Diagnosis, Status
+from butfor.reports.stored import report_times
+from butfor.settings import Settings, load_settings
+from butfor.times import SECOND, now
+from butfor_service.history.redis import check_redis
+from butfor_service.journal.spool import SET_ASIDE, WAITING, Spool
+
+LITTLE_SPACE, NO_SPACE = 1 << 30, 50 << 20  # bytes
+IN_STEP = 2 * SECOND  # clocks that differ by more can put an event before the list that led to it
+
+Finding = tuple[Status, str, str | None]
+
+
+def diagnose() -> Diagnosis:
+    """With bad settings, nothing else can be checked."""
+    try:
+        settings = load_settings()
+    except ButforError as error:
+        checks = [Check(name="settings", status="failed", detail=str(error), advice="Correct it, and run this again.")]
+    else:
+        checks = [_checked(name, check, advice, settings) for name, (check, advice) in _CHECKS.items()]
+    return Diagnosis(ok=all(check.status != "failed" for check in checks), checks=checks)
+
+
+def _checked(name: str, check: Callable[[Settings], Finding], on_failure: str, settings: Settings) -> Check:
+    try:
+        status, detail, advice = check(settings)
+    except (ButforError, OSError, *FAILURES) as error:
+        status, detail, advice = "failed", describe(error), on_failure
+    return Check(name=name, status=status, detail=detail, advice=advice)
+
+
+def _settings(settings: Settings) -> Finding:
+    names = [f"BUTFOR_{name.upper()}" for name in Settings.model_fields]
+    for name in sorted(name.upper() for name in os.environ):
+        if name.startswith("BUTFOR_") and name not in names:
+            meant = get_close_matches(name, names, 1, 0.8)
+            return "warning", f"{name} is no setting", f"Did you mean {meant[0]}?" if meant else "Remove it."
+    if settings.api_key and not settings.admin_key:
+        return "warning", "there is no admin key, so the admin routes are closed", "Set BUTFOR_ADMIN_KEY."
+    if settings.public_key and not (settings.allowed_origins and settings.trusted_proxies):
+        advice = "Browsers need the first. Without the second, all who come through your proxy share one rate."
+        return "warning", "there is a public key, but no BUTFOR_ALLOWED_ORIGINS or no BUTFOR_TRUSTED_PROXIES", advice
+    has_keys = settings.api_key or settings.admin_key
+    return "ok", "valid" if has_keys else "valid; with no keys, the service listens on loopback only", None
+
+
+def _database(settings: Settings) -> Finding:
+    require_recent()  # the spool needs it too
+    if (file := embedded_file(settings)) and not file.exists():
+        return (
+            "warning",
+            f"there is none at {file.resolve()}",
+            "Import something, or set BUTFOR_HOME to where yours is.",
+        )
+    with closing(Database(settings)) as database:
+        if (found := database.version()) != schema.VERSION:
+            detail = f"it has format {found}, and today's is {schema.VERSION}" if found else "it has no tables yet"
+            return "warning" if file else "failed", detail, "Run `butfor migrate`."
+        started = time.monotonic()
+        with database.write() as connection:
+            hold_state(connection)
+            is_paused = read_state(connection).paused
+        took = time.monotonic() - started
+    if took > settings.patience / 2:
+        return "warning", f"it took {took:.2f} s to answer", "Bring it nearer, or raise BUTFOR_PATIENCE."
+    if is_paused:
+        return "warning", "butfor is paused, so everyone gets the baseline", "Run `butfor resume` when you are ready."
+    return "ok", f"{'SQLite' if file else 'Postgres'}, format {found}, takes writes", None
+
+
+def _redis(settings: Settings) -> Finding:
+    if settings.redis_url is None:
+        return "ok", "none is set, so histories are read from the database", None
+    try:
+        check_redis(settings.redis_url.get_secret_value())
+    except UnavailableError as error:
+        return "failed", str(error), "Point BUTFOR_REDIS_URL at a running primary. Meanwhile the database stands in."
+    return "ok", "takes writes", None
+
+
+def _model_store(settings: Settings) -> Finding:
+    store = ModelStore(settings)
+    if store.remote or store.local.exists():
+        store.try_writing()
+    with _readable(settings) as connection:
+        active = connection and registry.active(connection)
+    if connection is None:
+        return "warning", "without the database, no model could be tried", "See to the database first."
+    if not active:
+        return "warning", "no model is active, so lists are the baseline and popular items", "Run `butfor train`."
+    store.load(active)
+    return "ok", f"version {active.version} loads from {store.root}", None
+
+
+def _disk(settings: Settings) -> Finding:
+    home = settings.home.resolve()
+    folder = next(each for each in (home, *home.parents) if each.exists())
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
+        trial.write(b"butfor")
+    free, advice = shutil.disk_usage(folder).free, "Free some space: `butfor prune` deletes old rows and models."
+    detail = f"{free / 2**30:,.1f} GiB free for {home}"
+    if free < LITTLE_SPACE:
+        return "failed" if free < NO_SPACE else "warning", detail, advice
+    if rows := _backlog(home, SET_ASIDE):
+        return "warning", f"{rows:,} rows are set aside", "The service's log says why the database refuses them."
+    if commits := _backlog(home, WAITING):
+        return "warning", f"{commits:,} commits wait in the spool", "Keep this home, and run `butfor serve` on it."
+    return "ok", detail, None
+
+
+def _clock(settings: Settings) -> Finding:
+    """Against Postgres's. With SQLite, only against what this machine wrote before."""
+    with _readable(settings) as connection:
+        if connection is None:
+            return "warning", "without the database, there is nothing to compare it with", "See to the database first."
+        if connection.dialect.name == "sqlite":
+            ahead, other = min(now() - max(report_times(connection).values(), default=0), 0), "the last stored report"
+        else:
+            before, theirs = now(), connection.scalar(text("SELECT extract(epoch FROM clock_timestamp())"))
+            ahead, other = (before + now()) // 2 - int(theirs * SECOND), "the database's"
+    if abs(ahead) <= IN_STEP:
+        return "ok", f"in step with {other}", None
+    detail = f"{abs(ahead) / SECOND:,.0f} s {'ahead of' if ahead > 0 else 'behind'} {other}"
+    return "failed" if abs(ahead) > CLOCK_SLACK else "warning", detail, "Run NTP on every machine."
+
+
+def _backlog(home: Path, name: str) -> int:
+    return Spool(home, name).backlog() if (home / name).exists() else 0
+
+
+@contextmanager
+def _readable(settings: Settings) -> Iterator[Connection | None]:
+    """None where the database's own check has failed, or found none."""
+    with ExitStack() as stack:
+        connection, file = None, embedded_file(settings)
+        if file is None or file.exists():
+            with suppress(ButforError, *FAILURES):
+                database = stack.enter_context(closing(Database(settings)))
+                connection = stack.enter_context(database.read()) if database.version() else None
+        yield connection
+
+
+_CHECKS: dict[str, tuple[Callable[[Settings], Finding], str]] = {  # each with what to do if it raises
+    "settings": (_settings, "Correct it."),
+    "database": (_database, "See that it runs and is the primary, and that BUTFOR_DATABASE_URL names it."),
+    "redis": (_redis, "Correct BUTFOR_REDIS_URL, or unset it."),
+    "model store": (_model_store, "Check BUTFOR_MODEL_URL. For a damaged model, `butfor models rollback` or `train`."),
+    "disk": (_disk, "Free some space, or set BUTFOR_HOME to a folder that this user can write."),
+    "clock": (_clock, "See to the database first."),
+}

@@ -1,0 +1,69 @@
+"""Starting while Postgres is down."""
+
+import io
+
+import numpy as np
+
+from butfor.catalogue.checkpoint import read_catalogue, write_catalogue
+from butfor_service.runtime.last_known import LastKnown
+from tests.support import logs
+from tests.support.servers import eventually, free_port
+
+
+def kept(butfor):
+    with butfor.opened() as (settings, database):
+        return LastKnown(settings.home, database.hosts.name)
+
+
+def test_a_catalogue_comes_back_whole_from_its_file():
+    catalogue = logs.as_catalogue().changed([("é", {"blocked": True, "value": 2, "attributes": {"a/b.c": ["x", 1]}})])
+    write_catalogue(catalogue := catalogue.aliased({"small": "i1"}), file := io.BytesIO())
+    found = read_catalogue(io.BytesIO(file.getvalue()))
+    with np.printoptions(threshold=10**6):
+        assert repr(found) == repr(catalogue)
+    assert found.changed([("new", {"attributes": {"side": "odd"}})]).meant_by(["small"]) == ["i1"]
+
+
+def test_a_service_starts_from_what_it_last_knew_and_then_catches_up(fragile, own_postgres):
+    def answers():
+        asked = [service.recommend(f"u{n}", placement=at) for n in range(8) for at in ("home", "tested", "kept")]
+        return [{**each, "recommendation_id": None} for each in asked]
+
+    logs.trained(fragile).run("experiment", "start", "over", "--baseline", 0.4, "--placement", "kept")
+    fragile.run("experiment", "stop", "--keep", "baseline")
+    fragile.run("experiment", "start", "e", "--holdout", 0.3, "--variant", "v:0.3:model=1", "--placement", "tested")
+    last_known = kept(fragile)
+    with fragile.serve(epsilon=0) as service:
+        service.place("home", k=3, include=["side"], pins=[{"item_id": "i7", "position": 2}])
+        service.http.delete("/v1/users/u2")
+        service.post("/v1/items", {"items": [{"item_id": "i4", "blocked": True}]})
+        eventually(lambda: service.metric("report_age_seconds", report="popular") is not None)
+        service.post("/v1/resume", {})
+        before = answers()
+        assert {each["arm"] for each in before} == {"model", "baseline", "holdout"}
+        cards = {item["item_id"] for each in before[::3] for item in each["items"]}
+        eventually(lambda: (found := last_known.read()) and len(found.cards) == len(cards) and found.popular)
+        fragile.run("pause")
+        eventually(lambda: last_known.read().switches.state.paused)
+        paused = answers()
+        service.post("/v1/resume", {})
+        eventually(lambda: not last_known.read().switches.state.paused)
+        service.kill()
+
+        fragile.load("items", "item_id,available\ni7,false\n")
+        own_postgres.kill()
+        service.start()
+        assert answers() == before != paused
+        assert service.http.get("/readyz").json()["logging_to"] == "spool"
+        service.feedback({"user_id": "u2", "type": "click", "item_id": "i1", "timestamp": "2020-01-01T00:00:00Z"})
+
+        own_postgres.start()
+        eventually(lambda: "i7" not in service.items(placement="home", test=True))
+        service.drained()
+    assert fragile.sql("SELECT (SELECT count(*) FROM recommendations), count(*) FROM events") == [(3 * 24, 0)]
+
+    own_postgres.kill()
+    [switches] = fragile.settings["home"].glob("last-known/*/switches")
+    assert switches.parent.stat().st_mode & 0o077 == 0
+    switches.write_text("{")
+    assert "no copy" in fragile.refusal("serve", "--port", free_port())
