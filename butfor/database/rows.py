@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 import orjson
+from psycopg import ClientCursor
 from sqlalchemy import JSON, ColumnElement, Connection, Table, func, select, type_coerce
 
 Row = Mapping[str, Any]
@@ -36,6 +37,17 @@ def driver(connection: Connection) -> Any:
     """The sqlite3 or psycopg connection underneath, in the same transaction. On the request path
     SQLAlchemy's own work on a statement costs as much as the database's."""
     return connection.connection.driver_connection
+
+
+def look_up(connection: Connection, statements: Mapping[str, str], parameters: Row) -> list[Any]:
+    """The rows of a query that someone waits for, given in each dialect. By its estimates for a large table, Postgres
+    would spend up to a second compiling it first; this forbids that, in the same round trip."""
+    statement, raw = statements[connection.dialect.name], driver(connection)
+    if connection.dialect.name == "sqlite":
+        return list(raw.execute(statement, parameters))
+    cursor = ClientCursor(raw).execute(f"SET LOCAL jit = off; {statement}", parameters)
+    cursor.nextset()
+    return cursor.fetchall()
 
 
 @cache

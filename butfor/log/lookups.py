@@ -8,8 +8,8 @@ from typing import NamedTuple
 import orjson
 from sqlalchemy import Connection, func, select
 
-from butfor.database.changesets import UNDOING, UNDONE
-from butfor.database.rows import Row, among, driver, to_json
+from butfor.database.changesets import UNDONE
+from butfor.database.rows import Row, among, look_up, to_json
 from butfor.database.schema import changesets
 from butfor.errors import NotFoundError
 from butfor.log.bound import BoundConnection
@@ -17,36 +17,33 @@ from butfor.log.event import FEEDBACK, IMPORT, WEBHOOK, Event
 from butfor.log.history import CLOCK_SLACK, HISTORY_DEPTH, HISTORY_LENGTH, LASTING, HistoryTypes
 from butfor.log.person import Person
 from butfor.log.tables import IMPORTED
-from butfor.log.views import events, links, recommendations, spellings
+from butfor.log.views import PUBLISHED, events, links, newest_events, recommendations, spellings
 
 # Written out, since SQLAlchemy's work on a statement would cost a request as much as the database's. It is the views
 # `events`, whose columns are `Event`'s, and `links`.
-# Each part looks at no more than HISTORY_DEPTH events, and takes them in the order of the index.
-_THEIRS = f"""
-    FROM (SELECT * FROM events WHERE user_id = asking.user_id AND {{}}
-          ORDER BY timestamp DESC LIMIT {HISTORY_DEPTH}) events
-    WHERE (item_id IS NOT NULL OR events.value < 0) AND lower(type) <> 'rendered'
-      AND (batch_id IS NULL OR EXISTS (
-          SELECT 1 FROM batches WHERE id = batch_id AND revision IS NOT NULL AND kind <> '{UNDOING}'))"""
-_LATEST = f"""
-    SELECT * FROM (
-        SELECT CASE WHEN timestamp > received_at + {CLOCK_SLACK} THEN received_at ELSE timestamp END AS happened_at,
-               type, coalesce(item_id, '') AS item_id, order_id, events.value, received_at,
-               CASE WHEN batch_id IS NOT NULL THEN {IMPORT} WHEN by_webhook THEN {WEBHOOK} ELSE {FEEDBACK} END
-                   AS origin, event_id
-        {_THEIRS} AND {{}} LIMIT {{}}) latest"""
-_PAST = "timestamp <= asking.until"
-_EARLIER = f"timestamp <= (SELECT timestamp {_THEIRS.format(_PAST)} LIMIT 1 OFFSET {HISTORY_LENGTH})"
+_COUNTS = f"(item_id IS NOT NULL OR events.value < 0) AND lower(type) <> 'rendered' AND {PUBLISHED}"
+_COLUMNS = f"""
+    CASE WHEN timestamp > received_at + {CLOCK_SLACK} THEN received_at ELSE timestamp END AS happened_at,
+    type, coalesce(item_id, '') AS item_id, order_id, events.value, received_at,
+    CASE WHEN batch_id IS NOT NULL THEN {IMPORT} WHEN by_webhook THEN {WEBHOOK} ELSE {FEEDBACK} END AS origin,
+    event_id"""
 
 
-def _events(lasting_types: str) -> str:
-    """Those that are dated ahead are fetched apart, to crowd out no others."""
+def _events(dialect: str, lasting_types: str) -> str:
+    """The latest, those that are dated ahead, so that they crowd out no others, and the lasting ones from before. Each
+    part looks at no more than HISTORY_DEPTH events."""
+
+    def theirs(when: str) -> str:
+        return f"FROM ({newest_events(dialect, 'asking.user_id', HISTORY_DEPTH, when)}) events WHERE {_COUNTS}"
+
+    past = theirs("timestamp <= asking.until")
+    earlier = theirs(f"timestamp <= (SELECT timestamp {past} LIMIT 1 OFFSET {HISTORY_LENGTH})")
     parts = (
-        (_PAST, "true", HISTORY_LENGTH),
-        ("timestamp > asking.until", "received_at <= asking.until", HISTORY_LENGTH),
-        (_EARLIER, f"lower(type) IN (SELECT value FROM {lasting_types})", LASTING),
+        f"{past} LIMIT {HISTORY_LENGTH}",
+        f"{theirs('timestamp > asking.until')} AND received_at <= asking.until LIMIT {HISTORY_LENGTH}",
+        f"{earlier} AND lower(type) IN (SELECT value FROM {lasting_types}) LIMIT {LASTING}",
     )
-    return " UNION ALL ".join(_LATEST.format(*part) for part in parts)
+    return " UNION ALL ".join(f"SELECT * FROM (SELECT {_COLUMNS} {part}) latest" for part in parts)
 
 
 _EVENT = "happened_at, type, item_id, order_id, value, received_at, origin, event_id"
@@ -63,7 +60,8 @@ _PEOPLE = {
         SELECT key, user_id, asked_at,
                (SELECT nullif(json_group_array(json_array(experiment, enrolled_at, arm)), '[]') {_ENROLMENTS}),
                CASE WHEN {_HAS_EVENTS} THEN (
-                   SELECT json_group_array(json_array({_EVENT})) FROM ({_events("json_each(:types)")})) ELSE '[]' END
+                   SELECT json_group_array(json_array({_EVENT}))
+                   FROM ({_events("sqlite", "json_each(:types)")})) ELSE '[]' END
         FROM (SELECT key, until, id AS user_id, 0 AS arrived, 0 AS made, 0 AS asked_at FROM own
               UNION ALL
               SELECT key, until, anonymous_id, received_at, timestamp, asked_at
@@ -73,7 +71,8 @@ _PEOPLE = {
         SELECT key, user_id, asked_at,
                (SELECT json_agg(json_build_array(experiment, enrolled_at, arm))::text {_ENROLMENTS}),
                (SELECT coalesce(json_agg(json_build_array({_EVENT})), '[]')::text
-                FROM ({_events("json_array_elements_text(%(types)s::json)")}) found WHERE {_HAS_EVENTS})
+                FROM ({_events("postgresql", "json_array_elements_text(%(types)s::json)")}) found
+                WHERE {_HAS_EVENTS})
         FROM (SELECT key, until, {_OWN_ID} AS id
               FROM (SELECT ordinality - 1 AS key, value ->> 0 AS id, (value ->> 1)::bigint AS until
                     FROM json_array_elements(%(asking)s::json) WITH ORDINALITY) sent OFFSET 0) sent,
@@ -95,7 +94,7 @@ class Stored(NamedTuple):
 def read_people(connection: Connection, asking: Sequence[tuple[str, int]], types: HistoryTypes) -> list[Stored]:
     """For each id and instant, the person whose id it was then known to be."""
     asked = {"asking": to_json(asking), "types": to_json(spellings(types.lasting))}
-    rows = driver(connection).execute(_PEOPLE[connection.dialect.name], asked).fetchall()
+    rows = look_up(connection, _PEOPLE, asked)
     return [_stored(*zip(*theirs, strict=True)) for _, theirs in groupby(rows, itemgetter(0))]
 
 

@@ -7,36 +7,31 @@ from typing import NamedTuple
 import orjson
 from sqlalchemy import Connection
 
-from butfor.database.changesets import UNDOING
-from butfor.database.rows import driver, to_json
+from butfor.database.rows import look_up, to_json
 from butfor.log.event import is_of
-from butfor.log.views import spellings
+from butfor.log.views import PUBLISHED, newest_events, spellings
 
-SHALLOW, DEEP = 500, 20_000  # of an id's latest events: for all of a batch at once, and for one who has more
+SHALLOW, DEEP = 500, 10_000  # of an id's latest events: for all of a batch at once, and for one who has more
 MOST_SEEN = 2000  # items, as each is logged with the request
 
-_PAIRS = f"""
-    SELECT type, item_id
-    FROM (SELECT * FROM events WHERE user_id = asking.value ORDER BY timestamp DESC LIMIT {{depth}}) latest
-    WHERE item_id IS NOT NULL AND lower(type) IN (SELECT value FROM {{types}})
-      AND (batch_id IS NULL OR EXISTS (
-          SELECT 1 FROM batches WHERE id = batch_id AND revision IS NOT NULL AND kind <> '{UNDOING}'))"""
-_SEEN = f"""
-    SELECT value, (SELECT {{pairs}} FROM ({_PAIRS}) found),
-           (SELECT 1 FROM events WHERE user_id = asking.value ORDER BY timestamp DESC LIMIT 1 OFFSET {{depth}})
-    FROM {{ids}} asking"""
-_IN_DIALECT = {
-    "sqlite": _SEEN.format(
-        ids="json_each(:ids)",
-        types="json_each(:types)",
-        depth=":depth",
-        pairs="json_group_array(json_array(type, item_id))",
-    ),
-    "postgresql": _SEEN.format(
-        ids="json_array_elements_text(%(ids)s::json)",
-        types="json_array_elements_text(%(types)s::json)",
-        depth="%(depth)s",
-        pairs="json_agg(json_build_array(type, item_id))::text",
+
+def _statement(dialect: str, members: str, depth: str, pairs: str) -> str:
+    """A row for each id: the id, its pairs, and whether it has more events."""
+    latest, one_more = (newest_events(dialect, "asking.value", most) for most in (depth, f"{depth} + 1"))
+    wanted = f"item_id IS NOT NULL AND lower(type) IN (SELECT value FROM {members.format('types')}) AND {PUBLISHED}"
+    return f"""
+        SELECT value, (SELECT {pairs} FROM ({latest}) latest WHERE {wanted}),
+               (SELECT 1 FROM ({one_more}) latest LIMIT 1 OFFSET {depth})
+        FROM {members.format("ids")} asking"""
+
+
+_TRAILS = {
+    "sqlite": _statement("sqlite", "json_each(:{})", ":depth", "json_group_array(json_array(type, item_id))"),
+    "postgresql": _statement(
+        "postgresql",
+        "json_array_elements_text(%({})s::json)",
+        "%(depth)s::integer",
+        "json_agg(json_build_array(type, item_id))::text",
     ),
 }
 
@@ -58,7 +53,7 @@ class Seen(NamedTuple):
 def read_trails(connection: Connection, ids: Collection[str], types: Collection[str], depth: int) -> dict[str, Trail]:
     """For each id, the events of these types among its `depth` latest, imported ones too."""
     asked = {"ids": to_json(list(ids)), "types": to_json(spellings(types)), "depth": depth}
-    rows = driver(connection).execute(_IN_DIALECT[connection.dialect.name], asked).fetchall()
+    rows = look_up(connection, _TRAILS, asked)
     return {
         id_: Trail(list(dict.fromkeys(map(tuple, orjson.loads(pairs or "[]")))), not has_more)
         for id_, pairs, has_more in rows

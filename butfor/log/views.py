@@ -20,13 +20,16 @@ from sqlalchemy import (
     true,
 )
 
-from butfor.database.changesets import HIDDEN
+from butfor.database.changesets import HIDDEN, UNDOING
 from butfor.database.schema import changesets
 from butfor.log import tables
 from butfor.log.history import CLOCK_SLACK
 from butfor.settings import RewardRule
 
 UNTIL = bindparam("until", type_=BigInteger)
+# `_visible`, for SQL on the events that is written out.
+PUBLISHED = f"""(batch_id IS NULL OR EXISTS (
+    SELECT 1 FROM batches WHERE id = batch_id AND revision IS NOT NULL AND kind <> '{UNDOING}'))"""
 
 
 def _visible(table: Table) -> ColumnElement[bool]:
@@ -81,6 +84,18 @@ def dated(since: int | ColumnElement[int], until: int | ColumnElement[int]) -> C
 def typed_as(types: Iterable[str]) -> ColumnElement[bool]:
     """Events of these types, whatever the case."""
     return func.lower(events.c.type).in_(spellings(types))
+
+
+def newest_events(dialect: str, id_: str, most: object, where: str = "true") -> str:
+    """SQL for so many of one id's stored events, newest first, which reads no more than those.
+
+    Postgres plans for the average id, and might sort all of a bot's events, or walk everybody's by time. A limit that
+    it cannot see makes it favour an index's order, and only the index by user gives this order for an array.
+    """
+    if dialect == "sqlite":
+        return f"SELECT * FROM events WHERE user_id = {id_} AND {where} ORDER BY timestamp DESC LIMIT {most}"
+    theirs = f"user_id = ANY (ARRAY[{id_}]) AND {where}"
+    return f"SELECT * FROM events WHERE {theirs} ORDER BY user_id DESC, timestamp DESC LIMIT (SELECT {most})"
 
 
 def spellings(types: Iterable[str]) -> list[str]:

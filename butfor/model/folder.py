@@ -50,7 +50,7 @@ def _arrays(model: Model) -> Iterator[tuple[str, Any]]:
         parts["organic.neighbours"] = organic.tables.neighbours
     for prefix, part in parts.items():
         for field in fields(part):
-            if isinstance(array := getattr(part, field.name), np.ndarray):
+            if isinstance(array := getattr(part, field.name), np.ndarray) and field.name != "faiss":
                 yield f"{prefix}.{field.name}", array
 
 

@@ -13,7 +13,7 @@ from redis import TimeoutError as RedisTimeoutError
 from redis.asyncio.connection import AbstractConnection, ConnectionPool
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import ClusterCrossSlotError, ClusterDownError, MovedError
+from redis.exceptions import ClusterCrossSlotError, ClusterDownError, InvalidResponse, MovedError
 
 from butfor.errors import ButforError, UnavailableError
 from butfor_service.monitoring import metrics
@@ -57,27 +57,32 @@ class GuardedRedis:
 
 def check_redis(url: str) -> None:
     """Refuse a URL that could never work. Raises UnavailableError if its server takes no writes just now."""
-
-    async def try_it() -> None:
-        connection, script = _connector(url)(), "return redis.call('SET', KEYS[1], 1, 'PX', 1)"
-        try:
-            await _exchange(connection, ["EVAL", script, 2, *keys_apart("butfor")])
-        finally:
-            await connection.disconnect(nowait=True)
-
+    connect = _connector(url)
     try:
-        asyncio.run(asyncio.wait_for(try_it(), CHECK_SECONDS))
-    except (RedisConnectionError, ResponseError, RedisTimeoutError, OSError) as error:
-        if isinstance(error, ClusterDownError | MovedError | ClusterCrossSlotError) or "cluster" in str(error).lower():
-            raise ButforError(
-                "BUTFOR_REDIS_URL is a Redis Cluster, where one person's keys would be on several nodes: "
-                "use a single Redis, or none"
-            ) from None
-        raise UnavailableError(f"Redis failed: {_explained(error)}") from None
-    except ButforError:
-        raise
+        failure = asyncio.run(_try_writing(connect()))
     except Exception as error:  # redis-py passes a URL's options on unchecked, and a wrong one raises anything
         raise ButforError(f"BUTFOR_REDIS_URL has a wrong option: {error}") from None
+    if isinstance(failure, ClusterDownError | MovedError | ClusterCrossSlotError):
+        raise ButforError(
+            "BUTFOR_REDIS_URL is a Redis Cluster, where one person's keys would be on several nodes: "
+            "use a single Redis, or none"
+        )
+    if "DB index" in str(failure) or "SELECT is not allowed" in str(failure):
+        raise ButforError(f"BUTFOR_REDIS_URL names a database that this Redis lacks: {failure}")
+    if failure:
+        raise UnavailableError(f"Redis failed: {_explained(failure)}")
+
+
+async def _try_writing(connection: AbstractConnection) -> Exception | None:
+    """Returns how the server failed, if it did."""
+    command = "EVAL", "return redis.call('SET', KEYS[1], 1, 'PX', 1)", 2, *keys_apart("butfor")
+    try:
+        await asyncio.wait_for(_exchange(connection, command), CHECK_SECONDS)
+    except (RedisConnectionError, RedisTimeoutError, ResponseError, InvalidResponse, OSError) as error:
+        return error
+    finally:
+        await connection.disconnect(nowait=True)
+    return None
 
 
 def keys_apart(prefix: str) -> tuple[str, str]:

@@ -47,9 +47,9 @@ def test_a_cluster_is_refused_at_the_start_and_not_believed_later():
             asyncio.run(read())
 
 
-@pytest.mark.parametrize(
-    "option", ["timeout=5&pool=2", "protocol=9", "db=x", "encoding=bogus", "credential_provider=x"]
-)
-def test_a_wrong_option_is_refused_at_the_start(butfor, redis, option):
-    butfor.settings["redis_url"] = f"{redis.url}?{option}"
-    assert "BUTFOR_REDIS_URL" in butfor.refusal("serve", "--port", free_port())
+def test_a_wrong_option_is_refused_at_the_start(butfor, redis):
+    for option in "timeout=5", "protocol=9", "db=x", "db=99", "encoding=bogus", "credential_provider=x":
+        with pytest.raises(ButforError, match="BUTFOR_REDIS_URL"):
+            check_redis(f"{redis.url}?{option}")
+    butfor.settings["redis_url"] = f"{redis.url}?timeout=5"
+    assert "'timeout'" in butfor.refusal("serve", "--port", free_port())

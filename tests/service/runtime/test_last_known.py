@@ -26,7 +26,8 @@ def test_a_catalogue_comes_back_whole_from_its_file():
 
 def test_a_service_starts_from_what_it_last_knew_and_then_catches_up(fragile, own_postgres):
     def answers():
-        asked = [service.recommend(f"u{n}", placement=at) for n in range(8) for at in ("home", "tested", "kept")]
+        places = "home", "tested", "kept"
+        asked = [service.recommend(f"u{n}", placement=at, baseline=["i4", "i5"]) for n in range(8) for at in places]
         return [{**each, "recommendation_id": None} for each in asked]
 
     logs.trained(fragile).run("experiment", "start", "over", "--baseline", 0.4, "--placement", "kept")
@@ -37,8 +38,6 @@ def test_a_service_starts_from_what_it_last_knew_and_then_catches_up(fragile, ow
         service.place("home", k=3, include=["side"], pins=[{"item_id": "i7", "position": 2}])
         service.http.delete("/v1/users/u2")
         service.post("/v1/items", {"items": [{"item_id": "i4", "blocked": True}]})
-        eventually(lambda: service.metric("report_age_seconds", report="popular") is not None)
-        service.post("/v1/resume", {})
         before = answers()
         assert {each["arm"] for each in before} == {"model", "baseline", "holdout"}
         cards = {item["item_id"] for each in before[::3] for item in each["items"]}
@@ -54,6 +53,8 @@ def test_a_service_starts_from_what_it_last_knew_and_then_catches_up(fragile, ow
         own_postgres.kill()
         service.start()
         assert answers() == before != paused
+        popular = [id_ for id_ in last_known.read().popular if id_ != "i4"]
+        assert service.items(ranker="popular", test=True) == popular[:10]
         assert service.http.get("/readyz").json()["logging_to"] == "spool"
         service.feedback({"user_id": "u2", "type": "click", "item_id": "i1", "timestamp": "2020-01-01T00:00:00Z"})
 
