@@ -25,7 +25,7 @@ from butfor.settings import Settings
 from tests.support.butfor import Butfor
 from tests.support.servers import Postgres, Redis
 
-ROUNDS, BRANDS, CAMPAIGN = 11, 40, 100_000
+ROUNDS, BRANDS, CAMPAIGN = 15, 40, 100_000
 
 
 def merchandised(butfor):
@@ -58,7 +58,7 @@ def compare(title, service, rules, alike):
     service.butfor.sql("ANALYZE")  # as Postgres would have by itself, on tables that are not new
 
     def against_plain(**ours):
-        runs = {"ours": partial(wrk, service, seconds=2, **ours), "theirs": partial(wrk, service, seconds=2)}
+        runs = {"ours": partial(wrk, service, seconds=1, **ours), "theirs": partial(wrk, service, seconds=1)}
         runs["ours"]()
         return paired(runs, ROUNDS)[0]
 

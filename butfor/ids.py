@@ -77,6 +77,11 @@ class Ids:
         text, offsets = self._views
         return str(text[offsets[number] : offsets[number + 1]], "utf-8")
 
+    def take(self, numbers: Iterable[int]) -> list[str]:
+        """The ids of these numbers."""
+        text, offsets = self._views
+        return [str(text[offsets[number] : offsets[number + 1]], "utf-8") for number in numbers]
+
     def __iter__(self) -> Iterator[str]:
         return map(self.__getitem__, range(len(self)))
 

@@ -49,7 +49,10 @@ def _events(dialect: str, lasting_types: str) -> str:
 _EVENT = "happened_at, type, item_id, order_id, value, received_at, origin, event_id"
 _HOLDS = "person_id IS NOT NULL AND CASE WHEN batch_id IS NULL THEN received_at ELSE timestamp END <= sent.until"
 _OWN_ID = f"coalesce((SELECT person_id FROM links WHERE anonymous_id = sent.id AND {_HOLDS}), sent.id)"
-_HAS_EVENTS = "EXISTS (SELECT 1 FROM events WHERE user_id = asking.user_id)"  # most cookies have none
+_HAS_EVENTS = {  # most cookies have none
+    "sqlite": "EXISTS (SELECT 1 FROM events WHERE user_id = asking.user_id)",
+    "postgresql": f"EXISTS ({newest_events('postgresql', 'asking.user_id', 1)})",
+}
 _ENROLMENTS = "FROM enrolments WHERE user_id = asking.user_id"
 # A row for each id of each person: whose it is, the id, its link, its enrolments and its events.
 _PEOPLE = {
@@ -59,7 +62,7 @@ _PEOPLE = {
              own AS MATERIALIZED (SELECT key, until, {_OWN_ID} AS id FROM sent)
         SELECT key, user_id, asked_at,
                (SELECT nullif(json_group_array(json_array(experiment, enrolled_at, arm)), '[]') {_ENROLMENTS}),
-               CASE WHEN {_HAS_EVENTS} THEN (
+               CASE WHEN {_HAS_EVENTS["sqlite"]} THEN (
                    SELECT json_group_array(json_array({_EVENT}))
                    FROM ({_events("sqlite", "json_each(:types)")})) ELSE '[]' END
         FROM (SELECT key, until, id AS user_id, 0 AS arrived, 0 AS made, 0 AS asked_at FROM own
@@ -72,7 +75,7 @@ _PEOPLE = {
                (SELECT json_agg(json_build_array(experiment, enrolled_at, arm))::text {_ENROLMENTS}),
                (SELECT coalesce(json_agg(json_build_array({_EVENT})), '[]')::text
                 FROM ({_events("postgresql", "json_array_elements_text(%(types)s::json)")}) found
-                WHERE {_HAS_EVENTS})
+                WHERE {_HAS_EVENTS["postgresql"]})
         FROM (SELECT key, until, {_OWN_ID} AS id
               FROM (SELECT ordinality - 1 AS key, value ->> 0 AS id, (value ->> 1)::bigint AS until
                     FROM json_array_elements(%(asking)s::json) WITH ORDINALITY) sent OFFSET 0) sent,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from butfor.policy.caps import Tally
 from butfor.policy.eligibility import Eligibility, Eligible
 from butfor.policy.query import Query
-from butfor.policy.ranker import Ranker, Ranking
+from butfor.policy.ranker import Ranker, Ranking, Scores
 
 FURTHER = 10  # times k: how far a ranker is asked to go on where a cap has left a list short
 
@@ -67,7 +67,7 @@ def _capped(
     capped = [n for n, query in enumerate(queries) if query.max_per]
     tallies = {n: Tally(eligibility.catalogue, queries[n].max_per or {}, pools[n].pinned) for n in capped}
     offers = {n: rankings[n] for n in capped}
-    rankings = [each._replace(items=[], scores=[]) if n in offers else each for n, each in enumerate(rankings)]
+    rankings = [_with(each, [], []) if n in offers else each for n, each in enumerate(rankings)]
     is_first = True
     while offers:
         for n, offer in offers.items():
@@ -89,6 +89,10 @@ def _extended(ranking: Ranking, offer: Ranking, tally: Tally, k: int) -> Ranking
         new = [n for n, index in enumerate(items) if index not in ranking.items]
         items, scores = [items[n] for n in new], [scores[n] for n in new]
     places = tally.take(items, k - len(ranking.items))
-    return ranking._replace(
-        items=[*ranking.items, *(items[n] for n in places)], scores=[*ranking.scores, *(scores[n] for n in places)]
+    return _with(
+        ranking, [*ranking.items, *[items[n] for n in places]], [*ranking.scores, *[scores[n] for n in places]]
     )
+
+
+def _with(ranking: Ranking, items: Sequence[int], scores: Scores) -> Ranking:
+    return Ranking(ranking.ranker, items, scores, ranking.objective, ranking.of_pins)

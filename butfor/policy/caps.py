@@ -17,7 +17,9 @@ class Tally:
             for name, most in max_per.items()
         ]
         for index in pinned:
-            self._add(index)
+            for _, codes_of, _, counts in self._caps:
+                for code in codes_of(index):
+                    counts[code] = counts.get(code, 0) + 1
 
     def take(self, items: Sequence[int], room: int) -> list[int]:
         """The places of the first of these items that fit, as many as there is room for."""
@@ -25,9 +27,14 @@ class Tally:
         for place, index in enumerate(items):
             if len(places) == room:
                 break
-            if self._fits(index):
-                self._add(index)
+            values = [(counts, code, most) for _, codes_of, most, counts in self._caps for code in codes_of(index)]
+            for counts, code, most in values:
+                if counts.get(code, 0) >= most:
+                    break
+            else:
                 places.append(place)
+                for counts, code, _ in values:
+                    counts[code] = counts.get(code, 0) + 1
         return places
 
     @property
@@ -37,15 +44,3 @@ class Tally:
             (name, tuple(sorted(code for code, count in counts.items() if count >= most)))
             for name, _, most, counts in self._caps
         )
-
-    def _fits(self, index: int) -> bool:
-        for _, codes_of, most, counts in self._caps:
-            for code in codes_of(index):
-                if counts.get(code, 0) >= most:
-                    return False
-        return True
-
-    def _add(self, index: int) -> None:
-        for _, codes_of, _, counts in self._caps:
-            for code in codes_of(index):
-                counts[code] = counts.get(code, 0) + 1

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import islice
 
 import numpy as np
 import orjson
@@ -16,7 +17,7 @@ from butfor.policy.boosting import Boosting
 from butfor.policy.filters import marked, passing
 from butfor.policy.item_set import ItemSet
 from butfor.policy.placement import NO_PLACEMENT, Boost, Placement, as_key
-from butfor.policy.query import Rules
+from butfor.policy.query import Query, Rules
 
 FEW_EXCLUSIONS = 64  # more than a search can cheaply fetch and throw away
 
@@ -80,14 +81,24 @@ class Eligibility:
 
     def under(self, rules: Rules, boosts: tuple[Boost, ...] = ()) -> Eligible:
         """The available items that pass every rule."""
+        return self._under(rules, boosts, self.catalogue.ids.find(rules.exclude).tolist() if rules.exclude else [])
+
+    def for_each(self, queries: Sequence[Query]) -> list[Eligible]:
+        """As `under`, with one look-up for all that a batch excludes."""
+        ids = [id_ for query in queries for id_ in query.rules.exclude]
+        found = iter(self.catalogue.ids.find(ids).tolist() if ids else ())
+        return [self._under(each.rules, each.boosts, islice(found, len(each.rules.exclude))) for each in queries]
+
+    def _under(self, rules: Rules, boosts: tuple[Boost, ...], unwanted: Iterable[int]) -> Eligible:
         items, boosting = self.available, self._boosting(boosts) if boosts else None
         if rules.filter or rules.placement.narrows or rules.same:
             placement = rules.placement if rules.placement.narrows else NO_PLACEMENT
             items = self._shared(placement, as_key(rules.filter), self._anchors_values(rules))
-        for listed in rules.candidates, rules.only:
-            if listed is not None:
-                items = ItemSet(np.array(self._within(items, self.catalogue.meant_by(listed)), np.int32))
-        excluded = self._within(items, rules.exclude) if rules.exclude else []
+        if rules.candidates is not None or rules.only is not None:
+            lists = (self.catalogue.meant_by(each) for each in (rules.candidates, rules.only) if each is not None)
+            listed = set.intersection(*(set(self.catalogue.ids.find(each).tolist()) for each in lists))
+            return Eligible(ItemSet(np.array(self._within(items, listed.difference(unwanted)), np.int32)), (), boosting)
+        excluded = self._within(items, set(unwanted)) if rules.exclude else []
         if len(excluded) > FEW_EXCLUSIONS:
             return Eligible(ItemSet(np.delete(items.indices, items.locate(np.array(excluded)))), (), boosting)
         return Eligible(items, excluded, boosting)
@@ -104,10 +115,10 @@ class Eligibility:
         anchor, attributes = self.index_of(rules.anchor), self.catalogue.attributes
         return tuple((name, tuple(attribute(attributes, name).codes_of(anchor))) for name in rules.same)
 
-    def _within(self, items: ItemSet, item_ids: Iterable[str]) -> list[int]:
-        """The indices of those that are in the set, in order and each once."""
-        indices = self.catalogue.ids.find(item_ids)
-        return sorted(set(indices[items.locate(indices) != UNKNOWN].tolist()))
+    def _within(self, shared: ItemSet, indices: set[int]) -> list[int]:
+        """Those that are in the set, in order."""
+        marks = shared.marks(len(self.catalogue.ids)).data
+        return sorted([index for index in indices if index != UNKNOWN and marks[index]])
 
 
 def _index_of(catalogue: Catalogue, item_id: str) -> int:

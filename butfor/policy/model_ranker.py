@@ -22,7 +22,7 @@ from butfor.policy.retrieval import Retrieval
 from butfor.policy.scoring import Scoring
 from butfor.settings import Objective
 
-SPARE = 50  # of the candidates that were scored anyway, those that a cap may choose among too
+SPARE = 50  # of the organic model's candidates, which were scored anyway, those that a cap may choose among too
 
 
 class ModelRanker(Ranker):
@@ -64,7 +64,8 @@ class ModelRanker(Ranker):
             if not by_likeness:
                 merits = shared.boosting.applied(scores, candidates) if shared.boosting else scores
                 order = np.argsort(np.where(candidates == UNKNOWN, np.inf, -merits), axis=1, kind="stable")
-                order = order[:, : depth + SPARE * any(queries[n].max_per for n in places)]
+                has_spares = users.outlook and any(queries[n].max_per for n in places)
+                order = order[:, : depth + SPARE if has_spares else depth]
                 candidates, scores = along(candidates, order), along(scores, order)
             rows = zip(places, candidates.tolist(), scores.tolist(), of_pins.tolist(), strict=True)
             return [
@@ -101,6 +102,8 @@ class ModelRanker(Ranker):
 
 def _own(candidates: list[int], scores: list[float], eligible: Eligible, query: Query) -> tuple[list[int], list[float]]:
     """From the candidates that were found in a shared set, best first, to one query's items and their scores."""
-    order = [n for n, index in enumerate(candidates) if index != UNKNOWN and index not in eligible.excluded]
+    if (unwanted := {UNKNOWN, *eligible.excluded}).isdisjoint(candidates):
+        return (candidates, scores) if query.max_per else (candidates[: query.k], scores[: query.k])
+    order = [n for n, index in enumerate(candidates) if index not in unwanted]
     order = order if query.max_per else order[: query.k]
     return [candidates[n] for n in order], [scores[n] for n in order]

@@ -43,7 +43,7 @@ class Recommendation(NamedTuple):
         """The slate's items. Reranked ones have the ids that the caller gave them."""
         catalogue = self.policy.catalogue
         if not self.query.reranks:
-            return [catalogue.ids[index] for index in self.slate.items]
+            return catalogue.ids.take(self.slate.items)
         sent = self.query.baseline or ()
         names = dict(zip(catalogue.ids.find(catalogue.meant_by(sent)).tolist()[::-1], sent[::-1], strict=True))
         return [sent[place] if index == UNKNOWN else names[index] for place, index in enumerate(self.slate.items)]
@@ -79,7 +79,7 @@ class Policy:
         """Find the eligible items, rank and arrange them, and explore. A whole batch takes each step together."""
         if self.arm != "model":
             queries = [query._replace(pins=(), boosts=(), max_per=None) for query in queries]
-        eligible = [self.eligibility.under(query.rules, query.boosts) for query in queries]
+        eligible = self.eligibility.for_each(queries)
         arranged = self._arrange(queries, eligible)
         slates = [self._explore(query, each, rng) for query, each in zip(queries, arranged, strict=True)]
         scores = self._scores(queries, arranged, slates)

@@ -57,12 +57,9 @@ class Retrieval:
         return users.outlook.candidates(allowed, padded(excluded), *proposals, factors=factors)
 
     def _by_vectors(self, objective: Objective, users: UserVectors, eligible: Eligible, depth: int) -> Ints:
-        """As `by_objective`, under any boosts."""
-        if not (boosting := eligible.boosting):
-            return self.by_objective(objective, users, eligible.base, depth)
-        parts = boosting.parts(eligible.base)
-        found = np.hstack([self.by_objective(objective, users, part, min(depth, len(part.indices))) for part in parts])
-        return along(found, top(boosting.applied(self._scoring.scores(objective, Users(users), found), found), depth))
+        """As `by_objective`. Under boosts it is the best of each factor, among which are the best of all."""
+        parts = eligible.boosting.parts(eligible.base) if eligible.boosting else [eligible.base]
+        return np.hstack([self.by_objective(objective, users, part, min(depth, len(part.indices))) for part in parts])
 
     def by_objective(self, objective: Objective, users: UserVectors, items: ItemSet, depth: int) -> Ints:
         """[queries, depth]: the items that score highest by the vectors alone, best first."""

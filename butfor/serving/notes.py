@@ -26,7 +26,9 @@ def notes(asked: Asked, recommendation: Recommendation) -> Iterator[str]:
         yield f"similar_to orders by likeness, so this is not ranked by {query.objective}"
 
     named = [*(query.rules.filter or ()), *asked.placement.fields.get("filter", ()), *query.rules.same]
-    named += *(query.max_per or ()), *query.include, *(name for b in query.boosts for name in orjson.loads(b.filter))
+    named += *(query.max_per or ()), *query.include
+    for boost in query.boosts:
+        named += orjson.loads(boost.filter)
     for name in dict.fromkeys(named):
         if not (len(attribute(catalogue.attributes, name).rows) or means_value(catalogue, name)):
             yield f"no item has the attribute {name!r}"

@@ -28,6 +28,14 @@ def work(database, read):
         return connection.exec_driver_sql(ROWS_READ).scalar() - before
 
 
+def test_a_visitor_costs_little_in_a_log_that_is_all_one_bots(on_postgres):
+    on_postgres.load("events", bots_events(5000).with_columns(item_id=pl.lit("i")))
+    on_postgres.sql("ANALYZE")
+    with on_postgres.opened() as (_, database):
+        assert work(database, lambda connection: read_people(connection, [("u", now())], HistoryTypes([], []))) == 0
+        assert work(database, lambda connection: read_trails(connection, ["u"], ["view"], DEEP)) == 0
+
+
 def test_a_bot_costs_no_more_for_having_more_events_and_only_its_own_answer_degrades(either):
     either.load("items", logs.catalogue())
     regular = bots_events(3000, "regular").with_columns(pl.col("item_id").str.head(3))
