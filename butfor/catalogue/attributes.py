@@ -14,7 +14,7 @@ import orjson
 from numpy.typing import NDArray
 
 from butfor.arrays import Floats, Ints
-from butfor.ids import hashes
+from butfor.ids import UNKNOWN, hashes
 
 Scalar = str | int | float | bool
 
@@ -106,6 +106,13 @@ class Attribute:
         entries = entries[np.diff(entries, prepend=-1) > 0]
         starts = np.append(0, np.cumsum(np.bincount(entries >> 32)))
         return starts.data, entries.astype(np.int32).data  # indexed much faster than arrays are
+
+    @cached_property
+    def only_codes(self) -> memoryview | None:
+        """Each row's code or UNKNOWN, and a last UNKNOWN for all further rows. None if any row has several."""
+        codes = np.full(self.rows.max(initial=0) + 2, UNKNOWN, np.int32)
+        codes[self.rows] = self.codes
+        return codes.data if np.count_nonzero(codes != UNKNOWN) == len(self.rows) else None
 
     def rows_with(self, tokens: NDArray[np.uint64]) -> Ints:
         """The rows that have any of these hashed labels."""

@@ -83,7 +83,9 @@ class Search:
         places = np.flatnonzero(np.isin(promise, rows, kind="table"))
         if len(places) <= LEADERS or (effort := self._effort_for(places)).nprobe:
             return rows
-        return promise[places[: self._tier_size(effort)]]
+        # A list from a tenth of the items goes as deep as one ten times as long, and has a tenth of that one's tier.
+        size = self._tier_size(effort) * (len(rows) / len(promise)) ** (1 - TIER_GROWTH)
+        return promise[places[: max(round(size), LEADERS * self._reach // REACHES[0])]]
 
     def _tier_size(self, effort: Effort) -> int:
         return round(effort.exact * math.pow(self._reach / REACHES[0], TIER_GROWTH))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from butfor.catalogue.attributes import attribute
 from butfor.catalogue.catalogue import Catalogue
+from butfor.ids import UNKNOWN
 from butfor.policy.eligibility import Coded
 
 
@@ -16,6 +17,8 @@ class Tally:
             (name, attribute(catalogue.attributes, name).codes_of, most, dict[int, int]())
             for name, most in max_per.items()
         ]
+        # Where there is one cap, and no item has several values for it: each item's.
+        self._only = attribute(catalogue.attributes, *max_per).only_codes if len(max_per) == 1 else None
         for index in pinned:
             for _, codes_of, _, counts in self._caps:
                 for code in codes_of(index):
@@ -24,6 +27,16 @@ class Tally:
     def take(self, items: Sequence[int], room: int) -> list[int]:
         """The places of the first of these items that fit, as many as there is room for."""
         places: list[int] = []
+        if self._only is not None:  # as most are, and several times as fast
+            (_, _, most, counts), last = self._caps[0], len(self._only) - 1
+            for place, index in enumerate(items):
+                if len(places) == room:
+                    break
+                if (count := counts.get(code := self._only[min(index, last)], 0)) < most or code == UNKNOWN:
+                    places.append(place)
+                    counts[code] = count + 1
+            counts.pop(UNKNOWN, None)
+            return places
         for place, index in enumerate(items):
             if len(places) == room:
                 break

@@ -14,7 +14,7 @@ from butfor.catalogue.attributes import attribute
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
 from butfor.policy.boosting import Boosting
-from butfor.policy.filters import marked, passing
+from butfor.policy.filters import marked, means_value, passing
 from butfor.policy.item_set import ItemSet
 from butfor.policy.placement import NO_PLACEMENT, Boost, Placement, as_key
 from butfor.policy.query import Query, Rules
@@ -78,6 +78,7 @@ class Eligibility:
         self._lacking = lru_cache(maxsize=64)(partial(_lacking, catalogue))
         self._boosting = lru_cache(maxsize=32)(partial(Boosting, catalogue))
         self.index_of = lru_cache(maxsize=4096)(partial(_index_of, catalogue))
+        self.unknown_names = lru_cache(maxsize=64)(partial(_unknown_names, catalogue))
 
     def under(self, rules: Rules, boosts: tuple[Boost, ...] = ()) -> Eligible:
         """The available items that pass every rule."""
@@ -123,6 +124,12 @@ class Eligibility:
 
 def _index_of(catalogue: Catalogue, item_id: str) -> int:
     return int(catalogue.ids.find(catalogue.meant_by([item_id]))[0])
+
+
+def _unknown_names(catalogue: Catalogue, names: tuple[str, ...], boosts: tuple[Boost, ...]) -> list[str]:
+    """Those of these attributes, and of the ones that the boosts name, that no item has."""
+    named = dict.fromkeys([*names, *(name for boost in boosts for name in orjson.loads(boost.filter))])
+    return [n for n in named if not (len(attribute(catalogue.attributes, n).rows) or means_value(catalogue, n))]
 
 
 def _shared(catalogue: Catalogue, placement: Placement, conditions: bytes, same: Coded) -> ItemSet:

@@ -2,10 +2,6 @@
 
 from collections.abc import Iterator
 
-import orjson
-
-from butfor.catalogue.attributes import attribute
-from butfor.policy.filters import means_value
 from butfor.policy.policy import Recommendation
 from butfor.serving.asking import Asked
 
@@ -19,7 +15,7 @@ def objective_is_unmodelled(recommendation: Recommendation) -> bool:
 
 def notes(asked: Asked, recommendation: Recommendation) -> Iterator[str]:
     """Most lists have none."""
-    query, catalogue = recommendation.query, recommendation.policy.catalogue
+    query = recommendation.query
     if objective_is_unmodelled(recommendation):
         yield f"no active model estimates {query.objective}, so this is not ranked by it"
     elif recommendation.ranking.objective != query.objective and recommendation.policy.ranker.model:
@@ -27,10 +23,8 @@ def notes(asked: Asked, recommendation: Recommendation) -> Iterator[str]:
 
     named = [*(query.rules.filter or ()), *asked.placement.fields.get("filter", ()), *query.rules.same]
     named += *(query.max_per or ()), *query.include
-    for boost in query.boosts:
-        named += orjson.loads(boost.filter)
-    for name in dict.fromkeys(named):
-        if not (len(attribute(catalogue.attributes, name).rows) or means_value(catalogue, name)):
+    if named or query.boosts:
+        for name in recommendation.policy.eligibility.unknown_names(tuple(named), query.boosts):
             yield f"no item has the attribute {name!r}"
     if asked.request.get("seen_in_part"):
         yield "exclude_seen and only_seen know only this person's latest events: there are too many, or no database"
