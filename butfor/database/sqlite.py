@@ -31,6 +31,9 @@ def connect(file: Path) -> sqlite3.Connection:
 
 def empty_wal(file: Path) -> bool:
     """Its write-ahead log holds old copies of pages, deleted rows and all. False if a reader still needs it.
-    Writers wait meanwhile, so this gives up soon."""
+    Writers wait for the last step, so that is tried only once it can get through."""
     with closing(sqlite3.connect(file, timeout=0.1)) as connection:
-        return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        is_busy, pages, copied = connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+        return (
+            not is_busy and pages == copied and not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        )

@@ -13,6 +13,7 @@ from butfor.times import DAY, MINUTE
 HISTORY_LENGTH = 500  # a user's latest events that count for ranking
 LASTING = 50  # and of those before, the latest reward and goal events, so that no flood of others pushes them out
 HISTORY_DEPTH = 5000  # events that serving looks through for either, so that a bot costs no more
+FEW_LINKS = 6  # that are each read so far; more share what that many would get
 CLOCK_SLACK = 5 * MINUTE  # an event that is dated further past its arrival counts as of its arrival
 ROUNDING = 0.005  # of money
 DIGITS = 6  # that a value which is worked out is rounded to, so that 6 × 2.55 is 15.3

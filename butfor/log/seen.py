@@ -1,5 +1,6 @@
 """What `exclude_seen` and `only_seen` look up, with a bound on the work for any one person."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from sqlalchemy import Connection
 
 from butfor.database.rows import look_up, to_json
 from butfor.log.event import is_of
+from butfor.log.history import FEW_LINKS
 from butfor.log.views import PUBLISHED, newest_events, spellings
 
 SHALLOW, DEEP = 500, 10_000  # of an id's latest events: for all of a batch at once, and for one who has more
@@ -58,6 +60,21 @@ def read_trails(connection: Connection, ids: Collection[str], types: Collection[
         id_: Trail(list(dict.fromkeys(map(tuple, orjson.loads(pairs or "[]")))), not has_more)
         for id_, pairs, has_more in rows
     }
+
+
+def glance(connection: Connection, people: Collection[Sequence[str]], types: Collection[str]) -> dict[str, Trail]:
+    """A shallow look at all the ids of these people, and a shallower one where a person has many."""
+    by_depth = defaultdict[int, set[str]](set)
+    for ids in people:
+        halvings = ((len(ids) - 1) // (FEW_LINKS + 1)).bit_length()  # so that a batch takes few queries
+        by_depth[SHALLOW >> halvings].update(ids)
+    return dict(chain.from_iterable(read_trails(connection, ids, types, n).items() for n, ids in by_depth.items()))
+
+
+def to_deepen(people: Iterable[Sequence[str]], trails: Mapping[str, Trail]) -> list[str]:
+    """The ids that have more than a glance took in: of each person, their own and their latest few."""
+    busy = ([id_ for id_ in (ids[0], *ids[:0:-1]) if not trails[id_].is_whole] for ids in people)
+    return list(dict.fromkeys(id_ for theirs in busy for id_ in theirs[: FEW_LINKS + 1]))
 
 
 def seen_in(

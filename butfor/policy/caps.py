@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from butfor.catalogue.attributes import attribute
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
 from butfor.policy.eligibility import Coded
+from butfor.policy.filters import column_for
 
 
 class Tally:
@@ -14,11 +14,10 @@ class Tally:
 
     def __init__(self, catalogue: Catalogue, max_per: Mapping[str, int], pinned: Iterable[int]) -> None:
         self._caps = [
-            (name, attribute(catalogue.attributes, name).codes_of, most, dict[int, int]())
-            for name, most in max_per.items()
+            (name, column_for(catalogue, name).codes_of, most, dict[int, int]()) for name, most in max_per.items()
         ]
         # Where there is one cap, and no item has several values for it: each item's.
-        self._only = attribute(catalogue.attributes, *max_per).only_codes if len(max_per) == 1 else None
+        self._only = column_for(catalogue, *max_per).only_codes if len(max_per) == 1 else None
         for index in pinned:
             for _, codes_of, _, counts in self._caps:
                 for code in codes_of(index):

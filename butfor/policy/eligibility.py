@@ -14,7 +14,7 @@ from butfor.catalogue.attributes import attribute
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
 from butfor.policy.boosting import Boosting
-from butfor.policy.filters import marked, means_value, passing
+from butfor.policy.filters import column_for, marked, means_value, passing
 from butfor.policy.item_set import ItemSet
 from butfor.policy.placement import NO_PLACEMENT, Boost, Placement, as_key
 from butfor.policy.query import Query, Rules
@@ -113,8 +113,8 @@ class Eligibility:
     def _anchors_values(self, rules: Rules) -> Coded:
         if not rules.same:
             return ()
-        anchor, attributes = self.index_of(rules.anchor), self.catalogue.attributes
-        return tuple((name, tuple(attribute(attributes, name).codes_of(anchor))) for name in rules.same)
+        anchor = self.index_of(rules.anchor)
+        return tuple((name, tuple(column_for(self.catalogue, name).codes_of(anchor))) for name in rules.same)
 
     def _within(self, shared: ItemSet, indices: set[int]) -> list[int]:
         """Those that are in the set, in order."""
@@ -150,7 +150,7 @@ def _lacking(catalogue: Catalogue, items: ItemSet, values: Coded) -> ItemSet:
 
 
 def _having(catalogue: Catalogue, name: str, codes: Sequence[int]) -> Bools:
-    column = attribute(catalogue.attributes, name)
+    column = column_for(catalogue, name)
     return marked(column.rows_with(column.distinct_tokens[list(codes)]), len(catalogue.ids))
 
 

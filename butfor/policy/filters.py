@@ -19,12 +19,17 @@ def means_value(catalogue: Catalogue, name: str) -> bool:
     return name == VALUE and not len(attribute(catalogue.attributes, name).rows)
 
 
+def column_for(catalogue: Catalogue, name: str) -> Attribute:
+    """What a rule that names this goes by."""
+    return catalogue.value_attribute if means_value(catalogue, name) else attribute(catalogue.attributes, name)
+
+
 def passing(catalogue: Catalogue, conditions: Fields) -> Bools:
     """The items that meet every condition. One that is no object stands for `any`."""
     passes = np.ones(len(catalogue.ids), bool)
     for name, written in conditions.items():
         condition = cast(Condition, written if isinstance(written, dict) else {"any": written})
-        column = catalogue.value_attribute if means_value(catalogue, name) else attribute(catalogue.attributes, name)
+        column = column_for(catalogue, name)
         if "any" in condition:
             passes &= marked(_rows_with(column, name, condition["any"]), len(passes))
         if "not" in condition:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from butfor.database.rows import Row, to_json
+from butfor.ids import UNKNOWN
 from butfor.log.person import Person
 from butfor.log.writer import new_id
 from butfor.policy.policy import Recommendation
@@ -40,7 +41,8 @@ def _logged_items(recommendation: Recommendation, shown: LoggedItems) -> LoggedI
     if pool.boosting:
         factors = pool.boosting.factors.data
         ranked = enumerate(zip(slate.items[: query.k], slate.explored, strict=False), 1)
-        items["boosted"] = [position for position, (index, explored) in ranked if factors[index] > 1 and not explored]
+        chosen = ((position, index) for position, (index, explored) in ranked if index != UNKNOWN and not explored)
+        items["boosted"] = [position for position, index in chosen if factors[index] > 1]
     return items
 
 

@@ -103,9 +103,10 @@ def test_a_token_joins_the_guest_to_the_user_and_an_expired_one_leaves_a_guest(s
     script = "butfor.identify('ann', '{}'); butfor.track('view', 'i5')"
     visit(widget("recent"), script.format(user_token("api-secret", "ann", -5)))
     expect(page.locator("p")).to_have_text(["i5"])
-    guest = visit(widget("recent"), script.format(user_token("api-secret", "ann")))
-    expect(page.locator("p")).to_have_text(["i5", "i3"])
-    assert service.http.get(f"/v1/users/{guest}").json()["user_id"] == "ann"
+    for consent in "", "butfor.consent();":
+        guest = visit(widget("recent"), consent + script.format(user_token("api-secret", "ann")))
+        expect(page.locator("p")).to_have_text(["i5", "i3"])
+    assert [each["anonymous_id"] for each in service.http.get("/v1/users/ann").json()["links"]] == [guest]
 
 
 def test_a_pages_lists_are_one_call_and_go_on_with_no_item_twice(page, visit):
@@ -124,6 +125,10 @@ def test_a_pages_lists_are_one_call_and_go_on_with_no_item_twice(page, visit):
         return [first, second, await butfor.next(second)].flatMap((list) => list.items.map((item) => item.item_id));
     }"""
     assert sorted(page.evaluate(three_pages)) == sorted(f"i{n}" for n in range(30))
+    service.place("search", mode="rerank")
+    visit(widget("search", 'candidates="i1,i2"'))
+    expect(page.locator("p")).to_have_count(2)
+    assert not page.evaluate("document.querySelector('butfor-list').more()")
     with pytest.raises(Error, match="stored placement"):
         page.evaluate("butfor.recommend({ placement: 'mistyped' })")
 

@@ -13,6 +13,7 @@ from tests.support.servers import eventually
 
 @dataclass
 class Traffic:
+    url: str  # which may be changed, as a load balancer would
     answers: list = field(default_factory=list)
     event_ids: list = field(default_factory=list)
     failures: list = field(default_factory=list)
@@ -24,11 +25,11 @@ class Traffic:
         eventually(lambda: len(self.answers) >= wanted)
 
     def assert_all_stored_once(self, butfor):
-        for table, key, sent in (
-            ("recommendations", "recommendation_id", [a["recommendation_id"] for a in self.answers]),
-            ("events", "event_id", self.event_ids),
+        for table, key, own, sent in (
+            ("recommendations", "recommendation_id", "true", [a["recommendation_id"] for a in self.answers]),
+            ("events", "event_id", "batch_id IS NULL", self.event_ids),
         ):
-            stored = [id_ for (id_,) in butfor.sql(f"SELECT {key} FROM {table}")]
+            stored = [id_ for (id_,) in butfor.sql(f"SELECT {key} FROM {table} WHERE user_id LIKE 'u%' AND {own}")]
             assert sent
             assert set(sent) <= set(stored)
             assert len(stored) <= len(sent) + len(self.failures)
@@ -36,12 +37,12 @@ class Traffic:
 
 @contextmanager
 def traffic(service, connections=4, **request):
-    seen, stop, numbers = Traffic(), threading.Event(), itertools.count()
+    seen, stop, numbers = Traffic(service.url), threading.Event(), itertools.count()
 
     def post(client, path, body):
         started = time.monotonic()
         try:
-            return client.post(path, json=body).raise_for_status().json()
+            return client.post(seen.url + path, json=body).raise_for_status().json()
         except httpx.HTTPError as error:
             seen.failures.append(error)
             time.sleep(0.02)

@@ -1,6 +1,7 @@
 import { defineElement } from "./element.js";
 import { Identity, uuid } from "./identity.js";
 import { Outbox } from "./outbox.js";
+import { without } from "./requests.js";
 import type { Context, List, ListRequest } from "./types.js";
 
 export interface Options {
@@ -68,8 +69,7 @@ export class Butfor {
 
   /** The list that goes on from this one, with none of the items so far. */
   next({ request, items }: List): Promise<List> {
-    const shown = items.map((item) => item.item_id);
-    return this.recommend({ ...request, exclude: [...(request.exclude ?? []), ...shown] });
+    return this.recommend(without(request, items.map((item) => item.item_id)));
   }
 
   /** Up to ten lists, with no item twice. It rejects only with a ButforError. */

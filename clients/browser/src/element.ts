@@ -1,4 +1,5 @@
 import type { Butfor } from "./client.js";
+import { without } from "./requests.js";
 import { filled } from "./template.js";
 import type { Item, List, ListRequest } from "./types.js";
 
@@ -79,7 +80,8 @@ export function defineElement(butfor: Butfor): void {
     async more(): Promise<boolean> {
       let added = 0;
       await inTurn(async () => {
-        const list = await butfor.recommend(this.request([...connected].flatMap((each) => each.shown)));
+        const request = this.request([...connected].flatMap((each) => each.shown));
+        const list = await butfor.recommend(without(request, this.shown));
         added = this.add(list);
       });
       return added > 0;

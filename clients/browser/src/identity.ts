@@ -28,6 +28,7 @@ function stored(): string | undefined {
 /** Who the visitor is. An id in storage shows that they have consented on an earlier page. */
 export class Identity {
   private own = stored() ?? `anon_${uuid()}`;
+  private hasBeenAGuest = false;
   private user?: { user_id: string; user_token: string };
 
   /** Storage comes first, as another tab may have consented or logged out. */
@@ -38,7 +39,10 @@ export class Identity {
   /** Once a token has expired its user is a guest again, or every call would be refused. */
   get sender(): Sender {
     const isProven = this.user && !(parseInt(this.user.user_token) < Date.now() / 1000 + CLOCK_SLACK);
-    return { anonymous_id: this.anonymousId, ...(isProven ? this.user : {}) };
+    if (!isProven) this.hasBeenAGuest = true;
+    // An id that lasts one page would use up one of the user's links, for nothing.
+    const isWorthLinking = this.hasBeenAGuest || stored() !== undefined;
+    return { anonymous_id: isWorthLinking ? this.anonymousId : undefined, ...(isProven ? this.user : {}) };
   }
 
   consent(given: boolean): void {

@@ -32,7 +32,7 @@ export interface List {
 
 /** Who a request or an event is of. */
 export interface Sender {
-  anonymous_id: string;
+  anonymous_id?: string;
   user_id?: string;
   user_token?: string;
 }

@@ -5,6 +5,7 @@ import logging
 import math
 import multiprocessing
 import os
+import re
 import resource
 import shutil
 import signal
@@ -26,6 +27,8 @@ from butfor_service.runtime.processes import LOGGING
 
 DRAIN_SECONDS = 20  # that SIGTERM leaves for requests in flight
 RESTART_SECONDS = 2  # before a dead reporter is replaced
+# A server that says one of these is up, and the URL is wrong. libpq gives no code for a failure to connect.
+_MISTAKEN = re.compile("authentication failed|no password supplied|pg_hba.conf|does not exist")
 _APPLICATION = "butfor_service.app.application:create_app"
 
 logger = logging.getLogger(__name__)
@@ -124,7 +127,7 @@ def _check_dependencies(settings: Settings) -> None:
         try:
             database.require_current()
         except FAILURES as error:
-            if database.file:
+            if database.file or _MISTAKEN.search(describe(error)):
                 raise
             if not LastKnown(settings.home, database.hosts.name).read():
                 raise ButforError(

@@ -16,7 +16,7 @@ from butfor.log.event import Event
 from butfor.log.history import CLOCK_SLACK, HistoryTypes, event_of, history_of
 from butfor.log.lookups import Stored, parse_events, read_people
 from butfor.log.person import Person
-from butfor.log.seen import DEEP, SHALLOW, Seen, Trail, read_trails, seen_in
+from butfor.log.seen import DEEP, Seen, Trail, glance, read_trails, seen_in, to_deepen
 from butfor.model.model import Model
 from butfor.people.attributes import UserAttributes, attributes_of_person, read_user_attributes
 from butfor.policy.query import User
@@ -116,16 +116,17 @@ class Histories:
         erased_at = controls.tombstones.erased_at
         linked = [[(id_, erased_at(id_)) for id_ in each.person.ids] for each in known]
         attributes = await self._attributes(linked, models)
-        users = []
-        for id_, (person, events, _), erasures in zip(ids, known, linked, strict=True):
-            surviving = chain.from_iterable(map(_after, events, erasures))
-            described = attributes_of_person(attributes, person.ids) if attributes else attributes
-            users.append(User(id_, history_of(surviving, self._types, catalogue), described, erasures))
-        return users
+        users: dict[int, User] = {}  # by what is known, which is the very same for an id that comes twice
+        for id_, each, erasures in zip(ids, known, linked, strict=True):
+            if id(each) not in users:
+                surviving = chain.from_iterable(map(_after, each.events, erasures))
+                described = attributes_of_person(attributes, each.person.ids) if attributes else attributes
+                users[id(each)] = User(id_, history_of(surviving, self._types, catalogue), described, erasures)
+        return [users[id(each)] for each in known]
 
     async def seen(self, users: Sequence[User], types: Sequence[Collection[str]]) -> list[Seen]:
         """For each user, the items on which they have had an event of their `types`, which may be none."""
-        asking = {id_ for user, wanted in zip(users, types, strict=True) if wanted for id_, _ in user.ids}
+        asking = {tuple(id_ for id_, _ in user.ids) for user, wanted in zip(users, types, strict=True) if wanted}
         trails = await self._trails(asking, set(chain.from_iterable(types))) if asking else {}
         found: dict[object, Seen] = {}  # a bot asks many times in one batch
 
@@ -137,7 +138,7 @@ class Histories:
 
         return [of(user, wanted) if wanted else Seen() for user, wanted in zip(users, types, strict=True)]
 
-    async def _trails(self, ids: Collection[str], types: Collection[str]) -> dict[str, Trail]:
+    async def _trails(self, people: Collection[Sequence[str]], types: Collection[str]) -> dict[str, Trail]:
         """A shallow look at all, then a deep one at those who have more. If that is slow, only they go without."""
         trails: dict[str, Trail] = {}
         busy: list[str] = []
@@ -148,12 +149,12 @@ class Histories:
                     trails.update(read_trails(connection, [busy.pop()], types, DEEP))
 
         try:
-            trails.update(await self._database.read(partial(read_trails, ids=ids, types=types, depth=SHALLOW)))
-            busy += [id_ for id_, trail in trails.items() if not trail.is_whole]
+            trails.update(await self._database.read(partial(glance, people=people, types=types)))
+            busy += to_deepen(people, trails)
             if busy:
                 await self._database.read_aside(deepen)
         except UnavailableError:
-            metrics.FALLBACKS.labels("exclude_seen").inc(len(busy) + 1 if trails else len(ids))
+            metrics.FALLBACKS.labels("exclude_seen").inc(len(busy) + 1 if trails else len(people))
             busy.clear()  # which stops the thread
         return trails
 

@@ -7,6 +7,7 @@ from functools import partial
 
 from butfor.catalogue.attributes import Attributes
 from butfor.errors import UnavailableError
+from butfor.ids import UNKNOWN
 from butfor.policy.policy import Recommendation
 from butfor.serving.included import Included, read_included, with_values
 from butfor_service.recommendations.responses import Body, add_note
@@ -17,6 +18,7 @@ MOST_KEPT = 100_000  # of an item with one choice of attributes
 READ_AT_ONCE = 500  # items, which a database gives well within a request's patience
 
 Key = tuple[tuple[str, ...], str]  # the names that are included, and an item's id
+Answer = tuple[Recommendation, Body, bool]  # and whether it goes to the public key
 
 
 class Describer:
@@ -36,23 +38,23 @@ class Describer:
             self._cards = state, list((self._stale | self._fresh).items())
         return self._cards[1]
 
-    async def describe(self, answers: Sequence[tuple[Recommendation, Body]]) -> None:
+    async def describe(self, answers: Sequence[Answer]) -> None:
         """For a batch, whose lists are of one catalogue."""
         catalogue = answers[0][0].policy.catalogue
         if catalogue.attributes is not self._as_of or len(self._fresh) > MOST_KEPT:
             self._stale = self._fresh if len(self._stale) > MOST_KEPT else self._stale | self._fresh
             self._as_of, self._fresh = catalogue.attributes, {}
-        fresh, keys = self._fresh, list(map(_keys, answers))
+        fresh, keys = self._fresh, [_keys(*each) for each in answers]
         with suppress(UnavailableError):
-            await self._read({key for theirs in keys for key in theirs if key not in fresh}, fresh)
+            await self._read({key for theirs in keys for key in theirs if key and key not in fresh}, fresh)
 
-        for (recommendation, body), theirs in zip(answers, keys, strict=True):
-            found = [fresh[key] if key in fresh else self._stale.get(key) for key in theirs]
+        for (recommendation, body, _), theirs in zip(answers, keys, strict=True):
+            found = [{} if key is None else fresh[key] if key in fresh else self._stale.get(key) for key in theirs]
             if None in found:
                 add_note(body, "the database is not answering, so some attributes are missing")
             indices = recommendation.slate.items
             if recommendation.query.reranks:
-                indices = catalogue.ids.find(id_ for _, id_ in theirs).tolist()
+                indices = catalogue.ids.find(key[1] if key else "" for key in theirs).tolist()
             included = with_values([each or {} for each in found], indices, recommendation.query.include, catalogue)
             for item, attributes in zip(body["items"], included, strict=True):
                 item["attributes"] = attributes
@@ -68,9 +70,12 @@ class Describer:
                 into.update(zip(((names, id_) for id_ in some), found, strict=True))
 
 
-def _keys(answer: tuple[Recommendation, Body]) -> list[Key]:
-    recommendation, body = answer
+def _keys(recommendation: Recommendation, body: Body, is_public: bool) -> list[Key | None]:
+    """A reranked list has whatever ids its caller sent. The public key must not learn of a draft by sending its id."""
     names, ids = tuple(recommendation.query.include), [item["item_id"] for item in body["items"]]
-    return [
-        (names, id_) for id_ in (recommendation.policy.catalogue.meant_by(ids) if recommendation.query.reranks else ids)
-    ]
+    if not recommendation.query.reranks:
+        return [(names, id_) for id_ in ids]
+    catalogue = recommendation.policy.catalogue
+    meant, may_show = catalogue.meant_by(ids), catalogue.available if is_public else catalogue.listed
+    pairs = zip(meant, catalogue.ids.find(meant).tolist(), strict=True)
+    return [(names, id_) if index != UNKNOWN and may_show[index] else None for id_, index in pairs]

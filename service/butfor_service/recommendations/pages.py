@@ -21,7 +21,12 @@ class Page(NamedTuple):
 
     visit: Visit
     lists: Sequence[tuple[Request, Placement]]  # each as a request of its own
-    unproven: bool = False  # it came with the public key and no token, so all that is proven is the cookie
+    is_public: bool = False  # it came with the public key
+
+    @property
+    def unproven(self) -> bool:
+        """Whether it has no token either, so that all that is proven is the cookie."""
+        return self.is_public and not self.visit.user_id
 
     @classmethod
     def of(
@@ -38,7 +43,7 @@ class Page(NamedTuple):
             visit = body.model_dump(exclude_unset=True, exclude_none=True, exclude={"lists"})
             sent = [(f"lists[{n}].", visit | each.sent()) for n, each in enumerate(body.lists)]
         lists = [(request, _placement(request, path, placements, bool(public))) for path, request in sent]
-        return cls(body, lists, bool(public and not body.user_id))
+        return cls(body, lists, bool(public))
 
 
 def _placement(request: Request, path: str, placements: Placements, public: bool) -> Placement:

@@ -107,7 +107,7 @@ class Recommender:
         for (page, asked, recommendation, shown), row in zip(made, rows, strict=True):
             answers[page].append(body := response(asked, recommendation, row, shown))
             if recommendation.query.include:
-                described.append((recommendation, body))
+                described.append((recommendation, body, pages[page].is_public))
         if described:
             await self._describer.describe(described)
         return answers

@@ -38,14 +38,14 @@ class Connection(HttpToolsProtocol):
             self._blocked.cancel()
 
     def data_received(self, data: bytes) -> None:
-        if self._head_size is not None:
+        begun = self.scope if self._head_size is not None else None
+        super().data_received(data)
+        if self._head_size is not None and self.scope is begun:  # so all of this was headers
             self._head_size += len(data)
             if self._head_size > MAX_HEAD:
-                return self._refuse(431, f"the headers are over the limit of {MAX_HEAD >> 10} KiB")
-        super().data_received(data)
+                self._refuse(431, f"the headers are over the limit of {MAX_HEAD >> 10} KiB")
         if self._is_unfinished or self.cycle is None or self.cycle.response_complete:
             self._wait()
-        return None
 
     def on_message_begin(self) -> None:
         super().on_message_begin()

@@ -17,7 +17,7 @@ from butfor_service.web.uploads import Uploads
 MAX_BODY = 8 << 20
 MAX_PUBLIC_BODY = 256 << 10
 MAX_REQUESTS_IN_FLIGHT = 1024  # whose bodies are whole
-LARGE = 16 << 10  # bytes, from which a body waits for its turn
+LARGE, BULKY = 16 << 10, 128 << 10  # bytes, from which a body waits for its turn; and does so apart from smaller ones
 LANE_BYTES, MAX_BYTES_WAITING = 512 << 10, 32 << 20
 LANE_SECONDS, ADMIN_LANE_SECONDS = 3, 30  # that one may wait
 
@@ -66,7 +66,7 @@ class Limits:
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
         self._requests, self._uploads = 0, Uploads()
-        self._lanes = defaultdict[str | None, Lane](Lane)  # one for each busy route, and one for all the others
+        self._lanes = defaultdict[tuple[str | None, bool], Lane](Lane)  # by size, for each busy route and for the rest
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["method"] in ("GET", "HEAD"):
@@ -76,7 +76,8 @@ class Limits:
                 answer = await self._answer(scope, body, receive)
             else:
                 route = scope["path"] if scope["path"] in WITH_API_KEY else None
-                async with self._lanes[route].turn(len(body), LANE_SECONDS if route else ADMIN_LANE_SECONDS):
+                lane = self._lanes[route, len(body) < BULKY]
+                async with lane.turn(len(body), LANE_SECONDS if route else ADMIN_LANE_SECONDS):
                     answer = await self._answer(scope, body, receive)
         except HTTPException as refusal:
             return await problem(refusal.status_code, refusal.detail)(scope, receive, send)

@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 
 from butfor.database.rows import driver
-from butfor.log.history import HISTORY_LENGTH, HistoryTypes
+from butfor.log.history import FEW_LINKS, HISTORY_LENGTH, HistoryTypes
 from butfor.log.lookups import parse_events, read_people
-from butfor.log.seen import DEEP, MOST_SEEN, read_trails
+from butfor.log.seen import DEEP, MOST_SEEN, glance, read_trails, to_deepen
 from butfor.times import now
 from tests.support import logs
 from tests.support.callers import bots_events
@@ -66,3 +66,17 @@ def test_a_bot_costs_no_more_for_having_more_events_and_only_its_own_answer_degr
         assert "only this person's latest events" in bots["note"]
         logged = service.http.get(f"/v1/recommendations/{bots['recommendation_id']}").json()["request"]
         assert set(logged["seen"]) == {f"i{n}" for n in range(MOST_SEEN)}
+
+
+def test_a_person_with_a_hundred_cookies_shares_the_bounds_among_them(either):
+    events = bots_events(100 * 80).with_columns(user_id=pl.format("c{}", pl.int_range(pl.len()) % 100))
+    either.load("events", events.with_columns(pl.col("item_id").str.head(3)))
+    for user_id, cookies in ("bot", range(90)), ("regular", range(90, 100)):
+        either.load("links", "anonymous_id,user_id\n" + "".join(f"c{n},{user_id}\n" for n in cookies))
+    with either.opened() as (_, database), database.read() as connection:
+        people = read_people(connection, [("bot", now()), ("c95", now())], HistoryTypes([], []))
+        ids = [each.person.ids for each in people]
+        trails = glance(connection, ids, ["view"])
+    counts = [sum(len(list(parse_events(events))) for events in each.events) for each in people]
+    assert counts == [pytest.approx(FEW_LINKS * HISTORY_LENGTH, rel=0.02), 800]
+    assert len(to_deepen(ids[:1], trails)) == FEW_LINKS + 1

@@ -84,6 +84,12 @@ def test_pins_and_boosts_hold_from_one_instant_until_before_another():
     assert [order(stored, at=at) for at in (DAY - 1, DAY, 2 * DAY - 1, 2 * DAY)] == ["ab", "gf", "gf", "ab"]
 
 
+def test_a_cap_and_same_may_name_the_value():
+    policies = Policies(CATALOGUE.changed([(id_, {"value": 5}) for id_ in "abg"]), [], [MODEL], Exploration(0, "slot"))
+    assert order(policies=policies, k=3, max_per={"value": 1}) == "acd"
+    assert order(policies=policies, similar_to="a", same=["value"]) == "bg"
+
+
 def test_scores_are_the_models_whatever_the_rules():
     found = ask(k=3, pins=pins(g=2), boosts=[boost(99, n=5)])
     assert found.scores == pytest.approx(1 / (1 + np.exp([2, 3, -3])))

@@ -7,6 +7,7 @@ import numpy as np
 from butfor.catalogue.checkpoint import read_catalogue, write_catalogue
 from butfor_service.runtime.last_known import LastKnown
 from tests.support import logs
+from tests.support.butfor import Butfor
 from tests.support.servers import eventually, free_port
 
 
@@ -63,6 +64,8 @@ def test_a_service_starts_from_what_it_last_knew_and_then_catches_up(fragile, ow
         service.drained()
     assert fragile.sql("SELECT (SELECT count(*) FROM recommendations), count(*) FROM events") == [(3 * 24, 0)]
 
+    mistaken = Butfor(fragile.folder, database_url=fragile.settings["database_url"].replace("butfor@", "nobody@"))
+    assert "does not exist" in mistaken.refusal("serve", "--port", free_port())
     own_postgres.kill()
     [switches] = fragile.settings["home"].glob("last-known/*/switches")
     assert switches.parent.stat().st_mode & 0o077 == 0

@@ -16,8 +16,8 @@ def until_closed(connection):
 def test_timeouts_head_and_redirects(butfor):
     with butfor.serve(read_timeout="1s", keep_alive="3s", trusted_proxies="127.0.0.1") as service, ExitStack() as stack:
         sent = PING[:30], head(100) + b"{", PING + PING[:9], b"", b"\r\n", PING, head(2, "/missing") + b"{}"
-        header, body, second, *idle = (stack.enter_context(stalled(service, 1, each))[0] for each in sent)
-        assert [until_closed(each)[:12] for each in (header, body)] == [b"HTTP/1.1 408"] * 2
+        header, upload, second, *idle = (stack.enter_context(stalled(service, 1, each))[0] for each in sent)
+        assert [until_closed(each)[:12] for each in (header, upload)] == [b"HTTP/1.1 408"] * 2
         assert until_closed(second).count(b"HTTP/1.1") == 2
         idle[0].sendall(PING)  # it has outlasted the shorter timeout
         assert [until_closed(each)[9:12] for each in idle] == [b"200", b"", b"200", b"404"]
@@ -25,6 +25,11 @@ def test_timeouts_head_and_redirects(butfor):
 
         with stalled(service, 1, PING[:-2] + b"Long: " + b"x" * 600_000) as [endless]:
             assert endless.recv(12) == b"HTTP/1.1 431"
+        body = b'{"events": []}'.ljust(100_000)
+        with stalled(service, 1, head(len(body))[:40]) as [split]:
+            service.http.get("/healthz")
+            split.sendall(head(len(body))[40:] + body)
+            assert split.recv(12) == b"HTTP/1.1 202"
         [worker] = service.worker_processes()
         with stalled(service, 1, PING.replace(b"healthz", b"openapi.json") * 500) as [deaf]:
 

@@ -212,3 +212,13 @@ def test_the_shipped_proxy_lets_through_only_the_public_routes(service):
         for path in "/metrics", "/docs", "/dashboard", "/v1/recommendations/1", "/v1/pages/%2e%2e/%2e%2e/metrics":
             assert "nginx" in (answer := outside.get(path, headers=service.headers)).text
             assert answer.status_code == 404
+
+
+def test_it_cannot_read_a_withheld_item_by_having_it_reranked(service, browser):
+    service.post(
+        "/v1/items", {"items": [{"item_id": "draft", "available": False, "value": 9, "attributes": {"side": "x"}}]}
+    )
+    service.place("search", mode="rerank", blend=0, include=["side", "value"])
+    asked = {"placement": "search", "candidates": ["draft", "i1"]}
+    assert [item["attributes"] for item in ask(browser, **asked).json()["items"]] == [{}, {"side": "odd"}]
+    assert service.recommend(**asked)["items"][0]["attributes"] == {"side": "x", "value": 9}
