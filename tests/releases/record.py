@@ -29,7 +29,7 @@ def observed(butfor):
     """What a user can see of what is stored. Histories fade, so lists are as of the time of the recording."""
     seen = {f"{kind}.csv": butfor.run("export", kind, "-") for kind in EXPORTS}
     clock = butfor.folder / "recorded_at"
-    with patch("butfor.offline.model.now", (lambda: int(clock.read_text())) if clock.exists() else now):
+    with patch("butfor.serving.campaign.now", (lambda: int(clock.read_text())) if clock.exists() else now):
         for objective in "outcome", "incremental":
             seen[f"{objective}.csv"] = butfor.run("recommend", "--k", 2, "--objective", objective)
     return seen

@@ -30,7 +30,7 @@ MAX_FIELDS = 100  # far more than any body has
 class Strict(BaseModel):
     """A body in which an unknown field is an error."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", json_schema_mode_override="validation")  # shown as it was sent
 
     @model_validator(mode="before")
     @classmethod

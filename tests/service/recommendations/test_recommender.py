@@ -81,7 +81,7 @@ def test_an_objective_that_is_not_modelled_falls_back_and_says_so(service):
     assert answer["objective"] == "outcome"
     assert "incremental" in answer["note"]
     assert service.metric("objective_fallbacks_total") == 1
-    assert "ranks by outcome" in service.butfor.call("recommend", "--objective", "incremental").err
+    assert "not ranked by it" in service.butfor.call("recommend", "--objective", "incremental").err
 
 
 def test_requests_that_share_a_batch_each_get_their_own_answer(service):
