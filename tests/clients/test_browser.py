@@ -109,7 +109,7 @@ def test_a_token_joins_the_guest_to_the_user_and_an_expired_one_leaves_a_guest(s
     assert [each["anonymous_id"] for each in service.http.get("/v1/users/ann").json()["links"]] == [guest]
 
 
-def test_a_pages_lists_are_one_call_and_go_on_with_no_item_twice(page, visit):
+def test_a_pages_lists_are_one_call_and_go_on_with_no_item_twice(service, page, visit):
     calls = []
     page.on("request", lambda request: calls.append(request.url))
     visit(widget() + widget(more='k="3" exclude="i0, i1"'))
