@@ -1,5 +1,7 @@
 """The quickest way for the request path to read and write each kind of database."""
 
+import asyncio
+import sqlite3
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import partial
@@ -14,15 +16,16 @@ from butfor_service.runtime.patience import within_patience
 from butfor_service.runtime.postgres_writer import PostgresWriter
 from butfor_service.runtime.threads import Threads
 
+POLL_SECONDS = 0.002  # for SQLite's write lock
+
 T = TypeVar("T")
 Job = Callable[[Connection], T]
 
 
 class SqliteAccess:
-    """On the event loop, where a thread would take longer than the work, unless there is a lock to wait for."""
+    """On the event loop, where a thread would take longer than the work."""
 
     def __init__(self, database: Database) -> None:
-        self._database, self._threads = database, Threads(2)
         self._connection = database.standing(wait=False)
 
     async def read(self, job: Job[T]) -> T:
@@ -31,11 +34,19 @@ class SqliteAccess:
 
     async def append(self, entries: Entries, made_at: int, patience: float) -> bool:
         """As `append_unless_overtaken`. After `patience` seconds it raises TimeoutError."""
-        job = partial(append_unless_overtaken, entries=entries, made_at=made_at)
-        with suppress(*FAILURES), driver(self._connection) as transaction:
-            transaction.execute("BEGIN IMMEDIATE")
-            return job(self._connection)
-        return await within_patience(self._threads.run(partial(within, self._database.write, job)), patience)
+        return await within_patience(self._append(entries, made_at), patience)
+
+    async def _append(self, entries: Entries, made_at: int) -> bool:
+        """SQLite's own waiting backs off to 0.1 s, and so misses the gaps between another worker's commits."""
+        while True:
+            try:
+                with driver(self._connection) as transaction:
+                    transaction.execute("BEGIN IMMEDIATE")
+                    return append_unless_overtaken(self._connection, entries, made_at)
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                    raise
+            await asyncio.sleep(POLL_SECONDS)
 
     def reconnect(self) -> None:
         """A file is always where it was."""

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -25,6 +26,13 @@ _TOO_LARGE = f"the body is over the limit of {MAX_BODY >> 20} MiB"
 _TOO_LARGE_IN_PUBLIC = f"the body is over the public key's limit of {MAX_PUBLIC_BODY >> 10} KiB"
 
 
+@dataclass
+class Turn:
+    """One body's. A wrong one has spent all its time being parsed, and so blocked the worker throughout."""
+
+    was_wrong: bool = False
+
+
 class Lane:
     """Lets large bodies through in order: one, or as many as fit in LANE_BYTES. Small requests run in between."""
 
@@ -33,7 +41,7 @@ class Lane:
         self._inside = self._waiting = 0  # bytes
 
     @asynccontextmanager
-    async def turn(self, size: int, patience: float) -> AsyncIterator[None]:
+    async def turn(self, size: int, patience: float) -> AsyncIterator[Turn]:
         """Refuses a body that would wait for longer, or behind too much."""
         if self._waiting + size > MAX_BYTES_WAITING:
             raise _overloaded()
@@ -48,12 +56,13 @@ class Lane:
             raise _overloaded() from None
         finally:
             self._waiting -= size
-        started = asyncio.get_running_loop().time()
+        loop, turn = asyncio.get_running_loop(), Turn()
+        started = loop.time()
         try:
-            yield
+            yield turn
         finally:  # and a rest, in which whoever it has held up can catch up
-            loop = asyncio.get_running_loop()
-            loop.call_later(min((loop.time() - started) / 4, 0.1), self._leave, size)
+            took = loop.time() - started
+            loop.call_later(min(5 * took, 1) if turn.was_wrong else min(took / 4, 0.1), self._leave, size)
 
     def _leave(self, size: int) -> None:
         self._inside -= size
@@ -77,8 +86,9 @@ class Limits:
             else:
                 route = scope["path"] if scope["path"] in WITH_API_KEY else None
                 lane = self._lanes[route, len(body) < BULKY]
-                async with lane.turn(len(body), LANE_SECONDS if route else ADMIN_LANE_SECONDS):
+                async with lane.turn(len(body), LANE_SECONDS if route else ADMIN_LANE_SECONDS) as turn:
                     answer = await self._answer(scope, body, receive)
+                    turn.was_wrong = answer[0]["status"] == 422
         except HTTPException as refusal:
             return await problem(refusal.status_code, refusal.detail)(scope, receive, send)
         for message in answer:  # only now, so that a caller who does not read it holds no place
