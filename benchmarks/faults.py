@@ -52,7 +52,7 @@ class Shop:
             yield seen
             seen.more(500)
         self.service.drained()
-        seen.assert_all_stored_once(self.butfor)
+        seen.assert_all_stored_once(self.butfor, "user_id LIKE 'u%'")
         print(f"{title}: {len(seen.answers) + len(seen.event_ids):,} requests, each stored once")
         show("  failed", len(seen.failures), "≤", 0)
         show("  slowest answer, seconds", seen.slowest, "≤", 1)
@@ -132,7 +132,8 @@ def callers(stack, trained, *, embedded=False):
     service, engine = shop.service, "SQLite" if embedded else "Postgres"
     shop.butfor.load("events", bots_events(200_000).with_columns(pl.col("item_id").str.head(6)))
     favourite = service.items("u ann", explore=False)[0]
-    shop.butfor.load("events", f"user_id,item_id,type,timestamp\nu ann,{favourite},purchase,2020-01-01\n")
+    shop.butfor.load("events", f"user_id,item_id,type,timestamp\ncookie,{favourite},purchase,2020-01-01\n")
+    shop.butfor.load("links", "anonymous_id,user_id\ncookie,u ann\n")
     bulk = {"events": [{"user_id": f"loaded {n}", "type": "view", "item_id": f"i{n}"} for n in range(10_000)]}
 
     def beside(title, clients, calls, **request):

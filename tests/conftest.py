@@ -1,8 +1,11 @@
+import gc
 import os
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
+import typer.main
 from hypothesis import settings
 
 from butfor_trainer.fitting import tuning
@@ -12,6 +15,11 @@ from tests.support.servers import Postgres, Redis
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+# Thousands of commands run in this process. Each would build the same command line again, and rescan torch for garbage.
+typer.main.get_command = cache(typer.main.get_command)
+gc.freeze()
+gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,6 +34,7 @@ def usual_budget():
 @pytest.fixture(scope="session")
 def postgres():
     with Postgres() as server:
+        server.execute("ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()")  # no test crashes this one
         yield server
 
 

@@ -39,11 +39,11 @@ def bots_events(count, user_id="bot", type_="view"):
     return pl.select(item_id=pl.format("i{}", numbers), user_id=pl.lit(user_id), type=pl.lit(type_), timestamp=times)
 
 
-def wrong_bodies():
+def wrong_bodies(width=500_000):
     """Each is under 8 MiB, and has its route and the field that it is refused for."""
-    wide = dict.fromkeys(map(str, range(500_000)), 0)
+    wide = dict.fromkeys(map(str, range(width)), 0)
     bodies = [
-        ("/v1/recommendations", {"user_id": "u", **dict.fromkeys(map(str, range(600_000)), 0)}, "0"),
+        ("/v1/recommendations", {"user_id": "u", **dict.fromkeys(map(str, range(width * 6 // 5)), 0)}, "0"),
         ("/v1/recommendations", {"user_id": "u", "context": wide}, "context"),
         ("/v1/recommendations", {"user_id": "u", "filter": wide}, "filter"),
         ("/v1/pages", {"user_id": "u", "lists": [{"max_per": wide}]}, "lists[0].max_per"),

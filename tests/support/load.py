@@ -24,12 +24,12 @@ class Traffic:
         wanted = len(self.answers) + count
         eventually(lambda: len(self.answers) >= wanted)
 
-    def assert_all_stored_once(self, butfor):
-        for table, key, own, sent in (
-            ("recommendations", "recommendation_id", "true", [a["recommendation_id"] for a in self.answers]),
-            ("events", "event_id", "batch_id IS NULL", self.event_ids),
+    def assert_all_stored_once(self, butfor, among="true"):
+        for table, key, sent in (
+            ("recommendations", "recommendation_id", [a["recommendation_id"] for a in self.answers]),
+            ("events", "event_id", self.event_ids),
         ):
-            stored = [id_ for (id_,) in butfor.sql(f"SELECT {key} FROM {table} WHERE user_id LIKE 'u%' AND {own}")]
+            stored = [id_ for (id_,) in butfor.sql(f"SELECT {key} FROM {table} WHERE {among}")]
             assert sent
             assert set(sent) <= set(stored)
             assert len(stored) <= len(sent) + len(self.failures)

@@ -28,7 +28,7 @@ def test_a_catalogue_comes_back_whole_from_its_file():
 def test_a_service_starts_from_what_it_last_knew_and_then_catches_up(fragile, own_postgres):
     def answers():
         places = "home", "tested", "kept"
-        asked = [service.recommend(f"u{n}", placement=at, baseline=["i4", "i5"]) for n in range(8) for at in places]
+        asked = [service.recommend(f"u{n}", placement=at, baseline=["i4", "i5"]) for n in range(40) for at in places]
         return [{**each, "recommendation_id": None} for each in asked]
 
     logs.trained(fragile).run("experiment", "start", "over", "--baseline", 0.4, "--placement", "kept")
@@ -62,7 +62,7 @@ def test_a_service_starts_from_what_it_last_knew_and_then_catches_up(fragile, ow
         own_postgres.start()
         eventually(lambda: "i7" not in service.items(placement="home", test=True))
         service.drained()
-    assert fragile.sql("SELECT (SELECT count(*) FROM recommendations), count(*) FROM events") == [(3 * 24, 0)]
+    assert fragile.sql("SELECT (SELECT count(*) FROM recommendations), count(*) FROM events") == [(3 * 120, 0)]
 
     mistaken = Butfor(fragile.folder, database_url=fragile.settings["database_url"].replace("butfor@", "nobody@"))
     assert "does not exist" in mistaken.refusal("serve", "--port", free_port())

@@ -29,14 +29,14 @@ def test_uploads_that_stall_make_room_for_those_that_do_not(service):
 
 
 def test_wrong_bodies_are_refused_by_their_field(service):
-    for path, body, field in wrong_bodies():
+    for path, body, field in wrong_bodies(1000):
         assert service.http.post(path, content=body, headers=JSON).json()["errors"][0]["field"] == field
 
 
 def test_and_pydantic_is_spared_all_but_a_few_of_their_faults():
     schemas = {"/v1/recommendations": RecommendationRequest, "/v1/pages": PageRequest, "/v1/feedback": Feedback}
     wide, many = {str(n): {} for n in range(5000)}, [{}] * 5000
-    cases = [(schemas[path], json.loads(body)) for path, body, _ in wrong_bodies()]
+    cases = [(schemas[path], json.loads(body)) for path, body, _ in wrong_bodies(1000)]
     cases += [(Items, {"items": [{"item_id": "i", "attributes": wide}]})]
     cases += [(NewExperiment, {"variants": [wide], "placements": many, "segments": many})]
     for schema, body in cases:

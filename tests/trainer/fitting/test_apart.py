@@ -12,7 +12,9 @@ AS_ON_MACOS = """
 import sys
 from butfor.model import faiss_library
 from butfor_cli.main import app
+from butfor_trainer.fitting import tuning
 
+tuning.BUDGET = 2
 faiss_library.CLASHES_WITH_TORCH = True
 for command in sys.argv[1:]:
     app(command.split(), standalone_mode=False)
