@@ -38,7 +38,7 @@ def test_a_visitors_lists_follow_their_clicks_to_the_checkout(butfor):
             assert page.evaluate("document.documentElement.scrollWidth") == 360
             expect(page.get_by_text("Recently viewed")).to_be_hidden()
 
-            product = next(row for row in shop.catalogue().to_dicts() if not before[row["title"].split()[-1]])
+            product = min(shop.catalogue().to_dicts(), key=lambda row: before[row["title"].split()[-1]])
             noun = product["title"].split()[-1]
             page.goto(f"{url}/products/{product['item_id']}")
             assert nouns(page, "similar") == {noun: 6}
