@@ -12,7 +12,7 @@ from numba import njit, types
 
 from butfor.arrays import Bools, Floats, Ints
 
-_STARTS, _COLUMNS, _PRIORITIES, _MARKS, _VALUES, _LISTS = (
+STARTS, _COLUMNS, _PRIORITIES, _MARKS, _VALUES, _LISTS = (
     types.Array(kind, dimensions, "C", readonly=True)
     for kind, dimensions in (
         (types.int64, 1),
@@ -23,10 +23,12 @@ _STARTS, _COLUMNS, _PRIORITIES, _MARKS, _VALUES, _LISTS = (
         (types.int32, 2),
     )
 )
-_MATRIX = _STARTS, _COLUMNS, _VALUES
+MATRIX = STARTS, _COLUMNS, _VALUES
 
 
-def _compiled(*arguments: Any) -> Callable[[Callable[..., Any]], Any]:
+def compiled(*arguments: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Compiles a loop for arguments of these types, to run without the interpreter's lock."""
+
     def compiling(loop: Callable[..., Any]) -> Any:
         try:
             return njit(arguments, cache=True, nogil=True)(loop)
@@ -36,7 +38,7 @@ def _compiled(*arguments: Any) -> Callable[[Callable[..., Any]], Any]:
     return compiling
 
 
-@_compiled(*_MATRIX, *_MATRIX, types.int64)
+@compiled(*MATRIX, *MATRIX, types.int64)
 def product(
     starts: Ints, columns: Ints, values: Floats, b_starts: Ints, b_columns: Ints, b_values: Floats, width: int
 ) -> tuple[Ints, Ints, Floats]:
@@ -73,7 +75,7 @@ def product(
     return out_starts, out_columns[:count], out[:count]
 
 
-@_compiled(*_MATRIX, _LISTS, types.int64)
+@compiled(*MATRIX, _LISTS, types.int64)
 def gather(starts: Ints, columns: Ints, values: Floats, wanted: Ints, width: int) -> Floats:
     """See `Sparse.at`."""
     found = np.zeros((len(wanted), wanted.shape[1], values.shape[1]), np.float32)
@@ -90,7 +92,7 @@ def gather(starts: Ints, columns: Ints, values: Floats, wanted: Ints, width: int
     return found
 
 
-@_compiled(*_MATRIX, *_MATRIX, _LISTS, types.int64)
+@compiled(*MATRIX, *MATRIX, _LISTS, types.int64)
 def dots(
     starts: Ints,
     columns: Ints,
@@ -119,7 +121,7 @@ def dots(
     return found
 
 
-@_compiled(_STARTS, _VALUES)
+@compiled(STARTS, _VALUES)
 def peaks(starts: Ints, values: Floats) -> Floats:
     """See `Sparse.peaks`."""
     highest = np.zeros((len(starts) - 1, values.shape[1]), np.float32)
@@ -130,7 +132,7 @@ def peaks(starts: Ints, values: Floats) -> Floats:
     return highest
 
 
-@_compiled(_STARTS, _COLUMNS, _PRIORITIES, _MARKS, _LISTS, types.int64)
+@compiled(STARTS, _COLUMNS, _PRIORITIES, _MARKS, _LISTS, types.int64)
 def best(starts: Ints, columns: Ints, priorities: Floats, allowed: Bools, taken: Ints, count: int) -> Ints:
     """See `Sparse.best`."""
     chosen, kept = np.empty((len(taken), count), np.int32), np.empty(count, np.float32)

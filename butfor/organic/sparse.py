@@ -120,7 +120,7 @@ class Sparse:
         return cast(Ints, kernels().best(self.starts, self.columns, priorities, allowed, taken, count))
 
 
-def starts_of(sizes: Ints | list[int]) -> Ints:
+def starts_of(sizes: Ints | Bools | list[int]) -> Ints:
     """Where each of some runs starts when they are laid end to end, and where the last ends."""
     starts = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=starts[1:])

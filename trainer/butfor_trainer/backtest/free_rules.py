@@ -15,7 +15,7 @@ from butfor.reports.backtest import Contender
 from butfor.times import DAY
 from butfor_trainer.data.timeline import Timeline
 from butfor_trainer.evaluation.questions import Lists
-from butfor_trainer.organic.neighbours import cosine_table, merged
+from butfor_trainer.organic.neighbours import MOST_KEPT, cosine_table, merged
 
 TRENDING = 14 * DAY  # in which an event's weight falls by a factor of e
 AT_ONCE = 256
@@ -31,7 +31,8 @@ class FreeRules:
         ages = events.timestamp[before].max() - events.timestamp[before]
         self._trending = np.argsort(-np.bincount(events.item[before], np.exp(-ages / TRENDING), size), kind="stable")
         itself = Sparse.of_lists(np.arange(size)[:, None])  # as in the usual kNN, an item is its own nearest neighbour
-        self._neighbours = merged([cosine_table(timeline, timeline.people, before, np.ones(len(events)), size), itself])
+        cosines = cosine_table(timeline, timeline.people, before, np.ones(len(events)), np.full(size, MOST_KEPT))
+        self._neighbours = merged([cosines, itself])
 
     def lists(self, queries: Sequence[Query]) -> dict[Contender, Lists]:
         """Each rule's list for each query."""

@@ -13,7 +13,7 @@ from torch import Tensor
 from butfor.model.scorer import Scorer
 from butfor_trainer import distributed
 from butfor_trainer.data.dataset import Dataset, Pairs, count_across_ranks
-from butfor_trainer.fitting.sparse import SparsePairs
+from butfor_trainer.fitting.sparse import Met, SparsePairs
 
 DIMENSIONS = 32
 ROUNDS = 3
@@ -23,21 +23,21 @@ class Als:
     """One matrix of seen pairs, which can be fitted with several settings."""
 
     def __init__(self, dataset: Dataset, seen: Pairs, seed: int) -> None:
-        self.shape = len(dataset.users) + 1, len(dataset.items) + 1
-        self.pairs = SparsePairs(seen.user, seen.item, self.shape)
+        users, items = self._users, self._items = tuple(map(Met, dataset.counts_across_ranks(seen)))
+        self.pairs = SparsePairs(users.row_of_id[seen.user], items.row_of_id[seen.item], (len(users), len(items)))
         self.seed = seed
         self.sweeps = 10 if count_across_ranks(seen) < 1_000_000 else 4
 
     def fit(self, unseen: float, ridge: float) -> Scorer:
         """With the weight w on `unseen` pairs, and λ as `ridge`."""
         pairs, generator = self.pairs, torch.Generator().manual_seed(self.seed)
-        users = torch.zeros(self.shape[0], DIMENSIONS)
-        items = 0.1 * torch.randn(self.shape[1], DIMENSIONS, generator=generator)
+        users = torch.zeros(len(self._users), DIMENSIONS)
+        items = 0.1 * torch.randn(len(self._items.row_of_id), DIMENSIONS, generator=generator)[self._items.ids]
         solve = partial(self._solve, unseen=unseen, ridge=ridge)
         for _ in range(self.sweeps):
             users = solve(users, items, partial(pairs.dots, items=items), pairs.sum_by_user)
             items = solve(items, users, partial(pairs.dots, users), pairs.sum_by_item)
-        return Scorer(users.numpy(), items.numpy())
+        return Scorer(users.numpy()[self._users.row_of_id], items.numpy()[self._items.row_of_id])
 
     def _solve(
         self,
@@ -55,12 +55,12 @@ class Als:
 
         solution = start.clone()
         residual = summed(1 - (1 - unseen) * dots(solution)) - solution @ shared
-        direction, error = residual, residual.square().sum(1, keepdim=True)
+        direction, error = residual.clone(), residual.square().sum(1, keepdim=True)
         for _ in range(ROUNDS):
-            image = summed((1 - unseen) * dots(direction)) + direction @ shared
+            image = summed((1 - unseen) * dots(direction)).addmm_(direction, shared)
             length = error / ((direction * image).sum(1, keepdim=True) + 1e-20)
-            solution += length * direction
-            residual = residual - length * image
+            solution.addcmul_(length, direction)
+            residual.addcmul_(length, image, value=-1)
             last, error = error, residual.square().sum(1, keepdim=True)
-            direction = residual + error / (last + 1e-20) * direction
+            direction.mul_(error / (last + 1e-20)).add_(residual)
         return solution

@@ -1,7 +1,7 @@
 """The training loop.
 
-A step takes a fixed share of the data, not a fixed number of rows. The sparse work then outweighs
-the dense update of the tables at any size, and one learning rate suits every data set.
+A step takes a fixed share of the data, not a fixed number of rows. The tables hold only the ids that the data
+names, so a step touches that share of their rows at the least, and one learning rate suits every data set.
 """
 
 import copy

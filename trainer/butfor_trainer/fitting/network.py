@@ -7,15 +7,16 @@ The paper's scale α is fixed at 1: any other value only rescales λ.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from butfor.arrays import Ints
+from butfor.arrays import Floats, Ints
 from butfor.model.scorer import Scorer
-from butfor_trainer.data.dataset import POSITIONS, SOURCES, Dataset, Impressions
+from butfor_trainer.data.dataset import POSITIONS, SOURCES, Dataset, Impressions, Pairs
+from butfor_trainer.fitting.sparse import Met
 
 
 @dataclass(frozen=True)
@@ -42,21 +43,24 @@ class Penalties:
 
 
 class Network(nn.Module):
-    """The parameters of one factorisation. Each table has a last row for the unknown id."""
+    """The parameters of one factorisation. Each table has rows for the ids that are `Met`."""
 
-    def __init__(self, dataset: Dataset, architecture: Architecture, rate: float, seed: int) -> None:
+    def __init__(
+        self, dataset: Dataset, architecture: Architecture, rate: float, seed: int, *, every_item: bool = False
+    ) -> None:
+        """`every_item` is for a loss that draws items from the whole catalogue."""
         super().__init__()
         self.architecture = architecture
-        users, items = self.sizes = len(dataset.users) + 1, len(dataset.items) + 1
+        by_user, by_item = dataset.counts_across_ranks(dataset.impressions)
+        self._met = Met(by_user), Met(by_item + every_item)
+        users, items = self.sizes = len(self._met[0]), len(self._met[1])
         generator = torch.Generator().manual_seed(seed)
 
-        def table(rows: int, seen: np.ndarray) -> Tensor:
-            noise = torch.randn(rows, architecture.dimensions, generator=generator)
-            return 0.05 * noise * torch.from_numpy(seen > 0)[:, None]
+        def table(met: Met, seen: Floats) -> Tensor:
+            noise = torch.randn(len(seen), architecture.dimensions, generator=generator)
+            return 0.05 * noise[met.ids] * torch.from_numpy(seen[met.ids] > 0)[:, None]
 
-        by_user, by_item = dataset.counts_across_ranks(dataset.impressions)
-        self.users = nn.Parameter(table(users, by_user))
-        self.items = nn.Parameter(table(items, by_item))
+        self.users, self.items = map(nn.Parameter, map(table, self._met, (by_user, by_item)))
         self.treatment_users = self._treatment(self.users, architecture.users)
         self.treatment_items = self._treatment(self.items, architecture.items)
         self.shape = users + len(self.treatment_users), items + len(self.treatment_items)
@@ -68,9 +72,12 @@ class Network(nn.Module):
         described = [
             side if architecture.attributes else None for side in (dataset.user_features, dataset.item_features)
         ]
+        self._all_features = [
+            torch.from_numpy(features.dense) if features else torch.zeros(len(counts), 0)
+            for features, counts in zip(described, (by_user, by_item), strict=True)
+        ]
         self.user_features, self.item_features = (
-            torch.from_numpy(features.dense) if features else torch.zeros(rows, 0)
-            for features, rows in zip(described, self.sizes, strict=True)
+            features[met.ids] for features, met in zip(self._all_features, self._met, strict=True)
         )
         user_width, item_width = self.user_features.shape[1], self.item_features.shape[1]
         self.tastes = nn.Parameter(torch.zeros(users, item_width))
@@ -86,7 +93,7 @@ class Network(nn.Module):
     def rows(self, impressions: Impressions) -> tuple[Ints, Ints]:
         """Where each impression stands in `tables`, whose treatment rows come last."""
         uniform, (users, items) = impressions.uniform, self.sizes
-        user, item = impressions.user, impressions.item
+        user, item = self._met[0].row_of_id[impressions.user], self._met[1].row_of_id[impressions.item]
         if self.architecture.users == "split":
             user = np.where(uniform, user + users, user)
         if self.architecture.items != "shared":
@@ -95,17 +102,26 @@ class Network(nn.Module):
 
     def tables(self) -> tuple[Tensor, Tensor, Tensor]:
         """(users, items, offsets), such that logit = ⟨users[u], items[i]⟩ + offsets[context]."""
-        user_biases = self.user_biases + self.user_features @ self.user_effects
-        item_biases = self.item_biases + self.item_features @ self.item_effects
-        tastes = self.tastes + self.user_features @ self.affinities
-        user_rest = torch.column_stack([user_biases, torch.ones(len(tastes)), tastes])
-        item_rest = torch.column_stack([torch.ones(len(item_biases)), item_biases, self.item_features])
+        user_rest = self._user_rest(slice(None), self.user_features)
+        item_rest = self._item_rest(slice(None), self.item_features)
         offsets = self.source_biases[:, None] + self.position_biases
         return (
             _stacked(self.users, self.treatment_users, user_rest),
             _stacked(self.items, self.treatment_items, item_rest),
             offsets.flatten(),
         )
+
+    def _user_rest(self, rows: slice | Ints, features: Tensor) -> Tensor:
+        """The columns that follow the factors, as for `_item_rest`."""
+        biases, tastes = (
+            self.user_biases[rows] + features @ self.user_effects,
+            self.tastes[rows] + features @ self.affinities,
+        )
+        return torch.column_stack([biases, torch.ones(len(biases)), tastes])
+
+    def _item_rest(self, rows: slice | Ints, features: Tensor) -> Tensor:
+        biases = self.item_biases[rows] + features @ self.item_effects
+        return torch.column_stack([torch.ones(len(biases)), biases, features])
 
     @torch.no_grad()
     def add_penalty_gradients(self, penalties: Penalties) -> None:
@@ -128,13 +144,23 @@ class Network(nn.Module):
                 treatment.grad.add_(pull.sum_to_size(treatment.shape), alpha=penalties.tie)
 
     @torch.no_grad()
-    def scorer(self, *, treatment: bool = False) -> Scorer:
-        """The control tables, or the treatment ones, without the offsets of source and position."""
-        sides = []
-        for table, rows in zip(self.tables()[:2], self.sizes, strict=True):
-            chosen = table[rows:] if treatment and len(table) > rows else table[:rows]
-            sides.append(chosen.expand(rows, -1).contiguous().numpy())
-        return Scorer(*sides)
+    def scorer(self, *, treatment: bool = False, only: Pairs | None = None) -> Scorer:
+        """The control tables, or the treatment ones, without the offsets of source and position. They have a row for
+        every id, or else `only` for each of some pairs."""
+        wanted: list[Any] = [slice(None)] * 2 if only is None else [only.user.astype(int), only.item.astype(int)]
+        sides = (self.users, self.treatment_users, self._user_rest), (self.items, self.treatment_items, self._item_rest)
+        tables = []
+        for (control, treated, rest), met, features, ids in zip(
+            sides, self._met, self._all_features, wanted, strict=True
+        ):
+            rows = met.row_of_id[ids]
+            if treatment and 0 < len(treated) < len(control):
+                table = _stacked(control, treated, rest(slice(None), features[met.ids]))[-1].expand(len(rows), -1)
+            else:
+                factors = treated if treatment and len(treated) else control
+                table = torch.cat([factors[rows], rest(rows, features[ids])], dim=1)
+            tables.append(table.contiguous().numpy())
+        return Scorer(*tables)
 
 
 def _stacked(control: Tensor, treatment: Tensor, rest: Tensor) -> Tensor:

@@ -5,9 +5,23 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from butfor.arrays import Ints
+from butfor.arrays import Floats, Ints
 
 _CHUNK = 2048  # pairs whose vectors fit in the processor's cache
+
+
+class Met:
+    """The users, or the items, that the data names. Only they get a row in a table that is being fitted, so that a step
+    costs what the data touches. The last row is for the unknown id, and stands for all the others."""
+
+    def __init__(self, counts: Floats) -> None:
+        """From how often each id comes, with the unknown one last."""
+        self.ids = np.append(np.flatnonzero(counts[:-1]), len(counts) - 1)
+        self.row_of_id = np.full(len(counts), len(self.ids) - 1, np.int32)
+        self.row_of_id[self.ids] = np.arange(len(self.ids))
+
+    def __len__(self) -> int:
+        return len(self.ids)
 
 
 class SparsePairs:

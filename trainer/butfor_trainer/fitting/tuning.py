@@ -40,8 +40,8 @@ def slope(logits: Floats, rows: Impressions) -> float:
 
 
 def budget(table_rows: int) -> int:
-    """Every step updates the whole tables, so very large ones can afford fewer fits."""
-    return max(1, min(BUDGET, TABLE_ROW_BUDGET // table_rows))
+    """Data that names very many users and items can afford fewer fits."""
+    return max(1, min(BUDGET, TABLE_ROW_BUDGET // max(table_rows, 1)))
 
 
 def search(start: Penalties, knobs: Sequence[str], loss: Callable[[Penalties], float], most: int) -> Penalties:

@@ -9,7 +9,7 @@ import numpy as np
 from butfor.arrays import Floats
 from butfor.errors import ButforError
 from butfor.model.model import CONTROL, OUTCOME, TREATMENT
-from butfor.model.scorer import Scorer
+from butfor.model.scorer import Scorer, dots
 from butfor_trainer.data.dataset import WITHIN_CANDIDATES, Dataset, Impressions, count_across_ranks
 from butfor_trainer.data.folds import tuning_rows
 from butfor_trainer.fitting import losses
@@ -67,14 +67,15 @@ class Learner:
             return self.default()
         ranks_only = self.recipe.loss != "cross-entropy"
         tried: dict[Penalties, Choice] = {}
-        most = self.options.most_fits or budget(len(self.dataset.users) + len(self.dataset.items))
+        most = self.options.most_fits or budget(sum(map(np.count_nonzero, self.dataset.counts_across_ranks(self.rows))))
 
         def loss(penalties: Penalties) -> float:
             self.options.progress("choosing the regularisation", len(tried), most)
             network, checks = self._start(penalties)
 
             def logits() -> Floats:
-                return self.scorer(network).logits(held_out.user, held_out.item)
+                scorer = self.scorer(network, held_out)
+                return dots(scorer.users, scorer.items)
 
             best, lowest = stop_early(network, checks, lambda: held_out_loss(logits(), held_out, rescale=ranks_only))
             scale = slope(logits(), held_out) if ranks_only and best else 1
@@ -83,13 +84,14 @@ class Learner:
 
         return tried[search(self.default().penalties, knobs, loss, most)]
 
-    def scorer(self, network: Network) -> Scorer:
+    def scorer(self, network: Network, only: Impressions | None = None) -> Scorer:
         """The network's tables that the recipe predicts with."""
-        return network.scorer(treatment=self.recipe.predict_with == "treatment")
+        return network.scorer(treatment=self.recipe.predict_with == "treatment", only=only)
 
     def _start(self, penalties: Penalties) -> tuple[Network, Iterator[int]]:
         architecture = replace(self.recipe.architecture, tie=self.options.tie)
-        network = Network(self.dataset, architecture, self.rate, self.options.seed)
+        draws_items = self.recipe.loss == "pairwise"
+        network = Network(self.dataset, architecture, self.rate, self.options.seed, every_item=draws_items)
         loss = {"cross-entropy": losses.cross_entropy, "pairwise": losses.pairwise, "bandit": losses.bandit(self.rate)}[
             self.recipe.loss
         ]

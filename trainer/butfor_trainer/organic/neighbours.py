@@ -5,35 +5,53 @@ from dataclasses import replace
 
 import numpy as np
 
-from butfor.arrays import Bools, Floats
+from butfor.arrays import Bools, Floats, Ints
 from butfor.organic.content import Content
-from butfor.organic.sparse import Sparse, starts_of
+from butfor.organic.sparse import Sparse, ranges, starts_of
 from butfor_trainer.data.timeline import Runs, Timeline
+from butfor_trainer.organic.products import best_products
 
-KEPT = 100  # neighbours of each item in each table
+MOST_KEPT, FEWEST_KEPT = 100, 3  # neighbours of each item in each table
+MOST_CELLS = 10_000_000  # in each table
 LARGEST_GROUP = 300  # of a person's or a visit's events, the latest; the work grows as its square
 STEPS_AHEAD = 5
 DAMPING = 0.5  # a group of n items weighs n to the minus this
 SHRINKAGE = 1.0  # added to a cosine's denominator, so that one shared person does not make two rare items twins
 # Candidates are retrieved by the sum of all tables, so these two are brought to the scale of the cosines.
 TWO_STEPS_SCALE, ALIKE_SCALE = 5.0, 0.05
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 2048
 
 
-def neighbour_table(timeline: Timeline, counted: Bools, weights: Floats, alike: Sparse) -> Sparse:
-    """From the `counted` events, each with its weight, and an `alike_table`. It has a channel for each of TABLES."""
-    items = len(alike)
+def allowances(met: Ints, items: int) -> Ints:
+    """How many neighbours each item keeps, given the item of every event. Where not all can have MOST_KEPT, those get
+    more that are met more often, as they are the ones that histories have."""
+    if items * MOST_KEPT <= MOST_CELLS:
+        return np.full(items, MOST_KEPT)
+    claims, low, high = np.sqrt(np.bincount(met, minlength=items) + 1), 0.0, float(MOST_KEPT)
+
+    def at(scale: float) -> Ints:
+        return (scale * claims).clip(FEWEST_KEPT, MOST_KEPT).astype(int)
+
+    while high - low > 0.01:
+        middle = (low + high) / 2
+        low, high = (middle, high) if at(middle).sum() <= MOST_CELLS else (low, middle)
+    return at(low)
+
+
+def neighbour_table(timeline: Timeline, counted: Bools, weights: Floats, alike: Sparse, kept: Ints) -> Sparse:
+    """From the `counted` events, each with its weight, an `alike_table` and the `allowances`. It has a channel for each
+    of TABLES."""
     direct = [
-        cosine_table(timeline, timeline.people, counted, weights, items),
-        cosine_table(timeline, timeline.visits, counted, weights, items),
-        _follows(timeline, counted, weights, items),
+        cosine_table(timeline, timeline.people, counted, weights, kept),
+        cosine_table(timeline, timeline.visits, counted, weights, kept),
+        _follows(timeline, counted, weights, kept),
     ]
-    return merged([*direct, _two_steps(merged(direct)), alike])
+    return merged([*direct, _two_steps(merged(direct), kept), alike])
 
 
-def alike_table(content: Content, items: int) -> Sparse:
+def alike_table(content: Content, kept: Ints) -> Sparse:
     """By words and attributes. It gives neighbours to items that have no events."""
-    table = _best_products(content.vectors, content.items_by_term, items)
+    table = best_products(content.vectors, content.items_by_term, kept)
     return replace(table, values=ALIKE_SCALE * table.values**2)
 
 
@@ -53,12 +71,11 @@ def merged(tables: Sequence[Sparse]) -> Sparse:
     return Sparse.stacked(map(block, range(0, items, _ROWS_AT_ONCE)), most_cells, len(tables))
 
 
-def _two_steps(direct: Sparse) -> Sparse:
+def _two_steps(direct: Sparse, kept: Ints) -> Sparse:
     """Where a random walk on the direct links is after two steps. It joins items that the log never has together."""
-    strengths = direct.values.sum(axis=1) ** 2
-    chances = strengths / np.bincount(direct.rows, strengths)[direct.rows]
-    walk = replace(direct, values=chances[:, None].astype(np.float32))
-    table = _best_products(walk, walk, len(direct))
+    direct = replace(direct, values=direct.values.sum(axis=1, keepdims=True) ** 2)
+    walk = replace(direct, values=direct.values / direct.totals().repeat(np.diff(direct.starts), axis=0))
+    table = best_products(walk, walk, kept)
     return replace(table, values=TWO_STEPS_SCALE * table.values)
 
 
@@ -70,8 +87,9 @@ def _members(timeline: Timeline, groups: Runs, counted: Bools, weights: Floats, 
     return Sparse.of(groups.number[places], timeline.events.item[places], weights[places], int(groups.starts.sum()))
 
 
-def cosine_table(timeline: Timeline, groups: Runs, counted: Bools, weights: Floats, items: int) -> Sparse:
+def cosine_table(timeline: Timeline, groups: Runs, counted: Bools, weights: Floats, kept: Ints) -> Sparse:
     """The cosine of two items over these groups of events, such as people or visits."""
+    items = len(kept)
     members = _members(timeline, groups, counted, weights, items)
     sizes = np.diff(members.starts)[members.rows]
     values = np.sqrt(members.values[:, 0] * (sizes > 1) / sizes**DAMPING)
@@ -81,34 +99,29 @@ def cosine_table(timeline: Timeline, groups: Runs, counted: Bools, weights: Floa
     scaled = Sparse(
         members.starts, members.columns, (values / (lengths[members.columns] + 1e-9))[:, None].astype(np.float32)
     )
-    return _best_products(scaled.transposed(items), scaled, items)
+    return best_products(scaled.transposed(items), scaled, kept)
 
 
-def _follows(timeline: Timeline, counted: Bools, weights: Floats, items: int) -> Sparse:
+def _follows(timeline: Timeline, counted: Bools, weights: Floats, kept: Ints) -> Sparse:
     """How often one item comes in the few steps after another, by 1/gap, as a share of all that does."""
-    members = _members(timeline, timeline.steps, counted, weights, items)
-    person, sizes, steps = timeline.people.number[timeline.steps.starts], np.diff(members.starts), members.rows
-    cells = []
-    for gap in range(1, STEPS_AHEAD + 1):
-        later = (steps >= gap) & (person[steps] == person.take(steps - gap, mode="clip"))
-        cells.append((steps[later] - gap, members.columns[later], 1 / (gap * sizes[steps[later]])))
-    rows, columns, values = map(np.concatenate, zip(*cells, strict=True))
-    ahead = Sparse.of(rows, columns, values, len(members))
-    leads = members.values[:, 0] / sizes[steps] ** DAMPING
-    totals = np.bincount(members.columns, leads * np.bincount(rows, values, len(members))[steps], items)
+    members = _members(timeline, timeline.steps, counted, weights, len(kept))
+    ahead, steps = _ahead(timeline, members), members.rows
+    leads = members.values[:, 0] / np.diff(members.starts)[steps] ** DAMPING
+    totals = np.bincount(members.columns, leads * ahead.totals()[steps, 0], len(kept))
     shares = leads / (totals[members.columns] + SHRINKAGE * np.mean(leads if len(leads) else 1))
-    return _best_products(Sparse.of(members.columns, steps, shares, items), ahead, items)
+    return best_products(Sparse.of(members.columns, steps, shares, len(kept)), ahead, kept)
 
 
-def _best_products(left: Sparse, right: Sparse, items: int) -> Sparse:
-    """The product's highest cells in each row, off the diagonal. A few rows at a time, so that memory is bounded."""
-    everything = np.ones(items, bool)
+def _ahead(timeline: Timeline, members: Sparse) -> Sparse:
+    """Steps by the items of their person's next few steps, each of which shares 1/gap among its own."""
+    person, sizes, steps = timeline.people.number[timeline.steps.starts], np.diff(members.starts), members.rows
+    beyond = np.minimum(np.arange(len(members)) + 1 + STEPS_AHEAD, person.searchsorted(person, "right"))
+    firsts, ends = members.starts[1:], members.starts[beyond]
 
     def block(first: int) -> Sparse:
-        product = left.part(first, first + _ROWS_AT_ONCE).times(right, items)
-        best = product.best(KEPT, np.ones(1), everything, taken=np.arange(first, first + len(product))[:, None])
-        values = product.at(best, items)
-        linked = values[:, :, 0] > 0
-        return Sparse(starts_of(linked.sum(axis=1)), best[linked], values[linked])
+        some = slice(first, first + 100 * _ROWS_AT_ONCE)
+        cells, lengths = ranges(firsts[some], ends[some]), ends[some] - firsts[some]
+        gaps = steps[cells] - np.arange(first, first + len(lengths)).repeat(lengths)
+        return Sparse(starts_of(lengths), members.columns[cells], 1 / (gaps * sizes[steps[cells]])[:, None])
 
-    return Sparse.stacked(map(block, range(0, items, _ROWS_AT_ONCE)), KEPT * items, channels=1)
+    return Sparse.stacked(map(block, range(0, len(members), 100 * _ROWS_AT_ONCE)), (ends - firsts).sum(), channels=1)

@@ -14,7 +14,7 @@ from butfor.times import DAY
 from butfor_trainer.data.dataset import Events
 from butfor_trainer.data.past import Past
 from butfor_trainer.data.timeline import Timeline
-from butfor_trainer.organic.neighbours import alike_table, neighbour_table
+from butfor_trainer.organic.neighbours import alike_table, allowances, neighbour_table
 from butfor_trainer.organic.trends import Trends
 
 # The trends are worked out at so many moments. A cut sees the last before it, as serving sees the last training's.
@@ -43,7 +43,8 @@ class TableMaker:
         self.times, self.unprompted = facts.unpaused(self.timeline.events.timestamp), ~self.timeline.events.prompted
         shares = np.linspace(0.05, 1, MOMENTS)
         self._moments = np.unique(np.quantile(self.times[self.unprompted], shares, method="lower"))
-        self._alike = alike_table(past.content, len(past.catalogue.ids))
+        self._kept = allowances(self.timeline.events.item[self.unprompted], len(past.catalogue.ids))
+        self._alike = alike_table(past.content, self._kept)
 
     def for_serving(self) -> Tables:
         """From all the events, as of the last."""
@@ -53,7 +54,7 @@ class TableMaker:
         """With each event weighed by its age at an instant, which is the log's end by default."""
         ages = np.maximum((self._moments[-1] if at is None else at) - self.times, 0)
         weights, counted = np.exp(-ages / MEMORY) + OLDEST_WEIGHT, counted & self.unprompted
-        neighbours, items = neighbour_table(self.timeline, counted, weights, self._alike), len(self._alike)
+        neighbours, items = neighbour_table(self.timeline, counted, weights, self._alike, self._kept), len(self._kept)
         demand = np.bincount(self.timeline.events.item, weights * counted, items)
         average = Sparse.of(np.zeros(items, int), np.arange(items), demand / (demand.sum() or 1), 1)
         [spread] = average.times(neighbours, items).at(np.append(np.arange(items), UNKNOWN)[None], items)
