@@ -50,3 +50,10 @@ def lists_of(groups: Ints, most: int = 256) -> Iterator[tuple[Ints, Ints]]:
         some = by_size[start : start + most]
         steps = np.minimum(np.arange(sizes[some].max()), sizes[some, None] - 1)
         yield groups[order[firsts[some]]], order[firsts[some, None] + steps]
+
+
+def marked(rows: Ints, size: int) -> Bools:
+    """A mark for each of `size` items, true for these."""
+    marks = np.zeros(size, bool)
+    marks[rows] = True
+    return marks

@@ -76,6 +76,7 @@ class Settings(BaseModel):
     database_url: SecretStr | None = None
     redis_url: SecretStr | None = None
     model_url: str | None = None
+    archive_url: str | None = None
     api_key: SecretStr | None = Field(default=None, min_length=1)
     admin_key: SecretStr | None = Field(default=None, min_length=1)
     public_key: SecretStr | None = Field(default=None, min_length=1)

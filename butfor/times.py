@@ -2,7 +2,7 @@
 
 import re
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from butfor.errors import ButforError
 
@@ -30,6 +30,11 @@ def from_datetime(moment: datetime) -> int:
 def rfc3339(instant: int) -> str:
     """An instant as text, in UTC."""
     return (_EPOCH + timedelta(microseconds=instant)).isoformat().replace("+00:00", "Z")
+
+
+def date_of(instant: int) -> date:
+    """Its day, in UTC."""
+    return (_EPOCH + timedelta(microseconds=instant)).date()
 
 
 def parse_duration(text: str) -> int:

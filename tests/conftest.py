@@ -3,13 +3,15 @@ import os
 import shutil
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
+import fsspec
 import pytest
 import typer.main
 from hypothesis import settings
 
 from butfor_trainer.fitting import tuning
-from tests.support import logs, shoppers
+from tests.support import logs, s3, shoppers
 from tests.support.butfor import Butfor
 from tests.support.servers import Postgres, Redis
 
@@ -42,6 +44,15 @@ def postgres():
 def redis():
     with Redis() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def bucket():
+    """s3://shop"""
+    with mock.patch.dict(os.environ, s3.KEYS), s3.S3() as server:
+        os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{server.port}"
+        (files := fsspec.filesystem("s3")).mkdir("shop")
+        yield files
 
 
 @pytest.fixture

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from butfor.arrays import Bools, Floats, Ints
 from butfor.catalogue.attributes import Attribute, Attributes, of_numbers, patched, words_in
@@ -63,7 +64,7 @@ class Catalogue:
         return (indices != UNKNOWN) & self.listed[indices] if len(self.ids) else np.zeros(len(sent), bool)
 
     def changed(self, changes: Sequence[Change]) -> Self:
-        """A copy with these changes applied in order. Its revision is the caller's to set."""
+        """A copy with these changes applied in order. It shares whatever they leave alone, and its revision."""
         blank = {"available": True, "blocked": False, "value": None, "attributes": dict.fromkeys(self.attributes)}
         patches: dict[str, Record] = {}
         removed: set[str] = set()
@@ -72,36 +73,45 @@ class Catalogue:
             (removed.add if patch is None else removed.discard)(item_id)
 
         ids = _with(self.ids, patches)
-        growth = (0, len(ids) - len(self.ids))
-        listed, stocked, blocked = (np.pad(marks, growth) for marks in (self.listed, self.stocked, self.blocked))
-        values = np.pad(self.values, growth, constant_values=np.nan)
-        indices = ids.find(patches)
-        stocked[indices[~listed[indices]]] = True
-        listed[indices] = True
+        indices, size = ids.find(patches), len(ids)
         by_index = list(zip(indices.tolist(), patches.values(), strict=True))
-        for index, patch in by_index:
-            if "available" in patch:
-                stocked[index] = patch["available"]
-            if "blocked" in patch:
-                blocked[index] = patch["blocked"]
-            if "value" in patch:
-                values[index] = np.nan if patch["value"] is None else patch["value"]
-        listed[ids.find(removed)] = False
+
+        def said(name: str) -> dict[int, Any]:
+            return {index: patch[name] for index, patch in by_index if name in patch}
+
+        is_listed = {index: id_ not in removed for id_, (index, _) in zip(patches, by_index, strict=True)}
+        fresh = {index: True for index in is_listed if index >= len(self.ids) or not self.listed[index]}
         attributes, words = self.attributes, self.words
         described = [(index, patch["attributes"]) for index, patch in by_index if patch["attributes"]]
-        if described or growth[1]:  # else they stay the very same, and so does whatever was worked out from them
+        if described or ids is not self.ids:
             attributes = patched(attributes, described)
             words = patched(words, ((index, words_in(patch, words)) for index, patch in described))
-        return replace(
+        changed = replace(
             self,
             ids=ids,
-            listed=listed,
-            stocked=stocked,
-            blocked=blocked,
-            values=values,
+            listed=_set(self.listed, size, is_listed, False),
+            stocked=_set(self.stocked, size, fresh | said("available"), False),
+            blocked=_set(self.blocked, size, said("blocked"), False),
+            values=_set(self.values, size, said("value"), np.nan),
             attributes=attributes,
             words=words,
         )
+        return changed._knowing(self)
+
+    def at(self, revision: int) -> Self:
+        """A copy with this revision."""
+        return replace(self, revision=revision)._knowing(self)
+
+    def describes_alike(self, other: "Catalogue") -> bool:
+        """Whether it has the very same items, aliases and attributes, as after a change of stock or of values."""
+        return self.attributes is other.attributes and self.owners is other.owners
+
+    def _knowing(self, earlier: "Catalogue") -> Self:
+        """With what the earlier one has worked out, as far as it still holds."""
+        for name, source in ("current", "listed"), ("value_attribute", "values"):
+            if name in vars(earlier) and getattr(self, source) is getattr(earlier, source):
+                vars(self)[name] = vars(earlier)[name]
+        return self
 
     def aliased(self, meanings: Mapping[str, str | None]) -> Self:
         """A copy in which each of these aliases means that item, or none."""
@@ -113,3 +123,13 @@ class Catalogue:
 
 def _with(ids: Ids, more: Collection[str]) -> Ids:
     return ids.extended([id_ for id_, number in zip(more, ids.find(more), strict=True) if number == UNKNOWN])
+
+
+def _set(column: NDArray[Any], size: int, values: Mapping[int, Any], blank: float) -> NDArray[Any]:
+    """Grown to this size, and with these values. If that changes nothing, it is the very same array."""
+    indices, new = np.fromiter(values, int, len(values)), np.array(list(values.values()), column.dtype)
+    if size == len(column) and np.array_equal(column[indices], new, equal_nan=True):
+        return column
+    column = np.append(column, np.full(size - len(column), blank, column.dtype))
+    column[indices] = new
+    return column

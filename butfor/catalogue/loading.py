@@ -1,19 +1,27 @@
-"""Reading the catalogue from its stored changes."""
+"""Reading the catalogue from its latest checkpoint and the changes since."""
 
-from dataclasses import replace
+from contextlib import suppress
 
 from sqlalchemy import Connection, func, select
 
 from butfor.catalogue.aliases import alias_history
 from butfor.catalogue.catalogue import Catalogue
 from butfor.catalogue.changes import CHUNK, read_changes
+from butfor.catalogue.checkpoint import latest_checkpoint, read_checkpoint, store_checkpoint
+from butfor.database.database import Database
+from butfor.database.locks import BusyError
 from butfor.database.schema import changesets, item_changes
+
+CHANGES_A_CHECKPOINT = 20_000  # replayed in a fraction of a second
 
 
 def load_catalogue(connection: Connection, known: Catalogue | None = None, revision: int | None = None) -> Catalogue:
     """As of the given revision, or the latest. Only what has changed since `known` is read, and if
     nothing has, that very catalogue is returned."""
     catalogue = known or Catalogue()
+    start = latest_checkpoint(connection, revision)
+    if start > catalogue.revision and (known is None or _are_many(connection, catalogue.revision, start)):
+        catalogue = read_checkpoint(connection, start)
     where = [changesets.c.revision > catalogue.revision]
     if revision is not None:
         where.append(changesets.c.revision <= revision)
@@ -27,4 +35,23 @@ def load_catalogue(connection: Connection, known: Catalogue | None = None, revis
     with connection.execute(query, execution_options={"yield_per": 5 * CHUNK}) as result:
         for chunk in result.partitions():
             catalogue = catalogue.aliased(dict(chunk))
-    return replace(catalogue, revision=latest)
+    return catalogue.at(latest)
+
+
+def keep_checkpoint(database: Database) -> None:
+    """Store one, if many changes have come since the last and nobody else is at it."""
+    with database.read() as connection:
+        is_due = _are_many(connection, latest_checkpoint(connection))
+    if is_due:
+        with suppress(BusyError), database.lock("checkpoint"):
+            with database.read() as connection:
+                catalogue = load_catalogue(connection)
+            with database.write() as connection:
+                store_checkpoint(connection, catalogue)
+
+
+def _are_many(connection: Connection, after: int, up_to: int | None = None) -> bool:
+    """Whether the changes between these revisions are."""
+    between = changesets.c.revision > after if up_to is None else changesets.c.revision.between(after + 1, up_to)
+    changes = select(1).select_from(changesets).join(item_changes, item_changes.c.batch_id == changesets.c.id)
+    return connection.scalar(changes.where(between).offset(CHANGES_A_CHECKPOINT - 1).limit(1)) is not None

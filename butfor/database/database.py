@@ -51,6 +51,7 @@ class Database:
             )
         else:
             raise ButforError("BUTFOR_DATABASE_URL must start with postgresql:// or sqlite:///")
+        self.engine.update_execution_options(archive_url=settings.archive_url or str(settings.home / "archive"))
         self.writes_alone = self.file is not None  # to SQLite, as far as `write_chunk` has seen
 
     @classmethod
@@ -70,7 +71,7 @@ class Database:
 
     def version(self) -> str | None:
         """Its last migration, or None if it is empty. One that butfor cannot use is refused."""
-        with self.read() as connection:
+        with self._snapshot(STAY_OPEN) as connection:
             if not self.file and (encoding := connection.scalar(text("SHOW server_encoding"))) != "UTF8":
                 raise ButforError(f"the database is in {encoding}, which cannot hold every id: create it in UTF8")
             found = stored_format(connection)
@@ -87,14 +88,18 @@ class Database:
                 check_names_are_free(connection)
             upgrade(connection, found)
 
+    def read(self) -> AbstractContextManager[Connection]:
+        """A transaction that sees one snapshot throughout. A dropped partition would vanish even from that, so whoever
+        drops one waits for the lock that this takes first."""
+        return self._snapshot(f"{STAY_OPEN}; LOCK TABLE archive_files IN ACCESS SHARE MODE")
+
     @contextmanager
-    def read(self) -> Iterator[Connection]:
-        """A transaction that sees one snapshot throughout."""
+    def _snapshot(self, postgres_opening: str) -> Iterator[Connection]:
         with self.engine.connect() as connection:
             if self.file:
                 connection.exec_driver_sql("BEGIN")
             else:
-                connection.execution_options(isolation_level="REPEATABLE READ").exec_driver_sql(STAY_OPEN)
+                connection.execution_options(isolation_level="REPEATABLE READ").exec_driver_sql(postgres_opening)
             yield connection
 
     @contextmanager

@@ -6,7 +6,8 @@ from butfor.database.schema import metadata
 from butfor.errors import ButforError
 
 _OF_EVERY_FORMAT = {"state", "batches", "item_changes", "tombstones"}
-_NAMES = {*metadata.tables, "events", "recommendations", "imported_impressions", "enrolments", "links"}  # the log's too
+_OF_THE_LOG = "events", "recommendations", "imported_impressions", "enrolments", "links", "archive"
+_NAMES = {*metadata.tables, *_OF_THE_LOG}
 
 
 def stored_format(connection: Connection) -> str | None:

@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
-from sqlalchemy import CompoundSelect, Connection, Select, Table
+from sqlalchemy import Connection, Select, Table
 
 from butfor.database.rows import Row, driver, quoted
 
 CHUNK_ROWS = 50_000
 _CHUNK_BYTES = 16 << 20
 
-Rows = Select[*tuple[Any, ...]] | CompoundSelect[*tuple[Any, ...]]  # a query
+Rows = Select[*tuple[Any, ...]]  # a query
+Frames = Iterator[pl.DataFrame]  # chunks of rows; there is always one, which may be empty
 
 
-def _schema(query: Rows) -> pl.Schema:
+def schema_of(query: Rows) -> pl.Schema:
+    """Its columns' names and types in a frame."""
     return pl.Schema({name: c.type.python_type for name, c in query.selected_columns.items()})
 
 
@@ -22,7 +24,7 @@ def read_frames(
     connection: Connection, query: Rows, parameters: Row | None = None, rows: int = CHUNK_ROWS
 ) -> Iterator[pl.DataFrame]:
     """A query's rows in chunks. There is always one, so that an empty result has columns too."""
-    schema = _schema(query)
+    schema = schema_of(query)
     with connection.execute(query, parameters, execution_options={"yield_per": rows}) as result:
         chunks = (
             pl.DataFrame(list(zip(*chunk, strict=True)), schema, orient="col") for chunk in result.partitions(rows)
@@ -37,7 +39,7 @@ def read_in_bulk(connection: Connection, query: Rows, parameters: Row) -> Iterat
     if connection.dialect.name != "postgresql":
         yield from read_frames(connection, query, parameters)
         return
-    schema, lines = _schema(query), bytearray()
+    schema, lines = schema_of(query), bytearray()
     as_text = {name: pl.String if kind == pl.Boolean else kind for name, kind in schema.items()}
 
     def frame() -> pl.DataFrame:

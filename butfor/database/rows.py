@@ -6,12 +6,13 @@ waits milliseconds to get it back. One statement waits once.
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from psycopg import ClientCursor
-from sqlalchemy import JSON, ColumnElement, Connection, Table, func, select, type_coerce
+from sqlalchemy import JSON, BigInteger, ColumnElement, Connection, Integer, Table, cast, func, select, type_coerce
 
+T = TypeVar("T")
 Row = Mapping[str, Any]
 
 ONE_STATEMENT = 1500  # rows; SQLite takes 32,766 parameters
@@ -27,10 +28,12 @@ def quoted(columns: Sequence[str]) -> str:
     return ", ".join(f'"{column}"' for column in columns)
 
 
-def among(connection: Connection, column: ColumnElement[str], values: Sequence[str]) -> ColumnElement[bool]:
-    """As `in_`, with any number of values in one parameter."""
+def among(connection: Connection, column: ColumnElement[T], values: Sequence[T]) -> ColumnElement[bool]:
+    """As `in_`, with any number of values in one parameter. They are noted on the subquery too, for the archive."""
     unnest = func.json_each if connection.dialect.name == "sqlite" else func.json_array_elements_text
-    return column.in_(select(unnest(type_coerce(values, JSON)).table_valued("value").c.value))
+    value = unnest(type_coerce(values, JSON)).table_valued("value").c.value
+    members = select(cast(value, BigInteger) if isinstance(column.type, Integer) else value)
+    return column.in_(members.execution_options(members=values))
 
 
 def driver(connection: Connection) -> Any:

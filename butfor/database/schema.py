@@ -5,10 +5,10 @@ Times are microseconds since 1970, and JSON is kept as text on both engines.
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text, false
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, false
 from sqlalchemy.types import TypeEngine
 
-VERSION = "0005"  # the last migration
+VERSION = "0006"  # the last migration
 
 metadata = MetaData()
 
@@ -76,6 +76,16 @@ alias_changes = Table(
     Index("alias_changes_by_alias", "alias_id"),
     Index("alias_changes_by_item", "item_id"),
     sqlite_with_rowid=False,
+)
+
+# The catalogue at a revision, as `butfor.catalogue.checkpoint` writes it. It only saves replaying the changes.
+catalogue_checkpoints = Table(
+    "catalogue_checkpoints",
+    metadata,
+    key_column("revision", BigInteger),
+    key_column("part", Integer),
+    required_column("format", Integer),
+    required_column("content", LargeBinary),
 )
 
 user_changes = Table(

@@ -12,11 +12,11 @@ from butfor.catalogue.attributes import to_cell
 from butfor.catalogue.changes import all_records, id_column
 from butfor.catalogue.patches import Record
 from butfor.database.chunks import WRITE_ROWS
+from butfor.database.frames import Frames
 from butfor.database.schema import alias_changes, item_changes, user_changes
 from butfor.files.cells import CLASHING
 from butfor.files.sparse import SparseTable
 from butfor.log.reader import IMPRESSION_COLUMNS, LogReader
-from butfor.log.resolver import Frames
 from butfor.settings import RewardRule, Settings
 from butfor.times import now
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 
 from sqlalchemy import delete, select, update
 
+from butfor.catalogue.loading import keep_checkpoint
 from butfor.database.changesets import HIDDEN, UNDOING, UNDONE
 from butfor.database.chunks import delete_in_chunks
 from butfor.database.database import FAILURES, Database
@@ -15,7 +16,8 @@ from butfor.log.deletion import delete_import
 
 @contextmanager
 def import_lock(database: Database) -> Iterator[None]:
-    """Hold this to write a changeset in steps. It clears away whatever is left unpublished."""
+    """Hold this to write a changeset in steps. It clears away whatever is left unpublished, and many changes to the
+    catalogue get their checkpoint."""
     with database.lock("import"):
         _sweep(database)  # after a process that was killed
         try:
@@ -23,6 +25,7 @@ def import_lock(database: Database) -> Iterator[None]:
         finally:
             with suppress(LockLostError, *FAILURES):  # the rows stay invisible, and the next holder tries again
                 _sweep(database)
+    keep_checkpoint(database)
 
 
 def _sweep(database: Database) -> None:

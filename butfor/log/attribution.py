@@ -1,6 +1,6 @@
 """The sales that other tools credit to recommendations: those that follow a click on one, caused by it or not.
 
-The database only narrows the rows down. Matching them by time is left to as-of joins, so that a till or a crawler with
+The sources only narrow the rows down. Matching them by time is left to as-of joins, so that a till or a crawler with
 thousands of lists, clicks and sales costs no more than as many people.
 """
 
@@ -8,16 +8,16 @@ from collections.abc import Collection, Sequence
 from typing import Literal
 
 import polars as pl
-from sqlalchemy import ColumnElement, Select, Text, cast, func, literal, select, union_all
+from sqlalchemy import ColumnElement, Select, Text, cast, select
 
 from butfor.database.rows import among
 from butfor.log.reader import LogReader
-from butfor.log.views import dated, events, links, of_types, recommendations
+from butfor.log.views import dated, events, of_types, recommendations
 from butfor.log.views import window as window_of
 from butfor.settings import RewardRule
 
 _CLICKS_AT_ONCE = 50_000
-_ITEM_IDS = pl.col("items").str.json_decode(pl.Struct({"item_id": pl.List(pl.String)})).struct.field("item_id")
+_ITEM_IDS = pl.col("items").struct["item_id"]
 
 
 def read_attributed(
@@ -32,11 +32,19 @@ def read_attributed(
     if placements:
         lists = lists.where(recommendations.c.placement.in_(placements))
     attributed = pl.repeat(False, sales.height, eager=True)
-    if not (windows := log.execute(lists.with_only_columns(window_of(rule.window)).distinct()).scalars().all()):
+    if not (
+        windows := log.totals(lists.with_only_columns(recommendations.c.attribution_window))
+        .to_series()
+        .fill_null(rule.window)
+        .unique()
+        .to_list()
+    ):
         return attributed
 
-    all_clicks = _clicks_on_what_they_bought(log, goals, rule, since)
     sold = log.as_people(sales.select("user_id", "item_id", "timestamp"))
+    all_clicks = _clicks_on(
+        log, sold.filter(pl.col("timestamp") >= since), sorted({"click", *rule.events} - set(goals)), since
+    )
     for length in windows:
         clicks = all_clicks.filter(_is_near(all_clicks, sold.filter(sales["value"] >= 0), length, "forward"))
         theirs = lists.where(window_of(rule.window) == length)
@@ -45,19 +53,15 @@ def read_attributed(
     return attributed & (sales["value"] >= 0).fill_null(False)
 
 
-def _clicks_on_what_they_bought(log: LogReader, goals: Sequence[str], rule: RewardRule, since: int) -> pl.DataFrame:
-    recent = dated(since, log.until)
-    buyer = func.coalesce(links.c.person_id, events.c.user_id).label("person_id")
-    item = events.c.item_id if log.aliases.is_empty() else literal("")  # a click and a sale may name it differently
-    sales = select(buyer, item.label("item_id")).outerjoin_from(events, links, links.c.anonymous_id == events.c.user_id)
-    sold = sales.where(of_types(goals), recent).cte()
-    by_any_id = union_all(
-        select(sold.c.person_id + sold.c.item_id),
-        select(links.c.anonymous_id + sold.c.item_id).join_from(sold, links, links.c.person_id == sold.c.person_id),
-    )
-    types = sorted({"click", *rule.events} - set(goals))  # a shop may call a click by another name
-    clicks = select(*events.c["user_id", "item_id", "timestamp", "recommendation_id"]).where(of_types(types), recent)
-    return pl.concat(log.resolved_in_bulk(clicks.where((events.c.user_id + item).in_(by_any_id))))
+def _clicks_on(log: LogReader, sold: pl.DataFrame, types: Sequence[str], since: int) -> pl.DataFrame:
+    """At least those by each buyer on what they bought. A shop may call a click by any of these `types`."""
+    ids = log.as_people(log.ids_of(sold["user_id"]).to_frame("user_id")).select("user_id", asker="sent_id")
+    key, keys = events.c.user_id + events.c.item_id, pl.concat_str("asker", "item_id")
+    if not log.aliases.is_empty():  # a click and a sale may name the item differently
+        key, keys = events.c.user_id, pl.col("asker")
+    theirs = among(log.connection, key, sold.join(ids, on="user_id").select(keys).to_series().drop_nulls().to_list())
+    clicks = select(*events.c["user_id", "item_id", "timestamp", "recommendation_id"])
+    return pl.concat(map(log.resolved, log.frames(clicks.where(of_types(types), dated(since, log.until), theirs))))
 
 
 def _on_lists(log: LogReader, lists: Select[str, str, int, str], clicks: pl.DataFrame, window: int) -> pl.DataFrame:

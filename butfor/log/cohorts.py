@@ -1,9 +1,10 @@
 """What lift and planning read of the log: who enrolled, what was sold, and who asked without enrolling."""
 
 from collections.abc import Collection, Sequence
+from itertools import chain
 
 import polars as pl
-from sqlalchemy import func, literal, select, true, union_all
+from sqlalchemy import case, func, select
 
 from butfor.database.rows import among
 from butfor.log.duplicates import COLUMNS, are_duplicates, fingerprints
@@ -26,18 +27,15 @@ def read_cohort_as_if(log: LogReader, span: int, goal_events: Sequence[str], hor
     """With the log's last `span` and one horizon taken for an experiment, and the instant up to which it tells what
     they did. Before butfor has served for one horizon, a person's first event other than a goal or a refund stands in
     for their first request."""
-    first = log.execute(select(func.min(recommendations.c.timestamp))).scalar()
+    first = log.totals(select(func.min(recommendations.c.timestamp).label("first"))).item()
     visits = recommendations if first is not None and first + horizon < log.until else events
     where = [visits.c.timestamp <= log.until]
     if visits is events:
         where += ~typed_as(goal_events), func.coalesce(events.c.value, 0) >= 0
-    last = log.execute(select(func.max(visits.c.timestamp)).where(*where)).scalar() or 0
-    arrivals = (
-        select(visits.c.user_id, literal("model").label("arm"), func.min(visits.c.timestamp).label("enrolled_at"))
-        .where(*where, visits.c.timestamp >= last - span - horizon)
-        .group_by(visits.c.user_id)
-    )
-    return Cohort.of(log.frame(arrivals), log.linked), last if visits is events else log.until
+    last = log.totals(select(func.max(visits.c.timestamp).label("last")).where(*where)).item() or 0
+    firsts = select(visits.c.user_id, func.min(visits.c.timestamp).label("enrolled_at"))
+    arrivals = log.totals(firsts.where(*where, visits.c.timestamp >= last - span - horizon))
+    return Cohort.of(arrivals.with_columns(arm=pl.lit("model")), log.linked), last if visits is events else log.until
 
 
 def read_sales(log: LogReader, goal_events: Sequence[str], since: int) -> pl.DataFrame:
@@ -46,10 +44,10 @@ def read_sales(log: LogReader, goal_events: Sequence[str], since: int) -> pl.Dat
     kind, recent = of_types(goal_events) | refunds(), dated(since, log.until)
     needed = [name for name in COLUMNS if name != "event_id"] if log.has_several_origins else []
     rows = select(*events.c[tuple(dict.fromkeys([*_SALE, *needed]))]).where(kind)
-    of_recent_orders = events.c.order_id.in_(select(events.c.order_id).where(kind, recent).correlate(None))
+    earlier = rows.where(events.c.timestamp < since)
+    earlier = earlier.where(log.is_in(events.c.order_id, select(events.c.order_id).where(kind, recent), earlier))
     chunks, prints = [], []
-    query = union_all(rows.where(recent), rows.where(events.c.timestamp < since, of_recent_orders))
-    for chunk in log.resolved_in_bulk(query):
+    for chunk in chain(log.resolved_in_bulk(rows.where(recent)), map(log.resolved, log.frames(earlier))):
         chunks.append(chunk.with_columns(user_id="sent_id").select(_SALE))
         if needed:
             prints.append(fingerprints(chunk))
@@ -64,15 +62,14 @@ def _less_others_refunds(log: LogReader, sales: pl.DataFrame) -> pl.DataFrame:
         sales.filter(is_refund).join(sales.filter(~is_refund), on="order_id", how="anti")["order_id"].drop_nulls()
     )
     named = among(log.connection, events.c.order_id, unmatched.to_list())
-    others = log.frame(select(events.c.order_id).where(named, events.c.value > 0).distinct())
+    others = log.totals(select(events.c.order_id).where(named, events.c.value > 0))
     return sales.filter(~pl.col("order_id").is_in(others["order_id"].implode()).fill_null(False))
 
 
 def read_end_of_sales(log: LogReader, goal_events: Sequence[str]) -> int:
     """When the goal events end, or 0. The newest hundredth are passed over: a few may be trials, long after a file."""
-    times = select(events.c.timestamp).where(of_types(goal_events))
-    count = log.execute(select(func.count()).select_from(times.subquery())).scalar_one()
-    return int(log.execute(times.order_by(events.c.timestamp.desc()).offset(count // 100).limit(1)).scalar() or 0)
+    times = pl.concat(log.in_bulk(select(events.c.timestamp).where(of_types(goal_events)))).to_series()
+    return int(times.sort(descending=True)[len(times) // 100]) if len(times) else 0
 
 
 def read_requests_outside(
@@ -81,8 +78,8 @@ def read_requests_outside(
     """For each `user_id` of these that asked in this period and was not served by this experiment, and each `arm` that
     it met: when it `last` did so at one of these placements, if ever."""
     view = recommendations
-    last = func.max(view.c.timestamp).filter(view.c.placement.in_(placements) if placements else true()).label("last")
-    query = select(view.c.user_id, view.c.arm, last).group_by(view.c.user_id, view.c.arm)
+    there = case((view.c.placement.in_(placements), view.c.timestamp)) if placements else view.c.timestamp
+    query = select(view.c.user_id, view.c.arm, func.max(there).label("last"))
     query = query.where(view.c.timestamp.between(*period), view.c.experiment.is_distinct_from(name))
     chunks = (ids[start : start + _IDS_AT_ONCE].to_list() for start in range(0, max(len(ids), 1), _IDS_AT_ONCE))
-    return pl.concat(log.frame(query.where(among(log.connection, view.c.user_id, chunk))) for chunk in chunks)
+    return pl.concat(log.totals(query.where(among(log.connection, view.c.user_id, chunk))) for chunk in chunks)

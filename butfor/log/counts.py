@@ -1,4 +1,4 @@
-"""Counts over the log, which the database makes without sending the rows."""
+"""Counts over the log, which each source makes without sending its rows."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -30,17 +30,17 @@ def count_imported_rewards_by_item(log: LogReader, most: int) -> Counter[str]:
 
 
 def _by_item(log: LogReader, item_id: ColumnElement[str], where: ColumnElement[bool], most: int) -> Counter[str]:
-    query = select(item_id, func.count()).where(where).group_by(item_id).order_by(func.count().desc()).limit(most)
-    return Counter(dict(log.execute(query).all()))
+    counts = log.totals(select(item_id, func.count().label("rows")).where(where))
+    return Counter(dict(counts.top_k(most, by=["rows", "item_id"]).rows()))
 
 
 def count_without_propensity(log: LogReader) -> int:
     """Imported impressions whose file gave none."""
-    return int(log.execute(select(func.count()).where(imported_impressions.c.propensity.is_(None))).scalar_one())
+    return log.count(select(imported_impressions).where(imported_impressions.c.propensity.is_(None)))
 
 
 def count_named_events(log: LogReader, since: int) -> tuple[int, int]:
-    """How many events since then name a recommendation, and how many of those match none."""
+    """How many events since then name a recommendation, and how many of those match none in the database."""
     match = select(1).where(recommendations.c.recommendation_id == events.c.recommendation_id)
     query = select(func.count(), func.count().filter(~match.exists()))
     query = query.where(events.c.recommendation_id.is_not(None), dated(since, log.until))
@@ -48,10 +48,16 @@ def count_named_events(log: LogReader, since: int) -> tuple[int, int]:
     return named, unmatched
 
 
+def oldest_catalogue_revision(log: LogReader) -> int | None:
+    """That any recommendation was made from."""
+    revision: int | None = log.totals(select(func.min(recommendations.c.catalogue_revision).label("oldest"))).item()
+    return revision
+
+
 def has_grown(log: LogReader, since: int, window: int) -> bool:
     """Whether an event has arrived since then, or a recommendation's attribution window has closed."""
     made_at, own = recommendations.c["timestamp", "attribution_window"]
     closed = made_at.between(since - window, log.until - window) & own.is_(None)
     closed_later = (made_at >= since - LONGEST_WINDOW) & (made_at + own).between(since, log.until)
-    news = closed, events.c.received_at > since, closed_later
-    return any(log.execute(select(select(1).where(each).exists())).scalar() for each in news)
+    arrived = select(events.c.received_at).where(events.c.received_at > since)
+    return any(map(log.has_any, (select(made_at).where(closed), arrived, select(made_at).where(closed_later))))

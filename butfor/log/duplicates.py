@@ -8,11 +8,14 @@ import its own.
 Within one origin, equal rows all count. Of the last two kinds, an origin's nth copy repeats only another's nth.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
-from sqlalchemy import ColumnElement, CompoundSelect, func, select, union_all
+from sqlalchemy import ColumnElement, func, select, true
 
+from butfor.database.rows import among
+from butfor.log.sources import Sources
 from butfor.log.views import events, refunds
 from butfor.times import DAY
 
@@ -29,21 +32,34 @@ COLUMNS = (
     "beside_items",
 )
 
+_KEYS_AT_ONCE = 200_000
 
-def contested(*where: ColumnElement[bool]) -> CompoundSelect[Any]:
+
+def contested(log: Sources, *where: ColumnElement[bool]) -> Iterator[pl.DataFrame]:
     """COLUMNS of those of these events that could be, or have, a duplicate. In most logs they are few."""
-    origin, no_order = events.c.origin, events.c.order_id.is_(None)
+    rows, no_order = select(*events.c[COLUMNS]).where(*where), events.c.order_id.is_(None)
+    plain = no_order & (func.coalesce(events.c.value, 0) >= 0)
+    for key, kind in (events.c.order_id, ~no_order), (events.c.sent_time, plain):
+        shared = _shared(log, key, kind, *where).sort()
+        for start in range(0, len(shared), _KEYS_AT_ONCE):
+            keys = shared[start : start + _KEYS_AT_ONCE].to_list()
+            near = key.between(keys[0], keys[-1]) if kind is plain else true()
+            yield from log.frames(rows.where(kind, near, among(log.connection, key, keys)))
+    yield from log.frames(rows.where(no_order, refunds()))
 
-    def shared(column: ColumnElement[object], among: ColumnElement[bool]) -> ColumnElement[bool]:
-        by_several = select(column).where(*where, among).group_by(column).having(func.min(origin) < func.max(origin))
-        return among & column.in_(by_several.correlate(None))
 
-    kinds = (
-        shared(events.c.order_id, ~no_order),
-        shared(events.c.sent_time, no_order & (func.coalesce(events.c.value, 0) >= 0)),
-        no_order & refunds(),
-    )
-    return union_all(*(select(*events.c[COLUMNS]).where(*where, kind) for kind in kinds))
+def _shared(log: Sources, key: ColumnElement[Any], *where: ColumnElement[bool]) -> pl.Series:
+    """The values of a key that several origins have. Feedback's, which are most, only stream by."""
+    query, is_feedback = select(key.label("key"), events.c.origin).where(*where), events.c.origin == 0
+    others = pl.concat(log.in_bulk(query.where(~is_feedback))).sort("key")
+    keys = others["key"]
+    if keys.is_empty():
+        return keys
+    shared = [keys.filter((keys == keys.shift()) & (others["origin"] != others["origin"].shift()))]
+    for frame in log.in_bulk(query.where(is_feedback)):
+        nearest = keys.gather(keys.search_sorted(frame["key"]).clip(upper_bound=len(keys) - 1))
+        shared.append(nearest.filter(nearest == frame["key"]))
+    return pl.concat(shared).unique()
 
 
 def fingerprints(rows: pl.DataFrame) -> pl.DataFrame:

@@ -3,18 +3,26 @@
 from collections.abc import Collection
 
 import polars as pl
-from sqlalchemy import ColumnElement, Connection, Table, case, delete, func, select
+from sqlalchemy import ColumnElement, Connection, Table, delete, select, union_all
 
 from butfor.database.chunks import WRITE_ROWS
 from butfor.database.database import Database
-from butfor.database.frames import read_frames, write_frame
-from butfor.log.tables import IMPORTED, events, imported_impressions, recommendations
+from butfor.database.frames import write_frame
+from butfor.database.rows import among
+from butfor.log.sources import Sources
+from butfor.log.tables import IMPORTED, archived_events, events, imported_impressions, recommendations
+from butfor.times import FOREVER
 
 DIGEST_LENGTH = 24  # characters, in the ids that an import makes up
 
 
 def write_imported(connection: Connection, kind: str, changeset_id: int, rows: pl.DataFrame) -> int:
     """Rows of `impressions` or of `events`. Returns how many were written: a known `event_id` is passed over."""
+    if kind == "events" and connection.scalar(select(archived_events.c.event_id).limit(1)) is not None:
+        known = among(connection, archived_events.c.event_id, rows["event_id"].to_list())
+        rows = rows.filter(
+            ~pl.col("event_id").is_in(connection.scalars(select(archived_events.c.event_id).where(known)).all())
+        )
     filled = rows.select(column for column in rows if column.null_count() < rows.height or column.name == "user_id")
     filled = filled.with_columns(batch_id=pl.lit(changeset_id))
     return write_frame(connection, IMPORTED[kind], filled, skip_known=kind == "events")
@@ -35,31 +43,38 @@ def drop_rows_held(database: Database, changeset_id: int) -> int:
     """
     table = imported_impressions
     ours = table.c.batch_id == changeset_id
-    # A served impression's reward may differ between two exports, through a late event.
-    reward = case((table.c.recommendation_id.is_(None), table.c.reward))
-    same = [*table.c["user_id", "item_id", "timestamp", "position", "recommendation_id"], reward]
-    same += [*table.c["source", "propensity", "placement"]]
-    copies = select(
-        *table.c["batch_id", "line", "recommendation_id"],
-        func.row_number().over(partition_by=[*same, table.c.batch_id], order_by=table.c.line).label("nth"),
-        func.count().filter(~ours).over(partition_by=same).label("held"),
-    ).subquery()
-    served = select(1).where(recommendations.c.recommendation_id == copies.c.recommendation_id)
-    held = (copies.c.nth <= copies.c.held) | served.exists()
-    query = select(copies.c.line).where(copies.c.batch_id == changeset_id, held)
     with database.read() as connection:
-        lines = pl.concat(read_frames(connection, query))
+        lines = _lines_held(Sources(connection, FOREVER), ours)
     for chunk in lines.iter_slices(WRITE_ROWS):
         with database.write_chunk() as connection:
             connection.execute(delete(table).where(ours, table.c.line.in_(chunk["line"].to_list())))
     return lines.height
 
 
+def _lines_held(log: Sources, ours: ColumnElement[bool]) -> pl.DataFrame:
+    table = imported_impressions
+    same = "user_id", "item_id", "timestamp", "position", "recommendation_id", "source", "propensity", "placement"
+    rows = select(*table.c[(*same, "reward", "line")])
+    # A served impression's reward may differ between two exports, through a late event.
+    key = pl.struct(*same, pl.when(pl.col("recommendation_id").is_null()).then("reward")).hash()
+    new = pl.concat(frame.select("line", "recommendation_id", key=key) for frame in log.in_database(rows.where(ours)))
+    held = pl.concat(frame.select(key=key) for frame in log.in_bulk(rows.where(~ours))).group_by("key").len("held")
+
+    served = [new["recommendation_id"].clear()]
+    for lists in new.drop_nulls("recommendation_id").unique("recommendation_id").iter_slices(5 * WRITE_ROWS):
+        named = among(log.connection, recommendations.c.recommendation_id, lists["recommendation_id"].to_list())
+        served.append(log.frame(select(recommendations.c.recommendation_id).where(named)).to_series())
+    nth = pl.col("line").rank("ordinal").over("key")
+    is_held = (nth <= pl.col("held")) | pl.col("recommendation_id").is_in(pl.concat(served).implode())
+    return new.join(held, on="key", how="left").filter(is_held).select("line")
+
+
 def items_only_in(connection: Connection, changeset_id: int) -> set[str]:
     """The items that this import names, and no other."""
+    log = Sources(connection, FOREVER)
 
     def items(table: Table, where: ColumnElement[bool]) -> set[str]:
-        return set(connection.scalars(select(table.c.item_id).where(where, table.c.item_id.is_not(None)).distinct()))
+        return set(log.totals(select(table.c.item_id).where(where)).to_series().drop_nulls())
 
     named = set().union(*(items(table, table.c.batch_id == changeset_id) for table in IMPORTED.values()))
     return named.difference(*(items(table, table.c.batch_id != changeset_id) for table in IMPORTED.values()))
@@ -67,6 +82,11 @@ def items_only_in(connection: Connection, changeset_id: int) -> set[str]:
 
 def id_made_for(connection: Connection, changeset_id: int) -> str | None:
     """One of the ids that an import made up for its events, if it made any: a digest, a hyphen and a row's number."""
-    made_up = events.c.event_id.like("_" * DIGEST_LENGTH + "-%") & (events.c.batch_id == changeset_id)
-    found: str | None = connection.scalar(select(events.c.event_id).where(made_up).limit(1))
+    made_up = (
+        select(table.c.event_id).where(
+            table.c.event_id.like("_" * DIGEST_LENGTH + "-%"), table.c.batch_id == changeset_id
+        )
+        for table in (events, archived_events)
+    )
+    found: str | None = connection.scalar(union_all(*made_up).limit(1))
     return found

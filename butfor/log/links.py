@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, Table, Update, delete, func, select, update
 
 from butfor.database.database import Database
 from butfor.database.locks import lock_until_commit
 from butfor.database.rows import Row, among, driver, insert_rows, to_json
 from butfor.log.person import MAX_LINKS
-from butfor.log.tables import events, links
+from butfor.log.tables import archived_events, events, links
 from butfor.times import NEVER, now
 
 LINKS_AT_ONCE = 2000  # in a long job's transaction, as a visitor who logs in waits for it
@@ -35,7 +35,10 @@ _AROUND = """
     WHERE anonymous_id {guests} OR anonymous_id {users} OR user_id {guests} OR person_id {users}
     UNION SELECT theirs.anonymous_id, theirs.user_id, theirs.person_id, theirs.undone_at
     FROM links JOIN links theirs ON theirs.person_id = links.person_id WHERE links.anonymous_id {users}"""
-_LAST_REQUESTS = "SELECT user_id, max(timestamp) FROM recommendations WHERE user_id {guests} GROUP BY user_id"
+_RUNNING_SINCE = "SELECT min(started_at) FROM experiments WHERE stopped_at IS NULL"
+_LAST_REQUESTS = """
+    SELECT user_id, max(timestamp) FROM recommendations WHERE user_id {{guests}} AND timestamp > {since:d}
+    GROUP BY user_id"""
 
 
 class _Pair(NamedTuple):
@@ -59,9 +62,15 @@ def add_links(connection: Connection, sent: Sequence[Row]) -> int:
         return 0
     lock_until_commit(connection, "links")
     rows = _decided(sent, _around(connection, guests, users))
-    asked = dict(_run(connection, _LAST_REQUESTS, guests=[row["anonymous_id"] for row in rows if row["person_id"]]))
+    asked = _last_requests(connection, [row["anonymous_id"] for row in rows if row["person_id"]])
     insert_rows(connection, links, [{**row, "asked_at": asked.get(row["anonymous_id"], 0)} for row in rows], _REPLACE)
     return sum(row["person_id"] is not None for row in rows)
+
+
+def _last_requests(connection: Connection, guests: Sequence[str]) -> dict[str, int]:
+    """Only those since a running experiment's start matter, which spares the partitions of all earlier days."""
+    [(since,)] = _run(connection, _RUNNING_SINCE)
+    return {} if since is None else dict(_run(connection, _LAST_REQUESTS.format(since=since), guests=guests))
 
 
 def _around(connection: Connection, guests: Sequence[str], users: Sequence[str]) -> list[_Pair]:
@@ -128,12 +137,16 @@ def delete_links_of(connection: Connection, id_: str) -> list[str]:
 def delete_imported_links(database: Database, changeset_id: int) -> None:
     """Those that one import made. A link that an event from elsewhere also carries passes to that event's origin."""
     ours = links.c.batch_id == changeset_id
-    carrying = select(events.c.batch_id).where(
-        events.c.user_id == links.c.user_id,
-        events.c.anonymous_id == links.c.anonymous_id,
-        events.c.batch_id.is_distinct_from(changeset_id),
-    )
-    heir = carrying.order_by(events.c.received_at).limit(1).scalar_subquery()
+
+    def bequest(table: Table, chunk: ColumnElement[bool]) -> Update:
+        carrying = select(table.c.batch_id).where(
+            table.c.user_id == links.c.user_id,
+            table.c.anonymous_id == links.c.anonymous_id,
+            table.c.batch_id.is_distinct_from(changeset_id),
+        )
+        heir = carrying.order_by(table.c.received_at).limit(1).scalar_subquery()
+        return update(links).where(chunk, carrying.exists()).values(batch_id=heir)
+
     with database.read() as connection:
         guests = connection.scalars(select(links.c.anonymous_id).where(ours)).all()
     for start in range(0, len(guests), LINKS_AT_ONCE):
@@ -142,7 +155,8 @@ def delete_imported_links(database: Database, changeset_id: int) -> None:
             chunk: ColumnElement[bool] = ours & among(
                 connection, links.c.anonymous_id, guests[start : start + LINKS_AT_ONCE]
             )
-            connection.execute(update(links).where(chunk, carrying.exists()).values(batch_id=heir))
+            for table in archived_events, events:
+                connection.execute(bequest(table, chunk))
             people = connection.scalars(delete(links).where(chunk).returning(links.c.person_id))
             _mend_chains(connection, list(filter(None, people)))
 

@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 import orjson
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, null, select
 
 from butfor.database.changesets import UNDONE
 from butfor.database.rows import Row, among, look_up, to_json
@@ -18,7 +18,7 @@ from butfor.log.history import FEW_LINKS, HISTORY_DEPTH, HISTORY_LENGTH, LASTING
 from butfor.log.people_sql import PEOPLE, SHARES
 from butfor.log.person import Person
 from butfor.log.tables import IMPORTED
-from butfor.log.views import events, links, recommendations, spellings
+from butfor.log.views import archived_events, events, links, recommendations, spellings
 
 
 class Stored(NamedTuple):
@@ -71,7 +71,7 @@ def read_recommendation(log: BoundConnection, recommendation_id: str) -> Row:
     """One recommendation's row."""
     query = select(recommendations).where(recommendations.c.recommendation_id == recommendation_id)
     if (row := log.execute(query).mappings().first()) is None:
-        raise NotFoundError(f"there is no recommendation {recommendation_id}")
+        raise NotFoundError(f"there is no recommendation {recommendation_id}, unless it is archived")
     return dict(row)
 
 
@@ -85,11 +85,13 @@ def read_campaign(log: BoundConnection, campaign: str, user_ids: Sequence[str]) 
 def read_activity(log: BoundConnection, ids: Sequence[str], most: int) -> tuple[list[Row], list[Row]]:
     """The links of the person who has these ids, oldest first; and their latest events of any kind, newest first."""
     of_links = select(*links.c["anonymous_id", "user_id", "timestamp"]).where(links.c.anonymous_id.in_(ids))
-    columns = "event_id", "timestamp", "user_id", "type", "item_id", "value", "order_id", "recommendation_id"
-    latest = select(*events.c[columns]).where(events.c.user_id.in_(ids)).order_by(events.c.sent_time.desc()).limit(most)
-    found = (log.execute(query).mappings() for query in (of_links.order_by(links.c.timestamp), latest))
-    linked, done = (list[Row](map(dict, rows)) for rows in found)
-    return linked, done
+    linked, done = list[Row](map(dict, log.execute(of_links.order_by(links.c.timestamp)).mappings())), list[Row]()
+    for view in events, archived_events:
+        named = view.c.get("recommendation_id", null()).label("recommendation_id")
+        latest = select(*view.c["event_id", "timestamp", "user_id", "type", "item_id", "value", "order_id"], named)
+        latest = latest.where(view.c.user_id.in_(ids)).order_by(view.c.sent_time.desc()).limit(most)
+        done += map(dict, log.execute(latest).mappings())
+    return linked, sorted(done, key=itemgetter("timestamp"), reverse=True)[:most]
 
 
 def has_been_served(log: BoundConnection, user_id: str) -> bool:

@@ -1,20 +1,22 @@
 """The log reader. Training, lift, off-policy evaluation, drift, popularity and exports all ask it.
 
 It streams rows, with duplicates left out, each `user_id` replaced by its person's, and each alias by its item's id.
-Questions that the database answers better (`counts`, `cohorts`, `attribution`, `samples` and `lookups`) are in this
+Questions that need fewer rows (`counts`, `cohorts`, `attribution`, `samples` and `lookups`) are in this
 package's other modules, and run through a reader too.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import polars as pl
 from sqlalchemy import ColumnElement, Subquery, case, func, select, union
 
+from butfor.database.frames import Frames, Rows
 from butfor.database.rows import among
 from butfor.database.schema import changesets
 from butfor.log.duplicates import COLUMNS as DUPLICATE_COLUMNS
 from butfor.log.duplicates import are_duplicates, fingerprints
-from butfor.log.resolver import Frames, Resolver
+from butfor.log.resolver import Resolver
 from butfor.log.rewards import attribute, unroll, with_from_baseline
 from butfor.log.tables import IMPORTED
 from butfor.log.views import (
@@ -27,11 +29,11 @@ from butfor.log.views import (
     of_types,
     recommendations,
     refunds,
-    rendered,
     typed_as,
     window,
 )
 from butfor.settings import RewardRule
+from butfor.times import DAY
 
 EVENT_COLUMNS = "user_id", "item_id", "type", "value", "timestamp", "event_id", "order_id", "recommendation_id"
 IMPRESSION_COLUMNS = (
@@ -61,11 +63,11 @@ class LogReader(Resolver):
         query = select(*(as_sent.get(name, events.c[name]).label(name) for name in (*EVENT_COLUMNS, "anonymous_id")))
         if arrived_since is not None:
             query = query.where(_arrived(events, arrived_since))
-        return self.without_duplicates(query.order_by(events.c.sent_time, events.c.event_id))
+        return self.without_duplicates(lambda rows: self.in_order(rows, *events.c["sent_time", "event_id"]), query)
 
     def item_events(self, types: Sequence[str], since: int, *, columns: Sequence[str] = EVENT_COLUMNS) -> Frames:
         """Events of these types that name an item and are no refunds, in no order."""
-        return self._events(columns, of_types(types) & events.c.item_id.is_not(None), dated(since, self.until))
+        return self._events(columns, of_types(types) & events.c.item_id.is_not(None), since, dated(since, self.until))
 
     def history_events(self, since: int, types: Sequence[str] | None = None) -> Frames:
         """What histories are made of, in no order: events that name an item, and refunds; or only the events of
@@ -73,20 +75,23 @@ class LogReader(Resolver):
         named = events.c.item_id.is_not(None)
         counts = named & of_types(types) if types else (named | refunds()) & ~typed_as(["rendered"])
         columns = [name for name in EVENT_COLUMNS if name != "event_id"]
-        return self._events([*columns, "batch_id"], counts, dated(since, self.until) | events.c.batch_id.is_not(None))
+        return self._events(
+            [*columns, "batch_id"], counts, since, dated(since, self.until) | events.c.batch_id.is_not(None)
+        )
 
     def imported_impressions(
         self, columns: Sequence[str] = IMPRESSION_COLUMNS, *, explorable: bool = False, arrived_since: int | None = None
     ) -> Frames:
         """In the order of their files. `explorable` keeps those whose propensity says that chance had a part."""
         view = imported_impressions
-        query = select(*view.c[(*columns, "batch_id")]).order_by(view.c.batch_id, view.c.line)
+        query = select(*view.c[(*columns, "batch_id")])
         if explorable:
             query = query.where(view.c.propensity.is_not(None), view.c.arm.is_(None) | (view.c.propensity < 1))
         if arrived_since is not None:
             query = query.where(imported_since(view, arrived_since - 1))
         imported_at = self._imported_at()
-        frames = (self.resolved(frame.with_columns(sent_item_id="item_id")) for frame in self.frames(query))
+        in_order = self.in_order(query, view.c.batch_id, view.c.line, shared_since=0)
+        frames = (self.resolved(frame.with_columns(sent_item_id="item_id")) for frame in in_order)
         return (frame.with_columns(logged_at=imported_at).drop("batch_id") for frame in frames)
 
     def served_impressions(
@@ -107,30 +112,34 @@ class LogReader(Resolver):
         view = recommendations
         filled = (view.c.arm == "model") & (view.c.ranker == "baseline")
         query = select(*view.c[(*_LIST_COLUMNS, *extra)], case((filled, view.c.request)).label("filled_request"))
-        query = query.add_columns(window(rule.window).label("window")).where(view.c.timestamp >= since, rendered(rule))
+        query = query.add_columns(window(rule.window).label("window")).where(view.c.timestamp >= since)
         if explorable:
             query = query.where(view.c.epsilon > 0)
         if closed:
             query = query.where(view.c.timestamp + window(rule.window) <= self.until)
 
-        query = query.order_by(view.c.timestamp, view.c.recommendation_id)
-        for lists in map(self.as_people, self.frames(query, _LISTS_AT_ONCE)):
+        for logged in self._lists(query, since, rule):
+            lists = logged.filter("rendered").drop("rendered")
             shown = with_from_baseline(unroll(lists.drop("filled_request")), lists)
             shown = self.as_items(shown.with_columns(logged_at="timestamp", sent_item_id="item_id"))
             yield attribute(shown, self._events_near(lists, rule), self.until)
 
     def recommendations(self, rule: RewardRule, since: int, extra: Sequence[str] = ()) -> Frames:
-        """Whole lists, oldest first, with their `items` as JSON, the `extra` columns, and whether they were
+        """Whole lists, oldest first, with their `items`, the `extra` columns, and whether they were
         `rendered`."""
         view = recommendations
-        query = select(*view.c[(*_LIST_COLUMNS, *extra)], rendered(rule).label("rendered"))
-        query = query.where(view.c.timestamp >= since).order_by(view.c.timestamp, view.c.recommendation_id)
-        return map(self.as_people, self.frames(query))
+        return self._lists(select(*view.c[(*_LIST_COLUMNS, *extra)]).where(view.c.timestamp >= since), since, rule)
 
     def start_of_latest(self, count: int) -> int:
         """The instant from which there are only this many recommendations; 0 if there are no more in all."""
-        newest_first = select(recommendations.c.timestamp).order_by(recommendations.c.timestamp.desc())
-        one_too_many = self.execute(newest_first.offset(count).limit(1)).scalar()
+        time = recommendations.c.timestamp
+        if (one_too_many := self.execute(select(time).order_by(time.desc()).offset(count).limit(1)).scalar()) is None:
+            files, rows = self.archive.files_for(select(time)), 0
+            while files and rows <= count:
+                rows += (oldest := files.pop()).rows
+            if rows:
+                times = self.frame(select(time).where(time >= (oldest.least["timestamp"] if files else 0))).to_series()
+                one_too_many = times.sort(descending=True)[count] if len(times) > count else None
         return 0 if one_too_many is None else int(one_too_many) + 1
 
     def enrolments(self, since: int | None = None) -> Frames:
@@ -140,19 +149,39 @@ class LogReader(Resolver):
         rivals = self.as_people(self.frame(query.where(of_linked)).sort("enrolled_at", "user_id"))
         later = rivals.filter(~pl.struct("experiment", "user_id").is_first_distinct()).with_columns(user_id="sent_id")
         query = query if since is None else query.where(enrolments.c.enrolled_at >= since)
-        frames = self.frames(query.order_by(*enrolments.c["experiment", "enrolled_at", "user_id"]))
+        frames = self.in_database(query.order_by(*enrolments.c["experiment", "enrolled_at", "user_id"]))
         return (frame.join(later, on=["experiment", "user_id"], how="anti", maintain_order="left") for frame in frames)
 
     def links(self, arrived_since: int | None = None) -> Frames:
         """Those that hold, oldest first."""
         query = select(*links.c["anonymous_id", "user_id", "timestamp"])
         query = query if arrived_since is None else query.where(_arrived(links, arrived_since))
-        return self.frames(query.order_by(links.c.timestamp, links.c.anonymous_id))
+        return self.in_database(query.order_by(links.c.timestamp, links.c.anonymous_id))
 
-    def _events(self, columns: Sequence[str], kind: ColumnElement[bool], period: ColumnElement[bool]) -> Frames:
+    def _lists(self, query: Rows, since: int, rule: RewardRule) -> Frames:
+        """With whether each counts as `rendered`."""
+        key = recommendations.c["timestamp", "recommendation_id"]
+        for lists in map(self.as_people, self.in_order(query, *key, rows=_LISTS_AT_ONCE, shared_since=since)):
+            rendered = pl.lit(True)
+            if rule.require_rendered:
+                named = self.frame(
+                    select(events.c.recommendation_id).where(typed_as(["rendered"]), self._naming(lists))
+                )
+                rendered = pl.col("recommendation_id").is_in(named.to_series().implode())
+            yield lists.with_columns(rendered=rendered)
+
+    def _naming(self, lists: pl.DataFrame) -> ColumnElement[bool]:
+        """The events that name one of these lists, which are in order of time. Whatever a browser's clock said, they
+        arrived after it, as far as the servers' clocks agree; and so older files are passed over."""
+        named = among(self.connection, events.c.recommendation_id, lists["recommendation_id"].to_list())
+        return named & (events.c.received_at >= (lists["timestamp"][0] - DAY if lists.height else 0))
+
+    def _events(
+        self, columns: Sequence[str], kind: ColumnElement[bool], since: int, period: ColumnElement[bool]
+    ) -> Frames:
         query = select(*events.c[tuple(dict.fromkeys([*columns, "received_at", "batch_id"]))]).where(kind, period)
         logged_at = self._imported_at().fill_null(pl.max_horizontal("timestamp", "received_at"))
-        frames = self.without_duplicates(query, kind)
+        frames = self.without_duplicates(partial(self.frames, shared_since=since), query, kind)
         return (self.resolved(frame.select(*columns, logged_at=logged_at)) for frame in frames)
 
     def _imported_at(self) -> pl.Expr:
@@ -162,10 +191,9 @@ class LogReader(Resolver):
 
     def _events_near(self, lists: pl.DataFrame, rule: RewardRule) -> pl.DataFrame:
         """The events that could reward one of these lists, which are in order of time."""
-        first, last = (lists["timestamp"][0], lists["timestamp"][-1]) if lists.height else (0, 0)
+        first = lists["timestamp"][0] if lists.height else 0
         last_closes = lists.select((pl.col("timestamp") + pl.col("window")).max()).item() or 0
-        between = recommendations.c.timestamp.between(first, last)
-        named = events.c.recommendation_id.in_(select(recommendations.c.recommendation_id).where(between))
+        named = self._naming(lists) & (events.c.timestamp <= last_closes)
         theirs = among(self.connection, events.c.user_id, self.ids_of(lists["user_id"]).to_list())
         unnamed = events.c.recommendation_id.is_(None) & theirs & dated(first, last_closes)
         query = select(*events.c["recommendation_id", "user_id", "item_id", "timestamp", "order_id", "event_id"])
@@ -180,7 +208,7 @@ class LogReader(Resolver):
     def orders(self, order_ids: Sequence[str]) -> pl.DataFrame:
         """The events of these orders, less duplicates, in order of arrival."""
         query = select(*events.c[DUPLICATE_COLUMNS]).where(among(self.connection, events.c.order_id, order_ids))
-        rows = self.frame(query.order_by(events.c.received_at, events.c.event_id))
+        rows = self.frame(query).sort("received_at", "event_id")
         return rows.filter(~are_duplicates(fingerprints(self.as_items(rows))))
 
 

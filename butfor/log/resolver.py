@@ -1,42 +1,23 @@
 """What makes rows agree across every use of the log: whose they are, on which item, and which of them count."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from itertools import chain
 
 import polars as pl
-from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy import ColumnElement, func, select
 
 from butfor.catalogue.aliases import alias_history
 from butfor.database.changesets import HIDDEN
-from butfor.database.frames import CHUNK_ROWS, Rows, read_frames, read_in_bulk
+from butfor.database.frames import Frames, Rows
 from butfor.database.schema import changesets
-from butfor.log.bound import BoundConnection
-from butfor.log.duplicates import are_duplicates, contested, fingerprints
+from butfor.log.duplicates import COLUMNS, are_duplicates, contested, fingerprints
+from butfor.log.sources import Sources
 from butfor.log.views import events, links
 
-Frames = Iterator[pl.DataFrame]  # chunks of rows; there is always one, which may be empty
 
-
-class Resolver(BoundConnection):
-    """Reads frames, and resolves the links, aliases and duplicates in them. `LogReader` adds the questions."""
-
-    def frames(self, query: Rows, rows: int = CHUNK_ROWS) -> Frames:
-        """For this package's modules: the rows of a query on the views."""
-        return read_frames(self.connection, query, {"until": self.until}, rows)
-
-    def frame(self, query: Rows) -> pl.DataFrame:
-        """As `frames`, all at once."""
-        return pl.concat(self.frames(query))
-
-    def in_bulk(self, query: Rows) -> Frames:
-        """As `frames`, for one pass over much of the log. Nothing else may be read until the last frame."""
-        if postgres := self.connection.dialect.name == "postgresql":
-            # It takes tables that it has not analysed yet for tiny, and would join them in quadratic time.
-            self.connection.exec_driver_sql("SET LOCAL enable_nestloop = off; SET LOCAL work_mem = '64MB'")
-        yield from read_in_bulk(self.connection, query, {"until": self.until})
-        if postgres:
-            self.connection.exec_driver_sql("SET LOCAL enable_nestloop = DEFAULT; SET LOCAL work_mem = DEFAULT")
+class Resolver(Sources):
+    """Resolves the links, aliases and duplicates in frames. `LogReader` adds the questions."""
 
     @cached_property
     def linked(self) -> pl.DataFrame:
@@ -58,7 +39,7 @@ class Resolver(BoundConnection):
     @cached_property
     def aliases(self) -> pl.DataFrame:
         """Each `alias_id` and the `item_id` that it means today, whatever the reader's instant."""
-        return self.frame(alias_history()).unique("alias_id", keep="last").drop_nulls()
+        return pl.concat(self.in_database(alias_history())).unique("alias_id", keep="last").drop_nulls()
 
     def as_items(self, rows: pl.DataFrame) -> pl.DataFrame:
         """With any `item_id` naming the item itself."""
@@ -87,7 +68,7 @@ class Resolver(BoundConnection):
         imports = self.execute(select(func.count()).where(changesets.c.kind == "events", ~HIDDEN)).scalar_one()
 
         def has(where: ColumnElement[bool]) -> bool:
-            return bool(self.execute(select(select(1).where(where).exists())).scalar())
+            return self.has_any(select(events.c.origin).where(where))
 
         return (
             imports > 1 or has(events.c.by_webhook.is_not(None)) or (imports == 1 and has(events.c.batch_id.is_(None)))
@@ -95,18 +76,19 @@ class Resolver(BoundConnection):
 
     def duplicates(self, *where: ColumnElement[bool], columns: Sequence[str] = ()) -> pl.DataFrame:
         """Among these events, those that repeat another: a hash of each one's id as `key`, and some of its columns."""
-        query, prints, rows = contested(*where), [], []
-        for chunk in self.resolved_in_bulk(query) if self.has_several_origins else self.frames(query.limit(0)):
+        prints, rows = [], []
+        none = self.in_database(select(*events.c[COLUMNS]).limit(0))
+        for chunk in map(self.resolved, chain(none, contested(self, *where) if self.has_several_origins else ())):
             prints.append(fingerprints(chunk))
             rows.append(chunk.select(*columns, key=pl.col("event_id").hash()))
         return pl.concat(rows).filter(are_duplicates(pl.concat(prints)))
 
-    def without_duplicates(self, query: Select[Any], *where: ColumnElement[bool]) -> Frames:
-        """The rows of a query on the events, less those that repeat one of the events that pass `where`."""
+    def without_duplicates(self, read: Callable[[Rows], Frames], query: Rows, *where: ColumnElement[bool]) -> Frames:
+        """The rows that are `read` for a query on the events, less those that repeat one that passes `where`."""
         keys = self.duplicates(*where)["key"].sort()
         if keys.is_empty():
-            return self.frames(query)
+            return read(query)
         key = pl.col("key").hash()
         nearest = pl.lit(keys).gather(pl.lit(keys).search_sorted(key).clip(upper_bound=len(keys) - 1))
-        frames = self.frames(query.add_columns(events.c.event_id.label("key")))
+        frames = read(query.add_columns(events.c.event_id.label("key")))
         return (frame.filter(nearest != key).drop("key") for frame in frames)

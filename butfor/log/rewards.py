@@ -5,18 +5,6 @@ A served impression's reward is derived on reading, so events may come late, twi
 
 import polars as pl
 
-_ITEMS = pl.Struct(
-    {
-        "item_id": pl.List(pl.String),
-        "propensity": pl.List(pl.Float64),
-        "explored": pl.List(pl.Boolean),
-        "from_shortlist": pl.Boolean,
-        "fixed": pl.List(pl.Int64),
-        "boosted": pl.List(pl.Int64),
-        "pool": pl.Int64,
-    }
-)
-
 
 def unroll(lists: pl.DataFrame) -> pl.DataFrame:
     """From a row for each recommendation to a row for each impression. One is `fixed` if no draw could have moved it,
@@ -24,8 +12,8 @@ def unroll(lists: pl.DataFrame) -> pl.DataFrame:
     uniform = pl.col("explored") & (pl.coalesce("pool", "eligible") >= 2 * pl.col("drawn_for"))
     shortlisted = pl.when(pl.col("explored") & pl.col("from_shortlist")).then(pl.lit("shortlist"))
     return (
-        lists.with_columns(pl.col("items").str.json_decode(_ITEMS))
-        .unnest("items")
+        lists.unnest("items")
+        .drop("displaced", "reranked")
         .with_columns(k=pl.col("item_id").list.len())
         .filter(pl.col("k") > 0)
         .with_columns(
@@ -77,11 +65,8 @@ def with_from_baseline(shown: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame
     With no model, arm `model` fills the caller's list up with popular items, which are butfor's own
     choice. Such a list has its request, which names the caller's items, in `filled_request`.
     """
-
-    def ids(column: str, field: str) -> pl.Expr:
-        return pl.col(column).str.json_decode(pl.Struct({field: pl.List(pl.String)})).struct.field(field)
-
-    fill = ids("items", "item_id").list.set_difference(ids("filled_request", "baseline"))
+    theirs = pl.col("filled_request").str.json_decode(pl.Struct({"baseline": pl.List(pl.String)})).struct["baseline"]
+    fill = pl.col("items").struct["item_id"].list.set_difference(theirs)
     filled = (
         lists.drop_nulls("filled_request").select("recommendation_id", item_id=fill, is_fill=True).explode("item_id")
     )

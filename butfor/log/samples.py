@@ -1,9 +1,9 @@
-"""Samples of the log, drawn by the database so that a large log is never read whole."""
+"""Samples of the log, drawn at each source so that a large log is never held whole."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
-from sqlalchemy import BigInteger, ColumnElement, Select, and_, case, cast, func, select
+from sqlalchemy import BigInteger, ColumnElement, Select, and_, case, func, select
 
 from butfor.log.reader import LogReader
 from butfor.log.rewards import unroll
@@ -14,6 +14,7 @@ ROWS = 20_000  # wanted in each sample
 LISTS = 100_000  # read to find that many explored impressions
 _LOTS = 2**31 - 1
 
+Line = TypeVar("Line", ColumnElement[int], pl.Expr)
 Drawn = tuple[pl.DataFrame, float]  # rows, and how many each stands for
 
 
@@ -59,12 +60,14 @@ class Samples:
         return self._log.as_items(unroll(lists)), scale
 
     def _draw(self, query: Select[Any], key: ColumnElement[str], wanted: int) -> Drawn:
-        total = self._log.execute(select(func.count()).select_from(query.subquery())).scalar_one()
-        scale = max(total / wanted, 1)
-        line = func.row_number().over(order_by=key)
+        scale = max(self._log.count(query) / wanted, 1)
+        line = func.row_number(type_=BigInteger).over(order_by=key)
         rows = query.add_columns(line.label("line")).subquery()
         sample = select(*list(rows.c)[:-1]).where(_lot(rows.c.line) < int(_LOTS / scale))
-        return self._log.resolved(self._log.frame(sample.order_by(rows.c.line))), scale
+        archived = (
+            frame.filter(_lot(pl.int_range(1, pl.len() + 1)) < _LOTS / scale) for frame in self._log.archive.rows(query)
+        )
+        return self._log.resolved(pl.concat([*archived, *self._log.in_database(sample.order_by(rows.c.line))])), scale
 
     def _imported(self, **wanted: object) -> list[Drawn]:
         return [drawn for stratum, drawn in self._strata if wanted.items() <= stratum.items()]
@@ -75,7 +78,7 @@ class Samples:
         recent = imported_since(table, self._watermark).label("recent")
         rows = select(*table.c["user_id", "item_id", "batch_id", "line", "source", "reward"], recent).subquery()
         kinds = rows.c["source", "reward", "recent"]
-        counted = self._log.execute(select(*kinds, func.count()).group_by(*kinds).order_by(*kinds))
+        counted = self._log.totals(select(*kinds, func.count().label("rows"))).sort(kinds.keys()).rows()
         strata = [(dict(zip(kinds.keys(), kind, strict=True)), max(n / ROWS, 1)) for *kind, n in counted]
         if not strata:
             return []
@@ -87,9 +90,9 @@ class Samples:
         return [(stratum, (sample.filter(**stratum), scale)) for stratum, scale in strata]
 
 
-def _lot(line: ColumnElement[int]) -> ColumnElement[int]:
+def _lot(line: Line) -> Line:
     """Multiplicative hashing, so that no rhythm in the rows' order shows through."""
-    return cast(line, BigInteger) * 1_327_217_885 % _LOTS
+    return line * 1_327_217_885 % _LOTS
 
 
 def _mixed(*parts: Drawn) -> pl.DataFrame:

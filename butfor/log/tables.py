@@ -5,9 +5,9 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Tabl
 from butfor.database.schema import key_column, metadata, required_column
 
 
-def _sparse_index(name: str, column: str) -> Index:
+def _sparse_index(name: str, column: str, *more: str) -> Index:
     present = text(f"{column} IS NOT NULL")
-    return Index(name, column, sqlite_where=present, postgresql_where=present)
+    return Index(name, column, *more, sqlite_where=present, postgresql_where=present)
 
 
 imported_impressions = Table(
@@ -32,6 +32,7 @@ imported_impressions = Table(
 )
 
 
+# In Postgres it is divided by day: see `partitions.py`.
 recommendations = Table(
     "recommendations",
     metadata,
@@ -87,6 +88,21 @@ events = Table(
 )
 
 
+# What the database keeps of an archived event: its id, so that it cannot come again, which a trigger on `events` sees
+# to. The columns after `batch_id` are filled only if histories or links need it.
+archived_events = Table(
+    "archived_events",
+    metadata,
+    key_column("event_id", Text),
+    required_column("timestamp", BigInteger),
+    Column("batch_id", Integer),
+    *(Column(name, events.c[name].type) for name in ("received_at", "user_id", "anonymous_id", "type", "item_id")),
+    *(Column(name, events.c[name].type) for name in ("value", "order_id", "by_webhook")),
+    _sparse_index("archived_events_by_user", "user_id", "timestamp"),
+    _sparse_index("archived_events_by_batch", "batch_id"),
+)
+
+
 enrolments = Table(
     "enrolments",
     metadata,
@@ -109,7 +125,7 @@ links = Table(
     required_column("received_at", BigInteger),
     Column("batch_id", Integer),
     Column("person_id", Text),  # the user id, or the person's own id if that is linked in turn
-    required_column("asked_at", BigInteger),  # when the anonymous id had last asked for a list by then, or 0
+    required_column("asked_at", BigInteger),  # when the anonymous id had last asked for a list in an experiment, or 0
     Column("undone_at", BigInteger),
     Index("links_by_user", "user_id"),
     _sparse_index("links_by_person", "person_id"),
@@ -117,4 +133,33 @@ links = Table(
 )
 
 
+# One row, from the first `butfor archive` on.
+archive = Table(
+    "archive",
+    metadata,
+    key_column("id", Integer),
+    required_column("late_rows", BigInteger),  # counts those that come for a partition while it is being copied
+)
+
+BOUNDED = "timestamp", "received_at", "batch_id", "line"  # the columns whose least and greatest are kept for each file
+
+archive_files = Table(
+    "archive_files",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    required_column("kind", Text),  # the table that its rows are from
+    required_column("path", Text),  # below ARCHIVE_URL
+    required_column("format", Integer),
+    required_column("row_count", BigInteger),
+    required_column("published", Boolean),  # it counts from the commit in which its rows leave the database
+    *(Column(f"{end}_{name}", BigInteger) for name in BOUNDED for end in ("least", "greatest")),
+    sqlite_autoincrement=True,
+)
+
+# Rows that no longer count, and that files may still hold: an erased `user_id`'s, or the imported one of an `event_id`
+# that feedback has claimed.
+archive_removals = Table("archive_removals", metadata, key_column("key", Text), key_column("value", Text))
+
+
+ARCHIVED = recommendations, events, imported_impressions  # in the order in which they go
 IMPORTED = {"impressions": imported_impressions, "events": events}  # by the kind of their changesets

@@ -17,19 +17,18 @@ from sqlalchemy import (
     case,
     func,
     select,
-    true,
 )
 
 from butfor.database.changesets import HIDDEN, UNDOING
 from butfor.database.schema import changesets
 from butfor.log import tables
 from butfor.log.history import CLOCK_SLACK
-from butfor.settings import RewardRule
 
 UNTIL = bindparam("until", type_=BigInteger)
 # `_visible`, for SQL on the events that is written out.
 PUBLISHED = f"""(batch_id IS NULL OR EXISTS (
     SELECT 1 FROM batches WHERE id = batch_id AND revision IS NOT NULL AND kind <> '{UNDOING}'))"""
+_IN_HISTORIES = "event_id, timestamp, received_at, user_id, type, item_id, value, order_id, batch_id, by_webhook"
 
 
 def _visible(table: Table) -> ColumnElement[bool]:
@@ -70,6 +69,7 @@ def _links(table: Table) -> Subquery:
 
 
 events = _events(tables.events)
+archived_events = _events(tables.archived_events)  # what the database has kept of them
 links = _links(tables.links)
 imported_impressions = _imported_impressions(tables.imported_impressions)
 recommendations = _recommendations(tables.recommendations)
@@ -87,15 +87,17 @@ def typed_as(types: Iterable[str]) -> ColumnElement[bool]:
 
 
 def newest_events(dialect: str, id_: str, most: object, where: str = "true") -> str:
-    """SQL for so many of one id's stored events, newest first, which reads no more than those.
+    """SQL for so many of one id's stored events, archived ones too, newest first, which reads no more than those.
 
     Postgres plans for the average id, and might sort all of a bot's events, or walk everybody's by time. A limit that
     it cannot see makes it favour an index's order, and only the index by user gives this order for an array.
     """
+    parts = [f"SELECT {_IN_HISTORIES} FROM {table}" for table in ("events", "archived_events")]
     if dialect == "sqlite":
-        return f"SELECT * FROM events WHERE user_id = {id_} AND {where} ORDER BY timestamp DESC LIMIT {most}"
-    theirs = f"user_id = ANY (ARRAY[{id_}]) AND {where}"
-    return f"SELECT * FROM events WHERE {theirs} ORDER BY user_id DESC, timestamp DESC LIMIT (SELECT {most})"
+        theirs = " UNION ALL ".join(f"{part} WHERE user_id = {id_} AND {where}" for part in parts)
+        return f"{theirs} ORDER BY timestamp DESC LIMIT {most}"
+    theirs = f"({' UNION ALL '.join(parts)}) events WHERE user_id = ANY (ARRAY[{id_}]) AND {where}"
+    return f"SELECT * FROM {theirs} ORDER BY user_id DESC, timestamp DESC LIMIT (SELECT {most})"
 
 
 def spellings(types: Iterable[str]) -> list[str]:
@@ -117,9 +119,3 @@ def refunds() -> ColumnElement[bool]:
 def window(default: int) -> ColumnElement[int]:
     """A recommendation's attribution window: its placement's, or else this."""
     return func.coalesce(recommendations.c.attribution_window, default)
-
-
-def rendered(rule: RewardRule) -> ColumnElement[bool]:
-    """Whether a recommendation counts as having reached the screen."""
-    named = events.c.recommendation_id == recommendations.c.recommendation_id
-    return select(1).where(named, typed_as(["rendered"])).exists() if rule.require_rendered else true()

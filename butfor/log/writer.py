@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from typing import Self
 
-from sqlalchemy import Connection, Table
+from sqlalchemy import Connection, Table, select
 
-from butfor.database.rows import Row, driver, insert_from_json, insert_rows, to_json
+from butfor.database.rows import Row, among, driver, insert_from_json, insert_rows, to_json
 from butfor.log.links import add_links
 from butfor.log.tables import enrolments, events, recommendations
+from butfor.times import SECOND, now
 
 _LAST_ERASURE = "SELECT coalesce(max(erased_at), 0) FROM tombstones"
 
@@ -64,9 +65,24 @@ class Entries:
 
 def append(connection: Connection, entries: Entries) -> None:
     """Write the rows in the caller's transaction."""
+    if entries.recommendations and connection.dialect.name == "postgresql":
+        entries = replace(entries, recommendations=_not_stored(connection, entries.recommendations))
     for insert in entries.inserts():
         insert_rows(connection, *insert)
     add_links(connection, entries.links)
+
+
+def _not_stored(connection: Connection, rows: list[Row]) -> list[Row]:
+    """A key is unique only within a partition, and a spool from before format 0006 can repeat the undivided one's."""
+    if (first := min(row["timestamp"] for row in rows)) > now() - SECOND:
+        return rows
+    named = among(connection, recommendations.c.recommendation_id, [row["recommendation_id"] for row in rows])
+    stored = set(
+        connection.scalars(
+            select(recommendations.c.recommendation_id).where(named, recommendations.c.timestamp >= first)
+        )
+    )
+    return [row for row in rows if row["recommendation_id"] not in stored]
 
 
 def append_unless_overtaken(connection: Connection, entries: Entries, made_at: int) -> bool:

@@ -39,6 +39,9 @@ class Embeddings:
         self.first_new_row = len(model.items) + 1
         new = np.flatnonzero(self.row_of_index == UNKNOWN)
         self.row_of_index[new] = self.first_new_row + np.arange(len(new))
+        # Training numbers items as the catalogue does, so most have their index as their row.
+        self._alike = int(np.append(self.row_of_index != np.arange(len(self.row_of_index)), True).argmax())
+        self._alike = min(self._alike, len(model.items))
         encode = model.item_vocabulary.encode
         self._new_items = {
             name: encode(catalogue.attributes, new, scorer.item_encoder, scorer.items[-1])
@@ -51,6 +54,13 @@ class Embeddings:
         if (organic := self.model.organic) is None:
             return None
         return Shelf(organic.facts, organic.tables, content, self.row_of_index, self.index_of_row)
+
+    def rows_of(self, indices: Ints) -> tuple[Ints, Ints]:
+        """Of these items, which are in order: the rows of those that the model has, and the indices of the others."""
+        alike = indices.searchsorted(np.int32(self._alike))
+        rest = self.row_of_index[indices[alike:]]
+        new = rest >= self.first_new_row
+        return indices[:alike] if new.all() else np.append(indices[:alike], rest[~new]), indices[alike:][new]
 
     def items(self, scorer: str, indices: Ints) -> Floats:
         """The vectors of these items: the shape of `indices`, with one more axis."""

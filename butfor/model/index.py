@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from butfor.arrays import Floats, Ints, along, top
+from butfor.arrays import Bools, Floats, Ints, along, marked, top
 from butfor.model.faiss_library import faiss, nearest
 from butfor.model.manifest import Effort, IndexFacts
 
@@ -62,14 +62,12 @@ class Search:
 
     def _leave_to_index(self, rows: Ints, total: int) -> Ints:
         """Returns the rows that are still to be scored exactly."""
-        allowed = np.zeros(total, bool)
-        allowed[rows] = True
+        allowed = marked(rows, total)
         self._passing = len(rows) / total
         promise, tier = self.index.promise, rows[:0]
         if promise is not None:
-            places = np.flatnonzero(allowed[promise])
-            self._effort = self._effort_for(places)
-            tier = promise[places[: self._tier_size(self._effort)]]
+            self._effort = self._effort_for(_first_places(promise, allowed, LEADERS + 1), len(rows))
+            tier = promise[_first_places(promise, allowed, self._tier_size(self._effort))]
             allowed[tier] = False
         self.indexed = len(rows) - len(tier)
         self._bitmap = np.packbits(allowed, bitorder="little")  # FAISS keeps only a pointer
@@ -80,20 +78,23 @@ class Search:
 
     def _tier_alone(self, rows: Ints, promise: Ints) -> Ints:
         """Of few rows, the most promising; but all, if a set like theirs would take the index too."""
-        places = np.flatnonzero(np.isin(promise, rows, kind="table"))
-        if len(places) <= LEADERS or (effort := self._effort_for(places)).nprobe:
+        allowed = marked(rows, len(promise))
+        if (
+            len(rows) <= LEADERS
+            or (effort := self._effort_for(_first_places(promise, allowed, LEADERS + 1), len(rows))).nprobe
+        ):
             return rows
         # A list from a tenth of the items goes as deep as one ten times as long, and has a tenth of that one's tier.
         size = self._tier_size(effort) * (len(rows) / len(promise)) ** (1 - TIER_GROWTH)
-        return promise[places[: max(round(size), LEADERS * self._reach // REACHES[0])]]
+        return promise[_first_places(promise, allowed, max(round(size), LEADERS * self._reach // REACHES[0]))]
 
     def _tier_size(self, effort: Effort) -> int:
         return round(effort.exact * math.pow(self._reach / REACHES[0], TIER_GROWTH))
 
-    def _effort_for(self, places: Ints) -> Effort:
+    def _effort_for(self, places: Ints, size: int) -> Effort:
         """A filter that shuns the most promising items leaves ones that are harder to tell apart. It shows in
         how much further down the order its first items stand than those of a random filter would."""
-        skipped = places[LEADERS] - LEADERS * self.index.faiss.ntotal / len(places)
+        skipped = places[LEADERS] - LEADERS * self.index.faiss.ntotal / size
         efforts = self.index.facts.efforts
         return next((effort for effort in efforts if skipped <= effort.skipped), efforts[-1])
 
@@ -131,3 +132,11 @@ class Search:
         scores = np.vecdot(self.items.take(rows, axis=0, mode="clip"), queries[:, None])
         scores[rows < 0] = -np.inf  # padding
         return scores, rows
+
+
+def _first_places(promise: Ints, allowed: Bools, count: int) -> Ints:
+    """Where the first so many allowed rows stand in this order, which is read little further than that."""
+    reach = 2 * count
+    while len(places := np.flatnonzero(allowed[promise[:reach]])) < count and reach < len(promise):
+        reach *= 4
+    return places[:count]

@@ -19,8 +19,10 @@ class CatalogueReplay:
         """What applies a request's rules to the catalogue of that revision."""
         if revision not in self._remembered:
             earlier = [known for known in self._remembered if known < revision]
-            start = self._remembered[max(earlier)].catalogue if earlier else None
+            start = self._remembered[max(earlier)] if earlier else None
             if len(self._remembered) >= REMEMBERED:
                 del self._remembered[min(self._remembered)]
-            self._remembered[revision] = Eligibility(load_catalogue(self._connection, start, revision))
+            self._remembered[revision] = Eligibility(
+                load_catalogue(self._connection, start.catalogue if start else None, revision), start
+            )
         return self._remembered[revision]

@@ -16,7 +16,6 @@ from butfor.model.model import Model
 from butfor.offline.model import OfflineModel
 from butfor.offline.replay import CatalogueReplay
 from butfor.placements import PlacementReplay
-from butfor.policy.model_ranker import ModelRanker
 from butfor.policy.policy import Policy
 from butfor.policy.query import MAX_K, Query
 
@@ -111,7 +110,7 @@ class ModelTarget:
     def _policy_at(self, revision: int) -> Policy:
         eligibility = self._catalogues.eligibility_at(revision)
         if self._policy.catalogue is not eligibility.catalogue:
-            self._ranker = ModelRanker(self._offline.model, eligibility.catalogue, self._ranker.content)
+            self._ranker = self._ranker.over(eligibility.catalogue)
             self._policy = Policy("model", eligibility, self._ranker)
         return self._policy
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import Self
 
@@ -30,6 +31,7 @@ FEATURES = (
     *(f"history/{name}" for name in (*PERSON, *ITEM_FACTS)),  # the latter are means over the person's latest items
 )
 _OWN_MIX = np.isin(OWN, ["last_step", "recent_visits", "120_days"]).astype(np.float32)
+_LEADERS = 5000  # of a large catalogue, among which nearly any set's trending items are found
 _EVEN = np.ones(len(_SPREAD), np.float32)
 
 
@@ -55,12 +57,28 @@ class Shelf:
         return rows.renumbered(self.index_of_row)
 
     def trending(self, indices: Ints, count: int, factors: Floats | None = None) -> Ints:
-        """The `count` of these items that are most in demand, times any factor that each has; best first."""
-        demand = -self.tables.item_facts[:, 0].take(self.row_of_index[indices], mode="clip")  # a logarithm
+        """The `count` most in demand of these items, which are in order, times any factor that each has; best first."""
+        if len(indices) > 10 * _LEADERS:
+            leaders, floor = self._leaders
+            among = leaders[indices.take(indices.searchsorted(leaders.astype(indices.dtype)), mode="clip") == leaders]
+            best, demand = self._best(among, count, factors)
+            if len(best) == count and demand[-1] >= floor + (0 if factors is None else np.log(factors.max())):
+                return best
+        return self._best(indices, count, factors)[0]
+
+    @cached_property
+    def _leaders(self) -> tuple[Ints, float]:
+        """The items most in demand, in order of index, and the demand that no other is above."""
+        best, demand = self._best(np.arange(len(self.row_of_index), dtype=np.int32), _LEADERS, None)
+        return np.sort(best), demand[-1]
+
+    def _best(self, indices: Ints, count: int, factors: Floats | None) -> tuple[Ints, Floats]:
+        demand = self.tables.item_facts[self.row_of_index[indices].clip(max=len(self.index_of_row)), 0]  # a logarithm
         if factors is not None:
-            demand = demand - np.log(factors[indices])
-        best = demand.argpartition(count)[:count] if len(demand) > count else np.arange(len(demand))
-        return indices[best[demand[best].argsort(kind="stable")]]
+            demand = demand + np.log(factors[indices])
+        best = (-demand).argpartition(count)[:count] if len(demand) > count else np.arange(len(demand))
+        best = best[(-demand[best]).argsort(kind="stable")]
+        return indices[best], demand[best]
 
 
 class Outlook:

@@ -31,18 +31,22 @@ class Policies:
     ) -> None:
         """The first of `models` is arm `model`'s own, if it has one. What `earlier` had set up is used again where it
         still holds."""
-        self._content: Content | None = earlier._content if earlier else None
-        if earlier and earlier.catalogue is not catalogue:
-            earlier = None
         self.catalogue, self.model = catalogue, models[0] if models else None
-        self.eligibility: Eligibility = earlier.eligibility if earlier else Eligibility(catalogue)
-        same_popular = earlier and earlier._popular.item_ids == popular_ids
-        self._popular: Popular = earlier._popular if earlier and same_popular else Popular(catalogue, popular_ids)
+        same = earlier if earlier and earlier.catalogue is catalogue else None
+        self.eligibility: Eligibility = (
+            same.eligibility if same else Eligibility(catalogue, earlier.eligibility if earlier else None)
+        )
+        same_popular = same and same._popular.item_ids == popular_ids
+        self._popular: Popular = (
+            same._popular
+            if same and same_popular
+            else Popular(catalogue, popular_ids, earlier._popular if earlier else None)
+        )
+        self._content: Content | None = earlier._content if earlier else None
         ready = earlier._rankers if earlier else {}
         self._rankers: dict[Model, ModelRanker] = {
-            model: ready.get(model) or self._ranker(model) for model in filter(None, models)
+            model: self._ranker(model, ready.get(model)) for model in filter(None, models)
         }
-
         self.models = self._rankers.keys()
 
         never = replace(exploration, epsilon=0.0)
@@ -75,8 +79,14 @@ class Policies:
             return self._by_arm[arm]
         return self._by_rule.get(ranker) or (self.of_version(version) if version else self._by_arm[arm])
 
-    def _ranker(self, model: Model) -> ModelRanker:
-        ranker = ModelRanker(model, self.catalogue, self._content)
+    def _ranker(self, model: Model, earlier: ModelRanker | None) -> ModelRanker:
+        if earlier and earlier.embeddings.catalogue is self.catalogue:
+            return earlier
+        ranker = (
+            earlier.over(self.catalogue, self._content)
+            if earlier
+            else ModelRanker(model, self.catalogue, self._content)
+        )
         self._content = ranker.content
-        ranker.retrieval.searches.prepare(self.eligibility.available)
+        ranker.retrieval.searches.prepare(self.eligibility.available, every_length=earlier is None)
         return ranker

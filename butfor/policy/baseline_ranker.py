@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from butfor.arrays import Ints
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
 from butfor.policy.eligibility import FEW_EXCLUSIONS, Eligible
@@ -18,9 +19,11 @@ from butfor.settings import MAX_SHORTLIST
 class Popular:
     """The most rewarded items of one catalogue."""
 
-    def __init__(self, catalogue: Catalogue, item_ids: Sequence[str]) -> None:
-        self.catalogue, self.item_ids = catalogue, item_ids
-        self._indices = catalogue.ids.find(item_ids)
+    def __init__(self, catalogue: Catalogue, item_ids: Sequence[str], earlier: "Popular | None" = None) -> None:
+        holds = earlier and earlier.catalogue.ids is catalogue.ids and earlier.item_ids is item_ids
+        self._indices: Ints = earlier._indices if earlier and holds else catalogue.ids.find(item_ids)
+        self.catalogue: Catalogue = catalogue
+        self.item_ids: Sequence[str] = item_ids
         self._best: WeakKeyDictionary[ItemSet, list[int]] = WeakKeyDictionary()
 
     def fill(self, start: Sequence[int], eligible: Eligible, k: int) -> list[int]:
@@ -28,7 +31,8 @@ class Popular:
         items, enough = eligible.key, MAX_SHORTLIST + FEW_EXCLUSIONS + 2 * MAX_K
         if items not in self._best:
             rewarded = self._indices[items.locate(self._indices) != UNKNOWN]
-            order = np.append(rewarded, np.delete(items.indices, items.locate(rewarded)))
+            places, reach = items.locate(rewarded), len(items.indices) if eligible.boosting else enough
+            order = np.append(rewarded, np.delete(items.indices[:reach], places[places < reach]))
             self._best[items] = (
                 eligible.boosting.reordered(order)[:enough] if eligible.boosting else order[:enough].tolist()
             )

@@ -1,6 +1,7 @@
 """Boosts change the order of items, and never their scores."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -44,8 +45,15 @@ class Boosting:
         """A set, split by factor. Within a part boosts change nothing, so the best of all are among each part's best.
         Past MOST_PARTS, factors that are next to each other share one."""
         if items not in self._parts:
-            distinct, codes = np.unique(self.factors[items.indices], return_inverse=True)
-            count = min(len(distinct), MOST_PARTS)
-            shares = (items.indices[codes * count // len(distinct) == n] for n in range(count))
+            levels = self._levels.take(items.indices)
+            present = np.flatnonzero(np.bincount(levels))
+            runs = np.array_split(present, min(len(present), MOST_PARTS)) if len(present) else []
+            shares = (items.indices[(levels >= int(run[0])) & (levels <= int(run[-1]))] for run in runs)
             self._parts[items] = [ItemSet(each, whole=len(items.indices)) for each in shares]
         return self._parts[items]
+
+    @cached_property
+    def _levels(self) -> Ints:
+        """Each item's place among the distinct factors."""
+        distinct = np.unique(self.factors)
+        return distinct.searchsorted(self.factors).astype(np.min_scalar_type(len(distinct)))

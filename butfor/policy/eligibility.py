@@ -1,7 +1,7 @@
 """The first step: which items a request may be shown. Every rule applies here, before ranking and exploration."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import islice
@@ -9,12 +9,12 @@ from itertools import islice
 import numpy as np
 import orjson
 
-from butfor.arrays import Bools, Ints
+from butfor.arrays import Bools, Ints, marked
 from butfor.catalogue.attributes import attribute
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
 from butfor.policy.boosting import Boosting
-from butfor.policy.filters import column_for, marked, means_value, passing
+from butfor.policy.filters import column_for, means_value, passing
 from butfor.policy.item_set import ItemSet
 from butfor.policy.placement import NO_PLACEMENT, Boost, Placement, as_key
 from butfor.policy.query import Query, Rules
@@ -67,18 +67,31 @@ class Eligible:
         return Eligible(self.base, sorted([*self.excluded, *pinned]), self.boosting, pinned)
 
 
+class _Described:
+    """What rules make of a catalogue's items whatever their stock, and so is kept over a change of that."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        # Not bound methods, whose cycles would keep each old catalogue until a full collection.
+        self.passing = lru_cache(maxsize=64)(partial(_passing, catalogue))
+        self.boosting = lru_cache(maxsize=32)(partial(Boosting, catalogue))
+        self.index_of = lru_cache(maxsize=4096)(partial(_index_of, catalogue))
+        self.unknown_names = lru_cache(maxsize=64)(partial(_unknown_names, catalogue))
+
+
 class Eligibility:
     """Applies requests' rules to one catalogue."""
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        self.catalogue = catalogue
+    def __init__(self, catalogue: Catalogue, earlier: "Eligibility | None" = None) -> None:
+        """What an `earlier` one has worked out is used again where it still holds."""
+        holds = (
+            earlier and catalogue.describes_alike(earlier.catalogue) and catalogue.values is earlier.catalogue.values
+        )
+        self.catalogue: Catalogue = catalogue
+        self._described: _Described = earlier._described if earlier and holds else _Described(catalogue)
         self.available = ItemSet.where(catalogue.available)
-        # Not bound methods, whose cycles would keep each old catalogue until a full collection.
-        self._shared = lru_cache(maxsize=64)(partial(_shared, catalogue))
+        self._shared = lru_cache(maxsize=64)(partial(_shared, catalogue, self._described))
         self._lacking = lru_cache(maxsize=64)(partial(_lacking, catalogue))
-        self._boosting = lru_cache(maxsize=32)(partial(Boosting, catalogue))
-        self.index_of = lru_cache(maxsize=4096)(partial(_index_of, catalogue))
-        self.unknown_names = lru_cache(maxsize=64)(partial(_unknown_names, catalogue))
+        self.index_of, self.unknown_names = self._described.index_of, self._described.unknown_names
 
     def under(self, rules: Rules, boosts: tuple[Boost, ...] = ()) -> Eligible:
         """The available items that pass every rule."""
@@ -91,7 +104,7 @@ class Eligibility:
         return [self._under(each.rules, each.boosts, islice(found, len(each.rules.exclude))) for each in queries]
 
     def _under(self, rules: Rules, boosts: tuple[Boost, ...], unwanted: Iterable[int]) -> Eligible:
-        items, boosting = self.available, self._boosting(boosts) if boosts else None
+        items, boosting = self.available, self._described.boosting(boosts) if boosts else None
         if rules.filter or rules.placement.narrows or rules.same:
             placement = rules.placement if rules.placement.narrows else NO_PLACEMENT
             items = self._shared(placement, as_key(rules.filter), self._anchors_values(rules))
@@ -132,16 +145,20 @@ def _unknown_names(catalogue: Catalogue, names: tuple[str, ...], boosts: tuple[B
     return [n for n in named if not (len(attribute(catalogue.attributes, n).rows) or means_value(catalogue, n))]
 
 
-def _shared(catalogue: Catalogue, placement: Placement, conditions: bytes, same: Coded) -> ItemSet:
+def _shared(catalogue: Catalogue, described: _Described, *rules: Hashable) -> ItemSet:
+    return ItemSet.where(catalogue.available & described.passing(*rules))
+
+
+def _passing(catalogue: Catalogue, placement: Placement, conditions: bytes, same: Coded) -> Bools:
     """By the rules that are not about one user."""
     stored = placement.fields
-    passes = catalogue.available & passing(catalogue, orjson.loads(conditions))
+    passes = passing(catalogue, orjson.loads(conditions))
     passes &= passing(catalogue, stored.get("filter", {})) & ~_named(catalogue, stored.get("exclude", ()))
     if "candidates" in stored:
         passes &= _named(catalogue, stored["candidates"])
     for name, codes in same:
         passes &= _having(catalogue, name, codes)
-    return ItemSet.where(passes)
+    return passes
 
 
 def _lacking(catalogue: Catalogue, items: ItemSet, values: Coded) -> ItemSet:

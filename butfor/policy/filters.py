@@ -4,7 +4,7 @@ from typing import cast
 
 import numpy as np
 
-from butfor.arrays import Bools, Ints
+from butfor.arrays import Bools, Ints, marked
 from butfor.catalogue.attributes import Attribute, attribute, label
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import hashes
@@ -50,10 +50,3 @@ def _bounds(condition: Condition) -> tuple[float, float]:
     if "lt" in condition:
         high = min(high, np.nextafter(condition["lt"], -np.inf))
     return low, high
-
-
-def marked(rows: Ints, size: int) -> Bools:
-    """A mark for each of `size` items, true for these."""
-    marks = np.zeros(size, bool)
-    marks[rows] = True
-    return marks

@@ -5,9 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from butfor.arrays import Bools, Ints
+from butfor.arrays import Bools, Ints, marked
 from butfor.ids import UNKNOWN
-from butfor.policy.filters import marked
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +20,9 @@ class ItemSet:
     @classmethod
     def where(cls, marks: Bools) -> Self:
         """The items that are marked, given a mark for each in the catalogue."""
-        return cls(np.flatnonzero(marks).astype(np.int32))
+        items = cls(np.flatnonzero(marks).astype(np.int32))
+        items._marks.append(marks)
+        return items
 
     def marks(self, size: int) -> Bools:
         """The inverse of `where`, for a catalogue of this size."""

@@ -1,6 +1,7 @@
 """Ranking by a model: retrieve, then score. Queries that are alike share one search."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 
 import numpy as np
 
@@ -32,13 +33,26 @@ class ModelRanker(Ranker):
 
     def __init__(self, model: Model, catalogue: Catalogue, content: Content | None = None) -> None:
         """An earlier ranker's `content` is used again if it still holds."""
-        self.model, self.embeddings = model, Embeddings(model, catalogue)
-        self.content, shelf = None, None
+        self.model, self.content, self._shelf = model, None, None
+        embeddings = Embeddings(model, catalogue)
         if model.manifest.follows_history:
             kernels()  # now, so that no request waits for them
             self.content = content if content is not None and content.describes(catalogue) else Content(catalogue)
-            shelf = self.embeddings.shelf(self.content)
-        weighed = shelf if any(blend.signals for blend in model.manifest.blends.values()) else None
+            self._shelf = embeddings.shelf(self.content)
+        self._rank_by(embeddings)
+
+    def over(self, catalogue: Catalogue, content: Content | None = None) -> "ModelRanker":
+        """For a later catalogue. After a change of stock or of values, it shares all that takes long to work out."""
+        if catalogue.attributes is not self.embeddings.catalogue.attributes:
+            return ModelRanker(self.model, catalogue, content)
+        ranker, embeddings = copy(self), copy(self.embeddings)
+        embeddings.catalogue = catalogue
+        ranker._rank_by(embeddings)
+        return ranker
+
+    def _rank_by(self, embeddings: Embeddings) -> None:
+        self.embeddings, shelf = embeddings, self._shelf
+        weighed = shelf if any(blend.signals for blend in self.model.manifest.blends.values()) else None
         self.scoring = Scoring(self.embeddings, weighed)
         self.retrieval = Retrieval(self.embeddings, self.scoring, weighed)
         self._likeness = Likeness(self.embeddings, self.retrieval.searches, self.content, shelf)

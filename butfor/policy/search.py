@@ -20,10 +20,11 @@ class Searches:
             kind: WeakKeyDictionary[ItemSet, tuple[Search, Ints]]() for kind in product(indexes, self._reaches)
         }
 
-    def prepare(self, items: ItemSet) -> None:
-        """Do now what the first requests for this set would have to."""
+    def prepare(self, items: ItemSet, *, every_length: bool) -> None:
+        """Do now what the first requests for this set would have to, or at least those for short lists."""
         for scorer, reach in self._searches:
-            self._search(scorer, reach, items)
+            if every_length or reach == REACHES[0]:
+                self._search(scorer, reach, items)
 
     def best(self, scorer: str, items: ItemSet, vectors: Floats, k: int) -> Ints:
         """[vectors, k]: the indices of the items with the largest inner products, best first."""
@@ -40,9 +41,10 @@ class Searches:
         """With the indices of the items that are newer than the model."""
         searches, embeddings = self._searches[scorer, reach], self._embeddings
         if items not in searches:
-            model, rows = embeddings.model, embeddings.row_of_index[items.indices]
-            new = rows >= embeddings.first_new_row
-            further = embeddings.items(scorer, items.indices[new])
-            search = Search(model.indexes[scorer], model.scorers[scorer].items, rows[~new], further, reach, items.whole)
-            searches[items] = search, items.indices[new]
+            model, (rows, new) = embeddings.model, embeddings.rows_of(items.indices)
+            further = embeddings.items(scorer, new)
+            searches[items] = (
+                Search(model.indexes[scorer], model.scorers[scorer].items, rows, further, reach, items.whole),
+                new,
+            )
         return searches[items]

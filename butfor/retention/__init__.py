@@ -1,1 +1,1 @@
-"""Deleting what is old: rows of the log, and model versions."""
+"""What is old: archiving the log, and deleting its rows, the catalogue's history and model versions."""

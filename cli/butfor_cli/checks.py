@@ -16,6 +16,9 @@ from butfor.database.database import FAILURES, Database, describe, embedded_file
 from butfor.database.sqlite import require_recent
 from butfor.database.state import hold_state, read_state
 from butfor.errors import ButforError, UnavailableError
+from butfor.log.archive.files import check_reachable, size_of_archive
+from butfor.log.archive.removals import is_waiting
+from butfor.log.archive.store import ArchiveStore
 from butfor.log.history import CLOCK_SLACK
 from butfor.model import registry
 from butfor.model.store import ModelStore
@@ -114,12 +117,30 @@ def _model_store(settings: Settings) -> Finding:
     return "ok", f"version {active.version} loads from {store.root}", None
 
 
+def _archive(settings: Settings) -> Finding:
+    with _readable(settings) as connection:
+        files, rows = size_of_archive(connection) if connection else (0, 0)
+        if connection is None or not files:
+            return "ok", "none is known", None
+        check_reachable(connection)
+        if is_waiting(connection):
+            return (
+                "warning",
+                "some erased rows are still in its files",
+                "`butfor serve` and `butfor archive` remove them.",
+            )
+        return "ok", f"{rows:,} rows in {files:,} files at {ArchiveStore(connection).root}", None
+
+
 def _disk(settings: Settings) -> Finding:
     home = settings.home.resolve()
     folder = next(each for each in (home, *home.parents) if each.exists())
     with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
         trial.write(b"butfor")
-    free, advice = shutil.disk_usage(folder).free, "Free some space: `butfor prune` deletes old rows and models."
+    free, advice = (
+        shutil.disk_usage(folder).free,
+        "Free some space: `butfor archive` moves old rows, and `prune` deletes them.",
+    )
     detail = f"{free / 2**30:,.1f} GiB free for {home}"
     if free < LITTLE_SPACE:
         return "failed" if free < NO_SPACE else "warning", detail, advice
@@ -158,7 +179,7 @@ def _readable(settings: Settings) -> Iterator[Connection | None]:
         if file is None or file.exists():
             with suppress(ButforError, *FAILURES):
                 database = stack.enter_context(closing(Database(settings)))
-                connection = stack.enter_context(database.read()) if database.version() else None
+                connection = stack.enter_context(database.read()) if database.version() == schema.VERSION else None
         yield connection
 
 
@@ -167,6 +188,7 @@ _CHECKS: dict[str, tuple[Callable[[Settings], Finding], str]] = {  # each with w
     "database": (_database, "See that it runs and is the primary, and that BUTFOR_DATABASE_URL names it."),
     "redis": (_redis, "Correct BUTFOR_REDIS_URL, or unset it."),
     "model store": (_model_store, "Check BUTFOR_MODEL_URL. For a damaged model, `butfor models rollback` or `train`."),
+    "archive": (_archive, "Point BUTFOR_ARCHIVE_URL at the files that `butfor archive` wrote."),
     "disk": (_disk, "Free some space, or set BUTFOR_HOME to a folder that this user can write."),
     "clock": (_clock, "See to the database first."),
 }

@@ -1,12 +1,13 @@
-"""serve, pause, resume, migrate and prune."""
+"""serve, pause, resume, migrate, archive and prune."""
 
+from collections.abc import Mapping
 from contextlib import closing
 from typing import Annotated
 
 import typer
 
 from butfor.settings import load_settings
-from butfor.times import now
+from butfor.times import DAY, date_of, now
 from butfor_cli.terminal import Json, duration, opened, report
 
 app = typer.Typer()
@@ -53,13 +54,44 @@ def _set_paused(paused: bool) -> None:
 def migrate(as_json: Json = False) -> None:
     """Create or upgrade the database."""
     from butfor.database.database import Database
+    from butfor.log.partitions import prepare_days
 
     with closing(Database(load_settings())) as database:
         before = database.version()
         database.migrate()
+        prepare_days(database)
         after = database.version()
     done = "is up to date, at" if before == after else "was upgraded to"
     report(as_json, {"from": before, "to": after}, f"The database {done} format {after}.")
+
+
+@app.command()
+def archive(
+    older_than: Annotated[
+        int, typer.Option(parser=duration, metavar="DURATION", help="What stays in the database, such as 30d.")
+    ],
+    as_json: Json = False,
+) -> None:
+    """Move older whole days of the log to Parquet files at ARCHIVE_URL. They are still read."""
+    from butfor.log.archive.files import size_of_archive
+    from butfor.log.archive.store import ArchiveStore
+    from butfor.retention.archiving import archive_log
+
+    midnight = (now() - older_than) // DAY * DAY
+    with opened() as (_, database):
+        root, moved = ArchiveStore(database.engine).root, archive_log(database, midnight)
+        with database.read() as connection:
+            files, rows = size_of_archive(connection)
+    before = date_of(midnight).isoformat()
+    report(
+        as_json,
+        {**moved, "before": before, "archive": {"root": root, "files": files, "rows": rows}},
+        f"Archived {_counted(moved)} from before {before} (UTC). {root} has {rows:,} rows in {files:,} files.",
+    )
+
+
+def _counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
 
 
 @app.command()
@@ -70,13 +102,14 @@ def prune(
     keep_models: Annotated[int, typer.Option(min=0, help="Besides the active one and the one before it.")] = 5,
     as_json: Json = False,
 ) -> None:
-    """Delete old recommendations, events, imported impressions and model versions."""
+    """Delete old recommendations, events, imported impressions and model versions, archived ones too."""
     from butfor.model.store import ModelStore
+    from butfor.retention.catalogue import prune_catalogue
     from butfor.retention.log import prune_log
     from butfor.retention.models import prune_models
 
     with opened() as (settings, database):
         deleted = prune_log(database, settings, now() - older_than)
+        deleted["catalogue_changes"] = prune_catalogue(database, now() - older_than)
         deleted["model_versions"] = len(prune_models(database, ModelStore(settings), keep_models))
-    counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in deleted.items())
-    report(as_json, deleted, f"Deleted {counts}.")
+    report(as_json, deleted, f"Deleted {_counted(deleted)}.")

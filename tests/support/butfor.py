@@ -11,6 +11,8 @@ from unittest import mock
 
 import httpx
 import polars as pl
+from alembic import command
+from alembic.config import Config
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import text
 
@@ -166,3 +168,13 @@ class Service(Server):
     def __exit__(self, *details):
         self.http.close()
         super().__exit__(*details)
+
+
+@contextmanager
+def in_format(butfor, version):
+    """A transaction on a new database of a format up to 0004."""
+    with butfor.inside(), closing(Database(load_settings())) as database, database.write() as connection:
+        config = Config(attributes={"connection": connection, "version_table": "alembic_version"})
+        config.set_main_option("script_location", "butfor_migrations:")
+        command.upgrade(config, version)
+        yield connection

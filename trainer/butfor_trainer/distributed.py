@@ -6,7 +6,7 @@ collective: every rank must call it, in the same order, or the others wait for e
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -59,3 +59,13 @@ def all_gather(part: T) -> list[T]:
     if dist.is_initialized():
         dist.all_gather_object(parts, part)
     return parts
+
+
+def all_to_all(parts: Sequence[T]) -> list[T]:
+    """Given a part for each rank: what each rank has for this one."""
+    if not dist.is_initialized():
+        return list(parts)
+    received = [[each] for each in parts]
+    for sender, theirs in enumerate(received):
+        dist.scatter_object_list(theirs, list(parts) if sender == rank() else None, sender)
+    return [each for [each] in received]

@@ -23,6 +23,7 @@ from butfor_trainer import distributed
 from butfor_trainer.building import build_model, read_for
 from butfor_trainer.data.dataset import SHORTLISTED, Dataset, Events, Impressions, count_across_ranks
 from butfor_trainer.data.past import Past
+from butfor_trainer.data.sharing import shared_log
 from butfor_trainer.evaluation import gate, metrics
 from butfor_trainer.evaluation.held_out import HeldOut
 from butfor_trainer.evaluation.hindsight import Hindsight
@@ -69,8 +70,8 @@ def train_holding_lock(database: Database, settings: Settings, run: Run) -> Trai
     """As `train`, for a caller that has taken the training lock."""
     run.options.progress("reading the log")
     watermark = distributed.all_gather(now())[0]
-    with database.read() as connection:
-        split = _split(LogReader(connection, watermark), settings, run)
+    with shared_log(database, watermark) as log:
+        split = _split(log, settings, run)
     dataset, held_out, rows = split.training, split.held_out, split.held_out.rows
 
     task = Task(dataset, run.options, rows if held_out.validation else None, split.past)

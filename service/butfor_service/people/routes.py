@@ -1,13 +1,16 @@
 """Routes that erase a person, and undo a link."""
 
+import asyncio
+import time
 from contextlib import suppress
 from functools import partial
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
 from butfor.database.state import raise_revision
 from butfor.errors import NotFoundError, UnavailableError
+from butfor.log.archive.removals import is_waiting
 from butfor.log.links import undo_link
 from butfor.people.erasure import erase
 from butfor_service.history.histories import Histories
@@ -21,12 +24,21 @@ from butfor_service.web.problems import USUAL, documented
 
 router = APIRouter(tags=["people"], responses=USUAL)
 
+ARCHIVE_SECONDS = 10  # that an erasure waits for the archive's files to be rewritten
+_UNFINISHED = "Erased, and no longer read. The archive's files are still being rewritten"
 
-@router.delete(f"/v1/users/{{user_id:{ANY_TEXT}}}", operation_id="erase_user", status_code=204)
-async def erase_user(user_id: Name, request: Request) -> None:
+
+@router.delete(
+    f"/v1/users/{{user_id:{ANY_TEXT}}}",
+    operation_id="erase_user",
+    status_code=204,
+    responses={202: {"description": _UNFINISHED}},
+)
+async def erase_user(user_id: Name, request: Request) -> Response:
     """Erase all that is known of this id's person up to now, under any of their ids, for good."""
     revision, ids = await part(request, GuardedDatabase).admin_write(partial(erase, user_id=user_id))
     await part(request, Watcher).catch_up(revision)
+    has_left = await _has_left_the_archive(part(request, GuardedDatabase), ids)
     with suppress(UnavailableError):  # it goes on trying by itself
         await part(request, GuardedDatabase).admin_run(part(request, Scrubber).run)
     try:
@@ -36,6 +48,16 @@ async def erase_user(user_id: Name, request: Request) -> None:
             "the user is erased and no longer served from, but Redis is not answering and "
             "may still hold their latest events: call again"
         ) from None
+    return Response(status_code=204 if has_left else 202)
+
+
+async def _has_left_the_archive(database: GuardedDatabase, ids: list[str]) -> bool:
+    deadline = time.monotonic() + ARCHIVE_SECONDS
+    while await database.admin_read(partial(is_waiting, ids=ids)):
+        if time.monotonic() > deadline:
+            return False
+        await asyncio.sleep(0.2)
+    return True
 
 
 @router.delete(

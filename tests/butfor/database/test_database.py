@@ -14,17 +14,19 @@ from butfor.database.state import raise_revision, read_state
 from butfor.errors import ButforError
 from butfor.imports.logs import _LogImport
 from butfor_service.journal import spool
-from tests.support.butfor import Butfor
+from tests.support.butfor import Butfor, in_format
 from tests.support.callers import bots_events
 from tests.support.servers import free_port
 
 
 def test_the_migrations_build_the_schema(either):
+    def is_no_part_of_the_partitioning(_, name, kind, *__):
+        """In Postgres, which test_partitions.py sees to."""
+        return "database_url" not in either.settings or not (name == "undivided" or name.startswith("recommendations_"))
+
     with either.opened() as (_, database), database.read() as connection:
-        assert (
-            compare_metadata(MigrationContext.configure(connection, opts={"version_table": "butfor_version"}), metadata)
-            == []
-        )
+        options = {"version_table": "butfor_version", "include_object": is_no_part_of_the_partitioning}
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), metadata) == []
         assert database.version() == VERSION
     assert either.json("migrate") == {"from": VERSION, "to": VERSION}
 
@@ -87,15 +89,23 @@ def test_another_applications_migrations_are_left_alone_and_its_tables_named(tmp
         assert theirs.execute("TABLE alembic_version").fetchall() == [("0001",)]
 
 
+@pytest.mark.parametrize("engine", ["sqlite", "postgres"])
 @pytest.mark.parametrize("others", [[], ["a1b2c3"]])
-def test_an_older_format_leaves_alembics_table_and_its_stray_rows_can_be_undone(either, others):
-    for name in "ab":
-        either.load("events", f"user_id,item_id\n{name},i\n")
-    with either.opened() as (_, database), database.write() as connection:
-        connection.exec_driver_sql("DELETE FROM batches WHERE id = 2")
-        connection.exec_driver_sql("DROP TABLE butfor_version")
-        connection.exec_driver_sql("CREATE TABLE alembic_version (version_num text)")
-        for version in "0004", *others:
+def test_an_older_format_leaves_alembics_table_and_its_stray_rows_can_be_undone(tmp_path, postgres, engine, others):
+    either = Butfor(tmp_path, **{"database_url": postgres.new_database()} if engine == "postgres" else {})
+    with in_format(either, "0004") as connection:
+        connection.exec_driver_sql("INSERT INTO batches VALUES (1, 'events', 'a.csv', NULL, 1, false, 1, 1, 1)")
+        connection.exec_driver_sql("UPDATE state SET revision = 2")
+        for batch_id, name in enumerate("ab", 1):
+            columns = "event_id, timestamp, received_at, user_id, type, item_id, batch_id"
+            connection.exec_driver_sql(
+                f"INSERT INTO events ({columns}) VALUES ('{name}', 1, 1, '{name}', 'click', 'i', {batch_id})"
+            )
+        if connection.dialect.name == "postgresql":
+            connection.exec_driver_sql("SELECT setval('batches_id_seq', 2)")
+        else:
+            connection.exec_driver_sql("UPDATE sqlite_sequence SET seq = 2 WHERE name = 'batches'")
+        for version in others:
             connection.exec_driver_sql(f"INSERT INTO alembic_version VALUES ('{version}')")
     assert either.json("migrate") == {"from": "0004", "to": VERSION}
     if others:

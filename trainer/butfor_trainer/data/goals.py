@@ -19,9 +19,11 @@ from butfor.placements import PlacementReplay
 from butfor.policy.query import Rules
 from butfor.settings import Settings
 from butfor.times import FOREVER
+from butfor_trainer import distributed
 from butfor_trainer.data.dataset import CONTROL, UNIFORM, Impressions
 from butfor_trainer.data.events import BY_RULE, LINKED
-from butfor_trainer.data.reading import own_share, rows_of
+from butfor_trainer.data.reading import rows_of
+from butfor_trainer.data.sharing import by_user
 
 MOST_LISTS = 200_000  # the latest ones
 MOST_LISTS_IN_A_WINDOW = 100  # a user with more is a crawler
@@ -37,14 +39,14 @@ class Goals:
         self._catalogues, self._window = CatalogueReplay(log.connection), settings.attribution_window
         self._placements = PlacementReplay(log.connection)
         since = max(log.start_of_latest(MOST_LISTS), log.until - settings.training_window)
-        sales = pl.concat(log.item_events(settings.goal_events, since, columns=["user_id", "item_id", "timestamp"]))
-        self._sales = own_share(sales)
+        sales = log.item_events(settings.goal_events, since, columns=["user_id", "item_id", "timestamp"])
+        self._sales = pl.concat(by_user(sales))
 
         # With no sale there is nothing to learn, and no list is read.
-        start = since - self._window if sales.height else FOREVER
+        start = since - self._window if distributed.sum_across_ranks(self._sales.height) else FOREVER
         lists = log.recommendations(settings.reward_rule, start, extra=_FOR_REPLAY)
-        numbered = pl.concat(map(own_share, lists)).with_row_index("list")
-        numbered = numbered.with_columns(reranked=pl.col("items").str.json_path_match("$.reranked").is_not_null())
+        numbered = pl.concat(by_user(lists)).sort("timestamp", "recommendation_id").with_row_index("list")
+        numbered = numbered.with_columns(reranked=pl.col("items").struct["reranked"].is_not_null())
         usable = (
             (pl.col("rendered") | (pl.col("arm") == "holdout"))
             & pl.col("attribution_window").is_null()  # both sides must have the same time to sell
@@ -53,7 +55,7 @@ class Goals:
         )
         marked = numbered.with_columns(bucket=pl.col("timestamp") // self._window).with_columns(usable=usable)
         self._lists = marked.filter("usable")
-        self._shown = log.as_items(unroll(marked.drop("request", "recommendation_id", "placement")))
+        self._shown = log.as_items(unroll(marked.drop("request", "recommendation_id", "placement", "reranked")))
         # Usable or not, these did or may have shown; and so did all of a reranked list.
         candidates = pl.col("request").str.json_decode(pl.Struct({"candidates": pl.List(pl.String)}))
         reranked = marked.filter("reranked").select("user_id", "timestamp", item_id=candidates.struct["candidates"])
@@ -74,8 +76,7 @@ class Goals:
         the item out: all of a holdout user's or a random slate's, and the ranked items that an explored one
         displaced."""
         lists = self._lists.filter(~pl.col("reranked"))
-        kinds = pl.Struct({"explored": pl.List(pl.Boolean), "displaced": pl.List(pl.String)})
-        lists = lists.with_columns(pl.col("items").str.json_decode(kinds)).unnest("items")
+        lists = lists.with_columns(pl.col("items").struct.field("explored", "displaced"))
         random_slate = (pl.col("mode") == "slate") & pl.col("explored").list.any()
         lists = lists.with_columns(by_chance=(pl.col("arm") == "holdout") | random_slate)
 

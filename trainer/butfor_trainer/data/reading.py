@@ -1,6 +1,6 @@
 """From the database, or from files, to a Dataset. Under torchrun each rank keeps its own users."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
 from typing import cast
 
@@ -11,6 +11,7 @@ from butfor.arrays import Ints
 from butfor.catalogue.attributes import Attributes, patched
 from butfor.catalogue.catalogue import Catalogue
 from butfor.catalogue.loading import load_catalogue
+from butfor.database.frames import Frames
 from butfor.database.state import read_state
 from butfor.ids import UNKNOWN, Ids
 from butfor.log.event import is_of
@@ -32,6 +33,7 @@ from butfor_trainer.data.dataset import (
 )
 from butfor_trainer.data.events import BY_RULE, EVENT_COLUMNS, LINKED, PROMOTED, compacted, less_refunded, with_prompted
 from butfor_trainer.data.features import Features
+from butfor_trainer.data.sharing import by_user
 
 _COLUMNS = {
     "reward": pl.Boolean,
@@ -55,14 +57,12 @@ def read_dataset(
     """All that was imported, and the service's own log as far back as TRAINING_WINDOW. Without `every_event`, the
     events are only the rewards."""
     since = log.until - settings.training_window
-    impressions = chain(
-        log.imported_impressions(_IMPORTED), log.served_impressions(settings.reward_rule, since, closed=True)
-    )
+    impressions = log.imported_impressions(_IMPORTED), log.served_impressions(settings.reward_rule, since, closed=True)
     events = log.history_events(since, None if every_event else settings.reward_events)
     # Each rank has its own snapshot, and all must number and describe ids alike.
     revision = min(distributed.all_gather(read_state(log.connection).revision))
     users = distributed.all_gather(_attributes_of_people(log) if distributed.rank() == 0 else {})[0]
-    return _build(impressions, events, load_catalogue(log.connection, revision=revision), users, more_users, settings)
+    return _build(impressions, [events], load_catalogue(log.connection, revision=revision), users, more_users, settings)
 
 
 def _attributes_of_people(log: LogReader) -> UserAttributes:
@@ -77,19 +77,19 @@ def build_dataset(
 ) -> Dataset:
     """From impressions as a file has them."""
     undated = (frame.with_columns(logged_at=pl.lit(0, pl.Int64)) for frame in impressions)
-    return _build(undated, (), catalogue or Catalogue(), users or {}, (), Settings())[0]
+    return _build([undated], (), catalogue or Catalogue(), users or {}, (), Settings())[0]
 
 
 def _build(
-    impressions: Iterable[pl.DataFrame],
-    logged_events: Iterable[pl.DataFrame],
+    impressions: Iterable[Frames],
+    logged_events: Iterable[Frames],
     catalogue: Catalogue,
     users: UserAttributes,
     more_users: Iterable[str],
     settings: Settings,
 ) -> tuple[Dataset, Arrivals]:
-    shown = _collected(map(_typed, impressions), _COLUMNS | {"logged_at": pl.Int64} | _OF_SERVED)
-    events = less_refunded(_collected(map(compacted, logged_events), EVENT_COLUMNS), settings.goal_events)
+    shown = _collected(impressions, _typed, _COLUMNS | {"logged_at": pl.Int64} | _OF_SERVED)
+    events = less_refunded(_collected(logged_events, compacted, EVENT_COLUMNS), settings.goal_events)
 
     # Sorted, so that the model does not depend on the order in which ids were met.
     further = pl.Series(list(more_users), dtype=pl.String)
@@ -121,11 +121,14 @@ def _build(
     return dataset, Arrivals.of(pl.concat([of_impressions, of_events]))
 
 
-def _collected(frames: Iterable[pl.DataFrame], columns: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
+def _collected(
+    streams: Iterable[Frames], typed: Callable[[pl.DataFrame], pl.DataFrame], columns: Mapping[str, type[pl.DataType]]
+) -> pl.DataFrame:
     """This rank's rows in one frame, with their ids as categories, which take four bytes a row."""
     nothing = pl.DataFrame(schema={"user_id": pl.String, "item_id": pl.String, **columns})
     ids = [pl.col(name).cast(pl.Categorical(pl.Categories.random())) for name in ("user_id", "item_id")]
-    return pl.concat(own_share(frame).select(*ids, *columns) for frame in chain([nothing], frames))
+    own = (by_user(typed(frame).select(nothing.columns) for frame in stream) for stream in streams)
+    return pl.concat(frame.select(*ids, *columns) for frame in chain([nothing], *own))
 
 
 def _numbered(frame: pl.DataFrame, users: Ids, items: Ids) -> pl.DataFrame:
@@ -138,13 +141,6 @@ def rows_of(frame: pl.DataFrame, users: Ids, items: Ids) -> Impressions:
     """Impressions that have ids, in a dataset's numbering."""
     frame = _typed(frame)
     return Impressions.of(frame.with_columns(user=users.find(frame["user_id"]), item=items.find(frame["item_id"])))
-
-
-def own_share(frame: pl.DataFrame) -> pl.DataFrame:
-    """The rows of the users that this rank keeps."""
-    if distributed.world_size() == 1:
-        return frame
-    return frame.filter(pl.col("user_id").hash() % distributed.world_size() == distributed.rank())
 
 
 def _numbers(column: pl.Series, ids: Ids) -> Ints:

@@ -40,9 +40,27 @@ class Runs:
     """A division of the events into runs, such as visits. Each array has a value for each event."""
 
     def __init__(self, starts: Bools) -> None:
-        bounds = np.append(np.flatnonzero(starts), len(starts))
-        self.starts, self.number = starts, starts.cumsum() - 1
-        self.first, self.end = bounds[self.number], bounds[self.number + 1]
+        self.starts = starts
+
+    @property
+    def number(self) -> Ints:
+        """Of its run. These three are worked out when asked for, as they are quick to make and large to keep."""
+        return starts_of(self.starts)[1:] - 1
+
+    @property
+    def first(self) -> Ints:
+        """Where its run starts."""
+        bounds = self._bounds()
+        return bounds[:-1].repeat(np.diff(bounds))
+
+    @property
+    def end(self) -> Ints:
+        """Where the next starts."""
+        bounds = self._bounds()
+        return bounds[1:].repeat(np.diff(bounds))
+
+    def _bounds(self) -> Ints:
+        return np.append(np.flatnonzero(self.starts), len(self.starts))
 
 
 class Timeline:

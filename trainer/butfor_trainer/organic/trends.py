@@ -32,29 +32,47 @@ class Trends:
         self._distinct, self._repeat = first_in_visit[order], (first_in_visit & ~first_ever)[order]
         self._first_seen = np.full(items + 1, np.iinfo(np.int64).max)
         np.minimum.at(self._first_seen, self._item, self._time)
+        self._counts = _Counts(items + 1)
 
     def item_facts(self, at: int) -> Floats:
-        """[items + 1, ITEM_FACTS but the last], from the events up to this instant."""
-        known = slice(self._time.searchsorted(at, "right"))
-        item, distinct = self._item[known], self._distinct[known]
-        at = self._time[known].max(initial=0)
+        """[items + 1, ITEM_FACTS but the last], from the events up to this instant. It is quickest in order of time."""
+        known = int(self._time.searchsorted(at, "right"))
+        if known < self._counts.events:
+            self._counts = _Counts(self._items + 1)
+        so_far, new = self._counts, slice(self._counts.events, known)
+        so_far.add(self._item[new], self._time[new], self._distinct[new], self._repeat[new])
 
-        def count(weights: Floats) -> Floats:
-            return np.bincount(item, weights, self._items + 1)
-
-        counts = [ever := count(distinct)]
-        for period in IN_SEASON, TRENDING:
-            recent = count(distinct * np.exp((self._time[known] - at) / period))
+        counts = [ever := so_far.ever]
+        for recent in so_far.in_season, so_far.trending:
             counts.insert(0, recent + BORROWED * counts[0] / max(counts[0].sum(), 1))
-        tried = count((distinct & ~self._repeat[known]) * np.exp((self._time[known] - at) / IN_SEASON))
-        counts.append(tried + BORROWED * ever / max(ever.sum(), 1))
+        counts.append(so_far.tried + BORROWED * ever / max(ever.sum(), 1))
         # How many events the item would have had since its last, at its usual share. Many means that it has sold out.
-        last = np.zeros(self._items + 1)
-        last[item] = np.arange(len(item))
-        unsold = np.log1p((len(item) - last) * counts[1] / max(counts[1].sum(), 1))
-        rates = [_rate(count(marks), ever) for marks in (self._repeat[known], ~distinct)]
-        new = np.exp(np.minimum(self._first_seen, at) / IN_SEASON - at / IN_SEASON)
-        return np.column_stack([*map(_relative, counts), unsold, *rates, new, self._prices]).astype(np.float32)
+        unsold = np.log1p((known - so_far.last) * counts[1] / max(counts[1].sum(), 1))
+        rates = [_rate(hits, ever) for hits in (so_far.repeated, so_far.returned_to)]
+        new_since = np.exp(np.minimum(self._first_seen, so_far.at) / IN_SEASON - so_far.at / IN_SEASON)
+        return np.stack([*map(_relative, counts), unsold, *rates, new_since, self._prices], axis=1, dtype=np.float32)
+
+
+class _Counts:
+    """By item, of the first so many `events`, the last of which was `at`."""
+
+    def __init__(self, size: int) -> None:
+        self.events = self.at = 0
+        self.ever, self.repeated, self.returned_to = np.zeros((3, size))
+        self.in_season, self.trending, self.tried = np.zeros((3, size))  # these fade
+        self.last = np.zeros(size)  # the number of its last event
+
+    def add(self, item: Ints, time: Ints, distinct: Bools, repeat: Bools) -> None:
+        """The next events."""
+        at = int(time.max(initial=self.at))
+        for counts, marks in (self.ever, distinct), (self.repeated, repeat), (self.returned_to, ~distinct):
+            np.add.at(counts, item[marks], 1.0)
+        fading = (self.in_season, distinct, IN_SEASON), (self.trending, distinct, TRENDING)
+        for counts, marks, period in *fading, (self.tried, distinct & ~repeat, IN_SEASON):
+            counts *= np.exp((self.at - at) / period)
+            np.add.at(counts, item[marks], np.exp((time[marks] - at) / period))
+        self.last[item] = self.events + np.arange(len(item))
+        self.events, self.at = self.events + len(item), at
 
 
 def _firsts(keys: Ints) -> Bools:

@@ -1,0 +1,112 @@
+"""Answering a query from the archive's files."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+from sqlalchemy import ColumnElement, Table, select
+
+from butfor.database.frames import Rows, schema_of
+from butfor.errors import ButforError
+from butfor.log.archive.bounds import may_meet
+from butfor.log.archive.files import File, published
+from butfor.log.archive.removals import Removals
+from butfor.log.archive.store import ArchiveStore
+from butfor.log.archive.translation import conditions_of, table_under, translated
+from butfor.log.bound import BoundConnection
+from butfor.log.share import WHOLE, Share
+from butfor.log.tables import archive_files
+
+_ROWS_AT_ONCE = 100_000  # small files are taken together up to this, as each step on a frame has a fixed cost
+
+
+class Archive:
+    """The files of one snapshot. Each method yields nothing if no file bears on the query."""
+
+    def __init__(self, log: BoundConnection) -> None:
+        self._log, self._connection = log, log.connection
+
+    def rows(self, query: Rows, share: Share = WHOLE) -> Iterator[pl.DataFrame]:
+        """In no order."""
+        return (rows for _, rows in self.pieces(query, share))
+
+    def pieces(
+        self, query: Rows, share: Share = WHOLE, order: Sequence[str] = ()
+    ) -> Iterator[tuple[tuple[int, ...], pl.DataFrame]]:
+        """Frames, each after a bound on the BOUNDED columns of `order`, which neither it nor a later one goes below."""
+        for least, rows in self._matching(query, share, order, columns := self._columns(query)):
+            yield least, rows.select(**columns).cast(_types(query)).collect()
+
+    def totals(self, query: Rows, keys: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """A query's aggregates by these of its columns, over some files at a time."""
+        for _, rows in self._matching(query, WHOLE, (), columns := self._columns(query)):
+            by = [columns[name].alias(name) for name in keys]
+            aggregates = {name: each for name, each in columns.items() if name not in keys}
+            totals = rows.group_by(by).agg(**aggregates) if by else rows.select(**aggregates)
+            yield totals.select(*columns).cast(_types(query)).collect()
+
+    def files_for(self, query: Rows) -> list[File]:
+        """Those that may have some of its rows."""
+        if not (self._has_files and isinstance(table := table_under(query), Table)):
+            return []
+        return published(self._connection, table, *(may_meet(each, self._log) for each in conditions_of(query)))
+
+    def _columns(self, query: Rows) -> dict[str, pl.Expr]:
+        columns = query.selected_columns.items() if self.files_for(query) else ()
+        return {name: translated(column, self._log) for name, column in columns}
+
+    def _matching(
+        self, query: Rows, share: Share, order: Sequence[str], columns: dict[str, pl.Expr]
+    ) -> Iterator[tuple[tuple[int, ...], pl.LazyFrame]]:
+        if not columns:
+            return
+
+        def least(file: File) -> tuple[int, ...]:
+            return tuple(file.least[name] for name in order)
+
+        files, conditions = share.of_files(sorted(self.files_for(query), key=least)), conditions_of(query)
+        table: Any = table_under(query)
+        removed: ColumnElement[bool] | None = self._removals.in_table(self._connection, table)
+        where = [translated(each, self._log) for each in (conditions if removed is None else [*conditions, ~removed])]
+        needed = {"timestamp"}.union(*(each.meta.root_names() for each in (*where, *columns.values())))
+        for some in _together(files):
+            if frames := [rows for file in some if (rows := self._read(file, sorted(needed))) is not None]:
+                yield least(some[0]), pl.concat(frames, rechunk=True).lazy().filter(*where or [pl.lit(True)])
+
+    def _read(self, file: File, columns: Sequence[str]) -> pl.DataFrame | None:
+        """None if it has been deleted since the snapshot, with every row in it."""
+        try:
+            return self._store.read(file.path, columns)
+        except ButforError:
+            with self._connection.engine.connect() as today:
+                if not today.scalar(select(archive_files.c.published).filter_by(id=file.id)):
+                    return None
+        return self._store.read(file.path, columns)  # a remote one may have been replaced in the middle
+
+    @cached_property
+    def _has_files(self) -> bool:
+        return self._connection.scalar(select(archive_files.c.id).limit(1)) is not None
+
+    @cached_property
+    def _removals(self) -> Removals:
+        return Removals.read(self._connection)
+
+    @cached_property
+    def _store(self) -> ArchiveStore:
+        return ArchiveStore(self._connection)
+
+
+def _types(query: Rows) -> pl.Schema:
+    return pl.Schema({name: kind for name, kind in schema_of(query).items() if name != "items"})
+
+
+def _together(files: Iterable[File]) -> Iterator[list[File]]:
+    some, rows = list[File](), 0
+    for file in files:
+        some.append(file)
+        if (rows := rows + file.rows) >= _ROWS_AT_ONCE:
+            yield some
+            some, rows = [], 0
+    if some:
+        yield some

@@ -1,0 +1,77 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import polars as pl
+import pytest
+
+from butfor.database.database import Database
+from butfor.database.rows import insert_rows
+from butfor.log.partitions import DAYS_AHEAD, prepare_days
+from butfor.log.reader import LogReader
+from butfor.log.tables import recommendations
+from butfor.settings import load_settings
+from butfor.times import DAY, date_of, now
+from butfor_migrations import upgrade
+from tests.support import logs
+from tests.support.butfor import Butfor, in_format
+from tests.support.servers import eventually
+
+HOMES = "SELECT tableoid::regclass::text FROM recommendations ORDER BY timestamp"
+
+
+def named(at):
+    return (f"recommendations_{date_of(at):%Y%m%d}",)
+
+
+def test_a_row_goes_to_its_days_table_or_else_to_the_spare_one(on_postgres):
+    times = [now() + days * DAY for days in (-2, 0, DAYS_AHEAD - 1, DAYS_AHEAD + 2)]
+    rows = [logs.recommendation("u", ["i"], timestamp=at) for at in times]
+    for _ in range(2):
+        logs.store(on_postgres, rows)
+        with on_postgres.opened() as (_, database):
+            prepare_days(database, times[0] - DAY)  # too late for the first
+    spare = ("recommendations_other_days",)
+    assert on_postgres.sql(HOMES) == [spare, named(times[1]), named(times[2]), spare]
+
+
+def test_the_service_makes_the_coming_days(on_postgres):
+    on_postgres.sql(f"DROP TABLE {named(now() + DAY)[0]}")
+    with on_postgres.serve():
+        eventually(lambda: on_postgres.sql("SELECT to_regclass(:name)", name=named(now() + DAY)[0])[0][0])
+
+
+def test_an_upgrade_neither_copies_nor_reads_the_recommendations(tmp_path, postgres):
+    butfor, rows = Butfor(tmp_path, database_url=postgres.new_database()), [logs.recommendation("u", ["i"], 2 * DAY)]
+    rows.append(logs.recommendation("u", ["i"], -DAY))  # for a day that will get a table
+    with in_format(butfor, "0004") as connection:
+        insert_rows(connection, recommendations, rows)
+        file = connection.exec_driver_sql("SELECT pg_relation_filenode('recommendations')").scalar()
+    with butfor.inside(), closing(Database(load_settings())) as database, database.write() as connection:
+        upgrade(connection, "0004")
+        old = "pg_stat_xact_user_tables WHERE relname = 'recommendations_undivided'"
+        read = f"SELECT pg_relation_filenode(relid), seq_tup_read FROM {old}"
+        assert connection.exec_driver_sql(read).one() == (file, 1)  # to see that it is not empty
+    butfor.run("migrate")
+    logs.store(butfor, [rows[0], logs.recommendation("u", ["i"], 0)])
+    assert butfor.sql(HOMES) == [("recommendations_undivided",), named(now()), ("recommendations_undivided",)]
+    butfor.sql("DELETE FROM recommendations WHERE timestamp > :today", today=now() - DAY)
+    assert butfor.json("archive", "--older-than", "1s")["recommendations"] == 1
+    assert butfor.sql("SELECT to_regclass('recommendations_undivided')") == [(None,)]
+
+
+@pytest.mark.parametrize("command", ["archive", "prune"])
+def test_a_day_leaves_by_a_drop_which_waits_for_readers_and_holds_up_no_write(on_postgres, command):
+    old = logs.recommendation("u", ["i"], 3 * DAY)
+    with on_postgres.opened() as (settings, database), ThreadPoolExecutor(1) as other:
+        prepare_days(database, old["timestamp"])
+        logs.store(on_postgres, [old])
+        with database.read() as connection:
+            connection.exec_driver_sql("SELECT FROM state")
+            leaving = other.submit(on_postgres.json, command, "--older-than", "1d")
+            eventually(lambda: connection.exec_driver_sql("SELECT FROM pg_locks WHERE NOT granted").rowcount)
+            with database.write() as writing:
+                insert_rows(writing, recommendations, [logs.recommendation("new", ["i"], 0)])
+            lists = pl.concat(LogReader(connection, now()).recommendations(settings.reward_rule, 0))
+            assert lists["user_id"].to_list() == ["u"]
+        assert leaving.result()["recommendations"] == 1
+    assert on_postgres.sql("SELECT to_regclass(:name)", name=named(old["timestamp"])[0]) == [(None,)]
