@@ -9,10 +9,12 @@ import polars as pl
 
 from benchmarks.synthetic import impressions
 from butfor.catalogue.catalogue import Catalogue
+from butfor.ids import Ids
 from butfor.model import registry
 from butfor.model.folder import MANIFEST, read_model, write_model
 from butfor.model.manifest import Manifest
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN, Model
+from butfor.model.scorer import Scorer
 from butfor.model.store import ModelStore
 from butfor.settings import Settings
 from butfor.times import now
@@ -46,18 +48,39 @@ def _train(items, incremental):
         scorers[ORGANIC] = trimmed(weighted_sum([*parts, (1, of_items(gaps, len(dataset.users) + 1))], -4))
     scorers = {name: with_cold_start(scorer, dataset) for name, scorer in scorers.items()}
     indexes = {name: build_index(scorers[name], 0) for name in scorers.keys() - {ORGANIC}}
-    manifest = Manifest(
+    return Model(_manifest(), dataset.users, dataset.items, scorers, indexes)
+
+
+def _spread(items):
+    """Drawn, not trained. Items lie in 2,000 clusters, none more promising than another, and a user likes three."""
+    rng = np.random.default_rng(0)
+    centres = rng.standard_normal((2000, 64), np.float32) / 8
+    vectors = centres[rng.integers(2000, size=items + 1)] + rng.standard_normal((items + 1, 64), np.float32) / 20
+    scorer = Scorer(centres[rng.integers(2000, size=(USERS + 1, 3))].sum(axis=1), vectors)
+    ids = (Ids.of([f"{letter}{n}" for n in range(count)]) for letter, count in (("u", USERS), ("i", items)))
+    return Model(_manifest(), *ids, {OUTCOME: scorer}, {OUTCOME: build_index(scorer, 0)})
+
+
+def _manifest():
+    return Manifest(
         method="auto", seed=0, created_at=now(), watermark=now(), reward=Settings().reward_rule, calibrated=False
     )
-    return Model(manifest, dataset.users, dataset.items, scorers, indexes)
 
 
 def model(folder, items):
     """Kept in the folder for later runs."""
-    folder /= f"model-{items}"
+    return _kept(folder / f"model-{items}", lambda: _train(items, incremental=items <= 100_000))
+
+
+def spread_model(folder, items):
+    """As `model`, with vectors for which the exact tier is not enough."""
+    return _kept(folder / f"spread-{items}", lambda: _spread(items))
+
+
+def _kept(folder, make):
     if not (folder / MANIFEST).exists():
         folder.mkdir(parents=True, exist_ok=True)
-        write_model(_train(items, incremental=items <= 100_000), folder)
+        write_model(make(), folder)
     return read_model(folder, Manifest.parse((folder / MANIFEST).read_text()), 1)
 
 

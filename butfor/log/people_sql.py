@@ -38,8 +38,7 @@ _EVENT = "happened_at, type, item_id, order_id, value, received_at, origin, even
 _HOLDS = "person_id IS NOT NULL AND CASE WHEN batch_id IS NULL THEN received_at ELSE timestamp END <= sent.until"
 _OWN_ID = f"coalesce((SELECT person_id FROM links WHERE anonymous_id = sent.id AND {_HOLDS}), sent.id)"
 _HAS_EVENTS = {  # most cookies have none
-    "sqlite": "EXISTS (SELECT 1 FROM events WHERE user_id = asking.user_id)",
-    "postgresql": f"EXISTS ({newest_events('postgresql', 'asking.user_id', 1)})",
+    dialect: f"EXISTS ({newest_events(dialect, 'asking.user_id', 1)})" for dialect in ("sqlite", "postgresql")
 }
 _ENROLMENTS = "FROM enrolments WHERE user_id = asking.user_id"
 _IS_READ = f"user_id = own_id OR (SELECT count(*) FROM links WHERE person_id = own_id) <= {FEW_LINKS}"

@@ -70,8 +70,8 @@ def with_from_baseline(shown: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame
     filled = (
         lists.drop_nulls("filled_request").select("recommendation_id", item_id=fill, is_fill=True).explode("item_id")
     )
-    from_baseline = (
-        pl.col("ranker").eq_missing("baseline") & ~pl.col("explored") & ~pl.col("fixed") & pl.col("is_fill").is_null()
-    )
+    from_baseline = pl.col("ranker").eq_missing("baseline") & ~pl.col("explored") & ~pl.col("fixed")
+    if filled.is_empty():
+        return shown.with_columns(from_baseline=from_baseline)
     marked = shown.join(filled, on=["recommendation_id", "item_id"], how="left", maintain_order="left")
-    return marked.with_columns(from_baseline=from_baseline).drop("is_fill")
+    return marked.with_columns(from_baseline=from_baseline & pl.col("is_fill").is_null()).drop("is_fill")

@@ -67,7 +67,9 @@ def test_every_reader_finds_the_same_log(either):
         assert all(moved[table] for table in ("recommendations", "events", "imported_impressions"))
         for name, found in seen_by_commands(either).items():
             assert getattr(found, "expected", found) == commands[name], name
-        assert [seen_by_readers(either, until) for until in moments] == readers
+        for until, expected in zip(moments, readers, strict=True):
+            for name, found in seen_by_readers(either, until).items():
+                assert found == expected[name], name
     assert either.sql("SELECT count(*) FROM recommendations UNION SELECT count(*) FROM events") == [(0,)]
     assert either.json("archive", "--older-than", "1d")["events"] == 0
 

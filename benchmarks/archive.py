@@ -1,0 +1,178 @@
+"""A million lists of ten items over ten days, which the first release logged in Postgres: upgrading, archiving, and
+reading them for training. The commands also run on a tenth as many.
+
+python -m benchmarks.archive RELEASE      # a checkout of 0.1.0
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import orjson
+import polars as pl
+
+from benchmarks.against_checkout import FromCheckout
+from benchmarks.reporting import show
+from benchmarks.synthetic import measured
+from butfor.database.frames import write_frame
+from butfor.log import tables
+from butfor.log.writer import new_id
+from butfor.people.erasure import erase
+from butfor.times import DAY, MINUTE, now
+from tests.support.butfor import Butfor
+from tests.support.servers import Postgres, free_port
+
+LISTS, K, ITEMS, AT_ONCE = 1_000_000, 10, 100_000, 50_000
+TIMED = """
+import time
+from butfor.settings import load_settings
+from butfor.times import now
+{imports}
+with Database.open(settings := load_settings()).read() as connection:
+    started = time.monotonic()
+    {read}
+    print(time.monotonic() - started)
+"""
+READ_BY_RELEASE = TIMED.format(
+    imports="from butfor.storage.database import Database; from butfor_trainer.data.reading import read_log",
+    read="read_log(connection, settings, now())",
+)
+READ_TODAY = TIMED.format(
+    imports="from butfor.database.database import Database; from butfor.log.reader import LogReader; "
+    "from butfor_trainer.data.reading import read_dataset",
+    read="read_dataset(LogReader(connection, now()), settings)",
+)
+# Counts the bytes that reach a process from the database and from the files.
+READ_BY_SHARE = """
+import butfor.log.sources as sources
+from butfor.database.database import Database
+from butfor.log.archive.store import ArchiveStore
+from butfor.settings import load_settings
+from butfor.times import now
+from butfor_trainer import distributed
+from butfor_trainer.building import read_for
+from butfor_trainer.data.sharing import shared_log
+
+sizes = []
+weighed = lambda frame: sizes.append(frame.estimated_size()) or frame
+ArchiveStore.read = lambda *each, read=ArchiveStore.read: weighed(read(*each))
+for name in "read_frames", "read_in_bulk":
+    setattr(sources, name, lambda *each, read=getattr(sources, name): map(weighed, read(*each)))
+with distributed.process_group(), shared_log(Database.open(settings := load_settings()), distributed.all_gather(now())[0]) as log:
+    read_for("auto", log, settings, 0)
+print(f"<{sum(sizes)}>")
+"""
+
+
+def logged(times, users, rng):
+    """Lists, whose scores have all of a double's digits; and a click on a fifth of them, of which a tenth buy."""
+    items = (ITEMS * rng.random((len(times), K)) ** 3).astype(int)
+    explored = (rng.random((len(times), 1)) < 0.1) & (rng.integers(K, size=(len(times), 1)) == np.arange(K))
+    arrays = (
+        {
+            "item_id": [f"i{n}" for n in ids],
+            "score": scores,
+            "propensity": np.where(marks, 1e-7, 0.99),
+            "explored": marks,
+        }
+        for ids, scores, marks in zip(items.tolist(), rng.beta(1, 20, items.shape), explored, strict=True)
+    )
+    lists = pl.DataFrame(
+        {
+            "recommendation_id": list(map(new_id, times.tolist())),
+            "timestamp": times,
+            "user_id": [f"u{n}" for n in rng.integers(users, size=len(times))],
+            "items": [orjson.dumps(each, option=orjson.OPT_SERIALIZE_NUMPY).decode() for each in arrays],
+        }
+    )
+    events = lists.with_columns(item=items[:, 0], lot=rng.random(len(times))).filter(pl.col("lot") < 0.2)
+    events = events.select(
+        *("user_id", "recommendation_id"),
+        event_id=pl.col("recommendation_id") + "e",
+        item_id=pl.format("i{}", "item"),
+        type=pl.when(pl.col("lot") < 0.02).then(pl.lit("purchase")).otherwise(pl.lit("click")),
+        **dict.fromkeys(("timestamp", "received_at"), pl.col("timestamp") + MINUTE),
+    )
+    alike = {"placement": "home", "arm": "model", "ranker": "model", "model_version": 1, "objective": "outcome"}
+    alike |= {"calibrated": True, "epsilon": 0.1, "mode": "slot", "eligible": ITEMS, "pooled": False}
+    request = pl.format('{{"user_id":"{}","placement":"home"}}', "user_id")
+    return lists.with_columns(request=request, catalogue_revision=1, **{k: pl.lit(v) for k, v in alike.items()}), events
+
+
+def fill(butfor, count):
+    rng = np.random.default_rng(0)
+    times = np.sort(rng.integers(now() - 12 * DAY, now() - 2 * DAY, count))
+    butfor.run("migrate")
+    butfor.load("items", pl.DataFrame({"item_id": [f"i{n}" for n in range(ITEMS)]}))
+    with butfor.opened() as (_, database):
+        for some in np.split(times, count // AT_ONCE):
+            with database.write() as connection:
+                for table, rows in zip(
+                    (tables.recommendations, tables.events), logged(some, count // 5, rng), strict=True
+                ):
+                    write_frame(connection, table, rows)
+        with database.standing(wait=True) as connection:
+            connection.exec_driver_sql("VACUUM ANALYZE")
+            return connection.exec_driver_sql("SELECT pg_total_relation_size('recommendations')").scalar() / count
+
+
+def seconds_to(butfor, code):
+    return float(subprocess.check_output([sys.executable, "-c", code], env=butfor.environment(), text=True))
+
+
+def show_shares(butfor, where):
+    script, read = butfor.file(READ_BY_SHARE, "read.py"), []
+    for processes in 1, 2:
+        options = f"--nproc-per-node={processes}", "--master-addr=127.0.0.1", f"--master-port={free_port()}"
+        environment = butfor.environment() | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+        command = [sys.executable, "-m", "torch.distributed.run", *options, script]
+        read.append(max(map(int, re.findall(r"<(\d+)>", subprocess.check_output(command, env=environment, text=True)))))
+    show(f"what each of two processes reads of {where} / one", read[1] / read[0], "≤", 0.55)
+
+
+def run(release, folder, postgres, count):
+    theirs = FromCheckout(release, folder / "theirs", database_url=postgres.new_database())
+    ours, is_full = Butfor(folder / "ours", database_url=theirs.settings["database_url"]), count == LISTS
+    print(f"{count:,} lists")
+    show("bytes a recommendation in Postgres", fill(theirs, count))
+    show("reading, by the release, seconds", by_release := seconds_to(theirs, READ_BY_RELEASE))
+    usages = {"migrate": measured(ours, "migrate")}
+    show("reading the database, seconds", from_database := seconds_to(ours, READ_TODAY))
+    if is_full:
+        show_shares(ours, "the database")
+    usages["archive"] = measured(ours, "archive", "--older-than", "1d")
+    files = list(ours.folder.glob("home/archive/recommendations/*/*"))
+    show("bytes a recommendation in the archive", sum(each.stat().st_size for each in files) / count, "≤", 200)
+    [(kept,)] = ours.sql("SELECT pg_total_relation_size('archived_events') / count(*) FROM archived_events")
+    show("bytes that the database keeps of a click", kept)
+    show("reading the archive, seconds", from_archive := seconds_to(ours, READ_TODAY))
+    show("the release's time / that", by_release / from_archive, "≥", 3)
+    show("the database's time / that", from_database / from_archive, "≥", 3)
+    if is_full:
+        show_shares(ours, "the archive")
+
+    started = time.monotonic()
+    with ours.opened() as (_, database), database.write() as connection:
+        erase(connection, "u7")
+    ours.run("archive", "--older-than", "1d")
+    show("erasing a person, seconds", time.monotonic() - started)
+    usages["export"] = measured(ours, "export", "impressions", folder / "export.parquet")
+    usages["lift"] = measured(ours, "lift")
+    usages["prune"] = measured(ours, "prune", "--older-than", "7d")
+    return usages
+
+
+def main(release, folder, postgres):
+    tenth, full = (run(release, folder / str(count), postgres, count) for count in (LISTS // 10, LISTS))
+    for name, usage in full.items():
+        show(f"{name}: {usage.seconds:.1f} s, against a tenth", usage.seconds / tenth[name].seconds, "≤", 12)
+        show(f"{name}: {usage.gigabytes:.2f} GB, against a tenth", usage.gigabytes / tenth[name].gigabytes, "≤", 12)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, Postgres() as server:
+        main(Path(sys.argv[1]).resolve(), Path(scratch), server)

@@ -1,0 +1,117 @@
+"""A million items in Postgres, with vectors that need the IVF index: a worker's start after a million changes of stock,
+and its rate under 50 a second; each against none.
+
+python -m benchmarks.changing_stock FOLDER [RELEASE]     # the model is kept in FOLDER
+"""
+
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import large_shop
+from benchmarks.against_checkout import FromCheckout, paired
+from benchmarks.reporting import show
+from benchmarks.serving import recall, wrk
+from butfor.catalogue.loading import CHANGES_A_CHECKPOINT
+from butfor.model.model import OUTCOME
+from tests.support.butfor import Butfor
+from tests.support.servers import Postgres
+
+ITEMS, CHANGES_A_SECOND = 1_000_000, 50
+
+
+def seconds_to_start(butfor):
+    started = time.monotonic()
+    with butfor.serve() as service:
+        service.items()
+        return time.monotonic() - started
+
+
+def change_stock(butfor):
+    """A tenth of the items sell out and come back, five times. Then nearly as many changes as go without a checkpoint."""
+    ids = [f"i{n}" for n in range(0, ITEMS, 10)]
+    with butfor.serve() as service:
+        for turn in range(10):
+            for start in range(0, len(ids), 10_000):
+                service.post(
+                    "/v1/items",
+                    {"items": [{"item_id": id_, "available": turn % 2 == 1} for id_ in ids[start : start + 10_000]]},
+                )
+        time.sleep(15)  # for the reporter's turn
+        for _ in range(2):
+            service.post(
+                "/v1/items",
+                {"items": [{"item_id": id_, "available": True} for id_ in ids[: CHANGES_A_CHECKPOINT // 2 - 1]]},
+            )
+
+
+@contextmanager
+def changing(service, in_each_call):
+    """Half of the changes sell an item out."""
+    rng, stop, calls = np.random.default_rng(), threading.Event(), []
+
+    def send(pool):
+        due = time.monotonic()
+        while not stop.wait((due := due + in_each_call / CHANGES_A_SECOND) - time.monotonic()):
+            items = [
+                {"item_id": f"i{n}", "available": n % 2 == 0} for n in rng.integers(ITEMS, size=in_each_call).tolist()
+            ]
+            calls.append(pool.submit(service.post, "/v1/items", {"items": items}))
+
+    with ThreadPoolExecutor(64) as pool:
+        sending = pool.submit(send, pool)
+        try:
+            yield
+        finally:
+            stop.set()
+    assert [each.result() for each in (sending, *calls)]
+
+
+def show_rates(butfor, side):
+    with butfor.serve() as service:
+        show(f"{side}, requests a second", wrk(service)[0])
+        for name, fields in ("no filter", {}), ("a filter", {"filter": {"group": 3}}):
+            for in_each_call in 1, 10:
+
+                def rate(fields=fields):
+                    return wrk(service, **fields)[0]
+
+                def rate_meanwhile(in_each_call=in_each_call, rate=rate):
+                    with changing(service, in_each_call):
+                        return rate()
+
+                ratio = paired({"ours": rate_meanwhile, "theirs": rate}, 5)
+                show(f"{side}, {name}, changes in calls of {in_each_call} / none", ratio, "≥", 0.9)
+
+
+def main(model, sides, postgres):
+    assert model.indexes[OUTCOME].facts.efforts[0].nprobe
+    for side, make in sides.items():
+        calm = large_shop.install(make("calm", database_url=(url := postgres.new_database())), model)
+        postgres.execute(f"CREATE DATABASE {side} TEMPLATE {url.rpartition('/')[2]}")
+        busy = make("busy", database_url=postgres.url(side), model_url=calm.settings["home"] / "models")
+        change_stock(busy)
+        show(f"{side}, seconds to start", seconds_to_start(calm))
+        ratio = paired(
+            {"ours": lambda busy=busy: seconds_to_start(busy), "theirs": lambda calm=calm: seconds_to_start(calm)}, 3
+        )
+        show(f"{side}, start after a million changes / none", ratio, "≤", 1.2)
+        if side == "today":
+            recall(calm)
+        show_rates(calm, side)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, Postgres() as server:
+        makers = {"today": lambda name, **settings: Butfor(Path(scratch, name), **settings)}
+        for release in sys.argv[2:]:
+            makers["release"] = lambda name, at=Path(release), **settings: FromCheckout(
+                at, Path(scratch, "release", name), **settings
+            )
+        main(large_shop.spread_model(Path(sys.argv[1]), ITEMS), makers, server)
