@@ -9,17 +9,20 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import orjson
 import polars as pl
 
-from benchmarks.against_checkout import FromCheckout
+from benchmarks.against_checkout import FromCheckout, paired
 from benchmarks.reporting import show
 from benchmarks.synthetic import measured
 from butfor.database.frames import write_frame
 from butfor.log import tables
+from butfor.log.history import HistoryTypes
+from butfor.log.lookups import read_people
 from butfor.log.writer import new_id
 from butfor.people.erasure import erase
 from butfor.times import DAY, MINUTE, now
@@ -62,7 +65,8 @@ weighed = lambda frame: sizes.append(frame.estimated_size()) or frame
 ArchiveStore.read = lambda *each, read=ArchiveStore.read: weighed(read(*each))
 for name in "read_frames", "read_in_bulk":
     setattr(sources, name, lambda *each, read=getattr(sources, name): map(weighed, read(*each)))
-with distributed.process_group(), shared_log(Database.open(settings := load_settings()), distributed.all_gather(now())[0]) as log:
+database = Database.open(settings := load_settings())
+with distributed.process_group(), shared_log(database, distributed.all_gather(now())[0]) as log:
     read_for("auto", log, settings, 0)
 print(f"<{sum(sizes)}>")
 """
@@ -134,6 +138,27 @@ def show_shares(butfor, where):
     show(f"what each of two processes reads of {where} / one", read[1] / read[0], "≤", 0.55)
 
 
+def show_why_events_are_not_partitioned(butfor):
+    """What every request looks up, in a copy of the events that is cut into 30 tables."""
+    with butfor.opened() as (_, database), database.engine.connect() as connection:
+        run, types = connection.exec_driver_sql, HistoryTypes(["click"], ["purchase"])
+        run("CREATE SCHEMA cut; CREATE TABLE cut.events (LIKE events) PARTITION BY RANGE (timestamp)")
+        bounds = np.linspace(*run("SELECT min(timestamp) - 9, max(timestamp) + 9 FROM events").one(), 31, dtype=int)
+        for n, (first, end) in enumerate(pairwise(bounds)):
+            run(f"CREATE TABLE cut.events_{n} PARTITION OF cut.events FOR VALUES FROM ({first}) TO ({end})")
+        run("INSERT INTO cut.events TABLE events; CREATE INDEX ON cut.events (user_id, timestamp); ANALYZE cut.events")
+
+        def seconds(path):
+            run(f"SET LOCAL search_path = {path}")
+            started = time.monotonic()
+            for first in range(0, 3200, 32):
+                read_people(connection, [(f"u{n}", now()) for n in range(first, first + 32)], types)
+            return time.monotonic() - started
+
+        ratio = paired({"ours": lambda: seconds("cut, public"), "theirs": lambda: seconds("public")}, 3)
+        show("reading 32 users' events from 30 partitions / one table", ratio)
+
+
 def run(release, folder, postgres, count):
     theirs = FromCheckout(release, folder / "theirs", database_url=postgres.new_database())
     ours, is_full = Butfor(folder / "ours", database_url=theirs.settings["database_url"]), count == LISTS
@@ -144,6 +169,7 @@ def run(release, folder, postgres, count):
     show("reading the database, seconds", from_database := seconds_to(ours, READ_TODAY))
     if is_full:
         show_shares(ours, "the database")
+        show_why_events_are_not_partitioned(ours)
     usages["archive"] = measured(ours, "archive", "--older-than", "1d")
     files = list(ours.folder.glob("home/archive/recommendations/*/*"))
     show("bytes a recommendation in the archive", sum(each.stat().st_size for each in files) / count, "≤", 200)

@@ -34,7 +34,7 @@ def seconds_to_start(butfor):
 
 
 def change_stock(butfor):
-    """A tenth of the items sell out and come back, five times. Then nearly as many changes as go without a checkpoint."""
+    """A tenth of the items sell out and come back, five times. Then as many as go without a checkpoint."""
     ids = [f"i{n}" for n in range(0, ITEMS, 10)]
     with butfor.serve() as service:
         for turn in range(10):

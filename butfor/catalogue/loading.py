@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from butfor.catalogue.aliases import alias_history
 from butfor.catalogue.catalogue import Catalogue
@@ -10,7 +10,7 @@ from butfor.catalogue.changes import CHUNK, read_changes
 from butfor.catalogue.checkpoint import latest_checkpoint, read_checkpoint, store_checkpoint
 from butfor.database.database import Database
 from butfor.database.locks import BusyError
-from butfor.database.schema import changesets, item_changes
+from butfor.database.schema import alias_changes, changesets, item_changes
 
 CHANGES_A_CHECKPOINT = 20_000  # replayed in a fraction of a second
 
@@ -22,16 +22,19 @@ def load_catalogue(connection: Connection, known: Catalogue | None = None, revis
     start = latest_checkpoint(connection, revision)
     if start > catalogue.revision and (known is None or _are_many(connection, catalogue.revision, start)):
         catalogue = read_checkpoint(connection, start)
-    where = [changesets.c.revision > catalogue.revision]
-    if revision is not None:
-        where.append(changesets.c.revision <= revision)
-    has_items = select(1).where(item_changes.c.batch_id == changesets.c.id).exists()
-    latest = connection.scalar(select(func.max(changesets.c.revision)).where(*where, has_items))
-    if latest is None:
+    where, first_id = _between(connection, catalogue.revision, revision)
+    if first_id is None:
         return catalogue
-    for changes in read_changes(connection, *where, changesets.c.revision <= latest):
+    has_items = (
+        select(1).where(item_changes.c.batch_id == changesets.c.id, item_changes.c.batch_id >= first_id).exists()
+    )
+    if (latest := connection.scalar(select(func.max(changesets.c.revision)).where(where, has_items))) is None:
+        return catalogue
+    for changes in read_changes(
+        connection, where, changesets.c.revision <= latest, item_changes.c.batch_id >= first_id
+    ):
         catalogue = catalogue.changed(changes)
-    query = alias_history(*where, changesets.c.revision <= latest)
+    query = alias_history(where, changesets.c.revision <= latest, alias_changes.c.batch_id >= first_id)
     with connection.execute(query, execution_options={"yield_per": 5 * CHUNK}) as result:
         for chunk in result.partitions():
             catalogue = catalogue.aliased(dict(chunk))
@@ -52,6 +55,16 @@ def keep_checkpoint(database: Database) -> None:
 
 def _are_many(connection: Connection, after: int, up_to: int | None = None) -> bool:
     """Whether the changes between these revisions are."""
-    between = changesets.c.revision > after if up_to is None else changesets.c.revision.between(after + 1, up_to)
+    where, first_id = _between(connection, after, up_to)
+    if first_id is None:
+        return False
     changes = select(1).select_from(changesets).join(item_changes, item_changes.c.batch_id == changesets.c.id)
-    return connection.scalar(changes.where(between).offset(CHANGES_A_CHECKPOINT - 1).limit(1)) is not None
+    changes = changes.where(where, item_changes.c.batch_id >= first_id)
+    return connection.scalar(changes.offset(CHANGES_A_CHECKPOINT - 1).limit(1)) is not None
+
+
+def _between(connection: Connection, after: int, up_to: int | None) -> tuple[ColumnElement[bool], int | None]:
+    """The changesets between these revisions, and the least of their ids. Without that as a bound, Postgres expects
+    each to be as large as an import, and reads the whole history."""
+    where = changesets.c.revision > after if up_to is None else changesets.c.revision.between(after + 1, up_to)
+    return where, connection.scalar(select(func.min(changesets.c.id + 0)).where(where))  # + 0: not by the ids' index

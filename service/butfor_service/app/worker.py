@@ -25,6 +25,7 @@ from butfor_service.monitoring import metrics
 from butfor_service.people.linker import Linker
 from butfor_service.recommendations.describer import Describer
 from butfor_service.recommendations.recommender import Recommender
+from butfor_service.records.item_writer import ItemWriter
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.last_known import LastKnown, Served
 from butfor_service.runtime.threads import repeat
@@ -85,6 +86,7 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
             scrubber,
             Recommender(settings, watcher, histories, linker, journal, describer, rng),
             Recorder(settings, watcher, histories, linker, journal),
+            ItemWriter(guarded, watcher),
             CurrentLift(settings, watcher, guarded),
             Gauges(settings, watcher, guarded, spool, set_aside),
         )

@@ -8,11 +8,12 @@ from pydantic import BaseModel
 from sqlalchemy import Table
 
 from butfor.catalogue.changes import id_column, upsert
+from butfor.catalogue.patches import Change
 from butfor.database.schema import item_changes, user_changes
+from butfor_service.records.item_writer import ItemWriter
 from butfor_service.records.schemas import Items, Upserted, Users
 from butfor_service.records.stored import StoredItem, StoredUser, find_item, find_user
 from butfor_service.runtime.database import GuardedDatabase
-from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.fields import Name
 from butfor_service.web.parts import part
 from butfor_service.web.paths import ANY_TEXT
@@ -24,15 +25,15 @@ router = APIRouter(tags=["items and users"], responses=USUAL)
 @router.post("/v1/items", operation_id="upsert_items", responses=documented(413))
 async def upsert_items(body: Items, request: Request) -> Upserted:
     """Add or change items. Every worker obeys within two seconds."""
-    revision = await _upsert(part(request, GuardedDatabase), "items", item_changes, body.items)
-    await part(request, Watcher).catch_up(revision)
+    await part(request, ItemWriter).upsert(_changes(item_changes, body.items))
     return Upserted(upserted=len(body.items))
 
 
 @router.post("/v1/users", operation_id="upsert_users", responses=documented(413))
 async def upsert_users(body: Users, request: Request) -> Upserted:
     """Add or change users' attributes."""
-    await _upsert(part(request, GuardedDatabase), "users", user_changes, body.users)
+    changes = _changes(user_changes, body.users)
+    await part(request, GuardedDatabase).admin_write(partial(upsert, kind="users", table=user_changes, changes=changes))
     return Upserted(upserted=len(body.users))
 
 
@@ -48,8 +49,6 @@ async def get_user(user_id: Name, request: Request) -> StoredUser:
     return await part(request, GuardedDatabase).admin_read(partial(find_user, sent_id=user_id))
 
 
-async def _upsert(database: GuardedDatabase, kind: str, table: Table, records: Sequence[BaseModel]) -> int:
-    """Returns the revision of the change."""
+def _changes(table: Table, records: Sequence[BaseModel]) -> list[Change]:
     patches = [record.model_dump(exclude_unset=True) for record in records]
-    changes = [(patch.pop(id_column(table)), patch) for patch in patches]
-    return await database.admin_write(partial(upsert, kind=kind, table=table, changes=changes))
+    return [(patch.pop(id_column(table)), patch) for patch in patches]

@@ -26,7 +26,7 @@ from butfor.policy.placement import Placement
 from butfor.serving.controls import Controls
 
 FORMAT = 1
-REST_FACTOR = 30  # a part that is slow to write is written that much less often
+REST_FACTOR = 100  # a part that is slow to write is written that much less often
 
 Cards = Sequence[tuple[tuple[tuple[str, ...], str], dict[str, Any]]]  # what `include` has read, by names and item
 

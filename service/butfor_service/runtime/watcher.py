@@ -26,6 +26,8 @@ from butfor_service.runtime.threads import repeat
 POLL_SECONDS = 0.2
 FOLLOW_SECONDS = 1  # between tries at following a change; the first is made at once
 CATCH_UP_SECONDS = 2
+REST_FACTOR, LONGEST_REST = 60, 0.8  # after a change of the catalogue: times the work that it took, and in seconds
+LARGE = 20_000  # items; a smaller catalogue needs no rest
 MANY_NEW_ITEMS = 10_000
 
 
@@ -42,6 +44,7 @@ class Watcher:
         self._models = LoadedModels(database, store)
         self._built_under = self.controls  # those of when the policies' catalogue was last checked
         self._change_token: object = None
+        self._resting_until = 0.0
         self._wake_followers: list[Callable[[], None]] = []
         self._popular: Sequence[str] = ()
         self.is_remembered = remembered is not None
@@ -97,7 +100,8 @@ class Watcher:
             self._announce()
 
     def _build_policies(self) -> None:
-        controls, earlier = self.controls, self.policies
+        time.sleep(max(self._resting_until - time.monotonic(), 0))
+        controls, earlier, started = self.controls, self.policies, time.thread_time()
         catalogue = earlier.catalogue
         if controls is not self._built_under:
             known = catalogue if controls.restores == self._built_under.restores else None
@@ -105,6 +109,8 @@ class Watcher:
                 catalogue = load_catalogue(connection, known)
         self.policies = Policies(catalogue, self._popular, self._models.serving, self._exploration, earlier)
         self._built_under = controls
+        if catalogue is not earlier.catalogue and len(catalogue.ids) > LARGE:
+            self._resting_until = time.monotonic() + min(REST_FACTOR * (time.thread_time() - started), LONGEST_REST)
 
         grown = len(catalogue.ids) - len(earlier.catalogue.ids)
         if grown > MANY_NEW_ITEMS and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
