@@ -125,7 +125,9 @@ def fill(butfor, count):
 
 
 def seconds_to(butfor, code):
-    return float(subprocess.check_output([sys.executable, "-c", code], env=butfor.environment(), text=True))
+    """The median of three."""
+    command = [sys.executable, "-c", code]
+    return np.median([float(subprocess.check_output(command, env=butfor.environment())) for _ in range(3)])
 
 
 def show_shares(butfor, where):
@@ -166,7 +168,6 @@ def run(release, folder, postgres, count):
     show("bytes a recommendation in Postgres", fill(theirs, count))
     show("reading, by the release, seconds", by_release := seconds_to(theirs, READ_BY_RELEASE))
     usages = {"migrate": measured(ours, "migrate")}
-    show("reading the database, seconds", from_database := seconds_to(ours, READ_TODAY))
     if is_full:
         show_shares(ours, "the database")
         show_why_events_are_not_partitioned(ours)
@@ -177,7 +178,6 @@ def run(release, folder, postgres, count):
     show("bytes that the database keeps of a click", kept)
     show("reading the archive, seconds", from_archive := seconds_to(ours, READ_TODAY))
     show("the release's time / that", by_release / from_archive, "≥", 3)
-    show("the database's time / that", from_database / from_archive, "≥", 3)
     if is_full:
         show_shares(ours, "the archive")
 

@@ -5,7 +5,7 @@ Questions that need fewer rows (`counts`, `cohorts`, `attribution`, `samples` an
 package's other modules, and run through a reader too.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import polars as pl
@@ -17,6 +17,7 @@ from butfor.database.schema import changesets
 from butfor.log.duplicates import COLUMNS as DUPLICATE_COLUMNS
 from butfor.log.duplicates import are_duplicates, fingerprints
 from butfor.log.resolver import Resolver
+from butfor.log.responses import Responses
 from butfor.log.rewards import attribute, unroll, with_from_baseline
 from butfor.log.tables import IMPORTED
 from butfor.log.views import (
@@ -33,7 +34,6 @@ from butfor.log.views import (
     window,
 )
 from butfor.settings import RewardRule
-from butfor.times import DAY
 
 EVENT_COLUMNS = "user_id", "item_id", "type", "value", "timestamp", "event_id", "order_id", "recommendation_id"
 IMPRESSION_COLUMNS = (
@@ -118,17 +118,18 @@ class LogReader(Resolver):
         if closed:
             query = query.where(view.c.timestamp + window(rule.window) <= self.until)
 
-        for logged in self._lists(query, since, rule):
+        for logged, responses in self._lists(query, since, rule):
             lists = logged.filter("rendered").drop("rendered")
             shown = with_from_baseline(unroll(lists.drop("filled_request")), lists)
             shown = self.as_items(shown.with_columns(logged_at="timestamp", sent_item_id="item_id"))
-            yield attribute(shown, self._events_near(lists, rule), self.until)
+            yield attribute(shown, responses.near(lists), self.until)
 
     def recommendations(self, rule: RewardRule, since: int, extra: Sequence[str] = ()) -> Frames:
         """Whole lists, oldest first, with their `items`, the `extra` columns, and whether they were
         `rendered`."""
         view = recommendations
-        return self._lists(select(*view.c[(*_LIST_COLUMNS, *extra)]).where(view.c.timestamp >= since), since, rule)
+        query = select(*view.c[(*_LIST_COLUMNS, *extra)]).where(view.c.timestamp >= since)
+        return (lists for lists, _ in self._lists(query, since, rule))
 
     def start_of_latest(self, count: int) -> int:
         """The instant from which there are only this many recommendations; 0 if there are no more in all."""
@@ -158,23 +159,12 @@ class LogReader(Resolver):
         query = query if arrived_since is None else query.where(_arrived(links, arrived_since))
         return self.in_database(query.order_by(links.c.timestamp, links.c.anonymous_id))
 
-    def _lists(self, query: Rows, since: int, rule: RewardRule) -> Frames:
+    def _lists(self, query: Rows, since: int, rule: RewardRule) -> Iterator[tuple[pl.DataFrame, Responses]]:
         """With whether each counts as `rendered`."""
-        key = recommendations.c["timestamp", "recommendation_id"]
+        key, responses = recommendations.c["timestamp", "recommendation_id"], None
         for lists in map(self.as_people, self.in_order(query, *key, rows=_LISTS_AT_ONCE, shared_since=since)):
-            rendered = pl.lit(True)
-            if rule.require_rendered:
-                named = self.frame(
-                    select(events.c.recommendation_id).where(typed_as(["rendered"]), self._naming(lists))
-                )
-                rendered = pl.col("recommendation_id").is_in(named.to_series().implode())
-            yield lists.with_columns(rendered=rendered)
-
-    def _naming(self, lists: pl.DataFrame) -> ColumnElement[bool]:
-        """The events that name one of these lists, which are in order of time. Whatever a browser's clock said, they
-        arrived after it, as far as the servers' clocks agree; and so older files are passed over."""
-        named = among(self.connection, events.c.recommendation_id, lists["recommendation_id"].to_list())
-        return named & (events.c.received_at >= (lists["timestamp"][0] - DAY if lists.height else 0))
+            responses = responses or Responses(self, rule, lists["timestamp"][0] if lists.height else self.until)
+            yield lists.with_columns(rendered=responses.rendered(lists)), responses
 
     def _events(
         self, columns: Sequence[str], kind: ColumnElement[bool], since: int, period: ColumnElement[bool]
@@ -188,22 +178,6 @@ class LogReader(Resolver):
         """When each row's import finished; null for a row that was not imported."""
         imports = select(changesets.c.id, changesets.c.published_at).where(changesets.c.kind.in_(IMPORTED))
         return pl.col("batch_id").replace_strict(dict(self.execute(imports).all()), default=None, return_dtype=pl.Int64)
-
-    def _events_near(self, lists: pl.DataFrame, rule: RewardRule) -> pl.DataFrame:
-        """The events that could reward one of these lists, which are in order of time."""
-        first = lists["timestamp"][0] if lists.height else 0
-        last_closes = lists.select((pl.col("timestamp") + pl.col("window")).max()).item() or 0
-        named = self._naming(lists) & (events.c.timestamp <= last_closes)
-        theirs = among(self.connection, events.c.user_id, self.ids_of(lists["user_id"]).to_list())
-        unnamed = events.c.recommendation_id.is_(None) & theirs & dated(first, last_closes)
-        query = select(*events.c["recommendation_id", "user_id", "item_id", "timestamp", "order_id", "event_id"])
-        near = pl.concat(self.frame(query.where(of_types(rule.events), each)) for each in (named, unnamed))
-        # Only an order's line can be repeated with another time, and so reward another list.
-        if (orders := near["order_id"].drop_nulls().unique().to_list()) and self.has_several_origins:
-            of_orders = among(self.connection, events.c.order_id, orders) & events.c.item_id.is_not(None)
-            lines = self.as_items(self.frame(select(*events.c[DUPLICATE_COLUMNS]).where(of_orders)))
-            near = near.join(lines.filter(are_duplicates(fingerprints(lines))), on="event_id", how="anti")
-        return self.resolved(near)
 
     def orders(self, order_ids: Sequence[str]) -> pl.DataFrame:
         """The events of these orders, less duplicates, in order of arrival."""

@@ -27,7 +27,7 @@ def unroll(lists: pl.DataFrame) -> pl.DataFrame:
 
 
 def attribute(shown: pl.DataFrame, nearby: pl.DataFrame, as_of: int) -> pl.DataFrame:
-    """Add `reward` to impressions in time order, each with its attribution `window`.
+    """Add `reward` to whole lists' impressions in time order, each with its attribution `window`.
 
     An event that names a recommendation rewards its item there, even if a browser's slow clock
     dates it a little earlier. One that names none rewards every impression whose window holds it:
@@ -38,12 +38,21 @@ def attribute(shown: pl.DataFrame, nearby: pl.DataFrame, as_of: int) -> pl.DataF
     unnamed = nearby.filter(pl.col("recommendation_id").is_null())
     closes = pl.col("timestamp") + pl.col("window")
     rewarded = (pl.min_horizontal("named_at", "next_at") <= closes).fill_null(False)
-    return (
-        with_next_event(shown, unnamed)
-        .join(named, on=["recommendation_id", "item_id"], how="left", maintain_order="left")
-        .with_columns(reward=pl.when(closes <= as_of).then(rewarded.cast(pl.Int64)))
-        .drop("named_at", "next_at")
+    has_any = pl.col("recommendation_id").is_in(named["recommendation_id"].implode())
+    has_any |= pl.col("user_id").is_in(unnamed["user_id"].implode())
+    # Most lists have no event, and are told by their first row alone.
+    firsts, rows = (
+        shown["position"] == 1,
+        shown.select("recommendation_id", "user_id", "item_id", "timestamp", "window"),
     )
+    answered = rows.filter(firsts).select(has_any).to_series().gather(firsts.cum_sum() - 1)
+    hits = (
+        with_next_event(rows.with_row_index().filter(answered), unnamed)
+        .join(named, on=["recommendation_id", "item_id"], how="left", maintain_order="left")
+        .filter(rewarded)
+    )
+    rewards = pl.zeros(shown.height, pl.Int64, eager=True).scatter(hits["index"], 1)
+    return shown.with_columns(reward=pl.when(closes <= as_of).then(rewards))
 
 
 def with_next_event(rows: pl.DataFrame, candidates: pl.DataFrame) -> pl.DataFrame:

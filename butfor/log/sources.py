@@ -22,7 +22,6 @@ from butfor.log.merging import Piece, merged
 from butfor.log.share import WHOLE, Share
 from butfor.log.tables import BOUNDED, imported_impressions
 
-_ARCHIVED_AT_ONCE = 100_000  # rows, where they come in order
 _TOTALS: dict[str, Any] = {"count": pl.sum, "min": pl.min, "max": pl.max}  # how each aggregate's parts are joined
 
 
@@ -80,11 +79,7 @@ class Sources(BoundConnection):
 
         archived = self.archive.pieces(query.add_columns(*labelled.values()), share, bounded)
         frames = merged(heapq.merge(archived, recent(), key=itemgetter(0)), names)
-        return (
-            part
-            for each in frames
-            for part in list(each.drop(names).iter_slices(_ARCHIVED_AT_ONCE)) or [each.drop(names)]
-        )
+        return (part for each in frames for part in list(each.drop(names).iter_slices(rows)) or [each.drop(names)])
 
     def totals(self, query: Rows) -> pl.DataFrame:
         """A query's counts, least and greatest values, for each distinct row of its other columns."""

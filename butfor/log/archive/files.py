@@ -12,7 +12,7 @@ from butfor.database.database import Database
 from butfor.log.archive.format import FORMAT, as_archived
 from butfor.log.archive.store import ArchiveStore
 from butfor.log.tables import BOUNDED, archive_files
-from butfor.times import date_of
+from butfor.times import FOREVER, date_of
 
 
 class File(NamedTuple):
@@ -21,7 +21,7 @@ class File(NamedTuple):
     id: int
     path: str
     rows: int
-    least: dict[str, int]  # in each of the BOUNDED columns
+    least: dict[str, int]  # in each of the BOUNDED columns; and as `earliest`, of all its times
 
 
 def published(connection: Connection, table: Table, *where: ColumnElement[bool]) -> list[File]:
@@ -29,7 +29,10 @@ def published(connection: Connection, table: Table, *where: ColumnElement[bool])
     columns = archive_files.c["id", "path", "row_count", *(f"least_{name}" for name in BOUNDED)]
     query = select(*columns).where(archive_files.c.published, archive_files.c.kind == table.name, *where)
     found = connection.execute(query.order_by(archive_files.c.least_timestamp, archive_files.c.id))
-    return [File(id_, path, rows, dict(zip(BOUNDED, least, strict=True))) for id_, path, rows, *least in found]
+    files = [File(id_, path, rows, dict(zip(BOUNDED, least, strict=True))) for id_, path, rows, *least in found]
+    for file in files:
+        file.least["earliest"] = min(file.least["timestamp"] or 0, file.least["received_at"] or FOREVER)
+    return files
 
 
 def size_of_archive(connection: Connection) -> tuple[int, int]:

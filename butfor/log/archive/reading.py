@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import polars as pl
-from sqlalchemy import ColumnElement, Table, select
+from sqlalchemy import ColumnElement, Table, func, select
 
 from butfor.database.frames import Rows, schema_of
 from butfor.errors import ButforError
@@ -16,7 +16,8 @@ from butfor.log.archive.store import ArchiveStore
 from butfor.log.archive.translation import conditions_of, table_under, translated
 from butfor.log.bound import BoundConnection
 from butfor.log.share import WHOLE, Share
-from butfor.log.tables import archive_files
+from butfor.log.tables import archive_files, events
+from butfor.times import NEVER
 
 _ROWS_AT_ONCE = 100_000  # small files are taken together up to this, as each step on a frame has a fixed cost
 
@@ -34,7 +35,7 @@ class Archive:
     def pieces(
         self, query: Rows, share: Share = WHOLE, order: Sequence[str] = ()
     ) -> Iterator[tuple[tuple[int, ...], pl.DataFrame]]:
-        """Frames, each after a bound on the BOUNDED columns of `order`, which neither it nor a later one goes below."""
+        """Frames, each after a bound on these members of `File.least`, which neither it nor a later one goes below."""
         for least, rows in self._matching(query, share, order, columns := self._columns(query)):
             yield least, rows.select(**columns).cast(_types(query)).collect()
 
@@ -45,6 +46,12 @@ class Archive:
             aggregates = {name: each for name, each in columns.items() if name not in keys}
             totals = rows.group_by(by).agg(**aggregates) if by else rows.select(**aggregates)
             yield totals.select(*columns).cast(_types(query)).collect()
+
+    def latest(self) -> int:
+        """The time of its latest event, or NEVER."""
+        of_events = archive_files.c.published, archive_files.c.kind == events.name
+        found = self._connection.scalar(select(func.max(archive_files.c.greatest_timestamp)).where(*of_events))
+        return NEVER if found is None else int(found)
 
     def files_for(self, query: Rows) -> list[File]:
         """Those that may have some of its rows."""

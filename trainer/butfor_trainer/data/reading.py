@@ -1,7 +1,8 @@
 """From the database, or from files, to a Dataset. Under torchrun each rank keeps its own users."""
 
 from collections.abc import Callable, Iterable, Mapping
-from itertools import chain
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from itertools import chain, compress
 from typing import cast
 
 import numpy as np
@@ -93,11 +94,11 @@ def _build(
 
     # Sorted, so that the model does not depend on the order in which ids were met.
     further = pl.Series(list(more_users), dtype=pl.String)
-    user_ids = Ids.of(sorted(_met(shown["user_id"], events["user_id"], further)))
-    unlisted = _met(shown["item_id"], events["item_id"]) - set(catalogue.ids)
-    item_ids = catalogue.ids.extended(sorted(unlisted))
+    user_ids = Ids.of(_met(shown["user_id"], events["user_id"], further))
+    named = _met(shown["item_id"], events["item_id"])
+    item_ids = catalogue.ids.extended(list(compress(named, catalogue.ids.find(named) == UNKNOWN)))
     shown = _numbered(shown, user_ids, item_ids)
-    types = Ids.of(sorted(_met(events["type"])))
+    types = Ids.of(_met(events["type"]))
     events = _numbered(events, user_ids, item_ids).with_columns(type=_numbers(events["type"], types))
     events = with_prompted(events, shown, settings.attribution_window).sort("user", "timestamp", "item", "type")
     shown = shown.filter(~pl.col("by_rule"))
@@ -128,7 +129,12 @@ def _collected(
     nothing = pl.DataFrame(schema={"user_id": pl.String, "item_id": pl.String, **columns})
     ids = [pl.col(name).cast(pl.Categorical(pl.Categories.random())) for name in ("user_id", "item_id")]
     own = (by_user(typed(frame).select(nothing.columns) for frame in stream) for stream in streams)
-    return pl.concat(frame.select(*ids, *columns) for frame in chain([nothing], *own))
+    coded: list[Future[pl.DataFrame]] = []
+    with ThreadPoolExecutor(1) as coder:  # which works on one frame while the next is read
+        for frame in chain([nothing], *own):
+            wait(coded[-2:-1])
+            coded.append(coder.submit(frame.select, *ids, *columns))
+    return pl.concat(each.result() for each in coded)
 
 
 def _numbered(frame: pl.DataFrame, users: Ids, items: Ids) -> pl.DataFrame:
@@ -147,14 +153,14 @@ def _numbers(column: pl.Series, ids: Ids) -> Ints:
     distinct = column.unique()
     codes = distinct.to_physical().to_numpy()
     numbers = np.zeros(codes.max(initial=0) + 1, np.int32)
-    numbers[codes] = ids.find(distinct.cast(pl.String))
-    return cast(Ints, numbers[column.to_physical().to_numpy()])
+    numbers[codes] = ids.find(distinct.cast(pl.String).to_list())
+    return cast(Ints, pl.Series(numbers).gather(column.to_physical()).to_numpy())
 
 
-def _met(*columns: pl.Series) -> set[str]:
-    """The ids that any rank has met."""
-    here = [id_ for column in columns for id_ in column.unique().cast(pl.String)]
-    return set(chain.from_iterable(distributed.all_gather(here)))
+def _met(*columns: pl.Series) -> list[str]:
+    """The ids that any rank has met, in order."""
+    here = pl.concat([column.unique().cast(pl.String) for column in columns])
+    return pl.concat(distributed.all_gather(here)).unique().sort().to_list()
 
 
 def _typed(frame: pl.DataFrame) -> pl.DataFrame:
