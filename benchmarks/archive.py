@@ -72,9 +72,9 @@ print(f"<{sum(sizes)}>")
 """
 
 
-def logged(times, users, rng):
+def logged(times, users, rng, eligible=ITEMS):
     """Lists, whose scores have all of a double's digits; and a click on a fifth of them, of which a tenth buy."""
-    items = (ITEMS * rng.random((len(times), K)) ** 3).astype(int)
+    items = (eligible * rng.random((len(times), K)) ** 3).astype(int)
     explored = (rng.random((len(times), 1)) < 0.1) & (rng.integers(K, size=(len(times), 1)) == np.arange(K))
     arrays = (
         {
@@ -102,7 +102,7 @@ def logged(times, users, rng):
         **dict.fromkeys(("timestamp", "received_at"), pl.col("timestamp") + MINUTE),
     )
     alike = {"placement": "home", "arm": "model", "ranker": "model", "model_version": 1, "objective": "outcome"}
-    alike |= {"calibrated": True, "epsilon": 0.1, "mode": "slot", "eligible": ITEMS, "pooled": False}
+    alike |= {"calibrated": True, "epsilon": 0.1, "mode": "slot", "eligible": eligible, "pooled": False}
     request = pl.format('{{"user_id":"{}","placement":"home"}}', "user_id")
     return lists.with_columns(request=request, catalogue_revision=1, **{k: pl.lit(v) for k, v in alike.items()}), events
 

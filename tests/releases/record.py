@@ -68,6 +68,8 @@ def fill(butfor):
         )
     butfor.file(butfor.run("placements", "show"), "placements.toml")
     time.sleep(1)  # for those windows to close
+    with patch("butfor.catalogue.loading.CHANGES_A_CHECKPOINT", 1):
+        assert butfor.json("archive", "--older-than", "8d")["recommendations"]
     with butfor.opened() as (_, database), database.write() as connection:
         erase(connection, "u9")
     spool.prepare(butfor.settings["home"])

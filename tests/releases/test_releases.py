@@ -62,6 +62,10 @@ def test_its_database_model_and_spool(butfor, request, archive):
         again = butfor.csv("recommend", "--placement", "email", "--log", "june", "--users", butfor.file("user_id\nu1"))
         assert again["item_id"][0] == "i2"  # where it was pinned then
 
+    before = butfor.export("impressions")
+    assert butfor.json("archive", "--older-than", "1s")["recommendations"] or archive.name >= "0.7"
+    assert_frame_equal(butfor.export("impressions"), before)
+
 
 def test_stored_reports_and_a_concluded_result_are_read_as_they_were_written(butfor):
     stored = json.loads((Path(__file__).parent / "0.1.0-reports.json").read_text())

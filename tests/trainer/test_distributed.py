@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 
-from tests.support import logs
+from tests.support import archives, logs
 from tests.support.servers import free_port
 
 ON_THE_SAME_BUDGET = """
@@ -13,7 +13,8 @@ runpy.run_module("butfor_trainer", run_name="__main__")
 
 
 def test_two_processes_publish_one_model_as_good_as_one_process(on_postgres):
-    on_postgres.load("items", logs.catalogue())
+    """From a log of every kind of row, half of it archived."""
+    archives.fill(on_postgres).run("archive", "--older-than", "28d")
     on_postgres.load("impressions", logs.impressions(6000))
     alone = on_postgres.json("train")
     torchrun = [

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 from tests.support import logs
 from tests.support.load import everywhere
 
@@ -27,3 +29,16 @@ def test_upserts_merge_and_are_served_at_once(either):
 
         either.load("items", "item_id\ni1\ni2\n", "--snapshot")
         everywhere(service, lambda a: a["eligible"] == 2)
+
+
+def test_concurrent_calls_share_commits_and_each_is_obeyed_once_answered(butfor):
+    butfor.load("items", logs.catalogue())
+    with butfor.serve() as service, ThreadPoolExecutor(20) as callers:
+
+        def sell_out(n):
+            service.post("/v1/items", {"items": [{"item_id": f"i{n}", "available": False}]})
+            return service.items(candidates=[f"i{n}"])
+
+        assert list(callers.map(sell_out, range(20))) == [[]] * 20
+        assert service.recommend()["eligible"] == logs.ITEMS - 20
+    assert butfor.sql("SELECT count(*) FROM batches")[0][0] < 15

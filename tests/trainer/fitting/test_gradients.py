@@ -113,3 +113,14 @@ def test_als_reaches_a_stationary_point_of_its_objective(dataset):
     errors = (0.1 + 0.9 * seen) * (seen - users @ items.T).square()
     (errors.sum() + users.square().sum() + items.square().sum()).backward()
     assert max(users.grad.abs().max(), items.grad.abs().max()) < 0.01 < users.abs().mean()
+
+
+def test_the_tables_hold_only_what_was_shown_and_still_score_the_whole_catalogue():
+    dataset = logs.as_dataset(logs.impressions(500, items=10), catalogue=logs.as_catalogue())
+    net = scrambled(dataset, Architecture(items="split", attributes=True))
+    assert net.sizes == (logs.USERS + 1, 11)
+    scorer, rows = net.scorer(), dataset.impressions[~dataset.impressions.uniform]
+    expected = logits(net, rows) - net.source_biases[0] - net.position_biases[0]
+    assert scorer.logits(rows.user, rows.item) == pytest.approx(expected.detach().numpy(), abs=1e-5)
+    assert len(np.unique(scorer.items[10 : logs.ITEMS], axis=0)) > 2  # by their attributes
+    assert (net.scorer(only=rows).items == scorer.items[rows.item]).all()
