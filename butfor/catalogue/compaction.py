@@ -22,7 +22,9 @@ _DELETE = delete(item_changes).filter_by(batch_id=bindparam("of"), line=bindpara
 
 def compact(database: Database, revision: int) -> int:
     """Earlier revisions can no longer be replayed. Returns how many patches went."""
-    is_final = (changesets.c.kind == "items") & ~changesets.c.snapshot  # a snapshot may yet be undone
+    is_final = (changesets.c.kind == "items") & (
+        ~changesets.c.snapshot | changesets.c.settled.is_not(None)
+    )  # never undone
     patches = (
         select(*item_changes.c["item_id", "batch_id", "line", "patch"], is_final)
         .join(changesets, changesets.c.id == item_changes.c.batch_id)
@@ -37,7 +39,9 @@ def compact(database: Database, revision: int) -> int:
                 connection.execute(_DELETE, [{"of": batch_id, "at": line} for batch_id, line in chunk])
             dropped += len(chunk)
     emptied = [~select(1).where(each.c.batch_id == changesets.c.id).exists() for each in (item_changes, alias_changes)]
-    delete_in_chunks(database, changesets, and_(is_final, changesets.c.revision <= revision, *emptied))
+    delete_in_chunks(
+        database, changesets, and_(is_final, ~changesets.c.snapshot, changesets.c.revision <= revision, *emptied)
+    )
     return dropped
 
 

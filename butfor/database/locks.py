@@ -79,10 +79,10 @@ class AdvisoryLocks(threading.local):
                 raise LockLostError(f"this {name} lost its lock on the database, and stopped: run it again") from None
 
 
-def lock_until_commit(connection: Connection, name: str) -> None:
-    """Wait for every other write that has taken this lock. SQLite's writes take turns as it is."""
+def lock_until_commit(connection: Connection, name: str, *, shared: bool = False) -> None:
+    """Wait for every other write that has taken this lock, unless both share it. SQLite's take turns as it is."""
     if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_key(name)})")
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock{'_shared' * shared}({_key(name)})")
 
 
 def _key(name: str) -> int:

@@ -49,6 +49,7 @@ changesets = Table(
     required_column("created_at", BigInteger),
     Column("revision", BigInteger),
     Column("published_at", BigInteger),
+    Column("settled", Boolean),  # true for a snapshot that is too old to be undone
     Index("batches_by_revision", "revision"),
     sqlite_autoincrement=True,
 )

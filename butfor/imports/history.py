@@ -32,7 +32,9 @@ def list_imports(connection: Connection) -> list[Import]:
     """Oldest first."""
     table = changesets
     query = select(*table.c["id", "kind", "file", "row_count", "created_at"]).order_by(table.c.id)
-    query = query.where(table.c.kind.in_(LOGS) | table.c.snapshot, table.c.revision.is_not(None))
+    query = query.where(
+        table.c.kind.in_(LOGS) | table.c.snapshot, table.c.revision.is_not(None), table.c.settled.is_(None)
+    )
     return [Import(*row) for row in connection.execute(query)]
 
 

@@ -8,7 +8,7 @@ from butfor.database.schema import changesets
 from butfor.log.archive.rewriting import remove
 from butfor.log.links import delete_imported_links
 from butfor.log.partitions import drop_partition, partitions_before
-from butfor.log.tables import IMPORTED, events, imported_impressions, recommendations
+from butfor.log.tables import IMPORTED, archived_events, events, imported_impressions, recommendations
 
 
 def delete_import(database: Database, changeset_id: int) -> None:
@@ -16,6 +16,7 @@ def delete_import(database: Database, changeset_id: int) -> None:
     delete_imported_links(database, changeset_id)
     for table in IMPORTED.values():
         _delete(database, table, table.c.batch_id == changeset_id)
+    delete_in_chunks(database, archived_events, archived_events.c.batch_id == changeset_id)
 
 
 def delete_before(database: Database, before: int) -> dict[str, int]:
@@ -24,11 +25,13 @@ def delete_before(database: Database, before: int) -> dict[str, int]:
     imported = imported_impressions.c
     undated = imported.timestamp.is_(None) & imported.batch_id.in_(old_imports)
     dropped = sum(_drop(database, name) for name in partitions_before(database, before))
-    return {  # Recommendations first: one that outlived its events would look ignored.
+    deleted = {  # Recommendations first: one that outlived its events would look ignored.
         "recommendations": dropped + _delete(database, recommendations, recommendations.c.timestamp < before),
         "events": _delete(database, events, events.c.timestamp < before),
         "imported_impressions": _delete(database, imported_impressions, (imported.timestamp < before) | undated),
     }
+    delete_in_chunks(database, archived_events, archived_events.c.timestamp < before)
+    return deleted
 
 
 def _delete(database: Database, table: Table, where: ColumnElement[bool]) -> int:

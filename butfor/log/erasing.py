@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, delete, func, select
 
-from butfor.log.archive.removals import note_erased
+from butfor.log.archive.removals import keep_rows_from_moving, note_erased
 from butfor.log.tables import archived_events, enrolments, events, imported_impressions, recommendations
 
 
 def delete_imported_impressions_of(connection: Connection, ids: Sequence[str]) -> None:
-    """Apart from a person's other rows, since it scans the table and should hold no lock meanwhile."""
+    """Apart from a person's other rows, since it scans the table and should hold up no other meanwhile."""
+    keep_rows_from_moving(connection)
     connection.execute(delete(imported_impressions).where(imported_impressions.c.user_id.in_(ids)))
 
 
@@ -17,7 +18,7 @@ def delete_activity_of(connection: Connection, ids: Sequence[str]) -> int:
     """A person's recommendations, events and enrolments. Those in the archive stop counting, and are noted for
     removal. Returns the latest time that an event bore, or 0."""
     latest = connection.scalar(select(func.max(events.c.timestamp)).where(events.c.user_id.in_(ids)))
-    for table in recommendations, events, archived_events, enrolments:  # a row that is being archived is met later
+    for table in recommendations, events, archived_events, enrolments:
         connection.execute(delete(table).where(table.c.user_id.in_(ids)))
     note_erased(connection, ids)
     return int(latest or 0)

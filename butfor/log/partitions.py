@@ -77,9 +77,16 @@ def drop_partition(database: Database, name: str, agreed: Callable[[Connection],
             connection.exec_driver_sql("LOCK TABLE archive_files")  # see `Database.read`
             connection.exec_driver_sql(f"LOCK TABLE ONLY recommendations, ONLY recommendations_by_day, {name}")
             if is_agreed := agreed(connection):
-                connection.exec_driver_sql(f"DROP TABLE {name}")
+                _drop(connection, name)
             return is_agreed
         time.sleep(_RETRY_SECONDS)
+
+
+def _drop(connection: Connection, name: str) -> None:
+    """Or empty it, if somebody's view depends on it."""
+    connection.exec_driver_sql(
+        f"DO $$ BEGIN DROP TABLE {name}; EXCEPTION WHEN dependent_objects_still_exist THEN TRUNCATE {name}; END $$"
+    )
 
 
 @contextmanager

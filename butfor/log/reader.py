@@ -34,6 +34,7 @@ from butfor.log.views import (
     window,
 )
 from butfor.settings import RewardRule
+from butfor.times import NEVER
 
 EVENT_COLUMNS = "user_id", "item_id", "type", "value", "timestamp", "event_id", "order_id", "recommendation_id"
 IMPRESSION_COLUMNS = (
@@ -134,14 +135,15 @@ class LogReader(Resolver):
     def start_of_latest(self, count: int) -> int:
         """The instant from which there are only this many recommendations; 0 if there are no more in all."""
         time = recommendations.c.timestamp
-        if (one_too_many := self.execute(select(time).order_by(time.desc()).offset(count).limit(1)).scalar()) is None:
-            files, rows = self.archive.files_for(select(time)), 0
-            while files and rows <= count:
-                rows += (oldest := files.pop()).rows
-            if rows:
-                times = self.frame(select(time).where(time >= (oldest.least["timestamp"] if files else 0))).to_series()
-                one_too_many = times.sort(descending=True)[count] if len(times) > count else None
-        return 0 if one_too_many is None else int(one_too_many) + 1
+        floor = self.execute(select(time).order_by(time.desc()).offset(count).limit(1)).scalar()
+        if not (files := self.archive.files_for(select(time).where(time > (floor or NEVER)))):
+            return 0 if floor is None else int(floor) + 1
+        starts = [file.least["timestamp"] for file in reversed(files)]
+        for start in *(starts[2**n - 1] for n in range(len(starts).bit_length())), NEVER:  # ever more of the files
+            times = self.frame(select(time).where(time >= max(start, floor or NEVER))).to_series()
+            if len(times) > count:
+                return int(times.sort(descending=True)[count]) + 1
+        return 0
 
     def enrolments(self, since: int | None = None) -> Frames:
         """Each person's one, under the id that made it: by experiment, then oldest first."""

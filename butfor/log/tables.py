@@ -89,7 +89,7 @@ events = Table(
 
 
 # What the database keeps of an archived event: its id, so that it cannot come again, which a trigger on `events` sees
-# to. The columns after `batch_id` are filled only if histories or links need it.
+# to. The columns after `batch_id` are for histories, look-ups and links, and are null for a plain `rendered`.
 archived_events = Table(
     "archived_events",
     metadata,

@@ -21,5 +21,5 @@ def prune_catalogue(database: Database, before: int) -> int:
             needed = oldest_catalogue_revision(LogReader(connection, FOREVER))
         with database.write() as connection:
             old = changesets.c.snapshot, changesets.c.published_at < before, changesets.c.id != last_snapshot
-            connection.execute(update(changesets).where(*old).values(snapshot=False))
+            connection.execute(update(changesets).where(*old).values(settled=True))
         return compact(database, min(then or 0, FOREVER if needed is None else needed))

@@ -42,11 +42,12 @@ def size_of_archive(connection: Connection) -> tuple[int, int]:
     return files, int(rows)
 
 
-def check_reachable(connection: Connection) -> None:
-    """Raises unless the newest file, if there is one, is where ARCHIVE_URL says."""
+def check_reachable(connection: Connection) -> bool:
+    """Raises unless the newest file is where ARCHIVE_URL says. False if there is none to tell by."""
     newest = select(archive_files.c.path).where(archive_files.c.published).order_by(archive_files.c.id.desc()).limit(1)
     if path := connection.scalar(newest):
         ArchiveStore(connection).read(path, ["timestamp"])
+    return path is not None
 
 
 def write_file(database: Database, table: Table, day: int, rows: pl.DataFrame) -> int:
@@ -68,10 +69,11 @@ def publish(connection: Connection, file_ids: Collection[int]) -> None:
 
 
 def clear_unpublished(database: Database) -> None:
-    """For the holder of the archive's lock."""
+    """For the holder of the archive's lock. One that is missing stays listed, as long as ARCHIVE_URL might be wrong."""
     with database.read() as connection:
         files = connection.execute(select(*archive_files.c["id", "path"]).where(~archive_files.c.published)).all()
+        is_right_place = bool(files) and check_reachable(connection)
     for file_id, path in files:
-        ArchiveStore(database.engine).delete(path)
-        with database.write() as connection:
-            connection.execute(delete(archive_files).filter_by(id=file_id))
+        if ArchiveStore(database.engine).delete(path) or is_right_place:
+            with database.write() as connection:
+                connection.execute(delete(archive_files).filter_by(id=file_id))

@@ -8,15 +8,18 @@ from collections import Counter
 from collections.abc import Iterator
 
 import polars as pl
+from psycopg.errors import DeadlockDetected
 from sqlalchemy import ColumnElement, Connection, Table, column, delete, func, select, table, tuple_
+from sqlalchemy.exc import OperationalError
 
 from butfor.database.database import Database
 from butfor.database.frames import read_frames, write_frame
+from butfor.database.locks import lock_until_commit
 from butfor.database.rows import among
 from butfor.database.schema import changesets
 from butfor.log.archive.files import check_reachable, clear_unpublished, publish, write_file
 from butfor.log.archive.reading import Archive
-from butfor.log.archive.removals import begin_archive
+from butfor.log.archive.removals import MOVING, begin_archive
 from butfor.log.archive.rewriting import archive_lock, scrub
 from butfor.log.bound import whole_log
 from butfor.log.partitions import count_late_rows, drop_partition, partitions_before
@@ -26,6 +29,10 @@ from butfor.times import DAY
 FILE_ROWS = 100_000  # at most; they leave the database in one transaction
 SQLITE_FILE_ROWS = 25_000  # fewer, since other writers wait for it
 SORTED_ROWS = 1_000_000  # of imported impressions, which have no index by time, are sorted into days at once
+
+
+class _ChangedError(Exception):
+    """Some rows are no longer as they were copied."""
 
 
 def move_before(database: Database, before: int) -> Counter[str]:
@@ -115,17 +122,20 @@ def _copy(database: Database, source: Table, day: int, rows: pl.DataFrame) -> li
 def _move(database: Database, source: Table, day: int, rows: pl.DataFrame) -> bool:
     """False if one of the rows was erased, or claimed by feedback, while they were being copied."""
     file_ids = _copy(database, source, day, rows)
-    with database.write_chunk() as connection:
-        with connection.begin_nested() as attempt:
-            if is_unchanged := _delete(connection, source, rows) == rows.height:
-                publish(connection, file_ids)
-            else:
-                attempt.rollback()
-        if is_unchanged and source is events:
-            write_frame(connection, archived_events, _what_stays(rows))
-    if not is_unchanged:
+    try:
+        with database.write_chunk() as connection:
+            lock_until_commit(connection, MOVING)
+            if _delete(connection, source, rows) != rows.height:
+                raise _ChangedError
+            if source is events:
+                write_frame(connection, archived_events, _what_stays(rows))
+            publish(connection, file_ids)
+    except (_ChangedError, OperationalError) as error:
+        if isinstance(error, OperationalError) and not isinstance(error.orig, DeadlockDetected):  # with resent feedback
+            raise
         clear_unpublished(database)
-    return is_unchanged
+        return False
+    return True
 
 
 def _delete(connection: Connection, source: Table, rows: pl.DataFrame) -> int:
@@ -146,9 +156,7 @@ def _delete(connection: Connection, source: Table, rows: pl.DataFrame) -> int:
 
 def _what_stays(rows: pl.DataFrame) -> pl.DataFrame:
     """Of these events, in `archived_events`."""
-    in_histories = (pl.col("item_id").is_not_null() | (pl.col("value") < 0)) & (
-        pl.col("type").str.to_lowercase() != "rendered"
-    )
-    is_needed = in_histories | (pl.col("anonymous_id") != pl.col("user_id"))
+    is_bare = (pl.col("type").str.to_lowercase() == "rendered") & pl.col("item_id").is_null()
+    is_needed = ~is_bare | (pl.col("anonymous_id") != pl.col("user_id"))
     always, further = archived_events.c.keys()[:3], archived_events.c.keys()[3:]
     return rows.select(*always, *(pl.when(is_needed).then(name) for name in further))

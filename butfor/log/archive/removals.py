@@ -5,9 +5,12 @@ from typing import NamedTuple, Self
 
 from sqlalchemy import ColumnElement, Connection, Table, false, insert, select, true
 
+from butfor.database.locks import lock_until_commit
 from butfor.database.rows import among, insert_rows
 from butfor.database.state import raise_revision
 from butfor.log.tables import archive, archive_removals, events
+
+MOVING = "moving to the archive"  # a lock
 
 
 class Removals(NamedTuple):
@@ -38,6 +41,11 @@ def begin_archive(connection: Connection) -> None:
     if not connection.scalar(select(archive.c.id)):
         raise_revision(connection)
         connection.execute(insert(archive).values(id=1, late_rows=0))
+
+
+def keep_rows_from_moving(connection: Connection) -> None:
+    """An erasure's first step. It and the archiving of a file would lock the same rows in different orders."""
+    lock_until_commit(connection, MOVING, shared=True)
 
 
 def is_waiting(connection: Connection, ids: Sequence[str] | None = None) -> bool:

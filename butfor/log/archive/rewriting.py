@@ -45,7 +45,7 @@ def scrub(database: Database) -> None:
         return
     for table, where in conditions.items():
         if where is not None:
-            _remove(database, table, where)
+            _remove(database, table, where, with_ids=table is events)
     with database.write() as connection:
         for key, values in removals._asdict().items():
             done = among(connection, archive_removals.c.value, values)
@@ -54,15 +54,16 @@ def scrub(database: Database) -> None:
         empty_wal(database.file)
 
 
-def _remove(database: Database, table: Table, where: ColumnElement[bool]) -> int:
+def _remove(database: Database, table: Table, where: ColumnElement[bool], *, with_ids: bool = False) -> int:
+    """`with_ids` is for events that readers already leave out, whose ids can then go before them."""
     with database.read() as connection:
         log, store = whole_log(connection), ArchiveStore(connection)
         files, is_doomed = published(connection, table, may_meet(where, log)), translated(where, log).fill_null(False)
     removed = 0
     for file in files:
         doomed = store.read(file.path, set(is_doomed.meta.root_names())).select(is_doomed).to_series()
-        if doomed.any():
-            if table is events:
+        if doomed.any() or len(doomed) != file.rows:  # the latter after a kill
+            if with_ids:
                 _forget_ids(database, store.read(file.path, ["event_id"]).filter(doomed))
             _keep_only(database, store, file, ~doomed)
             removed += int(doomed.sum())

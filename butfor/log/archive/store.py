@@ -45,15 +45,17 @@ class ArchiveStore:
             else:
                 self._fs.pipe_file(f"{self.root}/{path}", content.getvalue())
 
-    def delete(self, path: str) -> None:
-        """If it is there, and any half-written copy."""
+    def delete(self, path: str) -> bool:
+        """With any half-written copy. Returns whether it was there."""
         with self._reaching("delete", path):
-            with suppress(FileNotFoundError):
+            self._fs.invalidate_cache()
+            if was_there := bool(self._fs.exists(f"{self.root}/{path}")):
                 self._fs.rm_file(f"{self.root}/{path}")
             if self._is_local:
                 _unfinished(file := Path(self.root, path)).unlink(missing_ok=True)
                 with suppress(OSError):  # the day has other files
                     file.parent.rmdir()
+        return was_there
 
     def _write_locally(self, file: Path, content: bytes) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -22,6 +22,20 @@ _PARTITIONS = """
     CREATE FUNCTION butfor_count_late_row() RETURNS trigger LANGUAGE plpgsql AS $$
         BEGIN UPDATE archive SET late_rows = late_rows + 1; RETURN NULL; END $$"""
 
+# The old table's grants pass to the new one, and it goes if it is empty and nobody's view needs it.
+_HANDING_OVER = """DO $$ DECLARE held record; BEGIN
+    FOR held IN SELECT * FROM aclexplode(
+        (SELECT relacl FROM pg_class WHERE oid = 'recommendations_undivided'::regclass))
+    LOOP
+        EXECUTE 'GRANT ' || held.privilege_type || ' ON recommendations TO '
+            || CASE held.grantee WHEN 0 THEN 'PUBLIC' ELSE held.grantee::regrole::text END;
+    END LOOP;
+    BEGIN
+        IF NOT EXISTS (TABLE recommendations_undivided) THEN DROP TABLE recommendations_undivided; END IF;
+    EXCEPTION WHEN dependent_objects_still_exist THEN NULL;
+    END;
+END $$"""
+
 # An event whose id is archived is dropped; but feedback outranks an imported copy, as it does in `events`. In Postgres
 # this runs after the insert, which may have waited for that very event to be archived.
 _ARCHIVED_IDS = {
@@ -63,6 +77,7 @@ def upgrade() -> None:
         sa.Column("format", sa.Integer(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
     )
+    op.add_column("batches", sa.Column("settled", sa.Boolean()))
     _create_archive_tables()
     connection = op.get_bind()
     for statement in _ARCHIVED_IDS[connection.dialect.name]:
@@ -70,8 +85,7 @@ def upgrade() -> None:
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(_PARTITIONS)
         connection.exec_driver_sql("ALTER TABLE catalogue_checkpoints ALTER content SET STORAGE EXTERNAL")
-        if not connection.scalar(sa.text("SELECT EXISTS (TABLE recommendations_undivided)")):
-            op.drop_table("recommendations_undivided")
+        connection.execute(sa.text(_HANDING_OVER))
 
 
 def _create_archive_tables() -> None:

@@ -94,3 +94,5 @@ def test_the_last_snapshot_can_still_be_undone(butfor):
     [last] = butfor.json("imports", "list")
     butfor.run("imports", "undo", last["id"])
     assert butfor.export("items")["value"].to_list() == [3]
+    butfor.load("events", "user_id,item_id\nu,in no snapshot\n")
+    assert butfor.export("items")["available"].to_list() == [True, False]

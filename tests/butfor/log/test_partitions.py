@@ -75,3 +75,13 @@ def test_a_day_leaves_by_a_drop_which_waits_for_readers_and_holds_up_no_write(on
             assert lists["user_id"].to_list() == ["u"]
         assert leaving.result()["recommendations"] == 1
     assert on_postgres.sql("SELECT to_regclass(:name)", name=named(old["timestamp"])[0]) == [(None,)]
+
+
+def test_grants_pass_on_and_a_users_view_of_the_old_table_stops_nothing(tmp_path, postgres):
+    butfor = Butfor(tmp_path, database_url=postgres.new_database())
+    with in_format(butfor, "0004") as connection:
+        connection.exec_driver_sql("GRANT SELECT ON recommendations TO pg_monitor")
+        connection.exec_driver_sql("CREATE VIEW theirs AS TABLE recommendations")
+    butfor.run("migrate")
+    assert butfor.sql("SELECT has_table_privilege('pg_monitor', 'recommendations', 'SELECT')") == [(True,)]
+    assert butfor.json("prune", "--older-than", "1d")["recommendations"] == 0

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import polars as pl
@@ -11,10 +12,12 @@ import pytest
 from sqlalchemy import Engine
 from sqlalchemy import event as hooks
 
+from butfor.log.archive import moving
 from butfor.log.archive.store import ArchiveStore
 from butfor.people.erasure import erase
 from butfor.times import DAY, now, rfc3339
 from tests.support import archives, logs
+from tests.support.butfor import Butfor
 from tests.support.experiments import START
 from tests.support.servers import eventually
 
@@ -150,3 +153,39 @@ def test_feedback_outranks_an_imported_copy_that_is_archived(either, monkeypatch
     send()
     assert archives.archived(either, "events")["item_id"].to_list() == ["sent"]
     assert either.export("events")["item_id"].to_list() == ["sent"]
+
+
+def test_a_file_that_a_killed_run_left_is_not_forgotten_under_a_wrong_url(butfor, monkeypatch):
+    def kill(_):
+        raise Killed
+
+    logs.store(butfor, events=[logs.event("u", "click", "i", START)])
+    meanwhile(monkeypatch, "events", kill)
+    with pytest.raises(Killed):
+        butfor.run("archive", "--older-than", "1d")
+    Butfor(butfor.folder, archive_url=butfor.folder / "elsewhere").run("archive", "--older-than", "99d")
+    butfor.run("archive", "--older-than", "1d")
+    assert_files_hold_what_the_list_says(butfor)
+
+
+def test_an_erasure_waits_for_the_rows_that_are_moving_and_does_not_deadlock(on_postgres, monkeypatch):
+    first, last = (logs.event("u", "click", "i", START + n) for n in range(2))
+    logs.store(on_postgres, events=[first, last])
+    delete = moving._delete
+    with on_postgres.opened() as (_, database), ThreadPoolExecutor(1) as other:
+        erasures = []
+
+        def erase_them():
+            with database.write() as connection:
+                erase(connection, "u")
+
+        def delete_the_last_first(connection, source, rows):
+            done = delete(connection, source, rows[1:])
+            erasures.append(other.submit(erase_them))
+            eventually(lambda: on_postgres.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
+            return done + delete(connection, source, rows[:1])
+
+        monkeypatch.setattr(moving, "_delete", delete_the_last_first)
+        assert on_postgres.json("archive", "--older-than", "1d")["events"] == 2
+        erasures.pop().result()
+    assert on_postgres.export("events").is_empty()

@@ -49,7 +49,7 @@ def seen_by_readers(butfor, until):
                 count_events_by_item(log, ["click"], NEVER, FOREVER, 99),
                 count_imported_rewards_by_item(log, 99),
             ),
-            "latest": [log.start_of_latest(count) for count in (10, 150, 399, 400)],
+            "latest": [log.start_of_latest(count) for count in (0, 10, 90, 150, 399, 400)],
             "drift": [sorted(each.rows()) for each in Samples(log, settings, until).exposure()],
             "grown": has_grown(log, START + DAY, HOUR),
             "history": sorted(event.event_id for each in histories for event in parse_events(each)),
