@@ -55,12 +55,12 @@ class Als:
 
         solution = start.clone()
         residual = summed(1 - (1 - unseen) * dots(solution)) - solution @ shared
-        direction, error = residual.clone(), residual.square().sum(1, keepdim=True)
+        direction, error = residual, residual.square().sum(1, keepdim=True)
         for _ in range(ROUNDS):
-            image = summed((1 - unseen) * dots(direction)).addmm_(direction, shared)
+            image = summed((1 - unseen) * dots(direction)) + direction @ shared
             length = error / ((direction * image).sum(1, keepdim=True) + 1e-20)
-            solution.addcmul_(length, direction)
-            residual.addcmul_(length, image, value=-1)
+            solution += length * direction
+            residual = residual - length * image
             last, error = error, residual.square().sum(1, keepdim=True)
-            direction.mul_(error / (last + 1e-20)).add_(residual)
+            direction = residual + error / (last + 1e-20) * direction
         return solution
