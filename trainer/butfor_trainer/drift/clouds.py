@@ -33,10 +33,11 @@ class Clouds:
 
     def compare(self, samples: Mapping[str, pl.DataFrame], embed: Embed, *, of_users: bool) -> ShiftTest:
         """Of two samples, by name. The result says what the second has `more` of, and `less`."""
-        frames = self._with_no_user_in_both(*samples.values())
+        [rng] = self._rng.spawn(1)  # how many draws a test takes turns on rounding, and must not change the next one's
+        frames = self._with_no_user_in_both(rng, *samples.values())
         first, second = (Sample(embed(rows), hashes(rows["user_id"])) for rows in frames)
         try:
-            found = shift(first, second, self._rng)
+            found = shift(first, second, rng)
         except ButforError:
             sizes = ", and ".join(f"{rows['user_id'].n_unique():,} {name}" for name, rows in samples.items())
             return ShiftTest(
@@ -56,12 +57,15 @@ class Clouds:
         more, less = (Extremes(**{kind: _furthest(each, sign) for kind, each in rankings.items()}) for sign in (1, -1))
         return ShiftTest(**figures, rows=[rows.height for rows in frames], reason=None, more=more, less=less)
 
-    def _with_no_user_in_both(self, first: pl.DataFrame, second: pl.DataFrame) -> list[pl.DataFrame]:
+    @staticmethod
+    def _with_no_user_in_both(
+        rng: np.random.Generator, first: pl.DataFrame, second: pl.DataFrame
+    ) -> list[pl.DataFrame]:
         """A coin gives each user to one side, so the sides are independent, and unbiased."""
         users = pl.concat([first["user_id"], second["user_id"]]).unique().sort()
-        to_first = pl.col("user_id").is_in(users.filter(self._rng.random(len(users)) < 0.5).implode())
+        to_first = pl.col("user_id").is_in(users.filter(rng.random(len(users)) < 0.5).implode())
         sides = [first.filter(to_first), second.filter(~to_first)]
-        size, seed = min(MOST_ROWS, *(rows.height for rows in sides)), int(self._rng.integers(2**31))
+        size, seed = min(MOST_ROWS, *(rows.height for rows in sides)), int(rng.integers(2**31))
         few = pl.int_range(pl.len()).over("user_id") < MOST_ROWS_A_USER
         return [rows.sample(size, shuffle=True, seed=seed).filter(few) for rows in sides]
 
