@@ -61,11 +61,16 @@ def butfor(tmp_path):
     return Butfor(tmp_path)
 
 
+@pytest.fixture(scope="session")
+def migrated(tmp_path_factory, postgres):
+    """The URL of a database to copy, which is quicker than migrating."""
+    Butfor(tmp_path_factory.mktemp("migrated"), database_url=(url := postgres.new_database())).run("migrate")
+    return url
+
+
 @pytest.fixture
-def on_postgres(tmp_path, postgres):
-    butfor = Butfor(tmp_path, database_url=postgres.new_database())
-    butfor.run("migrate")
-    return butfor
+def on_postgres(tmp_path, postgres, migrated):
+    return Butfor(tmp_path, database_url=postgres.new_database(copy_of=migrated))
 
 
 @pytest.fixture(params=["butfor", "on_postgres"], ids=["sqlite", "postgres"])

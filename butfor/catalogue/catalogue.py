@@ -102,9 +102,9 @@ class Catalogue:
         """A copy with this revision."""
         return replace(self, revision=revision)._knowing(self)
 
-    def describes_alike(self, other: "Catalogue") -> bool:
-        """Whether it has the very same items, aliases and attributes, as after a change of stock or of values."""
-        return self.attributes is other.attributes and self.owners is other.owners
+    def differs_only_in_stock(self, other: "Catalogue") -> bool:
+        """Whether it has the very same items, aliases, attributes and values."""
+        return self.attributes is other.attributes and self.owners is other.owners and self.values is other.values
 
     def _knowing(self, earlier: "Catalogue") -> Self:
         """With what the earlier one has worked out, as far as it still holds."""

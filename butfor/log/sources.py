@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 import polars as pl
-from sqlalchemy import ColumnElement, Table, func, or_, true
+from sqlalchemy import ColumnElement, func, or_, true
 from sqlalchemy.sql.util import ClauseAdapter
 
 from butfor.database.frames import CHUNK_ROWS, Frames, Rows, read_frames, read_in_bulk
@@ -111,7 +111,6 @@ class Sources(BoundConnection):
         if since is None or self.share.of == 1:
             return WHOLE, query
         table, view = table_under(query), query.get_final_froms()[0]
-        assert isinstance(table, Table)
         if table is imported_impressions:
             ranges = [self.share.of_rows(self.connection, list(table.primary_key), true())]
         else:

@@ -22,7 +22,6 @@ class CatalogueReplay:
             start = self._remembered[max(earlier)] if earlier else None
             if len(self._remembered) >= REMEMBERED:
                 del self._remembered[min(self._remembered)]
-            self._remembered[revision] = Eligibility(
-                load_catalogue(self._connection, start.catalogue if start else None, revision), start
-            )
+            catalogue = load_catalogue(self._connection, start.catalogue if start else None, revision)
+            self._remembered[revision] = start.over(catalogue) if start else Eligibility(catalogue)
         return self._remembered[revision]

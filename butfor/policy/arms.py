@@ -32,15 +32,9 @@ class Policies:
         """The first of `models` is arm `model`'s own, if it has one. What `earlier` had set up is used again where it
         still holds."""
         self.catalogue, self.model = catalogue, models[0] if models else None
-        same = earlier if earlier and earlier.catalogue is catalogue else None
-        self.eligibility: Eligibility = (
-            same.eligibility if same else Eligibility(catalogue, earlier.eligibility if earlier else None)
-        )
-        same_popular = same and same._popular.item_ids == popular_ids
+        self.eligibility: Eligibility = earlier.eligibility.over(catalogue) if earlier else Eligibility(catalogue)
         self._popular: Popular = (
-            same._popular
-            if same and same_popular
-            else Popular(catalogue, popular_ids, earlier._popular if earlier else None)
+            earlier._popular.over(catalogue, popular_ids) if earlier else Popular(catalogue, popular_ids)
         )
         self._content: Content | None = earlier._content if earlier else None
         ready = earlier._rankers if earlier else {}

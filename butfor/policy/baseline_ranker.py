@@ -19,12 +19,16 @@ from butfor.settings import MAX_SHORTLIST
 class Popular:
     """The most rewarded items of one catalogue."""
 
-    def __init__(self, catalogue: Catalogue, item_ids: Sequence[str], earlier: "Popular | None" = None) -> None:
-        holds = earlier and earlier.catalogue.ids is catalogue.ids and earlier.item_ids is item_ids
-        self._indices: Ints = earlier._indices if earlier and holds else catalogue.ids.find(item_ids)
-        self.catalogue: Catalogue = catalogue
-        self.item_ids: Sequence[str] = item_ids
+    def __init__(self, catalogue: Catalogue, item_ids: Sequence[str], indices: Ints | None = None) -> None:
+        self.catalogue, self.item_ids = catalogue, item_ids
+        self._indices = catalogue.ids.find(item_ids) if indices is None else indices
         self._best: WeakKeyDictionary[ItemSet, list[int]] = WeakKeyDictionary()
+
+    def over(self, catalogue: Catalogue, item_ids: Sequence[str]) -> "Popular":
+        """For a later catalogue and list, with all that still holds."""
+        if catalogue.ids is not self.catalogue.ids or item_ids != self.item_ids:
+            return Popular(catalogue, item_ids)
+        return self if catalogue is self.catalogue else Popular(catalogue, item_ids, self._indices)
 
     def fill(self, start: Sequence[int], eligible: Eligible, k: int) -> list[int]:
         """`start`, then the most rewarded of the other eligible items, then any of them."""

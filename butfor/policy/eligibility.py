@@ -81,17 +81,18 @@ class _Described:
 class Eligibility:
     """Applies requests' rules to one catalogue."""
 
-    def __init__(self, catalogue: Catalogue, earlier: "Eligibility | None" = None) -> None:
-        """What an `earlier` one has worked out is used again where it still holds."""
-        holds = (
-            earlier and catalogue.describes_alike(earlier.catalogue) and catalogue.values is earlier.catalogue.values
-        )
-        self.catalogue: Catalogue = catalogue
-        self._described: _Described = earlier._described if earlier and holds else _Described(catalogue)
+    def __init__(self, catalogue: Catalogue, described: _Described | None = None) -> None:
+        self.catalogue, self._described = catalogue, described or _Described(catalogue)
         self.available = ItemSet.where(catalogue.available)
         self._shared = lru_cache(maxsize=64)(partial(_shared, catalogue, self._described))
         self._lacking = lru_cache(maxsize=64)(partial(_lacking, catalogue))
         self.index_of, self.unknown_names = self._described.index_of, self._described.unknown_names
+
+    def over(self, catalogue: Catalogue) -> "Eligibility":
+        """For a later catalogue, with all that still holds."""
+        if catalogue is self.catalogue:
+            return self
+        return Eligibility(catalogue, self._described if catalogue.differs_only_in_stock(self.catalogue) else None)
 
     def under(self, rules: Rules, boosts: tuple[Boost, ...] = ()) -> Eligible:
         """The available items that pass every rule."""

@@ -150,9 +150,9 @@ class Postgres(Server):
     def url(self, database):
         return f"postgresql://butfor@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    def new_database(self, copy_of="template1"):
         name = f"d{uuid.uuid4().hex}"
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {copy_of.rpartition('/')[2]}")
         return self.url(name)
 
     def execute(self, *statements):

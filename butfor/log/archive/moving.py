@@ -6,6 +6,7 @@ have changed meanwhile. So every snapshot has each row once, whenever this is ki
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 import polars as pl
 from psycopg.errors import DeadlockDetected
@@ -26,7 +27,7 @@ from butfor.log.partitions import count_late_rows, drop_partition, partitions_be
 from butfor.log.tables import ARCHIVED, archive, archived_events, events, imported_impressions, recommendations
 from butfor.times import DAY
 
-FILE_ROWS = 100_000  # at most; they leave the database in one transaction
+FILE_ROWS = 50_000  # at most; they leave the database in one transaction
 SQLITE_FILE_ROWS = 25_000  # fewer, since other writers wait for it
 SORTED_ROWS = 1_000_000  # of imported impressions, which have no index by time, are sorted into days at once
 
@@ -64,14 +65,16 @@ def _move_partition(database: Database, name: str) -> int:
                     file_ids += _copy(database, recommendations, day, part)
                 moved += rows.height
 
-        def publish_unless_late(connection: Connection, seen: object = late_rows, ids: list[int] = file_ids) -> bool:
-            if is_whole := connection.scalar(select(archive.c.late_rows)) == seen:
-                publish(connection, ids)
-            return bool(is_whole)
-
-        if drop_partition(database, name, publish_unless_late):
+        if drop_partition(database, name, partial(_publish_unless_late, late_rows, file_ids)):
             return moved
         clear_unpublished(database)
+
+
+def _publish_unless_late(late_rows: int | None, file_ids: list[int], connection: Connection) -> bool:
+    if connection.scalar(select(archive.c.late_rows)) != late_rows:
+        return False
+    publish(connection, file_ids)
+    return True
 
 
 def _move_rows(database: Database, source: Table, before: int) -> int:
@@ -148,9 +151,8 @@ def _delete(connection: Connection, source: Table, rows: pl.DataFrame) -> int:
             same = func.coalesce(source.c.batch_id, 0) == (batch_id or 0)
         else:
             same = source.c.timestamp.between(*rows["timestamp"].gather([0, -1]))
-        deleted += connection.execute(
-            delete(source).where(same, among(connection, key, theirs[key.name].to_list()))
-        ).rowcount
+        named = among(connection, key, theirs[key.name].to_list())
+        deleted += connection.execute(delete(source).where(same, named)).rowcount
     return deleted
 
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
 
 import polars as pl
-from sqlalchemy import ColumnElement, Table, func, select
+from sqlalchemy import Table, and_, func, select, true
 
 from butfor.database.frames import Rows, schema_of
 from butfor.errors import ButforError
@@ -19,7 +18,7 @@ from butfor.log.share import WHOLE, Share
 from butfor.log.tables import archive_files, events
 from butfor.times import NEVER
 
-_ROWS_AT_ONCE = 100_000  # small files are taken together up to this, as each step on a frame has a fixed cost
+_ROWS_AT_ONCE = 20_000  # small files are taken together up to this, as each step on a frame has a fixed cost
 
 
 class Archive:
@@ -36,12 +35,16 @@ class Archive:
         self, query: Rows, share: Share = WHOLE, order: Sequence[str] = ()
     ) -> Iterator[tuple[tuple[int, ...], pl.DataFrame]]:
         """Frames, each after a bound on these members of `File.least`, which neither it nor a later one goes below."""
-        for least, rows in self._matching(query, share, order, columns := self._columns(query)):
-            yield least, rows.select(**columns).cast(_types(query)).collect()
+
+        def least(file: File) -> tuple[int, ...]:
+            return tuple(file.least[name] for name in order)
+
+        for first, rows, columns in self._matching(query, share.of_files(sorted(self.files_for(query), key=least))):
+            yield least(first), rows.select(**columns).cast(_types(query)).collect()
 
     def totals(self, query: Rows, keys: Sequence[str]) -> Iterator[pl.DataFrame]:
         """A query's aggregates by these of its columns, over some files at a time."""
-        for _, rows in self._matching(query, WHOLE, (), columns := self._columns(query)):
+        for _, rows, columns in self._matching(query, self.files_for(query)):
             by = [columns[name].alias(name) for name in keys]
             aggregates = {name: each for name, each in columns.items() if name not in keys}
             totals = rows.group_by(by).agg(**aggregates) if by else rows.select(**aggregates)
@@ -59,27 +62,17 @@ class Archive:
             return []
         return published(self._connection, table, *(may_meet(each, self._log) for each in conditions_of(query)))
 
-    def _columns(self, query: Rows) -> dict[str, pl.Expr]:
-        columns = query.selected_columns.items() if self.files_for(query) else ()
-        return {name: translated(column, self._log) for name, column in columns}
-
-    def _matching(
-        self, query: Rows, share: Share, order: Sequence[str], columns: dict[str, pl.Expr]
-    ) -> Iterator[tuple[tuple[int, ...], pl.LazyFrame]]:
-        if not columns:
+    def _matching(self, query: Rows, files: Sequence[File]) -> Iterator[tuple[File, pl.LazyFrame, dict[str, pl.Expr]]]:
+        """For some of the files at a time: the first, their rows that pass the query, and its columns."""
+        if not files:
             return
-
-        def least(file: File) -> tuple[int, ...]:
-            return tuple(file.least[name] for name in order)
-
-        files, conditions = share.of_files(sorted(self.files_for(query), key=least)), conditions_of(query)
-        table: Any = table_under(query)
-        removed: ColumnElement[bool] | None = self._removals.in_table(self._connection, table)
-        where = [translated(each, self._log) for each in (conditions if removed is None else [*conditions, ~removed])]
-        needed = {"timestamp"}.union(*(each.meta.root_names() for each in (*where, *columns.values())))
+        removed = self._removals.in_table(self._connection, table_under(query))
+        where = translated(and_(true(), *conditions_of(query), true() if removed is None else ~removed), self._log)
+        columns = {name: translated(column, self._log) for name, column in query.selected_columns.items()}
+        needed = {"timestamp"}.union(*(each.meta.root_names() for each in (where, *columns.values())))
         for some in _together(files):
             if frames := [rows for file in some if (rows := self._read(file, sorted(needed))) is not None]:
-                yield least(some[0]), pl.concat(frames, rechunk=True).lazy().filter(*where or [pl.lit(True)])
+                yield some[0], pl.concat(frames, rechunk=True).lazy().filter(where), columns
 
     def _read(self, file: File, columns: Sequence[str]) -> pl.DataFrame | None:
         """None if it has been deleted since the snapshot, with every row in it."""

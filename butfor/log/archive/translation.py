@@ -41,7 +41,7 @@ def layers(query: Rows) -> Iterator[Rows]:
         yield from layers(source.element)
 
 
-def table_under(query: Rows) -> object:
+def table_under(query: Rows) -> Any:
     """What its innermost view reads."""
     return [*layers(query)][-1].get_final_froms()[0]
 

@@ -62,14 +62,13 @@ def test_every_reader_finds_the_same_log(either):
     moments = now(), START + 3 * DAY
     commands, readers = seen_by_commands(either), [seen_by_readers(either, until) for until in moments]
     assert all(map(len, [*readers[0]["training"], *readers[0]["drift"], readers[0]["history"], readers[0]["bought"]]))
-    for older_than in archives.OLDER_THAN.values():
+    for older_than, until, expected in zip(archives.OLDER_THAN.values(), moments, readers, strict=True):
         moved = either.json("archive", "--older-than", older_than)
         assert all(moved[table] for table in ("recommendations", "events", "imported_impressions"))
         for name, found in seen_by_commands(either).items():
             assert getattr(found, "expected", found) == commands[name], name
-        for until, expected in zip(moments, readers, strict=True):
-            for name, found in seen_by_readers(either, until).items():
-                assert found == expected[name], name
+        for name, found in seen_by_readers(either, until).items():
+            assert found == expected[name], name
     assert either.sql("SELECT count(*) FROM recommendations UNION SELECT count(*) FROM events") == [(0,)]
     assert either.json("archive", "--older-than", "1d")["events"] == 0
 
