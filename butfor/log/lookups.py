@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 from sqlalchemy import Connection, func, null, select
@@ -32,8 +32,8 @@ def read_people(connection: Connection, asking: Sequence[tuple[str, int]], types
     """For each id and instant, the person whose id it was then known to be."""
     asked = {"asking": to_json(asking), "types": to_json(spellings(types.lasting))}
     people = []
-    for place, theirs in groupby(look_up(connection, PEOPLE, asked), itemgetter(0)):
-        _, ids, asked_at, enrolled, events = zip(*theirs, strict=True)
+    for place, theirs in groupby(_rows_of_people(connection, asked), itemgetter(0)):
+        _, ids, asked_at, enrolled, events, _ = zip(*theirs, strict=True)
         if None in events:
             unread = [id_ for id_, each in zip(ids, events, strict=True) if each is None]
             share = min(FEW_LINKS / len(unread), 1)
@@ -43,6 +43,16 @@ def read_people(connection: Connection, asking: Sequence[tuple[str, int]], types
             events = tuple(each or found[id_] for id_, each in zip(ids, events, strict=True))
         people.append(_stored(ids, asked_at, enrolled, events))
     return people
+
+
+def _rows_of_people(connection: Connection, asked: Row) -> list[Any]:
+    """A connection asks the quicker question until its answer tells of an archive."""
+    if not connection.info.get("has_archive"):
+        rows = look_up(connection, PEOPLE[False], asked)
+        if not (rows and rows[0][-1]):
+            return rows
+        connection.info["has_archive"] = True
+    return look_up(connection, PEOPLE[True], asked)
 
 
 def _stored(ids: Sequence[str], asked_at: Sequence[int], enrolled: Sequence[str], events: Sequence[str]) -> Stored:

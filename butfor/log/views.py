@@ -86,13 +86,13 @@ def typed_as(types: Iterable[str]) -> ColumnElement[bool]:
     return func.lower(events.c.type).in_(spellings(types))
 
 
-def newest_events(dialect: str, id_: str, most: object, where: str = "true") -> str:
-    """SQL for so many of one id's stored events, archived ones too, newest first, which reads no more than those.
+def newest_events(dialect: str, id_: str, most: object, where: str = "true", *, archived: bool = True) -> str:
+    """SQL for so many of one id's stored events, perhaps `archived` ones too, newest first. It reads no more.
 
     Postgres plans for the average id, and might sort all of a bot's events, or walk everybody's by time. A limit that
     it cannot see makes it favour an index's order, and only the index by user gives this order for an array.
     """
-    parts = [f"SELECT {_IN_HISTORIES} FROM {table}" for table in ("events", "archived_events")]
+    parts = [f"SELECT {_IN_HISTORIES} FROM {table}" for table in ("events", "archived_events")[: 1 + archived]]
     if dialect == "sqlite":
         theirs = " UNION ALL ".join(f"{part} WHERE user_id = {id_} AND {where}" for part in parts)
         return f"{theirs} ORDER BY timestamp DESC LIMIT {most}"
