@@ -81,3 +81,10 @@ def _copy(connection: Connection, table: str, frame: pl.DataFrame) -> None:
     statement = f"COPY {table} ({quoted(frame.columns)}) FROM STDIN (FORMAT csv)"
     with driver(connection).cursor() as cursor, cursor.copy(statement) as copy:
         copy.write(frame.write_csv(include_header=False, quote_style="non_numeric"))
+
+
+def is_in_sorted(values: pl.Expr, keys: pl.Series) -> pl.Expr:
+    """As `is_in`, which would hash all the keys again for every chunk. They are in order, and may be many."""
+    if keys.is_empty():
+        return pl.lit(False)
+    return pl.lit(keys).gather(pl.lit(keys).search_sorted(values).clip(upper_bound=len(keys) - 1)) == values

@@ -32,13 +32,8 @@ def read_attributed(
     if placements:
         lists = lists.where(recommendations.c.placement.in_(placements))
     attributed = pl.repeat(False, sales.height, eager=True)
-    if not (
-        windows := log.totals(lists.with_only_columns(recommendations.c.attribution_window))
-        .to_series()
-        .fill_null(rule.window)
-        .unique()
-        .to_list()
-    ):
+    own_windows = log.totals(lists.with_only_columns(recommendations.c.attribution_window)).to_series()
+    if not (windows := own_windows.fill_null(rule.window).unique().to_list()):
         return attributed
 
     sold = log.as_people(sales.select("user_id", "item_id", "timestamp"))
@@ -55,7 +50,7 @@ def read_attributed(
 
 def _clicks_on(log: LogReader, sold: pl.DataFrame, types: Sequence[str], since: int) -> pl.DataFrame:
     """At least those by each buyer on what they bought. A shop may call a click by any of these `types`."""
-    ids = log.as_people(log.ids_of(sold["user_id"]).to_frame("user_id")).select("user_id", asker="sent_id")
+    ids = _askers(log, sold)
     key, keys = events.c.user_id + events.c.item_id, pl.concat_str("asker", "item_id")
     if not log.aliases.is_empty():  # a click and a sale may name the item differently
         key, keys = events.c.user_id, pl.col("asker")
@@ -77,7 +72,7 @@ def _on_lists(log: LogReader, lists: Select[str, str, int, str], clicks: pl.Data
     by_name = shown(among(log.connection, view.c.recommendation_id, named["recommendation_id"].to_list()))
 
     # Only their lists of the same stretch of one window, or of the one before.
-    ids = log.as_people(log.ids_of(unnamed["user_id"]).to_frame("user_id")).select("user_id", asker="sent_id")
+    ids = _askers(log, unnamed)
     theirs, stretch = unnamed.join(ids, on="user_id"), pl.col("timestamp") // window
     keys = pl.concat(theirs.select(pl.concat_str("asker", stretch - back)).to_series() for back in (0, 1))
     key = view.c.user_id + cast(view.c.timestamp // window, Text)
@@ -90,6 +85,11 @@ def _on_lists(log: LogReader, lists: Select[str, str, int, str], clicks: pl.Data
             unnamed.filter(_is_near(unnamed, log.as_people(by_time), window)),
         ]
     )
+
+
+def _askers(log: LogReader, rows: pl.DataFrame) -> pl.DataFrame:
+    """For each person in these rows, their `user_id` with each of their ids as `asker`."""
+    return log.as_people(log.ids_of(rows["user_id"]).to_frame("user_id")).select("user_id", asker="sent_id")
 
 
 def _is_near(

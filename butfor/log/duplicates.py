@@ -14,6 +14,7 @@ from typing import Any
 import polars as pl
 from sqlalchemy import ColumnElement, func, select, true
 
+from butfor.database.frames import is_in_sorted
 from butfor.database.rows import among
 from butfor.log.sources import Sources
 from butfor.log.views import events, refunds
@@ -57,8 +58,7 @@ def _shared(log: Sources, key: ColumnElement[Any], *where: ColumnElement[bool]) 
         return keys
     shared = [keys.filter((keys == keys.shift()) & (others["origin"] != others["origin"].shift()))]
     for frame in log.in_bulk(query.where(is_feedback)):
-        nearest = keys.gather(keys.search_sorted(frame["key"]).clip(upper_bound=len(keys) - 1))
-        shared.append(nearest.filter(nearest == frame["key"]))
+        shared.append(frame.filter(is_in_sorted(pl.col("key"), keys))["key"])
     return pl.concat(shared).unique()
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from butfor.catalogue.aliases import alias_history
 from butfor.database.changesets import HIDDEN
-from butfor.database.frames import Frames, Rows
+from butfor.database.frames import Frames, Rows, is_in_sorted
 from butfor.database.schema import changesets
 from butfor.log.duplicates import COLUMNS, are_duplicates, contested, fingerprints
 from butfor.log.sources import Sources
@@ -88,7 +88,5 @@ class Resolver(Sources):
         keys = self.duplicates(*where)["key"].sort()
         if keys.is_empty():
             return read(query)
-        key = pl.col("key").hash()
-        nearest = pl.lit(keys).gather(pl.lit(keys).search_sorted(key).clip(upper_bound=len(keys) - 1))
         frames = read(query.add_columns(events.c.event_id.label("key")))
-        return (frame.filter(nearest != key).drop("key") for frame in frames)
+        return (frame.filter(~is_in_sorted(pl.col("key").hash(), keys)).drop("key") for frame in frames)

@@ -10,7 +10,7 @@ from functools import cached_property
 import polars as pl
 from sqlalchemy import ColumnElement, select
 
-from butfor.database.frames import schema_of
+from butfor.database.frames import is_in_sorted, schema_of
 from butfor.database.rows import among
 from butfor.log.duplicates import COLUMNS, are_duplicates, fingerprints
 from butfor.log.history import CLOCK_SLACK
@@ -41,9 +41,8 @@ class Responses:
         if not self._rule.require_rendered:
             return pl.lit(True)
         query = select(events.c.recommendation_id).where(typed_as(["rendered"]), self._naming(lists))
-        recent, archived = pl.concat(self._log.in_database(query)).to_series(), self._archived_renders
-        nearest = pl.lit(archived).gather(pl.lit(archived).search_sorted(_NAMED.hash()).clip(0, len(archived) - 1))
-        return _NAMED.is_in(recent.implode()) | (nearest == _NAMED.hash())
+        recent = pl.concat(self._log.in_database(query)).to_series()
+        return _NAMED.is_in(recent.implode()) | is_in_sorted(_NAMED.hash(), self._archived_renders)
 
     def near(self, lists: pl.DataFrame) -> pl.DataFrame:
         """The events that could reward one of these lists, resolved and without duplicates."""
@@ -89,11 +88,11 @@ class Responses:
 
     @cached_property
     def _archived_renders(self) -> pl.Series:
-        """Hashes of the lists' ids, in order. There is at least one."""
+        """Hashes of the lists' ids, in order."""
         frames = self._log.archive.rows(
             select(events.c.recommendation_id).where(typed_as(["rendered"]), self._naming_any)
         )
-        return pl.concat([pl.Series([0], dtype=pl.UInt64), *(each.to_series().hash() for each in frames)]).sort()
+        return pl.concat([pl.Series(dtype=pl.UInt64), *(each.to_series().hash() for each in frames)]).sort()
 
     def _less_repeated_lines(self, near: pl.DataFrame) -> pl.DataFrame:
         """Only an order's line can be repeated with another time, and so reward another list."""

@@ -27,8 +27,6 @@ class Share(NamedTuple):
         self, connection: Connection, key: Sequence[ColumnElement[int]], where: ColumnElement[bool]
     ) -> ColumnElement[bool]:
         """A range of an indexed key, with about its share of the rows that pass `where`."""
-        if self.of == 1:
-            return where
         starts = self.from_first(None if self.number else self._starts(connection, key, where))
         if not starts:
             return where if self.number == 0 else false()

@@ -13,6 +13,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 from sqlalchemy import Connection
 
+from butfor.disk import flush
 from butfor.errors import ButforError
 from butfor.model.folder import read_model, write_model
 from butfor.model.manifest import Manifest
@@ -47,7 +48,7 @@ class ModelStore:
                 files = list(folder.iterdir())
                 self.fs.put([str(f) for f in files], [self._url(folder.name, f.name) for f in files])
             else:
-                _flush(*folder.iterdir(), folder, self.local)
+                flush(*folder.iterdir(), folder, self.local)
                 clearing.pop_all()  # it is whole
         return folder.name, manifest
 
@@ -113,12 +114,3 @@ class ModelStore:
 def load_model(connection: Connection, settings: Settings, version: int | None = None) -> Model:
     """The given version, or else the active one."""
     return ModelStore(settings).load(find(connection, version))
-
-
-def _flush(*paths: Path) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -1,7 +1,6 @@
 """Where the archive's files are: a folder, or any fsspec URL."""
 
 import io
-import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ import polars as pl
 from fsspec.implementations.local import LocalFileSystem
 from sqlalchemy import Connection, Engine
 
+from butfor.disk import flush
 from butfor.errors import ButforError
 from butfor.log.archive.format import FORMAT
 
@@ -59,14 +59,10 @@ class ArchiveStore:
 
     def _write_locally(self, file: Path, content: bytes) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with _unfinished(file).open("wb") as unfinished:
-            unfinished.write(content)
-            unfinished.flush()
-            os.fsync(unfinished.fileno())
+        _unfinished(file).write_bytes(content)
+        flush(_unfinished(file))
         _unfinished(file).replace(file)
-        for folder in file.parents[:3]:
-            os.fsync(descriptor := os.open(folder, os.O_RDONLY))
-            os.close(descriptor)
+        flush(*file.parents[:3])
 
     @contextmanager
     def _reaching(self, verb: str, path: str) -> Iterator[None]:
