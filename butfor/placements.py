@@ -6,6 +6,7 @@ from functools import lru_cache
 import orjson
 from sqlalchemy import Connection, func, insert, select, tuple_
 
+from butfor.database.audit import COMMAND_LINE, record
 from butfor.database.rows import to_json
 from butfor.database.schema import placements
 from butfor.database.state import raise_revision
@@ -35,14 +36,24 @@ def named(stored: Placements, name: str) -> Placement:
     return stored[name]
 
 
-def change_placements(connection: Connection, changes: Mapping[str, Fields | None]) -> list[str]:
+def change_placements(
+    connection: Connection, changes: Mapping[str, Fields | None], by: str = COMMAND_LINE
+) -> list[str]:
     """Store these, and delete those that are None, all as one revision. Returns the names that this changed."""
     revision, stored = raise_revision(connection), read_placements(connection)
     changed = [name for name, fields in changes.items() if fields != (stored[name].fields if name in stored else None)]
     for name in changed:
         fields = None if changes[name] is None else to_json(changes[name])
         connection.execute(insert(placements).values(name=name, revision=revision, fields=fields))
+        record(connection, by, _summary(name, stored.get(name), changes[name]))
     return changed
+
+
+def _summary(name: str, before: Placement | None, after: Fields | None) -> str:
+    if before is None or after is None:
+        return f"{'Deleted' if before else 'Added'} placement “{name}”"
+    changed = (each for each in {**before.fields, **after} if before.fields.get(each) != after.get(each))
+    return f"Changed placement “{name}”: {', '.join(changed)}"
 
 
 class PlacementReplay:

@@ -79,6 +79,7 @@ class Settings(BaseModel):
     archive_url: str | None = None
     api_key: SecretStr | None = Field(default=None, min_length=1)
     admin_key: SecretStr | None = Field(default=None, min_length=1)
+    viewer_key: SecretStr | None = Field(default=None, min_length=1)
     public_key: SecretStr | None = Field(default=None, min_length=1)
     allowed_origins: Annotated[tuple[Origin, ...], NoDecode, BeforeValidator(_names)] = ()
     public_rate: float = Field(default=20, gt=0, allow_inf_nan=False)
@@ -98,12 +99,21 @@ class Settings(BaseModel):
     read_timeout: Duration = Field(default="30s", validate_default=True)
     training_window: Duration = Field(default="180d", validate_default=True)
 
+    @field_validator("viewer_key")
+    @classmethod
+    def _opens_less(cls, key: SecretStr | None, known: ValidationInfo) -> SecretStr | None:
+        if key and not known.data.get("admin_key"):
+            raise ValueError("needs BUTFOR_ADMIN_KEY to be set too, for whoever may make changes")
+        if key and key in (known.data.get("api_key"), known.data["admin_key"]):
+            raise ValueError("must differ from the other keys, or it could do more than look")
+        return key
+
     @field_validator("public_key")
     @classmethod
     def _is_no_secret(cls, key: SecretStr | None, known: ValidationInfo) -> SecretStr | None:
         if key and not known.data.get("api_key"):
             raise ValueError("needs BUTFOR_API_KEY to be set too, which signs users' tokens")
-        if key and key in (known.data["api_key"], known.data.get("admin_key")):
+        if key and key in (known.data["api_key"], known.data.get("admin_key"), known.data.get("viewer_key")):
             raise ValueError("must differ from the other keys, since anyone can read it in a page's source")
         return key
 

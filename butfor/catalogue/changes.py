@@ -7,7 +7,7 @@ from operator import itemgetter
 import orjson
 from sqlalchemy import ColumnElement, Connection, Select, Table, select
 
-from butfor.catalogue.aliases import AliasEditor, write_alias_changes
+from butfor.catalogue.aliases import AliasEditor, owners_of, write_alias_changes
 from butfor.catalogue.patches import Change, Record, applied
 from butfor.database.changesets import begin_changeset, publish_changeset
 from butfor.database.locks import lock_until_commit
@@ -52,6 +52,12 @@ def stated_items(connection: Connection, *where: ColumnElement[bool]) -> set[str
     """The items that an items file or an upsert has named, and not only a log."""
     stating = select(changesets.c.id).filter_by(kind="items")
     return set(connection.scalars(select(item_changes.c.item_id).where(item_changes.c.batch_id.in_(stating), *where)))
+
+
+def ever_listed(connection: Connection, ids: Sequence[str]) -> set[str]:
+    """Those of these ids that the catalogue has or has had, as an item or an alias."""
+    listed = select(item_changes.c.item_id).where(among(connection, item_changes.c.item_id, ids))
+    return {*connection.scalars(listed.distinct()), *owners_of(connection, ids)}
 
 
 def _patches(table: Table) -> Select[str, str]:

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, false
 from sqlalchemy.types import TypeEngine
 
-VERSION = "0006"  # the last migration
+VERSION = "0007"  # the last migration
 
 metadata = MetaData()
 
@@ -163,3 +163,25 @@ reports = Table(
     required_column("computed_at", BigInteger),
     required_column("body", Text),
 )
+
+# These three have a prefix, as a database that was shared before they came may have such names already.
+audit = Table(
+    "butfor_audit",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    required_column("at", BigInteger),
+    required_column("author", Text),
+    required_column("summary", Text),
+    sqlite_autoincrement=True,
+)
+
+heartbeats = Table(
+    "butfor_heartbeats",
+    metadata,
+    key_column("worker", Text),
+    required_column("at", BigInteger),
+    required_column("body", Text),
+)
+
+# The console's sessions that were ended before their time.
+sign_outs = Table("butfor_sign_outs", metadata, key_column("session", Text), required_column("at", BigInteger))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select, update
 
+from butfor.database.audit import COMMAND_LINE, record
 from butfor.database.schema import experiments, state
 
 
@@ -46,9 +47,10 @@ def raise_revision(connection: Connection, **changes: object) -> int:
     return int(connection.execute(statement.returning(state.c.revision)).scalar_one())
 
 
-def set_paused(connection: Connection, paused: bool) -> None:
+def set_paused(connection: Connection, paused: bool, by: str = COMMAND_LINE) -> None:
     """Pause or resume. A running experiment remembers that it was paused."""
     raise_revision(connection, paused=paused)
+    record(connection, by, "Paused" if paused else "Resumed")
     if paused:
         running = experiments.c.stopped_at.is_(None)
         connection.execute(update(experiments).where(running).values(was_paused=True))

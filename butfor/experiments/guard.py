@@ -7,11 +7,13 @@ from typing import TypeVar
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, select, update
 
+from butfor.database.audit import record
 from butfor.database.schema import experiments
 from butfor.database.state import raise_revision
 from butfor.experiments.store import RUNNING, list_experiments, save_experiment
 from butfor.reports.experiments import StoppedArm
 from butfor.reports.lift import Comparison, Contrast, ExperimentResult, Segment
+from butfor.reports.verdicts import arm_name
 
 _FROZEN = TypeAdapter(dict[str, ExperimentResult])  # by stopped arm, oldest first
 
@@ -27,6 +29,8 @@ def stop_arms(connection: Connection, result: ExperimentResult, arms: Sequence[s
         save_experiment(connection, replace(experiment, stopped_arms=[*experiment.stopped_arms, *new]))
         text = _FROZEN.dump_json(frozen | {each.arm: result for each in new}, exclude_unset=True).decode()
         connection.execute(update(experiments).filter_by(name=experiment.name).values(frozen=text))
+        for each in new:
+            record(connection, "butfor", f"Stopped {arm_name(each.arm)} in “{experiment.name}”, as it did worse")
 
 
 def read_frozen(connection: Connection, name: str) -> dict[str, ExperimentResult]:

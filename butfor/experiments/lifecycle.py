@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
+from butfor.database.audit import COMMAND_LINE, record
 from butfor.database.database import Database
 from butfor.database.state import raise_revision, read_state
 from butfor.errors import ButforError, InvalidError
@@ -16,11 +17,14 @@ from butfor.experiments.store import RUNNING, add_experiment, find_experiment, l
 from butfor.model import registry
 from butfor.model.store import load_model
 from butfor.reports.experiments import Ramp
+from butfor.reports.verdicts import arm_name
 from butfor.settings import DefaultArm, Settings
 from butfor.times import now, rfc3339
 
 
-def start(database: Database, settings: Settings, name: str, design: Design, salt: str | None = None) -> Experiment:
+def start(
+    database: Database, settings: Settings, name: str, design: Design, salt: str | None = None, by: str = COMMAND_LINE
+) -> Experiment:
     """Begin an experiment. Its `salt`, which decides who is in which arm, is random unless one is given."""
     design.check()
     if not (name.isprintable() and re.fullmatch(r"\S(.{0,98}\S)?", name)):
@@ -29,6 +33,7 @@ def start(database: Database, settings: Settings, name: str, design: Design, sal
         for version in {variant.model for variant in design.variants} - {None}:
             load_model(connection, settings, version)  # refuses a damaged one
     with database.write() as connection:
+        record(connection, by, f"Started experiment “{name}”")
         return _start(connection, name, design, settings.goal_events, salt or secrets.token_hex(16))
 
 
@@ -60,7 +65,7 @@ def _start(connection: Connection, name: str, design: Design, goal_events: Seque
     return experiment
 
 
-def ramp(connection: Connection, name: str, traffic: float) -> Experiment:
+def ramp(connection: Connection, name: str, traffic: float, by: str = COMMAND_LINE) -> Experiment:
     """Let a larger share of people enrol."""
     check_traffic(traffic)
     running = _running(connection, name)
@@ -71,13 +76,18 @@ def ramp(connection: Connection, name: str, traffic: float) -> Experiment:
         )
     if traffic == running.traffic:
         return running
+    record(connection, by, f"Ramped experiment “{name}” to {100 * traffic:g}% of people")
     ramps = [*running.ramps, Ramp(at=rfc3339(now()), traffic=traffic)]
     return save_experiment(connection, replace(running, traffic=traffic, ramps=ramps))
 
 
-def stop(connection: Connection, name: str | None = None, keep: DefaultArm | None = None) -> Experiment:
+def stop(
+    connection: Connection, name: str | None = None, keep: DefaultArm | None = None, by: str = COMMAND_LINE
+) -> Experiment:
     """End the named experiment, or the only one that is running."""
-    return save_experiment(connection, replace(_running(connection, name), stopped_at=now(), kept=keep))
+    running = _running(connection, name)
+    record(connection, by, f"Stopped experiment “{running.name}”" + (f", and kept {arm_name(keep)}" if keep else ""))
+    return save_experiment(connection, replace(running, stopped_at=now(), kept=keep))
 
 
 def _running(connection: Connection, name: str | None) -> Experiment:

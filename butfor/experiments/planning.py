@@ -4,42 +4,30 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
-from sqlalchemy import Connection
 
-from butfor.arrays import Ints
 from butfor.errors import ButforError
 from butfor.experiments.design import Design
-from butfor.log.cohorts import read_cohort_as_if, read_end_of_sales, read_sales
-from butfor.log.reader import LogReader
-from butfor.reports.experiments import Plan, PlannedComparison
-from butfor.settings import Settings
+from butfor.reports.experiments import Plan, PlannedComparison, Visitors
 from butfor.statistics.lift import FEWEST_CONVERSIONS
 from butfor.statistics.sequential import ALPHA, multiplier
-from butfor.times import DAY, now
+from butfor.times import DAY
 
 POWER = 0.8
 _Z_POWER = 0.841621
-SAMPLE_DAYS = 28
 
 
 def plan(
-    connection: Connection,
-    settings: Settings,
     design: Design,
+    visitors: Visitors,
     *,
     lift: float,
     conversion: float | None = None,
     users_per_day: float | None = None,
 ) -> Plan:
-    """What is not given of `conversion` and `users_per_day` is taken from the log's last weeks."""
+    """What is not given of `conversion` and `users_per_day` is taken from the `visitors`."""
     design.check()
-    arrivals: Ints = np.zeros(0, np.int64)
-    if conversion is None or users_per_day is None:
-        log = LogReader(connection, now())
-        arrivals, of_visitors = _visitors(log, settings.goal_events, design.horizon)
-        if conversion is None:
-            conversion = of_visitors or _buyers_among(log, settings.goal_events, users_per_day)
+    if conversion is None:
+        conversion = visitors.conversion or _buyers_among(visitors.buyers_per_day, users_per_day)
 
     shares, comparisons = design.shares, []
     for arm, against in design.pairs:
@@ -48,29 +36,15 @@ def plan(
             users = math.ceil(users_needed(conversion, lift, shares[against] / both, design.alpha) / both)
             comparisons.append(PlannedComparison(arm=arm, against=against, users=users))
     needed = max(each.users for each in comparisons)
-    visitors = math.ceil(needed / design.traffic)
-    days = visitors / users_per_day if users_per_day else _days_to_meet(visitors, arrivals)
+    to_meet = math.ceil(needed / design.traffic)
+    days = to_meet / users_per_day if users_per_day else _days_to_meet(to_meet, visitors.arrivals)
     days = None if days is None else days + design.horizon / DAY
     return Plan(lift=lift, conversion=conversion, users=needed, days=days, comparisons=comparisons)
 
 
-def _visitors(log: LogReader, goal_events: Sequence[str], horizon: int) -> tuple[Ints, float]:
-    """When each came first, and the share that converted, or 0 if the log cannot tell."""
-    cohort, end = read_cohort_as_if(log, SAMPLE_DAYS * DAY, goal_events, horizon)
-    sales = read_sales(log, goal_events, end - SAMPLE_DAYS * DAY - horizon).with_columns(attributed=False)
-    people = cohort.outcomes(sales, horizon)
-    closed = people.filter(pl.col("enrolled_at") + horizon <= end)
-    arrivals = (people if end == log.until else closed)["enrolled_at"].to_numpy()
-    return arrivals, float(closed["conversion"].sum()) / max(closed.height, 1)
-
-
-def _buyers_among(log: LogReader, goal_events: Sequence[str], users_per_day: float | None) -> float:
-    """From purchases alone: the people who bought in the log's last weeks, over all who came in that time."""
-    last = read_end_of_sales(log, goal_events)
-    sales = read_sales(log, goal_events, since := last - SAMPLE_DAYS * DAY)
-    sales = log.as_people(sales.filter(pl.col("timestamp").is_between(since, last), pl.col("value").fill_null(0) >= 0))
-    days = (last - int(sales["timestamp"].to_numpy().min(initial=last))) / DAY
-    if days < 1:
+def _buyers_among(buyers_per_day: float | None, users_per_day: float | None) -> float:
+    """From purchases alone: the people who buy, over all who come."""
+    if buyers_per_day is None:
         raise ButforError(
             "the log has no day of purchases, so there is no rate to plan by: import purchases with their times, "
             "or pass --conversion and --users-per-day"
@@ -80,7 +54,6 @@ def _buyers_among(log: LogReader, goal_events: Sequence[str], users_per_day: flo
             "the log has purchases, but no visitor who converted within a closed horizon: say how many new users "
             "come with --users-per-day, or import visits too, or pass --conversion"
         )
-    buyers_per_day = sales["user_id"].n_unique() / days
     if buyers_per_day >= users_per_day:
         raise ButforError(f"the log has {buyers_per_day:,.0f} new buyers a day, so --users-per-day must be more")
     return buyers_per_day / users_per_day
@@ -101,12 +74,15 @@ def users_needed(conversion: float, lift: float, holdout: float, alpha: float = 
     return math.ceil(max((spread / (treated - conversion)) ** 2, fewest))
 
 
-def _days_to_meet(users: int, arrivals: Ints) -> float | None:
+def _days_to_meet(users: int, arrivals: Sequence[tuple[int, float]]) -> float | None:
     """New users come ever more slowly, as more visitors are returning ones. Past the end of the
     log, they are taken to come as they did in its last quarter."""
-    if len(arrivals) >= users:
-        return float(arrivals[users - 1] - arrivals[0]) / DAY
-    if len(arrivals) < 2 or not (span := float(arrivals[-1] - arrivals[0])):
+    if not arrivals:
         return None
-    per_day = int((arrivals > arrivals[-1] - span / 4).sum()) / (span / 4 / DAY)
-    return span / DAY + (users - len(arrivals)) / per_day
+    (met, span), (counts, days) = arrivals[-1], np.transpose(arrivals)
+    if met >= users:
+        return float(np.interp(users, counts, days))
+    if not span:
+        return None
+    per_day = (met - float(np.interp(span * 3 / 4, days, counts))) / (span / 4)
+    return span + (users - met) / per_day

@@ -8,10 +8,10 @@ from butfor.database.database import Database
 from butfor.experiments.exploration import read_exploration
 from butfor.experiments.guard import stop_arms
 from butfor.experiments.result import read_result
-from butfor.experiments.store import list_experiments
+from butfor.experiments.store import RUNNING, list_experiments
 from butfor.log.reader import LogReader
-from butfor.reports.lift import ExperimentResult, LiftReport, TimedLift
-from butfor.reports.stored import LIFT
+from butfor.reports.lift import ExperimentResult, LiftReport, PastResult, TimedLift
+from butfor.reports.stored import LIFT, PAST_LIFTS, report_times
 from butfor.settings import Settings
 from butfor.times import now
 
@@ -39,6 +39,18 @@ def refresh_lift(database: Database, settings: Settings) -> None:
         LIFT.write(connection, TimedLift(lift=lift, seconds=seconds, others=[each.result for each in others]))
     if worse:
         refresh_lift(database, settings)  # so that the stored copy says so
+
+
+def read_past_results(log: LogReader, settings: Settings) -> dict[str, PastResult]:
+    """The stopped experiments' stored results, with the missing ones worked out, or else the stalest: refunds and links
+    can still change it."""
+    stored = PAST_LIFTS.read(log.connection) if PAST_LIFTS.name in report_times(log.connection) else {}
+    stopped = [each.name for each in list_experiments(log.connection, ~RUNNING)]
+    results = {name: stored[name] for name in stopped if name in stored}
+    missing = [name for name in stopped if name not in stored]
+    for name in missing or sorted(results, key=lambda name: results[name].worked_out_at)[:1]:
+        results[name] = PastResult(result=read_result(log, settings, name).result, worked_out_at=log.until)
+    return results
 
 
 def _with_exploration(log: LogReader, settings: Settings, result: ExperimentResult) -> LiftReport:

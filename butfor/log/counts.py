@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, func, select
+import polars as pl
+from sqlalchemy import ColumnElement, case, func, select
 
 from butfor.log.reader import LogReader
 from butfor.log.views import dated, events, imported_impressions, of_types, recommendations
 from butfor.settings import LONGEST_WINDOW
-from butfor.times import NEVER
+from butfor.times import DAY, NEVER
 
 
 def count_events_by_item(log: LogReader, types: Sequence[str], since: int, before: int, most: int) -> Counter[str]:
@@ -32,6 +33,41 @@ def count_imported_rewards_by_item(log: LogReader, most: int) -> Counter[str]:
 def _by_item(log: LogReader, item_id: ColumnElement[str], where: ColumnElement[bool], most: int) -> Counter[str]:
     counts = log.totals(select(item_id, func.count().label("rows")).where(where))
     return Counter(dict(counts.top_k(most, by=["rows", "item_id"]).rows()))
+
+
+def newest_event(log: LogReader) -> int | None:
+    """The instant of the latest one."""
+    sent = select(func.max(events.c.sent_time).label("newest")).where(events.c.sent_time <= log.until)
+    newest: int | None = log.totals(sent).item()
+    return newest
+
+
+def count_events_by_day(log: LogReader, since: int) -> pl.DataFrame:
+    """The `rows` of each `day` since 1970 and `type`, apart by whether they name an item, make a link or were imported,
+    and by the `sign` of their value. Duplicates count."""
+    kinds = (
+        (events.c.timestamp // DAY).label("day"),
+        events.c.type,
+        events.c.item_id.is_not(None).label("names_item"),
+        (func.coalesce(events.c.anonymous_id, events.c.user_id) != events.c.user_id).label("links"),
+        events.c.batch_id.is_not(None).label("imported"),
+        case((events.c.value < 0, -1), (events.c.value > 0, 1), else_=0).label("sign"),
+    )
+    return log.totals(select(*kinds, func.count().label("rows")).where(dated(since, log.until)))
+
+
+def count_named_items(log: LogReader, since: int) -> pl.DataFrame:
+    """The `rows` of events since then that name each `item_id`, as it was sent."""
+    named = select(events.c.item_id, func.count().label("rows")).where(events.c.item_id.is_not(None))
+    return log.totals(named.where(dated(since, log.until)))
+
+
+def count_lists_by_day(log: LogReader, since: int) -> pl.DataFrame:
+    """The `rows` of recommendations of each `day` since 1970 and `placement`."""
+    made_at, placement = recommendations.c["timestamp", "placement"]
+    return log.totals(
+        select((made_at // DAY).label("day"), placement, func.count().label("rows")).where(made_at >= since)
+    )
 
 
 def count_without_propensity(log: LogReader) -> int:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, func, insert, select, update
 
+from butfor.database.audit import record
 from butfor.database.schema import models
 from butfor.database.state import raise_revision, read_state
 from butfor.errors import ButforError, NotFoundError
@@ -37,15 +38,13 @@ class Version:
         )
 
 
-def versions(connection: Connection, only: int | None = None) -> list[Version]:
-    """All of them, oldest first, or `only` the one of that number."""
+def versions(connection: Connection, *where: ColumnElement[bool], most: int | None = None) -> list[Version]:
+    """Oldest first: all of them, or the latest so many."""
     serving = read_state(connection).active_model
-    query = select(models).order_by(models.c.version)
+    rows = connection.execute(select(models).where(*where).order_by(models.c.version.desc()).limit(most)).all()
     return [
         Version(number, folder, Manifest.parse(manifest), replaced, pruned, number == serving)
-        for number, folder, manifest, replaced, pruned in connection.execute(
-            query if only is None else query.where(models.c.version == only)
-        )
+        for number, folder, manifest, replaced, pruned in reversed(rows)
     ]
 
 
@@ -60,7 +59,7 @@ def find(connection: Connection, version: int | None = None) -> Version:
         version = read_state(connection).active_model
     if version is None:
         raise NotFoundError("no model is active: run `butfor train`, or `butfor models promote`")
-    if not 0 < version < 2**31 or not (found := versions(connection, version)):
+    if not 0 < version < 2**31 or not (found := versions(connection, models.c.version == version)):
         raise NotFoundError(f"there is no model version {version}: see `butfor models list`")
     return found[0]
 
@@ -74,9 +73,10 @@ def register(connection: Connection, folder: str, manifest: Manifest) -> int:
     return version
 
 
-def promote(connection: Connection, version: int) -> None:
+def promote(connection: Connection, version: int, by: str) -> None:
     """Make a version the active one. This ends a rollback."""
     raise_revision(connection, rolled_back=False)
+    record(connection, by, f"Promoted model version {version}")
     if (before := read_state(connection).active_model) != version:
         connection.execute(update(models).filter_by(version=version).values(replaced=before))
         raise_revision(connection, active_model=version)
@@ -90,6 +90,7 @@ def rollback_target(connection: Connection) -> int:
     return current.replaced
 
 
-def roll_back(connection: Connection, version: int) -> None:
+def roll_back(connection: Connection, version: int, by: str) -> None:
     """Make a version the active one, and keep schedules from replacing it."""
     raise_revision(connection, active_model=version, rolled_back=True)
+    record(connection, by, f"Rolled back to model version {version}")

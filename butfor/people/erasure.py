@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection, delete, insert
 
+from butfor.database.audit import COMMAND_LINE, record
 from butfor.database.schema import tombstones, user_changes
 from butfor.database.state import raise_revision, read_state
 from butfor.log.erasing import delete_activity_of, delete_imported_impressions_of
@@ -10,7 +11,7 @@ from butfor.people.tombstones import user_hash
 from butfor.times import now
 
 
-def erase(connection: Connection, user_id: str) -> tuple[int, list[str]]:
+def erase(connection: Connection, user_id: str, by: str = COMMAND_LINE) -> tuple[int, list[str]]:
     """Delete all that is known of whoever has this id, and leave a tombstone for each of their ids. Returns the
     erasure's revision, and those ids."""
     known = ids_of_person(connection, user_id)
@@ -28,4 +29,5 @@ def erase(connection: Connection, user_id: str) -> tuple[int, list[str]]:
         before = connection.scalar(delete(tombstones).filter_by(**key).returning(tombstones.c.dated_until))
         times = {"erased_at": at, "dated_until": max(at, latest_event, before or 0)}
         connection.execute(insert(tombstones).values(revision=revision, **key, **times))
+    record(connection, by, "Erased a person")
     return revision, ids

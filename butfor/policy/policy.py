@@ -1,4 +1,4 @@
-"""The one policy. Serving, the dashboard's preview, `recommend` and `ope` all make their lists here, so
+"""The one policy. Serving, the console's preview, `recommend` and `ope` all make their lists here, so
 the same query gets the same list everywhere."""
 
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """Experiments as `butfor experiment` and its routes report them."""
 
+from collections.abc import Sequence
+
 from butfor.reports.report import Report
 from butfor.settings import DefaultArm, Objective
 
@@ -47,6 +49,15 @@ class ExperimentTerms(Report):
     stop_if_worse: bool
     stopped_arms: list[StoppedArm]
     kept: DefaultArm | None
+
+
+class Visitors(Report):
+    """The shop's own rates, as far as its log tells them."""
+
+    horizon: int
+    conversion: float | None = None  # within that horizon
+    buyers_per_day: float | None = None  # where the log has no conversion to give
+    arrivals: Sequence[tuple[int, float]] = ()  # how many people had come, after how many days
 
 
 class PlannedComparison(Report):

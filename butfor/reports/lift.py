@@ -155,6 +155,13 @@ class LiftReport(ExperimentResult):
     exploration: ExplorationReport
 
 
+class PastResult(Report):
+    """The stored copy of a stopped experiment's result."""
+
+    result: ExperimentResult
+    worked_out_at: int
+
+
 class TimedLift(Report):
     """The stored copy of the latest lift, with the time that it took to work out."""
 

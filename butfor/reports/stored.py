@@ -9,8 +9,11 @@ from sqlalchemy import Connection, select
 
 from butfor.database.rows import insert_rows
 from butfor.database.schema import reports
+from butfor.reports.backtest import BacktestReport
 from butfor.reports.drift import DriftReport
-from butfor.reports.lift import TimedLift
+from butfor.reports.experiments import Visitors
+from butfor.reports.lift import PastResult, TimedLift
+from butfor.reports.traffic import EventsReport, PlacementsReport
 from butfor.times import now
 
 T = TypeVar("T")
@@ -38,7 +41,13 @@ class StoredReport(Generic[T]):
 POPULAR = StoredReport("popular", list[str])  # item ids, the most rewarded first
 LIFT = StoredReport("lift", TimedLift)
 DRIFT = StoredReport("drift", DriftReport)
-FOLLOWED: tuple[StoredReport[Any], ...] = POPULAR, LIFT, DRIFT  # by every worker
+BACKTEST = StoredReport("backtest", BacktestReport)
+PAST_LIFTS = StoredReport("past_lifts", dict[str, PastResult])  # by experiment
+VISITORS = StoredReport("visitors", Visitors)
+EVENTS = StoredReport("events", EventsReport)
+PLACEMENTS = StoredReport("placements", PlacementsReport)
+# By every worker:
+FOLLOWED: tuple[StoredReport[Any], ...] = POPULAR, LIFT, DRIFT, BACKTEST, PAST_LIFTS, VISITORS, EVENTS, PLACEMENTS
 
 
 def report_times(connection: Connection) -> dict[str, int]:

@@ -1,9 +1,9 @@
-"""An experiment's result in plain words, for the terminal and the dashboard alike."""
+"""An experiment's result in plain words, for the terminal and the console alike."""
 
 from itertools import groupby
 from operator import attrgetter
 
-from butfor.reports.lift import Comparison, ExperimentResult, ExtraRevenue, Segment
+from butfor.reports.lift import Comparison, ExperimentResult, ExtraRevenue, GoalEvents, Segment
 from butfor.reports.wording import METRIC_NAMES, amount, interval
 
 MANY_OF_NOBODY = 0.2  # of the goal events
@@ -79,25 +79,36 @@ def warnings(result: ExperimentResult) -> list[str]:
         "baseline since, and its figures are those of that moment."
         for each in result.stopped_arms
     ]
-    counts = result.goal_event_counts
-    if counts and counts.of_nobody >= max(FEWEST_OF_NOBODY, MANY_OF_NOBODY * counts.total):
+    if counts := many_of_nobody(result):
         found.append(
             f"{counts.of_nobody:,} of {counts.total:,} goal events ({counts.of_nobody / counts.total:.0%}) belong to "
             "nobody who is enrolled, and count for no arm. That is how a missing link looks: if guests log in before "
             "they buy, send anonymous_id beside user_id, or run `butfor import links`."
         )
-    if result.crossed > MANY_CROSSED * _enrolled(result):
+    if many_crossed(result):
         found.append(f"{_crossed(result)} With so many, the true lift may lie beyond its interval, further from zero.")
     return found
 
 
-def _enrolled(result: ExperimentResult) -> int:
+def many_of_nobody(result: ExperimentResult) -> GoalEvents | None:
+    """Its goal events, if so many are nobody's that a link must be missing."""
+    counts = result.goal_event_counts
+    return counts if counts and counts.of_nobody >= max(FEWEST_OF_NOBODY, MANY_OF_NOBODY * counts.total) else None
+
+
+def many_crossed(result: ExperimentResult) -> bool:
+    """Whether so many met two arms that the lift is understated."""
+    return result.crossed > MANY_CROSSED * enrolled(result)
+
+
+def enrolled(result: ExperimentResult) -> int:
+    """Its people, pending ones too."""
     return max(sum(arm.users + arm.pending for arm in result.arms.values()), result.crossed)
 
 
 def _crossed(result: ExperimentResult) -> str:
     return (
-        f"{result.crossed:,} of {_enrolled(result):,} people met another arm before their ids were linked. "
+        f"{result.crossed:,} of {enrolled(result):,} people met another arm before their ids were linked. "
         "They count in their first, which pulls any lift towards zero."
     )
 
@@ -153,7 +164,7 @@ def steps(total: ExtraRevenue) -> list[list[str]]:
 
 def footnotes(result: ExperimentResult) -> list[str]:
     """Who crossed, how the risk is shared, why any figure is missing, and the provisional ones."""
-    notes = [_crossed(result)] if 0 < result.crossed <= MANY_CROSSED * _enrolled(result) else []
+    notes = [_crossed(result)] if result.crossed and not many_crossed(result) else []
     if result.variants or result.segments:
         notes.append("All pairs of arms and all segments share the 5% risk of a false verdict on each metric.")
     reasons = dict.fromkeys(c.reason for c in result.comparisons if c.reason)

@@ -1,4 +1,4 @@
-"""Results in plain words, for the terminal and the dashboard alike."""
+"""Results in plain words, for the terminal and the console alike."""
 
 from butfor.reports.drift import DriftReport, Extremes, ShiftTest
 from butfor.reports.exploration import ExplorationReport

@@ -67,10 +67,15 @@ def drift(
     if vectors:
         return _compare_vectors(vectors, seed, as_json)
     from butfor.model.store import load_model
+    from butfor.reports.stored import DRIFT
+    from butfor_cli.keeping import keep_for_console
     from butfor_trainer.drift.report import read_drift
 
-    with opened() as (settings, database), database.read() as connection:
-        found = read_drift(connection, settings, load_model(connection, settings, model), seed)
+    with opened() as (settings, database):
+        with database.read() as connection:
+            found = read_drift(connection, settings, load_model(connection, settings, model), seed)
+        if model is None:
+            keep_for_console(database, DRIFT, found)
     if as_json:
         return print_json(found)
     for title, sentence in wording.shifts(found):

@@ -25,13 +25,17 @@ def backtest(
     as_json: Json = False,
 ) -> None:
     """Train on the log before a cut, and compare butfor's lists with free rules' on what came after."""
+    from butfor.reports.stored import BACKTEST
+    from butfor_cli.keeping import keep_for_console
     from butfor_trainer.backtest import run
     from butfor_trainer.methods.task import Options
 
     if start is not None and last is not None:
         raise typer.BadParameter("give either --from or --last", param_hint="--from")
-    with opened() as (settings, database), database.read() as connection, Bar() as bar:
-        found = run.backtest(connection, settings, start, last or 30 * DAY, k, Options(seed, progress=bar))
+    with opened() as (settings, database):
+        with database.read() as connection, Bar() as bar:
+            found = run.backtest(connection, settings, start, last or 30 * DAY, k, Options(seed, progress=bar))
+        keep_for_console(database, BACKTEST, found)
     print_json(found) if as_json else _tell(found)
 
 

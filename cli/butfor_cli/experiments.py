@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from butfor.reports.experiments import ExperimentTerms
+from butfor.reports.experiments import ExperimentTerms, Visitors
+from butfor.times import now
 from butfor_cli.terminal import Json, duration, opened, print_json, report, say, table, warn
 
 if TYPE_CHECKING:
@@ -146,15 +147,19 @@ def plan(
     """How many users and days a lift of this size needs, at this shop's own rates."""
     from butfor.experiments import planning
     from butfor.experiments.design import Design, parse_variant
+    from butfor.experiments.visitors import read_visitors
+    from butfor.log.reader import LogReader
 
     variants = [parse_variant(spec) for spec in variant or ()]
     design = Design(
         holdout=holdout, baseline=baseline, variants=variants, segments=segment or (), traffic=traffic, horizon=horizon
     )
+    design.check()  # before the log is read
+    visitors = Visitors(horizon=horizon)
     with opened() as (settings, database), database.read() as connection:
-        found = planning.plan(
-            connection, settings, design, lift=lift, conversion=conversion, users_per_day=users_per_day
-        )
+        if conversion is None or users_per_day is None:
+            visitors = read_visitors(LogReader(connection, now()), settings.goal_events, horizon)
+    found = planning.plan(design, visitors, lift=lift, conversion=conversion, users_per_day=users_per_day)
     days = "; pass --users-per-day for the days" if found.days is None else f" and about {found.days:,.0f} days"
     lines = [
         f"At a conversion of {found.conversion:.2%}, finding a lift of {lift:+.1%} with {planning.POWER:.0%} power "

@@ -29,7 +29,7 @@ def publish(
             version = registry.register(connection, folder, manifest)
             promoted, reason = _decide(read_state(connection), version, manifest.gate, promotion, rival)
             if promoted:
-                registry.promote(connection, version)
+                registry.promote(connection, version, "scheduled training" if promotion == "scheduled" else "training")
     except (ButforError, *FAILURES):
         with suppress(ButforError, *FAILURES), database.read() as connection:  # a commit may land though it failed
             store.remove({folder} - {each.folder for each in registry.versions(connection)})

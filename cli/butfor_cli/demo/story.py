@@ -26,13 +26,13 @@ QUICKLY = Run(options=Options(most_fits=3))  # someone is waiting
 OLD_VISITS = 8
 DAYS = 6
 OBJECTIVES: tuple[Objective, ...] = "outcome", "incremental"
-SETTINGS = {"epsilon": "0.2", "explore": "slate"}  # a shop this small has to explore more
+SETTINGS = {"epsilon": "0.2", "explore": "slate", "currency": "EUR"}  # a shop this small has to explore more
 TESTED = "shelf"  # the experiment's placement, so that nobody who tries the demo is in its holdout
 INVITATION = """
 Still serving; Ctrl-C stops it.
 
   A shop whose lists follow your clicks    {shop}
-  The dashboard                            {url}/dashboard
+  The console                              {url}/dashboard
 
   curl {url}/v1/recommendations -H 'Content-Type: application/json' -d '{{"user_id": "u1", "k": 3}}'
   BUTFOR_HOME={home} butfor pause
@@ -56,7 +56,7 @@ def run(port: int, seed: int | None, *, keep_serving: bool, as_json: bool) -> No
                 (warn if as_json else say)(
                     INVITATION.format(url=f"http://127.0.0.1:{port}", shop=storefront, home=home)
                 )
-                store_drift(sandbox.database, sandbox.settings)  # for the dashboard
+                store_drift(sandbox.database, sandbox.settings)  # for the console
                 signal.pause()
 
 

@@ -113,7 +113,7 @@ def users(file: Files, options: ReadOptions, dry_run: DryRun = False, as_json: J
 @imports.command("list")
 def list_(as_json: Json = False) -> None:
     """Imported logs of impressions, events and links, and snapshots of items."""
-    from butfor.imports.history import list_imports
+    from butfor.imports.listing import list_imports
 
     with opened() as (_, database), database.read() as connection:
         found = [asdict(each) | {"imported_at": rfc3339(each.imported_at)} for each in list_imports(connection)]
@@ -128,11 +128,11 @@ def list_(as_json: Json = False) -> None:
 @imports.command()
 def undo(import_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
     """Take back a log, with the items that only it named; or the latest snapshot."""
-    from butfor.imports import history
+    from butfor.imports import undoing
     from butfor.traffic.popularity import Popularity
 
     with opened() as (settings, database):
-        undone = history.undo(database, import_id)
+        undone = undoing.undo(database, import_id)
         Popularity(database, settings).refresh()
     text = f"Removed {undone.rows:,} {undone.kind} of {undone.file}. Models forget them when next trained."
     if undone.kind == "items":

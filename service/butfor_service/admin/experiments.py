@@ -16,6 +16,7 @@ from butfor.settings import DefaultArm, Duration
 from butfor_service.admin.switches import obeyed
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.engines import Job, within
+from butfor_service.web.callers import author
 from butfor_service.web.fields import MAX_LIST, Name, Number, Strict
 from butfor_service.web.parts import part
 from butfor_service.web.paths import ANY_TEXT
@@ -56,6 +57,10 @@ class NewExperiment(Strict):
     aa: bool = False
     stop_if_worse: bool = False
 
+    def design(self) -> Design:
+        """All but its name."""
+        return Design(**{name: value for name, value in self if name != "name"})
+
 
 class Ramping(Strict):
     """The share of people who enrol from now on."""
@@ -78,20 +83,21 @@ async def get_experiments(request: Request) -> list[ExperimentTerms]:
 @router.post("/v1/experiments", operation_id="start_experiment")
 async def start_experiment(body: NewExperiment, request: Request) -> ExperimentTerms:
     """Start an experiment. One runs at a time at a placement."""
-    design = Design(**{name: value for name, value in body if name != "name"})
-    return (await obeyed(request, partial(lifecycle.start, name=body.name, design=design))).terms()
+    start = partial(lifecycle.start, name=body.name, design=body.design(), by=author(request))
+    return (await obeyed(request, start)).terms()
 
 
 @router.post(f"/v1/experiments/{{name:{ANY_TEXT}}}/ramp", operation_id="ramp_experiment")
 async def ramp_experiment(name: Name, body: Ramping, request: Request) -> ExperimentTerms:
     """Let a larger share of people enrol. Nobody who has enrolled changes arm."""
-    return await _changed(request, partial(lifecycle.ramp, name=name, traffic=body.traffic))
+    return await _changed(request, partial(lifecycle.ramp, name=name, traffic=body.traffic, by=author(request)))
 
 
 @router.post(f"/v1/experiments/{{name:{ANY_TEXT}}}/stop", operation_id="stop_experiment")
 async def stop_experiment(name: Name, request: Request, body: Stopping | None = None) -> ExperimentTerms:
     """Stop an experiment. People whose horizon is still open are left out of its result."""
-    return await _changed(request, partial(lifecycle.stop, name=name, keep=body.keep if body else None))
+    keep = body.keep if body else None
+    return await _changed(request, partial(lifecycle.stop, name=name, keep=keep, by=author(request)))
 
 
 async def _changed(request: Request, change: Job[Experiment]) -> ExperimentTerms:

@@ -20,7 +20,7 @@ router = APIRouter(tags=["lift"], responses=USUAL)
 
 
 class CurrentLift:
-    """Gives the lift report to the route and the dashboard."""
+    """Gives the lift report to the route."""
 
     def __init__(self, settings: Settings, watcher: Watcher, database: GuardedDatabase) -> None:
         self._settings, self._watcher, self._database = settings, watcher, database

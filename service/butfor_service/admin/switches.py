@@ -15,6 +15,7 @@ from butfor.settings import Settings
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.engines import within
 from butfor_service.runtime.watcher import Watcher
+from butfor_service.web.callers import author
 from butfor_service.web.parts import part
 from butfor_service.web.problems import USUAL, documented
 
@@ -56,7 +57,9 @@ async def resume(request: Request) -> Paused:
 
 
 async def _set_paused(request: Request, paused: bool) -> Paused:
-    await obeyed(request, lambda database, _: within(database.write, partial(set_paused, paused=paused)))
+    await obeyed(
+        request, lambda database, _: within(database.write, partial(set_paused, paused=paused, by=author(request)))
+    )
     return Paused(paused=paused)
 
 
@@ -69,11 +72,11 @@ async def list_models(request: Request) -> list[VersionSummary]:
 @router.post("/v1/models/{version}/promote", operation_id="promote_model", responses=documented(404, 409))
 async def promote_model(version: int, request: Request) -> Active:
     """Make a version the active one, whatever the gate said. This also ends a rollback."""
-    await obeyed(request, partial(promotion.promote, version=version))
+    await obeyed(request, partial(promotion.promote, version=version, by=author(request)))
     return Active(active=version)
 
 
 @router.post("/v1/models/rollback", operation_id="roll_back_model", responses=documented(404, 409))
 async def roll_back_model(request: Request) -> Active:
     """Return to the version that the active one replaced, until a person promotes."""
-    return Active(active=await obeyed(request, promotion.roll_back))
+    return Active(active=await obeyed(request, partial(promotion.roll_back, by=author(request))))

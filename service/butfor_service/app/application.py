@@ -8,12 +8,16 @@ from random import Random
 from typing import Any
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from butfor.settings import load_settings
 from butfor_service.admin import experiments, health, lift, switches
 from butfor_service.app.worker import running
+from butfor_service.browsers import docs
 from butfor_service.browsers import routes as browsers
 from butfor_service.console import routes as console
+from butfor_service.console.shell.access import RequireSignIn
+from butfor_service.console.shell.errors import ErrorPages
 from butfor_service.feedback import routes as feedback
 from butfor_service.people import routes as people
 from butfor_service.placements import routes as placements
@@ -44,6 +48,7 @@ def create_app(seed: int | None = None) -> FastAPI:
         summary="Recommendations with exact propensities, and honest figures on what they add.",
         version=version("butfor"),
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
     )
     # Not include_router, whose extra layer of matching costs a tenth of a request.
@@ -57,12 +62,15 @@ def create_app(seed: int | None = None) -> FastAPI:
         experiments,
         switches,
         browsers,
-        console,
         health,
+        docs,
+        console,
+        *console.FEATURES,
     )
     app.router.routes[:0] = [route for feature in features for route in feature.router.routes]
     problems.install(app)
     app.add_middleware(Limits)
+    app.add_middleware(RequireSignIn)
     app.add_middleware(RequireKeys, settings)
     if settings.allowed_origins:
         app.add_middleware(AllowOrigins, settings.allowed_origins)
@@ -71,7 +79,11 @@ def create_app(seed: int | None = None) -> FastAPI:
 
 
 class _Api(FastAPI):
-    """FastAPI, with an OpenAPI document that is whole."""
+    """FastAPI, with an OpenAPI document that is whole, and pages for the console's errors."""
+
+    def build_middleware_stack(self) -> ASGIApp:
+        """`add_middleware` would put it inside the one that answers a crash."""
+        return ErrorPages(super().build_middleware_stack())
 
     def openapi(self) -> dict[str, Any]:
         """With the keys and the error shape, which FastAPI cannot see in middleware."""

@@ -13,7 +13,9 @@ from butfor.model.store import ModelStore
 from butfor.policy.exploration import Exploration
 from butfor.settings import Settings
 from butfor_service.admin.gauges import Gauges
+from butfor_service.admin.heartbeats import Heartbeats
 from butfor_service.admin.lift import CurrentLift
+from butfor_service.console.shell.sessions import Sessions
 from butfor_service.feedback.recorder import Recorder
 from butfor_service.history.cache import HistoryCache
 from butfor_service.history.histories import Histories
@@ -22,6 +24,7 @@ from butfor_service.journal.journal import Journal
 from butfor_service.journal.scrubber import Scrubber
 from butfor_service.journal.spool import SET_ASIDE, Spool
 from butfor_service.monitoring import metrics
+from butfor_service.monitoring.recent import SAMPLE_SECONDS, Recent
 from butfor_service.people.linker import Linker
 from butfor_service.recommendations.describer import Describer
 from butfor_service.recommendations.recommender import Recommender
@@ -70,8 +73,10 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
             last_known.keep(watcher.served(describer.cards()), at_once=at_once)
 
     metrics.start_at_zero()
+    heartbeats = Heartbeats(watcher, guarded, spool, set_aside, recent := Recent())
+    repeat(recent.sample, SAMPLE_SECONDS, stopped)
     watcher.follow(stopped)
-    for step in guarded.probe, drain_if_up, journal.recover, remember:
+    for step in guarded.probe, drain_if_up, journal.recover, remember, heartbeats.send_if_due:
         repeat(step, DRAIN_SECONDS, stopped)()
     mending = asyncio.create_task(cache.mend_forever()) if cache else None
     retry_now = repeat(drain.retry, RETRY_SECONDS, stopped)
@@ -84,6 +89,8 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
             journal,
             histories,
             scrubber,
+            heartbeats,
+            Sessions(settings, watcher, guarded),
             Recommender(settings, watcher, histories, linker, journal, describer, rng),
             Recorder(settings, watcher, histories, linker, journal),
             ItemWriter(guarded, watcher),
@@ -95,6 +102,7 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
         metrics.SHUTDOWNS.inc()
         with suppress(OSError):
             remember(at_once=True)
+        await heartbeats.leave()
         await guarded.aclose()
         if cache and mending:
             mending.cancel()

@@ -1,1 +1,1 @@
-"""The browser client, as it is served. `clients/browser` has its source, and builds it into this folder."""
+"""Files for browsers: the API's documentation, and the client that `clients/browser` builds into this folder."""

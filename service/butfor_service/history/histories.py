@@ -82,6 +82,12 @@ class Histories:
         if self._cache:
             await self._cache.drop(ids, feedback_too=erased)
 
+    async def cache_answers(self) -> bool:
+        """Whether there is a Redis that takes reads and writes just now."""
+        with suppress(UnavailableError):
+            return self._cache is not None and await self._cache.read([]) == []
+        return False
+
     async def find(self, ids: Sequence[str], controls: Controls) -> list[Known]:
         """Whose each id is."""
         distinct = list(dict.fromkeys(ids))  # a bot asks many times in one batch

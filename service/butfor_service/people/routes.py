@@ -8,6 +8,7 @@ from functools import partial
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
+from butfor.database.audit import record
 from butfor.database.state import raise_revision
 from butfor.errors import NotFoundError, UnavailableError
 from butfor.log.archive.removals import is_waiting
@@ -17,6 +18,7 @@ from butfor_service.history.histories import Histories
 from butfor_service.journal.scrubber import Scrubber
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.watcher import Watcher
+from butfor_service.web.callers import author
 from butfor_service.web.fields import Name
 from butfor_service.web.parts import part
 from butfor_service.web.paths import ANY_TEXT
@@ -36,7 +38,9 @@ _UNFINISHED = "Erased, and no longer read. The archive's files are still being r
 )
 async def erase_user(user_id: Name, request: Request) -> Response:
     """Erase all that is known of this id's person up to now, under any of their ids, for good."""
-    revision, ids = await part(request, GuardedDatabase).admin_write(partial(erase, user_id=user_id))
+    revision, ids = await part(request, GuardedDatabase).admin_write(
+        partial(erase, user_id=user_id, by=author(request))
+    )
     await part(request, Watcher).catch_up(revision)
     has_left = await _has_left_the_archive(part(request, GuardedDatabase), ids)
     with suppress(UnavailableError):  # it goes on trying by itself
@@ -70,6 +74,7 @@ async def delete_link(anonymous_id: Name, request: Request) -> None:
         revision = raise_revision(connection)
         if not (ids := undo_link(connection, anonymous_id)):
             raise NotFoundError(f"the anonymous id {anonymous_id!r} is linked to nobody")
+        record(connection, author(request), "Undid a link between two ids")
         return revision, ids
 
     revision, ids = await part(request, GuardedDatabase).admin_write(undo)

@@ -9,6 +9,7 @@ from butfor.policy.placement import Fields
 from butfor_service.placements.schemas import StoredPlacement, StoredPlacements
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.watcher import Watcher
+from butfor_service.web.callers import author
 from butfor_service.web.fields import Name
 from butfor_service.web.parts import part
 from butfor_service.web.paths import ANY_TEXT
@@ -50,7 +51,7 @@ async def _change(request: Request, name: str, fields: Fields | None) -> None:
     def write(connection: Connection) -> int:
         if fields is None:
             named(read_placements(connection), name)
-        change_placements(connection, {name: fields})
+        change_placements(connection, {name: fields}, author(request))
         return read_state(connection).revision
 
     await part(request, Watcher).catch_up(await part(request, GuardedDatabase).admin_write(write))

@@ -9,14 +9,13 @@ from butfor.experiments.assignment import Assignment
 from butfor.log.links import link_row
 from butfor.log.writer import Entries
 from butfor.policy.arms import Policies
-from butfor.policy.placement import NO_PLACEMENT
 from butfor.policy.policy import Recommendation
 from butfor.policy.query import Memo
 from butfor.serving.asking import Asked, as_logged, ask
 from butfor.serving.controls import Controls
 from butfor.serving.notes import objective_is_unmodelled
 from butfor.serving.rows import LoggedItems, enrolment_row, log_row, shown_items
-from butfor.settings import Settings
+from butfor.settings import Arm, Settings
 from butfor.times import now
 from butfor_service.history.histories import Histories, Known
 from butfor_service.journal.journal import Journal
@@ -112,13 +111,14 @@ class Recommender:
             await self._describer.describe(described)
         return answers
 
-    async def preview(self, visit: Visit) -> Recommendation:
-        """What arm `model` would rank, and why, with nothing explored and nothing logged."""
-        controls, policies = self._watcher.controls, self._watcher.policies
-        page = Page(visit, [({"explain": True, "explore": False}, NO_PLACEMENT)])
-        known = await self._histories.find([visit.sent_id], controls)
-        wanted = await self._asked([page], known, [[Assignment("model")]], policies, controls)
-        return self._make(wanted, policies, now())[0].recommendation
+    async def preview(self, page: Page, arm: Arm | None = None) -> Made:
+        """The one list of a page, with nothing logged: in its person's real arm, unless another is given."""
+        controls, policies, [(request, _)] = self._watcher.controls, self._watcher.policies, page.lists
+        [known] = await self._histories.find([page.visit.sent_id], controls)
+        assigned = (
+            Assignment(arm) if arm else controls.assign(known.person, request.get("placement"), self._default_arm)
+        )
+        return self._make(await self._asked([page], [known], [[assigned]], policies, controls), policies, now())[0]
 
     async def _asked(
         self,

@@ -1,5 +1,6 @@
 """The database as the request path sees it: it answers quickly, or it counts as down."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -31,7 +32,7 @@ class GuardedDatabase:
         self.database, self._patience = database, patience
         self.readable = self.writable = up
         self._engine = SqliteAccess(database) if database.file else PostgresAccess(database)
-        self._admin, self._aside = Threads(3), Threads(1)
+        self._admin, self._aside, self._background = Threads(3), Threads(1), Threads(1)
 
     async def read(self, job: Job[T]) -> T:
         """A quick read on the request path. Raises UnavailableError if it cannot be had in time."""
@@ -74,6 +75,10 @@ class GuardedDatabase:
         if not self.database.file:  # a frozen server should not be waited for so long
             await _in_time(self._engine.read(read_state), 2 * self._patience)
         return await _in_time(self._admin.run(job), ADMIN_PATIENCE)
+
+    def in_background(self, job: Callable[[], T]) -> asyncio.Future[T]:
+        """Work that may take minutes, and goes on whether or not it is waited for."""
+        return self._background.run(job)
 
     def probe(self) -> None:
         """If the database counts as down, try it again. This blocks, so it is for a thread."""

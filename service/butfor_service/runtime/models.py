@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
 
 from butfor.database.database import Database
@@ -25,6 +25,7 @@ class LoadedModels:
     def __init__(self, database: Database, store: ModelStore) -> None:
         self._database, self._store = database, store
         self.serving: Sequence[Model | None] = (None,)  # arm `model`'s first, if it has one
+        self.faults: Mapping[int, str] = {}  # why each of the wanted versions is not among them
         self._before: Model | None = None
         self._held: dict[int, Model] = {}
         self._retry_at: dict[int, float] = {}
@@ -39,6 +40,7 @@ class LoadedModels:
         before = self.serving[0]
         first = (self._load(active) or before or self._replaced_by(active)) if active else None
         serving = tuple(dict.fromkeys([first, *filter(None, map(self._load, variants))]))
+        self.faults = {n: why for n, why in self.faults.items() if n in (active, *variants) and n not in self._held}
         if serving != self.serving:
             self._before = self._before if first is before else before
             kept = {*serving, self._before}
@@ -74,6 +76,7 @@ class LoadedModels:
             model = self._store.load(registered)
         except ButforError as error:
             logger.error("refusing a model: %s", error)
+            self.faults = {**self.faults, registered.version: str(error)}
             metrics.MODEL_LOAD_FAILURES.inc()
             self._retry_at[registered.version] = time.monotonic() + RETRY_SECONDS
             return None

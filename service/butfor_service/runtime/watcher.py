@@ -8,7 +8,7 @@ import asyncio
 import ctypes
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.catalogue.loading import load_catalogue
@@ -56,6 +56,11 @@ class Watcher:
             self._poll()
             self._load_models()
         self._build_policies()
+
+    @property
+    def model_faults(self) -> Mapping[int, str]:
+        """Why each version that it should serve could not be loaded."""
+        return self._models.faults
 
     def served(self, cards: Cards) -> Served:
         """What to remember."""

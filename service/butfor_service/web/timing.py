@@ -7,6 +7,7 @@ from prometheus_client import Counter, Histogram
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from butfor_service.monitoring import metrics
+from butfor_service.web.callers import is_console
 
 
 @cache
@@ -33,6 +34,9 @@ class Timing:
         try:
             return await self.app(scope, receive, noted)
         finally:
-            requests, latency = _series(getattr(scope.get("route"), "path", "other"), status)
+            route = getattr(scope.get("route"), "path", None) or (
+                "/dashboard" if is_console(scope["path"]) else "other"
+            )
+            requests, latency = _series(route, status)
             requests.inc()
             latency.observe(time.perf_counter() - started)

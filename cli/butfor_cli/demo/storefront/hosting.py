@@ -12,6 +12,7 @@ from butfor.errors import ButforError
 from butfor_cli.demo.installation import running
 from butfor_cli.demo.sandbox import Sandbox
 from butfor_cli.demo.storefront.app import HERE, Wiring, storefront
+from butfor_cli.demo.storefront.pictures import inline
 from butfor_cli.demo.visitors import Visitors
 
 LOOPBACK = "127.0.0.1"
@@ -40,6 +41,8 @@ def opened_storefront(sandbox: Sandbox, version: int | None, **settings: str) ->
         Visitors(sandbox.shop, port).wait_until_serving(version)
 
         products = {row["item_id"]: row for row in sandbox.shop.catalogue().iter_rows(named=True)}
+        pictures = [{"item_id": id_, "attributes": {"image": inline(row["title"])}} for id_, row in products.items()]
+        sandbox.visitors.post("/v1/items", [{"items": pictures}])  # for the console
         wiring = Wiring(f"http://{LOOPBACK}:{port}", **keys, send=sandbox.visitors.send)
         server = uvicorn.Server(uvicorn.Config(storefront(products, wiring), log_config=None, ws="none"))
         (thread := threading.Thread(target=server.run, args=[[listener]])).start()

@@ -1,5 +1,7 @@
 """A drawing of each product, from its title."""
 
+from base64 import b64encode
+
 OUTLINES = {
     "coat": "M38 12 50 24 62 12 76 19 86 64 77 66 69 38 72 90H28L31 38 23 66 14 64 24 19ZM50 24V90",
     "shoes": "M14 38Q28 48 40 34L62 52Q88 54 88 66V72H12ZM12 66H88M46 47 51 43M53 52 57 48",
@@ -25,3 +27,8 @@ def picture(title: str) -> str:
     colour, _, noun = title.split()
     path = f'<path d="{OUTLINES[noun]}" fill="{PAINTS[colour]}" stroke="#0005" stroke-linejoin="round"/>'
     return f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 100 100">{path}</svg>'
+
+
+def inline(title: str) -> str:
+    """The same, as an address that holds it."""
+    return f"data:image/svg+xml;base64,{b64encode(picture(title).encode()).decode()}"

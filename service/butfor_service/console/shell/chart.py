@@ -1,10 +1,10 @@
-"""The geometry of the dashboard's charts, in percent of the plot, so that they fit any screen."""
+"""The geometry of the console's charts, in percent of the plot, so that they fit any screen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime, timedelta
 
-from butfor.reports.lift import Look
+from butfor.reports.lift import Comparison, Look
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def band(looks: Sequence[Look]) -> Band | None:
         return [f"{x:.2f},{100 - scale(value):.2f}" for x, value in zip(across, values, strict=True)]
 
     ticks = [0.0, *(end for end in (min(lows), max(highs)) if abs(scale(end) - scale(0)) > 12)]
-    form = "%d %b %H:%M" if span > 600 else "%H:%M:%S"
+    form = "%d %b %Y" if span > 3 * 86_400 else "%d %b %H:%M" if span > 600 else "%H:%M:%S"
     return Band(
         " ".join(path([look.estimate for look in looks])),
         " ".join(path(highs) + path(lows)[::-1]),
@@ -64,5 +64,16 @@ def band(looks: Sequence[Look]) -> Band | None:
         looks[-1],
         [(100 - scale(tick), tick) for tick in ticks],
         f"{times[0]:{form}}",
-        f"{times[-1]:{form}} UTC",
+        f"{times[-1]:{form}}",
     )
+
+
+def days(first: date, counts: Sequence[int]) -> list[tuple[date, int]]:
+    """Each count with its day."""
+    return [(first + timedelta(days=n), count) for n, count in enumerate(counts)]
+
+
+def shared_scale(comparisons: Iterable[Comparison]) -> Scale:
+    """One for all of their relative lifts that have bounds."""
+    bounded = (each.relative for each in comparisons if each.relative and each.relative.low is not None)
+    return Scale.around([0, *(end or 0 for each in bounded for end in (each.low, each.high))])

@@ -1,0 +1,1 @@
+"""Imports, events over time, and the faults of the wiring."""

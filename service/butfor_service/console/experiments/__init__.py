@@ -1,0 +1,1 @@
+"""Experiments in plain words: their results, and planning, starting, ramping and stopping one."""

@@ -1,0 +1,1 @@
+"""The model versions, and how good they are."""

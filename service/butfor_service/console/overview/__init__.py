@@ -1,0 +1,1 @@
+"""Is it working, and what did it earn?"""

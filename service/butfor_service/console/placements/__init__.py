@@ -1,0 +1,1 @@
+"""Editing a placement's rules, beside the list that they would give."""

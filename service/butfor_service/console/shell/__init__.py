@@ -1,0 +1,1 @@
+"""What every page of the console has: signing in, the frame, forms, confirmations, charts and errors."""
