@@ -23,7 +23,8 @@ class Heartbeat(Report):
     model_version: int | None  # the one that it serves, which may not be the active one
     model_trained_at: int | None
     model_faults: dict[int, str]  # why each version that it should serve could not be loaded
-    spool_backlog: int  # its machine's, as is the next
+    home: str
+    spool_backlog: int  # in that home, as is the next
     set_aside: int
     calls: RecentCalls
 

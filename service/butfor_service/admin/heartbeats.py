@@ -43,6 +43,7 @@ class Heartbeats:
             model_version=model.version if model else None,
             model_trained_at=model.manifest.created_at if model else None,
             model_faults=dict(self._watcher.model_faults),
+            home=str(self._spool.file.parent.resolve()),
             spool_backlog=self._spool.backlog(),
             set_aside=self._set_aside.backlog(),
             calls=self._recent.calls(),

@@ -50,7 +50,7 @@ def _idle_types(types: Sequence[EventType]) -> Check:
     return Check(
         name=name,
         status="warning",
-        detail=f"{_some([each.name for each in idle])}: {events} that name no item, and are no sales or refunds.",
+        detail=f"{_some([each.name for each in idle])}: {events} with no item, and neither a sale nor a refund.",
         advice="Send an `item_id` with them, or add the type to `BUTFOR_GOAL_EVENTS` if it is a sale.",
     )
 
@@ -94,9 +94,11 @@ def _unmatched(events: UnmatchedEvents) -> Check:
     return Check(
         name="Clicks on unknown lists",
         status="warning" if are_many else "ok",
-        detail=f"{events.unmatched:,} of the last hour's {counted(events.named, 'event')} with a `recommendation_id` "
-        "name one that is not in the log.",
-        advice="Send the id as the answer had it. A `test` request's is never logged." if are_many else None,
+        detail=f"Of the last hour's events that name a list, {events.unmatched:,} of {events.named:,} name one that is "
+        "not in the log.",
+        advice="Send the `recommendation_id` as the answer had it. A `test` request's is never logged."
+        if are_many
+        else None,
     )
 
 

@@ -129,7 +129,7 @@ class Standing:
         if self.result and (sales := verdicts.many_of_nobody(self.result)):
             yield (
                 f"{percent(sales.of_nobody / sales.total, 0)} of the sales belong to nobody who took part, and count "
-                "for no group. The Data page says how to mend that."
+                "for no group. Usually the shop has not told butfor which guest became which customer."
             )
         if self.result and verdicts.many_crossed(self.result):
             yield (
@@ -139,7 +139,9 @@ class Standing:
 
     @cached_property
     def _findings(self) -> list[Comparison]:
-        return [pair.telling for pair in self.pairs if pair.telling and pair.arm != "baseline"]
+        """Bad news of butfor's own arm comes first."""
+        found = (pair.telling for pair in self.pairs if pair.telling and pair.arm != "baseline")
+        return sorted(found, key=lambda each: (each.arm, each.verdict) != ("model", "worse"))
 
     @property
     def _is_false_alarm(self) -> bool:

@@ -4,7 +4,7 @@ from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from butfor.errors import NotFoundError
+from butfor.errors import InvalidError, NotFoundError
 from butfor.ids import UNKNOWN
 from butfor.log.links import ids_of_person
 from butfor.policy.placement import NO_PLACEMENT
@@ -46,6 +46,8 @@ async def person(request: Request, user_id: str, placement: str | None = None) -
     plain = [name for name, each in controls.placements.items() if each.fields.get("mode") != "rerank"]
     tested = [name for each in controls.assigner.running for name in each.placements if name not in controls.placements]
     asked = RecommendationRequest(user_id=user_id, placement=placement)
+    if placement in controls.placements and placement not in plain:
+        raise InvalidError(f"“{placement}” reorders a list that the shop sends: try one in the placement's own preview")
     return page(
         request,
         "lookup/person.html",
@@ -55,6 +57,7 @@ async def person(request: Request, user_id: str, placement: str | None = None) -
         cards=await read_cards(request, (event.item_id for event in stored.events) if stored else ()),
         preview=await preview(request, asked, controls.placements),
         placement=placement,
+        elsewhere=[each for each in controls.assigner.running if not each.covers(placement)],
         placements=sorted({*plain, *tested}),
         explores=controls.placements.get(placement or "", NO_PLACEMENT).get("explore", {}, True),
     )

@@ -20,7 +20,7 @@ from butfor_service.web.parts import part
 
 MOST_SHOWN = 100  # of a reranked list
 _REASONS = {
-    "seen_before": "They have looked at it or bought it before",
+    "seen_before": "In their own history",
     "goes_with": "Often goes with {}",
     "follows": "Often comes after {}",
     "alike": "Is like {}",

@@ -33,9 +33,9 @@ async def overview(request: Request) -> Response:
 def _worth_showing(newest_first: list[Standing]) -> list[Standing]:
     """Those that run, or else the latest; and if none of these knows the money, the latest that does."""
     shown = [each for each in newest_first if each.terms.running] or newest_first[:1]
-    if not any(each.knows_money for each in shown):
-        shown += [each for each in newest_first if each.knows_money][:1]
-    return shown
+    if any(each.knows_money for each in shown):
+        return shown
+    return shown + [each for each in newest_first if each.knows_money][:1]
 
 
 async def _vitals(request: Request) -> Vitals:

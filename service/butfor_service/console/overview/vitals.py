@@ -85,8 +85,8 @@ class Vitals:
         )
 
     def _spool(self) -> Check:
-        machines = {worker.host: worker for worker in sorted(self.workers, key=lambda each: each.at)}.values()
-        waiting, set_aside = sum(each.spool_backlog for each in machines), sum(each.set_aside for each in machines)
+        homes = {(each.host, each.home): each for each in sorted(self.workers, key=lambda each: each.at)}.values()
+        waiting, set_aside = sum(each.spool_backlog for each in homes), sum(each.set_aside for each in homes)
         detail = (
             f"It holds {counted(waiting, 'write')} for the database." if waiting else "Nothing waits for the database."
         )

@@ -66,12 +66,12 @@ async function keepFresh() {
 if (seconds) setTimeout(keepFresh, 1000 * seconds);
 
 // A preview follows its form. One request at a time, so that the last answer is of the last keystroke.
-for (const form of document.forms) {
-  if (!("preview" in form.dataset)) continue;
+const form = document.querySelector("form[data-preview]");
+if (form instanceof HTMLFormElement) {
   let timer = 0;
   let turn = Promise.resolve();
   const fields = () => new URLSearchParams(/** @type {any} */ (new FormData(form)));
-  form.addEventListener("input", () => {
+  document.addEventListener("input", () => {
     clearTimeout(timer);
     timer = setTimeout(() => {
       turn = turn.then(() => update(form.action, "The preview could not follow the form", fields()));

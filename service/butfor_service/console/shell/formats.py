@@ -53,6 +53,13 @@ def second(at: Instant) -> str:
     return f"{day(at)}, {_moment(at):%H:%M:%S} UTC"
 
 
+def period(start: Instant, end: Instant) -> str:
+    """By its days, or by the clock if it lies within one."""
+    if day(start) != day(end):
+        return f"from {day(start)} to {day(end)}"
+    return f"on {day(start)}, {_moment(start):%H:%M} to {_moment(end):%H:%M} UTC"
+
+
 def span(length: int | str) -> str:
     """A duration that somebody chose, such as `7d`, in words."""
     length = parse_duration(length) if isinstance(length, str) else length
@@ -89,6 +96,6 @@ def _moment(at: Instant) -> datetime:
 
 _ALL: tuple[Callable[..., str], ...] = (
     *(number, percent, share, money, counted),
-    *(day, minute, second, span, ago, sentence, capital, with_code),
+    *(day, minute, second, period, span, ago, sentence, capital, with_code),
 )
 FILTERS = {each.__name__: each for each in _ALL}
