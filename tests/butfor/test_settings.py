@@ -33,6 +33,8 @@ def test_the_environment_is_over_the_file(butfor):
         ("epsilon = nan", "BUTFOR_EPSILON"),
         ("attribution_window = 60", "30s, 15m, 1h or 7d"),
         ("epsilon = ", "not valid TOML"),
+        ("viewer_key = 'v'", "needs BUTFOR_ADMIN_KEY"),
+        ("viewer_key = 'v'\nadmin_key = 'v'", "must differ"),
     ],
 )
 def test_a_bad_setting_is_named(butfor, line, named):

@@ -9,9 +9,7 @@ from tests.support import logs
 from tests.support.experiments import START, purchase
 
 HOSTILE = "<script>document.title='run'</script>\"'&`"
-PICTURE = (
-    "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg'%3E%3Ccircle r='70' cx='150' cy='75'/%3E%3C/svg%3E"
-)
+PICTURE = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg'%3E%3Ccircle r='70'/%3E%3C/svg%3E"
 PLACES = """
 [home]
 k = 8

@@ -57,6 +57,7 @@ def test_a_challenger_from_start_to_being_stopped_beside_another_experiment(shop
         eventually(lambda: service.metric("experiment_arm_stopped", arm="next"))
         assert service.metric("experiment_running") == 2
         page = service.http.get("/dashboard", params={"experiment": "a/b"}).text
+        assert "Stopped variant next in “a/b”, as it did worse" in service.http.get("/dashboard/changes").text
         assert all(words in page for words in ("Arm next was found worse", "By segment", "?experiment=cart"))
 
         assert not service.http.post("/v1/experiments/cart/stop").json()["running"]

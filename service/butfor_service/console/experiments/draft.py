@@ -95,17 +95,17 @@ class ExperimentDraft(BaseModel):
         return found
 
     def plan(self, visitors: Visitors | None) -> Plan | None:
-        """None if neither the form nor the log says how many people buy."""
+        """None if neither the form nor the log gives a share of buyers that could rise so much."""
         numbers, design = self._numbers(), self.experiment().design()
         visitors = visitors or Visitors(horizon=design.horizon)
         if visitors.horizon != design.horizon:
             visitors = visitors.model_copy(update={"conversion": None})
-        conversion = numbers.conversion / 100 if numbers.conversion else visitors.conversion
-        if conversion is None and not 0 < (visitors.buyers_per_day or 0) < (numbers.users_per_day or 0):
+        lift, bought = numbers.lift / 100, visitors.conversion
+        if not bought and visitors.buyers_per_day and numbers.users_per_day:
+            bought = visitors.buyers_per_day / numbers.users_per_day
+        if not (bought := numbers.conversion / 100 if numbers.conversion else bought) or bought * (1 + lift) >= 1:
             return None
-        return plan(
-            design, visitors, lift=numbers.lift / 100, conversion=conversion, users_per_day=numbers.users_per_day
-        )
+        return plan(design, visitors, lift=lift, conversion=bought, users_per_day=numbers.users_per_day)
 
     @property
     def _variants(self) -> list[VariantRow]:

@@ -43,7 +43,8 @@ async def _refusal(request: Request) -> ASGIApp | None:
     request.scope[IN_SCOPE] = caller = await _caller(request)
     if caller is None:
         # A browser's own prompt would hide the form. Many programs send a password only when they are asked for one.
-        asks = "text/html" not in headers.get("accept", "") and request.cookies.get(COOKIE) != SIGNED_OUT
+        wants_form = "text/html" in headers.get("accept", "") and "prompt" not in request.query_params
+        asks = not wants_form and request.cookies.get(COOKIE) != SIGNED_OUT
         challenge = 'Basic realm="butfor", charset="UTF-8"' if asks else "Bearer"
         return problem(401, "sign in", {"WWW-Authenticate": challenge})
     if path.startswith(CHANGES) and caller.role != "admin":

@@ -79,11 +79,19 @@ if (form instanceof HTMLFormElement) {
   });
 }
 
-// A browser that holds the key as a password, in the address or for a program that drives it, sends it only when it is
-// challenged. A challenge would prompt anyone else, so it is provoked only here.
-if (document.getElementById("sign-in")?.dataset.challenged && (here.password || navigator.webdriver)) {
-  const probe = new XMLHttpRequest();
-  probe.onload = () => probe.status !== 401 && location.reload();
-  probe.open("GET", here);
-  probe.send();
+// A browser that holds the key as a password sends it only when it is challenged. Anyone else would get a prompt over
+// the sign-in form, so the server challenges a page only with `prompt`, and anything that is asked for as a picture.
+if (document.getElementById("sign-in")?.dataset.challenged && !here.searchParams.has("prompt")) {
+  if (here.password) {
+    here.searchParams.set("prompt", "yes");
+    location.replace(here);
+  } else if (navigator.webdriver) {
+    const probe = new Image(); // the program that drives this browser may have the key
+    probe.onerror = () => {
+      const [answer] = /** @type {PerformanceResourceTiming[]} */ (performance.getEntriesByName(probe.src, "resource"));
+      if (answer?.responseStatus === 200) location.reload();
+    };
+    probe.src = here.href;
+    setTimeout(() => probe.removeAttribute("src"), 1000); // if it has not, this closes the prompt
+  }
 }

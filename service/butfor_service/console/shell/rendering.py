@@ -29,7 +29,7 @@ _TEMPLATES.filters |= formats.FILTERS
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; connect-src 'self'; "
-    "form-action 'self'; frame-ancestors 'none'; base-uri 'none'; img-src data:"
+    "form-action 'self'; frame-ancestors 'none'; base-uri 'none'; img-src 'self' data:"
 )
 
 

@@ -1,0 +1,31 @@
+import shutil
+
+import pytest
+
+from tests.support import full_shop
+from tests.support.browsers import chromium
+from tests.support.butfor import Butfor
+from tests.support.servers import eventually
+
+
+@pytest.fixture(scope="session")
+def full_home(tmp_path_factory, shoppers_home):
+    butfor = Butfor(tmp_path_factory.mktemp("full"))
+    shutil.copytree(shoppers_home, butfor.settings["home"])
+    return full_shop.filled(butfor).settings["home"]
+
+
+@pytest.fixture(scope="module")
+def full(tmp_path_factory, full_home):
+    """The full shop, served with no exploration. A test leaves what others look at as it found it."""
+    butfor = Butfor(tmp_path_factory.mktemp("console"), epsilon=0, currency="EUR")
+    shutil.copytree(full_home, butfor.settings["home"])
+    with butfor.serve() as service:
+        eventually(lambda: full_shop.has_all_reports(service), 90)
+        yield service
+
+
+@pytest.fixture
+def browser():
+    with chromium() as running:
+        yield running

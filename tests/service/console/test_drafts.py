@@ -1,0 +1,69 @@
+"""A placement's form loses nothing."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from butfor.catalogue.attributes import label
+from butfor.errors import InvalidError
+from butfor_service.console.placements.draft import PlacementDraft
+from butfor_service.console.placements.rules import LABELS, in_words
+from butfor_service.console.shell.typed_lists import names, values, written
+from butfor_service.placements.schemas import StoredPlacement
+
+EVERY_RULE = {
+    **{"k": 8, "ranker": "popular", "objective": "incremental", "mode": "rerank", "blend": 0.25, "explore": False},
+    **{"candidates": ["007", 'a, "b"'], "exclude": [" i1", "line\nbreak"], "exclude_seen": ["purchase"]},
+    **{"only_seen": ["view"], "same": ["kind"], "include": ["title", "value"], "attribution_window": "3d"},
+    "filter": {"value": {"gte": 10.5, "lt": 50}, "size, EU": [42, "XL", True], "tags": {"not": ["adult"]}},
+    "max_per": {"brand": 2},
+    "pins": [{"item_id": "17", "position": 1, "from": "2027-01-01T00:00:30Z"}],
+    "boosts": [{"filter": {"tags": ["sale"]}, "factor": 1.5, "until": "2027-01-07T00:00:00Z"}],
+}
+
+
+@given(st.lists(st.text() | st.sampled_from(['"', '\\"', ",", '"a", b'])))
+def test_any_ids_can_be_typed(ids):
+    assert names(written(ids)) == ids
+    assert written(ids).isprintable()
+
+
+@given(st.lists(st.text() | st.booleans() | st.integers(-(10**12), 10**12) | st.floats(-1e12, 1e12)))
+def test_a_filter_takes_typed_values_for_the_same(listed):
+    assert [label("a", each) for each in values(written(listed))] == [label("a", each) for each in listed]
+
+
+def test_a_list_as_people_type_it():
+    assert names(' a ,b,, 12" pizza , "c, d",') == ["a", "b", '12" pizza', "c, d"]
+
+
+def test_every_field_has_its_place_in_the_form_and_its_words():
+    assert (
+        EVERY_RULE.keys() == StoredPlacement.model_fields.keys() == PlacementDraft.model_fields.keys() == LABELS.keys()
+    )
+    assert PlacementDraft.of(EVERY_RULE).placement({}).written() == EVERY_RULE
+    for name in EVERY_RULE:
+        assert list(in_words(EVERY_RULE)) != list(in_words({n: v for n, v in EVERY_RULE.items() if n != name})), name
+
+
+def test_what_a_form_cannot_say_stays_unless_it_is_touched():
+    stored = {
+        "ranker": "model",
+        "candidates": [],
+        "pins": [{"item_id": "i", "position": 1, "from": "2027-01-01T00:00:00.500000Z"}],
+    }
+    draft = PlacementDraft.of(stored).model_copy(update={"k": "3"})
+    assert draft.placement(stored).written() == stored | {"k": 3}
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([{"attribute": "brand"}], "needs a value"),
+        ([{"value": "acme"}], "needs one attribute"),
+        ([{"attribute": "brand", "value": "a"}, {"attribute": "brand", "value": "b"}], "the same test twice"),
+    ],
+)
+def test_a_condition_that_is_half_typed_or_repeated_is_not_dropped(rows, cause):
+    with pytest.raises(InvalidError, match=cause):
+        PlacementDraft(filter=dict(enumerate(rows))).placement({})

@@ -1,0 +1,63 @@
+"""Using the console as a person does, in Chromium with every other host blocked."""
+
+import html
+import re
+
+from axe_playwright_python.sync_playwright import Axe
+
+from tests.support.browsers import soon
+
+PHONE = {"viewport": {"width": 360, "height": 740}}
+
+
+class Tab:
+    """A browser's tab on one service. It notes whatever a page tries to load from elsewhere, and any script's error."""
+
+    def __init__(self, browser, service, **options):
+        self.url, self.page, self.blocked, self.errors = service.url, browser.new_page(**options), [], []
+        self.page.set_default_timeout(30_000)
+        self.page.on("pageerror", lambda error: self.errors.append(error))
+        self.page.on("console", lambda message: "Content Security" in message.text and self.errors.append(message.text))
+        self.page.route(lambda url: not url.startswith("http://127.0.0.1:"), self._block)
+
+    def _block(self, route):
+        self.blocked.append(route.request.url)
+        route.abort()
+
+    def open(self, path=""):
+        return self.page.goto(f"{self.url}/dashboard{path}")
+
+    def text(self, selector="main"):
+        return " ".join(self.page.inner_text(selector).split())
+
+    def shows(self, words, selector="main"):
+        """By itself, with no reload."""
+        return soon(self.page, lambda: words in self.text(selector))
+
+    def press(self, *buttons):
+        for name in buttons:
+            with self.page.expect_navigation():
+                self.page.get_by_role("button", name=name, exact=True).first.click()
+
+    def fill(self, fields):
+        for name, value in fields.items():
+            self.page.fill(f'[name="{name}"]', str(value))
+
+    def faults(self):
+        """What an accessibility checker finds, and whether the page is wider than the screen."""
+        found = [(each["id"], each["nodes"][0]["html"]) for each in Axe().run(self.page).response["violations"]]
+        return found + ["too wide"] * self.page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+
+def words(response):
+    """A page's text, for tests that need no browser."""
+    assert response.headers["content-type"].startswith("text/html"), response.text
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.text)).split())
+
+
+def change(service, name, form=(), http=None, **query):
+    """Post a change, and confirm it if asked to. Returns the last answer."""
+    http, url = http or service.http, f"/dashboard/change/{name}"
+    asked = http.post(url, params=query, data=dict(form))
+    token = re.search(r'name="confirmed" value="([^"]*)"', asked.text)
+    return http.post(url, params=query, data=dict(form, confirmed=token[1])) if token else asked
