@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import orjson
 from psycopg import ClientCursor
 from sqlalchemy import JSON, BigInteger, ColumnElement, Connection, Integer, Table, cast, func, select, type_coerce
+from sqlalchemy.sql.elements import OperatorExpression
 
 T = TypeVar("T")
 Row = Mapping[str, Any]
@@ -29,11 +30,16 @@ def quoted(columns: Sequence[str]) -> str:
 
 
 def among(connection: Connection, column: ColumnElement[T], values: Sequence[T]) -> ColumnElement[bool]:
-    """As `in_`, with any number of values in one parameter. They are noted on the subquery too, for the archive."""
+    """As `in_`, with any number of values in one parameter. They are noted on the subquery too, for the archive.
+
+    An expression has no index, and where Postgres expects few rows it would compare each with every value in turn.
+    `IS TRUE` keeps it from making a join of that, so it hashes the values.
+    """
     unnest = func.json_each if connection.dialect.name == "sqlite" else func.json_array_elements_text
     value = unnest(type_coerce(values, JSON)).table_valued("value").c.value
     members = select(cast(value, BigInteger) if isinstance(column.type, Integer) else value)
-    return column.in_(members.execution_options(members=values))
+    is_member = column.in_(members.execution_options(members=values))
+    return is_member.is_(True) if isinstance(column, OperatorExpression) else is_member
 
 
 def driver(connection: Connection) -> Any:
