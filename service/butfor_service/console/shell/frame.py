@@ -55,10 +55,10 @@ class Frame:
 
     @property
     def here(self) -> str:
-        """This page, as `url_back` takes it."""
+        """This page, as `url_back` takes it; or if it only asks for a confirmation, the one that led here."""
         query = {name: value for name, value in self._request.query_params.items() if name != "done"}
         here = _address(self._request.scope["path"][1:], query)
-        return here if _A_PAGE.fullmatch(here) else "dashboard"
+        return next(filter(_A_PAGE.fullmatch, (here, query.get("back", ""))), "dashboard")
 
     def url_back(self, back: str, **query: object) -> str:
         """Of the page that a form came from. Anything that is not one of the console's leads to the overview."""
