@@ -1,1 +1,1 @@
-"""The core that the service, the trainer and the command line share. README.md has a map."""
+"""The core that the service, the trainer and the command line share. docs/extending.md has a map."""

@@ -9,7 +9,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: butfor does worse than another arm. Look at the dashboard; `butfor pause` is the off switch.
+          summary: butfor does worse than another arm. Look at the console; `butfor pause` is the off switch.
 
       - alert: ButforSampleRatioMismatch
         expr: >-
@@ -88,7 +88,7 @@ groups:
         for: 2h
         labels: {severity: warning}
         annotations:
-          summary: Traffic has moved away from what the model learned. The dashboard says towards what.
+          summary: Traffic has moved away from what the model learned. The console's Models page says towards what.
 
       - alert: ButforArmStopped
         expr: max by (experiment, arm) (butfor_experiment_arm_stopped and on (experiment) butfor_experiment_running == 1) == 1

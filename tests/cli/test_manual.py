@@ -81,3 +81,17 @@ def test_the_recipes_and_the_pages_on_placements_and_the_python_client(organic_s
         code = blocks("python-client.md", "python").replace("http://localhost:8000", service.url)
         exec(code.replace("timeout=0.5", "timeout=20"), names := {})
         assert not names["shown"].is_fallback
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {"", *(re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings)}
+
+    links = [
+        (page.parent / (path or page.name), anchor)
+        for page in (DOCS.parent / "README.md", *DOCS.glob("*.md"))
+        for path, anchor in re.findall(r"\]\(([^:#)]*)#?([^:)]*)\)", page.read_text())
+    ]
+    assert set(DOCS.iterdir()) <= {target.resolve() for target, _ in links}
+    assert [(to, anchor) for to, anchor in links if not to.exists() or (anchor and anchor not in anchors(to))] == []

@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 
 from butfor.reports.stored import DRIFT, LIFT
 from tests.releases.record import observed
+from tests.support.consoles import words
 from tests.support.logs import clicks
 from tests.support.servers import program
 
@@ -49,6 +50,8 @@ def test_its_database_model_and_spool(butfor, request, archive):
     with butfor.serve() as service:
         assert service.recommend(objective="incremental")["objective"] == "incremental"
         service.drained()
+        assert "running" in words(service.http.get("/dashboard/experiments")) or archive.name < "0.3"
+        assert ("Erased a person" in words(service.http.get("/dashboard/changes"))) == (archive.name >= "0.8")
     assert butfor.sql("SELECT event_id FROM events WHERE event_id LIKE 'spooled%'") == [("spooled u1",)]
     if archive.name >= "0.3":
         assert butfor.export("links")["anonymous_id"].to_list() == ["cookie", "spooled"]
