@@ -36,6 +36,12 @@ class Assigner:
         """For whoever is in no experiment there: the arm that was last kept, or else DEFAULT_ARM."""
         return next((each.kept for each in self._kept if each.kept and each.covers(placement)), setting)
 
+    def arms_served(self, placement: str | None, setting: DefaultArm) -> set[Arm]:
+        """Those that anyone may be served as there."""
+        covering = [each for each in self.running if each.covers(placement)]
+        arms = {assigned.arm for each in covering for assigned in self._served_as[each.name].values()}
+        return arms if any(each.traffic == 1 for each in covering) else arms | {self.default_arm(placement, setting)}
+
     def assign(self, person: Person, placement: str | None, setting: DefaultArm) -> Assignment:
         """For one request."""
         for experiment in self.running:

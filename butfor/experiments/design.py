@@ -57,6 +57,10 @@ class Design:
         """Whether a request at this placement has a part in it."""
         return not self.placements or placement in self.placements
 
+    def overlaps(self, other: "Design") -> bool:
+        """Whether some placement has a part in both."""
+        return not self.placements or any(map(other.covers, self.placements))
+
     def check(self) -> None:
         """Refuse terms that cannot be run, or leave nothing to compare."""
         names = [variant.name for variant in self.variants]

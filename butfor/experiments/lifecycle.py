@@ -27,21 +27,22 @@ def start(
 ) -> Experiment:
     """Begin an experiment. Its `salt`, which decides who is in which arm, is random unless one is given."""
     design.check()
-    if not (name.isprintable() and re.fullmatch(r"\S(.{0,98}\S)?", name)):
-        raise InvalidError("an experiment's name is 1 to 100 printable characters, with no space at either end")
     with database.read() as connection:
         for version in {variant.model for variant in design.variants} - {None}:
             load_model(connection, settings, version)  # refuses a damaged one
     with database.write() as connection:
+        raise_revision(connection)  # first, as its lock makes the checks hold
+        check_startable(connection, name, design)
         record(connection, by, f"Started experiment “{name}”")
         return _start(connection, name, design, settings.goal_events, salt or secrets.token_hex(16))
 
 
-def _start(connection: Connection, name: str, design: Design, goal_events: Sequence[str], salt: str) -> Experiment:
-    raise_revision(connection)  # first, as its lock makes the checks below hold
+def check_startable(connection: Connection, name: str, design: Design) -> None:
+    """Refuse a bad or used name, a placement that another experiment has, and a version that cannot be served."""
+    if not (name.isprintable() and re.fullmatch(r"\S(.{0,98}\S)?", name)):
+        raise InvalidError("an experiment's name is 1 to 100 printable characters, with no space at either end")
     for earlier in list_experiments(connection):
-        overlaps = not design.placements or any(map(earlier.covers, design.placements))
-        if earlier.stopped_at is None and overlaps:
+        if earlier.stopped_at is None and design.overlaps(earlier):
             raise ButforError(
                 f"experiment {earlier.name!r} is running, and one runs at a time at a placement: "
                 "`butfor experiment stop` ends it, and two whose --placement flags differ run side by side"
@@ -51,6 +52,9 @@ def _start(connection: Connection, name: str, design: Design, goal_events: Seque
     for variant in design.variants:
         if variant.model is not None and registry.find(connection, variant.model).pruned:
             raise ButforError(f"model version {variant.model} has been pruned")
+
+
+def _start(connection: Connection, name: str, design: Design, goal_events: Sequence[str], salt: str) -> Experiment:
     at = now()
     experiment = Experiment(
         **vars(design),

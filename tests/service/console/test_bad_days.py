@@ -68,8 +68,7 @@ def test_with_the_database_and_redis_down_it_says_what_it_knows(fragile, own_pos
                 assert tab.open(path).status == 200
                 assert "The database is not answering" in tab.text()
             tab.press("Pause")
-            tab.page.click("#confirm button")
-            tab.shows("Not available just now")
+            assert "have the shop stop asking for them" in tab.text()
         tab.open()
         tab.shows("Database It answers.")
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from butfor.catalogue.attributes import label
 from butfor.errors import InvalidError
 from butfor_service.console.placements.draft import PlacementDraft
-from butfor_service.console.placements.rules import LABELS, in_words
+from butfor_service.console.placements.rules import LABELS, differences, in_words
 from butfor_service.console.shell.typed_lists import names, values, written
 from butfor_service.placements.schemas import StoredPlacement
 
@@ -44,6 +44,16 @@ def test_every_field_has_its_place_in_the_form_and_its_words():
     assert PlacementDraft.of(EVERY_RULE).placement({}).written() == EVERY_RULE
     for name in EVERY_RULE:
         assert list(in_words(EVERY_RULE)) != list(in_words({n: v for n, v in EVERY_RULE.items() if n != name})), name
+
+
+def test_a_confirmation_names_a_change_at_the_end_of_a_long_list():
+    ids = [f"i{n}" for n in range(40)]
+    assert differences({"exclude": ids, "k": 3}, {"exclude": [*ids[:-1], "new"], "k": 3}) == [
+        "No longer: Never these items: i39",
+        "New: Never these items: new",
+    ]
+    assert differences({"exclude": ids}, {"exclude": ids[:-1]}) == ["No longer: Never these items: i39"]
+    assert differences({"filter": {"a": ids}}, {"filter": {"a": [*ids, "new"]}})[-1].endswith("i39 or new")
 
 
 def test_what_a_form_cannot_say_stays_unless_it_is_touched():

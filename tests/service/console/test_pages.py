@@ -30,7 +30,7 @@ def test_every_page_is_accessible_on_a_phone_in_the_dark_and_at_a_desk_and_loads
         assert tab.open(path).status == (404 if path == "/nowhere" else 200)
         tab.page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         assert tab.faults() == [], path
-        assert tab.page.locator("script").count() == 1
+        assert tab.page.locator("script:not([src])").count() == 0
         assert tab.page.get_by_role("button", name="Pause").is_visible()
     tab.page.set_viewport_size({"width": 1200, "height": 800})
     tab.page.emulate_media(color_scheme="light")
@@ -84,7 +84,7 @@ def test_a_merchandiser_tries_rules_as_they_type_and_saves_them_after_a_confirma
     tab.shows("Chosen from 12 eligible items", "#preview")
     tab.press("+ Pin an item to a position", "+ Limit how many share a brand, say", "Remove this limit")
     tab.fill({"pins.0.item_id": "i7", "pins.0.position": 0})
-    tab.shows("Pins (position): Input should be greater than or equal to 1", "#preview")
+    tab.shows("Pins (position): should be greater than or equal to 1", "#preview")
     tab.fill({"pins.0.position": 2, "pins.0.until": "2099-01-02T03:04", "exclude": "i77777"})
     tab.shows("The catalogue has no item i77777", "#preview")
     assert "2. Blue range0 thing 9.50 EUR · i7 pinned" in tab.text("#preview")
@@ -116,6 +116,44 @@ def test_a_merchandiser_tries_rules_as_they_type_and_saves_them_after_a_confirma
     assert tab.errors == []
 
 
+def test_what_was_typed_is_neither_lost_nor_taken_for_nothing(full, browser):
+    tab = Tab(browser, full)
+    tab.open("/placement?name=home")
+    tab.press("+ Add a condition")
+    tab.fill({"filter.0.attribute": "shelf", "filter.0.value": "3, 333", "exclude_seen": "purchased"})
+    tab.fill({"pins.0.start": "2098-01-01T00:00"})
+    tab.page.press("#basket", "Enter")
+    for note in (
+        "No item's shelf is 333.",
+        "No recent event is of type “purchased”",
+        "The pin of i7 begins on 1 Jan 2098",
+    ):
+        tab.shows(note, "#preview")
+    assert tab.page.evaluate("document.activeElement.id") == "basket"
+
+    tab.press("Pause")
+    tab.page.click("text=Cancel")
+    tab.press("Bring them back")
+    assert tab.page.input_value('[name="filter.0.value"]') == "3, 333"
+
+    tab.page.locator('[name="pins.0.until"]').press_sequentially("01022099")  # and no time of day
+    tab.page.click("text=Review and save")
+    assert tab.page.evaluate("document.activeElement.id") == "pins.0.until"
+    assert tab.errors == []
+
+
+def test_a_page_goes_on_refreshing_around_what_is_selected(full, browser):
+    tab = Tab(browser, full)
+    tab.page.clock.install()
+    tab.open()
+    tab.page.locator("#health h2").select_text()
+    refused = int(re.search(r"(\d+) refused", tab.text())[1])
+    full.post("/v1/recommendations", {"k": 0}, 422)
+    tab.page.clock.fast_forward(5000)
+    tab.shows(f"{refused + 1} refused")
+    assert tab.page.evaluate("String(getSelection())") == "Is it working?"
+
+
 def test_a_persons_page_has_the_list_that_they_would_really_get(full):
     def listed(**query):
         page = full.http.get("/dashboard", params=query).text
@@ -138,6 +176,8 @@ def test_a_persons_page_has_the_list_that_they_would_really_get(full):
 def test_an_unknown_id_says_so_and_an_erased_one_is_in_no_list_of_changes(full):
     assert "has no item “coat”" in read(full, "/item", q="coat")
     assert "4 items with “RED range3”" in read(full, "/item", q="RED range3")
+    assert "9.50 EUR" in read(full, "/item", q=" i7 ")
+    assert "cookie of u1" in read(full, user_id="u1 ")
     full.feedback({"user_id": "odd\nid", "anonymous_id": "their cookie", "type": "view", "item_id": "i1"})
     assert "their cookie" in words(full.http.post("/dashboard/change/erase", params={"user_id": "odd\nid"}))
     assert full.http.get("/v1/users/odd%0Aid").status_code == 200
@@ -180,10 +220,12 @@ def test_an_experiment_is_planned_as_the_command_does_then_started_ramped_and_st
     plan = full.butfor.json("experiment", "plan", *flags, "--conversion", 0.05, "--users-per-day", 5000)
     tab.fill({"conversion": 5, "users_per_day": 5000, "name": "winter"})
     tab.shows(f"People who take part {plan['users']:,}", "#estimate")
-    tab.press("Review and start", "Start")
+    tab.press("Review and start")
     assert "It was not started. Experiment 'cart' is running" in tab.text()
     tab.fill({"placements": "hero, footer"})
-    tab.press("Review and start", "Start", "Ramp up", "Ramp up")
+    tab.press("Review and start")
+    assert all(each in tab.text() for each in ("“hero” has no rules", "Variant b (model version 1): 30%"))
+    tab.press("Start", "Ramp up", "Ramp up")
     tab.shows("Nobody has taken part yet")
     tab.page.select_option("#keep", "baseline")
     tab.press("Stop the experiment", "Stop it")

@@ -1,7 +1,12 @@
-"""Several workers' heartbeats as one picture."""
+"""Several workers' heartbeats as one picture, and who gets butfor's lists."""
 
+import pytest
+
+from butfor.experiments.assignment import Assigner
+from butfor.experiments.experiment import Experiment
 from butfor.reports.workers import Heartbeat, RecentCalls
 from butfor.times import HOUR, MINUTE, now
+from butfor_service.console.overview.serving import serving
 from butfor_service.console.overview.vitals import Vitals
 
 
@@ -14,7 +19,14 @@ def beat(process, ago=0, version=2, backlog=0, **calls):
 
 
 def details(*beats):
-    vitals = Vitals(beats, database_up=True, redis_up=None, active_model=2, lift_at=now())
+    vitals = Vitals(
+        beats,
+        database_up=True,
+        redis_up=None,
+        active_model=2,
+        lift_at=now(),
+        serving=serving(Assigner(), "model", paused=False),
+    )
     return vitals, {each.name: each.detail for each in vitals.checks if each.status != "ok"}
 
 
@@ -32,3 +44,21 @@ def test_a_worker_that_lags_or_has_gone_silent_is_named():
     assert (vitals.status, vitals.calls.lists, vitals.latency(0.5)) == ("warning", 0, None)
     assert "Version 1, trained 3 hours ago, is loaded in 1 of 2 workers." in faults["Model"]
     assert "a:3 was last heard from 2 minutes ago" in faults["Workers"]
+
+
+@pytest.mark.parametrize(
+    ("default", "terms", "paused", "status", "said"),
+    [
+        ("model", {"stopped_at": 1}, False, "ok", "People get butfor's."),
+        ("model", {}, True, "warning", "as it is paused"),
+        ("model", {"stopped_at": 1, "kept": "baseline"}, False, "warning", "Nobody gets"),
+        ("model", {"stopped_at": 1, "kept": "baseline", "placements": ["cart"]}, False, "ok", "except at “cart”"),
+        ("baseline", {"stopped_at": 1}, False, "warning", "Nobody gets"),
+        ("baseline", {"placements": ["cart"]}, False, "ok", "only at “cart”"),
+        ("baseline", {}, False, "ok", "except those whom an experiment leaves out"),
+    ],
+)
+def test_it_says_when_nobody_gets_butfors_lists(default, terms, paused, status, said):
+    experiment = Experiment(name="e", salt="s", goal_events=["purchase"], started_at=0, holdout=0.1, **terms)
+    check = serving(Assigner([experiment]), default, paused=paused)
+    assert (check.status, said in check.detail) == (status, True), check

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from butfor.database.audit import read_audit
+from butfor.errors import UnavailableError
 from butfor_service.admin import switches
 from butfor_service.console.shell.confirming import Question
 from butfor_service.console.shell.forms import Posted
@@ -30,6 +31,11 @@ async def changes(request: Request, before: Annotated[int | None, Query(ge=1, lt
 async def pause(request: Request, form: Posted, back: str = "") -> Response:
     """As `POST /v1/pause`."""
     frame = Frame(request)
+    if not frame.database_up:
+        raise UnavailableError(
+            "a pause reaches the workers through the database, which is not answering. Lists are still being served. "
+            "If they must stop now, have the shop stop asking for them, and show its own"
+        )
     effects = [
         "Within two seconds everyone gets the old recommender's list, or best sellers where the shop sends none.",
         "Lists and events are still logged. A running experiment goes on, and its result will say that it was paused.",

@@ -1,22 +1,26 @@
 """Routes that plan an experiment, and start it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 
 from butfor.errors import ButforError, InvalidError
 from butfor.experiments.design import Design
-from butfor.reports.stored import VISITORS
+from butfor.experiments.lifecycle import check_startable
+from butfor.reports.stored import PLACEMENTS, VISITORS
 from butfor.reports.verdicts import arm_name
 from butfor_service.admin import experiments as api
 from butfor_service.console.experiments.draft import LABELS, ExperimentDraft
+from butfor_service.console.experiments.standing import variant_terms
 from butfor_service.console.placements.rules import OBJECTIVES
 from butfor_service.console.shell.confirming import Question
 from butfor_service.console.shell.formats import capital, share, span
 from butfor_service.console.shell.forms import Posted, faults_of
 from butfor_service.console.shell.frame import Frame
 from butfor_service.console.shell.rendering import page, redirect
+from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.parts import part
 
@@ -57,9 +61,19 @@ def _planner(
         faults=faults,
         refusals=refusals,
         visitors=visitors,
-        running=[each.name for each in watcher.controls.assigner.running],
+        cautions=list(_cautions(watcher, design)) if design else [],
         placements=list(watcher.controls.placements),
     )
+
+
+def _cautions(watcher: Watcher, design: Design) -> Iterator[str]:
+    for running in filter(design.overlaps, watcher.controls.assigner.running):
+        yield f"“{running.name}” is running, and only one experiment runs at a placement."
+    report = watcher.reports.get(PLACEMENTS)
+    known = {*watcher.controls.placements, *(each.name for each in (report.placements if report else ()))}
+    for name in design.placements:
+        if name not in known:
+            yield f"“{name}” has no rules, and the shop has not asked for it lately. Check its spelling."
 
 
 @router.post("/dashboard/change/start")
@@ -71,7 +85,9 @@ async def start(request: Request, form: Posted) -> Response:
             raise InvalidError("give the experiment a name")
         planned = draft.plan(part(request, Watcher).reports.get(VISITORS))
         wanted = draft.experiment(planned.users if planned else Design.planned_users)
-        if asking := _question(wanted, frame).unless_confirmed(request, form):
+        check = partial(check_startable, name=wanted.name, design=wanted.design())
+        await part(request, GuardedDatabase).admin_read(check)
+        if asking := _question(request, wanted).unless_confirmed(request, form):
             return asking
         await api.start_experiment(wanted, request)
     except (ValidationError, ButforError) as error:
@@ -79,13 +95,22 @@ async def start(request: Request, form: Posted) -> Response:
     return redirect(frame.url(experiment=wanted.name, done="started"))
 
 
-def _question(wanted: api.NewExperiment, frame: Frame) -> Question:
-    where = f"at {', '.join(wanted.placements)}" if wanted.placements else "at every placement"
+def _question(request: Request, wanted: api.NewExperiment) -> Question:
+    design = wanted.design()
+    where = f"at {', '.join(design.placements)}" if design.placements else "at every placement"
     effects = [
-        f"{share(wanted.traffic)} of people take part, {where}, and are followed for {span(wanted.horizon)} each.",
-        "This is a rehearsal: they are split as below, but all get butfor's lists."
-        if wanted.aa
-        else "They are split into these groups, whose sizes cannot be changed later:",
+        f"{share(design.traffic)} of people take part, {where}, and are followed for {span(design.horizon)} each.",
+        *_cautions(part(request, Watcher), design),
     ]
-    groups = [f"{capital(arm_name(arm))}: {share(size)}" for arm, size in wanted.design().shares.items()]
-    return Question(f"Start “{wanted.name}”?", effects, "Start", frame.url("plan"), groups, back_to_form=True)
+    if design.segments:
+        effects.append(f"The groups are also compared by {', '.join(design.segments)}.")
+    if design.stop_if_worse:
+        effects.append("A group that does worse is stopped by itself.")
+    effects.append(
+        "This is a rehearsal: people are split as below, but all get butfor's lists."
+        if design.aa
+        else "People are split into these groups, whose sizes cannot be changed later:"
+    )
+    terms = {each.name: f" ({variant_terms(each)})" for each in design.variants}
+    groups = [f"{capital(arm_name(arm))}{terms.get(arm, '')}: {share(size)}" for arm, size in design.shares.items()]
+    return Question(f"Start “{wanted.name}”?", effects, "Start", Frame(request).url("plan"), groups, back_to_form=True)

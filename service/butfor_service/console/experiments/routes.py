@@ -9,8 +9,7 @@ from butfor.errors import InvalidError, NotFoundError
 from butfor.reports.verdicts import arm_name
 from butfor.settings import DefaultArm, Settings
 from butfor_service.admin import experiments as api
-from butfor_service.console.experiments.standing import Standing, standings
-from butfor_service.console.placements.rules import OBJECTIVES
+from butfor_service.console.experiments.standing import Standing, standings, variant_terms
 from butfor_service.console.shell.confirming import Question
 from butfor_service.console.shell.formats import counted, share
 from butfor_service.console.shell.forms import Posted
@@ -34,7 +33,11 @@ def experiment(request: Request, name: str) -> Response:
     watcher = part(request, Watcher)
     others = [each.name for each in watcher.controls.assigner.running if each.name != name]
     return page(
-        request, "experiments/experiment.html", standing=_named(request, name), others=others, objectives=OBJECTIVES
+        request,
+        "experiments/experiment.html",
+        standing=_named(request, name),
+        others=others,
+        variant_terms=variant_terms,
     )
 
 

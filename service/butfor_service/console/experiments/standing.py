@@ -9,9 +9,10 @@ from string import ascii_uppercase
 from typing import Literal, NamedTuple
 
 from butfor.reports import verdicts
-from butfor.reports.experiments import ExperimentTerms
+from butfor.reports.experiments import ExperimentTerms, Variant
 from butfor.reports.lift import Comparison, ExperimentResult, Segment
 from butfor.reports.stored import LIFT, PAST_LIFTS
+from butfor_service.console.placements.rules import OBJECTIVES
 from butfor_service.console.shell.formats import capital, minute, percent, span
 from butfor_service.runtime.watcher import Watcher
 
@@ -28,9 +29,16 @@ class Pair(NamedTuple):
     revenue: Comparison
 
     @property
-    def telling(self) -> Comparison | None:
-        """Its verdict that matters most, if it has one."""
-        return next((each for each in (self.revenue, self.conversion, self.orders) if is_decided(each)), None)
+    def telling(self) -> list[Comparison]:
+        """Its verdict that matters most, and then any that goes the other way."""
+        decided = list(filter(is_decided, (self.revenue, self.conversion, self.orders)))
+        return decided[:1] + [each for each in decided if each.verdict != decided[0].verdict][:1]
+
+
+def variant_terms(variant: Variant) -> str:
+    """What sets it apart."""
+    model = f"model version {variant.model}" if variant.model else "the active model"
+    return f"{model}, aiming for {OBJECTIVES[variant.objective]}" if variant.objective else model
 
 
 def is_decided(comparison: Comparison) -> bool:
@@ -54,7 +62,7 @@ class Standing:
 
     @cached_property
     def pairs(self) -> list[Pair]:
-        """None if its figures must not be read."""
+        """Empty if its figures must not be read."""
         return _pairs_in(self.result.comparisons) if self.result and self.result.sample_ratio_ok else []
 
     @cached_property
@@ -75,8 +83,14 @@ class Standing:
 
     @property
     def knows_money(self) -> bool:
-        """Whether its first pair has a verdict on revenue."""
-        return self.stage == "decided" and is_decided(self.pairs[0].revenue)
+        """Whether butfor's own arm has a verdict on revenue."""
+        return any(pair.arm == "model" and is_decided(pair.revenue) for pair in self.money_pairs)
+
+    @property
+    def money_pairs(self) -> list[Pair]:
+        """Those whose extra revenue is shown: of butfor's own arm, or if that is only the yardstick, of a variant."""
+        totals = ((pair, pair.revenue.extra_revenue) for pair in self.pairs if pair.arm == self.pairs[0].arm)
+        return [] if self.terms.aa else [pair for pair, total in totals if total and total.low is not None]
 
     @property
     def headline(self) -> str:
@@ -104,7 +118,9 @@ class Standing:
                 else "None has."
             )
             return f"Every group gets the same lists, so no difference should show. {found}"
-        return " ".join(map(self._told, self._findings[1:])) if self._findings else self._why_open(self.result)
+        asides = [each for pair in self.pairs if pair.arm == "baseline" for each in pair.telling]
+        why = [] if self._findings else [self._why_open(self.result)]
+        return " ".join([*why, *map(self._told, self._findings[1:] + asides)])
 
     def group(self, arm: str) -> str:
         """As a sentence calls it."""
@@ -140,8 +156,9 @@ class Standing:
     @cached_property
     def _findings(self) -> list[Comparison]:
         """Bad news of butfor's own arm comes first."""
-        found = (pair.telling for pair in self.pairs if pair.telling and pair.arm != "baseline")
-        return sorted(found, key=lambda each: (each.arm, each.verdict) != ("model", "worse"))
+        found = [pair.telling for pair in self.pairs if pair.telling and pair.arm != "baseline"]
+        found.sort(key=lambda told: (told[0].arm, told[0].verdict) != ("model", "worse"))
+        return [each for told in found for each in told]
 
     @property
     def _is_false_alarm(self) -> bool:
@@ -168,7 +185,7 @@ class Standing:
             return f"{followed}, so the first figures come on {minute(result.first_result_at)}."
         if not any(pair.conversion.absolute and pair.conversion.absolute.low is not None for pair in self.pairs):
             return "Too few people have bought anything to compare the groups."
-        chance = "Any difference between the groups could be chance"
+        chance = "Any difference between butfor and the other groups could be chance"
         return f"{chance}, so far." if result.running else f"{chance}. That does not show that there is none."
 
 

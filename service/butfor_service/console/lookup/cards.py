@@ -18,7 +18,7 @@ from butfor_service.console.shell.reading import if_up
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.parts import part
 
-TITLES = "title", "name", "product name", "product title", "item name", "description"
+TITLES = "title", "name", "product name", "product title", "item name", "description"  # failing all others
 PICTURES = "image", "image url", "image link", "image src", "product image url", "images", "base image", "thumbnail"
 MAX_TITLE = 120
 
@@ -33,6 +33,11 @@ class Card(NamedTuple):
     value: float | None = None
     picture: str | None = None
     picture_host: str | None = None  # None if the address holds the picture itself
+
+    @property
+    def has_title(self) -> bool:
+        """Other than its id."""
+        return self.title != self.item_id
 
     @classmethod
     def of(cls, item_id: str, attributes: Mapping[str, Any], value: float | None) -> "Card":
@@ -65,7 +70,7 @@ async def read_cards(request: Request, ids: Iterable[str | None]) -> dict[str, C
 def with_title(catalogue: Catalogue, text: str, most: int) -> tuple[list[str], int]:
     """The first items whose title has every word of this text, and how many there are."""
     found = np.zeros(0, int)
-    for name in _named(catalogue.words, TITLES)[:2]:
+    for name in _named(catalogue.words, TITLES[:-1]) or _named(catalogue.words, TITLES):
         if words := words_in({name: text}, ())[name]:
             having = (catalogue.words[name].rows_with(hashes([label(name, word)])) for word in words)
             found = np.union1d(found, reduce(np.intersect1d, having))

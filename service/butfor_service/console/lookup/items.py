@@ -25,6 +25,7 @@ async def item(request: Request, q: Name) -> Response:
     """The item that has this id or alias; or else those whose title has these words."""
     watcher = part(request, Watcher)
     catalogue = watcher.policies.catalogue
+    q = q if catalogue.knows([q])[0] else q.strip() or q  # as when it is pasted
     if not catalogue.knows([q])[0]:
         ids, matches = with_title(catalogue, q, MOST_FOUND)
         found = list((await read_cards(request, ids)).values())

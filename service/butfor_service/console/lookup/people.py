@@ -36,10 +36,13 @@ async def person(request: Request, user_id: str, placement: str | None = None) -
     """What is stored of them, and the list that they would get now at this placement."""
     watcher = part(request, Watcher)
     try:
+        # With the database down nobody can be called unknown.
         stored, is_stored = await if_up(request, partial(find_user, sent_id=user_id)), True
     except NotFoundError:
         stored, is_stored = None, False
     if not (is_stored or _is_modelled(watcher, user_id)):
+        if user_id.strip() not in (user_id, ""):  # as when it is pasted
+            return await person(request, user_id.strip(), placement)
         return page(request, "lookup/lookup.html", 404, user_id=user_id)
 
     controls = watcher.controls

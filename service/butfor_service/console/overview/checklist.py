@@ -24,7 +24,7 @@ class Step(NamedTuple):
 
 
 async def first_steps(request: Request) -> list[Step]:
-    """None once there is a model, and an experiment has been started."""
+    """Empty once there is a model, and an experiment has been started."""
     watcher, settings = part(request, Watcher), part(request, Settings)
     state, experiments = watcher.controls.state, watcher.controls.assigner.experiments
     if (state.active_model and experiments) or (imports := await if_up(request, list_imports)) is None:

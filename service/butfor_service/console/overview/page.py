@@ -8,6 +8,7 @@ from butfor_service.admin.heartbeats import Heartbeats, read_heartbeats
 from butfor_service.console.data.wiring import wiring
 from butfor_service.console.experiments.standing import Standing, standings
 from butfor_service.console.overview.checklist import first_steps
+from butfor_service.console.overview.serving import serving
 from butfor_service.console.overview.vitals import Vitals
 from butfor_service.console.shell.reading import if_up
 from butfor_service.console.shell.rendering import page
@@ -39,12 +40,13 @@ def _worth_showing(newest_first: list[Standing]) -> list[Standing]:
 
 
 async def _vitals(request: Request) -> Vitals:
-    watcher, own = part(request, Watcher), part(request, Heartbeats).own()
+    watcher, settings, own = part(request, Watcher), part(request, Settings), part(request, Heartbeats).own()
     others = [each for each in await if_up(request, read_heartbeats) or () if each.name != own.name]
     return Vitals(
         [own, *others],
         part(request, GuardedDatabase).writable,
-        await part(request, Histories).cache_answers() if part(request, Settings).redis_url else None,
+        await part(request, Histories).cache_answers() if settings.redis_url else None,
         watcher.controls.state.active_model,
         watcher.reports.times.get(LIFT.name),
+        serving(watcher.controls.assigner, settings.default_arm, paused=watcher.controls.state.paused),
     )

@@ -24,6 +24,7 @@ class Vitals:
     redis_up: bool | None  # None if there is none
     active_model: int | None
     lift_at: int | None  # when it was last worked out
+    serving: Check  # who gets butfor's lists
 
     @cached_property
     def workers(self) -> list[Heartbeat]:
@@ -48,7 +49,8 @@ class Vitals:
     @cached_property
     def checks(self) -> list[Check]:
         """Each thing that can fail."""
-        return [self._model(), self._database(), self._spool(), self._redis(), self._workers(), *self._others()]
+        parts = self._model(), self._database(), self._spool(), self._redis(), self._workers()
+        return [self.serving, *parts, *self._others()]
 
     @property
     def status(self) -> Status:

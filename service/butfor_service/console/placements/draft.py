@@ -8,13 +8,13 @@ from pydantic import BaseModel
 from butfor.catalogue.attributes import typed
 from butfor.errors import InvalidError
 from butfor.policy.placement import Fields
+from butfor_service.console.placements.rules import LISTS
 from butfor_service.console.shell.typed_lists import names, values, written
 from butfor_service.placements.schemas import StoredPlacement
 
 Test = Literal["any", "not", "gte", "gt", "lte", "lt"]
 Row = TypeVar("Row", bound=BaseModel)
 
-_LISTS = "candidates", "exclude", "exclude_seen", "only_seen", "same", "include"
 _SINGLES = "k", "ranker", "objective", "explore", "mode", "blend", "attribution_window"
 _UNSAID = {"ranker": "model", "mode": "recommend"}  # the form has one choice for these and for saying nothing
 
@@ -88,7 +88,7 @@ class PlacementDraft(BaseModel):
         )
         return cls(
             **{name: written([said[name]]) for name in _SINGLES if name in said},
-            **{name: written(said[name]) for name in _LISTS if name in said},
+            **{name: written(said[name]) for name in LISTS if name in said},
             filter=_condition_rows(said.get("filter", {})),
             max_per=dict(enumerate(caps)),
             pins=dict(enumerate(pins)),
@@ -109,7 +109,7 @@ class PlacementDraft(BaseModel):
 def _read(name: str, entered: Any) -> object:
     if name in _SINGLES:
         return typed(entered) if entered else None
-    return (names(entered) if name in _LISTS else _OF_ROWS[name](entered)) or None
+    return (names(entered) if name in LISTS else _OF_ROWS[name](entered)) or None
 
 
 def _condition_rows(conditions: Fields) -> dict[int, ConditionRow]:
@@ -163,7 +163,7 @@ def _caps(rows: Mapping[int, CapRow]) -> dict[str, object]:
 
 def _pins(rows: Mapping[int, PinRow]) -> list[Fields]:
     return [
-        {"item_id": _one(row.item_id, "pin needs one item's id"), "position": typed(row.position), **_times(row)}
+        {"item_id": _one(row.item_id, "pin needs one item's id"), "position": typed(row.position or "1"), **_times(row)}
         for row in _filled(rows)
     ]
 

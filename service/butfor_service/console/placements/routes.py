@@ -9,6 +9,7 @@ from butfor.errors import ButforError
 from butfor.placements import read_placements
 from butfor.policy.placement import NO_PLACEMENT
 from butfor.reports.stored import PLACEMENTS
+from butfor.settings import Settings
 from butfor_service.console.placements import rules
 from butfor_service.console.placements.draft import PlacementDraft
 from butfor_service.console.placements.trial import Trial, try_rules
@@ -62,11 +63,11 @@ async def try_out(request: Request, form: Posted, name: Name) -> Response:
 async def _editor(
     request: Request, name: str, draft: PlacementDraft, form: Form, refusals: Sequence[str] = ()
 ) -> Response:
-    watcher, trial, shown, faults, changes = part(request, Watcher), form.as_draft(Trial), None, [], []
+    watcher, trial, shown, faults, is_changed = part(request, Watcher), form.as_draft(Trial), None, [], False
     stored, report = watcher.controls.placements.get(name), watcher.reports.get(PLACEMENTS)
     try:
         fields = draft.placement(stored.fields if stored else {}).written()
-        changes = rules.differences(stored.fields, fields) if stored else []
+        is_changed = stored is not None and fields != stored.fields
         shown = await try_rules(request, name, fields, trial)
     except (ValidationError, ButforError) as error:
         faults = faults_of(error, _LABELS)
@@ -82,7 +83,8 @@ async def _editor(
         preview=shown,
         faults=faults,
         refusals=refusals,
-        changes=changes,
+        is_changed=is_changed,
+        is_served="model" in watcher.controls.assigner.arms_served(name, part(request, Settings).default_arm),
         traffic=next((each for each in report.placements if each.name == name), None) if report else None,
         attributes=sorted({"value", *watcher.policies.catalogue.attributes})[:MOST_SUGGESTED],
         rules=rules,
@@ -97,7 +99,8 @@ async def save(request: Request, form: Posted, name: Name) -> Response:
         stored = (await part(request, GuardedDatabase).admin_read(read_placements)).get(name, NO_PLACEMENT)
         wanted = draft.placement(stored.fields)
         points = rules.differences(stored.fields if stored.revision else None, wanted.written())
-        effects = ["The shop's lists follow these rules within two seconds."]
+        is_same = stored.revision and wanted.written() == stored.fields
+        effects = ["Nothing has changed." if is_same else "The shop's lists follow these rules within two seconds."]
         if form.get("revision") != str(stored.revision):
             effects.append("Somebody else has changed it since you opened it. Saving takes their changes back.")
         cancel, about = frame.url("placement", name=name), str(stored.revision)

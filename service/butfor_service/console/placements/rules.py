@@ -8,6 +8,7 @@ from butfor_service.console.shell.formats import counted, minute, span
 from butfor_service.console.shell.typed_lists import written
 
 MOST_NAMED = 12
+LISTS = "exclude_seen", "only_seen", "exclude", "candidates", "same", "include"
 TESTS = {
     "any": "is",
     "not": "is not",
@@ -43,25 +44,25 @@ LABELS = {
 }
 
 
-def in_words(fields: Fields) -> Iterator[str]:
-    """A phrase for each rule."""
+def in_words(fields: Fields, most: int | None = MOST_NAMED) -> Iterator[str]:
+    """A phrase for each rule, which names at `most` so many ids or values."""
     ranker = RANKERS.get(fields.get("ranker", ""), RANKERS[""])
     yield f"{counted(fields.get('k', DEFAULT_K), 'item')}, ordered by {ranker}"
     if "objective" in fields:
         yield f"Aims for {OBJECTIVES[fields['objective']]}"
     if fields.get("mode") == "rerank":
         yield "Reorders a list that the shop sends"
-    for condition in _conditions(fields.get("filter", {})):
+    for condition in _conditions(fields.get("filter", {}), most):
         yield f"Only where {condition}"
-    for name in "exclude_seen", "only_seen", "exclude", "candidates", "same", "include":
+    for name in LISTS:
         if name in fields:
-            yield f"{LABELS[name]}: {_some(fields[name])}"
-    for name, most in fields.get("max_per", {}).items():
-        yield f"At most {most} of each {name}"
+            yield f"{LABELS[name]}: {_some(fields[name], most)}"
+    for name, cap in fields.get("max_per", {}).items():
+        yield f"At most {cap} of each {name}"
     for pin in fields.get("pins", ()):
         yield f"{pin['item_id']} is pinned to position {pin['position']}{_period(pin)}"
     for boost in fields.get("boosts", ()):
-        where = " and ".join(_conditions(boost["filter"]))
+        where = " and ".join(_conditions(boost["filter"], most))
         yield f"Scores count {boost['factor']:g} times{f' where {where}' if where else ''}{_period(boost)}"
     if "explore" in fields:
         yield "Tries random items" if fields["explore"] else "Never tries random items"
@@ -72,23 +73,33 @@ def in_words(fields: Fields) -> Iterator[str]:
 
 
 def differences(before: Fields | None, after: Fields) -> list[str]:
-    """The phrases that go, and those that come."""
-    old, new = [] if before is None else list(in_words(before)), list(in_words(after))
-    return [f"No longer: {each}" for each in old if each not in new] + [
-        f"New: {each}" for each in new if each not in old
+    """What goes and what comes, all of it. Of a list that is in both, only the members that differ."""
+    if before is None:
+        return [f"New: {each}" for each in in_words(after)]
+    return [
+        *(f"No longer: {each}" for each in _only_in(before, after)),
+        *(f"New: {each}" for each in _only_in(after, before)),
     ]
 
 
-def _conditions(conditions: Fields) -> Iterator[str]:
+def _only_in(these: Fields, those: Fields) -> Iterator[str]:
+    known, own = set(in_words(those, None)), dict(these)
+    for name in set(LISTS) & these.keys() & those.keys():
+        theirs = set(those[name])
+        own[name] = [each for each in own[name] if each not in theirs] or those[name]
+    return (each for each in in_words(own, None) if each not in known)
+
+
+def _conditions(conditions: Fields, most: int | None) -> Iterator[str]:
     for name, condition in conditions.items():
         for test, value in (condition if isinstance(condition, dict) else {"any": condition}).items():
-            yield f"{name} {TESTS[test]} {_some(value if isinstance(value, list) else [value], ' or ')}"
+            yield f"{name} {TESTS[test]} {_some(value if isinstance(value, list) else [value], most, ' or ')}"
 
 
-def _some(members: Sequence[str | float], between: str = ", ") -> str:
-    shown = (written([each]) for each in members[:MOST_NAMED])
-    more = len(members) - MOST_NAMED
-    return (between.join(shown) or "nothing") + (f" and {more:,} more" if more > 0 else "")
+def _some(members: Sequence[str | float], most: int | None, between: str = ", ") -> str:
+    shown = [written([each]) for each in members[:most]]
+    more = len(members) - len(shown)
+    return (between.join(shown) or "nothing") + (f" and {more:,} more" if more else "")
 
 
 def _period(rule: Fields) -> str:

@@ -1,17 +1,17 @@
 """Trying rules that are not saved yet."""
 
-from collections.abc import Iterator, Sequence
-
 from fastapi import Request
 from pydantic import BaseModel
 
 from butfor.policy.placement import Fields, Placement
 from butfor.policy.query import MAX_RERANKED
+from butfor.reports.stored import EVENTS
 from butfor_service.console.lookup.previews import Preview, preview, stranger
+from butfor_service.console.placements.idle import idle_rules
 from butfor_service.console.shell.typed_lists import names
 from butfor_service.recommendations.schemas import RecommendationRequest
-
-MOST_UNKNOWN = 10
+from butfor_service.runtime.watcher import Watcher
+from butfor_service.web.parts import part
 
 
 class Trial(BaseModel):
@@ -32,21 +32,6 @@ async def try_rules(request: Request, name: str, fields: Fields, trial: Trial) -
             return None
         asked["candidates"] = candidates
     shown = await preview(request, RecommendationRequest.model_validate(asked), {name: Placement(fields)}, "model")
-    named = [
-        *names(trial.basket),
-        *filter(None, [trial.similar_to]),
-        *(pin["item_id"] for pin in fields.get("pins", ())),
-    ]
-    named += *fields.get("exclude", ()), *fields.get("candidates", ())
-    return shown._replace(notes=[*shown.notes, *_about_items(shown, named)])
-
-
-def _about_items(shown: Preview, named: Sequence[str]) -> Iterator[str]:
-    """What would else fail in silence."""
-    catalogue, query = shown.recommendation.policy.catalogue, shown.recommendation.query
-    if unknown := [id_ for id_, is_known in zip(named, catalogue.knows(named), strict=True) if not is_known]:
-        yield f"the catalogue has no item {', '.join(unknown[:MOST_UNKNOWN])}"
-    standing = catalogue.meant_by([tile.card.item_id for tile in shown.tiles if tile.rule == "pinned"])
-    for pin in query.pins:
-        if pin.item_id not in unknown and catalogue.meant_by([pin.item_id])[0] not in standing:
-            yield f"{pin.item_id} is pinned but not shown: it is unavailable, fails a rule, or is past the list's end"
+    events = part(request, Watcher).reports.get(EVENTS)
+    on_page = [*names(trial.basket), *filter(None, [trial.similar_to])]
+    return shown._replace(notes=[*shown.notes, *idle_rules(fields, shown, on_page, events)])

@@ -7,6 +7,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from butfor.database.state import read_state
 from butfor.errors import UnavailableError
+from butfor_service.console.shell.assets import ASSETS
 from butfor_service.console.shell.sessions import Sessions
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.watcher import Watcher
@@ -18,7 +19,7 @@ from butfor_service.web.problems import problem
 COOKIE = "butfor_session"
 SIGNED_OUT = "out"  # as its value. A browser goes on sending a password that it has once asked for
 CHANGES = "/dashboard/change/"
-OPEN = frozenset({"/dashboard/sign-in", "/dashboard/sign-out", "/dashboard/console.css", "/dashboard/console.js"})
+OPEN = frozenset({"/dashboard/sign-in", "/dashboard/sign-out", *ASSETS})
 MAX_OPEN_BODY = 8 << 10
 
 

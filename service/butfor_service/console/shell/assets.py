@@ -1,4 +1,4 @@
-"""The console's style sheet and script, and the choice to load pictures."""
+"""The console's style sheet and scripts, and the choice to load pictures."""
 
 from importlib.resources import files
 
@@ -11,13 +11,17 @@ from butfor_service.console.shell.rendering import redirect, remember
 
 router = APIRouter(include_in_schema=False)
 
+ASSETS = [f"/dashboard/{name}" for name in ("console.css", "console.js", "drafts.js", "password.js")]
 
-@router.get("/dashboard/console.css")
-@router.get("/dashboard/console.js")
+
 async def get_asset(request: Request) -> Response:
     """Pages ask for them by butfor's version, so a browser may keep them."""
     name = request.scope["path"].removeprefix("/dashboard/")
     return FileResponse(str(files(__package__) / name), headers={"Cache-Control": "max-age=3600"})
+
+
+for path in ASSETS:
+    router.add_api_route(path, get_asset)
 
 
 @router.post("/dashboard/pictures")

@@ -30,30 +30,39 @@ async function update(address, failure, body) {
   if (stale.textContent !== text) stale.textContent = text; // or a screen reader would repeat it
 }
 
+/** @type {Map<string, boolean>} whether each of the `details` that has been opened or closed is open */
+const toggled = new Map();
+document.addEventListener("toggle", ({ target }) => target instanceof HTMLDetailsElement && toggled.set(target.id, target.open), true);
+
 /**
- * Keeps what is open, focused, selected and scrolled.
+ * Keeps what is open and what has the focus.
  * @param {Document} fresh
  */
 function take(fresh) {
-  for (const part of document.querySelectorAll("[data-live]")) {
-    const next = fresh.getElementById(part.id);
-    const selection = getSelection();
-    if (!next || (selection && !selection.isCollapsed && selection.containsNode(part, true))) continue;
-    for (const open of part.querySelectorAll("details[open]")) fresh.getElementById(open.id)?.setAttribute("open", "");
-    if (part.isEqualNode(next)) continue;
+  for (const [id, isOpen] of toggled) fresh.getElementById(id)?.toggleAttribute("open", isOpen);
+  const focusable = () => /** @type {HTMLElement[]} */ ([...document.querySelectorAll("a, button, summary, [tabindex]")]);
+  const focused = /** @type {HTMLElement} */ (document.activeElement);
+  const place = focusable().indexOf(focused);
+  for (const part of document.querySelectorAll("[data-live]")) patch(part, fresh.getElementById(part.id) ?? part);
+  if (!focused.isConnected) focusable()[place]?.focus({ preventScroll: true });
+}
 
-    const focusable = "a, button, summary, [tabindex]";
-    const focused = [...part.querySelectorAll(focusable)].indexOf(/** @type {Element} */ (document.activeElement));
-    const scrolled = [...part.querySelectorAll(".scroll")].map((each) => each.scrollLeft);
-    part.replaceWith(next);
-    next.querySelectorAll(".scroll").forEach((each, n) => (each.scrollLeft = scrolled[n] ?? 0));
-    /** @type {HTMLElement | undefined} */ (next.querySelectorAll(focusable)[focused])?.focus({ preventScroll: true });
-  }
+/**
+ * Replaces as little as it can, so that the rest stays selected and scrolled.
+ * @param {ChildNode} old
+ * @param {ChildNode} next
+ */
+function patch(old, next) {
+  if (old.isEqualNode(next)) return;
+  const [children, coming] = [[...old.childNodes], [...next.childNodes]];
+  if (children.length !== coming.length || !old.cloneNode().isEqualNode(next.cloneNode())) old.replaceWith(next);
+  else children.forEach((child, n) => patch(child, coming[n]));
 }
 
 // A notice is for once, and not for each reload.
 const here = new URL(document.URL);
 if (here.searchParams.has("done")) {
+  if (["saved", "started"].includes(here.searchParams.get("done") ?? "")) sessionStorage.removeItem("draft"); // see drafts.js
   here.searchParams.delete("done");
   history.replaceState(null, "", here);
 }
@@ -71,27 +80,17 @@ if (form instanceof HTMLFormElement) {
   let timer = 0;
   let turn = Promise.resolve();
   const fields = () => new URLSearchParams(/** @type {any} */ (new FormData(form)));
-  document.addEventListener("input", () => {
+  const follow = () => {
     clearTimeout(timer);
     timer = setTimeout(() => {
       turn = turn.then(() => update(form.action, "The preview could not follow the form", fields()));
     }, TYPING);
+  };
+  document.addEventListener("input", follow);
+  form.addEventListener("submit", (event) => {
+    if (event.submitter?.id !== "enter") return;
+    event.preventDefault(); // a new page would take the focus from the field
+    follow();
   });
-}
-
-// A browser that holds the key as a password sends it only when it is challenged. Anyone else would get a prompt over
-// the sign-in form, so the server challenges a page only with `prompt`, and anything that is asked for as a picture.
-if (document.getElementById("sign-in")?.dataset.challenged && !here.searchParams.has("prompt")) {
-  if (here.password) {
-    here.searchParams.set("prompt", "yes");
-    location.replace(here);
-  } else if (navigator.webdriver) {
-    const probe = new Image(); // the program that drives this browser may have the key
-    probe.onerror = () => {
-      const [answer] = /** @type {PerformanceResourceTiming[]} */ (performance.getEntriesByName(probe.src, "resource"));
-      if (answer?.responseStatus === 200) location.reload();
-    };
-    probe.src = here.href;
-    setTimeout(() => probe.removeAttribute("src"), 1000); // if it has not, this closes the prompt
-  }
+  form.addEventListener("invalid", ({ target }) => /** @type {Element} */ (target).closest("details")?.setAttribute("open", ""), true);
 }

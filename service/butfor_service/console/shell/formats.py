@@ -23,8 +23,8 @@ def percent(share: float | None, places: int = 1, sign: str = "") -> str:
 
 
 def share(of_one: float) -> str:
-    """One that somebody chose, with no more places than it has."""
-    return f"{100 * of_one:g}%"
+    """One that somebody chose, with no more places than it needs."""
+    return f"{100 * of_one:.4g}%"
 
 
 def money(amount: float | None, currency: str | None, places: int = 0, sign: str = "") -> str:
@@ -57,6 +57,8 @@ def period(start: Instant, end: Instant) -> str:
     """By its days, or by the clock if it lies within one."""
     if day(start) != day(end):
         return f"from {day(start)} to {day(end)}"
+    if minute(start) == minute(end):
+        return f"on {minute(start)}"
     return f"on {day(start)}, {_moment(start):%H:%M} to {_moment(end):%H:%M} UTC"
 
 

@@ -67,5 +67,5 @@ def faults_of(error: Exception, labels: Mapping[str, str]) -> list[str]:
     for fault in faults_in(error.errors()):
         name, *within = re.sub(r"\[[^\]]*\]", "", fault.field).rstrip(".").split(".")
         detail = f" ({within[-1]})" if within else ""
-        faults.append(f"{labels.get(name, name)}{detail}: {fault.message}")
+        faults.append(f"{labels.get(name, name)}{detail}: {fault.message.removeprefix('Input ')}")
     return faults

@@ -41,6 +41,7 @@ class Frame:
     def __init__(self, request: Request) -> None:
         self._request = request
         self.root: str = "../" * (request.scope["path"].count("/") - 1)
+        self.method = request.method
         self.caller: Caller | None = request.scope.get(IN_SCOPE)
         self.can_change = self.caller is not None and self.caller.role == "admin"
         self.paused = part(request, Watcher).controls.state.paused
