@@ -8,8 +8,9 @@ BROWSER := clients/browser
 demo: install
 	$(BIN)/butfor demo $(ARGS)
 
+# Three processes keep two cores busy, since many tests wait for a server.
 test: lint
-	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: .venv/dev $(BROWSER)/node_modules
 	$(BIN)/ruff check .
