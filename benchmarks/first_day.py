@@ -20,7 +20,7 @@ from benchmarks.reporting import show
 from benchmarks.tasks import retail
 from butfor.experiments.assignment import Assignment
 from butfor.policy.exploration import Exploration
-from butfor.policy.query import Query, User
+from butfor.policy.query import Query, Shopper
 from butfor.times import HOUR, now
 from butfor_cli.scoring import opened_model
 from tests.support import logs
@@ -35,7 +35,7 @@ def serve_strangers(butfor, numbers, named):
         policy = replace(offline.policy, exploration=Exploration(settings.epsilon, settings.explore))
     for first in range(0, len(numbers), AT_ONCE):
         at, rng, some = now() - 2 * HOUR, Random(numbers[first]), numbers[first : first + AT_ONCE]
-        batches = ([Query(User(f"stranger {n}"), at) for n in some[m : m + 200]] for m in range(0, len(some), 200))
+        batches = ([Query(Shopper(f"stranger {n}"), at) for n in some[m : m + 200]] for m in range(0, len(some), 200))
         answers = [each for batch in batches for each in policy.recommend(batch, rng)]
         rows = [log_row({}, each, logged_items(each), Assignment("model"), at + n) for n, each in enumerate(answers)]
         sales = [

@@ -14,8 +14,8 @@ from butfor.model import registry
 from butfor.model.folder import MANIFEST, read_model, write_model
 from butfor.model.manifest import Manifest
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN, Model
-from butfor.model.scorer import Scorer
 from butfor.model.store import ModelStore
+from butfor.model.tables import EmbeddingTables
 from butfor.settings import Settings
 from butfor.times import now
 from butfor_trainer.data.reading import build_dataset
@@ -56,7 +56,7 @@ def _spread(items):
     rng = np.random.default_rng(0)
     centres = rng.standard_normal((2000, 64), np.float32) / 8
     vectors = centres[rng.integers(2000, size=items + 1)] + rng.standard_normal((items + 1, 64), np.float32) / 20
-    scorer = Scorer(centres[rng.integers(2000, size=(USERS + 1, 3))].sum(axis=1), vectors)
+    scorer = EmbeddingTables(centres[rng.integers(2000, size=(USERS + 1, 3))].sum(axis=1), vectors)
     ids = (Ids.of([f"{letter}{n}" for n in range(count)]) for letter, count in (("u", USERS), ("i", items)))
     manifest = _manifest().model_copy(update={"format": 1})  # it has nothing newer, so the first release loads it
     return Model(manifest, *ids, {OUTCOME: scorer}, {OUTCOME: build_index(scorer, 0)})

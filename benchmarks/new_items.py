@@ -19,8 +19,8 @@ from tokenizers import Tokenizer
 from benchmarks.reporting import show
 from butfor.arrays import along, top
 from butfor.catalogue.catalogue import Catalogue
-from butfor.organic.content import Content
-from butfor.organic.sparse import Sparse
+from butfor.organic.content import ContentVectors
+from butfor.organic.sparse import SparseRows
 
 ENCODER = "Xenova/all-MiniLM-L6-v2"
 CUT, FEWEST_ORDERS, K = "2011-10-01", 10, 10
@@ -51,7 +51,7 @@ def main(data):
     right = together >= along(together, top(together, K)[:, -1:])
 
     vectors, discounts = encoded(items["Description"].to_list()), 1 / np.log2(np.arange(K) + 2)
-    tf_idf = Content(catalogue).likeness(Sparse.of_lists(new[:, None]), np.tile(old, (len(new), 1)))[..., 0]
+    tf_idf = ContentVectors(catalogue).likeness(SparseRows.of_lists(new[:, None]), np.tile(old, (len(new), 1)))[..., 0]
     encoder = vectors[new] @ vectors[old].T
     likenesses = {"TF-IDF": tf_idf, "the encoder": encoder, "their sum": tf_idf + encoder}
     ndcgs = {name: along(right, top(each, K)) @ discounts / discounts.sum() for name, each in likenesses.items()}

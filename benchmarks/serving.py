@@ -19,7 +19,7 @@ from benchmarks.reporting import show
 from butfor.arrays import sigmoid
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN
 from butfor.policy.placement import Boost, as_key
-from butfor.policy.query import Query, Rules, User
+from butfor.policy.query import Query, Rules, Shopper
 from butfor.settings import Settings
 from butfor.times import now
 from butfor_cli.scoring import opened_model
@@ -108,7 +108,7 @@ def recall(butfor):
     for name, (conditions, objective, k) in cases.items():
         rules = Rules(filter=conditions)
         eligible, hits = policy.eligibility.under(rules), []
-        queries = [Query(User(model.users[row]), now(), k, objective, rules) for row in rows]
+        queries = [Query(Shopper(model.users[row]), now(), k, objective, rules) for row in rows]
         for row, found in zip(rows, policy.recommend(queries, Random(0)), strict=True):
             values = exactly(objective, row)
             last = np.partition(values[eligible.base.indices], -k)[-k]
@@ -118,7 +118,7 @@ def recall(butfor):
     for conditions in {"group": {"any": 3}}, {"style": {"any": 0}}, {"rank": {"gte": 0.9 * len(policy.catalogue.ids)}}:
         boosts = (Boost(as_key(conditions), 3),)
         factors = policy.eligibility.under(Rules(), boosts).boosting.factors
-        queries, hits = [Query(User(model.users[row]), now(), boosts=boosts) for row in rows], []
+        queries, hits = [Query(Shopper(model.users[row]), now(), boosts=boosts) for row in rows], []
         for row, found in zip(rows, policy.recommend(queries, Random(0)), strict=True):
             merits = factors * sigmoid(exactly("outcome", row))
             hits.append(merits[found.slate.items] >= np.partition(merits, -10)[-10] - 1e-6)

@@ -19,7 +19,7 @@ from butfor.times import DAY, now
 from butfor_cli.demo.sandbox import sandboxed
 from butfor_cli.demo.shop import K, Shop, mean_over
 from butfor_cli.demo.story import DAYS, OLD_VISITS, SETTINGS
-from butfor_trainer.pipeline import Run
+from butfor_trainer.pipeline import TrainingRequest
 from tests.support.servers import free_port
 
 PLAIN = {"repeat_buyers": 0, "sessions": False}  # tastes that never change, as ALS assumes
@@ -111,7 +111,7 @@ def ranking_run(seed, old_skill=1, **world):
     shop = Shop(seed, old_skill=old_skill, **world)
     with sandboxed(shop, free_port(), **SETTINGS) as sandbox:
         served(sandbox, with_attributes=False)
-        cause = sandbox.train(Run("cause-prod-c", promotion="never")).version
+        cause = sandbox.train(TrainingRequest("cause-prod-c", promotion="never")).version
         auto = sandbox.train()
         sandbox.visitors.browse(sandbox.everyone)
         reward = mean_over(shop.click, sandbox.lists(version=auto.version))
@@ -221,7 +221,7 @@ def rounds(_):
         served(sandbox, days=0)
         for number in range(1, 11):
             day(sandbox)
-            trained = sandbox.train(Run(promotion="scheduled"))
+            trained = sandbox.train(TrainingRequest(promotion="scheduled"))
             sandbox.visitors.wait_until_serving(sandbox.model().version)
             rewards.append(mean_over(shop.click, sandbox.lists()))
             print(f"round {number}: {rewards[-1]:.4f}, gate {trained.gate.outcome}", flush=True)

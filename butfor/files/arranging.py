@@ -8,7 +8,7 @@ import polars as pl
 
 from butfor.files import paths
 from butfor.files.cells import Cells, overlaid
-from butfor.files.columns import KEYS, Column, Kind
+from butfor.files.columns import KEYS, Column, FileKind
 from butfor.files.headers import Headers
 from butfor.files.layout import Inheritance, Layout
 from butfor.files.matching import Feed, match
@@ -38,7 +38,7 @@ class Arranged:
 class Arranger:
     """Arranges one file's chunks, in order."""
 
-    def __init__(self, kind: Kind, chosen: Mapping[str, str], layout: Layout | None, folders: Mapping[str, str]):
+    def __init__(self, kind: FileKind, chosen: Mapping[str, str], layout: Layout | None, folders: Mapping[str, str]):
         self._kind, self._chosen, self._layout, self._folders = kind, chosen, layout, folders
         self._inheritance = Inheritance(*layout.inherited) if layout and layout.inherited else None
 

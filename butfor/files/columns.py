@@ -27,7 +27,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Kind:
+class FileKind:
     """A kind of file, such as events or items."""
 
     name: str
@@ -75,7 +75,7 @@ EXPORTED = (
     Column("arm"),
     Column("model_version", numbers.ordinal, "a version number"),
 )
-IMPRESSIONS = Kind(
+IMPRESSIONS = FileKind(
     "impressions",
     (
         USER,
@@ -113,7 +113,7 @@ PRICING = (
     Column("status", words.status, "sold, refunded, cancelled or unpaid", on_request=True),
 )
 CURRENCY = Column("currency", words.word, fallbacks="currencycode ordercurrency")  # only to warn of several
-EVENTS = Kind(
+EVENTS = FileKind(
     "events",
     (
         replace(USER, blank_beside=("anonymous_id", "order_id")),
@@ -133,8 +133,8 @@ EVENTS = Kind(
         CURRENCY,
     ),
 )
-LINKS = Kind("links", (Column("anonymous_id", required=True), USER, TIMESTAMP))
-ITEMS = Kind(
+LINKS = FileKind("links", (Column("anonymous_id", required=True), USER, TIMESTAMP))
+ITEMS = FileKind(
     "items",
     (
         replace(ITEM, synonyms=f"{ITEM.synonyms} id"),
@@ -150,9 +150,9 @@ ITEMS = Kind(
     ),
     has_attributes=True,
 )
-USERS = Kind("users", (replace(USER, synonyms=f"{USER.synonyms} id"),), has_attributes=True)
-PAIRS = Kind("pairs", (USER, ITEM))
-POLICY = Kind(
+USERS = FileKind("users", (replace(USER, synonyms=f"{USER.synonyms} id"),), has_attributes=True)
+PAIRS = FileKind("pairs", (USER, ITEM))
+POLICY = FileKind(
     "policy",
     (ITEM, replace(POSITION, required=True), Column("probability", numbers.probability, "from 0 to 1", required=True)),
 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from butfor.errors import ButforError
-from butfor.files.columns import EXPORTED, Column, Kind
+from butfor.files.columns import EXPORTED, Column, FileKind
 from butfor.files.headers import Headers, plain
 from butfor.files.layout import Layout, cell
 
@@ -46,7 +46,7 @@ def _candidates(column: Column, headers: Headers, chosen: Mapping[str, str]) -> 
     return free(column.fallbacks.split())[:1]
 
 
-def likeness(kind: Kind, layouts: Sequence[Layout], chosen: Mapping[str, str], cells: Sequence[str]) -> int:
+def likeness(kind: FileKind, layouts: Sequence[Layout], chosen: Mapping[str, str], cells: Sequence[str]) -> int:
     """How much a line's cells look like this kind's header. A column's own name counts for more than a synonym, which a
     title may hold by chance, and a layout's signs for more than either."""
     headers = Headers(cells)
@@ -56,7 +56,7 @@ def likeness(kind: Kind, layouts: Sequence[Layout], chosen: Mapping[str, str], c
 
 
 def match(
-    kind: Kind, headers: Headers, chosen: Mapping[str, str], layout: Layout | None, folders: Collection[str] = ()
+    kind: FileKind, headers: Headers, chosen: Mapping[str, str], layout: Layout | None, folders: Collection[str] = ()
 ) -> dict[Column, Feed]:
     """`chosen` holds the --column flags. Headers that are `folders` give way to the file's own."""
     if unknown := chosen.keys() - {column.name for column in kind.columns}:
@@ -109,7 +109,7 @@ def _only(column: Column, found: Sequence[str]) -> Feed:
 
 
 def _check_required(
-    kind: Kind, fed: Collection[str], headers: Headers, chosen: Mapping[str, str], layout: Layout | None
+    kind: FileKind, fed: Collection[str], headers: Headers, chosen: Mapping[str, str], layout: Layout | None
 ) -> None:
     spared = {column.stands_in_for for column in kind.columns if column.name in fed}
     if "order_id" in fed and ("quantity" in fed or layout):

@@ -13,7 +13,7 @@ from butfor.files import matching
 from butfor.files.arranging import Arranged, Arranger
 from butfor.files.attributes import attribute_name, read_attributes
 from butfor.files.cells import Cells
-from butfor.files.columns import CURRENCY, PRICING, Column, Kind
+from butfor.files.columns import CURRENCY, PRICING, Column, FileKind
 from butfor.files.headers import Headers
 from butfor.files.layout import Layout, choose
 from butfor.files.options import ReadOptions
@@ -28,14 +28,14 @@ SKIPPED = "skipped"  # marks a row that is no event, and is kept only for the li
 SHOWN_FAULTS = 5
 
 
-class Reader:
+class FileReader:
     """Reads a file, folder or glob of one kind. Iterate once for frames that have LINE, ROW and every column of the
     kind, null where the file has none. Afterwards the attributes say how it was understood."""
 
     def __init__(
         self,
         path: Path | Sequence[Path],
-        kind: Kind,
+        kind: FileKind,
         options: ReadOptions | None = None,
         layouts: Sequence[Layout] = (),
     ) -> None:
@@ -151,7 +151,7 @@ class Reader:
             raise ButforError(self.faults[0] + more + layout)
 
 
-def _meanings(kind: Kind, chunk: Arranged, plain: pl.DataFrame) -> pl.DataFrame:
+def _meanings(kind: FileKind, chunk: Arranged, plain: pl.DataFrame) -> pl.DataFrame:
     """What is plain about each cell whatever the flags, or else its text: so 5.50 is 5,5. Columns that the first
     release lacked count only where they are fed, so that a file without them has the digest that it had then."""
     meanings, bare = dict[str, pl.Series](), Spelling(chunk.cells.delimiter, bare=True)

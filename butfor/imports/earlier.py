@@ -13,21 +13,21 @@ from butfor.database.schema import changesets
 from butfor.errors import ButforError
 from butfor.files.arranging import Arranger
 from butfor.files.cells import Cells
-from butfor.files.columns import EVENTS, Kind
+from butfor.files.columns import EVENTS, FileKind
 from butfor.files.headers import Headers
 from butfor.files.matching import match
-from butfor.files.reader import Reader
+from butfor.files.reader import FileReader
 from butfor.imports.orders import are_orders
 from butfor.log.importing import DIGEST_LENGTH, id_made_for
 
 _NAMES = "user_id", "item_id", "type", "value", "timestamp", "event_id", "order_id", "recommendation_id"
-_KIND = Kind("first events", tuple(replace(c, fallbacks="") for c in EVENTS.columns if c.name in _NAMES))
+_KIND = FileKind("first events", tuple(replace(c, fallbacks="") for c in EVENTS.columns if c.name in _NAMES))
 
 
 class EarlierImports:
     """Follows a reader, and reads its file as the first release would have with the flags that it was likely given."""
 
-    def __init__(self, connection: Connection, reader: Reader) -> None:
+    def __init__(self, connection: Connection, reader: FileReader) -> None:
         is_earlier = (changesets.c.kind == "events") & changesets.c.digest.is_(None) & ~HIDDEN
         made = {
             id_made_for(connection, id_): id_
@@ -35,7 +35,7 @@ class EarlierImports:
         }
         self._imports: dict[str, int] = {event_id[:DIGEST_LENGTH]: id_ for event_id, id_ in made.items() if event_id}
         self._reader = reader
-        self._readings: list[tuple[Reader, Arranger]] | None = None
+        self._readings: list[tuple[FileReader, Arranger]] | None = None
         if self._imports:
             reader.followers.append(self._follow)
 
@@ -43,7 +43,8 @@ class EarlierImports:
         if self._readings is None:
             options = replace(self._reader.options, skip_bad_rows=True)
             self._readings = [
-                (Reader([], _KIND, options), Arranger(_KIND, flags, None, {})) for flags in self._likely_flags(cells)
+                (FileReader([], _KIND, options), Arranger(_KIND, flags, None, {}))
+                for flags in self._likely_flags(cells)
             ]
         for reader, arranger in self._readings:
             with suppress(ButforError):  # then that release refused it too

@@ -20,7 +20,7 @@ from butfor.database.chunks import WRITE_ROWS
 from butfor.errors import ButforError
 from butfor.files.attributes import attribute_name
 from butfor.files.headers import Headers, plain
-from butfor.files.reader import LINE, ROW, Reader
+from butfor.files.reader import LINE, ROW, FileReader
 from butfor.files.values.words import members
 from butfor.imports.staging import Staged
 
@@ -94,7 +94,7 @@ def _entry(row: Mapping[str, Any], key: str, attributes: Attributes) -> Entry:
     return Entry(row[key], row[LINE], patch | {"attributes": attributes}, row.get("alias_ids"))
 
 
-def _cell_reader(reader: Reader) -> Callable[[str, str], Attributes]:
+def _cell_reader(reader: FileReader) -> Callable[[str, str], Attributes]:
     """From an attribute's name and its cell to the attributes that it states."""
     headers, layout = Headers(reader.others), reader.layout
     if unknown := [name for name in reader.options.lists if not headers.named(name) and name != "alias_ids"]:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import polars as pl
 
-from butfor.files.reader import LINE, PART, ROW, SKIPPED, Reader
+from butfor.files.reader import LINE, PART, ROW, SKIPPED, FileReader
 from butfor.ids import MAX_ID_LENGTH
 from butfor.imports.staging import Staged
 from butfor.log.history import DIGITS
@@ -31,16 +31,16 @@ def as_events(rows: Staged, type_: str | None, settings: Settings) -> Staged:
     return rows.restaged(frame.select(*COLUMNS, LINE, ROW, SO_FAR) for frame in events)
 
 
-def are_orders(reader: Reader) -> bool:
+def are_orders(reader: FileReader) -> bool:
     """Whether a file's rows are purchases, if they have an order and no type."""
     return "order_id" in reader.sources and bool(reader.sources.keys() & {"quantity", "order_value", "status"})
 
 
-def _repeats_orders(reader: Reader) -> bool:
+def _repeats_orders(reader: FileReader) -> bool:
     return bool(reader.layout and reader.layout.repeats_orders)
 
 
-def _as_lines(rows: pl.DataFrame, reader: Reader, type_: str | None, settings: Settings) -> pl.DataFrame:
+def _as_lines(rows: pl.DataFrame, reader: FileReader, type_: str | None, settings: Settings) -> pl.DataFrame:
     """Each row by itself."""
     quantity, order, event_id = pl.col("quantity"), pl.col("order_id"), pl.col("event_id")
     is_return = (quantity < 0).fill_null(False)
@@ -71,7 +71,7 @@ def _as_lines(rows: pl.DataFrame, reader: Reader, type_: str | None, settings: S
     )
 
 
-def _types(reader: Reader, settings: Settings) -> pl.Expr:
+def _types(reader: FileReader, settings: Settings) -> pl.Expr:
     """In butfor's words, but for those that the settings name as they are."""
     sent = pl.col("type")
     if not (reader.layout and reader.layout.types):
@@ -84,7 +84,7 @@ def _is_of(types: Collection[str]) -> pl.Expr:
     return pl.col("type").str.to_lowercase().is_in([each.lower() for each in types])
 
 
-def _as_orders(lines: pl.DataFrame, reader: Reader) -> pl.DataFrame:
+def _as_orders(lines: pl.DataFrame, reader: FileReader) -> pl.DataFrame:
     """What takes all of an order's lines. Any one of them may say what holds for the order."""
     record = pl.when(pl.col("order_id").is_null() | reader.follows_paths).then(_RECORD)
     lines = lines.with_columns(

@@ -15,7 +15,7 @@ from butfor.database.database import Database
 from butfor.database.rows import among
 from butfor.database.schema import item_changes, user_changes
 from butfor.files.layout import Layout
-from butfor.files.reader import Reader
+from butfor.files.reader import FileReader
 from butfor.imports.lock import import_lock
 from butfor.imports.merging import Entry, entries
 from butfor.imports.staging import Staged
@@ -67,7 +67,9 @@ def item_changes_of(
         yield changes, aliases
 
 
-def _keep_withheld(reader: Reader, layout: Layout, records: Mapping[str, Record], patches: dict[str, Record]) -> None:
+def _keep_withheld(
+    reader: FileReader, layout: Layout, records: Mapping[str, Record], patches: dict[str, Record]
+) -> None:
     """A file of only some columns, such as stock, does not release an item that an earlier one gave as a draft."""
     if released := [id_ for id_, patch in patches.items() if patch.get("available") and id_ in records]:
         unsaid = [{k: v for k, v in records[id_]["attributes"].items() if k not in reader.others} for id_ in released]

@@ -9,7 +9,7 @@ import polars as pl
 
 from butfor.database.chunks import rows_to_write
 from butfor.database.database import Database
-from butfor.files.reader import Reader
+from butfor.files.reader import FileReader
 
 Progress = Callable[[str, int, int | None], None]  # the step, how much is done, and out of what
 
@@ -17,7 +17,7 @@ Progress = Callable[[str, int, int | None], None]  # the step, how much is done,
 class Staged:
     """Checked rows, waiting on disk, since standard input cannot be read twice."""
 
-    def __init__(self, reader: Reader, frames: Iterable[pl.DataFrame], file: IO[bytes], progress: Progress) -> None:
+    def __init__(self, reader: FileReader, frames: Iterable[pl.DataFrame], file: IO[bytes], progress: Progress) -> None:
         self.reader, self.progress, self.rows = reader, progress, 0
         self._file, self._extents = file, list[tuple[int, int]]()
         self._distinct: dict[str, pl.Series] = {}
@@ -82,7 +82,7 @@ class Staged:
 
 
 @contextmanager
-def stage(reader: Reader, progress: Progress = lambda *_: None) -> Iterator[Staged]:
+def stage(reader: FileReader, progress: Progress = lambda *_: None) -> Iterator[Staged]:
     """Read and check a whole file, and keep its rows for the block. Their temporary file has no name, so that nothing
     is left of it however the process ends."""
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 FEEDBACK, IMPORT, WEBHOOK = range(3)  # how an event came; histories in Redis hold these numbers
 
 
-class Event(NamedTuple):
+class HistoryEvent(NamedTuple):
     """Something that a user did with an item. A history is a sequence of these, oldest first."""
 
     timestamp: int

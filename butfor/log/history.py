@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.database.rows import Row
-from butfor.log.event import FEEDBACK, WEBHOOK, Event, is_of
+from butfor.log.event import FEEDBACK, WEBHOOK, HistoryEvent, is_of
 from butfor.times import DAY, MINUTE
 
 HISTORY_LENGTH = 500  # a user's latest events that count for ranking
@@ -35,18 +35,18 @@ class HistoryTypes(NamedTuple):
         return *self.rewards, *self.goals
 
 
-def event_of(row: Row) -> Event | None:
+def event_of(row: Row) -> HistoryEvent | None:
     """Feedback's row in the log as histories are made of it, or None if it has no part in them."""
     if row["type"].lower() == "rendered" or not (row["item_id"] or (row["value"] or 0) < 0):
         return None
     happened_at = row["received_at"] if row["timestamp"] > row["received_at"] + CLOCK_SLACK else row["timestamp"]
     about = row["type"], row["item_id"] or "", row["order_id"], row["value"]
-    return Event(
+    return HistoryEvent(
         happened_at, *about, row["received_at"], WEBHOOK if row.get("by_webhook") else FEEDBACK, row["event_id"]
     )
 
 
-def history_of(events: Iterable[Event], types: HistoryTypes, catalogue: Catalogue) -> list[Event]:
+def history_of(events: Iterable[HistoryEvent], types: HistoryTypes, catalogue: Catalogue) -> list[HistoryEvent]:
     """The latest of these events, oldest first, under their items' own ids, less duplicates and what was refunded. Of
     two with one id, the last is taken."""
     distinct = list({event.event_id: event for event in events}.values())
@@ -59,12 +59,12 @@ def history_of(events: Iterable[Event], types: HistoryTypes, catalogue: Catalogu
     return latest
 
 
-def _unaliased(events: Sequence[Event], catalogue: Catalogue) -> list[Event]:
+def _unaliased(events: Sequence[HistoryEvent], catalogue: Catalogue) -> list[HistoryEvent]:
     pairs = zip(events, catalogue.meant_by([event.item_id for event in events]), strict=True)
     return [event if event.item_id is item_id else event._replace(item_id=item_id) for event, item_id in pairs]
 
 
-def _once(events: Collection[Event]) -> Collection[Event]:
+def _once(events: Collection[HistoryEvent]) -> Collection[HistoryEvent]:
     """The rule of `duplicates.py` for one person's events, without loading Polars."""
     if not any(map(_ORIGIN, events)) or len(set(map(_ARRIVAL, events))) == 1:
         return events
@@ -83,17 +83,17 @@ def _once(events: Collection[Event]) -> Collection[Event]:
     return kept
 
 
-def _sameness(event: Event) -> object:
+def _sameness(event: HistoryEvent) -> object:
     if _is_refund(event):
         return event.order_id, event.value, event.timestamp // DAY
     return event.type.lower(), event.item_id, event.order_id or (event.timestamp, event.value)
 
 
-def _is_money(event: Event) -> bool:
+def _is_money(event: HistoryEvent) -> bool:
     return event.order_id is not None or _is_refund(event)
 
 
-def standing(events: Sequence[Event], goal_types: Collection[str]) -> list[int]:
+def standing(events: Sequence[HistoryEvent], goal_types: Collection[str]) -> list[int]:
     """The places of those of one person's events that are no refund, and that no refund has taken back.
 
     An item's refund takes back its line in the order named, or else its latest purchase. One that names no item takes
@@ -120,5 +120,5 @@ def standing(events: Sequence[Event], goal_types: Collection[str]) -> list[int]:
     return sorted(kept)
 
 
-def _is_refund(event: Event) -> bool:
+def _is_refund(event: HistoryEvent) -> bool:
     return (event.value or 0) < 0

@@ -13,7 +13,7 @@ from butfor.database.rows import Row, among, look_up, to_json
 from butfor.database.schema import changesets
 from butfor.errors import NotFoundError
 from butfor.log.bound import BoundConnection
-from butfor.log.event import Event
+from butfor.log.event import HistoryEvent
 from butfor.log.history import FEW_LINKS, HISTORY_DEPTH, HISTORY_LENGTH, LASTING, HistoryTypes
 from butfor.log.people_sql import PEOPLE, SHARES
 from butfor.log.person import Person
@@ -21,14 +21,14 @@ from butfor.log.tables import IMPORTED
 from butfor.log.views import archived_events, events, links, recommendations, spellings
 
 
-class Stored(NamedTuple):
+class StoredPerson(NamedTuple):
     """What the database has of a person."""
 
     person: Person
     events: Sequence[str]  # for each of their ids, those that a history is made of, as JSON for `parse_events`
 
 
-def read_people(connection: Connection, asking: Sequence[tuple[str, int]], types: HistoryTypes) -> list[Stored]:
+def read_people(connection: Connection, asking: Sequence[tuple[str, int]], types: HistoryTypes) -> list[StoredPerson]:
     """For each id and instant, the person whose id it was then known to be."""
     asked = {"asking": to_json(asking), "types": to_json(spellings(types.lasting))}
     people = []
@@ -55,20 +55,22 @@ def _rows_of_people(connection: Connection, asked: Row) -> list[Any]:
     return look_up(connection, PEOPLE[True], asked)
 
 
-def _stored(ids: Sequence[str], asked_at: Sequence[int], enrolled: Sequence[str], events: Sequence[str]) -> Stored:
+def _stored(
+    ids: Sequence[str], asked_at: Sequence[int], enrolled: Sequence[str], events: Sequence[str]
+) -> StoredPerson:
     if not any(enrolled):
-        return Stored(Person(ids, asked_at), events)
+        return StoredPerson(Person(ids, asked_at), events)
     enrolments = (
         (name, (at, id_, arm))
         for id_, theirs in zip(ids, enrolled, strict=True)
         for name, at, arm in orjson.loads(theirs or "[]")
     )
-    return Stored(Person(ids, asked_at, dict(sorted(enrolments, reverse=True))), events)
+    return StoredPerson(Person(ids, asked_at, dict(sorted(enrolments, reverse=True))), events)
 
 
-def parse_events(events_json: str | bytes) -> Iterator[Event]:
+def parse_events(events_json: str | bytes) -> Iterator[HistoryEvent]:
     """From a JSON array that has each event as an array."""
-    return map(Event._make, orjson.loads(events_json))
+    return map(HistoryEvent._make, orjson.loads(events_json))
 
 
 def read_imports_revision(connection: Connection, since: int = 0) -> int:

@@ -38,31 +38,33 @@ _TRAILS = {
 }
 
 
-class Trail(NamedTuple):
+class SeenTrail(NamedTuple):
     """The (type, item) pairs of one id's events, newest first; and whether it has no events beyond those looked at."""
 
     pairs: Sequence[tuple[str, str]]
     is_whole: bool
 
 
-class Seen(NamedTuple):
+class SeenItems(NamedTuple):
     """A person's items, and whether those are all."""
 
     items: Sequence[str] = ()
     is_whole: bool = True
 
 
-def read_trails(connection: Connection, ids: Collection[str], types: Collection[str], depth: int) -> dict[str, Trail]:
+def read_trails(
+    connection: Connection, ids: Collection[str], types: Collection[str], depth: int
+) -> dict[str, SeenTrail]:
     """For each id, the events of these types among its `depth` latest, imported ones too."""
     asked = {"ids": to_json(list(ids)), "types": to_json(spellings(types)), "depth": depth}
     rows = look_up(connection, _TRAILS, asked)
     return {
-        id_: Trail(list(dict.fromkeys(map(tuple, orjson.loads(pairs or "[]")))), not has_more)
+        id_: SeenTrail(list(dict.fromkeys(map(tuple, orjson.loads(pairs or "[]")))), not has_more)
         for id_, pairs, has_more in rows
     }
 
 
-def glance(connection: Connection, people: Collection[Sequence[str]], types: Collection[str]) -> dict[str, Trail]:
+def glance(connection: Connection, people: Collection[Sequence[str]], types: Collection[str]) -> dict[str, SeenTrail]:
     """A shallow look at all the ids of these people, and a shallower one where a person has many."""
     by_depth = defaultdict[int, set[str]](set)
     for ids in people:
@@ -71,18 +73,20 @@ def glance(connection: Connection, people: Collection[Sequence[str]], types: Col
     return dict(chain.from_iterable(read_trails(connection, ids, types, n).items() for n, ids in by_depth.items()))
 
 
-def to_deepen(people: Iterable[Sequence[str]], trails: Mapping[str, Trail]) -> list[str]:
+def to_deepen(people: Iterable[Sequence[str]], trails: Mapping[str, SeenTrail]) -> list[str]:
     """The ids that have more than a glance took in: of each person, their own and their latest few."""
     busy = ([id_ for id_ in (ids[0], *ids[:0:-1]) if not trails[id_].is_whole] for ids in people)
     return list(dict.fromkeys(id_ for theirs in busy for id_ in theirs[: FEW_LINKS + 1]))
 
 
 def seen_in(
-    trails: Mapping[str, Trail], ids: Iterable[str], types: Collection[str], newer: Iterable[tuple[str, str]] = ()
-) -> Seen:
+    trails: Mapping[str, SeenTrail], ids: Iterable[str], types: Collection[str], newer: Iterable[tuple[str, str]] = ()
+) -> SeenItems:
     """The latest items on which a person with these ids had an event of these types. `newer` pairs count too."""
-    theirs = [trails.get(id_, Trail((), is_whole=False)) for id_ in ids]
+    theirs = [trails.get(id_, SeenTrail((), is_whole=False)) for id_ in ids]
     pairs = list(chain(newer, *(each.pairs for each in theirs)))
     wanted = {type_ for type_ in {type_ for type_, _ in pairs} if is_of(type_, types)}
     items = dict.fromkeys(item_id for type_, item_id in pairs if type_ in wanted)
-    return Seen(sorted(islice(items, MOST_SEEN)), len(items) <= MOST_SEEN and all(each.is_whole for each in theirs))
+    return SeenItems(
+        sorted(islice(items, MOST_SEEN)), len(items) <= MOST_SEEN and all(each.is_whole for each in theirs)
+    )

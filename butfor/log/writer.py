@@ -29,7 +29,7 @@ _KEEP_EARLIEST = (
 
 
 @dataclass
-class Entries:
+class LogEntries:
     """Rows for the log. They carry their own keys, so that writing them again changes nothing."""
 
     recommendations: list[Row] = field(default_factory=list)
@@ -52,18 +52,18 @@ class Entries:
         if self.events:
             yield events, _firsts(self.events, "event_id"), _CLAIM_EVENT
 
-    def one_by_one(self) -> Iterator["Entries"]:
+    def one_by_one(self) -> Iterator["LogEntries"]:
         """Each row by itself."""
         for table in fields(self):
             for row in getattr(self, table.name):
-                yield Entries(**{table.name: [row]})
+                yield LogEntries(**{table.name: [row]})
 
     def __len__(self) -> int:
         """An enrolment does not count, as it only comes with a recommendation."""
         return len(self.recommendations) + len(self.events) + len(self.links)
 
 
-def append(connection: Connection, entries: Entries) -> None:
+def append(connection: Connection, entries: LogEntries) -> None:
     """Write the rows in the caller's transaction."""
     if entries.recommendations and connection.dialect.name == "postgresql":
         entries = replace(entries, recommendations=_not_stored(connection, entries.recommendations))
@@ -85,7 +85,7 @@ def _not_stored(connection: Connection, rows: list[Row]) -> list[Row]:
     return [row for row in rows if row["recommendation_id"] not in stored]
 
 
-def append_unless_overtaken(connection: Connection, entries: Entries, made_at: int) -> bool:
+def append_unless_overtaken(connection: Connection, entries: LogEntries, made_at: int) -> bool:
     """Returns False, and writes nothing, if a user has been erased since the rows were made: a write that was
     held up must not bring them back."""
     if driver(connection).execute(_LAST_ERASURE).fetchone()[0] >= made_at:
@@ -94,7 +94,7 @@ def append_unless_overtaken(connection: Connection, entries: Entries, made_at: i
     return True
 
 
-def append_statement(entries: Entries, made_at: int) -> tuple[str, list[object]]:
+def append_statement(entries: LogEntries, made_at: int) -> tuple[str, list[object]]:
     """`append_unless_overtaken` as one Postgres statement and its parameters, so that it takes one round trip.
     It returns a row if it wrote. It cannot take links."""
     inserts = list(entries.inserts())

@@ -14,12 +14,12 @@ and lands on the maximum. The trainer stores B, λ, BᵀC and m with each scorer
 import numpy as np
 
 from butfor.arrays import Bools, Floats, Ints
-from butfor.model.scorer import Scorer
+from butfor.model.tables import EmbeddingTables
 
 KNOWN_USER_SHARE = 0.5  # training has already settled part of a known user's taste
 
 
-def adapted(scorer: Scorer, starts: Floats, known: Bools, whose: Ints, chosen: Floats) -> Floats:
+def adapted(scorer: EmbeddingTables, starts: Floats, known: Bools, whose: Ints, chosen: Floats) -> Floats:
     """The users' vectors `starts` [users, width], moved by their events. Event e is user `whose[e]`'s, on an item with
     the vector `chosen[e]`; `whose` is in order. `known` marks the users that the model was trained on."""
     basis, curvature, pull = scorer.taste_basis, scorer.taste_curvature, scorer.taste_pull

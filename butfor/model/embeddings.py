@@ -13,8 +13,8 @@ from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
 from butfor.model.adaptation import adapted
 from butfor.model.model import OUTCOME, Model
-from butfor.organic.content import Content
-from butfor.organic.outlook import Shelf
+from butfor.organic.content import ContentVectors
+from butfor.organic.features import NeighbourTables
 
 
 class Profile(NamedTuple):
@@ -49,11 +49,11 @@ class Embeddings:
         }
         self._any_new = len(new) > 0
 
-    def shelf(self, content: Content) -> Shelf | None:
+    def shelf(self, content: ContentVectors) -> NeighbourTables | None:
         """The organic model's tables, if there are any, for the same catalogue."""
         if (organic := self.model.organic) is None:
             return None
-        return Shelf(organic.facts, organic.tables, content, self.row_of_index, self.index_of_row)
+        return NeighbourTables(organic.facts, organic.tables, content, self.row_of_index, self.index_of_row)
 
     def rows_of(self, indices: Ints) -> tuple[Ints, Ints]:
         """Of these items, which are in order: the rows of those that the model has, and the indices of the others."""

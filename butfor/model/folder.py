@@ -15,10 +15,10 @@ from butfor.model.faiss_library import read_index, write_index
 from butfor.model.index import Index
 from butfor.model.manifest import Manifest
 from butfor.model.model import Model
-from butfor.model.scorer import Scorer
+from butfor.model.tables import EmbeddingTables
 from butfor.model.vocabulary import Vocabulary
-from butfor.organic.organic import Network, Organic, OrganicFacts, Tables
-from butfor.organic.sparse import Sparse
+from butfor.organic.organic import ItemTables, OrganicFacts, OrganicModel, ScoringNetwork
+from butfor.organic.sparse import SparseRows
 
 MANIFEST = "manifest.json"
 MAPPED_FROM = 4 << 20  # bytes; a larger file is memory-mapped, so that workers share it
@@ -74,7 +74,7 @@ def read_model(folder: Path, manifest: Manifest, version: int) -> Model:
         manifest,
         Ids(**parts["ids"]["users"]),
         Ids(**parts["ids"]["items"]),
-        {name: Scorer(**arrays) for name, arrays in parts["scorer"].items()},
+        {name: EmbeddingTables(**arrays) for name, arrays in parts["scorer"].items()},
         indexes,
         Vocabulary(**parts["vocabulary"]["users"], bins=manifest.bins["users"]),
         Vocabulary(**parts["vocabulary"]["items"], bins=manifest.bins["items"]),
@@ -83,9 +83,9 @@ def read_model(folder: Path, manifest: Manifest, version: int) -> Model:
     )
 
 
-def _organic(facts: OrganicFacts, parts: dict[str, dict[str, Any]]) -> Organic:
-    tables = Tables(Sparse(**parts["neighbours"]), **parts["tables"])
-    return Organic(facts, tables, Network(**parts["network"]))
+def _organic(facts: OrganicFacts, parts: dict[str, dict[str, Any]]) -> OrganicModel:
+    tables = ItemTables(SparseRows(**parts["neighbours"]), **parts["tables"])
+    return OrganicModel(facts, tables, ScoringNetwork(**parts["network"]))
 
 
 def _is_large(file: Path) -> bool:

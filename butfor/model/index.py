@@ -14,7 +14,7 @@ import numpy as np
 
 from butfor.arrays import Bools, Floats, Ints, along, marked, top
 from butfor.model.faiss_library import faiss, nearest
-from butfor.model.manifest import Effort, IndexFacts
+from butfor.model.manifest import IndexFacts, SearchEffort
 
 EXACT_UP_TO = 12_000  # eligible items, below which an index saves nothing
 EXTRA_PROPOSALS = 10  # beyond k, to make up for the index's 8-bit rounding
@@ -88,10 +88,10 @@ class Search:
         size = self._tier_size(effort) * (len(rows) / len(promise)) ** (1 - TIER_GROWTH)
         return promise[_first_places(promise, allowed, max(round(size), LEADERS * self._reach // REACHES[0]))]
 
-    def _tier_size(self, effort: Effort) -> int:
+    def _tier_size(self, effort: SearchEffort) -> int:
         return round(effort.exact * math.pow(self._reach / REACHES[0], TIER_GROWTH))
 
-    def _effort_for(self, places: Ints, size: int) -> Effort:
+    def _effort_for(self, places: Ints, size: int) -> SearchEffort:
         """A filter that shuns the most promising items leaves ones that are harder to tell apart. It shows in
         how much further down the order its first items stand than those of a random filter would."""
         skipped = places[LEADERS] - LEADERS * self.index.faiss.ntotal / size

@@ -16,7 +16,7 @@ from butfor.settings import RewardRule
 FORMAT = 2  # 1 had no organic model, and never followed whole histories
 
 
-class Effort(BaseModel):
+class SearchEffort(BaseModel):
     """What a search takes when up to `skipped` of the most promising items are not eligible."""
 
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
@@ -30,7 +30,7 @@ class IndexFacts(BaseModel):
     """How an index is to be searched, and the recall that this gave."""
 
     kind: Literal["flat", "ivf"] = "flat"
-    efforts: list[Effort] = [Effort()]  # in order of `skipped`; the last holds for any more
+    efforts: list[SearchEffort] = [SearchEffort()]  # in order of `skipped`; the last holds for any more
     recall: float = 1.0  # of the top ten, measured against exact search
 
 

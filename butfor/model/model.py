@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from butfor.ids import UNKNOWN, Ids
 from butfor.model.index import Index
 from butfor.model.manifest import Manifest
-from butfor.model.scorer import Scorer
+from butfor.model.tables import EmbeddingTables
 from butfor.model.vocabulary import Vocabulary
-from butfor.organic.organic import Organic
+from butfor.organic.organic import OrganicModel
 
 # The scorers that a version may hold. Only the first is always there.
 OUTCOME = "outcome"  # the reward under uniform exposure
@@ -25,11 +25,11 @@ class Model:
     manifest: Manifest
     users: Ids
     items: Ids
-    scorers: Mapping[str, Scorer]
+    scorers: Mapping[str, EmbeddingTables]
     indexes: Mapping[str, Index]  # over the items of the scorer of the same name
     user_vocabulary: Vocabulary = field(default_factory=Vocabulary)
     item_vocabulary: Vocabulary = field(default_factory=Vocabulary)
-    organic: Organic | None = None
+    organic: OrganicModel | None = None
     version: int = 0  # given by the registry
 
     @property

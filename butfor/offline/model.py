@@ -11,15 +11,15 @@ from butfor.catalogue.loading import load_catalogue
 from butfor.ids import UNKNOWN
 from butfor.log.history import CLOCK_SLACK, HistoryTypes
 from butfor.model.model import OUTCOME, Model
-from butfor.model.scorer import dots
+from butfor.model.tables import dots
 from butfor.offline.people import people_as_of
 from butfor.organic.signals import history_signals
 from butfor.people.attributes import read_user_attributes
 from butfor.people.tombstones import Tombstones
 from butfor.policy.eligibility import Eligibility
 from butfor.policy.model_ranker import ModelRanker
-from butfor.policy.policy import Policy, Recommendation
-from butfor.policy.query import DEFAULT_K, Query, User
+from butfor.policy.policy import Policy, RecommendedList
+from butfor.policy.query import DEFAULT_K, Query, Shopper
 from butfor.settings import Objective
 from butfor.times import NEVER, now
 
@@ -40,17 +40,17 @@ class OfflineModel:
         """Those that it was trained on, less the erased."""
         return [id_ for id_ in self.model.users if self._tombstones.erased_at(id_) == NEVER]
 
-    def user(self, user_id: str) -> User:
+    def user(self, user_id: str) -> Shopper:
         """As the model was trained on them: with no history."""
-        return User(user_id, (), self._attributes.get(user_id, {}), [(user_id, self._tombstones.erased_at(user_id))])
+        return Shopper(user_id, (), self._attributes.get(user_id, {}), [(user_id, self._tombstones.erased_at(user_id))])
 
-    def users_as_of(self, asking: Sequence[tuple[str, int]]) -> list[User]:
+    def users_as_of(self, asking: Sequence[tuple[str, int]]) -> list[Shopper]:
         """Each of these users with their links and history at an instant."""
         known = self._types, self.policy.catalogue, self._tombstones
         people = people_as_of(self._connection, asking, *known, with_attributes=self.model.uses_user_attributes)
         return [user for _, user in people]
 
-    def recommend(self, user_ids: Sequence[str], k: int, objective: Objective) -> list[Recommendation]:
+    def recommend(self, user_ids: Sequence[str], k: int, objective: Objective) -> list[RecommendedList]:
         """Each user's top k among the available items."""
         return self.policy.recommend(self._queries(user_ids, k, objective), Random(0))
 

@@ -10,7 +10,7 @@ from butfor.log.lookups import parse_events, read_people
 from butfor.log.person import Person
 from butfor.people.attributes import attributes_of_person, read_user_attributes
 from butfor.people.tombstones import Tombstones
-from butfor.policy.query import User
+from butfor.policy.query import Shopper
 
 
 def people_as_of(
@@ -21,7 +21,7 @@ def people_as_of(
     tombstones: Tombstones,
     *,
     with_attributes: bool,
-) -> list[tuple[Person, User]]:
+) -> list[tuple[Person, Shopper]]:
     """For each id, with their links and history at an instant. Feedback that came later is no part of it, however it is
     dated: a slow clock would put a click before the impression that it rewards."""
     stored, people = read_people(connection, asking, types), []
@@ -31,5 +31,5 @@ def people_as_of(
         known = (event for each in found for event in parse_events(each) if event.imported or event.received_at <= at)
         described, erasures = attributes_of_person(attributes, person.ids), map(tombstones.erased_at, person.ids)
         linked = list(zip(person.ids, erasures, strict=True))
-        people.append((person, User(user_id, history_of(known, types, catalogue), described, linked)))
+        people.append((person, Shopper(user_id, history_of(known, types, catalogue), described, linked)))
     return people

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from butfor.errors import ButforError
 from butfor.files import columns
-from butfor.files.reader import Reader
+from butfor.files.reader import FileReader
 from butfor.model.model import Model
 from butfor.offline.model import OfflineModel
 from butfor.offline.replay import CatalogueReplay
@@ -38,7 +38,7 @@ class FixedTarget:
     """A file of `item_id,position,probability`: the same chances for every user and request."""
 
     def __init__(self, path: Path) -> None:
-        rows = Reader(path, columns.POLICY).whole()
+        rows = FileReader(path, columns.POLICY).whole()
         self.table = rows.select("item_id", "position", chance="probability")
         if twice := self.table.filter(pl.struct("item_id", "position").is_duplicated()).rows():
             raise ButforError(f"{path}: item {twice[0][0]!r} is given twice for position {twice[0][1]}")

@@ -8,7 +8,7 @@ import numpy as np
 
 from butfor.arrays import Bools, Ints
 from butfor.ids import UNKNOWN, Ids
-from butfor.log.event import Event
+from butfor.log.event import HistoryEvent
 from butfor.organic.organic import OrganicFacts
 from butfor.organic.sparse import starts_of
 from butfor.times import MINUTE
@@ -17,7 +17,7 @@ VISIT_GAP = 30 * MINUTE  # a visit is a run of events with no longer gap
 
 
 @dataclass(frozen=True, eq=False)
-class Histories:
+class HistoryArrays:
     """Each query's events, oldest first, end to end."""
 
     starts: Ints  # query q has the events from starts[q] up to starts[q + 1]
@@ -44,8 +44,8 @@ def step_and_visit_starts(firsts: Bools, times: Ints, orders: Ints) -> tuple[Boo
 
 
 def as_arrays(
-    histories: Sequence[Sequence[Event]], asked_at: Sequence[int], items: Ids, facts: OrganicFacts
-) -> Histories:
+    histories: Sequence[Sequence[HistoryEvent]], asked_at: Sequence[int], items: Ids, facts: OrganicFacts
+) -> HistoryArrays:
     """Less the events on items that are not among `items`."""
     events = list(chain.from_iterable(histories))
     times, types, item_ids, order_ids = islice(zip(*events, strict=True), 4) if events else [()] * 4
@@ -53,4 +53,4 @@ def as_arrays(
     orders = np.array([hash(each) if each else 0 for each in order_ids], np.int64)
     listed, kinds, instants = indices != UNKNOWN, facts.kinds_of(types), np.array(times, np.int64)
     columns = indices[listed], kinds[listed], instants[listed], orders[listed]
-    return Histories(starts_of(listed)[starts], *columns, np.array(asked_at, np.int64))
+    return HistoryArrays(starts_of(listed)[starts], *columns, np.array(asked_at, np.int64))

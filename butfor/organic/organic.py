@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from butfor.arrays import Floats, Ints
-from butfor.organic.sparse import Sparse
+from butfor.organic.sparse import SparseRows
 from butfor.times import NEVER
 
 # The channels of the table of neighbours: how often two items share a person, or a visit; how often one follows the
@@ -40,7 +40,7 @@ class OrganicFacts(BaseModel):
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class ScoringNetwork:
     """From a candidate's features to the log of the chance that it comes next: a linear part, plus two hidden layers.
 
     The layers see each feature only within the range that it had in training.
@@ -68,17 +68,17 @@ class Network:
 
 
 @dataclass(frozen=True, eq=False)
-class Tables:
+class ItemTables:
     """What the log says of the items, by their rows in the model."""
 
-    neighbours: Sparse  # items by items, with a channel for each of TABLES
+    neighbours: SparseRows  # items by items, with a channel for each of TABLES
     item_facts: Floats  # [items + 1, ITEM_FACTS]; the last row is for an item that is newer than the model
 
 
 @dataclass(frozen=True, eq=False)
-class Organic:
+class OrganicModel:
     """The tables that retrieve and describe candidates, and the network that scores them."""
 
     facts: OrganicFacts
-    tables: Tables
-    network: Network
+    tables: ItemTables
+    network: ScoringNetwork

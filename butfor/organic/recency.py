@@ -3,9 +3,9 @@
 import numpy as np
 
 from butfor.arrays import Floats, Ints
-from butfor.organic.histories import VISIT_GAP, Histories, step_and_visit_starts
+from butfor.organic.histories import VISIT_GAP, HistoryArrays, step_and_visit_starts
 from butfor.organic.organic import KINDS, OrganicFacts
-from butfor.organic.sparse import Sparse, starts_of
+from butfor.organic.sparse import SparseRows, starts_of
 from butfor.times import DAY, HOUR
 
 SPREAD_FROM = 150  # of a history's latest events, whose neighbours are looked up
@@ -23,10 +23,10 @@ OWN = (
 PERSON = "events", "visits", "in_a_visit", "days_away", "last_step_size", "last_visit_steps"
 
 
-class Recency:
+class RecencyWeights:
     """Weights for a batch of histories. Time is counted in whole hours, so a score stays the same between requests."""
 
-    def __init__(self, histories: Histories, facts: OrganicFacts) -> None:
+    def __init__(self, histories: HistoryArrays, facts: OrganicFacts) -> None:
         starts, sizes = histories.starts, np.diff(histories.starts)
         self._histories, self._whose = histories, np.repeat(np.arange(len(sizes)), sizes)
         times, places = facts.unpaused(histories.times), np.arange(starts[-1])
@@ -44,16 +44,16 @@ class Recency:
             [0.3**self._steps_ago, 0.8**self._steps_ago * in_last_visit, 0.97**self._steps_ago]
         )
 
-    def latest(self) -> Sparse:
+    def latest(self) -> SparseRows:
         """The latest events' items, with a channel for each of DECAYS. A history's weights add up to 1, and a large
         order does not drown the step after it."""
         kept = self._events_ago < SPREAD_FROM
         sizes = np.minimum(np.diff(self._histories.starts), SPREAD_FROM)
         starts, weights = starts_of(sizes), self._decays[kept] / self._step_sizes[kept, None] ** _SHARED
-        weighted = Sparse(starts, self._histories.items[kept], weights)
-        return Sparse(starts, weighted.columns, weights / weighted.totals().repeat(sizes, axis=0))
+        weighted = SparseRows(starts, self._histories.items[kept], weights)
+        return SparseRows(starts, weighted.columns, weights / weighted.totals().repeat(sizes, axis=0))
 
-    def whole(self) -> Sparse:
+    def whole(self) -> SparseRows:
         """Every event's item, with a channel for each of OWN."""
         visits = self._visits_ago[self._histories.starts[self._whose]] + 1
         channels = [
@@ -64,7 +64,7 @@ class Recency:
             np.exp(-self._days[:, None] / DAYS),
             self._histories.kinds[:, None] == np.arange(KINDS),
         ]
-        return Sparse(self._histories.starts, self._histories.items, np.column_stack(channels).astype(np.float32))
+        return SparseRows(self._histories.starts, self._histories.items, np.column_stack(channels).astype(np.float32))
 
     def person(self) -> Floats:
         """[histories, PERSON]"""

@@ -6,8 +6,8 @@ from typing import cast
 import numpy as np
 
 from butfor.arrays import Floats
-from butfor.organic.organic import GOAL, Network
-from butfor.organic.outlook import FEATURES
+from butfor.organic.features import FEATURES
+from butfor.organic.organic import GOAL, ScoringNetwork
 
 ORGANIC_SCORE = "history"  # the log of the chance that the item is what the person turns to next
 
@@ -38,6 +38,6 @@ _FROM_FEATURES: dict[str, Callable[[Floats], Floats]] = {
 HISTORY_SIGNALS = ORGANIC_SCORE, *_FROM_FEATURES
 
 
-def history_signals(features: Floats, network: Network) -> dict[str, Floats]:
+def history_signals(features: Floats, network: ScoringNetwork) -> dict[str, Floats]:
     """Each of HISTORY_SIGNALS, from features [..., FEATURES]."""
     return {ORGANIC_SCORE: network.scores(features)} | {name: of(features) for name, of in _FROM_FEATURES.items()}

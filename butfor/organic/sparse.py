@@ -19,7 +19,7 @@ def kernels() -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Sparse:
+class SparseRows:
     """Compressed rows. A column of UNKNOWN is no cell. Lists of columns are [rows, places], padded with UNKNOWN."""
 
     starts: Ints  # int64; row r has the cells from starts[r] up to starts[r + 1]
@@ -41,7 +41,7 @@ class Sparse:
         return cls(np.arange(height + 1) * places, lists.astype(np.int32).ravel(), falling)
 
     @classmethod
-    def stacked(cls, blocks: Iterable["Sparse"], most_cells: int, channels: int) -> Self:
+    def stacked(cls, blocks: Iterable["SparseRows"], most_cells: int, channels: int) -> Self:
         """The rows of all of them, with no second copy in memory. Room that is never written costs nothing."""
         columns, values = np.empty(most_cells, np.int32), np.empty((most_cells, channels), np.float32)
         starts, count = [np.zeros(1, np.int64)], 0
@@ -79,7 +79,7 @@ class Sparse:
         """With each column c as numbers[c]."""
         return type(self)(self.starts, numbers.take(self.columns), self.values)
 
-    def times(self, other: "Sparse", width: int) -> Self:
+    def times(self, other: "SparseRows", width: int) -> Self:
         """The matrix product, for every pair of the other's channel and ours, in that order. The other has `width`
         columns, and counts as empty past its last row."""
         ours, theirs = (self.starts, self.columns, self.values), (other.starts, other.columns, other.values)
@@ -93,7 +93,7 @@ class Sparse:
         """[rows, places, channels]: the values in these columns of each row, or zeros."""
         return cast(Floats, kernels().gather(self.starts, self.columns, self.values, _packed(lists), width))
 
-    def dots(self, other: "Sparse", lists: Ints, width: int) -> Floats:
+    def dots(self, other: "SparseRows", lists: Ints, width: int) -> Floats:
         """[rows, places, channels]: each row's inner products with these rows of another, which has one channel."""
         ours, theirs = (self.starts, self.columns, self.values), (other.starts, other.columns, other.values)
         return cast(Floats, kernels().dots(*ours, *theirs, _packed(lists), width))
@@ -134,8 +134,8 @@ def ranges(firsts: Ints, ends: Ints) -> Ints:
 
 
 @lru_cache(maxsize=2)
-def _identity(size: int) -> Sparse:
-    return Sparse(np.arange(size + 1), np.arange(size, dtype=np.int32), np.ones((size, 1), np.float32))
+def _identity(size: int) -> SparseRows:
+    return SparseRows(np.arange(size + 1), np.arange(size, dtype=np.int32), np.ones((size, 1), np.float32))
 
 
 def _packed(lists: Ints) -> Ints:

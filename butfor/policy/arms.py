@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.model.model import Model
-from butfor.organic.content import Content
+from butfor.organic.content import ContentVectors
 from butfor.policy.baseline_ranker import BaselineRanker, Popular, PopularRanker, RecentRanker
 from butfor.policy.eligibility import Eligibility
 from butfor.policy.exploration import Exploration
@@ -36,7 +36,7 @@ class Policies:
         self._popular: Popular = (
             earlier._popular.over(catalogue, popular_ids) if earlier else Popular(catalogue, popular_ids)
         )
-        self._content: Content | None = earlier._content if earlier else None
+        self._content: ContentVectors | None = earlier._content if earlier else None
         ready = earlier._rankers if earlier else {}
         self._rankers: dict[Model, ModelRanker] = {
             model: self._ranker(model, ready.get(model)) for model in filter(None, models)

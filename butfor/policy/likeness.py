@@ -14,10 +14,10 @@ from butfor.arrays import Floats, Ints, along, top
 from butfor.ids import UNKNOWN
 from butfor.model.embeddings import Embeddings
 from butfor.model.model import OUTCOME
-from butfor.organic.content import Content
+from butfor.organic.content import ContentVectors
+from butfor.organic.features import NeighbourTables
 from butfor.organic.organic import TABLES
-from butfor.organic.outlook import Shelf
-from butfor.organic.sparse import Sparse
+from butfor.organic.sparse import SparseRows
 from butfor.policy.eligibility import Eligible
 from butfor.policy.item_set import ItemSet
 from butfor.policy.query import Query
@@ -33,7 +33,7 @@ class Likeness:
     """Compares the items of one catalogue."""
 
     def __init__(
-        self, embeddings: Embeddings, searches: Searches, content: Content | None, shelf: Shelf | None
+        self, embeddings: Embeddings, searches: Searches, content: ContentVectors | None, shelf: NeighbourTables | None
     ) -> None:
         self._embeddings, self._searches, self._content, self._shelf = embeddings, searches, content, shelf
         self._basis, self._size = embeddings.model.scorers[OUTCOME].taste_basis, len(embeddings.catalogue.ids)
@@ -88,9 +88,9 @@ class Likeness:
         return cast(Floats, centred @ cast(Floats, self._basis))
 
 
-def _alone(anchors: Ints) -> Sparse:
+def _alone(anchors: Ints) -> SparseRows:
     """Each as a history of one event."""
-    return Sparse.of_lists(anchors[:, None])
+    return SparseRows.of_lists(anchors[:, None])
 
 
 def _unit(vectors: Floats) -> Floats:

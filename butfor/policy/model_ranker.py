@@ -10,7 +10,7 @@ from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
 from butfor.model.embeddings import Embeddings
 from butfor.model.model import Model
-from butfor.organic.content import Content
+from butfor.organic.content import ContentVectors
 from butfor.organic.sparse import kernels
 from butfor.policy.eligibility import Eligible
 from butfor.policy.grouping import in_groups
@@ -31,17 +31,19 @@ class ModelRanker(Ranker):
 
     model: Model
 
-    def __init__(self, model: Model, catalogue: Catalogue, content: Content | None = None) -> None:
+    def __init__(self, model: Model, catalogue: Catalogue, content: ContentVectors | None = None) -> None:
         """An earlier ranker's `content` is used again if it still holds."""
         self.model, self.content, self._shelf = model, None, None
         embeddings = Embeddings(model, catalogue)
         if model.manifest.follows_history:
             kernels()  # now, so that no request waits for them
-            self.content = content if content is not None and content.describes(catalogue) else Content(catalogue)
+            self.content = (
+                content if content is not None and content.describes(catalogue) else ContentVectors(catalogue)
+            )
             self._shelf = embeddings.shelf(self.content)
         self._rank_by(embeddings)
 
-    def over(self, catalogue: Catalogue, content: Content | None = None) -> "ModelRanker":
+    def over(self, catalogue: Catalogue, content: ContentVectors | None = None) -> "ModelRanker":
         """For a later catalogue. After a change of stock or of values, it shares all that takes long to work out."""
         if catalogue.attributes is not self.embeddings.catalogue.attributes:
             return ModelRanker(self.model, catalogue, content)

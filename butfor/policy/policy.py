@@ -22,7 +22,7 @@ T = TypeVar("T")
 NO_EXPLORATION = Exploration(0.0, "slot")
 
 
-class Recommendation(NamedTuple):
+class RecommendedList(NamedTuple):
     """A policy's answer to a query."""
 
     query: Query
@@ -75,7 +75,7 @@ class Policy:
         """The one that its item indices are of."""
         return self.eligibility.catalogue
 
-    def recommend(self, queries: Sequence[Query], rng: Random) -> list[Recommendation]:
+    def recommend(self, queries: Sequence[Query], rng: Random) -> list[RecommendedList]:
         """Find the eligible items, rank and arrange them, and explore. A whole batch takes each step together."""
         if self.arm != "model":
             queries = [query._replace(pins=(), boosts=(), max_per=None) for query in queries]
@@ -84,7 +84,7 @@ class Policy:
         slates = [self._explore(query, each, rng) for query, each in zip(queries, arranged, strict=True)]
         scores = self._scores(queries, arranged, slates)
         return [
-            Recommendation(query, self, len(items), arrangement, slate, values, self._explanation(query, slate))
+            RecommendedList(query, self, len(items), arrangement, slate, values, self._explanation(query, slate))
             for query, items, arrangement, slate, values in zip(
                 queries, eligible, arranged, slates, scores, strict=True
             )

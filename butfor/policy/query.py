@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from butfor.catalogue.attributes import Scalar
-from butfor.log.event import Event
+from butfor.log.event import HistoryEvent
 from butfor.policy.placement import NO_PLACEMENT, Boost, Pin, Placement, parsed
 from butfor.settings import Objective
 from butfor.times import NEVER
@@ -26,11 +26,11 @@ Condition = TypedDict(
 )
 
 
-class User(NamedTuple):
+class Shopper(NamedTuple):
     """A user, as far as they are known when they ask."""
 
     id: str  # as it was sent
-    history: Sequence[Event] = ()  # oldest first
+    history: Sequence[HistoryEvent] = ()  # oldest first
     attributes: Mapping[str, Any] = MappingProxyType({})
     # All their ids, their own first, each with when it was last erased: what a model learned before is not to be used.
     linked: Sequence[tuple[str, int]] = ()
@@ -76,7 +76,7 @@ NO_RULES = Rules()
 class Query(NamedTuple):
     """One request for a list, with all that a policy needs to answer it."""
 
-    user: User
+    user: Shopper
     at: int  # when it is asked
     k: int = DEFAULT_K
     objective: Objective = "outcome"
@@ -96,12 +96,12 @@ class Query(NamedTuple):
     memo: Memo | None = None
 
     @property
-    def history(self) -> Sequence[Event]:
+    def history(self) -> Sequence[HistoryEvent]:
         """The user's, then the basket as one more step."""
         if not self.basket:
             return self.user.history
         at = max(self.at, self.user.history[-1].timestamp + 1) if self.user.history else self.at
-        held = (Event(at, "basket", item_id, received_at=at) for item_id in sorted(set(self.basket)))
+        held = (HistoryEvent(at, "basket", item_id, received_at=at) for item_id in sorted(set(self.basket)))
         return [*self.user.history, *held]
 
     @property
@@ -113,7 +113,7 @@ class Query(NamedTuple):
     def of(
         cls,
         request: Request,
-        user: User,
+        user: Shopper,
         at: int,
         objective: Objective = "outcome",
         placement: Placement = NO_PLACEMENT,

@@ -7,9 +7,9 @@ import numpy as np
 from butfor.arrays import Floats, Ints
 from butfor.model.embeddings import Embeddings, Profile
 from butfor.model.model import OUTCOME
-from butfor.model.scorer import dots
-from butfor.organic.organic import Network
-from butfor.organic.outlook import FEATURES, Outlook
+from butfor.model.tables import dots
+from butfor.organic.features import FEATURES, FeatureBuilder
+from butfor.organic.organic import ScoringNetwork
 from butfor.organic.signals import ORGANIC_SCORE
 from butfor.policy.query import Query
 from butfor.policy.ranker import Reason, ReasonKind
@@ -47,7 +47,7 @@ def reasons(query: Query, items: Sequence[int], scoring: Scoring, embeddings: Em
     return found
 
 
-def _owed_to(tables: Sequence[str], outlook: Outlook, indices: Ints, network: Network) -> Floats:
+def _owed_to(tables: Sequence[str], outlook: FeatureBuilder, indices: Ints, network: ScoringNetwork) -> Floats:
     """How much these tables raise the score: the mean of what they add alone, and on top of the others."""
     features = outlook.features(indices[None])[0]
     linking = [table for each in LINKS.values() for table in each]

@@ -11,7 +11,7 @@ import numpy as np
 from butfor.arrays import Ints, along, padded, sigmoid, top
 from butfor.model.embeddings import Embeddings
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN
-from butfor.organic.outlook import PROPOSED, Shelf
+from butfor.organic.features import PROPOSED, NeighbourTables
 from butfor.policy.eligibility import Eligible
 from butfor.policy.item_set import ItemSet
 from butfor.policy.query import Query
@@ -27,7 +27,7 @@ LONGEST_WALK = 2048  # past this, scoring the whole set is cheaper
 class Retrieval:
     """Finds candidates in one model's indexes and tables."""
 
-    def __init__(self, embeddings: Embeddings, scoring: Scoring, shelf: Shelf | None) -> None:
+    def __init__(self, embeddings: Embeddings, scoring: Scoring, shelf: NeighbourTables | None) -> None:
         self._embeddings, self._scoring, self._shelf = embeddings, scoring, shelf
         self.searches = Searches(embeddings)
         self._trending = WeakKeyDictionary[ItemSet, Ints]()

@@ -10,9 +10,9 @@ from butfor.ids import UNKNOWN
 from butfor.model.embeddings import Embeddings, Profile
 from butfor.model.manifest import Blend
 from butfor.model.model import CONTROL, ORGANIC, OUTCOME, SHOWN, TREATMENT
-from butfor.model.scorer import dots
+from butfor.model.tables import dots
+from butfor.organic.features import FeatureBuilder, NeighbourTables
 from butfor.organic.histories import as_arrays
-from butfor.organic.outlook import Outlook, Shelf
 from butfor.organic.signals import history_signals
 from butfor.policy.query import Query
 from butfor.policy.ranker import Explanation
@@ -31,7 +31,7 @@ class Users(NamedTuple):
     """What a model makes of the users of a batch of queries."""
 
     vectors: UserVectors
-    outlook: Outlook | None = None  # where there is an organic model
+    outlook: FeatureBuilder | None = None  # where there is an organic model
 
     def of(self, rows: list[int]) -> "Users":
         """Some of them."""
@@ -43,7 +43,7 @@ class Users(NamedTuple):
 class Scoring:
     """Scores the items of one catalogue by one model."""
 
-    def __init__(self, embeddings: Embeddings, shelf: Shelf | None) -> None:
+    def __init__(self, embeddings: Embeddings, shelf: NeighbourTables | None) -> None:
         self._embeddings, self._model, self._shelf = embeddings, embeddings.model, shelf
         self._rewards = {each.lower() for each in self._model.manifest.reward.events}
         self._follows_vectors = self.blend(OUTCOME).vectors or self._model.incremental
@@ -72,12 +72,14 @@ class Scoring:
         profiles = self.profiles(queries)
         return Users({scorer: self._embeddings.users(scorer, profiles) for scorer in scorers}, self.outlook(queries))
 
-    def outlook(self, queries: Sequence[Query]) -> Outlook | None:
+    def outlook(self, queries: Sequence[Query]) -> FeatureBuilder | None:
         """The organic model's view of their histories. Events on items that the catalogue lacks are passed over."""
         if self._shelf is None:
             return None
         histories, asked_at = [query.history for query in queries], [query.at for query in queries]
-        return Outlook(self._shelf, as_arrays(histories, asked_at, self._embeddings.catalogue.ids, self._shelf.facts))
+        return FeatureBuilder(
+            self._shelf, as_arrays(histories, asked_at, self._embeddings.catalogue.ids, self._shelf.facts)
+        )
 
     def blend(self, scorer: str) -> Blend:
         """How this scorer weighs a history."""

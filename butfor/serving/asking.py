@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.experiments.assignment import Assignment
-from butfor.log.seen import Seen
+from butfor.log.seen import SeenItems
 from butfor.policy.arms import Policies
 from butfor.policy.grouping import in_groups
 from butfor.policy.placement import Placement
-from butfor.policy.policy import Recommendation
-from butfor.policy.query import Memo, Query, Request, User
+from butfor.policy.policy import RecommendedList
+from butfor.policy.query import Memo, Query, Request, Shopper
 from butfor.settings import Objective
 
 _ITEM_LISTS = "exclude", "basket", "baseline", "seen", "only"
@@ -22,12 +22,12 @@ class Asked(NamedTuple):
 
     request: Request  # as the log keeps it
     placement: Placement
-    user: User
+    user: Shopper
     assigned: Assignment
     memo: Memo | None = None
 
 
-def as_logged(sent: Request, seen: Seen, only: Seen, catalogue: Catalogue) -> Request:
+def as_logged(sent: Request, seen: SeenItems, only: SeenItems, catalogue: Catalogue) -> Request:
     """A request with the items that `exclude_seen` found as `seen`, and `only_seen` as `only`. Its items go by their
     own ids, but for the candidates, which may be given back."""
     if seen.items or only.items:
@@ -42,7 +42,9 @@ def as_logged(sent: Request, seen: Seen, only: Seen, catalogue: Catalogue) -> Re
     return {**sent, **meant}
 
 
-def ask(policies: Policies, asked: Sequence[Asked], at: int, objective: Objective, rng: Random) -> list[Recommendation]:
+def ask(
+    policies: Policies, asked: Sequence[Asked], at: int, objective: Objective, rng: Random
+) -> list[RecommendedList]:
     """Put each to its arm's policy. `objective` is for those that name none."""
     queries, theirs = [], []
     for request, placement, user, (arm, variant, *_), memo in asked:

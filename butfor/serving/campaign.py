@@ -16,15 +16,15 @@ from butfor.log.bound import whole_log
 from butfor.log.history import CLOCK_SLACK, HistoryTypes
 from butfor.log.lookups import read_campaign
 from butfor.log.person import Person
-from butfor.log.seen import DEEP, Seen, read_trails, seen_in
-from butfor.log.writer import Entries, append_unless_overtaken
+from butfor.log.seen import DEEP, SeenItems, read_trails, seen_in
+from butfor.log.writer import LogEntries, append_unless_overtaken
 from butfor.model.store import load_model
 from butfor.offline.people import people_as_of
 from butfor.placements import named
 from butfor.policy.arms import Policies
 from butfor.policy.exploration import Exploration
 from butfor.policy.placement import NO_PLACEMENT
-from butfor.policy.query import Request, User
+from butfor.policy.query import Request, Shopper
 from butfor.reports.stored import POPULAR, StoredReports
 from butfor.serving.asking import Asked, as_logged, ask
 from butfor.serving.controls import Controls
@@ -86,7 +86,7 @@ class Campaign:
             new = {key: each for key, each in people.items() if key not in rows}
             asked = self._asked(connection, list(new.values()))
 
-        entries = Entries()
+        entries = LogEntries()
         recommendations = ask(self.policies, asked, at, self._settings.objective, self._rng)
         for (key, (person, _)), each, recommendation in zip(new.items(), asked, recommendations, strict=True):
             rows[key] = {**log_row(each, recommendation, shown_items(recommendation)), "campaign": self._name}
@@ -106,26 +106,26 @@ class Campaign:
             self.controls, catalogue = controls, load_catalogue(connection, self.policies.catalogue)
             self.policies = Policies(catalogue, self._popular, self._models, self._exploration, self.policies)
 
-    def _people(self, connection: Connection, user_ids: Sequence[str], at: int) -> dict[str, tuple[Person, User]]:
+    def _people(self, connection: Connection, user_ids: Sequence[str], at: int) -> dict[str, tuple[Person, Shopper]]:
         """Those who have not come before in this run: by id, or in a named campaign by person. That passes over the
         erased too, as a file cannot show that it is newer than the erasure."""
         settings, tombstones = self._settings, self.controls.tombstones
         asking = [(id_, at + CLOCK_SLACK) for id_ in user_ids if not self._name or tombstones.erased_at(id_) == NEVER]
         known = HistoryTypes(settings.reward_events, settings.goal_events), self.policies.catalogue, tombstones
         described = any(model and model.uses_user_attributes for model in self._models)
-        people: dict[str, tuple[Person, User]] = {}
+        people: dict[str, tuple[Person, Shopper]] = {}
         for person, user in people_as_of(connection, asking, *known, with_attributes=described):
             people.setdefault(person.ids[0] if self._name else user.id, (person, user))
         return {key: people[key] for key, met in zip(people, self._met.find(people), strict=True) if met == UNKNOWN}
 
-    def _asked(self, connection: Connection, people: Sequence[tuple[Person, User]]) -> list[Asked]:
+    def _asked(self, connection: Connection, people: Sequence[tuple[Person, Shopper]]) -> list[Asked]:
         request, placement, catalogue = self._request, self.placement, self.policies.catalogue
         wanted = placement.excluded_types(request), placement.get("only_seen", request, ())
         ids, types = [id_ for person, _ in people for id_ in person.ids], {*wanted[0], *wanted[1]}
         trails = read_trails(connection, ids, types, DEEP) if types else {}
         asked = []
         for person, user in people:
-            seen, only = (seen_in(trails, person.ids, each) if each else Seen() for each in wanted)
+            seen, only = (seen_in(trails, person.ids, each) if each else SeenItems() for each in wanted)
             assigned = Assignment("model")
             if self._name:
                 assigned = self.controls.assign(person, request.get("placement"), self._settings.default_arm)

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from butfor.policy.policy import Recommendation
+from butfor.policy.policy import RecommendedList
 from butfor.serving.asking import Asked
 
 
-def objective_is_unmodelled(recommendation: Recommendation) -> bool:
+def objective_is_unmodelled(recommendation: RecommendedList) -> bool:
     """Whether arm `model` was asked for an objective that its model, if it has one, does not estimate."""
     query, policy, model = recommendation.query, recommendation.policy, recommendation.policy.ranker.model
     is_wanted = query.objective != "outcome" and policy.arm == "model" and query.ranker == "model"
     return is_wanted and not (model and model.incremental)
 
 
-def notes(asked: Asked, recommendation: Recommendation) -> Iterator[str]:
+def notes(asked: Asked, recommendation: RecommendedList) -> Iterator[str]:
     """Most lists have none."""
     query = recommendation.query
     if objective_is_unmodelled(recommendation):

@@ -7,7 +7,7 @@ from butfor.database.rows import Row, to_json
 from butfor.ids import UNKNOWN
 from butfor.log.person import Person
 from butfor.log.writer import new_id
-from butfor.policy.policy import Recommendation
+from butfor.policy.policy import RecommendedList
 from butfor.serving.asking import Asked
 
 LoggedItems = Mapping[str, Any]  # the log's column `items`: an array for each field of an item, and what holds for all
@@ -15,7 +15,7 @@ LoggedItems = Mapping[str, Any]  # the log's column `items`: an array for each f
 ITEM_FIELDS = "item_id", "score", "propensity", "explored"
 
 
-def shown_items(recommendation: Recommendation) -> dict[str, Sequence[Any]]:
+def shown_items(recommendation: RecommendedList) -> dict[str, Sequence[Any]]:
     """The whole list, with an array for each of ITEM_FIELDS."""
     slate = recommendation.slate
     return {
@@ -26,7 +26,7 @@ def shown_items(recommendation: Recommendation) -> dict[str, Sequence[Any]]:
     }
 
 
-def _logged_items(recommendation: Recommendation, shown: LoggedItems) -> LoggedItems:
+def _logged_items(recommendation: RecommendedList, shown: LoggedItems) -> LoggedItems:
     """The impressions; where it explored, the items that this `displaced`; and the positions that rules filled."""
     query, slate, (_, pool, fixed, _) = recommendation.query, recommendation.slate, recommendation.arrangement
     items = dict(shown)
@@ -54,7 +54,7 @@ def enrolment_row(asked: Asked, person: Person, at: int) -> Row | None:
     return experiment.enrolment(asked.user.id, asked.assigned.enrolled_as, at, asked.request.get("context"))
 
 
-def log_row(asked: Asked, recommendation: Recommendation, shown: LoggedItems) -> Row:
+def log_row(asked: Asked, recommendation: RecommendedList, shown: LoggedItems) -> Row:
     """All that it takes to learn from this list, and to replay it."""
     request, placement, _, assigned, _ = asked
     query, policy = recommendation.query, recommendation.policy

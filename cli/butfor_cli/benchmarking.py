@@ -26,11 +26,11 @@ def split(
 ) -> None:
     """Split a file of ratings or impressions by one of the CausE paper's protocols."""
     from butfor.files import columns
-    from butfor.files.reader import Reader
+    from butfor.files.reader import FileReader
     from butfor.files.writer import write_table
     from butfor_trainer.data import splits
 
-    parts = splits.split(Reader(file, columns.IMPRESSIONS, options).whole(), protocol, seed)
+    parts = splits.split(FileReader(file, columns.IMPRESSIONS, options).whole(), protocol, seed)
     out.mkdir(parents=True, exist_ok=True)
     rows = {name: write_table(out / f"{name}.csv", [part]) for name, part in parts.items()}
     written = ", ".join(f"{n:,} rows to {out / name}.csv" for name, n in rows.items())

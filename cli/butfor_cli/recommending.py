@@ -45,7 +45,7 @@ def recommend(
 ) -> None:
     """Each user's top k as CSV. Without --log, nothing is explored and nothing logged."""
     from butfor.files import columns
-    from butfor.files.reader import Reader
+    from butfor.files.reader import FileReader
     from butfor.imports.staging import stage
     from butfor.serving.campaign import Campaign
 
@@ -59,7 +59,7 @@ def recommend(
         if campaign.placement.fields.get("mode") == "rerank":
             raise ButforError(f"the placement {placement!r} reranks a request's candidates, and here there are none")
         if users:  # checked whole, before anyone is logged
-            staged = stack.enter_context(stage(Reader(users, columns.USERS, options)))
+            staged = stack.enter_context(stage(FileReader(users, columns.USERS, options)))
             ids: Iterator[str] = (id_ for frame in staged.frames(["user_id"]) for id_ in frame["user_id"])
         else:
             ids = _known_users(campaign)

@@ -23,10 +23,10 @@ def predict(file: File, options: ReadOptions, model: ModelOption = None, as_json
     """Score each user_id,item_id row of a file, in order, as CSV."""
     from butfor.arrays import sigmoid
     from butfor.files import columns
-    from butfor.files.reader import Reader
+    from butfor.files.reader import FileReader
 
     with opened_model(model) as offline:
-        reader = Reader(file, columns.PAIRS, options)
+        reader = FileReader(file, columns.PAIRS, options)
         pairs = (frame.select("user_id", "item_id") for frame in reader)
         scored = (rows.with_columns(score=sigmoid(offline.logits(*map(list, rows)))) for rows in pairs)
         print_frames(scored, as_json)
@@ -40,12 +40,12 @@ def evaluate(file: File, options: ReadOptions, model: ModelOption = None, as_jso
 
     from butfor.errors import ButforError
     from butfor.files import columns
-    from butfor.files.reader import Reader
+    from butfor.files.reader import FileReader
     from butfor.ids import UNKNOWN, hashes
     from butfor_trainer.evaluation import metrics
 
     with opened_model(model) as offline:
-        rows = Reader(file, columns.IMPRESSIONS, options).whole().drop_nulls("reward")
+        rows = FileReader(file, columns.IMPRESSIONS, options).whole().drop_nulls("reward")
         if rows.is_empty():
             raise ButforError(f"{file} has no impressions")
         chunks = rows.select("user_id", "item_id", "timestamp").iter_slices(50_000)

@@ -34,7 +34,7 @@ def train(
 ) -> None:
     """Fit a model, register it, and promote it if it is the first or passes the gate."""
     from butfor.files import columns
-    from butfor.files.reader import Reader
+    from butfor.files.reader import FileReader
     from butfor_trainer import distributed, pipeline
     from butfor_trainer.methods.task import Options
     from butfor_trainer.publishing import Promotion
@@ -43,18 +43,18 @@ def train(
         raise typer.BadParameter(
             "runs in one process; under torchrun, schedule the whole command", param_hint="--every"
         )
-    rows = Reader(validation, columns.IMPRESSIONS).whole() if validation else None
+    rows = FileReader(validation, columns.IMPRESSIONS).whole() if validation else None
     promotion: Promotion = "never" if no_promote else "scheduled" if every else "by a person"
     with opened() as (settings, database):
         if every:
             from butfor_trainer import schedule
 
-            run = pipeline.Run(method, Options(seed, tie, optimiser), rows, promotion)
+            run = pipeline.TrainingRequest(method, Options(seed, tie, optimiser), rows, promotion)
             for each in schedule.rounds(database, settings, run, every, warn):
                 _report(each, as_json)
             return
         with Bar(silent=distributed.rank() > 0) as bar:
-            run = pipeline.Run(method, Options(seed, tie, optimiser, bar), rows, promotion)
+            run = pipeline.TrainingRequest(method, Options(seed, tie, optimiser, bar), rows, promotion)
             trained = pipeline.train(database, settings, run)
     if trained:
         _report(trained, as_json)

@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 import polars as pl
 
-from butfor.log.writer import Entries
+from butfor.log.writer import LogEntries
 from butfor.people.erasure import erase
 from butfor.times import HOUR, now
 from butfor_service.journal import spool
@@ -76,7 +76,7 @@ def fill(butfor):
     spooled = [
         logs.event(user_id, "click", "i1", now() - HOUR, event_id=f"spooled {user_id}") for user_id in ("u1", "u9")
     ]
-    spool.Spool(butfor.settings["home"]).add(Entries(events=spooled, links=[logs.link("spooled", "u1")]))
+    spool.Spool(butfor.settings["home"]).add(LogEntries(events=spooled, links=[logs.link("spooled", "u1")]))
 
 
 def record(butfor, path):

@@ -10,7 +10,7 @@ import polars as pl
 from butfor.catalogue.catalogue import Catalogue
 from butfor.database.rows import to_json
 from butfor.log.links import link_row
-from butfor.log.writer import Entries, append
+from butfor.log.writer import LogEntries, append
 from butfor.times import HOUR, now
 from butfor_trainer.data.reading import build_dataset
 
@@ -95,7 +95,7 @@ def link(anonymous_id, user_id, at=None):
 
 def store(butfor, recommendations=(), events=(), enrolments=(), links=()):
     with butfor.opened() as (_, database), database.write() as connection:
-        append(connection, Entries(list(recommendations), list(enrolments), list(events), list(links)))
+        append(connection, LogEntries(list(recommendations), list(enrolments), list(events), list(links)))
 
 
 def clicks(user_id, *numbers, **more):

@@ -8,7 +8,7 @@ import numpy as np
 from butfor.ids import Ids
 from butfor.model.manifest import Manifest
 from butfor.model.model import Model
-from butfor.model.scorer import Scorer
+from butfor.model.tables import EmbeddingTables
 from butfor.settings import RewardRule
 from butfor_trainer.fitting.indexing import build_index
 
@@ -16,7 +16,7 @@ from butfor_trainer.fitting.indexing import build_index
 def scorer(logits):
     """One taste for all users. Two items are alike if their logits are on the same side of the mean."""
     items = np.array([[logit] for logit in (*logits, 0)], np.float32)
-    return Scorer(np.ones((2, 1), np.float32), items, taste_basis=np.ones((1, 1), np.float32))
+    return EmbeddingTables(np.ones((2, 1), np.float32), items, taste_basis=np.ones((1, 1), np.float32))
 
 
 def model(version, items="abcd", **logits):

@@ -1,7 +1,7 @@
 """Training by hand and by a schedule."""
 
 from butfor_trainer import schedule
-from butfor_trainer.pipeline import Run
+from butfor_trainer.pipeline import TrainingRequest
 
 CAUSE = "--method", "cause-prod-c"
 
@@ -12,4 +12,4 @@ def active(butfor):
 
 def scheduled(butfor, method="cause-prod-c"):
     with butfor.opened() as (settings, database):
-        return schedule.one_round(database, settings, Run(method, promotion="scheduled"))
+        return schedule.one_round(database, settings, TrainingRequest(method, promotion="scheduled"))

@@ -13,8 +13,8 @@ from butfor.log.reader import LogReader
 from butfor.model import registry
 from butfor.model.model import Model
 from butfor.model.registry import Version
-from butfor.model.scorer import Scorer
 from butfor.model.store import ModelStore
+from butfor.model.tables import EmbeddingTables
 from butfor.reports.quality import Verdict
 from butfor.reports.training import TrainingReport
 from butfor.settings import Settings
@@ -22,7 +22,7 @@ from butfor.times import now
 from butfor_trainer import distributed
 from butfor_trainer.building import build_model, read_for
 from butfor_trainer.data.dataset import SHORTLISTED, Dataset, Events, Impressions, count_across_ranks
-from butfor_trainer.data.past import Past
+from butfor_trainer.data.past import PastEvents
 from butfor_trainer.data.sharing import shared_log
 from butfor_trainer.evaluation import gate, metrics
 from butfor_trainer.evaluation.held_out import HeldOut
@@ -37,7 +37,7 @@ from butfor_trainer.publishing import Promotion, publish
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainingRequest:
     """What a person or a schedule asks of one training run."""
 
     method: str = "auto"
@@ -51,7 +51,7 @@ class _Split:
     """The log, divided into what is fitted and what is not."""
 
     training: Dataset
-    past: Past
+    past: PastEvents
     held_out: HeldOut
     newest: NewestEvents | None  # held out too, if there is an active version to compare lists with
     all_events: Events | None  # the training data's and those, if there are any
@@ -60,13 +60,13 @@ class _Split:
     notes: list[str]
 
 
-def train(database: Database, settings: Settings, run: Run) -> TrainingReport | None:
+def train(database: Database, settings: Settings, run: TrainingRequest) -> TrainingReport | None:
     """Under torchrun only rank 0 publishes, and the others return None."""
     with database.lock("training") if distributed.rank() == 0 else nullcontext():
         return train_holding_lock(database, settings, run)
 
 
-def train_holding_lock(database: Database, settings: Settings, run: Run) -> TrainingReport | None:
+def train_holding_lock(database: Database, settings: Settings, run: TrainingRequest) -> TrainingReport | None:
     """As `train`, for a caller that has taken the training lock."""
     run.options.progress("reading the log")
     watermark = distributed.all_gather(now())[0]
@@ -102,9 +102,9 @@ def train_holding_lock(database: Database, settings: Settings, run: Run) -> Trai
     return publish(database, store, model, run.promotion, rival=split.active.version if split.active else None)
 
 
-def _split(log: LogReader, settings: Settings, run: Run) -> _Split:
+def _split(log: LogReader, settings: Settings, run: TrainingRequest) -> _Split:
     dataset, arrivals = read_for(run.method, log, settings, run.options.seed)
-    past = Past(dataset, settings.goal_events, log.until)
+    past = PastEvents(dataset, settings.goal_events, log.until)
     held_out = HeldOut.of(dataset, run.validation)
     active = distributed.all_gather(registry.active(log.connection))[0]
     unseen = held_out.unseen_by(active.manifest, dataset, arrivals) if active else np.zeros(0, bool)
@@ -155,7 +155,7 @@ def _counts(dataset: Dataset, held_out: Impressions) -> dict[str, int]:
     }
 
 
-def _biases_alone(dataset: Dataset, options: Options) -> Scorer:
+def _biases_alone(dataset: Dataset, options: Options) -> EmbeddingTables:
     options.progress("fitting biases alone, for the gate")
     learner = Learner(RECIPES["bias"], dataset, replace(options, optimiser="adam"))
     return learner.fit(learner.default()).scorer()
@@ -168,7 +168,7 @@ def _load_active(store: ModelStore, split: _Split) -> Model | None:
 
 
 def _verdict(
-    on_trial: Model, hindsight: Hindsight, active: Model | None, split: _Split, biases: Scorer | None
+    on_trial: Model, hindsight: Hindsight, active: Model | None, split: _Split, biases: EmbeddingTables | None
 ) -> Verdict:
     """On the held-out impressions, and on the lists of the model as it was `on_trial`, without the newest events."""
     rows, rivals = split.held_out.rows, []

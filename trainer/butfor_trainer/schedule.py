@@ -27,7 +27,7 @@ _ANY_FAILURE = Exception, pl.exceptions.PanicException
 
 
 def rounds(
-    database: Database, settings: Settings, run: pipeline.Run, every: int, warn: Callable[[str], None]
+    database: Database, settings: Settings, run: pipeline.TrainingRequest, every: int, warn: Callable[[str], None]
 ) -> Iterator[TrainingReport]:
     """For ever: each round's version, or a warning of why there was none. No failure ends it."""
     while True:
@@ -46,7 +46,7 @@ def rounds(
 
 
 def one_round(
-    database: Database, settings: Settings, run: pipeline.Run, warn: Callable[[str], None] = print
+    database: Database, settings: Settings, run: pipeline.TrainingRequest, warn: Callable[[str], None] = print
 ) -> TrainingReport | None:
     """Measure drift, train, and clear old versions away. None if there was no call for a new version."""
     with database.lock("training"):

@@ -11,7 +11,7 @@ import polars as pl
 from butfor.arrays import Ints
 from butfor.database.database import Database
 from butfor.files import columns
-from butfor.files.reader import Reader
+from butfor.files.reader import FileReader
 from butfor.imports import logs, snapshots
 from butfor.imports.staging import Staged, stage
 from butfor.imports.variants import as_products
@@ -50,13 +50,13 @@ class Sandbox:
         with self._staged(self.shop.old_log(visits_each), columns.IMPRESSIONS) as staged:
             return logs.import_impressions(self.database, staged, "control")
 
-    def _staged(self, rows: pl.DataFrame, kind: columns.Kind) -> AbstractContextManager[Staged]:
+    def _staged(self, rows: pl.DataFrame, kind: columns.FileKind) -> AbstractContextManager[Staged]:
         rows.write_csv(file := self.settings.home / "import.csv")
-        return stage(Reader(file, kind))
+        return stage(FileReader(file, kind))
 
-    def train(self, run: pipeline.Run | None = None) -> TrainingReport:
+    def train(self, run: pipeline.TrainingRequest | None = None) -> TrainingReport:
         """As `butfor train`."""
-        trained = pipeline.train(self.database, self.settings, run or pipeline.Run())
+        trained = pipeline.train(self.database, self.settings, run or pipeline.TrainingRequest())
         assert trained  # there is one process
         return trained
 

@@ -20,9 +20,9 @@ from butfor_cli.demo.storefront.hosting import opened_storefront
 from butfor_cli.terminal import print_json, say, warn
 from butfor_trainer.drift.report import store_drift
 from butfor_trainer.methods.task import Options
-from butfor_trainer.pipeline import Run
+from butfor_trainer.pipeline import TrainingRequest
 
-QUICKLY = Run(options=Options(most_fits=3))  # someone is waiting
+QUICKLY = TrainingRequest(options=Options(most_fits=3))  # someone is waiting
 OLD_VISITS = 8
 DAYS = 6
 OBJECTIVES: tuple[Objective, ...] = "outcome", "incremental"

@@ -8,7 +8,7 @@ import polars as pl
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.files.headers import plain
-from butfor.files.reader import SKIPPED, Reader
+from butfor.files.reader import SKIPPED, FileReader
 from butfor.imports.orders import SO_FAR, are_orders
 from butfor.imports.staging import Staged
 from butfor.log.event import is_of
@@ -80,7 +80,7 @@ def about_overlap(item_ids: pl.Series, catalogue: Catalogue) -> Iterator[str]:
         )
 
 
-def assumed_of_events(reader: Reader, type_: str | None) -> dict[str, str]:
+def assumed_of_events(reader: FileReader, type_: str | None) -> dict[str, str]:
     """What stands in each column that a file of events lacks."""
     assumed = {
         "user_id": "the anonymous id" if "anonymous_id" in reader.sources else "guest:<order_id>",
@@ -117,7 +117,7 @@ def about_events(rows: Staged, events: Staged, settings: Settings, type_: str | 
         yield f"{found['priceless']:,} refunds have no amount, and so lower no revenue."
 
 
-def _in_columns(reader: Reader, type_: str | None) -> Iterator[str]:
+def _in_columns(reader: FileReader, type_: str | None) -> Iterator[str]:
     if "timestamp" not in reader.sources:
         yield (
             "There is no column of times, so every event is assumed to be from the time of this import, and their "

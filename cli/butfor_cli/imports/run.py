@@ -10,9 +10,9 @@ from typing import Any
 
 from butfor.database.database import FAILURES, Database, describe
 from butfor.errors import ButforError
-from butfor.files.columns import Kind
+from butfor.files.columns import FileKind
 from butfor.files.layout import PLAIN
-from butfor.files.reader import Reader
+from butfor.files.reader import FileReader
 from butfor.imports.staging import Staged, stage
 from butfor.layouts.known import LAYOUTS
 from butfor.reports.imports import ImportReport
@@ -31,7 +31,7 @@ class Run:
     job: Job
     settings: Settings
     database: Database
-    reader: Reader
+    reader: FileReader
     _stack: ExitStack
     _bar: Bar
     notes: list[str] = field(default_factory=list)
@@ -53,10 +53,10 @@ class Run:
 
 
 @contextmanager
-def running(job: Job, kind: Kind) -> Iterator[Run]:
+def running(job: Job, kind: FileKind) -> Iterator[Run]:
     """The block reads the file and, unless this is a dry run, stores it. Then the run is reported."""
     gc.set_threshold(200_000)  # a chunk's rows are many small lists, none of them in a cycle
-    settings, reader = load_settings(), Reader(job.paths, kind, job.options, LAYOUTS)
+    settings, reader = load_settings(), FileReader(job.paths, kind, job.options, LAYOUTS)
     with ExitStack() as stack:
         database = _database(settings, stack, dry_run=job.dry_run)
         yield (run := Run(job, settings, database, reader, stack, stack.enter_context(Bar())))

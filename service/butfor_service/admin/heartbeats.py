@@ -13,7 +13,7 @@ from butfor.errors import UnavailableError
 from butfor.reports.workers import Heartbeat
 from butfor.times import MINUTE, SECOND, now
 from butfor_service.journal.spool import Spool
-from butfor_service.monitoring.recent import Recent
+from butfor_service.monitoring.recent import RecentTraffic
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.watcher import Watcher
 
@@ -27,7 +27,7 @@ class Heartbeats:
     """One worker's part in that."""
 
     def __init__(
-        self, watcher: Watcher, database: GuardedDatabase, spool: Spool, set_aside: Spool, recent: Recent
+        self, watcher: Watcher, database: GuardedDatabase, spool: Spool, set_aside: Spool, recent: RecentTraffic
     ) -> None:
         self._watcher, self._database, self._recent = watcher, database, recent
         self._spool, self._set_aside = spool, set_aside

@@ -16,21 +16,21 @@ from butfor_service.admin.gauges import Gauges
 from butfor_service.admin.heartbeats import Heartbeats
 from butfor_service.admin.lift import CurrentLift
 from butfor_service.console.shell.sessions import Sessions
-from butfor_service.feedback.recorder import Recorder
+from butfor_service.feedback.recorder import FeedbackRecorder
 from butfor_service.history.cache import HistoryCache
-from butfor_service.history.histories import Histories
+from butfor_service.history.histories import HistoryStore
 from butfor_service.journal.drain import RETRY_SECONDS, Drain
 from butfor_service.journal.journal import Journal
 from butfor_service.journal.scrubber import Scrubber
 from butfor_service.journal.spool import SET_ASIDE, Spool
 from butfor_service.monitoring import metrics
-from butfor_service.monitoring.recent import SAMPLE_SECONDS, Recent
+from butfor_service.monitoring.recent import SAMPLE_SECONDS, RecentTraffic
 from butfor_service.people.linker import Linker
-from butfor_service.recommendations.describer import Describer
+from butfor_service.recommendations.attributes import AttributeCache
 from butfor_service.recommendations.recommender import Recommender
 from butfor_service.records.item_writer import ItemWriter
 from butfor_service.runtime.database import GuardedDatabase
-from butfor_service.runtime.last_known import LastKnown, Served
+from butfor_service.runtime.last_known import LastKnown, ServingSnapshot
 from butfor_service.runtime.threads import repeat
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.parts import shared_state
@@ -47,12 +47,12 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
     last_known = None if database.file else LastKnown(settings.home, database.hosts.name)
     watcher, remembered = await _first_look(database, settings, last_known)
     guarded = GuardedDatabase(database, settings.patience, up=remembered is None)
-    describer = Describer(guarded, remembered.cards if remembered else ())
+    describer = AttributeCache(guarded, remembered.cards if remembered else ())
     spool, set_aside = Spool(settings.home), Spool(settings.home, SET_ASIDE)
     cache = None
     if settings.redis_url:
         cache = HistoryCache(settings.redis_url.get_secret_value(), settings.patience, watcher.controls.state.namespace)
-    histories = Histories(guarded, cache, HistoryTypes(settings.reward_events, settings.goal_events))
+    histories = HistoryStore(guarded, cache, HistoryTypes(settings.reward_events, settings.goal_events))
     journal, loop = Journal(guarded, spool), asyncio.get_running_loop()
     linker = Linker(guarded, histories, journal)
 
@@ -73,7 +73,7 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
             last_known.keep(watcher.served(describer.cards()), at_once=at_once)
 
     metrics.start_at_zero()
-    heartbeats = Heartbeats(watcher, guarded, spool, set_aside, recent := Recent())
+    heartbeats = Heartbeats(watcher, guarded, spool, set_aside, recent := RecentTraffic())
     repeat(recent.sample, SAMPLE_SECONDS, stopped)
     watcher.follow(stopped)
     for step in guarded.probe, drain_if_up, journal.recover, remember, heartbeats.send_if_due:
@@ -92,7 +92,7 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
             heartbeats,
             Sessions(settings, watcher, guarded),
             Recommender(settings, watcher, histories, linker, journal, describer, rng),
-            Recorder(settings, watcher, histories, linker, journal),
+            FeedbackRecorder(settings, watcher, histories, linker, journal),
             ItemWriter(guarded, watcher),
             CurrentLift(settings, watcher, guarded),
             Gauges(settings, watcher, guarded, spool, set_aside),
@@ -111,7 +111,7 @@ async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, ob
 
 async def _first_look(
     database: Database, settings: Settings, last_known: LastKnown | None
-) -> tuple[Watcher, Served | None]:
+) -> tuple[Watcher, ServingSnapshot | None]:
     """With what it has started from, if that is not the database. With neither, a worker takes no requests."""
     store, exploration = ModelStore(settings), Exploration(settings.epsilon, settings.explore, settings.shortlist)
     while True:

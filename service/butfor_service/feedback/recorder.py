@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from butfor.database.rows import Row
 from butfor.log.links import link_row
-from butfor.log.writer import Entries, new_id
+from butfor.log.writer import LogEntries, new_id
 from butfor.settings import Settings
 from butfor.times import from_datetime, now
 from butfor_service.feedback.schemas import Event
-from butfor_service.history.histories import Histories
+from butfor_service.history.histories import HistoryStore
 from butfor_service.journal.journal import Journal
 from butfor_service.monitoring import metrics
 from butfor_service.people.linker import Linker
@@ -39,11 +39,11 @@ class Submission(NamedTuple):
         return len(self.events) + len(self.links)
 
 
-class Recorder:
+class FeedbackRecorder:
     """Logs one worker's feedback. Calls that come together are one commit, and a large one is several."""
 
     def __init__(
-        self, settings: Settings, watcher: Watcher, histories: Histories, linker: Linker, journal: Journal
+        self, settings: Settings, watcher: Watcher, histories: HistoryStore, linker: Linker, journal: Journal
     ) -> None:
         self._watcher, self._histories, self._linker, self._journal = watcher, histories, linker, journal
         self._few, self._bulk = (Batcher(self.record, lambda call: call.size / COMMIT_ROWS) for _ in range(2))
@@ -66,7 +66,7 @@ class Recorder:
         ):  # a link takes more work
             await self._linker.link(some, controls, at)
         async for some in _commits(rows, COMMIT_ROWS):
-            await self._journal.write(Entries(events=some), at)
+            await self._journal.write(LogEntries(events=some), at)
             await self._histories.note(some)
         types = Counter(self._labelled.get(row["type"].lower(), "other") for row in rows)
         for type_, accepted in types.items():

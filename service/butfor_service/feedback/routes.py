@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from butfor.settings import Settings
 from butfor_service.feedback.public import public_events
-from butfor_service.feedback.recorder import Recorder, Submission
+from butfor_service.feedback.recorder import FeedbackRecorder, Submission
 from butfor_service.feedback.schemas import Accepted, Feedback
 from butfor_service.feedback.segment import Calls
 from butfor_service.runtime.watcher import Watcher
@@ -31,7 +31,7 @@ async def send_feedback(body: Feedback, request: Request) -> Response:
         running = part(request, Watcher).controls.assigner.running
         goal_types = {*part(request, Settings).goal_events, *(type_ for each in running for type_ in each.goal_events)}
         events = public_events(body, public, goal_types)
-    return json_response({"accepted": await part(request, Recorder).submit(Submission(events))}, 202)
+    return json_response({"accepted": await part(request, FeedbackRecorder).submit(Submission(events))}, 202)
 
 
 @router.post(
@@ -50,5 +50,5 @@ async def send_segment_calls(body: Calls, request: Request) -> Response:
         for call in body.root
         if call.anonymous_id and call.user_id and call.anonymous_id != call.user_id and not call.size
     ]
-    accepted = await part(request, Recorder).submit(Submission(events, by_webhook=True, links=links))
+    accepted = await part(request, FeedbackRecorder).submit(Submission(events, by_webhook=True, links=links))
     return json_response({"accepted": accepted}, 202)

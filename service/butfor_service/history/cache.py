@@ -12,9 +12,9 @@ import orjson
 
 from butfor.database.rows import to_json
 from butfor.errors import UnavailableError
-from butfor.log.event import Event
+from butfor.log.event import HistoryEvent
 from butfor.log.history import HISTORY_LENGTH
-from butfor.log.lookups import Stored
+from butfor.log.lookups import StoredPerson
 from butfor.log.person import Person
 from butfor_service.history.redis import GuardedRedis, keys_apart
 
@@ -75,11 +75,11 @@ end
 """
 
 
-class Cached(NamedTuple):
+class CachedPerson(NamedTuple):
     """What Redis has of the person who has one id. An event may come twice."""
 
     person: Person | None
-    feedback: Sequence[Sequence[Any]]  # for each of their ids, as `Event`'s fields, oldest first
+    feedback: Sequence[Sequence[Any]]  # for each of their ids, as `HistoryEvent`'s fields, oldest first
     copies: Sequence[Sequence[Any]]  # likewise, in no order
     imports_revision: int  # when the oldest copy was made; −1 if one is missing
 
@@ -94,16 +94,18 @@ class HistoryCache:
         self._marks = keys_apart(self._prefix)
         self._outdated: set[str] = set()
 
-    async def read(self, ids: Sequence[str]) -> list[Cached]:
+    async def read(self, ids: Sequence[str]) -> list[CachedPerson]:
         """What it has for each id."""
         await self._mend()
         found = await self._call("EVAL", _READ, 2, *self._marks, self._prefix, *ids)
         return [
-            Cached(person and _person(*person), [own for own, _ in events], [copy for _, copy in events], revision)
+            CachedPerson(
+                person and _person(*person), [own for own, _ in events], [copy for _, copy in events], revision
+            )
             for revision, person, events in orjson.loads(found)
         ]
 
-    async def keep(self, people: Iterable[Stored], imports_revision: int, *, linked: bool = False) -> None:
+    async def keep(self, people: Iterable[StoredPerson], imports_revision: int, *, linked: bool = False) -> None:
         """Keep these copies. Those of people who were `linked` just now replace any others."""
         keys, values = [], []
         for person, events in people:
@@ -113,7 +115,7 @@ class HistoryCache:
         with self._outdated_if_missed(keys if linked else ()):
             await self._call("EVAL", _KEEP, len(keys), *keys, imports_revision, "linked" * linked, *values)
 
-    async def add(self, events: Iterable[tuple[str, Event]]) -> None:
+    async def add(self, events: Iterable[tuple[str, HistoryEvent]]) -> None:
         """Add feedback, each event with its user's id."""
         members: dict[str, list[str]] = defaultdict(list)
         for user_id, event in sorted(events, key=lambda each: each[1].timestamp):

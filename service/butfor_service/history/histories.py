@@ -12,40 +12,40 @@ from butfor.catalogue.catalogue import Catalogue
 from butfor.database.rows import Row, to_json
 from butfor.errors import UnavailableError
 from butfor.ids import UNKNOWN
-from butfor.log.event import Event
+from butfor.log.event import HistoryEvent
 from butfor.log.history import CLOCK_SLACK, HistoryTypes, event_of, history_of
-from butfor.log.lookups import Stored, parse_events, read_people
+from butfor.log.lookups import StoredPerson, parse_events, read_people
 from butfor.log.person import Person
-from butfor.log.seen import DEEP, Seen, Trail, glance, read_trails, seen_in, to_deepen
+from butfor.log.seen import DEEP, SeenItems, SeenTrail, glance, read_trails, seen_in, to_deepen
 from butfor.model.model import Model
 from butfor.people.attributes import UserAttributes, attributes_of_person, read_user_attributes
-from butfor.policy.query import User
+from butfor.policy.query import Shopper
 from butfor.serving.controls import Controls
 from butfor.times import NEVER, now
-from butfor_service.history.cache import Cached, HistoryCache
+from butfor_service.history.cache import CachedPerson, HistoryCache
 from butfor_service.monitoring import metrics
 from butfor_service.runtime.database import GuardedDatabase
 
 
-class Known(NamedTuple):
+class PersonEvents(NamedTuple):
     """A person, and for each of their ids its latest events. One may come twice."""
 
     person: Person
-    events: Sequence[Sequence[Event]]
+    events: Sequence[Sequence[HistoryEvent]]
     found: bool = True  # in the database, or in a copy from it
 
     @classmethod
-    def stranger(cls, id_: str) -> "Known":
+    def stranger(cls, id_: str) -> "PersonEvents":
         """Of whom nothing is known."""
         return cls(Person([id_]), [()], found=False)
 
-    def alone(self, id_: str) -> "Known":
+    def alone(self, id_: str) -> "PersonEvents":
         """What was sent under this one of their ids."""
         own = [events for each, events in zip(self.person.ids, self.events, strict=True) if each == id_]
-        return Known(Person([id_]), own or [()], self.found)
+        return PersonEvents(Person([id_]), own or [()], self.found)
 
 
-class Histories:
+class HistoryStore:
     """Fetches people with their latest events, and notes new ones. It never fails: with no source, an id is a
     stranger's."""
 
@@ -67,12 +67,13 @@ class Histories:
                 else:
                     await self._cache.drop([*chain.from_iterable(pairs)])
 
-    async def note_unstored(self, people: Iterable[Known]) -> None:
+    async def note_unstored(self, people: Iterable[PersonEvents]) -> None:
         """Tell the other replicas of links that are waiting in the spool. The copies count as stale, and so serve only
         until the database answers."""
         if self._cache:
             copies = (
-                Stored(person, [to_json(list(map(tuple, each))) for each in events]) for person, events, _ in people
+                StoredPerson(person, [to_json(list(map(tuple, each))) for each in events])
+                for person, events, _ in people
             )
             with suppress(UnavailableError):
                 await self._cache.keep(copies, -1, linked=True)
@@ -88,20 +89,20 @@ class Histories:
             return self._cache is not None and await self._cache.read([]) == []
         return False
 
-    async def find(self, ids: Sequence[str], controls: Controls) -> list[Known]:
+    async def find(self, ids: Sequence[str], controls: Controls) -> list[PersonEvents]:
         """Whose each id is."""
         distinct = list(dict.fromkeys(ids))  # a bot asks many times in one batch
         found = dict(zip(distinct, await self._find(distinct, controls), strict=True))
         return [found[id_] for id_ in ids]
 
-    async def _find(self, ids: Sequence[str], controls: Controls) -> list[Known]:
+    async def _find(self, ids: Sequence[str], controls: Controls) -> list[PersonEvents]:
         cached = None
         if self._cache:
             with suppress(UnavailableError):
                 cached = await self._cache.read(ids)
         if self._cache is None or cached is None:
             stored = await self._stored(ids)
-            return [_from_database(stored[id_]) if stored else Known.stranger(id_) for id_ in ids]
+            return [_from_database(stored[id_]) if stored else PersonEvents.stranger(id_) for id_ in ids]
 
         revision = controls.imports_revision
         stale = [id_ for id_, each in zip(ids, cached, strict=True) if each.imports_revision < revision]
@@ -113,40 +114,40 @@ class Histories:
     async def users(
         self,
         ids: Sequence[str],
-        known: Sequence[Known],
+        known: Sequence[PersonEvents],
         models: Collection[Model],
         controls: Controls,
         catalogue: Catalogue,
-    ) -> list[User]:
+    ) -> list[Shopper]:
         """As a policy takes them: with their histories, and the attributes that these models can use."""
         erased_at = controls.tombstones.erased_at
         linked = [[(id_, erased_at(id_)) for id_ in each.person.ids] for each in known]
         attributes = await self._attributes(linked, models)
-        users: dict[int, User] = {}  # by what is known, which is the very same for an id that comes twice
+        users: dict[int, Shopper] = {}  # by what is known, which is the very same for an id that comes twice
         for id_, each, erasures in zip(ids, known, linked, strict=True):
             if id(each) not in users:
                 surviving = chain.from_iterable(map(_after, each.events, erasures))
                 described = attributes_of_person(attributes, each.person.ids) if attributes else attributes
-                users[id(each)] = User(id_, history_of(surviving, self._types, catalogue), described, erasures)
+                users[id(each)] = Shopper(id_, history_of(surviving, self._types, catalogue), described, erasures)
         return [users[id(each)] for each in known]
 
-    async def seen(self, users: Sequence[User], types: Sequence[Collection[str]]) -> list[Seen]:
+    async def seen(self, users: Sequence[Shopper], types: Sequence[Collection[str]]) -> list[SeenItems]:
         """For each user, the items on which they have had an event of their `types`, which may be none."""
         asking = {tuple(id_ for id_, _ in user.ids) for user, wanted in zip(users, types, strict=True) if wanted}
         trails = await self._trails(asking, set(chain.from_iterable(types))) if asking else {}
-        found: dict[object, Seen] = {}  # a bot asks many times in one batch
+        found: dict[object, SeenItems] = {}  # a bot asks many times in one batch
 
-        def of(user: User, wanted: Collection[str]) -> Seen:
+        def of(user: Shopper, wanted: Collection[str]) -> SeenItems:
             if (key := (*user.ids, None, *wanted)) not in found:
                 cached = ((event.type, event.item_id) for event in reversed(user.history))  # some may be in the spool
                 found[key] = seen_in(trails, (id_ for id_, _ in user.ids), wanted, cached)
             return found[key]
 
-        return [of(user, wanted) if wanted else Seen() for user, wanted in zip(users, types, strict=True)]
+        return [of(user, wanted) if wanted else SeenItems() for user, wanted in zip(users, types, strict=True)]
 
-    async def _trails(self, people: Collection[Sequence[str]], types: Collection[str]) -> dict[str, Trail]:
+    async def _trails(self, people: Collection[Sequence[str]], types: Collection[str]) -> dict[str, SeenTrail]:
         """A shallow look at all, then a deep one at those who have more. If that is slow, only they go without."""
-        trails: dict[str, Trail] = {}
+        trails: dict[str, SeenTrail] = {}
         busy: list[str] = []
 
         def deepen(connection: Connection) -> None:
@@ -164,7 +165,7 @@ class Histories:
             busy.clear()  # which stops the thread
         return trails
 
-    async def _stored(self, ids: Sequence[str]) -> dict[str, Stored]:
+    async def _stored(self, ids: Sequence[str]) -> dict[str, StoredPerson]:
         """Each id's person, or nobody's. Another replica's clock may be a little ahead."""
         until, ids = now() + CLOCK_SLACK, list(dict.fromkeys(ids))
         asking = [(id_, until) for id_ in ids]
@@ -191,29 +192,29 @@ class Histories:
         return {}
 
 
-def _from_database(stored: Stored) -> Known:
-    return Known(stored.person, [list(parse_events(each)) for each in stored.events])
+def _from_database(stored: StoredPerson) -> PersonEvents:
+    return PersonEvents(stored.person, [list(parse_events(each)) for each in stored.events])
 
 
-def _from_both(id_: str, cached: Cached, stored: Stored | None) -> Known:
+def _from_both(id_: str, cached: CachedPerson, stored: StoredPerson | None) -> PersonEvents:
     """Redis's feedback comes first and newest first, so that of two events with one id, the one that is stored wins."""
     person = cached.person or Person([id_])
     if stored is None:
         parts = zip(cached.feedback, cached.copies, strict=True)
-        return Known(
+        return PersonEvents(
             person,
-            [list(map(Event._make, chain(reversed(feedback), copy))) for feedback, copy in parts],
+            [list(map(HistoryEvent._make, chain(reversed(feedback), copy))) for feedback, copy in parts],
             bool(cached.person),
         )
     feedback = dict(zip(person.ids, cached.feedback, strict=True))
     events = [
-        [*map(Event._make, reversed(feedback.get(each, ()))), *parse_events(copy)]
+        [*map(HistoryEvent._make, reversed(feedback.get(each, ()))), *parse_events(copy)]
         for each, copy in zip(stored.person.ids, stored.events, strict=True)
     ]
-    return Known(stored.person, events)
+    return PersonEvents(stored.person, events)
 
 
-def _after(events: Iterable[Event], erasure: tuple[str, int]) -> Iterable[Event]:
+def _after(events: Iterable[HistoryEvent], erasure: tuple[str, int]) -> Iterable[HistoryEvent]:
     """Redis may still hold what an erasure covers, and a fast clock must not date it past the erasure."""
     _, erased_at = erasure
     return (

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from butfor.database.database import FAILURES, Database, describe, refuses_rows
 from butfor.database.state import hold_state
-from butfor.log.writer import Entries, append
+from butfor.log.writer import LogEntries, append
 from butfor.people.tombstones import Tombstones
 from butfor_service.journal.spool import Spool
 from butfor_service.monitoring import metrics
@@ -38,7 +38,7 @@ class Drain:
             settled = [key for key, row in waiting.items() if not self._store([row], tombstones)]
             metrics.DRAINED.inc(sum(len(waiting[key]) for key in self._set_aside.remove(settled)))
 
-    def _chunks(self, spool: Spool) -> Iterator[tuple[dict[int, Entries], Tombstones]]:
+    def _chunks(self, spool: Spool) -> Iterator[tuple[dict[int, LogEntries], Tombstones]]:
         """With the erasures so far, so that a write has only the very latest to read."""
         tombstones = Tombstones()
         for waiting in spool.waiting():
@@ -46,13 +46,13 @@ class Drain:
                 tombstones = tombstones.updated(connection)
             yield waiting, tombstones
 
-    def _store(self, rows: Sequence[Entries], tombstones: Tombstones) -> list[tuple[Entries, str]]:
+    def _store(self, rows: Sequence[LogEntries], tombstones: Tombstones) -> list[tuple[LogEntries, str]]:
         """Returns those that the database refuses, each with its reason. They are found by halving."""
         try:
             with self._database.write() as connection:
                 hold_state(connection)  # so that an erasure comes wholly before or wholly after
                 current = tombstones.updated(connection)
-                append(connection, Entries.joined(rows, current.surviving))
+                append(connection, LogEntries.joined(rows, current.surviving))
         except FAILURES as error:
             if not refuses_rows(error):
                 raise
@@ -64,7 +64,7 @@ class Drain:
             self._linked(pairs)
         return []
 
-    def _put_aside(self, row: Entries, why: str) -> int:
+    def _put_aside(self, row: LogEntries, why: str) -> int:
         """Returns what the row counts for among spooled rows, if it was not aside already."""
         if not self._set_aside.add_once(row):
             return 0

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 
 from butfor.errors import UnavailableError
-from butfor.log.writer import Entries
+from butfor.log.writer import LogEntries
 from butfor_service.journal.spool import Spool
 from butfor_service.monitoring import metrics
 from butfor_service.runtime.database import GuardedDatabase
@@ -30,7 +30,7 @@ class Journal:
         self.writable = True  # whether the last write got anywhere
         self._spooler = Threads(1)
 
-    async def write(self, entries: Entries, made_at: int) -> None:
+    async def write(self, entries: LogEntries, made_at: int) -> None:
         """Returns once the rows are durable."""
         if not entries:
             return
@@ -41,7 +41,7 @@ class Journal:
             await self._spool(entries)
         self.writable = True
 
-    async def _spool(self, entries: Entries) -> None:
+    async def _spool(self, entries: LogEntries) -> None:
         try:
             await within_patience(self._spooler.run(partial(self.spool.add, entries)), SPOOL_PATIENCE)
         except (sqlite3.Error, TimeoutError) as error:
@@ -57,5 +57,5 @@ class Journal:
         itself."""
         if not self.writable:
             if not self._database.writable or self._database.database.file:
-                self.spool.add(Entries())
+                self.spool.add(LogEntries())
             self.writable = True

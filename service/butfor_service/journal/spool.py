@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from butfor.database.sqlite import CAREFULLY, require_recent
 from butfor.errors import ButforError
-from butfor.log.writer import Entries
+from butfor.log.writer import LogEntries
 
 FORMAT = 2  # 1 had no links
 WAITING, SET_ASIDE = "spool.db", "set-aside.db"  # the second holds rows that the database refused
@@ -58,24 +58,24 @@ class Spool:
         found: sqlite3.Connection = self._local.connection
         return found
 
-    def add(self, entries: Entries) -> None:
+    def add(self, entries: LogEntries) -> None:
         """Returns once they are on disk."""
         self._connection.execute("INSERT INTO waiting (entries) VALUES (?)", [orjson.dumps(entries)])
 
-    def add_once(self, entries: Entries) -> bool:
+    def add_once(self, entries: LogEntries) -> bool:
         """Keyed by their content. Returns False if another worker has added the same."""
         content = orjson.dumps(entries)
         key = xxh3_64_intdigest(content) >> 1  # SQLite's keys are signed
         return self._connection.execute("INSERT OR IGNORE INTO waiting VALUES (?, ?)", [key, content]).rowcount == 1
 
-    def waiting(self) -> Iterator[dict[int, Entries]]:
+    def waiting(self) -> Iterator[dict[int, LogEntries]]:
         """All that it holds, by key, in chunks."""
         last = 0
         query = "SELECT id, entries FROM waiting WHERE id > ? ORDER BY id LIMIT ?"
         while rows := self._connection.execute(query, [last, DRAINED_AT_ONCE]).fetchall():
             sizes = accumulate((len(entries) for _, entries in rows), initial=0)
             rows = [row for row, before in zip(rows, sizes, strict=False) if before < BYTES_AT_ONCE]
-            yield {key: Entries(**orjson.loads(entries)) for key, entries in rows}
+            yield {key: LogEntries(**orjson.loads(entries)) for key, entries in rows}
             last = rows[-1][0]
 
     def remove(self, keys: list[int]) -> list[int]:

@@ -13,7 +13,7 @@ _KINDS = {"/v1/recommendations": "lists", "/v1/pages": "lists", "/v1/feedback": 
 Counts = Counter[str | float]  # by the name of a field of RecentCalls, or by a bound of the latencies' buckets
 
 
-class Recent:
+class RecentTraffic:
     """Remembers how the counters stood."""
 
     def __init__(self) -> None:

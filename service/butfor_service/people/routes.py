@@ -14,7 +14,7 @@ from butfor.errors import NotFoundError, UnavailableError
 from butfor.log.archive.removals import is_waiting
 from butfor.log.links import undo_link
 from butfor.people.erasure import erase
-from butfor_service.history.histories import Histories
+from butfor_service.history.histories import HistoryStore
 from butfor_service.journal.scrubber import Scrubber
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.watcher import Watcher
@@ -46,7 +46,7 @@ async def erase_user(user_id: Name, request: Request) -> Response:
     with suppress(UnavailableError):  # it goes on trying by itself
         await part(request, GuardedDatabase).admin_run(part(request, Scrubber).run)
     try:
-        await part(request, Histories).forget(ids, erased=True)
+        await part(request, HistoryStore).forget(ids, erased=True)
     except UnavailableError:
         raise UnavailableError(
             "the user is erased and no longer served from, but Redis is not answering and "
@@ -80,4 +80,4 @@ async def delete_link(anonymous_id: Name, request: Request) -> None:
     revision, ids = await part(request, GuardedDatabase).admin_write(undo)
     await part(request, Watcher).catch_up(revision)
     with suppress(UnavailableError):  # it tries again once Redis answers
-        await part(request, Histories).forget(ids)
+        await part(request, HistoryStore).forget(ids)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from butfor.experiments.assignment import Assignment
 from butfor.log.links import link_row
-from butfor.log.writer import Entries
+from butfor.log.writer import LogEntries
 from butfor.policy.arms import Policies
-from butfor.policy.policy import Recommendation
+from butfor.policy.policy import RecommendedList
 from butfor.policy.query import Memo
 from butfor.serving.asking import Asked, as_logged, ask
 from butfor.serving.controls import Controls
@@ -17,11 +17,11 @@ from butfor.serving.notes import objective_is_unmodelled
 from butfor.serving.rows import LoggedItems, enrolment_row, log_row, shown_items
 from butfor.settings import Arm, Settings
 from butfor.times import now
-from butfor_service.history.histories import Histories, Known
+from butfor_service.history.histories import HistoryStore, PersonEvents
 from butfor_service.journal.journal import Journal
 from butfor_service.monitoring import metrics
 from butfor_service.people.linker import Linker, unlinked_guest
-from butfor_service.recommendations.describer import Describer
+from butfor_service.recommendations.attributes import AttributeCache
 from butfor_service.recommendations.pages import Page
 from butfor_service.recommendations.responses import Body, response
 from butfor_service.recommendations.schemas import Visit
@@ -34,7 +34,7 @@ class Made(NamedTuple):
 
     page: int  # its page's place in the batch
     asked: Asked
-    recommendation: Recommendation
+    recommendation: RecommendedList
     shown: LoggedItems
 
 
@@ -45,10 +45,10 @@ class Recommender:
         self,
         settings: Settings,
         watcher: Watcher,
-        histories: Histories,
+        histories: HistoryStore,
         linker: Linker,
         journal: Journal,
-        describer: Describer,
+        describer: AttributeCache,
         rng: Random,
     ) -> None:
         self._default_arm, self._default_objective = settings.default_arm, settings.objective
@@ -84,7 +84,9 @@ class Recommender:
         by_place = dict(zip(ready, bodies, strict=True))
         return [by_place.get(n) for n in range(len(jobs))]
 
-    async def recommend(self, pages: Sequence[Page], known: Sequence[Known], controls: Controls) -> list[list[Body]]:
+    async def recommend(
+        self, pages: Sequence[Page], known: Sequence[PersonEvents], controls: Controls
+    ) -> list[list[Body]]:
         """Assign the people their arms, ask the arms' policies, log, answer."""
         policies, visits = self._watcher.policies, [page.visit for page in pages]
         known = await self._linker.with_unstored_links(visits, [each.test for each in visits], known, controls)
@@ -98,7 +100,7 @@ class Recommender:
         rows = [log_row(*each[1:]) for each in made]
         if real := [n for n, each in enumerate(made) if not visits[each.page].test]:
             enrolments = [row for n in real if (row := enrolment_row(made[n].asked, known[made[n].page].person, at))]
-            await self._journal.write(Entries([rows[n] for n in real], enrolments), at)
+            await self._journal.write(LogEntries([rows[n] for n in real], enrolments), at)
             _count([made[n].recommendation for n in real])
 
         answers: list[list[Body]] = [[] for _ in pages]
@@ -123,7 +125,7 @@ class Recommender:
     async def _asked(
         self,
         pages: Sequence[Page],
-        known: Sequence[Known],
+        known: Sequence[PersonEvents],
         assigned: Sequence[Sequence[Assignment]],
         policies: Policies,
         controls: Controls,
@@ -165,7 +167,7 @@ def _excluding(asked: Asked, item_ids: Sequence[str]) -> Asked:
     return asked._replace(request={**asked.request, "exclude": [*asked.request.get("exclude", ()), *item_ids]})
 
 
-def _count(recommendations: Sequence[Recommendation]) -> None:
+def _count(recommendations: Sequence[RecommendedList]) -> None:
     for labels, count in Counter((each.policy.arm, each.ranking.ranker or "none") for each in recommendations).items():
         metrics.series(metrics.RECOMMENDATIONS, *labels).inc(count)
     exploring = [each for each in recommendations if any(each.slate.explored)]

@@ -5,7 +5,7 @@ from typing import Any
 import orjson
 
 from butfor.database.rows import Row
-from butfor.policy.policy import Recommendation
+from butfor.policy.policy import RecommendedList
 from butfor.serving.asking import Asked
 from butfor.serving.notes import notes
 from butfor.serving.rows import ITEM_FIELDS, LoggedItems
@@ -17,7 +17,7 @@ Body = dict[str, Any]  # of an answer
 _ANSWERED = "recommendation_id", "arm", "ranker", "model_version", "objective", "calibrated", "eligible"
 
 
-def response(asked: Asked, recommendation: Recommendation, row: Row, items: LoggedItems) -> Body:
+def response(asked: Asked, recommendation: RecommendedList, row: Row, items: LoggedItems) -> Body:
     """The body of a fresh answer: what was logged, with any note and explanation."""
     body = _body(row, items)
     for note in notes(asked, recommendation):

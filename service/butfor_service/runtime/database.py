@@ -9,7 +9,7 @@ from typing import TypeVar
 from butfor.database.database import FAILURES, Database, describe, refuses_rows
 from butfor.database.state import hold_state, read_state
 from butfor.errors import UnavailableError
-from butfor.log.writer import Entries
+from butfor.log.writer import LogEntries
 from butfor_service.monitoring import metrics
 from butfor_service.runtime.engines import Job, PostgresAccess, SqliteAccess, within
 from butfor_service.runtime.patience import within_patience
@@ -50,7 +50,7 @@ class GuardedDatabase:
             raise _unavailable()
         return await _in_time(self._aside.run(partial(within, self.database.read, job)), READ_SHARE * self._patience)
 
-    async def append(self, entries: Entries, made_at: int) -> bool:
+    async def append(self, entries: LogEntries, made_at: int) -> bool:
         """Write to the log. False if nothing was written, because an erasure came first or a row was refused."""
         if self.writable:
             try:

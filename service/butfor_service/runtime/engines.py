@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from butfor.database.database import FAILURES, Database
 from butfor.database.rows import driver
-from butfor.log.writer import Entries, append_unless_overtaken
+from butfor.log.writer import LogEntries, append_unless_overtaken
 from butfor_service.runtime.patience import within_patience
 from butfor_service.runtime.postgres_writer import PostgresWriter
 from butfor_service.runtime.threads import Threads
@@ -32,11 +32,11 @@ class SqliteAccess:
         """The job's result. Readers never wait for a lock."""
         return job(self._connection)
 
-    async def append(self, entries: Entries, made_at: int, patience: float) -> bool:
+    async def append(self, entries: LogEntries, made_at: int, patience: float) -> bool:
         """As `append_unless_overtaken`. After `patience` seconds it raises TimeoutError."""
         return await within_patience(self._append(entries, made_at), patience)
 
-    async def _append(self, entries: Entries, made_at: int) -> bool:
+    async def _append(self, entries: LogEntries, made_at: int) -> bool:
         """SQLite's own waiting backs off to 0.1 s, and so misses the gaps between another worker's commits."""
         while True:
             try:
@@ -63,7 +63,7 @@ class PostgresAccess:
         self._database, self._threads, self._writer = database, Threads(2), PostgresWriter(database.hosts)
         self._idle: list[Connection] = []
 
-    async def append(self, entries: Entries, made_at: int, patience: float) -> bool:
+    async def append(self, entries: LogEntries, made_at: int, patience: float) -> bool:
         """As `SqliteAccess.append`. Links take several statements, and so a thread."""
         if not entries.links:
             return await self._writer.append(entries, made_at, patience)

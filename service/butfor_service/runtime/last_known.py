@@ -59,7 +59,7 @@ class Switches:
 
 
 @dataclass(frozen=True)
-class Served:
+class ServingSnapshot:
     """All that is kept. The parts change at their own pace, so each has a file."""
 
     switches: Switches
@@ -85,25 +85,25 @@ class LastKnown:
         self._written: dict[str, object] = {}
         self._resting_until: dict[str, float] = {}
 
-    def read(self) -> Served | None:
+    def read(self) -> ServingSnapshot | None:
         """None if there is no whole copy."""
         try:
             parts = {name: kind.validate_json((self._folder / name).read_bytes()) for name, kind in _JSON.items()}
             with (self._folder / "catalogue").open("rb") as file:
-                return Served(catalogue=read_catalogue(file), **parts)
+                return ServingSnapshot(catalogue=read_catalogue(file), **parts)
         except FileNotFoundError:
             return None
         except (OSError, EOFError, ValueError, KeyError, BadZipFile) as error:
             logger.warning("the copy in %s is damaged: %s", self._folder, type(error).__name__)
             return None
 
-    def keep(self, served: Served, *, at_once: bool = False) -> None:
+    def keep(self, served: ServingSnapshot, *, at_once: bool = False) -> None:
         """Write the parts that have changed and are due."""
         with self._writing:
             if self._has_turn():
                 self._keep(served, at_once)
 
-    def _keep(self, served: Served, at_once: bool) -> None:
+    def _keep(self, served: ServingSnapshot, at_once: bool) -> None:
         for name, part in vars(served).items():
             is_due = at_once or time.monotonic() >= self._resting_until.get(name, 0)
             if is_due and part != self._written.get(name):

@@ -4,7 +4,7 @@ import psycopg
 from psycopg import AsyncConnection, AsyncCursor
 
 from butfor.database.hosts import Hosts, hang_up
-from butfor.log.writer import Entries, append_statement
+from butfor.log.writer import LogEntries, append_statement
 from butfor_service.runtime.patience import Countdown, within_patience
 
 
@@ -15,7 +15,7 @@ class PostgresWriter:
         self._hosts = hosts
         self._idle: list[AsyncCursor] = []  # each with its own connection; a cursor remembers its last statement
 
-    async def append(self, entries: Entries, made_at: int, patience: float) -> bool:
+    async def append(self, entries: LogEntries, made_at: int, patience: float) -> bool:
         """As `append_unless_overtaken`, in one round trip. After `patience` seconds it raises TimeoutError, and the
         rows may land all the same."""
         statement, parameters = append_statement(entries, made_at)

@@ -19,7 +19,7 @@ from butfor.policy.arms import Policies
 from butfor.policy.exploration import Exploration
 from butfor.reports.stored import POPULAR, StoredReports
 from butfor.serving.controls import Controls
-from butfor_service.runtime.last_known import Cards, Served, Switches
+from butfor_service.runtime.last_known import Cards, ServingSnapshot, Switches
 from butfor_service.runtime.models import LoadedModels
 from butfor_service.runtime.threads import repeat
 
@@ -35,7 +35,7 @@ class Watcher:
     """Watches the database, and offers the current `controls`, `policies` and stored `reports`."""
 
     def __init__(
-        self, database: Database, store: ModelStore, exploration: Exploration, remembered: Served | None = None
+        self, database: Database, store: ModelStore, exploration: Exploration, remembered: ServingSnapshot | None = None
     ) -> None:
         """It starts from the database, or else from what is `remembered`, until that answers."""
         self._database, self._exploration = database, exploration
@@ -62,9 +62,11 @@ class Watcher:
         """Why each version that it should serve could not be loaded."""
         return self._models.faults
 
-    def served(self, cards: Cards) -> Served:
+    def served(self, cards: Cards) -> ServingSnapshot:
         """What to remember."""
-        return Served(Switches.of(self.controls, self._models.versions), self.policies.catalogue, self._popular, cards)
+        return ServingSnapshot(
+            Switches.of(self.controls, self._models.versions), self.policies.catalogue, self._popular, cards
+        )
 
     def follow(self, until: threading.Event) -> None:
         """Start the threads that keep it current."""

@@ -11,7 +11,7 @@ import pytest
 from butfor.errors import ButforError
 from butfor.files import columns
 from butfor.files.options import ReadOptions
-from butfor.files.reader import LINE, Reader
+from butfor.files.reader import LINE, FileReader
 from tests.support.files import workbook
 
 SAMPLES = {
@@ -95,7 +95,7 @@ WAYS = {
 
 
 def read(butfor, content, kind=columns.IMPRESSIONS, **options):
-    return Reader(butfor.file(content), kind, ReadOptions(**options)).whole().drop(LINE)
+    return FileReader(butfor.file(content), kind, ReadOptions(**options)).whole().drop(LINE)
 
 
 @pytest.mark.parametrize("way", WAYS)

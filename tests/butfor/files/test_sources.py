@@ -17,7 +17,7 @@ import pytest
 from butfor.errors import ButforError
 from butfor.files import columns
 from butfor.files.cells import MAX_ROW
-from butfor.files.reader import Reader
+from butfor.files.reader import FileReader
 from tests.support.files import events, items, workbook
 
 
@@ -113,7 +113,7 @@ def test_a_row_past_the_limit_is_refused_by_its_number_without_being_held(butfor
     tracemalloc.start()
     try:
         with pytest.raises(ButforError, match=cause):
-            Reader(file, columns.ITEMS).whole()
+            FileReader(file, columns.ITEMS).whole()
         assert tracemalloc.get_traced_memory()[1] < 8 * MAX_ROW
     finally:
         tracemalloc.stop()

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from butfor.log.duplicates import COLUMNS, are_duplicates, fingerprints
-from butfor.log.event import WEBHOOK, Event
+from butfor.log.event import WEBHOOK, HistoryEvent
 from butfor.log.history import _once
 from butfor.log.reader import LogReader
 from butfor.reports.stored import POPULAR
@@ -107,7 +107,7 @@ EVENTS = st.tuples(
 
 @given(st.lists(EVENTS, min_size=8, max_size=30))
 def test_a_history_drops_what_the_log_reader_drops(drawn):
-    events = [Event(*each, each[-1] % 3, str(n)) for n, each in enumerate(drawn)]
+    events = [HistoryEvent(*each, each[-1] % 3, str(n)) for n, each in enumerate(drawn)]
     rows = [
         (
             e.event_id,

@@ -5,20 +5,20 @@ import polars as pl
 import pytest
 
 from butfor.catalogue.catalogue import Catalogue
-from butfor.log.event import Event
+from butfor.log.event import HistoryEvent
 from butfor.log.history import HISTORY_LENGTH, LASTING, HistoryTypes, history_of
 from butfor.log.lookups import parse_events, read_people
 from butfor.log.reader import LogReader
 from butfor.times import DAY, HOUR, MINUTE, now
-from butfor_trainer.data.past import Past
+from butfor_trainer.data.past import PastEvents
 from butfor_trainer.data.reading import read_dataset
 from tests.support import logs
 
 TYPES = HistoryTypes(["click"], ["purchase"])
 ORDER = [
-    Event(1, "Purchase", "a", "1", 10.0),
-    Event(1, "purchase", "b", "1", 5.0),
-    Event(2, "purchase", "a", "2", 10.0),
+    HistoryEvent(1, "Purchase", "a", "1", 10.0),
+    HistoryEvent(1, "purchase", "b", "1", 5.0),
+    HistoryEvent(2, "purchase", "a", "2", 10.0),
 ]
 
 
@@ -28,7 +28,7 @@ def served_and_trained(butfor, user_id="u"):
         dataset = read_dataset(LogReader(connection, now()), settings)[0]
     assert nobodys == "[]"
     served = [(event.timestamp, event.item_id) for event in history_of(parse_events(found), TYPES, Catalogue())]
-    past = Past(dataset, TYPES.goals, now())
+    past = PastEvents(dataset, TYPES.goals, now())
     [trained] = past.histories(past.timeline.before(dataset.users.find([user_id]), np.array([now()])))
     return served, [(event.timestamp, event.item_id) for event in trained]
 
@@ -36,13 +36,13 @@ def served_and_trained(butfor, user_id="u"):
 @pytest.mark.parametrize(
     ("refund", "left"),
     [
-        (Event(3, "refund", "a", "1", -10.0), [1, 2]),
-        (Event(3, "purchase", "a", "credit note", -10.0), [0, 1]),
-        (Event(1, "refund", "a", None, -1.0), [1, 2]),
-        (Event(0, "refund", "a", None, -10.0), [0, 1, 2]),
-        (Event(3, "refund", "", "1", -15.0), [2]),
-        (Event(3, "refund", "", "1", -5.0), [0, 1, 2]),
-        (Event(3, "refund", "", None, -99.0), [0, 1, 2]),
+        (HistoryEvent(3, "refund", "a", "1", -10.0), [1, 2]),
+        (HistoryEvent(3, "purchase", "a", "credit note", -10.0), [0, 1]),
+        (HistoryEvent(1, "refund", "a", None, -1.0), [1, 2]),
+        (HistoryEvent(0, "refund", "a", None, -10.0), [0, 1, 2]),
+        (HistoryEvent(3, "refund", "", "1", -15.0), [2]),
+        (HistoryEvent(3, "refund", "", "1", -5.0), [0, 1, 2]),
+        (HistoryEvent(3, "refund", "", None, -99.0), [0, 1, 2]),
     ],
     ids=["its line", "the latest", "at once", "no later one", "a whole order", "part of one", "of nothing"],
 )
@@ -53,7 +53,7 @@ def test_a_refund_takes_its_purchase_back(refund, left):
 
 @pytest.mark.parametrize(("item_id", "values", "left"), [("a", [-4.0, -6.0], [1, 2]), ("", [-5.0, -10.0], [2])])
 def test_a_refund_in_instalments_takes_back_what_one_would(item_id, values, left):
-    refunds = [Event(3 + n, "refund", item_id, "1", value) for n, value in enumerate(values)]
+    refunds = [HistoryEvent(3 + n, "refund", item_id, "1", value) for n, value in enumerate(values)]
     events = [event._replace(event_id=str(n)) for n, event in enumerate([*ORDER, *refunds])]
     assert history_of(events, TYPES, Catalogue()) == [events[n] for n in left]
 

@@ -10,7 +10,7 @@ from butfor.log.person import MAX_LINKS
 from butfor.log.reader import LogReader
 from butfor.people.erasure import erase
 from butfor.times import DAY, HOUR, MINUTE, now
-from butfor_trainer.data.past import Past
+from butfor_trainer.data.past import PastEvents
 from butfor_trainer.data.reading import read_dataset
 from tests.support import logs
 from tests.support.logs import link
@@ -83,7 +83,7 @@ def test_training_joins_a_person_but_a_rows_history_has_only_the_links_of_its_ti
     with either.opened() as (settings, database), database.read() as connection:
         dataset = read_dataset(LogReader(connection, now()), settings)[0]
     assert list(dataset.users) == ["u"]
-    past, rows = Past(dataset, [], now()), dataset.impressions
+    past, rows = PastEvents(dataset, [], now()), dataset.impressions
     histories = past.histories(past.timeline.before(rows.user, rows.timestamp, rows.linked))
     assert [sorted(event.item_id for event in each) for each in histories] == [["by phone"], ["by phone", "by u"]]
     assert rows.user_then.tolist() == [-1, 0]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from butfor.catalogue.catalogue import Catalogue
-from butfor.organic.content import Content
-from butfor.organic.sparse import Sparse
+from butfor.organic.content import ContentVectors
+from butfor.organic.sparse import SparseRows
 
 
 def titled(*titles):
@@ -12,7 +12,7 @@ def titled(*titles):
 
 def likeness_to_first(catalogue):
     others = np.arange(1, len(catalogue.ids))[None]
-    return Content(catalogue).likeness(Sparse.of_lists(np.zeros((1, 1), int)), others)[0, :, 0].tolist()
+    return ContentVectors(catalogue).likeness(SparseRows.of_lists(np.zeros((1, 1), int)), others)[0, :, 0].tolist()
 
 
 def test_a_rare_word_counts_for_more_than_a_common_one_whatever_its_case():
@@ -29,8 +29,8 @@ def test_titles_with_no_spaces_are_alike_by_their_signs():
 
 def test_it_is_worked_out_again_only_when_attributes_or_items_change():
     catalogue = titled("red cup", "red mug")
-    assert Content(catalogue).describes(catalogue.changed([("0", {"available": False})]))
-    assert not Content(catalogue).describes(catalogue.changed([("new", {})]))
+    assert ContentVectors(catalogue).describes(catalogue.changed([("0", {"available": False})]))
+    assert not ContentVectors(catalogue).describes(catalogue.changed([("new", {})]))
     for title in "plate", 5, None:
         assert likeness_to_first(catalogue.changed([("1", {"attributes": {"title": title}})])) == [0]
 

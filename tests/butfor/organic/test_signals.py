@@ -3,7 +3,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from butfor.organic.outlook import FEATURES
+from butfor.organic.features import FEATURES
 from butfor.organic.signals import history_signals
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from butfor.arrays import lists_of
 from butfor.ids import UNKNOWN
-from butfor.organic.sparse import Sparse
+from butfor.organic.sparse import SparseRows
 
 SEEDS, SIZES = st.integers(0, 1000), st.integers(1, 7)
 
@@ -21,7 +21,7 @@ def random_matrix(rng, height, width, channels):
     )
     dense = np.zeros((height, width, channels))
     np.add.at(dense, (rows, columns), values)
-    return Sparse.of(rows, columns, values, height), dense
+    return SparseRows.of(rows, columns, values, height), dense
 
 
 def densely(matrix, width):

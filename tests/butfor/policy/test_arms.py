@@ -5,14 +5,14 @@ from random import Random
 import numpy as np
 
 from butfor.catalogue.loading import load_catalogue
-from butfor.log.event import Event
+from butfor.log.event import HistoryEvent
 from butfor.model.store import load_model
 from butfor.organic import outlook
-from butfor.organic.organic import Tables
+from butfor.organic.organic import ItemTables
 from butfor.policy.arms import Policies
 from butfor.policy.exploration import Exploration
 from butfor.policy.placement import Boost, as_key
-from butfor.policy.query import Query, Rules, User
+from butfor.policy.query import Query, Rules, Shopper
 from butfor.times import now
 
 
@@ -20,7 +20,7 @@ def test_after_any_change_of_the_catalogue(organic_shop):
     with organic_shop.opened() as (settings, database), database.read() as connection:
         catalogue, model = load_catalogue(connection), load_model(connection, settings)
     rng, ids, never, at = np.random.default_rng(0), list(catalogue.ids), Exploration(0, "slot"), now()
-    users = [User("stranger"), User("u1", [Event(at - 1, "click", ids[3])])]
+    users = [Shopper("stranger"), Shopper("u1", [HistoryEvent(at - 1, "click", ids[3])])]
     rules = [Rules(), Rules(filter={"shelf": [0, 1]}), Rules(filter={"value": {"gt": 5}})]
     boosts = [(), (Boost(as_key({"value": {"gt": 5}}), 9),)]
     queries = [Query(user, at, rules=each, boosts=boost) for user in users for each in rules for boost in boosts]
@@ -48,7 +48,7 @@ def test_a_large_catalogues_trending_items_are_found_among_its_leaders_or_else_a
     monkeypatch.setattr(outlook, "_LEADERS", 20)
     rng, numbers = np.random.default_rng(0), np.arange(1000, dtype=np.int32)
     demand = rng.normal(size=1001)
-    shelf = outlook.Shelf(None, Tables(None, demand[:, None]), None, numbers, numbers)
+    shelf = outlook.NeighbourTables(None, ItemTables(None, demand[:, None]), None, numbers, numbers)
     for indices in numbers, numbers[::3], numbers[demand[:-1] < 1]:
         for factors in None, rng.choice([0.5, 1, 3], 1000):
             merits = demand[indices] + (0 if factors is None else np.log(factors[indices]))

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from butfor.catalogue.catalogue import Catalogue
-from butfor.log.event import Event
+from butfor.log.event import HistoryEvent
 from butfor.policy.arms import Policies
 from butfor.policy.exploration import Exploration
 from butfor.policy.placement import Placement
-from butfor.policy.query import Query, User
+from butfor.policy.query import Query, Shopper
 from butfor.times import DAY
 from tests.support.policies import every_outcome, model
 
@@ -25,7 +25,7 @@ CATALOGUE = Catalogue().changed(
 MODEL = model(1, ITEMS, outcome=[3, 2, 1, 0, -1, -2, -3])
 STEADY = Policies(CATALOGUE, list("gfe"), [MODEL], Exploration(0, "slot"))
 _OWN = "baseline", "basket", "similar_to"  # which a placement cannot store
-USER = User("u", [Event(n, "view", id_) for n, id_ in enumerate("cgcd")])
+USER = Shopper("u", [HistoryEvent(n, "view", id_) for n, id_ in enumerate("cgcd")])
 
 
 def ask(stored=None, arm="model", policies=STEADY, at=DAY, **request):

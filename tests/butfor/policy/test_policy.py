@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from butfor.catalogue.catalogue import Catalogue
-from butfor.log.event import Event
+from butfor.log.event import HistoryEvent
 from butfor.policy.arms import Policies
 from butfor.policy.exploration import Exploration
 from butfor.policy.model_ranker import ModelRanker
-from butfor.policy.query import Query, User
+from butfor.policy.query import Query, Shopper
 from butfor.times import DAY
 from tests.support.policies import model
 
@@ -20,7 +20,7 @@ NEVER_EXPLORE = Exploration(0, "slot")
 
 
 def ask(policy, **request):
-    [recommendation] = policy.recommend([Query.of(request, User("u"), 1)], Random(0))
+    [recommendation] = policy.recommend([Query.of(request, Shopper("u"), 1)], Random(0))
     return recommendation
 
 
@@ -45,7 +45,7 @@ def test_a_versions_searches_are_set_up_again_only_when_the_catalogue_changes():
 
 def test_an_explored_item_has_its_own_score():
     policy = Policies(CATALOGUE, [], [model(1, outcome=[4, 3, 2, 1])], Exploration(1, "slate")).of_arm("model")
-    shown = policy.recommend([Query(User("u"), 1, k=2)] * 20, Random(0))
+    shown = policy.recommend([Query(Shopper("u"), 1, k=2)] * 20, Random(0))
     assert {item for each in shown for item in each.item_ids} == set(ITEMS)
     for each in shown:
         assert each.scores == pytest.approx([1 / (1 + np.exp(ITEMS.index(item) - 4)) for item in each.item_ids])
@@ -55,11 +55,11 @@ def test_an_explored_item_has_its_own_score():
 def test_a_model_follows_the_reward_events_that_are_news_to_it_each_once():
     ranker = ModelRanker(model(1, outcome=[4, 3, 2, 1]), CATALOGUE)
     history = [
-        Event(0, "click", "d"),
-        Event(1, "click", "c"),
-        Event(2, "view", "b"),
-        Event(3, "click", "a"),
-        Event(4, "click", "c"),
+        HistoryEvent(0, "click", "d"),
+        HistoryEvent(1, "click", "c"),
+        HistoryEvent(2, "view", "b"),
+        HistoryEvent(3, "click", "a"),
+        HistoryEvent(4, "click", "c"),
     ]
-    now_and_later = ranker.scoring.profiles([Query(User("u", history), at) for at in (5, 2 + 7 * DAY)])
+    now_and_later = ranker.scoring.profiles([Query(Shopper("u", history), at) for at in (5, 2 + 7 * DAY)])
     assert [profile.liked for profile in now_and_later] == [["c", "a"], ["a", "c"]]

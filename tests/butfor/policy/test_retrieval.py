@@ -8,13 +8,13 @@ from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import Ids
 from butfor.model import folder
 from butfor.model.index import Search
-from butfor.model.manifest import Effort, IndexFacts, Manifest
+from butfor.model.manifest import IndexFacts, Manifest, SearchEffort
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN, Model
-from butfor.model.scorer import Scorer
+from butfor.model.tables import EmbeddingTables
 from butfor.policy.eligibility import Eligibility
 from butfor.policy.model_ranker import ModelRanker
 from butfor.policy.placement import Boost, as_key
-from butfor.policy.query import Query, Rules, User
+from butfor.policy.query import Query, Rules, Shopper
 from butfor.settings import RewardRule
 from butfor_trainer.fitting import indexing
 
@@ -30,7 +30,11 @@ def ranker(tmp_path_factory):
     users = np.column_stack([rng.normal(size=(USERS + 1, 31)) * 0.8 ** np.arange(31), np.ones(USERS + 1)]).astype("f")
     organic = items.copy()
     organic[:, -1] -= rng.exponential(1, ITEMS + 1)
-    scorers = {OUTCOME: Scorer(users, items), SHOWN: Scorer(users, items), ORGANIC: Scorer(users, organic)}
+    scorers = {
+        OUTCOME: EmbeddingTables(users, items),
+        SHOWN: EmbeddingTables(users, items),
+        ORGANIC: EmbeddingTables(users, organic),
+    }
     index = indexing.build_index(scorers[OUTCOME], seed=0)
     manifest = Manifest(
         method="auto", seed=0, created_at=0, watermark=0, reward=RewardRule(("click",), 1), calibrated=False
@@ -66,7 +70,7 @@ def test_the_ivf_index_finds_what_the_exact_tier_lacks(ranker):
     truth = top(scorer.users @ scorer.items[:-1].T, 10)
 
     def recall(nprobe):
-        tuned = replace(index, facts=IndexFacts(kind="ivf", efforts=[Effort(exact=32, nprobe=nprobe)]))
+        tuned = replace(index, facts=IndexFacts(kind="ivf", efforts=[SearchEffort(exact=32, nprobe=nprobe)]))
         found = Search(tuned, scorer.items, np.arange(ITEMS), scorer.items[:0]).best(scorer.users, 10)
         return np.mean([np.isin(best, rows).mean() for best, rows in zip(truth, found, strict=True)])
 
@@ -100,7 +104,7 @@ def test_retrieval_agrees_with_brute_force(ranker, request_, objective, k):
         "incremental_value": (p1 - p0) * ranker.embeddings.catalogue.values[indices],
     }
     truth = indices[top(values[objective], k)]
-    queries = [Query(User(str(row)), 0, k, objective) for row in range(USERS)]
+    queries = [Query(Shopper(str(row)), 0, k, objective) for row in range(USERS)]
     ranked = ranker.rank(queries, [eligible] * USERS)
     lists = [each.items for each in ranked]
     assert all(len(set(found) & set(indices)) == truth.shape[1] == len(found) for found in lists)
@@ -115,5 +119,5 @@ def test_so_it_does_under_a_boost(ranker, favoured):
     indices = eligible.base.indices
     scores = sigmoid(ranker.model.scorers[OUTCOME].users[:USERS] @ ranker.embeddings.items(OUTCOME, indices).T)
     truth = top(scores * eligible.boosting.factors, 10)
-    ranked = ranker.rank([Query(User(str(row)), 0) for row in range(USERS)], [eligible] * USERS)
+    ranked = ranker.rank([Query(Shopper(str(row)), 0) for row in range(USERS)], [eligible] * USERS)
     assert np.mean([np.isin(best, each.items).mean() for best, each in zip(truth, ranked, strict=True)]) >= 0.97

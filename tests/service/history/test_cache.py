@@ -6,25 +6,25 @@ import pytest
 from redis import Redis
 
 from butfor.errors import UnavailableError
-from butfor.log.event import Event
+from butfor.log.event import HistoryEvent
 from butfor.log.history import HISTORY_LENGTH
-from butfor.log.lookups import Stored
+from butfor.log.lookups import StoredPerson
 from butfor.log.person import Person
 from butfor.times import now
 from butfor_service.history.cache import HistoryCache
 
 
 def click(user_id, item_id, at):
-    return user_id, Event(at, "click", item_id)
+    return user_id, HistoryEvent(at, "click", item_id)
 
 
 def alone(id_):
-    return Stored(Person([id_]), ["[]"])
+    return StoredPerson(Person([id_]), ["[]"])
 
 
 async def feedback_of(store, user_id):
     [cached] = await store.read([user_id])
-    return sorted(map(Event._make, cached.feedback[0]))
+    return sorted(map(HistoryEvent._make, cached.feedback[0]))
 
 
 def on_redis(redis, job):
@@ -60,7 +60,7 @@ def test_a_connection_that_redis_dropped_while_idle_costs_no_event(redis):
             assert client.client_kill_filter(skipme=True, _type="normal") == 1
         await asyncio.sleep(0.1)
         await store.add([click("u", "i", 1)])
-        assert await feedback_of(store, "u") == [Event(1, "click", "i")]
+        assert await feedback_of(store, "u") == [HistoryEvent(1, "click", "i")]
 
     on_redis(redis, job)
 
@@ -74,7 +74,7 @@ def test_a_late_reply_is_never_read_as_the_next_one(redis, patience, monkeypatch
         await store.add([click("a", "for a", at), click("b", "for b", at)])
         with redis.frozen(), pytest.raises((UnavailableError, TimeoutError)):
             await asyncio.wait_for(store.read(["a"]), patience)
-        assert await feedback_of(store, "b") == [Event(at, "click", "for b")]
+        assert await feedback_of(store, "b") == [HistoryEvent(at, "click", "for b")]
 
     on_redis(redis, job)
 
@@ -99,7 +99,7 @@ def test_a_copy_that_was_read_before_a_link_does_not_land_on_the_one_after_it(re
         person = Person(["u", "cookie"], [0, 5], {"e": (5, "cookie", "holdout")})
         await store.keep([alone("u")], 1)
         await store.add([click("cookie", "i", 1)])
-        await store.keep([Stored(person, ["[]", "[]"])], 1, linked=True)
+        await store.keep([StoredPerson(person, ["[]", "[]"])], 1, linked=True)
         await store.keep([alone("u"), alone("cookie")], 1)
         for cached in await store.read(["u", "cookie"]):
             assert (cached.person, cached.imports_revision) == (person, 1)

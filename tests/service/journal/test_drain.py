@@ -1,7 +1,7 @@
 import pytest
 
 from butfor.database.database import FAILURES
-from butfor.log.writer import Entries
+from butfor.log.writer import LogEntries
 from butfor.people.erasure import erase
 from butfor.times import now
 from butfor_service.journal import spool
@@ -44,7 +44,7 @@ def test_a_row_that_the_database_refuses_is_set_aside_counted_and_tried_again(ei
 def drain_of(butfor, database, *events):
     spool.prepare(home := butfor.settings["home"])
     waiting, set_aside = spool.Spool(home), spool.Spool(home, spool.SET_ASIDE)
-    waiting.add(Entries(events=list(events)))
+    waiting.add(LogEntries(events=list(events)))
     return Drain(database, waiting, set_aside), waiting, set_aside
 
 

@@ -1,6 +1,6 @@
 import resource
 
-from butfor.log.writer import Entries
+from butfor.log.writer import LogEntries
 from butfor.times import now
 from butfor_service.journal import spool
 from tests.support import logs
@@ -65,7 +65,7 @@ def test_the_spool_is_drained_after_a_restart_but_not_of_an_erased_user(fragile,
 
 
 def test_rows_that_are_both_stored_and_spooled_count_once(butfor):
-    entries = Entries([logs.recommendation("u", ["a"])], [], [logs.event("u", "click", "a", now())])
+    entries = LogEntries([logs.recommendation("u", ["a"])], [], [logs.event("u", "click", "a", now())])
     logs.store(butfor, entries.recommendations, entries.events)
     spool.prepare(butfor.settings["home"])
     for _ in range(2):

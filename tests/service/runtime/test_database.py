@@ -7,7 +7,7 @@ from sqlalchemy.exc import DBAPIError
 
 from butfor.database.state import read_state
 from butfor.errors import UnavailableError
-from butfor.log.writer import Entries
+from butfor.log.writer import LogEntries
 from butfor.people.erasure import erase
 from butfor.times import now
 from butfor_service.runtime.database import GuardedDatabase
@@ -26,10 +26,10 @@ def guarded(butfor, job):
 def test_a_write_that_an_erasure_overtook_does_not_land(either):
     async def job(database):
         made_at = now()
-        entries = Entries(events=[logs.event("u", "purchase", "i", made_at)])
+        entries = LogEntries(events=[logs.event("u", "purchase", "i", made_at)])
         await database.admin_write(partial(erase, user_id="u"))
         assert not await database.append(entries, made_at)
-        assert await database.append(Entries(events=[logs.event("v", "purchase", "i", now())]), now())
+        assert await database.append(LogEntries(events=[logs.event("v", "purchase", "i", now())]), now())
 
     guarded(either, job)
     assert either.sql("SELECT user_id FROM events") == [("v",)]
@@ -52,7 +52,7 @@ def test_a_read_only_database_is_still_read_and_is_not_called_up(on_postgres):
 
     async def job(database):
         with pytest.raises(UnavailableError):
-            await database.append(Entries(events=[logs.event("u", "click", "i", now())]), now())
+            await database.append(LogEntries(events=[logs.event("u", "click", "i", now())]), now())
         with pytest.raises(DBAPIError, match="read-only"):
             database.probe()
         return database.writable, (await database.read(read_state)).paused

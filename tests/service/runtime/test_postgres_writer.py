@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from butfor.database.hosts import Hosts
-from butfor.log.writer import Entries
+from butfor.log.writer import LogEntries
 from butfor.times import now
 from butfor_service.runtime.postgres_writer import PostgresWriter
 from tests.support import logs
@@ -75,7 +75,7 @@ def with_writer(butfor, job):
 
 
 def long_clicks(user_id, count=1):
-    return Entries(events=[logs.event(user_id, "click", "i" * 250, 1) for _ in range(count)])
+    return LogEntries(events=[logs.event(user_id, "click", "i" * 250, 1) for _ in range(count)])
 
 
 def test_a_write_larger_than_the_socket_takes_arrives_whole(on_postgres):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from butfor.organic.sparse import Sparse
+from butfor.organic.sparse import SparseRows
 from butfor_trainer.organic import neighbours
 from butfor_trainer.organic.products import best_products
 
@@ -11,7 +11,7 @@ def test_the_best_cells_of_a_product_are_those_of_the_dense_one(seed):
     rng = np.random.default_rng(seed)
     left, right = (rng.random(shape) * (rng.random(shape) < 0.15) for shape in ((30, 20), (20, 30)))
     kept, product = rng.integers(8, size=30), (left @ right) * (1 - np.eye(30))
-    found = best_products(*(Sparse.of(*each.nonzero(), each[each > 0], len(each)) for each in (left, right)), kept)
+    found = best_products(*(SparseRows.of(*each.nonzero(), each[each > 0], len(each)) for each in (left, right)), kept)
     for row, cells in enumerate(product):
         best = np.argsort(-cells)[: min(kept[row], np.count_nonzero(cells))]
         assert found.part(row, row + 1).columns.tolist() == best.tolist()

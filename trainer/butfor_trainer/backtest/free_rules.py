@@ -8,8 +8,8 @@ from butfor.arrays import Bools, Floats, padded
 from butfor.ids import UNKNOWN, Ids
 from butfor.organic.histories import as_arrays
 from butfor.organic.organic import OrganicFacts
-from butfor.organic.recency import DECAYS, OWN, Recency
-from butfor.organic.sparse import Sparse
+from butfor.organic.recency import DECAYS, OWN, RecencyWeights
+from butfor.organic.sparse import SparseRows
 from butfor.policy.query import Query
 from butfor.reports.backtest import Contender
 from butfor.times import DAY
@@ -30,7 +30,9 @@ class FreeRules:
         before = events.timestamp <= cut
         ages = events.timestamp[before].max() - events.timestamp[before]
         self._trending = np.argsort(-np.bincount(events.item[before], np.exp(-ages / TRENDING), size), kind="stable")
-        itself = Sparse.of_lists(np.arange(size)[:, None])  # as in the usual kNN, an item is its own nearest neighbour
+        itself = SparseRows.of_lists(
+            np.arange(size)[:, None]
+        )  # as in the usual kNN, an item is its own nearest neighbour
         cosines = cosine_table(timeline, timeline.people, before, np.ones(len(events)), np.full(size, MOST_KEPT))
         self._neighbours = merged([cosines, itself])
 
@@ -43,12 +45,12 @@ class FreeRules:
         k, size, facts = queries[0].k, len(self._items), OrganicFacts(kinds={})
         histories = as_arrays([each.history for each in queries], [each.at for each in queries], self._items, facts)
         recency, excluded = (
-            Recency(histories, facts),
+            RecencyWeights(histories, facts),
             padded([self._items.find(each.rules.exclude).tolist() for each in queries]),
         )
-        trending = Sparse.of_lists(np.tile(self._trending[: excluded.shape[1] + 2 * k], (len(queries), 1)))
+        trending = SparseRows.of_lists(np.tile(self._trending[: excluded.shape[1] + 2 * k], (len(queries), 1)))
 
-        def filled(scores: Sparse, mix: Floats) -> Lists:
+        def filled(scores: SparseRows, mix: Floats) -> Lists:
             own = scores.best(k, mix, self._known, excluded)
             fill = trending.best(k, np.ones(1), self._known, np.hstack([excluded, own]))
             return [row[row != UNKNOWN][:k].tolist() for row in np.hstack([own, fill])]

@@ -19,7 +19,7 @@ from butfor.times import format_duration, now, rfc3339
 from butfor_trainer.backtest.free_rules import FreeRules
 from butfor_trainer.backtest.tasks import FEWEST_PEOPLE, tasks_after
 from butfor_trainer.building import build_model, read_for
-from butfor_trainer.data.past import Past
+from butfor_trainer.data.past import PastEvents
 from butfor_trainer.data.reading import read_dataset
 from butfor_trainer.evaluation.questions import Lists, Questions, distinct_items, lists_by
 from butfor_trainer.methods.task import Options, Task
@@ -30,7 +30,7 @@ def backtest(
 ) -> BacktestReport:
     """On the events from `start` on, or else on those of the log's `last` stretch. Nothing is stored."""
     options.progress("reading the log")
-    past = Past(read_dataset(LogReader(connection, now()), settings)[0], settings.goal_events, now())
+    past = PastEvents(read_dataset(LogReader(connection, now()), settings)[0], settings.goal_events, now())
     events = past.timeline.events
     cut = _cut(events.timestamp, start, last)
     known = np.bincount(events.item[events.timestamp <= cut], minlength=len(past.catalogue.ids)) > 0
@@ -41,7 +41,9 @@ def backtest(
         )
 
     dataset, _ = read_for("auto", LogReader(connection, cut), settings, options.seed)
-    model = build_model("auto", Task(dataset, options, past=Past(dataset, settings.goal_events, cut)), settings, cut)
+    model = build_model(
+        "auto", Task(dataset, options, past=PastEvents(dataset, settings.goal_events, cut)), settings, cut
+    )
     options.progress("asking")
     # What is sold out or blocked today was not then.
     catalogue = replace(past.catalogue, listed=known, stocked=known, blocked=~known)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from butfor.arrays import Bools, Ints
-from butfor.policy.query import Rules, User
+from butfor.policy.query import Rules, Shopper
 from butfor.reports.backtest import TaskName
-from butfor_trainer.data.past import Past
+from butfor_trainer.data.past import PastEvents
 from butfor_trainer.data.timeline import Cuts
 from butfor_trainer.evaluation.questions import Questions
 
@@ -16,7 +16,7 @@ FEWEST_PEOPLE = 10
 IN_THE_BASKET = 3  # items of an order, or all but one of a smaller order's
 
 
-def tasks_after(cut: int, past: Past, known: Bools, k: int) -> dict[TaskName, Questions]:
+def tasks_after(cut: int, past: PastEvents, known: Bools, k: int) -> dict[TaskName, Questions]:
     """Those that enough people have cases for. Only the `known` items count as answers, and no event that butfor's
     own lists prompted does."""
     timeline, rng = past.timeline, np.random.default_rng(0)
@@ -40,7 +40,7 @@ def tasks_after(cut: int, past: Past, known: Bools, k: int) -> dict[TaskName, Qu
     return {name: each for name, each in tasks.items() if len(np.unique(each.people)) >= FEWEST_PEOPLE}
 
 
-def _excluding_their_own(questions: Questions, past: Past, cut: int) -> Questions:
+def _excluding_their_own(questions: Questions, past: PastEvents, cut: int) -> Questions:
     """All that they ever had, which may be more than a history holds."""
     before, ids = past.timeline.before(questions.people, np.full(len(questions), cut + 1)), past.catalogue.ids
     had = (np.unique(past.timeline.events.item[first:end]) for first, end in zip(before.first, before.cut, strict=True))
@@ -52,11 +52,13 @@ def _excluding_their_own(questions: Questions, past: Past, cut: int) -> Question
 
 def _as_strangers_baskets(questions: Questions) -> Questions:
     baskets = ((query, [event.item_id for event in query.history]) for query in questions.queries)
-    queries = [query._replace(user=User(""), basket=basket, rules=Rules(exclude=basket)) for query, basket in baskets]
+    queries = [
+        query._replace(user=Shopper(""), basket=basket, rules=Rules(exclude=basket)) for query, basket in baskets
+    ]
     return replace(questions, queries=queries)
 
 
-def _less_excluded(questions: Questions, past: Past) -> Questions:
+def _less_excluded(questions: Questions, past: PastEvents) -> Questions:
     """An item that may not be shown is no answer."""
     excluded = (set(past.catalogue.ids.find(query.rules.exclude).tolist()) for query in questions.queries)
     answers = [each - gone for each, gone in zip(questions.answers, excluded, strict=True)]

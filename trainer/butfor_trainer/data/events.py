@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import polars as pl
 
-from butfor.log.event import Event
+from butfor.log.event import HistoryEvent
 from butfor.log.history import CLOCK_SLACK, standing
 from butfor.times import SECOND
 
@@ -48,7 +48,7 @@ def less_refunded(events: pl.DataFrame, goal_types: Collection[str]) -> pl.DataF
     for theirs in events.filter(has_refund).sort("timestamp").partition_by("user_id"):
         rows = theirs.select("timestamp", "type", "item_id", "order", "value").iter_rows()
         history = [
-            Event(at, type_, item_id or "", str(order) if order else None, value)
+            HistoryEvent(at, type_, item_id or "", str(order) if order else None, value)
             for at, type_, item_id, order, value in rows
         ]
         parts.append(theirs[standing(history, goal_types)])

@@ -8,7 +8,7 @@ import numpy as np
 
 from butfor.arrays import Bools, Ints
 from butfor.log.history import HISTORY_LENGTH, LASTING
-from butfor.organic.histories import Histories, step_and_visit_starts
+from butfor.organic.histories import HistoryArrays, step_and_visit_starts
 from butfor.organic.sparse import ranges, starts_of
 from butfor.times import SECOND
 from butfor_trainer.data.dataset import Events
@@ -105,7 +105,7 @@ class Timeline:
             order = order[known[order]]
         return places[order], whose[order]
 
-    def histories(self, cuts: Cuts, kinds: Ints, without: Ints | None = None) -> Histories:
+    def histories(self, cuts: Cuts, kinds: Ints, without: Ints | None = None) -> HistoryArrays:
         """What the service would have at each cut. `kinds` numbers the dataset's event types.
 
         Histories for impressions must not give their rewards away. They take `without`, an item to leave out of each,
@@ -116,4 +116,4 @@ class Timeline:
             kept = (self.events.item[places] != without[whose]) & (self.events.known_at[places] < cuts.asked_at[whose])
             places, whose = places[kept], whose[kept]
         events, starts = self.events[places], starts_of(np.bincount(whose, minlength=len(cuts)))
-        return Histories(starts, events.item, kinds[events.type], events.timestamp, events.order, cuts.asked_at)
+        return HistoryArrays(starts, events.item, kinds[events.type], events.timestamp, events.order, cuts.asked_at)

@@ -14,7 +14,7 @@ from butfor.catalogue.patches import Change
 from butfor.errors import ButforError
 from butfor.files import columns
 from butfor.files.options import ReadOptions
-from butfor.files.reader import Reader
+from butfor.files.reader import FileReader
 from butfor.ids import hashes
 from butfor.imports.merging import entries
 from butfor.imports.staging import stage
@@ -51,13 +51,13 @@ class Benchmark:
 
         def impressions(path: Path) -> pl.DataFrame:
             options = ReadOptions(positive_from=positive_from)
-            rows = Reader(path, columns.IMPRESSIONS, options).whole()
+            rows = FileReader(path, columns.IMPRESSIONS, options).whole()
             if (rows := rows.drop_nulls("reward")).is_empty():
                 raise ButforError(f"{path} has no impressions")
             return rows
 
-        item_changes = _patches(Reader(items, columns.ITEMS)) if items else []
-        user_changes = _patches(Reader(users, columns.USERS)) if users else []
+        item_changes = _patches(FileReader(items, columns.ITEMS)) if items else []
+        user_changes = _patches(FileReader(users, columns.USERS)) if users else []
         described = {user_id: patch["attributes"] for user_id, patch in user_changes if patch}
         dataset = build_dataset([impressions(train)], Catalogue().changed(item_changes), described)
         guide = rows_of(impressions(validation), dataset.users, dataset.items) if validation else None
@@ -105,6 +105,6 @@ def _without_copies(rows: Impressions, validation: Impressions) -> Impressions:
     return rows[~copies]
 
 
-def _patches(reader: Reader) -> list[Change]:
+def _patches(reader: FileReader) -> list[Change]:
     with stage(reader) as staged:
         return [(entry.id, entry.patch) for chunk in entries(staged) for entry in chunk]

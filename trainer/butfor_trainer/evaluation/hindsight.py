@@ -8,13 +8,13 @@ from butfor.model.embeddings import Embeddings
 from butfor.model.manifest import Blend
 from butfor.model.model import OUTCOME, Model
 from butfor_trainer.data.dataset import Dataset, Impressions
-from butfor_trainer.data.past import Past
+from butfor_trainer.data.past import PastEvents
 
 
 class Hindsight:
     """One model, new or stored, on rows in a dataset's numbering."""
 
-    def __init__(self, model: Model, dataset: Dataset, past: Past) -> None:
+    def __init__(self, model: Model, dataset: Dataset, past: PastEvents) -> None:
         self._model, self._past = model, past
         self._users = np.append(model.users.find_all(dataset.users), UNKNOWN)
         self._items = np.append(model.items.find_all(dataset.items), UNKNOWN)

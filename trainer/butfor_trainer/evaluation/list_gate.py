@@ -14,12 +14,12 @@ from butfor.model.model import Model
 from butfor.policy.eligibility import Eligibility
 from butfor.policy.model_ranker import ModelRanker
 from butfor.policy.policy import Policy
-from butfor.policy.query import DEFAULT_K, Query, User
+from butfor.policy.query import DEFAULT_K, Query, Shopper
 from butfor.reports.quality import Verdict
 from butfor.statistics.clustered import clustered_mean
 from butfor.times import FOREVER
 from butfor_trainer.data.dataset import Dataset, Events, Pairs
-from butfor_trainer.data.past import Past
+from butfor_trainer.data.past import PastEvents
 from butfor_trainer.evaluation.gate import FEWEST_USERS, SKILL_FROM, WORSE_FROM
 from butfor_trainer.evaluation.questions import Questions, distinct_items, lists_by
 from butfor_trainer.organic.cuts import draw_cuts
@@ -38,7 +38,7 @@ class NewestEvents:
     questions: Questions
 
     @classmethod
-    def of(cls, dataset: Dataset, past: Past, since: int) -> Self:
+    def of(cls, dataset: Dataset, past: PastEvents, since: int) -> Self:
         """Of a tenth of the people who have any, or up to a third if they are few. If they are too few, of nobody."""
         timeline, rng = past.timeline, np.random.default_rng(len(past.timeline))  # other people in each round
         events, rows = timeline.events, dataset.impressions
@@ -60,7 +60,7 @@ class NewestEvents:
         return np.isin(events.user, self.people) & (events.logged_at > self.since)
 
 
-def list_verdict(new: Model, active: Model, newest: NewestEvents, past: Past) -> Verdict | None:
+def list_verdict(new: Model, active: Model, newest: NewestEvents, past: PastEvents) -> Verdict | None:
     """None if the lists give no ground for one."""
     eligibility, questions = Eligibility(past.catalogue), newest.questions
     policies = [Policy("model", eligibility, ModelRanker(each, past.catalogue, past.content)) for each in (new, active)]
@@ -92,8 +92,10 @@ def list_verdict(new: Model, active: Model, newest: NewestEvents, past: Past) ->
     return verdict
 
 
-def _present_queries(past: Past) -> list[Query]:
+def _present_queries(past: PastEvents) -> list[Query]:
     """As of now, for people drawn by how much they have done, so that one-time visitors do not crowd out the rest."""
     users = np.unique(np.random.default_rng(0).permutation(past.timeline.events.user)[:LISTS_FOR_COVERAGE])
     histories = past.histories(past.timeline.before(users, np.full(len(users), FOREVER)))
-    return [Query(User(past.users[user], history), past.until) for user, history in zip(users, histories, strict=True)]
+    return [
+        Query(Shopper(past.users[user], history), past.until) for user, history in zip(users, histories, strict=True)
+    ]

@@ -9,8 +9,8 @@ import numpy as np
 
 from butfor.arrays import Bools, Floats, Ints
 from butfor.policy.policy import Policy
-from butfor.policy.query import Query, User
-from butfor_trainer.data.past import Past
+from butfor.policy.query import Query, Shopper
+from butfor_trainer.data.past import PastEvents
 from butfor_trainer.data.timeline import Cuts
 
 ASKED_AT_ONCE = 128
@@ -36,7 +36,7 @@ class Questions:
     people: Ints
 
     @classmethod
-    def at(cls, cuts: Cuts, past: Past, k: int, counted: Bools) -> Self:
+    def at(cls, cuts: Cuts, past: PastEvents, k: int, counted: Bools) -> Self:
         """One for each cut that has any of the `counted` events to come."""
         events = past.timeline.events
         answers = [
@@ -45,7 +45,9 @@ class Questions:
         cuts, answers = cuts[np.array([bool(each) for each in answers], bool)], [each for each in answers if each]
         people = events.user[cuts.cut]
         asked = zip(people, past.histories(cuts), cuts.asked_at.tolist(), strict=True)
-        return cls([Query(User(past.users[person], history), at, k) for person, history, at in asked], answers, people)
+        return cls(
+            [Query(Shopper(past.users[person], history), at, k) for person, history, at in asked], answers, people
+        )
 
     def __len__(self) -> int:
         return len(self.queries)

@@ -10,7 +10,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from butfor.model.scorer import Scorer
+from butfor.model.tables import EmbeddingTables
 from butfor_trainer import distributed
 from butfor_trainer.data.dataset import Dataset, Pairs, count_across_ranks
 from butfor_trainer.fitting.sparse import Met, SparsePairs
@@ -28,7 +28,7 @@ class Als:
         self.seed = seed
         self.sweeps = 10 if count_across_ranks(seen) < 1_000_000 else 4
 
-    def fit(self, unseen: float, ridge: float) -> Scorer:
+    def fit(self, unseen: float, ridge: float) -> EmbeddingTables:
         """With the weight w on `unseen` pairs, and λ as `ridge`."""
         pairs, generator = self.pairs, torch.Generator().manual_seed(self.seed)
         users = torch.zeros(len(self._users), DIMENSIONS)
@@ -37,7 +37,7 @@ class Als:
         for _ in range(self.sweeps):
             users = solve(users, items, partial(pairs.dots, items=items), pairs.sum_by_user)
             items = solve(items, users, partial(pairs.dots, users), pairs.sum_by_item)
-        return Scorer(users.numpy()[self._users.row_of_id], items.numpy()[self._items.row_of_id])
+        return EmbeddingTables(users.numpy()[self._users.row_of_id], items.numpy()[self._items.row_of_id])
 
     def _solve(
         self,

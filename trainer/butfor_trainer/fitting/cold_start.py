@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from butfor.arrays import Bools, Floats, sigmoid
-from butfor.model.scorer import Scorer
+from butfor.model.tables import EmbeddingTables
 from butfor_trainer.data.dataset import Dataset
 from butfor_trainer.data.features import Features
 
@@ -13,13 +13,13 @@ TASTE_DIMENSIONS = 32
 SAMPLE = 50_000
 
 
-def with_cold_start(scorer: Scorer, dataset: Dataset) -> Scorer:
+def with_cold_start(scorer: EmbeddingTables, dataset: Dataset) -> EmbeddingTables:
     """The scorer with encoders of attributes, and with what lets a user's vector follow their feedback."""
     shown, liked = dataset.counts_across_ranks(dataset.impressions), dataset.counts_across_ranks(dataset.events)
     active_users, active_items = (a + b > 0 for a, b in zip(shown, liked, strict=True))
     users, user_encoder = _encoded(scorer.users, dataset.user_features, active_users)
     items, item_encoder = _encoded(scorer.items, dataset.item_features, active_items)
-    finished = Scorer(users, items, user_encoder, item_encoder)
+    finished = EmbeddingTables(users, items, user_encoder, item_encoder)
     return _adaptable(finished, _sample(users[active_users]), _sample(items[:-1]))
 
 
@@ -33,7 +33,7 @@ def _encoded(vectors: Floats, features: Features, active: Bools) -> tuple[Floats
     return vectors, encoder
 
 
-def _adaptable(scorer: Scorer, users: Floats, items: Floats) -> Scorer:
+def _adaptable(scorer: EmbeddingTables, users: Floats, items: Floats) -> EmbeddingTables:
     """With the arrays of butfor.model.adaptation."""
     if len(users) < 2:
         return scorer

@@ -11,8 +11,8 @@ import numpy as np
 from butfor.arrays import Floats, Ints
 from butfor.model.faiss_library import faiss, is_kept_apart, nearest
 from butfor.model.index import Index, Search
-from butfor.model.manifest import Effort, IndexFacts
-from butfor.model.scorer import Scorer
+from butfor.model.manifest import IndexFacts, SearchEffort
+from butfor.model.tables import EmbeddingTables
 
 FLAT_UP_TO = 20_000  # items
 WANTED_RECALL = 0.99
@@ -24,7 +24,7 @@ PROBE_COST = 3  # an item in an opened list costs about this many in the exact t
 IVF_COST = 2000  # and opening any at all, this many
 
 
-def build_index(scorer: Scorer, seed: int) -> Index:
+def build_index(scorer: EmbeddingTables, seed: int) -> Index:
     """An approximate index where that is faster at the wanted recall, and else an exact one."""
     if is_kept_apart():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other:
@@ -39,12 +39,12 @@ def build_index(scorer: Scorer, seed: int) -> Index:
     return Index(IndexFacts(), flat)
 
 
-def _as_bytes(scorer: Scorer, seed: int) -> Index:
+def _as_bytes(scorer: EmbeddingTables, seed: int) -> Index:
     index = build_index(scorer, seed)
     return replace(index, faiss=faiss().serialize_index(index.faiss))
 
 
-def _approximate(scorer: Scorer, items: Floats, seed: int) -> Index:
+def _approximate(scorer: EmbeddingTables, items: Floats, seed: int) -> Index:
     rng = np.random.default_rng(seed)
     users = scorer.users[rng.integers(len(scorer.users), size=20_000)]
     # In the space where users' vectors have unit second moments, the distance between two items
@@ -75,7 +75,7 @@ def _tuned(index: Index, items: Floats, promise: Ints, users: Floats) -> Index:
         exact, nprobe = option
         return exact + (IVF_COST + PROBE_COST * nprobe * len(promise) / lists if nprobe else 0)
 
-    def recall(efforts: list[Effort], rows: Ints, queries: Floats, tenth_best: Floats) -> float:
+    def recall(efforts: list[SearchEffort], rows: Ints, queries: Floats, tenth_best: Floats) -> float:
         """By score, so that an item tied with the tenth is as good as it."""
         trial = replace(index, facts=IndexFacts(kind="ivf", efforts=efforts))
         found = Search(trial, items, rows, items[:0]).best(queries, 10)
@@ -86,11 +86,11 @@ def _tuned(index: Index, items: Floats, promise: Ints, users: Floats) -> Index:
         rows = np.sort(promise[skipped:])
         tenth_best = _tenth_best(tuning, items[rows])
         while options:  # a harder search takes no less than the one before
-            effort = Effort(skipped=skipped, exact=options[0][0], nprobe=options[0][1])
+            effort = SearchEffort(skipped=skipped, exact=options[0][0], nprobe=options[0][1])
             if recall([effort], rows, tuning, tenth_best) >= WANTED_RECALL:
                 break
             del options[0]
-        efforts.append(effort if options else Effort(skipped=skipped, exact=TIERS[-1], nprobe=lists))
+        efforts.append(effort if options else SearchEffort(skipped=skipped, exact=TIERS[-1], nprobe=lists))
     measured = recall(efforts, np.arange(len(promise)), measuring, _tenth_best(measuring, items[:-1]))
     return replace(index, facts=IndexFacts(kind="ivf", efforts=efforts, recall=measured))
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from butfor.arrays import Floats, Ints
-from butfor.model.scorer import Scorer
+from butfor.model.tables import EmbeddingTables
 from butfor_trainer.data.dataset import POSITIONS, SOURCES, Dataset, Impressions, Pairs
 from butfor_trainer.fitting.sparse import Met
 
@@ -144,7 +144,7 @@ class Network(nn.Module):
                 treatment.grad.add_(pull.sum_to_size(treatment.shape), alpha=penalties.tie)
 
     @torch.no_grad()
-    def scorer(self, *, treatment: bool = False, only: Pairs | None = None) -> Scorer:
+    def scorer(self, *, treatment: bool = False, only: Pairs | None = None) -> EmbeddingTables:
         """The control tables, or the treatment ones, without the offsets of source and position. They have a row for
         every id, or else `only` for each of some pairs."""
         wanted: list[Any] = [slice(None)] * 2 if only is None else [only.user.astype(int), only.item.astype(int)]
@@ -160,7 +160,7 @@ class Network(nn.Module):
                 factors = treated if treatment and len(treated) else control
                 table = torch.cat([factors[rows], rest(rows, features[ids])], dim=1)
             tables.append(table.contiguous().numpy())
-        return Scorer(*tables)
+        return EmbeddingTables(*tables)
 
 
 def _stacked(control: Tensor, treatment: Tensor, rest: Tensor) -> Tensor:

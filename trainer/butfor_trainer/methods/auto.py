@@ -12,7 +12,7 @@ import numpy as np
 
 from butfor.arrays import Floats
 from butfor.model.model import OUTCOME
-from butfor.model.scorer import Scorer
+from butfor.model.tables import EmbeddingTables
 from butfor.organic.signals import ORGANIC_SCORE
 from butfor_trainer.data.dataset import CONTROL, Dataset, Impressions, count_across_ranks
 from butfor_trainer.data.folds import MAX_HELD_OUT, folds
@@ -43,7 +43,9 @@ class Builder:
     kinds: Sequence[str]
     levels_apart: bool  # as `Head.fit_around_organic` needs
 
-    def build(self, dataset: Dataset, only: Container[str] | None = None) -> tuple[dict[str, Scorer], Network | None]:
+    def build(
+        self, dataset: Dataset, only: Container[str] | None = None
+    ) -> tuple[dict[str, EmbeddingTables], Network | None]:
         """The signals by name, CausE's among them, and CausE's network. `only` is as for `build_signals`."""
         network = Learner(RECIPE, dataset, self.options).fit(self.base) if self.base else None
         others = build_signals(dataset, self.kinds, self.options.seed, with_rates=bool(self.base), only=only)
@@ -53,7 +55,7 @@ class Builder:
             if rate := signals.get("user_rate"):
                 # Against the unknown user's, which is the overall rate. That is lower whenever a fold with many
                 # rewards is left out, and a head that hardly shrinks users' levels would learn to read it.
-                level["user_rate"] = Scorer(rate.users - rate.users[-1], rate.items)
+                level["user_rate"] = EmbeddingTables(rate.users - rate.users[-1], rate.items)
             signals = {
                 name: each if name.startswith("user_") else centred(each) for name, each in signals.items()
             } | level
@@ -80,7 +82,7 @@ def fit_auto(task: Task) -> Fitted:
         head, typical = _fit_head(builder, task, evidence, organic)
     task.options.progress("fitting")
 
-    def fit_outcome(part: Dataset) -> tuple[Scorer, Network | None]:
+    def fit_outcome(part: Dataset) -> tuple[EmbeddingTables, Network | None]:
         # Where the vectors rank nothing, `similar_to` and drift still need them to hold tastes.
         served = replace(head, weights={**head.weights, TASTE: 1.0}) if head.organic_order else head
         built, network = builder.build(part, served.weights)
@@ -138,7 +140,9 @@ def _fit_head(builder: Builder, task: Task, evidence: Impressions, organic: Orga
     return head, np.atleast_1d(head.blend.of(rows.signals))
 
 
-def _without_inflation(scorer: Scorer, uniform: Impressions, from_histories: Floats, seed: int) -> Scorer:
+def _without_inflation(
+    scorer: EmbeddingTables, uniform: Impressions, from_histories: Floats, seed: int
+) -> EmbeddingTables:
     """The head saw each pair without its own history, but the model that serves has it, and scores
     liked pairs higher. So the level is lowered until the uniform rows' users and items, paired at
     random, get the rate that was seen. It is never raised, as filters can favour real pairs."""

@@ -9,7 +9,7 @@ import numpy as np
 from butfor.arrays import Floats
 from butfor.errors import ButforError
 from butfor.model.model import CONTROL, OUTCOME, TREATMENT
-from butfor.model.scorer import Scorer, dots
+from butfor.model.tables import EmbeddingTables, dots
 from butfor_trainer.data.dataset import WITHIN_CANDIDATES, Dataset, Impressions, count_across_ranks
 from butfor_trainer.data.folds import tuning_rows
 from butfor_trainer.fitting import losses
@@ -84,7 +84,7 @@ class Learner:
 
         return tried[search(self.default().penalties, knobs, loss, most)]
 
-    def scorer(self, network: Network, only: Impressions | None = None) -> Scorer:
+    def scorer(self, network: Network, only: Impressions | None = None) -> EmbeddingTables:
         """The network's tables that the recipe predicts with."""
         return network.scorer(treatment=self.recipe.predict_with == "treatment", only=only)
 
@@ -169,10 +169,10 @@ def level_rows(rows: Impressions) -> Impressions:
     return rows[:: count_across_ranks(rows) // 500_000 + 1].all_gathered()
 
 
-def cause_tables(network: Network) -> dict[str, Scorer]:
+def cause_tables(network: Network) -> dict[str, EmbeddingTables]:
     """The bare factors on each side of the tie, whose difference is the paper's eq. 13."""
     if network.shape == network.sizes:
         return {}
     width = network.architecture.dimensions
     scorers = {CONTROL: network.scorer(), TREATMENT: network.scorer(treatment=True)}
-    return {name: Scorer(s.users[:, :width], s.items[:, :width]) for name, s in scorers.items()}
+    return {name: EmbeddingTables(s.users[:, :width], s.items[:, :width]) for name, s in scorers.items()}

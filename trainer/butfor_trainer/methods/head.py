@@ -17,7 +17,7 @@ import numpy as np
 
 from butfor.arrays import Floats
 from butfor.model.manifest import Blend
-from butfor.model.scorer import Scorer
+from butfor.model.tables import EmbeddingTables
 from butfor.organic.signals import HISTORY_SIGNALS, ORGANIC_SCORE
 from butfor_trainer.data.dataset import SHORTLISTED, WITHIN_CANDIDATES, Impressions
 from butfor_trainer.fitting.folding import trimmed, weighted_sum
@@ -44,7 +44,7 @@ class Scored:
     signals: Mapping[str, Floats]
 
     @classmethod
-    def by(cls, scorers: Mapping[str, Scorer], rows: Impressions, organic: OrganicFit | None) -> Self:
+    def by(cls, scorers: Mapping[str, EmbeddingTables], rows: Impressions, organic: OrganicFit | None) -> Self:
         """Score the rows by each signal, and by their users' histories."""
         users = rows.user_then
         signals = {name: scorer.logits(users, rows.item) for name, scorer in scorers.items()}
@@ -100,7 +100,7 @@ class Head:
         mean = sum(weight * self.means.get(name, 0) for name, weight in weights.items())
         return Blend(vectors=not self.organic_order, signals=weights, intercept=-mean)
 
-    def folded(self, signals: Mapping[str, Scorer]) -> Scorer:
+    def folded(self, signals: Mapping[str, EmbeddingTables]) -> EmbeddingTables:
         """The weighted signals, but for the history's, as one scorer."""
         parts = ((self.weights.get(name, 0), scorer) for name, scorer in signals.items())
         scorer = trimmed(weighted_sum(parts, self.intercept - self.blend.intercept))

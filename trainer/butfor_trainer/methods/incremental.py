@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from butfor.model.manifest import Blend
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN
-from butfor.model.scorer import Scorer
+from butfor.model.tables import EmbeddingTables
 from butfor.organic.signals import ORGANIC_SCORE
 from butfor_trainer.data.dataset import Dataset, Impressions
 from butfor_trainer.data.folds import folds
@@ -38,7 +38,7 @@ def why_not_modelled(dataset: Dataset) -> str | None:
 
 
 def add_incremental(
-    fitted: Fitted, task: Task, refit_outcome: Callable[[Dataset], Scorer], organic: OrganicFit | None
+    fitted: Fitted, task: Task, refit_outcome: Callable[[Dataset], EmbeddingTables], organic: OrganicFit | None
 ) -> None:
     """Add the scorers SHOWN and ORGANIC. `refit_outcome` fits the outcome model again without a fold."""
     dataset, options = task.dataset, task.options
@@ -66,8 +66,8 @@ def add_incremental(
             fitted.blends[name] = head.blend
 
 
-def _signals(dataset: Dataset, outcome: Scorer, options: Options) -> dict[str, Scorer]:
-    def base(rows: Impressions) -> Scorer:
+def _signals(dataset: Dataset, outcome: EmbeddingTables, options: Options) -> dict[str, EmbeddingTables]:
+    def base(rows: Impressions) -> EmbeddingTables:
         learner = Learner(RECIPE, replace(dataset, impressions=rows), options)
         return learner.fit(learner.default()).scorer()
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from butfor.model.manifest import Blend
-from butfor.model.scorer import Scorer
-from butfor.organic.organic import Organic
+from butfor.model.tables import EmbeddingTables
+from butfor.organic.organic import OrganicModel
 from butfor_trainer.data.dataset import Dataset, Impressions, count_across_ranks
-from butfor_trainer.data.past import Past
+from butfor_trainer.data.past import PastEvents
 from butfor_trainer.fitting.loop import Optimiser
 
 ENOUGH_OF_EACH = 20  # rewarded and unrewarded rows, below which a sample cannot set a level
@@ -37,19 +37,19 @@ class Task:
     dataset: Dataset
     options: Options = field(default_factory=Options)
     validation: Impressions | None = None  # guides choices, and is never fitted
-    past: Past | None = None  # without it, there is no organic model
+    past: PastEvents | None = None  # without it, there is no organic model
 
 
 @dataclass
 class Fitted:
     """A method's scorers by name, and what the manifest is to say of them."""
 
-    scorers: dict[str, Scorer]
+    scorers: dict[str, EmbeddingTables]
     calibrated: bool
     hyperparameters: dict[str, float | str] = field(default_factory=dict)
     signals: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    organic: Organic | None = None
+    organic: OrganicModel | None = None
     blends: dict[str, Blend] = field(default_factory=dict)  # by scorer, where there is an organic model
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from butfor.arrays import Bools, Floats, Ints, along, top
 from butfor.ids import UNKNOWN
-from butfor.organic.outlook import PROPOSED, Outlook, Shelf
-from butfor.organic.sparse import Sparse, ranges, starts_of
+from butfor.organic.features import PROPOSED, FeatureBuilder, NeighbourTables
+from butfor.organic.sparse import SparseRows, ranges, starts_of
 from butfor_trainer.data.timeline import Cuts, Timeline
 
 PLACES = 64  # items kept for each cut
@@ -41,10 +41,12 @@ class Examples:
         return cls(*(column[:count] for column in whole))
 
 
-def examples_at(cuts: Cuts, timeline: Timeline, kinds: Ints, shelf: Shelf, rng: np.random.Generator) -> Examples:
+def examples_at(
+    cuts: Cuts, timeline: Timeline, kinds: Ints, shelf: NeighbourTables, rng: np.random.Generator
+) -> Examples:
     """The candidates are retrieved as the service would."""
     size, count = len(shelf.row_of_index), len(cuts)
-    outlook, everything = Outlook(shelf, timeline.histories(cuts, kinds)), np.ones(size, bool)
+    outlook, everything = FeatureBuilder(shelf, timeline.histories(cuts, kinds)), np.ones(size, bool)
     wanted = _next_items(cuts, timeline, shelf, rng)
     trending = np.tile(shelf.trending(shelf.row_of_index, PROPOSED), (count, 1))
     retrieved = outlook.candidates(everything, wanted, trending)
@@ -52,7 +54,7 @@ def examples_at(cuts: Cuts, timeline: Timeline, kinds: Ints, shelf: Shelf, rng: 
     retrieved = np.hstack([retrieved, further])
 
     taken = np.concatenate([wanted, retrieved], axis=1)
-    drawn = Sparse.of_lists(rng.integers(size, size=(count, 4 * AT_RANDOM))).best(
+    drawn = SparseRows.of_lists(rng.integers(size, size=(count, 4 * AT_RANDOM))).best(
         AT_RANDOM, np.ones(1), everything, taken
     )
     rest = (size - (taken != UNKNOWN).sum(axis=1)) / np.maximum((drawn != UNKNOWN).sum(axis=1), 1)
@@ -71,10 +73,10 @@ def examples_at(cuts: Cuts, timeline: Timeline, kinds: Ints, shelf: Shelf, rng: 
     return Examples(outlook.features(items).astype(np.float16), came_next, ln_weights, timeline.events.user[cuts.cut])
 
 
-def _next_items(cuts: Cuts, timeline: Timeline, shelf: Shelf, rng: np.random.Generator) -> Ints:
+def _next_items(cuts: Cuts, timeline: Timeline, shelf: NeighbourTables, rng: np.random.Generator) -> Ints:
     """[cuts, MOST_NEXT], at random if more came."""
     ends, size = np.minimum(cuts.end, cuts.cut + 10 * MOST_NEXT), len(shelf.row_of_index)
     events = timeline.events[ranges(cuts.cut, ends)]
     lots = rng.random((len(events), 1), np.float32)
-    coming = Sparse(starts_of(ends - cuts.cut), np.where(events.prompted, UNKNOWN, events.item), lots)
+    coming = SparseRows(starts_of(ends - cuts.cut), np.where(events.prompted, UNKNOWN, events.item), lots)
     return coming.summed(size).best(MOST_NEXT, np.ones(1), np.ones(size, bool))

@@ -14,12 +14,12 @@ import numpy as np
 
 from butfor.arrays import Floats
 from butfor.log.event import is_of
-from butfor.organic.organic import GOAL, KINDS, Organic, OrganicFacts
+from butfor.organic.organic import GOAL, KINDS, OrganicFacts, OrganicModel
 from butfor.organic.signals import HISTORY_SIGNALS
 from butfor.times import DAY, NEVER
 from butfor_trainer.data.dataset import Events, Impressions
 from butfor_trainer.data.folds import fold_of_each
-from butfor_trainer.data.past import Past
+from butfor_trainer.data.past import PastEvents
 from butfor_trainer.data.timeline import Cuts
 from butfor_trainer.organic.cuts import draw_cuts
 from butfor_trainer.organic.examples import Examples, examples_at
@@ -37,7 +37,7 @@ LONG_PAUSE = 30 * DAY
 class OrganicFit:
     """Fits the `model`, and gives the signals that the heads weigh."""
 
-    def __init__(self, events: Events, past: Past, seed: int, progress: Callable[[str], None]) -> None:
+    def __init__(self, events: Events, past: PastEvents, seed: int, progress: Callable[[str], None]) -> None:
         self._past, self._rng = past, np.random.default_rng(seed)
         self._facts = _facts(events.of_unprompted_people(), past)
         self._tables = TableMaker(events, self._facts, past, seed)
@@ -48,7 +48,7 @@ class OrganicFit:
         # Unlike a loop's variable, `starmap` lets go of one table before the next is built.
         examples = chain.from_iterable(starmap(self._examples, chain(self._by_fold(), self._by_period())))
         network = fit_network(Examples.collected(examples, 3 * MOST_CUTS), seed)
-        self.model = Organic(self._facts, self._tables.for_serving(), network)
+        self.model = OrganicModel(self._facts, self._tables.for_serving(), network)
 
     def signals(self, rows: Impressions) -> dict[str, Floats]:
         """HISTORY_SIGNALS for each row as of its time, by tables that know nothing of its user."""
@@ -90,7 +90,7 @@ class OrganicFit:
         return self._tables.links(others), self._tables.trends(others)
 
 
-def _facts(events: Events, past: Past) -> OrganicFacts:
+def _facts(events: Events, past: PastEvents) -> OrganicFacts:
     counts = np.bincount(events.type, minlength=len(past.event_types))
     commonest = (past.event_types[n] for n in np.argsort(-counts, kind="stable"))
     others = (name for name in commonest if not is_of(name, past.goal_types))

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from butfor.arrays import Ints
-from butfor.organic.organic import Network
-from butfor.organic.outlook import FEATURES
+from butfor.organic.features import FEATURES
+from butfor.organic.organic import ScoringNetwork
 from butfor_trainer.organic.examples import Examples
 
 RULES_OF_THUMB = {
@@ -39,7 +39,7 @@ NORMALISING = 0.1
 
 
 class _Layers(nn.Module):
-    """`Network` for training, on standardised features."""
+    """`ScoringNetwork` for training, on standardised features."""
 
     def __init__(self, sample: Tensor) -> None:
         super().__init__()
@@ -58,16 +58,16 @@ class _Layers(nn.Module):
         scores: Tensor = self.last(self.second(hidden).relu_())[..., 0] + features @ self.linear
         return scores
 
-    def network(self) -> Network:
+    def network(self) -> ScoringNetwork:
         first = self.first.weight.T * self.scale[:, None]
         arrays = (
             *(self.linear, self.lowest, self.highest, first, self.first.bias - self.mean @ first),
             *(self.second.weight.T, self.second.bias, self.last.weight[0], self.last.bias),
         )
-        return Network(*(np.ascontiguousarray(each.detach().numpy()) for each in arrays))
+        return ScoringNetwork(*(np.ascontiguousarray(each.detach().numpy()) for each in arrays))
 
 
-def fit_network(examples: Examples, seed: int) -> Network:
+def fit_network(examples: Examples, seed: int) -> ScoringNetwork:
     """It stops where the loss on a tenth of the people is lowest."""
     features, came_next, ln_weights = map(
         torch.from_numpy, (examples.features, examples.came_next, examples.ln_weights)

@@ -11,10 +11,10 @@ from numba import types
 
 from butfor.arrays import Floats, Ints
 from butfor.organic.kernels import MATRIX, STARTS, compiled
-from butfor.organic.sparse import Sparse, starts_of
+from butfor.organic.sparse import SparseRows, starts_of
 
 
-def best_products(left: Sparse, right: Sparse, kept: Ints) -> Sparse:
+def best_products(left: SparseRows, right: SparseRows, kept: Ints) -> SparseRows:
     """Of a square product, each row's so many highest cells that are above 0 and off the diagonal; best first."""
     starts, threads = starts_of(np.where(np.diff(left.starts) > 0, kept, 0)), torch.get_num_threads()
     columns, values = np.zeros(starts[-1], np.int32), np.zeros(starts[-1], np.float32)
@@ -22,7 +22,7 @@ def best_products(left: Sparse, right: Sparse, kept: Ints) -> Sparse:
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(lambda first: _fill(*matrices, starts, columns, values, first, threads), range(threads)))
     filled = values > 0
-    return Sparse(starts_of(filled)[starts], columns[filled], values[filled, None])
+    return SparseRows(starts_of(filled)[starts], columns[filled], values[filled, None])
 
 
 @compiled(*MATRIX, *MATRIX, STARTS, types.int32[::1], types.float32[::1], types.int64, types.int64)

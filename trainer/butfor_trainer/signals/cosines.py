@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from butfor.arrays import Floats
-from butfor.model.scorer import Scorer
+from butfor.model.tables import EmbeddingTables
 from butfor_trainer import distributed
 from butfor_trainer.data.dataset import Dataset, Pairs
 from butfor_trainer.fitting.als import Als
@@ -21,7 +21,7 @@ VARIANTS: dict[str, Callable[[float], tuple[float, float]]] = {
 }
 
 
-def als_cosines(dataset: Dataset, pairs: Pairs, variants: Iterable[str], seed: int) -> dict[str, Scorer]:
+def als_cosines(dataset: Dataset, pairs: Pairs, variants: Iterable[str], seed: int) -> dict[str, EmbeddingTables]:
     """The cosine of a user's and an item's ALS factors, in each variant."""
     als = Als(dataset, pairs, seed)
     by_user, by_item = dataset.counts_across_ranks(pairs)
@@ -29,7 +29,7 @@ def als_cosines(dataset: Dataset, pairs: Pairs, variants: Iterable[str], seed: i
     return {name: _cosine(fit.users, fit.items * (by_item > 0)[:, None], by_user) for name, fit in fits.items()}
 
 
-def attribute_cosine(dataset: Dataset, pairs: Pairs) -> Scorer:
+def attribute_cosine(dataset: Dataset, pairs: Pairs) -> EmbeddingTables:
     """The cosine of an item's attributes, and the sum of those of the user's items among these pairs."""
     described, (by_user, by_item) = dataset.item_features.dense, dataset.counts_across_ranks(pairs)
     sparse = SparsePairs(pairs.user, pairs.item, (len(by_user), len(by_item)))
@@ -37,8 +37,8 @@ def attribute_cosine(dataset: Dataset, pairs: Pairs) -> Scorer:
     return _cosine(profiles.numpy(), described, by_user)
 
 
-def _cosine(users: Floats, items: Floats, history: Floats) -> Scorer:
+def _cosine(users: Floats, items: Floats, history: Floats) -> EmbeddingTables:
     """A user with no history is taken for the average one."""
     users, items = (side / (np.linalg.norm(side, axis=1, keepdims=True) + 1e-6) for side in (users, items))
     users[history == 0] = users[history > 0].mean(axis=0) if history.any() else 0
-    return Scorer(users, items)
+    return EmbeddingTables(users, items)

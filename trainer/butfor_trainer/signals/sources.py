@@ -1,13 +1,13 @@
 """Every signal that `auto` weighs beside CausE. A new one is one more entry in `build_signals`.
 
-A signal is a `Scorer`, an inner product of a user's and an item's vector, so all of them fold into the one that
+A signal is a EmbeddingTables, an inner product of a user's and an item's vector, so all of them fold into the one that
 is served, and neither the head nor the service needs to change. Names matter to the head: it picks among
 `signal/variant`s, and doubts those that start with `user_` or `item_`, which mostly repeat CausE's biases.
 """
 
 from collections.abc import Callable, Container, Sequence
 
-from butfor.model.scorer import Scorer
+from butfor.model.tables import EmbeddingTables
 from butfor_trainer.data.dataset import Dataset, Pairs, count_across_ranks
 from butfor_trainer.signals.cosines import VARIANTS, als_cosines, attribute_cosine
 from butfor_trainer.signals.tallies import ln_counts, reward_rates
@@ -21,13 +21,13 @@ FEEDBACK: dict[str, Callable[[Dataset], Pairs]] = {
 
 def build_signals(
     dataset: Dataset, kinds: Sequence[str], seed: int, *, with_rates: bool, only: Container[str] | None = None
-) -> dict[str, Scorer]:
+) -> dict[str, EmbeddingTables]:
     """By name, from these kinds of FEEDBACK. `only` spares the ALS variants that it does not name.
 
     For cross-fitting it is called with parts of the data, and must use nothing but what it is given.
     """
     feedback = {kind: FEEDBACK[kind](dataset) for kind in kinds}
-    signals: dict[str, Scorer] = {}
+    signals: dict[str, EmbeddingTables] = {}
     for kind, pairs in feedback.items():
         variants = [variant for variant in VARIANTS if only is None or f"{kind}/{variant}" in only]
         signals |= {f"{kind}/{name}": scorer for name, scorer in als_cosines(dataset, pairs, variants, seed).items()}

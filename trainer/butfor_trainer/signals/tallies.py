@@ -3,20 +3,20 @@
 import numpy as np
 
 from butfor.arrays import Floats
-from butfor.model.scorer import Scorer
+from butfor.model.tables import EmbeddingTables
 from butfor_trainer.data.dataset import Dataset, Pairs
 from butfor_trainer.fitting.folding import of_items, of_users
 
 SMOOTHING = 10  # impressions' worth of the overall rate in each user's and item's own
 
 
-def ln_counts(dataset: Dataset, pairs: Pairs) -> tuple[Scorer, Scorer]:
+def ln_counts(dataset: Dataset, pairs: Pairs) -> tuple[EmbeddingTables, EmbeddingTables]:
     """ln(1 + how many of these pairs), for the user and for the item."""
     by_user, by_item = dataset.counts_across_ranks(pairs)
     return _by_side(np.log1p(by_user), np.log1p(by_item))
 
 
-def reward_rates(dataset: Dataset) -> tuple[Scorer, Scorer]:
+def reward_rates(dataset: Dataset) -> tuple[EmbeddingTables, EmbeddingTables]:
     """The log-odds of the user's and of the item's smoothed reward rate."""
     rows = dataset.impressions
     shown, rewarded = dataset.counts_across_ranks(rows), dataset.counts_across_ranks(rows, rows.reward)
@@ -25,5 +25,5 @@ def reward_rates(dataset: Dataset) -> tuple[Scorer, Scorer]:
     return _by_side(*(np.log(rate / (1 - rate)) for rate in rates))
 
 
-def _by_side(by_user: Floats, by_item: Floats) -> tuple[Scorer, Scorer]:
+def _by_side(by_user: Floats, by_item: Floats) -> tuple[EmbeddingTables, EmbeddingTables]:
     return of_users(by_user, len(by_item)), of_items(by_item, len(by_user))

@@ -8,7 +8,7 @@ from fastapi import Request
 from butfor.experiments.assignment import Assignment
 from butfor.ids import UNKNOWN
 from butfor.placements import Placements
-from butfor.policy.policy import Recommendation
+from butfor.policy.policy import RecommendedList
 from butfor.policy.ranker import Reason
 from butfor.serving.notes import notes
 from butfor.settings import Arm
@@ -42,7 +42,7 @@ class Preview(NamedTuple):
 
     tiles: list[Tile]
     assigned: Assignment
-    recommendation: Recommendation
+    recommendation: RecommendedList
     notes: list[str]
 
 
@@ -67,7 +67,7 @@ async def preview(
     return Preview(tiles, made.asked.assigned, found, list(notes(made.asked, found)))
 
 
-def _in_words(found: Recommendation, place: int, reason: Reason | None, cards: dict[str, Card]) -> str:
+def _in_words(found: RecommendedList, place: int, reason: Reason | None, cards: dict[str, Card]) -> str:
     if place in found.arrangement.fixed:
         return "Unknown or not eligible, so it keeps its place" if _is_kept(found, place) else "Pinned to this position"
     if reason is None:
@@ -75,7 +75,7 @@ def _in_words(found: Recommendation, place: int, reason: Reason | None, cards: d
     return _REASONS[reason["kind"]].format(cards[reason["item_id"]].title if reason["item_id"] else "their items")
 
 
-def _rule(found: Recommendation, place: int) -> str | None:
+def _rule(found: RecommendedList, place: int) -> str | None:
     if place in found.arrangement.fixed:
         return None if _is_kept(found, place) else "pinned"
     boosting = found.arrangement.pool.boosting
@@ -83,5 +83,5 @@ def _rule(found: Recommendation, place: int) -> str | None:
     return "boosted" if factor > 1 else "buried" if factor < 1 else None
 
 
-def _is_kept(found: Recommendation, place: int) -> bool:
+def _is_kept(found: RecommendedList, place: int) -> bool:
     return found.slate.items[place] == UNKNOWN

@@ -12,7 +12,7 @@ from butfor_service.console.overview.serving import serving
 from butfor_service.console.overview.vitals import Vitals
 from butfor_service.console.shell.reading import if_up
 from butfor_service.console.shell.rendering import page
-from butfor_service.history.histories import Histories
+from butfor_service.history.histories import HistoryStore
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.parts import part
@@ -45,7 +45,7 @@ async def _vitals(request: Request) -> Vitals:
     return Vitals(
         [own, *others],
         part(request, GuardedDatabase).writable,
-        await part(request, Histories).cache_answers() if settings.redis_url else None,
+        await part(request, HistoryStore).cache_answers() if settings.redis_url else None,
         watcher.controls.state.active_model,
         watcher.reports.times.get(LIFT.name),
         serving(watcher.controls.assigner, settings.default_arm, paused=watcher.controls.state.paused),

@@ -10,7 +10,7 @@ _CHUNK = 100_000
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
+class EmbeddingTables:
     """logit(u, i) = ⟨users[u], items[i]⟩, biases being columns like any other.
 
     Each table has one row more than there are ids: the prior, which UNKNOWN (−1) indexes.

@@ -11,11 +11,11 @@ import numpy as np
 
 from butfor.arrays import Bools, Floats, Ints
 from butfor.ids import UNKNOWN
-from butfor.organic.content import Content
-from butfor.organic.histories import Histories
-from butfor.organic.organic import ITEM_FACTS, TABLES, OrganicFacts, Tables
-from butfor.organic.recency import DECAYS, OWN, PERSON, Recency
-from butfor.organic.sparse import Sparse
+from butfor.organic.content import ContentVectors
+from butfor.organic.histories import HistoryArrays
+from butfor.organic.organic import ITEM_FACTS, TABLES, ItemTables, OrganicFacts
+from butfor.organic.recency import DECAYS, OWN, PERSON, RecencyWeights
+from butfor.organic.sparse import SparseRows
 
 OWN_CANDIDATES, NEIGHBOUR_CANDIDATES = 60, 120
 PROPOSED = 30  # by the trends, and by the index; more for a long list
@@ -36,22 +36,22 @@ _EVEN = np.ones(len(_SPREAD), np.float32)
 
 
 @dataclass(frozen=True, eq=False)
-class Shelf:
+class NeighbourTables:
     """A model's tables, set beside one catalogue's items."""
 
     facts: OrganicFacts
-    tables: Tables
-    content: Content
+    tables: ItemTables
+    content: ContentVectors
     row_of_index: Ints  # int32; past the last row for an item that the model lacks
     index_of_row: Ints  # int32; UNKNOWN for one that the catalogue lacks
 
     @classmethod
-    def in_training(cls, facts: OrganicFacts, tables: Tables, content: Content) -> Self:
+    def in_training(cls, facts: OrganicFacts, tables: ItemTables, content: ContentVectors) -> Self:
         """Where an item's row is its index."""
         numbers = np.arange(len(tables.neighbours), dtype=np.int32)
         return cls(facts, tables, content, numbers, numbers)
 
-    def neighbours_of(self, items: Sparse) -> Sparse:
+    def neighbours_of(self, items: SparseRows) -> SparseRows:
         """For rows of weighted items, their neighbours. The channels are by table, then by weight."""
         rows = items.renumbered(self.row_of_index).times(self.tables.neighbours, len(self.index_of_row))
         return rows.renumbered(self.index_of_row)
@@ -81,12 +81,12 @@ class Shelf:
         return indices[best], demand[best]
 
 
-class Outlook:
+class FeatureBuilder:
     """An item's features depend on the history alone, never on which other items are candidates."""
 
-    def __init__(self, shelf: Shelf, histories: Histories) -> None:
+    def __init__(self, shelf: NeighbourTables, histories: HistoryArrays) -> None:
         self._shelf, self._size = shelf, len(shelf.row_of_index)
-        recency = Recency(histories, shelf.facts)
+        recency = RecencyWeights(histories, shelf.facts)
         self.latest = recency.latest()
         self._person = np.hstack([recency.person(), self._mean_facts()])
         self._own = recency.whole().summed(self._size)
@@ -108,7 +108,7 @@ class Outlook:
             (self._own, _OWN_MIX, min(OWN_CANDIDATES, np.diff(self._own.starts).max())),
             (self._neighbours, _EVEN, NEIGHBOUR_CANDIDATES if len(self._neighbours.columns) else 0),
             *self._alike_to_new_items(),
-            *((Sparse.of_lists(each), _EVEN[:1], each.shape[1]) for each in proposals),
+            *((SparseRows.of_lists(each), _EVEN[:1], each.shape[1]) for each in proposals),
         ):
             if count:
                 taken = np.concatenate([taken, source.best(count, mix, allowed, taken, factors)], axis=1)
@@ -121,7 +121,7 @@ class Outlook:
     def strongest_links(self, items: Ints, tables: Sequence[str]) -> tuple[Ints, Bools]:
         """For a batch of one: the item of the history that leads most to each of these by these tables, and whether
         any does."""
-        events = Sparse(
+        events = SparseRows(
             np.arange(len(self.latest.columns) + 1), self.latest.columns, self.latest.values.sum(1, keepdims=True)
         )
         wanted = np.tile(items, (len(events), 1))
@@ -147,9 +147,9 @@ class Outlook:
     def _mean_facts(self) -> Floats:
         latest, facts = self.latest, self._shelf.tables.item_facts
         weighted = facts.take(self._shelf.row_of_index[latest.columns], axis=0, mode="clip") * latest.values[:, -1:]
-        return Sparse(latest.starts, latest.columns, weighted).totals()
+        return SparseRows(latest.starts, latest.columns, weighted).totals()
 
-    def _alike_to_new_items(self) -> list[tuple[Sparse, Floats, int]]:
+    def _alike_to_new_items(self) -> list[tuple[SparseRows, Floats, int]]:
         """An item that is newer than the model has no neighbours yet, and so its words have to find them."""
         is_new = self._shelf.row_of_index[self.latest.columns] >= len(self._shelf.index_of_row)
         if not is_new.any():

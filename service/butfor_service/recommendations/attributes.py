@@ -8,7 +8,7 @@ from functools import partial
 from butfor.catalogue.attributes import Attributes
 from butfor.errors import UnavailableError
 from butfor.ids import UNKNOWN
-from butfor.policy.policy import Recommendation
+from butfor.policy.policy import RecommendedList
 from butfor.serving.included import Included, read_included, with_values
 from butfor_service.recommendations.responses import Body, add_note
 from butfor_service.runtime.database import GuardedDatabase
@@ -18,10 +18,10 @@ MOST_KEPT = 100_000  # of an item with one choice of attributes
 READ_AT_ONCE = 500  # items, which a database gives well within a request's patience
 
 Key = tuple[tuple[str, ...], str]  # the names that are included, and an item's id
-Answer = tuple[Recommendation, Body, bool]  # and whether it goes to the public key
+Answer = tuple[RecommendedList, Body, bool]  # and whether it goes to the public key
 
 
-class Describer:
+class AttributeCache:
     """Keeps the attributes of the items that one worker shows, and reads the rest. When any of the catalogue's
     attributes change all are read again, and until they can be, the old ones serve."""
 
@@ -70,7 +70,7 @@ class Describer:
                 into.update(zip(((names, id_) for id_ in some), found, strict=True))
 
 
-def _keys(recommendation: Recommendation, body: Body, is_public: bool) -> list[Key | None]:
+def _keys(recommendation: RecommendedList, body: Body, is_public: bool) -> list[Key | None]:
     """A reranked list has whatever ids its caller sent. The public key must not learn of a draft by sending its id."""
     names, ids = tuple(recommendation.query.include), [item["item_id"] for item in body["items"]]
     if not recommendation.query.reranks:
