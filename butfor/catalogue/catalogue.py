@@ -1,4 +1,4 @@
-"""The catalogue at one revision. It never changes: a change makes a new one."""
+"""The catalogue at one revision, as immutable arrays. A change makes a new catalogue."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,125 +11,176 @@ from numpy.typing import NDArray
 from butfor.arrays import Bools, Floats, Ints
 from butfor.catalogue.attributes import Attribute, Attributes, of_numbers, patched, words_in
 from butfor.catalogue.patches import Change, Record, merged
+from butfor.catalogue.stamps import CatalogueStamps
 from butfor.ids import UNKNOWN, Ids
 
+# The cached properties that a copy inherits, each with the fields that it is computed from.
+_INHERITED_PROPERTIES = {
+    "current": {"ids", "listed", "aliases", "owners"},
+    "value_attribute": {"values"},
+}
 
-def _no_marks() -> Bools:
+
+def _empty_mask() -> Bools:
     return np.zeros(0, bool)
 
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
-    """Every item that has ever been listed. An item's index is its number in `ids`: it indexes the
-    arrays here, stands for the item throughout the policy, and holds in later revisions."""
+    """Every item that has ever been listed, with its stock, value, attributes and aliases.
 
-    revision: int = 0
+    An item's index is its number in `ids`. The index addresses the arrays here, stands for the item throughout the
+    policy, and stays the same in later revisions. Key whatever is computed from a catalogue by one of its `stamps`.
+    """
+
+    revision: int = 0  # of the last changeset in the database that it includes
     ids: Ids = field(default_factory=Ids.of)
-    listed: Bools = field(default_factory=_no_marks)  # false once removed
-    stocked: Bools = field(default_factory=_no_marks)  # what its record says is `available`
-    blocked: Bools = field(default_factory=_no_marks)
+    listed: Bools = field(default_factory=_empty_mask)  # false once the item is removed
+    stocked: Bools = field(default_factory=_empty_mask)  # the `available` field of the item's record
+    blocked: Bools = field(default_factory=_empty_mask)
     values: Floats = field(default_factory=lambda: np.zeros(0))  # NaN where unknown
     attributes: Attributes = field(default_factory=dict)
-    words: Attributes = field(default_factory=dict)  # of the attributes that are text, each as a list
+    words: Attributes = field(default_factory=dict)  # each text attribute as a list of its words
     aliases: Ids = field(default_factory=Ids.of)
-    owners: Ints = field(default_factory=lambda: np.zeros(0, np.int32))  # each alias's item, or UNKNOWN
+    owners: Ints = field(default_factory=lambda: np.zeros(0, np.int32))  # each alias's item index, or UNKNOWN
+    # Not an argument, so that `dataclasses.replace` cannot copy stamps onto other data.
+    stamps: CatalogueStamps = field(default_factory=CatalogueStamps, init=False)
 
     @cached_property
     def current(self) -> Bools:
-        """The listed items, less those whose id has become another's alias."""
-        superseded, current = self.ids.find_all(self.aliases)[self.owners != UNKNOWN], self.listed.copy()
+        """A mask of the listed items, without those whose id has become an alias of another item."""
+        superseded = self.ids.find_all(self.aliases)[self.owners != UNKNOWN]
+        current = self.listed.copy()
         current[superseded[superseded != UNKNOWN]] = False
         return current
 
     @cached_property
     def available(self) -> Bools:
-        """The items that may be shown."""
+        """A mask of the items that may be shown: current, in stock and not blocked."""
         return self.current & self.stocked & ~self.blocked
 
     @cached_property
     def value_attribute(self) -> Attribute:
-        """The items' values, for a filter."""
+        """The items' values as an attribute named `value`, which a filter can test like any other."""
         return of_numbers("value", self.values)
 
-    def meant_by(self, sent: Sequence[str]) -> Sequence[str]:
-        """These ids with each alias replaced by its item's id. If there is none among them, the very same list."""
-        if not len(self.aliases) or not sent or (found := self.aliases.find(sent)).max() == UNKNOWN:
-            return sent
-        owners = np.where(found == UNKNOWN, UNKNOWN, self.owners[found]).tolist()
-        return [id_ if owner == UNKNOWN else self.ids[owner] for id_, owner in zip(sent, owners, strict=True)]
+    def meant_by(self, ids: Sequence[str]) -> Sequence[str]:
+        """Return the ids with each alias replaced by the id of its item.
 
-    def knows(self, sent: Sequence[str]) -> Bools:
-        """Whether each id is a listed item's, or an alias."""
-        indices = self.ids.find(self.meant_by(sent))
-        return (indices != UNKNOWN) & self.listed[indices] if len(self.ids) else np.zeros(len(sent), bool)
+        If none of the ids has ever been an alias, the argument itself is returned, not a copy.
+        """
+        if not len(self.aliases) or not ids:
+            return ids
+        alias_numbers = self.aliases.find(ids)
+        if alias_numbers.max() == UNKNOWN:
+            return ids
+        owners = np.where(alias_numbers == UNKNOWN, UNKNOWN, self.owners[alias_numbers]).tolist()
+        return [id_ if owner == UNKNOWN else self.ids[owner] for id_, owner in zip(ids, owners, strict=True)]
+
+    def knows(self, ids: Sequence[str]) -> Bools:
+        """Return, for each id, whether it names a listed item, either directly or as an alias."""
+        if not len(self.ids):
+            return np.zeros(len(ids), bool)
+        indices = self.ids.find(self.meant_by(ids))
+        return (indices != UNKNOWN) & self.listed[indices]
 
     def changed(self, changes: Sequence[Change]) -> Self:
-        """A copy with these changes applied in order. It shares whatever they leave alone, and its revision."""
-        blank = {"available": True, "blocked": False, "value": None, "attributes": dict.fromkeys(self.attributes)}
-        patches: dict[str, Record] = {}
-        removed: set[str] = set()
-        for item_id, patch in changes:
-            patches[item_id] = blank if patch is None else merged(patches.get(item_id, {}), patch)
-            (removed.add if patch is None else removed.discard)(item_id)
+        """Return a copy of the catalogue with these patches and removals applied in order.
 
-        ids = _with(self.ids, patches)
-        indices, size = ids.find(patches), len(ids)
-        by_index = list(zip(indices.tolist(), patches.values(), strict=True))
+        The copy has the same revision number, and shares the arrays that the changes leave alone.
+        """
+        patches_by_id, removed_ids = self._merge_changes(changes)
+        ids = _with_new_ids(self.ids, patches_by_id)
+        patches = dict(zip(ids.find(patches_by_id).tolist(), patches_by_id.values(), strict=True))
+        has_new_items = len(ids) > len(self.ids)
 
-        def said(name: str) -> dict[int, Any]:
-            return {index: patch[name] for index, patch in by_index if name in patch}
+        listed = dict.fromkeys(patches, True) | dict.fromkeys(ids.find(removed_ids).tolist(), False)
+        # An item that is new, or is listed again, is in stock unless its patch says otherwise.
+        newly_listed = {index: True for index in patches if index >= len(self.ids) or not self.listed[index]}
+        updates: dict[str, dict[int, Any]] = {
+            "listed": listed,
+            "stocked": newly_listed | _field_by_index(patches, "available"),
+            "blocked": _field_by_index(patches, "blocked"),
+            "values": _field_by_index(patches, "value"),
+        }
+        fields: dict[str, Any] = {"ids": ids} if has_new_items else {}
+        for name, values in updates.items():
+            if (column := _updated_column(getattr(self, name), len(ids), values)) is not None:
+                fields[name] = column
 
-        is_listed = {index: id_ not in removed for id_, (index, _) in zip(patches, by_index, strict=True)}
-        fresh = {index: True for index in is_listed if index >= len(self.ids) or not self.listed[index]}
-        attributes, words = self.attributes, self.words
-        described = [(index, patch["attributes"]) for index, patch in by_index if patch["attributes"]]
-        if described or ids is not self.ids:
-            attributes = patched(attributes, described)
-            words = patched(words, ((index, words_in(patch, words)) for index, patch in described))
-        changed = replace(
-            self,
-            ids=ids,
-            listed=_set(self.listed, size, is_listed, False),
-            stocked=_set(self.stocked, size, fresh | said("available"), False),
-            blocked=_set(self.blocked, size, said("blocked"), False),
-            values=_set(self.values, size, said("value"), np.nan),
-            attributes=attributes,
-            words=words,
-        )
-        return changed._knowing(self)
+        described = [(index, patch["attributes"]) for index, patch in patches.items() if patch["attributes"]]
+        if described:
+            fields["attributes"] = patched(self.attributes, described)
+            word_patches = ((index, words_in(patch, self.words)) for index, patch in described)
+            fields["words"] = patched(self.words, word_patches)
+        elif has_new_items:
+            fields["attributes"] = dict(self.attributes)
+        return self._copy_with(**fields)
+
+    def aliased(self, owner_ids: Mapping[str, str | None]) -> Self:
+        """Return a copy of the catalogue in which each of these aliases means the given item id, or no item if None."""
+        aliases = _with_new_ids(self.aliases, owner_ids)
+        owners = np.pad(self.owners, (0, len(aliases) - len(self.aliases)))
+        owners[aliases.find(owner_ids)] = self.ids.find(item_id or "" for item_id in owner_ids.values())
+        return self._copy_with(aliases=aliases, owners=owners)
 
     def at(self, revision: int) -> Self:
-        """A copy with this revision."""
-        return replace(self, revision=revision)._knowing(self)
+        """Return a copy of the catalogue that has this revision number and the same contents."""
+        return self._copy_with(revision=revision)
+
+    def with_only_available(self, mask: Bools) -> Self:
+        """Return a copy of the catalogue in which exactly the masked items are listed, in stock and not blocked."""
+        return self._copy_with(listed=mask, stocked=mask, blocked=~mask)
 
     def differs_only_in_stock(self, other: "Catalogue") -> bool:
-        """Whether it has the very same items, aliases, attributes and values."""
-        return self.attributes is other.attributes and self.owners is other.owners and self.values is other.values
+        """Return whether the other catalogue has the same items, aliases, attributes and values."""
+        return self.stamps.details == other.stamps.details
 
-    def _knowing(self, earlier: "Catalogue") -> Self:
-        """With what the earlier one has worked out, as far as it still holds."""
-        for name, source in ("current", "listed"), ("value_attribute", "values"):
-            if name in vars(earlier) and getattr(self, source) is getattr(earlier, source):
-                vars(self)[name] = vars(earlier)[name]
-        return self
+    def _merge_changes(self, changes: Sequence[Change]) -> tuple[dict[str, Record], set[str]]:
+        """Return one patch for each changed id, and the ids whose last change is a removal."""
+        clearing = {"available": True, "blocked": False, "value": None, "attributes": dict.fromkeys(self.attributes)}
+        patches: dict[str, Record] = {}
+        removed_ids: set[str] = set()
+        for item_id, patch in changes:
+            if patch is None:
+                patches[item_id] = clearing
+                removed_ids.add(item_id)
+            else:
+                patches[item_id] = merged(patches.get(item_id, {}), patch)
+                removed_ids.discard(item_id)
+        return patches, removed_ids
 
-    def aliased(self, meanings: Mapping[str, str | None]) -> Self:
-        """A copy in which each of these aliases means that item, or none."""
-        aliases = _with(self.aliases, meanings)
-        owners = np.pad(self.owners, (0, len(aliases) - len(self.aliases)))
-        owners[aliases.find(meanings)] = self.ids.find(item_id or "" for item_id in meanings.values())
-        return replace(self, aliases=aliases, owners=owners)
+    def _copy_with(self, **fields: Any) -> Self:
+        """Return a copy with these fields replaced, keeping the stamps and cached properties that still hold."""
+        copy = replace(self, **fields)
+        state = vars(copy)  # written directly, since the class is frozen
+        state["stamps"] = self.stamps.renewed(fields.keys())
+        for name, sources in _INHERITED_PROPERTIES.items():
+            if name in vars(self) and sources.isdisjoint(fields):
+                state[name] = vars(self)[name]
+        return copy
 
 
-def _with(ids: Ids, more: Collection[str]) -> Ids:
-    return ids.extended([id_ for id_, number in zip(more, ids.find(more), strict=True) if number == UNKNOWN])
+def _with_new_ids(table: Ids, ids: Collection[str]) -> Ids:
+    """Return the table extended by those of the ids that it lacks."""
+    return table.extended([id_ for id_, number in zip(ids, table.find(ids), strict=True) if number == UNKNOWN])
 
 
-def _set(column: NDArray[Any], size: int, values: Mapping[int, Any], blank: float) -> NDArray[Any]:
-    """Grown to this size, and with these values. If that changes nothing, it is the very same array."""
-    indices, new = np.fromiter(values, int, len(values)), np.array(list(values.values()), column.dtype)
-    if size == len(column) and np.array_equal(column[indices], new, equal_nan=True):
-        return column
+def _field_by_index(patches: Mapping[int, Record], name: str) -> dict[int, Any]:
+    """Return the value that each patch gives to one field, for the patches that name the field."""
+    return {index: patch[name] for index, patch in patches.items() if name in patch}
+
+
+def _updated_column(column: NDArray[Any], size: int, values: Mapping[int, Any]) -> NDArray[Any] | None:
+    """Return a copy of the column, grown to `size` and with the values set by index, or None if nothing would change.
+
+    New places that get no value are False in a mask, and NaN in a column of numbers.
+    """
+    indices = np.fromiter(values, int, len(values))
+    new_values = np.array(list(values.values()), column.dtype)
+    if size == len(column) and np.array_equal(column[indices], new_values, equal_nan=True):
+        return None
+    blank = False if column.dtype == bool else np.nan
     column = np.append(column, np.full(size - len(column), blank, column.dtype))
-    column[indices] = new
+    column[indices] = new_values
     return column
