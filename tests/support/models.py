@@ -1,0 +1,130 @@
+"""Small models that are built by hand, so that a test needs no training, database or server.
+
+- `model_with_logits` gives every user the logits that the test chooses.
+- `vector_model` has random vectors, as the `cause-` methods give.
+- `organic_model` adds an organic model and blends, as `auto` gives.
+- `catalogue_for` lists a model's items.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from butfor.catalogue.catalogue import Catalogue
+from butfor.ids import Ids
+from butfor.model.faiss_library import faiss
+from butfor.model.index import Index
+from butfor.model.manifest import Blend, IndexFacts, Manifest
+from butfor.model.model import ORGANIC, OUTCOME, SHOWN, Model
+from butfor.model.tables import EmbeddingTables
+from butfor.organic.features import FEATURES
+from butfor.organic.organic import GOAL, ITEM_FACTS, TABLES, ItemTables, OrganicFacts, OrganicModel, ScoringNetwork
+from butfor.organic.signals import ORGANIC_SCORE
+from butfor.organic.sparse import SparseRows
+from butfor.settings import RewardRule
+
+WIDTH = 4  # of a random vector
+NEIGHBOURS = 6  # of each item
+COLOURS = "red", "green", "blue"
+
+
+def model_with_logits(items="abcd", *, version=1, **logits):
+    """Return a model of the one user "u", in which each named scorer gives everyone these logits, one for each item.
+
+    For example `model_with_logits(outcome=[3, 2, 1, 0])`; add `shown` and `organic` for the incremental objectives.
+    A newer item has the logit 0. Two items are alike if their logits are on the same side of the mean.
+    """
+    scorers = {}
+    for name, values in logits.items():
+        vectors = np.array([[logit] for logit in (*values, 0)], np.float32)
+        scorers[name] = EmbeddingTables(np.ones((2, 1), np.float32), vectors, taste_basis=np.ones((1, 1), np.float32))
+    return _model(["u"], list(items), scorers, version)
+
+
+def vector_model(items=40, users=5, *, incremental=False, seed=0, version=1):
+    """Return a model with random vectors for the users u0, u1, … and the items i0, i1, ….
+
+    Its watermark is 0 and its reward is `click`, so a click of the last week moves its user's vector.
+    """
+    rng = np.random.default_rng(seed)
+    names = (OUTCOME, SHOWN, ORGANIC) if incremental else (OUTCOME,)
+    scorers = {name: _random_tables(users, items, rng) for name in names}
+    return _model([f"u{n}" for n in range(users)], [f"i{n}" for n in range(items)], scorers, version)
+
+
+def organic_model(items=40, users=5, *, incremental=False, vectors=True, watermark=0, seed=0, version=1):
+    """Return a `vector_model` that follows histories, by a random organic model which every scorer weighs.
+
+    With `vectors=False` the outcome's order is the organic model's alone, as before any list has been served. Retrieval
+    scores every eligible item of up to 250, so ask for more `items` to test how it finds candidates.
+    """
+    model = vector_model(items, users, incremental=incremental, seed=seed, version=version)
+    rng = np.random.default_rng(seed + 1)
+    facts = OrganicFacts(kinds={"purchase": GOAL, "click": 1, "view": 2})
+    organic = OrganicModel(facts, _random_item_tables(items, rng), _random_network(len(FEATURES), rng))
+    signals = {ORGANIC_SCORE: 0.8, "bought_before": -0.5, "with_last_visit": 0.4, "like_last_visit": 0.3}
+    blends = {name: Blend(vectors=vectors or name != OUTCOME, signals=signals, intercept=-1) for name in model.scorers}
+    stated = {"follows_history": True, "organic": facts, "blends": blends, "watermark": watermark}
+    return replace(model, manifest=model.manifest.model_copy(update=stated), organic=organic)
+
+
+def catalogue_for(model, new_items=()):
+    """Return a catalogue of a model's items, followed by some that are newer than it. All are available.
+
+    Item n has the value n + 1, and the attributes `colour` (one of COLOURS, in turn) and `shelf` (n // 10).
+    """
+    changes = []
+    for n, item_id in enumerate([*model.items, *new_items]):
+        attributes = {"colour": COLOURS[n % len(COLOURS)], "shelf": n // 10}
+        changes.append((item_id, {"value": n + 1, "attributes": attributes}))
+    return Catalogue().changed(changes)
+
+
+def _model(users, items, scorers, version):
+    reward = RewardRule(("click",), 1)
+    manifest = Manifest(method="auto", seed=0, created_at=0, watermark=0, reward=reward, calibrated=True)
+    indexes = {name: _flat_index(scorers[name]) for name in (OUTCOME, SHOWN) if name in scorers}
+    return Model(manifest, Ids.of(users), Ids.of(items), scorers, indexes, version=version)
+
+
+def _flat_index(tables):
+    flat = faiss().IndexFlatIP(tables.items.shape[1])
+    flat.add(np.ascontiguousarray(tables.items[:-1]))
+    return Index(IndexFacts(), flat)
+
+
+def _normal(rng, *shape, scale=1.0):
+    return rng.normal(scale=scale, size=shape).astype(np.float32)
+
+
+def _random_tables(users, items, rng):
+    return EmbeddingTables(
+        users=_normal(rng, users + 1, WIDTH, scale=0.7),
+        items=_normal(rng, items + 1, WIDTH, scale=0.7),
+        taste_basis=np.eye(WIDTH, dtype=np.float32),
+        taste_curvature=np.full(WIDTH, 0.5, np.float32),
+        taste_pull=np.eye(WIDTH, dtype=np.float32) / 2,
+        typical_item=np.zeros(WIDTH, np.float32),
+    )
+
+
+def _random_item_tables(items, rng):
+    count = min(NEIGHBOURS, items - 1)
+    rows = np.arange(items).repeat(count)
+    steps = np.concatenate([1 + rng.choice(items - 1, count, replace=False) for _ in range(items)])
+    neighbours = SparseRows.of(rows, (rows + steps) % items, rng.random((len(rows), len(TABLES))), items)
+    return ItemTables(neighbours, rng.random((items + 1, len(ITEM_FACTS)), np.float32))
+
+
+def _random_network(features, rng, units=8):
+    return ScoringNetwork(
+        linear=_normal(rng, features, scale=0.2),
+        lowest=np.full(features, -5, np.float32),
+        highest=np.full(features, 5, np.float32),
+        first=_normal(rng, features, units, scale=0.2),
+        first_bias=_normal(rng, units, scale=0.2),
+        second=_normal(rng, units, units, scale=0.3),
+        second_bias=_normal(rng, units, scale=0.2),
+        last=_normal(rng, units, scale=0.3),
+        last_bias=np.array([-2], np.float32),
+    )
