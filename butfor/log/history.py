@@ -5,8 +5,12 @@ from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
+
+from butfor.arrays import Ints
 from butfor.catalogue.catalogue import Catalogue
 from butfor.database.rows import Row
+from butfor.log import money
 from butfor.log.event import FEEDBACK, WEBHOOK, HistoryEvent, is_of
 from butfor.times import DAY, MINUTE
 
@@ -15,8 +19,8 @@ LASTING = 50  # and of those before, the latest reward and goal events, so that 
 HISTORY_DEPTH = 5000  # events that serving looks through for either, so that a bot costs no more
 FEW_LINKS = 6  # that are each read so far; more share what that many would get
 CLOCK_SLACK = 5 * MINUTE  # an event that is dated further past its arrival counts as of its arrival
-ROUNDING = 0.005  # of money
-DIGITS = 6  # that a value which is worked out is rounded to, so that 6 × 2.55 is 15.3
+ROUNDING = money.ROUNDING
+DIGITS = money.DIGITS
 
 _IN_ORDER = attrgetter("timestamp", "item_id")
 _ORIGIN = attrgetter("origin")
@@ -57,6 +61,27 @@ def history_of(events: Iterable[HistoryEvent], types: HistoryTypes, catalogue: C
     if any(map(_is_refund, latest)):
         return [latest[n] for n in standing(latest, types.goals)]
     return latest
+
+
+class HistoryRanges(NamedTuple):
+    """The two half-open ranges of events that make up each of many histories, with one array entry per history."""
+
+    lasting_start: Ints  # these two index the array of lasting events' places
+    lasting_end: Ints
+    latest_start: Ints  # these two index the events themselves
+    latest_end: Ints
+
+
+def history_ranges(first: Ints, cut: Ints, lasting_places: Ints) -> HistoryRanges:
+    """Return which events make up the history at each of many moments, by the length rule of `history_of`.
+
+    The events of all people lie end to end, each person's oldest first. History n is taken from the events from
+    `first[n]` up to `cut[n]`. `lasting_places` holds the places of all events of a lasting type, in ascending order.
+    """
+    latest_start = np.maximum(first, cut - HISTORY_LENGTH)
+    lasting_end = lasting_places.searchsorted(latest_start)
+    lasting_start = np.maximum(lasting_places.searchsorted(first), lasting_end - LASTING)
+    return HistoryRanges(lasting_start, lasting_end, latest_start, latest_end=cut)
 
 
 def _unaliased(events: Sequence[HistoryEvent], catalogue: Catalogue) -> list[HistoryEvent]:
