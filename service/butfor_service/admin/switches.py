@@ -14,6 +14,7 @@ from butfor.reports.versions import VersionSummary
 from butfor.settings import Settings
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.engines import within
+from butfor_service.runtime.lanes import ADMIN_TASK
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.callers import author
 from butfor_service.web.parts import part
@@ -39,7 +40,7 @@ class Active(BaseModel):
 async def obeyed(request: Request, change: Callable[[Database, Settings], T]) -> T:
     """Make a change, and wait a moment for this worker to follow it."""
     database = part(request, GuardedDatabase)
-    result = await database.admin_run(partial(change, database.database, part(request, Settings)))
+    result = await database.run(ADMIN_TASK, lambda db: change(db, part(request, Settings)))
     await part(request, Watcher).catch_up((await database.admin_read(read_state)).revision)
     return result
 

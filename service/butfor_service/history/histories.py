@@ -25,6 +25,7 @@ from butfor.times import NEVER, now
 from butfor_service.history.cache import CachedPerson, HistoryCache
 from butfor_service.monitoring import metrics
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.lanes import ASIDE_READ
 
 
 class PersonEvents(NamedTuple):
@@ -159,7 +160,7 @@ class HistoryStore:
             trails.update(await self._database.read(partial(glance, people=people, types=types)))
             busy += to_deepen(people, trails)
             if busy:
-                await self._database.read_aside(deepen)
+                await self._database.run(ASIDE_READ, deepen)
         except UnavailableError:
             metrics.FALLBACKS.labels("exclude_seen").inc(len(busy) + 1 if trails else len(people))
             busy.clear()  # which stops the thread

@@ -17,7 +17,7 @@ from redis.exceptions import ClusterCrossSlotError, ClusterDownError, InvalidRes
 
 from butfor.errors import ButforError, UnavailableError
 from butfor_service.monitoring import metrics
-from butfor_service.runtime.patience import within_patience
+from butfor_service.runtime.timeouts import with_timeout
 
 REST_SECONDS = 2  # after a failure, before Redis is waited for again
 CHECK_SECONDS = 2
@@ -38,7 +38,7 @@ class GuardedRedis:
         if insist or time.monotonic() >= self._resting_until:
             connection = self._idle.pop() if self._idle else self._connection()
             try:  # when given up on, a connection closes itself, and its late reply goes with it
-                return await within_patience(_exchange(connection, command), self._patience)
+                return await with_timeout(_exchange(connection, command), self._patience)
             except (RedisError, OSError) as error:
                 logger.warning("going on without Redis: %s", _explained(error))
                 self._resting_until = time.monotonic() + REST_SECONDS

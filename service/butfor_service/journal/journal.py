@@ -14,8 +14,8 @@ from butfor.log.writer import LogEntries
 from butfor_service.journal.spool import Spool
 from butfor_service.monitoring import metrics
 from butfor_service.runtime.database import GuardedDatabase
-from butfor_service.runtime.patience import within_patience
-from butfor_service.runtime.threads import Threads
+from butfor_service.runtime.threads import DaemonThreadPool
+from butfor_service.runtime.timeouts import with_timeout
 
 SPOOL_PATIENCE = 2.0
 
@@ -28,7 +28,7 @@ class Journal:
     def __init__(self, database: GuardedDatabase, spool: Spool) -> None:
         self._database, self.spool = database, spool
         self.writable = True  # whether the last write got anywhere
-        self._spooler = Threads(1)
+        self._spooler = DaemonThreadPool(1)
 
     async def write(self, entries: LogEntries, made_at: int) -> None:
         """Returns once the rows are durable."""
@@ -43,7 +43,7 @@ class Journal:
 
     async def _spool(self, entries: LogEntries) -> None:
         try:
-            await within_patience(self._spooler.run(partial(self.spool.add, entries)), SPOOL_PATIENCE)
+            await with_timeout(self._spooler.run(partial(self.spool.add, entries)), SPOOL_PATIENCE)
         except (sqlite3.Error, TimeoutError) as error:
             if self.writable:
                 logger.error("refusing requests, as the spool cannot be written: %r", error)

@@ -17,6 +17,7 @@ from butfor.people.erasure import erase
 from butfor_service.history.histories import HistoryStore
 from butfor_service.journal.scrubber import Scrubber
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.lanes import ADMIN_TASK
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.callers import author
 from butfor_service.web.fields import Name
@@ -44,7 +45,7 @@ async def erase_user(user_id: Name, request: Request) -> Response:
     await part(request, Watcher).catch_up(revision)
     has_left = await _has_left_the_archive(part(request, GuardedDatabase), ids)
     with suppress(UnavailableError):  # it goes on trying by itself
-        await part(request, GuardedDatabase).admin_run(part(request, Scrubber).run)
+        await part(request, GuardedDatabase).run(ADMIN_TASK, lambda _: part(request, Scrubber).run())
     try:
         await part(request, HistoryStore).forget(ids, erased=True)
     except UnavailableError:

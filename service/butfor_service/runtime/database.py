@@ -1,108 +1,147 @@
-"""The database as the request path sees it: it answers quickly, or it counts as down."""
+"""The database as a worker's routes see it: it answers in time, or it counts as down."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from butfor.database.database import FAILURES, Database, describe, refuses_rows
 from butfor.database.state import hold_state, read_state
 from butfor.errors import UnavailableError
 from butfor.log.writer import LogEntries
-from butfor_service.monitoring import metrics
-from butfor_service.runtime.engines import Job, PostgresAccess, SqliteAccess, within
-from butfor_service.runtime.patience import within_patience
-from butfor_service.runtime.threads import Threads
+from butfor_service.runtime.breaker import CircuitBreaker
+from butfor_service.runtime.engines import Job, PostgresAccess, SqliteAccess
+from butfor_service.runtime.lanes import ADMIN_READ, ADMIN_WRITE, QUICK_READ, THREAD_COUNTS, Handle, Lane
+from butfor_service.runtime.threads import DaemonThreadPool
+from butfor_service.runtime.timeouts import with_timeout
 
 T = TypeVar("T")
 
-# Of BUTFOR_PATIENCE. A request may read and write, and wait for the batch ahead of it too.
-READ_SHARE = 0.6
-ADMIN_PATIENCE = 30.0
+PING_TIMEOUT_SHARE = 2  # of BUTFOR_PATIENCE
+_NOT_ANSWERING = "the database is not answering"
 
 logger = logging.getLogger(__name__)
 
 
 class GuardedDatabase:
-    """The database behind timeouts and a circuit breaker: what has failed is not waited for again until
-    `probe` gets through."""
+    """The database behind timeouts and circuit breakers, for use from the event loop.
 
-    def __init__(self, database: Database, patience: float, *, up: bool = True) -> None:
-        self.database, self._patience = database, patience
-        self.readable = self.writable = up
-        self._engine = SqliteAccess(database) if database.file else PostgresAccess(database)
-        self._admin, self._aside, self._background = Threads(3), Threads(1), Threads(1)
+    Reads and writes have a breaker each, since a database that takes no writes may still be read. After a failure,
+    requests do not wait for the database again until `probe` gets through.
+    """
 
-    async def read(self, job: Job[T]) -> T:
-        """A quick read on the request path. Raises UnavailableError if it cannot be had in time."""
-        if self.readable:
-            try:
-                return await _in_time(self._engine.read(job), READ_SHARE * self._patience)
-            except UnavailableError:
-                self.readable = self.writable = False
-        raise _unavailable()
+    def __init__(self, database: Database, request_timeout: float, *, up: bool = True) -> None:
+        """Guard `database` with timeouts that follow from `request_timeout`, which is BUTFOR_PATIENCE in seconds.
 
-    async def read_aside(self, job: Job[T]) -> T:
-        """As `read`, for one that is slow because of whom it is about. It holds up no other, and if it fails, that says
-        nothing of the database."""
-        if not self.readable:
-            raise _unavailable()
-        return await _in_time(self._aside.run(partial(within, self.database.read, job)), READ_SHARE * self._patience)
+        If it is not `up`, the database counts as down from the start.
+        """
+        self.database = database
+        self._request_timeout = request_timeout
+        self._access = SqliteAccess(database) if database.file else PostgresAccess(database)
+        self._pools = {name: DaemonThreadPool(count) for name, count in THREAD_COUNTS.items()}
+        self._reads = CircuitBreaker("database", _NOT_ANSWERING)
+        self._writes = CircuitBreaker("database", _NOT_ANSWERING)
+        if not up:
+            self._count_as_down()
+
+    @property
+    def readable(self) -> bool:
+        """Whether the database counts as answering reads in time."""
+        return self._reads.allows_calls
+
+    @property
+    def writable(self) -> bool:
+        """Whether the database counts as taking writes in time."""
+        return self._writes.allows_calls
+
+    async def run(self, lane: Lane[Handle], work: Callable[[Handle], T]) -> T:
+        """Run blocking work on the database in the way that its lane says, and return the work's result.
+
+        The work is called with a connection, or in the lanes for tasks with the `Database`. Raises UnavailableError
+        if the database fails, takes too long, or counts as down. Work that took too long may still finish.
+        """
+        if lane.obeys_breaker and not self.readable:
+            raise self._reads.refuse()
+        try:
+            if lane.pings_first and not self.database.file:
+                await with_timeout(self._access.read(read_state), PING_TIMEOUT_SHARE * self._request_timeout)
+            return await with_timeout(self._start(lane, work), lane.timeout(self._request_timeout))
+        except (*FAILURES, TimeoutError) as error:
+            logger.warning("the database failed: %s", describe(error))
+            if lane.trips_breaker:
+                self._count_as_down()
+                raise self._reads.refuse() from None
+            raise UnavailableError(_NOT_ANSWERING) from None
 
     async def append(self, entries: LogEntries, made_at: int) -> bool:
-        """Write to the log. False if nothing was written, because an erasure came first or a row was refused."""
-        if self.writable:
-            try:
-                return await self._engine.append(entries, made_at, self._patience)
-            except (*FAILURES, TimeoutError) as error:
-                if refuses_rows(error):  # which does not make it down
-                    return False
-                logger.warning("the database failed: %s", describe(error))
-                self.writable = False
-        raise _unavailable()
+        """Write rows to the log, and return whether they were written.
 
-    async def admin_read(self, job: Job[T]) -> T:
-        """A read that may take its time, in one snapshot."""
-        return await self.admin_run(partial(within, self.database.read, job))
+        Nothing is written if the database refuses a row, or if anyone has been erased since the rows were `made_at`,
+        in microseconds. Raises UnavailableError if the database fails, takes too long, or counts as down.
 
-    async def admin_write(self, job: Job[T]) -> T:
-        """A transaction that may take its time."""
-        return await self.admin_run(partial(within, self.database.write, job))
-
-    async def admin_run(self, job: Callable[[], T]) -> T:
-        """Work on the database that makes its own transactions, and may take its time."""
-        if not self.database.file:  # a frozen server should not be waited for so long
-            await _in_time(self._engine.read(read_state), 2 * self._patience)
-        return await _in_time(self._admin.run(job), ADMIN_PATIENCE)
-
-    def in_background(self, job: Callable[[], T]) -> asyncio.Future[T]:
-        """Work that may take minutes, and goes on whether or not it is waited for."""
-        return self._background.run(job)
+        This is no lane of `run`, because it takes rows and not a function: that lets it write them from the event
+        loop, in one statement.
+        """
+        if not self.writable:
+            raise self._writes.refuse()
+        try:
+            return await self._access.append(entries, made_at, self._request_timeout)
+        except (*FAILURES, TimeoutError) as error:
+            if refuses_rows(error):  # the database is up, and would take other rows
+                return False
+            logger.warning("the database failed: %s", describe(error))
+            self._writes.trip()
+            raise self._writes.refuse() from None
 
     def probe(self) -> None:
-        """If the database counts as down, try it again. This blocks, so it is for a thread."""
-        if not (self.readable and self.writable):
-            self._engine.reconnect()
-            within(self.database.read, read_state)
-            self.readable = True
-            within(self.database.write, hold_state)
-            self.writable = True
-            logger.info("the database answers again")
+        """Try a database that counts as down again, and allow reads and then writes as each gets through.
+
+        This blocks, so it is for a thread. If the database still fails, its error is raised.
+        """
+        if self.readable and self.writable:
+            return
+        self._access.reconnect()
+        with self.database.read() as connection:
+            read_state(connection)
+        self._reads.reset()
+        with self.database.write() as connection:
+            hold_state(connection)
+        self._writes.reset()
+        logger.info("the database answers again")
 
     async def aclose(self) -> None:
-        """Let go of the connections that it keeps."""
-        await self._engine.aclose()
+        """Close the connections that the request path holds open."""
+        await self._access.aclose()
 
+    def _start(self, lane: Lane[Any], work: Callable[[Any], T]) -> Awaitable[T]:
+        """Hand the work to its lane's threads, or else to the request path's open connections."""
+        opens = lane.opens
+        if opens is None or lane.pool is None:
+            return self._access.read(work)
 
-async def _in_time(work: Awaitable[T], patience: float) -> T:
-    try:
-        return await within_patience(work, patience)
-    except (*FAILURES, TimeoutError) as error:
-        logger.warning("the database failed: %s", describe(error))
-        raise UnavailableError("the database is not answering") from None
+        def open_and_work() -> T:
+            with opens(self.database) as handle:
+                return work(handle)
 
+        return self._pools[lane.pool].run(open_and_work)
 
-def _unavailable() -> UnavailableError:
-    metrics.FALLBACKS.labels("database").inc()
-    return UnavailableError("the database is not answering")
+    def _count_as_down(self) -> None:
+        self._reads.trip()
+        self._writes.trip()
+
+    # OLD-BEGIN
+    async def read(self, job: Job[T]) -> T:
+        """Run a quick read."""
+        return await self.run(QUICK_READ, job)
+
+    async def admin_read(self, job: Job[T]) -> T:
+        """Run a slow read."""
+        return await self.run(ADMIN_READ, job)
+
+    async def admin_write(self, job: Job[T]) -> T:
+        """Run a slow write."""
+        return await self.run(ADMIN_WRITE, job)
+
+    def in_background(self, job: Callable[[], T]) -> asyncio.Future[T]:
+        """Run long work."""
+        return self._pools["long"].run(job)

@@ -12,9 +12,9 @@ from sqlalchemy import Connection
 from butfor.database.database import FAILURES, Database
 from butfor.database.rows import driver
 from butfor.log.writer import LogEntries, append_unless_overtaken
-from butfor_service.runtime.patience import within_patience
 from butfor_service.runtime.postgres_writer import PostgresWriter
-from butfor_service.runtime.threads import Threads
+from butfor_service.runtime.threads import DaemonThreadPool
+from butfor_service.runtime.timeouts import with_timeout
 
 POLL_SECONDS = 0.002  # for SQLite's write lock
 
@@ -34,7 +34,7 @@ class SqliteAccess:
 
     async def append(self, entries: LogEntries, made_at: int, patience: float) -> bool:
         """As `append_unless_overtaken`. After `patience` seconds it raises TimeoutError."""
-        return await within_patience(self._append(entries, made_at), patience)
+        return await with_timeout(self._append(entries, made_at), patience)
 
     async def _append(self, entries: LogEntries, made_at: int) -> bool:
         """SQLite's own waiting backs off to 0.1 s, and so misses the gaps between another worker's commits."""
@@ -60,7 +60,7 @@ class PostgresAccess:
     """Writes from the event loop. Reads run on threads, which take turns at connections that stay open."""
 
     def __init__(self, database: Database) -> None:
-        self._database, self._threads, self._writer = database, Threads(2), PostgresWriter(database.hosts)
+        self._database, self._threads, self._writer = database, DaemonThreadPool(2), PostgresWriter(database.hosts)
         self._idle: list[Connection] = []
 
     async def append(self, entries: LogEntries, made_at: int, patience: float) -> bool:
@@ -68,7 +68,7 @@ class PostgresAccess:
         if not entries.links:
             return await self._writer.append(entries, made_at, patience)
         job = partial(append_unless_overtaken, entries=entries, made_at=made_at)
-        return await within_patience(self._threads.run(partial(within, self._database.write, job)), patience)
+        return await with_timeout(self._threads.run(partial(within, self._database.write, job)), patience)
 
     async def read(self, job: Job[T]) -> T:
         """The job's result. Each of its statements has its own snapshot."""

@@ -5,7 +5,7 @@ from psycopg import AsyncConnection, AsyncCursor
 
 from butfor.database.hosts import Hosts, hang_up
 from butfor.log.writer import LogEntries, append_statement
-from butfor_service.runtime.patience import Countdown, within_patience
+from butfor_service.runtime.timeouts import Countdown, with_timeout
 
 
 class PostgresWriter:
@@ -42,7 +42,7 @@ class PostgresWriter:
         """Statements are prepared only on a direct connection, since a pooler's sessions change hands. A pooler
         greets its clients with a process id of its own making."""
         connecting = AsyncConnection.connect(self._hosts.reached, autocommit=True, prepare_threshold=None)
-        connection = await within_patience(connecting, patience)
+        connection = await with_timeout(connecting, patience)
         cursor = connection.cursor()
         if await _has_row(cursor, "SELECT WHERE pg_backend_pid() = %s", [connection.info.backend_pid], patience):
             connection.prepare_threshold = 0

@@ -16,7 +16,7 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
-class Threads:
+class DaemonThreadPool:
     """A pool of daemon threads, whose jobs can be awaited."""
 
     def __init__(self, count: int) -> None:

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from butfor_service.runtime.patience import within_patience
+from butfor_service.runtime.timeouts import with_timeout
 
 
 def test_a_stall_of_the_workers_own_is_not_the_servers_fault():
@@ -12,6 +12,6 @@ def test_a_stall_of_the_workers_own_is_not_the_servers_fault():
         await asyncio.sleep(0.001)
         return "in time"
 
-    assert asyncio.run(within_patience(answer_after_a_stall(), 0.1)) == "in time"
+    assert asyncio.run(with_timeout(answer_after_a_stall(), 0.1)) == "in time"
     with pytest.raises(TimeoutError):
-        asyncio.run(within_patience(asyncio.Event().wait(), 0.1))
+        asyncio.run(with_timeout(asyncio.Event().wait(), 0.1))
