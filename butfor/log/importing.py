@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, select, union_a
 
 from butfor.database.chunks import WRITE_ROWS
 from butfor.database.database import Database
-from butfor.database.frames import write_frame
+from butfor.database.frames import Frames, read_frames, write_frame
 from butfor.database.rows import among
 from butfor.log.sources import Sources
 from butfor.log.tables import IMPORTED, archived_events, events, imported_impressions, recommendations
@@ -90,3 +90,17 @@ def id_made_for(connection: Connection, changeset_id: int) -> str | None:
     )
     found: str | None = connection.scalar(union_all(*made_up).limit(1))
     return found
+
+
+def events_with_made_up_ids(connection: Connection, changeset_id: int, limit: int | None = None) -> Frames:
+    """Yield the events of an import whose ids it made up from a digest, a hyphen and the number of the row.
+
+    Archived events are included. The frames have `event_id`, `user_id`, `item_id`, `timestamp` and `received_at`, in no
+    order, and at most `limit` rows in all.
+    """
+    made_up_id = "_" * DIGEST_LENGTH + "-%"
+    parts = []
+    for table in events, archived_events:
+        columns = table.c["event_id", "user_id", "item_id", "timestamp", "received_at"]
+        parts.append(select(*columns).where(table.c.event_id.like(made_up_id), table.c.batch_id == changeset_id))
+    return read_frames(connection, select(union_all(*parts).subquery()).limit(limit))
