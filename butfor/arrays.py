@@ -1,4 +1,4 @@
-"""Names for the kinds of array that the maths passes around."""
+"""Names for the kinds of NumPy array that the maths passes around, and a few operations on them."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
@@ -11,49 +11,61 @@ Floats = NDArray[Any]
 Ints = NDArray[Any]
 Bools = NDArray[np.bool_]
 
+_LOWEST_LOGIT = -500  # the exponential of a lower one's negation would overflow
+_SORTED_WHOLE = 200  # up to this many columns, sorting all of a row is quicker than partitioning it first
+
 
 def sigmoid(logits: Floats) -> Floats:
-    """From logits to probabilities, in double precision."""
-    return cast(Floats, 1 / (1 + np.exp(-np.maximum(logits, -500, dtype=np.float64))))
+    """Convert logits to probabilities, in double precision."""
+    return cast(Floats, 1 / (1 + np.exp(-np.maximum(logits, _LOWEST_LOGIT, dtype=np.float64))))
 
 
 def top(scores: Floats, k: int) -> Ints:
-    """The positions of each row's k highest scores, best first."""
-    if scores.shape[1] <= max(k, 200):
+    """Return the column numbers of each row's k highest scores, best first, in the shape [rows, k]."""
+    if scores.shape[1] <= max(k, _SORTED_WHOLE):
         return (-scores).argsort(axis=1)[:, :k]
     best = scores.argpartition(-k, axis=1)[:, -k:]
-    return along(best, (-along(scores, best)).argsort(axis=1))
+    order = (-along(scores, best)).argsort(axis=1)
+    return along(best, order)
 
 
 def along(table: NDArray[Any], positions: Ints) -> NDArray[Any]:
-    """`np.take_along_axis` for rows, without its set-up, which outweighs a small batch's work."""
+    """Return, for each row of a table, its entries at that row's column `positions`.
+
+    This is `np.take_along_axis(table, positions, axis=1)` without its set-up, which outweighs a small batch's work.
+    """
     return table[np.arange(len(table))[:, None], positions]
 
 
 def padded(lists: Sequence[Sequence[int]]) -> Ints:
-    """As rows of one length, filled up with −1."""
+    """Stack lists of different lengths as the rows of one array, filling the short rows up with −1."""
     rows = np.full((len(lists), max(map(len, lists))), -1, np.int32)
-    for row, numbers in zip(rows, lists, strict=True) if rows.size else ():
-        row[: len(numbers)] = numbers
+    if rows.size:
+        for row, numbers in zip(rows, lists, strict=True):
+            row[: len(numbers)] = numbers
     return rows
 
 
 def lists_of(groups: Ints, most: int = 256) -> Iterator[tuple[Ints, Ints]]:
-    """Rows by their group's number, in rectangles of a bounded size: some groups, and [groups, places] their rows. A
-    short list repeats its last row, and a long one comes in several parts."""
+    """Gather row numbers by their group, in rectangular batches of at most `most` groups by `most` rows.
+
+    `groups` holds each row's group number. Each batch is a pair: some group numbers, and an array [groups, places] of
+    their row numbers. A group that is shorter than its batch is wide repeats its last row, and one with more than
+    `most` rows comes in several parts.
+    """
     order = np.argsort(groups, kind="stable")
     places = np.arange(len(order)) - groups[order].searchsorted(groups[order])
     firsts = np.flatnonzero(places % most == 0)
     sizes = np.diff(firsts, append=len(order))
     by_size = np.argsort(sizes, kind="stable")
     for start in range(0, len(firsts), most):
-        some = by_size[start : start + most]
-        steps = np.minimum(np.arange(sizes[some].max()), sizes[some, None] - 1)
-        yield groups[order[firsts[some]]], order[firsts[some, None] + steps]
+        batch = by_size[start : start + most]
+        steps = np.minimum(np.arange(sizes[batch].max()), sizes[batch, None] - 1)
+        yield groups[order[firsts[batch]]], order[firsts[batch, None] + steps]
 
 
 def marked(rows: Ints, size: int) -> Bools:
-    """A mark for each of `size` items, true for these."""
+    """Return a boolean mask of length `size` that is true at the given row numbers."""
     marks = np.zeros(size, bool)
     marks[rows] = True
     return marks

@@ -6,12 +6,12 @@ class ButforError(Exception):
 
 
 class NotFoundError(ButforError):
-    """The thing that was named does not exist."""
+    """A refusal because the item, version or other thing that the caller named does not exist."""
 
 
 class UnavailableError(ButforError):
-    """Nothing was answered or lost, and the same call may work in a moment."""
+    """A refusal because a server is down or busy. Nothing was lost, and the same call may work in a moment."""
 
 
 class InvalidError(ButforError):
-    """What was asked for could never be done, whatever the state of things."""
+    """A refusal of a request that is wrong in itself, and so could never succeed."""

@@ -16,15 +16,20 @@ UNKNOWN = -1
 
 
 def hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
-    """64 bits for each text. They are the same in every process and release: stored models and the gate's rows depend
-    on it."""
+    """Return a 64-bit hash of each text.
+
+    The hashes are the same in every process and release. Stored models, and the choice of the rows that the gate holds
+    out, depend on that.
+    """
     return np.fromiter((xxh3_64_intdigest(text.encode()) for text in texts), np.uint64)
 
 
 @dataclass(frozen=True, eq=False)
 class Ids:
-    """Distinct ids, each with a number from 0 up. Ids are told apart by a 64-bit hash: among ten million, two share one
-    with odds of 3e-6."""
+    """An immutable table of distinct ids, each with a number from 0 up, which can be looked up in both directions.
+
+    Ids are told apart by a 64-bit hash. Among ten million, the odds that any two share one are 3e-6.
+    """
 
     text: NDArray[np.uint8]  # every id in UTF-8, end to end
     offsets: Ints  # id n is text[offsets[n]:offsets[n + 1]]
@@ -33,12 +38,14 @@ class Ids:
 
     @classmethod
     def of(cls, ids: Sequence[str] = ()) -> Self:
-        """These ids, which must be distinct, numbered in this order."""
-        nothing = np.zeros(0, np.uint8), np.zeros(1, np.int64), hashes([]), np.zeros(0, np.int32)
-        return cls(*nothing).extended(ids)
+        """Build a table that numbers the given ids in their order. They must be distinct."""
+        empty = cls(
+            text=np.zeros(0, np.uint8), offsets=np.zeros(1, np.int64), keys=hashes([]), numbers=np.zeros(0, np.int32)
+        )
+        return empty.extended(ids)
 
     def extended(self, ids: Sequence[str]) -> Self:
-        """These ids, then the given ones, which must be new and distinct."""
+        """Return a table with the given ids added after the present ones. They must be new and distinct."""
         if not ids:
             return self
         encoded = [id_.encode() for id_ in ids]
@@ -47,21 +54,21 @@ class Ids:
         order = np.argsort(keys)
         places = np.searchsorted(self.keys, keys[order])
         return type(self)(
-            np.append(self.text, np.frombuffer(b"".join(encoded), np.uint8)),
-            np.append(self.offsets, ends),
-            np.insert(self.keys, places, keys[order]),
-            np.insert(self.numbers, places, order + len(self)),
+            text=np.append(self.text, np.frombuffer(b"".join(encoded), np.uint8)),
+            offsets=np.append(self.offsets, ends),
+            keys=np.insert(self.keys, places, keys[order]),
+            numbers=np.insert(self.numbers, places, order + len(self)),
         )
 
     def find(self, ids: Iterable[str]) -> Ints:
-        """Each id's number, or UNKNOWN."""
+        """Return each id's number, or UNKNOWN (−1) for an id that the table lacks."""
         return self._find(hashes(ids))
 
     def find_all(self, other: "Ids") -> Ints:
-        """As `find`, for every id of another set."""
-        found = np.empty(len(other), np.int32)
-        found[other.numbers] = self._find(other.keys)
-        return found
+        """Return this table's number for every id of another table, in that one's order; UNKNOWN where it has none."""
+        numbers = np.empty(len(other), np.int32)
+        numbers[other.numbers] = self._find(other.keys)
+        return numbers
 
     def _find(self, keys: NDArray[np.uint64]) -> Ints:
         if not len(self):
@@ -78,7 +85,7 @@ class Ids:
         return str(text[offsets[number] : offsets[number + 1]], "utf-8")
 
     def take(self, numbers: Iterable[int]) -> list[str]:
-        """The ids of these numbers."""
+        """Return the id that has each of the given numbers."""
         text, offsets = self._views
         return [str(text[offsets[number] : offsets[number + 1]], "utf-8") for number in numbers]
 

@@ -34,6 +34,7 @@ DefaultArm = Literal["model", "baseline"]
 
 
 def _duration(value: object) -> int:
+    """Parse a duration such as `1h` into microseconds, raising the kind of error that pydantic reports."""
     try:
         return parse_duration(str(value))
     except ButforError as error:
@@ -41,16 +42,18 @@ def _duration(value: object) -> int:
 
 
 def _names(value: object) -> object:
+    """Split comma-separated text, as an environment variable holds it. A list from the settings file is left alone."""
     if isinstance(value, str):
         return [name.strip() for name in value.split(",") if name.strip()]
     return value
 
 
 def _origin(text: str) -> str:
-    """As a browser writes it in the header `Origin`."""
-    if not (found := re.fullmatch(r"\*|(https?://[^/\s*?#@]+)/?", text.lower())):
+    """Normalise an origin to what a browser sends in the header `Origin`: lower case, and no default port."""
+    match = re.fullmatch(r"\*|(https?://[^/\s*?#@]+)/?", text.lower())
+    if not match:
         raise ValueError(f"{text!r} is not an origin: write one such as https://shop.example, with no path")
-    return re.sub(r"^(http:.*):80$|^(https:.*):443$", r"\1\2", found[1] or "*")
+    return re.sub(r"^(http:.*):80$|^(https:.*):443$", r"\1\2", match[1] or "*")
 
 
 Origin = Annotated[str, AfterValidator(_origin)]
@@ -60,7 +63,7 @@ EventTypes = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_names), Field
 
 @dataclass(frozen=True)
 class RewardRule:
-    """Which events reward an impression, and for how long after it."""
+    """The rule that says which event types reward an impression, and for how many microseconds after it."""
 
     events: tuple[str, ...]
     window: int
@@ -101,7 +104,7 @@ class Settings(BaseModel):
 
     @field_validator("viewer_key")
     @classmethod
-    def _opens_less(cls, key: SecretStr | None, known: ValidationInfo) -> SecretStr | None:
+    def _check_viewer_key(cls, key: SecretStr | None, known: ValidationInfo) -> SecretStr | None:
         if key and not known.data.get("admin_key"):
             raise ValueError("needs BUTFOR_ADMIN_KEY to be set too, for whoever may make changes")
         if key and key in (known.data.get("api_key"), known.data["admin_key"]):
@@ -110,7 +113,7 @@ class Settings(BaseModel):
 
     @field_validator("public_key")
     @classmethod
-    def _is_no_secret(cls, key: SecretStr | None, known: ValidationInfo) -> SecretStr | None:
+    def _check_public_key(cls, key: SecretStr | None, known: ValidationInfo) -> SecretStr | None:
         if key and not known.data.get("api_key"):
             raise ValueError("needs BUTFOR_API_KEY to be set too, which signs users' tokens")
         if key and key in (known.data["api_key"], known.data.get("admin_key"), known.data.get("viewer_key")):
@@ -124,13 +127,16 @@ class Settings(BaseModel):
 
 
 class _Environment(Settings, BaseSettings):
-    """The same fields, for reading from the environment."""
+    """The fields of `Settings`, in the form that pydantic-settings needs to read them from the environment."""
 
     model_config = SettingsConfigDict(env_prefix="BUTFOR_", env_ignore_empty=True)
 
 
 def load_settings() -> Settings:
-    """From the environment and the settings file. A bad one is refused by name."""
+    """Read the settings from the `BUTFOR_*` environment variables, which override `./butfor.toml`.
+
+    Raise ButforError, naming the setting, if one is invalid or the file has an unknown key.
+    """
     keys: dict[str, Any] = {}
     if SETTINGS_FILE.exists():
         try:
@@ -145,5 +151,6 @@ def load_settings() -> Settings:
         return Settings.model_validate(keys | EnvSettingsSource(_Environment)())
     except ValidationError as error:
         fault = error.errors()[0]
-        name, why = str(fault["loc"][0]), fault["msg"].removeprefix("Value error, ")
+        name = str(fault["loc"][0])
+        why = fault["msg"].removeprefix("Value error, ")
         raise ButforError(f"BUTFOR_{name.upper()} ({name} in {SETTINGS_FILE}): {why}") from None

@@ -1,4 +1,4 @@
-"""ope and drift."""
+"""The commands that analyse the log: `ope`, for off-policy evaluation, and `drift`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -8,6 +8,7 @@ import typer
 
 from butfor.errors import ButforError
 from butfor.reports import wording
+from butfor.reports.offpolicy import OffPolicyReport
 from butfor.times import now
 from butfor_cli.terminal import Json, ModelOption, Seed, opened, print_json, say, table, warn
 
@@ -23,7 +24,7 @@ def ope(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """The reward per impression that a model or a fixed policy would have earned on the log."""
+    """Estimate the reward per impression that a model or a fixed policy would have earned on the log."""
     from butfor.log.reader import LogReader
     from butfor.model.store import load_model
     from butfor.offpolicy.evaluation import evaluate_policy
@@ -34,24 +35,31 @@ def ope(
     with opened() as (settings, database), database.read() as connection:
         log = LogReader(connection, now())
         if policy:
-            found = evaluate_policy(log, FixedTarget(policy), settings.reward_rule)
+            report = evaluate_policy(log, FixedTarget(policy), settings.reward_rule)
         else:
             loaded = load_model(connection, settings, model)
-            replayed, watermark = ModelTarget(connection, loaded, settings.goal_events), loaded.manifest.watermark
-            found = evaluate_policy(log, replayed, settings.reward_rule, watermark=watermark, unseen=unseen)
-    for note in found.notes:
+            replayed = ModelTarget(connection, loaded, settings.goal_events)
+            watermark = loaded.manifest.watermark
+            report = evaluate_policy(log, replayed, settings.reward_rule, watermark=watermark, unseen=unseen)
+    for note in report.notes:
         warn(note)
     if as_json:
-        return print_json(found)
+        print_json(report)
+    else:
+        _print_estimates(report)
+
+
+def _print_estimates(report: OffPolicyReport) -> None:
     say(
-        f"{found.rows:,} impressions with a reward rate of {found.logged_reward_rate:.4g}; "
-        f"effective sample size {found.effective_sample_size:,.1f}.\n"
+        f"{report.rows:,} impressions with a reward rate of {report.logged_reward_rate:.4g}; "
+        f"effective sample size {report.effective_sample_size:,.1f}.\n"
     )
-    if found.ips:
-        estimates = {"ips": found.ips, "clipped_ips": found.clipped_ips, "snips": found.snips, "dr": found.dr}
-        rows = ([name, each.estimate, each.low, each.high] for name, each in estimates.items() if each)
+    if report.ips:
+        estimates = {"ips": report.ips, "clipped_ips": report.clipped_ips, "snips": report.snips, "dr": report.dr}
+        rows = [[name, value.estimate, value.low, value.high] for name, value in estimates.items() if value]
         table(["estimator", "estimate", "low (95%)", "high"], rows)
-    return say(f"No confident figure: {found.reason}.") if found.reason else None
+    if report.reason:
+        say(f"No confident figure: {report.reason}.")
 
 
 @app.command()
@@ -63,9 +71,10 @@ def drift(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """How biased exposure is, and how far traffic has moved from what the model learned."""
+    """Measure how biased exposure is, and how far traffic has moved from what the model learned."""
     if vectors:
-        return _compare_vectors(vectors, seed, as_json)
+        _compare_vectors(vectors, seed, as_json)
+        return
     from butfor.model.store import load_model
     from butfor.reports.stored import DRIFT
     from butfor_cli.keeping import keep_for_console
@@ -73,19 +82,20 @@ def drift(
 
     with opened() as (settings, database):
         with database.read() as connection:
-            found = read_drift(connection, settings, load_model(connection, settings, model), seed)
+            report = read_drift(connection, settings, load_model(connection, settings, model), seed)
         if model is None:
-            keep_for_console(database, DRIFT, found)
+            keep_for_console(database, DRIFT, report)
     if as_json:
-        return print_json(found)
-    for title, sentence in wording.shifts(found):
+        print_json(report)
+        return
+    for title, sentence in wording.shifts(report):
         say(f"{title}\n  {sentence}")
-    if found.new_user_share is not None:
-        say(f"\n{found.new_user_share:.0%} of recent impressions went to users new to version {found.model_version}.")
-    return None
+    if report.new_user_share is not None:
+        say(f"\n{report.new_user_share:.0%} of recent impressions went to users new to version {report.model_version}.")
 
 
 def _compare_vectors(paths: tuple[Path, Path], seed: int, as_json: bool) -> None:
+    """Run the shift test on two .npy files of vectors, and print its distances."""
     import numpy as np
 
     from butfor.reports.drift import ShiftTest
@@ -98,12 +108,10 @@ def _compare_vectors(paths: tuple[Path, Path], seed: int, as_json: bool) -> None
         except (ValueError, EOFError) as error:
             raise ButforError(f"{path} is not a .npy file of numbers: {error}") from None
     measured = shift(*independent(*arrays), np.random.default_rng(seed))
-    found = ShiftTest(**asdict(measured) | {"direction": measured.direction.tolist()})
+    test = ShiftTest(**asdict(measured) | {"direction": measured.direction.tolist()})
     if as_json:
-        print_json(found)
+        print_json(test)
         return
-    table(
-        ["distance", "held out", "training"],
-        ([n, getattr(found, n), found.training.get(n)] for n in ("sw", "max_sw", "dsw", "pac_sw")),
-    )
-    say(f"\nKL {found.kl:.3g}, a penalty of {found.kl_penalty:.3g}. {wording.shift(found)}")
+    rows = [[name, getattr(test, name), test.training.get(name)] for name in ("sw", "max_sw", "dsw", "pac_sw")]
+    table(["distance", "held out", "training"], rows)
+    say(f"\nKL {test.kl:.3g}, a penalty of {test.kl_penalty:.3g}. {wording.shift(test)}")

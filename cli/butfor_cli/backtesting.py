@@ -1,10 +1,10 @@
-"""backtest."""
+"""The command `butfor backtest`, which tests butfor on the end of a shop's own log."""
 
 from typing import Annotated
 
 import typer
 
-from butfor.reports.backtest import BacktestReport
+from butfor.reports.backtest import BacktestReport, ListQuality
 from butfor.times import DAY
 from butfor_cli.terminal import Bar, Json, Seed, duration, instant, opened, print_json, say, table
 
@@ -34,29 +34,37 @@ def backtest(
         raise typer.BadParameter("give either --from or --last", param_hint="--from")
     with opened() as (settings, database):
         with database.read() as connection, Bar() as bar:
-            found = run.backtest(connection, settings, start, last or 30 * DAY, k, Options(seed, progress=bar))
-        keep_for_console(database, BACKTEST, found)
-    print_json(found) if as_json else _tell(found)
+            report = run.backtest(connection, settings, start, last or 30 * DAY, k, Options(seed, progress=bar))
+        keep_for_console(database, BACKTEST, report)
+    if as_json:
+        print_json(report)
+    else:
+        _print_report(report)
 
 
-def _tell(found: BacktestReport) -> None:
-    say(f"Trained on {found.events_before:,} events before {found.cut}, and tested on {found.events_after:,} since.\n")
-    rows = [
-        [
-            task * (who == "butfor"),
-            who,
-            f"{each.ndcg:.3f}",
-            f"{each.low:.3f} to {each.high:.3f}",
-            f"{each.hit_rate:.3f}",
-            f"{each.mrr:.3f}",
-            f"{each.coverage:.0%}",
-            each.cases,
-        ]
-        for task, contenders in found.tasks.items()
-        for who, each in contenders.items()
-    ]
-    table(["task", "lists by", f"NDCG@{found.k}", "95% interval", "hit rate", "MRR", "coverage", "cases"], rows)
+def _print_report(report: BacktestReport) -> None:
+    say(
+        f"Trained on {report.events_before:,} events before {report.cut}, "
+        f"and tested on {report.events_after:,} since.\n"
+    )
+    rows = []
+    for task, contenders in report.tasks.items():
+        for contender, quality in contenders.items():
+            heading = task if contender == "butfor" else ""  # butfor's row is each task's first
+            rows.append([heading, contender, *_cells(quality)])
+    table(["task", "lists by", f"NDCG@{report.k}", "95% interval", "hit rate", "MRR", "coverage", "cases"], rows)
     say()
-    for task, lead in found.leads.items():
+    for task, lead in report.leads.items():
         say(f"{task}: butfor less {lead.over} is {lead.estimate:+.3f} ({lead.low:+.3f} to {lead.high:+.3f}).")
-    say(f"\n{found.conclusion}")
+    say(f"\n{report.conclusion}")
+
+
+def _cells(quality: ListQuality) -> list[object]:
+    return [
+        f"{quality.ndcg:.3f}",
+        f"{quality.low:.3f} to {quality.high:.3f}",
+        f"{quality.hit_rate:.3f}",
+        f"{quality.mrr:.3f}",
+        f"{quality.coverage:.0%}",
+        quality.cases,
+    ]

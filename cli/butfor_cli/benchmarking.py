@@ -1,4 +1,4 @@
-"""split and compare."""
+"""The commands for comparing methods on files, with no database: `split` and `compare`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -54,7 +54,7 @@ def compare(
     optimiser: Optimiser = "adam",
     as_json: Json = False,
 ) -> None:
-    """Every method side by side, from files, on the same tuning budget."""
+    """Compare every method side by side, from files, on the same tuning budget."""
     from butfor_trainer.evaluation import comparison, curve
     from butfor_trainer.methods.task import Options
 
@@ -65,15 +65,19 @@ def compare(
         results = comparison.compare(data, method, seeds, options, bar)
         points = canvas.draw(data, method, seeds, options, bar) if canvas else []
     if as_json:
-        return print_json(MethodComparison(seeds=seeds, methods=results, curve=points))
-    rows = (
-        [each.method, *(_spread(each, name) for name in Metrics.model_fields), each.reason or ""] for each in results
-    )
-    return table(["method", *Metrics.model_fields, ""], rows)
+        print_json(MethodComparison(seeds=seeds, methods=results, curve=points))
+        return
+    rows = []
+    for result in results:
+        cells = [_mean_and_deviation(result, metric) for metric in Metrics.model_fields]
+        rows.append([result.method, *cells, result.reason or ""])
+    table(["method", *Metrics.model_fields, ""], rows)
 
 
-def _spread(result: MethodResult, metric: str) -> str | None:
-    mean, deviation = getattr(result, metric), getattr(result.sd, metric)
+def _mean_and_deviation(result: MethodResult, metric: str) -> str | None:
+    """Format one metric over the seeds, such as "0.786 ± 0.002", or return None if the method has no such figure."""
+    mean = getattr(result, metric)
+    deviation = getattr(result.sd, metric)
     if mean is None:
         return None
     form = ".1%" if metric.endswith("lift") else ".3f"

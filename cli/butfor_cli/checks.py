@@ -29,32 +29,38 @@ from butfor.times import SECOND, now
 from butfor_service.history.redis import check_redis
 from butfor_service.journal.spool import SET_ASIDE, WAITING, Spool
 
-LITTLE_SPACE, NO_SPACE = 1 << 30, 50 << 20  # bytes
+LITTLE_SPACE = 1 << 30  # bytes; less is a warning
+NO_SPACE = 50 << 20  # bytes; less is a failure
 IN_STEP = 2 * SECOND  # clocks that differ by more can put an event before the list that led to it
 
-Finding = tuple[Status, str, str | None]
+Finding = tuple[Status, str, str | None]  # the status, what was found, and any advice
 
 
 def diagnose() -> Diagnosis:
-    """With bad settings, nothing else can be checked."""
+    """Check the settings, database, Redis, model store, archive, disk and clock, and report on each.
+
+    If the settings are invalid, nothing else can be checked, and the diagnosis has that one failure.
+    """
     try:
         settings = load_settings()
     except ButforError as error:
         checks = [Check(name="settings", status="failed", detail=str(error), advice="Correct it, and run this again.")]
     else:
-        checks = [_checked(name, check, advice, settings) for name, (check, advice) in _CHECKS.items()]
+        checks = [_run_check(name, check, settings, on_failure=advice) for name, (check, advice) in _CHECKS.items()]
     return Diagnosis(ok=all(check.status != "failed" for check in checks), checks=checks)
 
 
-def _checked(name: str, check: Callable[[Settings], Finding], on_failure: str, settings: Settings) -> Check:
+def _run_check(name: str, check: Callable[[Settings], Finding], settings: Settings, *, on_failure: str) -> Check:
+    """Run one check. If it raises an expected error it has failed, and `on_failure` is the advice."""
     try:
         status, detail, advice = check(settings)
     except (ButforError, OSError, *FAILURES) as error:
-        status, detail, advice = "failed", describe(error), on_failure
+        return Check(name=name, status="failed", detail=describe(error), advice=on_failure)
     return Check(name=name, status=status, detail=detail, advice=advice)
 
 
 def _settings(settings: Settings) -> Finding:
+    """Look for misspelt environment variables, and for keys that are set without what they need."""
     names = [f"BUTFOR_{name.upper()}" for name in Settings.model_fields]
     for name in sorted(name.upper() for name in os.environ):
         if name.startswith("BUTFOR_") and name not in names:
@@ -70,8 +76,10 @@ def _settings(settings: Settings) -> Finding:
 
 
 def _database(settings: Settings) -> Finding:
+    """Check that the database has today's format, takes a write in good time, and is not paused."""
     require_recent()  # the spool needs it too
-    if (file := embedded_file(settings)) and not file.exists():
+    file = embedded_file(settings)
+    if file and not file.exists():
         return (
             "warning",
             f"there is none at {file.resolve()}",
@@ -104,6 +112,7 @@ def _redis(settings: Settings) -> Finding:
 
 
 def _model_store(settings: Settings) -> Finding:
+    """Check that the model store can be written to, and that the active version loads from it."""
     store = ModelStore(settings)
     if store.remote or store.local.exists():
         store.try_writing()
@@ -118,6 +127,7 @@ def _model_store(settings: Settings) -> Finding:
 
 
 def _archive(settings: Settings) -> Finding:
+    """Check that the archive's files can be reached, and hold no rows that are still to be erased."""
     with _readable(settings) as connection:
         files, rows = size_of_archive(connection) if connection else (0, 0)
         if connection is None or not files:
@@ -133,16 +143,15 @@ def _archive(settings: Settings) -> Finding:
 
 
 def _disk(settings: Settings) -> Finding:
+    """Check that the home folder can be written to and has room, and that no rows wait in its spools."""
     home = settings.home.resolve()
-    folder = next(each for each in (home, *home.parents) if each.exists())
+    folder = next(path for path in (home, *home.parents) if path.exists())
     with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
         trial.write(b"butfor")
-    free, advice = (
-        shutil.disk_usage(folder).free,
-        "Free some space: `butfor archive` moves old rows, and `prune` deletes them.",
-    )
+    free = shutil.disk_usage(folder).free
     detail = f"{free / 2**30:,.1f} GiB free for {home}"
     if free < LITTLE_SPACE:
+        advice = "Free some space: `butfor archive` moves old rows, and `prune` deletes them."
         return "failed" if free < NO_SPACE else "warning", detail, advice
     if rows := _backlog(home, SET_ASIDE):
         return "warning", f"{rows:,} rows are set aside", "The service's log says why the database refuses them."
@@ -152,15 +161,19 @@ def _disk(settings: Settings) -> Finding:
 
 
 def _clock(settings: Settings) -> Finding:
-    """Against Postgres's. With SQLite, only against what this machine wrote before."""
+    """Compare this machine's clock with Postgres's. With SQLite, compare it with what this machine wrote before."""
     with _readable(settings) as connection:
         if connection is None:
             return "warning", "without the database, there is nothing to compare it with", "See to the database first."
         if connection.dialect.name == "sqlite":
-            ahead, other = min(now() - max(report_times(connection).values(), default=0), 0), "the last stored report"
+            other = "the last stored report"
+            last_written = max(report_times(connection).values(), default=0)
+            ahead = min(now() - last_written, 0)
         else:
-            before, theirs = now(), connection.scalar(text("SELECT extract(epoch FROM clock_timestamp())"))
-            ahead, other = (before + now()) // 2 - int(theirs * SECOND), "the database's"
+            other = "the database's"
+            before = now()
+            database_seconds = connection.scalar(text("SELECT extract(epoch FROM clock_timestamp())"))
+            ahead = (before + now()) // 2 - int(database_seconds * SECOND)
     if abs(ahead) <= IN_STEP:
         return "ok", f"in step with {other}", None
     detail = f"{abs(ahead) / SECOND:,.0f} s {'ahead of' if ahead > 0 else 'behind'} {other}"
@@ -173,9 +186,10 @@ def _backlog(home: Path, name: str) -> int:
 
 @contextmanager
 def _readable(settings: Settings) -> Iterator[Connection | None]:
-    """None where the database's own check has failed, or found none."""
+    """Open the database for reading, or give None if it is missing, down or of another format."""
     with ExitStack() as stack:
-        connection, file = None, embedded_file(settings)
+        connection = None
+        file = embedded_file(settings)
         if file is None or file.exists():
             with suppress(ButforError, *FAILURES):
                 database = stack.enter_context(closing(Database(settings)))

@@ -1,4 +1,4 @@
-"""doctor."""
+"""The command `butfor doctor`, which checks an installation."""
 
 import typer
 
@@ -12,11 +12,12 @@ def doctor(as_json: Json = False) -> None:
     """Check the settings, database, Redis, model store, disk and clock, and say what to do. It changes nothing."""
     from butfor_cli.checks import diagnose
 
-    found = diagnose()
+    diagnosis = diagnose()
     lines = []
-    for check in found.checks:
+    for check in diagnosis.checks:
         lines.append(f"{check.status:8} {check.name:12} {check.detail}")
-        lines += [f"{'':21} → {check.advice}"] if check.advice else []
-    report(as_json, found, "\n".join(lines))
-    if not found.ok:
+        if check.advice:
+            lines.append(f"{'':21} → {check.advice}")
+    report(as_json, diagnosis, "\n".join(lines))
+    if not diagnosis.ok:
         raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""experiment start, ramp, stop, list and plan."""
+"""The commands on experiments: `experiment start`, `ramp`, `stop`, `list` and `plan`."""
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -74,6 +74,7 @@ def start(
 
 
 def _warn_of_unmodelled(connection: "Connection", design: "Design") -> None:
+    """Warn of each variant that asks for an incremental objective which its model version does not estimate."""
     from butfor.model import registry
 
     for variant in design.variants:
@@ -111,22 +112,22 @@ def stop(
     places: list[str | None] = [*stopped.placements] or [None]
     arms = {place: assigner.default_arm(place, settings.default_arm) for place in places}
     served = ", ".join(f"{arm} at {place}" if place else arm for place, arm in arms.items())
-    if "model" in arms.values() and any(each.arm == "model" for each in stopped.stopped_arms):
+    if "model" in arms.values() and any(harmful.arm == "model" for harmful in stopped.stopped_arms):
         warn("Arm model was found worse, and is served again. `butfor pause` serves everyone the baseline.")
     report(as_json, stopped.terms(), f"Stopped {stopped.name}. Everyone is in arm {served}.")
 
 
 @experiment.command("list")
 def list_(as_json: Json = False) -> None:
-    """Every experiment."""
+    """List every experiment."""
     from butfor.experiments.store import list_experiments
 
     with opened() as (_, database), database.read() as connection:
-        found = [each.terms() for each in list_experiments(connection)]
+        all_terms = [stored.terms() for stored in list_experiments(connection)]
     if as_json:
-        print_json(found)
-    elif found:
-        table(["name", "arms", "horizon", "started", "stopped", "kept"], map(_listed, found))
+        print_json(all_terms)
+    elif all_terms:
+        table(["name", "arms", "horizon", "started", "stopped", "kept"], map(_table_row, all_terms))
     else:
         say("No experiment has been run.")
 
@@ -144,7 +145,7 @@ def plan(
     users_per_day: Annotated[float | None, typer.Option(min=1, help="New ones; from the log by default.")] = None,
     as_json: Json = False,
 ) -> None:
-    """How many users and days a lift of this size needs, at this shop's own rates."""
+    """Work out how many users and days a lift of this size needs, at this shop's own rates."""
     from butfor.experiments import planning
     from butfor.experiments.design import Design, parse_variant
     from butfor.experiments.visitors import read_visitors
@@ -159,29 +160,28 @@ def plan(
     with opened() as (settings, database), database.read() as connection:
         if conversion is None or users_per_day is None:
             visitors = read_visitors(LogReader(connection, now()), settings.goal_events, horizon)
-    found = planning.plan(design, visitors, lift=lift, conversion=conversion, users_per_day=users_per_day)
-    days = "; pass --users-per-day for the days" if found.days is None else f" and about {found.days:,.0f} days"
+    needed = planning.plan(design, visitors, lift=lift, conversion=conversion, users_per_day=users_per_day)
+    days = "; pass --users-per-day for the days" if needed.days is None else f" and about {needed.days:,.0f} days"
     lines = [
-        f"At a conversion of {found.conversion:.2%}, finding a lift of {lift:+.1%} with {planning.POWER:.0%} power "
-        f"takes {found.users:,} enrolled users{days}, with {_shares(design.shares, traffic)}.",
-        *(
-            f"  {each.arm} against {each.against}: {each.users:,}"
-            for each in found.comparisons
-            if len(design.pairs) > 1
-        ),
-        f"Start with --planned-users {found.users}.",
+        f"At a conversion of {needed.conversion:.2%}, finding a lift of {lift:+.1%} with {planning.POWER:.0%} power "
+        f"takes {needed.users:,} enrolled users{days}, with {_shares(design.shares, traffic)}.",
     ]
-    report(as_json, found, "\n".join(lines))
+    if len(design.pairs) > 1:
+        lines += [f"  {pair.arm} against {pair.against}: {pair.users:,}" for pair in needed.comparisons]
+    lines.append(f"Start with --planned-users {needed.users}.")
+    report(as_json, needed, "\n".join(lines))
 
 
-def _listed(terms: ExperimentTerms) -> list[object]:
+def _table_row(terms: ExperimentTerms) -> list[object]:
     times = (at and at[:19] for at in (terms.started_at, terms.stopped_at))
     return [terms.name, _arms(terms), terms.horizon, *times, terms.kept]
 
 
 def _arms(terms: ExperimentTerms) -> str:
+    """Describe an experiment's arms in a line, such as "model 90%, holdout 10%, at cart (A/A)"."""
     places = f", at {', '.join(terms.placements)}" if terms.placements else ""
-    remarks = ["A/A"] * terms.aa + [f"{each.arm} was stopped" for each in terms.stopped_arms]
+    remarks = ["A/A"] if terms.aa else []
+    remarks += [f"{stopped.arm} was stopped" for stopped in terms.stopped_arms]
     return _shares(terms.shares, terms.traffic) + places + "".join(f" ({remark})" for remark in remarks)
 
 

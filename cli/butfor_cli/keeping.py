@@ -1,4 +1,4 @@
-"""Storing what a command has found, for the console to show."""
+"""Storing a command's report in the database, for the console to show."""
 
 from typing import TypeVar
 
@@ -10,7 +10,10 @@ T = TypeVar("T")
 
 
 def keep_for_console(database: Database, stored: StoredReport[T], report: T) -> None:
-    """The command may have been run on a read-only replica, and has done its work all the same."""
+    """Store a report in the database for the console to show, and only warn if the database takes no write.
+
+    The command may have been run on a read-only replica, and has done its work all the same.
+    """
     try:
         with database.write() as connection:
             stored.write(connection, report)

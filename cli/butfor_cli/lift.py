@@ -1,4 +1,4 @@
-"""lift."""
+"""The command `butfor lift`, which prints an experiment's result."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -11,20 +11,21 @@ from butfor_cli.terminal import Json, opened, print_json, say, table
 
 app = typer.Typer()
 
-_COMPARED = "arms", "per user", "verdict", "absolute (95%)", "relative (95%)"
+_COMPARISON_HEADER = "arms", "per user", "verdict", "absolute (95%)", "relative (95%)"
 
 
 @app.command()
 def lift(
     name: Annotated[str | None, typer.Argument(help="The latest experiment by default.")] = None, as_json: Json = False
 ) -> None:
-    """What recommendations add, with intervals that hold however often you look."""
+    """Show what recommendations add, with intervals that hold however often you look."""
     from butfor.experiments.report import read_lift
 
     with opened() as (settings, database), database.read() as connection:
         result = read_lift(connection, settings, name)
     if as_json:
-        return print_json(result)
+        print_json(result)
+        return
     say(result.summary)
     for warning in result.warnings:
         say(f"\nWarning: {warning}")
@@ -34,39 +35,43 @@ def lift(
         _print_segments(result)
         if notes := verdicts.footnotes(result):
             say("\n".join(["", *notes]))
-    return say(f"\n{wording.exploring(result.exploration)}")
+    say(f"\n{wording.exploring(result.exploration)}")
 
 
 def _print_arms(result: ExperimentResult) -> None:
     say(f"\n{result.experiment}, as of {verdicts.moment(result.as_of)} UTC. {verdicts.scope(result)}\n")
     totals = "users", "pending", "crossed", "conversions", "orders", "revenue", "attributed_revenue"
-    table(["arm", *totals], ([arm, *(getattr(each, t) for t in totals)] for arm, each in result.arms.items()))
-    if any(each.absolute for each in result.comparisons):
+    rows = []
+    for arm, arm_totals in result.arms.items():
+        rows.append([arm, *(getattr(arm_totals, name) for name in totals)])
+    table(["arm", *totals], rows)
+    if any(comparison.absolute for comparison in result.comparisons):
         say()
-        table(_COMPARED, map(_compared, result.comparisons))
+        table(_COMPARISON_HEADER, map(_comparison_row, result.comparisons))
 
 
 def _print_money(result: ExperimentResult) -> None:
-    for each in result.comparisons:
-        if total := each.extra_revenue:
-            say(f"\n{verdicts.money(result, each, total)}")
+    for comparison in result.comparisons:
+        if total := comparison.extra_revenue:
+            say(f"\n{verdicts.money(result, comparison, total)}")
             if total.steps:
-                header = "  per user", each.arm, each.against, "difference", f"× {total.users:,} users"
+                header = "  per user", comparison.arm, comparison.against, "difference", f"× {total.users:,} users"
                 table(header, ([f"  {title}", *figures] for title, *figures in verdicts.steps(total)))
 
 
 def _print_segments(result: ExperimentResult) -> None:
-    rows = [
-        [verdicts.segment_name(cell), *_compared(each)]
-        for cell in result.segments
-        for each in cell.comparisons
-        if each.absolute and each.metric != "count"
-    ]
+    rows = []
+    for segment in result.segments:
+        for comparison in segment.comparisons:
+            if comparison.absolute and comparison.metric != "count":
+                rows.append([verdicts.segment_name(segment), *_comparison_row(comparison)])
     if rows:
         say()
-        table(["segment", *_COMPARED], rows)
+        table(["segment", *_COMPARISON_HEADER], rows)
 
 
-def _compared(each: Comparison) -> Sequence[str]:
-    intervals = wording.interval(each.absolute, each.metric), wording.interval(each.relative, "relative")
-    return f"{each.arm} − {each.against}", each.metric, each.verdict, *intervals
+def _comparison_row(comparison: Comparison) -> Sequence[str]:
+    arms = f"{comparison.arm} − {comparison.against}"
+    absolute = wording.interval(comparison.absolute, comparison.metric)
+    relative = wording.interval(comparison.relative, "relative")
+    return arms, comparison.metric, comparison.verdict, absolute, relative

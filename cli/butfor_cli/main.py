@@ -62,14 +62,18 @@ def main() -> None:
     except BrokenPipeError:  # as after `| head`
         pass
     except Exception as error:
-        if (message := _explained(error)) is None:
+        message = _explain(error)
+        if message is None:
             raise
         warn(f"error: {message}")
         sys.exit(1)
 
 
 def _flush() -> None:
-    """What cannot be written, as to a full disk, is dropped. Else Python would try again as it exits, and complain."""
+    """Flush standard output, and drop whatever cannot be written, as to a full disk.
+
+    Otherwise Python would try again as it exits, and complain.
+    """
     try:
         sys.stdout.flush()
     except OSError:
@@ -77,7 +81,8 @@ def _flush() -> None:
         raise
 
 
-def _explained(error: Exception) -> str | None:
+def _explain(error: Exception) -> str | None:
+    """Return the message for an expected failure, or None for an error that is a bug and deserves its traceback."""
     if isinstance(error, ButforError | OSError):
         return str(error)
     from butfor.database.database import FAILURES, describe

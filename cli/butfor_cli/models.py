@@ -1,4 +1,4 @@
-"""models list, show, promote and rollback."""
+"""The commands on the registry of model versions: `models list`, `show`, `promote` and `rollback`."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -20,16 +20,16 @@ app.add_typer(models, name="models")
 
 @models.command("list")
 def list_(as_json: Json = False) -> None:
-    """Every version."""
+    """List every model version."""
     from butfor.model import registry
 
     with opened() as (_, database), database.read() as connection:
-        found = [version.summary() for version in registry.versions(connection)]
+        summaries = [version.summary() for version in registry.versions(connection)]
     if as_json:
-        print_json(found)
-    elif found:
+        print_json(summaries)
+    elif summaries:
         header = "version", "method", "state", "trained", "calibrated", "auc", "gate"
-        table(header, map(_row, found))
+        table(header, map(_table_row, summaries))
     else:
         say("There is no model yet: run `butfor train`.")
 
@@ -38,15 +38,15 @@ def list_(as_json: Json = False) -> None:
 def show(
     version: Annotated[int | None, typer.Argument(help="The active one by default.")] = None, as_json: Json = False
 ) -> None:
-    """What a version learned from, how it weighs its signals, and how well it did."""
+    """Show what a version learned from, how it weighs its signals, and how well it did."""
     from butfor.model import registry
 
     with opened() as (_, database), database.read() as connection:
-        found = registry.find(connection, version)
+        registered = registry.find(connection, version)
     if as_json:
-        print_json(_with_manifest(found))
+        print_json(_with_manifest(registered))
     else:
-        _print_version(found)
+        _print_version(registered)
 
 
 @models.command()
@@ -70,14 +70,18 @@ def rollback(as_json: Json = False) -> None:
     report(as_json, {"active": version}, text)
 
 
-def _row(model: VersionSummary) -> list[object]:
-    state = "active" if model.active else "pruned" if model.pruned else ""
+def _table_row(model: VersionSummary) -> list[object]:
+    state = ""
+    if model.active:
+        state = "active"
+    elif model.pruned:
+        state = "pruned"
     quality = model.calibrated, model.metrics.auc, model.gate.outcome
     return [model.version, model.method, state, model.created_at[:19], *quality]
 
 
 def _with_manifest(version: "Version") -> object:
-    """The summary and the whole manifest as one document, with its times written out."""
+    """Return a version's summary and its whole manifest as one document, with its times written out."""
     manifest = version.manifest
     reward = vars(manifest.reward) | {"window": format_duration(manifest.reward.window)}
     written_out = {"watermark": rfc3339(manifest.watermark), "reward": reward, "folder": version.folder}
@@ -87,7 +91,8 @@ def _with_manifest(version: "Version") -> object:
 def _print_version(version: "Version") -> None:
     manifest = version.manifest
     trained = rfc3339(manifest.created_at)
-    say(f"Version {version.version}{' (active)' * version.active}: {manifest.method}, trained {trained}")
+    state = " (active)" if version.active else ""
+    say(f"Version {version.version}{state}: {manifest.method}, trained {trained}")
     say(f"Reward: {' or '.join(manifest.reward.events)} within {format_duration(manifest.reward.window)}")
     say(f"Calibrated: {'yes' if manifest.calibrated else 'no'}. Gate: {manifest.gate.reason}.")
     for name, index in manifest.indexes.items():

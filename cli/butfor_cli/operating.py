@@ -1,4 +1,4 @@
-"""serve, pause, resume, migrate, archive and prune."""
+"""The commands that operate an installation: `serve`, `pause`, `resume`, `migrate`, `archive` and `prune`."""
 
 from collections.abc import Mapping
 from contextlib import closing
@@ -21,7 +21,6 @@ def serve(
     seed: Annotated[int | None, typer.Option(hidden=True, help="For `demo --seed`: repeat the same draws.")] = None,
 ) -> None:
     """Run the HTTP service."""
-
     from butfor_service.app import server
 
     if seed is not None and workers > 1:
@@ -31,14 +30,14 @@ def serve(
 
 @app.command()
 def pause(as_json: Json = False) -> None:
-    """The off switch: within two seconds everyone gets the baseline, unexplored."""
+    """Switch butfor off: within two seconds everyone gets the baseline, unexplored."""
     _set_paused(True)
     report(as_json, {"paused": True}, "Paused: everyone gets the baseline until `butfor resume`.")
 
 
 @app.command()
 def resume(as_json: Json = False) -> None:
-    """End a pause."""
+    """End a pause, so that people get their own arm's lists again."""
     _set_paused(False)
     report(as_json, {"paused": False}, "Resumed.")
 
@@ -79,7 +78,8 @@ def archive(
 
     midnight = (now() - older_than) // DAY * DAY
     with opened() as (_, database):
-        root, moved = ArchiveStore(database.engine).root, archive_log(database, midnight)
+        root = ArchiveStore(database.engine).root
+        moved = archive_log(database, midnight)
         with database.read() as connection:
             files, rows = size_of_archive(connection)
     before = date_of(midnight).isoformat()
@@ -91,6 +91,7 @@ def archive(
 
 
 def _counted(counts: Mapping[str, int]) -> str:
+    """Write counts by table as text, such as "1,200 events, 3 model versions"."""
     return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
 
 

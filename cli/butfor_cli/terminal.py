@@ -1,5 +1,7 @@
-"""What commands share: options, and how they speak. Results go to standard output, the rest to
-standard error, and no user's text is ever read as markup."""
+"""What the commands share: their common options, opening the database, and printing.
+
+Results go to standard output, and everything else to standard error. No user's text is ever read as markup.
+"""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,7 +32,7 @@ Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1)]
 
 
 def duration(text: str | int) -> int:
-    """The parser of a flag such as `--horizon 7d`."""
+    """Parse the value of a flag such as `--horizon 7d` into microseconds, or raise a usage error."""
     try:
         return parse_duration(str(text))
     except ButforError as error:
@@ -38,7 +40,7 @@ def duration(text: str | int) -> int:
 
 
 def instant(text: str) -> int:
-    """The parser of a flag such as `--since 2026-01-05`."""
+    """Parse the value of a flag such as `--since 2026-01-05` into microseconds since 1970, or raise a usage error."""
     try:
         return from_datetime(datetime.fromisoformat(text))
     except ValueError:
@@ -49,12 +51,16 @@ def instant(text: str) -> int:
 
 @contextmanager
 def opened(*, may_be_new: bool = False) -> Iterator[tuple[Settings, "Database"]]:
-    """The settings, and their database, checked and closed afterwards. Unless it `may_be_new`, there being none is
-    more likely a wrong folder than a wish for an empty one."""
+    """Load the settings and open their database for the length of a `with` block, checking that its format is current.
+
+    A missing SQLite database is created, with a warning unless it `may_be_new`: it is more likely a wrong folder than a
+    wish for an empty one.
+    """
     from butfor.database.database import Database, embedded_file
 
     settings = load_settings()
-    if (file := embedded_file(settings)) and not (file.exists() or may_be_new):
+    file = embedded_file(settings)
+    if file and not (file.exists() or may_be_new):
         warn(
             f"Warning: there was no butfor home at {file.parent.resolve()}, so this goes to a new and empty one, and "
             "not to any running service. To reach yours, set BUTFOR_HOME or BUTFOR_DATABASE_URL."
@@ -70,26 +76,23 @@ def _console(*, stderr: bool = False) -> Console:
 
 
 def say(text: str = "") -> None:
-    """A result, on standard output."""
+    """Print a line of a command's result on standard output."""
     print(text, flush=True)
 
 
 def warn(text: str) -> None:
-    """Progress or a warning, on standard error."""
+    """Print a line of progress or a warning on standard error."""
     print(text, file=sys.stderr, flush=True)
 
 
 def print_json(document: object) -> None:
-    """Plain values, with any reports among them."""
-    say(
-        orjson.dumps(
-            document, default=Report.document, option=orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY
-        ).decode()
-    )
+    """Print a document as indented JSON on standard output. It may hold plain values, NumPy arrays and reports."""
+    options = orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY
+    say(orjson.dumps(document, default=Report.document, option=options).decode())
 
 
 def print_frames(frames: Iterable["pl.DataFrame"], as_json: bool) -> None:
-    """Rows as CSV, or as one JSON array, without holding them all."""
+    """Stream the frames' rows to standard output as CSV, or as one JSON array, without holding them all."""
     from butfor.files.writer import HARMFUL, write_table
 
     if not as_json:
@@ -104,7 +107,7 @@ def print_frames(frames: Iterable["pl.DataFrame"], as_json: bool) -> None:
 
 
 def report(as_json: bool, document: object, text: str) -> None:
-    """A command's result: the document with `--json`, and else the text."""
+    """Print a command's result: the document as JSON if `as_json` is true, and otherwise the text."""
     if as_json:
         print_json(document)
     else:
@@ -112,7 +115,7 @@ def report(as_json: bool, document: object, text: str) -> None:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print a plain table."""
+    """Print rows under a header as an aligned table on standard output."""
     grid = Table(box=None, pad_edge=False, header_style="bold")
     for name in header:
         grid.add_column(name, overflow="fold")
@@ -122,20 +125,23 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def figure(value: object) -> str:
-    """A value as a table's cell."""
+    """Format a value for a table's cell: yes or no, a rounded number with separators, a dash for None, or its text."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:.4g}" if abs(value) < 1000 else f"{value:,.0f}"
-    return f"{value:,}" if isinstance(value, int) else "–" if value is None else str(value)
+    if isinstance(value, int):
+        return f"{value:,}"
+    return "–" if value is None else str(value)
 
 
 class Bar:
-    """A progress bar on a terminal; elsewhere, a line as each step starts."""
+    """A progress bar on standard error. Where that is no terminal, it prints a line as each step starts instead."""
 
     def __init__(self, *, silent: bool = False) -> None:
         columns = TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[count]}")
-        self._silent, self._live = silent, sys.stderr.isatty() and not silent
+        self._silent = silent
+        self._live = sys.stderr.isatty() and not silent
         self._progress = Progress(
             *columns, TimeElapsedColumn(), console=_console(stderr=True), transient=True, disable=not self._live
         )
@@ -150,10 +156,12 @@ class Bar:
             self._progress.stop()
 
     def __call__(self, step: str, done: int | None = None, total: int | None = None) -> None:
+        """Show that the named step is running, and has done so many of its total units of work."""
         if step != self._step:
             for task in self._progress.task_ids:
                 self._progress.remove_task(task)
-            self._step, self._task = step, self._progress.add_task(step, total=total, count="")
+            self._step = step
+            self._task = self._progress.add_task(step, total=total, count="")
             if not (self._live or self._silent):
                 warn(f"{step}…")
         self._progress.update(self._task, completed=done or 0, count="" if done is None else f"{done:,}")

@@ -1,4 +1,4 @@
-"""demo."""
+"""The command `butfor demo`."""
 
 import signal
 import sys
@@ -20,7 +20,7 @@ def demo(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """The whole loop on a simulated shop, in a home of its own."""
+    """Run the whole loop on a simulated shop, in a home of its own."""
     from butfor_cli.demo import story
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the service is stopped too

@@ -1,4 +1,4 @@
-"""What the demo finds, held against the shop's truth, and how it is told."""
+"""The demo's results, each held against the simulated shop's truth, and their printing."""
 
 from butfor.reports import wording
 from butfor.reports.lift import Comparison, Metric
@@ -8,7 +8,7 @@ from butfor_cli.terminal import say, table
 
 
 class Sales(Report):
-    """Per thousand lists: purchases of items that were shown, and those that the showing caused."""
+    """The purchases of shown items per thousand lists, and those of them that the showing caused."""
 
     attributed: float
     caused: float
@@ -28,25 +28,23 @@ class DemoReport(Report):
     experiment: dict[Metric, CheckedLift]
 
 
-def tell(figures: DemoReport) -> None:
-    """As three tables."""
+def print_tables(figures: DemoReport) -> None:
+    """Print the demo's results as three tables: click rates, sales by objective, and the experiment's lift."""
     rates = figures.click_rates
-    names = {"popular": "popular (best list for everyone)", "old": "old recommender", "best_possible": "best possible"}
+    titles = {"popular": "popular (best list for everyone)", "old": "old recommender", "best_possible": "best possible"}
+    click_rows = [
+        [titles.get(name, name), f"{rate:.2%}", f"{rate / rates['old']:.2f}×"] for name, rate in rates.items()
+    ]
     say()
-    table(
-        ["list", "true click rate", "against old"],
-        ([names.get(n, n), f"{r:.2%}", f"{r / rates['old']:.2f}×"] for n, r in rates.items()),
-    )
+    table(["list", "true click rate", "against old"], click_rows)
+
+    sales_rows = [[name, round(sales.attributed), round(sales.caused)] for name, sales in figures.objectives.items()]
     say()
-    table(
-        ["objective", "sales attributed", "sales caused (per 1,000 lists)"],
-        ([name, round(each.attributed), round(each.caused)] for name, each in figures.objectives.items()),
-    )
+    table(["objective", "sales attributed", "sales caused (per 1,000 lists)"], sales_rows)
+
+    lift_rows = [
+        [metric, wording.amount(lift.true, metric), wording.interval(lift.absolute, metric), lift.verdict]
+        for metric, lift in figures.experiment.items()
+    ]
     say()
-    table(
-        ["lift per user", "true", "measured (95%)", "verdict"],
-        (
-            [m, wording.amount(c.true, m), wording.interval(c.absolute, m), c.verdict]
-            for m, c in figures.experiment.items()
-        ),
-    )
+    table(["lift per user", "true", "measured (95%)", "verdict"], lift_rows)

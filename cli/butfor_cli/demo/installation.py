@@ -10,10 +10,14 @@ from pathlib import Path
 
 @contextmanager
 def running(settings: Mapping[str, str], *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
-    """`butfor …` in the `home` of these settings, where its output goes too. It is stopped at the end."""
+    """Run `butfor ARGUMENTS` as a subprocess with only these settings, and stop it when the `with` block ends.
+
+    It runs in the settings' `home`, and its output is appended to `service.log` there.
+    """
     environment = {name: value for name, value in os.environ.items() if not name.upper().startswith("BUTFOR_")}
     environment |= {f"BUTFOR_{name.upper()}": value for name, value in settings.items()}
-    command, home = [sys.executable, "-m", "butfor_cli", *arguments], settings["home"]
+    command = [sys.executable, "-m", "butfor_cli", *arguments]
+    home = settings["home"]
     with (
         Path(home, "service.log").open("a") as log,
         subprocess.Popen(command, env=environment, cwd=home, stdout=log, stderr=log) as process,

@@ -22,7 +22,7 @@ from butfor.reports.training import TrainingReport
 from butfor.settings import Objective, Settings
 from butfor.times import SECOND
 from butfor_cli.demo.installation import running
-from butfor_cli.demo.shop import K, Shop
+from butfor_cli.demo.shop import K, Shop, item_numbers
 from butfor_cli.demo.visitors import CONNECTIONS, Visitors
 from butfor_service.app.server import check_address
 from butfor_trainer import pipeline
@@ -31,37 +31,43 @@ WINDOW = "1s"  # visits take no time here, so nor need the attribution window
 
 
 class Sandbox:
-    """What the demo and the benchmarks can do with the shop's butfor."""
+    """A simulated shop together with its own running butfor, which the demo and the benchmarks drive."""
 
     def __init__(self, shop: Shop, settings: Settings, database: Database, visitors: Visitors) -> None:
-        self.shop, self.settings, self.database = shop, settings, database
+        self.shop = shop
+        self.settings = settings
+        self.database = database
         self.visitors = visitors
         self.everyone = np.arange(len(shop.users))
 
     def import_catalogue(self, *, with_attributes: bool = True) -> None:
-        """As a snapshot."""
+        """Import the shop's items as a snapshot: their ids and values, and their attributes if asked to."""
         catalogue = self.shop.catalogue()
         rows = catalogue if with_attributes else catalogue.select("item_id", "value")
         with self._staged(rows, columns.ITEMS) as staged:
             snapshots.import_snapshot(self.database, as_products(staged))
 
     def import_old_log(self, visits_each: int) -> int:
-        """The old recommender's impressions. Returns how many."""
+        """Import what the old recommender showed on so many visits by each user, and return the number of rows."""
         with self._staged(self.shop.old_log(visits_each), columns.IMPRESSIONS) as staged:
             return logs.import_impressions(self.database, staged, "control")
 
     def _staged(self, rows: pl.DataFrame, kind: columns.FileKind) -> AbstractContextManager[Staged]:
-        rows.write_csv(file := self.settings.home / "import.csv")
+        file = self.settings.home / "import.csv"
+        rows.write_csv(file)
         return stage(FileReader(file, kind))
 
     def train(self, run: pipeline.TrainingRequest | None = None) -> TrainingReport:
-        """As `butfor train`."""
+        """Train and register a model version in this process, as `butfor train` does, and return its report."""
         trained = pipeline.train(self.database, self.settings, run or pipeline.TrainingRequest())
         assert trained  # there is one process
         return trained
 
     def day(self, **request: object) -> Ints:
-        """Every user visits once, and the windows close. Returns the lists shown, by user."""
+        """Let every user visit once, wait for the attribution windows to close, and return the lists shown.
+
+        The result is [users, K] item numbers, in the users' order. `request` adds fields to every request.
+        """
         order = self.shop.rng.permutation(self.everyone)
         lists = self.visitors.visit(order, **request)
         time.sleep(1.05 * self.settings.attribution_window / SECOND)
@@ -69,26 +75,27 @@ class Sandbox:
 
     @contextmanager
     def offline(self, version: int | None = None) -> Iterator[OfflineModel]:
-        """The given version, or else the active one."""
+        """Open the given model version, or else the active one, for making lists outside the service."""
         with self.database.read() as connection:
             yield OfflineModel(connection, load_model(connection, self.settings, version), self.settings.goal_events)
 
     def model(self, version: int | None = None) -> Model:
-        """The same, without its policy."""
+        """Load the given model version, or else the active one."""
         with self.offline(version) as offline:
             return offline.model
 
     def lists(self, objective: Objective = "outcome", version: int | None = None) -> Ints:
-        """Each user's top K under a model, with nothing explored."""
+        """Return each user's top K item numbers under a model version and objective, with nothing explored."""
         with self.offline(version) as offline:
             recommendations = offline.recommend(self.shop.users, K, objective)
-        return np.array([[int(item_id[1:]) for item_id in each.item_ids] for each in recommendations])
+        return np.array([item_numbers(recommendation.item_ids) for recommendation in recommendations])
 
 
 @contextmanager
 def sandboxed(shop: Shop, port: int, seed: int | None = None, **settings: str) -> Iterator[Sandbox]:
-    """Start a butfor for this shop. None of the caller's own settings reaches it.
+    """Start a butfor service for a simulated shop, in a scratch home that is deleted when the `with` block ends.
 
+    None of the caller's own settings reaches it.
     With a `seed` the service's draws are fixed, and visitors come one at a time so that each gets the same ones.
     """
     with tempfile.TemporaryDirectory(prefix="butfor-demo-") as home, ExitStack() as stack:

@@ -9,6 +9,7 @@ And each visit is a session with a purpose: the user first views a few items of 
 until they leave.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import cast
 
@@ -22,8 +23,10 @@ KINDS = ("coats", "shoes", "bags", "knits", "denim", "sport")
 NOUNS = ("coat", "shoes", "bag", "jumper", "jeans", "tracksuit")
 COLOURS = ("Black", "Navy", "Olive", "Rust", "Cream", "Grey", "Plum", "Teal")
 CUTS = ("classic", "slim", "relaxed", "light", "winter", "everyday", "tailored")
-STAPLES, REORDERED = 2, 0.4  # of a repeat buyer, and the chance of buying each on a visit
-VIEWED, PURPOSE = 3, 1.5  # items in a session, and what it adds to the logits of its kind
+STAPLES = 2  # how many items a repeat buyer reorders
+REORDERED = 0.4  # the chance that they buy each on a visit
+VIEWED = 3  # how many items a session starts with
+PURPOSE = 1.5  # what a session adds to the logits of the kind that it is after
 POSITION_EFFECTS = np.linspace(0.3, -0.3, K)
 
 
@@ -52,9 +55,14 @@ class Shop:
         sessions: bool = True,
         pickiness: float = 1.0,
     ) -> None:
-        """`organic` scales all unshown purchases but reorders; with an `old_skill` of 0 the old recommender's habits
-        have nothing to do with what users like. A higher `pickiness` leaves each user fewer items that they want."""
-        rng = self.rng = np.random.default_rng(seed)
+        """Draw a shop at random.
+
+        `self_selling` is the share of items that sell themselves, and `repeat_buyers` the share of users with staples.
+        `organic` scales all unshown purchases but reorders. With an `old_skill` of 0, the old recommender's habits have
+        nothing to do with what users like. A higher `pickiness` leaves each user fewer items that they want.
+        """
+        rng = np.random.default_rng(seed)
+        self.rng = rng
         self.users = [f"u{n}" for n in range(users)]
         self.items = [f"i{n}" for n in range(items)]
         self.kinds = rng.integers(len(KINDS), size=items)
@@ -70,28 +78,30 @@ class Shop:
         self._habits = rng.spawn(1)[0]  # a stream of its own, so that a shop with no habits is otherwise the same
         self.staples = np.zeros((users, items), bool)
         for user in np.flatnonzero(self._habits.random(users) < repeat_buyers):
-            self.staples[user, self._habits.choice(np.argsort(-taste[user])[: items // 5], STAPLES, replace=False)] = (
-                True
-            )
+            favourites = np.argsort(-taste[user])[: items // 5]
+            self.staples[user, self._habits.choice(favourites, STAPLES, replace=False)] = True
         self.logits[self.staples] = -0.5
         self.closes = np.where(self.staples, 0.01, closes)
         self.click = _click_rates(self.logits)
         self._unprompted = organic * np.where(self.sells_itself, 0.3, 0.004)
         self.anyway = np.where(self.staples, REORDERED, self._unprompted * self.click)
-        self._sessions, self._usual = sessions, self.logits.copy()
+        self._sessions = sessions
+        self._usual = self.logits.copy()
 
         fame = old_skill * 0.9 * quality + rng.normal(0, 0.8, items)
         self._old_scores = fame + old_skill * 0.3 * taste + rng.normal(0, 0.5, taste.shape)
 
     @property
     def caused(self) -> Floats:
-        """The chance that showing an item makes a purchase which would not have happened."""
+        """For each user and item, the chance that showing it makes a purchase which would not have happened."""
         caused: Floats = (1 - self.anyway) * self.click * self.closes
         return caused
 
     def browse(self, users: Ints) -> Ints:
-        """Start a session for each of these users. Returns [users, VIEWED], the items that they view, or no items if
-        the shop has no sessions. The true chances then hold for this session."""
+        """Start a session for each of these users, and return [users, VIEWED], the items that they view in it.
+
+        The shop's true chances then hold for this session. In a shop with no sessions, nobody views anything.
+        """
         if not self._sessions:
             return np.zeros((len(users), 0), int)
         wanted = self.kinds == self._habits.choice(self.kinds, (len(users), 1))
@@ -101,11 +111,14 @@ class Shop:
         return top(np.where(wanted, self.logits[users] + self._habits.gumbel(size=wanted.shape), -np.inf), VIEWED)
 
     def old_lists(self, users: Ints) -> Ints:
-        """[users, K]: what the old recommender shows each of them on one visit."""
+        """Draw the lists that the old recommender shows these users on one visit, as [users, K] item numbers."""
         return top(self._old_scores[users] + self.rng.gumbel(0, 0.6, (len(users), len(self.items))), K)
 
     def visit(self, users: Ints, lists: Ints) -> Visits:
-        """What these users do on being shown these lists. A row of `lists` is all −1 where nothing was shown."""
+        """Draw what these users click and buy on being shown these lists.
+
+        `lists` is [users, K] item numbers. A row is all −1 where nothing was shown.
+        """
         chances = sigmoid(self.logits[users[:, None], lists] + POSITION_EFFECTS) * (lists >= 0)
         clicked = self.rng.random(lists.shape) < chances
         anyway = self.rng.random((len(users), len(self.items))) < self.anyway[users]
@@ -113,7 +126,7 @@ class Shop:
         return Visits(clicked, persuaded & ~np.take_along_axis(anyway, lists, axis=1), anyway)
 
     def lift(self, users: Ints, lists: Ints) -> dict[str, float]:
-        """What showing these lists truly adds to one visit, on average."""
+        """Return the conversion, purchases and revenue that showing these lists truly adds to one visit, on average."""
         anyway = self.anyway[users]
         persuasion = sigmoid(self.logits[users[:, None], lists] + POSITION_EFFECTS) * self.closes[users[:, None], lists]
         caused = persuasion * (1 - np.take_along_axis(anyway, lists, axis=1))
@@ -125,7 +138,7 @@ class Shop:
         }
 
     def catalogue(self) -> pl.DataFrame:
-        """As a file of items."""
+        """Return the shop's items as the rows of an items file, with a value, title, kind and price for each."""
         kinds = [KINDS[kind] for kind in self.kinds]
         titles = [
             f"{COLOURS[n % len(COLOURS)]} {CUTS[n % len(CUTS)]} {NOUNS[kind]}" for n, kind in enumerate(self.kinds)
@@ -135,7 +148,7 @@ class Shop:
         )
 
     def old_log(self, visits_each: int) -> pl.DataFrame:
-        """The old recommender's impressions, as a file of them."""
+        """Simulate so many visits by each user under the old recommender, as the rows of an impressions file."""
         users = np.tile(np.arange(len(self.users)), visits_each)
         lists = self.old_lists(users)
         return pl.DataFrame(
@@ -149,10 +162,15 @@ class Shop:
 
 
 def _click_rates(logits: Floats) -> Floats:
-    """At a random position."""
+    """Return the chance of a click at a random position, for each logit."""
     return cast(Floats, sum(sigmoid(logits + effect) for effect in POSITION_EFFECTS) / K)
 
 
+def item_numbers(item_ids: Iterable[str]) -> list[int]:
+    """Convert the shop's item ids, such as `i7`, to their numbers."""
+    return [int(item_id[1:]) for item_id in item_ids]
+
+
 def mean_over(truth: Floats, lists: Ints) -> float:
-    """Of a true figure by user and item, over one list for each user."""
+    """Return the mean of a table [users, items] of true figures, over the items in each user's list."""
     return float(np.take_along_axis(truth, lists, axis=1).mean())

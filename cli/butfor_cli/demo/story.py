@@ -13,7 +13,7 @@ from butfor.experiments.design import Design
 from butfor.experiments.report import read_lift
 from butfor.reports.lift import Metric
 from butfor.settings import Objective
-from butfor_cli.demo.figures import CheckedLift, DemoReport, Sales, tell
+from butfor_cli.demo.figures import CheckedLift, DemoReport, Sales, print_tables
 from butfor_cli.demo.sandbox import Sandbox, sandboxed
 from butfor_cli.demo.shop import K, Shop, mean_over
 from butfor_cli.demo.storefront.hosting import opened_storefront
@@ -40,28 +40,34 @@ Still serving; Ctrl-C stops it.
 
 
 def run(port: int, seed: int | None, *, keep_serving: bool, as_json: bool) -> None:
-    """Learn, run an experiment, and tell how both compare with the truth."""
+    """Run the demo: train on a simulated shop, run an experiment, and print how both compare with the truth.
+
+    With `keep_serving` it then opens the shop front, and serves on `port` until it is interrupted.
+    """
     shop = Shop()
     with sandboxed(shop, port, seed, **SETTINGS) as sandbox:
         warn(f"The demo's home is {sandbox.settings.home}, and goes when it ends")
         version = _learn(sandbox)
         sandbox.visitors.browse(sandbox.everyone)  # lists are judged at the start of a fresh session
-        rates, sales = _click_rates(sandbox), {each: _sales(shop, sandbox.lists(each)) for each in OBJECTIVES}
+        rates = _click_rates(sandbox)
+        sales = {objective: _sales(shop, sandbox.lists(objective)) for objective in OBJECTIVES}
         _start_experiment(sandbox, seed)
         figures = DemoReport(click_rates=rates, objectives=sales, experiment=_lifts(sandbox))
-        print_json(figures) if as_json else tell(figures)
+        if as_json:
+            print_json(figures)
+        else:
+            print_tables(figures)
         if keep_serving:
             home = shlex.quote(str(sandbox.settings.home))
             with suppress(KeyboardInterrupt), opened_storefront(sandbox, version) as storefront:
-                (warn if as_json else say)(
-                    INVITATION.format(url=f"http://127.0.0.1:{port}", shop=storefront, home=home)
-                )
+                announce = warn if as_json else say  # with --json, standard output holds the one document
+                announce(INVITATION.format(url=f"http://127.0.0.1:{port}", shop=storefront, home=home))
                 store_drift(sandbox.database, sandbox.settings)  # for the console
                 signal.pause()
 
 
 def _learn(sandbox: Sandbox) -> int | None:
-    """Returns the model version that serves."""
+    """Import, train, serve some days of visits and train again. Return the model version that then serves."""
     shop = sandbox.shop
     warn(f"1/5 Importing the old recommender's log: {len(shop.users):,} users, {len(shop.items)} items")
     sandbox.import_catalogue()
@@ -73,7 +79,8 @@ def _learn(sandbox: Sandbox) -> int | None:
         sandbox.day()
     warn("4/5 Training again, with the random slice")
     trained = sandbox.train(QUICKLY)
-    sandbox.visitors.wait_until_serving(version := trained.version if trained.promoted else 1)
+    version = trained.version if trained.promoted else 1
+    sandbox.visitors.wait_until_serving(version)
     return version
 
 
@@ -96,7 +103,8 @@ def _sales(shop: Shop, lists: Ints) -> Sales:
 
 def _start_experiment(sandbox: Sandbox, seed: int | None) -> None:
     warn("5/5 Running an experiment: half the users are shown nothing")
-    shop, settings = sandbox.shop, sandbox.settings
+    shop = sandbox.shop
+    settings = sandbox.settings
     design = Design(
         holdout=0.5, placements=[TESTED], horizon=settings.attribution_window, planned_users=len(shop.users)
     )
@@ -105,9 +113,10 @@ def _start_experiment(sandbox: Sandbox, seed: int | None) -> None:
 
 
 def _lifts(sandbox: Sandbox) -> dict[Metric, CheckedLift]:
+    """Serve one day of the experiment, and return each metric's measured lift beside the true one."""
     lists = sandbox.day(objective="incremental", placement=TESTED)
     with sandbox.database.read() as connection:
         result = read_lift(connection, sandbox.settings)
     users = np.flatnonzero(lists[:, 0] >= 0)
     true = sandbox.shop.lift(users, lists[users])
-    return {each.metric: CheckedLift(true=true[each.metric], **each.document()) for each in result.comparisons}
+    return {lift.metric: CheckedLift(true=true[lift.metric], **lift.document()) for lift in result.comparisons}

@@ -1,6 +1,7 @@
 """The shop's users, visiting a running service over HTTP."""
 
 import http.client
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -12,7 +13,7 @@ import orjson
 from butfor.arrays import Ints
 from butfor.errors import ButforError
 from butfor.times import now, rfc3339
-from butfor_cli.demo.shop import K, Shop
+from butfor_cli.demo.shop import K, Shop, item_numbers
 
 HEADERS = {"Content-Type": "application/json"}
 CONNECTIONS = 16
@@ -23,25 +24,29 @@ class Visitors:
     """A client of the service that plays the shop's users."""
 
     def __init__(self, shop: Shop, port: int, connections: int = CONNECTIONS) -> None:
-        self.shop, self.port, self._connections = shop, port, connections
+        self.shop = shop
+        self.port = port
+        self._connections = connections
 
     def visit(self, users: Ints, **request: object) -> Ints:
-        """One visit by each user. Returns the lists that they were shown."""
-        parts = np.array_split(users, -(-len(users) // AT_ONCE))
+        """Let each user browse, ask the service for a list, and send their clicks and purchases.
+
+        Return the lists shown as [users, K] item numbers, all −1 where a user got none. `request` adds fields to every
+        request.
+        """
+        parts = np.array_split(users, math.ceil(len(users) / AT_ONCE))
         return np.concatenate([self._visit(part, request) for part in parts])
 
     def browse(self, users: Ints) -> None:
-        """Each user starts a session, and views a few items."""
+        """Start a session for each user, and send the service their views of its first few items."""
         shop = self.shop
-        views = [
-            {"user_id": shop.users[user], "type": "view", "item_id": shop.items[item]}
-            for user, items in zip(users, shop.browse(users), strict=True)
-            for item in items
-        ]
+        views = []
+        for user, items in zip(users, shop.browse(users), strict=True):
+            views += [{"user_id": shop.users[user], "type": "view", "item_id": shop.items[item]} for item in items]
         self.send(views)
 
     def send(self, events: list[dict[str, Any]]) -> None:
-        """As one call of feedback."""
+        """Send events to the service in one feedback call, unless there are none."""
         self.post("/v1/feedback", [{"events": events}] if events else [])
 
     def _visit(self, users: Ints, asked: dict[str, object]) -> Ints:
@@ -52,20 +57,21 @@ class Visitors:
             for user, old in zip(users, shop.old_lists(users), strict=True)
         ]
         answers = self.post("/v1/recommendations", requests)
-        lists = np.array([[int(i["item_id"][1:]) for i in a["items"]] or [-1] * K for a in answers])
-        did = shop.visit(users, lists)
+        lists = np.array([_shown_items(answer) for answer in answers])
+        outcomes = shop.visit(users, lists)
 
-        def event(type_: str, n: int, item: int, **more: object) -> dict[str, object]:
-            who = {"user_id": shop.users[users[n]], "timestamp": answers[n]["answered_at"]}
+        def event(type_: str, visit: int, item: int, **more: object) -> dict[str, object]:
+            who = {"user_id": shop.users[users[visit]], "timestamp": answers[visit]["answered_at"]}
             return {"type": type_, "item_id": shop.items[item], **who, **more}
 
         events = [
-            event("click", n, lists[n, j], recommendation_id=answers[n]["recommendation_id"])
-            for n, j in np.argwhere(did.clicked)
+            event("click", visit, lists[visit, position], recommendation_id=answers[visit]["recommendation_id"])
+            for visit, position in np.argwhere(outcomes.clicked)
         ]
         # A checkout knows nothing of recommendations, so purchases name none.
-        bought = [*np.argwhere(did.bought_anyway), *((n, lists[n, j]) for n, j in np.argwhere(did.persuaded))]
-        events += [event("purchase", n, item, value=float(shop.prices[item])) for n, item in bought]
+        persuaded = [(visit, lists[visit, position]) for visit, position in np.argwhere(outcomes.persuaded)]
+        for visit, item in [*np.argwhere(outcomes.bought_anyway), *persuaded]:
+            events.append(event("purchase", visit, item, value=float(shop.prices[item])))
         self.send(events)
         return lists
 
@@ -87,9 +93,9 @@ class Visitors:
             list(pool.map(send, range(self._connections)))
         return answers
 
-    def wait_until_serving(self, version: int | None, patience: float = 60) -> None:
-        """Until the service has a catalogue, and this model version."""
-        deadline = time.monotonic() + patience
+    def wait_until_serving(self, version: int | None, timeout: float = 60) -> None:
+        """Wait until the service has a catalogue and serves this version; after `timeout` seconds, raise an error."""
+        deadline = time.monotonic() + timeout
         while time.monotonic() < deadline:
             with self._connect() as connection, suppress(OSError):
                 connection.request("GET", "/readyz")
@@ -101,3 +107,8 @@ class Visitors:
 
     def _connect(self) -> closing[http.client.HTTPConnection]:
         return closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=30))
+
+
+def _shown_items(answer: dict[str, Any]) -> list[int]:
+    """Return the item numbers in one of the service's answers, or K times −1 for an empty list."""
+    return item_numbers(item["item_id"] for item in answer["items"]) or [-1] * K

@@ -1,4 +1,4 @@
-"""What comes back."""
+"""The lists that the service answers with, and those that stand in when it does not answer."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -9,7 +9,7 @@ from butfor_client.requests import ListRequest
 
 @dataclass(frozen=True)
 class Item:
-    """One item at one position."""
+    """One recommended item, at one position of a list."""
 
     item_id: str
     position: int
@@ -42,7 +42,7 @@ class Recommendation:
 
     @property
     def item_ids(self) -> list[str]:
-        """In order."""
+        """The ids of the list's items, in the order in which to show them."""
         return [item.item_id for item in self.items]
 
     @property
@@ -52,14 +52,19 @@ class Recommendation:
 
     @classmethod
     def of(cls, answer: Mapping[str, Any]) -> Self:
-        """From the service's JSON."""
-        items = [Item(**_known(Item, each)) for each in answer["items"]]
-        return cls(**_known(cls, {**answer, "items": items}))
+        """Build a recommendation from the JSON object that the service answered with."""
+        items = [Item(**_known_fields(Item, item)) for item in answer["items"]]
+        return cls(**_known_fields(cls, {**answer, "items": items}))
 
 
 def fallbacks(requests: Sequence[ListRequest], why: Exception) -> list[Recommendation]:
-    """For each of a page's lists, the candidates that it was to rerank or else its baseline, with no item twice."""
-    lists, shown = [], list[str]()
+    """Return the lists to show when the service gave no answer, with the error as their `note`.
+
+    A list that was to be reranked falls back to its candidates. Any other falls back to its `baseline`, less its
+    exclusions and the items of the lists before it.
+    """
+    lists = []
+    shown: list[str] = []
     for request in requests:
         if request.get("mode") == "rerank":
             ids = list(dict.fromkeys(map(str, request.get("candidates") or ())))
@@ -78,6 +83,6 @@ def fallbacks(requests: Sequence[ListRequest], why: Exception) -> list[Recommend
     return lists
 
 
-def _known(kind: Any, answer: Mapping[str, Any]) -> dict[str, Any]:
-    """A newer service may send more."""
-    return {each.name: answer[each.name] for each in fields(kind) if each.name in answer}
+def _known_fields(kind: Any, answer: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep the fields of an answer that the dataclass `kind` has, since a newer service may send more."""
+    return {known.name: answer[known.name] for known in fields(kind) if known.name in answer}

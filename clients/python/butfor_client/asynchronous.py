@@ -13,38 +13,47 @@ from butfor_client.requests import Event, ListRequest, Request, Visit
 
 
 class AsyncButfor:
-    """As `Butfor`. Make one for each event loop."""
+    """A client of the service for asyncio, with the same methods as `Butfor`. Make one for each event loop."""
 
     def __init__(
         self, url: str, api_key: str | None = None, *, timeout: float = wire.TIMEOUT, retries: int = wire.RETRIES
     ) -> None:
-        """`timeout` is the seconds that a list may take in all, and `retries` how often events are sent again."""
+        """Set up a client of the service at `url`.
+
+        `timeout` is the seconds that a list may take in all, and `retries` how often events are sent again.
+        """
         self._http = httpx.AsyncClient(base_url=url, headers=wire.headers(api_key))
-        self._timeout, self._retries = timeout, retries
+        self._timeout = timeout
+        self._retries = retries
 
     async def recommend(self, **request: Unpack[Request]) -> Recommendation:
-        """One list; or if butfor gives none in time, the request's `baseline`. It is never asked for twice, as each
-        answer is logged as shown."""
+        """Ask the service for one list, and fall back to the request's `baseline` if none comes in time.
+
+        The request is never retried, since each answer is logged as shown. Raise RefusedError if it is invalid.
+        """
         try:
             return Recommendation.of(await self._ask("/v1/recommendations", request))
         except UnavailableError as error:
             return fallbacks([request], error)[0]
 
     async def page(self, lists: Sequence[ListRequest], **visit: Unpack[Visit]) -> list[Recommendation]:
-        """Up to ten lists with no item twice, which fall back likewise."""
+        """Ask for up to ten lists that share no item. If no answer comes in time, each falls back to its baseline."""
         try:
             answer = await self._ask("/v1/pages", {**visit, "lists": lists})
         except UnavailableError as error:
             return fallbacks(lists, error)
-        return [Recommendation.of(each) for each in answer["lists"]]
+        return [Recommendation.of(one_list) for one_list in answer["lists"]]
 
     async def feedback(self, events: Iterable[Event]) -> int:
-        """Returns how many, once they are durable. If it raises UnavailableError some may be stored all the same, so
-        give events an `event_id` of your own if you would send them again."""
+        """Send events to the service, retrying if need be, and return how many it has durably stored.
+
+        If this raises UnavailableError, some may have been stored all the same. So give events an `event_id` of your
+        own if you would send them again.
+        """
         return sum([await self._send(body) for body in wire.feedback_bodies(events)])
 
     async def aclose(self) -> None:
-        """Hang up."""
+        """Close the client's connections to the service."""
         await self._http.aclose()
 
     async def __aenter__(self) -> Self:

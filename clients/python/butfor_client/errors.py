@@ -1,4 +1,4 @@
-"""What a call may raise."""
+"""The errors that a call to the service may raise."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,8 @@ class RefusedError(ButforError):
 
     def __init__(self, message: str, status: int = 0, fields: Sequence[str] = ()) -> None:
         super().__init__(message)
-        self.status, self.fields = status, fields
+        self.status = status
+        self.fields = fields
 
 
 class UnavailableError(ButforError):

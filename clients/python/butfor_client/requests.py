@@ -44,7 +44,7 @@ class Visit(TypedDict, total=False):
 
 
 class Request(Visit, ListRequest, total=False):
-    """One list for one visit."""
+    """A request for one list: who is asking, and the rules of the list."""
 
 
 class Event(TypedDict, total=False):

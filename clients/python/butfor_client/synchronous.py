@@ -16,39 +16,48 @@ MOST_AT_ONCE = 100  # lists; as many as httpx has connections
 
 
 class Butfor:
-    """Make one for each process, after any fork; threads may share it."""
+    """A blocking client of the service. Make one for each process, after any fork; threads may share it."""
 
     def __init__(
         self, url: str, api_key: str | None = None, *, timeout: float = wire.TIMEOUT, retries: int = wire.RETRIES
     ) -> None:
-        """`timeout` is the seconds that a list may take in all, and `retries` how often events are sent again."""
+        """Set up a client of the service at `url`.
+
+        `timeout` is the seconds that a list may take in all, and `retries` how often events are sent again.
+        """
         self._http = httpx.Client(base_url=url, headers=wire.headers(api_key))
-        self._timeout, self._retries = timeout, retries
+        self._timeout = timeout
+        self._retries = retries
         self._threads = ThreadPoolExecutor(MOST_AT_ONCE, "butfor")
 
     def recommend(self, **request: Unpack[Request]) -> Recommendation:
-        """One list; or if butfor gives none in time, the request's `baseline`. It is never asked for twice, as each
-        answer is logged as shown."""
+        """Ask the service for one list, and fall back to the request's `baseline` if none comes in time.
+
+        The request is never retried, since each answer is logged as shown. Raise RefusedError if it is invalid.
+        """
         try:
             return Recommendation.of(self._ask("/v1/recommendations", request))
         except UnavailableError as error:
             return fallbacks([request], error)[0]
 
     def page(self, lists: Sequence[ListRequest], **visit: Unpack[Visit]) -> list[Recommendation]:
-        """Up to ten lists with no item twice, which fall back likewise."""
+        """Ask for up to ten lists that share no item. If no answer comes in time, each falls back to its baseline."""
         try:
             answer = self._ask("/v1/pages", {**visit, "lists": lists})
         except UnavailableError as error:
             return fallbacks(lists, error)
-        return [Recommendation.of(each) for each in answer["lists"]]
+        return [Recommendation.of(one_list) for one_list in answer["lists"]]
 
     def feedback(self, events: Iterable[Event]) -> int:
-        """Returns how many, once they are durable. If it raises UnavailableError some may be stored all the same, so
-        give events an `event_id` of your own if you would send them again."""
+        """Send events to the service, retrying if need be, and return how many it has durably stored.
+
+        If this raises UnavailableError, some may have been stored all the same. So give events an `event_id` of your
+        own if you would send them again.
+        """
         return sum([self._send(body) for body in wire.feedback_bodies(events)])
 
     def close(self) -> None:
-        """Hang up."""
+        """Close the client's connections to the service."""
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._http.close()
 
@@ -59,7 +68,10 @@ class Butfor:
         self.close()
 
     def _ask(self, path: str, body: object) -> Any:
-        """On another thread, since httpx times each step of a call and not the whole, nor a look-up in DNS."""
+        """Post a request, and wait no longer than the timeout for its answer.
+
+        The call runs on another thread, since httpx times each step of a call but not the whole, nor a look-up in DNS.
+        """
         call = self._threads.submit(self._post, path, wire.encoded(body), self._timeout)
         try:
             return call.result(self._timeout)

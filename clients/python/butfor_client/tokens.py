@@ -5,6 +5,9 @@ import time
 
 
 def user_token(api_key: str, user_id: str | int, seconds: int = 86_400) -> str:
-    """For the browser client's `identify`. It lets whoever holds it act as this user for so many seconds."""
+    """Sign a token that lets whoever holds it act as this user for so many seconds.
+
+    Pass it to the browser client's `identify`.
+    """
     expiry = int(time.time()) + seconds
     return f"{expiry}.{hmac.digest(api_key.encode(), f'{expiry}:{user_id}'.encode(), 'sha256').hex()}"

@@ -21,12 +21,12 @@ EVENTS_IN_A_CALL = 1000
 
 
 def headers(api_key: str | None) -> dict[str, str]:
-    """Of every call."""
+    """Return the HTTP headers that every call carries: the content type, and the key if there is one."""
     return {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {api_key}"} if api_key else {})
 
 
 def encoded(body: object) -> bytes:
-    """As JSON, with times and amounts of money."""
+    """Encode a body as JSON, writing dates as ISO 8601 text and decimals as numbers."""
 
     def plain(value: object) -> object:
         if isinstance(value, date):
@@ -39,7 +39,10 @@ def encoded(body: object) -> bytes:
 
 
 def feedback_bodies(events: Iterable[Event]) -> list[bytes]:
-    """Each event gets its id and time before the first try, so that another counts it once and dates it alike."""
+    """Split events into the JSON bodies of feedback calls, giving an id and a time to each event that lacks them.
+
+    That happens before the first try, so that a retry counts each event once and dates it alike.
+    """
     at = datetime.now(UTC)
     whole = [
         {"event_id": uuid.uuid4().hex, "timestamp": at + timedelta(microseconds=n)}
@@ -50,13 +53,17 @@ def feedback_bodies(events: Iterable[Event]) -> list[bytes]:
 
 
 def pauses(retries: int) -> Iterator[float]:
-    """Seconds before each try: none, then twice as long each time. They vary, so that callers spread out."""
+    """Yield the seconds to wait before each try: 0, and then an exponential back-off with jitter for each retry."""
     yield 0
     yield from (min(2**n * FIRST_PAUSE, 30) * random.uniform(0.5, 1.5) for n in range(retries))
 
 
 def answer_in(response: httpx.Response) -> Any:
-    """Its JSON, if it is a success. A proxy on the way may answer with anything."""
+    """Return a successful response's parsed JSON.
+
+    Raise UnavailableError if trying again may help, and RefusedError if it will not. A proxy on the way may answer with
+    anything, so the body need not be JSON.
+    """
     status = response.status_code
     if status in (408, 429) or status >= 500:
         raise UnavailableError(f"butfor answered {status}")
@@ -67,11 +74,11 @@ def answer_in(response: httpx.Response) -> Any:
             raise UnavailableError("the answer is not butfor's") from None
         body = {}
     if not response.is_success:
-        faults = [each["field"] for each in body.get("errors", ())]
+        faults = [fault["field"] for fault in body.get("errors", ())]
         raise RefusedError(body.get("detail", f"{response.url} answered {status}"), status, faults)
     return body
 
 
 def unanswered(error: Exception) -> UnavailableError:
-    """For a call that failed or ran out of time."""
+    """Return the UnavailableError to raise for a call that failed to connect or ran out of time."""
     return UnavailableError(f"butfor did not answer: {type(error).__name__} {error}".rstrip())

@@ -1,5 +1,7 @@
-"""The shop's own server. For butfor it does only what a browser may not: it signs its user's token, and reports
-purchases."""
+"""The demo shop's own web server.
+
+For butfor it does only what a browser may not: it signs its user's token, and reports purchases.
+"""
 
 import hmac
 import time
@@ -25,8 +27,8 @@ Product = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Wiring:
-    """How the shop reaches butfor."""
+class ButforAccess:
+    """The address and keys by which the shop reaches butfor."""
 
     url: str
     public_key: str
@@ -34,14 +36,15 @@ class Wiring:
     send: Callable[[list[dict[str, Any]]], object]  # events, to `POST /v1/feedback`
 
     def token(self, user_id: str) -> str:
-        """What `identify` needs, good for a day."""
+        """Sign the token that the browser client's `identify` needs to act as this user, good for a day."""
         expiry = int(time.time()) + 86_400
         return f"{expiry}.{hmac.digest(self.api_key.encode(), f'{expiry}:{user_id}'.encode(), 'sha256').hex()}"
 
 
-def storefront(products: Mapping[str, Product], butfor: Wiring) -> FastAPI:
-    """Home, product and cart pages. The cart and the sign-in are cookies."""
-    app, pages = FastAPI(openapi_url=None), Jinja2Templates(HERE / "pages")
+def storefront(products: Mapping[str, Product], butfor: ButforAccess) -> FastAPI:
+    """Build the demo shop's web application, with home, product and cart pages. Cart and sign-in live in cookies."""
+    app = FastAPI(openapi_url=None)
+    pages = Jinja2Templates(HERE / "pages")
     app.mount("/static", StaticFiles(directory=HERE / "static"))
 
     def user_of(request: Request) -> str | None:
@@ -79,29 +82,30 @@ def storefront(products: Mapping[str, Product], butfor: Wiring) -> FastAPI:
 
     @app.post("/cart/{item_id}")
     def add(request: Request, item_id: str) -> Response:
-        ids = dict.fromkeys(each["item_id"] for each in [*cart_of(request), stocked(item_id)])
-        return _on_to("/cart", demo_cart=".".join(ids))
+        ids = dict.fromkeys(item["item_id"] for item in [*cart_of(request), stocked(item_id)])
+        return _redirect("/cart", demo_cart=".".join(ids))
 
     @app.post("/checkout")
     async def checkout(request: Request) -> Response:
         guest = dict(parse_qsl((await request.body()).decode())).get("anonymous_id", "a guest with no script")
         order = {"type": "purchase", "order_id": uuid.uuid4().hex, "user_id": user_of(request), "anonymous_id": guest}
-        if lines := [order | {"item_id": each["item_id"], "value": each["value"]} for each in cart_of(request)]:
+        lines = [order | {"item_id": item["item_id"], "value": item["value"]} for item in cart_of(request)]
+        if lines:
             await run_in_threadpool(butfor.send, lines)
-        return _on_to("/cart?ordered=true", demo_cart="")
+        return _redirect("/cart?ordered=true", demo_cart="")
 
     @app.post("/sign-in")
     def sign_in() -> Response:
-        return _on_to("/", demo_user=REGULAR)
+        return _redirect("/", demo_user=REGULAR)
 
     @app.post("/sign-out")
     def sign_out() -> Response:
-        return _on_to("/", demo_user="", demo_cart="")
+        return _redirect("/", demo_user="", demo_cart="")
 
     return app
 
 
-def _on_to(path: str, **cookies: str) -> Response:
+def _redirect(path: str, **cookies: str) -> Response:
     response = RedirectResponse(path, 303)
     for name, value in cookies.items():
         response.set_cookie(name, value)

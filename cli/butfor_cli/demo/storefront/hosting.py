@@ -11,7 +11,7 @@ import uvicorn
 from butfor.errors import ButforError
 from butfor_cli.demo.installation import running
 from butfor_cli.demo.sandbox import Sandbox
-from butfor_cli.demo.storefront.app import HERE, Wiring, storefront
+from butfor_cli.demo.storefront.app import HERE, ButforAccess, storefront
 from butfor_cli.demo.storefront.pictures import inline
 from butfor_cli.demo.visitors import Visitors
 
@@ -20,11 +20,12 @@ LOOPBACK = "127.0.0.1"
 
 @contextmanager
 def opened_storefront(sandbox: Sandbox, version: int | None, **settings: str) -> Iterator[str]:
-    """Gives its address, once that model version answers its pages.
+    """Serve the demo's shop front for the length of a `with` block, and give its address once `version` is serving.
 
     The demo's own service has no keys, so that anyone can try it with curl. So the pages call a replica that has them.
     """
-    home, keys = sandbox.settings.home, {name: secrets.token_hex(16) for name in ("api_key", "public_key")}
+    home = sandbox.settings.home
+    keys = {name: secrets.token_hex(16) for name in ("api_key", "public_key")}
     with ExitStack() as stack:
         placing = running({"home": str(home)}, "placements", "apply", str(HERE / "placements.toml"))
         if stack.enter_context(placing).wait():
@@ -34,18 +35,20 @@ def opened_storefront(sandbox: Sandbox, version: int | None, **settings: str) ->
         with socket.create_server((LOOPBACK, 0)) as free:
             port = free.getsockname()[1]
 
-        (own := home / "replica").mkdir()
+        replica_home = home / "replica"
+        replica_home.mkdir()
         shared = {"database_url": f"sqlite:///{home / 'butfor.db'}", "model_url": str(home / "models")}
-        settings |= {"home": str(own), "allowed_origins": origin, **shared, **keys}
+        settings |= {"home": str(replica_home), "allowed_origins": origin, **shared, **keys}
         stack.enter_context(running(settings, "serve", "--port", str(port)))
         Visitors(sandbox.shop, port).wait_until_serving(version)
 
         products = {row["item_id"]: row for row in sandbox.shop.catalogue().iter_rows(named=True)}
         pictures = [{"item_id": id_, "attributes": {"image": inline(row["title"])}} for id_, row in products.items()]
         sandbox.visitors.post("/v1/items", [{"items": pictures}])  # for the console
-        wiring = Wiring(f"http://{LOOPBACK}:{port}", **keys, send=sandbox.visitors.send)
-        server = uvicorn.Server(uvicorn.Config(storefront(products, wiring), log_config=None, ws="none"))
-        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+        access = ButforAccess(f"http://{LOOPBACK}:{port}", **keys, send=sandbox.visitors.send)
+        server = uvicorn.Server(uvicorn.Config(storefront(products, access), log_config=None, ws="none"))
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
         try:
             yield origin
         finally:

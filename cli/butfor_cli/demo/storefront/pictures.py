@@ -23,12 +23,12 @@ PAINTS = {
 
 
 def picture(title: str) -> str:
-    """As SVG, for a title such as "Navy slim coat"."""
+    """Draw a product as SVG, from a title such as "Navy slim coat"."""
     colour, _, noun = title.split()
     path = f'<path d="{OUTLINES[noun]}" fill="{PAINTS[colour]}" stroke="#0005" stroke-linejoin="round"/>'
     return f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 100 100">{path}</svg>'
 
 
 def inline(title: str) -> str:
-    """The same, as an address that holds it."""
+    """Draw a product from its title, and return the drawing as a `data:` URL."""
     return f"data:image/svg+xml;base64,{b64encode(picture(title).encode()).decode()}"
