@@ -1,1 +1,1 @@
-"""The database: connections, transactions and the schema, alike on SQLite and Postgres."""
+"""The database: connections, transactions, locks and the schema, which work alike on SQLite and Postgres."""

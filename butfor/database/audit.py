@@ -1,4 +1,4 @@
-"""The list of changes: who paused, promoted or edited what, and when."""
+"""The audit log, which users see as the list of changes: who paused, promoted or edited what, and when."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,11 @@ from sqlalchemy import Connection, insert, select
 from butfor.database.schema import audit
 from butfor.times import now
 
-COMMAND_LINE = "the command line"  # the author of whatever names no other
+COMMAND_LINE = "the command line"  # the author of any change that names no other
 
 
 class AuditEntry(NamedTuple):
-    """One change."""
+    """One change in the audit log, with its time in microseconds since 1970."""
 
     id: int
     at: int
@@ -20,11 +20,19 @@ class AuditEntry(NamedTuple):
 
 
 def record(connection: Connection, author: str, summary: str) -> None:
-    """In the change's own transaction. Entries are kept for good, so a summary never holds a person's id."""
+    """Add an entry to the audit log, in the same transaction as the change that it describes.
+
+    Entries are never deleted, so the summary must not hold a person's id.
+    """
     connection.execute(insert(audit).values(at=now(), author=author, summary=summary))
 
 
 def read_audit(connection: Connection, most: int, before: int | None = None) -> list[AuditEntry]:
-    """The latest entries, or the latest `before` the one of that id; newest first."""
+    """Return the audit log's latest entries, newest first, and no more than `most` of them.
+
+    To get the next page, pass the id of the last entry seen as `before`.
+    """
     query = select(audit).order_by(audit.c.id.desc()).limit(most)
-    return [AuditEntry(*row) for row in connection.execute(query.where(audit.c.id < before) if before else query)]
+    if before:
+        query = query.where(audit.c.id < before)
+    return [AuditEntry(*row) for row in connection.execute(query)]

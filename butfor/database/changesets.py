@@ -1,4 +1,4 @@
-"""Changesets: rows written in many short transactions, and made visible by a last one."""
+"""Changesets: rows that are written in many short transactions, and made visible together by a last one."""
 
 from typing import Any
 
@@ -8,25 +8,31 @@ from butfor.database.schema import changesets
 from butfor.database.state import raise_revision
 from butfor.times import now
 
-UNDONE = "undone"  # the kind of an import taken back, which lives on as catalogue history only
-UNDOING = "undoing"  # the same, while its rows are being deleted
-REVERSED = "reversed"  # the kind of a snapshot taken back, and of the changes that took it back
+# A changeset's `kind` names what it imported, until it is taken back. Then it is one of these:
+UNDOING = "undoing"  # an import whose rows are being deleted
+UNDONE = "undone"  # an import that was taken back, and remains only as history of the catalogue
+REVERSED = "reversed"  # a snapshot that was taken back, or the changes that took it back
+
+# The changesets whose rows no reader may see.
 HIDDEN = changesets.c.revision.is_(None) | (changesets.c.kind == UNDOING)
 
 
 def published_or(pending: int | None) -> ColumnElement[bool]:
-    """The changesets that count: the published ones, and perhaps one that is being written."""
+    """Return the SQL condition that a changeset is published, or is the unpublished one whose id is `pending`."""
     return changesets.c.revision.is_not(None) | (changesets.c.id == pending)
 
 
 def begin_changeset(connection: Connection, kind: str, **details: Any) -> int:
-    """Returns the id of a new changeset, whose rows nobody sees yet."""
+    """Create a changeset whose rows stay invisible until it is published, and return its id.
+
+    `details` are values for its other columns, such as `file`, `digest` and `snapshot`.
+    """
     values = {"kind": kind, "row_count": 0, "snapshot": False, "created_at": now(), **details}
     return int(connection.execute(insert(changesets).returning(changesets.c.id), values).scalar_one())
 
 
 def publish_changeset(connection: Connection, changeset_id: int, row_count: int) -> int:
-    """Make its rows visible. Returns the revision that it gets."""
+    """Make a changeset's rows visible by giving it the database's next revision, and return that revision."""
     revision = raise_revision(connection)
     published = {"revision": revision, "published_at": now(), "row_count": row_count}
     connection.execute(update(changesets).filter_by(id=changeset_id).values(published))

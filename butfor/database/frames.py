@@ -1,4 +1,4 @@
-"""Moving Polars frames in and out of the database, a chunk at a time."""
+"""Moving Polars frames into and out of the database, a chunk at a time."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,81 +10,98 @@ from butfor.database.rows import Row, driver, quoted
 
 CHUNK_ROWS = 50_000
 _CHUNK_BYTES = 16 << 20
+_SQLITE_BUFFER_ROWS = 5000
 
-Rows = Select[*tuple[Any, ...]]  # a query
-Frames = Iterator[pl.DataFrame]  # chunks of rows; there is always one, which may be empty
+Rows = Select[*tuple[Any, ...]]  # a query with any columns
+Frames = Iterator[pl.DataFrame]  # chunks of rows; there is always at least one, which may be empty
 
 
 def schema_of(query: Rows) -> pl.Schema:
-    """Its columns' names and types in a frame."""
-    return pl.Schema({name: c.type.python_type for name, c in query.selected_columns.items()})
+    """Return the Polars schema of the query's result: each selected column's name and type."""
+    return pl.Schema({name: column.type.python_type for name, column in query.selected_columns.items()})
 
 
-def read_frames(
-    connection: Connection, query: Rows, parameters: Row | None = None, rows: int = CHUNK_ROWS
-) -> Iterator[pl.DataFrame]:
-    """A query's rows in chunks. There is always one, so that an empty result has columns too."""
+def read_frames(connection: Connection, query: Rows, parameters: Row | None = None, rows: int = CHUNK_ROWS) -> Frames:
+    """Run the query, and yield its result as frames of at most `rows` rows each.
+
+    There is always at least one frame, so that an empty result has columns too.
+    """
     schema = schema_of(query)
     with connection.execute(query, parameters, execution_options={"yield_per": rows}) as result:
-        chunks = (
+        frames = (
             pl.DataFrame(list(zip(*chunk, strict=True)), schema, orient="col") for chunk in result.partitions(rows)
         )
-        yield next(chunks, schema.to_frame())
-        yield from chunks
+        yield next(frames, schema.to_frame())
+        yield from frames
 
 
-def read_in_bulk(connection: Connection, query: Rows, parameters: Row) -> Iterator[pl.DataFrame]:
-    """As `read_frames`, for a query of millions of rows whose parameters are plain values. Postgres copies them out,
-    which is thrice as quick and lets it work in parallel; but the connection can do nothing else until the last."""
+def read_in_bulk(connection: Connection, query: Rows, parameters: Row) -> Frames:
+    """Run a query of millions of rows, and yield its result as one or more frames, using COPY on Postgres.
+
+    COPY is three times as quick as fetching, and lets Postgres work in parallel. But the parameters must be plain
+    values, and the connection can do nothing else until the last frame has been read.
+    """
     if connection.dialect.name != "postgresql":
         yield from read_frames(connection, query, parameters)
         return
-    schema, lines = schema_of(query), bytearray()
-    as_text = {name: pl.String if kind == pl.Boolean else kind for name, kind in schema.items()}
-
-    def frame() -> pl.DataFrame:
-        # With a header, so that no user's text comes first, where it could pass for a byte-order mark.
-        rows = pl.read_csv(schema.to_frame().write_csv().encode() + lines, schema=as_text)
-        lines.clear()
-        return rows.with_columns(pl.col(name) == "t" for name, kind in schema.items() if kind == pl.Boolean)
-
+    schema = schema_of(query)
     compiled = query.compile(connection).construct_expanded_state(parameters)
     statement = f"COPY ({compiled.statement}) TO STDOUT (FORMAT csv)"
+    lines = bytearray()
     with driver(connection).cursor() as cursor, cursor.copy(statement, compiled.parameters) as copy:
         for line in copy:
             lines += line
             if len(lines) > _CHUNK_BYTES:
-                yield frame()
-    yield frame()
+                yield _take_frame(lines, schema)
+    yield _take_frame(lines, schema)
+
+
+def _take_frame(lines: bytearray, schema: pl.Schema) -> pl.DataFrame:
+    """Parse the CSV lines that COPY has sent, in which booleans are `t` and `f`, and empty the buffer."""
+    booleans = [name for name, kind in schema.items() if kind == pl.Boolean]
+    as_sent = {name: pl.String if name in booleans else kind for name, kind in schema.items()}
+    # With a header, so that no user's text comes first, where it could pass for a byte-order mark.
+    header = schema.to_frame().write_csv().encode()
+    frame = pl.read_csv(header + lines, schema=as_sent)
+    lines.clear()
+    return frame.with_columns(pl.col(name) == "t" for name in booleans)
 
 
 def write_frame(connection: Connection, table: Table, frame: pl.DataFrame, *, skip_known: bool = False) -> int:
-    """Insert a frame's rows, and return how many were written. `skip_known` passes over keys that are there already."""
-    columns = quoted(frame.columns)
-    insert = f"INSERT INTO {table.name} ({columns})"
-    conflict = "ON CONFLICT DO NOTHING" if skip_known else ""
+    """Insert the frame's rows into the table, and return how many were written.
+
+    A row whose key is in the table already is an error, unless `skip_known` says to pass over it.
+    """
     if frame.is_empty():
         return 0
+    columns = quoted(frame.columns)
+    insert = f"INSERT INTO {table.name} ({columns})"
+    on_conflict = "ON CONFLICT DO NOTHING" if skip_known else ""
     if connection.dialect.name == "sqlite":
-        statement = f"{insert} VALUES ({','.join('?' * frame.width)}) {conflict}"
-        return int(driver(connection).executemany(statement, frame.iter_rows(buffer_size=5000)).rowcount)
+        statement = f"{insert} VALUES ({','.join('?' * frame.width)}) {on_conflict}"
+        cursor = driver(connection).executemany(statement, frame.iter_rows(buffer_size=_SQLITE_BUFFER_ROWS))
+        return int(cursor.rowcount)
     if not skip_known:
-        _copy(connection, table.name, frame)
+        _copy_into(connection, table.name, frame)
         return frame.height
+    # COPY cannot skip rows, so they pass through a temporary table.
     connection.exec_driver_sql(f"CREATE TEMP TABLE arrivals (LIKE {table.name}) ON COMMIT DROP")
-    _copy(connection, "arrivals", frame)
-    statement = f"{insert} SELECT {columns} FROM arrivals {conflict}"
-    return connection.exec_driver_sql(statement).rowcount
+    _copy_into(connection, "arrivals", frame)
+    return connection.exec_driver_sql(f"{insert} SELECT {columns} FROM arrivals {on_conflict}").rowcount
 
 
-def _copy(connection: Connection, table: str, frame: pl.DataFrame) -> None:
-    statement = f"COPY {table} ({quoted(frame.columns)}) FROM STDIN (FORMAT csv)"
+def _copy_into(connection: Connection, table_name: str, frame: pl.DataFrame) -> None:
+    statement = f"COPY {table_name} ({quoted(frame.columns)}) FROM STDIN (FORMAT csv)"
     with driver(connection).cursor() as cursor, cursor.copy(statement) as copy:
         copy.write(frame.write_csv(include_header=False, quote_style="non_numeric"))
 
 
 def is_in_sorted(values: pl.Expr, keys: pl.Series) -> pl.Expr:
-    """As `is_in`, which would hash all the keys again for every chunk. They are in order, and may be many."""
+    """Return an expression for whether each value is one of the keys, which must be sorted, by binary search.
+
+    The keys may be many, and Polars' `is_in` would hash all of them again for every chunk.
+    """
     if keys.is_empty():
         return pl.lit(False)
-    return pl.lit(keys).gather(pl.lit(keys).search_sorted(values).clip(upper_bound=len(keys) - 1)) == values
+    places = pl.lit(keys).search_sorted(values).clip(upper_bound=len(keys) - 1)
+    return pl.lit(keys).gather(places) == values

@@ -13,48 +13,67 @@ from psycopg.conninfo import conninfo_attempts, conninfo_to_dict, make_conninfo
 from butfor.errors import ButforError
 
 # Without these, a server that has vanished holds a connection for a quarter of an hour.
-_PATIENCE = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
-_AMONG_SEVERAL = {"connect_timeout": "2", "target_session_attrs": "read-write"}
+_TIMEOUTS = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
+_WITH_SEVERAL_HOSTS = {"connect_timeout": "2", "target_session_attrs": "read-write"}
+_IDENTIFYING_PARAMETERS = "host", "port", "dbname", "options"
 
 
 class Hosts:
-    """Makes connections. The address that last answered is tried first, so a dead one is waited for only once."""
+    """The Postgres servers that a URL names, and the source of every connection to them.
+
+    The address that last answered is tried first, so a dead one is waited for only once. `reached` is the connection
+    string for that address alone, or for the whole URL until one has answered. `name` identifies the database, and
+    holds no password.
+    """
 
     def __init__(self, url: str) -> None:
         try:
             given = conninfo_to_dict(url)
         except psycopg.ProgrammingError:
             raise ButforError("BUTFOR_DATABASE_URL is not a URL that psql would take") from None
-        defaults = _PATIENCE | (_AMONG_SEVERAL if "," in str(given.get("host")) else {})
+        has_several_hosts = "," in str(given.get("host"))
+        defaults = _TIMEOUTS | (_WITH_SEVERAL_HOSTS if has_several_hosts else {})
         self._parameters = {**defaults, **given, "client_encoding": "UTF8"}
-        self.name = " ".join(f"{key}={given[key]}" for key in ("host", "port", "dbname", "options") if key in given)
-        self.reached = make_conninfo("", **self._parameters)  # once one has answered, that address alone
-        self._open, self._lock = WeakKeyDictionary[psycopg.Connection, str](), threading.Lock()
+        self.name = " ".join(f"{key}={given[key]}" for key in _IDENTIFYING_PARAMETERS if key in given)
+        self.reached = make_conninfo("", **self._parameters)
+        # Each live connection's address. The references are weak, since the pool owns the connections.
+        self._address_of = WeakKeyDictionary[psycopg.Connection, str]()
+        self._lock = threading.Lock()
 
     def connect(self) -> psycopg.Connection:
-        """Nothing is prepared on the server, so PgBouncer's transaction mode needs no setting."""
-        addresses, failures = [make_conninfo("", **each) for each in conninfo_attempts(self._parameters)], []
-        for address in sorted(addresses, key=self.reached.__ne__):
+        """Return a new connection to the first address that accepts one, or raise OperationalError if none does.
+
+        No statement is prepared on the server, so PgBouncer's transaction mode needs no setting.
+        """
+        addresses = [make_conninfo("", **attempt) for attempt in conninfo_attempts(self._parameters)]
+        last_reached = self.reached
+        addresses.sort(key=lambda address: address != last_reached)
+        failures = []
+        for address in addresses:
             try:
                 connection = psycopg.connect(address, prepare_threshold=None)
             except psycopg.OperationalError as error:
                 failures.append(str(error).strip().partition("\n")[0])
-            else:
-                with self._lock:
-                    self.reached = self._open[connection] = address
-                return connection
+                continue
+            with self._lock:
+                self.reached = address
+                self._address_of[connection] = address
+            return connection
         raise psycopg.OperationalError("; ".join(dict.fromkeys(failures)))
 
     def leave_the_rest(self) -> None:
-        """Find the server afresh, and hang up on any other. A thread that waits for a frozen one is then free again."""
+        """Find out which server takes writes now, and cut every open connection to any other.
+
+        After a failover, this frees the threads that are waiting for a frozen server.
+        """
         self.connect().close()
         with self._lock:
-            elsewhere = [connection for connection, address in self._open.items() if address != self.reached]
+            elsewhere = [connection for connection, address in self._address_of.items() if address != self.reached]
         for connection in elsewhere:
             hang_up(connection)
 
 
 def hang_up(connection: psycopg.BaseConnection[Any]) -> None:
-    """Make whatever waits on this connection fail at once. Any thread may call it."""
+    """Shut down the connection's socket, so that whatever waits on it fails at once. Any thread may call this."""
     with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(connection.fileno())) as duplicate:
         duplicate.shutdown(socket.SHUT_RDWR)

@@ -1,7 +1,7 @@
-"""Many rows or values in one statement.
+"""Passing many rows or values to the database in one statement.
 
-A driver's `executemany` gives up the interpreter for each row, and next to a busy event loop it
-waits milliseconds to get it back. One statement waits once.
+A driver's `executemany` releases the interpreter's lock for each row, and next to a busy event loop it waits
+milliseconds to get it back. One statement waits once.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,76 +14,94 @@ from sqlalchemy import JSON, BigInteger, ColumnElement, Connection, Integer, Tab
 from sqlalchemy.sql.elements import OperatorExpression
 
 T = TypeVar("T")
-Row = Mapping[str, Any]
+Row = Mapping[str, Any]  # values by column name
 
-ONE_STATEMENT = 1500  # rows; SQLite takes 32,766 parameters
+_SQLITE_ROWS_PER_STATEMENT = 1500  # it takes at most 32,766 parameters
 
 
 def to_json(value: object) -> str:
-    """As text, which is how both engines keep it."""
+    """Return the value, which may hold NumPy arrays, as JSON text, which is how both engines store JSON."""
     return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
 
 def quoted(columns: Sequence[str]) -> str:
-    """Columns' names as a list in SQL."""
+    """Return the column names as SQL: each in double quotes, with commas between them."""
     return ", ".join(f'"{column}"' for column in columns)
 
 
 def among(connection: Connection, column: ColumnElement[T], values: Sequence[T]) -> ColumnElement[bool]:
-    """As `in_`, with any number of values in one parameter. They are noted on the subquery too, for the archive.
+    """Return the SQL condition that the column has one of the values, which travel as one JSON parameter.
 
-    An expression has no index, and where Postgres expects few rows it would compare each with every value in turn.
-    `IS TRUE` keeps it from making a join of that, so it hashes the values.
+    Unlike `in_`, this takes any number of values. They are also noted on the subquery, for the archive to read.
     """
     unnest = func.json_each if connection.dialect.name == "sqlite" else func.json_array_elements_text
     value = unnest(type_coerce(values, JSON)).table_valued("value").c.value
     members = select(cast(value, BigInteger) if isinstance(column.type, Integer) else value)
     is_member = column.in_(members.execution_options(members=values))
-    return is_member.is_(True) if isinstance(column, OperatorExpression) else is_member
+    if isinstance(column, OperatorExpression):
+        # An expression has no index, and where Postgres expects few rows it would compare each with every value in
+        # turn. IS TRUE keeps it from planning a join, so it hashes the values.
+        return is_member.is_(True)
+    return is_member
 
 
 def driver(connection: Connection) -> Any:
-    """The sqlite3 or psycopg connection underneath, in the same transaction. On the request path
-    SQLAlchemy's own work on a statement costs as much as the database's."""
+    """Return the sqlite3 or psycopg connection beneath a SQLAlchemy connection, in the same transaction.
+
+    The request path uses it directly, since SQLAlchemy's own work on a statement costs as much as the database's.
+    """
     return connection.connection.driver_connection
 
 
 def look_up(connection: Connection, statements: Mapping[str, str], parameters: Row) -> list[Any]:
-    """The rows of a query that someone waits for, given in each dialect. By its estimates for a large table, Postgres
-    would spend up to a second compiling it first; this forbids that, in the same round trip."""
-    statement, raw = statements[connection.dialect.name], driver(connection)
+    """Run a quick query that a request is waiting for, directly on the driver, and return its rows as tuples.
+
+    `statements` has the query's SQL by dialect, "sqlite" and "postgresql". Postgres's JIT is turned off in the same
+    round trip: going by its estimates for a large table, it would spend up to a second compiling the query.
+    """
+    statement = statements[connection.dialect.name]
     if connection.dialect.name == "sqlite":
-        return list(raw.execute(statement, parameters))
-    cursor = ClientCursor(raw).execute(f"SET LOCAL jit = off; {statement}", parameters)
+        return list(driver(connection).execute(statement, parameters))
+    cursor = ClientCursor(driver(connection)).execute(f"SET LOCAL jit = off; {statement}", parameters)
     cursor.nextset()
     return cursor.fetchall()
 
 
 @cache
 def _insert_into(table: Table) -> tuple[list[str], str]:
+    """Return the table's column names, and the start of an INSERT that lists them."""
     columns = [column.name for column in table.columns]
     return columns, f"INSERT INTO {table.name} ({quoted(columns)})"
 
 
 def insert_from_json(table: Table, on_conflict: str, where: str = "true") -> str:
-    """An INSERT for Postgres that takes all the rows in one JSON parameter."""
-    columns, insert = _insert_into(table)  # by name, so that it still works once a migration has added one
+    """Return the SQL of a Postgres INSERT that takes all its rows as a JSON array, in its one parameter.
+
+    `on_conflict` is the SQL after ON CONFLICT, and only rows that pass the SQL condition `where` are inserted. Columns
+    are listed by name, so the statement still works once a migration has added one.
+    """
+    columns, insert = _insert_into(table)
     source = f"SELECT {quoted(columns)} FROM json_populate_recordset(NULL::{table.name}, %s::json)"
     return f"{insert} {source} WHERE {where} ON CONFLICT {on_conflict}"
 
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[Row], on_conflict: str = "DO NOTHING") -> None:
-    """Insert in as few statements as the engine allows. A column that a row leaves out is null."""
+    """Insert the rows into the table, in as few statements as the engine allows.
+
+    A column that a row leaves out is null. `on_conflict` is the SQL after ON CONFLICT: by default, a row whose key is
+    there already is skipped.
+    """
     if not rows:
         return
-    columns, insert = _insert_into(table)
     if connection.dialect.name == "postgresql":
-        statement = insert_from_json(table, on_conflict)
-        driver(connection).execute(statement, [to_json(rows)])
+        driver(connection).execute(insert_from_json(table, on_conflict), [to_json(rows)])
         return
-    for start in range(0, len(rows), ONE_STATEMENT):
-        chunk = rows[start : start + ONE_STATEMENT]
-        marks = ",".join([f"({','.join('?' * len(columns))})"] * len(chunk))
-        values = [value for row in chunk for value in map(row.get, columns)]
-        statement = f"{insert} VALUES {marks} ON CONFLICT {on_conflict}"
-        driver(connection).execute(statement, values)
+    columns, insert = _insert_into(table)
+    row_placeholders = f"({','.join('?' * len(columns))})"
+    for start in range(0, len(rows), _SQLITE_ROWS_PER_STATEMENT):
+        chunk = rows[start : start + _SQLITE_ROWS_PER_STATEMENT]
+        placeholders = ",".join([row_placeholders] * len(chunk))
+        values: list[Any] = []
+        for row in chunk:
+            values.extend(map(row.get, columns))
+        driver(connection).execute(f"{insert} VALUES {placeholders} ON CONFLICT {on_conflict}", values)

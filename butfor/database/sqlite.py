@@ -1,4 +1,4 @@
-"""SQLite, set up to be durable, and to keep nothing of what is deleted."""
+"""SQLite, set up to be durable and to keep no trace of what is deleted."""
 
 import fcntl
 import sqlite3
@@ -7,33 +7,42 @@ from pathlib import Path
 
 from butfor.errors import ButforError
 
-OLDEST = (3, 35)  # the first with RETURNING
-CAREFULLY = "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
+CAREFULLY = "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"  # flush each commit, and overwrite deleted rows
+
+_OLDEST_VERSION = (3, 35)  # the first with RETURNING
+_BUSY_TIMEOUT_SECONDS = 60
+_CHECKPOINT_TIMEOUT_SECONDS = 0.1
 
 
 def require_recent() -> None:
-    """Refuse a library that would fail only later, on the first statement that it cannot parse."""
-    if sqlite3.sqlite_version_info < OLDEST:
-        found, needed = (".".join(map(str, each)) for each in (sqlite3.sqlite_version_info, OLDEST))
-        raise ButforError(f"this Python has SQLite {found}, and butfor needs {needed} or later: use a newer Python")
+    """Raise ButforError if this Python's SQLite is too old, rather than fail later on SQL that it cannot parse."""
+    if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+        installed = ".".join(map(str, sqlite3.sqlite_version_info))
+        needed = ".".join(map(str, _OLDEST_VERSION))
+        raise ButforError(f"this Python has SQLite {installed}, and butfor needs {needed} or later: use a newer Python")
 
 
 def connect(file: Path) -> sqlite3.Connection:
-    """To the embedded database."""
-    connection = sqlite3.connect(file, timeout=60, isolation_level=None, check_same_thread=False)
+    """Open the SQLite file with a write-ahead log, durable commits and secure deletion, for use by any thread."""
+    connection = sqlite3.connect(file, timeout=_BUSY_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False)
     if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
-        with Path(f"{file}.journal.lock").open("w") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)  # the switch does not wait for a rival's
+        # SQLite does not wait for another process that is switching the mode too, so they take turns here.
+        with Path(f"{file}.journal.lock").open("w") as lock_file:
+            fcntl.flock(lock_file, fcntl.LOCK_EX)
             connection.execute("PRAGMA journal_mode = WAL")
     connection.executescript(CAREFULLY)
     return connection
 
 
 def empty_wal(file: Path) -> bool:
-    """Its write-ahead log holds old copies of pages, deleted rows and all. False if a reader still needs it.
-    Writers wait for the last step, so that is tried only once it can get through."""
-    with closing(sqlite3.connect(file, timeout=0.1)) as connection:
-        is_busy, pages, copied = connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
-        return (
-            not is_busy and pages == copied and not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-        )
+    """Try to truncate the SQLite file's write-ahead log, and return False if a reader still needs it.
+
+    The log holds old copies of pages, including rows that have since been erased.
+    """
+    with closing(sqlite3.connect(file, timeout=_CHECKPOINT_TIMEOUT_SECONDS)) as connection:
+        # Writers must wait for a truncation, so it is tried only once a passive checkpoint shows that it can finish.
+        is_busy, pages, copied_pages = connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+        if is_busy or copied_pages != pages:
+            return False
+        is_busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        return not is_busy

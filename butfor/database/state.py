@@ -1,4 +1,4 @@
-"""The one row that every worker polls."""
+"""The one row of the table `state`, which every worker polls to learn that something has changed."""
 
 import hashlib
 from dataclasses import dataclass
@@ -8,49 +8,63 @@ from sqlalchemy import Connection, select, update
 from butfor.database.audit import COMMAND_LINE, record
 from butfor.database.schema import experiments, state
 
+_READ_STATE = select(*state.c["revision", "active_model", "rolled_back", "paused", "secret"])
+
 
 @dataclass(frozen=True)
 class State:
-    """The database's revision, and the switches that every worker obeys."""
+    """The database's revision and secret, and the switches that every worker obeys."""
 
     revision: int
-    active_model: int | None
-    rolled_back: bool
+    active_model: int | None  # the version that is served
+    rolled_back: bool  # if so, scheduled training promotes nothing until a person has promoted a version
     paused: bool
-    secret: str
+    secret: str  # the key of the tombstones' hashes
 
     @property
     def namespace(self) -> str:
-        """Marks what is this database's, in a Redis or a model store that others may share."""
+        """A short prefix that marks this database's keys and folders, in a Redis or a model store that others share."""
         return hashlib.sha256(self.secret.encode()).hexdigest()[:8]
 
 
 def read_state(connection: Connection) -> State:
-    """The state as this transaction sees it."""
-    return State(*connection.execute(select(*list(state.c)[1:])).one())
+    """Return the database's revision and switches, as this transaction sees them."""
+    return State(*connection.execute(_READ_STATE).one())
 
 
 def read_change_token(connection: Connection) -> object:
-    """Changes whenever the state or a report does. It is cheap, as every worker asks all day."""
+    """Return an opaque value that changes whenever the database's revision or any stored report does.
+
+    The query is cheap, since every worker polls it all day.
+    """
     return connection.exec_driver_sql("SELECT revision, (SELECT sum(computed_at) FROM reports) FROM state").one()
 
 
 def hold_state(connection: Connection) -> None:
-    """Keep the revision from rising until the commit. It takes the right to write."""
+    """Keep the database's revision from rising until this transaction commits, by a shared lock on the state's row.
+
+    The lock needs the privilege to write, so a read-only database refuses it.
+    """
     connection.execute(select(state.c.id).with_for_update(read=True))
 
 
 def raise_revision(connection: Connection, **changes: object) -> int:
-    """Make workers look again, perhaps changing the state too. Returns the new revision. The row stays locked until the
-    commit, so revisions become visible in order."""
+    """Add one to the database's revision, so that every worker reloads what has changed, and return the new revision.
+
+    `changes` are new values for other columns of the state. The row stays locked until the commit, so revisions become
+    visible in order.
+    """
     statement = update(state).values(revision=state.c.revision + 1, **changes)
     return int(connection.execute(statement.returning(state.c.revision)).scalar_one())
 
 
 def set_paused(connection: Connection, paused: bool, by: str = COMMAND_LINE) -> None:
-    """Pause or resume. A running experiment remembers that it was paused."""
+    """Pause or resume butfor on every worker, and note in the audit log that `by` did so.
+
+    A pause also marks each running experiment as having been paused.
+    """
     raise_revision(connection, paused=paused)
     record(connection, by, "Paused" if paused else "Resumed")
     if paused:
-        running = experiments.c.stopped_at.is_(None)
-        connection.execute(update(experiments).where(running).values(was_paused=True))
+        is_running = experiments.c.stopped_at.is_(None)
+        connection.execute(update(experiments).where(is_running).values(was_paused=True))
