@@ -1,4 +1,4 @@
-"""Connections, transactions and locks, alike on SQLite and Postgres."""
+"""The database's connections, transactions and locks, which work alike on SQLite and Postgres."""
 
 import sqlite3
 import time
@@ -13,19 +13,24 @@ from sqlalchemy import Connection, create_engine, text
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from butfor.database import schema, sqlite
-from butfor.database.format import check_names_are_free, stored_format
+from butfor.database.format import check_names_are_free, read_format
 from butfor.database.hosts import Hosts
-from butfor.database.locks import STAY_OPEN, AdvisoryLocks, file_lock
+from butfor.database.locks import NO_IDLE_TIMEOUT, AdvisoryLocks, file_lock
 from butfor.errors import ButforError
 from butfor.settings import Settings
 
-FAILURES = (SQLAlchemyError, sqlite3.Error, psycopg.Error)  # bulk writes go around SQLAlchemy
+# Every exception that a statement can raise. The drivers' own are included, since bulk writes bypass SQLAlchemy.
+FAILURES = (SQLAlchemyError, sqlite3.Error, psycopg.Error)
 
-_LONGEST_POLL = 0.11  # seconds; a writer that waits for SQLite tries again at least this often
+_LONGEST_POLL_SECONDS = 0.11  # a writer that waits for SQLite tries again at least this often
+_GAP_PER_SECOND_WRITTEN = 1 / 3
+_CHUNK_CACHE_KIB = 65_536  # room for the indexes' pages
+# Classes of SQLSTATE: bad data, a broken constraint, a value past a limit, and a trigger's exception.
+_BAD_ROW_STATES = "22", "23", "54", "P0"
 
 
 def embedded_file(settings: Settings) -> Path | None:
-    """Where the database is, if it is SQLite."""
+    """Return the path of the SQLite file that the settings name, or None if they name a database server."""
     if settings.database_url is None:
         return settings.home / "butfor.db"
     url = settings.database_url.get_secret_value()
@@ -33,12 +38,16 @@ def embedded_file(settings: Settings) -> Path | None:
 
 
 class Database:
-    """The one database, SQLite or Postgres, that the settings name."""
+    """The one database, SQLite or Postgres, that the settings name.
+
+    The constructor neither connects nor checks the format, so most callers want `Database.open`. `file` is SQLite's
+    path, and None for Postgres. Only Postgres has `hosts`.
+    """
 
     def __init__(self, settings: Settings) -> None:
-        """Connects lazily and checks nothing; most callers want `Database.open`."""
         url = settings.database_url.get_secret_value() if settings.database_url else ""
-        self.file, self._locks = embedded_file(settings), AdvisoryLocks()
+        self.file = embedded_file(settings)
+        self._locks = AdvisoryLocks()
         if self.file:
             sqlite.require_recent()
             self.file.parent.mkdir(parents=True, exist_ok=True)
@@ -46,23 +55,33 @@ class Database:
             self.engine = create_engine("sqlite:///butfor", creator=connect, hide_parameters=True)
         elif url.startswith(("postgresql://", "postgres://")):
             self.hosts = Hosts(url)
-            self.engine = create_engine(  # the ping finds a connection that the server has closed for being idle
-                "postgresql+psycopg://", creator=self.hosts.connect, pool_pre_ping=True, hide_parameters=True
+            self.engine = create_engine(
+                "postgresql+psycopg://",
+                creator=self.hosts.connect,
+                pool_pre_ping=True,  # finds a connection that the server has closed for being idle
+                hide_parameters=True,
             )
         else:
             raise ButforError("BUTFOR_DATABASE_URL must start with postgresql:// or sqlite:///")
         self.engine.update_execution_options(archive_url=settings.archive_url or str(settings.home / "archive"))
-        self.writes_alone = self.file is not None  # to SQLite, as far as `write_chunk` has seen
+        # True on SQLite until `write_chunk` sees that another connection has written.
+        self.writes_alone = self.file is not None
 
     @classmethod
     def open(cls, settings: Settings) -> Self:
-        """A database that is known to have today's format."""
+        """Return the database that the settings name, once it is known to have this release's format.
+
+        SQLite is created or migrated if need be. An outdated Postgres raises ButforError.
+        """
         database = cls(settings)
         database.require_current()
         return database
 
     def require_current(self) -> None:
-        """An embedded database is upgraded; Postgres, which others may be using, only checked."""
+        """Make sure that the database has this release's format, by migrating SQLite or refusing an older Postgres.
+
+        Postgres is never migrated unasked, because other replicas may be using it.
+        """
         if self.version() == schema.VERSION:
             return
         if not self.file:
@@ -70,31 +89,41 @@ class Database:
         self.migrate()
 
     def version(self) -> str | None:
-        """Its last migration, or None if it is empty. One that butfor cannot use is refused."""
-        with self._snapshot(STAY_OPEN) as connection:
-            if not self.file and (encoding := connection.scalar(text("SHOW server_encoding"))) != "UTF8":
-                raise ButforError(f"the database is in {encoding}, which cannot hold every id: create it in UTF8")
-            found = stored_format(connection)
-        if found and found > schema.VERSION:
-            raise ButforError(f"the database has format {found}, from a newer butfor: upgrade")
-        return found
+        """Return the database's format, such as "0007", or None if it has none of butfor's tables.
+
+        Raises ButforError if this release cannot use it: its format is newer or unreleased, or it is not in UTF-8.
+        """
+        with self._snapshot(NO_IDLE_TIMEOUT) as connection:
+            if not self.file:
+                encoding = connection.scalar(text("SHOW server_encoding"))
+                if encoding != "UTF8":
+                    raise ButforError(f"the database is in {encoding}, which cannot hold every id: create it in UTF8")
+            return read_format(connection)
 
     def migrate(self) -> None:
-        """Create the tables, or bring them up to date."""
-        from butfor_migrations import upgrade
+        """Create butfor's tables, or bring them up to this release's format, in one transaction."""
+        from butfor_migrations import MigrationRefusedError, upgrade
 
         with self.lock("migration", wait=True), self.write() as connection:
-            if (found := stored_format(connection)) is None:
+            stored_format = read_format(connection)
+            if stored_format is None:
                 check_names_are_free(connection)
-            upgrade(connection, found)
+            try:
+                upgrade(connection, stored_format)
+            except MigrationRefusedError as refusal:
+                raise ButforError(str(refusal)) from None
 
     def read(self) -> AbstractContextManager[Connection]:
-        """A transaction that sees one snapshot throughout. A dropped partition would vanish even from that, so whoever
-        drops one waits for the lock that this takes first."""
-        return self._snapshot(f"{STAY_OPEN}; LOCK TABLE archive_files IN ACCESS SHARE MODE")
+        """Open a transaction for reading, which sees one snapshot of the database throughout the block.
+
+        On Postgres a dropped partition would vanish even from a snapshot. So every read first takes a shared lock on
+        `archive_files`, and whoever drops a partition waits for that lock.
+        """
+        return self._snapshot(f"{NO_IDLE_TIMEOUT}; LOCK TABLE archive_files IN ACCESS SHARE MODE")
 
     @contextmanager
     def _snapshot(self, postgres_opening: str) -> Iterator[Connection]:
+        """Open a transaction with one snapshot, which on Postgres starts with these statements."""
         with self.engine.connect() as connection:
             if self.file:
                 connection.exec_driver_sql("BEGIN")
@@ -104,23 +133,29 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        """A transaction that commits at the end of the block."""
+        """Open a transaction for writing, which commits at the end of the block, or rolls back if the block raises.
+
+        Raises LockLostError if this thread has lost a lock that it took with `lock`.
+        """
         try:
             with self.engine.begin() as connection:
                 if self.file:
-                    # Upgrading a read to a write fails at once where this waits its turn.
+                    # This waits its turn, whereas upgrading a read to a write would fail at once.
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                 else:
                     self._locks.fence(connection)
                 yield connection
         except FAILURES as error:
-            if isinstance(_cause(error), psycopg.errors.ReadOnlySqlTransaction):
+            if isinstance(_driver_error(error), psycopg.errors.ReadOnlySqlTransaction):
                 self.close()  # after a failover, only a new connection finds the new primary
             raise
 
     def standing(self, *, wait: bool) -> Connection:
-        """A connection to keep, on which each statement commits by itself. Unless it may `wait`,
-        it fails at once when SQLite is locked, and must never go back to the pool."""
+        """Return a connection for the caller to keep and close, on which each statement commits by itself.
+
+        With `wait` false, a statement fails at once when SQLite is locked. Such a connection must never go back to the
+        pool, where others would inherit that.
+        """
         connection = self.engine.connect()
         if not self.file:
             return connection.execution_options(isolation_level="AUTOCOMMIT")
@@ -130,41 +165,52 @@ class Database:
 
     @contextmanager
     def write_chunk(self) -> Iterator[Connection]:
-        """One of a long run of writes. SQLite's waiting writers poll, so this leaves them a gap."""
+        """Open a write transaction that is one of a long run, and on SQLite sleep briefly after it commits.
+
+        Writers that wait for SQLite poll instead of queueing, so without that gap they might never get a turn.
+        """
         started = time.monotonic()
         with self.write() as connection:
             if self.file:
-                connection.exec_driver_sql("PRAGMA cache_size = -65536")  # KiB, for the indexes' pages
-                version = connection.exec_driver_sql("PRAGMA data_version").scalar()  # moves when others commit
-                self.writes_alone &= connection.info.setdefault("data_version", version) == version
+                connection.exec_driver_sql(f"PRAGMA cache_size = -{_CHUNK_CACHE_KIB}")
+                data_version = connection.exec_driver_sql("PRAGMA data_version").scalar()  # moves when others commit
+                if connection.info.setdefault("data_version", data_version) != data_version:
+                    self.writes_alone = False
             yield connection
         if self.file:
-            gap = (time.monotonic() - started) / 3
-            time.sleep(min(gap, _LONGEST_POLL) if self.writes_alone else gap)
+            gap = (time.monotonic() - started) * _GAP_PER_SECOND_WRITTEN
+            time.sleep(min(gap, _LONGEST_POLL_SECONDS) if self.writes_alone else gap)
 
     def lock(self, name: str, *, wait: bool = False) -> AbstractContextManager[None]:
-        """Excludes every other process that uses this database. Once it is lost, this thread's writes are refused."""
+        """Hold the named lock during the block, against every other process that uses this database.
+
+        If another holds it, this waits or, by default, raises BusyError. If the lock is lost with its connection, this
+        thread's later writes raise LockLostError.
+        """
         if self.file:
-            return file_lock(Path(f"{self.file}.{name}.lock"), name, wait)
-        return self._locks.holding(self.engine, name, wait)
+            return file_lock(Path(f"{self.file}.{name}.lock"), name, wait=wait)
+        return self._locks.hold(self.engine, name, wait=wait)
 
     def close(self) -> None:
-        """Close the idle connections. It connects again if it is used."""
+        """Close the pool's idle connections. The database connects again if it is used afterwards."""
         self.engine.dispose()
 
 
 def refuses_rows(error: BaseException) -> bool:
-    """Whether the database objects to what was written, and would take other rows."""
-    if isinstance(cause := _cause(error), psycopg.Error):
-        # Classes of SQLSTATE: bad data, a broken constraint, a value past a limit, a trigger's exception.
-        return (cause.sqlstate or "")[:2] in ("22", "23", "54", "P0")
+    """Return whether the error is the database rejecting the particular rows written, so that others would succeed."""
+    cause = _driver_error(error)
+    if isinstance(cause, psycopg.Error):
+        return (cause.sqlstate or "").startswith(_BAD_ROW_STATES)
     return isinstance(cause, sqlite3.IntegrityError | sqlite3.DataError)
 
 
 def describe(error: BaseException) -> str:
-    """One line on a failure, free of the SQL and its parameters."""
-    return str(cause := _cause(error)).strip().partition("\n")[0] or type(cause).__name__
+    """Return a one-line description of a database error, without the SQL or its parameters."""
+    cause = _driver_error(error)
+    first_line = str(cause).strip().partition("\n")[0]
+    return first_line or type(cause).__name__
 
 
-def _cause(error: BaseException) -> BaseException | None:
+def _driver_error(error: BaseException) -> BaseException | None:
+    """Return the driver's exception if SQLAlchemy has wrapped one, and otherwise the error itself."""
     return error.orig if isinstance(error, DBAPIError) else error

@@ -1,4 +1,4 @@
-"""Locks that exclude other processes, and die with their own."""
+"""Locks that exclude other processes, and are released when the process that holds them dies."""
 
 import fcntl
 import threading
@@ -12,23 +12,27 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from butfor.errors import ButforError
 
-STAY_OPEN = "SET LOCAL idle_in_transaction_session_timeout = 0"  # for a transaction that waits while butfor works
+# For a Postgres transaction that stays open, and idle, while butfor works.
+NO_IDLE_TIMEOUT = "SET LOCAL idle_in_transaction_session_timeout = 0"
 
 
 class BusyError(ButforError):
-    """Another process holds the lock."""
+    """A lock could not be taken, because another process holds it."""
 
     def __init__(self, name: str) -> None:
         super().__init__(f"another {name} is running on this database")
 
 
 class LockLostError(ButforError):
-    """The connection that held a lock has ended, so that another process may have it by now."""
+    """The connection that held a lock has ended, so another process may hold the lock by now."""
 
 
 @contextmanager
-def file_lock(path: Path, name: str, wait: bool) -> Iterator[None]:
-    """For SQLite."""
+def file_lock(path: Path, name: str, *, wait: bool) -> Iterator[None]:
+    """Hold an exclusive lock on the file at `path` during the block, as SQLite's stand-in for an advisory lock.
+
+    If another process holds it and `wait` is false, this raises BusyError, whose message uses `name`.
+    """
     with path.open("w") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -38,41 +42,47 @@ def file_lock(path: Path, name: str, wait: bool) -> Iterator[None]:
 
 
 class AdvisoryLocks(threading.local):
-    """Those that this thread holds in Postgres. Each is held by an open transaction, since a pooler may hand a
-    session's locks to anyone.
+    """The Postgres advisory locks that the current thread holds.
 
-    A lock can be lost while its holder works on. So each of the holder's writes takes the lock's *fence*, and only
-    then checks that the lock is still held; and a new holder first waits for the fence.
+    Each is held by an open transaction, since a pooler may hand a session's locks to anyone.
+
+    A lock can be lost while its holder works on. So every lock has a second one, its *fence*. Each of the holder's
+    writes takes the fence, and only then checks that the lock is still held. A new holder first waits for the fence,
+    and so for any write that the old holder still has under way.
     """
 
     def __init__(self) -> None:
-        self._holders: dict[str, Connection] = {}
+        self._holders: dict[str, Connection] = {}  # by the lock's name
 
     @contextmanager
-    def holding(self, engine: Engine, name: str, wait: bool) -> Iterator[None]:
-        """Take one for the length of the block."""
-        take = func.pg_advisory_xact_lock if wait else func.pg_try_advisory_xact_lock
+    def hold(self, engine: Engine, name: str, *, wait: bool) -> Iterator[None]:
+        """Hold the named lock during the block, on a connection of its own.
+
+        If another transaction holds it and `wait` is false, this raises BusyError.
+        """
+        take_lock = func.pg_advisory_xact_lock if wait else func.pg_try_advisory_xact_lock
         connection = engine.connect()
         try:
-            connection.exec_driver_sql(STAY_OPEN)
-            if connection.scalar(select(take(_key(name)))) is False:
+            connection.exec_driver_sql(NO_IDLE_TIMEOUT)
+            if connection.scalar(select(take_lock(_lock_key(name)))) is False:
                 raise BusyError(name)
-            with connection.begin_nested() as moment:
+            with connection.begin_nested() as savepoint:
                 lock_until_commit(connection, f"{name} fence")
-                moment.rollback()
+                savepoint.rollback()  # releases the fence, and keeps the lock
             self._holders[name] = connection
             try:
                 yield
             finally:
                 del self._holders[name]
         finally:
-            with suppress(SQLAlchemyError):  # then it is let go already, and what was done under it stands
+            # If closing fails, the lock has been released already, and what was done under it stands.
+            with suppress(SQLAlchemyError):
                 connection.close()
 
     def fence(self, write: Connection) -> None:
-        """At the start of a write."""
+        """Take each held lock's fence at the start of a write, and raise LockLostError if that lock has been lost."""
         for name, holder in self._holders.items():
-            write.execute(select(func.pg_advisory_xact_lock_shared(_key(f"{name} fence"))))
+            write.execute(select(func.pg_advisory_xact_lock_shared(_lock_key(f"{name} fence"))))
             try:
                 holder.exec_driver_sql("SELECT")
             except SQLAlchemyError:
@@ -80,10 +90,15 @@ class AdvisoryLocks(threading.local):
 
 
 def lock_until_commit(connection: Connection, name: str, *, shared: bool = False) -> None:
-    """Wait for every other write that has taken this lock, unless both share it. SQLite's take turns as it is."""
+    """Take the named lock until this transaction ends, after waiting for any other transaction that has it.
+
+    Transactions that all pass `shared` do not wait for each other. On SQLite this does nothing, since writes take
+    turns there anyway.
+    """
     if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock{'_shared' * shared}({_key(name)})")
+        function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+        connection.exec_driver_sql(f"SELECT {function}({_lock_key(name)})")
 
 
-def _key(name: str) -> int:
+def _lock_key(name: str) -> int:
     return zlib.crc32(f"butfor {name}".encode())

@@ -1,4 +1,4 @@
-"""The tables, but for those of the log, which `butfor.log.tables` adds.
+"""The database's tables, apart from those of the log, which `butfor.log.tables` adds.
 
 Times are microseconds since 1970, and JSON is kept as text on both engines.
 """
@@ -8,22 +8,22 @@ from typing import Any
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, false
 from sqlalchemy.types import TypeEngine
 
-VERSION = "0007"  # the last migration
+VERSION = "0008"  # the format that this release uses, which is the number of its last migration
 
 metadata = MetaData()
 
 
 def key_column(name: str, kind: type[TypeEngine[Any]]) -> Column[Any]:
-    """Part of a primary key, whose values the writer gives."""
+    """Return a column that is part of the primary key, and whose values the writer gives rather than the database."""
     return Column(name, kind, primary_key=True, autoincrement=False)
 
 
 def required_column(name: str, kind: type[TypeEngine[Any]]) -> Column[Any]:
-    """One that is never null."""
+    """Return a column that may not be null."""
     return Column(name, kind, nullable=False)
 
 
-# One row. Whatever workers must notice raises `revision` in its own transaction.
+# This has one row. Any change that workers must notice raises `revision`, in the same transaction.
 state = Table(
     "state",
     metadata,
@@ -32,7 +32,7 @@ state = Table(
     Column("active_model", Integer),
     required_column("rolled_back", Boolean),  # no scheduled promotion until a person promotes
     required_column("paused", Boolean),
-    required_column("secret", Text),  # keys the tombstones
+    required_column("secret", Text),  # the key of the tombstones' hashes
 )
 
 # A changeset is an import, or one call's upserts. Its rows are invisible until it has a revision.
@@ -79,7 +79,7 @@ alias_changes = Table(
     sqlite_with_rowid=False,
 )
 
-# The catalogue at a revision, as `butfor.catalogue.checkpoint` writes it. It only saves replaying the changes.
+# The catalogue at a revision, as `butfor.catalogue.checkpoint` writes it. It only saves the time to replay the changes.
 catalogue_checkpoints = Table(
     "catalogue_checkpoints",
     metadata,
@@ -89,6 +89,7 @@ catalogue_checkpoints = Table(
     required_column("content", LargeBinary),
 )
 
+# A user's record is these JSON merge patches, applied in order.
 user_changes = Table(
     "user_changes",
     metadata,
@@ -109,7 +110,7 @@ placements = Table(
     Column("fields", Text),
 )
 
-
+# The registry of model versions.
 models = Table(
     "models",
     metadata,
@@ -120,6 +121,7 @@ models = Table(
     required_column("pruned", Boolean),
 )
 
+# Each row is an `Experiment`, which `butfor.experiments.store` reads and writes.
 experiments = Table(
     "experiments",
     metadata,
@@ -134,23 +136,23 @@ experiments = Table(
     required_column("started_at", BigInteger),
     Column("stopped_at", BigInteger),
     required_column("was_paused", Boolean),
-    Column("result", Text),  # kept before the log under it is pruned
+    Column("result", Text),  # the final result, stored before the log that it rests on is pruned
     *(
-        Column(name, Text, nullable=False, server_default="[]")  # as `Experiment` has them
+        Column(name, Text, nullable=False, server_default="[]")  # lists in JSON
         for name in ("variants", "placements", "segments", "ramps", "stopped_arms")
     ),
     Column("stop_if_worse", Boolean, nullable=False, server_default=false()),
     Column("frozen", Text),  # for each of the stopped arms, the result at that moment
-    Column("kept", Text),
+    Column("kept", Text),  # the arm that everyone at its placements has been served since it stopped
 )
 
-
+# What stays of an erased user: see `butfor.people.tombstones`.
 tombstones = Table(
     "tombstones",
     metadata,
     key_column("user_hash", Text),
     required_column("erased_at", BigInteger),
-    required_column("dated_until", BigInteger),  # later, if a fast clock had dated one of their events so
+    required_column("dated_until", BigInteger),  # after `erased_at` if a fast clock had dated an event later
     required_column("revision", BigInteger),
     Index("tombstones_by_time", "erased_at"),
 )
@@ -164,7 +166,8 @@ reports = Table(
     required_column("body", Text),
 )
 
-# These three have a prefix, as a database that was shared before they came may have such names already.
+# The last three tables have a prefix. They came after the first release, and a database that is shared with another
+# application may have had such names by then.
 audit = Table(
     "butfor_audit",
     metadata,
@@ -175,6 +178,7 @@ audit = Table(
     sqlite_autoincrement=True,
 )
 
+# Each worker's latest `Heartbeat`.
 heartbeats = Table(
     "butfor_heartbeats",
     metadata,

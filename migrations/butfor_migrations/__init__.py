@@ -1,24 +1,35 @@
-"""The database's history, as Alembic migrations. `butfor migrate` runs them."""
+"""The database's history, as the Alembic migrations that `butfor migrate` runs.
+
+A format is named after its last migration. Release 0.1.0 wrote format 0001, and release 0.8.0 wrote format 0007.
+"""
 
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import Connection, inspect, text
+from sqlalchemy import Connection, text
 
 VERSION_TABLE = "butfor_version"
+_FIRST_FORMAT = "0001"
 
 
-def upgrade(connection: Connection, found: str | None) -> None:
-    """Bring the database up to date from the format that it has, inside the caller's transaction."""
+class MigrationRefusedError(Exception):
+    """A migration would destroy something that a user has added to the database. The message says what to do."""
+
+
+def upgrade(connection: Connection, stored_format: str | None, target: str = "head") -> None:
+    """Migrate the database from `stored_format` to `target`, by default the latest, in the caller's transaction.
+
+    `stored_format` is None for a database that has none of butfor's tables yet.
+    """
     config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
     config.set_main_option("script_location", "butfor_migrations:")
-    if found and not inspect(connection).has_table(VERSION_TABLE):
-        command.stamp(config, found)
-        _leave_alembics_table(connection, found)
-    command.upgrade(config, "head")
+    if stored_format == _FIRST_FORMAT:
+        command.stamp(config, _FIRST_FORMAT)
+        _leave_alembics_table(connection)
+    command.upgrade(config, target)
 
 
-def _leave_alembics_table(connection: Connection, found: str) -> None:
-    """Where formats up to 0004 kept their number, and another application may keep its own."""
-    connection.execute(text("DELETE FROM alembic_version WHERE version_num = :found"), {"found": found})
+def _leave_alembics_table(connection: Connection) -> None:
+    """Take release 0.1.0's row out of `alembic_version`, and drop that table unless another application uses it."""
+    connection.execute(text("DELETE FROM alembic_version WHERE version_num = :format"), {"format": _FIRST_FORMAT})
     if not connection.scalar(text("SELECT count(*) FROM alembic_version")):
         connection.execute(text("DROP TABLE alembic_version"))

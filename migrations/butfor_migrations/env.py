@@ -1,4 +1,4 @@
-"""Alembic runs this file, with the connection and the table that `upgrade` passed."""
+"""The script that Alembic runs, with the connection and the version table that `upgrade` passes."""
 
 from alembic import context
 

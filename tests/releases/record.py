@@ -1,6 +1,6 @@
 """Records what this release stores, for every later one to open.
 
-python -m tests.releases.record 0.5.0      # once for each release that changes a format
+python -m tests.releases.record 0.9.0      # once for each release that changes a format
 """
 
 import shutil

@@ -1,4 +1,4 @@
-"""The first schema."""
+"""The schema of release 0.1.0."""
 
 import secrets
 
@@ -10,6 +10,7 @@ down_revision = None
 
 
 def upgrade() -> None:
+    """Create the first tables, and the one row of `state` with a new secret."""
     op.create_table(
         "batches",
         sa.Column("id", sa.Integer(), nullable=False),

@@ -22,7 +22,7 @@ from tests.support.servers import free_port
 def test_the_migrations_build_the_schema(either):
     def is_no_part_of_the_partitioning(_, name, kind, *__):
         """In Postgres, which test_partitions.py sees to."""
-        return "database_url" not in either.settings or not (name == "undivided" or name.startswith("recommendations_"))
+        return "database_url" not in either.settings or not name.startswith("recommendations_")
 
     with either.opened() as (_, database), database.read() as connection:
         options = {"version_table": "butfor_version", "include_object": is_no_part_of_the_partitioning}
@@ -53,6 +53,17 @@ def test_postgres_is_upgraded_only_by_migrate(tmp_path, postgres):
 def test_a_database_from_a_newer_release_is_left_alone(either):
     either.sql("UPDATE butfor_version SET version_num = '9999'")
     assert "newer butfor" in either.refusal("migrate")
+
+
+def test_a_format_that_was_never_released_is_refused(either):
+    either.sql("UPDATE butfor_version SET version_num = '0006'")
+    assert "no release of butfor wrote" in either.refusal("migrate")
+
+
+def test_so_is_one_in_alembics_table(butfor):
+    with in_format(butfor, "0001") as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0004'")
+    assert "first run release 0.8.0's `butfor migrate`" in butfor.refusal("models", "list")
 
 
 def test_an_unreachable_database_is_one_line_without_the_password(tmp_path):
@@ -91,9 +102,9 @@ def test_another_applications_migrations_are_left_alone_and_its_tables_named(tmp
 
 @pytest.mark.parametrize("engine", ["sqlite", "postgres"])
 @pytest.mark.parametrize("others", [[], ["a1b2c3"]])
-def test_an_older_format_leaves_alembics_table_and_its_stray_rows_can_be_undone(tmp_path, postgres, engine, others):
+def test_the_first_format_leaves_alembics_table_and_its_stray_rows_can_be_undone(tmp_path, postgres, engine, others):
     either = Butfor(tmp_path, **{"database_url": postgres.new_database()} if engine == "postgres" else {})
-    with in_format(either, "0004") as connection:
+    with in_format(either, "0001") as connection:
         connection.exec_driver_sql("INSERT INTO batches VALUES (1, 'events', 'a.csv', NULL, 1, false, 1, 1, 1)")
         connection.exec_driver_sql("UPDATE state SET revision = 2")
         for batch_id, name in enumerate("ab", 1):
@@ -107,7 +118,7 @@ def test_an_older_format_leaves_alembics_table_and_its_stray_rows_can_be_undone(
             connection.exec_driver_sql("UPDATE sqlite_sequence SET seq = 2 WHERE name = 'batches'")
         for version in others:
             connection.exec_driver_sql(f"INSERT INTO alembic_version VALUES ('{version}')")
-    assert either.json("migrate") == {"from": "0004", "to": VERSION}
+    assert either.json("migrate") == {"from": "0001", "to": VERSION}
     if others:
         assert either.sql("SELECT version_num FROM alembic_version") == [("a1b2c3",)]
     else:

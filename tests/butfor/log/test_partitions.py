@@ -1,17 +1,13 @@
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import polars as pl
 import pytest
 
-from butfor.database.database import Database
 from butfor.database.rows import insert_rows
 from butfor.log.partitions import DAYS_AHEAD, prepare_days
 from butfor.log.reader import LogReader
 from butfor.log.tables import recommendations
-from butfor.settings import load_settings
 from butfor.times import DAY, date_of, now
-from butfor_migrations import upgrade
 from tests.support import logs
 from tests.support.butfor import Butfor, in_format
 from tests.support.servers import eventually
@@ -40,23 +36,21 @@ def test_the_service_makes_the_coming_days(on_postgres):
         eventually(lambda: on_postgres.sql("SELECT to_regclass(:name)", name=named(now() + DAY)[0])[0][0])
 
 
-def test_an_upgrade_neither_copies_nor_reads_the_recommendations(tmp_path, postgres):
+def test_an_upgrade_does_not_copy_the_recommendations(tmp_path, postgres):
     butfor, rows = Butfor(tmp_path, database_url=postgres.new_database()), [logs.recommendation("u", ["i"], 2 * DAY)]
-    rows.append(logs.recommendation("u", ["i"], -DAY))  # for a day that will get a table
-    with in_format(butfor, "0004") as connection:
-        insert_rows(connection, recommendations, rows)
+    rows.append(logs.recommendation("u", ["i"], -DAY))  # for a day that has not begun
+    with in_format(butfor, "0001") as connection:
+        for row in rows:
+            connection.execute(recommendations.insert(), row)
         file = connection.exec_driver_sql("SELECT pg_relation_filenode('recommendations')").scalar()
-    with butfor.inside(), closing(Database(load_settings())) as database, database.write() as connection:
-        upgrade(connection, "0004")
-        old = "pg_stat_xact_user_tables WHERE relname = 'recommendations_undivided'"
-        read = f"SELECT pg_relation_filenode(relid), seq_tup_read FROM {old}"
-        assert connection.exec_driver_sql(read).one() == (file, 1)  # to see that it is not empty
     butfor.run("migrate")
-    logs.store(butfor, [rows[0], logs.recommendation("u", ["i"], 0)])
-    assert butfor.sql(HOMES) == [("recommendations_undivided",), named(now()), ("recommendations_undivided",)]
-    butfor.sql("DELETE FROM recommendations WHERE timestamp > :today", today=now() - DAY)
+    [today] = named(now())
+    assert butfor.sql("SELECT pg_relation_filenode(:name)", name=today) == [(file,)]
+    logs.store(butfor, [*rows, logs.recommendation("u", ["i"], 0)])
+    assert butfor.sql(HOMES) == [(today,), (today,), ("recommendations_other_days",)]
+    with butfor.opened() as (_, database):
+        prepare_days(database, now() - DAY)  # that table has yesterday too
     assert butfor.json("archive", "--older-than", "1s")["recommendations"] == 1
-    assert butfor.sql("SELECT to_regclass('recommendations_undivided')") == [(None,)]
 
 
 @pytest.mark.parametrize("command", ["archive", "prune"])
@@ -79,7 +73,7 @@ def test_a_day_leaves_by_a_drop_which_waits_for_readers_and_holds_up_no_write(on
 
 def test_grants_pass_on_and_a_users_view_of_the_old_table_stops_nothing(tmp_path, postgres):
     butfor = Butfor(tmp_path, database_url=postgres.new_database())
-    with in_format(butfor, "0004") as connection:
+    with in_format(butfor, "0001") as connection:
         connection.exec_driver_sql("GRANT SELECT ON recommendations TO pg_monitor")
         connection.exec_driver_sql("CREATE VIEW theirs AS TABLE recommendations")
     butfor.run("migrate")
