@@ -1,14 +1,16 @@
 """Moving a user's vector by their latest feedback, with no retraining.
 
-The prior is Gaussian: around the user's trained vector u₀, with a share τ of the covariance BBᵀ
-that trained users have among them. An event on item i is a choice from the catalogue, with
-probability ∝ exp⟨u, vᵢ⟩. For the typical user ū the chosen item has mean m and covariance C, and
-B is rotated so that BᵀCB = diag(λ). With the likelihood expanded around ū, a Newton step on n
-events is
+The objective is the posterior probability of the user's vector u, given n events on items with the vectors vᵢ.
+
+The prior is Gaussian. Its mean is the user's trained vector u₀, and its covariance is a share τ of the covariance BBᵀ
+that trained users have among them. An event on item i is a choice from the catalogue, with probability ∝ exp⟨u, vᵢ⟩.
+For the typical user ū the chosen item has mean m and covariance C, and B is rotated so that BᵀCB = diag(λ). With the
+likelihood expanded around ū, a Newton step on n events is
 
     u = u₀ + B · [Bᵀ Σᵢ(vᵢ − m) − n BᵀC(u₀ − ū)] / (1/τ + nλ)
 
-and lands on the maximum. The trainer stores B, λ, BᵀC and m with each scorer.
+and lands on the maximum. The trainer stores B [width, tastes], λ [tastes], BᵀC [tastes, width] and m [width] in each
+`EmbeddingTables`, as `taste_basis`, `taste_curvature`, `taste_pull` and `typical_item`.
 """
 
 import numpy as np
@@ -16,20 +18,31 @@ import numpy as np
 from butfor.arrays import Bools, Floats, Ints
 from butfor.model.tables import EmbeddingTables
 
-KNOWN_USER_SHARE = 0.5  # training has already settled part of a known user's taste
+# τ for a user whom the model was trained on: training has already settled part of their taste. For others it is 1.
+KNOWN_USER_SHARE = 0.5
 
 
-def adapted(scorer: EmbeddingTables, starts: Floats, known: Bools, whose: Ints, chosen: Floats) -> Floats:
-    """The users' vectors `starts` [users, width], moved by their events. Event e is user `whose[e]`'s, on an item with
-    the vector `chosen[e]`; `whose` is in order. `known` marks the users that the model was trained on."""
-    basis, curvature, pull = scorer.taste_basis, scorer.taste_curvature, scorer.taste_pull
-    if basis is None or curvature is None or pull is None or scorer.typical_item is None:
-        return starts
-    active, firsts, counts = np.unique(whose, return_index=True, return_counts=True)
-    n = counts[:, None]
-    precision = np.where(known[active], 1 / KNOWN_USER_SHARE, 1.0)[:, None]
-    slopes = np.add.reduceat(chosen - scorer.typical_item, firsts) @ basis
-    slopes -= n * ((starts[active] - scorer.users[-1]) @ pull.T)
-    moved = starts.copy()
-    moved[active] += (slopes / (precision + n * curvature)) @ basis.T
+def adapt_user_vectors(
+    tables: EmbeddingTables, vectors: Floats, *, is_known: Bools, user_of_event: Ints, liked_vectors: Floats
+) -> Floats:
+    """Return the users' `vectors` [users, width], each moved towards the items that the user has liked.
+
+    Event e belongs to the user at position `user_of_event[e]`, which must be sorted, and its item has the vector
+    `liked_vectors[e]`. `is_known` marks the users that the model was trained on, who move less. The vectors come back
+    unchanged if the tables lack the arrays for adaptation.
+    """
+    basis = tables.taste_basis
+    curvature = tables.taste_curvature
+    pull = tables.taste_pull
+    if basis is None or curvature is None or pull is None or tables.typical_item is None:
+        return vectors
+
+    active_users, first_events, event_counts = np.unique(user_of_event, return_index=True, return_counts=True)
+    n = event_counts[:, None]
+    typical_user = tables.users[-1]
+    prior_precision = np.where(is_known[active_users], 1 / KNOWN_USER_SHARE, 1.0)[:, None]
+    gradients = np.add.reduceat(liked_vectors - tables.typical_item, first_events) @ basis
+    gradients -= n * ((vectors[active_users] - typical_user) @ pull.T)
+    moved = vectors.copy()
+    moved[active_users] += (gradients / (prior_precision + n * curvature)) @ basis.T
     return moved

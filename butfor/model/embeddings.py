@@ -1,4 +1,4 @@
-"""A model and a catalogue together: a vector for every item and user, known to the model or not."""
+"""A vector for every user, and for every item of a catalogue, whether or not the model was trained on them."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -11,94 +11,145 @@ from butfor.arrays import Floats, Ints
 from butfor.catalogue.attributes import patched
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
-from butfor.model.adaptation import adapted
+from butfor.model.adaptation import adapt_user_vectors
 from butfor.model.model import OUTCOME, Model
-from butfor.organic.content import ContentVectors
-from butfor.organic.features import NeighbourTables
+
+_MEAN_ITEM_SAMPLE = 10_000  # items, at most
 
 
 class Profile(NamedTuple):
-    """What a model places a user by."""
+    """The facts about a user from which a model derives their vector."""
 
     row: int = UNKNOWN  # in the model's table of users
-    attributes: Mapping[str, Any] = MappingProxyType({})  # used only for an unknown row
-    liked: Sequence[str] = ()  # items that they have liked since the model was trained, oldest first
+    attributes: Mapping[str, Any] = MappingProxyType({})  # used only if the row is UNKNOWN
+    liked: Sequence[str] = ()  # the ids of items that they have liked since the model was trained, oldest first
 
 
 class Embeddings:
-    """Vectors by each of a model's scorers, for the items of one catalogue.
+    """The user and item vectors of one model, for the items of one catalogue.
 
-    An item has an *index* in the catalogue, and a *row* in the model. Items that the model lacks get
-    rows past its last, and vectors from their attributes.
+    An item has an *index* in the catalogue, and a *row* in the model. The model's own items are followed by one row for
+    the prior. The catalogue's items that the model lacks get the rows after that, and vectors from their attributes.
+
+    The model has a set of vectors for each of its predictions, so methods take the prediction's name, such as OUTCOME.
     """
 
     def __init__(self, model: Model, catalogue: Catalogue) -> None:
-        self.model, self.catalogue = model, catalogue
-        self.row_of_index = model.items.find_all(catalogue.ids)
+        self.model = model
+        self.catalogue = catalogue
+        self._prior_row = len(model.items)
+        self.first_new_row = self._prior_row + 1
         self.index_of_row = catalogue.ids.find_all(model.items)  # for the model's own items
-        self.first_new_row = len(model.items) + 1
-        new = np.flatnonzero(self.row_of_index == UNKNOWN)
-        self.row_of_index[new] = self.first_new_row + np.arange(len(new))
-        # Training numbers items as the catalogue does, so most have their index as their row.
-        self._alike = int(np.append(self.row_of_index != np.arange(len(self.row_of_index)), True).argmax())
-        self._alike = min(self._alike, len(model.items))
-        encode = model.item_vocabulary.encode
-        self._new_items = {
-            name: encode(catalogue.attributes, new, scorer.item_encoder, scorer.items[-1])
-            for name, scorer in model.scorers.items()
-        }
-        self._any_new = len(new) > 0
 
-    def shelf(self, content: ContentVectors) -> NeighbourTables | None:
-        """The organic model's tables, if there are any, for the same catalogue."""
-        if (organic := self.model.organic) is None:
-            return None
-        return NeighbourTables(organic.facts, organic.tables, content, self.row_of_index, self.index_of_row)
+        rows = model.items.find_all(catalogue.ids)
+        new_indices = np.flatnonzero(rows == UNKNOWN)
+        rows[new_indices] = self.first_new_row + np.arange(len(new_indices))
+        self._rows_then_prior = np.append(rows, np.int32(self._prior_row))  # so that UNKNOWN (−1) finds the prior
+        self.row_of_index = self._rows_then_prior[:-1]
+
+        # Training numbers items as the catalogue does, so up to some point every item's row equals its index.
+        differs = np.append(rows != np.arange(len(rows)), True)
+        self._first_renumbered = min(int(differs.argmax()), len(model.items))
+
+        self._has_new_items = len(new_indices) > 0
+        self._new_item_vectors = {
+            prediction: model.item_vocabulary.encode(
+                catalogue.attributes, new_indices, encoder=tables.item_encoder, prior=tables.items[-1]
+            )
+            for prediction, tables in model.scorers.items()
+        }
+
+    def rows_of_indices(self, indices: Ints) -> Ints:
+        """Return the model's row for each item index, in the same shape. UNKNOWN gets the prior's row."""
+        return self._rows_then_prior[indices]
+
+    def rows_of_ids(self, item_ids: Sequence[str]) -> Ints:
+        """Return the model's row for each item id, even if the catalogue lacks the item.
+
+        An item that is in neither the model nor the catalogue gets the prior's row.
+        """
+        trained_rows = self.model.items.find(item_ids)
+        other_rows = self.rows_of_indices(self.catalogue.ids.find(item_ids))
+        return np.where(trained_rows == UNKNOWN, other_rows, trained_rows)
 
     def rows_of(self, indices: Ints) -> tuple[Ints, Ints]:
-        """Of these items, which are in order: the rows of those that the model has, and the indices of the others."""
-        alike = indices.searchsorted(np.int32(self._alike))
-        rest = self.row_of_index[indices[alike:]]
-        new = rest >= self.first_new_row
-        return indices[:alike] if new.all() else np.append(indices[:alike], rest[~new]), indices[alike:][new]
+        """Split sorted item indices in two: the rows of the items that the model has, and the indices of the others."""
+        split = indices.searchsorted(np.int32(self._first_renumbered))
+        same_as_rows = indices[:split]
+        other_indices = indices[split:]
+        other_rows = self.row_of_index[other_indices]
+        is_new = other_rows >= self.first_new_row
+        trained_rows = same_as_rows if is_new.all() else np.append(same_as_rows, other_rows[~is_new])
+        return trained_rows, other_indices[is_new]
 
-    def items(self, scorer: str, indices: Ints) -> Floats:
-        """The vectors of these items: the shape of `indices`, with one more axis."""
-        rows = self.row_of_index[indices]
-        vectors: Floats = self.model.scorers[scorer].items.take(rows, axis=0, mode="clip")
-        if self._any_new:
-            new = rows >= self.first_new_row
-            vectors[new] = self._new_items[scorer][rows[new] - self.first_new_row]
+    def items(self, prediction: str, indices: Ints) -> Floats:
+        """Return the named prediction's vectors for these item indices: their shape, with one more axis."""
+        return self.items_in_rows(prediction, self.rows_of_indices(indices))
+
+    def items_in_rows(self, prediction: str, rows: Ints) -> Floats:
+        """Return the named prediction's item vectors in these rows of the model: their shape, with one more axis."""
+        vectors: Floats = self.model.scorers[prediction].items.take(rows, axis=0, mode="clip")
+        if self._has_new_items:
+            is_new = rows >= self.first_new_row
+            vectors[is_new] = self._new_item_vectors[prediction][rows[is_new] - self.first_new_row]
         return vectors
 
-    def logits(self, scorer: str, user: Floats) -> Floats:
-        """One user's logit for every item, by index."""
-        known, new = self.model.scorers[scorer].items, self._new_items[scorer]
-        return np.concatenate([known @ user, new @ user])[self.row_of_index]
+    def inner_products(self, prediction: str, user_vector: Floats) -> Floats:
+        """Return the inner product of one user's vector with that of every item of the catalogue, by item index.
+
+        This is an exhaustive search for retrieval, in single precision like the index's. The score is `Scorer`'s.
+        """
+        trained = self.model.scorers[prediction].items @ user_vector
+        new = self._new_item_vectors[prediction] @ user_vector
+        return np.concatenate([trained, new])[self.row_of_index]
 
     @cached_property
     def mean_item(self) -> Floats:
-        """The mean outcome vector, over a sample of the model's items."""
+        """The mean of the OUTCOME item vectors, over an evenly spaced sample of the model's items."""
         items = self.model.scorers[OUTCOME].items
-        mean: Floats = items[:: len(items) // 10_000 + 1].mean(axis=0)
+        mean: Floats = items[:: len(items) // _MEAN_ITEM_SAMPLE + 1].mean(axis=0)
         return mean
 
-    def users(self, scorer: str, profiles: Sequence[Profile]) -> Floats:
-        """[users, width]: the trained vector, or one from attributes, moved by what the user has liked since."""
-        tables = self.model.scorers[scorer]
+    def users(self, prediction: str, profiles: Sequence[Profile]) -> Floats:
+        """Return the named prediction's vector for each user, as [users, width].
+
+        A user starts from their trained vector. One whom the model does not know starts from their attributes, or else
+        from the prior. The vector is then moved by the items that the user has liked since training.
+        """
+        tables = self.model.scorers[prediction]
         vectors: Floats = tables.users[[profile.row for profile in profiles]]
 
-        described = [(n, each.attributes) for n, each in enumerate(profiles) if each.attributes and each.row == UNKNOWN]
+        described = [
+            (position, profile.attributes)
+            for position, profile in enumerate(profiles)
+            if profile.attributes and profile.row == UNKNOWN
+        ]
         if described:
-            newcomers, attributes = np.array([n for n, _ in described]), patched({}, described)
+            newcomers = np.array([position for position, _ in described])
             vectors[newcomers] = self.model.user_vocabulary.encode(
-                attributes, newcomers, tables.user_encoder, tables.users[-1]
+                patched({}, described), newcomers, encoder=tables.user_encoder, prior=tables.users[-1]
             )
 
-        if liked := [item_id for profile in profiles for item_id in profile.liked]:
-            indices = self.catalogue.ids.find(liked)
-            whose = np.repeat(np.arange(len(profiles)), [len(profile.liked) for profile in profiles])
-            listed = indices != UNKNOWN
-            known = np.array([profile.row != UNKNOWN for profile in profiles])
-            vectors = adapted(tables, vectors, known, whose[listed], self.items(scorer, indices[listed]))
-        return vectors
+        liked_ids = [item_id for profile in profiles for item_id in profile.liked]
+        if not liked_ids:
+            return vectors
+        indices = self.catalogue.ids.find(liked_ids)
+        user_of_event = np.repeat(np.arange(len(profiles)), [len(profile.liked) for profile in profiles])
+        listed = indices != UNKNOWN
+        return adapt_user_vectors(
+            tables,
+            vectors,
+            is_known=np.array([profile.row != UNKNOWN for profile in profiles]),
+            user_of_event=user_of_event[listed],
+            liked_vectors=self.items(prediction, indices[listed]),
+        )
+
+    # Until the ranker has moved to Scorer.
+    logits = inner_products
+
+    def shelf(self, content):
+        from butfor.organic.features import NeighbourTables
+
+        if (organic := self.model.organic) is None:
+            return None
+        return NeighbourTables(organic.facts, organic.aligned_tables, content, self.row_of_index, self.index_of_row)

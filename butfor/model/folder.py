@@ -1,4 +1,8 @@
-"""A model version on disk: manifest.json, a .faiss file for each index, and .npy files."""
+"""The files of a model version: manifest.json, a .faiss file for each index, and a .npy file for each array.
+
+An array's file is named `<kind>.<name>.<field>.npy`, such as `scorer.outcome.items.npy`. The last part is the name of a
+dataclass field, so renaming such a field changes the stored format.
+"""
 
 import hashlib
 from collections import defaultdict
@@ -21,12 +25,14 @@ from butfor.organic.organic import ItemTables, OrganicFacts, OrganicModel, Scori
 from butfor.organic.sparse import SparseRows
 
 MANIFEST = "manifest.json"
-MAPPED_FROM = 4 << 20  # bytes; a larger file is memory-mapped, so that workers share it
+MAPPED_FROM = 4 << 20  # bytes; a file of this size or more is memory-mapped, so that workers share it
+
+_ArraysByName = dict[str, dict[str, Any]]  # the arrays of one kind, by the part's name and then by the field's
 
 
 def write_model(model: Model, folder: Path) -> Manifest:
-    """Write a model into an empty folder. Returns the manifest as written, checksums and all."""
-    for name, array in _arrays(model):
+    """Write a model's files into an empty folder, and return its manifest as written, with their checksums."""
+    for name, array in _named_arrays(model):
         np.save(folder / f"{name}.npy", np.ascontiguousarray(array), allow_pickle=False)
     for name, index in model.indexes.items():
         write_index(index.faiss, folder / f"{name}.faiss")
@@ -40,52 +46,78 @@ def write_model(model: Model, folder: Path) -> Manifest:
     return manifest
 
 
-def _arrays(model: Model) -> Iterator[tuple[str, Any]]:
-    parts: dict[str, Any] = {"ids.users": model.users, "ids.items": model.items}
-    parts |= {"vocabulary.users": model.user_vocabulary, "vocabulary.items": model.item_vocabulary}
-    parts |= {f"scorer.{name}": scorer for name, scorer in model.scorers.items()}
-    parts |= {f"index.{name}": index for name, index in model.indexes.items()}
-    if organic := model.organic:
-        parts |= {"organic.tables": organic.tables, "organic.network": organic.network}
-        parts["organic.neighbours"] = organic.tables.neighbours
-    for prefix, part in parts.items():
-        for field in fields(part):
-            if isinstance(array := getattr(part, field.name), np.ndarray) and field.name != "faiss":
-                yield f"{prefix}.{field.name}", array
-
-
 def read_model(folder: Path, manifest: Manifest, version: int) -> Model:
-    """Check a folder's files and open them. `manifest` is the registry's copy, so another version's files are refused
-    like torn ones."""
-    for name, checksum in manifest.checksums.items():
-        if not (folder / name).is_file():
-            raise ButforError(f"model version {version} is damaged: {folder / name} is missing")
-        if _checksum(folder / name) != checksum:
-            raise ButforError(f"model version {version} is damaged: {folder / name} fails its checksum")
-    parts: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
-    for file in (folder / name for name in manifest.checksums if name.endswith(".npy")):
-        kind, name, field = file.stem.split(".")
-        parts[kind][name][field] = np.asarray(np.load(file, "r" if _is_large(file) else None))
+    """Verify the files in a model's folder against the manifest's checksums, and open them as the given version.
+
+    `manifest` is the registry's copy, so another version's files are refused just as torn ones are. Raises ButforError
+    if a file is missing or damaged.
+    """
+    _verify_files(folder, manifest, version)
+    arrays = _read_arrays(folder, manifest)
     indexes = {}
     for name, facts in manifest.indexes.items():
         file = folder / f"{name}.faiss"
-        indexes[name] = Index(facts, read_index(file, mapped=_is_large(file)), **parts["index"][name])
+        indexes[name] = Index(facts, read_index(file, mapped=_is_large(file)), **arrays["index"][name])
     return Model(
-        manifest,
-        Ids(**parts["ids"]["users"]),
-        Ids(**parts["ids"]["items"]),
-        {name: EmbeddingTables(**arrays) for name, arrays in parts["scorer"].items()},
-        indexes,
-        Vocabulary(**parts["vocabulary"]["users"], bins=manifest.bins["users"]),
-        Vocabulary(**parts["vocabulary"]["items"], bins=manifest.bins["items"]),
-        _organic(manifest.organic, parts["organic"]) if manifest.organic else None,
-        version,
+        manifest=manifest,
+        users=Ids(**arrays["ids"]["users"]),
+        items=Ids(**arrays["ids"]["items"]),
+        scorers={name: EmbeddingTables(**tables) for name, tables in arrays["scorer"].items()},
+        indexes=indexes,
+        user_vocabulary=Vocabulary(**arrays["vocabulary"]["users"], bins=manifest.bins["users"]),
+        item_vocabulary=Vocabulary(**arrays["vocabulary"]["items"], bins=manifest.bins["items"]),
+        organic=_organic_model(manifest.organic, arrays["organic"]) if manifest.organic else None,
+        version=version,
     )
 
 
-def _organic(facts: OrganicFacts, parts: dict[str, dict[str, Any]]) -> OrganicModel:
-    tables = ItemTables(SparseRows(**parts["neighbours"]), **parts["tables"])
-    return OrganicModel(facts, tables, ScoringNetwork(**parts["network"]))
+def _named_arrays(model: Model) -> Iterator[tuple[str, Any]]:
+    """Yield each array of a model, with the name of its file less the suffix."""
+    parts: dict[str, Any] = {
+        "ids.users": model.users,
+        "ids.items": model.items,
+        "vocabulary.users": model.user_vocabulary,
+        "vocabulary.items": model.item_vocabulary,
+    }
+    parts |= {f"scorer.{name}": tables for name, tables in model.scorers.items()}
+    parts |= {f"index.{name}": index for name, index in model.indexes.items()}
+    if model.organic:
+        parts["organic.tables"] = model.organic.tables
+        parts["organic.network"] = model.organic.network
+        parts["organic.neighbours"] = model.organic.tables.neighbours
+    for prefix, part in parts.items():
+        for field in fields(part):
+            value = getattr(part, field.name)
+            # A FAISS index is an array in a process that must not load FAISS, but it has a file of its own.
+            if isinstance(value, np.ndarray) and field.name != "faiss":
+                yield f"{prefix}.{field.name}", value
+
+
+def _verify_files(folder: Path, manifest: Manifest, version: int) -> None:
+    """Raise ButforError unless every file that the manifest lists is in the folder, with the right checksum."""
+    for name, checksum in manifest.checksums.items():
+        file = folder / name
+        if not file.is_file():
+            raise ButforError(f"model version {version} is damaged: {file} is missing")
+        if _checksum(file) != checksum:
+            raise ButforError(f"model version {version} is damaged: {file} fails its checksum")
+
+
+def _read_arrays(folder: Path, manifest: Manifest) -> dict[str, _ArraysByName]:
+    """Open every .npy file that the manifest lists, and return the arrays by the three parts of their names."""
+    arrays: dict[str, _ArraysByName] = defaultdict(lambda: defaultdict(dict))
+    for file_name in manifest.checksums:
+        file = folder / file_name
+        if file.suffix == ".npy":
+            kind, name, field = file.stem.split(".")
+            arrays[kind][name][field] = np.asarray(np.load(file, mmap_mode="r" if _is_large(file) else None))
+    return arrays
+
+
+def _organic_model(facts: OrganicFacts, arrays: _ArraysByName) -> OrganicModel:
+    """Assemble an organic model from its stored arrays."""
+    tables = ItemTables(SparseRows(**arrays["neighbours"]), **arrays["tables"])
+    return OrganicModel(facts, tables, ScoringNetwork(**arrays["network"]))
 
 
 def _is_large(file: Path) -> bool:

@@ -1,4 +1,4 @@
-"""What a model version says about itself."""
+"""The manifest: what a model version records about its training, its quality and its files."""
 
 from collections.abc import Mapping
 from typing import Literal, Self
@@ -9,58 +9,64 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from butfor.arrays import Floats
 from butfor.errors import ButforError
+from butfor.organic.features import CURRENT_COLUMNS
 from butfor.organic.organic import OrganicFacts
+from butfor.organic.signals import HISTORY_SIGNALS
 from butfor.reports.quality import CalibrationBin, Metrics, UpliftDecile, Verdict
 from butfor.settings import RewardRule
 
-FORMAT = 2  # 1 had no organic model, and never followed whole histories
+# Format 1 had no organic model, and never followed whole histories. A new feature needs no new format, since the
+# manifest names the features.
+FORMAT = 2
 
 
 class SearchEffort(BaseModel):
-    """What a search takes when up to `skipped` of the most promising items are not eligible."""
+    """How hard to search an index when up to `skipped` of the most promising items are not eligible."""
 
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     skipped: int = 0
     exact: int = Field(default=0, alias="head")  # how many of the most promising eligible items are scored exactly
-    nprobe: int = 0
+    nprobe: int = 0  # how many of the IVF index's lists are opened
 
 
 class IndexFacts(BaseModel):
-    """How an index is to be searched, and the recall that this gave."""
+    """The kind of a vector index, how it is to be searched, and the recall that this gave in training."""
 
     kind: Literal["flat", "ivf"] = "flat"
-    efforts: list[SearchEffort] = [SearchEffort()]  # in order of `skipped`; the last holds for any more
+    efforts: list[SearchEffort] = [SearchEffort()]  # in order of `skipped`; the last holds for any larger number
     recall: float = 1.0  # of the top ten, measured against exact search
 
 
 class Blend(BaseModel):
-    """How a scorer's logit is made from its inner product and the signals of a history."""
+    """The weights by which one prediction's logit combines the vectors' inner product with the history signals."""
 
-    vectors: bool = True  # if not, they give only each user's level, and the organic order is served as it is
-    signals: dict[str, float] = {}  # by the names of HISTORY_SIGNALS
+    vectors: bool = True  # if false, the vectors give only each user's level, and the organic order is served as it is
+    signals: dict[str, float] = {}  # the weights, by the names of HISTORY_SIGNALS
     intercept: float = 0.0
 
-    def of(self, signals: Mapping[str, Floats]) -> Floats:
-        """The history's part of the logit."""
+    def history_logits(self, signals: Mapping[str, Floats]) -> Floats:
+        """Return the history's part of the logits: the intercept plus the weighted sum of the named signals."""
         weighted = (weight * signals[name].astype(np.float64) for name, weight in self.signals.items())
         return np.asarray(sum(weighted, self.intercept))
 
+    of = history_logits  # until the trainer has moved
+
 
 class Manifest(BaseModel):
-    """How a version was trained, how good it was found to be, and which files it has."""
+    """The record of how a model version was trained, how good it was found to be, and which files it has."""
 
     format: int = FORMAT
     method: str
     seed: int
-    created_at: int
+    created_at: int  # in microseconds, as is the watermark
     watermark: int  # the log was read up to this instant
     reward: RewardRule
     calibrated: bool
     validation: str | None = None  # a digest of the pairs that --validation held out in place of the gate's
     follows_history: bool = False  # every event moves a list, and not only a reward since the watermark
-    organic: OrganicFacts | None = None
-    blends: dict[str, Blend] = {}  # by scorer, where there is an organic model
+    organic: OrganicFacts | None = None  # its `columns` name the features
+    blends: dict[str, Blend] = {}  # by prediction, where there is an organic model
     counts: dict[str, int] = {}
     hyperparameters: dict[str, float | str] = {}
     signals: dict[str, float] = {}
@@ -70,18 +76,38 @@ class Manifest(BaseModel):
     gate: Verdict = Verdict(outcome="undecided", reason="it was not judged")
     notes: list[str] = []
     indexes: dict[str, IndexFacts] = {}
-    bins: dict[str, dict[str, list[float]]] = {}  # of numeric attributes, for users and for items
+    bins: dict[str, dict[str, list[float]]] = {}  # the edges for each numeric attribute, for users and for items
     checksums: dict[str, str] = {}  # SHA-256 by file name
 
     @property
     def incremental(self) -> bool:
-        """Whether it models the incremental objectives, which have an index of their own."""
+        """Whether the version models the incremental objectives, which have an index of their own."""
         return len(self.indexes) > 1
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """From its JSON. One of a newer format is refused."""
+        """Parse a manifest from its JSON, and raise ButforError if its format is newer than this butfor reads."""
         fields = orjson.loads(text)
         if fields["format"] > FORMAT:
             raise ButforError(f"a model has format {fields['format']}, from a newer butfor: upgrade")
         return cls.model_validate(fields)
+
+    def unsupported_inputs(self) -> list[str]:
+        """Return the features, stored columns and history signals that the version names but this butfor lacks.
+
+        Each is described for a message, such as `feature 'item/margin'`. A version that has any cannot be scored.
+        """
+        if self.organic is None:
+            return []
+        columns = self.organic.columns
+        signals = dict.fromkeys(name for blend in self.blends.values() for name in blend.signals)
+        named_and_known = {
+            "feature": (columns.features, CURRENT_COLUMNS.features),
+            "item fact": (columns.item_facts, CURRENT_COLUMNS.item_facts),
+            "neighbour table": (columns.tables, CURRENT_COLUMNS.tables),
+            "history signal": (tuple(signals), HISTORY_SIGNALS),
+        }
+        unsupported = []
+        for kind, (named, known) in named_and_known.items():
+            unsupported += [f"{kind} {name!r}" for name in named if name not in known]
+        return unsupported

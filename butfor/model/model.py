@@ -1,4 +1,4 @@
-"""A model version in memory. Using one takes no training library."""
+"""A model version in memory. Using one needs no training library."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,23 +10,26 @@ from butfor.model.tables import EmbeddingTables
 from butfor.model.vocabulary import Vocabulary
 from butfor.organic.organic import OrganicModel
 
-# The scorers that a version may hold. Only the first is always there.
+# The names of the predictions that a version may make for a user and an item. Only the first is always there.
 OUTCOME = "outcome"  # the reward under uniform exposure
 CONTROL = "control"  # CausE's ⟨u, θc⟩
 TREATMENT = "treatment"  # CausE's ⟨u, θt⟩
 SHOWN = "shown"  # p₁, a goal event on the item if it is shown
-ORGANIC = "organic"  # p₀, the same if it is not
+ORGANIC = "organic"  # p₀, a goal event on the item if it is not shown
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The ids that it knows, its scorers, and their indexes."""
+    """A trained model version: the ids that it knows, each prediction's vectors, their indexes and its organic model.
+
+    `Scorer` computes its scores.
+    """
 
     manifest: Manifest
     users: Ids
     items: Ids
-    scorers: Mapping[str, EmbeddingTables]
-    indexes: Mapping[str, Index]  # over the items of the scorer of the same name
+    scorers: Mapping[str, EmbeddingTables]  # the user and item vectors of each prediction, by its name
+    indexes: Mapping[str, Index]  # over the item vectors of the prediction of the same name
     user_vocabulary: Vocabulary = field(default_factory=Vocabulary)
     item_vocabulary: Vocabulary = field(default_factory=Vocabulary)
     organic: OrganicModel | None = None
@@ -34,20 +37,31 @@ class Model:
 
     @property
     def incremental(self) -> bool:
-        """Whether it models the incremental objectives."""
+        """Whether the model predicts what showing an item causes, and so can rank by the incremental objectives."""
         return SHOWN in self.scorers
-
-    def person_rows(self, people: Sequence[Sequence[tuple[str, int]]]) -> list[int]:
-        """For each person, given as their ids with when each was erased: the row of the first that it knows, or
-        UNKNOWN. An id that was erased after the model was trained is unknown to it."""
-        watermark, rows = self.manifest.watermark, [UNKNOWN] * len(people)
-        usable = [(n, id_) for n, person in enumerate(people) for id_, erased_at in person if erased_at < watermark]
-        for (n, _), row in zip(usable, self.users.find([id_ for _, id_ in usable]).tolist(), strict=True):
-            if rows[n] == UNKNOWN:
-                rows[n] = row
-        return rows
 
     @property
     def uses_user_attributes(self) -> bool:
-        """Whether attributes would help it to place a user whom it does not know."""
+        """Whether the model can derive a vector from the attributes of a user whom it was not trained on."""
         return len(self.user_vocabulary.tokens) > 0
+
+    def person_rows(self, people: Sequence[Sequence[tuple[str, int]]]) -> list[int]:
+        """Return each person's row in the table of users: that of their first id which the model knows, or UNKNOWN.
+
+        A person is given as their ids, each with the time when it was last erased. An id that was erased after the
+        model was trained counts as unknown.
+        """
+        watermark = self.manifest.watermark
+        usable_ids = []
+        owners = []
+        for position, person in enumerate(people):
+            for user_id, erased_at in person:
+                if erased_at < watermark:
+                    usable_ids.append(user_id)
+                    owners.append(position)
+
+        rows = [UNKNOWN] * len(people)
+        for position, row in zip(owners, self.users.find(usable_ids).tolist(), strict=True):
+            if rows[position] == UNKNOWN:
+                rows[position] = row
+        return rows

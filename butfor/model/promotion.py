@@ -1,4 +1,4 @@
-"""Changing the active version by hand. One that cannot be loaded is refused."""
+"""Changing the active model version by hand, after checking that the new one can be loaded."""
 
 from butfor.database.audit import COMMAND_LINE
 from butfor.database.database import Database
@@ -8,7 +8,10 @@ from butfor.settings import Settings
 
 
 def promote(database: Database, settings: Settings, version: int, by: str = COMMAND_LINE) -> None:
-    """Whatever the gate said of it."""
+    """Make a model version the active one, whatever the gate said of it.
+
+    `by` names who asked, for the list of changes. Raises ButforError if the version cannot be loaded.
+    """
     with database.read() as connection:
         load_model(connection, settings, version)
     with database.write() as connection:
@@ -16,7 +19,11 @@ def promote(database: Database, settings: Settings, version: int, by: str = COMM
 
 
 def roll_back(database: Database, settings: Settings, by: str = COMMAND_LINE) -> int:
-    """Return to the version that the active one replaced, and say which that is."""
+    """Reactivate the model version that the active one replaced, and return its number.
+
+    `by` names who asked, for the list of changes. Raises ButforError if there is no such version, or if it cannot be
+    loaded.
+    """
     with database.read() as connection:
         version = registry.rollback_target(connection)
         load_model(connection, settings, version)

@@ -1,4 +1,4 @@
-"""Which model versions exist, and which one is active."""
+"""The registry in the database, which records the model versions and which of them is active."""
 
 from dataclasses import dataclass
 
@@ -12,20 +12,22 @@ from butfor.model.manifest import Manifest
 from butfor.reports.versions import VersionSummary
 from butfor.times import rfc3339
 
+_LARGEST_VERSION = 2**31 - 1  # that the database's column can hold
+
 
 @dataclass(frozen=True)
 class Version:
-    """One row of the registry. `replaced` is the version that was active when this one was promoted."""
+    """The registry's record of one model version, without the model's files."""
 
     version: int
-    folder: str
+    folder: str  # its name in the model store
     manifest: Manifest
-    replaced: int | None
-    pruned: bool
+    replaced: int | None  # the version that was active when this one was promoted
+    pruned: bool  # its files have been deleted
     active: bool
 
     def summary(self) -> VersionSummary:
-        """As a list of versions shows it."""
+        """Return the few facts about this version that a list of versions shows."""
         return VersionSummary(
             version=self.version,
             method=self.manifest.method,
@@ -39,51 +41,67 @@ class Version:
 
 
 def versions(connection: Connection, *where: ColumnElement[bool], most: int | None = None) -> list[Version]:
-    """Oldest first: all of them, or the latest so many."""
-    serving = read_state(connection).active_model
-    rows = connection.execute(select(models).where(*where).order_by(models.c.version.desc()).limit(most)).all()
+    """Return the registered model versions that meet the conditions, oldest first.
+
+    With `most`, return only that many of the latest.
+    """
+    active_version = read_state(connection).active_model
+    newest_first = connection.execute(select(models).where(*where).order_by(models.c.version.desc()).limit(most)).all()
     return [
-        Version(number, folder, Manifest.parse(manifest), replaced, pruned, number == serving)
-        for number, folder, manifest, replaced, pruned in reversed(rows)
+        Version(
+            version=row.version,
+            folder=row.folder,
+            manifest=Manifest.parse(row.manifest),
+            replaced=row.replaced,
+            pruned=row.pruned,
+            active=row.version == active_version,
+        )
+        for row in reversed(newest_first)
     ]
 
 
 def active(connection: Connection) -> Version | None:
-    """The version that serves arm `model`, if there is one."""
+    """Return the active model version, which serves arm `model`, or None if there is none."""
     return None if read_state(connection).active_model is None else find(connection)
 
 
 def find(connection: Connection, version: int | None = None) -> Version:
-    """The given version, or else the active one."""
+    """Return the record of the given model version, or by default of the active one.
+
+    Raises NotFoundError if there is no such version.
+    """
     if version is None:
         version = read_state(connection).active_model
     if version is None:
         raise NotFoundError("no model is active: run `butfor train`, or `butfor models promote`")
-    if not 0 < version < 2**31 or not (found := versions(connection, models.c.version == version)):
+    matches = versions(connection, models.c.version == version) if 0 < version <= _LARGEST_VERSION else []
+    if not matches:
         raise NotFoundError(f"there is no model version {version}: see `butfor models list`")
-    return found[0]
+    return matches[0]
 
 
 def register(connection: Connection, folder: str, manifest: Manifest) -> int:
-    """Give a saved model the next version number, and return it."""
+    """Record a saved model under the next version number, without activating it, and return that number."""
     raise_revision(connection)  # for its lock, under which the next number is ours alone
     version = int(connection.scalar(select(func.max(models.c.version))) or 0) + 1
-    row = {"version": version, "folder": folder, "manifest": manifest.model_dump_json()}
-    connection.execute(insert(models).values(pruned=False, **row))
+    connection.execute(
+        insert(models).values(version=version, folder=folder, manifest=manifest.model_dump_json(), pruned=False)
+    )
     return version
 
 
 def promote(connection: Connection, version: int, by: str) -> None:
-    """Make a version the active one. This ends a rollback."""
+    """Record a model version as the active one, and end any rollback. `by` names who asked, for the list of changes."""
     raise_revision(connection, rolled_back=False)
     record(connection, by, f"Promoted model version {version}")
-    if (before := read_state(connection).active_model) != version:
-        connection.execute(update(models).filter_by(version=version).values(replaced=before))
+    previous = read_state(connection).active_model
+    if previous != version:
+        connection.execute(update(models).filter_by(version=version).values(replaced=previous))
         raise_revision(connection, active_model=version)
 
 
 def rollback_target(connection: Connection) -> int:
-    """The version that the active one replaced."""
+    """Return the number of the model version that the active one replaced, or raise ButforError if there is none."""
     current = find(connection)
     if current.replaced is None:
         raise ButforError(f"version {current.version} replaced no other, so there is no way back")
@@ -91,6 +109,9 @@ def rollback_target(connection: Connection) -> int:
 
 
 def roll_back(connection: Connection, version: int, by: str) -> None:
-    """Make a version the active one, and keep schedules from replacing it."""
+    """Record a model version as the active one, and keep scheduled training from replacing it until a promotion.
+
+    `by` names who asked, for the list of changes.
+    """
     raise_revision(connection, active_model=version, rolled_back=True)
     record(connection, by, f"Rolled back to model version {version}")

@@ -1,4 +1,4 @@
-"""A prediction that is one inner product."""
+"""The user and item vectors of one prediction, whose inner product is a logit."""
 
 from dataclasses import dataclass
 
@@ -6,34 +6,44 @@ import numpy as np
 
 from butfor.arrays import Floats, Ints
 
-_CHUNK = 100_000
+_PAIRS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True, eq=False)
 class EmbeddingTables:
-    """logit(u, i) = ⟨users[u], items[i]⟩, biases being columns like any other.
+    """A table of user vectors and one of item vectors, such that logit(u, i) = ⟨users[u], items[i]⟩.
 
-    Each table has one row more than there are ids: the prior, which UNKNOWN (−1) indexes.
+    Biases are columns like any other. Each table has one row more than there are ids. That last row is the prior, which
+    UNKNOWN (−1) indexes.
     """
 
-    users: Floats
-    items: Floats
-    user_encoder: Floats | None = None  # see Vocabulary.encode
+    users: Floats  # [users + 1, width]
+    items: Floats  # [items + 1, width]
+    # How attributes give a vector to a user or an item that is new; see `Vocabulary.encode`.
+    user_encoder: Floats | None = None
     item_encoder: Floats | None = None
-    # How a user's vector follows their feedback; see adaptation.py.
+    # How a user's vector follows their feedback; see `adaptation.py`.
     taste_basis: Floats | None = None
     taste_curvature: Floats | None = None
     taste_pull: Floats | None = None
     typical_item: Floats | None = None
 
     def logits(self, users: Ints, items: Ints) -> Floats:
-        """For each pair of a user's and an item's row."""
-        chunks = (slice(start, start + _CHUNK) for start in range(0, len(users) + 1, _CHUNK))
-        return np.concatenate([dots(self.users[users[c]], self.items[items[c]]) for c in chunks])
+        """Return the inner product for each pair of a user's row and an item's row, given as two flat arrays.
+
+        This is for tables that are being fitted. A finished model's score, which may add a history's, is `Scorer`'s.
+        """
+        parts = []
+        for start in range(0, len(users) + 1, _PAIRS_AT_ONCE):  # at least once, so that no pairs give an empty array
+            chunk = slice(start, start + _PAIRS_AT_ONCE)
+            parts.append(dots(self.users[users[chunk]], self.items[items[chunk]]))
+        return np.concatenate(parts)
 
 
 def dots(users: Floats, items: Floats) -> Floats:
-    """Inner products along the last axis. They are in double precision, so that every path gives one pair the same
-    score."""
+    """Return the inner products of user and item vectors along their last axis, broadcasting the others.
+
+    They are summed in double precision, so that a pair gets the same score in whatever batch it comes.
+    """
     products: Floats = np.vecdot(users, items, dtype=np.float64)
     return products

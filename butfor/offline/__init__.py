@@ -1,1 +1,1 @@
-"""A model and its policy outside the service: for commands, evaluation and training."""
+"""A model and its policy outside the service, for commands, evaluation and training."""

@@ -1,4 +1,4 @@
-"""A model as the service would use it, but with no exploration and nothing logged."""
+"""A model version used as the service would use it, but with no exploration and with nothing logged."""
 
 from collections.abc import Callable, Collection, Sequence
 from random import Random
@@ -8,12 +8,9 @@ from sqlalchemy import Connection
 
 from butfor.arrays import Floats, Ints, lists_of
 from butfor.catalogue.loading import load_catalogue
-from butfor.ids import UNKNOWN
 from butfor.log.history import CLOCK_SLACK, HistoryTypes
 from butfor.model.model import OUTCOME, Model
-from butfor.model.tables import dots
 from butfor.offline.people import people_as_of
-from butfor.organic.signals import history_signals
 from butfor.people.attributes import read_user_attributes
 from butfor.people.tombstones import Tombstones
 from butfor.policy.eligibility import Eligibility
@@ -21,89 +18,118 @@ from butfor.policy.model_ranker import ModelRanker
 from butfor.policy.policy import Policy, RecommendedList
 from butfor.policy.query import DEFAULT_K, Query, Shopper
 from butfor.settings import Objective
-from butfor.times import NEVER, now
+from butfor.times import now
 
 
 class OfflineModel:
-    """One version, with today's catalogue, users' attributes and erasures. It reads histories as it needs them, so the
-    connection must stay open."""
+    """One model version, together with the current catalogue, users' attributes and erasures.
+
+    It reads histories from the database as it needs them, so the connection must stay open.
+    """
 
     def __init__(self, connection: Connection, model: Model, goal_types: Collection[str] = ()) -> None:
-        self.model, catalogue = model, load_catalogue(connection)
-        self._connection, self._types = connection, HistoryTypes(model.manifest.reward.events, goal_types)
+        catalogue = load_catalogue(connection)
+        self.model = model
         self.ranker = ModelRanker(model, catalogue)
         self.policy = Policy("model", Eligibility(catalogue), self.ranker)
+        self._query_scorer = self.ranker.scoring.new
+        self.embeddings = self._query_scorer.scorer.embeddings
+        self._connection = connection
+        self._history_types = HistoryTypes(model.manifest.reward.events, goal_types)
         self._tombstones = Tombstones().updated(connection)
         self._attributes = read_user_attributes(connection) if model.uses_user_attributes else {}
 
-    def known_users(self) -> list[str]:
-        """Those that it was trained on, less the erased."""
-        return [id_ for id_ in self.model.users if self._tombstones.erased_at(id_) == NEVER]
-
     def user(self, user_id: str) -> Shopper:
-        """As the model was trained on them: with no history."""
-        return Shopper(user_id, (), self._attributes.get(user_id, {}), [(user_id, self._tombstones.erased_at(user_id))])
+        """Return a user with their attributes but no history or linked ids, so that they get their trained vector."""
+        return Shopper(
+            user_id,
+            attributes=self._attributes.get(user_id, {}),
+            linked=[(user_id, self._tombstones.erased_at(user_id))],
+        )
 
     def users_as_of(self, asking: Sequence[tuple[str, int]]) -> list[Shopper]:
-        """Each of these users with their links and history at an instant."""
-        known = self._types, self.policy.catalogue, self._tombstones
-        people = people_as_of(self._connection, asking, *known, with_attributes=self.model.uses_user_attributes)
-        return [user for _, user in people]
+        """Read each user, given as an id and a time in microseconds, with their links and history as of that time."""
+        people = people_as_of(
+            self._connection,
+            asking,
+            types=self._history_types,
+            catalogue=self.policy.catalogue,
+            tombstones=self._tombstones,
+            with_attributes=self.model.uses_user_attributes,
+        )
+        return [shopper for _, shopper in people]
 
     def recommend(self, user_ids: Sequence[str], k: int, objective: Objective) -> list[RecommendedList]:
-        """Each user's top k among the available items."""
-        return self.policy.recommend(self._queries(user_ids, k, objective), Random(0))
+        """Return each user's best k of the available items by the objective, going by their current history."""
+        return self.policy.recommend(self._current_queries(user_ids, k, objective), Random(0))
 
     def user_vectors(self, user_ids: Sequence[str]) -> Floats:
-        """[users, width], by the outcome scorer, as trained."""
+        """Return each user's OUTCOME vector as it was trained, unmoved by later feedback, as [users, width]."""
         queries = [Query(self.user(user_id), now()) for user_id in user_ids]
-        return self.ranker.embeddings.users(OUTCOME, self.ranker.scoring.profiles(queries))
+        return self.embeddings.users(OUTCOME, self._query_scorer.profiles(queries))
 
     def item_vectors(self, item_ids: Sequence[str]) -> Floats:
-        """[items, width], by the outcome scorer. An item that is in neither model nor catalogue gets the prior."""
-        vectors: Floats = self.model.scorers[OUTCOME].items[self.model.items.find(item_ids)]
-        indices = self.policy.catalogue.ids.find(item_ids)
-        vectors[indices != UNKNOWN] = self.ranker.embeddings.items(OUTCOME, indices[indices != UNKNOWN])
-        return vectors
+        """Return each item's OUTCOME vector, as [items, width].
+
+        An item that is in neither the model nor the catalogue gets the prior.
+        """
+        return self.embeddings.items_in_rows(OUTCOME, self.embeddings.rows_of_ids(item_ids))
 
     def logits(self, user_ids: Sequence[str], item_ids: Sequence[str]) -> Floats:
-        """The outcome's logit for each pair of a user and an item, as of now."""
-        distinct, whose = np.unique(np.array(user_ids, object), return_inverse=True)
-        return self._logits(whose, lambda some: self._queries(distinct[some].tolist()), item_ids)
+        """Return the OUTCOME logit for each pair of a user and an item, going by the user's current history."""
+        distinct_users, query_of_pair = np.unique(np.array(user_ids, object), return_inverse=True)
 
-    def logits_then(self, user_ids: Sequence[str], item_ids: Sequence[str], times: Sequence[int | None]) -> Floats:
-        """The same for impressions, whose rewards must not be in the histories that they are scored by. So each is as
-        of its time, or if it has none, of the model's training."""
+        def make_queries(numbers: Ints) -> list[Query]:
+            return self._current_queries(distinct_users[numbers].tolist())
+
+        return self._score_pairs(query_of_pair, make_queries, item_ids)
+
+    def past_logits(self, user_ids: Sequence[str], item_ids: Sequence[str], times: Sequence[int | None]) -> Floats:
+        """Return the OUTCOME logit for each past impression, going by its user's history just before its time.
+
+        That keeps an impression's reward out of the history by which it is scored. Times are in microseconds. An
+        impression with no time is scored as of the model's training, and so are all if the model follows no histories.
+        """
         manifest = self.model.manifest
-        numbers: dict[tuple[str, int], int] = {}
-        instants = (at - 1 if at is not None and manifest.follows_history else manifest.watermark for at in times)
-        whose = np.array([numbers.setdefault(each, len(numbers)) for each in zip(user_ids, instants, strict=True)])
-        moments = list(numbers)
+        query_numbers: dict[tuple[str, int], int] = {}  # by user and instant
+        query_of_pair = []
+        for user_id, shown_at in zip(user_ids, times, strict=True):
+            instant = shown_at - 1 if shown_at is not None and manifest.follows_history else manifest.watermark
+            query_of_pair.append(query_numbers.setdefault((user_id, instant), len(query_numbers)))
+        users_and_instants = list(query_numbers)
 
-        def queries(some: Ints) -> list[Query]:
-            asking = [moments[n] for n in some]
+        def make_queries(numbers: Ints) -> list[Query]:
+            asking = [users_and_instants[number] for number in numbers]
             users = self.users_as_of(asking)
-            users = users if manifest.follows_history else [user._replace(history=()) for user in users]
-            return [Query(user, at) for user, (_, at) in zip(users, asking, strict=True)]
+            if not manifest.follows_history:
+                users = [user._replace(history=()) for user in users]
+            return [Query(user, instant) for user, (_, instant) in zip(users, asking, strict=True)]
 
-        return self._logits(whose, queries, item_ids)
+        return self._score_pairs(np.array(query_of_pair), make_queries, item_ids)
 
-    def _logits(self, whose: Ints, queries: Callable[[Ints], list[Query]], item_ids: Sequence[str]) -> Floats:
-        """`whose` numbers each item's query."""
-        items, logits = np.array(self.policy.catalogue.meant_by(item_ids), object), np.zeros(len(item_ids))
-        for some, rows in lists_of(whose):
-            users = self.ranker.scoring.users(queries(some), "outcome")
-            asked = items[rows].ravel().tolist()
-            blend, typical = self.ranker.scoring.blend(OUTCOME), self.model.scorers[OUTCOME].items[-1]
-            vectors = self.item_vectors(asked).reshape(*rows.shape, -1) if blend.vectors else typical
-            logits[rows] = dots(users.vectors[OUTCOME][:, None], vectors)
-            if users.outlook and self.model.organic:
-                features = users.outlook.features(self.policy.catalogue.ids.find(asked).reshape(rows.shape))
-                logits[rows] += blend.of(history_signals(features, self.model.organic.network))
+    def _score_pairs(
+        self, query_of_pair: Ints, make_queries: Callable[[Ints], list[Query]], item_ids: Sequence[str]
+    ) -> Floats:
+        """Return the OUTCOME logit of each item for the query that `query_of_pair` numbers for it.
+
+        `make_queries` builds the queries of some numbers, so that only one batch of histories is in memory at a time.
+        """
+        scorer = self._query_scorer.scorer
+        catalogue = scorer.catalogue
+        meant_ids = catalogue.meant_by(item_ids)
+        indices = catalogue.ids.find(meant_ids)
+        item_rows = self.embeddings.rows_of_ids(meant_ids)
+        logits = np.zeros(len(item_ids))
+        for query_numbers, pairs in lists_of(query_of_pair):
+            users = self._query_scorer.users(make_queries(query_numbers), "outcome")
+            features = scorer.features(users, indices[pairs], item_rows[pairs])
+            [logits[pairs]] = scorer.logits([OUTCOME], features)
         return logits
 
-    def _queries(self, user_ids: Sequence[str], k: int = DEFAULT_K, objective: Objective = "outcome") -> list[Query]:
-        at = now()
-        return [
-            Query(user, at, k, objective) for user in self.users_as_of([(id_, at + CLOCK_SLACK) for id_ in user_ids])
-        ]
+    def _current_queries(
+        self, user_ids: Sequence[str], k: int = DEFAULT_K, objective: Objective = "outcome"
+    ) -> list[Query]:
+        """Return a query for each user, asked at this moment and with all of their history."""
+        asked_at = now()
+        users = self.users_as_of([(user_id, asked_at + CLOCK_SLACK) for user_id in user_ids])
+        return [Query(user, asked_at, k=k, objective=objective) for user in users]

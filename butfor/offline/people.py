@@ -1,4 +1,4 @@
-"""People as the service would find them, read straight from the database."""
+"""People as the service would have found them at some moment, read straight from the database."""
 
 from collections.abc import Sequence
 
@@ -22,14 +22,25 @@ def people_as_of(
     *,
     with_attributes: bool,
 ) -> list[tuple[Person, Shopper]]:
-    """For each id, with their links and history at an instant. Feedback that came later is no part of it, however it is
-    dated: a slow clock would put a click before the impression that it rewards."""
-    stored, people = read_people(connection, asking, types), []
-    ids = {id_ for person, _ in stored for id_ in person.ids}
-    attributes = read_user_attributes(connection, ids) if with_attributes else {}
-    for (user_id, at), (person, found) in zip(asking, stored, strict=True):
-        known = (event for each in found for event in parse_events(each) if event.imported or event.received_at <= at)
-        described, erasures = attributes_of_person(attributes, person.ids), map(tombstones.erased_at, person.ids)
-        linked = list(zip(person.ids, erasures, strict=True))
-        people.append((person, Shopper(user_id, history_of(known, types, catalogue), described, linked)))
+    """Read each user, given as an id and a time in microseconds, with their links and history as of that time.
+
+    Return the person whom each id then belonged to, and the same person as a query takes them. Feedback that arrived
+    later is left out however it is dated, since a slow clock would put a click before the impression that it rewards.
+    """
+    stored = read_people(connection, asking, types)
+    all_ids = {user_id for person, _ in stored for user_id in person.ids}
+    attributes = read_user_attributes(connection, all_ids) if with_attributes else {}
+
+    people = []
+    for (user_id, at), (person, stored_histories) in zip(asking, stored, strict=True):
+        events = []
+        for stored_history in stored_histories:
+            events += [event for event in parse_events(stored_history) if event.imported or event.received_at <= at]
+        shopper = Shopper(
+            user_id,
+            history=history_of(events, types, catalogue),
+            attributes=attributes_of_person(attributes, person.ids),
+            linked=[(linked_id, tombstones.erased_at(linked_id)) for linked_id in person.ids],
+        )
+        people.append((person, shopper))
     return people

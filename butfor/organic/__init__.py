@@ -1,1 +1,7 @@
-"""The organic model: what a person does next, going by their history. The maths alone, for serving and training."""
+"""The organic model, which predicts from a person's history what they will turn to next without a recommendation.
+
+This package is the maths alone, and serving and training run the same code. A batch of histories (`histories.py`) is
+weighted by recency (`recency.py`), and spread over the model's neighbour tables (`organic.py`) and the catalogue's
+words (`content.py`). That gives candidates and their features (`features.py`), from which come the signals that a
+version adds to its logits (`signals.py`).
+"""

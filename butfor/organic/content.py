@@ -1,4 +1,4 @@
-"""How alike items are by their words and attributes: the cosine of TF-IDF vectors."""
+"""Content similarity: the cosine between TF-IDF vectors of the items' words and attributes."""
 
 from functools import cached_property
 
@@ -9,50 +9,83 @@ from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import hashes
 from butfor.organic.sparse import SparseRows, ranges, starts_of
 
-SEARCHED = 500  # items of each term, at most: those in which it weighs most
+SEARCHED_PER_TERM = 500  # a search visits at most this many items of each term: those in which it weighs most
 
 
 class ContentVectors:
-    """One catalogue's items as vectors of terms: their attributes' values, and the words of those that are text.
-    It is no part of a model, so it has an item from the moment that it is listed."""
+    """The TF-IDF vectors of one catalogue's items.
+
+    An item's terms are the values of its attributes, and the words of those attributes that are text. The vectors are
+    no part of a model, so an item has one from the moment that it is listed. The object is falsy if no two items share
+    a term.
+    """
 
     def __init__(self, catalogue: Catalogue) -> None:
-        self._size, self._attributes = len(catalogue.ids), catalogue.attributes
-        columns = [*catalogue.attributes.values(), *catalogue.words.values()]
-        items = np.concatenate([np.zeros(0, np.int32), *(each.rows for each in columns)])
-        # A value that is one word is two terms, so the words' hashes are inverted.
-        words = (~each.tokens for each in catalogue.words.values())
-        tokens = np.concatenate([hashes([]), *(each.tokens for each in catalogue.attributes.values()), *words])
-        _, terms, counts = np.unique(tokens, return_inverse=True, return_counts=True)
-        weights = np.log1p(self._size / counts[terms])
-        lengths = np.sqrt(np.bincount(items, weights**2, self._size))
-        kept = counts[terms] > 1  # a term of one item links it to none
-        self._width = len(counts)
-        self.vectors = SparseRows.of(items[kept], terms[kept], weights[kept] / lengths[items[kept]], self._size)
+        self._item_count = len(catalogue.ids)
+        self._attributes_stamp = catalogue.stamps.attributes
+
+        items, tokens = _items_and_tokens(catalogue)
+        _, terms, term_counts = np.unique(tokens, return_inverse=True, return_counts=True)
+        self._term_count = len(term_counts)
+
+        weights = np.log1p(self._item_count / term_counts[terms])
+        lengths = np.sqrt(np.bincount(items, weights**2, self._item_count))
+        shared = term_counts[terms] > 1  # a term that only one item has links it to no other
+        unit_weights = weights[shared] / lengths[items[shared]]
+        self.vectors = SparseRows.of(items[shared], terms[shared], unit_weights, height=self._item_count)
 
     def __bool__(self) -> bool:
         return len(self.vectors.columns) > 0
 
     def describes(self, catalogue: Catalogue) -> bool:
-        """Whether it holds for this catalogue too, as after a change of stock."""
-        return catalogue.attributes is self._attributes
+        """Return whether these vectors are valid for the given catalogue, as they are after a mere change of stock."""
+        return catalogue.stamps.attributes == self._attributes_stamp
 
     def likeness(self, histories: SparseRows, candidates: Ints) -> Floats:
-        """[rows, places, channels]: each candidate's cosines with a row's items, summed by their weights."""
-        profiles = histories.times(self.vectors, self._width)
-        return profiles.dots(self.vectors, candidates, self._width)
+        """Return the weighted sum of each candidate's cosines with the items of a history.
+
+        `histories` has a row of weighted items for each history, and `candidates` is [histories, places] of item
+        indices. The result is [histories, places, channels], with a channel for each of the histories' weights.
+        """
+        history_vectors = histories.times(self.vectors, self._term_count)
+        return history_vectors.dots(self.vectors, candidates, self._term_count)
 
     def alike(self, histories: SparseRows) -> SparseRows:
-        """The same for all items that share a term with a row's, as far as a search reaches."""
-        return histories.times(self.vectors, self._width).times(self.items_by_term, self._size)
+        """Search for the items that share a term with each history, and return their weighted cosines with its items.
+
+        The result has a row for each history and a column for each item found. It is approximate, since a term leads
+        to at most SEARCHED_PER_TERM items.
+        """
+        history_vectors = histories.times(self.vectors, self._term_count)
+        return history_vectors.times(self.items_by_term, self._item_count)
 
     @cached_property
     def items_by_term(self) -> SparseRows:
-        """`vectors` transposed, as far as a search reaches."""
-        order = np.argsort(-self.vectors.values[:, 0], kind="stable")
-        whole = SparseRows.of(
-            self.vectors.columns[order], self.vectors.rows[order], self.vectors.values[order], self._width
-        )
-        sizes = np.minimum(np.diff(whole.starts), SEARCHED)
-        kept = ranges(whole.starts[:-1], whole.starts[:-1] + sizes)
-        return SparseRows(starts_of(sizes), whole.columns[kept], whole.values[kept])
+        """The inverted index: for each term, the SEARCHED_PER_TERM items in which it weighs most, heaviest first."""
+        vectors = self.vectors
+        order = np.argsort(-vectors.values[:, 0], kind="stable")
+        whole = SparseRows.of(vectors.columns[order], vectors.rows[order], vectors.values[order], self._term_count)
+        sizes = np.minimum(np.diff(whole.starts), SEARCHED_PER_TERM)
+        cells = ranges(whole.starts[:-1], whole.starts[:-1] + sizes)
+        return SparseRows(starts_of(sizes), whole.columns[cells], whole.values[cells])
+
+
+def content_vectors_for(catalogue: Catalogue, earlier: ContentVectors | None = None) -> ContentVectors:
+    """Return a catalogue's content vectors, reusing `earlier` if it is still valid and else computing them."""
+    if earlier is not None and earlier.describes(catalogue):
+        return earlier
+    return ContentVectors(catalogue)
+
+
+def _items_and_tokens(catalogue: Catalogue) -> tuple[Ints, Ints]:
+    """Return the item's index and the term's hash for every occurrence of a term in the catalogue."""
+    items: list[Ints] = [np.zeros(0, np.int32)]
+    tokens = [hashes([])]
+    for attribute in catalogue.attributes.values():
+        items.append(attribute.rows)
+        tokens.append(attribute.tokens)
+    for words in catalogue.words.values():
+        items.append(words.rows)
+        # A value that is one word counts as two terms, a value and a word. Inverted hashes keep the words apart.
+        tokens.append(~words.tokens)
+    return np.concatenate(items), np.concatenate(tokens)

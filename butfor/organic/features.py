@@ -1,158 +1,257 @@
-"""What the organic model makes of a batch of histories: candidates, and any item's features."""
+"""The organic model's candidates and features for a batch of histories."""
 
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from butfor.arrays import Bools, Floats, Ints
 from butfor.ids import UNKNOWN
+from butfor.organic.columns import ColumnNames
 from butfor.organic.content import ContentVectors
 from butfor.organic.histories import HistoryArrays
 from butfor.organic.organic import ITEM_FACTS, TABLES, ItemTables, OrganicFacts
 from butfor.organic.recency import DECAYS, OWN, PERSON, RecencyWeights
 from butfor.organic.sparse import SparseRows
 
-OWN_CANDIDATES, NEIGHBOUR_CANDIDATES = 60, 120
-PROPOSED = 30  # by the trends, and by the index; more for a long list
+# How many candidates each source gives for one history.
+OWN_CANDIDATES = 60  # the items of the history itself
+NEIGHBOUR_CANDIDATES = 120
+PROPOSED = 30  # the trending items, and the vector index; each gives more for a long list
 
-_SPREAD = [f"{table}/{decay}" for table, decay in product(TABLES, DECAYS)]
-# What the network knows of a candidate. A change here, or in the names that these are made of, is a new model format.
+_LINK_FEATURES = [f"{table}/{decay}" for table, decay in product(TABLES, DECAYS)]
+
+# Every feature that this butfor can compute for a candidate, in the order of `FeatureBuilder.all_features`. A version's
+# network takes those that its manifest names, so one can be added anywhere. See `columns.py`.
 FEATURES = (
-    *_SPREAD,
-    *(f"{name}/share" for name in _SPREAD),
-    *(f"own/{name}" for name in OWN),
-    *(f"alike/{decay}/exact" for decay in DECAYS),
+    *_LINK_FEATURES,  # how strongly a neighbour table links the history to the candidate
+    *(f"{name}/share" for name in _LINK_FEATURES),  # the same, as a share of the history's strongest link
+    *(f"own/{name}" for name in OWN),  # how much of the history is the candidate itself
+    *(f"alike/{decay}/exact" for decay in DECAYS),  # the candidate's content similarity to the history
     *(f"item/{name}" for name in ITEM_FACTS),
-    *(f"history/{name}" for name in (*PERSON, *ITEM_FACTS)),  # the latter are means over the person's latest items
+    *(f"history/{name}" for name in PERSON),
+    *(f"history/{name}" for name in ITEM_FACTS),  # the mean over the person's latest items
 )
-_OWN_MIX = np.isin(OWN, ["last_step", "recent_visits", "120_days"]).astype(np.float32)
-_LEADERS = 5000  # of a large catalogue, among which nearly any set's trending items are found
-_EVEN = np.ones(len(_SPREAD), np.float32)
+
+# The columns that this butfor knows, and with which it trains a new version.
+CURRENT_COLUMNS = ColumnNames(features=FEATURES, item_facts=ITEM_FACTS, tables=TABLES)
+
+_OWN_CANDIDATE_MIX = np.isin(OWN, ["last_step", "recent_visits", "120_days"]).astype(np.float32)
+_EQUAL_MIX = np.ones(len(_LINK_FEATURES), np.float32)
+_LOG_DEMAND = ITEM_FACTS.index("trending")
+_LONG_RUN = DECAYS.index("long_run")
+
+# In a large catalogue, the trending items of nearly any set are among this many that are most in demand overall.
+_LEADERS = 5000
 
 
 @dataclass(frozen=True, eq=False)
 class NeighbourTables:
-    """A model's tables, set beside one catalogue's items."""
+    """An organic model's neighbour tables and item facts, looked up by the item indices of one catalogue."""
 
     facts: OrganicFacts
-    tables: ItemTables
+    tables: ItemTables  # with the columns of TABLES and ITEM_FACTS
     content: ContentVectors
-    row_of_index: Ints  # int32; past the last row for an item that the model lacks
-    index_of_row: Ints  # int32; UNKNOWN for one that the catalogue lacks
+    row_of_index: Ints  # int32; each item's row in the model, which is past the last if the model lacks the item
+    index_of_row: Ints  # int32; each row's index in the catalogue, or UNKNOWN if the catalogue lacks the item
 
     @classmethod
     def in_training(cls, facts: OrganicFacts, tables: ItemTables, content: ContentVectors) -> Self:
-        """Where an item's row is its index."""
+        """Wrap tables for use in training, where an item's row in the model equals its index in the catalogue."""
         numbers = np.arange(len(tables.neighbours), dtype=np.int32)
-        return cls(facts, tables, content, numbers, numbers)
+        return cls(facts, tables, content, row_of_index=numbers, index_of_row=numbers)
+
+    @cached_property
+    def network_columns(self) -> Ints | None:
+        """The positions in FEATURES of the network's inputs, or None if the network takes all of them in order."""
+        names = self.facts.columns.features
+        if names == FEATURES:
+            return None
+        return np.array([FEATURES.index(name) for name in names])
 
     def neighbours_of(self, items: SparseRows) -> SparseRows:
-        """For rows of weighted items, their neighbours. The channels are by table, then by weight."""
-        rows = items.renumbered(self.row_of_index).times(self.tables.neighbours, len(self.index_of_row))
-        return rows.renumbered(self.index_of_row)
+        """Return the neighbours of each row of weighted items, with the weighted sums of their links' strengths.
+
+        The result's columns are item indices. It has a channel for each pair of a table and one of the weights, ordered
+        by table first.
+        """
+        by_model_row = items.renumbered(self.row_of_index)
+        neighbours = by_model_row.times(self.tables.neighbours, len(self.index_of_row))
+        return neighbours.renumbered(self.index_of_row)
 
     def trending(self, indices: Ints, count: int, factors: Floats | None = None) -> Ints:
-        """The `count` most in demand of these items, which are in order, times any factor that each has; best first."""
+        """Return the `count` items that are most in demand among the sorted `indices`, best first.
+
+        `factors`, if given, has a boost for every item of the catalogue, which multiplies its demand.
+        """
         if len(indices) > 10 * _LEADERS:
-            leaders, floor = self._leaders
-            among = leaders[indices.take(indices.searchsorted(leaders.astype(indices.dtype)), mode="clip") == leaders]
-            best, demand = self._best(among, count, factors)
-            if len(best) == count and demand[-1] >= floor + (0 if factors is None else np.log(factors.max())):
-                return best
-        return self._best(indices, count, factors)[0]
+            leaders, threshold = self._leaders
+            positions = indices.searchsorted(leaders.astype(indices.dtype))
+            eligible_leaders = leaders[indices.take(positions, mode="clip") == leaders]
+            best, log_demand = self._most_in_demand(eligible_leaders, count, factors)
+            largest_boost = 0 if factors is None else np.log(factors.max())
+            if len(best) == count and log_demand[-1] >= threshold + largest_boost:
+                return best  # no item outside the leaders can beat these
+        best, _ = self._most_in_demand(indices, count, factors)
+        return best
 
     @cached_property
     def _leaders(self) -> tuple[Ints, float]:
-        """The items most in demand, in order of index, and the demand that no other is above."""
-        best, demand = self._best(np.arange(len(self.row_of_index), dtype=np.int32), _LEADERS, None)
-        return np.sort(best), demand[-1]
+        """The sorted indices of the items most in demand, and a log demand that no other item exceeds."""
+        everything = np.arange(len(self.row_of_index), dtype=np.int32)
+        best, log_demand = self._most_in_demand(everything, _LEADERS, None)
+        return np.sort(best), log_demand[-1]
 
-    def _best(self, indices: Ints, count: int, factors: Floats | None) -> tuple[Ints, Floats]:
-        demand = self.tables.item_facts[self.row_of_index[indices].clip(max=len(self.index_of_row)), 0]  # a logarithm
+    def _most_in_demand(self, indices: Ints, count: int, factors: Floats | None) -> tuple[Ints, Floats]:
+        """Return the best `count` of the items by boosted demand, best first, and the logarithm of that demand."""
+        rows = self.row_of_index[indices].clip(max=len(self.index_of_row))
+        log_demand = self.tables.item_facts[rows, _LOG_DEMAND]
         if factors is not None:
-            demand = demand + np.log(factors[indices])
-        best = (-demand).argpartition(count)[:count] if len(demand) > count else np.arange(len(demand))
-        best = best[(-demand[best]).argsort(kind="stable")]
-        return indices[best], demand[best]
+            log_demand = log_demand + np.log(factors[indices])
+        best = (-log_demand).argpartition(count)[:count] if len(log_demand) > count else np.arange(len(log_demand))
+        best = best[(-log_demand[best]).argsort(kind="stable")]
+        return indices[best], log_demand[best]
+
+
+class _CandidateSource(NamedTuple):
+    """Scored items for each history, of which the best `count` by a weighted mix of the channels become candidates."""
+
+    items: SparseRows
+    mix: Floats
+    count: int
 
 
 class FeatureBuilder:
-    """An item's features depend on the history alone, never on which other items are candidates."""
+    """A batch of histories, prepared so that it can retrieve candidates and compute any item's features.
 
-    def __init__(self, shelf: NeighbourTables, histories: HistoryArrays) -> None:
-        self._shelf, self._size = shelf, len(shelf.row_of_index)
-        recency = RecencyWeights(histories, shelf.facts)
-        self.latest = recency.latest()
-        self._person = np.hstack([recency.person(), self._mean_facts()])
-        self._own = recency.whole().summed(self._size)
-        self._neighbours = shelf.neighbours_of(self.latest)
+    An item's features depend on the history alone, never on which other items are candidates.
+    """
 
-    def of(self, rows: list[int]) -> Self:
-        """For some of its histories."""
-        some = copy(self)
-        some.latest, some._person = self.latest.taken(rows), self._person[rows]
-        some._own, some._neighbours = self._own.taken(rows), self._neighbours.taken(rows)
-        return some
+    def __init__(self, tables: NeighbourTables, histories: HistoryArrays) -> None:
+        self._tables = tables
+        self._item_count = len(tables.row_of_index)
+        recency = RecencyWeights(histories, tables.facts)
+        self.latest = recency.latest_items()  # each history's latest items, weighted by each of DECAYS
+        self._history_features = np.hstack([recency.person_features(), self._mean_item_facts()])
+        self._own_items = recency.all_items().summed(self._item_count)
+        self._neighbours = tables.neighbours_of(self.latest)
+
+    @property
+    def feature_names(self) -> Sequence[str]:
+        """The names of the features that the model's network takes, in order."""
+        return self._tables.facts.columns.features
+
+    def take(self, rows: list[int]) -> Self:
+        """Return a builder for the histories at these positions in the batch, without preparing them again."""
+        subset = copy(self)
+        subset.latest = self.latest.taken(rows)
+        subset._history_features = self._history_features[rows]
+        subset._own_items = self._own_items.taken(rows)
+        subset._neighbours = self._neighbours.taken(rows)
+        return subset
 
     def candidates(self, allowed: Bools, excluded: Ints, *proposals: Ints, factors: Floats | None = None) -> Ints:
-        """[histories, places]: each person's own items, their neighbours and any `proposals`, each once. All are
-        `allowed`, and none is among the person's `excluded`. `factors` favour some items. The lists have UNKNOWN in
-        their gaps."""
+        """Retrieve each history's candidates: its own items, their neighbours and the `proposals`, with no repeats.
+
+        `allowed` marks the catalogue's items that may be candidates, and `factors` has a boost for each item.
+        `excluded` and each of the `proposals` have a row of item indices for each history. The result is
+        [histories, places] of item indices, with UNKNOWN in the gaps.
+        """
+        longest_history = np.diff(self._own_items.starts).max()
+        neighbour_count = NEIGHBOUR_CANDIDATES if len(self._neighbours.columns) else 0
+        sources = [
+            _CandidateSource(self._own_items, _OWN_CANDIDATE_MIX, min(OWN_CANDIDATES, longest_history)),
+            _CandidateSource(self._neighbours, _EQUAL_MIX, neighbour_count),
+        ]
+        if alike := self._alike_to_new_items():
+            sources.append(alike)
+        for proposed in proposals:
+            sources.append(_CandidateSource(SparseRows.of_lists(proposed), _EQUAL_MIX[:1], proposed.shape[1]))
+
         taken = excluded
-        for source, mix, count in (
-            (self._own, _OWN_MIX, min(OWN_CANDIDATES, np.diff(self._own.starts).max())),
-            (self._neighbours, _EVEN, NEIGHBOUR_CANDIDATES if len(self._neighbours.columns) else 0),
-            *self._alike_to_new_items(),
-            *((SparseRows.of_lists(each), _EVEN[:1], each.shape[1]) for each in proposals),
-        ):
-            if count:
-                taken = np.concatenate([taken, source.best(count, mix, allowed, taken, factors)], axis=1)
+        for source in sources:
+            if source.count:
+                best = source.items.best(source.count, source.mix, allowed, taken=taken, factors=factors)
+                taken = np.concatenate([taken, best], axis=1)
         return taken[:, excluded.shape[1] :]
 
     def further_neighbours(self, count: int, allowed: Bools, taken: Ints) -> Ints:
-        """[histories, count]: the next best after those that are `taken`."""
-        return self._neighbours.best(count, _EVEN, allowed, taken)
+        """Return each history's best `count` neighbours that are `allowed` and not in its row of `taken`.
+
+        The result is [histories, count] of item indices, padded with UNKNOWN.
+        """
+        return self._neighbours.best(count, _EQUAL_MIX, allowed, taken=taken)
 
     def strongest_links(self, items: Ints, tables: Sequence[str]) -> tuple[Ints, Bools]:
-        """For a batch of one: the item of the history that leads most to each of these by these tables, and whether
-        any does."""
-        events = SparseRows(
-            np.arange(len(self.latest.columns) + 1), self.latest.columns, self.latest.values.sum(1, keepdims=True)
+        """Find, for each given item, the history's item that the named neighbour tables link to it most strongly.
+
+        The batch must be of one history. Return those items' indices, and whether each link exists at all.
+        """
+        latest = self.latest
+        one_row_per_event = SparseRows(
+            starts=np.arange(len(latest.columns) + 1),
+            columns=latest.columns,
+            values=latest.values.sum(1, keepdims=True),
         )
-        wanted = np.tile(items, (len(events), 1))
-        strengths = self._shelf.neighbours_of(events).at(wanted, self._size) @ np.isin(TABLES, tables)
-        return self.latest.columns[strengths.argmax(axis=0)], strengths.max(axis=0) > 0
+        wanted = np.tile(items, (len(one_row_per_event), 1))
+        by_table = self._tables.neighbours_of(one_row_per_event).at(wanted, self._item_count)
+        strengths = by_table @ np.isin(TABLES, tables)  # [events, items]
+        return latest.columns[strengths.argmax(axis=0)], strengths.max(axis=0) > 0
 
     def features(self, candidates: Ints) -> Floats:
-        """[histories, places, FEATURES]"""
-        shelf = self._shelf
-        rows, listed = np.full(candidates.shape, len(shelf.index_of_row)), candidates != UNKNOWN
-        rows[listed] = shelf.row_of_index[candidates[listed]]
-        spread = self._neighbours.at(candidates, self._size)
+        """Compute the network's inputs for candidates: exactly the features that the manifest names, in its order.
+
+        `candidates` is [histories, places] of item indices, and the result is [histories, places, features].
+        """
+        return self.select_network_inputs(self.all_features(candidates))
+
+    def all_features(self, candidates: Ints) -> Floats:
+        """Compute every one of FEATURES for candidates, whether or not the model's network takes it.
+
+        `candidates` is [histories, places] of item indices, and the result is [histories, places, FEATURES]. UNKNOWN
+        gets the features of an item of which nothing is known.
+        """
+        tables = self._tables
+        listed = candidates != UNKNOWN
+        rows = np.full(candidates.shape, len(tables.index_of_row))
+        rows[listed] = tables.row_of_index[candidates[listed]]
+        links = self._neighbours.at(candidates, self._item_count)
+        history_features = self._history_features
         parts = [
-            np.sqrt(spread),
-            spread / (self._neighbours.peaks()[:, None] + 1e-9),
-            np.log1p(self._own.at(candidates, self._size)),
-            shelf.content.likeness(self.latest, candidates),
-            shelf.tables.item_facts.take(rows, axis=0, mode="clip"),
-            np.broadcast_to(self._person[:, None], (*rows.shape, self._person.shape[1])),
+            np.sqrt(links),
+            links / (self._neighbours.peaks()[:, None] + 1e-9),
+            np.log1p(self._own_items.at(candidates, self._item_count)),
+            tables.content.likeness(self.latest, candidates),
+            tables.tables.item_facts.take(rows, axis=0, mode="clip"),
+            np.broadcast_to(history_features[:, None], (*rows.shape, history_features.shape[1])),
         ]
         return np.concatenate(parts, axis=2)
 
-    def _mean_facts(self) -> Floats:
-        latest, facts = self.latest, self._shelf.tables.item_facts
-        weighted = facts.take(self._shelf.row_of_index[latest.columns], axis=0, mode="clip") * latest.values[:, -1:]
+    def select_network_inputs(self, all_features: Floats) -> Floats:
+        """Pick the features that the manifest names, in its order, out of the result of `all_features`."""
+        columns = self._tables.network_columns
+        return all_features if columns is None else all_features.take(columns, axis=-1)
+
+    def _mean_item_facts(self) -> Floats:
+        """Return [histories, ITEM_FACTS]: the mean facts of the latest items, weighted by the slowest decay."""
+        latest = self.latest
+        rows = self._tables.row_of_index[latest.columns]
+        item_facts = self._tables.tables.item_facts.take(rows, axis=0, mode="clip")
+        weighted = item_facts * latest.values[:, _LONG_RUN, None]
         return SparseRows(latest.starts, latest.columns, weighted).totals()
 
-    def _alike_to_new_items(self) -> list[tuple[SparseRows, Floats, int]]:
-        """An item that is newer than the model has no neighbours yet, and so its words have to find them."""
-        is_new = self._shelf.row_of_index[self.latest.columns] >= len(self._shelf.index_of_row)
+    def _alike_to_new_items(self) -> _CandidateSource | None:
+        """Return the items whose content is like that of the histories' new items, or None if there are no new ones.
+
+        An item that is newer than the model has no neighbours yet, so its words have to find them.
+        """
+        tables = self._tables
+        is_new = tables.row_of_index[self.latest.columns] >= len(tables.index_of_row)
         if not is_new.any():
-            return []
+            return None
         new_items = replace(self.latest, columns=np.where(is_new, self.latest.columns, np.int32(UNKNOWN)))
-        return [(self._shelf.content.alike(new_items), _EVEN[: len(DECAYS)], PROPOSED)]
+        return _CandidateSource(tables.content.alike(new_items), _EQUAL_MIX[: len(DECAYS)], PROPOSED)

@@ -1,4 +1,4 @@
-"""A batch of histories as arrays, and their steps and visits."""
+"""A batch of histories as flat arrays, and the rule that divides a history into steps and visits."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,32 +13,35 @@ from butfor.organic.organic import OrganicFacts
 from butfor.organic.sparse import starts_of
 from butfor.times import MINUTE
 
-VISIT_GAP = 30 * MINUTE  # a visit is a run of events with no longer gap
+VISIT_GAP = 30 * MINUTE  # a visit is a run of events with no longer gap than this
 
 
 @dataclass(frozen=True, eq=False)
 class HistoryArrays:
-    """Each query's events, oldest first, end to end."""
+    """A batch of histories laid end to end, each oldest event first, with one array for each field of an event."""
 
-    starts: Ints  # query q has the events from starts[q] up to starts[q + 1]
+    starts: Ints  # history h has the events from starts[h] up to starts[h + 1]
     items: Ints  # int32 indices in the catalogue
-    kinds: Ints  # each event's type, as `Organic.kinds` numbers it
-    times: Ints
-    orders: Ints  # a number for the order_id, or 0
-    asked_at: Ints  # for each query
+    kinds: Ints  # each event's type, as `OrganicFacts.kinds_of` numbers it
+    times: Ints  # in microseconds
+    orders: Ints  # a number that stands for the order_id, or 0 for none
+    asked_at: Ints  # for each history, when its list is asked for
 
     def __len__(self) -> int:
         return len(self.asked_at)
 
 
 def step_and_visit_starts(firsts: Bools, times: Ints, orders: Ints) -> tuple[Bools, Bools]:
-    """Which events start a step, and which a visit, given those that start a history.
+    """Mark the events that start a step, and those that start a visit, in histories that are laid end to end.
 
-    A step is what happened at once: events of one instant, or the lines of one order. They are equally recent.
+    `firsts` marks the events that start a history. A step is what happened at once: the events of one instant, or the
+    lines of one order. They count as equally recent. A visit ends at a gap of over VISIT_GAP between two steps.
     """
     gaps = times[1:] - times[:-1]
-    steps, visits = firsts.copy(), firsts.copy()
-    steps[1:] |= (gaps > 0) & ((orders[1:] != orders[:-1]) | (orders[1:] == 0))
+    outside_previous_order = (orders[1:] != orders[:-1]) | (orders[1:] == 0)
+    steps = firsts.copy()
+    steps[1:] |= (gaps > 0) & outside_previous_order
+    visits = firsts.copy()
     visits[1:] |= steps[1:] & (gaps > VISIT_GAP)
     return steps, visits
 
@@ -46,11 +49,22 @@ def step_and_visit_starts(firsts: Bools, times: Ints, orders: Ints) -> tuple[Boo
 def as_arrays(
     histories: Sequence[Sequence[HistoryEvent]], asked_at: Sequence[int], items: Ids, facts: OrganicFacts
 ) -> HistoryArrays:
-    """Less the events on items that are not among `items`."""
+    """Convert histories of events to flat arrays, leaving out the events on items that are not among `items`.
+
+    `asked_at` has, for each history, the time of its request in microseconds.
+    """
     events = list(chain.from_iterable(histories))
-    times, types, item_ids, order_ids = islice(zip(*events, strict=True), 4) if events else [()] * 4
-    indices, starts = items.find(item_ids).astype(np.int32), starts_of([len(each) for each in histories])
-    orders = np.array([hash(each) if each else 0 for each in order_ids], np.int64)
-    listed, kinds, instants = indices != UNKNOWN, facts.kinds_of(types), np.array(times, np.int64)
-    columns = indices[listed], kinds[listed], instants[listed], orders[listed]
-    return HistoryArrays(starts_of(listed)[starts], *columns, np.array(asked_at, np.int64))
+    columns = zip(*events, strict=True) if events else [()] * len(HistoryEvent._fields)
+    times, types, item_ids, order_ids = islice(columns, 4)  # the first four fields of a HistoryEvent
+    indices = items.find(item_ids).astype(np.int32)
+    orders = np.array([hash(order_id) if order_id else 0 for order_id in order_ids], np.int64)
+    listed = indices != UNKNOWN
+    starts_with_unlisted = starts_of([len(history) for history in histories])
+    return HistoryArrays(
+        starts=starts_of(listed)[starts_with_unlisted],
+        items=indices[listed],
+        kinds=facts.kinds_of(types)[listed],
+        times=np.array(times, np.int64)[listed],
+        orders=orders[listed],
+        asked_at=np.array(asked_at, np.int64),
+    )

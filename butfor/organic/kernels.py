@@ -1,7 +1,10 @@
-"""The loops behind `sparse.py`, compiled by Numba when this module is imported, and cached on disk.
+"""The loops behind `SparseRows`, which Numba compiles when this module is imported, and caches on disk.
 
-Each uses a *sparse set* (Briggs and Torczon, 1993): `slots[column]` says where a column stands in the row at hand, and
-is believed only if that place holds that column. So it is never cleared, and a row costs what it touches.
+A matrix is passed as its three arrays: `starts`, `columns` and `values`.
+
+The loops find a column in the row at hand through a *sparse set* (Briggs and Torczon, 1993). `slots[column]` says where
+the column stands, and is believed only if that place really holds that column. So `slots` is never initialised or
+cleared, and a row costs only as much as the cells that it touches.
 """
 
 from collections.abc import Callable
@@ -12,84 +15,108 @@ from numba import njit, types
 
 from butfor.arrays import Bools, Floats, Ints
 
-STARTS, _COLUMNS, _PRIORITIES, _MARKS, _VALUES, _LISTS = (
-    types.Array(kind, dimensions, "C", readonly=True)
-    for kind, dimensions in (
-        (types.int64, 1),
-        (types.int32, 1),
-        (types.float32, 1),
-        (types.boolean, 1),
-        (types.float32, 2),
-        (types.int32, 2),
-    )
-)
+
+def _array_type(element: Any, dimensions: int) -> Any:
+    """Return Numba's type for a contiguous array that a loop only reads, and which may so be memory-mapped."""
+    return types.Array(element, dimensions, "C", readonly=True)
+
+
+# The types of the loops' arguments.
+STARTS = _array_type(types.int64, 1)
+_COLUMNS = _array_type(types.int32, 1)
+_VALUES = _array_type(types.float32, 2)
+_PRIORITIES = _array_type(types.float32, 1)
+_MASK = _array_type(types.boolean, 1)
+_LISTS = _array_type(types.int32, 2)
 MATRIX = STARTS, _COLUMNS, _VALUES
 
 
-def compiled(*arguments: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Compiles a loop for arguments of these types, to run without the interpreter's lock."""
+def compiled(*argument_types: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Return a decorator that compiles a function with Numba for these argument types, to run without the GIL.
 
-    def compiling(loop: Callable[..., Any]) -> Any:
+    The machine code is cached on disk, if there is a folder to write it to.
+    """
+
+    def compile_loop(loop: Callable[..., Any]) -> Any:
         try:
-            return njit(arguments, cache=True, nogil=True)(loop)
+            return njit(argument_types, cache=True, nogil=True)(loop)
         except RuntimeError:  # Numba has found no folder that it may write, as on a read-only system
-            return njit(arguments, nogil=True)(loop)
+            return njit(argument_types, nogil=True)(loop)
 
-    return compiling
+    return compile_loop
 
 
 @compiled(*MATRIX, *MATRIX, types.int64)
 def product(
-    starts: Ints, columns: Ints, values: Floats, b_starts: Ints, b_columns: Ints, b_values: Floats, width: int
+    starts: Ints,
+    columns: Ints,
+    values: Floats,
+    other_starts: Ints,
+    other_columns: Ints,
+    other_values: Floats,
+    width: int,
 ) -> tuple[Ints, Ints, Floats]:
-    """See `Sparse.times`."""
-    most, channels = 0, values.shape[1]
+    """Multiply two sparse matrices, the second of which has `width` columns, and return the product's three arrays.
+
+    The product has a channel for every pair of their channels. This is the loop of `SparseRows.times`.
+    """
+    channels = values.shape[1]
+    other_height = len(other_starts) - 1
+
+    most_cells = 0
     for row in range(len(starts) - 1):
         touched = 0
-        for via in columns[starts[row] : starts[row + 1]]:
-            if 0 <= via < len(b_starts) - 1:
-                touched += b_starts[via + 1] - b_starts[via]
-        most += min(touched, width)
-    out_starts, out_columns = np.zeros(len(starts), np.int64), np.empty(most, np.int32)
-    out = np.zeros((most, b_values.shape[1] * channels), np.float32)
-    slots, count = np.empty(width, np.int64), 0
+        for other_row in columns[starts[row] : starts[row + 1]]:
+            if 0 <= other_row < other_height:
+                touched += other_starts[other_row + 1] - other_starts[other_row]
+        most_cells += min(touched, width)
+
+    out_starts = np.zeros(len(starts), np.int64)
+    out_columns = np.empty(most_cells, np.int32)
+    out_values = np.zeros((most_cells, other_values.shape[1] * channels), np.float32)
+    slots = np.empty(width, np.int64)
+    count = 0
     for row in range(len(starts) - 1):
         first = count
-        for entry in range(starts[row], starts[row + 1]):
-            via = columns[entry]
-            if not 0 <= via < len(b_starts) - 1:
+        for cell in range(starts[row], starts[row + 1]):
+            other_row = columns[cell]
+            if not 0 <= other_row < other_height:
                 continue
-            for b_entry in range(b_starts[via], b_starts[via + 1]):
-                column = b_columns[b_entry]
+            for other_cell in range(other_starts[other_row], other_starts[other_row + 1]):
+                column = other_columns[other_cell]
                 slot = slots[column]
                 if not (first <= slot < count and out_columns[slot] == column):
-                    slot = slots[column] = count
+                    slot = count  # this row of the product has no cell in the column yet
+                    slots[column] = slot
                     out_columns[slot] = column
                     count += 1
-                for b_channel in range(b_values.shape[1]):
-                    strength = b_values[b_entry, b_channel]
+                for other_channel in range(other_values.shape[1]):
+                    strength = other_values[other_cell, other_channel]
                     if strength:
                         for channel in range(channels):
-                            out[slot, b_channel * channels + channel] += strength * values[entry, channel]
+                            out_values[slot, other_channel * channels + channel] += strength * values[cell, channel]
         out_starts[row + 1] = count
-    return out_starts, out_columns[:count], out[:count]
+    return out_starts, out_columns[:count], out_values[:count]
 
 
 @compiled(*MATRIX, _LISTS, types.int64)
 def gather(starts: Ints, columns: Ints, values: Floats, wanted: Ints, width: int) -> Floats:
-    """See `Sparse.at`."""
-    found = np.zeros((len(wanted), wanted.shape[1], values.shape[1]), np.float32)
+    """Look up each row of a sparse matrix in the columns that its row of `wanted` names, with zeros for absent cells.
+
+    The result is [rows, places, channels]. This is the loop of `SparseRows.at`.
+    """
+    gathered = np.zeros((len(wanted), wanted.shape[1], values.shape[1]), np.float32)
     slots = np.empty(width, np.int64)
     for row in range(len(wanted)):
-        for entry in range(starts[row], starts[row + 1]):
-            if columns[entry] >= 0:
-                slots[columns[entry]] = entry
+        for cell in range(starts[row], starts[row + 1]):
+            if columns[cell] >= 0:
+                slots[columns[cell]] = cell
         for place in range(wanted.shape[1]):
             column = wanted[row, place]
             if column >= 0 and starts[row] <= slots[column] < starts[row + 1] and columns[slots[column]] == column:
                 for channel in range(values.shape[1]):
-                    found[row, place, channel] = values[slots[column], channel]
-    return found
+                    gathered[row, place, channel] = values[slots[column], channel]
+    return gathered
 
 
 @compiled(*MATRIX, *MATRIX, _LISTS, types.int64)
@@ -97,63 +124,77 @@ def dots(
     starts: Ints,
     columns: Ints,
     values: Floats,
-    b_starts: Ints,
-    b_columns: Ints,
-    b_values: Floats,
+    other_starts: Ints,
+    other_columns: Ints,
+    other_values: Floats,
     wanted: Ints,
     width: int,
 ) -> Floats:
-    """See `Sparse.dots`."""
-    found = np.zeros((len(wanted), wanted.shape[1], values.shape[1]), np.float32)
+    """Return the inner products of each row of a sparse matrix with the rows of another that `wanted` names for it.
+
+    The result is [rows, places, channels]. This is the loop of `SparseRows.dots`.
+    """
+    products = np.zeros((len(wanted), wanted.shape[1], values.shape[1]), np.float32)
     slots = np.empty(width, np.int64)
     for row in range(len(wanted)):
-        for entry in range(starts[row], starts[row + 1]):
-            slots[columns[entry]] = entry
+        for cell in range(starts[row], starts[row + 1]):
+            slots[columns[cell]] = cell
         for place in range(wanted.shape[1]):
-            b_row = wanted[row, place]
-            if b_row < 0:
+            other_row = wanted[row, place]
+            if other_row < 0:
                 continue
-            for b_entry in range(b_starts[b_row], b_starts[b_row + 1]):
-                slot, weight = slots[b_columns[b_entry]], b_values[b_entry, 0]
-                if starts[row] <= slot < starts[row + 1] and columns[slot] == b_columns[b_entry]:
+            for other_cell in range(other_starts[other_row], other_starts[other_row + 1]):
+                column = other_columns[other_cell]
+                weight = other_values[other_cell, 0]
+                slot = slots[column]
+                if starts[row] <= slot < starts[row + 1] and columns[slot] == column:
                     for channel in range(values.shape[1]):
-                        found[row, place, channel] += weight * values[slot, channel]
-    return found
+                        products[row, place, channel] += weight * values[slot, channel]
+    return products
 
 
 @compiled(STARTS, _VALUES)
 def peaks(starts: Ints, values: Floats) -> Floats:
-    """See `Sparse.peaks`."""
+    """Return the highest value of each row of a sparse matrix in each channel, and at least 0, as [rows, channels]."""
     highest = np.zeros((len(starts) - 1, values.shape[1]), np.float32)
     for row in range(len(highest)):
-        for entry in range(starts[row], starts[row + 1]):
+        for cell in range(starts[row], starts[row + 1]):
             for channel in range(values.shape[1]):
-                highest[row, channel] = max(highest[row, channel], values[entry, channel])
+                highest[row, channel] = max(highest[row, channel], values[cell, channel])
     return highest
 
 
-@compiled(STARTS, _COLUMNS, _PRIORITIES, _MARKS, _LISTS, types.int64)
+@compiled(STARTS, _COLUMNS, _PRIORITIES, _MASK, _LISTS, types.int64)
 def best(starts: Ints, columns: Ints, priorities: Floats, allowed: Bools, taken: Ints, count: int) -> Ints:
-    """See `Sparse.best`."""
-    chosen, kept = np.empty((len(taken), count), np.int32), np.empty(count, np.float32)
+    """Return the columns of the `count` cells of highest priority in each row of a sparse matrix, best first.
+
+    Only `allowed` columns that are not in the row's list in `taken` are chosen. The result is [rows, count], padded
+    with −1. This is the loop of `SparseRows.best`.
+    """
+    chosen = np.empty((len(taken), count), np.int32)
+    chosen_priorities = np.empty(count, np.float32)  # of the row at hand
     slots = np.empty(len(allowed), np.int64)
     for row in range(len(taken)):
         for place in range(taken.shape[1]):
             if taken[row, place] >= 0:
                 slots[taken[row, place]] = place
         size = 0
-        for entry in range(starts[row], starts[row + 1]):
-            column, priority = columns[entry], priorities[entry]
-            if (size == count and priority <= kept[-1]) or column < 0 or not allowed[column]:
+        for cell in range(starts[row], starts[row + 1]):
+            column = columns[cell]
+            priority = priorities[cell]
+            if (size == count and priority <= chosen_priorities[-1]) or column < 0 or not allowed[column]:
                 continue
             if 0 <= slots[column] < taken.shape[1] and taken[row, slots[column]] == column:
                 continue
+            # Insert the cell into the sorted list, which drops its last entry if it is full.
             size = min(size + 1, count)
             place = size - 1
-            while place and kept[place - 1] < priority:
-                kept[place], chosen[row, place] = kept[place - 1], chosen[row, place - 1]
+            while place and chosen_priorities[place - 1] < priority:
+                chosen_priorities[place] = chosen_priorities[place - 1]
+                chosen[row, place] = chosen[row, place - 1]
                 place -= 1
-            kept[place], chosen[row, place] = priority, column
+            chosen_priorities[place] = priority
+            chosen[row, place] = column
         for place in range(size, count):
             chosen[row, place] = -1
     return chosen

@@ -1,53 +1,76 @@
-"""What training leaves of the organic model. It is stored in a model version."""
+"""The trained organic model, as a model version stores it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from pydantic import BaseModel
 
 from butfor.arrays import Floats, Ints
+from butfor.organic.columns import COLUMNS_OF_0_8_0, ColumnNames
 from butfor.organic.sparse import SparseRows
 from butfor.times import NEVER
 
-# The channels of the table of neighbours: how often two items share a person, or a visit; how often one follows the
-# other; how strongly those three link them by way of a third item; and how alike their words and attributes are.
-TABLES = "person", "visit", "follows", "two_steps", "alike"
-KINDS = 4  # of event: the goals, the two commonest other types, and the rest
-GOAL = 0
-# What is known of each item, as of training.
+# The neighbour tables, which are stored as the channels of one sparse matrix of items by items.
+TABLES = (
+    "person",  # how often the same person has both items
+    "visit",  # how often one visit has both
+    "follows",  # how often one follows the other
+    "two_steps",  # how strongly those three tables link them by way of a third item
+    "alike",  # how alike their words and attributes are
+)
+
+# Event types are grouped into four kinds: the goals, each of the two commonest other types, and all the rest.
+KINDS = 4
+GOAL = 0  # the kind of a goal event
+
+# What is known of each item as of training. The trainer's `organic/trends.py` computes all but the last.
 ITEM_FACTS = (
-    *("trending", "in_season", "popular", "tried", "unsold", "repeated", "returned_to", "new", "price"),
-    "goes_with_any",  # how strongly the table of visits links it to an average visit
+    "trending",
+    "in_season",
+    "popular",
+    "tried",
+    "unsold",
+    "repeated",
+    "returned_to",
+    "new",
+    "price",
+    "goes_with_any",  # how strongly the table of visits links the item to an average visit
 )
 
 
 class OrganicFacts(BaseModel):
-    """The part of it that the manifest holds."""
+    """The part of an organic model that the manifest holds: how it reads events, and the names of its columns."""
 
-    kinds: dict[str, int]  # by event type, in lower case
-    # A log may end long before butfor starts to keep it. Such a pause does not count as time that has passed.
+    kinds: dict[str, int]  # the kind of each event type, by the type in lower case
+    # An imported log may end long before butfor starts to keep its own. Such a pause does not count as time that has
+    # passed. Its start and its length are in microseconds.
     paused_at: int = NEVER
     paused_for: int = 0
+    columns: ColumnNames = COLUMNS_OF_0_8_0
 
     def kinds_of(self, types: Iterable[str]) -> Ints:
-        """Each event type's number."""
-        return np.fromiter((self.kinds.get(each.lower(), KINDS - 1) for each in types), np.int8)
+        """Return the number of each event type's kind, ignoring case. A type that is not listed gets the last kind."""
+        return np.fromiter((self.kinds.get(event_type.lower(), KINDS - 1) for event_type in types), np.int8)
 
     def unpaused(self, times: Ints) -> Ints:
-        """With whatever came before the pause moved up to its end."""
-        return times + (times <= self.paused_at) * self.paused_for if self.paused_for else times
+        """Return the timestamps with the log's pause taken out, by moving the earlier ones later by its length."""
+        if not self.paused_for:
+            return times
+        return times + (times <= self.paused_at) * self.paused_for
 
 
 @dataclass(frozen=True, eq=False)
 class ScoringNetwork:
-    """From a candidate's features to the log of the chance that it comes next: a linear part, plus two hidden layers.
+    """The network that maps a candidate's features to the log of the chance that the person turns to it next.
 
-    The layers see each feature only within the range that it had in training.
+    The score is a linear function of the features, plus the output of two hidden ReLU layers. The hidden layers see
+    each feature clipped to the range that it had in training.
     """
 
     linear: Floats  # [features]
-    lowest: Floats
+    lowest: Floats  # [features]; this and `highest` bound what the hidden layers see
     highest: Floats
     first: Floats  # [features, units]
     first_bias: Floats
@@ -57,9 +80,10 @@ class ScoringNetwork:
     last_bias: Floats
 
     def scores(self, features: Floats) -> Floats:
-        """For features [..., features]."""
+        """Return each candidate's log chance of coming next, [...], from its features, [..., features]."""
         rows = features.reshape(-1, features.shape[-1])
-        hidden = np.minimum(np.maximum(rows, self.lowest), self.highest) @ self.first
+        clipped = np.minimum(np.maximum(rows, self.lowest), self.highest)
+        hidden = clipped @ self.first
         hidden += self.first_bias
         hidden = np.maximum(hidden, 0, out=hidden) @ self.second
         hidden += self.second_bias
@@ -69,16 +93,37 @@ class ScoringNetwork:
 
 @dataclass(frozen=True, eq=False)
 class ItemTables:
-    """What the log says of the items, by their rows in the model."""
+    """Each item's neighbours and facts as learned from the log, by the item's row in the model."""
 
-    neighbours: SparseRows  # items by items, with a channel for each of TABLES
-    item_facts: Floats  # [items + 1, ITEM_FACTS]; the last row is for an item that is newer than the model
+    neighbours: SparseRows  # items by items, with a channel for each neighbour table
+    item_facts: Floats  # [items + 1, facts]; the last row is for an item that is newer than the model
 
 
 @dataclass(frozen=True, eq=False)
 class OrganicModel:
-    """The tables that retrieve and describe candidates, and the network that scores them."""
+    """A trained organic model: the tables that retrieve and describe candidates, and the network that scores them."""
 
     facts: OrganicFacts
-    tables: ItemTables
+    tables: ItemTables  # as stored, with the columns that `facts.columns` names
     network: ScoringNetwork
+
+    @cached_property
+    def aligned_tables(self) -> ItemTables:
+        """The item tables with their columns in the order of TABLES and ITEM_FACTS, which the feature builder expects.
+
+        A column that this version did not store is all zeros, and none of its network's features reads it. An array
+        that is already in order is not copied, so the workers still share its memory-mapped file.
+        """
+        stored = self.facts.columns
+        channels = _aligned(self.tables.neighbours.values, stored.tables, TABLES)
+        item_facts = _aligned(self.tables.item_facts, stored.item_facts, ITEM_FACTS)
+        return ItemTables(replace(self.tables.neighbours, values=channels), item_facts)
+
+
+def _aligned(array: Floats, stored_names: Sequence[str], wanted_names: Sequence[str]) -> Floats:
+    """Return a 2-D array with its named columns rearranged into the wanted order, and zeros for those it lacks."""
+    if stored_names == wanted_names:
+        return array
+    aligned = np.zeros((len(array), len(wanted_names)), array.dtype)
+    aligned[:, [wanted_names.index(name) for name in stored_names]] = array
+    return aligned

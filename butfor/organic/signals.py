@@ -1,43 +1,75 @@
-"""What a history tells the heads about an item."""
+"""The history signals: the few figures about a history and an item that a version adds to its logits.
+
+The main one is the organic network's score. But what people do by themselves need not be what they respond to when it
+is recommended, so training may also weigh a few of the network's features, each by itself.
+"""
 
 from collections.abc import Callable
 from typing import cast
 
 import numpy as np
 
-from butfor.arrays import Floats
-from butfor.organic.features import FEATURES
+from butfor.arrays import Floats, Ints
+from butfor.organic.features import FEATURES, FeatureBuilder
 from butfor.organic.organic import GOAL, ScoringNetwork
 
-ORGANIC_SCORE = "history"  # the log of the chance that the item is what the person turns to next
+ORGANIC_SCORE = "history"  # the signal that is the log of the chance that the person turns to the item next
+
+_COLUMN_OF_FEATURE = {name: column for column, name in enumerate(FEATURES)}
 
 
-def _column(features: Floats, name: str) -> Floats:
-    return features[..., FEATURES.index(name)]
+def _feature(features: Floats, name: str) -> Floats:
+    return features[..., _COLUMN_OF_FEATURE[name]]
 
 
-def _with_last_visit(features: Floats) -> Floats:
-    """Only what is beyond chance, as a best seller goes with every visit, and says nothing of this one's purpose."""
-    beyond = _column(features, "visit/last_visit") ** 2 - _column(features, "item/goes_with_any") ** 2
-    return cast(Floats, np.sqrt(np.maximum(beyond, 0)))
+def _bought_before(features: Floats) -> Floats:
+    """Return log(1 + n), where n is the number of the person's goal events on the item."""
+    return _feature(features, f"own/kind_{GOAL}")
 
 
 def _reordered(features: Floats) -> Floats:
-    """The log of how often it was bought, which is 0 up to once."""
-    return np.log(np.maximum(np.expm1(_column(features, f"own/kind_{GOAL}")), 1))
+    """Return the logarithm of how often the person has bought the item, which is 0 up to once."""
+    purchases = np.expm1(_bought_before(features))
+    return np.log(np.maximum(purchases, 1))
 
 
-# What people do by themselves need not be what they answer to. So a head may also weigh these, each by itself.
-_FROM_FEATURES: dict[str, Callable[[Floats], Floats]] = {
-    "bought_before": lambda features: _column(features, f"own/kind_{GOAL}"),
+def _in_last_visit(features: Floats) -> Floats:
+    """Return how much of the person's last visit was spent on the item itself."""
+    return _feature(features, "own/last_visit")
+
+
+def _with_last_visit(features: Floats) -> Floats:
+    """Return how far beyond chance the item goes with the items of the last visit.
+
+    A best seller goes with every visit, which says nothing about the purpose of this one.
+    """
+    beyond_chance = _feature(features, "visit/last_visit") ** 2 - _feature(features, "item/goes_with_any") ** 2
+    return cast(Floats, np.sqrt(np.maximum(beyond_chance, 0)))
+
+
+def _like_last_visit(features: Floats) -> Floats:
+    """Return how alike the item's words and attributes are to those of the last visit's items."""
+    return _feature(features, "alike/last_visit/exact")
+
+
+# The signals besides the network's score. Each is a function of an array [..., FEATURES].
+FEATURE_SIGNALS: dict[str, Callable[[Floats], Floats]] = {
+    "bought_before": _bought_before,
     "reordered": _reordered,
-    "in_last_visit": lambda features: _column(features, "own/last_visit"),
+    "in_last_visit": _in_last_visit,
     "with_last_visit": _with_last_visit,
-    "like_last_visit": lambda features: _column(features, "alike/last_visit/exact"),
+    "like_last_visit": _like_last_visit,
 }
-HISTORY_SIGNALS = ORGANIC_SCORE, *_FROM_FEATURES
+HISTORY_SIGNALS = ORGANIC_SCORE, *FEATURE_SIGNALS
 
 
-def history_signals(features: Floats, network: ScoringNetwork) -> dict[str, Floats]:
-    """Each of HISTORY_SIGNALS, from features [..., FEATURES]."""
-    return {ORGANIC_SCORE: network.scores(features)} | {name: of(features) for name, of in _FROM_FEATURES.items()}
+def history_signals(histories: FeatureBuilder, candidates: Ints, network: ScoringNetwork) -> dict[str, Floats]:
+    """Compute each of HISTORY_SIGNALS, by name, for a row of candidate items for each history.
+
+    `candidates` is [histories, places] of item indices, and every signal has the same shape.
+    """
+    features = histories.all_features(candidates)
+    signals = {ORGANIC_SCORE: network.scores(histories.select_network_inputs(features))}
+    for name, compute in FEATURE_SIGNALS.items():
+        signals[name] = compute(features)
+    return signals

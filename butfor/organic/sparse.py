@@ -1,4 +1,7 @@
-"""Sparse matrices whose cells hold several numbers. Histories, neighbour tables and items' words are all such."""
+"""Sparse matrices whose cells hold several numbers, for histories, neighbour tables and the items' words.
+
+SciPy's sparse matrices hold one number in a cell, so these have their own loops, which are in `kernels.py`.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +15,10 @@ from butfor.arrays import Bools, Floats, Ints
 
 @cache
 def kernels() -> Any:
-    """Imported on first use, so that a process with no model that follows histories never loads Numba."""
+    """Import and return the module of compiled loops, which compiles them unless they are cached on disk.
+
+    The import is put off until first use, so that a process whose models follow no histories never loads Numba.
+    """
     from butfor.organic import kernels
 
     return kernels
@@ -20,7 +26,11 @@ def kernels() -> Any:
 
 @dataclass(frozen=True, eq=False)
 class SparseRows:
-    """Compressed rows. A column of UNKNOWN is no cell. Lists of columns are [rows, places], padded with UNKNOWN."""
+    """A matrix in compressed sparse row form, in which each cell holds one number for each of several channels.
+
+    A cell whose column is UNKNOWN counts as absent. The matrix does not know its own number of columns, so methods that
+    need that take it as `width`. Lists of columns are arrays [rows, places], padded with UNKNOWN.
+    """
 
     starts: Ints  # int64; row r has the cells from starts[r] up to starts[r + 1]
     columns: Ints  # int32
@@ -28,26 +38,37 @@ class SparseRows:
 
     @classmethod
     def of(cls, rows: Ints, columns: Ints, values: Floats, height: int) -> Self:
-        """From cells in any order, with a number or a row of numbers each."""
-        order, values = np.argsort(rows, kind="stable"), values[:, None] if values.ndim == 1 else values
+        """Build a matrix of `height` rows from the row, column and values of each cell, given in any order.
+
+        `values` is [cells] for one channel, or [cells, channels]. The cells of a row keep the order that they came in.
+        """
+        if values.ndim == 1:
+            values = values[:, None]
+        order = np.argsort(rows, kind="stable")
         starts = starts_of(np.bincount(rows, minlength=height))
         return cls(starts, columns[order].astype(np.int32), values[order].astype(np.float32))
 
     @classmethod
     def of_lists(cls, lists: Ints) -> Self:
-        """With values that fall along each list."""
+        """Build a matrix from ranked lists of columns, [rows, places], with values that count down to 1 along a row."""
         height, places = lists.shape
-        falling = np.tile(np.arange(places, 0, -1, dtype=np.float32), height)[:, None]
-        return cls(np.arange(height + 1) * places, lists.astype(np.int32).ravel(), falling)
+        countdown = np.tile(np.arange(places, 0, -1, dtype=np.float32), height)[:, None]
+        return cls(np.arange(height + 1) * places, lists.astype(np.int32).ravel(), countdown)
 
     @classmethod
     def stacked(cls, blocks: Iterable["SparseRows"], most_cells: int, channels: int) -> Self:
-        """The rows of all of them, with no second copy in memory. Room that is never written costs nothing."""
-        columns, values = np.empty(most_cells, np.int32), np.empty((most_cells, channels), np.float32)
-        starts, count = [np.zeros(1, np.int64)], 0
+        """Stack the rows of several matrices into one, taking a block at a time so that no second copy is in memory.
+
+        `most_cells` is an upper bound on their total number of cells. Room that is never written costs no memory.
+        """
+        columns = np.empty(most_cells, np.int32)
+        values = np.empty((most_cells, channels), np.float32)
+        starts = [np.zeros(1, np.int64)]
+        count = 0
         for block in blocks:
             end = count + len(block.columns)
-            columns[count:end], values[count:end] = block.columns, block.values
+            columns[count:end] = block.columns
+            values[count:end] = block.values
             starts.append(count + block.starts[1:])
             count = end
         return cls(np.concatenate(starts), columns[:count], values[:count])
@@ -57,86 +78,107 @@ class SparseRows:
 
     @property
     def rows(self) -> Ints:
-        """Each cell's row."""
+        """The row number of each cell."""
         return np.repeat(np.arange(len(self)), np.diff(self.starts))
 
     def part(self, first: int, end: int) -> Self:
-        """These rows."""
+        """Return the rows from `first` up to but not including `end`, as a matrix that shares this one's cells."""
         starts = self.starts[first : end + 1]
-        return type(self)(starts - starts[0], self.columns[starts[0] : starts[-1]], self.values[starts[0] : starts[-1]])
+        cells = slice(starts[0], starts[-1])
+        return type(self)(starts - starts[0], self.columns[cells], self.values[cells])
 
     def taken(self, rows: list[int]) -> Self:
-        """These rows, in this order."""
-        firsts, ends = self.starts[:-1][rows], self.starts[1:][rows]
+        """Return a matrix of the given rows, in the given order."""
+        firsts = self.starts[:-1][rows]
+        ends = self.starts[1:][rows]
         cells = ranges(firsts, ends)
         return type(self)(starts_of(ends - firsts), self.columns.take(cells), self.values.take(cells, axis=0))
 
     def transposed(self, width: int) -> Self:
-        """Rows and columns swapped."""
-        return self.of(self.columns, self.rows, self.values, width)
+        """Return the transpose of this matrix, which has `width` columns."""
+        return self.of(self.columns, self.rows, self.values, height=width)
 
     def renumbered(self, numbers: Ints) -> Self:
-        """With each column c as numbers[c]."""
+        """Return the matrix with each cell moved from its column c to the column `numbers[c]`."""
         return type(self)(self.starts, numbers.take(self.columns), self.values)
 
     def times(self, other: "SparseRows", width: int) -> Self:
-        """The matrix product, for every pair of the other's channel and ours, in that order. The other has `width`
-        columns, and counts as empty past its last row."""
-        ours, theirs = (self.starts, self.columns, self.values), (other.starts, other.columns, other.values)
-        return type(self)(*kernels().product(*ours, *theirs, width))
+        """Return the matrix product of this matrix and `other`, which has `width` columns.
+
+        The product has a channel for every pair of one of `other`'s channels and one of this matrix's, ordered by
+        `other`'s first. `other` counts as empty past its last row.
+        """
+        return type(self)(*kernels().product(*self._arrays(), *other._arrays(), width))
 
     def summed(self, width: int) -> Self:
-        """With the cells of a row that share a column added up."""
+        """Return the matrix, which has `width` columns, with the cells that share a row and a column added up."""
         return self.times(_identity(width), width)
 
     def at(self, lists: Ints, width: int) -> Floats:
-        """[rows, places, channels]: the values in these columns of each row, or zeros."""
-        return cast(Floats, kernels().gather(self.starts, self.columns, self.values, _packed(lists), width))
+        """Look up each row's values in the columns that its row of `lists` names, with zeros where it has no cell.
+
+        The matrix has `width` columns. `lists` is [rows, places], and the result is [rows, places, channels].
+        """
+        return cast(Floats, kernels().gather(*self._arrays(), _contiguous(lists), width))
 
     def dots(self, other: "SparseRows", lists: Ints, width: int) -> Floats:
-        """[rows, places, channels]: each row's inner products with these rows of another, which has one channel."""
-        ours, theirs = (self.starts, self.columns, self.values), (other.starts, other.columns, other.values)
-        return cast(Floats, kernels().dots(*ours, *theirs, _packed(lists), width))
+        """Return the inner products of each row with the rows of `other` that its row of `lists` names.
+
+        Both matrices have `width` columns, and `other` has one channel. `lists` is [rows, places], and the result is
+        [rows, places, channels].
+        """
+        return cast(Floats, kernels().dots(*self._arrays(), *other._arrays(), _contiguous(lists), width))
 
     def totals(self) -> Floats:
-        """[rows, channels]: the sums of the values."""
-        totals, filled = np.zeros((len(self), self.values.shape[1]), np.float32), self.starts[1:] > self.starts[:-1]
-        totals[filled] = np.add.reduceat(self.values, self.starts[:-1][filled])
+        """Return the sum of each row's values in each channel, as [rows, channels]."""
+        totals = np.zeros((len(self), self.values.shape[1]), np.float32)
+        has_cells = self.starts[1:] > self.starts[:-1]
+        totals[has_cells] = np.add.reduceat(self.values, self.starts[:-1][has_cells])
         return totals
 
     def peaks(self) -> Floats:
-        """[rows, channels]: the highest values, or zeros."""
+        """Return each row's highest value in each channel, or 0 if it has no positive one, as [rows, channels]."""
         return cast(Floats, kernels().peaks(self.starts, self.values))
 
     def best(
         self, count: int, mix: Floats, allowed: Bools, taken: Ints | None = None, factors: Floats | None = None
     ) -> Ints:
-        """[rows, count]: the allowed columns that are highest by this mix of channels, times any factor that each
-        has; best first, less those that the row has `taken`."""
-        taken = np.zeros((len(self), 0), np.int32) if taken is None else _packed(taken)
+        """Return the columns of each row's `count` highest cells, best first, as [rows, count] padded with UNKNOWN.
+
+        A cell is ranked by the sum of its channels weighted by `mix`, times its column's entry in `factors` if that is
+        given. Only the columns that `allowed` marks are chosen, and none that the row's list in `taken` names.
+        """
+        taken = np.zeros((len(self), 0), np.int32) if taken is None else _contiguous(taken)
         priorities = self.values @ mix.astype(np.float32)
         if factors is not None:
             priorities *= factors.take(self.columns)
         return cast(Ints, kernels().best(self.starts, self.columns, priorities, allowed, taken, count))
 
+    def _arrays(self) -> tuple[Ints, Ints, Floats]:
+        """Return the matrix as the three arguments that the compiled loops take for it."""
+        return self.starts, self.columns, self.values
+
 
 def starts_of(sizes: Ints | Bools | list[int]) -> Ints:
-    """Where each of some runs starts when they are laid end to end, and where the last ends."""
+    """Return the offsets at which runs of these sizes start when laid end to end, followed by their total size."""
     starts = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=starts[1:])
     return starts
 
 
 def ranges(firsts: Ints, ends: Ints) -> Ints:
-    """All the numbers of these ranges, end to end."""
-    starts = starts_of(ends - firsts)
-    return cast(Ints, np.repeat(firsts - starts[:-1], ends - firsts) + np.arange(starts[-1]))
+    """Return the concatenation of `range(first, end)` for each pair of a first and an end."""
+    sizes = ends - firsts
+    starts = starts_of(sizes)
+    return cast(Ints, np.repeat(firsts - starts[:-1], sizes) + np.arange(starts[-1]))
 
 
 @lru_cache(maxsize=2)
 def _identity(size: int) -> SparseRows:
+    """Return the identity matrix of this size, with one channel."""
     return SparseRows(np.arange(size + 1), np.arange(size, dtype=np.int32), np.ones((size, 1), np.float32))
 
 
-def _packed(lists: Ints) -> Ints:
+def _contiguous(lists: Ints) -> Ints:
+    """Return lists of columns in the type and layout that the loops are compiled for."""
     return np.ascontiguousarray(lists, np.int32)

@@ -1,60 +1,88 @@
-"""Why an item is in a list: the part of the model without which its score would fall most."""
+"""The reason why an item is in a list: the part of the model without which the item's score would fall most."""
 
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from butfor.arrays import Floats, Ints
-from butfor.model.embeddings import Embeddings, Profile
+from butfor.model.embeddings import Profile
 from butfor.model.model import OUTCOME
 from butfor.model.tables import dots
-from butfor.organic.features import FEATURES, FeatureBuilder
+from butfor.organic.features import FeatureBuilder
 from butfor.organic.organic import ScoringNetwork
 from butfor.organic.signals import ORGANIC_SCORE
 from butfor.policy.query import Query
 from butfor.policy.ranker import Reason, ReasonKind
-from butfor.policy.scoring import Scoring
+from butfor.policy.scoring import QueryScorer
 
-# The organic model's tables that stand for each kind of link between two items.
+# The organic model's neighbour tables that stand for each kind of link between two items.
 LINKS: dict[ReasonKind, tuple[str, ...]] = {
     "goes_with": ("person", "visit", "two_steps"),
     "follows": ("follows",),
     "alike": ("alike",),
 }
+_LINKING_TABLES = frozenset().union(*LINKS.values())
+_LEAST_GAIN = 1e-6  # in the logit; an item that nothing has raised by more than this is `trending`
 
 
-def reasons(query: Query, items: Sequence[int], scoring: Scoring, embeddings: Embeddings) -> list[Reason]:
-    """An item of the history is `seen_before`, and one that nothing about the user has raised is `trending`."""
-    indices, ids, blend = np.array(items, int), embeddings.catalogue.ids, scoring.blend(OUTCOME)
-    gains: dict[ReasonKind, Floats] = {"trending": np.full(len(items), 1e-6)}
-    sources: dict[ReasonKind, Ints] = {}
+def find_reasons(query: Query, items: Sequence[int], query_scorer: QueryScorer) -> list[Reason]:
+    """Return the main reason why each of these items, given by index, is recommended for a query.
+
+    An item of the user's history is `seen_before`. For any other, the reason is what raises its logit most: the user's
+    `taste`, or a kind of link from an item of the history. If nothing about the user raises it, it is `trending`.
+    """
+    scorer = query_scorer.scorer
+    indices = np.array(items, int)
+    blend = scorer.blend(OUTCOME)
+
+    gains: dict[ReasonKind, Floats] = {"trending": np.full(len(items), _LEAST_GAIN)}
+    linked_from: dict[ReasonKind, Ints] = {}
     if blend.vectors:
-        theirs, anyones = embeddings.users(OUTCOME, [*scoring.profiles([query]), Profile()])
-        gains["taste"] = dots(theirs - anyones, embeddings.items(OUTCOME, indices))
-    if (organic := embeddings.model.organic) and (outlook := scoring.outlook([query])) and len(outlook.latest.columns):
+        [profile] = query_scorer.profiles([query])
+        user_vector, stranger_vector = scorer.embeddings.users(OUTCOME, [profile, Profile()])
+        gains["taste"] = dots(user_vector - stranger_vector, scorer.embeddings.items(OUTCOME, indices))
+
+    organic = scorer.model.organic
+    history = query_scorer.histories([query])
+    if organic and history and len(history.latest.columns):
+        weight = blend.signals.get(ORGANIC_SCORE, 0)
         for kind, tables in LINKS.items():
-            sources[kind], linked = outlook.strongest_links(indices, tables)
-            gains[kind] = (
-                linked * blend.signals.get(ORGANIC_SCORE, 0) * _owed_to(tables, outlook, indices, organic.network)
-            )
+            linked_from[kind], is_linked = history.strongest_links(indices, tables)
+            gains[kind] = is_linked * weight * _gain_from_tables(tables, history, indices, network=organic.network)
 
-    seen, kinds = {event.item_id for event in query.history}, list(gains)
-    found = []
-    for n, strongest in enumerate(np.argmax(list(gains.values()), axis=0)):
-        kind = kinds[strongest]
-        reason = Reason(kind=kind, item_id=ids[sources[kind][n]] if kind in sources else None)
-        found.append(Reason(kind="seen_before", item_id=ids[items[n]]) if ids[items[n]] in seen else reason)
-    return found
+    ids = scorer.catalogue.ids
+    seen_ids = {event.item_id for event in query.history}
+    kinds = list(gains)
+    strongest_kinds = np.argmax(list(gains.values()), axis=0)
+    reasons = []
+    for position, index in enumerate(items):
+        kind = kinds[strongest_kinds[position]]
+        if ids[index] in seen_ids:
+            reasons.append(Reason(kind="seen_before", item_id=ids[index]))
+        elif kind in linked_from:
+            reasons.append(Reason(kind=kind, item_id=ids[linked_from[kind][position]]))
+        else:
+            reasons.append(Reason(kind=kind, item_id=None))
+    return reasons
 
 
-def _owed_to(tables: Sequence[str], outlook: FeatureBuilder, indices: Ints, network: ScoringNetwork) -> Floats:
-    """How much these tables raise the score: the mean of what they add alone, and on top of the others."""
-    features = outlook.features(indices[None])[0]
-    linking = [table for each in LINKS.values() for table in each]
+def _gain_from_tables(tables: Sequence[str], history: FeatureBuilder, indices: Ints, network: ScoringNetwork) -> Floats:
+    """Return how much the named neighbour tables raise each item's organic score, for a batch of one history.
 
-    def without(dropped: Collection[str]) -> Floats:
-        return network.scores(features * np.array([name.split("/")[0] not in dropped for name in FEATURES], np.float32))
+    It is the mean of what they add when they are the only tables, and of what they add on top of all the others.
+    """
+    [features] = history.features(indices[None])
+    table_of_feature = [name.split("/")[0] for name in history.feature_names]
 
-    alone, on_top = without(set(linking) - set(tables)) - without(linking), without(()) - without(tables)
+    def score_without(dropped: Collection[str]) -> Floats:
+        is_kept = np.array([table not in dropped for table in table_of_feature], np.float32)
+        return network.scores(features * is_kept)
+
+    alone = score_without(_LINKING_TABLES - set(tables)) - score_without(_LINKING_TABLES)
+    on_top = score_without(()) - score_without(tables)
     mean: Floats = (alone + on_top) / 2
     return mean
+
+
+def reasons(query, items, scoring, embeddings):  # until the ranker has moved to find_reasons
+    return find_reasons(query, items, scoring.new)

@@ -1,138 +1,196 @@
-"""The step that scores: what an item is worth to a user, by an objective."""
+"""Scoring for queries: from a query to its user's vector and history, and from logits to an objective's value.
 
-from collections.abc import Mapping, Sequence
+The logits themselves are `Scorer`'s, in `butfor/model/scorer.py`.
+"""
+
+from collections.abc import Hashable, Sequence
+from itertools import count
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from butfor.arrays import Floats, Ints, sigmoid
 from butfor.ids import UNKNOWN
-from butfor.model.embeddings import Embeddings, Profile
-from butfor.model.manifest import Blend
+from butfor.model.embeddings import Profile
 from butfor.model.model import CONTROL, ORGANIC, OUTCOME, SHOWN, TREATMENT
-from butfor.model.tables import dots
-from butfor.organic.features import FeatureBuilder, NeighbourTables
+from butfor.model.scorer import CandidateFeatures, Scorer, UserBatch
+from butfor.organic.features import FeatureBuilder
 from butfor.organic.histories import as_arrays
-from butfor.organic.signals import history_signals
 from butfor.policy.query import Query
 from butfor.policy.ranker import Explanation
 from butfor.settings import Objective
 from butfor.times import DAY
 
 FOLLOWED_FOR = 7 * DAY  # how long a liked item moves a user's vector, in a model that does not follow whole histories
-FOLLOWED = 50  # of a user's latest events, at most
+MOST_FOLLOWED = 50  # of a user's latest events move their vector
 
-_VECTORS_ALONE = Blend()
-
-UserVectors = Mapping[str, Floats]  # [queries, width], by scorer
+_batch_numbers = count()
 
 
-class Users(NamedTuple):
-    """What a model makes of the users of a batch of queries."""
+class _PreparedUser(NamedTuple):
+    """An entry of a page's memo: the batch in which the page's user has already been prepared, and where in it."""
 
-    vectors: UserVectors
-    outlook: FeatureBuilder | None = None  # where there is an organic model
-
-    def of(self, rows: list[int]) -> "Users":
-        """Some of them."""
-        if rows == list(range(len(next(iter(self.vectors.values()))))):
-            return self
-        return Users({name: each[rows] for name, each in self.vectors.items()}, self.outlook and self.outlook.of(rows))
+    batch_number: int
+    batch: UserBatch
+    row: int
 
 
-class Scoring:
-    """Scores the items of one catalogue by one model."""
+class QueryScorer:
+    """The policy's way to a `Scorer`: it prepares the users of queries, and turns logits into an objective's value."""
 
-    def __init__(self, embeddings: Embeddings, shelf: NeighbourTables | None) -> None:
-        self._embeddings, self._model, self._shelf = embeddings, embeddings.model, shelf
-        self._rewards = {each.lower() for each in self._model.manifest.reward.events}
-        self._follows_vectors = self.blend(OUTCOME).vectors or self._model.incremental
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer = scorer
+        self._model = scorer.model
+        self._reward_types = {event_type.lower() for event_type in self._model.manifest.reward.events}
+        self._uses_vectors = scorer.blend(OUTCOME).vectors or self._model.incremental
+
+    def users(self, queries: Sequence[Query], objective: Objective) -> UserBatch:
+        """Prepare the vectors and the history of each query's user, as far as the objective needs them.
+
+        The result is noted in each query's memo, which the lists of a page share. If the memos show that all these
+        users have been prepared together before, that work is reused.
+        """
+        predictions = _predictions_for(objective)
+        if all(query.memo is None for query in queries):
+            return self._prepare_users(queries, predictions)
+
+        if (remembered := self._remembered_users(queries, predictions)) is not None:
+            return remembered
+        batch = self._prepare_users(queries, predictions)
+        batch_number = next(_batch_numbers)
+        for row, query in enumerate(queries):
+            if query.memo is not None:
+                query.memo[self._memo_key(query, predictions)] = _PreparedUser(batch_number, batch, row)
+        return batch
 
     def profiles(self, queries: Sequence[Query]) -> list[Profile]:
-        """What places each query's user among the vectors."""
+        """Return, for each query, the facts about its user from which the model derives their vector."""
         rows = self._model.person_rows([query.user.ids for query in queries])
         return [
-            Profile(row, query.user.attributes, self._liked(query, row))
+            Profile(row, query.user.attributes, self._liked_items(query, row))
             for row, query in zip(rows, queries, strict=True)
         ]
 
-    def users(self, queries: Sequence[Query], objective: Objective) -> Users:
-        """As far as this objective needs them. If their memos have them all from one batch, they come from there."""
-        scorers = (OUTCOME,) if objective == "outcome" else (SHOWN, ORGANIC)
-        memos = [({} if query.memo is None else query.memo, (self, scorers, *query.basket)) for query in queries]
-        batches, rows = zip(*(memo.get(key, (None, 0)) for memo, key in memos), strict=True)
-        if isinstance(batches[0], Users) and all(each is batches[0] for each in batches):
-            return batches[0].of(list(rows))
-        users = self._users(queries, scorers)
-        for row, (memo, key) in enumerate(memos):
-            memo[key] = users, row
-        return users
+    def histories(self, queries: Sequence[Query]) -> FeatureBuilder | None:
+        """Prepare the queries' histories for the organic model, or return None if the model weighs no history.
 
-    def _users(self, queries: Sequence[Query], scorers: Sequence[str]) -> Users:
-        profiles = self.profiles(queries)
-        return Users({scorer: self._embeddings.users(scorer, profiles) for scorer in scorers}, self.outlook(queries))
-
-    def outlook(self, queries: Sequence[Query]) -> FeatureBuilder | None:
-        """The organic model's view of their histories. Events on items that the catalogue lacks are passed over."""
-        if self._shelf is None:
+        Events on items that the catalogue lacks are passed over.
+        """
+        tables = self.scorer.weighed_tables
+        if tables is None:
             return None
-        histories, asked_at = [query.history for query in queries], [query.at for query in queries]
-        return FeatureBuilder(
-            self._shelf, as_arrays(histories, asked_at, self._embeddings.catalogue.ids, self._shelf.facts)
-        )
+        histories = [query.history for query in queries]
+        asked_at = [query.at for query in queries]
+        return FeatureBuilder(tables, as_arrays(histories, asked_at, self.scorer.catalogue.ids, facts=tables.facts))
 
-    def blend(self, scorer: str) -> Blend:
-        """How this scorer weighs a history."""
-        return self._model.manifest.blends.get(scorer, _VECTORS_ALONE)
+    def scores(self, objective: Objective, features: CandidateFeatures) -> Floats:
+        """Return each candidate's value by the objective, as [users, places].
 
-    def scores(self, objective: Objective, users: Users, indices: Ints) -> Floats:
-        """The objective's value, for a row of item indices for each user."""
+        For `outcome` that is the chance of a reward. For the incremental objectives it is the chance of a goal event if
+        the item is shown, less the chance if it is not, times what a sale of the item is worth.
+        """
+        logits = self.scorer.logits(_predictions_for(objective), features)
         if objective == "outcome":
-            return sigmoid(*self.logits([OUTCOME], users, indices))
-        p1, p0 = map(sigmoid, self.logits([SHOWN, ORGANIC], users, indices))
-        return cast(Floats, (p1 - p0) * self.worth(objective, indices))
-
-    def logits(self, scorers: Sequence[str], users: Users, indices: Ints) -> list[Floats]:
-        """Each scorer's, in the shape of `indices`."""
-        organic = self._model.organic
-        signals = history_signals(users.outlook.features(indices), organic.network) if users.outlook and organic else {}
-        found = []
-        for scorer in scorers:
-            blend = self.blend(scorer)
-            items = self._embeddings.items(scorer, indices) if blend.vectors else self._model.scorers[scorer].items[-1]
-            found.append(dots(users.vectors[scorer][:, None], items) + (blend.of(signals) if signals else 0))
-        return found
+            return sigmoid(logits[0])
+        if_shown, if_not_shown = map(sigmoid, logits)
+        return cast(Floats, (if_shown - if_not_shown) * self.worth(objective, features.indices))
 
     def worth(self, objective: Objective, indices: Ints) -> Floats:
-        """What a caused sale of each item counts for. By value, one that has none is worth nothing."""
+        """Return what a caused sale of each item counts for under an incremental objective.
+
+        For `incremental` it is a single 1. For `incremental_value` it is each item's value, or 0 if that is missing or
+        negative.
+        """
         if objective == "incremental":
             return np.ones(())
-        return np.fmax(self._embeddings.catalogue.values[indices], 0)
+        return np.fmax(self.scorer.catalogue.values[indices], 0)
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
-        """The figures that the `explain` field adds to these items."""
-        users = self._users([query], names := list(self._model.scorers))
-        logits = {
-            name: each[0] for name, each in zip(names, self.logits(names, users, np.array([items], int)), strict=True)
-        }
-        shift = logits[TREATMENT] - logits[CONTROL] if CONTROL in logits else np.zeros(len(items))
-        parts = {"outcome": sigmoid(logits[OUTCOME]), "exposure_shift": shift}
-        if self._model.incremental:
-            organic = sigmoid(logits[ORGANIC])
-            parts |= {"organic": organic, "ite": sigmoid(logits[SHOWN]) - organic}
-        return {name: values.tolist() for name, values in parts.items()}
+        """Return the figures that a request's `explain` field adds to these items: a list of values for each name."""
+        predictions = list(self._model.scorers)
+        users = self._prepare_users([query], predictions)
+        features = self.scorer.features(users, np.array([items], int))
+        all_logits = self.scorer.logits(predictions, features)
+        logits = {prediction: batch[0] for prediction, batch in zip(predictions, all_logits, strict=True)}
 
-    def _liked(self, query: Query, row: int) -> Sequence[str]:
-        """The items that move the user's vector, each once: those of the events that it was not trained on."""
-        if not (query.user.history or query.basket) or not self._follows_vectors:
+        exposure_shift = logits[TREATMENT] - logits[CONTROL] if CONTROL in logits else np.zeros(len(items))
+        figures = {"outcome": sigmoid(logits[OUTCOME]), "exposure_shift": exposure_shift}
+        if self._model.incremental:
+            figures["organic"] = sigmoid(logits[ORGANIC])
+            figures["ite"] = sigmoid(logits[SHOWN]) - figures["organic"]
+        return {name: values.tolist() for name, values in figures.items()}
+
+    def _prepare_users(self, queries: Sequence[Query], predictions: Sequence[str]) -> UserBatch:
+        """Work out the users' vectors for the named predictions, and their histories."""
+        profiles = self.profiles(queries)
+        vectors = {prediction: self.scorer.embeddings.users(prediction, profiles) for prediction in predictions}
+        return UserBatch(vectors, self.histories(queries))
+
+    def _remembered_users(self, queries: Sequence[Query], predictions: tuple[str, ...]) -> UserBatch | None:
+        """Return the queries' users from their memos, or None unless all of them were prepared in one batch."""
+        entries: list[_PreparedUser] = []
+        for query in queries:
+            entry = query.memo.get(self._memo_key(query, predictions)) if query.memo else None
+            if entry is None or (entries and entry.batch_number != entries[0].batch_number):
+                return None
+            entries.append(entry)
+        return entries[0].batch.take([entry.row for entry in entries])
+
+    def _memo_key(self, query: Query, predictions: tuple[str, ...]) -> Hashable:
+        """Return all that a prepared user depends on and that may differ between the lists of one page."""
+        return self._model.version, self.scorer.catalogue.stamps.attributes, predictions, *query.basket
+
+    def _liked_items(self, query: Query, row: int) -> Sequence[str]:
+        """Return the items that move the user's vector, each once: the basket, and events that training did not see."""
+        history = query.user.history
+        if not (history or query.basket) or not self._uses_vectors:
             return ()
-        manifest, history = self._model.manifest, query.user.history
+        manifest = self._model.manifest
         if not manifest.follows_history:
             since = max(query.at - FOLLOWED_FOR, manifest.watermark)
-            history = [each for each in history if each.timestamp > since and not each.imported]
+            history = [event for event in history if event.timestamp > since and not event.imported]
         elif row != UNKNOWN:
-            history = [each for each in history if each.received_at > manifest.watermark]
-        # Where the organic model is weighed it has the other types, which would count twice.
-        if self.blend(OUTCOME).signals or not manifest.follows_history:
-            history = [each for each in history if each.type.lower() in self._rewards]
-        return list(dict.fromkeys([*(each.item_id for each in history[-FOLLOWED:]), *query.basket]))
+            history = [event for event in history if event.received_at > manifest.watermark]
+        # Where the organic model is weighed, it covers the other types of event, which would otherwise count twice.
+        if self.scorer.blend(OUTCOME).signals or not manifest.follows_history:
+            history = [event for event in history if event.type.lower() in self._reward_types]
+        liked = [event.item_id for event in history[-MOST_FOLLOWED:]]
+        return list(dict.fromkeys([*liked, *query.basket]))
+
+
+def _predictions_for(objective: Objective) -> tuple[str, ...]:
+    """Return the names of the model's predictions from which an objective's value is computed."""
+    return (OUTCOME,) if objective == "outcome" else (SHOWN, ORGANIC)
+
+
+# Until the ranker has moved to QueryScorer.
+from butfor.model.scorer import UserVectors as UserVectors  # noqa: E402
+
+
+class Users(NamedTuple):
+    vectors: UserVectors
+    outlook: FeatureBuilder | None = None
+
+
+class Scoring:
+    def __init__(self, embeddings, shelf):
+        scorer = Scorer.__new__(Scorer)
+        vars(scorer).update(
+            model=embeddings.model, catalogue=embeddings.catalogue, embeddings=embeddings, weighed_tables=shelf
+        )
+        self.new = QueryScorer(scorer)
+        self.blend, self.worth, self.explain, self.profiles = (
+            scorer.blend,
+            self.new.worth,
+            self.new.explain,
+            self.new.profiles,
+        )
+
+    def users(self, queries, objective):
+        return Users(*self.new.users(queries, objective))
+
+    def scores(self, objective, users, indices):
+        return self.new.scores(objective, self.new.scorer.features(UserBatch(*users), indices))
+
+    def logits(self, names, users, indices):
+        return self.new.scorer.logits(names, self.new.scorer.features(UserBatch(*users), indices))

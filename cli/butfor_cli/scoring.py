@@ -49,7 +49,7 @@ def evaluate(file: File, options: ReadOptions, model: ModelOption = None, as_jso
         if rows.is_empty():
             raise ButforError(f"{file} has no impressions")
         chunks = rows.select("user_id", "item_id", "timestamp").iter_slices(50_000)
-        logits = np.concatenate([offline.logits_then(*map(list, chunk)) for chunk in chunks])
+        logits = np.concatenate([offline.past_logits(*map(list, chunk)) for chunk in chunks])
     unknown = offline.model.users.find(rows["user_id"]) == UNKNOWN
     unknown |= offline.model.items.find(offline.policy.catalogue.meant_by(rows["item_id"].to_list())) == UNKNOWN
     counts = {"version": offline.model.version, "rows": rows.height, "rows_with_unknown_ids": int(unknown.sum())}

@@ -17,7 +17,7 @@ from butfor.model.index import Index
 from butfor.model.manifest import Blend, IndexFacts, Manifest
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN, Model
 from butfor.model.tables import EmbeddingTables
-from butfor.organic.features import FEATURES
+from butfor.organic.features import CURRENT_COLUMNS, FEATURES
 from butfor.organic.organic import GOAL, ITEM_FACTS, TABLES, ItemTables, OrganicFacts, OrganicModel, ScoringNetwork
 from butfor.organic.signals import ORGANIC_SCORE
 from butfor.organic.sparse import SparseRows
@@ -60,7 +60,7 @@ def organic_model(items=40, users=5, *, incremental=False, vectors=True, waterma
     """
     model = vector_model(items, users, incremental=incremental, seed=seed, version=version)
     rng = np.random.default_rng(seed + 1)
-    facts = OrganicFacts(kinds={"purchase": GOAL, "click": 1, "view": 2})
+    facts = OrganicFacts(kinds={"purchase": GOAL, "click": 1, "view": 2}, columns=CURRENT_COLUMNS)
     organic = OrganicModel(facts, _random_item_tables(items, rng), _random_network(len(FEATURES), rng))
     signals = {ORGANIC_SCORE: 0.8, "bought_before": -0.5, "with_last_visit": 0.4, "like_last_visit": 0.3}
     blends = {name: Blend(vectors=vectors or name != OUTCOME, signals=signals, intercept=-1) for name in model.scorers}

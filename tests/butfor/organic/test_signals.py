@@ -1,15 +1,13 @@
-from unittest.mock import Mock
-
 import numpy as np
 import pytest
 
 from butfor.organic.features import FEATURES
-from butfor.organic.signals import history_signals
+from butfor.organic.signals import FEATURE_SIGNALS
 
 
 def signals(columns):
     features = np.column_stack([columns.get(name, np.zeros(3)) for name in FEATURES])
-    return history_signals(features, network=Mock())
+    return {name: compute(features) for name, compute in FEATURE_SIGNALS.items()}
 
 
 def test_one_purchase_is_no_reorder():

@@ -57,6 +57,6 @@ class FreeRules:
 
         return {
             "trending": filled(trending, np.ones(1)),
-            "own_history": filled(recency.whole().summed(size), _OFTEN_AND_LATELY),
-            "neighbours": filled(recency.latest().times(self._neighbours, size), np.ones(2 * len(DECAYS))),
+            "own_history": filled(recency.all_items().summed(size), _OFTEN_AND_LATELY),
+            "neighbours": filled(recency.latest_items().times(self._neighbours, size), np.ones(2 * len(DECAYS))),
         }

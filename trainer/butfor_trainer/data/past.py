@@ -1,11 +1,11 @@
-"""What was known of people at any moment, for asking a model as the service would have."""
+"""Everyone's history at any past moment, so that training can ask a model as the service would have asked it."""
 
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
 import numpy as np
 
-from butfor.arrays import Floats, lists_of
+from butfor.arrays import Floats, Ints, lists_of
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
 from butfor.log.event import HistoryEvent, is_of
@@ -19,52 +19,75 @@ from butfor_trainer.data.timeline import Cuts, Timeline
 
 
 class PastEvents:
-    """All ranks' events, held-out ones too: a history has only what came before it, and so gives no label away."""
+    """All of a dataset's events in order of time, from which anyone's history at any moment can be read.
+
+    It has the events of all ranks, so under torchrun every rank must create it. It has the held-out events too: a
+    history holds only what came before it, and so gives no label away.
+    """
 
     def __init__(self, dataset: Dataset, goal_types: Collection[str], until: int) -> None:
-        self.goal_types, self.until = goal_types, until
-        goals = (n for n, name in enumerate(dataset.event_types) if is_of(name, goal_types))
-        self.lasting_types = {*dataset.rewarding, *goals}
+        """Gather the dataset's events. `until` is the instant up to which the log was read, in microseconds."""
+        self.goal_types = goal_types
+        self.until = until
+        self.users = dataset.users
+        self.event_types = dataset.event_types
+        goal_numbers = [number for number, name in enumerate(dataset.event_types) if is_of(name, goal_types)]
+        self.lasting_types = {*dataset.rewarding, *goal_numbers}  # which a history holds on to for longer than others
         self.timeline = Timeline(dataset.events.all_gathered(), self.lasting_types)
-        self.users, self.event_types = dataset.users, dataset.event_types
-        self._items, self._listed = dataset.items, dataset.catalogue
+        self._items = dataset.items
+        self._listed_catalogue = dataset.catalogue
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        """With every item of the dataset, under its number there."""
-        unlisted = range(len(self._listed.ids), len(self._items))
-        return self._listed.changed([(self._items[n], {"available": False}) for n in unlisted])
+        """The catalogue with every item of the dataset under its number there; those it lacked are unavailable."""
+        unlisted = range(len(self._listed_catalogue.ids), len(self._items))
+        return self._listed_catalogue.changed([(self._items[number], {"available": False}) for number in unlisted])
 
     @cached_property
     def content(self) -> ContentVectors:
-        """Of that catalogue."""
+        """The content vectors of all the dataset's items."""
         return ContentVectors(self.catalogue)
 
-    def signals(self, rows: Impressions, shelf: NeighbourTables, network: ScoringNetwork) -> dict[str, Floats]:
-        """HISTORY_SIGNALS for each row, as of its time. One that has none gets all its user's events on other items."""
-        undated, kinds = rows.timestamp == NEVER, shelf.facts.kinds_of(self.event_types)
+    def history_batches(self, rows: Impressions, tables: NeighbourTables) -> Iterator[tuple[FeatureBuilder, Ints]]:
+        """Yield the histories that these impressions were shown after, in batches, prepared for the organic model.
+
+        With each batch comes an array [histories, places] of the positions in `rows` of each history's impressions. A
+        short row of it repeats its last. An impression with no time gets all its user's events on other items.
+        """
+        kinds = tables.facts.kinds_of(self.event_types)
+        undated = rows.timestamp == NEVER
         asked_at = np.where(undated, self.until, rows.timestamp)
-        moments = np.column_stack([rows.user, asked_at, np.where(undated, rows.item, UNKNOWN), rows.linked])
-        moments, whose = np.unique(moments, axis=0, return_inverse=True)
-        signals = {name: np.zeros(len(rows)) for name in HISTORY_SIGNALS}
-        for some, places in lists_of(whose):
-            users, times, left_out, linked = moments[some].T
+        left_out_items = np.where(undated, rows.item, UNKNOWN)
+        # Impressions that agree in these four have the same history.
+        moment_of_each = np.column_stack([rows.user, asked_at, left_out_items, rows.linked])
+        moments, moment_of_row = np.unique(moment_of_each, axis=0, return_inverse=True)
+        for batch, positions in lists_of(moment_of_row):
+            users, times, left_out, linked = moments[batch].T
             cuts = self.timeline.before(users, times, linked)
-            outlook = FeatureBuilder(shelf, self.timeline.histories(cuts, kinds, left_out))
-            for name, values in history_signals(outlook.features(rows.item[places]), network).items():
-                signals[name][places] = values
+            yield FeatureBuilder(tables, self.timeline.histories(cuts, kinds, left_out)), positions
+
+    def signals(self, rows: Impressions, tables: NeighbourTables, network: ScoringNetwork) -> dict[str, Floats]:
+        """Compute each of HISTORY_SIGNALS, by name, for each impression, from its user's history at its time."""
+        signals = {name: np.zeros(len(rows)) for name in HISTORY_SIGNALS}
+        for histories, positions in self.history_batches(rows, tables):
+            for name, values in history_signals(histories, rows.item[positions], network).items():
+                signals[name][positions] = values
         return signals
 
     def histories(self, cuts: Cuts) -> Iterator[list[HistoryEvent]]:
-        """At each cut, as a query takes it."""
-        for n in range(len(cuts)):
-            events = self.timeline.events[self.timeline.places(cuts[n : n + 1])[0]]
-            columns = (
-                each.tolist() for each in (events.timestamp, events.type, events.item, events.order, events.logged_at)
-            )
+        """Yield the history at each cut as a list of events, oldest first, which is the form that a query takes."""
+        for number in range(len(cuts)):
+            positions, _ = self.timeline.places(cuts[number : number + 1])
+            events = self.timeline.events[positions]
+            columns = events.timestamp, events.type, events.item, events.order, events.logged_at
+            rows = zip(*(column.tolist() for column in columns), strict=True)
             yield [
                 HistoryEvent(
-                    at, self.event_types[type_], self._items[item], str(order) if order else None, received_at=logged_at
+                    timestamp,
+                    self.event_types[type_number],
+                    self._items[item],
+                    order_id=str(order) if order else None,
+                    received_at=logged_at,
                 )
-                for at, type_, item, order, logged_at in zip(*columns, strict=True)
+                for timestamp, type_number, item, order, logged_at in rows
             ]

@@ -1,1 +1,1 @@
-"""How good a model is: metrics, the gate, and methods side by side."""
+"""Measuring how good a model is: its metrics, the gate that decides on its promotion, and methods side by side."""

@@ -1,36 +1,61 @@
-"""What a model would have said of logged impressions, each with its user's history of the time."""
+"""Scoring logged impressions with the scorer that serves, each by its user's history at the time."""
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from butfor.arrays import Floats
+from butfor.arrays import Floats, Ints
 from butfor.ids import UNKNOWN
-from butfor.model.embeddings import Embeddings
-from butfor.model.manifest import Blend
 from butfor.model.model import OUTCOME, Model
+from butfor.model.scorer import Scorer, UserBatch
+from butfor.organic.features import FeatureBuilder
 from butfor_trainer.data.dataset import Dataset, Impressions
 from butfor_trainer.data.past import PastEvents
 
+_ROWS_AT_ONCE = 100_000  # where there are no histories to batch them by
+
 
 class Hindsight:
-    """One model, new or stored, on rows in a dataset's numbering."""
+    """One model version, new or stored, set up to score the impressions of a dataset.
+
+    A user gets the vector that the version was trained to give them, or the prior if it does not know them. Unlike in
+    serving, neither their attributes nor their later feedback move that vector.
+    """
 
     def __init__(self, model: Model, dataset: Dataset, past: PastEvents) -> None:
-        self._model, self._past = model, past
-        self._users = np.append(model.users.find_all(dataset.users), UNKNOWN)
-        self._items = np.append(model.items.find_all(dataset.items), UNKNOWN)
-        self._shelf = Embeddings(model, past.catalogue).shelf(past.content) if model.organic else None
+        self._model = model
+        self._past = past
+        # In `past.catalogue`, an item's index is its number in the dataset.
+        self._scorer = Scorer(model, past.catalogue, past.content if model.organic else None)
+        # The model's row for each of the dataset's users. The last entry is for UNKNOWN (−1).
+        self._user_rows = np.append(model.users.find_all(dataset.users), UNKNOWN)
 
-    def logits(self, rows: Impressions, scorer: str = OUTCOME) -> Floats:
-        """For each row."""
-        blend, organic = self._model.manifest.blends.get(scorer, Blend()), self._model.organic
-        items = self._items[rows.item] if blend.vectors else np.full(len(rows), UNKNOWN)
-        logits = self._model.scorers[scorer].logits(self._users[rows.user_then], items)
-        if organic and self._shelf:
-            logits += blend.of(self._past.signals(rows, self._shelf, organic.network))
+    def logits(self, rows: Impressions) -> Floats:
+        """Return the OUTCOME logit of each impression, going by its user's history at its time."""
+        [logits] = self.logits_by([OUTCOME], rows)
+        return logits
+
+    def logits_by(self, predictions: Sequence[str], rows: Impressions) -> Floats:
+        """Return each impression's logit by each of the named predictions, as [predictions, impressions]."""
+        user_rows = self._user_rows[rows.user_then]
+        logits = np.zeros((len(predictions), len(rows)))
+        for histories, positions in self._batches(rows):
+            batch_rows = user_rows[positions[:, 0]]
+            vectors = {prediction: self._model.scorers[prediction].users[batch_rows] for prediction in predictions}
+            features = self._scorer.features(UserBatch(vectors, histories), rows.item[positions])
+            logits[:, positions] = self._scorer.logits(predictions, features)
         return logits
 
     def user_means(self, rows: Impressions) -> Floats:
-        """For each row, its user's mean outcome logit over all items, as far as the vectors tell."""
+        """Return, for each impression, its user's mean OUTCOME logit over all items, going by the vectors alone."""
         outcome = self._model.scorers[OUTCOME]
-        means: Floats = outcome.users[self._users[rows.user_then]] @ outcome.items.mean(axis=0)
+        means: Floats = outcome.users[self._user_rows[rows.user_then]] @ outcome.items.mean(axis=0)
         return means
+
+    def _batches(self, rows: Impressions) -> Iterator[tuple[FeatureBuilder | None, Ints]]:
+        """Yield batches of histories, if the model weighs any, each with its impressions' positions [users, places]."""
+        if self._scorer.weighed_tables is not None:
+            yield from self._past.history_batches(rows, self._scorer.weighed_tables)
+            return
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            yield None, np.arange(start, min(start + _ROWS_AT_ONCE, len(rows)))[:, None]

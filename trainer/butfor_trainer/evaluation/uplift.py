@@ -1,4 +1,4 @@
-"""Whether predicted increments are real, on held-out rows that chance showed or hid."""
+"""Checking a model's predicted increments against held-out items that chance showed or did not show."""
 
 import math
 
@@ -15,41 +15,56 @@ DECILES = 10
 
 
 def uplift_by_decile(model: Hindsight, shown: Impressions, unshown: Impressions) -> list[UpliftDecile]:
-    """The measured uplift in each tenth of the predicted. Decile 1 has the highest predictions. One with no rows on a
-    side is left out."""
+    """Group items by their predicted increment into ten deciles, and measure the real uplift in each.
+
+    The uplift is the rate of goal events among the `shown` rows less that among the `unshown`. Decile 1 has the highest
+    predictions. A decile that has no rows on one of the two sides is left out.
+    """
     if len(shown) < DECILES:
         return []
-
-    def predicted(rows: Impressions) -> Floats:
-        p1, p0 = (sigmoid(model.logits(rows, name)) for name in (SHOWN, ORGANIC))
-        return p1 - p0
-
-    increments = predicted(shown)
+    increments = _predicted_increments(model, shown)
     edges = np.quantile(increments, np.arange(1, DECILES) / DECILES)
-    ranks = [DECILES - edges.searchsorted(each) for each in (increments, predicted(unshown))]
+    shown_deciles = DECILES - edges.searchsorted(increments)
+    unshown_deciles = DECILES - edges.searchsorted(_predicted_increments(model, unshown))
+
     table = []
     for decile in range(1, DECILES + 1):
-        sides = shown[ranks[0] == decile], unshown[ranks[1] == decile]
-        if min(map(len, sides)):
-            (p1, error1), (p0, error0) = map(_rate, sides)
-            margin = Z_95 * math.hypot(error1, error0)
-            table.append(
-                UpliftDecile(
-                    decile=decile,
-                    shown_rows=len(sides[0]),
-                    predicted=float(increments[ranks[0] == decile].mean()),
-                    shown=p1,
-                    unshown=p0,
-                    uplift=p1 - p0,
-                    low=max(p1 - p0 - margin, -1),
-                    high=min(p1 - p0 + margin, 1),
-                )
+        shown_rows = shown[shown_deciles == decile]
+        unshown_rows = unshown[unshown_deciles == decile]
+        if not len(shown_rows) or not len(unshown_rows):
+            continue
+        shown_rate, shown_error = _goal_rate(shown_rows)
+        unshown_rate, unshown_error = _goal_rate(unshown_rows)
+        uplift = shown_rate - unshown_rate
+        margin = Z_95 * math.hypot(shown_error, unshown_error)
+        table.append(
+            UpliftDecile(
+                decile=decile,
+                shown_rows=len(shown_rows),
+                predicted=float(increments[shown_deciles == decile].mean()),
+                shown=shown_rate,
+                unshown=unshown_rate,
+                uplift=uplift,
+                low=max(uplift - margin, -1),
+                high=min(uplift + margin, 1),
             )
+        )
     return table
 
 
-def _rate(rows: Impressions) -> tuple[float, float]:
-    """A sampled row counts for all that it stands for. The error is never less than one event."""
+def _predicted_increments(model: Hindsight, rows: Impressions) -> Floats:
+    """Return p₁ − p₀ for each row: how much showing the item raises the chance of a goal event on it."""
+    if_shown, if_not_shown = sigmoid(model.logits_by([SHOWN, ORGANIC], rows))
+    increments: Floats = if_shown - if_not_shown
+    return increments
+
+
+def _goal_rate(rows: Impressions) -> tuple[float, float]:
+    """Return the rate of goal events among the rows, and its standard error clustered by user.
+
+    Rows with no goal event are sampled, so each counts for all that it stands for. The error is never less than what
+    one event would change.
+    """
     weights = np.where(rows.reward, 1, np.exp(rows.offset, dtype=np.float64))
     _, users = np.unique(rows.user, return_inverse=True)
     rate, error = clustered_ratio(np.bincount(users, rows.reward), np.bincount(users, weights))

@@ -1,0 +1,120 @@
+"""The one computation of a model's score, which serving, `predict`, `evaluate`, the gate and `ope` all call.
+
+Scoring has two steps. `Scorer.features` works out what is known of each pair of a user and an item, and `Scorer.logits`
+turns that into a logit for each of the model's predictions (OUTCOME, SHOWN and so on):
+
+    logit = ⟨user's vector, item's vector⟩ + intercept + Σ weight · history signal
+
+The intercept and the weights are the prediction's `Blend`. A model with no organic part has only the inner product.
+"""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import NamedTuple
+
+from butfor.arrays import Floats, Ints
+from butfor.catalogue.catalogue import Catalogue
+from butfor.model.embeddings import Embeddings
+from butfor.model.manifest import Blend
+from butfor.model.model import Model
+from butfor.model.tables import dots
+from butfor.organic.content import ContentVectors, content_vectors_for
+from butfor.organic.features import FeatureBuilder, NeighbourTables
+from butfor.organic.signals import history_signals
+
+UserVectors = Mapping[str, Floats]  # [users, width], by the name of the prediction
+
+_VECTORS_ALONE = Blend()
+
+
+class UserBatch(NamedTuple):
+    """The vectors and histories of a batch of users, ready for retrieving and scoring their candidates."""
+
+    vectors: UserVectors
+    histories: FeatureBuilder | None = None  # None leaves the history's part out of the logits
+
+    def take(self, rows: list[int]) -> "UserBatch":
+        """Return a batch of the users at these positions, in this order."""
+        size = len(next(iter(self.vectors.values())))
+        if rows == list(range(size)):
+            return self
+        vectors = {name: user_vectors[rows] for name, user_vectors in self.vectors.items()}
+        return UserBatch(vectors, None if self.histories is None else self.histories.take(rows))
+
+
+class CandidateFeatures(NamedTuple):
+    """Everything that the score needs to know about a row of candidate items for each user of a batch."""
+
+    user_vectors: UserVectors
+    indices: Ints  # [users, places]: each candidate's index in the catalogue, or UNKNOWN
+    item_rows: Ints  # [users, places]: each candidate's row in the model, as `Embeddings` numbers them
+    signals: Mapping[str, Floats]  # [users, places] for each history signal; empty if histories are left out
+
+
+class Scorer:
+    """The scorer of one catalogue's items by one model version."""
+
+    def __init__(self, model: Model, catalogue: Catalogue, content: ContentVectors | None = None) -> None:
+        """Set the model beside the catalogue. `content` saves time if it is valid for this catalogue."""
+        self.model = model
+        self.catalogue = catalogue
+        self.embeddings = Embeddings(model, catalogue)
+
+        # The organic model's tables, if there is an organic model.
+        self.neighbour_tables: NeighbourTables | None = None
+        if model.organic:
+            self.neighbour_tables = NeighbourTables(
+                facts=model.organic.facts,
+                tables=model.organic.aligned_tables,
+                content=content_vectors_for(catalogue, content),
+                row_of_index=self.embeddings.row_of_index,
+                index_of_row=self.embeddings.index_of_row,
+            )
+        # The same tables, unless training gave no history signal any weight. Histories are then not worth preparing.
+        weighs_histories = any(blend.signals for blend in model.manifest.blends.values())
+        self.weighed_tables = self.neighbour_tables if weighs_histories else None
+
+    def over(self, catalogue: Catalogue, content: ContentVectors | None = None) -> "Scorer":
+        """Return a scorer of the same model for another revision of the catalogue.
+
+        If the items and their attributes are the same, as after a change of stock or of values, the new scorer shares
+        all that takes long to work out.
+        """
+        if catalogue.stamps.attributes != self.catalogue.stamps.attributes:
+            return Scorer(self.model, catalogue, content)
+        scorer = copy(self)
+        scorer.catalogue = catalogue
+        scorer.embeddings = copy(self.embeddings)
+        scorer.embeddings.catalogue = catalogue
+        return scorer
+
+    def blend(self, prediction: str) -> Blend:
+        """Return the weights with which the named prediction combines its vectors and the history signals."""
+        return self.model.manifest.blends.get(prediction, _VECTORS_ALONE)
+
+    def features(self, users: UserBatch, indices: Ints, item_rows: Ints | None = None) -> CandidateFeatures:
+        """Compute what the score needs for each user's row of candidates, `indices` [users, places].
+
+        An index of UNKNOWN is scored as an item of which nothing is known. To score items that the model has but the
+        catalogue lacks, pass their `item_rows` too, from `Embeddings.rows_of_ids`.
+        """
+        if item_rows is None:
+            item_rows = self.embeddings.rows_of_indices(indices)
+        signals = {}
+        if users.histories is not None and self.model.organic is not None:
+            signals = history_signals(users.histories, indices, self.model.organic.network)
+        return CandidateFeatures(users.vectors, indices, item_rows, signals)
+
+    def logits(self, predictions: Sequence[str], features: CandidateFeatures) -> list[Floats]:
+        """Return the candidates' logits by each of the named predictions, as one array [users, places] for each."""
+        logits = []
+        for prediction in predictions:
+            blend = self.blend(prediction)
+            if blend.vectors:
+                item_vectors = self.embeddings.items_in_rows(prediction, features.item_rows)
+            else:  # the vectors give only each user's level, so every item gets the prior
+                item_vectors = self.model.scorers[prediction].items[-1]
+            from_vectors = dots(features.user_vectors[prediction][:, None], item_vectors)
+            from_history = blend.history_logits(features.signals) if features.signals else 0
+            logits.append(from_vectors + from_history)
+        return logits
