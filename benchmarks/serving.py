@@ -82,7 +82,7 @@ def with_recent_clicks(service):
 def recall(butfor):
     with butfor.inside(), opened_model(None) as offline:
         pass
-    model, policy, embeddings = offline.model, offline.policy, offline.ranker.embeddings
+    model, policy, embeddings = offline.model, offline.policy, offline.embeddings
     rows = np.random.default_rng(9).integers(large_shop.USERS, size=200)
     cases = {
         "no filter": ({}, "outcome", 10),
@@ -98,7 +98,7 @@ def recall(butfor):
 
     def exactly(objective, row):
         def logits(scorer):
-            return embeddings.logits(scorer, model.scorers[scorer].users[row])
+            return embeddings.inner_products(scorer, model.scorers[scorer].users[row])
 
         if objective == "outcome":
             return logits(OUTCOME)
