@@ -1,4 +1,4 @@
-"""Stored placements. Every revision is kept, so that a replay finds the rules of its time."""
+"""Reading and changing the stored placements. Every revision is kept, so that a replay finds the rules of its time."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -13,24 +13,28 @@ from butfor.database.state import raise_revision
 from butfor.errors import NotFoundError
 from butfor.policy.placement import NO_PLACEMENT, Fields, Placement
 
+CACHED_REVISIONS = 1024
+
 Placements = Mapping[str, Placement]  # by name
 
 
 def read_placements(connection: Connection, known: Placements | None = None) -> Placements:
-    """As they stand now, in order of name. One that is `known` and has not changed stays the very same."""
+    """Read the latest revision of every placement that has not been deleted, in order of name.
+
+    A placement that is in `known` at that revision is reused, and not parsed again.
+    """
     latest = select(placements.c.name, func.max(placements.c.revision)).group_by(placements.c.name)
-    current = tuple_(placements.c.name, placements.c.revision).in_(latest.correlate(None))
-    found = {}
-    for name, revision, fields in sorted(
-        connection.execute(select(placements).where(current, placements.c.fields.is_not(None)))
-    ):
+    is_latest = tuple_(placements.c.name, placements.c.revision).in_(latest.correlate(None))
+    rows = connection.execute(select(placements).where(is_latest, placements.c.fields.is_not(None)))
+    current = {}
+    for name, revision, fields in sorted(rows):
         earlier = (known or {}).get(name, NO_PLACEMENT)
-        found[name] = earlier if earlier.revision == revision else Placement(orjson.loads(fields), revision)
-    return found
+        current[name] = earlier if earlier.revision == revision else Placement(orjson.loads(fields), revision)
+    return current
 
 
-def named(stored: Placements, name: str) -> Placement:
-    """The placement of this name, which must be stored."""
+def require_placement(stored: Placements, name: str) -> Placement:
+    """Return the placement of this name, or raise NotFoundError if it is not among those `stored`."""
     if name not in stored:
         raise NotFoundError(f"there is no placement {name!r}: see `butfor placements show`")
     return stored[name]
@@ -39,32 +43,48 @@ def named(stored: Placements, name: str) -> Placement:
 def change_placements(
     connection: Connection, changes: Mapping[str, Fields | None], by: str = COMMAND_LINE
 ) -> list[str]:
-    """Store these, and delete those that are None, all as one revision. Returns the names that this changed."""
-    revision, stored = raise_revision(connection), read_placements(connection)
-    changed = [name for name, fields in changes.items() if fields != (stored[name].fields if name in stored else None)]
-    for name in changed:
-        fields = None if changes[name] is None else to_json(changes[name])
-        connection.execute(insert(placements).values(name=name, revision=revision, fields=fields))
-        record(connection, by, _summary(name, stored.get(name), changes[name]))
+    """Store placements as one new revision, and return the names of those that this has really changed.
+
+    `changes` has each placement's valid JSON by name, or None to delete it. Each real change goes on the list of
+    changes, with `by` as its author.
+    """
+    revision = raise_revision(connection)
+    stored = read_placements(connection)
+    changed = []
+    for name, after in changes.items():
+        before = stored[name].fields if name in stored else None
+        if after != before:
+            fields = None if after is None else to_json(after)
+            connection.execute(insert(placements).values(name=name, revision=revision, fields=fields))
+            record(connection, by, _summarise_change(name, before, after))
+            changed.append(name)
     return changed
 
 
-def _summary(name: str, before: Placement | None, after: Fields | None) -> str:
-    if before is None or after is None:
-        return f"{'Deleted' if before else 'Added'} placement “{name}”"
-    changed = (each for each in {**before.fields, **after} if before.fields.get(each) != after.get(each))
+def _summarise_change(name: str, before: Fields | None, after: Fields | None) -> str:
+    if before is None:
+        return f"Added placement “{name}”"
+    if after is None:
+        return f"Deleted placement “{name}”"
+    changed = [field for field in {**before, **after} if before.get(field) != after.get(field)]
     return f"Changed placement “{name}”: {', '.join(changed)}"
 
 
 class PlacementReplay:
-    """The placements that logged recommendations were made under."""
+    """A cached reader of the placements that logged recommendations were made under."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self.at = lru_cache(maxsize=1024)(self._read)
+        self._read_cached = lru_cache(maxsize=CACHED_REVISIONS)(self._read)
 
-    def _read(self, name: str | None, revision: int | None) -> Placement:
-        if revision is None:
-            return NO_PLACEMENT
+    def at(self, name: str | None, revision: int | None) -> Placement:
+        """Return the placement that a logged list names, as it stood at the logged revision.
+
+        It has no rules if the revision is None, or is no longer stored: a restore may have lost it, while a spool kept
+        the lists that were made under it.
+        """
+        return NO_PLACEMENT if revision is None else self._read_cached(name, revision)
+
+    def _read(self, name: str | None, revision: int) -> Placement:
         fields = self._connection.scalar(select(placements.c.fields).filter_by(name=name, revision=revision))
-        return Placement(orjson.loads(fields or "{}"), revision)  # a restore may have lost it, and a spool not its rows
+        return Placement(orjson.loads(fields or "{}"), revision)

@@ -32,7 +32,7 @@ class OfflineModel:
         self.model = model
         self.ranker = ModelRanker(model, catalogue)
         self.policy = Policy("model", Eligibility(catalogue), self.ranker)
-        self._query_scorer = self.ranker.scoring.new
+        self._query_scorer = self.ranker.query_scorer
         self.embeddings = self._query_scorer.scorer.embeddings
         self._connection = connection
         self._history_types = HistoryTypes(model.manifest.reward.events, goal_types)

@@ -1,1 +1,1 @@
-"""Off-policy evaluation: what a model or a fixed policy would have earned on the log."""
+"""Off-policy evaluation, which estimates what a model or a fixed policy would have earned on the logged traffic."""

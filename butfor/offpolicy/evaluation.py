@@ -1,4 +1,4 @@
-"""Running the estimators over the log."""
+"""Running the off-policy estimators over the log's impressions."""
 
 from itertools import chain
 
@@ -14,74 +14,99 @@ from butfor.reports.offpolicy import OffPolicyReport
 from butfor.settings import RewardRule
 from butfor.statistics.offpolicy import estimate
 
-SMOOTHING = 50  # impressions' worth of the overall rate in each item's
+SMOOTHING = 50  # impressions' worth of the overall reward rate that is mixed into each item's
+MEAN_WEIGHT_TOLERANCE = 0.1  # how far the mean weight may be from 1 before the report warns of it
+
+_OF_IMPORTED = ["user_id", "item_id", "timestamp", "position", "propensity", "reward"]
+_FOR_REPLAY = "request", "catalogue_revision", "objective", "placement_revision"
+_FOR_ESTIMATES = "item_id", "position", "propensity", "reward", "seen", "unplaced", "chance", "choice"
 
 
 def evaluate_policy(
     log: LogReader, policy: TargetPolicy, rule: RewardRule, *, watermark: int = 0, unseen: bool = False
 ) -> OffPolicyReport:
-    """Estimate a policy's reward per impression. A model's `watermark` tells which rows it may have been
-    trained on, and `unseen` drops those."""
-    rows = _logged(log, policy, rule, watermark, unseen)
+    """Estimate the reward per impression that `policy` would have earned on the log, with notes on what to distrust.
+
+    `rule` says which events are rewards. A model may have been trained on the impressions that were logged up to its
+    `watermark`, in microseconds, and `unseen` leaves those out. Raise ButforError if no impression can be used.
+    """
+    impressions = _read_impressions(log, policy, rule, watermark=watermark, unseen=unseen)
     notes = []
     if unweighed := count_without_propensity(log):
         notes.append(f"{unweighed:,} imported impressions have no propensity, and were left out.")
-    if unplaced := rows["unplaced"].sum():
+    if unplaced := impressions["unplaced"].sum():
         notes.append(f"{unplaced:,} impressions have no position, and were taken to be first.")
-    if uncovered := rows["chance"].null_count():
+    if uncovered := impressions["chance"].null_count():
         notes.append(f"{uncovered:,} impressions at positions that the policy does not fill were left out.")
-    if (rows := rows.drop_nulls("chance")).is_empty():
+    impressions = impressions.drop_nulls("chance")
+    if impressions.is_empty():
         raise ButforError("the policy fills none of the positions that the log has")
-    if seen := rows["seen"].sum():
+    if seen := impressions["seen"].sum():
         notes.append(
             f"The model may have been trained on {seen:,} of these impressions, "
             "which flatters it: --unseen leaves them out."
         )
 
-    # Each half of the users is given the items' reward rates in the other, so DR stays unbiased.
-    halves = [rows.filter(pl.col("user") % 2 == half) for half in (0, 1)]
-    rows = pl.concat(_with_rates(half, other, policy) for half, other in zip(halves, halves[::-1], strict=True))
-    weights = (rows["chance"] / rows["propensity"]).to_numpy()
-    rewards, users, logged_q, policy_q = (rows[name].to_numpy() for name in ("reward", "user", "q", "policy_q"))
-    estimates = estimate(weights, rewards.astype(np.float64), users, logged_q, policy_q)
-    if estimates.ips and abs(estimates.mean_weight - 1) > 0.1:
+    # Each half of the users is given the items' reward rates in the other, so that the doubly robust estimate stays
+    # unbiased.
+    even = impressions.filter(pl.col("user") % 2 == 0)
+    odd = impressions.filter(pl.col("user") % 2 == 1)
+    impressions = pl.concat([_with_reward_rates(even, odd, policy), _with_reward_rates(odd, even, policy)])
+
+    rewards = impressions["reward"].to_numpy()
+    estimates = estimate(
+        (impressions["chance"] / impressions["propensity"]).to_numpy(),
+        rewards.astype(np.float64),
+        impressions["user"].to_numpy(),
+        logged_q=impressions["q"].to_numpy(),
+        policy_q=impressions["policy_q"].to_numpy(),
+    )
+    if estimates.ips and abs(estimates.mean_weight - 1) > MEAN_WEIGHT_TOLERANCE:
         notes.append(
             f"The mean weight is {estimates.mean_weight:.2f}, not 1: the policy shows items that "
             "the log could not, or the propensities are wrong."
         )
-    return OffPolicyReport(rows=rows.height, logged_reward_rate=float(rewards.mean()), **vars(estimates), notes=notes)
-
-
-def _logged(log: LogReader, policy: TargetPolicy, rule: RewardRule, watermark: int, unseen: bool) -> pl.DataFrame:
-    """A list that could not have explored says nothing of any other, so it has no part here."""
-    # A model has seen even the impressions that were still pending at its watermark: their clicks were events.
-    seen = pl.col("logged_at") <= watermark
-    imported = log.imported_impressions(
-        ["user_id", "item_id", "timestamp", "position", "propensity", "reward"], explorable=True
+    return OffPolicyReport(
+        rows=impressions.height, logged_reward_rate=float(rewards.mean()), **vars(estimates), notes=notes
     )
-    for_replay = "request", "catalogue_revision", "objective", "placement_revision"
-    served = log.served_impressions(rule, watermark if unseen else 0, explorable=True, closed=True, extra=for_replay)
 
-    kept = "item_id", "position", "propensity", "reward", "seen", "unplaced", "chance", "choice"
-    position, parts = pl.col("position"), []
+
+def _read_impressions(
+    log: LogReader, policy: TargetPolicy, rule: RewardRule, *, watermark: int, unseen: bool
+) -> pl.DataFrame:
+    """Read the imported and the served impressions, each with the policy's chance of showing it.
+
+    A list that could not have explored says nothing of any other list, so it has no part here.
+    """
+    imported = log.imported_impressions(_OF_IMPORTED, explorable=True)
+    served = log.served_impressions(rule, watermark if unseen else 0, explorable=True, closed=True, extra=_FOR_REPLAY)
+
+    # A model has seen even the impressions that were still pending at its watermark, as their clicks were events.
+    is_seen = pl.col("logged_at") <= watermark
+    position = pl.col("position")
+    parts = []
     for frame in chain(imported, served):
-        frame = frame.filter(~seen) if unseen else frame
+        if unseen:
+            frame = frame.filter(~is_seen)
         if frame.height:
-            frame = frame.with_columns(position.fill_null(1), unplaced=position.is_null(), seen=seen)
-            parts.append(policy.with_chances(frame).select(*kept, user=hashes(frame["user_id"])))
+            frame = frame.with_columns(position.fill_null(1), unplaced=position.is_null(), seen=is_seen)
+            parts.append(policy.with_chances(frame).select(*_FOR_ESTIMATES, user=hashes(frame["user_id"])))
     if not parts:
+        since = " since the model was trained" if unseen else ""
         raise ButforError(
-            f"no impression{' since the model was trained' * unseen} has both a propensity and a closed window. "
+            f"no impression{since} has both a propensity and a closed window. "
             "Off-policy evaluation needs the chance with which each item was shown: `butfor serve` logs it, "
             "and `butfor import impressions` takes it as the column `propensity`"
         )
     return pl.concat(parts)
 
 
-def _with_rates(rows: pl.DataFrame, others: pl.DataFrame, policy: TargetPolicy) -> pl.DataFrame:
-    overall = float(others["reward"].sum()) / max(others.height, 1)
-    rate = (pl.sum("reward") + SMOOTHING * overall) / (pl.len() + SMOOTHING)
-    rates = others.group_by("item_id").agg(q=rate)
-    return rows.join(rates, on="item_id", how="left", maintain_order="left").with_columns(
-        pl.col("q").fill_null(overall), policy_q=policy.expected(rows, rates, overall).cast(pl.Float64)
+def _with_reward_rates(impressions: pl.DataFrame, others: pl.DataFrame, policy: TargetPolicy) -> pl.DataFrame:
+    """Add `q`, the logged item's reward rate among the `others`, and `policy_q`, its mean over the policy's items."""
+    overall_rate = float(others["reward"].sum()) / max(others.height, 1)
+    smoothed_rate = (pl.sum("reward") + SMOOTHING * overall_rate) / (pl.len() + SMOOTHING)
+    rates = others.group_by("item_id").agg(q=smoothed_rate)
+    return impressions.join(rates, on="item_id", how="left", maintain_order="left").with_columns(
+        pl.col("q").fill_null(overall_rate),
+        policy_q=policy.expected_rates(impressions, rates, overall_rate).cast(pl.Float64),
     )

@@ -1,4 +1,4 @@
-"""Target policies: those whose value is estimated from the log of another."""
+"""Target policies, whose value is estimated from the log of another policy."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -18,108 +18,154 @@ from butfor.offline.replay import CatalogueReplay
 from butfor.placements import PlacementReplay
 from butfor.policy.policy import Policy
 from butfor.policy.query import MAX_K, Query
+from butfor.policy.request_json import parse_query
 
 REPLAYED_AT_ONCE = 512
-_ASKED = "asked_at", "request", "objective", "placement", "placement_revision"
+PROBABILITY_TOLERANCE = 1e-3  # how far the probabilities at one position may be from adding up to 1
+
+_QUERY_COLUMNS = "asked_at", "request", "objective", "placement", "placement_revision"
 
 
 class TargetPolicy(Protocol):
-    """What the estimators need to know of a policy."""
+    """What the off-policy estimators need to know of the policy that they evaluate."""
 
     def with_chances(self, impressions: pl.DataFrame) -> pl.DataFrame:
-        """Add `chance`, its own probability of showing that item there (null where it has no say), and `choice`,
-        the one item that it would have shown, if it is sure."""
+        """Return logged impressions with two more columns, which say what this policy would have shown there.
 
-    def expected(self, rows: pl.DataFrame, by_item: pl.DataFrame, default: float) -> pl.Series:
-        """For each impression, the mean of `by_item`'s `q` over what the policy would show."""
+        `chance` is its probability of showing the logged item at the logged position, or null where it has no say.
+        `choice` is the one item that it would have shown there, if it is sure.
+        """
+
+    def expected_rates(self, impressions: pl.DataFrame, by_item: pl.DataFrame, default: float) -> pl.Series:
+        """Return, for each impression, the mean reward rate of the items that this policy would show in its place.
+
+        `by_item` has each `item_id` with its rate `q`, and `default` is the rate of any other item.
+        """
 
 
 class FixedTarget:
-    """A file of `item_id,position,probability`: the same chances for every user and request."""
+    """A policy with the same chances for every user and request, from a file of `item_id,position,probability`."""
 
     def __init__(self, path: Path) -> None:
+        """Read the file. Raise ButforError if it repeats an item at a position, or a position does not add up to 1."""
         rows = FileReader(path, columns.POLICY).whole()
         self.table = rows.select("item_id", "position", chance="probability")
-        if twice := self.table.filter(pl.struct("item_id", "position").is_duplicated()).rows():
-            raise ButforError(f"{path}: item {twice[0][0]!r} is given twice for position {twice[0][1]}")
+        if repeated := self.table.filter(pl.struct("item_id", "position").is_duplicated()).rows():
+            item_id, position, _ = repeated[0]
+            raise ButforError(f"{path}: item {item_id!r} is given twice for position {position}")
         totals = self.table.group_by("position").agg(pl.sum("chance"))
         for position, total in totals.sort("position").rows():
-            if abs(total - 1) > 1e-3:
+            if abs(total - 1) > PROBABILITY_TOLERANCE:
                 raise ButforError(f"{path}: the probabilities at position {position} add up to {total:.6g}, not 1")
 
     def with_chances(self, impressions: pl.DataFrame) -> pl.DataFrame:
-        """The file's probability, which is 0 for an item that it does not name at a position that it fills."""
-        covered = pl.col("position").is_in(self.table["position"].unique().implode())
-        if "fixed" in impressions.columns:  # where a pin stood, the log could have shown nothing else
-            covered &= ~pl.col("fixed")
+        """Return the impressions with `chance`, the file's probability of each, and a `choice` that is always null.
+
+        The chance is 0 for an item that the file does not name at a position that it fills. It is null at any other
+        position, and where a pin stood, since the log could have shown nothing else there.
+        """
+        is_covered = pl.col("position").is_in(self.table["position"].unique().implode())
+        if "fixed" in impressions.columns:
+            is_covered &= ~pl.col("fixed")
         joined = impressions.join(self.table, on=["item_id", "position"], how="left", maintain_order="left")
         return joined.with_columns(
-            chance=pl.when(covered).then(pl.col("chance").fill_null(0)), choice=pl.lit(None, pl.String)
+            chance=pl.when(is_covered).then(pl.col("chance").fill_null(0)), choice=pl.lit(None, pl.String)
         )
 
-    def expected(self, rows: pl.DataFrame, by_item: pl.DataFrame, default: float) -> pl.Series:
-        """The mean `q` at each impression's position."""
+    def expected_rates(self, impressions: pl.DataFrame, by_item: pl.DataFrame, default: float) -> pl.Series:
+        """Return, for each impression, the mean of the items' reward rates, weighted by their chances at its position.
+
+        `by_item` has each `item_id` with its rate `q`, and `default` is the rate of any other item.
+        """
         table = self.table.join(by_item, on="item_id", how="left")
         means = table.group_by("position").agg(q=(pl.col("chance") * pl.col("q").fill_null(default)).sum())
-        return rows["position"].replace_strict(means["position"], means["q"])
+        return impressions["position"].replace_strict(means["position"], means["q"])
 
 
 class ModelTarget:
-    """A model under each request's own rules, placement and catalogue, and if it follows histories, the user's of that
-    moment. An imported impression is replayed against today's available items, and if it has no time, no history."""
+    """A policy that ranks by one model, under each logged request's own rules, placement and catalogue.
+
+    A model that follows histories is given the user's history of that moment. An imported impression is replayed
+    against today's available items, and with no history if it has no time.
+    """
 
     def __init__(self, connection: Connection, model: Model, goal_types: Collection[str] = ()) -> None:
-        self._offline, self._catalogues = OfflineModel(connection, model, goal_types), CatalogueReplay(connection)
-        self._policy, self._ranker = self._offline.policy, self._offline.ranker
+        self._follows_history = model.manifest.follows_history
+        self._offline = OfflineModel(connection, model, goal_types)
+        self._catalogues = CatalogueReplay(connection)
         self._placements = PlacementReplay(connection)
+        self._policy = self._offline.policy
+        self._ranker = self._offline.ranker
 
     def with_chances(self, impressions: pl.DataFrame) -> pl.DataFrame:
-        """The chance is 1 where the policy ranks the logged item at the logged position, and else 0."""
-        if "request" not in impressions.columns:
-            k = pl.col("position").max().clip(upper_bound=MAX_K)
-            today = self._offline.policy.catalogue.revision
-            impressions = impressions.with_columns(
-                request=pl.format('{{"k": {}}}', k),
-                catalogue_revision=today,
-                objective=pl.lit("outcome"),
-                placement=pl.lit(None, pl.String),
-                placement_revision=pl.lit(None, pl.Int64),
-            )
-        follows = self._offline.model.manifest.follows_history
-        has_rules = pl.col("placement_revision").is_not_null() | pl.col("request").str.contains('"(pins|boosts)":')
-        when = pl.when(has_rules | follows).then(pl.col("timestamp").fill_null(0)).otherwise(0)
-        impressions = impressions.with_columns(asked_at=when)
-        keys = ["catalogue_revision", "sent_id" if follows else "user_id", *_ASKED]
-        requests = impressions.select(keys).unique().sort("catalogue_revision").with_columns(asker=keys[1])
-        lists: list[Sequence[str]] = []
-        for (revision,), rows in requests.group_by("catalogue_revision", maintain_order=True):
-            policy = self._policy_at(revision)
-            for chunk in rows.iter_slices(REPLAYED_AT_ONCE):
-                found = policy.recommend(self._queries(chunk), Random(0))
-                lists += (policy.catalogue.meant_by(each.item_ids) for each in found)
+        """Replay the impressions' requests, and add `choice`, the model's item at each logged position, and `chance`.
 
-        ranked = requests.select(*keys, ranked=pl.Series(lists, dtype=pl.List(pl.String)))
+        The chance is 1 where that is the logged item, and 0 where it is another. Both are null where the model's list
+        is too short. Impressions that have the same request are replayed once.
+        """
+        if "request" not in impressions.columns:
+            impressions = self._with_plain_requests(impressions)
+        # Where the time plays no part it is set to 0, so that more requests are the same.
+        has_timed_rules = pl.col("placement_revision").is_not_null() | pl.col("request").str.contains(
+            '"(pins|boosts)":'
+        )
+        time_matters = has_timed_rules | self._follows_history
+        asked_at = pl.when(time_matters).then(pl.col("timestamp").fill_null(0)).otherwise(0)
+        impressions = impressions.with_columns(asked_at=asked_at)
+
+        asker = "sent_id" if self._follows_history else "user_id"
+        keys = ["catalogue_revision", asker, *_QUERY_COLUMNS]
+        requests = impressions.select(keys).unique().sort("catalogue_revision").with_columns(asker=asker)
+        ranked = requests.select(*keys, ranked=pl.Series(self._replay(requests), dtype=pl.List(pl.String)))
+
         choice = pl.col("ranked").list.get(pl.col("position") - 1, null_on_oob=True)
         joined = impressions.join(ranked, on=keys, how="left", nulls_equal=True, maintain_order="left")
         return joined.with_columns(choice=choice, chance=(choice == pl.col("item_id")).cast(pl.Float64))
 
-    def expected(self, rows: pl.DataFrame, by_item: pl.DataFrame, default: float) -> pl.Series:
-        """The `q` of its one choice."""
-        return rows["choice"].replace_strict(by_item["item_id"], by_item["q"], default=default)
+    def expected_rates(self, impressions: pl.DataFrame, by_item: pl.DataFrame, default: float) -> pl.Series:
+        """Return, for each impression, the reward rate of the one item that the model would have shown there.
+
+        `by_item` has each `item_id` with its rate `q`, and `default` is the rate of any other item.
+        """
+        return impressions["choice"].replace_strict(by_item["item_id"], by_item["q"], default=default)
+
+    def _with_plain_requests(self, imported: pl.DataFrame) -> pl.DataFrame:
+        """Give imported impressions a request with no rules, for a list long enough to reach all their positions."""
+        k = pl.col("position").max().clip(upper_bound=MAX_K)
+        return imported.with_columns(
+            request=pl.format('{{"k": {}}}', k),
+            catalogue_revision=self._offline.policy.catalogue.revision,
+            objective=pl.lit("outcome"),
+            placement=pl.lit(None, pl.String),
+            placement_revision=pl.lit(None, pl.Int64),
+        )
+
+    def _replay(self, requests: pl.DataFrame) -> list[Sequence[str]]:
+        """Return the model's list of item ids for each request. They must be sorted by `catalogue_revision`."""
+        lists: list[Sequence[str]] = []
+        for (revision,), of_revision in requests.group_by("catalogue_revision", maintain_order=True):
+            policy = self._policy_at(revision)
+            for chunk in of_revision.iter_slices(REPLAYED_AT_ONCE):
+                for recommendation in policy.recommend(self._queries(chunk), Random(0)):
+                    lists.append(policy.catalogue.meant_by(recommendation.item_ids))
+        return lists
 
     def _policy_at(self, revision: int) -> Policy:
+        """Return the model's policy, which never explores, over the catalogue of this revision."""
         eligibility = self._catalogues.eligibility_at(revision)
-        if self._policy.catalogue is not eligibility.catalogue:
+        if eligibility.catalogue.stamps.whole != self._policy.catalogue.stamps.whole:
             self._ranker = self._ranker.over(eligibility.catalogue)
             self._policy = Policy("model", eligibility, self._ranker)
         return self._policy
 
     def _queries(self, requests: pl.DataFrame) -> list[Query]:
-        """Each by the objective that was used."""
+        """Parse logged requests, each with its user as they were just before, and the objective that was used."""
         users = self._offline.users_as_of(requests.select("asker", pl.col("asked_at") - 1).rows())
         queries = []
-        for user, (at, request, objective, *placement) in zip(users, requests.select(_ASKED).iter_rows(), strict=True):
-            query = Query.of(orjson.loads(request), user, at, placement=self._placements.at(*placement))
-            user = user if self._offline.model.manifest.follows_history else user._replace(history=())
-            queries.append(query._replace(user=user, objective=objective, explain=False))
+        for user, logged in zip(users, requests.select(_QUERY_COLUMNS).iter_rows(), strict=True):
+            asked_at, request, objective, placement_name, placement_revision = logged
+            query = parse_query(orjson.loads(request), self._placements.at(placement_name, placement_revision))
+            if not self._follows_history:
+                user = user._replace(history=())
+            queries.append(query._replace(user=user, at=asked_at, objective=objective, explain=False))
         return queries

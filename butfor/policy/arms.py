@@ -1,4 +1,4 @@
-"""The policy that each arm names."""
+"""The policy that each arm of an experiment names."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,18 +6,21 @@ from dataclasses import replace
 from butfor.catalogue.catalogue import Catalogue
 from butfor.model.model import Model
 from butfor.organic.content import ContentVectors
-from butfor.policy.baseline_ranker import BaselineRanker, Popular, PopularRanker, RecentRanker
+from butfor.policy.baseline_ranker import BaselineRanker, PopularItems, PopularRanker, RecentRanker
 from butfor.policy.eligibility import Eligibility
 from butfor.policy.exploration import Exploration
 from butfor.policy.model_ranker import ModelRanker
+from butfor.policy.placement import Ordering
 from butfor.policy.policy import Policy
-from butfor.policy.query import Ordering
 from butfor.policy.ranker import Ranker
 from butfor.settings import Arm
 
 
 class Policies:
-    """Every arm's policy over one catalogue, and one for each model version. It never changes."""
+    """Every arm's policy over one catalogue, and a policy for each loaded model version. It never changes.
+
+    `model` is arm `model`'s own model, or None. `models` are all the loaded ones.
+    """
 
     catalogue: Catalogue
 
@@ -29,58 +32,75 @@ class Policies:
         exploration: Exploration,
         earlier: "Policies | None" = None,
     ) -> None:
-        """The first of `models` is arm `model`'s own, if it has one. What `earlier` had set up is used again where it
-        still holds."""
-        self.catalogue, self.model = catalogue, models[0] if models else None
+        """Set up the policies, reusing what `earlier` has set up wherever it still holds.
+
+        `popular_ids` are the most rewarded items, best first. The first of `models` is arm `model`'s own, or None if it
+        has none, and the others are those of experiments' variants.
+        """
+        self.catalogue = catalogue
         self.eligibility: Eligibility = earlier.eligibility.over(catalogue) if earlier else Eligibility(catalogue)
-        self._popular: Popular = (
-            earlier._popular.over(catalogue, popular_ids) if earlier else Popular(catalogue, popular_ids)
+        self._popular: PopularItems = (
+            earlier._popular.over(catalogue, popular_ids) if earlier else PopularItems(catalogue, popular_ids)
         )
         self._content: ContentVectors | None = earlier._content if earlier else None
-        ready = earlier._rankers if earlier else {}
-        self._rankers: dict[Model, ModelRanker] = {
-            model: self._ranker(model, ready.get(model)) for model in filter(None, models)
-        }
-        self.models = self._rankers.keys()
+        self._rankers: dict[int, ModelRanker] = {}  # by version
+        for model in models:
+            if model and model.version not in self._rankers:
+                earlier_ranker = earlier._rankers.get(model.version) if earlier else None
+                self._rankers[model.version] = self._set_up_ranker(model, earlier_ranker)
+        self.model = models[0] if models else None
+        self.models = [ranker.model for ranker in self._rankers.values()]
 
         never = replace(exploration, epsilon=0.0)
-        own = self._rankers[self.model] if self.model else BaselineRanker(self._popular, fills=True)
+        own_ranker = self._rankers[self.model.version] if self.model else BaselineRanker(self._popular, fills=True)
         self._by_arm = {
-            "model": Policy("model", self.eligibility, own, exploration),
-            "baseline": Policy("baseline", self.eligibility, BaselineRanker(self._popular, fills=False), never),
-            "holdout": Policy("holdout", self.eligibility, Ranker(), never),
+            "model": self._policy("model", own_ranker, exploration),
+            "baseline": self._policy("baseline", BaselineRanker(self._popular, fills=False), never),
+            "holdout": self._policy("holdout", Ranker(), never),
         }
-        self._by_rule = {
-            "popular": Policy("model", self.eligibility, PopularRanker(self._popular), never),
-            "recent": Policy("model", self.eligibility, RecentRanker(catalogue), never),
+        self._by_ordering = {
+            "popular": self._policy("model", PopularRanker(self._popular), never),
+            "recent": self._policy("model", RecentRanker(catalogue), never),
         }
         self._by_version = {
-            model.version: Policy("model", self.eligibility, ranker, exploration)
-            for model, ranker in self._rankers.items()
+            version: self._policy("model", ranker, exploration) for version, ranker in self._rankers.items()
         }
 
     def of_arm(self, arm: Arm) -> Policy:
-        """Until there is a model, arm `model` gets the baseline filled up with popular items, and explores."""
+        """Return an arm's own policy.
+
+        Until there is a model, arm `model` gets the caller's baseline filled up with popular items, and explores.
+        """
         return self._by_arm[arm]
 
     def of_version(self, version: int) -> Policy:
-        """Arm `model`'s policy, ranked by this version if that is loaded."""
+        """Return arm `model`'s policy ranked by this model version, or its own policy if that is not loaded."""
         return self._by_version.get(version) or self._by_arm["model"]
 
     def of(self, arm: Arm, ranker: Ordering, version: int | None = None) -> Policy:
-        """For a query that asks for this ranker, which only arm `model` obeys."""
+        """Return the policy for a query in this arm that asks for `ranker`, under a variant that names `version`.
+
+        Only arm `model` obeys the ranker and the version.
+        """
         if arm != "model":
             return self._by_arm[arm]
-        return self._by_rule.get(ranker) or (self.of_version(version) if version else self._by_arm[arm])
+        if ranker != "model":
+            return self._by_ordering[ranker]
+        return self.of_version(version) if version else self._by_arm[arm]
 
-    def _ranker(self, model: Model, earlier: ModelRanker | None) -> ModelRanker:
-        if earlier and earlier.embeddings.catalogue is self.catalogue:
+    def _policy(self, arm: Arm, ranker: Ranker, exploration: Exploration) -> Policy:
+        return Policy(arm, self.eligibility, ranker, exploration=exploration)
+
+    def _set_up_ranker(self, model: Model, earlier: ModelRanker | None) -> ModelRanker:
+        """Return a model's ranker with its searches ready, given any earlier ranker for the same version number."""
+        if earlier and earlier.model.manifest.created_at != model.manifest.created_at:
+            earlier = None  # after a restore of the database, a number may name another model
+        if earlier is None:
+            ranker = ModelRanker(model, self.catalogue, self._content)
+        elif earlier.scorer.catalogue.stamps.whole == self.catalogue.stamps.whole:
             return earlier
-        ranker = (
-            earlier.over(self.catalogue, self._content)
-            if earlier
-            else ModelRanker(model, self.catalogue, self._content)
-        )
+        else:
+            ranker = earlier.over(self.catalogue, self._content)
         self._content = ranker.content
-        ranker.retrieval.searches.prepare(self.eligibility.available, every_length=earlier is None)
+        ranker.searcher.prepare(self.eligibility.available, every_length=earlier is None)
         return ranker

@@ -1,109 +1,134 @@
-"""Ranking without a model: the caller's own list, popular items, and the user's latest."""
+"""The rankers that need no model: the caller's own list, popular items, and the user's latest items."""
 
 from collections.abc import Sequence
-from itertools import chain, islice
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from butfor.arrays import Ints
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
-from butfor.policy.eligibility import FEW_EXCLUSIONS, Eligible
+from butfor.policy.boosting import Boosting
+from butfor.policy.cache import LruCache
+from butfor.policy.candidates import Candidates, ListPlan, RankerName, rank_merits
+from butfor.policy.eligibility import FEW_EXCLUSIONS
 from butfor.policy.item_set import ItemSet
 from butfor.policy.query import MAX_K, Query
-from butfor.policy.ranker import Explanation, Ranker, Ranking, Reason
+from butfor.policy.ranker import Explanation, Ranker, Reason
 from butfor.settings import MAX_SHORTLIST
 
+ENOUGH_POPULAR = MAX_SHORTLIST + FEW_EXCLUSIONS + 2 * MAX_K  # for the longest shortlist, after all exclusions
+CACHED_ORDERS = 256
 
-class Popular:
-    """The most rewarded items of one catalogue."""
+
+class PopularItems:
+    """The most rewarded items of one catalogue, given by their ids with the most rewarded first."""
 
     def __init__(self, catalogue: Catalogue, item_ids: Sequence[str], indices: Ints | None = None) -> None:
-        self.catalogue, self.item_ids = catalogue, item_ids
+        """Look the ids up in the catalogue, unless their `indices` are already known."""
+        self.catalogue = catalogue
+        self.item_ids = item_ids
         self._indices = catalogue.ids.find(item_ids) if indices is None else indices
-        self._best: WeakKeyDictionary[ItemSet, list[int]] = WeakKeyDictionary()
+        self._orders: LruCache[list[int]] = LruCache(CACHED_ORDERS)
 
-    def over(self, catalogue: Catalogue, item_ids: Sequence[str]) -> "Popular":
-        """For a later catalogue and list, with all that still holds."""
-        if catalogue.ids is not self.catalogue.ids or item_ids != self.item_ids:
-            return Popular(catalogue, item_ids)
-        return self if catalogue is self.catalogue else Popular(catalogue, item_ids, self._indices)
+    def over(self, catalogue: Catalogue, item_ids: Sequence[str]) -> "PopularItems":
+        """Return the popular items for a later catalogue and list of ids, reusing the work that still holds."""
+        if catalogue.stamps.ids != self.catalogue.stamps.ids or item_ids != self.item_ids:
+            return PopularItems(catalogue, item_ids)
+        if catalogue.stamps.whole != self.catalogue.stamps.whole:
+            return PopularItems(catalogue, item_ids, self._indices)
+        return self
 
-    def fill(self, start: Sequence[int], eligible: Eligible, k: int) -> list[int]:
-        """`start`, then the most rewarded of the other eligible items, then any of them."""
-        items, enough = eligible.key, MAX_SHORTLIST + FEW_EXCLUSIONS + 2 * MAX_K
-        if items not in self._best:
-            rewarded = self._indices[items.locate(self._indices) != UNKNOWN]
-            places, reach = items.locate(rewarded), len(items.indices) if eligible.boosting else enough
-            order = np.append(rewarded, np.delete(items.indices[:reach], places[places < reach]))
-            self._best[items] = (
-                eligible.boosting.reordered(order)[:enough] if eligible.boosting else order[:enough].tolist()
-            )
-        passed = {*start, *eligible.excluded}
-        return list(islice(chain(start, (index for index in self._best[items] if index not in passed)), k))
+    def best_for(self, plan: ListPlan) -> Sequence[int]:
+        """Return the indices of enough items to fill a planned list: the most rewarded first, and then any others.
+
+        They come from the base set of the plan's pool, so the few items that the pool excludes may be among them. The
+        plan's boosts have been applied, since a boost can lift an item from anywhere in that set.
+        """
+        items = plan.pool.base
+        cache = items.choose_cache(self._orders)
+        order: list[int] = cache.get_or_build(
+            ("popular", items.key, plan.query.boosts), lambda: self._find_best(items, plan.boosting)
+        )
+        return order
+
+    def _find_best(self, items: ItemSet, boosting: Boosting | None) -> list[int]:
+        places = items.locate(self._indices)
+        rewarded = self._indices[places != UNKNOWN]
+        rewarded_places = places[places != UNKNOWN]
+        considered = len(items.indices) if boosting else ENOUGH_POPULAR
+        others = np.delete(items.indices[:considered], rewarded_places[rewarded_places < considered])
+        order = np.append(rewarded, others)
+        if boosting:
+            merits = boosting.apply(rank_merits(len(order)), order)
+            order = order[np.argsort(-merits, stable=True)]
+        best: list[int] = order[:ENOUGH_POPULAR].tolist()
+        return best
 
 
 class BaselineRanker(Ranker):
-    """Gives the eligible part of a query's `baseline`, or popular items if it has none."""
+    """A ranker that offers the eligible part of the caller's own list, or popular items if the caller sent none."""
 
-    def __init__(self, popular: Popular, *, fills: bool) -> None:
-        """If it `fills`, popular items make a short list up to k."""
-        self._popular, self._fills = popular, fills
+    def __init__(self, popular: PopularItems, *, fills: bool) -> None:
+        """If it `fills`, popular items also make up a caller's list that is too short."""
+        self._popular = popular
+        self._catalogue = popular.catalogue
+        self._fills = fills
 
-    def rank(self, queries: Sequence[Query], eligible: Sequence[Eligible]) -> list[Ranking]:
-        """Each query's list, with no scores."""
-        return [self._rank(query, each) for query, each in zip(queries, eligible, strict=True)]
+    def find_candidates(self, plans: Sequence[ListPlan]) -> list[Candidates]:
+        """Return, for each planned list, the caller's eligible items in their order, with any popular fillers."""
+        return [self._candidates_for(plan) for plan in plans]
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
-        """What the caller's own list has no reason for is there because it is popular."""
-        ids, theirs = self._popular.catalogue.ids, set(query.baseline or ())
-        reasons = [None if ids[index] in theirs else Reason(kind="trending", item_id=None) for index in items]
+        """Return the fields of `explain`: no reason for an item of the caller's list, and `trending` for any other."""
+        callers_ids = set(query.callers_list or ())
+        reasons = [None if item_id in callers_ids else _trending() for item_id in self._catalogue.ids.take(items)]
         return {**super().explain(query, items), "reason": reasons}
 
-    def _rank(self, query: Query, eligible: Eligible) -> Ranking:
-        theirs = eligible.among(
-            self._popular.catalogue.ids.find(self._popular.catalogue.meant_by(query.baseline or ()))
-        )
-        theirs = (eligible.boosting.reordered(theirs) if eligible.boosting else theirs)[: query.reach]
-        if query.baseline is not None and not self._fills:
-            return Ranking("baseline", theirs, [None] * len(theirs))
-        items = self._popular.fill(theirs, eligible, query.reach)
-        return Ranking("baseline" if theirs else "popular", items, [None] * len(items))
+    def _candidates_for(self, plan: ListPlan) -> Candidates:
+        callers_list = plan.query.callers_list
+        if callers_list is None:
+            return Candidates.in_order(plan, "popular", fillers=self._popular.best_for(plan))
+        callers_items = plan.pool.among(self._catalogue.ids.find(self._catalogue.meant_by(callers_list)))
+        if not self._fills:
+            return Candidates.in_order(plan, "baseline", callers_items)
+        name: RankerName = "baseline" if callers_items and plan.reach else "popular"
+        return Candidates.in_order(plan, name, callers_items, fillers=self._popular.best_for(plan))
 
 
 class PopularRanker(Ranker):
-    """Gives the most rewarded items."""
+    """A ranker that offers the most rewarded items."""
 
-    def __init__(self, popular: Popular) -> None:
+    def __init__(self, popular: PopularItems) -> None:
         self._popular = popular
 
-    def rank(self, queries: Sequence[Query], eligible: Sequence[Eligible]) -> list[Ranking]:
-        """Each query's list, with no scores."""
-        lists = (self._popular.fill((), each, query.reach) for query, each in zip(queries, eligible, strict=True))
-        return [Ranking("popular", items, [None] * len(items)) for items in lists]
+    def find_candidates(self, plans: Sequence[ListPlan]) -> list[Candidates]:
+        """Return, for each planned list, the most rewarded items that it may hold, as fillers with no scores."""
+        return [Candidates.in_order(plan, "popular", fillers=self._popular.best_for(plan)) for plan in plans]
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
-        """All are there because they are popular."""
-        return {**super().explain(query, items), "reason": [Reason(kind="trending", item_id=None)] * len(items)}
+        """Return the fields of `explain`, with the reason `trending` for every item."""
+        return {**super().explain(query, items), "reason": [_trending()] * len(items)}
 
 
 class RecentRanker(Ranker):
-    """Gives the items of the user's own history, the latest first, and no others."""
+    """A ranker that offers the items of the user's own history, the latest first, and no others."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._ids = catalogue.ids
 
-    def rank(self, queries: Sequence[Query], eligible: Sequence[Eligible]) -> list[Ranking]:
-        """Each query's list, with no scores."""
-        return [self._rank(query, each) for query, each in zip(queries, eligible, strict=True)]
+    def find_candidates(self, plans: Sequence[ListPlan]) -> list[Candidates]:
+        """Return, for each planned list, the eligible items of its user's history, the latest first."""
+        candidates = []
+        for plan in plans:
+            latest_first = self._ids.find(event.item_id for event in reversed(plan.query.user.history))
+            candidates.append(Candidates.in_order(plan, "recent", plan.pool.among(latest_first)))
+        return candidates
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
-        """All are there because they were met before."""
-        reasons = [Reason(kind="seen_before", item_id=self._ids[index]) for index in items]
+        """Return the fields of `explain`, with the reason `seen_before` for every item."""
+        reasons = [Reason(kind="seen_before", item_id=item_id) for item_id in self._ids.take(items)]
         return {**super().explain(query, items), "reason": reasons}
 
-    def _rank(self, query: Query, eligible: Eligible) -> Ranking:
-        items = eligible.among(self._ids.find(event.item_id for event in reversed(query.user.history)))
-        items = (eligible.boosting.reordered(items) if eligible.boosting else items)[: query.reach]
-        return Ranking("recent", items, [None] * len(items))
+
+def _trending() -> Reason:
+    return Reason(kind="trending", item_id=None)

@@ -1,59 +1,54 @@
-"""Boosts change the order of items, and never their scores."""
+"""Boosts, which change the order of items and never their scores."""
 
 from collections.abc import Sequence
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
-import orjson
 
 from butfor.arrays import Floats, Ints
 from butfor.catalogue.catalogue import Catalogue
-from butfor.policy.filters import passing
+from butfor.policy.filters import items_passing
 from butfor.policy.item_set import ItemSet
-from butfor.policy.placement import Boost
+from butfor.policy.placement import BoostRule
 
-MOST_PARTS = 8
+MOST_PARTS = 8  # each part of a set takes a search of its own
 
 
 class Boosting:
-    """What some boosts together do to one catalogue's items."""
+    """The factor that some boosts together give each item of one catalogue."""
 
-    def __init__(self, catalogue: Catalogue, boosts: Sequence[Boost]) -> None:
-        self.factors = np.ones(len(catalogue.ids))
+    def __init__(self, catalogue: Catalogue, boosts: Sequence[BoostRule]) -> None:
+        self.boosts = tuple(boosts)
+        self.factors = np.ones(len(catalogue.ids))  # by item index
         for boost in boosts:
-            self.factors[passing(catalogue, orjson.loads(boost.filter))] *= boost.factor
-        self._parts = WeakKeyDictionary[ItemSet, list[ItemSet]]()
-        self._twins = WeakKeyDictionary[ItemSet, ItemSet]()
+            self.factors[items_passing(catalogue, boost.filter)] *= boost.factor
 
-    def applied(self, scores: Floats, indices: Ints) -> Floats:
-        """What to order these items by. A factor above 1 raises a negative score too."""
+    def apply(self, merits: Floats, indices: Ints) -> Floats:
+        """Return the boosted merits of the items `indices`, given their plain merits in an array of the same shape.
+
+        A positive merit is multiplied by its item's factor and a negative one divided, so a factor above 1 raises both.
+        """
         factors = self.factors[indices]
-        return np.where(scores > 0, scores * factors, scores / factors)
+        return np.where(merits > 0, merits * factors, merits / factors)
 
-    def reordered(self, indices: Sequence[int] | Ints) -> list[int]:
-        """For a list that has an order and no scores. Its nth item counts as 1/n."""
-        items = np.array(indices, int)
-        ordered: list[int] = items[np.argsort(np.arange(1, len(items) + 1) / self.factors[items], stable=True)].tolist()
-        return ordered
+    def split(self, items: ItemSet) -> list[ItemSet]:
+        """Split a set of items into parts by their factor, so that each part can be searched by itself.
 
-    def twin(self, items: ItemSet) -> ItemSet:
-        """The same items as another set, which lasts for as long as both this and theirs do."""
-        return self._twins.get(items) or self._twins.setdefault(items, ItemSet(items.indices))
-
-    def parts(self, items: ItemSet) -> list[ItemSet]:
-        """A set, split by factor. Within a part boosts change nothing, so the best of all are among each part's best.
-        Past MOST_PARTS, factors that are next to each other share one."""
-        if items not in self._parts:
-            levels = self._levels.take(items.indices)
-            present = np.flatnonzero(np.bincount(levels))
-            runs = np.array_split(present, min(len(present), MOST_PARTS)) if len(present) else []
-            shares = (items.indices[(levels >= int(run[0])) & (levels <= int(run[-1]))] for run in runs)
-            self._parts[items] = [ItemSet(each, whole=len(items.indices)) for each in shares]
-        return self._parts[items]
+        Within a part boosts change nothing, so the best items of the whole are among the best of its parts. Beyond
+        MOST_PARTS distinct factors, those that are next to each other share a part.
+        """
+        levels = self._levels.take(items.indices)
+        present = np.flatnonzero(np.bincount(levels))
+        if not len(present):
+            return []
+        parts = []
+        for number, run in enumerate(np.array_split(present, min(len(present), MOST_PARTS))):
+            is_in_run = (levels >= int(run[0])) & (levels <= int(run[-1]))
+            parts.append(items.subset(items.indices[is_in_run], (self.boosts, number), whole=len(items.indices)))
+        return parts
 
     @cached_property
     def _levels(self) -> Ints:
-        """Each item's place among the distinct factors."""
+        """Each item's place among the distinct factors, in ascending order."""
         distinct = np.unique(self.factors)
         return distinct.searchsorted(self.factors).astype(np.min_scalar_type(len(distinct)))

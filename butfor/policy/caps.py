@@ -1,58 +1,85 @@
-"""`max_per`: at most so many items with one value of an attribute."""
+"""The rule `max_per`, which allows a list at most so many items with one value of an attribute."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
-from butfor.policy.eligibility import Coded
+from butfor.policy.eligibility import AttributeCodes
 from butfor.policy.filters import column_for
 
 
-class Tally:
-    """Counts the values in one list as it grows. An item that lacks an attribute is free of its cap, and one that has a
-    list counts for each member."""
+class _Cap(NamedTuple):
+    """One attribute's cap, with how many items of the list have each of its values so far."""
+
+    attribute: str
+    most: int
+    codes_of: Callable[[int], Iterable[int]]  # from an item's index to the codes of its values
+    counts: dict[int, int]  # by code
+
+
+class CapCounter:
+    """The counts of the capped attributes' values in one list, as it grows from its pinned items.
+
+    An item that lacks an attribute is free of its cap, and an item that has a list of values counts for each.
+    """
 
     def __init__(self, catalogue: Catalogue, max_per: Mapping[str, int], pinned: Iterable[int]) -> None:
-        self._caps = [
-            (name, column_for(catalogue, name).codes_of, most, dict[int, int]()) for name, most in max_per.items()
-        ]
-        # Where there is one cap, and no item has several values for it: each item's.
-        self._only = column_for(catalogue, *max_per).only_codes if len(max_per) == 1 else None
+        self._caps = [_Cap(name, most, column_for(catalogue, name).codes_of, {}) for name, most in max_per.items()]
+        # Each item's one code, if there is a single cap and no item has several values for it; otherwise None.
+        self._only_codes = column_for(catalogue, self._caps[0].attribute).only_codes if len(max_per) == 1 else None
         for index in pinned:
-            for _, codes_of, _, counts in self._caps:
-                for code in codes_of(index):
-                    counts[code] = counts.get(code, 0) + 1
+            self._count(index)
 
-    def take(self, items: Sequence[int], room: int) -> list[int]:
-        """The places of the first of these items that fit, as many as there is room for."""
+    @property
+    def full_values(self) -> AttributeCodes:
+        """The values of each capped attribute that have no room for another item."""
+        full = []
+        for cap in self._caps:
+            codes = sorted(code for code, count in cap.counts.items() if count >= cap.most)
+            full.append((cap.attribute, tuple(codes)))
+        return tuple(full)
+
+    def admit(self, items: Sequence[int], room: int) -> list[int]:
+        """Walk down `items`, count in each one that the caps allow, and return the places in `items` of those.
+
+        The walk stops once `room` items are admitted.
+        """
+        if self._only_codes is not None:
+            return self._admit_by_one_code(items, room, self._only_codes)
         places: list[int] = []
-        if self._only is not None:  # as most are, and several times as fast
-            (_, _, most, counts), last = self._caps[0], len(self._only) - 1
-            for place, index in enumerate(items):
-                if len(places) == room:
-                    break
-                if (count := counts.get(code := self._only[min(index, last)], 0)) < most or code == UNKNOWN:
-                    places.append(place)
-                    counts[code] = count + 1
-            counts.pop(UNKNOWN, None)
-            return places
         for place, index in enumerate(items):
             if len(places) == room:
                 break
-            values = [(counts, code, most) for _, codes_of, most, counts in self._caps for code in codes_of(index)]
-            for counts, code, most in values:
-                if counts.get(code, 0) >= most:
-                    break
-            else:
+            if self._fits(index):
                 places.append(place)
-                for counts, code, _ in values:
-                    counts[code] = counts.get(code, 0) + 1
+                self._count(index)
         return places
 
-    @property
-    def full(self) -> Coded:
-        """The values that have no more room."""
-        return tuple(
-            (name, tuple(sorted(code for code, count in counts.items() if count >= most)))
-            for name, _, most, counts in self._caps
-        )
+    def _admit_by_one_code(self, items: Sequence[int], room: int, codes: Sequence[int]) -> list[int]:
+        """Do the work of `admit` for the commonest kind of cap, several times as fast."""
+        _, most, _, counts = self._caps[0]
+        last = len(codes) - 1  # its code stands for every later item too
+        places: list[int] = []
+        for place, index in enumerate(items):
+            if len(places) == room:
+                break
+            code = codes[min(index, last)]
+            if code == UNKNOWN:
+                places.append(place)
+            elif (count := counts.get(code, 0)) < most:
+                places.append(place)
+                counts[code] = count + 1
+        return places
+
+    def _fits(self, index: int) -> bool:
+        for _, most, codes_of, counts in self._caps:
+            for code in codes_of(index):
+                if counts.get(code, 0) >= most:
+                    return False
+        return True
+
+    def _count(self, index: int) -> None:
+        for _, _, codes_of, counts in self._caps:
+            for code in codes_of(index):
+                counts[code] = counts.get(code, 0) + 1

@@ -1,37 +1,44 @@
-"""The first step: which items a request may be shown. Every rule applies here, before ranking and exploration."""
+"""The policy's first step, which finds the items that a request may be shown.
+
+Every rule on which items are allowed applies here, before ranking and exploration. So no later step can bring in an
+item that a rule forbids.
+"""
 
 from bisect import bisect_left
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
-import orjson
 
 from butfor.arrays import Bools, Ints, marked
 from butfor.catalogue.attributes import attribute
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
 from butfor.policy.boosting import Boosting
-from butfor.policy.filters import column_for, means_value, passing
+from butfor.policy.cache import LruCache
+from butfor.policy.filters import column_for, items_passing, means_value
 from butfor.policy.item_set import ItemSet
-from butfor.policy.placement import NO_PLACEMENT, Boost, Placement, as_key
-from butfor.policy.query import Query, Rules
+from butfor.policy.placement import BoostRule
+from butfor.policy.query import Query
 
-FEW_EXCLUSIONS = 64  # more than a search can cheaply fetch and throw away
+FEW_EXCLUSIONS = 64  # a search can cheaply fetch this many items more, and throw them away
+CACHED_FILTERS = 64
+CACHED_BOOSTINGS = 32
+CACHED_ITEM_IDS = 4096
 
-Coded = tuple[tuple[str, tuple[int, ...]], ...]  # attributes, each with the codes of some of its values
+AttributeCodes = tuple[tuple[str, tuple[int, ...]], ...]  # attributes' names, each with the codes of some of its values
 
 
 @dataclass(slots=True)
-class Eligible:
-    """The items that one request may be shown: a set that others may share, less a few of its items."""
+class EligibleItems:
+    """The items that one request may be shown: a set that other requests may share, less a few of its items.
+
+    It reads as a sequence of item indices in ascending order.
+    """
 
     base: ItemSet
-    excluded: Sequence[int] = ()  # item indices, in ascending order
-    boosting: Boosting | None = None  # which of them to favour
-    pinned: Sequence[int] = ()  # among the excluded, as they have their positions; a ranker only scores them
+    excluded: Sequence[int] = ()  # indices of items in `base`, in ascending order
 
     def __len__(self) -> int:
         return len(self.base.indices) - len(self.excluded)
@@ -44,134 +51,174 @@ class Eligible:
         return int(self.base.indices[place])
 
     def __contains__(self, index: int) -> bool:
-        place = bisect_left(indices := self.base.indices.data, index)
+        indices = self.base.indices.data
+        place = bisect_left(indices, index)
         return place < len(indices) and indices[place] == index and index not in self.excluded
 
-    @property
-    def key(self) -> ItemSet:
-        """Under which to keep what holds for all requests with this base and these boosts."""
-        return self.boosting.twin(self.base) if self.boosting else self.base
-
     def sample(self, count: int, rng: np.random.Generator) -> Ints:
-        """Item indices drawn uniformly, with replacement."""
+        """Draw the indices of `count` eligible items uniformly, with replacement."""
         places = rng.integers(len(self), size=count)
-        return np.array([self[place] for place in places]) if self.excluded else self.base.indices[places]
+        if self.excluded:
+            return np.array([self[place] for place in places])
+        return self.base.indices[places]
 
     def among(self, indices: Ints) -> list[int]:
-        """Those of these items that are eligible, in the given order and each once."""
+        """Return those of the given item indices that are eligible, in the given order and each once."""
         in_base = indices[self.base.locate(indices) != UNKNOWN].tolist()
         return [index for index in dict.fromkeys(in_base) if index not in self.excluded]
 
-    def less_pinned(self, pinned: Sequence[int]) -> "Eligible":
-        """Without these of its items."""
-        return Eligible(self.base, sorted([*self.excluded, *pinned]), self.boosting, pinned)
+    def without(self, indices: Iterable[int]) -> "EligibleItems":
+        """Return a copy that lacks the given items, all of which must be eligible."""
+        return EligibleItems(self.base, sorted([*self.excluded, *indices]))
 
 
-class _Described:
-    """What rules make of a catalogue's items whatever their stock, and so is kept over a change of that."""
+class _DetailCaches:
+    """What rules make of a catalogue's items whatever their stock. These caches outlive a change of stock."""
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        # Not bound methods, whose cycles would keep each old catalogue until a full collection.
-        self.passing = lru_cache(maxsize=64)(partial(_passing, catalogue))
-        self.boosting = lru_cache(maxsize=32)(partial(Boosting, catalogue))
-        self.index_of = lru_cache(maxsize=4096)(partial(_index_of, catalogue))
-        self.unknown_names = lru_cache(maxsize=64)(partial(_unknown_names, catalogue))
+    def __init__(self) -> None:
+        self.passing: LruCache[Bools] = LruCache(CACHED_FILTERS)
+        self.boostings: LruCache[Boosting] = LruCache(CACHED_BOOSTINGS)
+        self.indices: LruCache[int] = LruCache(CACHED_ITEM_IDS)
+        self.unknown_attributes: LruCache[list[str]] = LruCache(CACHED_FILTERS)
 
 
 class Eligibility:
-    """Applies requests' rules to one catalogue."""
+    """The applier of requests' rules to one catalogue, with caches of what many requests have in common."""
 
-    def __init__(self, catalogue: Catalogue, described: _Described | None = None) -> None:
-        self.catalogue, self._described = catalogue, described or _Described(catalogue)
-        self.available = ItemSet.where(catalogue.available)
-        self._shared = lru_cache(maxsize=64)(partial(_shared, catalogue, self._described))
-        self._lacking = lru_cache(maxsize=64)(partial(_lacking, catalogue))
-        self.index_of, self.unknown_names = self._described.index_of, self._described.unknown_names
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.catalogue = catalogue
+        self.available = ItemSet.where(catalogue.available, key=catalogue.stamps.whole)
+        self._details = _DetailCaches()
+        self._filtered_sets: LruCache[ItemSet] = LruCache(CACHED_FILTERS)
+        self._reduced_sets: LruCache[ItemSet] = LruCache(CACHED_FILTERS)
 
     def over(self, catalogue: Catalogue) -> "Eligibility":
-        """For a later catalogue, with all that still holds."""
-        if catalogue is self.catalogue:
+        """Return the `Eligibility` for another revision of the catalogue, sharing the caches that still hold."""
+        if catalogue.stamps.whole == self.catalogue.stamps.whole:
             return self
-        return Eligibility(catalogue, self._described if catalogue.differs_only_in_stock(self.catalogue) else None)
+        eligibility = Eligibility(catalogue)
+        if catalogue.stamps.details == self.catalogue.stamps.details:
+            eligibility._details = self._details
+        return eligibility
 
-    def under(self, rules: Rules, boosts: tuple[Boost, ...] = ()) -> Eligible:
-        """The available items that pass every rule."""
-        return self._under(rules, boosts, self.catalogue.ids.find(rules.exclude).tolist() if rules.exclude else [])
+    def for_query(self, query: Query) -> EligibleItems:
+        """Return the available items that pass every rule of a query and of its placement."""
+        return self.for_queries([query])[0]
 
-    def for_each(self, queries: Sequence[Query]) -> list[Eligible]:
-        """As `under`, with one look-up for all that a batch excludes."""
-        ids = [id_ for query in queries for id_ in query.rules.exclude]
-        found = iter(self.catalogue.ids.find(ids).tolist() if ids else ())
-        return [self._under(each.rules, each.boosts, islice(found, len(each.rules.exclude))) for each in queries]
+    under = for_query  # TRANSITIONAL
 
-    def _under(self, rules: Rules, boosts: tuple[Boost, ...], unwanted: Iterable[int]) -> Eligible:
-        items, boosting = self.available, self._described.boosting(boosts) if boosts else None
-        if rules.filter or rules.placement.narrows or rules.same:
-            placement = rules.placement if rules.placement.narrows else NO_PLACEMENT
-            items = self._shared(placement, as_key(rules.filter), self._anchors_values(rules))
-        if rules.candidates is not None or rules.only is not None:
-            lists = (self.catalogue.meant_by(each) for each in (rules.candidates, rules.only) if each is not None)
-            listed = set.intersection(*(set(self.catalogue.ids.find(each).tolist()) for each in lists))
-            return Eligible(ItemSet(np.array(self._within(items, listed.difference(unwanted)), np.int32)), (), boosting)
-        excluded = self._within(items, set(unwanted)) if rules.exclude else []
+    def for_queries(self, queries: Sequence[Query]) -> list[EligibleItems]:
+        """Return, for each query, the available items that pass every rule of it and of its placement.
+
+        All the ids that the batch excludes are looked up at once.
+        """
+        excluded_ids = [query.excluded_ids for query in queries]
+        all_ids = list(chain.from_iterable(excluded_ids))
+        all_indices = iter(self.catalogue.ids.find(all_ids).tolist() if all_ids else ())
+        return [
+            self._apply_rules(query, unwanted=set(islice(all_indices, len(item_ids))))
+            for query, item_ids in zip(queries, excluded_ids, strict=True)
+        ]
+
+    def without_values(self, eligible: EligibleItems, values: AttributeCodes, taken: Sequence[int]) -> EligibleItems:
+        """Return those of the eligible items that have none of the attribute values, and are not among `taken`."""
+        base = eligible.base
+
+        def reduce() -> ItemSet:
+            has_one = np.logical_or.reduce([self._items_having(name, codes) for name, codes in values])
+            return base.subset(base.indices[~has_one[base.indices]], values)
+
+        items = base.choose_cache(self._reduced_sets).get_or_build(("without", base.key, values), reduce)
+        excluded = EligibleItems(items).among(np.array([*eligible.excluded, *taken], int))
+        return EligibleItems(items, sorted(excluded))
+
+    def boosting(self, boosts: tuple[BoostRule, ...]) -> Boosting:
+        """Return the factor that these boosts together give each item, whether or not their period has come."""
+        return self._details.boostings.get_or_build(boosts, lambda: Boosting(self.catalogue, boosts))
+
+    def index_of(self, item_id: str) -> int:
+        """Return the index of the item that has this id or alias, or UNKNOWN. It suits ids that many requests name."""
+        return self._details.indices.get_or_build(item_id, lambda: int(self._find([item_id])[0]))
+
+    def unknown_attributes(self, names: tuple[str, ...]) -> list[str]:
+        """Return those of the attribute names that no item has, in the given order and each once."""
+
+        def is_known(name: str) -> bool:
+            return len(attribute(self.catalogue.attributes, name).rows) > 0 or means_value(self.catalogue, name)
+
+        return self._details.unknown_attributes.get_or_build(
+            names, lambda: [name for name in dict.fromkeys(names) if not is_known(name)]
+        )
+
+    def _apply_rules(self, query: Query, unwanted: set[int]) -> EligibleItems:
+        """Narrow the query's shared set by the rules that are about its one user, who must not get `unwanted`."""
+        shared = self._shared_set(query)
+        listed = self._listed_items(query)
+        if listed is not None:
+            allowed = self._within(shared, listed - unwanted)
+            return EligibleItems(ItemSet(np.array(allowed, np.int32)))
+        excluded = self._within(shared, unwanted) if unwanted else []
         if len(excluded) > FEW_EXCLUSIONS:
-            return Eligible(ItemSet(np.delete(items.indices, items.locate(np.array(excluded)))), (), boosting)
-        return Eligible(items, excluded, boosting)
+            return EligibleItems(ItemSet(np.delete(shared.indices, shared.locate(np.array(excluded)))))
+        return EligibleItems(shared, excluded)
 
-    def lacking(self, eligible: Eligible, values: Coded, taken: Sequence[int]) -> Eligible:
-        """Those of these items that have none of the values, and are not taken."""
-        items = self._lacking(eligible.base, values)
-        excluded = Eligible(items).among(np.array([*eligible.excluded, *taken], int))
-        return Eligible(items, sorted(excluded), eligible.boosting)
+    def _shared_set(self, query: Query) -> ItemSet:
+        """Return the available items that pass the rules which are not about one user."""
+        same_values = self._values_to_share(query) if query.rules.same else ()
+        if not (query.rules.filter or query.placement.narrowing_key or same_values):
+            return self.available
+        rules_key = query.placement.narrowing_key, frozenset(query.rules.filter), same_values
 
-    def _anchors_values(self, rules: Rules) -> Coded:
-        if not rules.same:
+        def build() -> ItemSet:
+            passes = self._details.passing.get_or_build(rules_key, lambda: self._items_passing(query, same_values))
+            return ItemSet.where(self.catalogue.available & passes, key=(self.available.key, rules_key))
+
+        return self._filtered_sets.get_or_build(rules_key, build)
+
+    def _items_passing(self, query: Query, same_values: AttributeCodes) -> Bools:
+        """Mark the items, in stock or not, that pass the query's filter, its placement's rules and `same`."""
+        placement = query.placement
+        passes = items_passing(self.catalogue, query.rules.filter + placement.filter)
+        passes &= ~self._items_named(placement.exclude)
+        if placement.candidates is not None:
+            passes &= self._items_named(placement.candidates)
+        for name, codes in same_values:
+            passes &= self._items_having(name, codes)
+        return passes
+
+    def _values_to_share(self, query: Query) -> AttributeCodes:
+        """Return the `similar_to` item's values of the attributes in `same`, or none if there is no such item."""
+        if query.similar_to is None:
             return ()
-        anchor = self.index_of(rules.anchor)
-        return tuple((name, tuple(column_for(self.catalogue, name).codes_of(anchor))) for name in rules.same)
+        anchor = self.index_of(query.similar_to)
+        return tuple((name, tuple(column_for(self.catalogue, name).codes_of(anchor))) for name in query.rules.same)
 
-    def _within(self, shared: ItemSet, indices: set[int]) -> list[int]:
-        """Those that are in the set, in order."""
-        marks = shared.marks(len(self.catalogue.ids)).data
+    def _listed_items(self, query: Query) -> set[int] | None:
+        """Return the indices that the request's `candidates` and `only_seen` both allow, or None if it has neither."""
+        rules = query.rules
+        listed = None
+        if rules.candidates is not None:
+            listed = set(self._find(rules.candidates).tolist())
+        if rules.only_seen:
+            seen = set(self._find(rules.only).tolist())
+            listed = seen if listed is None else listed & seen
+        return listed
+
+    def _within(self, items: ItemSet, indices: set[int]) -> list[int]:
+        """Return those of the indices that are in the set, in ascending order."""
+        marks = items.marks(len(self.catalogue.ids)).data
         return sorted([index for index in indices if index != UNKNOWN and marks[index]])
 
+    def _items_having(self, name: str, codes: Sequence[int]) -> Bools:
+        """Mark the items that have any of these values of an attribute."""
+        column = column_for(self.catalogue, name)
+        return marked(column.rows_with(column.distinct_tokens[list(codes)]), len(self.catalogue.ids))
 
-def _index_of(catalogue: Catalogue, item_id: str) -> int:
-    return int(catalogue.ids.find(catalogue.meant_by([item_id]))[0])
+    def _items_named(self, item_ids: Sequence[str]) -> Bools:
+        """Mark the items that have these ids or aliases."""
+        indices = self._find(item_ids)
+        return marked(indices[indices != UNKNOWN], len(self.catalogue.ids))
 
-
-def _unknown_names(catalogue: Catalogue, names: tuple[str, ...], boosts: tuple[Boost, ...]) -> list[str]:
-    """Those of these attributes, and of the ones that the boosts name, that no item has."""
-    named = dict.fromkeys([*names, *(name for boost in boosts for name in orjson.loads(boost.filter))])
-    return [n for n in named if not (len(attribute(catalogue.attributes, n).rows) or means_value(catalogue, n))]
-
-
-def _shared(catalogue: Catalogue, described: _Described, *rules: Hashable) -> ItemSet:
-    return ItemSet.where(catalogue.available & described.passing(*rules))
-
-
-def _passing(catalogue: Catalogue, placement: Placement, conditions: bytes, same: Coded) -> Bools:
-    """By the rules that are not about one user."""
-    stored = placement.fields
-    passes = passing(catalogue, orjson.loads(conditions))
-    passes &= passing(catalogue, stored.get("filter", {})) & ~_named(catalogue, stored.get("exclude", ()))
-    if "candidates" in stored:
-        passes &= _named(catalogue, stored["candidates"])
-    for name, codes in same:
-        passes &= _having(catalogue, name, codes)
-    return passes
-
-
-def _lacking(catalogue: Catalogue, items: ItemSet, values: Coded) -> ItemSet:
-    has_one = np.logical_or.reduce([_having(catalogue, name, codes) for name, codes in values])
-    return ItemSet(items.indices[~has_one[items.indices]])
-
-
-def _having(catalogue: Catalogue, name: str, codes: Sequence[int]) -> Bools:
-    column = column_for(catalogue, name)
-    return marked(column.rows_with(column.distinct_tokens[list(codes)]), len(catalogue.ids))
-
-
-def _named(catalogue: Catalogue, item_ids: Sequence[str]) -> Bools:
-    indices = catalogue.ids.find(catalogue.meant_by(item_ids))
-    return marked(indices[indices != UNKNOWN], len(catalogue.ids))
+    def _find(self, item_ids: Sequence[str]) -> Ints:
+        """Return the index of the item that has each id or alias, or UNKNOWN."""
+        return self.catalogue.ids.find(self.catalogue.meant_by(item_ids))

@@ -1,4 +1,4 @@
-"""The last step: random exposure, and the exact probability of whatever ends up shown.
+"""The policy's last step, which shows random items now and then, and gives the exact chance of whatever is shown.
 
 N items are eligible, the list has k ≤ N places, a share ε of lists explore, and q = ε / (kN).
 
@@ -28,7 +28,7 @@ from butfor.settings import Mode
 
 
 class ItemSequence(Protocol):
-    """The eligible items, in any fixed order."""
+    """The indices of the items that a draw may bring into a list, in any fixed order."""
 
     def __len__(self) -> int: ...
 
@@ -36,75 +36,109 @@ class ItemSequence(Protocol):
 
 
 class Slate(NamedTuple):
-    """A list as it is shown: the item indices, and for each position its propensity and whether chance filled it."""
+    """A list as it is shown: for each place its item's index, that item's propensity, and whether chance filled it."""
 
     items: list[int]
     propensities: list[float]
     explored: list[bool]
-    from_shortlist: bool = False  # the draw was among the shortlist alone
+    from_shortlist: bool = False  # whether the draw was among the shortlist alone
 
 
 @dataclass(frozen=True)
 class Exploration:
-    """How often a list explores, and in which way."""
+    """How often lists explore, and in which way."""
 
-    epsilon: float
+    epsilon: float  # the share of lists that explore
     mode: Mode
-    shortlist: int = 100
+    shortlist: int = 100  # in mode `shortlist`: M, unless the eligible items are fewer or the list is over half of it
 
-    def show(
-        self, ranked: Sequence[int], eligible: ItemSequence, rng: Random, best: Callable[[int], Iterable[int]]
+    def draw(
+        self, ranked: Sequence[int], eligible: ItemSequence, rng: Random, rank_further: Callable[[int], Iterable[int]]
     ) -> Slate:
-        """What to show, given the ranker's top k. `best` gives a longer ranking, and is called only for a shortlist."""
-        k, n = len(ranked), len(eligible)
-        items, explored = list(ranked), [False] * k
+        """Decide at random whether and how a ranked list explores, and return what to show with its propensities.
+
+        `ranked` are the indices of the best k of the `eligible` items. `rank_further(count)` gives a longer ranking,
+        and is called only when a shortlist is needed.
+        """
+        k = len(ranked)
+        n = len(eligible)
         if not k:
             return Slate([], [], [])
+        items = list(ranked)
+        explored = [False] * k
         if rng.random() >= self.epsilon:
-            return Slate(items, [self.propensity(ranked[0], 0, ranked, n)] * k, explored)
+            return Slate(items, [self.propensity(ranked[0], 0, ranked, n=n)] * k, explored)
 
-        shortlist, from_shortlist = [], False
+        shortlist: list[int] = []
+        from_shortlist = False
         if self.mode == "shortlist":
-            m = self._shortlist_size(k, n)
-            shortlist, from_shortlist = list(dict.fromkeys([*ranked, *best(m)]))[:m], rng.randrange(2) == 1
+            size = self._shortlist_size(k, n)
+            shortlist = list(dict.fromkeys([*ranked, *rank_further(size)]))[:size]
+            from_shortlist = rng.randrange(2) == 1
+
         if self.mode == "slate":
-            items, explored = [eligible[place] for place in rng.sample(range(n), k)], [True] * k
+            items = [eligible[place] for place in rng.sample(range(n), k)]
+            explored = [True] * k
         else:
             pool = shortlist if from_shortlist else eligible
-            position, drawn = rng.randrange(k), pool[rng.randrange(len(pool))]
+            slot = rng.randrange(k)
+            drawn = pool[rng.randrange(len(pool))]
             if drawn in items:
-                items[items.index(drawn)] = items[position]
-            items[position], explored[position] = drawn, True
-        propensities = [self.propensity(item, j, ranked, n, shortlist) for j, item in enumerate(items)]
+                items[items.index(drawn)] = items[slot]
+            items[slot] = drawn
+            explored[slot] = True
+
+        propensities = [
+            self.propensity(item, place, ranked, n=n, shortlist=shortlist) for place, item in enumerate(items)
+        ]
         return Slate(items, propensities, explored, from_shortlist)
 
-    def behind(self, slate: Slate, order: Sequence[int], rng: Random) -> Slate:
-        """A slate that was drawn from the start of an order of all the eligible items, and the rest of them."""
-        k, n = len(slate.items), len(order)
-        ranked, shortlist = order[:k], set(order[: self._shortlist_size(k, n)])
+    def append_rest(self, slate: Slate, order: Sequence[int], rng: Random) -> Slate:
+        """Return a reranked list whole: the slate of its first k places, and then all its other items.
+
+        `order` ranks all the eligible items, and the slate was drawn from its first k. An item that the draw displaced
+        takes the place of one that it brought forward.
+        """
+        k = len(slate.items)
+        n = len(order)
+        ranked = order[:k]
+        shortlist = set(order[: self._shortlist_size(k, n)])
         displaced = [item for item in ranked if item not in slate.items]
         rng.shuffle(displaced)
-        items, propensities = list(slate.items), list(slate.propensities)
+
+        items = list(slate.items)
+        propensities = list(slate.propensities)
         for item in order[k:]:
-            p, was_drawn = self.propensity(item, 0, ranked, n, shortlist) if k else 0.0, item in slate.items
-            items.append(displaced.pop() if was_drawn else item)
-            propensities.append(p if was_drawn else 1 - k * p)
+            p = self.propensity(item, 0, ranked, n=n, shortlist=shortlist) if k else 0.0
+            if item in slate.items:
+                items.append(displaced.pop())
+                propensities.append(p)
+            else:
+                items.append(item)
+                propensities.append(1 - k * p)
         return Slate(items, propensities, slate.explored + [False] * (n - k), slate.from_shortlist)
 
     def propensity(self, item: int, place: int, ranked: Sequence[int], n: int, shortlist: Container[int] = ()) -> float:
-        """The probability that an eligible item stands at `place`, counted from 0."""
-        k, stays = len(ranked), ranked[place] == item
+        """Return the probability that an eligible item ends up at `place`, counted from 0, over all possible draws.
+
+        `ranked` is the list before the draw, `n` is the number of eligible items, and `shortlist` holds the items of
+        the shortlist in that mode. The module's docstring derives the formulas.
+        """
+        k = len(ranked)
+        stays = ranked[place] == item
         if self.mode == "slate":
             return (1 - self.epsilon) * stays + self.epsilon / n
 
-        def by_slot(pool: int) -> float:
-            q = self.epsilon / (k * pool)
-            return 1 - q * (pool + k - 2) if stays else 2 * q if item in ranked else q
+        def by_slot_draw(pool_size: int) -> float:
+            q = self.epsilon / (k * pool_size)
+            if stays:
+                return 1 - q * (pool_size + k - 2)
+            return 2 * q if item in ranked else q
 
         if self.mode == "slot":
-            return by_slot(n)
-        shortlisted = stays or item in shortlist
-        return (by_slot(n) + shortlisted * by_slot(self._shortlist_size(k, n))) / 2
+            return by_slot_draw(n)
+        is_shortlisted = stays or item in shortlist
+        return (by_slot_draw(n) + is_shortlisted * by_slot_draw(self._shortlist_size(k, n))) / 2
 
     def _shortlist_size(self, k: int, n: int) -> int:
         return min(n, max(self.shortlist, 2 * k))

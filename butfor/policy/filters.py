@@ -1,52 +1,103 @@
-"""Which of the catalogue's items pass a filter."""
+"""Filters on items' attributes: their typed form, and which of a catalogue's items pass one."""
 
-from typing import cast
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from butfor.arrays import Bools, Ints, marked
-from butfor.catalogue.attributes import Attribute, attribute, label
+from butfor.arrays import Bools, marked
+from butfor.catalogue.attributes import Attribute, Scalar, attribute, label
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import hashes
-from butfor.policy.placement import Fields
-from butfor.policy.query import Condition, Values
 
-VALUE = "value"
+VALUE = "value"  # the name by which a rule refers to the items' `value`
+
+
+class AttributeCondition(NamedTuple):
+    """What a filter asks of one attribute. An item passes if it meets every part.
+
+    Values are held as the catalogue's labels, such as `size=42`, which are the same for 42, 42.0 and "42".
+    """
+
+    attribute: str
+    any_of: tuple[str, ...] | None = None  # the item must have one of these labels; None asks for nothing
+    none_of: tuple[str, ...] = ()
+    lowest: float = -math.inf  # both bounds are inclusive
+    highest: float = math.inf
+
+
+ItemFilter = tuple[AttributeCondition, ...]  # all must hold
+
+
+def parse_filter(written: Mapping[str, Any]) -> ItemFilter:
+    """Return the typed form of a filter's JSON, which must already be valid.
+
+    The JSON maps each attribute's name to an object of `any`, `not`, `gte`, `gt`, `lte` and `lt`. A bare value or a
+    list stands for `any`.
+    """
+    return tuple([_parse_condition(name, tests) for name, tests in written.items()])
+
+
+def items_passing(catalogue: Catalogue, item_filter: ItemFilter) -> Bools:
+    """Return a boolean for each item of the catalogue, which is true if the item meets all the filter's conditions.
+
+    Stock plays no part in this.
+    """
+    size = len(catalogue.ids)
+    passes = np.ones(size, bool)
+    for condition in item_filter:
+        column = column_for(catalogue, condition.attribute)
+        if condition.any_of is not None:
+            passes &= marked(column.rows_with(hashes(condition.any_of)), size)
+        if condition.none_of:
+            passes &= ~marked(column.rows_with(hashes(condition.none_of)), size)
+        if condition.lowest != -math.inf or condition.highest != math.inf:
+            passes &= marked(column.rows_between(condition.lowest, condition.highest), size)
+    return passes
 
 
 def means_value(catalogue: Catalogue, name: str) -> bool:
-    """Whether a rule that names this means the items' `value`. An attribute of that name comes first."""
+    """Return whether a rule that uses this name means the items' `value`, and not an attribute.
+
+    That is so for the name "value", unless some item has an attribute of that name.
+    """
     return name == VALUE and not len(attribute(catalogue.attributes, name).rows)
 
 
 def column_for(catalogue: Catalogue, name: str) -> Attribute:
-    """What a rule that names this goes by."""
-    return catalogue.value_attribute if means_value(catalogue, name) else attribute(catalogue.attributes, name)
+    """Return the catalogue's column that a rule means by this name: an attribute, or the items' `value`.
+
+    The column is empty if no item has such an attribute.
+    """
+    if means_value(catalogue, name):
+        return catalogue.value_attribute
+    return attribute(catalogue.attributes, name)
 
 
-def passing(catalogue: Catalogue, conditions: Fields) -> Bools:
-    """The items that meet every condition. One that is no object stands for `any`."""
-    passes = np.ones(len(catalogue.ids), bool)
-    for name, written in conditions.items():
-        condition = cast(Condition, written if isinstance(written, dict) else {"any": written})
-        column = column_for(catalogue, name)
-        if "any" in condition:
-            passes &= marked(_rows_with(column, name, condition["any"]), len(passes))
-        if "not" in condition:
-            passes &= ~marked(_rows_with(column, name, condition["not"]), len(passes))
-        if (bounds := _bounds(condition)) != (-np.inf, np.inf):
-            passes &= marked(column.rows_between(*bounds), len(passes))
-    return passes
+def _parse_condition(name: str, tests: Any) -> AttributeCondition:
+    if not isinstance(tests, dict):
+        return AttributeCondition(name, _labels(name, tests))
+    lowest = tests.get("gte", -math.inf)
+    if "gt" in tests:
+        lowest = max(lowest, math.nextafter(tests["gt"], math.inf))
+    highest = tests.get("lte", math.inf)
+    if "lt" in tests:
+        highest = min(highest, math.nextafter(tests["lt"], -math.inf))
+    return AttributeCondition(
+        name,
+        any_of=_labels(name, tests["any"]) if "any" in tests else None,
+        none_of=_labels(name, tests["not"]) if "not" in tests else (),
+        lowest=lowest,
+        highest=highest,
+    )
 
 
-def _rows_with(column: Attribute, name: str, values: Values) -> Ints:
-    return column.rows_with(hashes(label(name, value) for value in (values if isinstance(values, list) else [values])))
+def _labels(name: str, values: Scalar | list[Scalar]) -> tuple[str, ...]:
+    members = values if isinstance(values, list) else [values]
+    return tuple([label(name, value) for value in members])
 
 
-def _bounds(condition: Condition) -> tuple[float, float]:
-    low, high = condition.get("gte", -np.inf), condition.get("lte", np.inf)
-    if "gt" in condition:
-        low = max(low, np.nextafter(condition["gt"], np.inf))
-    if "lt" in condition:
-        high = min(high, np.nextafter(condition["lt"], -np.inf))
-    return low, high
+def passing(catalogue: Catalogue, conditions: Mapping[str, Any]) -> Bools:  # TRANSITIONAL
+    """Return `items_passing` for a filter's JSON."""
+    return items_passing(catalogue, parse_filter(conditions))

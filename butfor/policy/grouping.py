@@ -1,22 +1,48 @@
-"""Handling together the queries that can share the work."""
+"""Helpers that hand parts of a batch to a function at once, and keep the batch's order."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
-Key = TypeVar("Key", bound=Hashable)
+Member = TypeVar("Member")
 Result = TypeVar("Result")
 
 
-def in_groups(keys: Sequence[Key], handle: Callable[[Key, list[int]], Iterable[Result]]) -> list[Result]:
-    """Calls `handle` once for each distinct key, with the places where it stands. It gives a result for each
-    place, and they are returned in the order of `keys`."""
-    if len(set(keys)) == 1:  # as for most batches
-        return list(handle(keys[0], list(range(len(keys)))))
-    groups: dict[Key, list[int]] = defaultdict(list)
-    for place, key in enumerate(keys):
-        groups[key].append(place)
+def map_groups(
+    batch: Sequence[Member],
+    key: Callable[[Member], Hashable],
+    handle: Callable[[Sequence[Member]], Iterable[Result]],
+) -> list[Result]:
+    """Call `handle` once for each group of members with the same key, and return the results in the batch's order.
+
+    `handle` must give one result for each member of its group. Groups are handled in the order of their first members.
+    """
+    keys = list(map(key, batch))
+    if len(set(keys)) == 1:  # as in most batches
+        return list(handle(batch))
+
+    places_by_key: dict[Hashable, list[int]] = defaultdict(list)
+    for place, member_key in enumerate(keys):
+        places_by_key[member_key].append(place)
     results: dict[int, Result] = {}
-    for key, places in groups.items():
-        results.update(zip(places, handle(key, places), strict=True))
-    return [results[place] for place in range(len(keys))]
+    for places in places_by_key.values():
+        group = [batch[place] for place in places]
+        results.update(zip(places, handle(group), strict=True))
+    return [results[place] for place in range(len(batch))]
+
+
+def update_where(
+    batch: list[Member],
+    condition: Callable[[Member], object],
+    update: Callable[[Sequence[Member]], Iterable[Member]],
+) -> None:
+    """Replace, in place, the members of a batch that meet `condition` by what `update` makes of them.
+
+    `update` is called once with all those members, and must give one replacement for each. If there are none, it is
+    not called.
+    """
+    places = [place for place, member in enumerate(batch) if condition(member)]
+    if places:
+        replacements = update([batch[place] for place in places])
+        for place, replacement in zip(places, replacements, strict=True):
+            batch[place] = replacement

@@ -1,37 +1,62 @@
-"""A set of items that many requests share."""
+"""A set of the catalogue's items, which many requests may share."""
 
-from dataclasses import dataclass, field
-from typing import Self
+from collections.abc import Hashable
+from typing import Any, Self
 
 import numpy as np
 
 from butfor.arrays import Bools, Ints, marked
 from butfor.ids import UNKNOWN
+from butfor.policy.cache import LruCache
+
+PRIVATE_CACHE_SIZE = 32  # more than one request derives from its own set
 
 
-@dataclass(frozen=True, eq=False)
 class ItemSet:
-    """Some of the catalogue's items. Requests with the same filter share one set, and so one search."""
+    """Some of one catalogue's items. Requests with the same filter share one set, and so one search.
 
-    indices: Ints  # in ascending order
-    whole: int = 0  # where it is only a part of the set that lists are chosen from, the size of that
-    _marks: list[Bools] = field(default_factory=list, init=False, repr=False)  # kept once asked for
+    `indices` are the items' indices in the catalogue, in ascending order.
+
+    `key` is a value that says how a shared set was derived: from which revision of the catalogue, and by which rules.
+    Sets with equal keys hold the same items. It is None for a private set, which belongs to one request.
+
+    `whole` is for a set that is only a part of the items that lists are chosen from, and says how many those are.
+    """
+
+    def __init__(self, indices: Ints, key: Hashable | None = None, whole: int = 0) -> None:
+        self.indices = indices
+        self.key = key
+        self.whole = whole
+        self._marks: Bools | None = None
+        self._private_cache: LruCache[Any] = LruCache(PRIVATE_CACHE_SIZE)
 
     @classmethod
-    def where(cls, marks: Bools) -> Self:
-        """The items that are marked, given a mark for each in the catalogue."""
-        items = cls(np.flatnonzero(marks).astype(np.int32))
-        items._marks.append(marks)
+    def where(cls, marks: Bools, key: Hashable) -> Self:
+        """Return the shared set of the marked items, given a boolean for each item of the catalogue."""
+        items = cls(np.flatnonzero(marks).astype(np.int32), key)
+        items._marks = marks
         return items
 
-    def marks(self, size: int) -> Bools:
-        """The inverse of `where`, for a catalogue of this size."""
-        if not self._marks:
-            self._marks.append(marked(self.indices, size))
-        return self._marks[0]
+    def subset(self, indices: Ints, rule: Hashable, whole: int = 0) -> "ItemSet":
+        """Return the set of `indices`, which `rule` chose from this set. It is shared if this set is."""
+        key = None if self.key is None else (self.key, rule)
+        return ItemSet(indices, key, whole)
+
+    def choose_cache(self, shared_cache: LruCache[Any]) -> LruCache[Any]:
+        """Return the cache in which to keep what is derived from this set: `shared_cache`, unless the set is private.
+
+        A private set has a cache of its own, which ends with its request and so crowds nothing out of the shared one.
+        """
+        return self._private_cache if self.key is None else shared_cache
+
+    def marks(self, catalogue_size: int) -> Bools:
+        """Return a boolean for each item of the catalogue, which is true for the items of this set."""
+        if self._marks is None:
+            self._marks = marked(self.indices, catalogue_size)
+        return self._marks
 
     def locate(self, indices: Ints) -> Ints:
-        """Where each of these items stands in the set, or UNKNOWN."""
+        """Return the place of each given item index within this set's `indices`, or UNKNOWN if the set lacks it."""
         if not len(self.indices):
             return np.full(len(indices), UNKNOWN)
         places = self.indices[:-1].searchsorted(indices.astype(self.indices.dtype))

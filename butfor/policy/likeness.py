@@ -1,4 +1,4 @@
-"""Retrieving for `similar_to`: the items most like an anchor item.
+"""Retrieval for `similar_to`, which finds the items that are most like an anchor item.
 
 Likeness is the sum of three measures, each from 0 or −1 up to 1: of the items' words and attributes, of how often
 people have both, and of how their scores go together across users. A model that does not follow histories has only
@@ -6,90 +6,114 @@ the last.
 """
 
 from collections.abc import Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from butfor.arrays import Floats, Ints, along, top
 from butfor.ids import UNKNOWN
-from butfor.model.embeddings import Embeddings
 from butfor.model.model import OUTCOME
+from butfor.model.scorer import Scorer
 from butfor.organic.content import ContentVectors
-from butfor.organic.features import NeighbourTables
 from butfor.organic.organic import TABLES
 from butfor.organic.sparse import SparseRows
-from butfor.policy.eligibility import Eligible
+from butfor.policy.boosting import Boosting
 from butfor.policy.item_set import ItemSet
 from butfor.policy.query import Query
 from butfor.policy.ranker import Reason
-from butfor.policy.search import Searches
+from butfor.policy.search import VectorSearcher
 
 SIMILAR_CANDIDATES = 300  # items fetched by each measure beyond those needed, of which the most alike are kept
 TASTE_WEIGHT = 0.2  # vectors are coarse: they order what neither words nor neighbours tell apart
-_TOGETHER = np.isin(TABLES, ["person", "visit"]).astype(np.float32) / 2
+
+# The weight of each of the organic model's tables in how often people have both items.
+_TOGETHER_WEIGHTS = np.isin(TABLES, ["person", "visit"]).astype(np.float32) / 2
+
+
+class SimilarItems(NamedTuple):
+    """The items that were found for a batch of anchors, in two arrays [anchors, items]."""
+
+    indices: Ints  # UNKNOWN for a gap
+    likeness: Floats  # to the anchor, before boosts; −∞ for a gap
 
 
 class Likeness:
-    """Compares the items of one catalogue."""
+    """A measure of how alike the items of one catalogue are, by one model."""
 
-    def __init__(
-        self, embeddings: Embeddings, searches: Searches, content: ContentVectors | None, shelf: NeighbourTables | None
-    ) -> None:
-        self._embeddings, self._searches, self._content, self._shelf = embeddings, searches, content, shelf
-        self._basis, self._size = embeddings.model.scorers[OUTCOME].taste_basis, len(embeddings.catalogue.ids)
+    def __init__(self, scorer: Scorer, searcher: VectorSearcher, content: ContentVectors | None) -> None:
+        self._embeddings = scorer.embeddings
+        self._tables = scorer.neighbour_tables
+        self._searcher = searcher
+        self._content = content
+        self._ids = scorer.catalogue.ids
+        self._taste_basis = scorer.model.scorers[OUTCOME].taste_basis
 
-    def anchor(self, query: Query) -> int:
-        """The index of the query's `similar_to` item, or UNKNOWN if there is none that the model can compare."""
-        if query.similar_to is None or (self._basis is None and self._content is None):
+    def anchor_of(self, query: Query) -> int:
+        """Return the index of the query's `similar_to` item, or UNKNOWN if it has none that the model can compare."""
+        if query.similar_to is None or (self._taste_basis is None and self._content is None):
             return UNKNOWN
-        return int(self._embeddings.catalogue.ids.find([query.similar_to])[0])
+        return int(self._ids.find([query.similar_to])[0])
 
-    def most_alike(self, anchors: Ints, eligible: Eligible, depth: int) -> Ints:
-        """[anchors, depth]: the items of a shared set that are most like each, under any boosts; best first."""
-        parts = eligible.boosting.parts(eligible.base) if eligible.boosting else [eligible.base]
+    def most_alike(self, anchors: Ints, items: ItemSet, *, boosting: Boosting | None, depth: int) -> SimilarItems:
+        """Find, for each anchor's index, the `depth` items of a set that are most like it once boosts are counted."""
+        parts = self._searcher.parts_to_search(items, boosting)
         candidates = np.hstack([self._candidates(anchors, part, depth) for part in parts])
-        totals = np.where(candidates == UNKNOWN, -np.inf, sum(self._measures(anchors, candidates).values()))
-        if eligible.boosting:
-            totals = eligible.boosting.applied(totals, candidates)
-        return along(candidates, top(totals, depth))
-
-    def _candidates(self, anchors: Ints, items: ItemSet, depth: int) -> Ints:
-        count, candidates = depth + SIMILAR_CANDIDATES, np.tile(items.indices[:depth], (len(anchors), 1))
-        if self._basis is not None:
-            candidates = self._searches.best(OUTCOME, items, self._tastes(anchors) @ self._basis.T, count)
-        likeness = [(self._content.alike(_alone(anchors)), np.ones(1))] if self._content is not None else []
-        likeness += [(self._shelf.neighbours_of(_alone(anchors)), _TOGETHER)] if self._shelf else []
-        for source, mix in likeness:
-            candidates = np.hstack([candidates, source.best(count, mix, items.marks(self._size), candidates)])
-        return candidates
+        measures = self._measures(anchors, candidates)
+        likeness = np.where(candidates == UNKNOWN, -np.inf, sum(measures.values()))
+        best = top(boosting.apply(likeness, candidates) if boosting else likeness, depth)
+        return SimilarItems(along(candidates, best), along(likeness, best))
 
     def reasons(self, anchor: int, items: Sequence[int]) -> list[Reason]:
-        """Whether each item rather goes with the anchor, or is like it."""
+        """Return why each item was found for the anchor.
+
+        The reason is `goes_with` where having both counts for more than their words do, and otherwise `alike`.
+        """
         measures = self._measures(np.array([anchor]), np.array([items], int))
-        together = measures.get("together", np.zeros((1, len(items)))) > measures.get("words", 0)
-        item_id = self._embeddings.catalogue.ids[anchor]
-        return [Reason(kind="goes_with" if each else "alike", item_id=item_id) for each in together[0]]
+        [go_together] = measures.get("together", np.zeros((1, len(items)))) > measures.get("words", 0)
+        anchor_id = self._ids[anchor]
+        return [Reason(kind="goes_with" if together else "alike", item_id=anchor_id) for together in go_together]
+
+    def _candidates(self, anchors: Ints, items: ItemSet, depth: int) -> Ints:
+        """Return, for each anchor, the items of a set that any one measure puts near it."""
+        count = depth + SIMILAR_CANDIDATES
+        if self._taste_basis is None:
+            candidates = np.tile(items.indices[:depth], (len(anchors), 1))
+        else:
+            vectors = self._tastes(anchors) @ self._taste_basis.T
+            candidates = self._searcher.best(OUTCOME, items, vectors=vectors, k=count)
+
+        sources = []
+        if self._content is not None:
+            sources.append((self._content.alike(_as_histories(anchors)), np.ones(1)))
+        if self._tables:
+            sources.append((self._tables.neighbours_of(_as_histories(anchors)), _TOGETHER_WEIGHTS))
+        for source, weights in sources:
+            further = source.best(count, weights, items.marks(len(self._ids)), candidates)
+            candidates = np.hstack([candidates, further])
+        return candidates
 
     def _measures(self, anchors: Ints, candidates: Ints) -> dict[str, Floats]:
+        """Return each measure that the model has, by name, as an array in the shape of `candidates`."""
         measures = {}
-        if self._basis is not None:
-            wanted, found = _unit(self._tastes(anchors)), _unit(self._tastes(candidates))
-            measures["taste"] = TASTE_WEIGHT * np.vecdot(found, wanted[:, None])
+        if self._taste_basis is not None:
+            anchors_tastes = _unit(self._tastes(anchors))
+            candidates_tastes = _unit(self._tastes(candidates))
+            measures["taste"] = TASTE_WEIGHT * np.vecdot(candidates_tastes, anchors_tastes[:, None])
         if self._content is not None:
-            measures["words"] = self._content.likeness(_alone(anchors), candidates)[..., 0]
-        if self._shelf:
-            measures["together"] = np.sqrt(
-                self._shelf.neighbours_of(_alone(anchors)).at(candidates, self._size) @ _TOGETHER
-            )
+            measures["words"] = self._content.likeness(_as_histories(anchors), candidates)[..., 0]
+        if self._tables:
+            links = self._tables.neighbours_of(_as_histories(anchors)).at(candidates, len(self._ids))
+            measures["together"] = np.sqrt(links @ _TOGETHER_WEIGHTS)
         return measures
 
     def _tastes(self, indices: Ints) -> Floats:
+        """Return the items' vectors in a basis where an inner product tells how their scores go together."""
         centred = self._embeddings.items(OUTCOME, indices) - self._embeddings.mean_item
-        return cast(Floats, centred @ cast(Floats, self._basis))
+        return cast(Floats, centred @ cast(Floats, self._taste_basis))
 
 
-def _alone(anchors: Ints) -> SparseRows:
-    """Each as a history of one event."""
+def _as_histories(anchors: Ints) -> SparseRows:
+    """Return each anchor as a history of one event."""
     return SparseRows.of_lists(anchors[:, None])
 
 

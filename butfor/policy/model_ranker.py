@@ -1,125 +1,146 @@
-"""Ranking by a model: retrieve, then score. Queries that are alike share one search."""
+"""The ranker that finds candidates by a model, in three steps: retrieve, features and score.
 
-from collections.abc import Iterator, Sequence
-from copy import copy
+1. Retrieve (`retrieval.py`): a few promising items, from the vector index and the organic model's tables. For a query
+   with `similar_to`, they are the items most like that one instead (`likeness.py`).
+2. Features (`butfor/model/scorer.py`): the vectors and history signals of each pair of the user and an item.
+3. Score (`scoring.py`): each item's value by the query's objective.
+
+Lists that are alike take these steps together, and so share one search. `selection.py` then orders the candidates.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
-from butfor.arrays import along, padded
+from butfor.arrays import padded
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
-from butfor.model.embeddings import Embeddings
 from butfor.model.model import Model
-from butfor.organic.content import ContentVectors
+from butfor.model.scorer import Scorer
+from butfor.organic.content import ContentVectors, content_vectors_for
 from butfor.organic.sparse import kernels
-from butfor.policy.eligibility import Eligible
-from butfor.policy.grouping import in_groups
-from butfor.policy.item_set import ItemSet
+from butfor.policy.candidates import Candidates, ListPlan
+from butfor.policy.grouping import map_groups
 from butfor.policy.likeness import Likeness
 from butfor.policy.query import Query
-from butfor.policy.ranker import Explanation, Ranker, Ranking, Scores
-from butfor.policy.reasons import reasons
-from butfor.policy.retrieval import Retrieval
-from butfor.policy.scoring import Scoring
+from butfor.policy.ranker import Explanation, ItemsToScore, Ranker, Scores
+from butfor.policy.reasons import find_reasons
+from butfor.policy.retrieval import Retriever
+from butfor.policy.scoring import QueryScorer
+from butfor.policy.search import VectorSearcher
 from butfor.settings import Objective
 
-SPARE = 50  # of the organic model's candidates, which were scored anyway, those that a cap may choose among too
+SPARE_FOR_CAPS = 50  # of the organic model's candidates, which were scored anyway, the extra ones that a cap may use
 
 
 class ModelRanker(Ranker):
-    """Ranks the items of one catalogue by one model version."""
+    """A ranker of one catalogue's items by one model version."""
 
     model: Model
 
-    def __init__(self, model: Model, catalogue: Catalogue, content: ContentVectors | None = None) -> None:
-        """An earlier ranker's `content` is used again if it still holds."""
-        self.model, self.content, self._shelf = model, None, None
-        embeddings = Embeddings(model, catalogue)
+    def __init__(
+        self,
+        model: Model,
+        catalogue: Catalogue,
+        content: ContentVectors | None = None,
+        *,
+        earlier_scorer: Scorer | None = None,
+    ) -> None:
+        """Set the model beside the catalogue, reusing `content` and an `earlier_scorer` as far as they still hold."""
+        self.model = model
+        self.content = None
         if model.manifest.follows_history:
-            kernels()  # now, so that no request waits for them
-            self.content = (
-                content if content is not None and content.describes(catalogue) else ContentVectors(catalogue)
-            )
-            self._shelf = embeddings.shelf(self.content)
-        self._rank_by(embeddings)
+            kernels()  # compiled now, so that no request waits for them
+            self.content = content_vectors_for(catalogue, content)
+        if earlier_scorer:
+            self.scorer = earlier_scorer.over(catalogue, self.content)
+        else:
+            self.scorer = Scorer(model, catalogue, self.content)
+        self.query_scorer = QueryScorer(self.scorer)
+        self.embeddings = self.scorer.embeddings  # TRANSITIONAL
+        self.searcher = VectorSearcher(self.scorer.embeddings)
+        self._retriever = Retriever(self.query_scorer, self.searcher)
+        self._likeness = Likeness(self.scorer, self.searcher, self.content)
 
     def over(self, catalogue: Catalogue, content: ContentVectors | None = None) -> "ModelRanker":
-        """For a later catalogue. After a change of stock or of values, it shares all that takes long to work out."""
-        if catalogue.attributes is not self.embeddings.catalogue.attributes:
-            return ModelRanker(self.model, catalogue, content)
-        ranker, embeddings = copy(self), copy(self.embeddings)
-        embeddings.catalogue = catalogue
-        ranker._rank_by(embeddings)
-        return ranker
+        """Return a ranker by the same model for another revision of the catalogue.
 
-    def _rank_by(self, embeddings: Embeddings) -> None:
-        self.embeddings, shelf = embeddings, self._shelf
-        weighed = shelf if any(blend.signals for blend in self.model.manifest.blends.values()) else None
-        self.scoring = Scoring(self.embeddings, weighed)
-        self.retrieval = Retrieval(self.embeddings, self.scoring, weighed)
-        self._likeness = Likeness(self.embeddings, self.retrieval.searches, self.content, shelf)
+        After a change of stock or of values, it shares all that takes long to work out. After any other change,
+        `content` saves time if it is valid for the new catalogue.
+        """
+        if catalogue.stamps.attributes == self.scorer.catalogue.stamps.attributes:
+            content = self.content
+        return ModelRanker(self.model, catalogue, content, earlier_scorer=self.scorer)
 
-    def rank(self, queries: Sequence[Query], eligible: Sequence[Eligible]) -> list[Ranking]:
-        """Each query's best min(k, eligible) items, and under a cap some more."""
-        anchors = [self._likeness.anchor(query) for query in queries]
-        depths = list(map(self.retrieval.depth, queries, eligible))
+    def find_candidates(self, plans: Sequence[ListPlan]) -> list[Candidates]:
+        """Retrieve promising items for each planned list, and score them and its pinned items by the model."""
+        return map_groups(plans, self._group_key, self._find_together)
 
-        def rank_alike(key: tuple[ItemSet, Objective, bool, int], places: list[int]) -> list[Ranking]:
-            items, objective, by_likeness, _ = key
-            shared, depth = eligible[places[0]], min(max(depths[n] for n in places), len(items.indices))
-            if not depth:
-                return [Ranking("model", [], [], objective)] * len(places)
-            users = self.scoring.users([queries[n] for n in places], objective)
-            if by_likeness:
-                candidates = self._likeness.most_alike(np.array([anchors[n] for n in places]), shared, depth)
-            else:
-                candidates = self.retrieval.candidates(objective, users, [eligible[n] for n in places], depth)
-            pinned = padded([eligible[n].pinned for n in places])
-            scored = self.scoring.scores(objective, users, np.hstack([candidates, pinned]))
-            scores, of_pins = np.hsplit(scored, [candidates.shape[1]])
-            if not by_likeness:
-                merits = shared.boosting.applied(scores, candidates) if shared.boosting else scores
-                order = np.argsort(np.where(candidates == UNKNOWN, np.inf, -merits), axis=1, kind="stable")
-                has_spares = users.outlook and any(queries[n].max_per for n in places)
-                order = order[:, : depth + SPARE if has_spares else depth]
-                candidates, scores = along(candidates, order), along(scores, order)
-            rows = zip(places, candidates.tolist(), scores.tolist(), of_pins.tolist(), strict=True)
-            return [
-                Ranking("model", *_own(indices, values, eligible[n], queries[n]), objective, of_theirs)
-                for n, indices, values, of_theirs in rows
-            ]
+    def score(self, batch: Sequence[ItemsToScore]) -> list[Scores]:
+        """Return the scores of any given items, each by the objective that its query's candidates are scored by."""
 
-        keys = [
-            (each.key, self._objective(query, anchor), anchor != UNKNOWN, depth if self.model.organic else 0)
-            for query, each, anchor, depth in zip(queries, eligible, anchors, depths, strict=True)
-        ]
-        return in_groups(keys, rank_alike)
+        def objective_of(request: ItemsToScore) -> Objective:
+            return self._objective(request.query, self._likeness.anchor_of(request.query))
 
-    def score(self, queries: Sequence[Query], lists: Sequence[Sequence[int]]) -> list[Scores]:
-        """By the objective that `rank` uses for each query."""
+        def score_together(group: Sequence[ItemsToScore]) -> list[Scores]:
+            objective = objective_of(group[0])
+            users = self.query_scorer.users([query for query, _ in group], objective)
+            features = self.scorer.features(users, padded([items for _, items in group]))
+            rows = self.query_scorer.scores(objective, features).tolist()
+            return [row[: len(items)] for (_, items), row in zip(group, rows, strict=True)]
 
-        def score_alike(objective: Objective, places: list[int]) -> Iterator[Scores]:
-            users = self.scoring.users([queries[n] for n in places], objective)
-            scores = self.scoring.scores(objective, users, padded([lists[n] for n in places]))
-            return (row[: len(lists[n])] for n, row in zip(places, scores.tolist(), strict=True))
-
-        return in_groups([self._objective(query, self._likeness.anchor(query)) for query in queries], score_alike)
+        return map_groups(batch, objective_of, score_together)
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
-        """The parts of each item's score, and the reason for it."""
-        if (anchor := self._likeness.anchor(query)) != UNKNOWN:
-            return {**self.scoring.explain(query, items), "reason": self._likeness.reasons(anchor, items)}
-        return {**self.scoring.explain(query, items), "reason": reasons(query, items, self.scoring, self.embeddings)}
+        """Return the fields that `explain` adds to these items: the parts of each one's score, and its reason."""
+        anchor = self._likeness.anchor_of(query)
+        if anchor == UNKNOWN:
+            reasons = find_reasons(query, items, self.query_scorer)
+        else:
+            reasons = self._likeness.reasons(anchor, items)
+        return {**self.query_scorer.explain(query, items), "reason": reasons}
+
+    def _group_key(self, plan: ListPlan) -> Hashable:
+        """Return a key that is equal for the lists whose candidates can be found together."""
+        shared_set = plan.pool.base.key
+        if shared_set is None:
+            return object()  # a private set shares its search with nobody
+        anchor = self._likeness.anchor_of(plan.query)
+        depth = self._retriever.depth_for(plan) if self.model.organic else 0
+        return shared_set, plan.query.boosts, self._objective(plan.query, anchor), anchor != UNKNOWN, depth
+
+    def _find_together(self, plans: Sequence[ListPlan]) -> Iterator[Candidates]:
+        """Take the three steps for lists that have one `_group_key`."""
+        shared = plans[0]
+        anchor = self._likeness.anchor_of(shared.query)
+        objective = self._objective(shared.query, anchor)
+        depth = min(max(map(self._retriever.depth_for, plans)), len(shared.pool.base.indices))
+        if not depth:
+            yield from (Candidates.in_order(plan, "model")._replace(objective=objective) for plan in plans)
+            return
+
+        # Retrieve.
+        users = self.query_scorer.users([plan.query for plan in plans], objective)
+        if anchor == UNKNOWN:
+            items = self._retriever.retrieve(plans, users, objective=objective, depth=depth)
+        else:
+            anchors = self.scorer.catalogue.ids.find([plan.query.similar_to or "" for plan in plans])
+            items, merits = self._likeness.most_alike(anchors, shared.pool.base, boosting=shared.boosting, depth=depth)
+
+        # Work out features and scores, with the pinned items as further columns.
+        pinned = padded([plan.pinned for plan in plans])
+        features = self.scorer.features(users, np.hstack([items, pinned]))
+        all_scores = self.query_scorer.scores(objective, features)
+        scores = all_scores[:, : items.shape[1]]
+        pin_scores = all_scores[:, items.shape[1] :].tolist()
+        if anchor == UNKNOWN:
+            merits = np.where(items == UNKNOWN, -np.inf, scores)
+
+        spare = SPARE_FOR_CAPS if users.histories else 0
+        for row, plan in enumerate(plans):
+            usable = depth + spare if plan.is_capped else depth
+            yield Candidates(plan, "model", items[row], merits[row], usable, scores[row], objective, pin_scores[row])
 
     def _objective(self, query: Query, anchor: int) -> Objective:
-        """The one really used. Items that are ordered by likeness are scored by outcome."""
+        """Return the objective that is really used: `outcome` for likeness, and for a model that has no other."""
         return query.objective if self.model.incremental and anchor == UNKNOWN else "outcome"
-
-
-def _own(candidates: list[int], scores: list[float], eligible: Eligible, query: Query) -> tuple[list[int], list[float]]:
-    """From the candidates that were found in a shared set, best first, to one query's items and their scores."""
-    if (unwanted := {UNKNOWN, *eligible.excluded}).isdisjoint(candidates):
-        return (candidates, scores) if query.max_per else (candidates[: query.k], scores[: query.k])
-    order = [n for n, index in enumerate(candidates) if index not in unwanted]
-    order = order if query.max_per else order[: query.k]
-    return [candidates[n] for n in order], [scores[n] for n in order]

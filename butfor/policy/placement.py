@@ -1,20 +1,26 @@
-"""A placement's stored rules, and those of them that hold only for a time."""
+"""A placement's stored rules in typed form, with the pins and boosts that placements and requests share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import orjson
 
+from butfor.policy.filters import ItemFilter, parse_filter
+from butfor.settings import Objective
 from butfor.times import FOREVER, NEVER, from_datetime, parse_duration
 
-Fields = Mapping[str, Any]  # of a request or a placement, as JSON
+DEFAULT_K = 10
+DEFAULT_BLEND = 0.5
 
-ADDING_UP = "filter", "candidates", "exclude"  # a request's hold beside its placement's; its other fields win
+Fields = Mapping[str, Any]  # the JSON of a request, a placement, a pin or a boost
+Ordering = Literal["model", "popular", "recent"]  # what arm `model` is asked to rank by
+
+_NARROWING_FIELDS = "filter", "candidates", "exclude"
 
 
-class Pin(NamedTuple):
-    """An item that stands at a position, from one instant until another."""
+class PinRule(NamedTuple):
+    """A rule that puts an item at a position, counted from 1, from the instant `start` until just before `end`."""
 
     item_id: str
     position: int
@@ -22,53 +28,85 @@ class Pin(NamedTuple):
     end: int = FOREVER
 
 
-class Boost(NamedTuple):
-    """A factor on the scores of the items that pass a filter, likewise."""
+class BoostRule(NamedTuple):
+    """A rule that favours the items which pass a filter by a factor, from the instant `start` until just before `end`.
 
-    filter: bytes  # as JSON, which can key a cache
+    A factor below 1 buries them.
+    """
+
+    filter: ItemFilter
     factor: float
     start: int = NEVER
     end: int = FOREVER
 
 
 class Placement:
-    """What a request that names it gets by default, as of one revision. Whatever is worked out from its rules is kept
-    for as long as this object is."""
+    """The rules that are stored under a placement's name, as of one revision.
+
+    `fields` is the valid JSON that they were parsed from, which is kept only to be stored and shown. `revision` is None
+    for rules that are not stored. A rule that the JSON lacks has its default.
+    """
 
     def __init__(self, fields: Fields, revision: int | None = None) -> None:
-        self.fields, self.revision = fields, revision
-        self.defaults = parsed({name: value for name, value in fields.items() if name not in ADDING_UP})
-        self.window = parse_duration(fields["attribution_window"]) if "attribution_window" in fields else None
-        self.narrows = any(name in fields for name in ADDING_UP)
+        self.fields = fields
+        self.revision = revision
 
-    def get(self, name: str, request: Fields, default: Any = None) -> Any:
-        """A field as it holds for this request."""
-        return request.get(name, self.defaults.get(name, default))
+        # These hold beside a request's own.
+        self.filter = parse_filter(fields.get("filter", {}))
+        self.candidates: Sequence[str] | None = fields.get("candidates")
+        self.exclude: Sequence[str] = fields.get("exclude", ())
+        self.exclude_seen: Sequence[str] = fields.get("exclude_seen", ())
 
-    def excluded_types(self, request: Fields) -> Sequence[str]:
-        """Both its own `exclude_seen` and the request's."""
-        return *self.fields.get("exclude_seen", ()), *request.get("exclude_seen", ())
+        # These are defaults, over which a request's own win.
+        self.k: int = fields.get("k", DEFAULT_K)
+        self.objective: Objective | None = fields.get("objective")
+        self.ranker: Ordering = fields.get("ranker", "model")
+        self.only_seen: Sequence[str] = fields.get("only_seen", ())
+        self.same: Sequence[str] = fields.get("same", ())
+        self.pins = parse_pins(fields.get("pins", ()))
+        self.boosts = parse_boosts(fields.get("boosts", ()))
+        self.max_per: Mapping[str, int] | None = fields.get("max_per")
+        self.reranks: bool = fields.get("mode") == "rerank"
+        self.blend: float = fields.get("blend", DEFAULT_BLEND)
+        self.explore: bool | None = fields.get("explore")  # None leaves it to the mode
+        self.include: Sequence[str] = fields.get("include", ())
+
+        window = fields.get("attribution_window")
+        self.attribution_window = None if window is None else parse_duration(window)  # in microseconds
+
+        # A cache key for `filter`, `candidates` and `exclude` together, or None if it has none of them. It is bytes,
+        # which Python hashes only once however many items they name.
+        narrowing = {name: fields[name] for name in _NARROWING_FIELDS if name in fields}
+        self.narrowing_key = orjson.dumps(narrowing, option=orjson.OPT_SORT_KEYS) if narrowing else None
 
 
-def parsed(fields: Fields) -> Fields:
-    """With any pins and boosts as `Pin` and `Boost`."""
-    if "pins" in fields:
-        fields = {**fields, "pins": [Pin(p["item_id"], p["position"], *period(p)) for p in fields["pins"]]}
-    if "boosts" in fields:
-        boosts = [Boost(as_key(b["filter"]), b["factor"], *period(b)) for b in fields["boosts"]]
-        fields = {**fields, "boosts": boosts}
-    return fields
+def parse_pins(written: Iterable[Fields]) -> tuple[PinRule, ...]:
+    """Return the typed form of a list of pins in valid JSON."""
+    return tuple([PinRule(pin["item_id"], pin["position"], *period(pin)) for pin in written])
+
+
+def parse_boosts(written: Iterable[Fields]) -> tuple[BoostRule, ...]:
+    """Return the typed form of a list of boosts in valid JSON.
+
+    Each boost's conditions are sorted by attribute, so that boosts which mean the same are equal.
+    """
+    boosts = []
+    for boost in written:
+        conditions = tuple(sorted(parse_filter(boost["filter"])))
+        boosts.append(BoostRule(conditions, boost["factor"], *period(boost)))
+    return tuple(boosts)
 
 
 def period(rule: Fields) -> tuple[int, int]:
-    """The first instant at which a pin or a boost holds, and the first at which it no longer does."""
-    start, end = (rule.get(name) and from_datetime(datetime.fromisoformat(rule[name])) for name in ("from", "until"))
-    return NEVER if start is None else start, FOREVER if end is None else end
+    """Return the first instant at which a pin or a boost holds, and the first at which it no longer does.
+
+    They come from `from` and `until` in the rule's JSON, and are in microseconds. An open end is NEVER or FOREVER.
+    """
+    return _instant(rule.get("from"), NEVER), _instant(rule.get("until"), FOREVER)
 
 
-def as_key(conditions: Fields | None) -> bytes:
-    """A filter as JSON that is the same whatever its order."""
-    return orjson.dumps(conditions or {}, option=orjson.OPT_SORT_KEYS)
+def _instant(written: str | None, default: int) -> int:
+    return default if written is None else from_datetime(datetime.fromisoformat(written))
 
 
-NO_PLACEMENT = Placement({})  # also for a name that is not stored
+NO_PLACEMENT = Placement({})  # also stands for a name that is not stored

@@ -1,5 +1,20 @@
-"""The one policy. Serving, the console's preview, `recommend` and `ope` all make their lists here, so
-the same query gets the same list everywhere."""
+"""The one policy, which turns queries into lists.
+
+Serving, the console's preview, campaigns, `ope`, `backtest` and the gate all call `Policy.recommend`, so the same query
+gets the same list everywhere. A whole batch of queries takes each step together:
+
+    Query → eligible → retrieve → features → score → select → explore
+                       └──── one `Candidates` value ────┘
+
+- eligible (`eligibility.py`): the available items that pass the filters, candidates and exclusions.
+- retrieve, features, score (`model_ranker.py`): a few hundred promising items at most, from the vector index and the
+  organic model's tables, and each one's score by the objective. With no model, `baseline_ranker.py` offers the caller's
+  list, popular items or the user's latest.
+- select (`selection.py`): boosts, the cut to k, caps, pins and the blend of mode `rerank`. Nothing in it is random.
+- explore (`exploration.py`): a small share of lists get a random item, and every item gets its exact propensity.
+
+The caller logs the result: see `butfor/serving/lists.py`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,57 +23,53 @@ from typing import NamedTuple, TypeVar
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
-from butfor.policy.arranging import Arrangement, arrange
-from butfor.policy.eligibility import Eligibility, Eligible
+from butfor.policy.eligibility import Eligibility
 from butfor.policy.exploration import Exploration, Slate
-from butfor.policy.grouping import in_groups
+from butfor.policy.grouping import update_where
 from butfor.policy.query import Query
-from butfor.policy.ranker import Explanation, Ranker, Ranking, Scores
-from butfor.policy.reranking import rerank
+from butfor.policy.ranker import Explanation, ItemsToScore, Ranker, Scores
+from butfor.policy.selection import Ranking, best_first, plan_list, select
 from butfor.settings import Arm
 
-T = TypeVar("T")
+Value = TypeVar("Value")
 
 NO_EXPLORATION = Exploration(0.0, "slot")
 
 
 class RecommendedList(NamedTuple):
-    """A policy's answer to a query."""
+    """A policy's answer to one query: the list as it is shown, and how it came about."""
 
-    query: Query
+    query: Query  # with only the rules that were in force
     policy: "Policy"
-    eligible: int  # how many items were
-    arrangement: Arrangement  # before exploration
+    ranking: Ranking  # before exploration
     slate: Slate  # as shown; an item that only keeps its place in a reranked list is UNKNOWN
+    item_ids: list[str]  # of the slate's items; reranked ones have the ids that the caller sent
     scores: Scores  # of the slate's items
     explanation: Explanation | None  # if the query asked for one
 
     @property
-    def ranking(self) -> Ranking:
-        """What the ranker made of it."""
-        return self.arrangement.ranking
-
-    @property
-    def item_ids(self) -> list[str]:
-        """The slate's items. Reranked ones have the ids that the caller gave them."""
-        catalogue = self.policy.catalogue
-        if not self.query.reranks:
-            return catalogue.ids.take(self.slate.items)
-        sent = self.query.baseline or ()
-        names = dict(zip(catalogue.ids.find(catalogue.meant_by(sent)).tolist()[::-1], sent[::-1], strict=True))
-        return [sent[place] if index == UNKNOWN else names[index] for place, index in enumerate(self.slate.items)]
+    def eligible(self) -> int:
+        """The number of items that passed the query's rules."""
+        return len(self.ranking.plan.eligible)
 
     @property
     def displaced(self) -> list[str]:
-        """The ranked items that exploration left out. Chance alone did, so they best show what sells unshown."""
+        """The ids of the ranked items that exploration left out of the list.
+
+        Chance alone left them out, so they best show what sells without being shown.
+        """
         ids = self.policy.catalogue.ids
         return [ids[index] for index in self.ranking.items if index not in self.slate.items]
 
     @property
     def is_uniform(self) -> bool:
-        """Whether any draw was among all the items that were not pinned, and those were twice the positions."""
-        drawn_for = len(self.ranking.items) - self.arrangement.behind
-        return len(self.arrangement.pool) >= 2 * drawn_for and not self.slate.from_shortlist
+        """Whether a random draw for this list counts as uniform exposure.
+
+        It does if it was among all the eligible items that are not pinned, and those were at least twice as many as the
+        places that it could fill.
+        """
+        places = len(self.ranking.items) - self.ranking.behind
+        return len(self.ranking.plan.pool) >= 2 * places and not self.slate.from_shortlist
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,86 +83,108 @@ class Policy:
 
     @property
     def catalogue(self) -> Catalogue:
-        """The one that its item indices are of."""
+        """The catalogue that this policy's lists are made from, and that its item indices refer to."""
         return self.eligibility.catalogue
 
     def recommend(self, queries: Sequence[Query], rng: Random) -> list[RecommendedList]:
-        """Find the eligible items, rank and arrange them, and explore. A whole batch takes each step together."""
-        if self.arm != "model":
-            queries = [query._replace(pins=(), boosts=(), max_per=None) for query in queries]
-        eligible = self.eligibility.for_each(queries)
-        arranged = self._arrange(queries, eligible)
-        slates = [self._explore(query, each, rng) for query, each in zip(queries, arranged, strict=True)]
-        scores = self._scores(queries, arranged, slates)
-        return [
-            RecommendedList(query, self, len(items), arrangement, slate, values, self._explanation(query, slate))
-            for query, items, arrangement, slate, values in zip(
-                queries, eligible, arranged, slates, scores, strict=True
-            )
-        ]
+        """Return a list for each query: find its eligible items, retrieve and score candidates, select, and explore.
+
+        `rng` makes the random draws of exploration. Nothing is logged here.
+        """
+        eligibility = self.eligibility
+        queries = [self._with_rules_in_force(query) for query in queries]
+        eligible = eligibility.for_queries(queries)
+        plans = [plan_list(query, items, eligibility) for query, items in zip(queries, eligible, strict=True)]
+        candidates = self.ranker.find_candidates(plans)
+        rankings = select(candidates, self.ranker, eligibility)
+        lists = [self._describe(ranking, self._explore(ranking, rng)) for ranking in rankings]
+        update_where(lists, _has_explored, self._score_again)
+        return lists
 
     def exploration_for(self, query: Query) -> Exploration:
-        """The policy's own, unless the query asks for none."""
+        """Return how a query's list explores: as this policy's lists do, or never if the query turns that off."""
         return self.exploration if query.explore else replace(self.exploration, epsilon=0.0)
 
-    def _arrange(self, queries: Sequence[Query], eligible: Sequence[Eligible]) -> list[Arrangement]:
-        def alike(reranks: bool, places: list[int]) -> list[Arrangement]:
-            step = rerank if reranks else arrange
-            return step(self.ranker, self.eligibility, [queries[n] for n in places], [eligible[n] for n in places])
+    def _with_rules_in_force(self, query: Query) -> Query:
+        """Drop the pins and boosts that are outside their period. Only arm `model` obeys pins, boosts and caps."""
+        if not (query.pins or query.boosts or query.max_per):
+            return query
+        if self.arm != "model":
+            return query._replace(pins=(), boosts=(), max_per=None)
+        pins = tuple([pin for pin in query.pins if pin.start <= query.at < pin.end])
+        boosts = tuple([boost for boost in query.boosts if boost.start <= query.at < boost.end])
+        if pins == query.pins and boosts == query.boosts:
+            return query
+        return query._replace(pins=pins, boosts=boosts)
 
-        return in_groups([query.reranks for query in queries], alike)
+    def _explore(self, ranking: Ranking, rng: Random) -> Slate:
+        """Make the random draw for the free places among the first k, and then put the fixed places in."""
+        plan = ranking.plan
+        exploration = self.exploration_for(plan.query)
 
-    def _explore(self, query: Query, arrangement: Arrangement, rng: Random) -> Slate:
-        (ranking, pool, fixed, behind), exploration = arrangement, self.exploration_for(query)
-
-        def best(count: int) -> Sequence[int]:
-            if query.reranks:
+        def rank_further(count: int) -> Sequence[int]:
+            if plan.query.reranks:
                 return ranking.items
-            return self.ranker.rank([query._replace(k=count, max_per=None)], [pool])[0].items
+            [candidates] = self.ranker.find_candidates([plan._replace(wanted=count, is_capped=False)])
+            return best_first(candidates).items
 
-        slate = exploration.show(ranking.items[: len(ranking.items) - behind], pool, rng, best)
-        if behind:
-            slate = exploration.behind(slate, ranking.items, rng)
-        for place, index in fixed.items():
+        shown = ranking.items[: len(ranking.items) - ranking.behind]
+        slate = exploration.draw(shown, plan.pool, rng, rank_further=rank_further)
+        if ranking.behind:
+            slate = exploration.append_rest(slate, ranking.items, rng)
+        for place, index in plan.fixed.items():
             slate.items.insert(place, index)
             slate.propensities.insert(place, 1.0)
             slate.explored.insert(place, False)
         return slate
 
-    def _scores(
-        self, queries: Sequence[Query], arranged: Sequence[Arrangement], slates: Sequence[Slate]
-    ) -> list[Scores]:
-        """Only the lists that exploration has changed are scored again."""
-        changed = [n for n, slate in enumerate(slates) if any(slate.explored)]
-        scores = list(map(_as_arranged, arranged))
-        if changed:
-            fresh = self.ranker.score([queries[n] for n in changed], [_known(slates[n]) for n in changed])
-            for n, values in zip(changed, fresh, strict=True):
-                scores[n] = _spread(values, slates[n])
-        return scores
+    def _describe(self, ranking: Ranking, slate: Slate) -> RecommendedList:
+        """Add a slate's item ids, any explanation, and the scores as they were ranked."""
+        query = ranking.plan.query
+        item_ids = self._ids_as_sent(query, slate) if query.reranks else self.catalogue.ids.take(slate.items)
+        explanation = None
+        if query.explain:
+            fields = self.ranker.explain(query, _known_items(slate))
+            explanation = {name: _by_place(values, slate) for name, values in fields.items()}
+        return RecommendedList(query, self, ranking, slate, item_ids, _ranked_scores(ranking), explanation)
 
-    def _explanation(self, query: Query, slate: Slate) -> Explanation | None:
-        if not query.explain:
-            return None
-        return {name: _spread(values, slate) for name, values in self.ranker.explain(query, _known(slate)).items()}
+    def _ids_as_sent(self, query: Query, slate: Slate) -> list[str]:
+        """Return the ids of a reranked slate's items as the caller sent them, which may be aliases."""
+        sent_ids = query.callers_list or ()
+        indices = self.catalogue.ids.find(self.catalogue.meant_by(sent_ids)).tolist()
+        first_ids = dict(zip(reversed(indices), reversed(sent_ids), strict=True))
+        return [sent_ids[place] if index == UNKNOWN else first_ids[index] for place, index in enumerate(slate.items)]
+
+    def _score_again(self, lists: Sequence[RecommendedList]) -> list[RecommendedList]:
+        """Give the lists that exploration has changed the scores of the items that they now hold."""
+        batch = [ItemsToScore(changed.query, _known_items(changed.slate)) for changed in lists]
+        return [
+            changed._replace(scores=_by_place(scores, changed.slate))
+            for changed, scores in zip(lists, self.ranker.score(batch), strict=True)
+        ]
 
 
-def _as_arranged(arrangement: Arrangement) -> Scores:
-    """The scores of a list that has not explored."""
-    ranking, pool, fixed, _ = arrangement
-    if not fixed:
+def _has_explored(recommendation: RecommendedList) -> bool:
+    return True in recommendation.slate.explored
+
+
+def _ranked_scores(ranking: Ranking) -> Scores:
+    """Return the score at each place of a list that has not explored, its fixed places included."""
+    plan = ranking.plan
+    if not plan.fixed:
         return ranking.scores
-    scores, of_pins = list(ranking.scores), dict(zip(pool.pinned, ranking.of_pins, strict=False))
-    for place, index in fixed.items():
-        scores.insert(place, of_pins.get(index))
+    scores = list(ranking.scores)
+    pin_scores = dict(zip(plan.pinned, ranking.pin_scores, strict=False))
+    for place, index in plan.fixed.items():
+        scores.insert(place, pin_scores.get(index))
     return scores
 
 
-def _known(slate: Slate) -> list[int]:
+def _known_items(slate: Slate) -> list[int]:
     return [index for index in slate.items if index != UNKNOWN]
 
 
-def _spread(values: Sequence[T], slate: Slate) -> list[T | None]:
-    """From a value for each of its known items to one for each place."""
-    each = iter(values)
-    return [None if index == UNKNOWN else next(each) for index in slate.items]
+def _by_place(values: Sequence[Value], slate: Slate) -> list[Value | None]:
+    """Spread one value for each of a slate's known items over all its places, with None at the others."""
+    remaining = iter(values)
+    return [None if index == UNKNOWN else next(remaining) for index in slate.items]

@@ -1,144 +1,138 @@
-"""What a policy is asked: who it is for, what they have done, the rules, and how long a list."""
+"""The one typed form of a request for a list, which every step from the edge to the log reads.
+
+`request_json.py` makes a `Query` from a request's JSON, and gives the JSON that is logged for one.
+"""
 
 from collections.abc import Hashable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 from butfor.catalogue.attributes import Scalar
 from butfor.log.event import HistoryEvent
-from butfor.policy.placement import NO_PLACEMENT, Boost, Pin, Placement, parsed
+from butfor.policy.filters import ItemFilter
+from butfor.policy.placement import DEFAULT_BLEND, NO_PLACEMENT, BoostRule, Fields, Ordering, PinRule, Placement
+from butfor.policy.placement import DEFAULT_K as DEFAULT_K
 from butfor.settings import Objective
 from butfor.times import NEVER
 
-DEFAULT_K = 10
 MAX_K = 100  # the longest list
 MAX_BASKET = 100
 MAX_RERANKED = 1000
-DEFAULT_BLEND = 0.5
 
-Request = Mapping[str, Any]  # a request's JSON, as the log keeps it
 Memo = dict[Hashable, Any]  # shared by the lists of one page, so that a model works out their user only once
-Ordering = Literal["model", "popular", "recent"]  # what arm `model` is asked to rank by
-Values = Scalar | list[Scalar]
-# What a filter asks of one attribute. All that is given must hold.
-Condition = TypedDict(
-    "Condition", {"any": Values, "not": Values, "gte": float, "gt": float, "lte": float, "lt": float}, total=False
-)
 
 
 class Shopper(NamedTuple):
-    """A user, as far as they are known when they ask."""
+    """A user, with all that is known of them when they ask for a list."""
 
     id: str  # as it was sent
     history: Sequence[HistoryEvent] = ()  # oldest first
     attributes: Mapping[str, Any] = MappingProxyType({})
-    # All their ids, their own first, each with when it was last erased: what a model learned before is not to be used.
-    linked: Sequence[tuple[str, int]] = ()
+    linked: Sequence[tuple[str, int]] = ()  # see `ids`; empty if their links were not looked up
 
     @property
     def ids(self) -> Sequence[tuple[str, int]]:
-        """`linked`, or if that was not looked up, the id that was sent."""
+        """All the person's ids, their own first, each with the instant of its last erasure or NEVER.
+
+        What a model learned about an id before its erasure must not be used. If the person's links were not looked up,
+        this has only the id that was sent.
+        """
         return self.linked or [(self.id, NEVER)]
 
 
 class Rules(NamedTuple):
-    """Which items a request may be shown. `eligibility.py` applies them."""
+    """A request's rules on which items its list may hold. `eligibility.py` applies them.
 
-    filter: Mapping[str, Condition] | None = None
-    candidates: Sequence[str] | None = None
-    exclude: Sequence[str] = ()
-    only: Sequence[str] | None = None  # what `only_seen` found
-    same: Sequence[str] = ()  # attributes that an item must share with the `anchor`
-    anchor: str | None = None
-    placement: Placement = NO_PLACEMENT  # whose filter, candidates and exclusions hold too
+    The filter, candidates and exclusions of the query's placement hold as well.
+    """
 
-    @classmethod
-    def of(cls, request: Request, placement: Placement = NO_PLACEMENT) -> "Rules":
-        """Serving reads a request as it is logged, so that a replay finds the same rules."""
-        exclude = [*request.get("exclude", ()), *request.get("seen", ())]  # `seen` is what `exclude_seen` found
-        exclude += request.get("basket", ())
-        same = ()
-        if anchor := request.get("similar_to"):
-            exclude.append(anchor)
-            same = placement.get("same", request, ())
-        only = request.get("only", ()) if placement.get("only_seen", request) else None
-        return cls(request.get("filter"), request.get("candidates"), exclude, only, same, anchor, placement)
+    filter: ItemFilter = ()
+    candidates: Sequence[str] | None = None  # the only items to choose among; None allows all
+    exclude: Sequence[str] = ()  # the request's own, and then the items of its page's earlier lists
+    same: Sequence[str] = ()  # attributes that an item must share with the query's `similar_to`, if it has one
 
-    @property
-    def within_candidates(self) -> bool:
-        """Whether someone has listed the items to choose among, so that a draw is no fair sample of the catalogue."""
-        return self.candidates is not None or self.only is not None or "candidates" in self.placement.fields
-
-
-NO_RULES = Rules()
+    # Two rules name types of event. Serving looks up the person's items for them, and logs those with the request.
+    exclude_seen: Sequence[str] = ()
+    only_seen: Sequence[str] = ()
+    seen: Sequence[str] = ()  # the items that `exclude_seen` found
+    only: Sequence[str] = ()  # the items that `only_seen` found
+    seen_in_part: bool = False  # whether those look-ups may have missed some of the person's events
 
 
 class Query(NamedTuple):
-    """One request for a list, with all that a policy needs to answer it."""
+    """One request for a list, merged with its placement: all that is needed to answer it and to log it."""
 
     user: Shopper
-    at: int  # when it is asked
-    k: int = DEFAULT_K
+    at: int  # when it is asked, in microseconds
+    k: int = DEFAULT_K  # how many items are wanted
     objective: Objective = "outcome"
-    rules: Rules = NO_RULES
-    similar_to: str | None = None
+    rules: Rules = Rules()
+
+    # What the visitor has before them.
+    basket: Sequence[str] = ()  # counts as their newest history, and is left out of the list
+    similar_to: str | None = None  # an item to rank by likeness to, which is left out of the list
     baseline: Sequence[str] | None = None  # the old recommender's list
-    explain: bool = False
-    basket: Sequence[str] = ()
-    explore: bool = True
+    context: Mapping[str, Scalar | None] | None = None  # the caller's own facts about the visit
+
+    # Where the list appears.
+    placement_name: str | None = None
+    placement: Placement = NO_PLACEMENT  # the rules that are stored under that name
+
+    # How the list is ordered. `selection.py` applies all of these but `ranker` and `explore`.
     ranker: Ordering = "model"
-    pins: Sequence[Pin] = ()  # those that hold at the time, as do the boosts
-    boosts: tuple[Boost, ...] = ()
-    max_per: Mapping[str, int] | None = None
-    reranks: bool = False  # the whole of `baseline`, which is then the request's candidates
-    blend: float = DEFAULT_BLEND
-    include: Sequence[str] = ()
+    pins: tuple[PinRule, ...] = ()
+    boosts: tuple[BoostRule, ...] = ()
+    max_per: Mapping[str, int] | None = None  # by attribute: the most items that may share one of its values
+    reranks: bool = False  # mode `rerank`: give back all of `rules.candidates`, in another order
+    blend: float = DEFAULT_BLEND  # in that mode: from the caller's order at 0 to the ranker's at 1
+    explore: bool = True
+
+    # What the answer adds to each item.
+    explain: bool = False
+    include: Sequence[str] = ()  # names of attributes
+
+    is_test: bool = False  # if so, nothing is logged and nobody is enrolled
+    sent: Fields = MappingProxyType({})  # the JSON as it came, which only `logged_request` reads
     memo: Memo | None = None
 
     @property
     def history(self) -> Sequence[HistoryEvent]:
-        """The user's, then the basket as one more step."""
+        """The user's history, oldest first, followed by the basket's items as one more step."""
+        past = self.user.history
         if not self.basket:
-            return self.user.history
-        at = max(self.at, self.user.history[-1].timestamp + 1) if self.user.history else self.at
-        held = (HistoryEvent(at, "basket", item_id, received_at=at) for item_id in sorted(set(self.basket)))
-        return [*self.user.history, *held]
+            return past
+        at = max(self.at, past[-1].timestamp + 1) if past else self.at
+        held = [HistoryEvent(at, "basket", item_id, received_at=at) for item_id in sorted(set(self.basket))]
+        return [*past, *held]
 
     @property
-    def reach(self) -> int:
-        """How many items to rank. A cap passes over some."""
-        return self.k + 2 if self.max_per else self.k
+    def excluded_ids(self) -> list[str]:
+        """The ids that this request leaves out: those excluded or seen, the basket's, and the `similar_to` item."""
+        item_ids = [*self.rules.exclude, *self.rules.seen, *self.basket]
+        if self.similar_to is not None:
+            item_ids.append(self.similar_to)
+        return item_ids
 
-    @classmethod
-    def of(
-        cls,
-        request: Request,
-        user: Shopper,
-        at: int,
-        objective: Objective = "outcome",
-        placement: Placement = NO_PLACEMENT,
-        memo: Memo | None = None,
-    ) -> "Query":
-        """From a request that is being served or replayed. `objective` is for one that names none."""
-        fields = {**placement.defaults, **parsed(request)}
-        reranks = fields.get("mode") == "rerank"
-        return cls(
-            user,
-            at,
-            fields.get("k", DEFAULT_K),
-            fields.get("objective", objective),
-            Rules.of(request, placement),
-            request.get("similar_to"),
-            list(dict.fromkeys(request["candidates"])) if reranks else request.get("baseline"),
-            request.get("explain", False),
-            request.get("basket", ()),
-            fields.get("explore", not reranks),
-            fields.get("ranker", "model"),
-            [pin for pin in fields.get("pins", ()) if pin.start <= at < pin.end],
-            tuple([boost for boost in fields.get("boosts", ()) if boost.start <= at < boost.end]),
-            fields.get("max_per"),
-            reranks,
-            fields.get("blend", DEFAULT_BLEND),
-            fields.get("include", ()),
-            memo,
-        )
+    @property
+    def callers_list(self) -> Sequence[str] | None:
+        """The list that the caller would show without butfor, or None if they sent none.
+
+        It is the `baseline`, or in mode `rerank` the candidates, each once.
+        """
+        if self.reranks:
+            return list(dict.fromkeys(self.rules.candidates or ()))
+        return self.baseline
+
+    @property
+    def within_candidates(self) -> bool:
+        """Whether a rule lists the items to choose among, so that a draw is no fair sample of the catalogue."""
+        return self.rules.candidates is not None or self.placement.candidates is not None or bool(self.rules.only_seen)
+
+
+def _rules_of(request: Fields, placement: Placement = NO_PLACEMENT) -> Any:  # TRANSITIONAL
+    from butfor.policy.request_json import parse_query
+
+    return parse_query(request, placement)
+
+
+Rules.of = staticmethod(_rules_of)  # type: ignore[attr-defined]  # TRANSITIONAL

@@ -1,49 +1,50 @@
-"""What a policy needs of whoever orders its lists."""
+"""The interface of a ranker, which retrieves and scores the candidates for a policy's lists."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from butfor.model.model import Model
-from butfor.policy.eligibility import Eligible
+from butfor.policy.candidates import Candidates, ListPlan
 from butfor.policy.query import Query
-from butfor.settings import Objective
 
-RankerName = Literal["model", "baseline", "popular", "recent"]
 Scores = Sequence[float | None]  # one for each item; None where no model ranked
 Explanation = Mapping[str, Sequence[Any]]  # one value for each item, by the name of the field that `explain` adds
 ReasonKind = Literal["seen_before", "goes_with", "follows", "alike", "trending", "taste"]
 
 
 class Reason(TypedDict):
-    """Why an item is in a list, with the item of the history that led to it, if one did."""
+    """Why an item is in a list, with the item of the user's history that led to it, if one did."""
 
     kind: ReasonKind
     item_id: str | None
 
 
-class Ranking(NamedTuple):
-    """One query's list before exploration."""
+class ItemsToScore(NamedTuple):
+    """The indices of some items, and the query for whose user they are to be scored."""
 
-    ranker: RankerName | None
-    items: Sequence[int]  # indices, best first, and all eligible; at most k, unless a cap is yet to thin them
-    scores: Scores
-    objective: Objective = "outcome"  # the one that the scores are of
-    of_pins: Scores = ()  # the scores of the pinned items, if it has any
+    query: Query
+    items: Sequence[int]
 
 
 class Ranker:
-    """Orders the eligible items. This one, the holdout's, gives empty lists; the others override what they can do."""
+    """A source of candidates for lists. This base class is the holdout's ranker, and so finds none.
+
+    `model_ranker.py` and `baseline_ranker.py` override what they can do.
+    """
 
     model: Model | None = None
 
-    def rank(self, queries: Sequence[Query], eligible: Sequence[Eligible]) -> list[Ranking]:
-        """Each query's list."""
-        return [Ranking(None, (), ()) for _ in queries]
+    def find_candidates(self, plans: Sequence[ListPlan]) -> list[Candidates]:
+        """Retrieve and score the candidates for each planned list. The holdout's ranker gives every list none."""
+        return [Candidates.in_order(plan, None) for plan in plans]
 
-    def score(self, queries: Sequence[Query], lists: Sequence[Sequence[int]]) -> list[Scores]:
-        """The scores of any items, such as those that exploration has brought in. No list is empty."""
-        return [[None] * len(items) for items in lists]
+    def score(self, batch: Sequence[ItemsToScore]) -> list[Scores]:
+        """Return the scores of any given items, such as those that exploration has brought into lists.
+
+        Each member of the batch must have at least one item. A ranker with no model gives None for each item.
+        """
+        return [[None] * len(items) for _, items in batch]
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
-        """What the `explain` field adds to these items."""
+        """Return the fields that `explain` adds to an answer, each with a value for every item. Here all are None."""
         return dict.fromkeys(("outcome", "exposure_shift", "reason"), [None] * len(items))

@@ -1,50 +1,86 @@
 """Searching a model's FAISS indexes among one set of the catalogue's items."""
 
-from itertools import product
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
 from butfor.arrays import Floats, Ints
 from butfor.model.embeddings import Embeddings
 from butfor.model.index import REACHES, Search
+from butfor.policy.boosting import Boosting
+from butfor.policy.cache import LruCache
 from butfor.policy.item_set import ItemSet
 
+CACHED_SEARCHES = 256
+CACHED_SPLITS = 64
 
-class Searches:
-    """A search takes time to set up, so each is kept for as long as its set of items is."""
+
+class _PreparedSearch(NamedTuple):
+    """A search that has been set up for one set of items."""
+
+    search: Search
+    new_items: Ints  # the indices of the set's items that are newer than the model
+
+
+class VectorSearcher:
+    """A finder of the items with the largest inner products, in any set of one catalogue's items.
+
+    A search takes time to set up, so those for the most recently used sets are cached.
+    """
 
     def __init__(self, embeddings: Embeddings) -> None:
         self._embeddings = embeddings
-        indexes = embeddings.model.indexes
-        self._reaches = REACHES if any(index.promise is not None for index in indexes.values()) else REACHES[:1]
-        self._searches = {
-            kind: WeakKeyDictionary[ItemSet, tuple[Search, Ints]]() for kind in product(indexes, self._reaches)
-        }
+        self._model = embeddings.model
+        has_approximate_index = any(index.promise is not None for index in self._model.indexes.values())
+        self._reaches = REACHES if has_approximate_index else REACHES[:1]  # the lengths of list to set searches up for
+        self._searches: LruCache[_PreparedSearch] = LruCache(CACHED_SEARCHES)
+        self._splits: LruCache[list[ItemSet]] = LruCache(CACHED_SPLITS)
 
     def prepare(self, items: ItemSet, *, every_length: bool) -> None:
-        """Do now what the first requests for this set would have to, or at least those for short lists."""
-        for scorer, reach in self._searches:
-            if every_length or reach == REACHES[0]:
-                self._search(scorer, reach, items)
+        """Set up the searches of this set now, so that no request waits for that.
 
-    def best(self, scorer: str, items: ItemSet, vectors: Floats, k: int) -> Ints:
-        """[vectors, k]: the indices of the items with the largest inner products, best first."""
+        Unless `every_length`, only those for short lists are set up.
+        """
+        for prediction in self._model.indexes:
+            for reach in self._reaches if every_length else self._reaches[:1]:
+                self._prepared(prediction, items, reach)
+
+    def best(self, prediction: str, items: ItemSet, *, vectors: Floats, k: int) -> Ints:
+        """Return, for each of `vectors`, the k items of the set whose vectors have the largest inner product with it.
+
+        `prediction` names the model's vectors to search, such as OUTCOME. The result is an array [vectors, k] of item
+        indices, best first. It has fewer columns if the set has fewer items.
+        """
         reach = next((reach for reach in self._reaches if k <= reach), self._reaches[-1])
-        search, new_items = self._search(scorer, reach, items)
+        search, new_items = self._prepared(prediction, items, reach)
         rows = search.best(vectors, k)
         indices = self._embeddings.index_of_row.take(rows, mode="clip")
         if len(new_items):
-            new = rows >= self._embeddings.first_new_row
-            indices[new] = new_items[rows[new] - self._embeddings.first_new_row]
+            first_new_row = self._embeddings.first_new_row
+            is_new = rows >= first_new_row
+            indices[is_new] = new_items[rows[is_new] - first_new_row]
         return indices
 
-    def _search(self, scorer: str, reach: int, items: ItemSet) -> tuple[Search, Ints]:
-        """With the indices of the items that are newer than the model."""
-        searches, embeddings = self._searches[scorer, reach], self._embeddings
-        if items not in searches:
-            model, (rows, new) = embeddings.model, embeddings.rows_of(items.indices)
-            further = embeddings.items(scorer, new)
-            searches[items] = (
-                Search(model.indexes[scorer], model.scorers[scorer].items, rows, further, reach, items.whole),
-                new,
-            )
-        return searches[items]
+    def parts_to_search(self, items: ItemSet, boosting: Boosting | None) -> list[ItemSet]:
+        """Return the sets to search so as to find the best of these items: one for each boost factor, or the whole."""
+        if boosting is None:
+            return [items]
+        cache = items.choose_cache(self._splits)
+        parts: list[ItemSet] = cache.get_or_build(("parts", items.key, boosting.boosts), lambda: boosting.split(items))
+        return parts
+
+    def _prepared(self, prediction: str, items: ItemSet, reach: int) -> _PreparedSearch:
+        cache = items.choose_cache(self._searches)
+        key = "search", self._model.version, prediction, items.key, reach
+        prepared: _PreparedSearch = cache.get_or_build(key, lambda: self._set_up(prediction, items, reach))
+        return prepared
+
+    def _set_up(self, prediction: str, items: ItemSet, reach: int) -> _PreparedSearch:
+        rows, new_items = self._embeddings.rows_of(items.indices)
+        search = Search(
+            self._model.indexes[prediction],
+            self._model.scorers[prediction].items,
+            rows,
+            further=self._embeddings.items(prediction, new_items),
+            reach=reach,
+            whole=items.whole,
+        )
+        return _PreparedSearch(search, new_items)

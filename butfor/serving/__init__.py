@@ -1,1 +1,4 @@
-"""What lies between a request and its row in the log. The service and `butfor recommend` share it."""
+"""Everything between a typed query and its row in the log, which the service and `butfor recommend` share.
+
+Start at `lists.py`.
+"""

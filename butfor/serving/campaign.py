@@ -1,8 +1,9 @@
 """Lists for many users at once, as for an email."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from random import Random
-from typing import Any
+from typing import NamedTuple
 
 import orjson
 from sqlalchemy import Connection
@@ -10,132 +11,195 @@ from sqlalchemy import Connection
 from butfor.catalogue.loading import load_catalogue
 from butfor.database.database import Database
 from butfor.database.rows import Row
-from butfor.experiments.assignment import Assignment
 from butfor.ids import UNKNOWN, Ids
 from butfor.log.bound import whole_log
 from butfor.log.history import CLOCK_SLACK, HistoryTypes
 from butfor.log.lookups import read_campaign
 from butfor.log.person import Person
 from butfor.log.seen import DEEP, SeenItems, read_trails, seen_in
-from butfor.log.writer import LogEntries, append_unless_overtaken
+from butfor.log.writer import append_unless_overtaken
+from butfor.model.model import Model
 from butfor.model.store import load_model
 from butfor.offline.people import people_as_of
-from butfor.placements import named
+from butfor.placements import require_placement
 from butfor.policy.arms import Policies
 from butfor.policy.exploration import Exploration
-from butfor.policy.placement import NO_PLACEMENT
-from butfor.policy.query import Request, Shopper
+from butfor.policy.placement import NO_PLACEMENT, Fields
+from butfor.policy.query import Shopper
+from butfor.policy.request_json import parse_query
 from butfor.reports.stored import POPULAR, StoredReports
-from butfor.serving.asking import Asked, as_logged, ask
 from butfor.serving.controls import Controls
-from butfor.serving.included import read_included, with_values
-from butfor.serving.notes import notes
-from butfor.serving.rows import enrolment_row, log_row, shown_items
+from butfor.serving.included import Included, read_included, with_values
+from butfor.serving.lists import ServedList, Visitor, always_in_arm, log_entries, make_lists, with_seen_items
+from butfor.serving.notes import notes_on
 from butfor.settings import Settings
 from butfor.times import NEVER, now
 
 
-class Campaign:
-    """Makes one request for each user, a chunk at a time, and gives each list as its row in the log.
+class _Recipient(NamedTuple):
+    """Someone whom a campaign makes a list for."""
 
-    One that has a name obeys arms, explores, enrols and logs. A person whom that name has logged before gets that list
-    again, so that a run which was cut short can simply be repeated. With no name, all get arm `model`'s ranking.
+    key: str  # by which the campaign tells people apart: the id that was given, or if it has a name the person's own
+    person: Person
+    user: Shopper
+
+
+class Campaign:
+    """One run that makes the same request for many users, a chunk at a time, and gives each list as its row in the log.
+
+    A campaign that has a name obeys arms, explores, enrols and logs. A person whom that name has logged before gets the
+    same list again, so a run that was cut short can simply be repeated. With no name, everyone gets arm `model`'s
+    ranking, and nothing is logged.
     """
 
     def __init__(
-        self, database: Database, settings: Settings, request: Request, version: int | None, name: str | None
+        self, database: Database, settings: Settings, *, request: Fields, version: int | None, name: str | None
     ) -> None:
-        """`request` lacks only its user, and `version` is for arm `model`: the active one by default."""
-        self._database, self._settings, self._request, self._name = database, settings, request, name
-        self._rng, self._met = Random(), Ids.of()
-        self.notes: dict[str, None] = {}
+        """Load the controls, models and catalogue.
+
+        `request` is a request's JSON without its user. `version` is the model for arm `model`, or None for the active
+        one. Raise NotFoundError if the request names a placement that is not stored.
+        """
+        self._database = database
+        self._settings = settings
+        self._request = request
+        self._name = name
+        self._rng = Random()
+        self._served = Ids.of()  # the keys of the recipients so far
+        self._exploration = Exploration(settings.epsilon if name else 0, settings.explore, settings.shortlist)
+        self.notes: dict[str, None] = {}  # the distinct notes on the lists so far, in order
         with database.read() as connection:
             self.controls = Controls().updated(connection)
-            stored = self.controls.placements
-            self.placement = named(stored, request["placement"]) if "placement" in request else NO_PLACEMENT
-            needs_model = version or self.controls.state.active_model or not (name or "placement" in request)
-            self._models = [load_model(connection, settings, version) if needs_model else None]
-            self._models += [load_model(connection, settings, v) for v in self.controls.assigner.model_versions if name]
-            self._exploration = Exploration(settings.epsilon if name else 0, settings.explore, settings.shortlist)
+            self.placement = NO_PLACEMENT
+            if "placement" in request:
+                self.placement = require_placement(self.controls.placements, request["placement"])
+            self._models = self._load_models(connection, version)
             self._popular = StoredReports().updated(connection).get(POPULAR) or ()
             self.policies = Policies(load_catalogue(connection), self._popular, self._models, self._exploration)
 
     def lists(self, chunks: Iterable[Sequence[str]]) -> Iterator[list[Row]]:
-        """For each chunk of user ids, once it is durable. Each row's `user_id` is the one given."""
+        """Yield the lists for each chunk of user ids as log rows, once a named campaign has stored them durably.
+
+        Each row's `user_id` is the one that was given. Whoever has come before in this run is passed over.
+        """
         for user_ids in chunks:
-            while (rows := self._try(user_ids)) is None:
+            while (rows := self._try_chunk(user_ids)) is None:
                 pass
             yield rows
 
-    def included(self, item_ids: Sequence[str]) -> list[dict[str, Any]]:
-        """The attributes that the placement includes, for each of these items."""
-        names, catalogue = self.placement.fields.get("include", ()), self.policies.catalogue
+    def included(self, item_ids: Sequence[str]) -> list[Included]:
+        """Read, for each of these items, the attributes that the campaign's placement asks for with `include`."""
+        names = self.placement.include
+        catalogue = self.policies.catalogue
         with self._database.read() as connection:
-            found = read_included(connection, item_ids, names)
-        return with_values(found, catalogue.ids.find(item_ids).tolist(), names, catalogue)
+            included = read_included(connection, item_ids, names)
+        return with_values(included, catalogue.ids.find(item_ids).tolist(), names=names, catalogue=catalogue)
 
-    def _try(self, user_ids: Sequence[str]) -> list[Row] | None:
-        """None if an erasure came between reading and writing."""
+    def _load_models(self, connection: Connection, version: int | None) -> list[Model | None]:
+        """Load arm `model`'s own model, and for a named campaign those of the running variants.
+
+        A campaign with a name or a placement can do without a model. Any other is refused if there is none.
+        """
+        can_do_without = self._name or "placement" in self._request
+        needs_model = version or self.controls.state.active_model or not can_do_without
+        models = [load_model(connection, self._settings, version) if needs_model else None]
+        if self._name:
+            for variant_version in self.controls.assigner.model_versions:
+                models.append(load_model(connection, self._settings, variant_version))
+        return models
+
+    def _try_chunk(self, user_ids: Sequence[str]) -> list[Row] | None:
+        """Make and log one chunk's lists. Return None if an erasure came between reading and writing."""
         at = now()
         with self._database.read() as connection:
-            self._follow(connection)
-            people = self._people(connection, user_ids, at)
-            ids = [id_ for person, _ in people.values() for id_ in person.ids]
-            logged = read_campaign(whole_log(connection), self._name, ids) if self._name else {}
-            rows = {key: logged[id_] for key, (person, _) in people.items() for id_ in person.ids if id_ in logged}
-            new = {key: each for key, each in people.items() if key not in rows}
-            asked = self._asked(connection, list(new.values()))
+            self._follow_changes(connection)
+            recipients = self._find_recipients(connection, user_ids, at)
+            rows = self._logged_before(connection, recipients)
+            newcomers = [recipient for recipient in recipients if recipient.key not in rows]
+            visitors = self._as_visitors(connection, newcomers)
 
-        entries = LogEntries()
-        recommendations = ask(self.policies, asked, at, self._settings.objective, self._rng)
-        for (key, (person, _)), each, recommendation in zip(new.items(), asked, recommendations, strict=True):
-            rows[key] = {**log_row(each, recommendation, shown_items(recommendation)), "campaign": self._name}
-            entries.recommendations.append(rows[key])
-            entries.enrolments += filter(None, [enrolment_row(each, person, at)])
-            self.notes |= dict.fromkeys(notes(each, recommendation))
-        if self._name and entries:
+        new_lists = self._make_lists(visitors, at)
+        for recipient, served in zip(newcomers, new_lists, strict=True):
+            rows[recipient.key] = served.row
+            self.notes |= dict.fromkeys(notes_on(served.recommendation))
+        if self._name and new_lists:
             with self._database.write_chunk() as connection:
-                if not append_unless_overtaken(connection, entries, at):
+                if not append_unless_overtaken(connection, log_entries(new_lists), at):
                     return None
-        self._met = self._met.extended(list(people))
-        return [{**rows[key], "user_id": user.id} for key, (_, user) in people.items()]
+        self._served = self._served.extended([recipient.key for recipient in recipients])
+        return [{**rows[recipient.key], "user_id": recipient.user.id} for recipient in recipients]
 
-    def _follow(self, connection: Connection) -> None:
-        """A long run obeys a pause, an erasure or an item that sells out."""
-        if (controls := self.controls.updated(connection)) is not self.controls:
-            self.controls, catalogue = controls, load_catalogue(connection, self.policies.catalogue)
-            self.policies = Policies(catalogue, self._popular, self._models, self._exploration, self.policies)
+    def _follow_changes(self, connection: Connection) -> None:
+        """Catch up with the database, so that a long run obeys a pause, an erasure or an item that sells out."""
+        controls = self.controls.updated(connection)
+        if controls.state.revision != self.controls.state.revision:
+            self.controls = controls
+            catalogue = load_catalogue(connection, self.policies.catalogue)
+            self.policies = Policies(catalogue, self._popular, self._models, self._exploration, earlier=self.policies)
 
-    def _people(self, connection: Connection, user_ids: Sequence[str], at: int) -> dict[str, tuple[Person, Shopper]]:
-        """Those who have not come before in this run: by id, or in a named campaign by person. That passes over the
-        erased too, as a file cannot show that it is newer than the erasure."""
-        settings, tombstones = self._settings, self.controls.tombstones
-        asking = [(id_, at + CLOCK_SLACK) for id_ in user_ids if not self._name or tombstones.erased_at(id_) == NEVER]
-        known = HistoryTypes(settings.reward_events, settings.goal_events), self.policies.catalogue, tombstones
-        described = any(model and model.uses_user_attributes for model in self._models)
-        people: dict[str, tuple[Person, Shopper]] = {}
-        for person, user in people_as_of(connection, asking, *known, with_attributes=described):
-            people.setdefault(person.ids[0] if self._name else user.id, (person, user))
-        return {key: people[key] for key, met in zip(people, self._met.find(people), strict=True) if met == UNKNOWN}
+    def _find_recipients(self, connection: Connection, user_ids: Sequence[str], at: int) -> list[_Recipient]:
+        """Look up the people of these ids, each once, less those who have come before in this run.
 
-    def _asked(self, connection: Connection, people: Sequence[tuple[Person, Shopper]]) -> list[Asked]:
-        request, placement, catalogue = self._request, self.placement, self.policies.catalogue
-        wanted = placement.excluded_types(request), placement.get("only_seen", request, ())
-        ids, types = [id_ for person, _ in people for id_ in person.ids], {*wanted[0], *wanted[1]}
-        trails = read_trails(connection, ids, types, DEEP) if types else {}
-        asked = []
+        A named campaign passes over the erased too, as a file cannot show that it is newer than their erasure.
+        """
+        tombstones = self.controls.tombstones
+        if self._name:
+            user_ids = [user_id for user_id in user_ids if tombstones.erased_at(user_id) == NEVER]
+        people = people_as_of(
+            connection,
+            [(user_id, at + CLOCK_SLACK) for user_id in user_ids],
+            types=HistoryTypes(self._settings.reward_events, self._settings.goal_events),
+            catalogue=self.policies.catalogue,
+            tombstones=tombstones,
+            with_attributes=any(model and model.uses_user_attributes for model in self._models),
+        )
+        by_key: dict[str, _Recipient] = {}
         for person, user in people:
-            seen, only = (seen_in(trails, person.ids, each) if each else SeenItems() for each in wanted)
-            assigned = Assignment("model")
-            if self._name:
-                assigned = self.controls.assign(person, request.get("placement"), self._settings.default_arm)
-            asked.append(
-                Asked(as_logged({"user_id": user.id, **request}, seen, only, catalogue), placement, user, assigned)
-            )
-        return asked
+            key = person.ids[0] if self._name else user.id
+            by_key.setdefault(key, _Recipient(key, person, user))
+        is_new = self._served.find(by_key) == UNKNOWN
+        return [recipient for recipient, new in zip(by_key.values(), is_new, strict=True) if new]
+
+    def _logged_before(self, connection: Connection, recipients: Sequence[_Recipient]) -> dict[str, Row]:
+        """Return, by their keys, the rows that earlier runs under this name logged for any of these recipients' ids."""
+        if not self._name:
+            return {}
+        logged = read_campaign(whole_log(connection), self._name, _all_ids(recipients))
+        rows = {}
+        for recipient in recipients:
+            for user_id in recipient.person.ids:
+                if user_id in logged:
+                    rows[recipient.key] = logged[user_id]
+        return rows
+
+    def _as_visitors(self, connection: Connection, recipients: Sequence[_Recipient]) -> list[Visitor]:
+        """Give each recipient their query, with the items that its `exclude_seen` and `only_seen` find."""
+        rules = parse_query(self._request, self.placement).rules
+        event_types = {*rules.exclude_seen, *rules.only_seen}
+        trails = read_trails(connection, _all_ids(recipients), event_types, DEEP) if event_types else {}
+        visitors = []
+        for _, person, user in recipients:
+            query = parse_query({"user_id": user.id, **self._request}, self.placement, self._settings.objective)
+            seen = seen_in(trails, person.ids, rules.exclude_seen) if rules.exclude_seen else SeenItems()
+            only = seen_in(trails, person.ids, rules.only_seen) if rules.only_seen else SeenItems()
+            visitors.append(Visitor(person, user, [with_seen_items(query, seen=seen, only=only)]))
+        return visitors
+
+    def _make_lists(self, visitors: Sequence[Visitor], at: int) -> list[ServedList]:
+        """Make each visitor's one list, with the campaign's name in its row."""
+        assign = always_in_arm("model")
+        if self._name:
+            assign = partial(self.controls.assign, default=self._settings.default_arm)
+        pages = make_lists(visitors, self.policies, assign=assign, at=at, rng=self._rng)
+        return [served._replace(row={**served.row, "campaign": self._name}) for [served] in pages]
 
 
 def impressions_in(row: Row) -> Iterator[tuple[int, str, float | None]]:
-    """The position, id and score of each item of a list."""
+    """Yield the position, counted from 1, the id and the score of each item in a list's log row."""
     items = orjson.loads(row["items"])
-    return ((n, *each) for n, each in enumerate(zip(items["item_id"], items["score"], strict=True), 1))
+    for position, (item_id, score) in enumerate(zip(items["item_id"], items["score"], strict=True), 1):
+        yield position, item_id, score
+
+
+def _all_ids(recipients: Sequence[_Recipient]) -> list[str]:
+    return [user_id for recipient in recipients for user_id in recipient.person.ids]

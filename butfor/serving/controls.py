@@ -1,4 +1,4 @@
-"""What people have switched on and off, as every list obeys it."""
+"""The switches that people have set, which every list obeys."""
 
 import logging
 from dataclasses import dataclass, field
@@ -20,34 +20,43 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Controls:
-    """The pause, the active version, the experiments, the placements and the erasures, at one revision."""
+    """The pause, the active version, the experiments, the placements and the erasures, at one database revision."""
 
     state: State = field(default_factory=lambda: State(-1, None, False, False, ""))
     assigner: Assigner = field(default_factory=Assigner)
     tombstones: Tombstones = field(default_factory=Tombstones)
-    imports_revision: int = 0  # when a log was last imported or taken back
+    imports_revision: int = 0  # the revision at which a log was last imported or taken back
     restores: int = 0  # how often the database has gone back in time, as after a restore or a failover
     placements: Placements = field(default_factory=dict)
 
     def updated(self, connection: Connection) -> Self:
-        """As they stand now."""
-        if (state := read_state(connection)).revision == self.state.revision:
+        """Return the controls as the database has them now, which are these very ones if its revision is unchanged.
+
+        Only what has changed is read, unless the database has gone back to an earlier revision.
+        """
+        state = read_state(connection)
+        if state.revision == self.state.revision:
             return self
-        restores, tombstones, imports, placements = (
-            self.restores,
-            self.tombstones,
-            self.imports_revision,
-            self.placements,
-        )
+        known = self
         if state.revision < self.state.revision:
             logger.warning("the database has gone back to an earlier state: reading it afresh")
-            restores, tombstones, imports, placements = restores + 1, Tombstones(), 0, {}
-        imports = read_imports_revision(connection, since=imports)
-        assigner = Assigner(list_experiments(connection))
-        placements = read_placements(connection, placements)
-        return type(self)(state, assigner, tombstones.updated(connection), imports, restores, placements)
+            known = type(self)(restores=self.restores + 1)
+        return type(self)(
+            state=state,
+            imports_revision=read_imports_revision(connection, since=known.imports_revision),
+            assigner=Assigner(list_experiments(connection)),
+            placements=read_placements(connection, known.placements),
+            tombstones=known.tombstones.updated(connection),
+            restores=known.restores,
+        )
 
     def assign(self, person: Person, placement: str | None, default: DefaultArm) -> Assignment:
-        """How a request is served. During a pause people enrol all the same."""
-        assigned = self.assigner.assign(person, placement, default)
-        return assigned._replace(arm="baseline", variant=None) if self.state.paused else assigned
+        """Return the arm that a person is served in at the named placement, and the experiment that decided it, if any.
+
+        `default` is the arm for someone in no experiment, unless an earlier experiment has kept one. During a pause
+        everyone is served the baseline, but people enrol all the same.
+        """
+        assignment = self.assigner.assign(person, placement, default)
+        if self.state.paused:
+            return assignment._replace(arm="baseline", variant=None)
+        return assignment

@@ -1,32 +1,46 @@
-"""What a caller should know about their list: where it is not what they asked for."""
+"""The notes that tell a caller where their list is not what they asked for."""
 
 from collections.abc import Iterator
 
 from butfor.policy.policy import RecommendedList
-from butfor.serving.asking import Asked
+from butfor.policy.query import Query
 
 
 def objective_is_unmodelled(recommendation: RecommendedList) -> bool:
-    """Whether arm `model` was asked for an objective that its model, if it has one, does not estimate."""
-    query, policy, model = recommendation.query, recommendation.policy, recommendation.policy.ranker.model
+    """Return whether arm `model` was asked for an objective that its model, if it has one, does not estimate."""
+    query = recommendation.query
+    policy = recommendation.policy
+    model = policy.ranker.model
     is_wanted = query.objective != "outcome" and policy.arm == "model" and query.ranker == "model"
     return is_wanted and not (model and model.incremental)
 
 
-def notes(asked: Asked, recommendation: RecommendedList) -> Iterator[str]:
-    """Most lists have none."""
+def notes_on(recommendation: RecommendedList) -> Iterator[str]:
+    """Yield a sentence for each way in which a list is not what its query asked for. Most lists have none."""
     query = recommendation.query
     if objective_is_unmodelled(recommendation):
         yield f"no active model estimates {query.objective}, so this is not ranked by it"
     elif recommendation.ranking.objective != query.objective and recommendation.policy.ranker.model:
         yield f"similar_to orders by likeness, so this is not ranked by {query.objective}"
 
-    named = [*(query.rules.filter or ()), *asked.placement.fields.get("filter", ()), *query.rules.same]
-    named += *(query.max_per or ()), *query.include
-    if named or query.boosts:
-        for name in recommendation.policy.eligibility.unknown_names(tuple(named), query.boosts):
+    if names := _attributes_named(query):
+        for name in recommendation.policy.eligibility.unknown_attributes(names):
             yield f"no item has the attribute {name!r}"
-    if asked.request.get("seen_in_part"):
+    if query.rules.seen_in_part:
         yield "exclude_seen and only_seen know only this person's latest events: there are too many, or no database"
-    if query.similar_to is None and asked.placement.get("same", asked.request):
+    if query.rules.same and query.similar_to is None:
         yield "there is no similar_to, so same does not apply"
+
+
+def _attributes_named(query: Query) -> tuple[str, ...]:
+    """Return the names of the attributes that the query's rules go by, some perhaps twice."""
+    names = []
+    for condition in query.rules.filter + query.placement.filter:
+        names.append(condition.attribute)
+    if query.similar_to is not None:
+        names += query.rules.same
+    names += query.max_per or ()
+    names += query.include
+    for boost in query.boosts:
+        names += [condition.attribute for condition in boost.filter]
+    return tuple(names)

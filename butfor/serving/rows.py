@@ -1,73 +1,37 @@
-"""A recommendation as the log keeps it."""
+"""The rows that the log keeps for a list."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from butfor.database.rows import Row, to_json
+from butfor.experiments.assignment import Assignment
 from butfor.ids import UNKNOWN
 from butfor.log.person import Person
 from butfor.log.writer import new_id
 from butfor.policy.policy import RecommendedList
-from butfor.serving.asking import Asked
+from butfor.policy.query import Query
+from butfor.policy.request_json import logged_request
 
 LoggedItems = Mapping[str, Any]  # the log's column `items`: an array for each field of an item, and what holds for all
 
-ITEM_FIELDS = "item_id", "score", "propensity", "explored"
 
+def log_row(recommendation: RecommendedList, assignment: Assignment) -> Row:
+    """Return a list's row for the log's recommendations, under a new id.
 
-def shown_items(recommendation: RecommendedList) -> dict[str, Sequence[Any]]:
-    """The whole list, with an array for each of ITEM_FIELDS."""
-    slate = recommendation.slate
+    It holds all that is needed to learn from the list, and to replay its request.
+    """
+    query = recommendation.query
+    policy = recommendation.policy
+    model = policy.ranker.model
     return {
-        "item_id": recommendation.item_ids,
-        "score": recommendation.scores,
-        "propensity": slate.propensities,
-        "explored": slate.explored,
-    }
-
-
-def _logged_items(recommendation: RecommendedList, shown: LoggedItems) -> LoggedItems:
-    """The impressions; where it explored, the items that this `displaced`; and the positions that rules filled."""
-    query, slate, (_, pool, fixed, _) = recommendation.query, recommendation.slate, recommendation.arrangement
-    items = dict(shown)
-    if query.reranks:
-        items = {name: values[: query.k] for name, values in items.items()} | {"reranked": True}
-    elif any(slate.explored):
-        items["displaced"] = recommendation.displaced
-    if slate.from_shortlist:
-        items["from_shortlist"] = True
-    if fixed:
-        items |= {"fixed": [place + 1 for place in fixed if place < query.k], "pool": len(pool)}
-    if pool.boosting:
-        factors = pool.boosting.factors.data
-        ranked = enumerate(zip(slate.items[: query.k], slate.explored, strict=False), 1)
-        chosen = ((position, index) for position, (index, explored) in ranked if index != UNKNOWN and not explored)
-        items["boosted"] = [position for position, index in chosen if factors[index] > 1]
-    return items
-
-
-def enrolment_row(asked: Asked, person: Person, at: int) -> Row | None:
-    """If this is what brings the person into an experiment."""
-    experiment = asked.assigned.experiment
-    if experiment is None or experiment.name in person.enrolments:
-        return None
-    return experiment.enrolment(asked.user.id, asked.assigned.enrolled_as, at, asked.request.get("context"))
-
-
-def log_row(asked: Asked, recommendation: RecommendedList, shown: LoggedItems) -> Row:
-    """All that it takes to learn from this list, and to replay it."""
-    request, placement, _, assigned, _ = asked
-    query, policy = recommendation.query, recommendation.policy
-    model, at = policy.ranker.model, query.at
-    return {
-        "recommendation_id": new_id(at),
-        "timestamp": at,
+        "recommendation_id": new_id(query.at),
+        "timestamp": query.at,
         "user_id": query.user.id,
-        "placement": request.get("placement"),
-        "request": to_json(request),
+        "placement": query.placement_name,
+        "request": to_json(logged_request(query)),
         "arm": policy.arm,
-        "experiment": assigned.experiment and assigned.experiment.name,
-        "variant": assigned.variant and assigned.variant.name,
+        "experiment": assignment.experiment and assignment.experiment.name,
+        "variant": assignment.variant and assignment.variant.name,
         "ranker": recommendation.ranking.ranker,
         "model_version": model and model.version,
         "objective": recommendation.ranking.objective,
@@ -75,9 +39,59 @@ def log_row(asked: Asked, recommendation: RecommendedList, shown: LoggedItems) -
         "epsilon": policy.exploration_for(query).epsilon,
         "mode": policy.exploration.mode,
         "eligible": recommendation.eligible,
-        "pooled": query.rules.within_candidates,
+        "pooled": query.within_candidates,
         "catalogue_revision": policy.catalogue.revision,
-        "items": to_json(_logged_items(recommendation, shown)),
-        "placement_revision": placement.revision,
-        "attribution_window": placement.window,
+        "items": to_json(_logged_items(recommendation)),
+        "placement_revision": query.placement.revision,
+        "attribution_window": query.placement.attribution_window,
     }
+
+
+def enrolment_row(query: Query, assignment: Assignment, person: Person) -> Row | None:
+    """Return the row that enrols a query's person in the experiment that they were assigned by.
+
+    Return None if no experiment assigned them, or they are already enrolled in it.
+    """
+    experiment = assignment.experiment
+    if experiment is None or experiment.name in person.enrolments:
+        return None
+    return experiment.enrolment(query.user.id, assignment.enrolled_as, query.at, query.context)
+
+
+def shown_items(recommendation: RecommendedList) -> dict[str, Any]:
+    """Return a whole list in the log's form: an array each of `item_id`, `score`, `propensity` and `explored`."""
+    return {
+        "item_id": recommendation.item_ids,
+        "score": recommendation.scores,
+        "propensity": recommendation.slate.propensities,
+        "explored": recommendation.slate.explored,
+    }
+
+
+def _logged_items(recommendation: RecommendedList) -> LoggedItems:
+    """Return a list's impressions, the items that exploration displaced, and the positions that rules filled.
+
+    Of a reranked list, only the first k items are impressions.
+    """
+    query = recommendation.query
+    slate = recommendation.slate
+    plan = recommendation.ranking.plan
+    items = shown_items(recommendation)
+    if query.reranks:
+        items = {name: values[: query.k] for name, values in items.items()}
+        items["reranked"] = True
+    elif True in slate.explored:
+        items["displaced"] = recommendation.displaced
+    if slate.from_shortlist:
+        items["from_shortlist"] = True
+    if plan.fixed:
+        items["fixed"] = [place + 1 for place in plan.fixed if place < query.k]
+        items["pool"] = len(plan.pool)
+    if plan.boosting:
+        factors = plan.boosting.factors.data
+        items["boosted"] = [
+            place + 1
+            for place, index in enumerate(slate.items[: query.k])
+            if index != UNKNOWN and not slate.explored[place] and factors[index] > 1
+        ]
+    return items

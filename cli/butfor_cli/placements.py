@@ -1,4 +1,4 @@
-"""placements."""
+"""The commands `butfor placements apply` and `butfor placements show`."""
 
 import sys
 import tomllib
@@ -23,17 +23,18 @@ def apply(
     prune: Annotated[bool, typer.Option("--prune", help="Delete the placements that the file lacks.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Store the placements of a TOML file, which has a table for each: all of them, or none."""
+    """Store the placements of a TOML file, which has a table for each. If any is at fault, none is stored."""
     from butfor.placements import change_placements, read_placements
 
-    wanted = _checked(file)
+    wanted = _read_placements_file(file)
     with opened(may_be_new=True) as (_, database), database.write() as connection:
         deleted = [name for name in read_placements(connection) if prune and name not in wanted]
         changed = change_placements(connection, {**wanted, **dict.fromkeys(deleted)})
     stored = [name for name in changed if name in wanted]
-    done = {"stored": stored, "unchanged": [name for name in wanted if name not in stored], "deleted": deleted}
-    lines = (f"{what.capitalize()}: {', '.join(names)}." for what, names in done.items() if names)
-    report(as_json, done, "\n".join(lines) or "The file has no placement.")
+    unchanged = [name for name in wanted if name not in stored]
+    names_by_outcome = {"stored": stored, "unchanged": unchanged, "deleted": deleted}
+    lines = [f"{outcome.capitalize()}: {', '.join(names)}." for outcome, names in names_by_outcome.items() if names]
+    report(as_json, names_by_outcome, "\n".join(lines) or "The file has no placement.")
 
 
 @placements.command()
@@ -41,15 +42,21 @@ def show(
     name: Annotated[str | None, typer.Argument(help="All of them by default.")] = None, as_json: Json = False
 ) -> None:
     """Print the stored placements, as a file that `apply` takes."""
-    from butfor.placements import named, read_placements
+    from butfor.placements import read_placements, require_placement
 
     with opened() as (_, database), database.read() as connection:
         stored = read_placements(connection)
-    shown = {"placements": {each: named(stored, each).fields for each in (stored if name is None else [name])}}
+    if name is not None:
+        stored = {name: require_placement(stored, name)}
+    shown = {"placements": {stored_name: placement.fields for stored_name, placement in stored.items()}}
     report(as_json, shown, tomli_w.dumps(shown).rstrip())
 
 
-def _checked(file: Path) -> dict[str, dict[str, Any]]:
+def _read_placements_file(file: Path) -> dict[str, dict[str, Any]]:
+    """Read and validate a TOML file, or standard input for `-`, and return each placement's JSON by name.
+
+    The tables may stand at the top, or under `placements` as `show` prints them.
+    """
     from pydantic import TypeAdapter, ValidationError
 
     from butfor_service.placements.schemas import StoredPlacement
@@ -59,11 +66,12 @@ def _checked(file: Path) -> dict[str, dict[str, Any]]:
     try:
         content = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
         tables = tomllib.loads(content.decode("utf-8-sig"))
-        tables = tables["placements"] if list(tables) == ["placements"] else tables
-        found = TypeAdapter(dict[Name, StoredPlacement]).validate_python(tables)
+        if list(tables) == ["placements"]:
+            tables = tables["placements"]
+        validated = TypeAdapter(dict[Name, StoredPlacement]).validate_python(tables)
     except ValidationError as error:
-        faults = "; ".join(f"{each.field}: {each.message}" for each in faults_in(error.errors()))
+        faults = "; ".join(f"{fault.field}: {fault.message}" for fault in faults_in(error.errors()))
         raise ButforError(f"{file}: {faults}. Nothing was stored") from None
     except ValueError as error:
         raise ButforError(f"{file} is not valid TOML in UTF-8: {error}") from None
-    return {name: placement.written() for name, placement in found.items()}
+    return {name: placement.written() for name, placement in validated.items()}

@@ -1,7 +1,7 @@
-"""recommend."""
+"""The command `butfor recommend`, which makes lists for many users at once."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 USERS_AT_ONCE = 500
+LONGEST_CAMPAIGN_NAME = 256
 
 
 @app.command()
@@ -43,68 +44,92 @@ def recommend(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Each user's top k as CSV. Without --log, nothing is explored and nothing logged."""
+    """Print each user's top k items as CSV. Without --log, nothing is explored and nothing is logged."""
     from butfor.files import columns
     from butfor.files.reader import FileReader
     from butfor.imports.staging import stage
     from butfor.serving.campaign import Campaign
 
-    if log is not None and not 0 < len(log) <= 256:
-        raise typer.BadParameter("must be 1 to 256 characters", param_hint="--log")
+    if log is not None and not 0 < len(log) <= LONGEST_CAMPAIGN_NAME:
+        raise typer.BadParameter(f"must be 1 to {LONGEST_CAMPAIGN_NAME} characters", param_hint="--log")
     flags = {"k": k, "objective": objective, "placement": placement}
+    request = {name: value for name, value in flags.items() if value is not None}
+    people_by_arm = Counter[str]()
+
     with opened() as (settings, database), ExitStack() as stack:
         if log:
             stack.enter_context(database.lock("campaign"))
-        campaign = Campaign(database, settings, {n: v for n, v in flags.items() if v is not None}, model, log)
-        if campaign.placement.fields.get("mode") == "rerank":
+        campaign = Campaign(database, settings, request=request, version=model, name=log)
+        if campaign.placement.reranks:
             raise ButforError(f"the placement {placement!r} reranks a request's candidates, and here there are none")
-        if users:  # checked whole, before anyone is logged
+        if users:  # the file is checked whole, before anyone is logged
             staged = stack.enter_context(stage(FileReader(users, columns.USERS, options)))
-            ids: Iterator[str] = (id_ for frame in staged.frames(["user_id"]) for id_ in frame["user_id"])
+            user_ids: Iterator[str] = (user_id for frame in staged.frames(["user_id"]) for user_id in frame["user_id"])
         else:
-            ids = _known_users(campaign)
-        arms = Counter[str]()
-        lists = campaign.lists(iter(lambda: list(islice(ids, USERS_AT_ONCE)), []))
-        print_frames(_frames(campaign, lists, arms, logged=bool(log)), as_json)
+            user_ids = _known_users(campaign)
+        chunks = campaign.lists(_in_chunks(user_ids))
+        print_frames(_item_frames(campaign, chunks, people_by_arm, logged=bool(log)), as_json)
+
     for note in campaign.notes:
         warn(f"Note: {note}.")
     if log:
-        shares = ", ".join(f"{count:,} in arm {arm}" for arm, count in arms.most_common())
-        warn(f"The campaign has {shares or 'nobody'}." + " The holdout gets no rows." * ("holdout" in arms))
+        shares = ", ".join(f"{count:,} in arm {arm}" for arm, count in people_by_arm.most_common())
+        about_holdout = " The holdout gets no rows." if "holdout" in people_by_arm else ""
+        warn(f"The campaign has {shares or 'nobody'}.{about_holdout}")
 
 
 def _known_users(campaign: "Campaign") -> Iterator[str]:
+    """Return the ids of the users whom the campaign's model was trained on, less the erased."""
     from butfor.times import NEVER
 
-    if (model := campaign.policies.model) is None:
+    model = campaign.policies.model
+    if model is None:
         raise ButforError("there is no model, and so no known user: name them with --users FILE, or run `butfor train`")
-    return (id_ for id_ in model.users if campaign.controls.tombstones.erased_at(id_) == NEVER)
+    return (user_id for user_id in model.users if campaign.controls.tombstones.erased_at(user_id) == NEVER)
 
 
-def _frames(
-    campaign: "Campaign", chunks: Iterable[Sequence["Row"]], arms: Counter[str], *, logged: bool
+def _in_chunks(user_ids: Iterator[str]) -> Iterator[list[str]]:
+    while chunk := list(islice(user_ids, USERS_AT_ONCE)):
+        yield chunk
+
+
+def _item_frames(
+    campaign: "Campaign", chunks: Iterable[Sequence["Row"]], people_by_arm: Counter[str], *, logged: bool
 ) -> Iterator["pl.DataFrame"]:
-    """A row for each item, with a column for each attribute that the placement includes. It counts the `arms`."""
+    """Yield an empty frame for the header, and then for each chunk of lists a frame with a row for each item.
+
+    There is a column for each attribute that the placement includes. Each list is counted in `people_by_arm`.
+    """
     import polars as pl
 
-    from butfor.catalogue.attributes import to_cell
     from butfor.files.cells import CLASHING
     from butfor.serving.campaign import impressions_in
 
-    of_list = ("arm", "recommendation_id") if logged else ()
-    schema = {"user_id": str, "position": int, "item_id": str, "score": float, **dict.fromkeys(of_list, str)}
-    headers = {name: CLASHING * (name in schema) + name for name in campaign.placement.fields.get("include", ())}
+    list_columns = ("arm", "recommendation_id") if logged else ()
+    schema = {"user_id": str, "position": int, "item_id": str, "score": float, **dict.fromkeys(list_columns, str)}
+    headers = {name: CLASHING + name if name in schema else name for name in campaign.placement.include}
     yield pl.DataFrame(schema=schema | dict.fromkeys(headers.values(), str))
+
     for lists in chunks:
-        arms.update(row["arm"] for row in lists)
-        rows = [(row["user_id"], *item, *map(row.get, of_list)) for row in lists for item in impressions_in(row)]
+        rows = []
+        for row in lists:
+            people_by_arm[row["arm"]] += 1
+            of_list = [row[name] for name in list_columns]
+            rows += [(row["user_id"], *impression, *of_list) for impression in impressions_in(row)]
         frame = pl.DataFrame(rows, schema, orient="row")
         if headers:
-            ids = frame["item_id"].unique().to_list()
-            cells = [
-                (id_, *(to_cell(each.get(name)) for name in headers))
-                for id_, each in zip(ids, campaign.included(ids), strict=True)
-            ]
-            described = pl.DataFrame(cells, dict.fromkeys(["item_id", *headers.values()], str), orient="row")
-            frame = frame.join(described, on="item_id", maintain_order="left")
+            attributes = _attribute_frame(campaign, frame["item_id"].unique().to_list(), headers)
+            frame = frame.join(attributes, on="item_id", maintain_order="left")
         yield frame
+
+
+def _attribute_frame(campaign: "Campaign", item_ids: Sequence[str], headers: Mapping[str, str]) -> "pl.DataFrame":
+    """Return a row for each item with its included attributes as text. `headers` names each attribute's column."""
+    import polars as pl
+
+    from butfor.catalogue.attributes import to_cell
+
+    rows = []
+    for item_id, attributes in zip(item_ids, campaign.included(item_ids), strict=True):
+        rows.append((item_id, *[to_cell(attributes.get(name)) for name in headers]))
+    return pl.DataFrame(rows, dict.fromkeys(["item_id", *headers.values()], str), orient="row")

@@ -1,31 +1,16 @@
-"""Models with scores that a test chooses, and every way in which a policy's draw can fall."""
+"""Queries from requests' JSON, and every way in which a policy's draw can fall."""
 
 from itertools import permutations
 from random import Random
 
-import numpy as np
-
-from butfor.ids import Ids
-from butfor.model.manifest import Manifest
-from butfor.model.model import Model
-from butfor.model.tables import EmbeddingTables
-from butfor.settings import RewardRule
-from butfor_trainer.fitting.indexing import build_index
+from butfor.policy.placement import Placement
+from butfor.policy.query import Shopper
+from butfor.policy.request_json import parse_query
 
 
-def scorer(logits):
-    """One taste for all users. Two items are alike if their logits are on the same side of the mean."""
-    items = np.array([[logit] for logit in (*logits, 0)], np.float32)
-    return EmbeddingTables(np.ones((2, 1), np.float32), items, taste_basis=np.ones((1, 1), np.float32))
-
-
-def model(version, items="abcd", **logits):
-    scorers = {name: scorer(each) for name, each in logits.items()}
-    manifest = Manifest(
-        method="auto", seed=0, created_at=0, watermark=0, reward=RewardRule(("click",), 1), calibrated=True
-    )
-    indexes = {name: build_index(each, 0) for name, each in scorers.items()}
-    return Model(manifest, Ids.of(["u"]), Ids.of(list(items)), scorers, indexes, version=version)
+def query_for(request, user=None, at=1, stored=None):
+    """Return the query for a request's JSON under a placement's `stored` rules, asked by this user at this instant."""
+    return parse_query(request, Placement(stored or {}))._replace(user=user or Shopper("u"), at=at)
 
 
 class Scripted(Random):

@@ -1,1 +1,1 @@
-"""The rules of a list, and storing them under a placement's name."""
+"""The schemas of a list's rules, and the routes that store them under a placement's name."""

@@ -1,4 +1,4 @@
-"""The fields that a placement stores, which a request may carry too."""
+"""The schemas of the rules that a placement stores, which a request may carry too."""
 
 from datetime import date, datetime
 from itertools import combinations
@@ -16,8 +16,8 @@ from pydantic import (
 )
 
 from butfor.errors import ButforError
-from butfor.policy.placement import period
-from butfor.policy.query import DEFAULT_BLEND, DEFAULT_K, MAX_K, MAX_RERANKED, Ordering
+from butfor.policy.placement import DEFAULT_BLEND, DEFAULT_K, Ordering, parse_pins
+from butfor.policy.query import MAX_K, MAX_RERANKED
 from butfor.settings import LONGEST_WINDOW, Objective
 from butfor.times import format_duration, from_datetime, parse_duration, rfc3339
 from butfor_service.web.fields import Id, IdList, Moment, Name, Number, Strict, Values, at_most
@@ -25,11 +25,12 @@ from butfor_service.web.fields import Id, IdList, Moment, Name, Number, Strict, 
 MAX_CONDITIONS = 50
 MAX_BOOSTS = 20
 MAX_NAMES = 50  # of attributes, in `same`, `max_per` or `include`
+MAX_EVENT_TYPES = 100  # in `exclude_seen` or `only_seen`
 MAX_FACTOR = 1e6
 
 
 class Condition(Strict):
-    """Everything that is given must hold."""
+    """What a filter asks of one attribute. Everything that is given must hold."""
 
     any: Values = None
     not_: Values = Field(default=None, alias="not")
@@ -40,6 +41,7 @@ class Condition(Strict):
 
 
 def _spelt_out(condition: object) -> object:
+    """Return a condition as an object, where a bare value or a list stands for `any`."""
     return condition if isinstance(condition, dict) else {"any": condition}
 
 
@@ -60,11 +62,11 @@ def _in_utc(moment: datetime) -> str:
 
 Instant = Annotated[Moment, BeforeValidator(_as_text), PlainSerializer(_in_utc)]
 Names = Annotated[list[Name], Field(max_length=MAX_NAMES, fail_fast=True)]
-Types = Annotated[list[Name], Field(max_length=100, fail_fast=True)]
+Types = Annotated[list[Name], Field(max_length=MAX_EVENT_TYPES, fail_fast=True)]
 Count = Annotated[int, Field(ge=1, le=MAX_K, strict=True)]
 
 
-class Timed(Strict):
+class TimedRule(Strict):
     """A rule that may hold only for a time."""
 
     from_: Instant | None = Field(default=None, alias="from", description="UTC if it has no zone")
@@ -73,29 +75,36 @@ class Timed(Strict):
     @field_validator("until")
     @classmethod
     def _after_its_start(cls, until: datetime | None, known: ValidationInfo) -> datetime | None:
-        if until and (start := known.data.get("from_")) and from_datetime(until) <= from_datetime(start):
+        start = known.data.get("from_")
+        if until and start and from_datetime(until) <= from_datetime(start):
             raise ValueError("must be after `from`")
         return until
 
 
-class Boost(Timed):
-    """Multiplies a positive score, and divides a negative one, for ordering only."""
+class Boost(TimedRule):
+    """A factor that moves the items which pass a filter up or down the list.
+
+    It multiplies a positive score and divides a negative one, for ordering only.
+    """
 
     filter: Filter
     factor: float = Field(ge=1 / MAX_FACTOR, le=MAX_FACTOR, strict=True, description="Below 1, it buries")
 
 
-class Pin(Timed):
+class Pin(TimedRule):
     """An item that stands at a position for as long as it is eligible."""
 
     item_id: Id
     position: Count
 
 
-def _apart(pins: list[Pin]) -> list[Pin]:
-    periods = [period(pin.model_dump(by_alias=True)) for pin in pins] if len(pins) > 1 else []
-    for (one, (start, end)), (other, (other_start, other_end)) in combinations(zip(pins, periods, strict=False), 2):
-        if start < other_end and other_start < end:
+def _without_clashes(pins: list[Pin]) -> list[Pin]:
+    """Refuse two pins that would hold one position, or one item, at the same time."""
+    if len(pins) < 2:
+        return pins
+    rules = parse_pins(pin.model_dump(by_alias=True) for pin in pins)
+    for one, other in combinations(rules, 2):
+        if one.start < other.end and other.start < one.end:
             if one.position == other.position:
                 raise ValueError(f"two pins have the position {one.position} at the same time")
             if one.item_id == other.item_id:
@@ -104,7 +113,7 @@ def _apart(pins: list[Pin]) -> list[Pin]:
 
 
 class ListRules(Strict):
-    """Which items a list may hold, and how it is ordered."""
+    """The rules on which items a list may hold, and on how it is ordered."""
 
     k: Count = DEFAULT_K
     ranker: Ordering | None = Field(default=None, description="`model` by default, and only that explores")
@@ -123,7 +132,7 @@ class ListRules(Strict):
         default=None, description="At most so many items with one value of an attribute"
     )
     boosts: Annotated[list[Boost], Field(max_length=MAX_BOOSTS, fail_fast=True)] | None = None
-    pins: Annotated[list[Pin], Field(max_length=MAX_K, fail_fast=True), AfterValidator(_apart)] | None = None
+    pins: Annotated[list[Pin], Field(max_length=MAX_K, fail_fast=True), AfterValidator(_without_clashes)] | None = None
     include: Names | None = Field(default=None, description="Attributes, or `value`, to return with each item")
     mode: Literal["recommend", "rerank"] | None = Field(
         default=None, description=f"`rerank` returns all of `candidates`, up to {MAX_RERANKED:,}, reordered"
@@ -134,11 +143,12 @@ class ListRules(Strict):
     explore: bool = Field(default=True, description="If false, as by default in `rerank`, the ranked list as it is")
 
     def sent(self) -> dict[str, Any]:
-        """The fields that were given, as JSON has them."""
+        """Return the JSON of the fields that were given, without defaults or nulls."""
         return self.model_dump(exclude_unset=True, exclude_none=True, by_alias=True)
 
 
 def _not_too_long(window: str) -> str:
+    """Refuse an attribution window that is no duration, or is longer than LONGEST_WINDOW."""
     try:
         length = parse_duration(window)
     except ButforError as error:
@@ -149,7 +159,7 @@ def _not_too_long(window: str) -> str:
 
 
 class StoredPlacement(ListRules):
-    """What a request that names it gets by default."""
+    """A placement's rules, which a request that names the placement gets by default."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -172,15 +182,21 @@ class StoredPlacement(ListRules):
     )
 
     def written(self) -> dict[str, Any]:
-        """As it is stored and shown: with a condition that has only `any` as a person writes it."""
+        """Return the placement's JSON as it is stored and shown.
+
+        It has only the fields that were given. A condition that has nothing but `any` is shortened to its values, as a
+        person would write it.
+        """
         fields = self.sent()
-        for each in fields, *fields.get("boosts", ()):
-            for name, condition in each.get("filter", {}).items():
-                each["filter"][name] = condition["any"] if list(condition) == ["any"] else condition
+        for rule in fields, *fields.get("boosts", ()):
+            conditions = rule.get("filter", {})
+            for name, condition in conditions.items():
+                if list(condition) == ["any"]:
+                    conditions[name] = condition["any"]
         return fields
 
 
 class StoredPlacements(BaseModel):
-    """Every placement, by name."""
+    """Every stored placement, by name."""
 
     placements: dict[str, StoredPlacement]

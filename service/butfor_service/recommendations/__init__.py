@@ -1,1 +1,1 @@
-"""Answering requests for recommendations."""
+"""The routes and workings that answer requests for recommendations. Start at `routes.py`."""

@@ -1,81 +1,123 @@
-"""Adding the attributes of `include` to answers."""
+"""Adding the attributes that `include` asks for to the items of answers."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
-from butfor.catalogue.attributes import Attributes
+from butfor.catalogue.stamps import Stamp
 from butfor.errors import UnavailableError
 from butfor.ids import UNKNOWN
 from butfor.policy.policy import RecommendedList
 from butfor.serving.included import Included, read_included, with_values
 from butfor_service.recommendations.responses import Body, add_note
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.lanes import QUICK_READ
 from butfor_service.runtime.last_known import Cards
 
-MOST_KEPT = 100_000  # of an item with one choice of attributes
-READ_AT_ONCE = 500  # items, which a database gives well within a request's patience
+MOST_CACHED = 100_000  # pairs of an item and a choice of attributes
+READ_AT_ONCE = 500  # items, which a database gives well within a request's timeout
 
-Key = tuple[tuple[str, ...], str]  # the names that are included, and an item's id
-Answer = tuple[RecommendedList, Body, bool]  # and whether it goes to the public key
+_Key = tuple[tuple[str, ...], str]  # the names that are included, and an item's id
+
+
+class AnswerToDescribe(NamedTuple):
+    """An answer whose items are to be given their attributes."""
+
+    recommendation: RecommendedList
+    body: Body
+    is_public: bool  # whether it goes to a caller with the public key
 
 
 class AttributeCache:
-    """Keeps the attributes of the items that one worker shows, and reads the rest. When any of the catalogue's
-    attributes change all are read again, and until they can be, the old ones serve."""
+    """A cache of the attributes of the items that one worker shows, which reads from the database what it lacks.
+
+    When any of the catalogue's attributes change, all are read again. Until they can be, the old ones serve.
+    """
 
     def __init__(self, database: GuardedDatabase, remembered: Cards = ()) -> None:
+        """Start with what an earlier worker's `cards` has `remembered`, as old values."""
         self._database = database
-        self._as_of: Attributes | None = None
-        self._fresh: dict[Key, Included] = {}
-        self._stale: dict[Key, Included] = dict(remembered)
-        self._cards: tuple[object, Cards] = None, ()
+        self._stamp: Stamp | None = None  # of the catalogue's attributes, as of which `_fresh` holds
+        self._fresh: dict[_Key, Included] = {}
+        self._stale: dict[_Key, Included] = dict(remembered)
+        self._generation = 0  # how often `_fresh` has been started anew
+        self._cards: Cards = ()
+        self._cards_as_of: tuple[int, int] | None = None  # the generation and the size of `_fresh`
 
     def cards(self) -> Cards:
-        """All that it holds, for a worker that has to start with no database."""
-        if self._cards[0] != (state := (id(self._fresh), len(self._fresh))):
-            self._cards = state, list((self._stale | self._fresh).items())
-        return self._cards[1]
+        """Return all that the cache holds, in a form to store for a worker that has to start with no database."""
+        as_of = self._generation, len(self._fresh)
+        if as_of != self._cards_as_of:
+            self._cards = list((self._stale | self._fresh).items())
+            self._cards_as_of = as_of
+        return self._cards
 
-    async def describe(self, answers: Sequence[Answer]) -> None:
-        """For a batch, whose lists are of one catalogue."""
-        catalogue = answers[0][0].policy.catalogue
-        if catalogue.attributes is not self._as_of or len(self._fresh) > MOST_KEPT:
-            self._stale = self._fresh if len(self._stale) > MOST_KEPT else self._stale | self._fresh
-            self._as_of, self._fresh = catalogue.attributes, {}
-        fresh, keys = self._fresh, [_keys(*each) for each in answers]
+    async def describe(self, answers: Sequence[AnswerToDescribe]) -> None:
+        """Add `attributes` to each item in the answers' bodies. All the lists must be of one catalogue.
+
+        If the database is not answering and the cache lacks an item, that gets none, and its answer gets a note.
+        """
+        stamp = answers[0].recommendation.policy.catalogue.stamps.attributes
+        if stamp != self._stamp or len(self._fresh) > MOST_CACHED:
+            self._start_anew(stamp)
+        fresh = self._fresh
+        keyed_answers = [(answer, _keys_of(answer)) for answer in answers]
+        missing = {key for _, keys in keyed_answers for key in keys if key and key not in fresh}
         with suppress(UnavailableError):
-            await self._read({key for theirs in keys for key in theirs if key and key not in fresh}, fresh)
+            await self._read(missing, into=fresh)
 
-        for (recommendation, body, _), theirs in zip(answers, keys, strict=True):
-            found = [{} if key is None else fresh[key] if key in fresh else self._stale.get(key) for key in theirs]
-            if None in found:
-                add_note(body, "the database is not answering, so some attributes are missing")
-            indices = recommendation.slate.items
-            if recommendation.query.reranks:
-                indices = catalogue.ids.find(key[1] if key else "" for key in theirs).tolist()
-            included = with_values([each or {} for each in found], indices, recommendation.query.include, catalogue)
-            for item, attributes in zip(body["items"], included, strict=True):
-                item["attributes"] = attributes
+        for answer, keys in keyed_answers:
+            included = [{} if key is None else fresh[key] if key in fresh else self._stale.get(key) for key in keys]
+            if None in included:
+                add_note(answer.body, "the database is not answering, so some attributes are missing")
+            _add_attributes(answer, keys, [attributes or {} for attributes in included])
 
-    async def _read(self, keys: set[Key], into: dict[Key, Included]) -> None:
-        by_names = defaultdict(list)
+    def _start_anew(self, stamp: Stamp) -> None:
+        """Count all that is cached as old, and drop the oldest if there is too much."""
+        self._stale = self._fresh if len(self._stale) > MOST_CACHED else self._stale | self._fresh
+        self._fresh = {}
+        self._stamp = stamp
+        self._generation += 1
+
+    async def _read(self, keys: set[_Key], into: dict[_Key, Included]) -> None:
+        ids_by_names = defaultdict(list)
         for names, item_id in keys:
-            by_names[names].append(item_id)
-        for names, item_ids in by_names.items():
+            ids_by_names[names].append(item_id)
+        for names, item_ids in ids_by_names.items():
             for start in range(0, len(item_ids), READ_AT_ONCE):
-                some = item_ids[start : start + READ_AT_ONCE]
-                found = await self._database.read(partial(read_included, item_ids=some, names=names))
-                into.update(zip(((names, id_) for id_ in some), found, strict=True))
+                chunk = item_ids[start : start + READ_AT_ONCE]
+                included = await self._database.run(QUICK_READ, partial(read_included, item_ids=chunk, names=names))
+                for item_id, attributes in zip(chunk, included, strict=True):
+                    into[names, item_id] = attributes
 
 
-def _keys(recommendation: RecommendedList, body: Body, is_public: bool) -> list[Key | None]:
-    """A reranked list has whatever ids its caller sent. The public key must not learn of a draft by sending its id."""
-    names, ids = tuple(recommendation.query.include), [item["item_id"] for item in body["items"]]
+def _keys_of(answer: AnswerToDescribe) -> list[_Key | None]:
+    """Return the cache's key for each item of an answer, or None for one that must not be described.
+
+    A reranked list has whatever ids its caller sent, and the public key must not learn of a draft by sending its id.
+    """
+    recommendation = answer.recommendation
+    names = tuple(recommendation.query.include)
     if not recommendation.query.reranks:
-        return [(names, id_) for id_ in ids]
+        return [(names, item_id) for item_id in recommendation.item_ids]
     catalogue = recommendation.policy.catalogue
-    meant, may_show = catalogue.meant_by(ids), catalogue.available if is_public else catalogue.listed
-    pairs = zip(meant, catalogue.ids.find(meant).tolist(), strict=True)
-    return [(names, id_) if index != UNKNOWN and may_show[index] else None for id_, index in pairs]
+    may_describe = catalogue.available if answer.is_public else catalogue.listed
+    item_ids = catalogue.meant_by(recommendation.item_ids)
+    return [
+        (names, item_id) if index != UNKNOWN and may_describe[index] else None
+        for item_id, index in zip(item_ids, catalogue.ids.find(item_ids).tolist(), strict=True)
+    ]
+
+
+def _add_attributes(answer: AnswerToDescribe, keys: Sequence[_Key | None], included: list[Included]) -> None:
+    """Put each item's attributes in the answer's body, with its `value` if that is asked for."""
+    recommendation = answer.recommendation
+    catalogue = recommendation.policy.catalogue
+    indices = recommendation.slate.items
+    if recommendation.query.reranks:  # the slate has no index for an item that only keeps its place
+        indices = catalogue.ids.find(key[1] if key else "" for key in keys).tolist()
+    included = with_values(included, indices, names=recommendation.query.include, catalogue=catalogue)
+    for item, attributes in zip(answer.body["items"], included, strict=True):
+        item["attributes"] = attributes

@@ -1,60 +1,82 @@
-"""What a call asks for, checked against its placements. A single list is a page of one."""
+"""The edge of the service, where a validated body becomes typed queries. A single list is a page of one."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from butfor.placements import Placements
-from butfor.policy.placement import NO_PLACEMENT, Placement
-from butfor.policy.query import MAX_RERANKED, Request
+from butfor.policy.placement import NO_PLACEMENT, Fields
+from butfor.policy.query import MAX_RERANKED, Query
+from butfor.policy.request_json import parse_query
+from butfor.settings import Objective
 from butfor_service.recommendations.schemas import PageRequest, RecommendationRequest, Visit
 from butfor_service.web.problems import FieldError
 from butfor_service.web.public import PublicRules
 
-_WITH_PUBLIC_KEY = {
+_ALLOWED_WITH_PUBLIC_KEY = {
     *("user_id", "anonymous_id", "context", "placement"),
     *("k", "basket", "similar_to", "exclude", "candidates", "baseline"),
 }
 
 
 class Page(NamedTuple):
-    """One visit's lists."""
+    """One call's queries, one for each list, with who is asking."""
 
     visit: Visit
-    lists: Sequence[tuple[Request, Placement]]  # each as a request of its own
-    is_public: bool = False  # it came with the public key
+    queries: Sequence[Query]
+    is_public: bool = False  # whether the call came with the public key
 
     @property
-    def unproven(self) -> bool:
-        """Whether it has no token either, so that all that is proven is the cookie."""
+    def is_unproven(self) -> bool:
+        """Whether the call came with the public key and no user's token, so that it proves only its anonymous id."""
         return self.is_public and not self.visit.user_id
 
-    @classmethod
-    def of(
-        cls, body: RecommendationRequest | PageRequest, placements: Placements, public: PublicRules | None
-    ) -> "Page":
-        """`public` holds for a call with the public key."""
+
+def parse_page(
+    body: RecommendationRequest | PageRequest,
+    placements: Placements,
+    *,
+    default_objective: Objective,
+    public: PublicRules | None = None,
+) -> Page:
+    """Turn a validated body into a page with one `Query` for each list, merged with the placement that it names.
+
+    `public` is given for a call with the public key. Raise FieldError with 403 if that key may not send the body, and
+    with 422 if a list in mode `rerank` has no candidates or too many.
+    """
+    if public:
+        public.check_sender(body)
+        if body.test:
+            raise FieldError(403, "test", "the public key cannot send this field")
+    queries = []
+    for path, request in _requests_by_path(body).items():
         if public:
-            public.check_sender(body)
-            if body.test:
-                raise FieldError(403, "test", "the public key cannot send this field")
-        if isinstance(body, RecommendationRequest):
-            sent = [("", body.sent())]
-        else:
-            visit = body.model_dump(exclude_unset=True, exclude_none=True, exclude={"lists"})
-            sent = [(f"lists[{n}].", visit | each.sent()) for n, each in enumerate(body.lists)]
-        lists = [(request, _placement(request, path, placements, bool(public))) for path, request in sent]
-        return cls(body, lists, bool(public))
+            _check_public_request(request, placements, path)
+        placement = placements.get(request.get("placement", ""), NO_PLACEMENT)
+        query = parse_query(request, placement, default_objective)
+        if query.reranks:
+            _check_items_to_rerank(query, path)
+        queries.append(query)
+    return Page(body, queries, is_public=bool(public))
 
 
-def _placement(request: Request, path: str, placements: Placements, public: bool) -> Placement:
-    placement = placements.get(request.get("placement", ""), NO_PLACEMENT)
-    if public and placement is NO_PLACEMENT:
+def _requests_by_path(body: RecommendationRequest | PageRequest) -> dict[str, Fields]:
+    """Return each list's JSON as a request of its own, by the prefix that its fields have in an error."""
+    if isinstance(body, RecommendationRequest):
+        return {"": body.sent()}
+    visit = body.model_dump(exclude_unset=True, exclude_none=True, exclude={"lists"})
+    return {f"lists[{number}].": visit | request.sent() for number, request in enumerate(body.lists)}
+
+
+def _check_public_request(request: Fields, placements: Placements, path: str) -> None:
+    """Refuse a request that names no stored placement, or that has rules of its own."""
+    if request.get("placement", "") not in placements:
         raise FieldError(403, path + "placement", "with the public key, this must name a stored placement")
-    if public and (others := request.keys() - _WITH_PUBLIC_KEY):
-        raise FieldError(403, path + min(others), "the public key cannot send this field: store it in the placement")
-    if placement.get("mode", request) == "rerank":
-        if "candidates" not in request:
-            raise FieldError(422, path + "candidates", "mode rerank needs the items to reorder")
-        if len(request["candidates"]) > MAX_RERANKED:
-            raise FieldError(422, path + "candidates", f"mode rerank takes at most {MAX_RERANKED} items")
-    return placement
+    if forbidden := request.keys() - _ALLOWED_WITH_PUBLIC_KEY:
+        raise FieldError(403, path + min(forbidden), "the public key cannot send this field: store it in the placement")
+
+
+def _check_items_to_rerank(query: Query, path: str) -> None:
+    if query.rules.candidates is None:
+        raise FieldError(422, path + "candidates", "mode rerank needs the items to reorder")
+    if len(query.rules.candidates) > MAX_RERANKED:
+        raise FieldError(422, path + "candidates", f"mode rerank takes at most {MAX_RERANKED} items")

@@ -1,27 +1,32 @@
-"""From requests to logged answers."""
+"""From a page's queries to logged answers: the part of a request's way that waits on Redis and the database.
 
-from collections import Counter
+Requests that come together are one batch. For each batch, the `Recommender`:
+
+1. finds each person, by the id that was sent and its links, with their latest events: from Redis, or else the database;
+2. builds their history, and looks up the items of `exclude_seen` and `only_seen`;
+3. calls `make_lists`, in `butfor/serving/lists.py`, which assigns the arms and asks their policies;
+4. writes the lists and any enrolments to the journal, which returns once they are durable: in the database, or while
+   that is down in a spool on disk. A `test` request is not logged;
+5. only then builds the answers, from the logged rows, and adds the attributes of `include`.
+"""
+
 from collections.abc import Sequence
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
-from butfor.experiments.assignment import Assignment
 from butfor.log.links import link_row
-from butfor.log.writer import LogEntries
 from butfor.policy.arms import Policies
-from butfor.policy.policy import RecommendedList
 from butfor.policy.query import Memo
-from butfor.serving.asking import Asked, as_logged, ask
 from butfor.serving.controls import Controls
-from butfor.serving.notes import objective_is_unmodelled
-from butfor.serving.rows import LoggedItems, enrolment_row, log_row, shown_items
+from butfor.serving.lists import AssignArm, ServedList, Visitor, always_in_arm, log_entries, make_lists, with_seen_items
 from butfor.settings import Arm, Settings
 from butfor.times import now
 from butfor_service.history.histories import HistoryStore, PersonEvents
 from butfor_service.journal.journal import Journal
-from butfor_service.monitoring import metrics
 from butfor_service.people.linker import Linker, unlinked_guest
-from butfor_service.recommendations.attributes import AttributeCache
+from butfor_service.recommendations.attributes import AnswerToDescribe, AttributeCache
+from butfor_service.recommendations.counting import count_lists
 from butfor_service.recommendations.pages import Page
 from butfor_service.recommendations.responses import Body, response
 from butfor_service.recommendations.schemas import Visit
@@ -29,17 +34,22 @@ from butfor_service.runtime.batching import Batcher
 from butfor_service.runtime.watcher import Watcher
 
 
-class Made(NamedTuple):
-    """One list of a batch."""
+class _WaitingPage(NamedTuple):
+    """A page that waits for its batch."""
 
-    page: int  # its page's place in the batch
-    asked: Asked
-    recommendation: RecommendedList
-    shown: LoggedItems
+    page: Page
+    has_linked: bool = False  # whether it has already stepped out of a batch, to link its two ids
+
+
+class _IdentifiedPage(NamedTuple):
+    """A page, with the person whose id it came with and their latest events."""
+
+    page: Page
+    known: PersonEvents
 
 
 class Recommender:
-    """Answers one worker's requests for lists and pages. Those that come together are one batch."""
+    """The part of a worker that answers requests for lists and pages, a batch at a time."""
 
     def __init__(
         self,
@@ -51,131 +61,129 @@ class Recommender:
         describer: AttributeCache,
         rng: Random,
     ) -> None:
-        self._default_arm, self._default_objective = settings.default_arm, settings.objective
-        self._watcher, self._histories, self._linker, self._journal = watcher, histories, linker, journal
-        self._describer, self._rng = describer, rng
-        self._pages, self._links = Batcher(self._answer_or_defer), Batcher(self._link)
+        self._default_arm = settings.default_arm
+        self._watcher = watcher
+        self._histories = histories
+        self._linker = linker
+        self._journal = journal
+        self._describer = describer
+        self._rng = rng
+        self._pages = Batcher(self._identify_and_answer)
+        self._links = Batcher(self._link)
 
-    async def submit(self, page: Page) -> list[Body]:
-        """One page's answers. One that makes a link steps out of its batch to do so, and holds up no other."""
-        deferrable = True
-        while (bodies := await self._pages.submit((page, deferrable))) is None:
+    async def recommend(self, page: Page) -> list[Body]:
+        """Make a page's lists, log them durably, and return the JSON answer for each.
+
+        A page that brings a new pair of an anonymous id and a user's id first steps out of its batch to link them, so
+        that it holds up no other page.
+        """
+        waiting = _WaitingPage(page)
+        while (answers := await self._pages.submit(waiting)) is None:
             await self._links.submit(page.visit)
-            deferrable = False
-        return bodies
+            waiting = _WaitingPage(page, has_linked=True)
+        return answers
+
+    async def preview(self, page: Page, arm: Arm | None = None) -> ServedList:
+        """Make the list of a page that has only one, and log nothing.
+
+        It is served in its person's real arm, unless `arm` is given.
+        """
+        controls = self._watcher.controls
+        policies = self._watcher.policies
+        [known] = await self._histories.find([page.visit.sent_id], controls)
+        visitors = await self._as_visitors([_IdentifiedPage(page, known)], controls, policies)
+        assign = always_in_arm(arm) if arm else self._by_experiments(controls)
+        [[served]] = make_lists(visitors, policies, assign=assign, at=now(), rng=self._rng)
+        return served
+
+    async def _identify_and_answer(self, batch: Sequence[_WaitingPage]) -> list[list[Body] | None]:
+        """Find each page's person, and answer the pages. One that must first link its ids gets None instead."""
+        controls = self._watcher.controls
+        people = await self._histories.find([waiting.page.visit.sent_id for waiting in batch], controls)
+        ready: dict[int, _IdentifiedPage] = {}  # by place in the batch
+        for place, ((page, has_linked), known) in enumerate(zip(batch, people, strict=True)):
+            if has_linked or page.visit.test or not unlinked_guest(page.visit, known):
+                ready[place] = _IdentifiedPage(page, known)
+        answers = await self._answer(list(ready.values()), controls) if ready else []
+        answers_by_place = dict(zip(ready, answers, strict=True))
+        return [answers_by_place.get(place) for place in range(len(batch))]
+
+    async def _answer(self, batch: Sequence[_IdentifiedPage], controls: Controls) -> list[list[Body]]:
+        """Build the people's histories, make their lists, log those, and then build each page's answers."""
+        policies = self._watcher.policies
+        batch = await self._with_unstored_links(batch, controls)
+        visitors = await self._as_visitors(batch, controls, policies)
+
+        at = now()
+        lists_by_page = make_lists(visitors, policies, assign=self._by_experiments(controls), at=at, rng=self._rng)
+
+        to_log = [served for lists in lists_by_page for served in lists if not served.recommendation.query.is_test]
+        if to_log:
+            await self._journal.write(log_entries(to_log), at)
+            count_lists([served.recommendation for served in to_log])
+
+        answers_by_page = []
+        to_describe = []
+        for (page, _), lists in zip(batch, lists_by_page, strict=True):
+            answers = []
+            for served in lists:
+                answer = response(served)
+                answers.append(answer)
+                if served.recommendation.query.include:
+                    to_describe.append(AnswerToDescribe(served.recommendation, answer, page.is_public))
+            answers_by_page.append(answers)
+        if to_describe:
+            await self._describer.describe(to_describe)
+        return answers_by_page
+
+    def _by_experiments(self, controls: Controls) -> AssignArm:
+        return partial(controls.assign, default=self._default_arm)
+
+    async def _as_visitors(
+        self, batch: Sequence[_IdentifiedPage], controls: Controls, policies: Policies
+    ) -> list[Visitor]:
+        """Build each person's history and attributes, and look up the items that their queries' rules ask for.
+
+        A caller who has proven only an anonymous id gets the history of that id alone.
+        """
+        sent_ids = [page.visit.sent_id for page, _ in batch]
+        visible = [known.alone(page.visit.sent_id) if page.is_unproven else known for page, known in batch]
+        users = await self._histories.users(
+            sent_ids, visible, policies.models, controls=controls, catalogue=policies.catalogue
+        )
+        visitors = [
+            Visitor(known.person, user, page.queries, memo=Memo())
+            for (page, known), user in zip(batch, users, strict=True)
+        ]
+        return await self._with_seen_items(visitors)
+
+    async def _with_seen_items(self, visitors: list[Visitor]) -> list[Visitor]:
+        """Give the visitors' queries the items that their `exclude_seen` and `only_seen` find."""
+        rules = [query.rules for visitor in visitors for query in visitor.queries]
+        types_to_exclude = [rule.exclude_seen for rule in rules]
+        types_to_allow = [rule.only_seen for rule in rules]
+        if not (any(types_to_exclude) or any(types_to_allow)):
+            return visitors
+        users = [visitor.user for visitor in visitors for _ in visitor.queries]
+        seen = iter(await self._histories.seen(users, types_to_exclude))
+        only = iter(await self._histories.seen(users, types_to_allow))
+        completed = []
+        for visitor in visitors:
+            queries = [with_seen_items(query, seen=next(seen), only=next(only)) for query in visitor.queries]
+            completed.append(visitor._replace(queries=queries))
+        return completed
 
     async def _link(self, visits: Sequence[Visit]) -> Sequence[None]:
+        """Log, durably, that each visit's anonymous id belongs to its user."""
         at = now()
-        rows = [link_row(*pair, at, at) for visit in visits if (pair := visit.link)]
+        rows = [link_row(*visit.link, at, at) for visit in visits if visit.link]
         await self._linker.link(rows, self._watcher.controls, at)
         return [None] * len(visits)
 
-    async def _answer_or_defer(self, jobs: Sequence[tuple[Page, bool]]) -> list[list[Body] | None]:
-        controls, pages = self._watcher.controls, [page for page, _ in jobs]
-        known = await self._histories.find([page.visit.sent_id for page in pages], controls)
-        ready = [
-            n
-            for n, (page, deferrable) in enumerate(jobs)
-            if page.visit.test or not (deferrable and unlinked_guest(page.visit, known[n]))
-        ]
-        if not ready:
-            return [None] * len(jobs)
-        bodies = await self.recommend([pages[n] for n in ready], [known[n] for n in ready], controls)
-        by_place = dict(zip(ready, bodies, strict=True))
-        return [by_place.get(n) for n in range(len(jobs))]
-
-    async def recommend(
-        self, pages: Sequence[Page], known: Sequence[PersonEvents], controls: Controls
-    ) -> list[list[Body]]:
-        """Assign the people their arms, ask the arms' policies, log, answer."""
-        policies, visits = self._watcher.policies, [page.visit for page in pages]
-        known = await self._linker.with_unstored_links(visits, [each.test for each in visits], known, controls)
-        assigned = [
-            [controls.assign(person, request.get("placement"), self._default_arm) for request, _ in page.lists]
-            for page, (person, _, _) in zip(pages, known, strict=True)
-        ]
-        wanted = await self._asked(pages, known, assigned, policies, controls)
-
-        made = self._make(wanted, policies, at := now())
-        rows = [log_row(*each[1:]) for each in made]
-        if real := [n for n, each in enumerate(made) if not visits[each.page].test]:
-            enrolments = [row for n in real if (row := enrolment_row(made[n].asked, known[made[n].page].person, at))]
-            await self._journal.write(LogEntries([rows[n] for n in real], enrolments), at)
-            _count([made[n].recommendation for n in real])
-
-        answers: list[list[Body]] = [[] for _ in pages]
-        described = []
-        for (page, asked, recommendation, shown), row in zip(made, rows, strict=True):
-            answers[page].append(body := response(asked, recommendation, row, shown))
-            if recommendation.query.include:
-                described.append((recommendation, body, pages[page].is_public))
-        if described:
-            await self._describer.describe(described)
-        return answers
-
-    async def preview(self, page: Page, arm: Arm | None = None) -> Made:
-        """The one list of a page, with nothing logged: in its person's real arm, unless another is given."""
-        controls, policies, [(request, _)] = self._watcher.controls, self._watcher.policies, page.lists
-        [known] = await self._histories.find([page.visit.sent_id], controls)
-        assigned = (
-            Assignment(arm) if arm else controls.assign(known.person, request.get("placement"), self._default_arm)
+    async def _with_unstored_links(self, batch: Sequence[_IdentifiedPage], controls: Controls) -> list[_IdentifiedPage]:
+        """Count the links that the pages' ids would make, where a test or an outage has kept them from being stored."""
+        visits = [page.visit for page, _ in batch]
+        people = await self._linker.with_unstored_links(
+            visits, [visit.test for visit in visits], [known for _, known in batch], controls=controls
         )
-        return self._make(await self._asked([page], [known], [[assigned]], policies, controls), policies, now())[0]
-
-    async def _asked(
-        self,
-        pages: Sequence[Page],
-        known: Sequence[PersonEvents],
-        assigned: Sequence[Sequence[Assignment]],
-        policies: Policies,
-        controls: Controls,
-    ) -> list[list[Asked]]:
-        """Each page's lists, with what is known of its person."""
-        ids = [page.visit.sent_id for page in pages]
-        visible = [
-            each.alone(id_) if page.unproven else each for page, each, id_ in zip(pages, known, ids, strict=True)
-        ]
-        users = await self._histories.users(ids, visible, policies.models, controls, policies.catalogue)
-        lists = [(n, *each) for n, page in enumerate(pages) for each in page.lists]
-        askers = [users[n] for n, _, _ in lists]
-        seen = await self._histories.seen(askers, [p.excluded_types(request) for _, request, p in lists])
-        only = await self._histories.seen(askers, [p.get("only_seen", request, ()) for _, request, p in lists])
-        wanted: list[list[Asked]] = [[] for _ in pages]
-        memos = [Memo() for _ in pages]
-        for (n, request, placement), *found in zip(lists, seen, only, strict=True):
-            logged = as_logged(request, found[0], found[1], policies.catalogue)
-            wanted[n].append(Asked(logged, placement, users[n], assigned[n][len(wanted[n])], memos[n]))
-        return wanted
-
-    def _make(self, wanted: Sequence[Sequence[Asked]], policies: Policies, at: int) -> list[Made]:
-        """All the pages' first lists together, then their second, and so on."""
-        made, taken = [], [list[str]() for _ in wanted]
-        for turn in range(max(map(len, wanted))):
-            pages = [n for n, lists in enumerate(wanted) if turn < len(lists)]
-            asked = [_excluding(wanted[n][turn], taken[n]) for n in pages]
-            for n, each, found in zip(
-                pages, asked, ask(policies, asked, at, self._default_objective, self._rng), strict=True
-            ):
-                made.append(Made(n, each, found, shown := shown_items(found)))
-                taken[n] += policies.catalogue.meant_by(shown["item_id"]) if found.query.reranks else shown["item_id"]
-        return made
-
-
-def _excluding(asked: Asked, item_ids: Sequence[str]) -> Asked:
-    if not item_ids:
-        return asked
-    return asked._replace(request={**asked.request, "exclude": [*asked.request.get("exclude", ()), *item_ids]})
-
-
-def _count(recommendations: Sequence[RecommendedList]) -> None:
-    for labels, count in Counter((each.policy.arm, each.ranking.ranker or "none") for each in recommendations).items():
-        metrics.series(metrics.RECOMMENDATIONS, *labels).inc(count)
-    exploring = [each for each in recommendations if any(each.slate.explored)]
-    shortlist = sum(each.slate.from_shortlist for each in exploring)
-    uniform = sum(sum(each.slate.explored) for each in exploring if each.is_uniform)
-    control = sum(min(len(each.slate.items), each.query.k) for each in recommendations) - uniform - shortlist
-    for source, count in ("uniform", uniform), ("shortlist", shortlist), ("control", control):
-        if count:
-            metrics.series(metrics.IMPRESSIONS, source).inc(count)
-    if fallbacks := sum(map(objective_is_unmodelled, recommendations)):
-        metrics.OBJECTIVE_FALLBACKS.inc(fallbacks)
+        return [_IdentifiedPage(page, known) for (page, _), known in zip(batch, people, strict=True)]

@@ -1,26 +1,26 @@
-"""A recommendation as the caller gets it. It is made from what its row in the log is, so the two cannot differ."""
+"""A recommendation as its caller gets it, made from the same values as its row in the log so that they agree."""
 
 from typing import Any
 
 import orjson
 
 from butfor.database.rows import Row
-from butfor.policy.policy import RecommendedList
-from butfor.serving.asking import Asked
-from butfor.serving.notes import notes
-from butfor.serving.rows import ITEM_FIELDS, LoggedItems
+from butfor.serving.lists import ServedList
+from butfor.serving.notes import notes_on
+from butfor.serving.rows import LoggedItems, shown_items
 from butfor.times import rfc3339
 from butfor_service.recommendations.schemas import LoggedRecommendation
 
-Body = dict[str, Any]  # of an answer
+Body = dict[str, Any]  # the JSON of one list's answer
 
-_ANSWERED = "recommendation_id", "arm", "ranker", "model_version", "objective", "calibrated", "eligible"
+_ANSWERED_COLUMNS = "recommendation_id", "arm", "ranker", "model_version", "objective", "calibrated", "eligible"
 
 
-def response(asked: Asked, recommendation: RecommendedList, row: Row, items: LoggedItems) -> Body:
-    """The body of a fresh answer: what was logged, with any note and explanation."""
-    body = _body(row, items)
-    for note in notes(asked, recommendation):
+def response(served: ServedList) -> Body:
+    """Return the JSON answer for a list that has just been made: what was logged, with any note and explanation."""
+    recommendation = served.recommendation
+    body = _body(served.row, shown_items(recommendation))
+    for note in notes_on(recommendation):
         add_note(body, note)
     for name, values in (recommendation.explanation or {}).items():
         for item, value in zip(body["items"], values, strict=True):
@@ -29,23 +29,25 @@ def response(asked: Asked, recommendation: RecommendedList, row: Row, items: Log
 
 
 def add_note(body: Body, note: str) -> None:
-    """After any that it has."""
+    """Add a sentence to an answer's `note`, after any that it already has."""
     body["note"] = f"{body['note']}; {note}" if "note" in body else note
 
 
 def logged_response(row: Row) -> Body:
-    """The body for a recommendation that is read back from the log."""
+    """Return the JSON answer for a recommendation that has been read back from the log, with its request and time."""
     logged = {name: row[name] for name in LoggedRecommendation.model_fields if name in row and name != "variant"}
-    logged |= {"timestamp": rfc3339(row["timestamp"]), "request": orjson.loads(row["request"])}
+    logged["timestamp"] = rfc3339(row["timestamp"])
+    logged["request"] = orjson.loads(row["request"])
     return logged | _body(row, orjson.loads(row["items"]))
 
 
 def _body(row: Row, items: LoggedItems) -> Body:
-    body = {name: row[name] for name in _ANSWERED}
+    body = {name: row[name] for name in _ANSWERED_COLUMNS}
     if row["variant"]:
         body["variant"] = row["variant"]
+    columns = zip(items["item_id"], items["score"], items["propensity"], items["explored"], strict=True)
     body["items"] = [
-        {"item_id": id_, "position": n, "score": score, "propensity": chance, "explored": explored}
-        for n, (id_, score, chance, explored) in enumerate(zip(*map(items.__getitem__, ITEM_FIELDS), strict=True), 1)
+        {"item_id": item_id, "position": position, "score": score, "propensity": propensity, "explored": explored}
+        for position, (item_id, score, propensity, explored) in enumerate(columns, 1)
     ]
     return body

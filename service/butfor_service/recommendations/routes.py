@@ -1,4 +1,13 @@
-"""Routes that make a recommendation or a page of them, and read one back."""
+"""The routes that make a recommendation or a page of them, and that read one back from the log.
+
+A request's whole way can be read in five files, each of which calls the next.
+
+1. This file validates the body, merges it with its stored placement into a typed `Query`, and sends the answer.
+2. `recommender.py` batches requests, looks up each person and their history, and logs durably before it answers.
+3. `butfor/serving/lists.py` assigns the arm, asks that arm's policy, and writes the list's row for the log.
+4. `butfor/policy/policy.py` finds the eligible items, has a ranker retrieve and score candidates, and explores.
+5. `butfor/policy/selection.py` turns the scored candidates into a list, by the boosts, caps and pins.
+"""
 
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
@@ -6,7 +15,8 @@ from sqlalchemy import Connection
 from butfor.database.rows import Row
 from butfor.log.bound import whole_log
 from butfor.log.lookups import read_recommendation
-from butfor_service.recommendations.pages import Page
+from butfor.settings import Settings
+from butfor_service.recommendations.pages import parse_page
 from butfor_service.recommendations.recommender import Recommender
 from butfor_service.recommendations.responses import Body, logged_response
 from butfor_service.recommendations.schemas import (
@@ -17,6 +27,7 @@ from butfor_service.recommendations.schemas import (
     RecommendationRequest,
 )
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.lanes import ADMIN_READ
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.fields import Name
 from butfor_service.web.parts import part
@@ -32,23 +43,39 @@ router = APIRouter(tags=["recommendations"], responses=USUAL, route_class=Shortc
     "/v1/recommendations", operation_id="recommend", response_model=Recommendation, responses=documented(413, 429)
 )
 async def recommend(body: RecommendationRequest, request: Request) -> Response:
-    """A list for one user. It is logged, with each item's propensity, before it is sent."""
-    return json_response((await _lists(body, request))[0])
+    """Make a list for one user. It is logged, with each item's propensity, before it is sent."""
+    [answer] = await _answer(body, request)
+    return json_response(answer)
 
 
 @router.post("/v1/pages", operation_id="recommend_page", response_model=PageAnswer, responses=documented(413, 429))
 async def recommend_page(body: PageRequest, request: Request) -> Response:
-    """Several lists with no item twice. Each is logged as one whose `exclude` held the earlier lists' items."""
-    return json_response({"lists": await _lists(body, request)})
+    """Make several lists for one user, with no item twice.
+
+    Each is logged as a list whose `exclude` held the items of the lists before it.
+    """
+    return json_response({"lists": await _answer(body, request)})
 
 
-async def _lists(body: RecommendationRequest | PageRequest, request: Request) -> list[Body]:
-    public = public_rules(request)
-    lists = await part(request, Recommender).submit(Page.of(body, part(request, Watcher).controls.placements, public))
-    for each in lists if public else ():
-        for item in each["items"]:
-            del item["score"]
-    return lists
+async def _answer(body: RecommendationRequest | PageRequest, request: Request) -> list[Body]:
+    """Return the answer for each list that a body asks for. A single list is a page of one.
+
+    pydantic has validated the body by `schemas.py`. `parse_page` checks it against its placements and what the public
+    key may send, and gives one typed `Query` for each list.
+    """
+    public = public_rules(request)  # None unless the call came with the public key, as a browser's does
+    page = parse_page(
+        body,
+        part(request, Watcher).controls.placements,
+        default_objective=part(request, Settings).objective,
+        public=public,
+    )
+    answers = await part(request, Recommender).recommend(page)
+    if public:
+        for answer in answers:
+            for item in answer["items"]:
+                del item["score"]
+    return answers
 
 
 @router.get(
@@ -58,9 +85,10 @@ async def _lists(body: RecommendationRequest | PageRequest, request: Request) ->
     responses=documented(404),
 )
 async def get_recommendation(recommendation_id: Name, request: Request) -> Response:
-    """A recommendation as it was logged."""
+    """Return a recommendation as it was logged, with its request."""
 
-    def find(connection: Connection) -> Row:
+    def read(connection: Connection) -> Row:
         return read_recommendation(whole_log(connection), recommendation_id)
 
-    return json_response(logged_response(await part(request, GuardedDatabase).admin_read(find)))
+    row = await part(request, GuardedDatabase).run(ADMIN_READ, read)
+    return json_response(logged_response(row))

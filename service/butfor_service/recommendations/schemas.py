@@ -1,32 +1,37 @@
-"""A request for recommendations, and its answer."""
+"""The schemas of a request for recommendations, and of its answer."""
 
 from typing import Annotated, Any
 
 import orjson
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from butfor.policy.candidates import RankerName
 from butfor.policy.query import MAX_BASKET
-from butfor.policy.ranker import RankerName, ReasonKind
+from butfor.policy.ranker import ReasonKind
 from butfor.settings import Arm, Mode, Objective
 from butfor_service.placements.schemas import ListRules
 from butfor_service.web.fields import Id, Identified, IdList, Name, Value, at_most
 
-MAX_CONTEXT = 2048
+MAX_CONTEXT = 2048  # bytes of JSON
 MAX_LISTS = 10  # on a page
 _TOO_LARGE = f"must be at most {MAX_CONTEXT >> 10} KiB as JSON"
 
 
-def _small(context: dict[str, Any]) -> dict[str, Any]:
+def _not_too_large(context: dict[str, Any]) -> dict[str, Any]:
     if len(orjson.dumps(context)) > MAX_CONTEXT:
         raise ValueError(_TOO_LARGE)
     return context
 
 
-Context = Annotated[dict[Name, Value | None], AfterValidator(_small), at_most(MAX_CONTEXT // 4, _TOO_LARGE)]
+# Each entry takes over four bytes, so a context with more entries is refused before any of them is validated.
+Context = Annotated[dict[Name, Value | None], AfterValidator(_not_too_large), at_most(MAX_CONTEXT // 4, _TOO_LARGE)]
 
 
 class ListRequest(ListRules):
-    """One list. Its rules win over its placement's, but filters and exclusions add up, and candidates intersect."""
+    """A request for one list.
+
+    Its rules win over its placement's, except that filters and exclusions add up, and candidates intersect.
+    """
 
     placement: Name | None = Field(default=None, description="Where the list appears; if it is stored, its rules hold")
     basket: Annotated[list[Id], Field(max_length=MAX_BASKET, fail_fast=True)] | None = Field(
@@ -38,14 +43,14 @@ class ListRequest(ListRules):
 
 
 class Visit(Identified):
-    """Who is asking."""
+    """The fields of a request that say who is asking, and in what circumstances."""
 
     context: Context | None = Field(default=None, description="Flat, at most 2 KiB; logged")
     test: bool = Field(default=False, description="If true, nothing is logged and nobody is enrolled")
 
 
 class PageRequest(Visit):
-    """Several lists for one user. Each leaves out the items of those before it."""
+    """A request for several lists for one user. Each leaves out the items of those before it."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -57,7 +62,7 @@ class PageRequest(Visit):
 
 
 class RecommendationRequest(ListRequest, Visit):
-    """Who a list is for, and which items it may hold."""
+    """A request for one list, which says who it is for and which items it may hold."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -70,13 +75,13 @@ class RecommendationRequest(ListRequest, Visit):
 
 
 class ItemReason(BaseModel):
-    """Why an item is in the list."""
+    """The reason why an item is in a list."""
 
     kind: ReasonKind
     item_id: str | None = Field(description="The item of the history that led here, if one did")
 
 
-class Item(BaseModel):
+class RecommendedItem(BaseModel):
     """One item at one position of a list."""
 
     item_id: str
@@ -122,12 +127,12 @@ class Recommendation(BaseModel):
     objective: Objective = Field(description="The one really used")
     calibrated: bool
     eligible: int
-    items: list[Item]
+    items: list[RecommendedItem]
     note: str | None = Field(default=None, description="Where the list is not what was asked for, and why")
 
 
 class PageAnswer(BaseModel):
-    """The lists, in the order asked."""
+    """A page's lists, in the order in which they were asked for."""
 
     lists: list[Recommendation]
 

@@ -21,7 +21,7 @@ def test_a_model_is_replayed_under_each_requests_rules_and_catalogue(either):
     either.load("items", "item_id\ni7\n", "--snapshot")
     rng, lists, clicks = Random(0), [], []
     for n in range(1500):
-        user, shown = f"u{n % 60}", Exploration(0.9, "slot").show([1], [1, 3, 5], rng, None)
+        user, shown = f"u{n % 60}", Exploration(0.9, "slot").draw([1], [1, 3, 5], rng, None)
         item = f"i{shown.items[0]}"
         arrays = to_json({"item_id": [item], "propensity": shown.propensities, "explored": shown.explored})
         row = logs.recommendation(

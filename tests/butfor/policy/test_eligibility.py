@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.policy.eligibility import Eligibility
-from butfor.policy.query import Rules
+from butfor.policy.request_json import parse_query
 from tests.support.catalogues import eligible_ids
 
 ITEMS = {
@@ -47,4 +47,5 @@ def test_eligible_items_are_the_candidates_less_the_excluded(excluded, candidate
     expected = {n for n in range(200) if n % 7 and (candidates is None or n in candidates)} - excluded
     assert eligible_ids(catalogue, **request) == sorted(map(str, expected))
     if expected:
-        assert set(Eligibility(catalogue).under(Rules.of(request)).sample(50, np.random.default_rng(0))) <= expected
+        eligible = Eligibility(catalogue).for_query(parse_query(request))
+        assert set(eligible.sample(50, np.random.default_rng(0))) <= expected

@@ -30,7 +30,7 @@ def test_propensities_equal_an_enumeration_of_every_draw(n, k, epsilon, mode):
     k, exploration = min(k, n), Exploration(epsilon, mode)
     ranked = list(range(n))[::-1][:k]
     draws = list(product(range(k), range(n)) if mode == "slot" else permutations(range(n), k))
-    lists = [exploration.show(ranked, range(n), Scripted(draw), None) for draw in draws]
+    lists = [exploration.draw(ranked, range(n), Scripted(draw), None) for draw in draws]
     chances = Counter({(item, place): 1 - epsilon for place, item in enumerate(ranked)})
     explored = Counter()
     for shown in lists:
@@ -52,7 +52,7 @@ def test_a_shortlists_propensities_equal_an_enumeration_too(n, k, shortlist, eps
     for kind, pool in enumerate([n, m]):
         for draw in product(range(k), range(pool)):
             # A longer ranking need not start with the list, as it has more candidates.
-            shown = exploration.show(ranked, range(n), Scripted([kind, *draw]), lambda count: order[1 : count + 1])
+            shown = exploration.draw(ranked, range(n), Scripted([kind, *draw]), lambda count: order[1 : count + 1])
             assert (shown.from_shortlist, len(set(shown.items)), sum(shown.explored)) == (kind == 1, k, 1)
             assert kind == 0 or set(shown.items) <= set(order[:m])
             lists.append(shown)
@@ -63,5 +63,5 @@ def test_a_shortlists_propensities_equal_an_enumeration_too(n, k, shortlist, eps
 
 
 def test_a_list_that_does_not_explore_is_the_ranking():
-    shown = Exploration(0, "slot").show([4, 2], range(9), Random(0), None)
+    shown = Exploration(0, "slot").draw([4, 2], range(9), Random(0), None)
     assert (shown.items, shown.propensities, shown.explored) == ([4, 2], [1, 1], [False, False])

@@ -13,10 +13,12 @@ from butfor.model.model import ORGANIC, OUTCOME, SHOWN, Model
 from butfor.model.tables import EmbeddingTables
 from butfor.policy.eligibility import Eligibility
 from butfor.policy.model_ranker import ModelRanker
-from butfor.policy.placement import Boost, as_key
-from butfor.policy.query import Query, Rules, Shopper
+from butfor.policy.query import Shopper
+from butfor.policy.ranker import ItemsToScore
+from butfor.policy.selection import plan_list, select
 from butfor.settings import RewardRule
 from butfor_trainer.fitting import indexing
+from tests.support.policies import query_for
 
 USERS, ITEMS, NEW = 100, 40_000, 3
 
@@ -50,6 +52,15 @@ def ranker(tmp_path_factory):
 
     described = [(str(n), patch(n)) for n in rng.permutation(ITEMS + NEW).tolist()]
     return ModelRanker(folder.read_model(path, manifest, 1), Catalogue().changed(described))
+
+
+def rankings(ranker, request):
+    """Each user's list for the same request, among one set of eligible items."""
+    eligibility = Eligibility(ranker.scorer.catalogue)
+    query = query_for(request, at=0)
+    eligible = eligibility.for_query(query)
+    plans = [plan_list(query._replace(user=Shopper(str(row))), eligible, eligibility) for row in range(USERS)]
+    return select(ranker.find_candidates(plans), ranker, eligibility)
 
 
 def test_a_large_catalogue_gets_an_approximate_index_of_measured_recall(ranker):
@@ -93,31 +104,32 @@ def test_the_ivf_index_finds_what_the_exact_tier_lacks(ranker):
     ],
 )
 def test_retrieval_agrees_with_brute_force(ranker, request_, objective, k):
-    eligible = Eligibility(ranker.embeddings.catalogue).under(Rules.of(request_))
+    ranked = rankings(ranker, request_ | {"k": k, "objective": objective})
+    eligible = ranked[0].plan.eligible
     indices = np.array(eligible.among(eligible.base.indices))
     p1, p0 = (
-        sigmoid(ranker.model.scorers[n].users[:USERS] @ ranker.embeddings.items(n, indices).T) for n in (SHOWN, ORGANIC)
+        sigmoid(ranker.model.scorers[n].users[:USERS] @ ranker.scorer.embeddings.items(n, indices).T)
+        for n in (SHOWN, ORGANIC)
     )
     values = {
         "outcome": p1,
         "incremental": p1 - p0,
-        "incremental_value": (p1 - p0) * ranker.embeddings.catalogue.values[indices],
+        "incremental_value": (p1 - p0) * ranker.scorer.catalogue.values[indices],
     }
     truth = indices[top(values[objective], k)]
-    queries = [Query(Shopper(str(row)), 0, k, objective) for row in range(USERS)]
-    ranked = ranker.rank(queries, [eligible] * USERS)
     lists = [each.items for each in ranked]
     assert all(len(set(found) & set(indices)) == truth.shape[1] == len(found) for found in lists)
     assert np.mean([np.isin(best, found).mean() for best, found in zip(truth, lists, strict=True)]) >= 0.97
     assert all(np.all(np.diff(each.scores) <= 1e-6) for each in ranked)
-    assert [each.scores for each in ranked] == ranker.score(queries, lists)
+    assert [each.scores for each in ranked] == ranker.score(
+        [ItemsToScore(each.plan.query, each.items) for each in ranked]
+    )
 
 
 @pytest.mark.parametrize("favoured", [{"lot": {"lt": 200}}, {"size": {"lt": 1.2}}, {"lot": {"any": 7}}])
 def test_so_it_does_under_a_boost(ranker, favoured):
-    eligible = Eligibility(ranker.embeddings.catalogue).under(Rules(), (Boost(as_key(favoured), 30),))
-    indices = eligible.base.indices
-    scores = sigmoid(ranker.model.scorers[OUTCOME].users[:USERS] @ ranker.embeddings.items(OUTCOME, indices).T)
-    truth = top(scores * eligible.boosting.factors, 10)
-    ranked = ranker.rank([Query(Shopper(str(row)), 0) for row in range(USERS)], [eligible] * USERS)
+    ranked = rankings(ranker, {"boosts": [{"filter": favoured, "factor": 30}]})
+    indices = ranked[0].plan.eligible.base.indices
+    scores = sigmoid(ranker.model.scorers[OUTCOME].users[:USERS] @ ranker.scorer.embeddings.items(OUTCOME, indices).T)
+    truth = top(scores * ranked[0].plan.boosting.factors, 10)
     assert np.mean([np.isin(best, each.items).mean() for best, each in zip(truth, ranked, strict=True)]) >= 0.97

@@ -10,15 +10,15 @@ from butfor.ids import UNKNOWN
 from butfor.placements import Placements
 from butfor.policy.policy import RecommendedList
 from butfor.policy.ranker import Reason
-from butfor.serving.notes import notes
-from butfor.settings import Arm
+from butfor.serving.notes import notes_on
+from butfor.settings import Arm, Settings
 from butfor_service.console.lookup.cards import Card, read_cards
-from butfor_service.recommendations.pages import Page
+from butfor_service.recommendations.pages import parse_page
 from butfor_service.recommendations.recommender import Recommender
 from butfor_service.recommendations.schemas import RecommendationRequest
 from butfor_service.web.parts import part
 
-MOST_SHOWN = 100  # of a reranked list
+MOST_SHOWN = 100  # of a reranked list's items
 _REASONS = {
     "seen_before": "In their own history",
     "goes_with": "Often goes with {}",
@@ -30,15 +30,15 @@ _REASONS = {
 
 
 class Tile(NamedTuple):
-    """One item of the list."""
+    """One item of a previewed list, as the console shows it."""
 
     card: Card
-    reason: str
-    rule: str | None  # what a placement has done to it
+    reason: str  # why it is there, in words
+    rule: str | None  # what a rule has done to it: "pinned", "boosted", "buried" or nothing
 
 
 class Preview(NamedTuple):
-    """The list, and how it came about."""
+    """A previewed list, with the arm that it was served in and the notes that its answer would carry."""
 
     tiles: list[Tile]
     assigned: Assignment
@@ -47,41 +47,48 @@ class Preview(NamedTuple):
 
 
 def stranger() -> str:
-    """An id of which nothing is known."""
+    """Return a new user id, of which nothing is known."""
     return f"preview {uuid.uuid4()}"
 
 
 async def preview(
     request: Request, asked: RecommendationRequest, placements: Placements, arm: Arm | None = None
 ) -> Preview:
-    """With nothing explored or logged. It is in the person's real arm, unless another is given."""
-    sent = RecommendationRequest.model_validate(asked.sent() | {"explain": True, "explore": False})
-    made = await part(request, Recommender).preview(Page.of(sent, placements, None), arm)
-    found = made.recommendation
-    ids, reasons = found.item_ids[:MOST_SHOWN], (found.explanation or {}).get("reason", ())[:MOST_SHOWN]
-    cards = await read_cards(request, [*ids, *(each["item_id"] for each in reasons if each)])
-    tiles = [
-        Tile(cards[id_], _in_words(found, place, reason, cards), _rule(found, place))
-        for place, (id_, reason) in enumerate(zip(ids, reasons, strict=True))
-    ]
-    return Preview(tiles, made.asked.assigned, found, list(notes(made.asked, found)))
+    """Make the list that `asked` would get now, with a reason for each item. Nothing is explored or logged.
+
+    `placements` are the rules by name, which need not be stored. The list is served in the person's real arm, unless
+    `arm` is given.
+    """
+    body = RecommendationRequest.model_validate(asked.sent() | {"explain": True, "explore": False})
+    page = parse_page(body, placements, default_objective=part(request, Settings).objective)
+    served = await part(request, Recommender).preview(page, arm)
+    recommendation = served.recommendation
+
+    item_ids = recommendation.item_ids[:MOST_SHOWN]
+    reasons = (recommendation.explanation or {}).get("reason", ())[:MOST_SHOWN]
+    cards = await read_cards(request, [*item_ids, *(reason["item_id"] for reason in reasons if reason)])
+    tiles = []
+    for place, (item_id, reason) in enumerate(zip(item_ids, reasons, strict=True)):
+        if recommendation.slate.items[place] == UNKNOWN:
+            tiles.append(Tile(cards[item_id], "Unknown or not eligible, so it keeps its place", None))
+        elif place in recommendation.ranking.plan.fixed:
+            tiles.append(Tile(cards[item_id], "Pinned to this position", "pinned"))
+        else:
+            tiles.append(Tile(cards[item_id], _in_words(reason, cards), _effect_of_boosts(recommendation, place)))
+    return Preview(tiles, served.assignment, recommendation, notes=list(notes_on(recommendation)))
 
 
-def _in_words(found: RecommendedList, place: int, reason: Reason | None, cards: dict[str, Card]) -> str:
-    if place in found.arrangement.fixed:
-        return "Unknown or not eligible, so it keeps its place" if _is_kept(found, place) else "Pinned to this position"
+def _in_words(reason: Reason | None, cards: dict[str, Card]) -> str:
     if reason is None:
         return "In the order that the shop sent"
-    return _REASONS[reason["kind"]].format(cards[reason["item_id"]].title if reason["item_id"] else "their items")
+    source = cards[reason["item_id"]].title if reason["item_id"] else "their items"
+    return _REASONS[reason["kind"]].format(source)
 
 
-def _rule(found: RecommendedList, place: int) -> str | None:
-    if place in found.arrangement.fixed:
-        return None if _is_kept(found, place) else "pinned"
-    boosting = found.arrangement.pool.boosting
-    factor = boosting.factors[found.slate.items[place]] if boosting else 1
-    return "boosted" if factor > 1 else "buried" if factor < 1 else None
-
-
-def _is_kept(found: RecommendedList, place: int) -> bool:
-    return found.slate.items[place] == UNKNOWN
+def _effect_of_boosts(recommendation: RecommendedList, place: int) -> str | None:
+    """Return whether the item at this place is "boosted" or "buried", or None if it is neither."""
+    boosting = recommendation.ranking.plan.boosting
+    factor = boosting.factors[recommendation.slate.items[place]] if boosting else 1
+    if factor == 1:
+        return None
+    return "boosted" if factor > 1 else "buried"

@@ -12,24 +12,24 @@ from butfor.catalogue.catalogue import Catalogue
 from butfor.log.event import HistoryEvent
 from butfor.policy.arms import Policies
 from butfor.policy.exploration import Exploration
-from butfor.policy.placement import Placement
-from butfor.policy.query import Query, Shopper
+from butfor.policy.query import Shopper
 from butfor.times import DAY
-from tests.support.policies import every_outcome, model
+from tests.support.models import model_with_logits
+from tests.support.policies import every_outcome, query_for
 
 ITEMS = "abcdefg"
 BRANDS = dict(zip(ITEMS, ["x", "x", "x", "y", ["y", "z"], None, "z"], strict=True))
 CATALOGUE = Catalogue().changed(
     [(id_, {"value": n + 0.99, "attributes": {"brand": BRANDS[id_], "n": n}}) for n, id_ in enumerate(ITEMS)]
 )
-MODEL = model(1, ITEMS, outcome=[3, 2, 1, 0, -1, -2, -3])
+MODEL = model_with_logits(ITEMS, outcome=[3, 2, 1, 0, -1, -2, -3])
 STEADY = Policies(CATALOGUE, list("gfe"), [MODEL], Exploration(0, "slot"))
 _OWN = "baseline", "basket", "similar_to"  # which a placement cannot store
 USER = Shopper("u", [HistoryEvent(n, "view", id_) for n, id_ in enumerate("cgcd")])
 
 
 def ask(stored=None, arm="model", policies=STEADY, at=DAY, **request):
-    query = Query.of(request, USER, at, placement=Placement(stored or {}))
+    query = query_for(request, USER, at, stored)
     return policies.of(arm, query.ranker).recommend([query], Random(0))[0]
 
 
@@ -96,7 +96,7 @@ def test_scores_are_the_models_whatever_the_rules():
 
 
 def test_a_boost_raises_a_negative_score_too():
-    harmful = model(1, ITEMS, outcome=[0] * 7, shown=[0] * 7, organic=[1, 2, 3, 4, 5, 6, 7])
+    harmful = model_with_logits(ITEMS, outcome=[0] * 7, shown=[0] * 7, organic=[1, 2, 3, 4, 5, 6, 7])
     policies = Policies(CATALOGUE, [], [harmful], Exploration(0, "slot"))
     assert order(policies=policies, k=2, objective="incremental", boosts=[boost(9, n=6), boost(0.1, n=0)]) == "gb"
 
@@ -158,7 +158,7 @@ RULES = st.fixed_dictionaries(
 def test_every_propensity_is_the_sum_of_the_chances_of_the_draws_that_lead_to_it(explore, more, rules, has_model):
     rules["k"] = min(rules["k"], 3) if explore == "slate" else rules["k"]
     policy = Policies(CATALOGUE, list("gfe"), [MODEL] * has_model, Exploration(0.3, explore, 3)).of_arm("model")
-    outcomes, chances = list(every_outcome(policy, Query.of(rules | more, USER, DAY))), Counter()
+    outcomes, chances = list(every_outcome(policy, query_for(rules | more, USER, DAY))), Counter()
     for recommendation, chance in outcomes:
         chances.update(dict.fromkeys(enumerate(recommendation.item_ids), chance))
     for recommendation, _ in outcomes:
@@ -176,7 +176,7 @@ def test_a_list_is_what_a_greedy_walk_down_all_the_boosted_scores_gives(seed, k,
     logits = (rng.normal(0, 0.3, 400) - brands).astype(np.float32)
     described = ({"brand": int(brand), "sale": bool(sale)} for brand, sale in zip(brands, on_sale, strict=True))
     catalogue = Catalogue().changed([(id_, {"attributes": each}) for id_, each in zip(ids, described, strict=True)])
-    policies = Policies(catalogue, [], [model(1, ids, outcome=logits)], Exploration(0, "slot"))
+    policies = Policies(catalogue, [], [model_with_logits(ids, outcome=logits)], Exploration(0, "slot"))
 
     expected, counts = [], Counter()
     for n in np.argsort(-np.where(on_sale, factor, 1) / (1 + np.exp(-logits.astype(float)))):

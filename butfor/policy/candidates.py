@@ -1,0 +1,70 @@
+"""The two values that pass between selection and a ranker: the plan of a list, and the candidates for it."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from butfor.arrays import Floats, Ints
+from butfor.policy.boosting import Boosting
+from butfor.policy.eligibility import EligibleItems
+from butfor.policy.query import Query
+from butfor.settings import Objective
+
+EXTRA_FOR_CAPS = 2  # items to retrieve beyond those needed, as a cap passes over some
+
+RankerName = Literal["model", "baseline", "popular", "recent"]
+
+
+class ListPlan(NamedTuple):
+    """What is settled about one list before any item is retrieved: which places are free, and what may fill them."""
+
+    query: Query
+    eligible: EligibleItems  # all the items that the list may hold
+    pool: EligibleItems  # those less the pinned ones, which are what a ranker and a random draw choose among
+    wanted: int  # how many items of the pool to rank
+    boosting: Boosting | None = None
+    is_capped: bool = False  # whether a cap will pass over some of the ranked items
+    pinned: Sequence[int] = ()  # item indices, which a ranker only scores
+    # The places that are not free, counted from 0 and in order. Each has the index of its pinned item, or UNKNOWN where
+    # an item of a reranked list keeps its place.
+    fixed: Mapping[int, int] = MappingProxyType({})
+    callers_order: Sequence[int] = ()  # in mode `rerank`: the pool, in the order in which the caller sent it
+
+    @property
+    def reach(self) -> int:
+        """How many items of the pool a ranker should offer: those wanted, and a few more under a cap."""
+        return self.wanted + EXTRA_FOR_CAPS if self.is_capped else self.wanted
+
+
+class Candidates(NamedTuple):
+    """The items that a ranker has retrieved and scored for one list, in no particular order.
+
+    No rule of selection has been applied to them, and they may still hold items that the plan's pool excludes.
+    """
+
+    plan: ListPlan
+    ranker: RankerName | None  # None for the holdout, which gets no items
+    items: Ints  # item indices, with UNKNOWN for a gap
+    merits: Floats  # what to order the items by, before boosts: the higher the better, and −∞ for a gap
+    depth: int  # how many of the best may be used; retrieval may have missed items that beat those further down
+    scores: Floats | None = None  # the objective's value for each item; None where no model ranked
+    objective: Objective = "outcome"  # the one that the scores are of
+    pin_scores: Sequence[float] = ()  # of the plan's pinned items, in their order; padding may follow
+    fillers: Sequence[int] = ()  # further item indices, best first, with which to make up a short list
+
+    @classmethod
+    def in_order(
+        cls, plan: ListPlan, ranker: RankerName | None, items: Sequence[int] = (), *, fillers: Sequence[int] = ()
+    ) -> "Candidates":
+        """Return the candidates of a ranker that has no scores, from its eligible items in order of preference."""
+        return cls(plan, ranker, np.array(items, int), rank_merits(len(items)), plan.reach, fillers=fillers)
+
+
+def rank_merits(count: int) -> Floats:
+    """Return the merits −1, −2, … for `count` items that have an order but no scores.
+
+    A boost divides a negative merit by its factor, so a factor of n lifts the nth item level with the first.
+    """
+    return np.arange(-1, -count - 1, -1)

@@ -1,0 +1,253 @@
+"""The `select` step, which alone turns scored candidates into a list.
+
+`plan_list` comes before retrieval, and sets aside the places that rules fill: the pinned ones, and in mode `rerank`
+those of the items that cannot move. The ranker finds candidates for the rest. `select` then takes these steps.
+
+1. Order the candidates by their merit under the boosts, drop the excluded ones, and cut to the length wanted.
+2. Pass over the items that a cap (`max_per`) has no room for, and ask the ranker for more where a list runs short.
+3. Give up a pin that lies beyond the end of its list, and select again.
+4. In mode `rerank`, blend the ranker's order with the caller's.
+
+All of it is decided before the random draw, and none of it is random. So the propensities of `exploration.py` are exact
+for the places and the items that are left, whatever the rules are.
+"""
+
+from collections.abc import Sequence
+from itertools import islice
+from operator import attrgetter
+from typing import NamedTuple
+
+from butfor.catalogue.catalogue import Catalogue
+from butfor.ids import UNKNOWN
+from butfor.policy.candidates import Candidates, ListPlan, RankerName
+from butfor.policy.caps import CapCounter
+from butfor.policy.eligibility import Eligibility, EligibleItems
+from butfor.policy.grouping import update_where
+from butfor.policy.query import Query
+from butfor.policy.ranker import Ranker, Scores
+from butfor.settings import Objective
+
+FURTHER = 10  # where a cap has left a list short, the ranker is first asked for this many times as many items
+
+
+class Ranking(NamedTuple):
+    """One list as selection leaves it, before exploration: the items for its plan's free places, best first."""
+
+    plan: ListPlan
+    ranker: RankerName | None
+    objective: Objective  # the one that the scores are of
+    items: Sequence[int]  # item indices, all from the plan's pool
+    scores: Scores  # one for each of `items`
+    pin_scores: Sequence[float] = ()  # of the plan's pinned items, if a model ranked
+    behind: int = 0  # in mode `rerank`: how many of the last items are past the first k places, and so no impressions
+
+
+def plan_list(query: Query, eligible: EligibleItems, eligibility: Eligibility) -> ListPlan:
+    """Decide which places of a query's list are fixed, and how many items a ranker has to find for the others.
+
+    A pin holds only if its item is eligible and its position is within the list.
+    """
+    boosting = eligibility.boosting(query.boosts) if query.boosts else None
+    plan = ListPlan(query, eligible, eligible, query.k, boosting, bool(query.max_per))
+    if query.reranks:
+        return _plan_reranking(plan, eligibility)
+    if query.pins:
+        return _with_pins(plan, _usable_pins(plan, eligibility, length=min(query.k, len(eligible))))
+    return plan
+
+
+def select(batch: Sequence[Candidates], ranker: Ranker, eligibility: Eligibility) -> list[Ranking]:
+    """Turn each list's scored candidates into a ranking that obeys its boosts, exclusions, length, caps and pins.
+
+    In mode `rerank`, the ranking also blends in the caller's order. `ranker` is the one that found the candidates, and
+    is asked again where they do not fill a list.
+    """
+    rankings = [best_first(candidates) for candidates in batch]
+    update_where(rankings, attrgetter("plan.is_capped"), lambda capped: _apply_caps(capped, ranker, eligibility))
+    update_where(rankings, _ends_before_last_pin, lambda short: _give_up_last_pins(short, ranker, eligibility))
+    return [_rerank(ranking, eligibility.catalogue) if ranking.plan.query.reranks else ranking for ranking in rankings]
+
+
+def best_first(candidates: Candidates) -> Ranking:
+    """Order candidates by their boosted merit, drop the excluded ones, and cut them to the length that is wanted.
+
+    Fillers make up a short list. No cap is applied here: a capped list is left longer, for its caps to choose from.
+    """
+    plan = candidates.plan
+    merits = candidates.merits
+    if plan.boosting:
+        merits = plan.boosting.apply(merits, candidates.items)
+    order = (-merits).argsort(kind="stable")[: candidates.depth]
+    items = candidates.items[order].tolist()
+    scores = [None] * len(items) if candidates.scores is None else candidates.scores[order].tolist()
+
+    unwanted = {UNKNOWN, *plan.pool.excluded}
+    if not unwanted.isdisjoint(items):
+        scores = [score for index, score in zip(items, scores, strict=True) if index not in unwanted]
+        items = [index for index in items if index not in unwanted]
+
+    if candidates.fillers:
+        unwanted.update(items)
+        fillers = (index for index in candidates.fillers if index not in unwanted)
+        items += islice(fillers, candidates.depth - len(items))
+        scores += [None] * (len(items) - len(scores))
+
+    if not plan.is_capped:
+        del items[plan.wanted :], scores[plan.wanted :]
+    return Ranking(plan, candidates.ranker, candidates.objective, items, scores, candidates.pin_scores)
+
+
+# Pins
+
+
+def _usable_pins(plan: ListPlan, eligibility: Eligibility, length: int) -> dict[int, int]:
+    """Return the eligible items that are pinned within a list of this length, by place and in order of place."""
+    pins: dict[int, int] = {}
+    for pin in sorted(plan.query.pins, key=attrgetter("position")):
+        index = eligibility.index_of(pin.item_id)
+        if pin.position <= length and index in plan.eligible and index not in pins.values():
+            pins[pin.position - 1] = index
+    return pins
+
+
+def _with_pins(plan: ListPlan, pins: dict[int, int]) -> ListPlan:
+    """Return the plan with these pins, by place, instead of any that it had."""
+    pinned = list(pins.values())
+    return plan._replace(
+        pool=plan.eligible.without(pinned), wanted=plan.query.k - len(pinned), pinned=pinned, fixed=pins
+    )
+
+
+def _ends_before_last_pin(ranking: Ranking) -> bool:
+    """Return whether a list has too few items to reach its last pin, which shows only once it has been filled."""
+    plan = ranking.plan
+    if not plan.pinned or plan.query.reranks:
+        return False
+    return max(plan.fixed) >= len(ranking.items) + len(plan.fixed)
+
+
+def _give_up_last_pins(rankings: Sequence[Ranking], ranker: Ranker, eligibility: Eligibility) -> list[Ranking]:
+    """Select these lists again, each without its last pin, whose item then competes like any other."""
+    plans = []
+    for ranking in rankings:
+        pins = dict(ranking.plan.fixed)
+        pins.popitem()
+        plans.append(_with_pins(ranking.plan, pins))
+    return select(ranker.find_candidates(plans), ranker, eligibility)
+
+
+# Caps
+
+
+class _CappedList:
+    """A list that is being filled, best first, with each offered item that its caps have room for."""
+
+    def __init__(self, first_offer: Ranking, catalogue: Catalogue) -> None:
+        self.plan = first_offer.plan
+        self._first_offer = first_offer
+        self._counter = CapCounter(catalogue, self.plan.query.max_per or {}, self.plan.pinned)
+        self._scores: dict[int, float | None] = {}  # by the index of each item so far, in the list's order
+        self.wants_more = False  # whether it is short, and the ranker may have more to offer
+        self.extend(first_offer)
+
+    def extend(self, offer: Ranking) -> None:
+        """Add the offer's new items that the caps have room for, until the list is full."""
+        items = offer.items
+        scores = offer.scores
+        if self._scores:
+            scores = [score for index, score in zip(items, scores, strict=True) if index not in self._scores]
+            items = [index for index in items if index not in self._scores]
+        for place in self._counter.admit(items, room=self.plan.wanted - len(self._scores)):
+            self._scores[items[place]] = scores[place]
+        self.wants_more = len(self._scores) < self.plan.wanted and 0 < len(offer.items) < len(self.plan.pool)
+
+    def plan_for_the_rest(self, eligibility: Eligibility) -> ListPlan:
+        """Return a plan whose pool has only the items that would still fit."""
+        pool = eligibility.without_values(self.plan.pool, self._counter.full_values, taken=list(self._scores))
+        return self.plan._replace(pool=pool, pinned=())
+
+    def finish(self) -> Ranking:
+        """Return the list as it stands."""
+        return self._first_offer._replace(items=list(self._scores), scores=list(self._scores.values()))
+
+
+def _apply_caps(offers: Sequence[Ranking], ranker: Ranker, eligibility: Eligibility) -> list[Ranking]:
+    """Fill each list with the best items that its caps have room for.
+
+    Where the ranker's items run out, it is first asked to go further down. After that it is asked only for the items
+    without the values that are full, which takes a search of its own.
+    """
+    lists = [_CappedList(offer, eligibility.catalogue) for offer in offers]
+    short = [capped for capped in lists if capped.wants_more]
+    plans = [capped.plan._replace(wanted=FURTHER * capped.plan.wanted) for capped in short]
+    while short:
+        for capped, candidates in zip(short, ranker.find_candidates(plans), strict=True):
+            capped.extend(best_first(candidates))
+        short = [capped for capped in short if capped.wants_more]
+        plans = [capped.plan_for_the_rest(eligibility) for capped in short]
+    return [capped.finish() for capped in lists]
+
+
+# Mode `rerank`, which gives back all the caller's items, such as a page of search results, in another order
+
+
+def _plan_reranking(plan: ListPlan, eligibility: Eligibility) -> ListPlan:
+    """Plan to rank all the caller's eligible items. Any other item keeps its place, even against a pin."""
+    catalogue = eligibility.catalogue
+    sent_ids = plan.query.callers_list or ()
+    indices = catalogue.ids.find(catalogue.meant_by(sent_ids))
+    movable = plan.eligible.among(indices)
+
+    fixed: dict[int, int] = {}
+    unmet = set(movable)  # an alias may repeat an item, and then only its first mention moves
+    for place, index in enumerate(indices.tolist()):
+        if index in unmet:
+            unmet.remove(index)
+        else:
+            fixed[place] = UNKNOWN
+
+    pinned = []
+    for place, index in _usable_pins(plan, eligibility, length=len(sent_ids)).items():
+        if place not in fixed:
+            fixed[place] = index
+            pinned.append(index)
+
+    pool = plan.eligible.without(pinned)
+    return plan._replace(
+        pool=pool,
+        wanted=len(pool),
+        is_capped=False,  # nothing may be left out, so `_rerank` applies the caps in its own way
+        pinned=pinned,
+        fixed=dict(sorted(fixed.items())),
+        callers_order=[index for index in movable if index not in pinned],
+    )
+
+
+def _rerank(ranking: Ranking, catalogue: Catalogue) -> Ranking:
+    """Blend the ranker's order with the caller's, and move back whatever a cap has no room for in the first k."""
+    plan = ranking.plan
+    query = plan.query
+    order = _blend(plan.callers_order, ranking.items, weight=query.blend)
+
+    length = len(order) + len(plan.fixed)
+    free_places_shown = sum(place not in plan.fixed for place in range(min(query.k, length)))
+    if query.max_per:
+        pins_shown = [index for place, index in plan.fixed.items() if place < query.k and index != UNKNOWN]
+        counter = CapCounter(catalogue, query.max_per, pins_shown)
+        admitted = [order[place] for place in counter.admit(order, room=free_places_shown)]
+        order = list(dict.fromkeys([*admitted, *order]))
+
+    scores = dict(zip(ranking.items, ranking.scores, strict=True))
+    return ranking._replace(items=order, scores=list(map(scores.get, order)), behind=len(order) - free_places_shown)
+
+
+def _blend(callers_order: Sequence[int], rankers_order: Sequence[int], weight: float) -> list[int]:
+    """Order items by a weighted mean of their two ranks, since the caller's order has no scores.
+
+    `weight` is that of the ranker's rank. Items that the ranker left out come last in its order, and ties go the
+    caller's way.
+    """
+    completed = dict.fromkeys([*rankers_order, *callers_order])
+    rankers_ranks = {index: rank for rank, index in enumerate(completed)}
+    means = {index: (1 - weight) * rank + weight * rankers_ranks[index] for rank, index in enumerate(callers_order)}
+    return sorted(callers_order, key=means.__getitem__)
