@@ -1,1 +1,1 @@
-"""Training data, methods, evaluation and index building."""
+"""The trainer, which turns the log into a model version: its data, methods, evaluation and indexes."""

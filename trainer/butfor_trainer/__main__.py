@@ -1,4 +1,7 @@
-"""`butfor train --json` for torchrun, which takes a module: `torchrun --nproc-per-node 2 -m butfor_trainer`."""
+"""The entry point for torchrun, which runs a module and not a command.
+
+`torchrun --nproc-per-node 2 -m butfor_trainer` is `butfor train --json` on two ranks.
+"""
 
 import sys
 
@@ -6,6 +9,6 @@ from butfor_cli.main import main
 from butfor_trainer.distributed import process_group
 
 if __name__ == "__main__":
-    sys.argv[1:1] = "train", "--json"
+    sys.argv[1:1] = ["train", "--json"]
     with process_group():
         main()

@@ -1,4 +1,4 @@
-"""From the log to a model that is ready to serve, for `train` and `backtest` alike."""
+"""The two steps from the log to a model that is ready to serve, which `train` and `backtest` share."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from butfor.model.model import CONTROL, OUTCOME, SHOWN, TREATMENT, Model
 from butfor.settings import Settings
 from butfor.times import format_duration, now
 from butfor_trainer.data.dataset import Arrivals, Dataset, count_across_ranks
-from butfor_trainer.data.goals import Goals
+from butfor_trainer.data.goals import GoalRows
 from butfor_trainer.data.reading import read_dataset
 from butfor_trainer.fitting.cold_start import with_cold_start
 from butfor_trainer.fitting.indexing import build_index
@@ -18,9 +18,14 @@ from butfor_trainer.methods.task import Task
 
 
 def read_for(method: str, log: LogReader, settings: Settings, seed: int) -> tuple[Dataset, Arrivals]:
-    """What this method learns from. Only `auto` models goal events, and follows events that are no rewards."""
-    goals = Goals(log, settings) if method == "auto" else None
-    dataset, arrivals = read_dataset(log, settings, goals.user_ids if goals else (), every_event=method == "auto")
+    """Read the dataset that the named method learns from, with the time at which each of its rows reached the log.
+
+    Only `auto` gets the events that are not rewards, and the rows for goal events, whose sample `seed` fixes. It raises
+    ButforError if the log has nothing to learn from. This is a collective.
+    """
+    is_auto = method == "auto"
+    goals = GoalRows(log, settings) if is_auto else None
+    dataset, arrivals = read_dataset(log, settings, goals.user_ids if goals else (), every_event=is_auto)
     if not count_across_ranks(arrivals):
         raise ButforError(
             "there is nothing to learn from. Import a log with `butfor import impressions FILE` "
@@ -29,33 +34,49 @@ def read_for(method: str, log: LogReader, settings: Settings, seed: int) -> tupl
             f"attribution window of {format_duration(settings.attribution_window)} has closed"
         )
     if goals:
-        ids = dataset.users, dataset.items
-        dataset = replace(dataset, goal_shown=goals.shown(*ids), goal_unshown=goals.unshown(*ids, seed))
+        dataset = replace(
+            dataset,
+            goal_shown=goals.shown(dataset.users, dataset.items),
+            goal_unshown=goals.unshown(dataset.users, dataset.items, seed),
+        )
     return dataset, arrivals
 
 
 def build_model(method: str, task: Task, settings: Settings, watermark: int) -> Model:
-    """Fit it, and index it. Its manifest has nothing yet on how good it is."""
-    fitted, dataset = by_name.fit(method, task), task.dataset
-    scorers = {
-        name: scorer if name in (CONTROL, TREATMENT) else with_cold_start(scorer, dataset)
-        for name, scorer in fitted.scorers.items()
-    }
+    """Fit the named method to the task's data, and return it as a model with its indexes, without storing it.
+
+    `watermark` is the instant up to which the log was read. The manifest says nothing yet about how good the model is.
+    This is a collective.
+    """
+    dataset = task.dataset
+    seed = task.options.seed
+    output = by_name.fit(method, task)
+    scorers = {}
+    for name, tables in output.scorers.items():
+        # CausE's bare factors rank nothing, so they need no cold start.
+        scorers[name] = tables if name in (CONTROL, TREATMENT) else with_cold_start(tables, dataset)
     manifest = Manifest(
         method=method,
-        seed=task.options.seed,
+        seed=seed,
         created_at=now(),
         watermark=watermark,
         reward=settings.reward_rule,
-        calibrated=fitted.calibrated,
+        calibrated=output.calibrated,
         follows_history=method == "auto",
-        organic=fitted.organic.facts if fitted.organic else None,
-        blends=fitted.blends,
-        hyperparameters=fitted.hyperparameters,
-        signals=fitted.signals,
-        notes=fitted.notes,
+        organic=output.organic.facts if output.organic else None,
+        blends=output.blends,
+        hyperparameters=output.hyperparameters,
+        signals=output.signals,
+        notes=output.notes,
     )
     task.options.progress("building the index")
-    indexes = {name: build_index(scorers[name], task.options.seed) for name in (OUTCOME, SHOWN) if name in scorers}
-    vocabularies = dataset.user_features.vocabulary, dataset.item_features.vocabulary
-    return Model(manifest, dataset.users, dataset.items, scorers, indexes, *vocabularies, fitted.organic)
+    return Model(
+        manifest=manifest,
+        users=dataset.users,
+        items=dataset.items,
+        scorers=scorers,
+        indexes={name: build_index(scorers[name], seed) for name in (OUTCOME, SHOWN) if name in scorers},
+        user_vocabulary=dataset.user_features.vocabulary,
+        item_vocabulary=dataset.item_features.vocabulary,
+        organic=output.organic,
+    )

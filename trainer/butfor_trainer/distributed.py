@@ -1,8 +1,11 @@
-"""Training over several processes, the *ranks* of torchrun. Alone, each function here changes nothing.
+"""Training over several processes, which torchrun calls *ranks*.
 
-Only the data is sharded. Every rank holds all the tables, and whatever is summed over the data is summed
-over all ranks, so all take the same steps and make the same choices. Each function named for that is a
-collective: every rank must call it, in the same order, or the others wait for ever.
+Only the data is sharded. Every rank holds all the tables, and whatever is summed over the data is summed over all
+ranks, so all of them take the same steps and make the same choices.
+
+A function that is named `all_…` or `…_across_ranks`, or whose docstring says so, is a *collective*: every rank must
+call it, in the same order, or the others wait for ever. Without torchrun there is one rank, and a collective only
+returns what it was given.
 """
 
 import os
@@ -20,7 +23,7 @@ T = TypeVar("T")
 
 @contextmanager
 def process_group() -> Iterator[None]:
-    """Join the other ranks, if torchrun has started this process."""
+    """Join the other ranks for the length of the block, if torchrun has started this process."""
     if "WORLD_SIZE" not in os.environ:
         yield
         return
@@ -32,40 +35,50 @@ def process_group() -> Iterator[None]:
 
 
 def world_size() -> int:
-    """How many ranks there are."""
+    """Return the number of ranks, which is 1 without torchrun."""
     return dist.get_world_size() if dist.is_initialized() else 1
 
 
 def rank() -> int:
-    """This process's number. Rank 0 publishes the model."""
+    """Return this process's number among the ranks, counted from 0.
+
+    Rank 0 publishes the model.
+    """
     return dist.get_rank() if dist.is_initialized() else 0
 
 
 def all_reduce(tensor: torch.Tensor) -> torch.Tensor:
-    """Sum over all ranks, in place."""
+    """Replace the tensor's values with their sums over all ranks, in place, and return the same tensor."""
     if dist.is_initialized():
         dist.all_reduce(tensor)
     return tensor
 
 
 def sum_across_ranks(values: Any) -> NDArray[np.float64]:
-    """An all-reduce of a number or an array."""
+    """Sum a number, or an array element by element, over all ranks, and return the result as a new array."""
     return all_reduce(torch.tensor(values, dtype=torch.float64)).numpy()
 
 
 def all_gather(part: T) -> list[T]:
-    """Every rank's part, in order of rank."""
+    """Send a picklable object to every rank, and return all the ranks' objects in order of rank."""
     parts = [part] * world_size()
     if dist.is_initialized():
         dist.all_gather_object(parts, part)
     return parts
 
 
+def all_take_first(value: T) -> T:
+    """Return rank 0's value on every rank, so that all agree on something that each has read for itself."""
+    return all_gather(value)[0]
+
+
 def all_to_all(parts: Sequence[T]) -> list[T]:
-    """Given a part for each rank: what each rank has for this one."""
+    """Send `parts[r]` to each rank r, and return what each rank has sent to this one, in order of sender."""
     if not dist.is_initialized():
         return list(parts)
-    received = [[each] for each in parts]
-    for sender, theirs in enumerate(received):
-        dist.scatter_object_list(theirs, list(parts) if sender == rank() else None, sender)
-    return [each for [each] in received]
+    received = []
+    for sender in range(world_size()):
+        inbox = [parts[sender]]  # a placeholder, which the scatter overwrites
+        dist.scatter_object_list(inbox, list(parts) if sender == rank() else None, sender)
+        received.append(inbox[0])
+    return received

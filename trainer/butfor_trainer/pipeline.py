@@ -1,6 +1,10 @@
-"""One training run: read the log, hold rows out, fit, evaluate, publish."""
+"""One training run: read the log, hold rows out, fit a model, evaluate it and publish it.
 
-from contextlib import nullcontext, suppress
+The *gate* is the check that decides whether a new version is good enough to go live. It compares the version with the
+active one and with a model of biases alone, on impressions and on events that were kept out of the fit.
+"""
+
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -21,7 +25,7 @@ from butfor.settings import Settings
 from butfor.times import now
 from butfor_trainer import distributed
 from butfor_trainer.building import build_model, read_for
-from butfor_trainer.data.dataset import SHORTLISTED, Dataset, Events, Impressions, count_across_ranks
+from butfor_trainer.data.dataset import SHORTLISTED, Arrivals, Dataset, Events, Impressions, count_across_ranks
 from butfor_trainer.data.past import PastEvents
 from butfor_trainer.data.sharing import shared_log
 from butfor_trainer.evaluation import gate, metrics
@@ -31,8 +35,8 @@ from butfor_trainer.evaluation.list_gate import NewestEvents, list_verdict
 from butfor_trainer.evaluation.uplift import uplift_by_decile
 from butfor_trainer.methods.factorisation import Learner
 from butfor_trainer.methods.recipes import RECIPES
-from butfor_trainer.methods.task import ENOUGH_OF_EACH, Options, Task
-from butfor_trainer.organic.tables import TableMaker
+from butfor_trainer.methods.task import MIN_OF_EACH_OUTCOME, Options, Task
+from butfor_trainer.organic.tables import TableBuilder
 from butfor_trainer.publishing import Promotion, publish
 
 
@@ -42,97 +46,108 @@ class TrainingRequest:
 
     method: str = "auto"
     options: Options = field(default_factory=Options)
-    validation: pl.DataFrame | None = None
+    validation: pl.DataFrame | None = None  # impressions that guide choices and measure the model, and are never fitted
     promotion: Promotion = "by a person"
 
 
 @dataclass(frozen=True)
-class _Split:
-    """The log, divided into what is fitted and what is not."""
+class _LogSplit:
+    """The log, divided into what is fitted and what is kept back for the gate."""
 
     training: Dataset
     past: PastEvents
     held_out: HeldOut
-    newest: NewestEvents | None  # held out too, if there is an active version to compare lists with
-    all_events: Events | None  # the training data's and those, if there are any
-    active: Version | None
-    unseen_by_active: Bools  # for each of the held-out rows
-    notes: list[str]
+    active: Version | None  # as the run began
+    unseen_by_active: Bools  # for each held-out row, whether the active version was trained without it
+    newest: NewestEvents | None  # kept back too, if there is an active version to compare lists with
+    events_with_newest: Events | None  # the training data's events and the newest, if any were kept back
+    notes: list[str]  # for the user
 
 
-def train(database: Database, settings: Settings, run: TrainingRequest) -> TrainingReport | None:
-    """Under torchrun only rank 0 publishes, and the others return None."""
+def train(database: Database, settings: Settings, request: TrainingRequest) -> TrainingReport | None:
+    """Take the training lock, train a new version on the log, store it, and promote it if the request and gate allow.
+
+    Under torchrun every rank must call this. Only rank 0 takes the lock and publishes, and the others return None.
+    """
     with database.lock("training") if distributed.rank() == 0 else nullcontext():
-        return train_holding_lock(database, settings, run)
+        return train_holding_lock(database, settings, request)
 
 
-def train_holding_lock(database: Database, settings: Settings, run: TrainingRequest) -> TrainingReport | None:
-    """As `train`, for a caller that has taken the training lock."""
-    run.options.progress("reading the log")
-    watermark = distributed.all_gather(now())[0]
+def train_holding_lock(database: Database, settings: Settings, request: TrainingRequest) -> TrainingReport | None:
+    """Train a new version on the log, store it and perhaps promote it, for a caller that holds the training lock.
+
+    It returns the new version's report, or None on every rank of torchrun but rank 0.
+    """
+    options = request.options
+    options.progress("reading the log")
+    watermark = distributed.all_take_first(now())
     with shared_log(database, watermark) as log:
-        split = _split(log, settings, run)
-    dataset, held_out, rows = split.training, split.held_out, split.held_out.rows
+        split = _split_log(log, settings, request)
 
-    task = Task(dataset, run.options, rows if held_out.validation else None, split.past)
-    on_trial, counts = build_model(run.method, task, settings, watermark), _counts(dataset, rows)
-    biases = _biases_alone(dataset, run.options) if len(rows) else None
-    if distributed.rank():
+    held_out = split.held_out
+    task = Task(split.training, options, validation=held_out.rows if held_out.validation else None, past=split.past)
+    trial_model = build_model(request.method, task, settings, watermark=watermark)
+    counts = _count_rows(split.training, held_out.rows)
+    biases = _fit_biases_alone(split.training, options) if len(held_out.rows) else None
+    if distributed.rank() != 0:  # no collective follows
         return None
-    model = on_trial
-    if on_trial.organic and split.all_events:
-        run.options.progress("adding the events that the gate kept back")
-        tables = TableMaker(split.all_events, on_trial.organic.facts, split.past, run.options.seed).for_serving()
-        model = replace(on_trial, organic=replace(on_trial.organic, tables=tables))
-        counts["events"] = len(split.all_events)
 
-    store, hindsight = ModelStore(settings), Hindsight(model, dataset, split.past)
-    measured = rows if held_out.validation else rows.representative
-    logits = hindsight.logits(measured)
-    quality = {
-        "validation": held_out.validation,
-        "counts": counts,
-        "metrics": metrics.evaluate(logits, measured.reward, measured.user),
-        "calibration": metrics.calibration(logits, measured.reward),
-        "uplift": uplift_by_decile(hindsight, held_out.shown, held_out.unshown) if model.incremental else [],
-        "gate": _verdict(on_trial, hindsight, _load_active(store, split), split, biases),
-        "notes": split.notes + model.manifest.notes,
-    }
-    model = replace(model, manifest=model.manifest.model_copy(update=quality))
-    return publish(database, store, model, run.promotion, rival=split.active.version if split.active else None)
+    # The gate judges the lists of the trial model, which has not seen the newest events. The one that serves has.
+    model = trial_model
+    if trial_model.organic and split.events_with_newest:
+        options.progress("adding the events that the gate kept back")
+        builder = TableBuilder(split.events_with_newest, trial_model.organic.facts, split.past, seed=options.seed)
+        model = replace(trial_model, organic=replace(trial_model.organic, tables=builder.build_for_serving()))
+        counts["events"] = len(split.events_with_newest)
+
+    store = ModelStore(settings)
+    active_model = _load_if_intact(store, split.active)
+    model = _evaluate(model, split, trial_model=trial_model, active_model=active_model, biases=biases, counts=counts)
+    active_version = split.active.version if split.active else None
+    return publish(database, store, model, promotion=request.promotion, compared_with=active_version)
 
 
-def _split(log: LogReader, settings: Settings, run: TrainingRequest) -> _Split:
-    dataset, arrivals = read_for(run.method, log, settings, run.options.seed)
+def _split_log(log: LogReader, settings: Settings, request: TrainingRequest) -> _LogSplit:
+    """Read the log, and take out of the training data whatever the gate will judge by."""
+    dataset, arrivals = read_for(request.method, log, settings, seed=request.options.seed)
     past = PastEvents(dataset, settings.goal_events, log.until)
-    held_out = HeldOut.of(dataset, run.validation)
-    active = distributed.all_gather(registry.active(log.connection))[0]
-    unseen = held_out.unseen_by(active.manifest, dataset, arrivals) if active else np.zeros(0, bool)
+    held_out = HeldOut.of(dataset, request.validation)
+    active = distributed.all_take_first(registry.active(log.connection))
+    unseen_by_active = held_out.unseen_by(active.manifest, dataset, arrivals) if active else np.zeros(0, bool)
 
-    notes = _on_exploration(dataset.impressions, settings)
-    if held_out.validation and (shared := count_across_ranks(arrivals.among(held_out.rows))):
-        if shared == count_across_ranks(arrivals):
-            raise ButforError(
-                "--validation has every user and item pair of the log, which leaves nothing to learn from"
-            )
-        notes.append(f"{shared:,} impressions and events of the log are on pairs of --validation, and were not fitted.")
-    training, newest, all_events = dataset.without(held_out.pairs), None, None
-    if active and run.method == "auto":
+    notes = _advise_on_exploration(dataset.impressions, settings)
+    if held_out.validation:
+        notes += _check_validation_overlap(arrivals, held_out.rows)
+
+    training = dataset.without(held_out.pairs)
+    newest = None
+    events_with_newest = None
+    if active and request.method == "auto":
         newest = NewestEvents.of(dataset, past, active.manifest.watermark)
         kept_back = newest.among(training.events)
-        all_events = training.events.all_gathered() if count_across_ranks(kept_back) else None
+        if count_across_ranks(kept_back):
+            events_with_newest = training.events.all_gathered()
         training = replace(training, events=training.events[~kept_back])
-    return _Split(training, past, held_out, newest, all_events, active, unseen, notes)
-
-
-def _on_exploration(rows: Impressions, settings: Settings) -> list[str]:
-    """Advice, if uniform draws have found few rewards, and will be slow to find more."""
-    uniform = rows.representative
-    drawn, rewarded = count_across_ranks(uniform), count_across_ranks(uniform.reward)
-    too_few = (rewarded < ENOUGH_OF_EACH and drawn >= 20 * max(rewarded, 3)) or (
-        rewarded < 200 and drawn > 100 * (rewarded + 1)
+    return _LogSplit(
+        training=training,
+        past=past,
+        held_out=held_out,
+        active=active,
+        unseen_by_active=unseen_by_active,
+        newest=newest,
+        events_with_newest=events_with_newest,
+        notes=notes,
     )
-    if not too_few or settings.explore == "shortlist":
+
+
+def _advise_on_exploration(rows: Impressions, settings: Settings) -> list[str]:
+    """Return a note that advises the shortlist, if uniform draws have found few rewards and find them slowly."""
+    uniform = rows.representative
+    drawn = count_across_ranks(uniform)
+    rewarded = count_across_ranks(uniform.reward)
+    too_few_to_calibrate = rewarded < MIN_OF_EACH_OUTCOME and drawn >= 20 * max(rewarded, 3)  # a rate of 5% or less
+    too_few_to_judge = rewarded < 200 and drawn > 100 * (rewarded + 1)  # a rate below 1%
+    if settings.explore == "shortlist" or not (too_few_to_calibrate or too_few_to_judge):
         return []
     return [
         f"Uniform draws have found only {rewarded:,} rewards in {drawn:,} impressions, too few to judge the model by. "
@@ -140,7 +155,18 @@ def _on_exploration(rows: Impressions, settings: Settings) -> list[str]:
     ]
 
 
-def _counts(dataset: Dataset, held_out: Impressions) -> dict[str, int]:
+def _check_validation_overlap(arrivals: Arrivals, validation: Impressions) -> list[str]:
+    """Return a note if some of the log's rows are on the validation file's pairs, and raise ButforError if all are."""
+    overlap = count_across_ranks(arrivals.among(validation))
+    if not overlap:
+        return []
+    if overlap == count_across_ranks(arrivals):
+        raise ButforError("--validation has every user and item pair of the log, which leaves nothing to learn from")
+    return [f"{overlap:,} impressions and events of the log are on pairs of --validation, and were not fitted."]
+
+
+def _count_rows(dataset: Dataset, held_out: Impressions) -> dict[str, int]:
+    """Count what all ranks learned from, for the manifest."""
     rows = dataset.impressions
     return {
         "users": len(dataset.users),
@@ -155,32 +181,74 @@ def _counts(dataset: Dataset, held_out: Impressions) -> dict[str, int]:
     }
 
 
-def _biases_alone(dataset: Dataset, options: Options) -> EmbeddingTables:
+def _fit_biases_alone(dataset: Dataset, options: Options) -> EmbeddingTables:
+    """Fit a model with only users' and items' biases, which the gate compares every new version with."""
     options.progress("fitting biases alone, for the gate")
     learner = Learner(RECIPES["bias"], dataset, replace(options, optimiser="adam"))
     return learner.fit(learner.default()).scorer()
 
 
-def _load_active(store: ModelStore, split: _Split) -> Model | None:
-    with suppress(ButforError):  # a damaged version is no rival
-        return store.load(split.active) if split.active else None
-    return None
+def _load_if_intact(store: ModelStore, version: Version | None) -> Model | None:
+    """Load a version's model, or return None if it is damaged, since there is then nothing to compare with."""
+    if version is None:
+        return None
+    try:
+        return store.load(version)
+    except ButforError:
+        return None
 
 
-def _verdict(
-    on_trial: Model, hindsight: Hindsight, active: Model | None, split: _Split, biases: EmbeddingTables | None
+def _evaluate(
+    model: Model,
+    split: _LogSplit,
+    *,
+    trial_model: Model,
+    active_model: Model | None,
+    biases: EmbeddingTables | None,
+    counts: dict[str, int],
+) -> Model:
+    """Return the model with its held-out metrics, the gate's verdict, its counts and all notes in its manifest."""
+    held_out = split.held_out
+    scorer = Hindsight(model, split.training, split.past)
+    rows = held_out.rows if held_out.validation else held_out.rows.representative
+    logits = scorer.logits(rows)
+    quality = {
+        "validation": held_out.validation,
+        "counts": counts,
+        "metrics": metrics.evaluate(logits, rows.reward, rows.user),
+        "calibration": metrics.calibration(logits, rows.reward),
+        "uplift": uplift_by_decile(scorer, held_out.shown, held_out.unshown) if model.incremental else [],
+        "gate": _judge(scorer, split, trial_model=trial_model, active_model=active_model, biases=biases),
+        "notes": split.notes + model.manifest.notes,
+    }
+    return replace(model, manifest=model.manifest.model_copy(update=quality))
+
+
+def _judge(
+    scorer: Hindsight,
+    split: _LogSplit,
+    *,
+    trial_model: Model,
+    active_model: Model | None,
+    biases: EmbeddingTables | None,
 ) -> Verdict:
-    """On the held-out impressions, and on the lists of the model as it was `on_trial`, without the newest events."""
-    rows, rivals = split.held_out.rows, []
-    logits = hindsight.logits(rows)
-    if active:
-        theirs = Hindsight(active, split.training, split.past).logits(rows)
-        proven = active.manifest.gate.outcome == "passed"
-        rivals.append(gate.Rival(f"version {active.version}", theirs, split.unseen_by_active, proven))
+    """Return the gate's verdict, from the new model's scores of the held-out rows and from the trial model's lists."""
+    rows = split.held_out.rows
+    logits = scorer.logits(rows)
+    references = []
+    if active_model:
+        active_logits = Hindsight(active_model, split.training, split.past).logits(rows)
+        has_passed = active_model.manifest.gate.outcome == "passed"
+        name = f"version {active_model.version}"
+        references.append(gate.Rival(name, active_logits, split.unseen_by_active, has_passed))
     if biases:
-        rivals.append(gate.Rival("biases alone", biases.logits(rows.user_then, rows.item), np.ones(len(rows), bool)))
-    on_rows = gate.verdict(rows, logits, logits - hindsight.user_means(rows), rivals)
-    if not (active and split.newest):
+        references.append(
+            gate.Rival("biases alone", biases.logits(rows.user_then, rows.item), np.ones(len(rows), bool))
+        )
+    on_rows = gate.verdict(rows, logits, logits - scorer.user_means(rows), references)
+    if not (active_model and split.newest):
         return on_rows
-    on_lists = list_verdict(on_trial, active, split.newest, split.past)
-    return gate.with_lists(on_rows, on_lists, clearly_better=gate.is_clearly_better(rows, logits, rivals[0]))
+
+    on_lists = list_verdict(trial_model, active_model, split.newest, split.past)
+    beats_active = gate.is_clearly_better(rows, logits, references[0])
+    return gate.with_lists(on_rows, on_lists, clearly_better=beats_active)

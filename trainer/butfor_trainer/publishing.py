@@ -1,7 +1,7 @@
-"""Storing a new version, and deciding whether it goes live."""
+"""Storing a new version of the model, and deciding whether it goes live."""
 
 from contextlib import suppress
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from butfor.database.database import FAILURES, Database
 from butfor.database.state import State, read_state
@@ -12,40 +12,63 @@ from butfor.model.store import ModelStore
 from butfor.reports.quality import Verdict
 from butfor.reports.training import TrainingReport
 
-# A person's run is promoted unless it is clearly worse; a scheduled one only if it passes.
+# When a new version goes live. A person's run does unless it is clearly worse, and a scheduled one only if it passes.
 Promotion = Literal["never", "by a person", "scheduled"]
 
 
+class _PromotionDecision(NamedTuple):
+    """Whether a new version goes live, and the reason as the user is told it."""
+
+    promoted: bool
+    reason: str
+
+
 def publish(
-    database: Database, store: ModelStore, model: Model, promotion: Promotion, rival: int | None
+    database: Database, store: ModelStore, model: Model, *, promotion: Promotion, compared_with: int | None
 ) -> TrainingReport:
-    """Save the model, give it the next version number, and perhaps promote it. `rival` is the version
-    that was active when the run began, which the gate has compared it with."""
+    """Save the model, register it as the next version, and make it active if `promotion` and the gate's verdict allow.
+
+    `compared_with` is the version that was active when the run began, against which the gate judged the model. If
+    another has become active since, that one stays. If registering fails, the saved files are removed again.
+    """
     with database.read() as connection:
         namespace = read_state(connection).namespace
     folder, manifest = store.save(model, namespace)
     try:
         with database.write() as connection:
             version = registry.register(connection, folder, manifest)
-            promoted, reason = _decide(read_state(connection), version, manifest.gate, promotion, rival)
-            if promoted:
+            state = read_state(connection)
+            decision = _decide(state, version, manifest.gate, promotion=promotion, compared_with=compared_with)
+            if decision.promoted:
                 registry.promote(connection, version, "scheduled training" if promotion == "scheduled" else "training")
     except (ButforError, *FAILURES):
-        with suppress(ButforError, *FAILURES), database.read() as connection:  # a commit may land though it failed
-            store.remove({folder} - {each.folder for each in registry.versions(connection)})
+        _remove_unless_registered(database, store, folder)
         raise
     facts = manifest.model_dump(include=set(TrainingReport.model_fields))
-    return TrainingReport(version=version, promoted=promoted, reason=reason, **facts)
+    return TrainingReport(version=version, promoted=decision.promoted, reason=decision.reason, **facts)
 
 
-def _decide(state: State, version: int, verdict: Verdict, promotion: Promotion, rival: int | None) -> tuple[bool, str]:
+def _decide(
+    state: State, version: int, verdict: Verdict, *, promotion: Promotion, compared_with: int | None
+) -> _PromotionDecision:
+    """Decide whether the new `version` goes live, given the state of the database as it is registered."""
     if promotion == "never":
-        return False, "--no-promote was given"
+        return _PromotionDecision(False, "--no-promote was given")
     if state.active_model is None:
-        return True, "it is the first version" if version == 1 else "no other version is active"
+        return _PromotionDecision(True, "it is the first version" if version == 1 else "no other version is active")
     if promotion == "scheduled" and state.rolled_back:
-        return False, "a rollback is in force until a person promotes a version"
-    if state.active_model != rival:
-        return False, f"version {state.active_model} was made active while it was being trained"
-    allowed = ("passed",) if promotion == "scheduled" else ("passed", "undecided")
-    return verdict.outcome in allowed, verdict.reason
+        return _PromotionDecision(False, "a rollback is in force until a person promotes a version")
+    if state.active_model != compared_with:
+        return _PromotionDecision(False, f"version {state.active_model} was made active while it was being trained")
+    good_enough = ("passed",) if promotion == "scheduled" else ("passed", "undecided")
+    return _PromotionDecision(verdict.outcome in good_enough, verdict.reason)
+
+
+def _remove_unless_registered(database: Database, store: ModelStore, folder: str) -> None:
+    """Remove a saved model's folder if the database can confirm that no version names it.
+
+    It has to ask, because a commit may have landed even though it reported a failure.
+    """
+    with suppress(ButforError, *FAILURES), database.read() as connection:
+        registered = {version.folder for version in registry.versions(connection)}
+        store.remove({folder} - registered)

@@ -3,7 +3,7 @@ import pytest
 
 from butfor.log.reader import LogReader
 from butfor.times import HOUR, MINUTE, now
-from butfor_trainer.data.goals import Goals
+from butfor_trainer.data.goals import GoalRows
 from butfor_trainer.data.reading import read_dataset
 from tests.support import logs
 
@@ -11,7 +11,7 @@ from tests.support import logs
 def sides(butfor):
     """What is learned from, as (item, sold, unconfounded) for shown items and for unshown ones."""
     with butfor.opened() as (settings, database), database.read() as connection:
-        goals = Goals(log := LogReader(connection, now()), settings)
+        goals = GoalRows(log := LogReader(connection, now()), settings)
         dataset, _ = read_dataset(log, settings, goals.user_ids)
         return dataset.items, goals.shown(dataset.users, dataset.items), goals.unshown(dataset.users, dataset.items, 0)
 

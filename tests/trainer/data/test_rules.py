@@ -8,7 +8,7 @@ import pytest
 
 from butfor.log.reader import LogReader
 from butfor.times import DAY, now
-from butfor_trainer.data.goals import Goals
+from butfor_trainer.data.goals import GoalRows
 from butfor_trainer.data.reading import read_dataset
 from tests.support.butfor import Butfor
 
@@ -41,7 +41,7 @@ def pairs(rows, dataset, user_id):
 def test_pinned_boosted_and_recent_impressions_are_left_out_and_so_is_what_the_first_two_prompted(shop):
     with shop.opened() as (settings, database), database.read() as connection:
         log = LogReader(connection, now() + DAY)
-        dataset, goals = read_dataset(log, settings)[0], Goals(log, settings)
+        dataset, goals = read_dataset(log, settings)[0], GoalRows(log, settings)
         sold, unsold = goals.shown(dataset.users, dataset.items), goals.unshown(dataset.users, dataset.items, 0)
     pinned, boosted, ranked = shop.shown
     assert (pinned, boosted) == ("i7", "i9")

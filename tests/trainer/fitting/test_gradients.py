@@ -9,9 +9,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 from butfor_trainer.data.dataset import Impressions
 from butfor_trainer.fitting import losses
-from butfor_trainer.fitting.als import Als
-from butfor_trainer.fitting.loop import minibatch, set_gradients
-from butfor_trainer.fitting.network import Architecture, Network, Penalties
+from butfor_trainer.fitting.als import AlternatingLeastSquares
+from butfor_trainer.fitting.loop import set_gradients
+from butfor_trainer.fitting.minibatches import Minibatch
+from butfor_trainer.fitting.network import Architecture, FactorisationNetwork, Penalties
 from butfor_trainer.methods.recipes import CAUSE
 from tests.support import logs
 
@@ -19,7 +20,7 @@ PENALTIES = Penalties(factors=0.7, biases=0.3, tie=0.5, tastes=0.2, attributes=0
 
 
 def scrambled(dataset, architecture):
-    network = Network(dataset, architecture, 0.3, seed=0)
+    network = FactorisationNetwork(dataset, architecture, reward_rate=0.3, seed=0)
     torch.manual_seed(0)
     for parameter in network.parameters():
         parameter.data.normal_(0, 0.3)
@@ -66,7 +67,7 @@ def penalty(net):
 def assert_gradients_agree(net, rows, slopes, objective, weights=None):
     parameters = [p for p in net.parameters() if p.numel() and p.requires_grad]
     expected = torch.autograd.grad(objective + penalty(net), parameters)
-    set_gradients(net, minibatch(net, rows, weights), slopes, PENALTIES, share=1)
+    set_gradients(net, Minibatch.from_rows(net, rows, weights), loss=slopes, penalties=PENALTIES, share=1)
     for parameter, gradient in zip(parameters, expected, strict=True):
         torch.testing.assert_close(parameter.grad, gradient, atol=1e-3, rtol=1e-4)
 
@@ -104,7 +105,7 @@ def test_bpr(dataset):
 
 
 def test_als_reaches_a_stationary_point_of_its_objective(dataset):
-    als = Als(dataset, dataset.liked, seed=0)
+    als = AlternatingLeastSquares(dataset, dataset.liked, seed=0)
     als.sweeps = 200
     fit = als.fit(0.1, 1.0)
     users, items = (torch.tensor(side, requires_grad=True) for side in (fit.users, fit.items))
@@ -118,7 +119,7 @@ def test_als_reaches_a_stationary_point_of_its_objective(dataset):
 def test_the_tables_hold_only_what_was_shown_and_still_score_the_whole_catalogue():
     dataset = logs.as_dataset(logs.impressions(500, items=10), catalogue=logs.as_catalogue())
     net = scrambled(dataset, Architecture(items="split", attributes=True))
-    assert net.sizes == (logs.USERS + 1, 11)
+    assert (len(net.users), len(net.items)) == (logs.USERS + 1, 11)
     scorer, rows = net.scorer(), dataset.impressions[~dataset.impressions.uniform]
     expected = logits(net, rows) - net.source_biases[0] - net.position_biases[0]
     assert scorer.logits(rows.user, rows.item) == pytest.approx(expected.detach().numpy(), abs=1e-5)

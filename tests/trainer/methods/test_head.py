@@ -4,7 +4,7 @@ import numpy as np
 
 from butfor_cli.demo.visitors import Visitors
 from butfor_trainer.data.dataset import UNIFORM, Impressions
-from butfor_trainer.methods.head import Head, Scored
+from butfor_trainer.methods.head import Head, ScoredRows
 from tests.support import logs
 
 
@@ -42,5 +42,5 @@ def test_a_signal_is_not_credited_with_the_placement_that_it_was_shown_at():
     in_cart, zeros = rng.random(5000) < 0.5, np.zeros(5000, np.int32)
     rows = Impressions.plain(zeros, zeros, rng.random(5000) < np.where(in_cart, 0.5, 0.1), UNIFORM)
     signals = {"higher in the cart": in_cart + rng.normal(0, 0.5, 5000)}
-    blind, told = (Head.fit(Scored(replace(rows, placement=each), signals), {}) for each in (zeros, in_cart * 7))
+    blind, told = (Head.fit(ScoredRows(replace(rows, placement=each), signals), {}) for each in (zeros, in_cart * 7))
     assert blind.weights["higher in the cart"] > 0.8 > 0.1 > abs(told.weights["higher in the cart"])

@@ -1,1 +1,1 @@
-"""What training learns from, and which rows it must not see."""
+"""The log as the arrays that training learns from, and the choice of rows that it must not see."""

@@ -1,9 +1,13 @@
-"""What training learns from, as arrays, with users and items numbered. Under torchrun, one rank's share."""
+"""The data that training learns from, as arrays in which users and items are numbered.
+
+Under torchrun, the rows are one rank's share: those of the users that the rank keeps. Times are microseconds since the
+epoch, unless a field says otherwise.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import polars as pl
@@ -14,16 +18,25 @@ from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN, Ids
 from butfor.times import DAY, HOUR, NEVER, SECOND
 from butfor_trainer import distributed
-from butfor_trainer.data.features import Features
+from butfor_trainer.data.attributes import AttributeMatrix
 
-# Where an impression came from. The last two are uniform only among a request's `candidates`, or its shortlist.
-SOURCES = CONTROL, UNIFORM, WITHIN_CANDIDATES, SHORTLISTED = range(4)
-POSITIONS = 101  # 0 stands for unknown
+# The sources of an impression, which say how its item was chosen.
+CONTROL = 0  # by a ranker: the paper's sample S_c
+UNIFORM = 1  # by chance, among all eligible items
+WITHIN_CANDIDATES = 2  # by chance, among the request's `candidates`
+SHORTLISTED = 3  # by chance, among the request's shortlist
+SOURCES = (CONTROL, UNIFORM, WITHIN_CANDIDATES, SHORTLISTED)
+
+POSITIONS = 101  # positions in a list run from 1 to 100, and 0 stands for an unknown one
 
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Rows of a user and an item. Subclasses add columns, each an array with one value for each row."""
+    """A table whose rows each name a user and an item.
+
+    Subclasses add columns, each an array with one value for each row. Indexing with a mask, indices or a slice selects
+    rows.
+    """
 
     user: Ints
     item: Ints
@@ -35,46 +48,52 @@ class Pairs:
         return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     @classmethod
-    def of(cls, frame: pl.DataFrame) -> Self:
-        """From a frame that has a column for each field."""
+    def from_frame(cls, frame: pl.DataFrame) -> Self:
+        """Build the table from a frame that has a column named for each of this class's fields."""
         return cls(*(frame[column.name].to_numpy() for column in fields(cls)))
 
     @classmethod
     def joined(cls, *parts: "Pairs") -> Self:
-        """The rows of all the parts, with this class's columns."""
-        return cls(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(cls)))
+        """Concatenate the rows of several tables, keeping only the columns of this class."""
+        columns = []
+        for column in fields(cls):
+            columns.append(np.concatenate([getattr(part, column.name) for part in parts]))
+        return cls(*columns)
 
     def all_gathered(self) -> Self:
-        """The rows of all ranks."""
+        """Return the rows of all ranks in one table.
+
+        This is a collective.
+        """
         return self.joined(*distributed.all_gather(self))
 
     def keys(self) -> Ints:
-        """One number for each pair."""
+        """Return an int64 for each row that identifies its (user, item) pair."""
         return cast(Ints, self.user.astype(np.int64) << 32 | self.item.astype(np.uint32))
 
     def among(self, others: "Pairs") -> Bools:
-        """Whether each row's pair is also one of the others'."""
+        """Return, for each row, whether its (user, item) pair also occurs in `others`."""
         return pl.Series(self.keys()).is_in(pl.Series(others.keys()).implode()).to_numpy()
 
     def distinct(self) -> "Pairs":
-        """Each pair once."""
+        """Return each (user, item) pair once, sorted by user and item, without any other column."""
         keys = pl.Series(self.keys()).sort().unique(maintain_order=True).to_numpy()
         return Pairs((keys >> 32).astype(np.int32), keys.astype(np.int32))
 
 
 @dataclass(frozen=True, eq=False)
 class Impressions(Pairs):
-    """Items that were shown to users, each with its reward."""
+    """A table of items that were shown to users, each with its reward."""
 
     reward: Bools
-    source: Ints
-    position: Ints
-    foreign: Bools  # chosen by another system, not by butfor or by chance
+    source: Ints  # one of SOURCES
+    position: Ints  # in its list, from 1; 0 where none was logged
+    foreign: Bools  # the item was chosen by another system, not by butfor or by chance
     propensity: Floats  # NaN where none was logged
     offset: Floats  # how far sampling has raised the log-odds of a reward
     timestamp: Ints  # NEVER where none was logged
-    placement: Ints  # a hash of its name
-    linked: Ints  # the second from which its id was known to be its user's; 0 for their own id
+    placement: Ints  # a hash of the placement's name
+    linked: Ints  # the second from which the row's id was known to be its user's; 0 for the user's own id
 
     @classmethod
     def plain(
@@ -87,145 +106,199 @@ class Impressions(Pairs):
         timestamp: ArrayLike = NEVER,
         linked: ArrayLike = 0,
     ) -> Self:
-        """Rows with no position, propensity or placement."""
+        """Build impressions that have no position, propensity or placement, and that no other system chose.
 
-        def column(values: ArrayLike, dtype: type) -> Any:
-            return np.full(len(user), values, dtype)
-
-        unlogged = column(0, np.int8), column(False, bool), column(np.nan, np.float32)
-        further = column(offset, np.float16), column(timestamp, np.int64), column(0, np.uint16)
-        return cls(user, item, reward, column(source, np.int8), *unlogged, *further, column(linked, np.uint32))
+        Each argument from `source` on is either one value for all rows or an array with one for each.
+        """
+        size = len(user)
+        return cls(
+            user=user,
+            item=item,
+            reward=reward,
+            source=np.full(size, source, np.int8),
+            position=np.zeros(size, np.int8),
+            foreign=np.zeros(size, bool),
+            propensity=np.full(size, np.nan, np.float32),
+            offset=np.full(size, offset, np.float16),
+            timestamp=np.full(size, timestamp, np.int64),
+            placement=np.zeros(size, np.uint16),
+            linked=np.full(size, linked, np.uint32),
+        )
 
     @classmethod
-    def none(cls) -> Self:
-        """No rows."""
-        return cls.plain(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, bool), CONTROL)
+    def empty(cls) -> Self:
+        """Return a table of impressions that has no rows."""
+        return cls.plain(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, bool), source=CONTROL)
 
     @property
     def uniform(self) -> Bools:
-        """Which rows chance chose: the sample S_t."""
+        """A mask of the rows whose item was chosen by chance, among any set of items: the paper's sample S_t."""
         uniform: Bools = self.source != CONTROL
         return uniform
 
     @property
     def representative(self) -> Self:
-        """The rows that chance chose among all eligible items, which alone can calibrate a model."""
+        """The rows whose item chance chose among all eligible ones, and not from a shortlist.
+
+        Only such rows can calibrate a model.
+        """
         return self[self.uniform & (self.source != SHORTLISTED)]
 
     @property
     def user_then(self) -> Ints:
-        """UNKNOWN for a guest who logged in within a day. They were served as a stranger, and most log in to buy, so
-        whatever is known of them by it gives the reward away."""
+        """Each row's user as the service knew them at the time: UNKNOWN for a guest who logged in within the next day.
+
+        Such a guest was served as a stranger. Most log in to buy, so whatever the login tells of them gives the reward
+        away.
+        """
         linked_at = self.linked.astype(np.int64) * SECOND
-        return np.where((self.timestamp < linked_at) & (self.timestamp > linked_at - DAY), UNKNOWN, self.user)
+        was_guest = (self.timestamp < linked_at) & (self.timestamp > linked_at - DAY)
+        return np.where(was_guest, UNKNOWN, self.user)
 
     @property
     def context(self) -> Ints:
-        """One number for each row's source and position, which the network has an intercept for."""
+        """For each row, one number that stands for its source and position, each pair of which has an intercept."""
         return self.source.astype(np.int32) * POSITIONS + self.position
 
 
 @dataclass(frozen=True, eq=False)
 class Events(Pairs):
-    """What users did with items. An item comes as often as it was met."""
+    """A table of what users did with items, with a row for each event, so that a pair can occur many times."""
 
     timestamp: Ints
-    type: Ints  # its place in the dataset's `event_types`
-    order: Ints  # a number for the order_id, or 0
-    prompted: Bools  # it came through a list that butfor served
-    logged_at: Ints  # from when training knew of it
-    known_at: Ints  # from when a list could have followed it
-    linked: Ints  # as an impression's
+    type: Ints  # an index into the dataset's `event_types`
+    order: Ints  # a hash of the order_id, or 0 for none
+    prompted: Bools  # the event came about through a list that butfor served
+    logged_at: Ints  # from when training knew of the event
+    known_at: Ints  # from when a list could have followed the event
+    linked: Ints  # the second from which the event's id was known to be its user's; 0 for the user's own id
 
     def of_unprompted_people(self) -> Self:
-        """Less the people who did only what they were prompted to, so that they cannot even change a random draw."""
+        """Return all the events of the people who have at least one unprompted event.
+
+        People who did only what they were prompted to are dropped whole, so that they cannot even change a random draw.
+        """
         return self[np.isin(self.user, self.user[~self.prompted])]
 
 
 @dataclass(frozen=True, eq=False)
 class Arrivals(Pairs):
-    """When each impression and event reached the log, which tells what an earlier version knew of a pair."""
+    """A table of when each impression and event reached the log, which tells what an earlier version knew of a pair."""
 
     logged_at: Ints
-    uniform: Bools  # it is a uniform impression
-    served: Bools  # it is an impression that the service logged, and so was pending for one window
+    uniform: Bools  # the row is an impression that chance chose
+    served: Bools  # the row is an impression that the service logged, and so was pending for one attribution window
+
+
+class IdCounts(NamedTuple):
+    """How many rows each user and each item has. Each array ends with a 0 for the unknown id."""
+
+    by_user: Floats
+    by_item: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """All that a method may learn from. Under torchrun, the ids and features are whole and the rows are one rank's."""
+    """Everything that a method may learn from.
+
+    Under torchrun, every rank has all the ids and attributes, and its own share of the rows.
+    """
 
     users: Ids
     items: Ids
     impressions: Impressions
     events: Events  # on any page, less refunds and what they took back
     event_types: Sequence[str] = ()  # in lower case
-    rewarding: Collection[int] = ()  # the numbers of those that are rewards
-    catalogue: Catalogue = field(default_factory=Catalogue)  # it may lack the last of `items`
-    user_features: Features = field(default_factory=Features)
-    item_features: Features = field(default_factory=Features)
-    # With a goal event as the reward; see goals.py.
-    goal_shown: Impressions = field(default_factory=Impressions.none)
-    goal_unshown: Impressions = field(default_factory=Impressions.none)
+    rewarding: Collection[int] = ()  # the indices of the event types that are rewards
+    catalogue: Catalogue = field(default_factory=Catalogue)  # it may lack the last few of `items`
+    user_features: AttributeMatrix = field(default_factory=AttributeMatrix)
+    item_features: AttributeMatrix = field(default_factory=AttributeMatrix)
+    # Items that were and were not shown, with a goal event as the reward; see goals.py.
+    goal_shown: Impressions = field(default_factory=Impressions.empty)
+    goal_unshown: Impressions = field(default_factory=Impressions.empty)
 
     def without(self, held_out: Pairs) -> Self:
-        """Without any trace of these pairs, in any of its `Pairs`: a click on an explored item is also an event."""
+        """Return the dataset without any row, in any of its tables, whose (user, item) pair is in `held_out`.
+
+        Dropping only impressions would leave their labels behind, since a click on an explored item is also an event.
+        """
         if not len(held_out):
             return self
-        parts: dict[str, Any] = {
-            each.name: rows for each in fields(self) if isinstance(rows := getattr(self, each.name), Pairs)
-        }
-        return replace(self, **{name: rows[~rows.among(held_out)] for name, rows in parts.items()})
+        remaining: dict[str, Any] = {}
+        for column in fields(self):
+            rows = getattr(self, column.name)
+            if isinstance(rows, Pairs):
+                remaining[column.name] = rows[~rows.among(held_out)]
+        return replace(self, **remaining)
 
     def before_showing(self, held_out: Impressions) -> Self:
-        """Without these pairs, nor anything else that their users did in the same hour. The rest of a visit gives away
-        what it was for, which vectors that were trained before it cannot know.
+        """Return the dataset without the held-out pairs, but for their events from before they were first shown.
 
-        A pair's earlier events stay. The vectors that serve have them, as the history does, and a head that saw them in
-        the history alone would count them twice."""
-        dated = hours_of(held_out[held_out.timestamp != NEVER])
-        rows, events = (
-            self.impressions[~hours_of(self.impressions).among(dated)],
-            self.events[~hours_of(self.events).among(dated)],
-        )
-        firsts = pl.DataFrame({"key": held_out.keys(), "at": held_out.timestamp}).group_by("key").min()
-        shown_at = pl.Series(events.keys()).replace_strict(firsts["key"], firsts["at"], default=None)
-        earlier = (shown_at > pl.Series(events.known_at)).fill_null(True).to_numpy()
-        return replace(replace(self, impressions=rows).without(held_out), events=events[earlier])
+        Whatever else a user did in the same hour as a held-out impression is dropped too. The rest of a visit gives
+        away what the visit was for, which vectors that were trained before it cannot know.
+
+        A pair's earlier events stay because the vectors that serve have them, as the history does. A head that saw
+        them in the history alone would count them twice.
+        """
+        held_out_hours = user_hours(held_out[held_out.timestamp != NEVER])
+        impressions = self.impressions[~user_hours(self.impressions).among(held_out_hours)]
+        events = self.events[~user_hours(self.events).among(held_out_hours)]
+
+        first_showings = pl.DataFrame({"key": held_out.keys(), "at": held_out.timestamp}).group_by("key").min()
+        shown_at = pl.Series(events.keys()).replace_strict(first_showings["key"], first_showings["at"], default=None)
+        # An event on a pair that is not held out has no `shown_at`, and stays.
+        stays = (shown_at > pl.Series(events.known_at)).fill_null(True).to_numpy()
+
+        remaining = replace(self, impressions=impressions).without(held_out)
+        return replace(remaining, events=events[stays])
 
     @property
     def reward_events(self) -> Events:
-        """Those of a type that rewards an impression."""
+        """The events whose type counts as a reward for an impression."""
         return self.events[np.isin(self.events.type, list(self.rewarding))]
 
     @cached_property
     def liked(self) -> Pairs:
-        """The distinct pairs with a reward or a reward event."""
-        return Pairs.joined(self.impressions[self.impressions.reward], self.reward_events).distinct()
+        """The distinct (user, item) pairs that have a rewarded impression or a reward event."""
+        rewarded = self.impressions[self.impressions.reward]
+        return Pairs.joined(rewarded, self.reward_events).distinct()
 
     @cached_property
     def shown_by_others(self) -> Pairs:
-        """The distinct pairs that another system chose to show."""
+        """The distinct (user, item) pairs that another recommender than butfor chose to show."""
         rows = self.impressions
         return Pairs(rows.user, rows.item)[rows.foreign].distinct()
 
-    def counts_across_ranks(self, rows: Pairs, weights: Bools | None = None) -> tuple[Floats, Floats]:
-        """An all-reduce: how many rows each user and each item has, with a last 0 for the unknown id."""
-        return (
-            distributed.sum_across_ranks(np.bincount(rows.user, weights, len(self.users) + 1)),
-            distributed.sum_across_ranks(np.bincount(rows.item, weights, len(self.items) + 1)),
-        )
+    def counts_across_ranks(self, rows: Pairs, mask: Bools | None = None) -> IdCounts:
+        """Count each user's and each item's rows over all ranks, or only those rows that `mask` marks.
 
-    def noise(self, rows: Pairs) -> float:
-        """The largest singular value that unit noise in these cells of a matrix would have."""
-        return float(sum(np.sqrt(c.sum() / max((c > 0).sum(), 1)) for c in self.counts_across_ranks(rows)))
+        This is a collective.
+        """
+        by_user = distributed.sum_across_ranks(np.bincount(rows.user, mask, len(self.users) + 1))
+        by_item = distributed.sum_across_ranks(np.bincount(rows.item, mask, len(self.items) + 1))
+        return IdCounts(by_user, by_item)
+
+    def noise_level(self, rows: Pairs) -> float:
+        """Estimate the largest singular value of a user-by-item matrix that has unit noise in the cells of `rows`.
+
+        It is √(rows per user) + √(rows per item), among the ids that have any. A factor that is smaller cannot be told
+        from noise. This is a collective.
+        """
+        level = 0.0
+        for counts in self.counts_across_ranks(rows):
+            level += float(np.sqrt(counts.sum() / max((counts > 0).sum(), 1)))
+        return level
 
 
-def hours_of(rows: Impressions | Events) -> Pairs:
-    """Each row's user, with its hour in place of its item."""
+def user_hours(rows: Impressions | Events) -> Pairs:
+    """Return each row's user paired with the number of its hour, which takes the place of the item."""
     return Pairs(rows.user, (rows.timestamp // HOUR).astype(np.int32))
 
 
-def count_across_ranks(marks: Bools | Pairs) -> int:
-    """An all-reduce: how many rows, or true marks, all ranks have together."""
-    return int(distributed.sum_across_ranks(len(marks) if isinstance(marks, Pairs) else marks.sum()))
+def count_across_ranks(rows: Bools | Pairs) -> int:
+    """Count the rows of a table, or the true values of a mask, over all ranks.
+
+    This is a collective.
+    """
+    count = len(rows) if isinstance(rows, Pairs) else rows.sum()
+    return int(distributed.sum_across_ranks(count))

@@ -1,4 +1,8 @@
-"""Setting rows aside. It goes by (user, item) pair, so that no copy of a label stays behind."""
+"""Setting rows aside: for the gate, for tuning, and as folds for cross-fitting.
+
+Rows are set aside by a hash of their (user, item) pair, so that no copy of a held-out label stays behind. The hash is
+of the ids and not of their numbers, so it is the same on every rank and in every later training.
+"""
 
 import math
 
@@ -8,70 +12,105 @@ from numpy.typing import NDArray
 from butfor.arrays import Bools, Floats, Ints
 from butfor.ids import Ids
 from butfor.times import NEVER
-from butfor_trainer.data.dataset import Dataset, Impressions, Pairs, count_across_ranks, hours_of
+from butfor_trainer.data.dataset import Dataset, Impressions, Pairs, count_across_ranks, user_hours
 
 GATE_SHARE = 0.1
 TUNING_SHARE = 0.1
-ENOUGH_HELD_OUT = 12_000
+ENOUGH_HELD_OUT = 12_000  # rows, after which no further fold is made
 MAX_HELD_OUT = 100_000  # more rows would decide nothing further
 
-
-def lots(dataset: Dataset, rows: Pairs, salt: int) -> Floats:
-    """A number in [0, 1) for each row that depends only on the salt and the pair's ids."""
-    return _lots(_keys(dataset.users)[rows.user], _keys(dataset.items)[rows.item], salt)
-
-
-def _lots(users: NDArray[np.uint64], others: NDArray[np.uint64], salt: int) -> Floats:
-    mixed = users * np.uint64(0x9E3779B97F4A7C15)
-    mixed += others + np.uint64(salt * 0xD1342543DE82EF95 % 2**64)
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):  # SplitMix64
-        mixed ^= mixed >> np.uint64(shift)
-        mixed *= np.uint64(factor)
-    return (mixed >> np.uint64(40)).astype(np.float32) / 2**24
-
-
-def fold_of_each(users: Ids, parts: int, seed: int) -> Ints:
-    """A fold for each user, and a last for the unknown one. It depends only on the seed and the user's id."""
-    return np.append(parts * _lots(_keys(users), np.zeros(1, np.uint64), seed), 0).astype(np.int8)
-
-
-def _keys(ids: Ids) -> NDArray[np.uint64]:
-    keys = np.empty(len(ids), np.uint64)
-    keys[ids.numbers] = ids.keys
-    return keys
+# Each use hashes with its own salt, so that the sets are independent: the gate's is 0, tuning's are odd, and the folds'
+# are even.
+_GATE_SALT = 0
+_DRAW_BITS = 24  # as many as a float32 holds exactly
 
 
 def is_gate_pair(dataset: Dataset, rows: Pairs) -> Bools:
-    """The same tenth of all pairs, whatever the seed and however the log grows."""
-    return lots(dataset, rows, salt=0) < GATE_SHARE
+    """Return, for each row, whether its pair is in the tenth of all pairs that is reserved for the gate.
+
+    That tenth is the same whatever the seed and however the log grows.
+    """
+    return _pair_draws(dataset, rows, _GATE_SALT) < GATE_SHARE
 
 
 def gate_rows(dataset: Dataset, rows: Impressions) -> Impressions:
-    """All ranks' uniform rows on the gate's pairs."""
+    """Return the rows of all ranks that chance chose and whose pair is reserved for the gate.
+
+    This is a collective.
+    """
     uniform = rows[rows.uniform]
     return uniform[is_gate_pair(dataset, uniform)].all_gathered()
 
 
-def folds(
-    dataset: Dataset, rows: Impressions, parts: int, seed: int, *, every: bool = False, by_hour: bool = False
-) -> list[Impressions]:
-    """Disjoint shares of the pairs, for cross-fitting. Where rows are plentiful a few folds hold
-    enough of them, and unless `every` is asked for, the rest are not made. `by_hour` keeps together the
-    rows that a user was shown in one hour."""
-    draws, total = lots(dataset, rows, salt=2 * seed + 2), max(count_across_ranks(rows), 1)
-    if by_hour:
-        hourly = _lots(_keys(dataset.users)[rows.user], hours_of(rows).item.astype(np.uint64), salt=2 * seed + 2)
-        draws = np.where(rows.timestamp == NEVER, draws, hourly)
-    share = min(1 / parts, MAX_HELD_OUT / total)
-    made = parts if every else min(parts, math.ceil(ENOUGH_HELD_OUT / (share * total)))
-    return [rows[(draws >= n / parts) & (draws < n / parts + share)].all_gathered() for n in range(made)]
+def select_tuning_rows(dataset: Dataset, seed: int) -> Impressions:
+    """Return the impressions of all ranks on which to choose penalties.
 
-
-def tuning_rows(dataset: Dataset, seed: int) -> Impressions:
-    """All ranks' rows to choose penalties on: a tenth of each source's, up to a limit."""
+    They are a tenth of the control rows and a tenth of the uniform ones, but at most about MAX_HELD_OUT / 2 of either.
+    This is a collective.
+    """
     rows = dataset.impressions
-    shares = [
-        min(TUNING_SHARE, MAX_HELD_OUT / 2 / max(count_across_ranks(part), 1)) for part in (~rows.uniform, rows.uniform)
-    ]
-    share_of_row = np.array(shares, np.float32)[rows.uniform.view(np.uint8)]
-    return rows[lots(dataset, rows, salt=2 * seed + 1) < share_of_row].all_gathered()
+
+    def share_of(sample: Bools) -> np.float32:
+        return np.float32(min(TUNING_SHARE, MAX_HELD_OUT / 2 / max(count_across_ranks(sample), 1)))
+
+    control_share = share_of(~rows.uniform)
+    uniform_share = share_of(rows.uniform)
+    draws = _pair_draws(dataset, rows, salt=2 * seed + 1)
+    return rows[draws < np.where(rows.uniform, uniform_share, control_share)].all_gathered()
+
+
+def make_folds(
+    dataset: Dataset, rows: Impressions, count: int, *, seed: int, make_all: bool = False, by_hour: bool = False
+) -> list[Impressions]:
+    """Divide the rows of all ranks by their pairs into up to `count` disjoint folds, for cross-fitting.
+
+    A fold has at most about MAX_HELD_OUT rows. Where rows are plentiful the first few folds hold enough of them, and
+    the rest are made only with `make_all`. With `by_hour`, dated rows are divided by user and hour instead, which keeps
+    a visit together. This is a collective.
+    """
+    salt = 2 * seed + 2
+    draws = _pair_draws(dataset, rows, salt)
+    if by_hour:
+        hours = user_hours(rows).item.astype(np.uint64)
+        hourly_draws = _hash_to_unit(_hashes(dataset.users)[rows.user], hours, salt)
+        draws = np.where(rows.timestamp == NEVER, draws, hourly_draws)
+
+    total = max(count_across_ranks(rows), 1)
+    share = min(1 / count, MAX_HELD_OUT / total)
+    needed = count if make_all else min(count, math.ceil(ENOUGH_HELD_OUT / (share * total)))
+    folds = []
+    for number in range(needed):
+        start = number / count
+        folds.append(rows[(draws >= start) & (draws < start + share)].all_gathered())
+    return folds
+
+
+def assign_user_folds(users: Ids, count: int, seed: int) -> Ints:
+    """Return a fold from 0 to `count` − 1 for each user, followed by fold 0 for the unknown user.
+
+    A user's fold depends only on their id and the seed.
+    """
+    draws = _hash_to_unit(_hashes(users), np.zeros(1, np.uint64), seed)
+    return np.append(count * draws, 0).astype(np.int8)
+
+
+def _pair_draws(dataset: Dataset, rows: Pairs, salt: int) -> Floats:
+    """Return a number in [0, 1) for each row, which depends only on the salt and the ids of the row's pair."""
+    return _hash_to_unit(_hashes(dataset.users)[rows.user], _hashes(dataset.items)[rows.item], salt)
+
+
+def _hash_to_unit(first: NDArray[np.uint64], second: NDArray[np.uint64], salt: int) -> Floats:
+    """Mix two arrays of hashes and a salt into numbers that are uniform in [0, 1), by SplitMix64's steps."""
+    mixed = first * np.uint64(0x9E3779B97F4A7C15)
+    mixed += second + np.uint64(salt * 0xD1342543DE82EF95 % 2**64)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    return (mixed >> np.uint64(64 - _DRAW_BITS)).astype(np.float32) / 2**_DRAW_BITS
+
+
+def _hashes(ids: Ids) -> NDArray[np.uint64]:
+    """Return each id's hash, in order of the ids' numbers."""
+    hashes = np.empty(len(ids), np.uint64)
+    hashes[ids.numbers] = ids.keys
+    return hashes

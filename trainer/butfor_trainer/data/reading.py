@@ -1,4 +1,7 @@
-"""From the database, or from files, to a Dataset. Under torchrun each rank keeps its own users."""
+"""Reading the log, or frames from a file, into a `Dataset`.
+
+Under torchrun each rank keeps its own users' rows, and the functions that build a dataset are collectives.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -21,6 +24,7 @@ from butfor.people.attributes import UserAttributes, attributes_of_person, read_
 from butfor.settings import Settings
 from butfor.times import NEVER
 from butfor_trainer import distributed
+from butfor_trainer.data.attributes import AttributeMatrix
 from butfor_trainer.data.dataset import (
     CONTROL,
     POSITIONS,
@@ -33,10 +37,10 @@ from butfor_trainer.data.dataset import (
     Impressions,
 )
 from butfor_trainer.data.events import BY_RULE, EVENT_COLUMNS, LINKED, PROMOTED, compacted, less_refunded, with_prompted
-from butfor_trainer.data.features import Features
-from butfor_trainer.data.sharing import by_user
+from butfor_trainer.data.sharing import shard_by_user
 
-_COLUMNS = {
+# The columns of `Impressions`, but for the user and the item.
+_IMPRESSION_COLUMNS: dict[str, type[pl.DataType]] = {
     "reward": pl.Boolean,
     "source": pl.Int8,
     "position": pl.Int8,
@@ -47,156 +51,215 @@ _COLUMNS = {
     "placement": pl.UInt16,
     "linked": pl.UInt32,
 }
-_OF_SERVED = dict.fromkeys(("served", "promoted", "by_rule"), pl.Boolean)
-
-_IMPORTED = "user_id", "item_id", "reward", "source", "position", "propensity", "arm", "timestamp", "placement"
+# Further columns of an impression, which are needed only while the dataset is built.
+_WORKING_COLUMNS: dict[str, type[pl.DataType]] = {
+    "logged_at": pl.Int64,
+    "served": pl.Boolean,
+    "promoted": pl.Boolean,
+    "by_rule": pl.Boolean,
+}
+_IMPORTED_COLUMNS = (
+    "user_id",
+    "item_id",
+    "reward",
+    "source",
+    "position",
+    "propensity",
+    "arm",
+    "timestamp",
+    "placement",
+)
 
 
 def read_dataset(
     log: LogReader, settings: Settings, more_users: Iterable[str] = (), *, every_event: bool = True
 ) -> tuple[Dataset, Arrivals]:
-    """All that was imported, and the service's own log as far back as TRAINING_WINDOW. Without `every_event`, the
-    events are only the rewards."""
+    """Read all that was imported, and the service's own log as far back as the training window, into a dataset.
+
+    It comes with the time at which each of its rows reached the log. The users in `more_users` get a number even if
+    they have no rows. Without `every_event`, only events of a reward type are read. This is a collective.
+    """
     since = log.until - settings.training_window
-    impressions = log.imported_impressions(_IMPORTED), log.served_impressions(settings.reward_rule, since, closed=True)
+    imported = log.imported_impressions(_IMPORTED_COLUMNS)
+    served = log.served_impressions(settings.reward_rule, since, closed=True)
     events = log.history_events(since, None if every_event else settings.reward_events)
-    # Each rank has its own snapshot, and all must number and describe ids alike.
+
+    # Each rank has its own snapshot of the database, and all must number and describe ids alike.
     revision = min(distributed.all_gather(read_state(log.connection).revision))
-    users = distributed.all_gather(_attributes_of_people(log) if distributed.rank() == 0 else {})[0]
-    return _build(impressions, [events], load_catalogue(log.connection, revision=revision), users, more_users, settings)
-
-
-def _attributes_of_people(log: LogReader) -> UserAttributes:
-    by_id = read_user_attributes(log.connection)
-    described = log.linked.filter(pl.col("anonymous_id").is_in(list(by_id))).sort("received_at", "anonymous_id")
-    guests = described.group_by("person_id").agg("anonymous_id").iter_rows()
-    return {**by_id, **{own: attributes_of_person(by_id, [own, *linked]) for own, linked in guests}}
+    user_attributes = distributed.all_take_first(_read_people_attributes(log) if distributed.rank() == 0 else {})
+    return _build(
+        impression_streams=[imported, served],
+        event_streams=[events],
+        catalogue=load_catalogue(log.connection, revision=revision),
+        user_attributes=user_attributes,
+        more_users=more_users,
+        settings=settings,
+    )
 
 
 def build_dataset(
     impressions: Iterable[pl.DataFrame], catalogue: Catalogue | None = None, users: UserAttributes | None = None
 ) -> Dataset:
-    """From impressions as a file has them."""
-    undated = (frame.with_columns(logged_at=pl.lit(0, pl.Int64)) for frame in impressions)
-    return _build([undated], (), catalogue or Catalogue(), users or {}, (), Settings())[0]
+    """Build a dataset with no events from frames of impressions, which have the columns of an impressions file.
 
-
-def _build(
-    impressions: Iterable[Frames],
-    logged_events: Iterable[Frames],
-    catalogue: Catalogue,
-    users: UserAttributes,
-    more_users: Iterable[str],
-    settings: Settings,
-) -> tuple[Dataset, Arrivals]:
-    shown = _collected(impressions, _typed, _COLUMNS | {"logged_at": pl.Int64} | _OF_SERVED)
-    events = less_refunded(_collected(logged_events, compacted, EVENT_COLUMNS), settings.goal_events)
-
-    # Sorted, so that the model does not depend on the order in which ids were met.
-    further = pl.Series(list(more_users), dtype=pl.String)
-    user_ids = Ids.of(_met(shown["user_id"], events["user_id"], further))
-    named = _met(shown["item_id"], events["item_id"])
-    item_ids = catalogue.ids.extended(list(compress(named, catalogue.ids.find(named) == UNKNOWN)))
-    shown = _numbered(shown, user_ids, item_ids)
-    types = Ids.of(_met(events["type"]))
-    events = _numbered(events, user_ids, item_ids).with_columns(type=_numbers(events["type"], types))
-    events = with_prompted(events, shown, settings.attribution_window).sort("user", "timestamp", "item", "type")
-    shown = shown.filter(~pl.col("by_rule"))
-    rewarding = [n for n, name in enumerate(types) if is_of(name, settings.reward_events)]
-
-    user_features = Features.of(_attributes(users, user_ids), len(user_ids))
-    item_features = Features.of(catalogue.attributes, len(item_ids))
-    dataset = Dataset(
-        user_ids,
-        item_ids,
-        Impressions.of(shown),
-        Events.of(events),
-        list(types),
-        rewarding,
-        catalogue,
-        user_features,
-        item_features,
+    `catalogue` and `users` give the attributes of items and of users, if there are any.
+    """
+    frames = (frame.with_columns(logged_at=pl.lit(0, pl.Int64)) for frame in impressions)
+    dataset, _ = _build(
+        impression_streams=[frames],
+        event_streams=[],
+        catalogue=catalogue or Catalogue(),
+        user_attributes=users or {},
+        more_users=(),
+        settings=Settings(),
     )
-    of_impressions = shown.select("user", "item", "logged_at", uniform=pl.col("source") != CONTROL, served="served")
-    of_events = events.select("user", "item", "logged_at", uniform=False, served=False)
-    return dataset, Arrivals.of(pl.concat([of_impressions, of_events]))
-
-
-def _collected(
-    streams: Iterable[Frames], typed: Callable[[pl.DataFrame], pl.DataFrame], columns: Mapping[str, type[pl.DataType]]
-) -> pl.DataFrame:
-    """This rank's rows in one frame, with their ids as categories, which take four bytes a row."""
-    nothing = pl.DataFrame(schema={"user_id": pl.String, "item_id": pl.String, **columns})
-    ids = [pl.col(name).cast(pl.Categorical(pl.Categories.random())) for name in ("user_id", "item_id")]
-    own = (by_user(typed(frame).select(nothing.columns) for frame in stream) for stream in streams)
-    coded: list[Future[pl.DataFrame]] = []
-    with ThreadPoolExecutor(1) as coder:  # which works on one frame while the next is read
-        for frame in chain([nothing], *own):
-            wait(coded[-2:-1])
-            coded.append(coder.submit(frame.select, *ids, *columns))
-    return pl.concat(each.result() for each in coded)
-
-
-def _numbered(frame: pl.DataFrame, users: Ids, items: Ids) -> pl.DataFrame:
-    """With `user` and `item` in place of the ids."""
-    user, item = _numbers(frame["user_id"], users), _numbers(frame["item_id"], items)
-    return frame.drop("user_id", "item_id").with_columns(user=user, item=item)
+    return dataset
 
 
 def rows_of(frame: pl.DataFrame, users: Ids, items: Ids) -> Impressions:
-    """Impressions that have ids, in a dataset's numbering."""
-    frame = _typed(frame)
-    return Impressions.of(frame.with_columns(user=users.find(frame["user_id"]), item=items.find(frame["item_id"])))
+    """Convert a frame of impressions to arrays, numbering its ids as `users` and `items` do.
+
+    An id that they lack becomes UNKNOWN. Rows whose reward is still pending are dropped.
+    """
+    frame = _compact_impressions(frame)
+    numbered = frame.with_columns(user=users.find(frame["user_id"]), item=items.find(frame["item_id"]))
+    return Impressions.from_frame(numbered)
 
 
-def _numbers(column: pl.Series, ids: Ids) -> Ints:
+def _read_people_attributes(log: LogReader) -> UserAttributes:
+    """Read users' attributes by id, adding to each person's those that were stored under their anonymous ids."""
+    by_id = read_user_attributes(log.connection)
+    links = log.linked.filter(pl.col("anonymous_id").is_in(list(by_id))).sort("received_at", "anonymous_id")
+    attributes = dict(by_id)
+    for person_id, anonymous_ids in links.group_by("person_id").agg("anonymous_id").iter_rows():
+        attributes[person_id] = attributes_of_person(by_id, [person_id, *anonymous_ids])
+    return attributes
+
+
+def _build(
+    *,
+    impression_streams: Iterable[Frames],
+    event_streams: Iterable[Frames],
+    catalogue: Catalogue,
+    user_attributes: UserAttributes,
+    more_users: Iterable[str],
+    settings: Settings,
+) -> tuple[Dataset, Arrivals]:
+    """Collect this rank's rows, number their ids, and turn them into a dataset and its rows' times of arrival."""
+    shown = _collect(impression_streams, _compact_impressions, _IMPRESSION_COLUMNS | _WORKING_COLUMNS)
+    events = less_refunded(_collect(event_streams, compacted, EVENT_COLUMNS), settings.goal_events)
+
+    # Ids are sorted, so that the model does not depend on the order in which they were met. The catalogue's items keep
+    # their indices, and those that only the log names come after them.
+    further_users = pl.Series(list(more_users), dtype=pl.String)
+    users = Ids.of(_distinct_across_ranks(shown["user_id"], events["user_id"], further_users))
+    logged_items = _distinct_across_ranks(shown["item_id"], events["item_id"])
+    items = catalogue.ids.extended(list(compress(logged_items, catalogue.ids.find(logged_items) == UNKNOWN)))
+    event_types = Ids.of(_distinct_across_ranks(events["type"]))
+
+    shown = _with_numbered_ids(shown, users, items)
+    events = _with_numbered_ids(events, users, items).with_columns(type=_find_numbers(events["type"], event_types))
+    events = with_prompted(events, shown, settings.attribution_window).sort("user", "timestamp", "item", "type")
+    shown = shown.filter(~pl.col("by_rule"))
+
+    dataset = Dataset(
+        users=users,
+        items=items,
+        impressions=Impressions.from_frame(shown),
+        events=Events.from_frame(events),
+        event_types=list(event_types),
+        rewarding=[number for number, name in enumerate(event_types) if is_of(name, settings.reward_events)],
+        catalogue=catalogue,
+        user_features=AttributeMatrix.from_attributes(_as_columns(user_attributes, users), len(users)),
+        item_features=AttributeMatrix.from_attributes(catalogue.attributes, len(items)),
+    )
+    arrivals = [
+        shown.select("user", "item", "logged_at", uniform=pl.col("source") != CONTROL, served="served"),
+        events.select("user", "item", "logged_at", uniform=False, served=False),
+    ]
+    return dataset, Arrivals.from_frame(pl.concat(arrivals))
+
+
+def _collect(
+    streams: Iterable[Frames], compact: Callable[[pl.DataFrame], pl.DataFrame], columns: Mapping[str, type[pl.DataType]]
+) -> pl.DataFrame:
+    """Collect this rank's rows in one frame, with their ids as categories, which take four bytes a row.
+
+    `compact` gives a frame its `columns`.
+    """
+    empty = pl.DataFrame(schema={"user_id": pl.String, "item_id": pl.String, **columns})
+    as_categories = [pl.col(name).cast(pl.Categorical(pl.Categories.random())) for name in ("user_id", "item_id")]
+    own_streams = (shard_by_user(compact(frame).select(empty.columns) for frame in stream) for stream in streams)
+    encoded: list[Future[pl.DataFrame]] = []
+    with ThreadPoolExecutor(1) as encoder:  # it encodes one frame's ids while the next frame is read
+        for frame in chain([empty], *own_streams):
+            wait(encoded[-2:-1])  # so that frames with ids as text do not pile up
+            encoded.append(encoder.submit(frame.select, *as_categories, *columns))
+    return pl.concat(future.result() for future in encoded)
+
+
+def _with_numbered_ids(frame: pl.DataFrame, users: Ids, items: Ids) -> pl.DataFrame:
+    """Replace the categorical columns `user_id` and `item_id` with the numbers `user` and `item`."""
+    user = _find_numbers(frame["user_id"], users)
+    item = _find_numbers(frame["item_id"], items)
+    return frame.drop("user_id", "item_id").with_columns(user=user, item=item)
+
+
+def _find_numbers(column: pl.Series, ids: Ids) -> Ints:
+    """Return the number in `ids` of each value of a categorical column, looking each distinct value up once."""
     distinct = column.unique()
     codes = distinct.to_physical().to_numpy()
-    numbers = np.zeros(codes.max(initial=0) + 1, np.int32)
-    numbers[codes] = ids.find(distinct.cast(pl.String).to_list())
-    return cast(Ints, pl.Series(numbers).gather(column.to_physical()).to_numpy())
+    number_of_code = np.zeros(codes.max(initial=0) + 1, np.int32)
+    number_of_code[codes] = ids.find(distinct.cast(pl.String).to_list())
+    return cast(Ints, pl.Series(number_of_code).gather(column.to_physical()).to_numpy())
 
 
-def _met(*columns: pl.Series) -> list[str]:
-    """The ids that any rank has met, in order."""
-    here = pl.concat([column.unique().cast(pl.String) for column in columns])
-    return pl.concat(distributed.all_gather(here)).unique().sort().to_list()
+def _distinct_across_ranks(*columns: pl.Series) -> list[str]:
+    """Return the sorted distinct values that any rank has in any of the columns."""
+    on_this_rank = pl.concat([column.unique().cast(pl.String) for column in columns])
+    return pl.concat(distributed.all_gather(on_this_rank)).unique().sort().to_list()
 
 
-def _typed(frame: pl.DataFrame) -> pl.DataFrame:
-    """With the columns of `Impressions`, and without the pending rows."""
-    uniform, served = pl.col("source").eq_missing("uniform"), "within_candidates" in frame.columns
-    within_candidates = pl.col("within_candidates") if served else pl.lit(False)
+def _compact_impressions(frame: pl.DataFrame) -> pl.DataFrame:
+    """Give served or imported impressions the columns of `Impressions`, and drop those whose reward is pending."""
+    is_served = "within_candidates" in frame.columns
+    within_candidates = pl.col("within_candidates") if is_served else pl.lit(False)
+    uniform = pl.col("source").eq_missing("uniform")
     shortlisted = pl.col("source").eq_missing("shortlist")
-    imported_from_others = ~uniform & ~shortlisted & pl.col("arm").ne_missing("model")
-    timestamp, placement = (
-        pl.col(name) if name in frame.columns else pl.lit(None) for name in ("timestamp", "placement")
+    source = (
+        pl.when(shortlisted)
+        .then(SHORTLISTED)
+        .when(~uniform)
+        .then(CONTROL)
+        .when(within_candidates)
+        .then(WITHIN_CANDIDATES)
+        .otherwise(UNIFORM)
     )
+    imported_from_others = ~uniform & ~shortlisted & pl.col("arm").ne_missing("model")
+
+    def optional(name: str) -> pl.Expr:
+        return pl.col(name) if name in frame.columns else pl.lit(None)
+
     return (
         frame.drop_nulls("reward")
         .with_columns(
-            source=pl.when(shortlisted)
-            .then(SHORTLISTED)
-            .when(~uniform)
-            .then(CONTROL)
-            .when(within_candidates)
-            .then(WITHIN_CANDIDATES)
-            .otherwise(UNIFORM),
+            source=source,
             position=pl.col("position").fill_null(0).clip(upper_bound=POSITIONS - 1),
             foreign=pl.col("from_baseline") if "from_baseline" in frame.columns else imported_from_others,
             propensity=pl.col("propensity").fill_null(np.nan),
             offset=pl.lit(0),
-            timestamp=timestamp.cast(pl.Int64).fill_null(NEVER),
-            placement=placement.cast(pl.String).fill_null("").hash() % 2**16,
-            served=served,
-            promoted=PROMOTED if served else False,
-            by_rule=BY_RULE if served else False,
+            timestamp=optional("timestamp").cast(pl.Int64).fill_null(NEVER),
+            placement=optional("placement").cast(pl.String).fill_null("").hash() % 2**16,
+            served=is_served,
+            promoted=PROMOTED if is_served else False,
+            by_rule=BY_RULE if is_served else False,
             linked=LINKED if "linked_at" in frame.columns else 0,
         )
-        .cast(pl.Schema(_COLUMNS))
+        .cast(pl.Schema(_IMPRESSION_COLUMNS))
     )
 
 
-def _attributes(users: UserAttributes, ids: Ids) -> Attributes:
-    rows = zip(ids.find(users).tolist(), users.values(), strict=True)
-    return patched({}, ((row, attributes) for row, attributes in rows if row != UNKNOWN))
+def _as_columns(user_attributes: UserAttributes, users: Ids) -> Attributes:
+    """Turn attributes by user id into columns by user number, leaving out the users that have no number."""
+    numbered = zip(users.find(user_attributes).tolist(), user_attributes.values(), strict=True)
+    return patched({}, ((number, attributes) for number, attributes in numbered if number != UNKNOWN))

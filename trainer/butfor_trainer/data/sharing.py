@@ -1,4 +1,4 @@
-"""Under torchrun each rank reads a part of the log, and hands each row to the rank that keeps its user."""
+"""Sharing the log among torchrun's ranks: each reads a part, and sends each row to the rank that keeps its user."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,24 +14,35 @@ from butfor_trainer import distributed
 
 @contextmanager
 def shared_log(database: Database, until: int) -> Iterator[LogReader]:
-    """This rank's reader. The ranks take their snapshots again if the archive has changed between them."""
-    share = Share(distributed.rank(), distributed.world_size(), lambda value: distributed.all_gather(value)[0])
+    """Open a reader of this rank's share of the log, as it stood at the instant `until`.
+
+    Each rank takes its own snapshot of the database. If the archive has changed between them, all take them again.
+    This is a collective.
+    """
+    share = Share(distributed.rank(), distributed.world_size(), distributed.all_take_first)
     while True:
         with database.read() as connection:
-            if len(set(distributed.all_gather(size_of_archive(connection)))) == 1:
+            archive_sizes = set(distributed.all_gather(size_of_archive(connection)))
+            if len(archive_sizes) == 1:
                 yield LogReader(connection, until, share)
                 return
 
 
-def by_user(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """A collective: from the frames that this rank reads, of which there is at least one, to its own users' rows."""
-    ranks, frames = distributed.world_size(), iter(frames)
+def shard_by_user(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Exchange rows among the ranks by a hash of `user_id`, and yield frames of the users that this rank keeps.
+
+    `frames` are those that this rank reads, of which there must be at least one. This is a collective.
+    """
+    ranks = distributed.world_size()
     if ranks == 1:
         yield from frames
         return
-    frame: pl.DataFrame | None = next(frames)
+    keeper = pl.col("user_id").hash() % ranks
+    unread = iter(frames)
+    frame: pl.DataFrame | None = next(unread)
+    # A rank that has run out of frames goes on receiving until all have.
     while any(distributed.all_gather(frame is not None)):
-        keeper = pl.col("user_id").hash() % ranks
-        parts = [None if frame is None else frame.filter(keeper == rank) for rank in range(ranks)]
-        yield pl.concat(part for part in distributed.all_to_all(parts) if part is not None)
-        frame = next(frames, None)
+        outgoing = [None if frame is None else frame.filter(keeper == rank) for rank in range(ranks)]
+        incoming = distributed.all_to_all(outgoing)
+        yield pl.concat(part for part in incoming if part is not None)
+        frame = next(unread, None)

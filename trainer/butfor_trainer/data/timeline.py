@@ -1,13 +1,17 @@
-"""Everyone's events in order, so that any history at any moment is a range of them."""
+"""Everyone's events in one order, so that any person's history at any moment is a range of them.
+
+An event's *position* is its index in that order. A *step* is the events of one instant, or the lines of one order. A
+*cut* is a point in one person's events, with a history before it and what they did next after it.
+"""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
 
 from butfor.arrays import Bools, Ints
-from butfor.log.history import HISTORY_LENGTH, LASTING
+from butfor.log.history import history_ranges
 from butfor.organic.histories import HistoryArrays, step_and_visit_starts
 from butfor.organic.sparse import ranges, starts_of
 from butfor.times import SECOND
@@ -16,46 +20,53 @@ from butfor_trainer.data.dataset import Events
 
 @dataclass(frozen=True, eq=False)
 class Cuts:
-    """Cut points in a timeline. The events from `first` up to `cut` are known, and those up to `end` come next."""
+    """Cut points in a timeline, with one value for each cut in every array.
+
+    The events at the positions from `first` up to `cut` are known, and those from `cut` up to `end` come next.
+    """
 
     first: Ints
     cut: Ints
     end: Ints
-    asked_at: Ints
-    linked: Ints  # of the id that asks, as `Events` has it
+    asked_at: Ints  # the time of the request that the cut stands for
+    linked: Ints  # the second from which the id that asks was known to be the person's; 0 for their own id
 
     def __len__(self) -> int:
         return len(self.cut)
 
     def __getitem__(self, which: Bools | Ints | slice) -> Self:
-        return type(self)(self.first[which], self.cut[which], self.end[which], self.asked_at[which], self.linked[which])
+        return type(self)(*(getattr(self, column.name)[which] for column in fields(self)))
 
     @classmethod
     def joined(cls, *parts: "Cuts") -> Self:
-        """All of them."""
-        return cls(*(np.concatenate([getattr(each, name) for each in parts]) for name in vars(parts[0])))
+        """Concatenate several sets of cuts into one."""
+        columns = []
+        for column in fields(cls):
+            columns.append(np.concatenate([getattr(part, column.name) for part in parts]))
+        return cls(*columns)
 
 
-class Runs:
-    """A division of the events into runs, such as visits. Each array has a value for each event."""
+class EventGroups:
+    """A division of a timeline into groups of consecutive events, such as people, visits or steps.
+
+    Only the mask is stored. The methods work out their arrays anew on each call, since those are quick to make and
+    large to keep, so a caller that needs one twice should hold on to it.
+    """
 
     def __init__(self, starts: Bools) -> None:
-        self.starts = starts
+        self.starts = starts  # for each event, whether it is the first of its group
 
-    @property
-    def number(self) -> Ints:
-        """Of its run. These three are worked out when asked for, as they are quick to make and large to keep."""
+    def numbers(self) -> Ints:
+        """Return, for each event, the number of its group, counted from 0."""
         return starts_of(self.starts)[1:] - 1
 
-    @property
-    def first(self) -> Ints:
-        """Where its run starts."""
+    def first_positions(self) -> Ints:
+        """Return, for each event, the position of the first event of its group."""
         bounds = self._bounds()
         return bounds[:-1].repeat(np.diff(bounds))
 
-    @property
-    def end(self) -> Ints:
-        """Where the next starts."""
+    def end_positions(self) -> Ints:
+        """Return, for each event, the position just past the last event of its group."""
         bounds = self._bounds()
         return bounds[1:].repeat(np.diff(bounds))
 
@@ -64,56 +75,84 @@ class Runs:
 
 
 class Timeline:
-    """Events by person, then by time. A step's are shuffled, so that its start is a random part of a basket."""
+    """Events sorted by person and then by time, and grouped into `people`, `visits` and `steps`.
+
+    The events of a step are shuffled, so that the start of a step is a random part of a basket. Events of the
+    `lasting_types` stay in a history for longer than others.
+    """
 
     def __init__(self, events: Events, lasting_types: Collection[int] = (), seed: int = 0) -> None:
         events = events[np.lexsort((events.item, events.order, events.timestamp, events.user))]
-        firsts = np.diff(events.user, prepend=-1) != 0
-        self.people = Runs(firsts)
-        self.steps, self.visits = map(Runs, step_and_visit_starts(firsts, events.timestamp, events.order))
-        shuffled = events[np.lexsort((np.random.default_rng(seed).random(len(events)), self.steps.number))]
+        person_starts = np.diff(events.user, prepend=-1) != 0
+        step_starts, visit_starts = step_and_visit_starts(person_starts, events.timestamp, events.order)
+        self.people = EventGroups(person_starts)
+        self.visits = EventGroups(visit_starts)
+        self.steps = EventGroups(step_starts)
+
+        draws = np.random.default_rng(seed).random(len(events))
+        shuffled = events[np.lexsort((draws, self.steps.numbers()))]
+        # Times and orders are not shuffled, so that each person's times still ascend.
         self.events = replace(shuffled, timestamp=events.timestamp, order=events.order)
-        self._lasting = np.flatnonzero(np.isin(self.events.type, list(lasting_types)))
+        self._lasting_positions = np.flatnonzero(np.isin(self.events.type, list(lasting_types)))
         self._has_links = bool(events.linked.any())
 
     def __len__(self) -> int:
         return len(self.events)
 
     def before(self, users: Ints, times: Ints, linked: Ints | None = None) -> Cuts:
-        """For each of these users, the cut that has all their events before this time, and none to come. They ask by
-        their own id, unless `linked` tells which."""
-        first, high = (self.events.user.searchsorted(users, side) for side in ("left", "right"))
+        """Return a cut for each of the users, whose history is all their events before the matching time.
+
+        No events come next at these cuts. Each user asks under their own id, unless `linked` gives the second from
+        which the id that asks was known to be theirs.
+        """
+        first = self.events.user.searchsorted(users, "left")
         low = first
-        while (open_ := low < high).any():  # a binary search in every user's events at once
+        high = self.events.user.searchsorted(users, "right")
+        while (low < high).any():  # a binary search in every user's events at once
             middle = (low + high) // 2
-            earlier = self.events.timestamp.take(middle, mode="clip") < times
-            low, high = np.where(open_ & earlier, middle + 1, low), np.where(earlier, high, middle)
-        return Cuts(first, low, low, times, np.zeros(len(users), np.uint32) if linked is None else linked)
+            is_earlier = self.events.timestamp.take(middle, mode="clip") < times
+            low = np.where(is_earlier & (low < high), middle + 1, low)
+            high = np.where(is_earlier, high, middle)
+        if linked is None:
+            linked = np.zeros(len(users), np.uint32)
+        return Cuts(first=first, cut=low, end=low, asked_at=times, linked=linked)
 
     def places(self, cuts: Cuts) -> tuple[Ints, Ints]:
-        """The events of the history at each cut, end to end: where each is, and whose. Those under another id
-        of the person count only once both ids were linked."""
-        first, lasting = np.maximum(cuts.first, cuts.cut - HISTORY_LENGTH), self._lasting
-        high = lasting.searchsorted(first)
-        low = np.maximum(lasting.searchsorted(cuts.first), high - LASTING)
-        places = np.append(lasting[ranges(low, high)], ranges(first, cuts.cut))
-        whose = np.tile(np.arange(len(cuts)), 2).repeat(np.append(high - low, cuts.cut - first))
-        order = np.argsort(whose, kind="stable")
+        """Return the positions of the events in each cut's history, end to end, and the number of the cut for each.
+
+        An event under another of the person's ids than the one that asks counts only once both ids were linked.
+        """
+        spans = history_ranges(cuts.first, cuts.cut, self._lasting_positions)
+        lasting = self._lasting_positions[ranges(spans.lasting_start, spans.lasting_end)]
+        latest = ranges(spans.latest_start, spans.latest_end)
+        positions = np.append(lasting, latest)
+        lengths = np.append(spans.lasting_end - spans.lasting_start, spans.latest_end - spans.latest_start)
+        cut_numbers = np.tile(np.arange(len(cuts)), 2).repeat(lengths)
+
+        order = np.argsort(cut_numbers, kind="stable")
         if self._has_links or cuts.linked.any():
-            theirs, asker = self.events.linked[places], cuts.linked[whose]
-            known = (theirs == asker) | (np.maximum(theirs, asker) <= cuts.asked_at[whose] // SECOND)
-            order = order[known[order]]
-        return places[order], whose[order]
+            event_linked = self.events.linked[positions]
+            asker_linked = cuts.linked[cut_numbers]
+            both_linked = np.maximum(event_linked, asker_linked) <= cuts.asked_at[cut_numbers] // SECOND
+            is_known = (event_linked == asker_linked) | both_linked
+            order = order[is_known[order]]
+        return positions[order], cut_numbers[order]
 
     def histories(self, cuts: Cuts, kinds: Ints, without: Ints | None = None) -> HistoryArrays:
-        """What the service would have at each cut. `kinds` numbers the dataset's event types.
+        """Return the history that the service would have had at each cut.
 
-        Histories for impressions must not give their rewards away. They take `without`, an item to leave out of each,
-        and also lack what was not yet known.
+        `kinds` gives the organic model's kind for each of the dataset's event types.
+
+        A history for an impression must not give its reward away. So with `without`, which names one item for each cut,
+        a history lacks that item's events, and also every event that was not yet known at the time.
         """
-        places, whose = self.places(cuts)
+        positions, cut_numbers = self.places(cuts)
         if without is not None:
-            kept = (self.events.item[places] != without[whose]) & (self.events.known_at[places] < cuts.asked_at[whose])
-            places, whose = places[kept], whose[kept]
-        events, starts = self.events[places], starts_of(np.bincount(whose, minlength=len(cuts)))
+            is_other_item = self.events.item[positions] != without[cut_numbers]
+            was_known = self.events.known_at[positions] < cuts.asked_at[cut_numbers]
+            stays = is_other_item & was_known
+            positions = positions[stays]
+            cut_numbers = cut_numbers[stays]
+        events = self.events[positions]
+        starts = starts_of(np.bincount(cut_numbers, minlength=len(cuts)))
         return HistoryArrays(starts, events.item, kinds[events.type], events.timestamp, events.order, cuts.asked_at)

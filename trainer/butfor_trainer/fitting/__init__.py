@@ -1,1 +1,1 @@
-"""The one training loop, and the maths under it."""
+"""The one training loop that all factorisations share, and the maths under it."""

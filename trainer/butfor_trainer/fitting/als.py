@@ -1,7 +1,14 @@
-"""Factors of implicit feedback by alternating least squares (Hu, Koren and Volinsky, 2008).
+"""Factorising implicit feedback by alternating least squares (Hu, Koren and Volinsky, 2008).
 
-Minimises Σ_seen (1 − ⟨u, v⟩)² + w Σ_unseen ⟨u, v⟩² + λ(‖U‖² + ‖V‖²), each half-step by a few rounds
-of conjugate gradients. It is written on our own sparse products so that it runs on sharded data.
+`auto` uses the cosines of these factors as signals. With a vector u for each user and v for each item, it minimises
+
+    Σ_seen (1 − ⟨u, v⟩)²  +  w Σ_unseen ⟨u, v⟩²  +  λ(‖U‖² + ‖V‖²)
+
+where the *seen* pairs are those with feedback, w < 1 weighs all the others, and λ is the ridge. With one side's table
+fixed, each vector of the other side solves a linear system, which a few rounds of conjugate gradients do well enough.
+
+It is written on our own sparse products, because a library such as `implicit` needs the whole matrix in one process,
+and under torchrun each rank has only its share.
 """
 
 from collections.abc import Callable
@@ -13,54 +20,76 @@ from torch import Tensor
 from butfor.model.tables import EmbeddingTables
 from butfor_trainer import distributed
 from butfor_trainer.data.dataset import Dataset, Pairs, count_across_ranks
-from butfor_trainer.fitting.sparse import Met, SparsePairs
+from butfor_trainer.fitting.sparse import ObservedIds, SparsePairs
 
 DIMENSIONS = 32
-ROUNDS = 3
+INITIAL_SCALE = 0.1  # the standard deviation of the items' random starting vectors
+SWEEPS = 10  # each solves for the users and then for the items
+LARGE_FROM = 1_000_000  # seen pairs
+SWEEPS_IF_LARGE = 4
+CONJUGATE_GRADIENT_ROUNDS = 3
+_TINY = 1e-20  # keeps a system that is solved already from dividing by zero
 
 
-class Als:
-    """One matrix of seen pairs, which can be fitted with several settings."""
+class AlternatingLeastSquares:
+    """One matrix of seen pairs, which can be factorised with several settings.
+
+    Building and fitting it are collectives.
+    """
 
     def __init__(self, dataset: Dataset, seen: Pairs, seed: int) -> None:
-        users, items = self._users, self._items = tuple(map(Met, dataset.counts_across_ranks(seen)))
-        self.pairs = SparsePairs(users.row_of_id[seen.user], items.row_of_id[seen.item], (len(users), len(items)))
-        self.seed = seed
-        self.sweeps = 10 if count_across_ranks(seen) < 1_000_000 else 4
+        counts = dataset.counts_across_ranks(seen)
+        self._users = ObservedIds(counts.by_user)
+        self._items = ObservedIds(counts.by_item)
+        shape = (len(self._users), len(self._items))
+        self._pairs = SparsePairs(self._users.row_of_id[seen.user], self._items.row_of_id[seen.item], shape)
+        self._seed = seed
+        self.sweeps = SWEEPS if count_across_ranks(seen) < LARGE_FROM else SWEEPS_IF_LARGE
 
-    def fit(self, unseen: float, ridge: float) -> EmbeddingTables:
-        """With the weight w on `unseen` pairs, and λ as `ridge`."""
-        pairs, generator = self.pairs, torch.Generator().manual_seed(self.seed)
+    def fit(self, unseen_weight: float, ridge: float) -> EmbeddingTables:
+        """Return factors for all of the dataset's ids, fitted with the objective's w and λ set to the arguments."""
+        pairs = self._pairs
+        generator = torch.Generator().manual_seed(self._seed)
         users = torch.zeros(len(self._users), DIMENSIONS)
-        items = 0.1 * torch.randn(len(self._items.row_of_id), DIMENSIONS, generator=generator)[self._items.ids]
-        solve = partial(self._solve, unseen=unseen, ridge=ridge)
+        noise = torch.randn(len(self._items.row_of_id), DIMENSIONS, generator=generator)
+        items = INITIAL_SCALE * noise[self._items.ids]
+
+        solve = partial(_solve_one_side, unseen_weight=unseen_weight, ridge=ridge)
         for _ in range(self.sweeps):
-            users = solve(users, items, partial(pairs.dots, items=items), pairs.sum_by_user)
-            items = solve(items, users, partial(pairs.dots, users), pairs.sum_by_item)
+            users = solve(users, items, dots=partial(pairs.dots, items=items), sum_rows=pairs.sum_by_user)
+            items = solve(items, users, dots=partial(pairs.dots, users), sum_rows=pairs.sum_by_item)
         return EmbeddingTables(users.numpy()[self._users.row_of_id], items.numpy()[self._items.row_of_id])
 
-    def _solve(
-        self,
-        start: Tensor,
-        fixed: Tensor,
-        dots: Callable[[Tensor], Tensor],
-        sum_rows: Callable[[Tensor, Tensor], Tensor],
-        unseen: float,
-        ridge: float,
-    ) -> Tensor:
-        shared = unseen * fixed.T @ fixed + ridge * torch.eye(DIMENSIONS)
 
-        def summed(weights: Tensor) -> Tensor:
-            return distributed.all_reduce(sum_rows(weights, fixed))
+def _solve_one_side(
+    start: Tensor,
+    fixed: Tensor,
+    *,
+    dots: Callable[[Tensor], Tensor],
+    sum_rows: Callable[[Tensor, Tensor], Tensor],
+    unseen_weight: float,
+    ridge: float,
+) -> Tensor:
+    """Improve one side's table, from `start`, by conjugate gradients while the other side's is `fixed`.
 
-        solution = start.clone()
-        residual = summed(1 - (1 - unseen) * dots(solution)) - solution @ shared
-        direction, error = residual, residual.square().sum(1, keepdim=True)
-        for _ in range(ROUNDS):
-            image = summed((1 - unseen) * dots(direction)) + direction @ shared
-            length = error / ((direction * image).sum(1, keepdim=True) + 1e-20)
-            solution += length * direction
-            residual = residual - length * image
-            last, error = error, residual.square().sum(1, keepdim=True)
-            direction = residual + error / (last + 1e-20) * direction
-        return solution
+    Each row x solves (w FᵀF + λI) x + (1 − w) Σ_seen ⟨x, f⟩ f = Σ_seen f, where f are the rows of F, the fixed table.
+    `dots` gives each seen pair's ⟨x, f⟩ for a table of x, and `sum_rows` sums weighted rows of F for each x.
+    """
+    shared_term = unseen_weight * fixed.T @ fixed + ridge * torch.eye(DIMENSIONS)
+
+    def sum_over_seen(weights: Tensor) -> Tensor:
+        return distributed.all_reduce(sum_rows(weights, fixed))
+
+    solution = start.clone()
+    residual = sum_over_seen(1 - (1 - unseen_weight) * dots(solution)) - solution @ shared_term
+    error = residual.square().sum(1, keepdim=True)
+    direction = residual
+    for _ in range(CONJUGATE_GRADIENT_ROUNDS):
+        image = sum_over_seen((1 - unseen_weight) * dots(direction)) + direction @ shared_term
+        step_size = error / ((direction * image).sum(1, keepdim=True) + _TINY)
+        solution += step_size * direction
+        residual = residual - step_size * image
+        previous_error = error
+        error = residual.square().sum(1, keepdim=True)
+        direction = residual + error / (previous_error + _TINY) * direction
+    return solution

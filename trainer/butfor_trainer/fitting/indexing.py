@@ -1,4 +1,8 @@
-"""Building the index that suits a catalogue, and measuring its recall before trusting it."""
+"""Building the index that suits a catalogue, and measuring its recall before trusting it.
+
+`butfor.model.index` explains how an index is searched. A search's *effort* is the size of its exact tier and `nprobe`,
+the number of the IVF index's lists that it opens. An item's *promise* is how likely it is to be in someone's top ten.
+"""
 
 import math
 import multiprocessing
@@ -15,85 +19,119 @@ from butfor.model.manifest import IndexFacts, SearchEffort
 from butfor.model.tables import EmbeddingTables
 
 FLAT_UP_TO = 20_000  # items
+SAMPLED_USERS = 20_000
+PROMISE_DEVIATIONS = 3  # an item's promise is its mean score over users, plus this many standard deviations
+TRAINING_ITEMS_PER_LIST = 64
+
 WANTED_RECALL = 0.99
+RECALL_AT = 10
 QUERIES = 400  # to tune on, and as many again to measure on
-SKIPPED = (0, 200, 1000, 5000, 25_000)  # and a third of all
+# An effort is tuned for a filter that skips each of these numbers of the most promising items, and a third of all.
+SKIPPED = (0, 200, 1000, 5000, 25_000)
 TIERS = (512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192)
 NPROBES = (0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 PROBE_COST = 3  # an item in an opened list costs about this many in the exact tier
-IVF_COST = 2000  # and opening any at all, this many
+IVF_COST = 2000  # and opening any list at all costs this many
+_TIE_TOLERANCE = 1e-5
 
 
-def build_index(scorer: EmbeddingTables, seed: int) -> Index:
-    """An approximate index where that is faster at the wanted recall, and else an exact one."""
+def build_index(tables: EmbeddingTables, seed: int) -> Index:
+    """Build an index that finds the items of highest score for a user's vector.
+
+    It is approximate where the catalogue is large and that is faster at the wanted recall, and otherwise exact. Where
+    this process must not load FAISS, another process builds it, and it comes back as bytes.
+    """
     if is_kept_apart():
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other:
-            return other.submit(_as_bytes, scorer, seed).result()
-    items = np.ascontiguousarray(scorer.items[:-1])
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other_process:
+            return other_process.submit(_build_serialised_index, tables, seed).result()
+    items = np.ascontiguousarray(tables.items[:-1])
     if len(items) > FLAT_UP_TO:
-        index = _approximate(scorer, items, seed)
-        if index.facts.efforts[0].nprobe < index.faiss.nlist:  # else it saves nothing
+        index = _build_approximate_index(tables, items, seed)
+        if index.facts.efforts[0].nprobe < index.faiss.nlist:  # one that opens every list saves nothing
             return index
     flat = faiss().IndexFlatIP(items.shape[1])
     flat.add(items)
     return Index(IndexFacts(), flat)
 
 
-def _as_bytes(scorer: EmbeddingTables, seed: int) -> Index:
-    index = build_index(scorer, seed)
+def _build_serialised_index(tables: EmbeddingTables, seed: int) -> Index:
+    index = build_index(tables, seed)
     return replace(index, faiss=faiss().serialize_index(index.faiss))
 
 
-def _approximate(scorer: EmbeddingTables, items: Floats, seed: int) -> Index:
+def _build_approximate_index(tables: EmbeddingTables, items: Floats, seed: int) -> Index:
+    """Build and tune an IVF index over `items`, which are the tables' items without the unknown one."""
     rng = np.random.default_rng(seed)
-    users = scorer.users[rng.integers(len(scorer.users), size=20_000)]
-    # In the space where users' vectors have unit second moments, the distance between two items
-    # is the typical gap between their scores. That is what the clusters should keep small.
+    users = tables.users[rng.integers(len(tables.users), size=SAMPLED_USERS)]
+
+    # In the space where users' vectors have unit second moments, the distance between two items is the typical gap
+    # between their scores. That is what the clusters should keep small.
     moments, axes = np.linalg.eigh(users.T.astype(np.float64) @ users / len(users))
     roots = np.sqrt(moments + 1e-6 * moments.max())
-    spread = (items - items.mean(axis=0)) @ (axes * roots).astype(np.float32)
     whitening = (axes / roots).astype(np.float32)
+    mapped_items = (items - items.mean(axis=0)) @ (axes * roots).astype(np.float32)
 
-    means = spread @ (users @ whitening).mean(axis=0)
-    deviations = np.sqrt(np.maximum(np.vecdot(spread, spread) - means**2, 0))
-    promise = np.argsort(-(means + 3 * deviations)).astype(np.int32)
+    mean_scores = mapped_items @ (users @ whitening).mean(axis=0)
+    deviations = np.sqrt(np.maximum(np.vecdot(mapped_items, mapped_items) - mean_scores**2, 0))
+    by_promise = np.argsort(-(mean_scores + PROMISE_DEVIATIONS * deviations)).astype(np.int32)
 
-    width, lists = items.shape[1], round(2 * math.sqrt(len(items)))
-    ivf = faiss().index_factory(width, f"IVF{lists},SQ8", faiss().METRIC_INNER_PRODUCT)
-    ivf.cp.seed, ivf.cp.min_points_per_centroid = seed % 2**31, 1
-    ivf.train(spread[rng.permutation(len(items))[: 64 * lists]])
-    ivf.add(spread)
+    list_count = round(2 * math.sqrt(len(items)))
+    ivf = faiss().index_factory(items.shape[1], f"IVF{list_count},SQ8", faiss().METRIC_INNER_PRODUCT)
+    ivf.cp.seed = seed % 2**31
+    ivf.cp.min_points_per_centroid = 1
+    ivf.train(mapped_items[rng.permutation(len(items))[: TRAINING_ITEMS_PER_LIST * list_count]])
+    ivf.add(mapped_items)
 
-    return _tuned(Index(IndexFacts(kind="ivf"), ivf, promise, whitening), scorer.items, promise, users)
+    index = Index(IndexFacts(kind="ivf"), ivf, promise=by_promise, whitening=whitening)
+    efforts = _tune_efforts(index, tables.items, by_promise=by_promise, queries=users[:QUERIES])
+    check = _RecallCheck(tables.items, np.arange(len(items)), users[QUERIES : 2 * QUERIES])
+    return replace(index, facts=IndexFacts(kind="ivf", efforts=efforts, recall=check.recall(index, efforts)))
 
 
-def _tuned(index: Index, items: Floats, promise: Ints, users: Floats) -> Index:
-    """With the cheapest effort that reaches the recall, for each number of items that a filter may shun."""
-    tuning, measuring, lists = users[:QUERIES], users[QUERIES : 2 * QUERIES], index.faiss.nlist
+def _tune_efforts(index: Index, items: Floats, *, by_promise: Ints, queries: Floats) -> list[SearchEffort]:
+    """Find the cheapest effort that reaches the wanted recall, for each number of items that a filter may skip."""
+    item_count = len(by_promise)
+    list_count = index.faiss.nlist
 
     def cost(option: tuple[int, int]) -> float:
-        exact, nprobe = option
-        return exact + (IVF_COST + PROBE_COST * nprobe * len(promise) / lists if nprobe else 0)
+        tier, nprobe = option
+        return tier + (IVF_COST + PROBE_COST * nprobe * item_count / list_count if nprobe else 0)
 
-    def recall(efforts: list[SearchEffort], rows: Ints, queries: Floats, tenth_best: Floats) -> float:
-        """By score, so that an item tied with the tenth is as good as it."""
-        trial = replace(index, facts=IndexFacts(kind="ivf", efforts=efforts))
-        found = Search(trial, items, rows, items[:0]).best(queries, 10)
-        return float(np.mean(np.vecdot(items[found], queries[:, None]) >= tenth_best - 1e-5))
-
-    options, efforts = sorted(product(TIERS, (n for n in NPROBES if n < lists)), key=cost), []
-    for skipped in (*(n for n in SKIPPED if n < len(promise) // 3), len(promise) // 3):
-        rows = np.sort(promise[skipped:])
-        tenth_best = _tenth_best(tuning, items[rows])
-        while options:  # a harder search takes no less than the one before
-            effort = SearchEffort(skipped=skipped, exact=options[0][0], nprobe=options[0][1])
-            if recall([effort], rows, tuning, tenth_best) >= WANTED_RECALL:
+    nprobes = [nprobe for nprobe in NPROBES if nprobe < list_count]
+    options = sorted(product(TIERS, nprobes), key=cost)
+    most_skipped = item_count // 3
+    efforts = []
+    for skipped in [*(count for count in SKIPPED if count < most_skipped), most_skipped]:
+        check = _RecallCheck(items, np.sort(by_promise[skipped:]), queries)
+        while options:
+            tier, nprobe = options[0]
+            effort = SearchEffort(skipped=skipped, exact=tier, nprobe=nprobe)
+            if check.recall(index, [effort]) >= WANTED_RECALL:
                 break
-            del options[0]
-        efforts.append(effort if options else SearchEffort(skipped=skipped, exact=TIERS[-1], nprobe=lists))
-    measured = recall(efforts, np.arange(len(promise)), measuring, _tenth_best(measuring, items[:-1]))
-    return replace(index, facts=IndexFacts(kind="ivf", efforts=efforts, recall=measured))
+            del options[0]  # for good, since a harder search takes no less effort than the one before
+        if not options:
+            effort = SearchEffort(skipped=skipped, exact=TIERS[-1], nprobe=list_count)
+        efforts.append(effort)
+    return efforts
 
 
-def _tenth_best(queries: Floats, items: Floats) -> Floats:
-    return nearest(queries, items, 10)[0][:, -1:]
+class _RecallCheck:
+    """Queries whose exact answers among some `rows` of the items are known, to measure an index's recall by."""
+
+    def __init__(self, items: Floats, rows: Ints, queries: Floats) -> None:
+        self._items = items
+        self._rows = rows
+        self._queries = queries
+        best_scores, _ = nearest(queries, items[rows], RECALL_AT)
+        self._thresholds = best_scores[:, -1:]
+
+    def recall(self, index: Index, efforts: list[SearchEffort]) -> float:
+        """Return the share of the true top ten that the index finds with these efforts.
+
+        It goes by score, so that an item that is tied with the tenth is as good as that one.
+        """
+        trial = replace(index, facts=IndexFacts(kind="ivf", efforts=efforts))
+        no_further_items = self._items[:0]
+        best = Search(trial, self._items, self._rows, no_further_items).best(self._queries, RECALL_AT)
+        scores = np.vecdot(self._items[best], self._queries[:, None])
+        return float(np.mean(scores >= self._thresholds - _TIE_TOLERANCE))

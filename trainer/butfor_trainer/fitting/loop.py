@@ -1,109 +1,88 @@
-"""The training loop.
+"""The training loop of the factorisation network.
 
-A step takes a fixed share of the data, not a fixed number of rows. The tables hold only the ids that the data
-names, so a step touches that share of their rows at the least, and one learning rate suits every data set.
+A step takes a fixed share of the data, not a fixed number of rows. The tables hold only the ids that the data names, so
+a step touches at least that share of their rows, and one learning rate suits every data set.
 """
 
 import copy
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Literal
 
-import numpy as np
 import torch
 
-from butfor.arrays import Floats
 from butfor_trainer import distributed
-from butfor_trainer.data.dataset import Impressions, count_across_ranks
-from butfor_trainer.fitting.losses import Minibatch, Slopes
-from butfor_trainer.fitting.network import Network, Penalties
-from butfor_trainer.fitting.optimisers import Adam, Momentum
-from butfor_trainer.fitting.sparse import SparsePairs
+from butfor_trainer.fitting.losses import LossDerivative
+from butfor_trainer.fitting.minibatches import Epoch, Minibatch
+from butfor_trainer.fitting.network import FactorisationNetwork, Penalties
+from butfor_trainer.fitting.optimisers import Adam, Momentum, OptimiserName
 
-Optimiser = Literal["adam", "sgd"]
-
-CHECKS = 12  # looks at the held-out rows, spread over the steps
-PATIENCE = 4  # checks without a gain before stopping
+CHECKPOINTS = 12  # spread evenly over the steps; the held-out loss is measured at each
+EARLY_STOPPING_PATIENCE = 4  # checkpoints without a gain
 
 
-@dataclass(frozen=True)
-class Epoch:
-    """One pass over the rows."""
+def set_gradients(
+    network: FactorisationNetwork, minibatch: Minibatch, *, loss: LossDerivative, penalties: Penalties, share: float
+) -> None:
+    """Set each parameter's `grad` to the whole objective's gradient, as estimated from one minibatch.
 
-    minibatches: list[Minibatch]
-    rows: int  # of all ranks
-
-    @classmethod
-    def of(cls, network: Network, rows: Impressions, weights: Floats | None, seed: int) -> "Epoch":
-        """Deal the rows into minibatches at random."""
-        total = count_across_ranks(rows)
-        parts = minibatches_in_an_epoch(total)
-        lots = np.random.default_rng(seed).integers(parts, size=len(rows), dtype=np.uint8)
-        members = (np.flatnonzero(lots == part) for part in range(parts))
-        made = [minibatch(network, rows[m], None if weights is None else weights[m]) for m in members]
-        return cls(made, total)
-
-
-def minibatches_in_an_epoch(rows: int) -> int:
-    """From 4 to 16, with at least 16,000 rows in each where there are enough."""
-    return min(max(rows // 16_000, 4), 16)
-
-
-def minibatch(network: Network, rows: Impressions, weights: Floats | None = None) -> Minibatch:
-    """These rows, sorted for the network's sparse products."""
-    pairs = SparsePairs(*network.rows(rows), network.shape)
-
-    def ordered(values: np.ndarray, dtype: torch.dtype) -> torch.Tensor:
-        return torch.tensor(values, dtype=dtype)[pairs.order]
-
-    return Minibatch(
-        pairs,
-        ordered(rows.reward, torch.uint8),
-        ordered(rows.context, torch.int32),
-        None if weights is None else ordered(weights, torch.float32),
-        ordered(rows.offset, torch.float32) if rows.offset.any() else None,
-    )
-
-
-def set_gradients(network: Network, minibatch: Minibatch, loss: Slopes, penalties: Penalties, share: float) -> None:
-    """Set the gradients of the whole objective, estimated from a minibatch that is this share of the rows.
-
-    The sparse part is by hand; autograd only takes it from the assembled tables to their parts.
+    The objective is the loss summed over all rows, plus the penalties, and `share` is the part of all rows that the
+    minibatch holds. The sparse part of the gradient is worked out by hand, and autograd only carries it from the
+    assembled tables to the parameters. This is a collective.
     """
     network.zero_grad()
-    tables = network.tables()
+    tables = network.assemble_tables()
     gradients = [distributed.all_reduce(gradient).div_(share) for gradient in minibatch.gradients(tables, loss)]
-    torch.autograd.backward(tables, gradients)
+    torch.autograd.backward(tuple(tables), gradients)
     network.add_penalty_gradients(penalties)
 
 
 def descend(
-    network: Network, epochs: Callable[[], Epoch], loss: Slopes, penalties: Penalties, optimiser: Optimiser
+    network: FactorisationNetwork,
+    next_epoch: Callable[[], Epoch],
+    *,
+    loss: LossDerivative,
+    penalties: Penalties,
+    optimiser_name: OptimiserName,
 ) -> Iterator[int]:
-    """Train the network. It pauses CHECKS times, to say how many checks have passed."""
-    epoch = epochs()
-    parameters = [p for p in network.parameters() if p.numel() and p.requires_grad]
-    stepper = Adam(parameters) if optimiser == "adam" else Momentum(parameters, epoch.rows)
-    steps = stepper.steps
-    for step in range(steps):
+    """Train the network in place, pausing at each checkpoint to yield its number, from 1 to CHECKPOINTS.
+
+    Nothing is trained until the result is iterated, so a caller stops early by ceasing to iterate. `next_epoch` is
+    called before each pass over the rows. Iterating is a collective.
+    """
+    epoch = next_epoch()
+    parameters = [parameter for parameter in network.parameters() if parameter.numel() and parameter.requires_grad]
+    optimiser = Adam(parameters) if optimiser_name == "adam" else Momentum(parameters, epoch.row_count)
+    steps_per_checkpoint = optimiser.steps // CHECKPOINTS
+    for step in range(optimiser.steps):
         turn = step % len(epoch.minibatches)
-        if step and not turn:
-            epoch = epochs()
-        set_gradients(network, epoch.minibatches[turn], loss, penalties, 1 / len(epoch.minibatches))
-        stepper.step(step)
-        if (step + 1) % (steps // CHECKS) == 0:
-            yield (step + 1) * CHECKS // steps
+        if step > 0 and turn == 0:
+            epoch = next_epoch()
+        share = 1 / len(epoch.minibatches)
+        set_gradients(network, epoch.minibatches[turn], loss=loss, penalties=penalties, share=share)
+        optimiser.step(step)
+        if (step + 1) % steps_per_checkpoint == 0:
+            yield (step + 1) // steps_per_checkpoint
 
 
-def stop_early(network: Network, checks: Iterator[int], held_out_loss: Callable[[], float]) -> tuple[int, float]:
-    """Leaves the network as it was at its best check. Returns that check and its loss."""
-    best, lowest, state = 0, math.inf, None
-    for check in checks:
-        if (loss := held_out_loss()) < lowest:
-            best, lowest, state = check, loss, copy.deepcopy(network.state_dict())
-        elif check - best >= PATIENCE:
+def stop_early(
+    network: FactorisationNetwork, checkpoints: Iterator[int], held_out_loss: Callable[[], float]
+) -> tuple[int, float]:
+    """Run the training until the held-out loss stops falling, and restore the network to its best checkpoint.
+
+    `checkpoints` is what `descend` returned for this network. The result is the best checkpoint's number and its loss,
+    or 0 and infinity if no loss was finite.
+    """
+    best_checkpoint = 0
+    best_loss = math.inf
+    best_state = None
+    for checkpoint in checkpoints:
+        loss = held_out_loss()
+        if loss < best_loss:
+            best_checkpoint = checkpoint
+            best_loss = loss
+            best_state = copy.deepcopy(network.state_dict())
+        elif checkpoint - best_checkpoint >= EARLY_STOPPING_PATIENCE:
             break
-    if state is not None:
-        network.load_state_dict(state)
-    return best, lowest
+    if best_state is not None:
+        network.load_state_dict(best_state)
+    return best_checkpoint, best_loss

@@ -1,64 +1,41 @@
-"""Each method's loss, as its derivative by the logit, which is all that training needs of it."""
+"""Each method's loss, given as its derivative by the logit, which is all that training needs of it.
+
+σ is the logistic function.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from butfor_trainer.fitting.sparse import SparsePairs
-
-Slopes = Callable[[Tensor, Tensor], Tensor]  # from logits and rewards
+# From each row's logit and reward to the derivative of the loss by that logit. It may overwrite the logits.
+LossDerivative = Callable[[Tensor, Tensor], Tensor]
 
 
 def cross_entropy(logits: Tensor, rewards: Tensor) -> Tensor:
-    """The log loss's derivative, σ(logit) − reward. It overwrites the logits."""
+    """Return the log loss's derivative by each logit, σ(logit) − reward, overwriting the logits."""
     return logits.sigmoid_().sub_(rewards)
 
 
-def bandit(translation: float) -> Slopes:
-    """BanditNet's (λ − reward) · π(i | u), π being σ(logit). Its 1/π_c comes in as a weight."""
+def bandit(translation: float) -> LossDerivative:
+    """Return the derivative function of BanditNet's loss, (λ − reward) · π, where π = σ(logit) and λ is `translation`.
 
-    def slopes(logits: Tensor, rewards: Tensor) -> Tensor:
+    The loss's other factor, one over the logging propensity, comes in as each row's weight.
+    """
+
+    def derivative(logits: Tensor, rewards: Tensor) -> Tensor:
         policy = logits.sigmoid_()
         return (translation - rewards) * policy * (1 - policy)
 
-    return slopes
+    return derivative
 
 
-def pairwise(logits: Tensor, _: Tensor) -> Tensor:
-    """BPR's −ln σ(liked − other), with the liked rows first and the others in the same order."""
+def pairwise(logits: Tensor, rewards: Tensor) -> Tensor:
+    """Return the derivative of BPR's loss, −ln σ(liked − other), by each logit.
+
+    The first half of the logits are the liked items', and the second half the other items', in the same order. The
+    rewards are not used.
+    """
     liked, other = logits.chunk(2)
-    slopes = (other - liked).sigmoid_()
-    return torch.cat([-slopes, slopes])
-
-
-@dataclass(frozen=True)
-class Minibatch:
-    """One step's rows. All but `pairs` are in the pairs' order."""
-
-    pairs: SparsePairs
-    rewards: Tensor
-    contexts: Tensor
-    weights: Tensor | None = None
-    sampling: Tensor | None = None  # Impressions.offset
-
-    @torch.no_grad()
-    def gradients(self, tables: tuple[Tensor, Tensor, Tensor], loss: Slopes) -> list[Tensor]:
-        """The summed loss's gradient by each table, touching only these rows."""
-        users, items, offsets = (table.detach() for table in tables)
-        logits = self.pairs.dots(users, items).add_(offsets.index_select(0, self.contexts))
-        if self.sampling is not None:
-            logits += self.sampling
-        if loss is pairwise:
-            given = torch.empty_like(logits).index_copy_(0, self.pairs.order.long(), logits)
-            slopes = loss(given, self.rewards)[self.pairs.order]
-        else:
-            slopes = loss(logits, self.rewards)
-        if self.weights is not None:
-            slopes *= self.weights
-        return [
-            self.pairs.sum_by_user(slopes, items),
-            self.pairs.sum_by_item(slopes, users),
-            torch.zeros_like(offsets).index_add_(0, self.contexts, slopes),
-        ]
+    by_other = (other - liked).sigmoid_()
+    return torch.cat([-by_other, by_other])

@@ -1,13 +1,23 @@
 """The factorisation that every method shares (Bonner and Vasile, RecSys 2018, eqs. 18, 19 and 21).
 
-    logit = ⟨u, θ⟩ + b_user + b_item + b_source + b_position + ⟨taste + A·x_user, x_item⟩
+The logit of a reward for one impression is
 
-CausE keeps a control and a treatment table for the items, the users or both, and ties each pair.
-The paper's scale α is fixed at 1: any other value only rescales λ.
+    ⟨u, θ⟩ + b_user + b_item + b_source + b_position + ⟨t + Aᵀx, z⟩ + ⟨x, e_user⟩ + ⟨z, e_item⟩
+
+    u, θ   [dimensions]               the user's and the item's factors: `users` and `items`
+    b                                 the four `…_biases`
+    x, z   [user width], [item width] the user's and the item's dense attributes: `user_features` and `item_features`
+    t      [item width]               the user's own liking for attributes: `tastes`
+    A      [user width, item width]   the liking that goes with a user's attributes: `affinities`
+    e      [user width], [item width] the attributes' effects by themselves: `user_effects` and `item_effects`
+
+CausE has two tables of factors for the items, the users or both. The *control* table is for impressions that a ranker
+chose, and the *treatment* table for those that chance chose. A penalty on their difference *ties* the two. The paper's
+scale α is fixed at 1, since any other value only rescales λ.
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -15,128 +25,144 @@ from torch import Tensor, nn
 
 from butfor.arrays import Floats, Ints
 from butfor.model.tables import EmbeddingTables
+from butfor_trainer.data.attributes import AttributeMatrix
 from butfor_trainer.data.dataset import POSITIONS, SOURCES, Dataset, Impressions, Pairs
-from butfor_trainer.fitting.sparse import Met
+from butfor_trainer.fitting.sparse import ObservedIds
+
+INITIAL_SCALE = 0.05  # the standard deviation of the random starting factors
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """Which parts a method has. An `averaged` side has one treatment vector for all of S_t."""
+    """The parts of the factorisation that one method has.
+
+    A `shared` side has no treatment table, a `split` one has a treatment vector for each id, and an `averaged` one has
+    a single treatment vector for all uniform impressions.
+    """
 
     users: Literal["shared", "split"] = "shared"
     items: Literal["shared", "split", "averaged"] = "shared"
     dimensions: int = 16
-    positions: bool = False
-    attributes: bool = False
+    positions: bool = False  # whether b_position is fitted, or stays 0
+    attributes: bool = False  # whether the terms with x and z exist
     tie: Literal["l1", "l2"] = "l1"
+
+    @property
+    def has_treatment(self) -> bool:
+        """Whether either side has a treatment table, as CausE's variants do and the baselines do not."""
+        return self.users != "shared" or self.items != "shared"
 
 
 @dataclass(frozen=True)
 class Penalties:
-    """The regularisation's weights. Each weighs a sum against the summed loss: ½λ‖·‖², or λ‖·‖₁ for an L1 tie."""
+    """The weight λ of each penalty, which is added to the summed loss as ½λ‖·‖², or as λ‖·‖₁ for an L1 tie."""
 
-    factors: float
-    biases: float = 1.5
-    tie: float = 1.0
-    tastes: float = 4.0
-    attributes: float = 30.0
+    factors: float  # on u and θ, in both tables
+    biases: float = 1.5  # on all b but the sources'
+    tie: float = 1.0  # on the difference between treatment and control factors
+    tastes: float = 4.0  # on t
+    attributes: float = 30.0  # on A and e
 
 
-class Network(nn.Module):
-    """The parameters of one factorisation. Each table has rows for the ids that are `Met`."""
+class LogitTables(NamedTuple):
+    """The network as three tables, such that a logit is ⟨users[u], items[i]⟩ + intercepts[context]."""
+
+    users: Tensor  # [control rows + treatment rows, width]
+    items: Tensor  # [control rows + treatment rows, width]
+    intercepts: Tensor  # [sources × positions]
+
+
+class FactorisationNetwork(nn.Module):
+    """The parameters of one factorisation, with a row for each id that occurs in the dataset's impressions."""
 
     def __init__(
-        self, dataset: Dataset, architecture: Architecture, rate: float, seed: int, *, every_item: bool = False
+        self, dataset: Dataset, architecture: Architecture, *, reward_rate: float, seed: int, every_item: bool = False
     ) -> None:
-        """`every_item` is for a loss that draws items from the whole catalogue."""
+        """Start from small random factors, and from source biases that predict `reward_rate`.
+
+        With `every_item`, all items get a row, for a loss that draws items from the whole catalogue. This is a
+        collective.
+        """
         super().__init__()
         self.architecture = architecture
-        by_user, by_item = dataset.counts_across_ranks(dataset.impressions)
-        self._met = Met(by_user), Met(by_item + every_item)
-        users, items = self.sizes = len(self._met[0]), len(self._met[1])
+        counts = dataset.counts_across_ranks(dataset.impressions)
+        self._user_ids = ObservedIds(counts.by_user)
+        self._item_ids = ObservedIds(counts.by_item + every_item)
+
         generator = torch.Generator().manual_seed(seed)
+        self.users = self._random_factors(self._user_ids, counts.by_user, generator)
+        self.items = self._random_factors(self._item_ids, counts.by_item, generator)
+        self.treatment_users = _initial_treatment(self.users, architecture.users)
+        self.treatment_items = _initial_treatment(self.items, architecture.items)
 
-        def table(met: Met, seen: Floats) -> Tensor:
-            noise = torch.randn(len(seen), architecture.dimensions, generator=generator)
-            return 0.05 * noise[met.ids] * torch.from_numpy(seen[met.ids] > 0)[:, None]
+        log_odds = float(np.log(reward_rate / (1 - reward_rate)))
+        self.user_biases = nn.Parameter(torch.zeros(len(self.users)))
+        self.item_biases = nn.Parameter(torch.zeros(len(self.items)))
+        self.source_biases = nn.Parameter(torch.full((len(SOURCES),), log_odds))
+        self.position_biases = nn.Parameter(torch.zeros(POSITIONS), requires_grad=architecture.positions)
 
-        self.users, self.items = map(nn.Parameter, map(table, self._met, (by_user, by_item)))
-        self.treatment_users = self._treatment(self.users, architecture.users)
-        self.treatment_items = self._treatment(self.items, architecture.items)
-        self.shape = users + len(self.treatment_users), items + len(self.treatment_items)
-        self.user_biases = nn.Parameter(torch.zeros(users))
-        self.item_biases = nn.Parameter(torch.zeros(items))
-        self.source_biases = nn.Parameter(torch.full((len(SOURCES),), float(np.log(rate / (1 - rate)))))
-        self.position_biases = nn.Parameter(torch.zeros(POSITIONS), architecture.positions)
-
-        described = [
-            side if architecture.attributes else None for side in (dataset.user_features, dataset.item_features)
-        ]
-        self._all_features = [
-            torch.from_numpy(features.dense) if features else torch.zeros(len(counts), 0)
-            for features, counts in zip(described, (by_user, by_item), strict=True)
-        ]
-        self.user_features, self.item_features = (
-            features[met.ids] for features, met in zip(self._all_features, self._met, strict=True)
-        )
-        user_width, item_width = self.user_features.shape[1], self.item_features.shape[1]
-        self.tastes = nn.Parameter(torch.zeros(users, item_width))
+        # The first two are by id, and the second two by row.
+        self._all_user_features = self._dense_attributes(dataset.user_features, len(counts.by_user))
+        self._all_item_features = self._dense_attributes(dataset.item_features, len(counts.by_item))
+        self.user_features = self._all_user_features[self._user_ids.ids]
+        self.item_features = self._all_item_features[self._item_ids.ids]
+        user_width = self.user_features.shape[1]
+        item_width = self.item_features.shape[1]
+        self.tastes = nn.Parameter(torch.zeros(len(self.users), item_width))
         self.affinities = nn.Parameter(torch.zeros(user_width, item_width))
         self.user_effects = nn.Parameter(torch.zeros(user_width))
         self.item_effects = nn.Parameter(torch.zeros(item_width))
 
-    @staticmethod
-    def _treatment(control: Tensor, form: str) -> nn.Parameter:
-        tables = {"shared": control[:0], "split": control, "averaged": control[:1] * 0}
-        return nn.Parameter(tables[form].detach().clone())
+    @property
+    def table_heights(self) -> tuple[int, int]:
+        """The numbers of rows in the assembled users' and items' tables, control and treatment together."""
+        return len(self.users) + len(self.treatment_users), len(self.items) + len(self.treatment_items)
 
-    def rows(self, impressions: Impressions) -> tuple[Ints, Ints]:
-        """Where each impression stands in `tables`, whose treatment rows come last."""
-        uniform, (users, items) = impressions.uniform, self.sizes
-        user, item = self._met[0].row_of_id[impressions.user], self._met[1].row_of_id[impressions.item]
+    def table_rows(self, impressions: Impressions) -> tuple[Ints, Ints]:
+        """Return each impression's row in the assembled users' table, and its row in the items'.
+
+        On a side that has a treatment table, a uniform impression gets a treatment row. Those come last.
+        """
+        user_rows = self._user_ids.row_of_id[impressions.user]
+        item_rows = self._item_ids.row_of_id[impressions.item]
         if self.architecture.users == "split":
-            user = np.where(uniform, user + users, user)
-        if self.architecture.items != "shared":
-            item = np.where(uniform, items + item * (self.architecture.items == "split"), item)
-        return user, item
+            user_rows = np.where(impressions.uniform, len(self.users) + user_rows, user_rows)
+        if self.architecture.items == "split":
+            item_rows = np.where(impressions.uniform, len(self.items) + item_rows, item_rows)
+        elif self.architecture.items == "averaged":
+            item_rows = np.where(impressions.uniform, len(self.items), item_rows)
+        return user_rows, item_rows
 
-    def tables(self) -> tuple[Tensor, Tensor, Tensor]:
-        """(users, items, offsets), such that logit = ⟨users[u], items[i]⟩ + offsets[context]."""
-        user_rest = self._user_rest(slice(None), self.user_features)
-        item_rest = self._item_rest(slice(None), self.item_features)
-        offsets = self.source_biases[:, None] + self.position_biases
-        return (
-            _stacked(self.users, self.treatment_users, user_rest),
-            _stacked(self.items, self.treatment_items, item_rest),
-            offsets.flatten(),
+    def assemble_tables(self) -> LogitTables:
+        """Lay the parameters out as tables in which a logit is one inner product plus an intercept.
+
+        Autograd follows the assembly, so a gradient by the tables can be carried back to the parameters.
+        """
+        user_columns = self._extra_user_columns(_ALL, self.user_features)
+        item_columns = self._extra_item_columns(_ALL, self.item_features)
+        intercepts = self.source_biases[:, None] + self.position_biases
+        return LogitTables(
+            users=_stack_tables(self.users, self.treatment_users, user_columns),
+            items=_stack_tables(self.items, self.treatment_items, item_columns),
+            intercepts=intercepts.flatten(),
         )
-
-    def _user_rest(self, rows: slice | Ints, features: Tensor) -> Tensor:
-        """The columns that follow the factors, as for `_item_rest`."""
-        biases, tastes = (
-            self.user_biases[rows] + features @ self.user_effects,
-            self.tastes[rows] + features @ self.affinities,
-        )
-        return torch.column_stack([biases, torch.ones(len(biases)), tastes])
-
-    def _item_rest(self, rows: slice | Ints, features: Tensor) -> Tensor:
-        biases = self.item_biases[rows] + features @ self.item_effects
-        return torch.column_stack([torch.ones(len(biases)), biases, features])
 
     @torch.no_grad()
     def add_penalty_gradients(self, penalties: Penalties) -> None:
-        """Add the regularisation's gradients to the loss's."""
-        tied = (self.users, self.treatment_users), (self.items, self.treatment_items)
-        for weight, parameters in (
-            (penalties.factors, (*tied[0], *tied[1])),
+        """Add the gradients of the penalties to those of the loss, which the parameters must hold already."""
+        ridges = (
+            (penalties.factors, (self.users, self.treatment_users, self.items, self.treatment_items)),
             (penalties.biases, (self.user_biases, self.item_biases, self.position_biases)),
             (penalties.tastes, (self.tastes,)),
             (penalties.attributes, (self.affinities, self.user_effects, self.item_effects)),
-        ):
+        )
+        for weight, parameters in ridges:
             for parameter in parameters:
                 if parameter.grad is not None:
                     parameter.grad.add_(parameter, alpha=weight)
-        for control, treatment in tied:
+
+        for control, treatment in (self.users, self.treatment_users), (self.items, self.treatment_items):
             if control.grad is not None and treatment.grad is not None and len(treatment):
                 gap = treatment - control
                 pull = gap.sign_() if self.architecture.tie == "l1" else gap
@@ -145,27 +171,72 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def scorer(self, *, treatment: bool = False, only: Pairs | None = None) -> EmbeddingTables:
-        """The control tables, or the treatment ones, without the offsets of source and position. They have a row for
-        every id, or else `only` for each of some pairs."""
-        wanted: list[Any] = [slice(None)] * 2 if only is None else [only.user.astype(int), only.item.astype(int)]
-        sides = (self.users, self.treatment_users, self._user_rest), (self.items, self.treatment_items, self._item_rest)
-        tables = []
-        for (control, treated, rest), met, features, ids in zip(
-            sides, self._met, self._all_features, wanted, strict=True
-        ):
-            rows = met.row_of_id[ids]
-            if treatment and 0 < len(treated) < len(control):
-                table = _stacked(control, treated, rest(slice(None), features[met.ids]))[-1].expand(len(rows), -1)
-            else:
-                factors = treated if treatment and len(treated) else control
-                table = torch.cat([factors[rows], rest(rows, features[ids])], dim=1)
-            tables.append(table.contiguous().numpy())
-        return EmbeddingTables(*tables)
+        """Return NumPy tables whose inner products are the logits, without the intercepts of source and position.
+
+        They have the control factors, or with `treatment` the treatment factors on each side that has any. They have a
+        row for every id of the dataset. With `only`, they have one row for each of those pairs instead.
+        """
+        user_ids: slice | Ints = _ALL if only is None else only.user.astype(int)
+        item_ids: slice | Ints = _ALL if only is None else only.item.astype(int)
+        users = self._user_vectors(user_ids, treatment=treatment)
+        items = self._item_vectors(item_ids, treatment=treatment)
+        return EmbeddingTables(users.contiguous().numpy(), items.contiguous().numpy())
+
+    def _user_vectors(self, ids: slice | Ints, *, treatment: bool) -> Tensor:
+        rows = self._user_ids.row_of_id[ids]
+        factors = self.treatment_users if treatment and len(self.treatment_users) else self.users
+        return torch.cat([factors[rows], self._extra_user_columns(rows, self._all_user_features[ids])], dim=1)
+
+    def _item_vectors(self, ids: slice | Ints, *, treatment: bool) -> Tensor:
+        rows = self._item_ids.row_of_id[ids]
+        if treatment and self.architecture.items == "averaged":
+            averaged_item = self.assemble_tables().items[-1]
+            return averaged_item.expand(len(rows), -1)
+        factors = self.treatment_items if treatment and len(self.treatment_items) else self.items
+        return torch.cat([factors[rows], self._extra_item_columns(rows, self._all_item_features[ids])], dim=1)
+
+    def _extra_user_columns(self, rows: slice | Ints, features: Tensor) -> Tensor:
+        """Return the columns that follow a user's factors: b_user + ⟨x, e_user⟩, then 1, then t + Aᵀx."""
+        biases = self.user_biases[rows]
+        tastes = self.tastes[rows]
+        if features.shape[1]:
+            biases = biases + features @ self.user_effects
+            tastes = tastes + features @ self.affinities
+        return torch.column_stack([biases, torch.ones(len(biases)), tastes])
+
+    def _extra_item_columns(self, rows: slice | Ints, features: Tensor) -> Tensor:
+        """Return the columns that follow an item's factors: 1, then b_item + ⟨z, e_item⟩, then z."""
+        biases = self.item_biases[rows]
+        if features.shape[1]:
+            biases = biases + features @ self.item_effects
+        return torch.column_stack([torch.ones(len(biases)), biases, features])
+
+    def _random_factors(self, observed: ObservedIds, counts: Floats, generator: torch.Generator) -> nn.Parameter:
+        """Draw starting factors for the observed ids. A row with no impressions, such as the unknown id's, is zero."""
+        noise = torch.randn(len(counts), self.architecture.dimensions, generator=generator)
+        has_impressions = torch.from_numpy(counts[observed.ids] > 0)
+        return nn.Parameter(INITIAL_SCALE * noise[observed.ids] * has_impressions[:, None])
+
+    def _dense_attributes(self, attributes: AttributeMatrix, height: int) -> Tensor:
+        """Return every id's dense attributes, which have no columns if the architecture or the data has none."""
+        if self.architecture.attributes and attributes:
+            return torch.from_numpy(attributes.dense)
+        return torch.zeros(height, 0)
 
 
-def _stacked(control: Tensor, treatment: Tensor, rest: Tensor) -> Tensor:
-    table = torch.cat([control, rest], dim=1)
+def _initial_treatment(control: Tensor, form: str) -> nn.Parameter:
+    """Return a side's starting treatment table: no rows, a copy of the control table, or one row of zeros."""
+    tables = {"shared": control[:0], "split": control, "averaged": control[:1] * 0}
+    return nn.Parameter(tables[form].detach().clone())
+
+
+def _stack_tables(control: Tensor, treatment: Tensor, extra_columns: Tensor) -> Tensor:
+    """Put the treatment rows below the control rows, with the extra columns after the factors of both.
+
+    An averaged treatment row gets the mean of the extra columns.
+    """
+    table = torch.cat([control, extra_columns], dim=1)
     if not len(treatment):
         return table
-    shared = rest if len(treatment) == len(control) else rest.mean(0, keepdim=True)
-    return torch.cat([table, torch.cat([treatment, shared], dim=1)])
+    treatment_columns = extra_columns if len(treatment) == len(control) else extra_columns.mean(0, keepdim=True)
+    return torch.cat([table, torch.cat([treatment, treatment_columns], dim=1)])

@@ -1,39 +1,43 @@
-"""The two update rules, each with its number of steps and a rate that falls linearly over them.
+"""The two update rules, each with its number of steps and a learning rate that falls linearly to zero over them.
 
-They call torch's functional forms: its optimiser classes load the compiler, which takes longer than a small fit.
+The updates themselves are `torch.optim`'s functional forms.
 """
 
 from collections.abc import Sequence
+from typing import Literal
 
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
+OptimiserName = Literal["adam", "sgd"]
+
 
 class Adam:
-    """With short memories, as a fit takes few and large steps."""
+    """The Adam optimiser, with short memories, since a fit takes few and large steps."""
 
     steps = 192
+    _FIRST_RATE = 0.06
 
     def __init__(self, parameters: Sequence[Tensor]) -> None:
         self._parameters = list(parameters)
-        self._means, self._squares = ([torch.zeros_like(each) for each in parameters] for _ in range(2))
+        self._mean_gradients = [torch.zeros_like(parameter) for parameter in parameters]
+        self._mean_squares = [torch.zeros_like(parameter) for parameter in parameters]
         self._steps_taken = [torch.zeros(()) for _ in parameters]
 
     @torch.no_grad()
     def step(self, number: int) -> None:
-        """Move the parameters by their gradients. `number` counts from 0."""
-        rate = 0.06 * (1 - number / self.steps)
+        """Update the parameters from their gradients, at the learning rate of step `number`, counted from 0."""
         adam(
-            self._parameters,
-            _gradients(self._parameters),
-            self._means,
-            self._squares,
-            [],
-            self._steps_taken,
+            params=self._parameters,
+            grads=_gradients(self._parameters),
+            exp_avgs=self._mean_gradients,
+            exp_avg_sqs=self._mean_squares,
+            max_exp_avg_sqs=[],
+            state_steps=self._steps_taken,
             fused=True,
-            lr=rate,
+            lr=self._FIRST_RATE * (1 - number / self.steps),
             beta1=0.8,
             beta2=0.99,
             eps=1e-8,
@@ -44,24 +48,25 @@ class Adam:
 
 
 class Momentum:
-    """The paper's: SGD on the mean loss, with momentum."""
+    """The CausE paper's optimiser: stochastic gradient descent on the mean loss, with momentum."""
 
     steps = 768
+    _FIRST_RATE = 3  # for the mean loss
+    _MIN_ROWS = 1000  # fewer count as this many, which bounds the rate
 
-    def __init__(self, parameters: Sequence[Tensor], rows: int) -> None:
+    def __init__(self, parameters: Sequence[Tensor], row_count: int) -> None:
         self._parameters = list(parameters)
-        self._velocities: list[Tensor | None] = [torch.zeros_like(each) for each in parameters]
-        self._first_rate = 3 / max(rows, 1000)
+        self._velocities: list[Tensor | None] = [torch.zeros_like(parameter) for parameter in parameters]
+        self._first_rate = self._FIRST_RATE / max(row_count, self._MIN_ROWS)  # the gradients are of the summed loss
 
     @torch.no_grad()
     def step(self, number: int) -> None:
-        """Move the parameters by their gradients. `number` counts from 0."""
-        rate = self._first_rate * (1 - number / self.steps)
+        """Update the parameters from their gradients, at the learning rate of step `number`, counted from 0."""
         sgd(
-            self._parameters,
-            _gradients(self._parameters),
-            self._velocities,
-            lr=rate,
+            params=self._parameters,
+            d_p_list=_gradients(self._parameters),
+            momentum_buffer_list=self._velocities,
+            lr=self._first_rate * (1 - number / self.steps),
             momentum=0.9,
             dampening=0,
             weight_decay=0,
@@ -71,4 +76,5 @@ class Momentum:
 
 
 def _gradients(parameters: Sequence[Tensor]) -> list[Tensor]:
-    return [torch.zeros_like(each) if each.grad is None else each.grad for each in parameters]
+    """Return each parameter's gradient, or zeros for one that has none."""
+    return [torch.zeros_like(parameter) if parameter.grad is None else parameter.grad for parameter in parameters]

@@ -1,4 +1,4 @@
-"""Choosing penalties on held-out rows, within a budget of fits."""
+"""Choosing the penalties on held-out rows, within a budget of fits."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,56 +8,82 @@ import numpy as np
 
 from butfor.arrays import Floats
 from butfor_trainer.data.dataset import Impressions
-from butfor_trainer.fitting.logistic import intercepts, log_losses, regress
+from butfor_trainer.fitting.logistic import fit_logistic, intercepts, log_losses
 from butfor_trainer.fitting.network import Penalties
 
 BUDGET = 14  # fits, for every method alike
-TABLE_ROW_BUDGET = 3_000_000
-CONTROL_WORTH = 2000  # however many control rows are held out, they weigh at most this many
+TABLE_ROW_BUDGET = 3_000_000  # rows of the users' and items' tables, summed over all fits
+MAX_CONTROL_WEIGHT = 2000  # however many control rows are held out, they weigh at most this many uniform ones
+MIN_SLOPE = 1e-3  # on standardised scores
+FACTORS_STRIDE = 1.5  # the factor by which a search moves the penalty on the factors
+STRIDE = 3  # and any other penalty
 
 
 def held_out_loss(logits: Floats, rows: Impressions, *, rescale: bool = False) -> float:
-    """The log loss once each source and position has its own intercept, since levels are set later.
+    """Return the mean log loss of the rows' logits, once each source and position has its own fitted intercept.
 
-    Uniform rows are the target but are often few, so control rows steady them. `rescale` is for
-    methods whose scores only rank.
+    The intercepts are free because a model's level is set later. Uniform rows are the target but are often few, so
+    control rows count too, with a limited total weight. `rescale` fits a slope first, for scores that only rank. The
+    loss is infinite if any logit is not finite.
     """
     if not np.isfinite(logits).all():
         return np.inf
     if rescale:
-        logits = logits * slope(logits, rows)
+        logits = logits * fit_slope(logits, rows)
     logits = logits + intercepts(logits, rows.reward, rows.context)[rows.context]
-    weights = np.where(rows.uniform, 1, min(1, CONTROL_WORTH / max((~rows.uniform).sum(), 1)))
+    control_weight = min(1, MAX_CONTROL_WEIGHT / max((~rows.uniform).sum(), 1))
+    weights = np.where(rows.uniform, 1, control_weight)
     return float(np.average(log_losses(logits, rows.reward), weights=weights))
 
 
-def slope(logits: Floats, rows: Impressions) -> float:
-    """The factor that turns ranking scores into logits. It never reverses their order."""
-    spread = logits.std() + 1e-9
-    inputs = np.column_stack([(logits - logits.mean()) / spread, rows.uniform, ~rows.uniform])
-    weights, _ = regress(inputs, rows.reward, np.zeros(len(rows)), np.array([1, 0.01, 0.01]))
-    return float(max(weights[0], 1e-3) / spread)
+def fit_slope(scores: Floats, rows: Impressions) -> float:
+    """Return the factor that best turns the rows' ranking scores into logits of their rewards.
+
+    It is always positive, so it never reverses their order.
+    """
+    deviation = scores.std() + 1e-9
+    inputs = np.column_stack([(scores - scores.mean()) / deviation, rows.uniform, ~rows.uniform])
+    ridge = np.array([1, 0.01, 0.01])  # the two samples' intercepts are all but free
+    weights, _ = fit_logistic(inputs, rows.reward, offsets=np.zeros(len(rows)), ridge=ridge)
+    return float(max(weights[0], MIN_SLOPE) / deviation)
 
 
-def budget(table_rows: int) -> int:
-    """Data that names very many users and items can afford fewer fits."""
+def fit_budget(table_rows: int) -> int:
+    """Return how many fits tuning may try, given how many users and items the data names.
+
+    Larger data sets get fewer, but at least one.
+    """
     return max(1, min(BUDGET, TABLE_ROW_BUDGET // max(table_rows, 1)))
 
 
-def search(start: Penalties, knobs: Sequence[str], loss: Callable[[Penalties], float], most: int) -> Penalties:
-    """Walks each knob in turn up or down for as long as that helps and its share of fits lasts."""
-    best, lowest, fits = start, loss(start), 1
-    for turn, knob in enumerate(knobs):
-        share = math.ceil((most - fits) / (len(knobs) - turn))
-        limit = fits + share + (turn == 0)  # the first knob matters most
-        stride = 1.5 if knob == "factors" else 3
-        for step in 1 / stride, stride:
+def search_penalties(
+    start: Penalties, names: Sequence[str], loss_of: Callable[[Penalties], float], *, max_fits: int
+) -> Penalties:
+    """Return the penalties of lowest loss that a coordinate search finds in at most `max_fits` calls of `loss_of`.
+
+    Each of the named penalties in turn is lowered by a fixed factor, or else raised, for as long as that helps and its
+    share of the fits lasts.
+    """
+    best = start
+    best_loss = loss_of(start)
+    fits = 1
+    for turn, name in enumerate(names):
+        share = math.ceil((max_fits - fits) / (len(names) - turn))
+        if turn == 0:  # the first penalty matters most
+            share += 1
+        fit_limit = min(fits + share, max_fits)
+        stride = FACTORS_STRIDE if name == "factors" else STRIDE
+        for factor in 1 / stride, stride:
             moved = False
-            while fits < min(limit, most):
-                trial, fits = replace(best, **{knob: getattr(best, knob) * step}), fits + 1
-                if (value := loss(trial)) >= lowest:
+            while fits < fit_limit:
+                trial = replace(best, **{name: getattr(best, name) * factor})
+                trial_loss = loss_of(trial)
+                fits += 1
+                if trial_loss >= best_loss:
                     break
-                best, lowest, moved = trial, value, True
+                best = trial
+                best_loss = trial_loss
+                moved = True
             if moved:
                 break
     return best

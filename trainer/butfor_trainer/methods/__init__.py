@@ -1,1 +1,1 @@
-"""The methods: the paper's, its baselines, and `auto`."""
+"""The training methods: the CausE paper's, its baselines, and `auto`."""

@@ -1,12 +1,15 @@
-"""`auto`: CausE, the organic model and further signals, weighed by a head on the best evidence that the log has.
+"""The method `auto`: CausE, the organic model and further signals, weighed by a head on the log's best evidence.
 
-The head learns from explored impressions where there are enough. Failing that, the organic order is served, if events
-are the larger part of what is known. Failing that too, the head learns from control impressions, or to tell liked
-pairs from random ones. Whatever scores one of its rows is built without that row's pair.
+1. Where there are enough explored impressions, the head learns from them.
+2. Failing that, the organic order is served, if events are the larger part of what is known.
+3. Failing that too, the head learns from control impressions, or else to tell liked pairs from random ones.
+
+Whatever scores one of the head's rows is built without that row's pair. Everything here is a collective.
 """
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,151 +18,229 @@ from butfor.model.model import OUTCOME
 from butfor.model.tables import EmbeddingTables
 from butfor.organic.signals import ORGANIC_SCORE
 from butfor_trainer.data.dataset import CONTROL, Dataset, Impressions, count_across_ranks
-from butfor_trainer.data.folds import MAX_HELD_OUT, folds
-from butfor_trainer.fitting.folding import centred, trimmed, user_means, weighted_sum
-from butfor_trainer.fitting.logistic import intercept
-from butfor_trainer.fitting.network import Architecture, Network
+from butfor_trainer.data.folds import MAX_HELD_OUT, make_folds
+from butfor_trainer.fitting.folding import subtract_user_means, trimmed, user_mean_tables, weighted_sum
+from butfor_trainer.fitting.logistic import fit_intercept
+from butfor_trainer.fitting.network import Architecture, FactorisationNetwork
 from butfor_trainer.methods import incremental
-from butfor_trainer.methods.factorisation import Choice, Learner, cause_tables, level_rows, tune
-from butfor_trainer.methods.head import Head, Scored
+from butfor_trainer.methods.factorisation import Hyperparameters, Learner, cause_factors, select_level_rows, tune_recipe
+from butfor_trainer.methods.head import Head, ScoredRows
 from butfor_trainer.methods.recipes import Recipe
-from butfor_trainer.methods.task import Fitted, Options, Task, is_enough, uncalibrated_note
+from butfor_trainer.methods.task import MethodOutput, Options, Task, can_set_level, explain_uncalibrated
 from butfor_trainer.organic.fit import OrganicFit
 from butfor_trainer.signals.sources import build_signals
 
 RECIPE = Recipe(Architecture(items="split", positions=True, attributes=True))
-BASE, BASE_LEVEL, TASTE = "cause", "user_level", "liking/loose"
-FEWEST_EVENTS = 50  # for an organic model, where there are impressions to learn from
+CAUSE_SIGNAL = "cause"
+USER_LEVEL_SIGNAL = "user_level"  # each user's mean score by CausE
+TASTE_SIGNAL = "liking/loose"
+MIN_EVENTS = 50  # for an organic model, where there are impressions to learn from
 FOLDS = 5
 RANDOM_PAIRS = 5  # for each liked pair, where there is nothing else to learn from
+EVENTS_ONLY_NOTE = (
+    "It learned only from what users did. A log of what was shown and ignored "
+    "(`butfor import impressions`) would tell it more."
+)
+
+
+class BuiltSignals(NamedTuple):
+    """The signals that were built from one part of the data."""
+
+    signals: dict[str, EmbeddingTables]  # by name, CausE's among them
+    network: FactorisationNetwork | None  # CausE's, if there are enough impressions for it
 
 
 @dataclass(frozen=True)
-class Builder:
-    """Builds the signals from whatever part of the data it is given."""
+class SignalBuilder:
+    """A builder of all the signals, CausE's included, from whatever part of the data it is given."""
 
     options: Options
-    base: Choice | None
-    kinds: Sequence[str]
-    levels_apart: bool  # as `Head.fit_around_organic` needs
+    cause_hyperparameters: Hyperparameters | None  # None if there are too few impressions for CausE
+    feedback_kinds: Sequence[str]
+    # The organic score has the benefit of the doubt. Users' levels are then signals of their own, and all others are
+    # centred for each user, as `Head.fit_around_organic` needs.
+    organic_leads: bool
 
-    def build(
-        self, dataset: Dataset, only: Container[str] | None = None
-    ) -> tuple[dict[str, EmbeddingTables], Network | None]:
-        """The signals by name, CausE's among them, and CausE's network. `only` is as for `build_signals`."""
-        network = Learner(RECIPE, dataset, self.options).fit(self.base) if self.base else None
-        others = build_signals(dataset, self.kinds, self.options.seed, with_rates=bool(self.base), only=only)
-        signals = ({BASE: network.scorer()} if network else {}) | others
-        if self.levels_apart:
-            level = {BASE_LEVEL: user_means(signals[BASE])} if network else {}
-            if rate := signals.get("user_rate"):
-                # Against the unknown user's, which is the overall rate. That is lower whenever a fold with many
-                # rewards is left out, and a head that hardly shrinks users' levels would learn to read it.
-                level["user_rate"] = EmbeddingTables(rate.users - rate.users[-1], rate.items)
-            signals = {
-                name: each if name.startswith("user_") else centred(each) for name, each in signals.items()
-            } | level
-        return signals, network
+    def build(self, dataset: Dataset, only: Container[str] | None = None) -> BuiltSignals:
+        """Fit CausE and build the other signals. With `only`, the ALS variants that it does not name are skipped."""
+        signals = {}
+        network = None
+        if self.cause_hyperparameters:
+            network = Learner(RECIPE, dataset, self.options).fit(self.cause_hyperparameters)
+            signals[CAUSE_SIGNAL] = network.scorer()
+        with_rates = network is not None
+        signals |= build_signals(dataset, self.feedback_kinds, self.options.seed, with_rates=with_rates, only=only)
+        if self.organic_leads:
+            signals = _separate_user_levels(signals)
+        return BuiltSignals(signals, network)
 
 
-def fit_auto(task: Task) -> Fitted:
-    """Fit the organic model, tune CausE, cross-fit the head, and model goal events if there are enough."""
-    dataset, rows = task.dataset, task.dataset.impressions
-    explored, uniform = rows[rows.uniform], rows.representative
-    judged, calibrated, has_base = is_enough(explored), is_enough(uniform), is_enough(rows)
-    organic, organic_leads = _fit_organic(task, has_base)
+def fit_auto(task: Task) -> MethodOutput:
+    """Fit the method `auto`: the organic model, CausE, a head that weighs them, and p₁ and p₀ if the data allows."""
+    dataset = task.dataset
+    rows = dataset.impressions
+    uniform = rows.representative
+    has_enough_explored = can_set_level(rows[rows.uniform])
+    calibrated = can_set_level(uniform)
+    has_cause = can_set_level(rows)
+    organic, organic_leads = _fit_organic(task, has_cause)
 
-    knobs = RECIPE.knobs + ["attributes"] * bool(dataset.item_features or dataset.user_features)
-    knobs += ["tastes"] * bool(dataset.item_features)
-    # Only explored rows can say what being shown by the old recommender is worth.
-    kinds = ["liking", "exposure"] if judged and count_across_ranks(rows.foreign) else ["liking"]
-    builder = Builder(task.options, tune(RECIPE, task, knobs) if has_base else None, kinds, organic_leads)
+    # Only explored rows can say what it is worth that the old recommender showed an item.
+    with_exposure = has_enough_explored and count_across_ranks(rows.foreign) > 0
+    tuned_penalties = _penalties_to_tune(dataset)
+    builder = SignalBuilder(
+        options=task.options,
+        cause_hyperparameters=tune_recipe(RECIPE, task, tuned_penalties) if has_cause else None,
+        feedback_kinds=["liking", "exposure"] if with_exposure else ["liking"],
+        organic_leads=organic_leads,
+    )
 
-    if organic_leads and not judged:
-        head, typical = Head({ORGANIC_SCORE: 1.0}, 0.0, organic_order=True), np.zeros(1)
+    if has_enough_explored:
+        head, history_logits = _fit_head(builder, task, evidence=rows[rows.uniform], organic=organic)
+    elif organic_leads:
+        head = Head({ORGANIC_SCORE: 1.0}, intercept=0.0, organic_order=True)
+        history_logits = np.zeros(1)
     else:
-        evidence = explored if judged else rows if has_base else _liked_and_random(dataset, task.options.seed)
-        head, typical = _fit_head(builder, task, evidence, organic)
+        evidence = rows if has_cause else _liked_and_random_pairs(dataset, task.options.seed)
+        head, history_logits = _fit_head(builder, task, evidence=evidence, organic=organic)
+
     task.options.progress("fitting")
-
-    def fit_outcome(part: Dataset) -> tuple[EmbeddingTables, Network | None]:
-        # Where the vectors rank nothing, `similar_to` and drift still need them to hold tastes.
-        served = replace(head, weights={**head.weights, TASTE: 1.0}) if head.organic_order else head
-        built, network = builder.build(part, served.weights)
-        return served.folded(built), network
-
-    outcome, network = fit_outcome(dataset)
+    outcome, network = _fit_outcome(builder, head, dataset)
     if calibrated and not head.organic_order:
-        outcome = _without_inflation(outcome, uniform, typical, task.options.seed)
-    fitted = Fitted({OUTCOME: outcome}, calibrated, signals=dict(head.influence))
+        outcome = _correct_level(outcome, uniform, history_logits, seed=task.options.seed)
+
+    output = MethodOutput({OUTCOME: outcome}, calibrated, signals=dict(head.influence))
     if organic:
-        fitted.organic, fitted.blends[OUTCOME] = organic.model, head.blend
-    if builder.base and network:
-        fitted.scorers |= cause_tables(network)
-        fitted.hyperparameters = builder.base.summary(knobs)
+        output.organic = organic.model
+        output.blends[OUTCOME] = head.blend
+    if builder.cause_hyperparameters and network:
+        output.scorers |= cause_factors(network)
+        output.hyperparameters = builder.cause_hyperparameters.for_manifest(tuned_penalties)
     if not calibrated:
-        fitted.notes.append(uncalibrated_note(uniform))
-    if not has_base:
-        fitted.notes.append(
-            "It learned only from what users did. A log of what was shown and ignored "
-            "(`butfor import impressions`) would tell it more."
-        )
-    if reason := incremental.why_not_modelled(dataset):
-        fitted.notes += [reason] if count_across_ranks(dataset.goal_shown) else []
-    else:
-        incremental.add_incremental(fitted, task, lambda part: fit_outcome(part)[0], organic)
-    return fitted
+        output.notes.append(explain_uncalibrated(uniform))
+    if not has_cause:
+        output.notes.append(EVENTS_ONLY_NOTE)
+
+    def refit_outcome(part: Dataset) -> EmbeddingTables:
+        tables, _ = _fit_outcome(builder, head, part)
+        return tables
+
+    if incremental.has_enough_goals(dataset):
+        incremental.add_incremental(output, task, refit_outcome=refit_outcome, organic=organic)
+    elif count_across_ranks(dataset.goal_shown):
+        output.notes.append(incremental.TOO_FEW_GOALS_NOTE)
+    return output
 
 
-def _fit_organic(task: Task, has_base: bool) -> tuple[OrganicFit | None, bool]:
-    """The organic model if the log has events for one, and whether they outnumber the rewards that bear no mark of
-    butfor's own ranking."""
-    dataset, rows = task.dataset, task.dataset.impressions
+def _fit_organic(task: Task, has_cause: bool) -> tuple[OrganicFit | None, bool]:
+    """Fit the organic model if the log has the events for one, and say whether it leads.
+
+    It leads if the unprompted events outnumber the rewards that bear no mark of butfor's own ranking.
+    """
+    dataset = task.dataset
+    rows = dataset.impressions
     unprompted = count_across_ranks(~dataset.events.prompted)
     rewards = count_across_ranks(rows.reward & (rows.foreign | rows.uniform))
-    if task.past is None or unprompted < (FEWEST_EVENTS if has_base or rewards else 1):
+    needed = MIN_EVENTS if has_cause or rewards else 1
+    if task.past is None or unprompted < needed:
         return None, False
-    organic = OrganicFit(dataset.events.all_gathered(), task.past, task.options.seed, task.options.progress)
+    events = dataset.events.all_gathered()
+    organic = OrganicFit(events, task.past, seed=task.options.seed, progress=task.options.progress)
     return organic, unprompted >= rewards
 
 
-def _fit_head(builder: Builder, task: Task, evidence: Impressions, organic: OrganicFit | None) -> tuple[Head, Floats]:
-    """With it, the history's part of each of its rows' logits."""
-    parts, scored = folds(task.dataset, evidence, FOLDS, task.options.seed, by_hour=bool(organic)), []
-    for n, fold in enumerate(parts):
-        task.options.progress("cross-fitting the signals", n, len(parts))
-        built, network = builder.build(task.dataset.before_showing(fold) if organic else task.dataset.without(fold))
-        if network and not fold.uniform.all():
-            # Else the head would credit items with the positions that they were given.
-            effects = network.position_biases.detach().numpy()[fold.position]
-            fold = replace(fold, offset=effects - effects.mean())
-        scored.append(Scored.by(built, fold, organic))
-    validation = Scored.by(built, task.validation, organic) if task.validation and builder.base else None
-    fit, rows = Head.fit_around_organic if builder.levels_apart else Head.fit, Scored.joined(scored)
-    head = fit(rows, {BASE: 1.0}, validation)
-    return head, np.atleast_1d(head.blend.of(rows.signals))
+def _penalties_to_tune(dataset: Dataset) -> list[str]:
+    """Return the names of CausE's penalties, with those on attributes only where the data has any."""
+    names = RECIPE.tuned_penalties
+    if dataset.item_features or dataset.user_features:
+        names.append("attributes")
+    if dataset.item_features:
+        names.append("tastes")
+    return names
 
 
-def _without_inflation(
-    scorer: EmbeddingTables, uniform: Impressions, from_histories: Floats, seed: int
+def _separate_user_levels(signals: dict[str, EmbeddingTables]) -> dict[str, EmbeddingTables]:
+    """Centre every signal for each user, but for the `user_…` ones, and add CausE's level as one more of those."""
+    separated = {}
+    for name, tables in signals.items():
+        separated[name] = tables if name.startswith("user_") else subtract_user_means(tables)
+    if CAUSE_SIGNAL in signals:
+        separated[USER_LEVEL_SIGNAL] = user_mean_tables(signals[CAUSE_SIGNAL])
+    if rate := signals.get("user_rate"):
+        # Relative to the unknown user's, which is the overall rate. That is lower whenever a fold with many rewards is
+        # left out, and a head that hardly shrinks users' levels would learn to read it.
+        separated["user_rate"] = EmbeddingTables(rate.users - rate.users[-1], rate.items)
+    return separated
+
+
+def _fit_head(
+    builder: SignalBuilder, task: Task, *, evidence: Impressions, organic: OrganicFit | None
+) -> tuple[Head, Floats]:
+    """Cross-fit the signals on the evidence and fit the head. Also return the history's part of its rows' logits."""
+    dataset = task.dataset
+    folds = make_folds(dataset, evidence, FOLDS, seed=task.options.seed, by_hour=organic is not None)
+    scored_folds = []
+    for number, fold in enumerate(folds):
+        task.options.progress("cross-fitting the signals", number, len(folds))
+        built = builder.build(dataset.before_showing(fold) if organic else dataset.without(fold))
+        if built.network and not fold.uniform.all():
+            # Without this offset, the head would credit items with the positions that a ranker gave them.
+            position_effects = built.network.position_biases.detach().numpy()[fold.position]
+            fold = replace(fold, offset=position_effects - position_effects.mean())
+        scored_folds.append(ScoredRows.score(fold, built.signals, organic))
+    scored = ScoredRows.joined(scored_folds)
+
+    validation = None
+    if task.validation and builder.cause_hyperparameters:
+        validation = ScoredRows.score(task.validation, built.signals, organic)  # no fold's signals have seen these rows
+    fit = Head.fit_around_organic if builder.organic_leads else Head.fit
+    head = fit(scored, {CAUSE_SIGNAL: 1.0}, validation)
+    return head, np.atleast_1d(head.blend.history_logits(scored.signals))
+
+
+def _fit_outcome(
+    builder: SignalBuilder, head: Head, dataset: Dataset
+) -> tuple[EmbeddingTables, FactorisationNetwork | None]:
+    """Build the signals that the head weighs, and fold them into the outcome's tables. Also return CausE's network."""
+    if head.organic_order:
+        # The vectors rank nothing then, but `similar_to` and drift still need them to hold tastes.
+        head = replace(head, weights={**head.weights, TASTE_SIGNAL: 1.0})
+    built = builder.build(dataset, only=head.weights)
+    return head.fold(built.signals), built.network
+
+
+def _correct_level(
+    outcome: EmbeddingTables, uniform: Impressions, history_logits: Floats, *, seed: int
 ) -> EmbeddingTables:
-    """The head saw each pair without its own history, but the model that serves has it, and scores
-    liked pairs higher. So the level is lowered until the uniform rows' users and items, paired at
-    random, get the rate that was seen. It is never raised, as filters can favour real pairs."""
-    rows, rng = level_rows(uniform), np.random.default_rng(seed)
-    rows = rows[np.tile(np.arange(len(rows)), 1 + MAX_HELD_OUT // len(rows))]
-    logits = scorer.logits(rows.user, rng.permutation(rows.item))
-    shift = intercept(logits + rng.choice(from_histories, len(logits)), rows.reward)
-    return trimmed(weighted_sum([(1, scorer)], min(shift, 0)))
+    """Lower the scores until the uniform rows' users and items, paired at random, get the reward rate that was seen.
+
+    The head saw each pair without that pair's own rows, but the model that serves has them, and so scores liked pairs
+    higher. The level is never raised, since filters can favour real pairs over random ones.
+    """
+    rng = np.random.default_rng(seed)
+    rows = select_level_rows(uniform)
+    copies = 1 + MAX_HELD_OUT // len(rows)
+    rows = rows[np.tile(np.arange(len(rows)), copies)]
+    logits = outcome.logits(rows.user, rng.permutation(rows.item))
+    shift = fit_intercept(logits + rng.choice(history_logits, len(logits)), rows.reward)
+    return trimmed(weighted_sum([(1, outcome)], min(shift, 0)))
 
 
-def _liked_and_random(dataset: Dataset, seed: int) -> Impressions:
-    """Rows for a head that only has to rank. The random pairs are a yardstick, drawn for the same
-    users; they are never taken for items that were shown and ignored."""
-    liked = dataset.liked[:: count_across_ranks(dataset.liked) // MAX_HELD_OUT + 1]
+def _liked_and_random_pairs(dataset: Dataset, seed: int) -> Impressions:
+    """Return rows for a head that only has to rank: liked pairs as rewarded, and random items as unrewarded.
+
+    The random items are a yardstick, drawn for the same users. They are never taken for items that were shown and
+    ignored.
+    """
+    liked_count = count_across_ranks(dataset.liked)
+    liked = dataset.liked[:: liked_count // MAX_HELD_OUT + 1]
     users = np.tile(liked.user, 1 + RANDOM_PAIRS)
-    drawn = np.random.default_rng(seed).integers(len(dataset.items), size=len(users) - len(liked))
-    items, is_liked = np.append(liked.item, drawn), np.arange(len(users)) < len(liked)
-    # With this offset, a score is the chance that a pair is among the liked ones.
-    offset = np.log(len(dataset.users) * len(dataset.items) / (RANDOM_PAIRS * count_across_ranks(dataset.liked)))
-    return Impressions.plain(users, items, is_liked, CONTROL, offset)
+    random_items = np.random.default_rng(seed).integers(len(dataset.items), size=RANDOM_PAIRS * len(liked))
+    return Impressions.plain(
+        user=users,
+        item=np.append(liked.item, random_items),
+        reward=np.arange(len(users)) < len(liked),
+        source=CONTROL,
+        # With this offset, a score is the chance that a pair is among the liked ones.
+        offset=np.log(len(dataset.users) * len(dataset.items) / (RANDOM_PAIRS * liked_count)),
+    )

@@ -1,4 +1,4 @@
-"""Every method under its name."""
+"""The names of all training methods, and the one function that fits any of them."""
 
 from threadpoolctl import threadpool_limits
 
@@ -7,20 +7,27 @@ from butfor_trainer.data.dataset import count_across_ranks
 from butfor_trainer.methods.auto import fit_auto
 from butfor_trainer.methods.factorisation import fit_recipe
 from butfor_trainer.methods.recipes import RECIPES
-from butfor_trainer.methods.task import Fitted, Task
+from butfor_trainer.methods.task import MethodOutput, Task
 
-THREADED_FROM = 1_000_000  # rows; with fewer, threads spend longer waiting than working
+MIN_ROWS_FOR_THREADS = 1_000_000  # with fewer, threads spend longer waiting than working
 
 METHODS = ("auto", *RECIPES)
 
 
-def fit(method: str, task: Task) -> Fitted:
-    """Fit the method of this name."""
-    if not count_across_ranks(task.dataset.liked) and not count_across_ranks(~task.dataset.events.prompted):
+def fit(method: str, task: Task) -> MethodOutput:
+    """Fit the method of this name, one of METHODS, to the task's data.
+
+    It raises ButforError if the data has neither a reward nor an unprompted event, or lacks the impressions that the
+    method needs. This is a collective.
+    """
+    dataset = task.dataset
+    if not count_across_ranks(dataset.liked) and not count_across_ranks(~dataset.events.prompted):
         raise ButforError(
-            f"none of the {count_across_ranks(task.dataset.impressions):,} impressions to learn from is rewarded, "
+            f"none of the {count_across_ranks(dataset.impressions):,} impressions to learn from is rewarded, "
             "and users have done nothing unprompted: check --positive-from and BUTFOR_REWARD_EVENTS"
         )
-    rows = count_across_ranks(task.dataset.impressions) + count_across_ranks(task.dataset.events)
-    with threadpool_limits(1 if rows < THREADED_FROM else {"blas": 1}):
-        return fit_auto(task) if method == "auto" else fit_recipe(RECIPES[method], task)
+    row_count = count_across_ranks(dataset.impressions) + count_across_ranks(dataset.events)
+    with threadpool_limits(1 if row_count < MIN_ROWS_FOR_THREADS else {"blas": 1}):
+        if method == "auto":
+            return fit_auto(task)
+        return fit_recipe(RECIPES[method], task)

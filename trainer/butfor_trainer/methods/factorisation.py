@@ -1,4 +1,7 @@
-"""Fitting any recipe: choose its penalties and when to stop, then fit it on every row."""
+"""Fitting any recipe: choose its penalties and when to stop on held-out rows, and then fit it on every row.
+
+Whatever reads a dataset here is a collective.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -11,168 +14,238 @@ from butfor.errors import ButforError
 from butfor.model.model import CONTROL, OUTCOME, TREATMENT
 from butfor.model.tables import EmbeddingTables, dots
 from butfor_trainer.data.dataset import WITHIN_CANDIDATES, Dataset, Impressions, count_across_ranks
-from butfor_trainer.data.folds import tuning_rows
+from butfor_trainer.data.folds import select_tuning_rows
 from butfor_trainer.fitting import losses
 from butfor_trainer.fitting.folding import weighted_sum
-from butfor_trainer.fitting.logistic import intercept
-from butfor_trainer.fitting.loop import CHECKS, Epoch, descend, minibatch, stop_early
-from butfor_trainer.fitting.network import Network, Penalties
-from butfor_trainer.fitting.tuning import budget, held_out_loss, search, slope
+from butfor_trainer.fitting.logistic import fit_intercept
+from butfor_trainer.fitting.loop import CHECKPOINTS, descend, stop_early
+from butfor_trainer.fitting.minibatches import Epoch, Minibatch
+from butfor_trainer.fitting.network import FactorisationNetwork, Penalties
+from butfor_trainer.fitting.tuning import fit_budget, fit_slope, held_out_loss, search_penalties
 from butfor_trainer.methods.recipes import Recipe
-from butfor_trainer.methods.task import ENOUGH_OF_EACH, Fitted, Options, Task, is_enough, uncalibrated_note
+from butfor_trainer.methods.task import (
+    MIN_OF_EACH_OUTCOME,
+    MethodOutput,
+    Options,
+    Task,
+    can_set_level,
+    explain_uncalibrated,
+)
+
+MAX_LEVEL_ROWS = 500_000
 
 
 @dataclass(frozen=True)
-class Choice:
-    """What tuning chose for a recipe."""
+class Hyperparameters:
+    """What tuning chooses for a recipe."""
 
     penalties: Penalties
-    checks: int = CHECKS  # when to stop
-    slope: float = 1.0  # from the method's scores to logits
+    checkpoints: int = CHECKPOINTS  # training stops after this many
+    slope: float = 1.0  # turns the method's scores into logits
 
-    def summary(self, knobs: Sequence[str]) -> dict[str, float | str]:
-        """For the manifest."""
-        chosen = {f"lambda_{k}": round(v, 3) for k, v in asdict(self.penalties).items() if k in knobs}
-        return {**chosen, "stopped_at": round(self.checks / CHECKS, 2)}
+    def for_manifest(self, tuned_penalties: Sequence[str]) -> dict[str, float | str]:
+        """Return the named penalties as `lambda_…` and the share of training that was run as `stopped_at`, rounded."""
+        summary: dict[str, float | str] = {}
+        for name, weight in asdict(self.penalties).items():
+            if name in tuned_penalties:
+                summary[f"lambda_{name}"] = round(weight, 3)
+        summary["stopped_at"] = round(self.checkpoints / CHECKPOINTS, 2)
+        return summary
 
 
 class Learner:
-    """One recipe on one dataset. Minibatches are prepared once, and serve every fit."""
+    """A trainer of one recipe's network on one dataset. Its minibatches are prepared once, and serve every fit."""
 
     def __init__(self, recipe: Recipe, dataset: Dataset, options: Options) -> None:
-        self.recipe, self.options = recipe, options
+        self._recipe = recipe
+        self._options = options
         rows = dataset.impressions
         if recipe.sample != "both":
             rows = rows[rows.uniform == (recipe.sample == "uniform")]
-        self.dataset, self.rows = replace(dataset, impressions=rows), rows
-        self.rate = (count_across_ranks(rows.reward) + 0.5) / (count_across_ranks(rows) + 1)
+        self.rows = rows  # the impressions that the recipe is fitted on
+        self._dataset = replace(dataset, impressions=rows)
+        self._reward_rate = (count_across_ranks(rows.reward) + 0.5) / (count_across_ranks(rows) + 1)
         self._epoch: Epoch | None = None
 
-    def default(self) -> Choice:
-        """A choice that needs no held-out rows. The penalty drops factors smaller than itself, so it starts at half the
-        noise level."""
-        spread = float(np.sqrt(self.rate * (1 - self.rate)))
-        return Choice(Penalties(spread * self.dataset.noise(self.rows) / 2))
+    def default(self) -> Hyperparameters:
+        """Return hyperparameters that need no held-out rows.
 
-    def fit(self, choice: Choice) -> Network:
-        """Train a network on all its rows."""
-        network, checks = self._start(choice.penalties)
-        for _ in islice(checks, choice.checks):
+        The penalty on the factors drops those that are smaller than itself, so it is set to half the noise level.
+        """
+        reward_deviation = float(np.sqrt(self._reward_rate * (1 - self._reward_rate)))
+        return Hyperparameters(Penalties(factors=reward_deviation * self._dataset.noise_level(self.rows) / 2))
+
+    def fit(self, hyperparameters: Hyperparameters) -> FactorisationNetwork:
+        """Train a new network on all of the recipe's rows, with these penalties and for this many checkpoints."""
+        network, checkpoints = self._start_training(hyperparameters.penalties)
+        for _ in islice(checkpoints, hyperparameters.checkpoints):
             pass
         return network
 
-    def choose(self, held_out: Impressions, knobs: Sequence[str]) -> Choice:
-        """Search these penalties, and when to stop, by the loss on the held-out rows."""
-        if min(held_out.reward.sum(), (~held_out.reward).sum()) < ENOUGH_OF_EACH:
+    def tune(self, held_out: Impressions, tuned_penalties: Sequence[str]) -> Hyperparameters:
+        """Search for the named penalties, and for when to stop, by the loss on the held-out rows.
+
+        It returns the defaults if those rows have too few of either outcome to choose by.
+        """
+        if min(held_out.reward.sum(), (~held_out.reward).sum()) < MIN_OF_EACH_OUTCOME:
             return self.default()
-        ranks_only = self.recipe.loss != "cross-entropy"
-        tried: dict[Penalties, Choice] = {}
-        most = self.options.most_fits or budget(sum(map(np.count_nonzero, self.dataset.counts_across_ranks(self.rows))))
+        max_fits = self._options.most_fits or fit_budget(self._count_observed_ids())
+        tried: dict[Penalties, Hyperparameters] = {}
 
-        def loss(penalties: Penalties) -> float:
-            self.options.progress("choosing the regularisation", len(tried), most)
-            network, checks = self._start(penalties)
+        def loss_of(penalties: Penalties) -> float:
+            self._options.progress("choosing the regularisation", len(tried), max_fits)
+            tried[penalties], loss = self._try_penalties(penalties, held_out)
+            return loss
 
-            def logits() -> Floats:
-                scorer = self.scorer(network, held_out)
-                return dots(scorer.users, scorer.items)
+        best = search_penalties(self.default().penalties, tuned_penalties, loss_of, max_fits=max_fits)
+        return tried[best]
 
-            best, lowest = stop_early(network, checks, lambda: held_out_loss(logits(), held_out, rescale=ranks_only))
-            scale = slope(logits(), held_out) if ranks_only and best else 1
-            tried[penalties] = Choice(penalties, best, scale)
-            return lowest
+    def prediction_tables(self, network: FactorisationNetwork, only: Impressions | None = None) -> EmbeddingTables:
+        """Return the network's control or treatment tables, whichever the recipe predicts with.
 
-        return tried[search(self.default().penalties, knobs, loss, most)]
+        With `only`, they have one row for each of those impressions, and not one for each id.
+        """
+        return network.scorer(treatment=self._recipe.predict_with == "treatment", only=only)
 
-    def scorer(self, network: Network, only: Impressions | None = None) -> EmbeddingTables:
-        """The network's tables that the recipe predicts with."""
-        return network.scorer(treatment=self.recipe.predict_with == "treatment", only=only)
+    def _count_observed_ids(self) -> int:
+        counts = self._dataset.counts_across_ranks(self.rows)
+        return int(np.count_nonzero(counts.by_user) + np.count_nonzero(counts.by_item))
 
-    def _start(self, penalties: Penalties) -> tuple[Network, Iterator[int]]:
-        architecture = replace(self.recipe.architecture, tie=self.options.tie)
-        draws_items = self.recipe.loss == "pairwise"
-        network = Network(self.dataset, architecture, self.rate, self.options.seed, every_item=draws_items)
-        loss = {"cross-entropy": losses.cross_entropy, "pairwise": losses.pairwise, "bandit": losses.bandit(self.rate)}[
-            self.recipe.loss
-        ]
-        checks = descend(network, self._epochs(network), loss, penalties, self.options.optimiser)
-        return network, checks
+    def _try_penalties(self, penalties: Penalties, held_out: Impressions) -> tuple[Hyperparameters, float]:
+        """Train with early stopping, and return the hyperparameters of the best checkpoint with its held-out loss."""
+        network, checkpoints = self._start_training(penalties)
+        only_ranks = self._recipe.loss != "cross-entropy"
 
-    def _epochs(self, network: Network) -> Callable[[], Epoch]:
-        if self.recipe.loss == "pairwise":
-            rng = np.random.default_rng(self.options.seed)
-            return lambda: self._pairwise_epoch(network, rng)
-        epoch = self._epoch or Epoch.of(network, self.rows, self._weights(), self.options.seed)
-        self._epoch = epoch
+        def scores() -> Floats:
+            tables = self.prediction_tables(network, only=held_out)
+            return dots(tables.users, tables.items)
+
+        def current_loss() -> float:
+            return held_out_loss(scores(), held_out, rescale=only_ranks)
+
+        best_checkpoint, loss = stop_early(network, checkpoints, current_loss)
+        slope = fit_slope(scores(), held_out) if only_ranks and best_checkpoint else 1
+        return Hyperparameters(penalties, best_checkpoint, slope), loss
+
+    def _start_training(self, penalties: Penalties) -> tuple[FactorisationNetwork, Iterator[int]]:
+        """Return an untrained network, and the checkpoints that train it as they are iterated."""
+        network = FactorisationNetwork(
+            self._dataset,
+            replace(self._recipe.architecture, tie=self._options.tie),
+            reward_rate=self._reward_rate,
+            seed=self._options.seed,
+            every_item=self._recipe.loss == "pairwise",
+        )
+        loss_by_name = {
+            "cross-entropy": losses.cross_entropy,
+            "pairwise": losses.pairwise,
+            "bandit": losses.bandit(self._reward_rate),
+        }
+        checkpoints = descend(
+            network,
+            self._epoch_source(network),
+            loss=loss_by_name[self._recipe.loss],
+            penalties=penalties,
+            optimiser_name=self._options.optimiser,
+        )
+        return network, checkpoints
+
+    def _epoch_source(self, network: FactorisationNetwork) -> Callable[[], Epoch]:
+        """Return a function that gives the next epoch. It is always the same one, unless the loss is pairwise."""
+        if self._recipe.loss == "pairwise":
+            rng = np.random.default_rng(self._options.seed)
+            return lambda: self._draw_pairwise_epoch(network, rng)
+        if self._epoch is None:
+            self._epoch = Epoch.deal(network, self.rows, weights=self._importance_weights(), seed=self._options.seed)
+        epoch = self._epoch
         return lambda: epoch
 
-    def _pairwise_epoch(self, network: Network, rng: np.random.Generator) -> Epoch:
-        """As LearnBPR: each rewarded item against one drawn afresh from the whole catalogue."""
+    def _draw_pairwise_epoch(self, network: FactorisationNetwork, rng: np.random.Generator) -> Epoch:
+        """Pair each rewarded item with one that is drawn afresh from the whole catalogue, as LearnBPR does."""
         liked = self.rows[self.rows.reward]
-        others = replace(liked, item=rng.integers(len(self.dataset.items), size=len(liked)))
-        return Epoch([minibatch(network, Impressions.joined(liked, others))], len(liked))
+        others = replace(liked, item=rng.integers(len(self._dataset.items), size=len(liked)))
+        return Epoch([Minibatch.from_rows(network, Impressions.joined(liked, others))], len(liked))
 
-    def _weights(self) -> Floats | None:
-        """π_uniform / π_control, capped and scaled to a mean of 1. π_control is the logged
-        propensity, or else the item's share of the control rows."""
-        if self.recipe.weight_cap is None or not len(self.rows):
+    def _importance_weights(self) -> Floats | None:
+        """Return each row's π_uniform / π_control, capped and scaled to a mean of 1, if the recipe weighs its rows.
+
+        π_control is the logged propensity, or else the item's share of the control rows.
+        """
+        cap = self._recipe.weight_cap
+        if cap is None or not len(self.rows):
             return None
-        control = ~self.rows.uniform
-        _, shown = self.dataset.counts_across_ranks(self.rows, control)
-        popularity = shown[self.rows.item] / max(shown.sum(), 1)
-        logging = np.where(np.isnan(self.rows.propensity), popularity, self.rows.propensity)
-        ratios = 1 / (len(self.dataset.items) * np.maximum(logging, 1e-12))
-        weights = np.where(control, np.minimum(ratios, self.recipe.weight_cap), 1)
+        is_control = ~self.rows.uniform
+        times_shown = self._dataset.counts_across_ranks(self.rows, is_control).by_item
+        popularity = times_shown[self.rows.item] / max(times_shown.sum(), 1)
+        control_chances = np.where(np.isnan(self.rows.propensity), popularity, self.rows.propensity)
+        ratios = 1 / (len(self._dataset.items) * np.maximum(control_chances, 1e-12))
+        weights = np.where(is_control, np.minimum(ratios, cap), 1)
         scaled: Floats = weights / weights.mean()
         return scaled
 
 
-def tune(recipe: Recipe, task: Task, knobs: Sequence[str]) -> Choice:
-    """Choose on held-out pairs of the data, and on the validation rows if there are any."""
-    held_out = tuning_rows(task.dataset, task.options.seed)
+def tune_recipe(recipe: Recipe, task: Task, tuned_penalties: Sequence[str]) -> Hyperparameters:
+    """Choose the named penalties and when to stop, on held-out pairs of the task's data and on its validation rows."""
+    held_out = select_tuning_rows(task.dataset, task.options.seed)
     learner = Learner(recipe, task.dataset.without(held_out), task.options)
     if task.validation is not None:
         held_out = Impressions.joined(held_out, task.validation)
-    return learner.choose(held_out, knobs)
+    return learner.tune(held_out, tuned_penalties)
 
 
-def fit_recipe(recipe: Recipe, task: Task) -> Fitted:
-    """Tune, fit on every row, and set the scores' level."""
+def fit_recipe(recipe: Recipe, task: Task) -> MethodOutput:
+    """Tune a recipe, fit it on every row, and shift its scores so that they predict the reward rate.
+
+    It raises ButforError if the data has none of the impressions that the recipe is fitted on.
+    """
     if not count_across_ranks(task.dataset.impressions):
         raise ButforError(
             "this method needs impressions: import some, or use --method auto, which can learn from events alone"
         )
-    choice = tune(recipe, task, recipe.knobs)
+    hyperparameters = tune_recipe(recipe, task, recipe.tuned_penalties)
     task.options.progress("fitting")
     learner = Learner(recipe, task.dataset, task.options)
     if not count_across_ranks(learner.rows):
         raise ButforError(f"it needs {recipe.sample} impressions")
-    network = learner.fit(choice)
-    scorer, rows = learner.scorer(network), learner.rows
+    network = learner.fit(hyperparameters)
+    tables = learner.prediction_tables(network)
 
-    uniform = rows.representative
-    calibrated = is_enough(uniform)
-    rows = level_rows(uniform if calibrated else rows)
-    level = intercept(choice.slope * scorer.logits(rows.user, rows.item), rows.reward)
-    return Fitted(
-        {OUTCOME: weighted_sum([(choice.slope, scorer)], level), **cause_tables(network)},
-        calibrated,
-        choice.summary(recipe.knobs),
-        notes=[] if calibrated else [uncalibrated_note(uniform)],
+    uniform = learner.rows.representative
+    calibrated = can_set_level(uniform)
+    rows = select_level_rows(uniform if calibrated else learner.rows)
+    level = fit_intercept(hyperparameters.slope * tables.logits(rows.user, rows.item), rows.reward)
+    outcome = weighted_sum([(hyperparameters.slope, tables)], level)
+    return MethodOutput(
+        scorers={OUTCOME: outcome, **cause_factors(network)},
+        calibrated=calibrated,
+        hyperparameters=hyperparameters.for_manifest(recipe.tuned_penalties),
+        notes=[] if calibrated else [explain_uncalibrated(uniform)],
     )
 
 
-def level_rows(rows: Impressions) -> Impressions:
-    """All ranks' rows to set a level by. Draws inside `candidates` are a last resort."""
-    whole_catalogue = rows[rows.source != WITHIN_CANDIDATES]
-    rows = whole_catalogue if is_enough(whole_catalogue) else rows
-    return rows[:: count_across_ranks(rows) // 500_000 + 1].all_gathered()
+def select_level_rows(rows: Impressions) -> Impressions:
+    """Return an even sample of all ranks' rows, at most about MAX_LEVEL_ROWS, by which to set the level of scores.
+
+    Draws within a request's `candidates` are left out, unless the other rows are too few.
+    """
+    from_whole_catalogue = rows[rows.source != WITHIN_CANDIDATES]
+    if can_set_level(from_whole_catalogue):
+        rows = from_whole_catalogue
+    stride = count_across_ranks(rows) // MAX_LEVEL_ROWS + 1
+    return rows[::stride].all_gathered()
 
 
-def cause_tables(network: Network) -> dict[str, EmbeddingTables]:
-    """The bare factors on each side of the tie, whose difference is the paper's eq. 13."""
-    if network.shape == network.sizes:
+def cause_factors(network: FactorisationNetwork) -> dict[str, EmbeddingTables]:
+    """Return the network's CONTROL and TREATMENT factors without biases or attributes, or nothing for a baseline.
+
+    The difference of their scores is the paper's eq. 13.
+    """
+    if not network.architecture.has_treatment:
         return {}
     width = network.architecture.dimensions
-    scorers = {CONTROL: network.scorer(), TREATMENT: network.scorer(treatment=True)}
-    return {name: EmbeddingTables(s.users[:, :width], s.items[:, :width]) for name, s in scorers.items()}
+
+    def factors(*, treatment: bool) -> EmbeddingTables:
+        tables = network.scorer(treatment=treatment)
+        return EmbeddingTables(tables.users[:, :width], tables.items[:, :width])
+
+    return {CONTROL: factors(treatment=False), TREATMENT: factors(treatment=True)}

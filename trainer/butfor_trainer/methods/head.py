@@ -1,7 +1,12 @@
 """The head: a small ridge-logistic regression that weighs the signals.
 
-A few hundred rows cannot pick one ridge or one variant of a signal. So every choice is fitted, and
-each counts by how well it predicts rows that it did not see; with many rows the best takes all.
+    logit = Σ weight · signal  +  intercept  +  offset
+
+The ridge pulls each weight towards a *prior* weight, not towards 0, and an infinite ridge leaves it there. While it is
+fitted, the logit also has intercepts for sources and placements, which are left out when serving.
+
+A few hundred rows cannot pick one ridge, or one variant of a signal. So every choice is fitted, and each counts by how
+well it predicts rows that it did not see. With many rows the best choice takes all.
 
 Noise in a weight hardly shows in a mean loss, but a list is an argmax, and finds it. So between the organic score and
 the vectors, whichever has more behind it is joined by the other only if that gains more than one standard error.
@@ -11,7 +16,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,162 +26,250 @@ from butfor.model.tables import EmbeddingTables
 from butfor.organic.signals import HISTORY_SIGNALS, ORGANIC_SCORE
 from butfor_trainer.data.dataset import SHORTLISTED, WITHIN_CANDIDATES, Impressions
 from butfor_trainer.fitting.folding import trimmed, weighted_sum
-from butfor_trainer.fitting.logistic import log_losses, regress
-from butfor_trainer.methods.task import ENOUGH_OF_EACH
+from butfor_trainer.fitting.logistic import fit_logistic, log_losses
+from butfor_trainer.methods.task import MIN_OF_EACH_OUTCOME
 from butfor_trainer.organic.fit import OrganicFit
 
 RIDGES = (10.0, 100.0, 1000.0)  # on standardised signals
-TALLY_DOUBT = 10  # times the ridge, for counts and rates: they mostly repeat the base's biases
-FREE = 1.0  # the ridge on what cannot spoil the organic order: its own slope, and the users' levels
-LEAST_SLOPE = 0.02  # of the organic score where it ranks alone; rewards that ignore it give no reason to reverse it
-SMALLEST_SHARE = 0.05  # of the best choice's, below which one is not worth building
-PLACEMENTS = 12  # the busiest, which get intercepts
+TALLY_RIDGE_FACTOR = 10  # for counts and rates, which mostly repeat CausE's biases
+HARMLESS_RIDGE = 1.0  # on what cannot spoil the organic order: its own slope, and the users' levels
+SOURCE_RIDGE = 0.1
+PLACEMENT_RIDGE = 1.0
+INTERCEPT_RIDGE = 1e-3
+# A signal that barely varies in the rows must not be scaled up without limit, since a newcomer's lies far outside them.
+MIN_DEVIATION = 0.05
+MIN_TALLY_DEVIATION = 0.3
+MIN_ORGANIC_SLOPE = 0.02  # where the organic score ranks alone; rewards that ignore it give no reason to reverse it
+MIN_LIKELIHOOD_SHARE = 0.05  # of the best choice's; the signals of a less likely one are not worth building
+MAX_PLACEMENTS = 12  # the busiest get intercepts
 
-Start = Mapping[str, float]  # the signals' weights until the evidence says otherwise; 0 for those left out
+PriorWeights = Mapping[str, float]  # by signal, until the evidence says otherwise; 0 for those that are left out
 
 
 @dataclass(frozen=True)
-class Scored:
-    """Rows, and each signal's value for them, built without the row's own pair.
-    The variants of a signal are named `signal/variant`."""
+class ScoredRows:
+    """Impressions with each signal's value for them, from signals that were built without the rows' own pairs.
+
+    The variants of one signal are named `signal/variant`.
+    """
 
     rows: Impressions
     signals: Mapping[str, Floats]
 
     @classmethod
-    def by(cls, scorers: Mapping[str, EmbeddingTables], rows: Impressions, organic: OrganicFit | None) -> Self:
-        """Score the rows by each signal, and by their users' histories."""
+    def score(cls, rows: Impressions, signals: Mapping[str, EmbeddingTables], organic: OrganicFit | None) -> Self:
+        """Score the rows by each of the signals, and by their users' histories too if there is an organic model."""
         users = rows.user_then
-        signals = {name: scorer.logits(users, rows.item) for name, scorer in scorers.items()}
-        return cls(rows, signals | (organic.signals(rows) if organic else {}))
+        values = {name: tables.logits(users, rows.item) for name, tables in signals.items()}
+        if organic:
+            values |= organic.signals(rows)
+        return cls(rows, values)
 
     @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
-        """The folds together."""
-        signals = {n: np.concatenate([part.signals[n] for part in parts]) for n in parts[0].signals}
-        return cls(Impressions.joined(*(part.rows for part in parts)), signals)
+    def joined(cls, folds: Sequence[Self]) -> Self:
+        """Concatenate the scored rows of several folds, which all have the same signals."""
+        signals = {}
+        for name in folds[0].signals:
+            signals[name] = np.concatenate([fold.signals[name] for fold in folds])
+        return cls(Impressions.joined(*(fold.rows for fold in folds)), signals)
 
 
 @dataclass(frozen=True)
 class Head:
-    """A weight for each signal, and an intercept."""
+    """A weight for each signal and an intercept, which together turn the signals into a logit."""
 
-    weights: Mapping[str, float]  # on the signals as they are
+    weights: Mapping[str, float]  # on the signals as they are, not standardised
     intercept: float
-    influence: Mapping[str, float] = field(default_factory=dict)  # on the logit, of one standard deviation of each
-    means: Mapping[str, float] = field(default_factory=dict)
+    influence: Mapping[str, float] = field(default_factory=dict)  # on the logit, of one standard deviation of a signal
+    means: Mapping[str, float] = field(default_factory=dict)  # of each signal, in the rows that were fitted
     organic_order: bool = False  # nothing but the organic score tells one item from another
 
     @classmethod
-    def fit(cls, evidence: Scored, start: Start, validation: Scored | None = None) -> "Head":
-        """Regress the rewards on the signals. The history's stay at their start unless they clearly add something."""
-        design = _Design(evidence, validation)
-        of_history = np.isin(design.names, HISTORY_SIGNALS)
-        simplest_first = [np.where(of_history, np.inf, design.doubts)] * bool(of_history.any()) + [design.doubts]
-        fits = [design.averaged(start, [ridge * doubts for ridge in RIDGES]) for doubts in simplest_first]
-        return design.head(fits[_first_good_enough([losses for _, losses in fits])][0])
+    def fit(cls, evidence: ScoredRows, prior: PriorWeights, validation: ScoredRows | None = None) -> "Head":
+        """Regress the evidence's rewards on its signals, shrinking the weights towards the prior ones.
+
+        The history's signals stay at their prior weights unless they clearly add something. Validation rows help to
+        choose among the fits, and are never fitted.
+        """
+        regression = _Regression(evidence, validation)
+        is_from_history = np.isin(regression.names, HISTORY_SIGNALS)
+        simplest_first = [regression.ridge_factors]
+        if is_from_history.any():
+            simplest_first.insert(0, np.where(is_from_history, np.inf, regression.ridge_factors))
+        fits = []
+        for ridge_factors in simplest_first:
+            fits.append(regression.average_fits(prior, [ridge * ridge_factors for ridge in RIDGES]))
+        return regression.to_head(fits[_first_good_enough(fits)].coefficients)
 
     @classmethod
-    def fit_around_organic(cls, evidence: Scored, other: Start, validation: Scored | None = None) -> "Head":
-        """As `fit`, where the organic score has the benefit of the doubt. `other` is the start to fall back on if it
-        proves a false guide. Only signals named `user_…` may differ between users in their mean."""
-        design, organic = _Design(evidence, validation), {ORGANIC_SCORE: 1.0}
-        harmless = np.array([name == ORGANIC_SCORE or name.startswith("user_") for name in design.names])
-        simplest_first = [(organic, np.inf), *((start, ridge) for ridge in RIDGES[::-1] for start in (organic, other))]
-        fits = [
-            design.averaged(start, [np.where(harmless, FREE, ridge * design.doubts)]) for start, ridge in simplest_first
-        ]
-        chosen = _first_good_enough([losses for _, losses in fits])
-        weights = fits[chosen][0]
-        if chosen == 0:
-            slope = design.names.index(ORGANIC_SCORE)
-            weights[slope] = max(weights[slope], LEAST_SLOPE / design.scales[slope])
-        return replace(design.head(weights), organic_order=chosen == 0)
+    def fit_around_organic(
+        cls, evidence: ScoredRows, fallback: PriorWeights, validation: ScoredRows | None = None
+    ) -> "Head":
+        """Regress the evidence's rewards on its signals, keeping the organic order unless another is clearly better.
+
+        `fallback` is the prior to use if the organic score proves a false guide. Only signals that are named `user_…`
+        may differ between users in their mean. Validation rows help to choose among the fits, and are never fitted.
+        """
+        regression = _Regression(evidence, validation)
+        is_harmless = np.array([name == ORGANIC_SCORE or name.startswith("user_") for name in regression.names])
+
+        def fit_with(prior: PriorWeights, ridge: float) -> _Fit:
+            ridges = np.where(is_harmless, HARMLESS_RIDGE, ridge * regression.ridge_factors)
+            return regression.average_fits(prior, [ridges])
+
+        organic_alone = {ORGANIC_SCORE: 1.0}
+        simplest_first = [fit_with(organic_alone, np.inf)]
+        for ridge in reversed(RIDGES):
+            simplest_first += [fit_with(organic_alone, ridge), fit_with(fallback, ridge)]
+
+        chosen = _first_good_enough(simplest_first)
+        coefficients = simplest_first[chosen].coefficients
+        organic_order = chosen == 0
+        if organic_order:
+            column = regression.names.index(ORGANIC_SCORE)
+            coefficients[column] = max(coefficients[column], MIN_ORGANIC_SLOPE / regression.scales[column])
+        return replace(regression.to_head(coefficients), organic_order=organic_order)
 
     @property
     def blend(self) -> Blend:
-        """The history's part. It is 0 on average, so the folded scorer alone gives a typical score."""
+        """The part of the logit that depends on the user's history, which is worked out on each request.
+
+        It is 0 on average, so the folded tables alone give a typical score.
+        """
         weights = {name: self.weights[name] for name in HISTORY_SIGNALS if name in self.weights}
         mean = sum(weight * self.means.get(name, 0) for name, weight in weights.items())
         return Blend(vectors=not self.organic_order, signals=weights, intercept=-mean)
 
-    def folded(self, signals: Mapping[str, EmbeddingTables]) -> EmbeddingTables:
-        """The weighted signals, but for the history's, as one scorer."""
-        parts = ((self.weights.get(name, 0), scorer) for name, scorer in signals.items())
-        scorer = trimmed(weighted_sum(parts, self.intercept - self.blend.intercept))
-        scorer.items[-1] = scorer.items[:-1].mean(axis=0)  # new, which is not the same as unloved
-        return scorer
+    def fold(self, signals: Mapping[str, EmbeddingTables]) -> EmbeddingTables:
+        """Return one narrow pair of tables whose score is the weighted sum of these signals, plus the intercept.
+
+        That is the whole logit but for the history's part, which is `blend`.
+        """
+        parts = [(self.weights.get(name, 0), tables) for name, tables in signals.items()]
+        folded = trimmed(weighted_sum(parts, self.intercept - self.blend.intercept))
+        folded.items[-1] = folded.items[:-1].mean(axis=0)  # an unknown item is new, which is not the same as unloved
+        return folded
 
 
-def _first_good_enough(losses: Sequence[Floats]) -> int:
-    """Of fits with these losses for each row, the first that is within one standard error of the best."""
-    excesses = (each - min(losses, key=np.sum) for each in losses)
-    return next(n for n, excess in enumerate(excesses) if excess.sum() <= excess.std() * len(excess) ** 0.5)
+class _Fit(NamedTuple):
+    """One fit of the regression, or an average of several."""
+
+    coefficients: Floats  # for each of the regression's inputs
+    held_out_losses: Floats  # each evidence row's leave-one-out loss, followed by each validation row's loss
 
 
-class _Design:
-    """The regression's inputs: the standardised signals, intercepts that are left out when serving, and a constant."""
+def _first_good_enough(fits: Sequence[_Fit]) -> int:
+    """Return the index of the first fit whose total held-out loss is within one standard error of the best."""
+    lowest_losses = min((fit.held_out_losses for fit in fits), key=np.sum)
 
-    def __init__(self, evidence: Scored, validation: Scored | None) -> None:
-        self.names, rows = list(evidence.signals), evidence.rows
+    def is_good_enough(fit: _Fit) -> bool:
+        excess = fit.held_out_losses - lowest_losses
+        return bool(excess.sum() <= excess.std() * len(excess) ** 0.5)
+
+    return next(index for index, fit in enumerate(fits) if is_good_enough(fit))
+
+
+class _Regression:
+    """The regression of some evidence's rewards, ready to be fitted with any prior and ridges.
+
+    Its inputs are the standardised signals, then indicators of sources and of placements, and last a constant.
+    """
+
+    def __init__(self, evidence: ScoredRows, validation: ScoredRows | None) -> None:
+        self.names = list(evidence.signals)
         values = np.column_stack(list(evidence.signals.values()))
-        self.means, self.spreads = values.mean(axis=0), values.std(axis=0)
+        self._means = values.mean(axis=0)
+        self._deviations = values.std(axis=0)
         is_tally = np.array([name.startswith(("user_", "item_")) for name in self.names])
-        self.doubts = np.where(is_tally, TALLY_DOUBT, 1)
-        # A signal that barely varies here must not be blown up: a newcomer's is far outside it.
-        self.scales = 1 / np.maximum(self.spreads, np.where(is_tally, 0.3, 0.05))
-        self.variants: dict[str, list[int]] = defaultdict(list)  # each signal's columns
+        self.ridge_factors = np.where(is_tally, TALLY_RIDGE_FACTOR, 1)
+        self.scales = 1 / np.maximum(self._deviations, np.where(is_tally, MIN_TALLY_DEVIATION, MIN_DEVIATION))
+        self._variant_columns: dict[str, list[int]] = defaultdict(list)  # by signal
         for column, name in enumerate(self.names):
-            self.variants[name.partition("/")[0]].append(column)
+            self._variant_columns[name.partition("/")[0]].append(column)
 
-        # Another system chose the `candidates`, so draws among them get their own level, if the rest can set one.
-        rest = rows.reward[(rows.source != WITHIN_CANDIDATES) & (rows.source != SHORTLISTED)]
-        self._sources = [SHORTLISTED, WITHIN_CANDIDATES][: 1 + (min(rest.sum(), (~rest).sum()) >= ENOUGH_OF_EACH)]
-        placements, counts = np.unique(rows.placement, return_counts=True)
-        busiest = np.argsort(-counts, kind="stable")[:PLACEMENTS]
-        self._placements, self._shares = placements[busiest], counts[busiest] / len(rows)
-        self._evidence = rows, self._inputs(evidence)
-        self._validation = (validation.rows, self._inputs(validation)) if validation else None
+        self._rows = evidence.rows
+        self._sources = _sources_with_own_level(self._rows)
+        placements, counts = np.unique(self._rows.placement, return_counts=True)
+        busiest = np.argsort(-counts, kind="stable")[:MAX_PLACEMENTS]
+        self._placements = placements[busiest]
+        self._placement_shares = counts[busiest] / len(self._rows)
 
-    def averaged(self, start: Start, ridges: Sequence[Floats]) -> tuple[Floats, Floats]:
-        """A weight for each input: the mean of the fits for each of these ridges and each choice of variants, by their
-        likelihood. With it, each row's held-out loss. An infinite ridge leaves a signal at its start."""
-        (rows, inputs), signals = self._evidence, len(self.names)
-        prior = np.zeros(inputs.shape[1])
-        prior[:signals] = [start.get(name, 0) for name in self.names] / self.scales
-        prior[-1] = np.dot([start.get(name, 0) for name in self.names], self.means)
-        intercept_ridges = [0.1] * len(self._sources) + [1.0] * len(self._placements) + [1e-3]
-        fits, losses = [], []
-        for ridge in ridges:
-            free = [columns for columns in self.variants.values() if np.isfinite(ridge[columns[0]])]
-            for chosen in map(list, product(*free)):
-                fit, columns = prior.copy(), [*chosen, *range(signals, len(prior))]
-                penalties = np.append(ridge[chosen], intercept_ridges)
-                change, loss = regress(inputs[:, columns], rows.reward, inputs @ prior + rows.offset, penalties)
-                fit[columns] += change
-                if self._validation:
-                    guide, guide_inputs = self._validation
-                    loss = np.append(loss, log_losses(guide_inputs @ fit + guide.offset, guide.reward))
-                fits.append(fit)
-                losses.append(loss)
+        self._inputs = self._inputs_for(evidence)
+        self._validation = (validation.rows, self._inputs_for(validation)) if validation else None
+
+    def average_fits(self, prior: PriorWeights, ridge_choices: Sequence[Floats]) -> _Fit:
+        """Fit each choice of ridges with each choice of variants, and average the fits by their held-out likelihood.
+
+        A choice of ridges has one for each signal, and an infinite one leaves its signal at the prior weight.
+        """
+        prior_weights = [prior.get(name, 0) for name in self.names]
+        start = np.zeros(self._inputs.shape[1])
+        start[: len(self.names)] = prior_weights / self.scales
+        start[-1] = np.dot(prior_weights, self._means)
+
+        fits = []
+        for ridges in ridge_choices:
+            free_signals = [columns for columns in self._variant_columns.values() if np.isfinite(ridges[columns[0]])]
+            for one_variant_of_each in product(*free_signals):
+                fits.append(self._fit(start, list(one_variant_of_each), ridges))
+
+        losses = [fit.held_out_losses for fit in fits]
         totals = np.sum(losses, axis=1)
-        shares = np.exp(totals.min() - totals)
-        shares *= shares >= SMALLEST_SHARE
-        return np.average(fits, axis=0, weights=shares), np.average(losses, axis=0, weights=shares)
-
-    def head(self, fitted: Floats) -> Head:
-        """From a weight for each input."""
-        weights = fitted[: len(self.names)] * self.scales
-        influence = {name: float(weights[columns] @ self.spreads[columns]) for name, columns in self.variants.items()}
-        return Head(
-            {name: float(weight) for name, weight in zip(self.names, weights, strict=True) if weight},
-            float(fitted[-1] - weights @ self.means),
-            {name: round(each, 4) for name, each in influence.items()},
-            dict(zip(self.names, self.means.tolist(), strict=True)),
+        likelihoods = np.exp(totals.min() - totals)
+        likelihoods *= likelihoods >= MIN_LIKELIHOOD_SHARE
+        return _Fit(
+            coefficients=np.average([fit.coefficients for fit in fits], axis=0, weights=likelihoods),
+            held_out_losses=np.average(losses, axis=0, weights=likelihoods),
         )
 
-    def _inputs(self, scored: Scored) -> Floats:
-        standard = (np.column_stack([scored.signals[name] for name in self.names]) - self.means) * self.scales
+    def to_head(self, coefficients: Floats) -> Head:
+        """Turn the coefficients of the inputs into a head, which weighs the signals as they are."""
+        weights = coefficients[: len(self.names)] * self.scales
+        influence = {}
+        for signal, columns in self._variant_columns.items():
+            influence[signal] = round(float(weights[columns] @ self._deviations[columns]), 4)
+        return Head(
+            weights={name: float(weight) for name, weight in zip(self.names, weights, strict=True) if weight},
+            intercept=float(coefficients[-1] - weights @ self._means),
+            influence=influence,
+            means=dict(zip(self.names, self._means.tolist(), strict=True)),
+        )
+
+    def _fit(self, start: Floats, signal_columns: list[int], ridges: Floats) -> _Fit:
+        """Fit these signals' coefficients and all the intercepts, leaving the other coefficients at `start`."""
+        intercept_ridges = [SOURCE_RIDGE] * len(self._sources)
+        intercept_ridges += [PLACEMENT_RIDGE] * len(self._placements)
+        intercept_ridges += [INTERCEPT_RIDGE]
+        columns = [*signal_columns, *range(len(self.names), len(start))]
+        change, losses = fit_logistic(
+            self._inputs[:, columns],
+            self._rows.reward,
+            offsets=self._inputs @ start + self._rows.offset,
+            ridge=np.append(ridges[signal_columns], intercept_ridges),
+        )
+        coefficients = start.copy()
+        coefficients[columns] += change
+        if self._validation:
+            rows, inputs = self._validation
+            losses = np.append(losses, log_losses(inputs @ coefficients + rows.offset, rows.reward))
+        return _Fit(coefficients, losses)
+
+    def _inputs_for(self, scored: ScoredRows) -> Floats:
+        signals = np.column_stack([scored.signals[name] for name in self.names])
+        standardised = (signals - self._means) * self.scales
         sources = scored.rows.source[:, None] == self._sources
-        placements = (scored.rows.placement[:, None] == self._placements) - self._shares
-        return np.column_stack([standard, sources, placements, np.ones(len(standard))])
+        # Centred, so that the intercept that serves is that of the average placement.
+        placements = (scored.rows.placement[:, None] == self._placements) - self._placement_shares
+        return np.column_stack([standardised, sources, placements, np.ones(len(standardised))])
+
+
+def _sources_with_own_level(rows: Impressions) -> list[int]:
+    """Return the sources whose rows get an intercept of their own, and so do not set the level that serves.
+
+    A shortlist's draws always do. Another system chose a request's `candidates`, so draws among those do too, if the
+    remaining rows can set the level without them.
+    """
+    remaining = rows.reward[(rows.source != WITHIN_CANDIDATES) & (rows.source != SHORTLISTED)]
+    if min(remaining.sum(), (~remaining).sum()) >= MIN_OF_EACH_OUTCOME:
+        return [SHORTLISTED, WITHIN_CANDIDATES]
+    return [SHORTLISTED]

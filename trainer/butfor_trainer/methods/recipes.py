@@ -1,4 +1,4 @@
-"""The paper's methods and baselines (its section 4.1), as settings of one network and one loop."""
+"""The CausE paper's methods and baselines (its section 4.1), as settings of one network and one training loop."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,21 +8,24 @@ from butfor_trainer.fitting.network import Architecture
 
 @dataclass(frozen=True)
 class Recipe:
-    """One method: a network, the rows that it fits, and its loss."""
+    """One factorisation method: its network, the impressions that it is fitted on, and its loss."""
 
     architecture: Architecture = field(default_factory=Architecture)
     sample: Literal["control", "uniform", "both"] = "both"
     loss: Literal["cross-entropy", "pairwise", "bandit"] = "cross-entropy"
-    weight_cap: float | None = None  # weigh rows by π_uniform / π_control, up to this
+    weight_cap: float | None = None  # if given, rows are weighed by π_uniform / π_control, up to this
     predict_with: Literal["control", "treatment"] = "control"
 
     @property
-    def knobs(self) -> list[str]:
-        """The penalties that it has to choose."""
-        shape = self.architecture
-        split = (shape.users, shape.items) != ("shared", "shared")
-        wanted = {"factors": shape.dimensions > 0, "biases": True, "tie": split}
-        return [knob for knob in wanted if wanted[knob]]
+    def tuned_penalties(self) -> list[str]:
+        """The names of the fields of `Penalties` that tuning has to choose for this method, most important first."""
+        names = []
+        if self.architecture.dimensions > 0:
+            names.append("factors")
+        names.append("biases")
+        if self.architecture.has_treatment:
+            names.append("tie")
+        return names
 
 
 CAUSE = {

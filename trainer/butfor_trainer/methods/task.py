@@ -1,4 +1,4 @@
-"""What every method is given, and what it gives back."""
+"""What every training method is given, and what it gives back."""
 
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
@@ -8,31 +8,32 @@ from butfor.model.tables import EmbeddingTables
 from butfor.organic.organic import OrganicModel
 from butfor_trainer.data.dataset import Dataset, Impressions, count_across_ranks
 from butfor_trainer.data.past import PastEvents
-from butfor_trainer.fitting.loop import Optimiser
+from butfor_trainer.fitting.optimisers import OptimiserName
 
-ENOUGH_OF_EACH = 20  # rewarded and unrewarded rows, below which a sample cannot set a level
+MIN_OF_EACH_OUTCOME = 20  # rewarded rows, and as many unrewarded ones; with fewer, a sample cannot set a level
 
 
 class Progress(Protocol):
-    """Is told which step is running, and how far it has come."""
+    """A callback that training tells how far it has come."""
 
-    def __call__(self, step: str, done: int | None = None, total: int | None = None) -> None: ...
+    def __call__(self, step: str, done: int | None = None, total: int | None = None) -> None:
+        """Report that the named step is running, and if it has parts, that `done` of `total` are finished."""
 
 
 @dataclass(frozen=True)
 class Options:
-    """How to train, whatever the method."""
+    """The choices of how to train that apply to every method."""
 
     seed: int = 0
-    tie: Literal["l1", "l2"] = "l1"
-    optimiser: Optimiser = "adam"
+    tie: Literal["l1", "l2"] = "l1"  # the norm that ties CausE's two tables
+    optimiser: OptimiserName = "adam"
     progress: Progress = lambda step, done=None, total=None: None
-    most_fits: int | None = None  # for choosing penalties, if fewer than the usual budget
+    most_fits: int | None = None  # for choosing penalties; None for the usual budget
 
 
 @dataclass(frozen=True)
 class Task:
-    """The data to fit, and how."""
+    """The data that a method is to fit, and the options to fit it with."""
 
     dataset: Dataset
     options: Options = field(default_factory=Options)
@@ -41,28 +42,36 @@ class Task:
 
 
 @dataclass
-class Fitted:
-    """A method's scorers by name, and what the manifest is to say of them."""
+class MethodOutput:
+    """The tables that a method has fitted, and what the manifest is to say about them."""
 
-    scorers: dict[str, EmbeddingTables]
-    calibrated: bool
+    scorers: dict[str, EmbeddingTables]  # by the names in butfor.model.model, such as OUTCOME
+    calibrated: bool  # the scores are chances under uniform exposure, and do not only rank
     hyperparameters: dict[str, float | str] = field(default_factory=dict)
-    signals: dict[str, float] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    signals: dict[str, float] = field(default_factory=dict)  # each signal's influence on the logit
+    notes: list[str] = field(default_factory=list)  # for the user
     organic: OrganicModel | None = None
-    blends: dict[str, Blend] = field(default_factory=dict)  # by scorer, where there is an organic model
+    blends: dict[str, Blend] = field(default_factory=dict)  # by the names of `scorers`, if there is an organic model
 
 
-def is_enough(rows: Impressions) -> bool:
-    """Whether all ranks' rows together can set a level. It is an all-reduce."""
-    return min(count_across_ranks(rows.reward), count_across_ranks(~rows.reward)) >= ENOUGH_OF_EACH
+def can_set_level(rows: Impressions) -> bool:
+    """Return whether all ranks together have enough rewarded and unrewarded rows to set the level of scores by.
+
+    This is a collective.
+    """
+    rewarded = count_across_ranks(rows.reward)
+    unrewarded = count_across_ranks(~rows.reward)
+    return min(rewarded, unrewarded) >= MIN_OF_EACH_OUTCOME
 
 
-def uncalibrated_note(uniform: Impressions) -> str:
-    """Tells the user why the model is not calibrated. It is an all-reduce."""
+def explain_uncalibrated(uniform: Impressions) -> str:
+    """Return a note that tells the user that these uniform impressions were too few to calibrate the model.
+
+    This is a collective.
+    """
     return (
         "The model is uncalibrated: its scores rank items, but are not probabilities under uniform "
-        f"exposure. That takes uniform impressions, at least {ENOUGH_OF_EACH} rewarded and "
-        f"{ENOUGH_OF_EACH} not, and it had {count_across_ranks(uniform):,} with {count_across_ranks(uniform.reward):,} "
-        "rewarded. `butfor serve` collects them."
+        f"exposure. That takes uniform impressions, at least {MIN_OF_EACH_OUTCOME} rewarded and "
+        f"{MIN_OF_EACH_OUTCOME} not, and it had {count_across_ranks(uniform):,} with "
+        f"{count_across_ranks(uniform.reward):,} rewarded. `butfor serve` collects them."
     )

@@ -1,10 +1,15 @@
-"""What the network learns from: at each cut, the items that came next and a weighted sample of all the others."""
+"""The examples that the scoring network learns from.
+
+An example is one cut, with the items that came next and a weighted sample of all the others. Each sampled item says how
+many it stands for, so that a softmax over the sample estimates the one over the whole catalogue.
+"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from butfor.arrays import Bools, Floats, Ints, along, top
 from butfor.ids import UNKNOWN
@@ -12,71 +17,100 @@ from butfor.organic.features import PROPOSED, FeatureBuilder, NeighbourTables
 from butfor.organic.sparse import SparseRows, ranges, starts_of
 from butfor_trainer.data.timeline import Cuts, Timeline
 
-PLACES = 64  # items kept for each cut
-MOST_NEXT = 20  # of them, those that came next
-AT_RANDOM = 6  # and those that stand for all that was not retrieved
-FURTHER = 200  # neighbours past the candidates: a narrow filter reaches them, so they must be scored rightly too
+ITEMS_PER_EXAMPLE = 64
+MAX_NEXT_ITEMS = 20  # of an example's items, those that came next
+RANDOM_ITEMS = 6  # and those that stand for all that were not retrieved
+# Neighbours past the candidates. A narrow filter reaches them, so they must be scored rightly too.
+FURTHER_NEIGHBOURS = 200
+_CERTAIN = 1e9  # a sampling weight so high that its item is always kept
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
-    """For each cut, PLACES items."""
+class ListwiseExamples:
+    """A batch of examples, one for each cut, each with room for ITEMS_PER_EXAMPLE items."""
 
-    features: Floats  # float16 [cuts, PLACES, FEATURES]
-    came_next: Bools
-    ln_weights: Floats  # of how many items each stands for; −∞ for an empty place
-    person: Ints  # for each cut
+    features: Floats  # float16 [cuts, items, FEATURES]
+    came_next: Bools  # [cuts, items]
+    ln_weights: Floats  # [cuts, items]: the log of how many items each stands for; −∞ for an empty place
+    person: Ints  # [cuts]
+
+    def __len__(self) -> int:
+        return len(self.person)
 
     @classmethod
-    def collected(cls, parts: Iterable["Examples"], most: int) -> Self:
-        """All of them, which are at most so many, with no second copy in memory."""
-        whole: list[Floats] = []
+    def collect(cls, batches: Iterable["ListwiseExamples"], capacity: int) -> Self:
+        """Concatenate batches that have at most `capacity` examples in all, with no second copy in memory."""
+        columns: dict[str, NDArray[Any]] = {}
         count = 0
-        for part in parts:
-            columns = vars(part).values()
-            whole = whole or [np.empty((most, *column.shape[1:]), column.dtype) for column in columns]
-            for kept, column in zip(whole, columns, strict=True):
-                kept[count : count + len(column)] = column
-            count += len(part.person)
-        return cls(*(column[:count] for column in whole))
+        for batch in batches:
+            for field in fields(cls):
+                values = getattr(batch, field.name)
+                if field.name not in columns:
+                    columns[field.name] = np.empty((capacity, *values.shape[1:]), values.dtype)
+                columns[field.name][count : count + len(batch)] = values
+            count += len(batch)
+        return cls(**{name: column[:count] for name, column in columns.items()})
 
 
-def examples_at(
-    cuts: Cuts, timeline: Timeline, kinds: Ints, shelf: NeighbourTables, rng: np.random.Generator
-) -> Examples:
-    """The candidates are retrieved as the service would."""
-    size, count = len(shelf.row_of_index), len(cuts)
-    outlook, everything = FeatureBuilder(shelf, timeline.histories(cuts, kinds)), np.ones(size, bool)
-    wanted = _next_items(cuts, timeline, shelf, rng)
-    trending = np.tile(shelf.trending(shelf.row_of_index, PROPOSED), (count, 1))
-    retrieved = outlook.candidates(everything, wanted, trending)
-    further = outlook.further_neighbours(FURTHER, everything, np.hstack([wanted, retrieved]))
-    retrieved = np.hstack([retrieved, further])
+def make_examples(
+    cuts: Cuts, timeline: Timeline, tables: NeighbourTables, *, kinds: Ints, rng: np.random.Generator
+) -> ListwiseExamples:
+    """Make an example for each cut, retrieving its candidates from the tables as the service would.
 
-    taken = np.concatenate([wanted, retrieved], axis=1)
-    drawn = SparseRows.of_lists(rng.integers(size, size=(count, 4 * AT_RANDOM))).best(
-        AT_RANDOM, np.ones(1), everything, taken
+    `kinds` gives the organic model's kind for each of the dataset's event types.
+    """
+    item_count = len(tables.row_of_index)
+    every_item = np.ones(item_count, bool)
+    builder = FeatureBuilder(tables, timeline.histories(cuts, kinds))
+
+    # Each of these is [cuts, places], with UNKNOWN in its gaps, and no item is in two of them.
+    next_items = _sample_next_items(cuts, timeline, item_count, rng=rng)
+    trending = np.tile(tables.trending(tables.row_of_index, PROPOSED), (len(cuts), 1))
+    candidates = builder.candidates(every_item, next_items, trending)
+    further = builder.further_neighbours(FURTHER_NEIGHBOURS, every_item, np.hstack([next_items, candidates]))
+    known_items = np.hstack([next_items, candidates, further])
+    draws = rng.integers(item_count, size=(len(cuts), 4 * RANDOM_ITEMS))  # with some to spare, for those that are taken
+    random_items = SparseRows.of_lists(draws).best(RANDOM_ITEMS, np.ones(1), every_item, known_items)
+
+    # The padding makes sure that there are enough places to sample from.
+    pool = np.hstack([known_items, random_items, np.full((len(cuts), ITEMS_PER_EXAMPLE + 1), UNKNOWN)])
+    first_random = known_items.shape[1]
+    chosen, inverse_chances = _priority_sample(pool, slice(MAX_NEXT_ITEMS, first_random), rng)
+    items = along(pool, chosen)
+
+    unretrieved = item_count - (known_items != UNKNOWN).sum(axis=1)
+    per_random_item = unretrieved / np.maximum((random_items != UNKNOWN).sum(axis=1), 1)
+    weights = np.where(chosen >= first_random, per_random_item[:, None], inverse_chances)
+    return ListwiseExamples(
+        features=builder.features(items).astype(np.float16),
+        came_next=(chosen < MAX_NEXT_ITEMS) & (items != UNKNOWN),
+        ln_weights=np.where(items == UNKNOWN, -np.inf, np.log(np.maximum(weights, 1))).astype(np.float32),
+        person=timeline.events.user[cuts.cut],
     )
-    rest = (size - (taken != UNKNOWN).sum(axis=1)) / np.maximum((drawn != UNKNOWN).sum(axis=1), 1)
-
-    # Priority sampling (Duffield, Lund and Thorup, 2007), which favours the front of the candidates and is unbiased.
-    items = np.concatenate([taken, drawn, np.full((count, PLACES + 1), UNKNOWN)], axis=1)
-    sizes = np.full(items.shape, 1e9)
-    sizes[:, MOST_NEXT : taken.shape[1]] = (10 + (retrieved != UNKNOWN).cumsum(axis=1)) ** -0.7
-    priorities = (items != UNKNOWN) * sizes / (1 - rng.random(items.shape))
-    order = top(priorities, PLACES + 1)
-    kept, threshold = order[:, :-1], along(priorities, order[:, -1:])
-    weights = np.where(kept >= taken.shape[1], rest[:, None], np.maximum(threshold / along(sizes, kept), 1))
-    items = along(items, kept)
-    ln_weights = np.where(items == UNKNOWN, -np.inf, np.log(np.maximum(weights, 1))).astype(np.float32)
-    came_next = (kept < MOST_NEXT) & (items != UNKNOWN)
-    return Examples(outlook.features(items).astype(np.float16), came_next, ln_weights, timeline.events.user[cuts.cut])
 
 
-def _next_items(cuts: Cuts, timeline: Timeline, shelf: NeighbourTables, rng: np.random.Generator) -> Ints:
-    """[cuts, MOST_NEXT], at random if more came."""
-    ends, size = np.minimum(cuts.end, cuts.cut + 10 * MOST_NEXT), len(shelf.row_of_index)
+def _sample_next_items(cuts: Cuts, timeline: Timeline, item_count: int, *, rng: np.random.Generator) -> Ints:
+    """Return the distinct unprompted items that came after each cut: [cuts, MAX_NEXT_ITEMS], at random if more came."""
+    ends = np.minimum(cuts.end, cuts.cut + 10 * MAX_NEXT_ITEMS)
     events = timeline.events[ranges(cuts.cut, ends)]
-    lots = rng.random((len(events), 1), np.float32)
-    coming = SparseRows(starts_of(ends - cuts.cut), np.where(events.prompted, UNKNOWN, events.item), lots)
-    return coming.summed(size).best(MOST_NEXT, np.ones(1), np.ones(size, bool))
+    priorities = rng.random((len(events), 1), np.float32)
+    items = np.where(events.prompted, UNKNOWN, events.item)
+    coming = SparseRows(starts_of(ends - cuts.cut), items, priorities).summed(item_count)
+    return coming.best(MAX_NEXT_ITEMS, np.ones(1), np.ones(item_count, bool))
+
+
+def _priority_sample(pool: Ints, retrieved: slice, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """Choose ITEMS_PER_EXAMPLE places in each row of the pool, and return them with one over each one's chance.
+
+    This is priority sampling (Duffield, Lund and Thorup, 2007), whose weights are unbiased. It favours the front of the
+    `retrieved` columns, and always keeps the items of the other columns.
+    """
+    is_item = pool != UNKNOWN
+    sampling_weights = np.full(pool.shape, _CERTAIN)
+    ranks = is_item[:, retrieved].cumsum(axis=1)
+    sampling_weights[:, retrieved] = (10 + ranks) ** -0.7
+    priorities = is_item * sampling_weights / (1 - rng.random(pool.shape))
+    best = top(priorities, ITEMS_PER_EXAMPLE + 1)
+    chosen = best[:, :-1]
+    threshold = along(priorities, best[:, -1:])  # the highest priority that was not chosen
+    return chosen, np.maximum(threshold / along(sampling_weights, chosen), 1)

@@ -1,103 +1,131 @@
-"""The organic model, from start to end.
+"""Fitting the organic model, from start to end.
 
-The network must learn from tables that do not hold its answers, and there are two ways to build such. People fall
-into *folds*, whose histories are looked at through tables of the other people, as a newcomer's will be. And time falls
-into *periods*, whose events are foretold from tables of all that came before, as a known customer's will be. The
-heads' rows get their signals by fold. The tables that serve are built from everything.
+The network must learn from tables that do not hold its answers, and there are two ways to build such tables:
+
+- People fall into *folds*. A fold's histories are seen through tables of the other people, as a newcomer's will be.
+- Time falls into *periods*. A period's events are foretold from tables of all that came before it, as a known
+  customer's will be.
+
+The rows that the heads learn from get their signals by fold. The tables that serve are built from everything.
 """
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import chain, pairwise, starmap
+from itertools import chain, pairwise
 
 import numpy as np
 
 from butfor.arrays import Floats
 from butfor.log.event import is_of
+from butfor.organic.features import CURRENT_COLUMNS
 from butfor.organic.organic import GOAL, KINDS, OrganicFacts, OrganicModel
 from butfor.organic.signals import HISTORY_SIGNALS
 from butfor.times import DAY, NEVER
 from butfor_trainer.data.dataset import Events, Impressions
-from butfor_trainer.data.folds import fold_of_each
+from butfor_trainer.data.folds import assign_user_folds
 from butfor_trainer.data.past import PastEvents
 from butfor_trainer.data.timeline import Cuts
 from butfor_trainer.organic.cuts import draw_cuts
-from butfor_trainer.organic.examples import Examples, examples_at
+from butfor_trainer.organic.examples import ListwiseExamples, make_examples
 from butfor_trainer.organic.listwise import fit_network
-from butfor_trainer.organic.tables import Links, TableMaker
-from butfor_trainer.organic.trends import Trends
+from butfor_trainer.organic.tables import ItemLinks, TableBuilder
+from butfor_trainer.organic.trends import ItemTrends
 
 FOLDS = 4
-PERIODS = 0.25, 0.45, 0.65, 0.85  # their starts, as shares of the events
-MOST_CUTS = 32_000  # of the folds, and as many of the periods
+PERIOD_STARTS = (0.25, 0.45, 0.65, 0.85)  # as shares of the events
+MAX_CUTS = 32_000  # from the folds, and as many again from the periods; strangers' cuts come on top
 CUTS_AT_ONCE = 256
 LONG_PAUSE = 30 * DAY
 
 
 class OrganicFit:
-    """Fits the `model`, and gives the signals that the heads weigh."""
+    """The fitted organic `model`, with the means to score impressions without their own users' events.
 
-    def __init__(self, events: Events, past: PastEvents, seed: int, progress: Callable[[str], None]) -> None:
-        self._past, self._rng = past, np.random.default_rng(seed)
-        self._facts = _facts(events.of_unprompted_people(), past)
-        self._tables = TableMaker(events, self._facts, past, seed)
-        self._timeline, self._fold_of_user = self._tables.timeline, fold_of_each(past.users, FOLDS, seed)
-        self._for_heads = cache(self._without)  # tables are large, so none is kept until the examples have gone
+    Building one does the whole fit, from the `events` of all ranks.
+    """
+
+    def __init__(self, events: Events, past: PastEvents, *, seed: int, progress: Callable[[str], None]) -> None:
+        self._past = past
+        self._rng = np.random.default_rng(seed)
+        self._facts = _find_facts(events.of_unprompted_people(), past)
+        self._builder = TableBuilder(events, self._facts, past, seed=seed)
+        self._timeline = self._builder.timeline
+        self._fold_of_user = assign_user_folds(past.users, FOLDS, seed)
+        # Tables are large, so only `signals` caches them, once the examples have gone.
+        self._cached_tables_without = cache(self._tables_without)
 
         progress("learning what people do next")
-        # Unlike a loop's variable, `starmap` lets go of one table before the next is built.
-        examples = chain.from_iterable(starmap(self._examples, chain(self._by_fold(), self._by_period())))
-        network = fit_network(Examples.collected(examples, 3 * MOST_CUTS), seed)
-        self.model = OrganicModel(self._facts, self._tables.for_serving(), network)
+        batches = chain(self._examples_by_fold(), self._examples_by_period())
+        network = fit_network(ListwiseExamples.collect(batches, capacity=3 * MAX_CUTS), seed)
+        self.model = OrganicModel(self._facts, self._builder.build_for_serving(), network)
 
     def signals(self, rows: Impressions) -> dict[str, Floats]:
-        """HISTORY_SIGNALS for each row as of its time, by tables that know nothing of its user."""
+        """Return each of HISTORY_SIGNALS for every row, as of its time, from tables that know nothing of its user."""
         signals = {name: np.zeros(len(rows)) for name in HISTORY_SIGNALS}
         times = np.where(rows.timestamp == NEVER, self._past.until, rows.timestamp)
         for fold in range(FOLDS):
-            theirs = np.flatnonzero(self._fold_of_user[rows.user] == fold)
-            for shelf, places in self._tables.shelves(*self._for_heads(fold), times[theirs]) if len(theirs) else ():
-                for name, values in self._past.signals(rows[theirs[places]], shelf, self.model.network).items():
-                    signals[name][theirs[places]] = values
+            in_fold = np.flatnonzero(self._fold_of_user[rows.user] == fold)
+            if not len(in_fold):
+                continue
+            links, trends = self._cached_tables_without(fold)
+            for tables, members in self._builder.tables_over_time(links, trends, times[in_fold]):
+                indices = in_fold[members]
+                for name, values in self._past.signals(rows[indices], tables, self.model.network).items():
+                    signals[name][indices] = values
         return signals
 
-    def _examples(self, cuts: Cuts, links: Links, trends: Trends) -> Iterator[Examples]:
-        kinds = self._facts.kinds_of(self._past.event_types)
-        for shelf, places in self._tables.shelves(links, trends, cuts.asked_at):
-            for first in range(0, len(places), CUTS_AT_ONCE):
-                yield examples_at(cuts[places[first : first + CUTS_AT_ONCE]], self._timeline, kinds, shelf, self._rng)
+    # In the next two methods, tables are passed on and never held in a variable, so that one fold's or period's are
+    # freed before the next are built.
 
-    def _by_fold(self) -> Iterator[tuple[Cuts, Links, Trends]]:
-        """As many folds as it takes to have enough cuts."""
-        left = MOST_CUTS
+    def _examples_by_fold(self) -> Iterator[ListwiseExamples]:
+        """Yield examples from as many folds as it takes to have enough cuts."""
+        room = MAX_CUTS
         for fold in range(FOLDS):
-            cuts = draw_cuts(self._timeline, self._fold_of_user[self._timeline.events.user] == fold, left, self._rng)
-            yield cuts, *self._without(fold)
-            if (left := left - len(cuts)) < MOST_CUTS / 4:
+            in_fold = self._fold_of_user[self._timeline.events.user] == fold
+            cuts = draw_cuts(self._timeline, in_fold, room, rng=self._rng)
+            yield from self._examples_at(cuts, *self._tables_without(fold))
+            room -= len(cuts)
+            if room < MAX_CUTS / 4:
                 return
 
-    def _by_period(self) -> Iterator[tuple[Cuts, Links, Trends]]:
-        """A log with no times has none."""
-        tables, times = self._tables, self._tables.times
-        bounds = np.unique(np.quantile(times[tables.unprompted], [*PERIODS, 1], method="lower"))
-        trends = tables.trends(tables.unprompted)
+    def _examples_by_period(self) -> Iterator[ListwiseExamples]:
+        """Yield examples from each period. A log with no times has no periods."""
+        builder = self._builder
+        times = builder.times
+        bounds = np.unique(np.quantile(times[builder.unprompted], [*PERIOD_STARTS, 1], method="lower"))
+        trends = builder.build_trends(builder.unprompted)
         for start, end in pairwise(bounds):
-            cuts = draw_cuts(self._timeline, (start < times) & (times <= end), MOST_CUTS // len(PERIODS), self._rng)
-            yield cuts, tables.links(times <= start, start), trends
+            in_period = (start < times) & (times <= end)
+            cuts = draw_cuts(self._timeline, in_period, MAX_CUTS // len(PERIOD_STARTS), rng=self._rng)
+            yield from self._examples_at(cuts, builder.build_links(times <= start, at=start), trends)
 
-    def _without(self, fold: int) -> tuple[Links, Trends]:
+    def _examples_at(self, cuts: Cuts, links: ItemLinks, trends: ItemTrends) -> Iterator[ListwiseExamples]:
+        """Yield the cuts' examples in batches, each with the items' trends as of its own time."""
+        kinds = self._facts.kinds_of(self._past.event_types)
+        for tables, members in self._builder.tables_over_time(links, trends, cuts.asked_at):
+            for first in range(0, len(members), CUTS_AT_ONCE):
+                batch = cuts[members[first : first + CUTS_AT_ONCE]]
+                yield make_examples(batch, self._timeline, tables, kinds=kinds, rng=self._rng)
+
+    def _tables_without(self, fold: int) -> tuple[ItemLinks, ItemTrends]:
+        """Build the links and the trends from the people outside a fold."""
         others = self._fold_of_user[self._timeline.events.user] != fold
-        return self._tables.links(others), self._tables.trends(others)
+        return self._builder.build_links(others), self._builder.build_trends(others)
 
 
-def _facts(events: Events, past: PastEvents) -> OrganicFacts:
+def _find_facts(events: Events, past: PastEvents) -> OrganicFacts:
+    """Assign each event type its kind, and find the log's longest pause if it is too long to count as time passed."""
     counts = np.bincount(events.type, minlength=len(past.event_types))
-    commonest = (past.event_types[n] for n in np.argsort(-counts, kind="stable"))
-    others = (name for name in commonest if not is_of(name, past.goal_types))
-    kinds = {name.lower(): GOAL for name in past.goal_types} | dict(zip(others, range(1, KINDS - 1), strict=False))
+    commonest_first = [past.event_types[number] for number in np.argsort(-counts, kind="stable")]
+    other_types = [name for name in commonest_first if not is_of(name, past.goal_types)]
+    kinds = {name.lower(): GOAL for name in past.goal_types}
+    # The commonest other types get a kind each, and the last kind is left for all the rest.
+    for kind, name in enumerate(other_types[: KINDS - 2], start=1):
+        kinds[name] = kind
 
     times = np.append(np.sort(events.timestamp), past.until)
     longest = np.diff(times).argmax()
-    if (pause := int(times[longest + 1] - times[longest])) < LONG_PAUSE:
-        return OrganicFacts(kinds=kinds)
-    return OrganicFacts(kinds=kinds, paused_at=int(times[longest]), paused_for=pause - DAY)
+    pause = int(times[longest + 1] - times[longest])
+    if pause < LONG_PAUSE:
+        return OrganicFacts(columns=CURRENT_COLUMNS, kinds=kinds)
+    return OrganicFacts(columns=CURRENT_COLUMNS, kinds=kinds, paused_at=int(times[longest]), paused_for=pause - DAY)

@@ -1,4 +1,8 @@
-"""Each item's best neighbours, in each of the organic model's TABLES."""
+"""Each item's best neighbours, in each of the organic model's TABLES.
+
+A table is a sparse matrix of items by items. The functions here share three arguments: `counted` marks the timeline's
+events to count, `weights` gives each event's weight, and `limits` gives how many neighbours each item keeps.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,122 +12,165 @@ import numpy as np
 from butfor.arrays import Bools, Floats, Ints
 from butfor.organic.content import ContentVectors
 from butfor.organic.sparse import SparseRows, ranges, starts_of
-from butfor_trainer.data.timeline import Runs, Timeline
-from butfor_trainer.organic.products import best_products
+from butfor_trainer.data.timeline import EventGroups, Timeline
+from butfor_trainer.organic.products import top_n_product
 
-MOST_KEPT, FEWEST_KEPT = 100, 3  # neighbours of each item in each table
-MOST_CELLS = 10_000_000  # in each table
-LARGEST_GROUP = 300  # of a person's or a visit's events, the latest; the work grows as its square
+MOST_KEPT = 100  # neighbours of each item in each table
+MIN_NEIGHBOURS = 3
+MAX_CELLS = 10_000_000  # in each table
+MAX_GROUP_SIZE = 300  # only a person's or a visit's latest events count, since the work grows as their number squared
 STEPS_AHEAD = 5
 DAMPING = 0.5  # a group of n items weighs n to the minus this
 SHRINKAGE = 1.0  # added to a cosine's denominator, so that one shared person does not make two rare items twins
-# Candidates are retrieved by the sum of all tables, so these two are brought to the scale of the cosines.
-TWO_STEPS_SCALE, ALIKE_SCALE = 5.0, 0.05
-_ROWS_AT_ONCE = 2048
+# Candidates are retrieved by the sum of all tables, so these two tables are brought to the scale of the cosines.
+TWO_STEPS_SCALE = 5.0
+ALIKE_SCALE = 0.05
+_ITEMS_AT_ONCE = 2048
+_STEPS_AT_ONCE = 204_800
 
 
-def allowances(met: Ints, items: int) -> Ints:
-    """How many neighbours each item keeps, given the item of every event. Where not all can have MOST_KEPT, those get
-    more that are met more often, as they are the ones that histories have."""
-    if items * MOST_KEPT <= MOST_CELLS:
-        return np.full(items, MOST_KEPT)
-    claims, low, high = np.sqrt(np.bincount(met, minlength=items) + 1), 0.0, float(MOST_KEPT)
+def neighbour_limits(event_items: Ints, item_count: int) -> Ints:
+    """Return how many neighbours each item may keep in a table, given the item of every event.
 
-    def at(scale: float) -> Ints:
-        return (scale * claims).clip(FEWEST_KEPT, MOST_KEPT).astype(int)
+    Each gets the most, unless the table would then be too large. In that case an item's limit grows as the square root
+    of its number of events, since histories are made of the items that have many.
+    """
+    if item_count * MOST_KEPT <= MAX_CELLS:
+        return np.full(item_count, MOST_KEPT)
+    claims = np.sqrt(np.bincount(event_items, minlength=item_count) + 1)
 
-    while high - low > 0.01:
+    def limits_at(scale: float) -> Ints:
+        return (scale * claims).clip(MIN_NEIGHBOURS, MOST_KEPT).astype(int)
+
+    low = 0.0
+    high = float(MOST_KEPT)
+    while high - low > 0.01:  # a bisection that ends on the side that fits, which SciPy's root finders do not promise
         middle = (low + high) / 2
-        low, high = (middle, high) if at(middle).sum() <= MOST_CELLS else (low, middle)
-    return at(low)
+        if limits_at(middle).sum() <= MAX_CELLS:
+            low = middle
+        else:
+            high = middle
+    return limits_at(low)
 
 
-def neighbour_table(timeline: Timeline, counted: Bools, weights: Floats, alike: SparseRows, kept: Ints) -> SparseRows:
-    """From the `counted` events, each with its weight, an `alike_table` and the `allowances`. It has a channel for each
-    of TABLES."""
-    direct = [
-        cosine_table(timeline, timeline.people, counted, weights, kept),
-        cosine_table(timeline, timeline.visits, counted, weights, kept),
-        _follows(timeline, counted, weights, kept),
+def build_neighbour_table(
+    timeline: Timeline, counted: Bools, weights: Floats, *, alike: SparseRows, limits: Ints
+) -> SparseRows:
+    """Build the table of every item's neighbours from the counted events, with a channel for each of TABLES.
+
+    `alike` is the result of `build_alike_table`, which needs no events and becomes the last channel.
+    """
+    direct_tables = [
+        cosine_table(timeline, timeline.people, counted, weights, limits),
+        cosine_table(timeline, timeline.visits, counted, weights, limits),
+        _follows_table(timeline, counted, weights, limits=limits),
     ]
-    return merged([*direct, _two_steps(merged(direct), kept), alike])
+    two_steps = _two_steps_table(merged(direct_tables), limits)
+    return merged([*direct_tables, two_steps, alike])
 
 
-def alike_table(content: ContentVectors, kept: Ints) -> SparseRows:
-    """By words and attributes. It gives neighbours to items that have no events."""
-    table = best_products(content.vectors, content.items_by_term, kept)
-    return replace(table, values=ALIKE_SCALE * table.values**2)
+def build_alike_table(content: ContentVectors, limits: Ints) -> SparseRows:
+    """Build a table of each item's neighbours by words and attributes, which even an item with no events has."""
+    cosines = top_n_product(content.vectors, content.items_by_term, limits)
+    return replace(cosines, values=ALIKE_SCALE * cosines.values**2)
+
+
+def cosine_table(timeline: Timeline, groups: EventGroups, counted: Bools, weights: Floats, limits: Ints) -> SparseRows:
+    """Build a table of each item's neighbours by how often two items share a group of events, such as a visit.
+
+    Each item is a vector over the groups, made from the `counted` events and their `weights`, and a cell is the shrunk
+    cosine of two such vectors. Item i keeps its `limits[i]` highest cells.
+    """
+    item_count = len(limits)
+    members = _group_members(timeline, groups, counted, weights=weights, item_count=item_count)
+    group_sizes = np.diff(members.starts)[members.rows]
+    values = np.sqrt(members.values[:, 0] * (group_sizes > 1) / group_sizes**DAMPING)  # a lone item links nothing
+    typical_square = np.mean(values**2 if len(values) else 1)
+    lengths = np.sqrt(np.bincount(members.columns, values**2, item_count) + SHRINKAGE * typical_square)
+    unit_values = values / (lengths[members.columns] + 1e-9)
+    vectors = replace(members, values=unit_values[:, None].astype(np.float32))
+    return top_n_product(vectors.transposed(item_count), vectors, limits)
 
 
 def merged(tables: Sequence[SparseRows]) -> SparseRows:
-    """One table, with a channel for each of these."""
-    items, channels = len(tables[0]), np.eye(len(tables), dtype=np.float32)
+    """Merge tables of items by items, which have one channel each, into one table with a channel for each."""
+    item_count = len(tables[0])
+    channels = np.eye(len(tables), dtype=np.float32)
 
-    def block(first: int) -> SparseRows:
-        parts = [table.part(first, first + _ROWS_AT_ONCE) for table in tables]
-        cells = [
-            (part.rows, part.columns, part.values * channel) for part, channel in zip(parts, channels, strict=True)
-        ]
-        rows, columns, values = map(np.concatenate, zip(*cells, strict=True))
-        return SparseRows.of(rows, columns, values, len(parts[0])).summed(items)
+    def merge_block(first: int) -> SparseRows:
+        parts = [table.part(first, first + _ITEMS_AT_ONCE) for table in tables]
+        rows = np.concatenate([part.rows for part in parts])
+        columns = np.concatenate([part.columns for part in parts])
+        values = np.concatenate([part.values * channels[number] for number, part in enumerate(parts)])
+        return SparseRows.of(rows, columns, values, len(parts[0])).summed(item_count)
 
-    most_cells = sum(len(table.columns) for table in tables)
-    return SparseRows.stacked(map(block, range(0, items, _ROWS_AT_ONCE)), most_cells, len(tables))
+    blocks = map(merge_block, range(0, item_count, _ITEMS_AT_ONCE))
+    max_cells = sum(len(table.columns) for table in tables)
+    return SparseRows.stacked(blocks, max_cells, len(tables))
 
 
-def _two_steps(direct: SparseRows, kept: Ints) -> SparseRows:
-    """Where a random walk on the direct links is after two steps. It joins items that the log never has together."""
-    direct = replace(direct, values=direct.values.sum(axis=1, keepdims=True) ** 2)
-    walk = replace(direct, values=direct.values / direct.totals().repeat(np.diff(direct.starts), axis=0))
-    table = best_products(walk, walk, kept)
+def _two_steps_table(direct: SparseRows, limits: Ints) -> SparseRows:
+    """Build a table of where a random walk on the direct links is after two steps.
+
+    It joins items that the log never has together.
+    """
+    strengths = replace(direct, values=direct.values.sum(axis=1, keepdims=True) ** 2)
+    row_totals = strengths.totals().repeat(np.diff(strengths.starts), axis=0)
+    walk = replace(strengths, values=strengths.values / row_totals)
+    table = top_n_product(walk, walk, limits)
     return replace(table, values=TWO_STEPS_SCALE * table.values)
 
 
-def _members(timeline: Timeline, groups: Runs, counted: Bools, weights: Floats, items: int) -> SparseRows:
-    """Groups by items: each item once, with the weight of its latest event there."""
-    places = np.flatnonzero(counted & (groups.end - np.arange(len(timeline)) <= LARGEST_GROUP))[::-1]
-    _, latest = np.unique(groups.number[places] * items + timeline.events.item[places], return_index=True)
-    places = places[latest]
-    return SparseRows.of(groups.number[places], timeline.events.item[places], weights[places], int(groups.starts.sum()))
+def _follows_table(timeline: Timeline, counted: Bools, weights: Floats, *, limits: Ints) -> SparseRows:
+    """Build a table of how often one item comes in the few steps after another, as a share of all that do.
 
-
-def cosine_table(timeline: Timeline, groups: Runs, counted: Bools, weights: Floats, kept: Ints) -> SparseRows:
-    """The cosine of two items over these groups of events, such as people or visits."""
-    items = len(kept)
-    members = _members(timeline, groups, counted, weights, items)
-    sizes = np.diff(members.starts)[members.rows]
-    values = np.sqrt(members.values[:, 0] * (sizes > 1) / sizes**DAMPING)
-    lengths = np.sqrt(
-        np.bincount(members.columns, values**2, items) + SHRINKAGE * np.mean(values**2 if len(values) else 1)
-    )
-    scaled = SparseRows(
-        members.starts, members.columns, (values / (lengths[members.columns] + 1e-9))[:, None].astype(np.float32)
-    )
-    return best_products(scaled.transposed(items), scaled, kept)
-
-
-def _follows(timeline: Timeline, counted: Bools, weights: Floats, kept: Ints) -> SparseRows:
-    """How often one item comes in the few steps after another, by 1/gap, as a share of all that does."""
-    members = _members(timeline, timeline.steps, counted, weights, len(kept))
-    ahead, steps = _ahead(timeline, members), members.rows
+    An item that comes `gap` steps later counts 1 / gap.
+    """
+    item_count = len(limits)
+    members = _group_members(timeline, timeline.steps, counted, weights=weights, item_count=item_count)
+    ahead = _items_ahead(timeline, members)
+    steps = members.rows
     leads = members.values[:, 0] / np.diff(members.starts)[steps] ** DAMPING
-    totals = np.bincount(members.columns, leads * ahead.totals()[steps, 0], len(kept))
-    shares = leads / (totals[members.columns] + SHRINKAGE * np.mean(leads if len(leads) else 1))
-    return best_products(SparseRows.of(members.columns, steps, shares, len(kept)), ahead, kept)
+    totals = np.bincount(members.columns, leads * ahead.totals()[steps, 0], item_count)
+    typical_lead = np.mean(leads if len(leads) else 1)
+    shares = leads / (totals[members.columns] + SHRINKAGE * typical_lead)
+    items_by_steps = SparseRows.of(members.columns, steps, shares, item_count)
+    return top_n_product(items_by_steps, ahead, limits)
 
 
-def _ahead(timeline: Timeline, members: SparseRows) -> SparseRows:
-    """Steps by the items of their person's next few steps, each of which shares 1/gap among its own."""
-    person, sizes, steps = timeline.people.number[timeline.steps.starts], np.diff(members.starts), members.rows
-    beyond = np.minimum(np.arange(len(members)) + 1 + STEPS_AHEAD, person.searchsorted(person, "right"))
-    firsts, ends = members.starts[1:], members.starts[beyond]
+def _group_members(
+    timeline: Timeline, groups: EventGroups, counted: Bools, *, weights: Floats, item_count: int
+) -> SparseRows:
+    """Return a matrix of groups by items, which has each item of a group once, with the weight of its latest event."""
+    is_among_latest = groups.end_positions() - np.arange(len(timeline)) <= MAX_GROUP_SIZE
+    latest_first = np.flatnonzero(counted & is_among_latest)[::-1]
+    group = groups.numbers()
+    item = timeline.events.item
+    _, first_of_pair = np.unique(group[latest_first] * item_count + item[latest_first], return_index=True)
+    positions = latest_first[first_of_pair]
+    return SparseRows.of(group[positions], item[positions], weights[positions], int(groups.starts.sum()))
 
-    def block(first: int) -> SparseRows:
-        some = slice(first, first + 100 * _ROWS_AT_ONCE)
-        cells, lengths = ranges(firsts[some], ends[some]), ends[some] - firsts[some]
-        gaps = steps[cells] - np.arange(first, first + len(lengths)).repeat(lengths)
-        return SparseRows(starts_of(lengths), members.columns[cells], 1 / (gaps * sizes[steps[cells]])[:, None])
 
-    return SparseRows.stacked(
-        map(block, range(0, len(members), 100 * _ROWS_AT_ONCE)), (ends - firsts).sum(), channels=1
-    )
+def _items_ahead(timeline: Timeline, members: SparseRows) -> SparseRows:
+    """Return a matrix of steps by the items of their person's next few steps, given the matrix of steps by items.
+
+    A step that comes `gap` steps later shares 1 / gap among its items.
+    """
+    step_count = len(members)
+    person_of_step = timeline.people.numbers()[timeline.steps.starts]
+    step_sizes = np.diff(members.starts)
+    step_of_cell = members.rows
+    person_end = person_of_step.searchsorted(person_of_step, "right")
+    first_cells = members.starts[1:]
+    end_cells = members.starts[np.minimum(np.arange(step_count) + 1 + STEPS_AHEAD, person_end)]
+
+    def build_block(first: int) -> SparseRows:
+        block = slice(first, first + _STEPS_AT_ONCE)
+        cells = ranges(first_cells[block], end_cells[block])
+        lengths = end_cells[block] - first_cells[block]
+        later_steps = step_of_cell[cells]
+        gaps = later_steps - np.arange(first, first + len(lengths)).repeat(lengths)
+        return SparseRows(starts_of(lengths), members.columns[cells], 1 / (gaps * step_sizes[later_steps])[:, None])
+
+    blocks = map(build_block, range(0, step_count, _STEPS_AT_ONCE))
+    return SparseRows.stacked(blocks, (end_cells - first_cells).sum(), channels=1)

@@ -1,6 +1,6 @@
-"""The highest cells of a product of sparse matrices, which is far too large to hold.
+"""The highest cells in each row of a product of sparse matrices, where the whole product is far too large to hold.
 
-A thread works on one row at a time, so its memory is one row's, be that a best seller's.
+A thread works on one row at a time, so it needs only the memory of one row, even a best seller's.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -14,49 +14,71 @@ from butfor.organic.kernels import MATRIX, STARTS, compiled
 from butfor.organic.sparse import SparseRows, starts_of
 
 
-def best_products(left: SparseRows, right: SparseRows, kept: Ints) -> SparseRows:
-    """Of a square product, each row's so many highest cells that are above 0 and off the diagonal; best first."""
-    starts, threads = starts_of(np.where(np.diff(left.starts) > 0, kept, 0)), torch.get_num_threads()
-    columns, values = np.zeros(starts[-1], np.int32), np.zeros(starts[-1], np.float32)
-    matrices = left.starts, left.columns, left.values, right.starts, right.columns, right.values
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda first: _fill(*matrices, starts, columns, values, first, threads), range(threads)))
+def top_n_product(left: SparseRows, right: SparseRows, limits: Ints) -> SparseRows:
+    """Multiply two matrices whose product is square, keeping only the `limits[r]` highest cells of each row r.
+
+    A row's cells come best first. Cells on the diagonal and cells that are not above 0 are left out. Both matrices have
+    one channel, and no negative value.
+    """
+    starts = starts_of(np.where(np.diff(left.starts) > 0, limits, 0))
+    columns = np.zeros(starts[-1], np.int32)
+    values = np.zeros(starts[-1], np.float32)
+    matrices = (left.starts, left.columns, left.values, right.starts, right.columns, right.values)
+    thread_count = torch.get_num_threads()
+
+    def fill_share(thread: int) -> None:
+        _fill_rows(*matrices, starts, columns, values, thread, thread_count)
+
+    with ThreadPoolExecutor(thread_count) as pool:
+        list(pool.map(fill_share, range(thread_count)))
     filled = values > 0
     return SparseRows(starts_of(filled)[starts], columns[filled], values[filled, None])
 
 
 @compiled(*MATRIX, *MATRIX, STARTS, types.int32[::1], types.float32[::1], types.int64, types.int64)
-def _fill(
-    starts: Ints,
-    columns: Ints,
-    values: Floats,
-    b_starts: Ints,
-    b_columns: Ints,
-    b_values: Floats,
+def _fill_rows(
+    left_starts: Ints,
+    left_columns: Ints,
+    left_values: Floats,
+    right_starts: Ints,
+    right_columns: Ints,
+    right_values: Floats,
     out_starts: Ints,
     out_columns: Ints,
-    out: Floats,
+    out_values: Floats,
     first_row: int,
     stride: int,
 ) -> None:
-    """Every so many rows. Of equal cells, the one that is met first wins."""
+    """Fill in every `stride`-th row of the output, from `first_row`. Of equal cells, the one that is met first wins."""
     width = len(out_starts) - 1
-    sums, met = np.zeros(width, np.float32), np.empty(width + 1, np.int32)
+    sums = np.zeros(width, np.float32)  # the row at hand, which is all zeros again once it is written out
+    touched = np.empty(width + 1, np.int32)  # its columns that are above 0, and room for one more
     for row in range(first_row, width, stride):
-        first, last, count = out_starts[row], out_starts[row + 1] - 1, 0
+        first = out_starts[row]
+        last = out_starts[row + 1] - 1
         if first > last:
             continue
-        for entry in range(starts[row], starts[row + 1]):
-            via, weight = columns[entry], values[entry, 0]
-            for b_entry in range(b_starts[via], b_starts[via + 1]):
-                column, term = b_columns[b_entry], weight * b_values[b_entry, 0]
-                met[count] = column
-                count += sums[column] == 0 and term > 0
+
+        touched_count = 0
+        for left_cell in range(left_starts[row], left_starts[row + 1]):
+            via = left_columns[left_cell]
+            weight = left_values[left_cell, 0]
+            for right_cell in range(right_starts[via], right_starts[via + 1]):
+                column = right_columns[right_cell]
+                term = weight * right_values[right_cell, 0]
+                # The column is always written, and stays only if it is new, so that the loop has no branch.
+                touched[touched_count] = column
+                touched_count += sums[column] == 0 and term > 0
                 sums[column] += term
-        for column in met[:count]:
-            total, sums[column], place = sums[column], 0, last
-            if total > out[last] and column != row:
-                while place > first and out[place - 1] < total:
-                    out[place], out_columns[place] = out[place - 1], out_columns[place - 1]
+
+        for column in touched[:touched_count]:
+            total = sums[column]
+            sums[column] = 0
+            if total > out_values[last] and column != row:  # a step of insertion sort, which drops the lowest cell
+                place = last
+                while place > first and out_values[place - 1] < total:
+                    out_values[place] = out_values[place - 1]
+                    out_columns[place] = out_columns[place - 1]
                     place -= 1
-                out[place], out_columns[place] = total, column
+                out_values[place] = total
+                out_columns[place] = column

@@ -1,4 +1,8 @@
-"""The organic model's tables, from any part of a log's events."""
+"""Building the organic model's item tables from any part of a log's events.
+
+The tables have two parts. The *links* say which items go together, and are costly to build. The *trends* say how much
+each item is wanted, and are cheap to work out again for another moment.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,63 +18,86 @@ from butfor.times import DAY
 from butfor_trainer.data.dataset import Events
 from butfor_trainer.data.past import PastEvents
 from butfor_trainer.data.timeline import Timeline
-from butfor_trainer.organic.neighbours import alike_table, allowances, neighbour_table
-from butfor_trainer.organic.trends import Trends
+from butfor_trainer.organic.neighbours import build_alike_table, build_neighbour_table, neighbour_limits
+from butfor_trainer.organic.trends import ItemTrends
 
-# The trends are worked out at so many moments. A cut sees the last before it, as serving sees the last training's.
+# Trends are worked out at this many moments. A cut sees the last one before it, as serving sees the last training's.
 MOMENTS = 60
-MEMORY = 90 * DAY  # in which an event's weight in the tables falls by a factor of e
-OLDEST_WEIGHT = 0.05
+FIRST_MOMENT = 0.05  # as a share of the events
+DECAY_TIME = 90 * DAY  # in which an event's weight in the links falls by a factor of e
+MIN_WEIGHT = 0.05  # what is left of the oldest event's
 
 
-class Links(NamedTuple):
-    """What some events say of which items go together."""
+class ItemLinks(NamedTuple):
+    """What some of the events say about which items go together."""
 
-    neighbours: SparseRows
-    goes_with_any: Floats  # the last of ITEM_FACTS
+    neighbours: SparseRows  # items by items, with a channel for each of TABLES
+    goes_with_any: Floats  # [items + 1]; the last of ITEM_FACTS
 
-    def beside(self, trends: Trends, at: int) -> ItemTables:
-        """With the other facts as of an instant."""
+    def with_trends(self, trends: ItemTrends, at: int) -> ItemTables:
+        """Return the complete item tables: these links, and the items' trends as of the instant `at`."""
         return ItemTables(self.neighbours, np.column_stack([trends.item_facts(at), self.goes_with_any]))
 
 
-class TableMaker:
-    """`counted` marks some of its `timeline`'s events. Prompted ones never count."""
+class TableBuilder:
+    """A builder of links and trends from any subset of one `timeline`'s events.
 
-    def __init__(self, events: Events, facts: OrganicFacts, past: PastEvents, seed: int) -> None:
-        self._facts, self._past = facts, past
+    A subset is given as a mask, `counted`. Prompted events never count, whatever the mask says. The events' `times`,
+    and the instants that are compared with them, leave out the log's long pause if it has one.
+    """
+
+    def __init__(self, events: Events, facts: OrganicFacts, past: PastEvents, *, seed: int) -> None:
+        self._facts = facts
+        self._past = past
         self.timeline = Timeline(events.of_unprompted_people(), past.lasting_types, seed)
-        self.times, self.unprompted = facts.unpaused(self.timeline.events.timestamp), ~self.timeline.events.prompted
-        shares = np.linspace(0.05, 1, MOMENTS)
+        self.times = facts.unpaused(self.timeline.events.timestamp)
+        self.unprompted = ~self.timeline.events.prompted
+        shares = np.linspace(FIRST_MOMENT, 1, MOMENTS)
         self._moments = np.unique(np.quantile(self.times[self.unprompted], shares, method="lower"))
-        self._kept = allowances(self.timeline.events.item[self.unprompted], len(past.catalogue.ids))
-        self._alike = alike_table(past.content, self._kept)
+        self._limits = neighbour_limits(self.timeline.events.item[self.unprompted], len(past.catalogue.ids))
+        self._alike = build_alike_table(past.content, self._limits)
 
-    def for_serving(self) -> ItemTables:
-        """From all the events, as of the last."""
-        return self.links(self.unprompted).beside(self.trends(self.unprompted), self._moments[-1])
+    def build_for_serving(self) -> ItemTables:
+        """Build the item tables from all unprompted events, as of the last one."""
+        links = self.build_links(self.unprompted)
+        return links.with_trends(self.build_trends(self.unprompted), self._moments[-1])
 
-    def links(self, counted: Bools, at: int | None = None) -> Links:
-        """With each event weighed by its age at an instant, which is the log's end by default."""
+    def build_links(self, counted: Bools, at: int | None = None) -> ItemLinks:
+        """Build the links between items from the counted events.
+
+        Each event is weighed by its age at the instant `at`, which is by default the end of the log.
+        """
+        counted = counted & self.unprompted
         ages = np.maximum((self._moments[-1] if at is None else at) - self.times, 0)
-        weights, counted = np.exp(-ages / MEMORY) + OLDEST_WEIGHT, counted & self.unprompted
-        neighbours, items = neighbour_table(self.timeline, counted, weights, self._alike, self._kept), len(self._kept)
-        demand = np.bincount(self.timeline.events.item, weights * counted, items)
-        average = SparseRows.of(np.zeros(items, int), np.arange(items), demand / (demand.sum() or 1), 1)
-        [spread] = average.times(neighbours, items).at(np.append(np.arange(items), UNKNOWN)[None], items)
-        return Links(neighbours, np.sqrt(spread[:, TABLES.index("visit")]))
+        weights = np.exp(-ages / DECAY_TIME) + MIN_WEIGHT
+        neighbours = build_neighbour_table(self.timeline, counted, weights, alike=self._alike, limits=self._limits)
+        demand = np.bincount(self.timeline.events.item, weights * counted, len(neighbours))
+        return ItemLinks(neighbours, _links_to_average_visit(neighbours, demand))
 
-    def trends(self, counted: Bools) -> Trends:
-        """For any moment."""
-        values = self._past.catalogue.values.astype(np.float32)
-        return Trends(self.timeline, counted & self.unprompted, self.times, values)
+    def build_trends(self, counted: Bools) -> ItemTrends:
+        """Build the items' trends from the counted events, ready to be read as of any moment."""
+        prices = self._past.catalogue.values.astype(np.float32)
+        return ItemTrends(self.timeline, counted & self.unprompted, times=self.times, prices=prices)
 
-    def shelves(self, links: Links, trends: Trends, times: Ints) -> Iterator[tuple[NeighbourTables, Ints]]:
-        """The tables as of each moment, with the places of the times that it is the last before."""
-        moments = np.maximum(self._moments.searchsorted(self._facts.unpaused(times)) - 1, 0)
-        for moment in np.unique(moments):
-            tables = links.beside(trends, self._moments[moment])
-            yield (
-                NeighbourTables.in_training(self._facts, tables, self._past.content),
-                np.flatnonzero(moments == moment),
-            )
+    def tables_over_time(
+        self, links: ItemLinks, trends: ItemTrends, times: Ints
+    ) -> Iterator[tuple[NeighbourTables, Ints]]:
+        """Group the `times` by the last moment before each, and yield the tables as of each such moment, oldest first.
+
+        Each comes with the indices of its times. These times are the log's own, with the pause left in.
+        """
+        moment_of_time = np.maximum(self._moments.searchsorted(self._facts.unpaused(times)) - 1, 0)
+        for moment in np.unique(moment_of_time):
+            item_tables = links.with_trends(trends, self._moments[moment])
+            tables = NeighbourTables.in_training(self._facts, item_tables, self._past.content)
+            yield tables, np.flatnonzero(moment_of_time == moment)
+
+
+def _links_to_average_visit(neighbours: SparseRows, demand: Floats) -> Floats:
+    """Return how strongly the table of visits links each item, and last a new one, to a visit of average demand."""
+    item_count = len(demand)
+    items = np.arange(item_count)
+    average_visit = SparseRows.of(np.zeros(item_count, int), items, demand / (demand.sum() or 1), 1)
+    [strengths] = average_visit.times(neighbours, item_count).at(np.append(items, UNKNOWN)[None], item_count)
+    roots: Floats = np.sqrt(strengths[:, TABLES.index("visit")])
+    return roots

@@ -8,86 +8,139 @@ from butfor.arrays import Bools, Floats, Ints
 from butfor.times import DAY
 from butfor_trainer.data.timeline import Timeline
 
-TRENDING, IN_SEASON = 4 * DAY, 20 * DAY  # in which an event's weight falls by a factor of e
+# The times in which an event's weight falls by a factor of e.
+TRENDING_DECAY = 4 * DAY
+IN_SEASON_DECAY = 20 * DAY
 BORROWED = 500  # events' worth of the slower count in each faster one, so that a quiet week is not taken for a trend
 SMOOTHING = 10  # events' worth of the shop's rate of repeats in each item's
 
 
-class Trends:
-    """Counts of some of a timeline's events. A person counts once for an item in each visit."""
+class ItemTrends:
+    """Counts of a timeline's `counted` events by item, which can be read as of any moment.
 
-    def __init__(self, timeline: Timeline, counted: Bools, times: Ints, values: Floats) -> None:
-        """`values` are the catalogue's."""
-        places, items = np.flatnonzero(counted), len(values)
-        priced = np.append(values > 0, False)
-        self._prices = np.zeros(items + 1)
-        if priced.any():
-            self._prices[priced] = np.log(values[values > 0] / np.median(values[values > 0]))
-        item = timeline.events.item[places]
-        first_in_visit, first_ever = (
-            _firsts(runs.number[places] * items + item) for runs in (timeline.visits, timeline.people)
-        )
-        order = np.argsort(times[places], kind="stable")
-        self._items, self._item, self._time = items, item[order], times[places][order]
-        self._distinct, self._repeat = first_in_visit[order], (first_in_visit & ~first_ever)[order]
-        self._first_seen = np.full(items + 1, np.iinfo(np.int64).max)
+    A person counts once for an item in each visit.
+    """
+
+    def __init__(self, timeline: Timeline, counted: Bools, *, times: Ints, prices: Floats) -> None:
+        """Sort the counted events by time. `times` has one for each event, and `prices` one for each item."""
+        item_count = len(prices)
+        self._size = item_count + 1  # the last entry is for an item that is newer than the model
+        self._ln_prices = _ln_relative_prices(prices)
+
+        positions = np.flatnonzero(counted)
+        item = timeline.events.item[positions]
+        first_in_visit = _first_occurrences(timeline.visits.numbers()[positions] * item_count + item)
+        first_for_person = _first_occurrences(timeline.people.numbers()[positions] * item_count + item)
+        order = np.argsort(times[positions], kind="stable")
+        self._item = item[order]
+        self._time = times[positions][order]
+        self._first_in_visit = first_in_visit[order]
+        self._is_repeat = (first_in_visit & ~first_for_person)[order]
+
+        self._first_seen = np.full(self._size, np.iinfo(np.int64).max)
         np.minimum.at(self._first_seen, self._item, self._time)
-        self._counts = _Counts(items + 1)
+        self._counts = _RunningCounts(self._size)
 
     def item_facts(self, at: int) -> Floats:
-        """[items + 1, ITEM_FACTS but the last], from the events up to this instant. It is quickest in order of time."""
-        known = int(self._time.searchsorted(at, "right"))
-        if known < self._counts.events:
-            self._counts = _Counts(self._items + 1)
-        so_far, new = self._counts, slice(self._counts.events, known)
-        so_far.add(self._item[new], self._time[new], self._distinct[new], self._repeat[new])
+        """Return every item's ITEM_FACTS but the last, from the events up to the instant `at`: [items + 1, facts].
 
-        counts = [ever := so_far.ever]
-        for recent in so_far.in_season, so_far.trending:
-            counts.insert(0, recent + BORROWED * counts[0] / max(counts[0].sum(), 1))
-        counts.append(so_far.tried + BORROWED * ever / max(ever.sum(), 1))
+        It is quickest when it is called in order of time, since each call then adds only the events since the last.
+        """
+        counts = self._count_until(at)
+        in_season = _with_borrowed(counts.in_season, counts.popular)
+        trending = _with_borrowed(counts.trending, in_season)
+        tried = _with_borrowed(counts.tried, counts.popular)
         # How many events the item would have had since its last, at its usual share. Many means that it has sold out.
-        unsold = np.log1p((known - so_far.last) * counts[1] / max(counts[1].sum(), 1))
-        rates = [_rate(hits, ever) for hits in (so_far.repeated, so_far.returned_to)]
-        new_since = np.exp(np.minimum(self._first_seen, so_far.at) / IN_SEASON - so_far.at / IN_SEASON)
-        return np.stack([*map(_relative, counts), unsold, *rates, new_since, self._prices], axis=1, dtype=np.float32)
+        missed = (counts.event_count - counts.last_event) * in_season / max(in_season.sum(), 1)
+        first_seen = np.minimum(self._first_seen, counts.at)
+        facts = [
+            _ln_relative(trending),
+            _ln_relative(in_season),
+            _ln_relative(counts.popular),
+            _ln_relative(tried),
+            np.log1p(missed),  # unsold
+            _root_of_rate(counts.repeated, counts.popular),
+            _root_of_rate(counts.returned_to, counts.popular),
+            np.exp(first_seen / IN_SEASON_DECAY - counts.at / IN_SEASON_DECAY),  # new
+            self._ln_prices,
+        ]
+        return np.stack(facts, axis=1, dtype=np.float32)
+
+    def _count_until(self, at: int) -> "_RunningCounts":
+        """Bring the running counts to an instant, starting again if they are past it."""
+        event_count = int(self._time.searchsorted(at, "right"))
+        if event_count < self._counts.event_count:
+            self._counts = _RunningCounts(self._size)
+        new = slice(self._counts.event_count, event_count)
+        self._counts.add(
+            self._item[new], self._time[new], first_in_visit=self._first_in_visit[new], is_repeat=self._is_repeat[new]
+        )
+        return self._counts
 
 
-class _Counts:
-    """By item, of the first so many `events`, the last of which was `at`."""
+class _RunningCounts:
+    """Counts by item of the first `event_count` events, the last of which happened `at`."""
 
     def __init__(self, size: int) -> None:
-        self.events = self.at = 0
-        self.ever, self.repeated, self.returned_to = np.zeros((3, size))
-        self.in_season, self.trending, self.tried = np.zeros((3, size))  # these fade
-        self.last = np.zeros(size)  # the number of its last event
+        self.event_count = 0
+        self.at = 0
+        self.popular = np.zeros(size)  # visits with the item
+        self.repeated = np.zeros(size)  # those by a person who had it on an earlier visit
+        self.returned_to = np.zeros(size)  # further events on it within a visit
+        self.in_season = np.zeros(size)  # visits with the item, fading slowly
+        self.trending = np.zeros(size)  # the same, fading quickly
+        self.tried = np.zeros(size)  # people's first visits with it, fading slowly
+        self.last_event = np.zeros(size)  # the number of its latest event
 
-    def add(self, item: Ints, time: Ints, distinct: Bools, repeat: Bools) -> None:
-        """The next events."""
+    def add(self, item: Ints, time: Ints, *, first_in_visit: Bools, is_repeat: Bools) -> None:
+        """Count the next events, which are in order of time."""
         at = int(time.max(initial=self.at))
-        for counts, marks in (self.ever, distinct), (self.repeated, repeat), (self.returned_to, ~distinct):
-            np.add.at(counts, item[marks], 1.0)
-        fading = (self.in_season, distinct, IN_SEASON), (self.trending, distinct, TRENDING)
-        for counts, marks, period in *fading, (self.tried, distinct & ~repeat, IN_SEASON):
-            counts *= np.exp((self.at - at) / period)
-            np.add.at(counts, item[marks], np.exp((time[marks] - at) / period))
-        self.last[item] = self.events + np.arange(len(item))
-        self.events, self.at = self.events + len(item), at
+
+        def add_fading(counts: Floats, mask: Bools, decay_time: int) -> None:
+            counts *= np.exp((self.at - at) / decay_time)
+            np.add.at(counts, item[mask], np.exp((time[mask] - at) / decay_time))
+
+        np.add.at(self.popular, item[first_in_visit], 1.0)
+        np.add.at(self.repeated, item[is_repeat], 1.0)
+        np.add.at(self.returned_to, item[~first_in_visit], 1.0)
+        add_fading(self.in_season, first_in_visit, IN_SEASON_DECAY)
+        add_fading(self.trending, first_in_visit, TRENDING_DECAY)
+        add_fading(self.tried, first_in_visit & ~is_repeat, IN_SEASON_DECAY)
+        self.last_event[item] = self.event_count + np.arange(len(item))
+        self.event_count += len(item)
+        self.at = at
 
 
-def _firsts(keys: Ints) -> Bools:
-    firsts = np.zeros(len(keys), bool)
-    firsts[np.unique(keys, return_index=True)[1]] = True
-    return firsts
+def _ln_relative_prices(prices: Floats) -> Floats:
+    """Return the log of each price over the median one, with 0 for an item that has none, and last for a new item."""
+    has_price = prices > 0
+    ln_prices = np.zeros(len(prices) + 1)
+    if has_price.any():
+        ln_prices[:-1][has_price] = np.log(prices[has_price] / np.median(prices[has_price]))
+    return ln_prices
 
 
-def _relative(counts: Floats) -> Floats:
-    """On a scale that neither the size of the shop nor a few runaway items can move."""
-    some = counts[counts > 0]
-    typical = np.minimum(some, np.quantile(some, 0.99)).mean() if len(some) else 1
+def _first_occurrences(keys: Ints) -> Bools:
+    """Return a mask of the first occurrence of each key."""
+    _, indices = np.unique(keys, return_index=True)
+    is_first = np.zeros(len(keys), bool)
+    is_first[indices] = True
+    return is_first
+
+
+def _with_borrowed(counts: Floats, slower_counts: Floats) -> Floats:
+    """Add BORROWED events to the counts, shared among the items as the slower counts are."""
+    return cast(Floats, counts + BORROWED * slower_counts / max(slower_counts.sum(), 1))
+
+
+def _ln_relative(counts: Floats) -> Floats:
+    """Return the log of each count over a typical one, which neither the shop's size nor a few runaway items move."""
+    positive = counts[counts > 0]
+    typical = np.minimum(positive, np.quantile(positive, 0.99)).mean() if len(positive) else 1
     return cast(Floats, np.log(counts / typical + 0.02))
 
 
-def _rate(hits: Floats, tries: Floats) -> Floats:
-    overall = np.minimum(hits, 10 * tries).sum() / max(tries.sum(), 1)
-    return cast(Floats, np.sqrt((hits + SMOOTHING * overall) / (tries + SMOOTHING)))
+def _root_of_rate(hits: Floats, visits: Floats) -> Floats:
+    """Return the square root of each item's hits per visit, smoothed towards the shop's rate."""
+    overall = np.minimum(hits, 10 * visits).sum() / max(visits.sum(), 1)  # capped, so that no one item sets it
+    return cast(Floats, np.sqrt((hits + SMOOTHING * overall) / (visits + SMOOTHING)))

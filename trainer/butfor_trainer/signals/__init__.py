@@ -1,1 +1,1 @@
-"""What `auto` ranks by besides CausE. `sources.py` lists the signals, and the head weighs them."""
+"""The signals that `auto` ranks by besides CausE. `sources.py` lists them, and the head weighs them."""

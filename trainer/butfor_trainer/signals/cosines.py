@@ -1,6 +1,7 @@
-"""Signals of likeness: the cosine of a user and an item, by ALS factors or by attributes."""
+"""Signals of likeness: the cosine between a user and an item, by their ALS factors or by attributes."""
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -9,36 +10,62 @@ from butfor.arrays import Floats
 from butfor.model.tables import EmbeddingTables
 from butfor_trainer import distributed
 from butfor_trainer.data.dataset import Dataset, Pairs
-from butfor_trainer.fitting.als import Als
+from butfor_trainer.fitting.als import AlternatingLeastSquares
 from butfor_trainer.fitting.sparse import SparsePairs
 
-# ALS's weight on unseen pairs and its λ, given the noise level. The first two suit sparse feedback;
-# the last keeps only the factors that stand out of the noise, which suits plenty of it.
-VARIANTS: dict[str, Callable[[float], tuple[float, float]]] = {
-    "loose": lambda noise: (0.02, 2.5),
-    "tight": lambda noise: (0.02, 8.0),
-    "plain": lambda noise: (0.25, 0.85 * noise),
+
+class AlsSettings(NamedTuple):
+    """The two weights in the objective of alternating least squares."""
+
+    unseen_weight: float
+    ridge: float
+
+
+# Each variant's settings, given the data's noise level. The first two suit sparse feedback. The last keeps only the
+# factors that stand out of the noise, which suits plenty of feedback.
+VARIANTS: dict[str, Callable[[float], AlsSettings]] = {
+    "loose": lambda noise_level: AlsSettings(unseen_weight=0.02, ridge=2.5),
+    "tight": lambda noise_level: AlsSettings(unseen_weight=0.02, ridge=8.0),
+    "plain": lambda noise_level: AlsSettings(unseen_weight=0.25, ridge=0.85 * noise_level),
 }
 
 
 def als_cosines(dataset: Dataset, pairs: Pairs, variants: Iterable[str], seed: int) -> dict[str, EmbeddingTables]:
-    """The cosine of a user's and an item's ALS factors, in each variant."""
-    als = Als(dataset, pairs, seed)
-    by_user, by_item = dataset.counts_across_ranks(pairs)
-    fits = {name: als.fit(*VARIANTS[name](dataset.noise(pairs))) for name in variants}
-    return {name: _cosine(fit.users, fit.items * (by_item > 0)[:, None], by_user) for name, fit in fits.items()}
+    """Factorise the pairs once for each of the named VARIANTS, and return tables of user-item cosines by variant.
+
+    An item that is in no pair scores 0. This is a collective.
+    """
+    als = AlternatingLeastSquares(dataset, pairs, seed)
+    counts = dataset.counts_across_ranks(pairs)
+    noise_level = dataset.noise_level(pairs)
+    cosines = {}
+    for name in variants:
+        settings = VARIANTS[name](noise_level)
+        factors = als.fit(settings.unseen_weight, settings.ridge)
+        items = factors.items * (counts.by_item > 0)[:, None]
+        cosines[name] = _cosine_tables(factors.users, items, counts.by_user)
+    return cosines
 
 
 def attribute_cosine(dataset: Dataset, pairs: Pairs) -> EmbeddingTables:
-    """The cosine of an item's attributes, and the sum of those of the user's items among these pairs."""
-    described, (by_user, by_item) = dataset.item_features.dense, dataset.counts_across_ranks(pairs)
-    sparse = SparsePairs(pairs.user, pairs.item, (len(by_user), len(by_item)))
-    profiles = distributed.all_reduce(sparse.sum_by_user(torch.ones(len(pairs)), torch.from_numpy(described)))
-    return _cosine(profiles.numpy(), described, by_user)
+    """Return tables that score the cosine between an item's attributes and a user's profile.
+
+    The profile is the sum of the attributes of the user's items among `pairs`. This is a collective.
+    """
+    attributes = dataset.item_features.dense
+    counts = dataset.counts_across_ranks(pairs)
+    sparse_pairs = SparsePairs(pairs.user, pairs.item, (len(counts.by_user), len(counts.by_item)))
+    profiles = distributed.all_reduce(sparse_pairs.sum_by_user(torch.ones(len(pairs)), torch.from_numpy(attributes)))
+    return _cosine_tables(profiles.numpy(), attributes, counts.by_user)
 
 
-def _cosine(users: Floats, items: Floats, history: Floats) -> EmbeddingTables:
-    """A user with no history is taken for the average one."""
-    users, items = (side / (np.linalg.norm(side, axis=1, keepdims=True) + 1e-6) for side in (users, items))
-    users[history == 0] = users[history > 0].mean(axis=0) if history.any() else 0
-    return EmbeddingTables(users, items)
+def _cosine_tables(users: Floats, items: Floats, pairs_per_user: Floats) -> EmbeddingTables:
+    """Scale the vectors to unit length. A user with no pairs is taken for the average one."""
+    users = _unit_length(users)
+    has_pairs = pairs_per_user > 0
+    users[~has_pairs] = users[has_pairs].mean(axis=0) if has_pairs.any() else 0
+    return EmbeddingTables(users, _unit_length(items))
+
+
+def _unit_length(vectors: Floats) -> Floats:
+    return cast(Floats, vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-6))

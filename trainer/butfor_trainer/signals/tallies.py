@@ -1,29 +1,41 @@
-"""Signals that need no fitting: how often each user and item comes up, and how often it is rewarded."""
+"""Signals that need no fitting: how often each user and each item occurs, and how often it is rewarded."""
 
 import numpy as np
 
 from butfor.arrays import Floats
 from butfor.model.tables import EmbeddingTables
 from butfor_trainer.data.dataset import Dataset, Pairs
-from butfor_trainer.fitting.folding import of_items, of_users
+from butfor_trainer.fitting.folding import of_items, user_score_tables
 
-SMOOTHING = 10  # impressions' worth of the overall rate in each user's and item's own
+SMOOTHING = 10  # impressions' worth of the overall rate that is mixed into each user's and item's own
 
 
 def ln_counts(dataset: Dataset, pairs: Pairs) -> tuple[EmbeddingTables, EmbeddingTables]:
-    """ln(1 + how many of these pairs), for the user and for the item."""
-    by_user, by_item = dataset.counts_across_ranks(pairs)
-    return _by_side(np.log1p(by_user), np.log1p(by_item))
+    """Return two signals: ln(1 + the number of `pairs` that the user is in), and the same for the item.
+
+    This is a collective.
+    """
+    counts = dataset.counts_across_ranks(pairs)
+    return _user_and_item_signals(np.log1p(counts.by_user), np.log1p(counts.by_item))
 
 
-def reward_rates(dataset: Dataset) -> tuple[EmbeddingTables, EmbeddingTables]:
-    """The log-odds of the user's and of the item's smoothed reward rate."""
+def reward_log_odds(dataset: Dataset) -> tuple[EmbeddingTables, EmbeddingTables]:
+    """Return two signals: the log-odds of the user's smoothed reward rate in the impressions, and of the item's.
+
+    This is a collective.
+    """
     rows = dataset.impressions
-    shown, rewarded = dataset.counts_across_ranks(rows), dataset.counts_across_ranks(rows, rows.reward)
-    overall = (rewarded[0].sum() + 0.5) / (shown[0].sum() + 1)
-    rates = [(hits + SMOOTHING * overall) / (tries + SMOOTHING) for hits, tries in zip(rewarded, shown, strict=True)]
-    return _by_side(*(np.log(rate / (1 - rate)) for rate in rates))
+    shown = dataset.counts_across_ranks(rows)
+    rewarded = dataset.counts_across_ranks(rows, rows.reward)
+    overall_rate = (rewarded.by_user.sum() + 0.5) / (shown.by_user.sum() + 1)
+
+    def log_odds(rewards: Floats, impressions: Floats) -> Floats:
+        rate = (rewards + SMOOTHING * overall_rate) / (impressions + SMOOTHING)
+        odds: Floats = rate / (1 - rate)
+        return np.log(odds)
+
+    return _user_and_item_signals(log_odds(rewarded.by_user, shown.by_user), log_odds(rewarded.by_item, shown.by_item))
 
 
-def _by_side(by_user: Floats, by_item: Floats) -> tuple[EmbeddingTables, EmbeddingTables]:
-    return of_users(by_user, len(by_item)), of_items(by_item, len(by_user))
+def _user_and_item_signals(by_user: Floats, by_item: Floats) -> tuple[EmbeddingTables, EmbeddingTables]:
+    return user_score_tables(by_user, len(by_item)), of_items(by_item, len(by_user))
