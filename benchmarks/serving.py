@@ -18,7 +18,8 @@ from benchmarks import large_shop
 from benchmarks.reporting import show
 from butfor.arrays import sigmoid
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN
-from butfor.policy.placement import Boost, as_key
+from butfor.policy.filters import parse_filter
+from butfor.policy.placement import BoostRule
 from butfor.policy.query import Query, Rules, Shopper
 from butfor.settings import Settings
 from butfor.times import now
@@ -106,9 +107,9 @@ def recall(butfor):
 
     print(model.indexes[OUTCOME].facts)
     for name, (conditions, objective, k) in cases.items():
-        rules = Rules(filter=conditions)
-        eligible, hits = policy.eligibility.under(rules), []
+        rules = Rules(filter=parse_filter(conditions))
         queries = [Query(Shopper(model.users[row]), now(), k, objective, rules) for row in rows]
+        eligible, hits = policy.eligibility.for_query(queries[0]), []
         for row, found in zip(rows, policy.recommend(queries, Random(0)), strict=True):
             values = exactly(objective, row)
             last = np.partition(values[eligible.base.indices], -k)[-k]
@@ -116,8 +117,8 @@ def recall(butfor):
         show(f"recall@{k} of {len(policy.catalogue.ids):,} items, {name}", np.mean(hits), "≥", 0.97)
 
     for conditions in {"group": {"any": 3}}, {"style": {"any": 0}}, {"rank": {"gte": 0.9 * len(policy.catalogue.ids)}}:
-        boosts = (Boost(as_key(conditions), 3),)
-        factors = policy.eligibility.under(Rules(), boosts).boosting.factors
+        boosts = (BoostRule(parse_filter(conditions), 3),)
+        factors = policy.eligibility.boosting(boosts).factors
         queries, hits = [Query(Shopper(model.users[row]), now(), boosts=boosts) for row in rows], []
         for row, found in zip(rows, policy.recommend(queries, Random(0)), strict=True):
             merits = factors * sigmoid(exactly("outcome", row))
