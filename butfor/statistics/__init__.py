@@ -1,1 +1,1 @@
-"""Pure statistics: arrays and sums in, figures out."""
+"""Pure statistics, which take arrays and sums and know nothing of the log or the service."""

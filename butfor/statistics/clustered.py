@@ -1,4 +1,4 @@
-"""Standard errors for rows that are independent only between users."""
+"""Standard errors for rows that are independent between users, but not within one user."""
 
 import math
 
@@ -6,20 +6,24 @@ import numpy as np
 
 from butfor.arrays import Floats, Ints
 
-Z_95 = 1.959964
+Z_95 = 1.959964  # the standard errors on each side of a 95% interval
 
 
 def clustered_ratio(numerators: Floats, denominators: Floats) -> tuple[float, float]:
-    """Σ numerators / Σ denominators and its delta-method error, from one sum of each per user."""
-    users, total = len(numerators), denominators.sum()
+    """Return the ratio Σ numerators / Σ denominators, and its standard error by the delta method.
+
+    Each array has one sum for each user. With fewer than two users, the error is infinite.
+    """
+    user_count = len(numerators)
+    total = denominators.sum()
     ratio = float(numerators.sum() / total)
-    if users < 2:
+    if user_count < 2:
         return ratio, math.inf
     residuals = numerators - ratio * denominators
-    return ratio, float(math.sqrt(users / (users - 1) * (residuals @ residuals)) / total)
+    return ratio, float(math.sqrt(user_count / (user_count - 1) * (residuals @ residuals)) / total)
 
 
 def clustered_mean(values: Floats, users: Ints) -> tuple[float, float]:
-    """The mean of one value for each row, and its standard error."""
+    """Return the mean of the rows' values, and its standard error clustered by each row's user."""
     _, clusters = np.unique(users, return_inverse=True)
     return clustered_ratio(np.bincount(clusters, values), np.bincount(clusters).astype(float))

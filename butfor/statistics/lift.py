@@ -1,8 +1,12 @@
-"""The difference that an arm makes to a per-user outcome, with a confidence sequence."""
+"""The difference that an experiment's arm makes to a per-user outcome, with a confidence sequence.
+
+Outcomes are capped, adjusted by each user's earlier outcome (CUPED), and compared by their means. A confidence sequence
+is an interval that stays valid however often someone looks; see `sequential.py`.
+"""
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -10,7 +14,7 @@ from butfor.arrays import Bools, Floats
 from butfor.statistics.sequential import ALPHA, multiplier
 
 LiftVerdict = Literal["better", "worse", "inconclusive"]
-FEWEST_CONVERSIONS = 25
+FEWEST_CONVERSIONS = 25  # in the smaller arm, before there is an interval
 
 _ALL_ALIKE = "all users did the same"
 _UNBOUNDED = "the other arm's mean cannot be told from zero, so the ratio has no bounds"
@@ -25,8 +29,9 @@ class Interval:
     high: float | None = None
 
     def times(self, factor: float) -> "Interval":
-        """Scaled by a positive factor."""
-        low, high = (None if end is None else end * factor for end in (self.low, self.high))
+        """Return the interval with its estimate and its bounds multiplied by a positive factor."""
+        low = None if self.low is None else self.low * factor
+        high = None if self.high is None else self.high * factor
         return Interval(self.estimate * factor, low, high)
 
 
@@ -35,91 +40,132 @@ class Lift:
     """One arm's difference from another in one metric, and the verdict on it."""
 
     verdict: LiftVerdict = "inconclusive"
-    absolute: Interval | None = None
-    relative: Interval | None = None
+    absolute: Interval | None = None  # per user
+    relative: Interval | None = None  # as a share of the other arm's mean
     reason: str | None = None  # why something above is missing
     variance_removed: float = 0.0  # the share that users' earlier outcomes explained
 
 
-def cap(outcomes: Floats) -> float:
-    """The size past which one user's outcome counts no further, chosen blind to arm.
+class _ArmMean(NamedTuple):
+    """An arm's mean outcome, and the variance of that mean."""
 
-    It cuts the largest √m/3 of m non-zero outcomes: always the very largest, which could else drown
-    any effect, and an ever smaller share, so that the bias fades as users come.
+    mean: float
+    variance: float
+
+
+def cap(outcomes: Floats) -> float:
+    """Return the size past which one user's outcome counts no further, chosen from both arms' outcomes together.
+
+    Of m outcomes that are not zero, it cuts the largest √m/3. That is always the very largest, which could otherwise
+    drown any effect, and an ever smaller share, so that the bias fades as users come.
     """
     sizes = np.abs(outcomes[outcomes != 0])
     if len(sizes) < 2:
         return float(sizes.max(initial=0))
-    place = len(sizes) - 1 - math.ceil(math.sqrt(len(sizes)) / 3)
-    return float(np.partition(sizes, place)[place])
+    rank = len(sizes) - 1 - math.ceil(math.sqrt(len(sizes)) / 3)
+    return float(np.partition(sizes, rank)[rank])
 
 
 def lift(
     outcomes: Floats, earlier: Floats, treated: Bools, converted: int, planned: float, alpha: float = ALPHA
 ) -> Lift:
-    """Compare the `treated` users' outcomes with the others'. `earlier` is each user's outcome before enrolment,
-    `converted` counts both arms, and the interval is tightest at `planned` users. It is ever wrong with a chance
-    of at most `alpha`."""
-    n, n_treated = len(outcomes), int(treated.sum())
-    sizes = n_treated, n - n_treated
-    if not min(sizes):
+    """Estimate how far the `treated` users' mean outcome differs from the others', with intervals and a verdict.
+
+    The three arrays have a value for each user, and `earlier` is their outcome before enrolment. `converted` counts the
+    users of both arms who converted. The interval is tightest at `planned` users, and the chance that it is ever wrong,
+    over all looks, is at most `alpha`. Where there is too little data, the result says why.
+    """
+    user_count = len(outcomes)
+    treated_count = int(treated.sum())
+    control_count = user_count - treated_count
+    if not treated_count or not control_count:
         return Lift(reason="an arm has no users whose horizon has closed")
     if not converted or not outcomes.any():
         return Lift(reason="no goal event has a value" if converted else "no user has converted")
 
-    outcomes, adjusted = capped_and_adjusted(outcomes, earlier)
-    arms = adjusted[treated], adjusted[~treated]
-    means = [float(arm.mean()) for arm in arms]
-    difference = means[0] - means[1]
-    ratio = difference / means[1] if means[1] > 0 and outcomes[~treated].any() else None
+    capped, adjusted = capped_and_adjusted(outcomes, earlier)
+    pooled_variance = float(adjusted.var())
+    treatment = _arm_mean(adjusted[treated], pooled_variance)
+    control = _arm_mean(adjusted[~treated], pooled_variance)
+    difference = treatment.mean - control.mean
+    has_ratio = control.mean > 0 and capped[~treated].any()
 
-    # The smaller arm needs enough conversions, real or due at the pooled rate. Either alone would
-    # hide an arm that has stopped selling: the first if it is the smaller, the second if not.
-    smaller = treated if sizes[0] < sizes[1] else ~treated
-    expected = max(min(sizes) * converted / n, int(np.count_nonzero(smaller & (outcomes != 0))))
-    pooled = float(adjusted.var())
-    if expected < FEWEST_CONVERSIONS or not pooled:
-        needs = f"the smaller arm needs {FEWEST_CONVERSIONS} conversions"
-        why = f"too early: {needs}, and has about {expected:.0f}" if pooled else _ALL_ALIKE
-        relative = None if ratio is None else Interval(ratio)
-        return Lift("inconclusive", Interval(difference), relative, why)
+    # The smaller arm needs enough conversions, either real or due at the pooled rate. Either count alone would hide an
+    # arm that has stopped selling: the real one if that arm is the smaller, and the due one if it is not.
+    smaller_arm = treated if treated_count < control_count else ~treated
+    due_conversions = min(treated_count, control_count) * converted / user_count
+    real_conversions = int(np.count_nonzero(smaller_arm & (capped != 0)))
+    conversions = max(due_conversions, real_conversions)
+    if conversions < FEWEST_CONVERSIONS or not pooled_variance:
+        too_early = (
+            f"too early: the smaller arm needs {FEWEST_CONVERSIONS} conversions, and has about {conversions:.0f}"
+        )
+        return Lift(
+            absolute=Interval(difference),
+            relative=Interval(difference / control.mean) if has_ratio else None,
+            reason=too_early if pooled_variance else _ALL_ALIKE,
+        )
 
-    # A small arm that has not met its big spenders yet understates its own variance.
-    variances = [max(float(arm.var()), pooled) / len(arm) for arm in arms]
-    z = multiplier(n, planned, alpha)
-    margin = z * math.sqrt(sum(variances))
-    explained = max(float(outcomes.var()) - pooled, 0)
-    relative = None if ratio is None else _fieller(means, variances, explained / n, z)
-    bounded = relative is not None and relative.high is not None
+    z = multiplier(user_count, planned, alpha)
+    margin = z * math.sqrt(treatment.variance + control.variance)
+    explained_variance = max(float(capped.var()) - pooled_variance, 0)
+    relative = _fieller(treatment, control, shared=explained_variance / user_count, z=z) if has_ratio else None
+    is_bounded = relative is not None and relative.high is not None
     return Lift(
-        "better" if difference > margin else "worse" if difference < -margin else "inconclusive",
-        Interval(difference, difference - margin, difference + margin),
-        relative,
-        None if bounded else _UNBOUNDED,
-        explained / (explained + pooled),
+        verdict=_verdict(difference, margin),
+        absolute=Interval(difference, difference - margin, difference + margin),
+        relative=relative,
+        reason=None if is_bounded else _UNBOUNDED,
+        variance_removed=explained_variance / (explained_variance + pooled_variance),
     )
 
 
 def capped_and_adjusted(outcomes: Floats, earlier: Floats) -> tuple[Floats, Floats]:
-    """The two steps from what users did to what is compared."""
-    capped, earlier = (np.clip(x, -(limit := cap(x)), limit) for x in (outcomes, earlier))
-    return capped, _without_what_was_predictable(capped, earlier)
+    """Return each user's outcome after capping, and the same after also removing what their earlier outcome predicts.
+
+    The second array is what arms are compared by.
+    """
+    capped = _capped(outcomes)
+    return capped, _without_what_was_predictable(capped, _capped(earlier))
+
+
+def _capped(outcomes: Floats) -> Floats:
+    limit = cap(outcomes)
+    return np.clip(outcomes, -limit, limit)
 
 
 def _without_what_was_predictable(outcomes: Floats, earlier: Floats) -> Floats:
-    """CUPED (Deng and others, 2013), with one slope for both arms."""
+    """Subtract the outcomes' regression on the earlier ones: CUPED (Deng and others, 2013), with one slope for all."""
     centred = earlier - earlier.mean()
     spread = centred @ centred
     return outcomes - (centred @ outcomes / spread) * centred if spread > 0 else outcomes
 
 
-def _fieller(means: list[float], variances: list[float], shared: float, z: float) -> Interval:
-    """The ratios R, less 1, for which (m₀ − R·m₁)² ≤ z²(v₀ + R²v₁ + (1 − R)²·shared).
-    `shared` is the variance of the error that CUPED leaves in both means alike."""
-    a = means[1] ** 2 - z**2 * (variances[1] + shared)
-    b = means[0] * means[1] - z**2 * shared
-    c = means[0] ** 2 - z**2 * (variances[0] + shared)
-    estimate = means[0] / means[1] - 1
+def _arm_mean(outcomes: Floats, pooled_variance: float) -> _ArmMean:
+    """Return an arm's mean and its variance, taking the users to vary at least as much as both arms' together do.
+
+    A small arm that has not met its big spenders yet understates its own variance.
+    """
+    return _ArmMean(float(outcomes.mean()), max(float(outcomes.var()), pooled_variance) / len(outcomes))
+
+
+def _verdict(difference: float, margin: float) -> LiftVerdict:
+    if difference > margin:
+        return "better"
+    return "worse" if difference < -margin else "inconclusive"
+
+
+def _fieller(treatment: _ArmMean, control: _ArmMean, shared: float, z: float) -> Interval:
+    """Return Fieller's interval for the relative lift, which has no bounds if the control's mean may be zero.
+
+    It holds the ratios R, less 1, for which (m₁ − R·m₀)² ≤ z²(v₁ + R²v₀ + (1 − R)²·shared), where m and v are a
+    mean and its variance, 1 is the treatment and 0 the control. `shared` is the variance of the error that CUPED leaves
+    in both means alike. As a quadratic, the condition is aR² − 2bR + c ≤ 0.
+    """
+    a = control.mean**2 - z**2 * (control.variance + shared)
+    b = treatment.mean * control.mean - z**2 * shared
+    c = treatment.mean**2 - z**2 * (treatment.variance + shared)
+    estimate = treatment.mean / control.mean - 1
     if a <= 0:
         return Interval(estimate)
     root = math.sqrt(max(b**2 - a * c, 0))

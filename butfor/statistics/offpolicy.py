@@ -1,6 +1,7 @@
-"""What another policy would have earned per impression, from a log with propensities.
+"""Off-policy estimators: what another policy would have earned per impression, from a log with propensities.
 
-With w = π(item | request, position) / propensity and q̂ any estimate of the reward:
+Each of the n impressions has a reward r, and a weight w = π(item | request, position) / propensity, where π is the
+other policy. With q̂ any estimate of the reward:
 
     IPS      mean(w·r)                                   unbiased
     clipped  mean(min(w, √n)·r)                          steadier, and biased low
@@ -17,12 +18,12 @@ from butfor.arrays import Floats, Ints
 from butfor.statistics.clustered import Z_95, clustered_ratio
 from butfor.statistics.lift import Interval
 
-SMALLEST_SAMPLE = 100
+SMALLEST_SAMPLE = 100  # the effective sample size below which no estimate is given
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """Each estimator's value, or the reason that there is none."""
+    """A policy's mean reward by each off-policy estimator, or the reason why there is no estimate."""
 
     effective_sample_size: float
     mean_weight: float  # near 1 if the log covers what the policy would do
@@ -34,32 +35,36 @@ class Estimates:
 
 
 def estimate(weights: Floats, rewards: Floats, users: Ints, logged_q: Floats, policy_q: Floats) -> Estimates:
-    """From one value for each impression: w, r, its user, q̂(logged item) and Σ π·q̂. Intervals are clustered by
-    user."""
-    effective = float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
-    if effective < SMALLEST_SAMPLE:
+    """Estimate a policy's mean reward per impression by IPS, clipped IPS, SNIPS and the doubly robust estimator.
+
+    Each array has one value for each logged impression: its importance weight w, its reward, its user, the predicted
+    reward q̂ of the logged item, and the predicted reward Σ π·q̂ of the policy's own choice. The 95% intervals are
+    clustered by user. If the effective sample size is too small, the result has only a reason.
+    """
+    effective_size = float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
+    if effective_size < SMALLEST_SAMPLE:
         reason = (
-            f"the effective sample size is {effective:.1f}, under {SMALLEST_SAMPLE}: the log too "
+            f"the effective sample size is {effective_size:.1f}, under {SMALLEST_SAMPLE}: the log too "
             "seldom showed what this policy would. Collect more traffic, or explore more"
         )
-        return Estimates(effective, float(weights.mean()), reason=reason)
+        return Estimates(effective_size, float(weights.mean()), reason=reason)
     _, clusters = np.unique(users, return_inverse=True)
     ones = np.ones(len(weights))
 
     def interval(numerators: Floats, denominators: Floats = ones) -> Interval:
-        by_user = np.bincount(clusters, numerators), np.bincount(clusters, denominators)
-        value, error = clustered_ratio(*by_user)
+        value, error = clustered_ratio(np.bincount(clusters, numerators), np.bincount(clusters, denominators))
         if not 0 < error < math.inf:
             return Interval(value)
         return Interval(value, value - Z_95 * error, value + Z_95 * error)
 
     ips = interval(weights * rewards)
+    clipped_weights = np.minimum(weights, math.sqrt(len(weights)))
     return Estimates(
-        effective,
-        float(weights.mean()),
-        ips,
-        interval(np.minimum(weights, math.sqrt(len(weights))) * rewards),
-        interval(weights * rewards, weights),
-        interval(policy_q + weights * (rewards - logged_q)),
-        "an interval takes several users and some rewards" if ips.low is None else None,
+        effective_sample_size=effective_size,
+        mean_weight=float(weights.mean()),
+        ips=ips,
+        clipped_ips=interval(clipped_weights * rewards),
+        snips=interval(weights * rewards, weights),
+        dr=interval(policy_q + weights * (rewards - logged_q)),
+        reason="an interval takes several users and some rewards" if ips.low is None else None,
     )

@@ -1,1 +1,1 @@
-"""Whether butfor would have beaten the free rules, on a shop's own past."""
+"""The backtest: whether butfor would have beaten simple heuristics, the manual's "free rules", on a shop's own past."""

@@ -1,66 +1,93 @@
-"""The questions that the log after a cut can answer."""
-
-from dataclasses import replace
+"""The backtest's tasks: the test cases that can be made from the log after a cut."""
 
 import numpy as np
 
 from butfor.arrays import Bools, Ints
-from butfor.policy.query import Rules, Shopper
+from butfor.policy.query import Query, Rules, Shopper
 from butfor.reports.backtest import TaskName
 from butfor_trainer.data.past import PastEvents
 from butfor_trainer.data.timeline import Cuts
-from butfor_trainer.evaluation.questions import Questions
+from butfor_trainer.evaluation.cases import EvaluationCase, EvaluationSet
 
 MOST_CASES = 3000  # of each task, drawn at random
 FEWEST_PEOPLE = 10
-IN_THE_BASKET = 3  # items of an order, or all but one of a smaller order's
+BASKET_SIZE = 3  # how many of an order's items a query holds, or all but one of a smaller order's
 
 
-def tasks_after(cut: int, past: PastEvents, known: Bools, k: int) -> dict[TaskName, Questions]:
-    """Those that enough people have cases for. Only the `known` items count as answers, and no event that butfor's
-    own lists prompted does."""
-    timeline, rng = past.timeline, np.random.default_rng(0)
-    events, people, visits, steps = timeline.events, timeline.people, timeline.visits, timeline.steps
-    after, counted = events.timestamp > cut, known[events.item] & ~events.prompted
+def tasks_after(cut: int, past: PastEvents, known: Bools, k: int) -> dict[TaskName, EvaluationSet]:
+    """Make each task's test cases from the events after the instant `cut`, with queries for lists of k items.
 
-    def questions(starts: Bools, firsts: Ints, ends: Ints, held: Ints | int = 0) -> Questions:
-        places = np.sort(rng.permutation(np.flatnonzero(starts & after))[:MOST_CASES])
-        cuts = Cuts(firsts, np.arange(len(events)) + held, ends, events.timestamp, events.linked)[places]
-        return Questions.at(cuts, past, k, counted)
+    Only the items that `known` marks count as answers, and no event that butfor's own lists prompted does. A task that
+    too few people have cases for is left out.
+    """
+    rng = np.random.default_rng(0)
+    events = past.timeline.events
+    people = past.timeline.people
+    visits = past.timeline.visits
+    steps = past.timeline.steps
+    is_after = events.timestamp > cut
+    counted = known[events.item] & ~events.prompted
 
-    returns = visits.starts & ~people.starts & ~np.roll(after, 1)
-    next_visit, sizes = questions(returns, people.first, visits.end), steps.end - steps.first
-    baskets = questions(steps.starts & (sizes > 1), steps.first, steps.end, np.minimum(sizes - 1, IN_THE_BASKET))
-    tasks: dict[TaskName, Questions] = {
-        "next_visit": next_visit,
-        "new_to_them": _less_excluded(_excluding_their_own(next_visit, past, cut), past),
-        "rest_of_basket": _less_excluded(_as_strangers_baskets(baskets), past),
-        "next_in_visit": questions(steps.starts & ~visits.starts, people.first, steps.end),
-    }
-    return {name: each for name, each in tasks.items() if len(np.unique(each.people)) >= FEWEST_PEOPLE}
+    def draw_cases(starts: Bools, *, history_from: Ints, answers_until: Ints, given: Ints | int = 0) -> EvaluationSet:
+        """Draw cases among the marked events after the cut. The first `given` events from each join its history."""
+        positions = np.sort(rng.permutation(np.flatnonzero(starts & is_after))[:MOST_CASES])
+        all_cuts = Cuts(
+            first=history_from,
+            cut=np.arange(len(events)) + given,
+            end=answers_until,
+            asked_at=events.timestamp,
+            linked=events.linked,
+        )
+        return EvaluationSet.at_cuts(all_cuts[positions], past, k=k, counted=counted)
 
+    # The first visit after the cut, of a person who also came before it.
+    starts_return = visits.starts & ~people.starts & ~np.roll(is_after, 1)
+    next_visit = draw_cases(starts_return, history_from=people.first, answers_until=visits.end)
 
-def _excluding_their_own(questions: Questions, past: PastEvents, cut: int) -> Questions:
-    """All that they ever had, which may be more than a history holds."""
-    before, ids = past.timeline.before(questions.people, np.full(len(questions), cut + 1)), past.catalogue.ids
-    had = (np.unique(past.timeline.events.item[first:end]) for first, end in zip(before.first, before.cut, strict=True))
-    rules = (Rules(exclude=[ids[item] for item in items]) for items in had)
-    return replace(
-        questions, queries=[query._replace(rules=each) for query, each in zip(questions.queries, rules, strict=True)]
+    step_sizes = steps.end - steps.first
+    baskets = draw_cases(
+        steps.starts & (step_sizes > 1),
+        history_from=steps.first,
+        answers_until=steps.end,
+        given=np.minimum(step_sizes - 1, BASKET_SIZE),
     )
+    next_in_visit = draw_cases(steps.starts & ~visits.starts, history_from=people.first, answers_until=steps.end)
+
+    tasks: dict[TaskName, EvaluationSet] = {
+        "next_visit": next_visit,
+        "new_to_them": _without_excluded_answers(_excluding_own_items(next_visit, past, cut), past),
+        "rest_of_basket": _without_excluded_answers(_as_strangers_baskets(baskets), past),
+        "next_in_visit": next_in_visit,
+    }
+    return {name: cases for name, cases in tasks.items() if cases.person_count >= FEWEST_PEOPLE}
 
 
-def _as_strangers_baskets(questions: Questions) -> Questions:
-    baskets = ((query, [event.item_id for event in query.history]) for query in questions.queries)
-    queries = [
-        query._replace(user=Shopper(""), basket=basket, rules=Rules(exclude=basket)) for query, basket in baskets
-    ]
-    return replace(questions, queries=queries)
+def _excluding_own_items(cases: EvaluationSet, past: PastEvents, cut: int) -> EvaluationSet:
+    """Make each query exclude every item that its person had up to the cut, which may be more than a history holds."""
+    before = past.timeline.before(cases.people, np.full(len(cases), cut + 1))
+    changed = []
+    for case, first, end in zip(cases.cases, before.first, before.cut, strict=True):
+        own_items = np.unique(past.timeline.events.item[first:end])
+        rules = Rules(exclude=past.catalogue.ids.take(own_items))
+        changed.append(case._replace(query=case.query._replace(rules=rules)))
+    return EvaluationSet(changed)
 
 
-def _less_excluded(questions: Questions, past: PastEvents) -> Questions:
-    """An item that may not be shown is no answer."""
-    excluded = (set(past.catalogue.ids.find(query.rules.exclude).tolist()) for query in questions.queries)
-    answers = [each - gone for each, gone in zip(questions.answers, excluded, strict=True)]
-    kept = [n for n, each in enumerate(answers) if each]
-    return Questions([questions.queries[n] for n in kept], [answers[n] for n in kept], questions.people[kept])
+def _as_strangers_baskets(cases: EvaluationSet) -> EvaluationSet:
+    """Turn each query into that of an unknown user, who holds the items of its history in their basket."""
+    changed = []
+    for case in cases.cases:
+        basket = [event.item_id for event in case.query.history]
+        query = Query(Shopper(""), case.query.at, k=case.query.k, rules=Rules(exclude=basket), basket=basket)
+        changed.append(case._replace(query=query))
+    return EvaluationSet(changed)
+
+
+def _without_excluded_answers(cases: EvaluationSet, past: PastEvents) -> EvaluationSet:
+    """Drop the answers that a case's own query excludes, and then the cases that have no answer left."""
+    remaining: list[EvaluationCase] = []
+    for case in cases.cases:
+        excluded = set(past.catalogue.ids.find(case.query.rules.exclude).tolist())
+        if answers := case.answers - excluded:
+            remaining.append(case._replace(answers=answers))
+    return EvaluationSet(remaining)

@@ -1,1 +1,1 @@
-"""Exposure bias and drift, as distances between clouds of embeddings."""
+"""Exposure bias and drift, measured as distances between samples of a model's embeddings."""

@@ -1,4 +1,4 @@
-"""Exposure bias and drift on a model's embeddings: which samples are compared, and how each is placed."""
+"""The report on exposure bias and drift: which samples of the log are compared, and how their rows become vectors."""
 
 import numpy as np
 import polars as pl
@@ -17,81 +17,101 @@ from butfor.reports.drift import DriftReport, ShiftTest
 from butfor.reports.stored import DRIFT
 from butfor.settings import Settings
 from butfor.times import now, rfc3339
-from butfor_trainer.drift.clouds import Clouds
+from butfor_trainer.drift.comparison import SampleComparer, TwoSamples
 
-THEN, SINCE = "in the training window", "since"
-
-TwoSamples = dict[str, pl.DataFrame]
+# The names of the two samples of a test for drift, as a `reason` words them.
+THEN = "in the training window"
+SINCE = "since"
 
 
 def read_drift(connection: Connection, settings: Settings, model: Model, seed: int = 0) -> DriftReport:
-    """Test the log for exposure bias, and for drift since this model was trained."""
+    """Test the log for exposure bias, and for drift in its users and items since this model was trained.
+
+    Exposure bias is a difference between the control impressions and the uniform ones. Nothing is stored.
+    """
     samples = Samples(LogReader(connection, now()), settings, model.manifest.watermark)
-    tests = _Tests(connection, model, seed)
-    exposure = dict(zip(("with control impressions", "with uniform ones"), samples.exposure(), strict=True))
+    tests = _ShiftTests(connection, model, seed)
+
+    control, uniform = samples.exposure()
+    exposure = {"with control impressions": control, "with uniform ones": uniform}
     choices = {THEN: samples.choices(recent=False), SINCE: samples.choices(recent=True)}
     visitors = {THEN: samples.visitors(recent=False), SINCE: samples.visitors(recent=True)}
     if any(rows.is_empty() for rows in visitors.values()):  # as in a log of events alone
         visitors = choices
-    new = ~tests.known(visitors[SINCE])
+
+    is_new = ~tests.has_known_user(visitors[SINCE])
     return DriftReport(
         model_version=model.version,
         as_of=rfc3339(now()),
-        exposure={"users": tests.users(exposure), "items": tests.items(exposure)},
+        exposure={"users": tests.compare_known_users(exposure), "items": tests.compare_items(exposure)},
         drift={
-            "users": tests.users(visitors),
-            "new_users": tests.new_users(visitors, choices),
-            "items": tests.items(choices),
+            "users": tests.compare_known_users(visitors),
+            "new_users": tests.compare_new_users(visitors, choices),
+            "items": tests.compare_items(choices),
         },
-        new_user_share=new.sum() / len(new) if len(new) else None,
+        new_user_share=is_new.sum() / len(is_new) if len(is_new) else None,
     )
 
 
 def store_drift(database: Database, settings: Settings) -> None:
-    """Measure the active model's drift, and store it for the service to show."""
+    """Measure the active model's drift, and store the report for the service to show."""
     with database.read() as connection:
         drift = read_drift(connection, settings, load_model(connection, settings))
     with database.write() as connection:
         DRIFT.write(connection, drift)
 
 
-class _Tests:
-    """The ways in which a sample's rows become vectors."""
+class _ShiftTests:
+    """The report's two-sample tests, which differ in how a sample's rows become vectors."""
 
     def __init__(self, connection: Connection, model: Model, seed: int) -> None:
         self._offline = OfflineModel(connection, model)
-        self._compare = Clouds(connection, self._offline, np.random.default_rng(seed)).compare
+        self._comparer = SampleComparer(connection, self._offline, np.random.default_rng(seed))
 
-    def known(self, rows: pl.DataFrame) -> pl.Series:
-        """Which rows' users the model knows."""
+    def has_known_user(self, rows: pl.DataFrame) -> pl.Series:
+        """Mark the rows whose user the model was trained on."""
         return pl.Series(self._offline.model.users.find(rows["user_id"]) != UNKNOWN)
 
-    def items(self, pair: TwoSamples) -> ShiftTest:
-        """By the items' vectors."""
-        return self._compare(pair, lambda rows: self._offline.item_vectors(rows["item_id"].to_list()), of_users=False)
+    def compare_items(self, samples: TwoSamples) -> ShiftTest:
+        """Test whether two samples differ in the vectors of their rows' items."""
+        return self._comparer.compare(samples, self._item_vectors, of_users=False)
 
-    def users(self, pair: TwoSamples) -> ShiftTest:
-        """Those that the model knows, by their trained vectors."""
-        known = {name: rows.filter(self.known(rows)) for name, rows in pair.items()}
-        return self._compare(known, lambda rows: self._offline.user_vectors(rows["user_id"].to_list()), of_users=True)
+    def compare_known_users(self, samples: TwoSamples) -> ShiftTest:
+        """Test whether two samples differ in their users' trained vectors, leaving out users that the model lacks."""
+        known = {name: rows.filter(self.has_known_user(rows)) for name, rows in samples.items()}
+        return self._comparer.compare(known, self._trained_user_vectors, of_users=True)
 
-    def new_users(self, visitors: TwoSamples, choices: TwoSamples) -> ShiftTest:
-        """Against the training window's users, placed as if they were new too: a trained vector differs from a
-        newcomer's even where the people do not. That is by attributes if most have some, else by one liked item."""
-        visitors, choices = (
-            pair | {SINCE: pair[SINCE].filter(~self.known(pair[SINCE]))} for pair in (visitors, choices)
-        )
-        described = {name: rows.filter(self._described(rows)) for name, rows in visitors.items()}
+    def compare_new_users(self, visitors: TwoSamples, choices: TwoSamples) -> ShiftTest:
+        """Test whether the users who are new since training differ from the users of the training window.
+
+        A trained vector differs from a newcomer's even where the people do not, so both sides get vectors as if they
+        were new. Those come from the `visitors`' attributes if most have some, else from a liked item of `choices`.
+        """
+        visitors = self._with_only_new_users_since(visitors)
+        choices = self._with_only_new_users_since(choices)
+        described = {name: rows.filter(self._has_attributes(rows)) for name, rows in visitors.items()}
         if all(2 * described[name].height > visitors[name].height for name in visitors):
-            return self._compare(described, self._by_attributes, of_users=True)
-        return self._compare(choices, self._by_liked_item, of_users=True)
+            return self._comparer.compare(described, self._vectors_from_attributes, of_users=True)
+        return self._comparer.compare(choices, self._vectors_from_liked_item, of_users=True)
 
-    def _described(self, rows: pl.DataFrame) -> pl.Series:
-        return pl.Series([bool(self._offline.user(id_).attributes) for id_ in rows["user_id"]], dtype=pl.Boolean)
+    def _with_only_new_users_since(self, samples: TwoSamples) -> TwoSamples:
+        recent = samples[SINCE]
+        return {THEN: samples[THEN], SINCE: recent.filter(~self.has_known_user(recent))}
 
-    def _by_attributes(self, rows: pl.DataFrame) -> Floats:
-        profiles = [Profile(attributes=self._offline.user(id_).attributes) for id_ in rows["user_id"]]
-        return self._offline.ranker.embeddings.users(OUTCOME, profiles)
+    def _has_attributes(self, rows: pl.DataFrame) -> pl.Series:
+        users = map(self._offline.user, rows["user_id"])
+        return pl.Series([bool(user.attributes) for user in users], dtype=pl.Boolean)
 
-    def _by_liked_item(self, rows: pl.DataFrame) -> Floats:
-        return self._offline.ranker.embeddings.users(OUTCOME, [Profile(liked=[item]) for item in rows["item_id"]])
+    def _item_vectors(self, rows: pl.DataFrame) -> Floats:
+        return self._offline.item_vectors(rows["item_id"].to_list())
+
+    def _trained_user_vectors(self, rows: pl.DataFrame) -> Floats:
+        return self._offline.user_vectors(rows["user_id"].to_list())
+
+    def _vectors_from_attributes(self, rows: pl.DataFrame) -> Floats:
+        profiles = [Profile(attributes=self._offline.user(user_id).attributes) for user_id in rows["user_id"]]
+        return self._offline.embeddings.users(OUTCOME, profiles)
+
+    def _vectors_from_liked_item(self, rows: pl.DataFrame) -> Floats:
+        profiles = [Profile(liked=[item_id]) for item_id in rows["item_id"]]
+        return self._offline.embeddings.users(OUTCOME, profiles)

@@ -1,4 +1,4 @@
-"""Methods side by side, on files."""
+"""Comparing training methods side by side, on training and test files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -30,12 +30,12 @@ from butfor_trainer.methods.task import Options, Progress, Task
 
 @dataclass(frozen=True)
 class Benchmark:
-    """A training set, a test set and perhaps a validation set, in one numbering."""
+    """A training set, a test set and perhaps a validation set of impressions, with users and items numbered alike."""
 
     dataset: Dataset
     validation: Impressions | None
     test: Impressions
-    test_users: Ints  # tells apart the users that the dataset does not know
+    test_users: Ints  # a hash of each test row's user, which tells apart even those that the dataset does not know
 
     @classmethod
     def read(
@@ -47,64 +47,102 @@ class Benchmark:
         items: Path | None = None,
         positive_from: float | None = None,
     ) -> Self:
-        """From files of impressions, and perhaps of users' and items' attributes."""
+        """Read a benchmark from files of impressions, and optionally files of the users' and the items' attributes.
 
-        def impressions(path: Path) -> pl.DataFrame:
-            options = ReadOptions(positive_from=positive_from)
-            rows = FileReader(path, columns.IMPRESSIONS, options).whole()
-            if (rows := rows.drop_nulls("reward")).is_empty():
-                raise ButforError(f"{path} has no impressions")
-            return rows
+        With `positive_from`, the rewards are ratings, and one of at least that much counts as 1. Training rows that
+        repeat a validation row are left out.
+        """
+        item_changes = _read_changes(FileReader(items, columns.ITEMS)) if items else []
+        user_changes = _read_changes(FileReader(users, columns.USERS)) if users else []
+        user_attributes = {user_id: patch["attributes"] for user_id, patch in user_changes if patch}
+        catalogue = Catalogue().changed(item_changes)
+        dataset = build_dataset([_read_impressions(train, positive_from)], catalogue, user_attributes)
 
-        item_changes = _patches(FileReader(items, columns.ITEMS)) if items else []
-        user_changes = _patches(FileReader(users, columns.USERS)) if users else []
-        described = {user_id: patch["attributes"] for user_id, patch in user_changes if patch}
-        dataset = build_dataset([impressions(train)], Catalogue().changed(item_changes), described)
-        guide = rows_of(impressions(validation), dataset.users, dataset.items) if validation else None
-        if guide is not None:
-            dataset = replace(dataset, impressions=_without_copies(dataset.impressions, guide))
-        rows = impressions(test)
-        return cls(dataset, guide, rows_of(rows, dataset.users, dataset.items), hashes(rows["user_id"]))
+        validation_rows = None
+        if validation:
+            validation_rows = rows_of(_read_impressions(validation, positive_from), dataset.users, dataset.items)
+            dataset = replace(dataset, impressions=_without_copies(dataset.impressions, validation_rows))
+
+        test_frame = _read_impressions(test, positive_from)
+        return cls(
+            dataset=dataset,
+            validation=validation_rows,
+            test=rows_of(test_frame, dataset.users, dataset.items),
+            test_users=hashes(test_frame["user_id"]),
+        )
 
     def score(self, method: str, options: Options) -> Metrics:
-        """Fit one method, and measure it on the test rows."""
+        """Fit the named method on the training set, and return its metrics on the test set."""
         fitted = by_name.fit(method, Task(self.dataset, options, self.validation))
-        logits = with_cold_start(fitted.scorers[OUTCOME], self.dataset).logits(self.test.user, self.test.item)
+        # A benchmark has no events and so no histories. The vectors' inner product is then the whole logit.
+        tables = with_cold_start(fitted.scorers[OUTCOME], self.dataset)
+        logits = tables.logits(self.test.user, self.test.item)
         return metrics.evaluate(logits, self.test.reward, self.test_users)
 
 
 def compare(
     data: Benchmark, methods: Sequence[str] | None, seeds: int, options: Options, progress: Progress
 ) -> list[MethodResult]:
-    """Each method's mean metrics over seeds with their `sd`, or the `reason` that it has none."""
+    """Fit each method with `seeds` different seeds, and return the mean and standard deviation of its test metrics.
+
+    All methods are compared if none is named. One that cannot be fitted on this data gets a `reason` in place of
+    metrics. Raises ButforError for the name of a method that does not exist.
+    """
     methods = methods or by_name.METHODS
     if unknown := set(methods) - set(by_name.METHODS):
         raise ButforError(f"there is no method {min(unknown)!r}; there are {', '.join(by_name.METHODS)}")
     results = []
-    for n, method in enumerate(methods):
-        runs, reason = [], None
+    for position, method in enumerate(methods):
+        runs = []
+        reason = None
         try:
             for seed in range(seeds):
-                progress("comparing", n * seeds + seed, len(methods) * seeds)
+                progress("comparing", position * seeds + seed, len(methods) * seeds)
                 runs.append(data.score(method, replace(options, seed=seed)))
         except ButforError as error:
             reason = str(error)
-        values = {name: [x for run in runs if (x := getattr(run, name)) is not None] for name in Metrics.model_fields}
-        means = {name: np.mean(each) for name, each in values.items() if each}
-        spreads = {name: np.std(each, ddof=1) for name, each in values.items() if len(each) > 1}
-        results.append(MethodResult.of(means, method=method, sd=Metrics.of(spreads), reason=reason))
+        results.append(_summarise(method, runs, reason))
     return results
 
 
+def _summarise(method: str, runs: Sequence[Metrics], reason: str | None) -> MethodResult:
+    """Return the mean and standard deviation of each metric, over the runs that have it."""
+    means = {}
+    deviations = {}
+    for name in Metrics.model_fields:
+        values = [getattr(run, name) for run in runs if getattr(run, name) is not None]
+        if values:
+            means[name] = np.mean(values)
+        if len(values) > 1:
+            deviations[name] = np.std(values, ddof=1)
+    return MethodResult.of(means, method=method, sd=Metrics.of(deviations), reason=reason)
+
+
 def _without_copies(rows: Impressions, validation: Impressions) -> Impressions:
-    """A copy has a validation row's pair and source. Published splits, such as Coat's, let a pair be both a control
-    row in training and a uniform row elsewhere, and they are compared as published."""
-    copies = np.where(
-        rows.uniform, rows.among(validation[validation.uniform]), rows.among(validation[~validation.uniform])
-    )
-    return rows[~copies]
+    """Return the training rows less those that have both the pair and the source of a validation row.
+
+    The pair alone is not enough. Published splits, such as Coat's, let a pair be both a control row in training and a
+    uniform row elsewhere, and they are compared as published.
+    """
+    among_uniform = rows.among(validation[validation.uniform])
+    among_control = rows.among(validation[~validation.uniform])
+    is_copy = np.where(rows.uniform, among_uniform, among_control)
+    return rows[~is_copy]
 
 
-def _patches(reader: FileReader) -> list[Change]:
+def _read_impressions(path: Path, positive_from: float | None) -> pl.DataFrame:
+    """Read the impressions of a file that have a reward, and raise ButforError if there are none."""
+    reader = FileReader(path, columns.IMPRESSIONS, ReadOptions(positive_from=positive_from))
+    rows = reader.whole().drop_nulls("reward")
+    if rows.is_empty():
+        raise ButforError(f"{path} has no impressions")
+    return rows
+
+
+def _read_changes(reader: FileReader) -> list[Change]:
+    """Read a file of users or items as the changes that importing it would make."""
+    changes: list[Change] = []
     with stage(reader) as staged:
-        return [(entry.id, entry.patch) for chunk in entries(staged) for entry in chunk]
+        for chunk in entries(staged):
+            changes += [(entry.id, entry.patch) for entry in chunk]
+    return changes

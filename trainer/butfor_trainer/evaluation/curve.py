@@ -1,4 +1,4 @@
-"""The paper's Figure 1: quality against the size of the uniform sample."""
+"""Figure 1 of the CausE paper: each method's quality against the size of the uniform sample."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,12 +11,16 @@ from butfor.reports.quality import CurvePoint
 from butfor_trainer.evaluation.comparison import Benchmark, compare
 from butfor_trainer.methods.task import Options, Progress
 
-SHARES = (0.1, 0.25, 0.5, 0.75, 1.0)
-DRAWN = ("auto", "cause-prod-c", "sp2v-blend", "wsp2v-blend", "sp2v-no")
+SHARES = (0.1, 0.25, 0.5, 0.75, 1.0)  # of the uniform training rows, one for each point
+DEFAULT_METHODS = ("auto", "cause-prod-c", "sp2v-blend", "wsp2v-blend", "sp2v-no")
+METRIC_TITLES = {"mse_lift": "MSE lift", "auc": "AUC"}  # one panel for each
 
 
 class Canvas:
-    """The figure's file. It is made before any training, so that one which cannot be drawn is refused at once."""
+    """A figure of the methods' quality against the size of the uniform sample, and the file that it is saved to.
+
+    It is created before any training, so that a figure which cannot be drawn or saved is refused at once.
+    """
 
     def __init__(self, path: Path) -> None:
         try:
@@ -25,7 +29,8 @@ class Canvas:
             raise ButforError("--figure needs matplotlib, which butfor's `plot` extra brings") from None
         if path.suffix not in (".png", ".svg", ".pdf") or not path.parent.is_dir():
             raise ButforError(f"--figure {path} must be a .png, .svg or .pdf in a folder that exists")
-        self.path, self.figure = path, Figure(figsize=(9, 3.6), layout="constrained")
+        self.path = path
+        self.figure = Figure(figsize=(9, 3.6), layout="constrained")
 
     def draw(
         self, data: Benchmark, methods: Sequence[str] | None, seeds: int, options: Options, progress: Progress
@@ -34,25 +39,30 @@ class Canvas:
         rows = data.dataset.impressions
         if not rows.uniform.any():
             raise ButforError("--figure needs uniform rows in the training file")
-        lots = np.random.default_rng(0).random(len(rows))  # each sample holds the smaller ones
+        methods = methods or DEFAULT_METHODS
+        draws = np.random.default_rng(0).random(
+            len(rows)
+        )  # the same for every size, so a sample holds the smaller ones
         points = []
         for share in SHARES:
-            kept = rows[~rows.uniform | (lots < share)]
-            smaller = replace(data, dataset=replace(data.dataset, impressions=kept))
-            results = compare(smaller, methods or DRAWN, seeds, options, progress)
-            points += [CurvePoint(uniform_rows=kept.uniform.sum(), **dict(result)) for result in results]
-        self._plot(points, methods or DRAWN)
+            sample = rows[~rows.uniform | (draws < share)]
+            smaller = replace(data, dataset=replace(data.dataset, impressions=sample))
+            results = compare(smaller, methods, seeds, options=options, progress=progress)
+            points += [CurvePoint(uniform_rows=sample.uniform.sum(), **dict(result)) for result in results]
+        self._plot(points, methods)
         return points
 
     def _plot(self, points: list[CurvePoint], methods: Sequence[str]) -> None:
-        titles = {"mse_lift": "MSE lift", "auc": "AUC"}
-        for axes, metric in zip(self.figure.subplots(1, 2), titles, strict=True):
+        """Draw a panel for each metric, with a line and error bars for each method, and save the figure."""
+        panels = self.figure.subplots(1, len(METRIC_TITLES))
+        for axes, (metric, title) in zip(panels, METRIC_TITLES.items(), strict=True):
             for method in methods:
-                line = [p for p in points if p.method == method and getattr(p, metric) is not None]
-                sizes, means = [p.uniform_rows for p in line], [getattr(p, metric) for p in line]
-                spreads = [getattr(p.sd, metric) or 0 for p in line]
-                axes.errorbar(sizes, means, spreads, marker="o", markersize=4, label=method)
-            axes.set(xlabel="uniform rows in training ($S_t$)", ylabel=titles[metric])
+                line = [point for point in points if point.method == method and getattr(point, metric) is not None]
+                sizes = [point.uniform_rows for point in line]
+                means = [getattr(point, metric) for point in line]
+                deviations = [getattr(point.sd, metric) or 0 for point in line]
+                axes.errorbar(sizes, means, deviations, marker="o", markersize=4, label=method)
+            axes.set(xlabel="uniform rows in training ($S_t$)", ylabel=title)
             axes.grid(alpha=0.3)
-        self.figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
+        self.figure.legend(*panels[-1].get_legend_handles_labels(), loc="outside right center", frameon=False)
         self.figure.savefig(self.path, dpi=130)

@@ -1,4 +1,4 @@
-"""Whether a new version may replace the active one, judged on rows that neither was fitted on."""
+"""The gate, which decides whether a new version may replace the active one, on rows that neither was fitted on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,16 +11,20 @@ from butfor.statistics.clustered import clustered_mean
 from butfor_trainer.data.dataset import Impressions
 from butfor_trainer.fitting.logistic import intercepts, log_losses
 
-FEWEST_REWARDS = 10
+# The least evidence on which the gate decides anything.
+FEWEST_REWARDS = 10  # and as many rows with no reward
 FEWEST_USERS = 10
-WORSE_FROM = 2.0  # standard errors
-# A schedule tries every hour, so a model with no skill must pass far less than one time in forty.
+
+WORSE_FROM = 2.0  # standard errors by which one model must differ from another to be clearly worse, or better
+# Standard errors by which a model must beat chance. A schedule tries every hour, so a model with no skill must pass far
+# less often than one time in forty.
 SKILL_FROM = 3.5
+_LOSS_TOLERANCE = 1e-6  # so that rounding never makes a model worse than an equal one
 
 
 @dataclass(frozen=True)
 class Rival:
-    """What a new version must be no worse than."""
+    """A model that a new version must be no worse than, such as the active version, with its held-out predictions."""
 
     name: str
     logits: Floats  # for each held-out row
@@ -29,63 +33,74 @@ class Rival:
 
 
 def verdict(rows: Impressions, logits: Floats, ranking: Floats, rivals: Sequence[Rival]) -> Verdict:
-    """On the held-out rows. `ranking` is each logit less its user's mean over all items: the part that orders a list.
+    """Judge a new version by its logits on the held-out rows, as `passed`, `worse` or `undecided`.
 
-    Passing takes more than not being worse. If the log's rewards have become noise, a model that
-    has learned nothing fits the gate's rows best of all.
+    It is `worse` if its log loss is clearly above any rival's. To pass, it must also beat chance: if the log's rewards
+    have become noise, a model that has learned nothing fits the held-out rows best of all. That test uses `ranking`,
+    which is each logit less its user's mean over all items, and so the part of it that orders a list.
     """
-    if _too_few(rows):
-        return Verdict(outcome="undecided", reason=f"too little evidence in {_described(rows)}")
+    if _too_little_evidence(rows):
+        return Verdict(outcome="undecided", reason=f"too little evidence in {_describe(rows)}")
 
-    compared = {rival.name: rival for rival in rivals if not _too_few(rows[rival.unseen])}
-    for name, rival in compared.items():
-        fair, (excess, error) = rows[rival.unseen], _excess(rows, logits, rival)
-        if excess > WORSE_FROM * error + 1e-6:
-            by = f"log loss higher by {excess:.4f} ± {WORSE_FROM * error:.4f}"
-            return Verdict(outcome="worse", reason=f"clearly worse than {name} on {_described(fair)}: {by}")
+    compared = {rival.name: rival for rival in rivals if not _too_little_evidence(rows[rival.unseen])}
+    for rival in compared.values():
+        excess, error = _excess_loss(rows, logits, rival)
+        if excess > WORSE_FROM * error + _LOSS_TOLERANCE:
+            figures = f"log loss higher by {excess:.4f} ± {WORSE_FROM * error:.4f}"
+            reason = f"clearly worse than {rival.name} on {_describe(rows[rival.unseen])}: {figures}"
+            return Verdict(outcome="worse", reason=reason)
 
-    agreement = (ranking - ranking.mean()) * (rows.reward - rows.reward.mean())
-    skill, error = clustered_mean(agreement, rows.user)
+    covariances = (ranking - ranking.mean()) * (rows.reward - rows.reward.mean())
+    skill, error = clustered_mean(covariances, rows.user)
     if skill <= SKILL_FROM * error:
-        return Verdict(outcome="undecided", reason=f"too little evidence that it beats chance in {_described(rows)}")
+        return Verdict(outcome="undecided", reason=f"too little evidence that it beats chance in {_describe(rows)}")
+
     skipped = [rival for rival in rivals if rival.name not in compared]
-    reason = f"beats chance, and is no worse than {' or '.join(compared)}, on {_described(rows)}"
+    reason = f"beats chance, and is no worse than {' or '.join(compared)}, on {_describe(rows)}"
     reason += "".join(f"; too few are new to {rival.name} to compare with it" for rival in skipped)
     return Verdict(outcome="undecided" if any(rival.proven for rival in skipped) else "passed", reason=reason)
 
 
 def with_lists(on_rows: Verdict, on_lists: Verdict | None, *, clearly_better: bool) -> Verdict:
-    """One verdict from both. Explored impressions are the judge: a version that is `clearly_better` on them may well
-    be worse at guessing what people do anyway."""
+    """Combine the verdict on held-out impressions with the one on whole lists, if there is one, into the final verdict.
+
+    The verdict on impressions stands if it is `worse`, or if the version passed there and is `clearly_better` than the
+    active one. Explored impressions are the better judge, and such a version may well be worse at guessing what people
+    do anyway. Otherwise the lists decide.
+    """
     if on_lists is None or on_rows.outcome == "worse" or (on_rows.outcome == "passed" and clearly_better):
         return on_rows
-    if on_rows.outcome == on_lists.outcome:
+    if on_rows.outcome == on_lists.outcome:  # both passed, as a verdict on lists is never undecided
         return Verdict(outcome="passed", reason=f"{on_rows.reason}; {on_lists.reason}")
     return on_lists
 
 
 def is_clearly_better(rows: Impressions, logits: Floats, rival: Rival) -> bool:
-    """On the held-out rows that the rival has not seen."""
-    excess, error = _excess(rows, logits, rival) if not _too_few(rows[rival.unseen]) else (0, 0)
+    """Return whether the logits have a clearly lower log loss than the rival's, on the rows that it has not seen."""
+    if _too_little_evidence(rows[rival.unseen]):
+        return False
+    excess, error = _excess_loss(rows, logits, rival)
     return excess < -WORSE_FROM * error
 
 
-def _excess(rows: Impressions, logits: Floats, rival: Rival) -> tuple[float, float]:
-    """Of the log loss over the rival's, with its standard error."""
-    fair = rows[rival.unseen]
-    return clustered_mean(_losses(logits[rival.unseen], fair) - _losses(rival.logits[rival.unseen], fair), fair.user)
+def _excess_loss(rows: Impressions, logits: Floats, rival: Rival) -> tuple[float, float]:
+    """Return the mean log loss less the rival's, on the rows that the rival has not seen, and its standard error."""
+    unseen = rows[rival.unseen]
+    differences = _losses(logits[rival.unseen], unseen) - _losses(rival.logits[rival.unseen], unseen)
+    return clustered_mean(differences, unseen.user)
 
 
-def _too_few(rows: Impressions) -> bool:
+def _losses(logits: Floats, rows: Impressions) -> Floats:
+    """Return each row's log loss after fitting the best intercept for each source, since the level changes no list."""
+    levels = intercepts(logits, rows.reward, rows.source)
+    return log_losses(logits + levels[rows.source], rows.reward)
+
+
+def _too_little_evidence(rows: Impressions) -> bool:
+    """Return whether the rows have too few rewards, too few without one, or too few users to judge by."""
     rewarded = int(rows.reward.sum())
     return min(rewarded, len(rows) - rewarded) < FEWEST_REWARDS or len(np.unique(rows.user)) < FEWEST_USERS
 
 
-def _described(rows: Impressions) -> str:
+def _describe(rows: Impressions) -> str:
     return f"{len(rows):,} held-out rows, {rows.reward.sum():,} of them rewarded"
-
-
-def _losses(logits: Floats, rows: Impressions) -> Floats:
-    """At each model's best level, which changes no list and differs by source."""
-    levels = intercepts(logits, rows.reward, rows.source)
-    return log_losses(logits + levels[rows.source], rows.reward)

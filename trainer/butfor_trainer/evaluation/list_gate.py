@@ -1,6 +1,6 @@
-"""The gate's look at whole lists, which needs no explored impression.
+"""The gate's comparison of whole lists, which needs no explored impression.
 
-A few people's newest events are kept from the new version. The active one was trained before they came, so neither
+A few people's newest events are withheld from the new version. The active one was trained before those came, so neither
 has seen them, and both are asked for the lists that these people would have got.
 """
 
@@ -20,80 +20,107 @@ from butfor.statistics.clustered import clustered_mean
 from butfor.times import FOREVER
 from butfor_trainer.data.dataset import Dataset, Events, Pairs
 from butfor_trainer.data.past import PastEvents
+from butfor_trainer.evaluation.cases import EvaluationSet, count_distinct_items, ranked_lists
 from butfor_trainer.evaluation.gate import FEWEST_USERS, SKILL_FROM, WORSE_FROM
-from butfor_trainer.evaluation.questions import Questions, distinct_items, lists_by
 from butfor_trainer.organic.cuts import draw_cuts
 
-MOST_PEOPLE, MOST_QUESTIONS = 1000, 3000
+WANTED_PEOPLE = 100  # to reach this many, up to a third of the people are withheld in place of a tenth
+MOST_PEOPLE = 1000
+MOST_CASES = 3000
 LISTS_FOR_COVERAGE = 500
-NARROW = 1 / 3  # of the items that the active version shows
+LEAST_COVERAGE = 1 / 3  # a new version must show at least this share of the number of items that the active one shows
+_TOLERANCE = 1e-9  # so that rounding decides nothing where the standard error is 0
 
 
 @dataclass(frozen=True)
 class NewestEvents:
-    """The events of some people that were logged after the active version was trained."""
+    """Some people's events since the active version was trained, which are withheld as test cases for the lists."""
 
-    people: Ints
-    since: int
-    questions: Questions
+    people: Ints  # their numbers in the dataset
+    since: int  # the active version's watermark
+    cases: EvaluationSet
 
     @classmethod
     def of(cls, dataset: Dataset, past: PastEvents, since: int) -> Self:
-        """Of a tenth of the people who have any, or up to a third if they are few. If they are too few, of nobody."""
-        timeline, rng = past.timeline, np.random.default_rng(len(past.timeline))  # other people in each round
-        events, rows = timeline.events, dataset.impressions
-        # A rewarded impression stays in the training data, and so its event would not be news.
-        news = (
-            (events.logged_at > since)
-            & ~events.prompted
-            & ~events.among(Pairs.joined(rows[rows.reward]).all_gathered())
-        )
-        news &= past.catalogue.available[events.item]
-        people = rng.permutation(np.unique(events.user[news & ~timeline.people.starts]))
-        count = min(max(len(people) // 10, min(len(people) // 3, 100)), MOST_PEOPLE)
-        people = people[: count * (count >= FEWEST_USERS)]
-        cuts = draw_cuts(timeline, news & np.isin(events.user, people), MOST_QUESTIONS, rng)
-        return cls(people, since, Questions.at(cuts[cuts.cut > cuts.first], past, DEFAULT_K, news))
+        """Choose the people whose events logged after `since` are withheld, and make test cases from those events.
+
+        They are a random tenth of the people who have any such events, or up to a third if those are few. If they are
+        too few to judge by, nobody is chosen.
+        """
+        timeline = past.timeline
+        events = timeline.events
+        rng = np.random.default_rng(len(timeline))  # so that each training chooses other people
+
+        # A rewarded impression stays in the training data, so its event would not be new to the new version.
+        rewarded_pairs = Pairs.joined(dataset.impressions[dataset.impressions.reward]).all_gathered()
+        is_new = (events.logged_at > since) & ~events.prompted & ~events.among(rewarded_pairs)
+        is_new &= past.catalogue.available[events.item]
+
+        candidates = rng.permutation(np.unique(events.user[is_new & ~timeline.people.starts]))
+        count = max(len(candidates) // 10, min(len(candidates) // 3, WANTED_PEOPLE))
+        count = min(count, MOST_PEOPLE) if count >= FEWEST_USERS else 0
+        people = candidates[:count]
+
+        cuts = draw_cuts(timeline, is_new & np.isin(events.user, people), MOST_CASES, rng)
+        cuts_with_history = cuts[cuts.cut > cuts.first]
+        return cls(people, since, EvaluationSet.at_cuts(cuts_with_history, past, k=DEFAULT_K, counted=is_new))
 
     def among(self, events: Events) -> Bools:
-        """Which of these are they."""
+        """Mark those of the given events that are withheld from training."""
         return np.isin(events.user, self.people) & (events.logged_at > self.since)
 
 
 def list_verdict(new: Model, active: Model, newest: NewestEvents, past: PastEvents) -> Verdict | None:
-    """None if the lists give no ground for one."""
-    eligibility, questions = Eligibility(past.catalogue), newest.questions
-    policies = [Policy("model", eligibility, ModelRanker(each, past.catalogue, past.content)) for each in (new, active)]
-    rival, people = f"version {active.version}", len(np.unique(questions.people))
+    """Judge a new version by comparing its lists with the active version's, or return None if they decide nothing.
+
+    It is `worse` if its lists foretell the withheld events clearly less well. It has `passed` if they beat chance. But
+    unless they are clearly better too, it is `worse` if they show far fewer different items.
+    """
+    eligibility = Eligibility(past.catalogue)
+    new_policy = Policy("model", eligibility, ModelRanker(new, past.catalogue, past.content))
+    active_policy = Policy("model", eligibility, ModelRanker(active, past.catalogue, past.content))
+    rival = f"version {active.version}"
+    cases = newest.cases
+
     verdict = None
-    if people >= FEWEST_USERS:
-        ours, theirs = (questions.marks(lists_by(policy, questions.queries)) for policy in policies)
-        gain, error = clustered_mean(ours.ndcg - theirs.ndcg, questions.people)
-        figures = f"NDCG@{DEFAULT_K} {ours.ndcg.mean():.3f} against {theirs.ndcg.mean():.3f}"
-        on = f"on the newest events of {people:,} people: {figures}"
-        if gain < -WORSE_FROM * error - 1e-9:
-            return Verdict(outcome="worse", reason=f"clearly worse than {rival} {on}")
-        by_chance = np.array([len(each) for each in questions.answers]) * min(
-            DEFAULT_K / len(eligibility.available.indices), 1
-        )
-        skill, skill_error = clustered_mean(ours.hits - by_chance, questions.people)
-        if skill > SKILL_FROM * skill_error + 1e-9:
-            verdict = Verdict(outcome="passed", reason=f"beats chance, and is no worse than {rival}, {on}")
+    if cases.person_count >= FEWEST_USERS:
+        new_scores = cases.score(ranked_lists(new_policy, cases.queries))
+        active_scores = cases.score(ranked_lists(active_policy, cases.queries))
+        gain, error = clustered_mean(new_scores.ndcg - active_scores.ndcg, cases.people)
+        figures = f"NDCG@{DEFAULT_K} {new_scores.ndcg.mean():.3f} against {active_scores.ndcg.mean():.3f}"
+        evidence = f"on the newest events of {cases.person_count:,} people: {figures}"
+        if gain < -WORSE_FROM * error - _TOLERANCE:
+            return Verdict(outcome="worse", reason=f"clearly worse than {rival} {evidence}")
+        if _beats_chance(new_scores.hits, cases, available_items=len(eligibility.available.indices)):
+            verdict = Verdict(outcome="passed", reason=f"beats chance, and is no worse than {rival}, {evidence}")
             if gain > WORSE_FROM * error:
                 return verdict
 
-    queries = _present_queries(past)
-    shown, before = (distinct_items(lists_by(policy, queries)) for policy in policies)
-    if shown < NARROW * before:
+    queries = _current_queries(past)
+    new_coverage = count_distinct_items(ranked_lists(new_policy, queries))
+    active_coverage = count_distinct_items(ranked_lists(active_policy, queries))
+    if new_coverage < LEAST_COVERAGE * active_coverage:
         reason = (
-            f"its lists for {len(queries):,} people show only {shown:,} items, where those of {rival} show {before:,}"
+            f"its lists for {len(queries):,} people show only {new_coverage:,} items, "
+            f"where those of {rival} show {active_coverage:,}"
         )
         return Verdict(outcome="worse", reason=reason)
     return verdict
 
 
-def _present_queries(past: PastEvents) -> list[Query]:
-    """As of now, for people drawn by how much they have done, so that one-time visitors do not crowd out the rest."""
+def _beats_chance(hits: Ints, cases: EvaluationSet, available_items: int) -> bool:
+    """Return whether lists with these numbers of hits are clearly better than lists of random available items."""
+    chance_of_being_listed = min(DEFAULT_K / available_items, 1)
+    hits_by_chance = np.array([len(case.answers) for case in cases.cases]) * chance_of_being_listed
+    skill, error = clustered_mean(hits - hits_by_chance, cases.people)
+    return skill > SKILL_FROM * error + _TOLERANCE
+
+
+def _current_queries(past: PastEvents) -> list[Query]:
+    """Return queries as of the log's end, for a sample of people.
+
+    People are drawn by how much they have done, so that one-time visitors do not crowd out the rest.
+    """
     users = np.unique(np.random.default_rng(0).permutation(past.timeline.events.user)[:LISTS_FOR_COVERAGE])
     histories = past.histories(past.timeline.before(users, np.full(len(users), FOREVER)))
     return [
