@@ -1,4 +1,4 @@
-"""train."""
+"""The command `butfor train`, which trains once or on a schedule."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -43,35 +43,40 @@ def train(
         raise typer.BadParameter(
             "runs in one process; under torchrun, schedule the whole command", param_hint="--every"
         )
-    rows = FileReader(validation, columns.IMPRESSIONS).whole() if validation else None
-    promotion: Promotion = "never" if no_promote else "scheduled" if every else "by a person"
+    validation_rows = FileReader(validation, columns.IMPRESSIONS).whole() if validation else None
+    promotion: Promotion = "scheduled" if every else "by a person"
+    if no_promote:
+        promotion = "never"
+
     with opened() as (settings, database):
         if every:
-            from butfor_trainer import schedule
+            from butfor_trainer.schedule import train_on_schedule
 
-            run = pipeline.TrainingRequest(method, Options(seed, tie, optimiser), rows, promotion)
-            for each in schedule.rounds(database, settings, run, every, warn):
-                _report(each, as_json)
+            request = pipeline.TrainingRequest(method, Options(seed, tie, optimiser), validation_rows, promotion)
+            for scheduled_report in train_on_schedule(database, settings, request, every=every, warn=warn):
+                _print_report(scheduled_report, as_json)
             return
         with Bar(silent=distributed.rank() > 0) as bar:
-            run = pipeline.TrainingRequest(method, Options(seed, tie, optimiser, bar), rows, promotion)
-            trained = pipeline.train(database, settings, run)
-    if trained:
-        _report(trained, as_json)
+            request = pipeline.TrainingRequest(method, Options(seed, tie, optimiser, bar), validation_rows, promotion)
+            report = pipeline.train(database, settings, request)
+    if report:  # under torchrun, only the first rank has one
+        _print_report(report, as_json)
 
 
-def _report(trained: TrainingReport, as_json: bool) -> None:
-    for note in trained.notes:
+def _print_report(report: TrainingReport, as_json: bool) -> None:
+    """Print a new version's warnings, and then what it learned from, how it scored and whether it was promoted."""
+    for note in report.notes:
         warn(note)
     if as_json:
-        print_json(trained)
+        print_json(report)
         return
-    counts = trained.counts
+    counts = report.counts
+    explored = counts["uniform"] + counts["shortlist"]
     say(
-        f"Version {trained.version} ({trained.method}) learned from {counts['control']:,} control "
-        f"and {counts['uniform'] + counts['shortlist']:,} explored impressions, and {counts['events']:,} events."
+        f"Version {report.version} ({report.method}) learned from {counts['control']:,} control "
+        f"and {explored:,} explored impressions, and {counts['events']:,} events."
     )
     if counts["held_out"]:
-        figures = ", ".join(f"{name} {figure(value)}" for name, value in trained.metrics)
+        figures = ", ".join(f"{name} {figure(value)}" for name, value in report.metrics)
         say(f"On {counts['held_out']:,} held-out rows: {figures}.")
-    say(f"{'Promoted' if trained.promoted else 'Not promoted'}: {trained.reason}.")
+    say(f"{'Promoted' if report.promoted else 'Not promoted'}: {report.reason}.")

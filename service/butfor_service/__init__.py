@@ -1,1 +1,1 @@
-"""The HTTP service."""
+"""The HTTP service, which serves recommendations, takes feedback and shows the console."""

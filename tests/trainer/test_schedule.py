@@ -91,10 +91,8 @@ def test_the_schedule_outlives_any_kind_of_error(butfor, monkeypatch, error):
 
     monkeypatch.setattr(pipeline, "train_holding_lock", failing_once)
     with butfor.opened() as (settings, database):
-        assert (
-            next(schedule.rounds(database, settings, pipeline.TrainingRequest("cause-avg"), 1, warnings.append)).version
-            == 1
-        )
+        request = pipeline.TrainingRequest("cause-avg")
+        assert next(schedule.train_on_schedule(database, settings, request, every=1, warn=warnings.append)).version == 1
     [warning] = warnings
     assert f"nothing was trained: {type(error).__name__}" in warning
 

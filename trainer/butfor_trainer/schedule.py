@@ -1,8 +1,8 @@
-"""Training unattended."""
+"""Training unattended, in rounds that repeat on a schedule."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import polars as pl
 from sqlalchemy import Connection, select
@@ -11,6 +11,7 @@ from butfor.database.database import FAILURES, Database, describe
 from butfor.database.schema import changesets, tombstones
 from butfor.database.state import read_state
 from butfor.errors import ButforError
+from butfor.jobs import Job, JobRunner
 from butfor.log.counts import has_grown
 from butfor.log.reader import LogReader
 from butfor.model import registry
@@ -26,71 +27,81 @@ from butfor_trainer.drift.report import store_drift
 _ANY_FAILURE = Exception, pl.exceptions.PanicException
 
 
-def rounds(
-    database: Database, settings: Settings, run: pipeline.TrainingRequest, every: int, warn: Callable[[str], None]
+def train_on_schedule(
+    database: Database, settings: Settings, request: pipeline.TrainingRequest, *, every: int, warn: Callable[[str], None]
 ) -> Iterator[TrainingReport]:
-    """For ever: each round's version, or a warning of why there was none. No failure ends it."""
-    while True:
-        next_start = time.monotonic() + every / SECOND
-        try:
-            trained = one_round(database, settings, run, warn)
-        except _ANY_FAILURE as error:
+    """Run a round of training now and then every so often for ever, and yield the report of each new version.
+
+    `every` is in microseconds, from the start of one round to the start of the next. For a round that gives no version,
+    `warn` is told why. No failure ends the schedule.
+    """
+    train = partial(train_one_round, database, settings, request, warn=warn)
+    job = Job("train", train, every=every / SECOND, fixed_rate=True, at_start=True, survives=_ANY_FAILURE)
+    for result in JobRunner().repeat(job):
+        if result.error is not None:
             database.close()  # its connections may be dead
-            warn(f"{rfc3339(now())} nothing was trained: {_explained(error)}")
+            warn(f"{rfc3339(now())} nothing was trained: {_explain(result.error)}")
+        elif result.value is None:
+            warn(f"{rfc3339(now())} no new data")
         else:
-            if trained:
-                yield trained
-            else:
-                warn(f"{rfc3339(now())} no new data")
-        time.sleep(max(next_start - time.monotonic(), 0))
+            yield result.value
 
 
-def one_round(
-    database: Database, settings: Settings, run: pipeline.TrainingRequest, warn: Callable[[str], None] = print
+def train_one_round(
+    database: Database, settings: Settings, request: pipeline.TrainingRequest, *, warn: Callable[[str], None] = print
 ) -> TrainingReport | None:
-    """Measure drift, train, and clear old versions away. None if there was no call for a new version."""
+    """Measure drift, train a new version and clear old ones away, and return the new version's report.
+
+    Returns None, having done none of that, if no data has changed since the last version and no first version is
+    waiting to go live. A failure to measure drift or to clear away is only passed to `warn`.
+    """
     with database.lock("training"):
         with database.read() as connection:
-            versions, active = registry.versions(connection), registry.active(connection)
-            wants_a_first = active is None and run.promotion != "never"
-            if versions and not wants_a_first and not _has_news(connection, settings, versions[-1].manifest.watermark):
-                return None
-        if active:  # drift first: it is how far traffic has moved from the model that has been serving it
-            with _only_warning("drift was not measured", warn):
+            versions = registry.versions(connection)
+            active = registry.active(connection)
+            needs_first_active = active is None and request.promotion != "never"
+            if versions and not needs_first_active:
+                watermark = versions[-1].manifest.watermark
+                if not _has_new_data(connection, settings, watermark):
+                    return None
+        if active:  # drift comes first, since it is how far traffic has moved from the model that has been serving it
+            with _warn_on_failure("drift was not measured", warn):
                 store_drift(database, settings)
-        trained = pipeline.train_holding_lock(database, settings, run)
-        with _only_warning("old versions were not cleared away", warn):
-            _clear_away(database, ModelStore(settings))
-    return trained
+        report = pipeline.train_holding_lock(database, settings, request)
+        with _warn_on_failure("old versions were not cleared away", warn):
+            _clear_old_versions(database, ModelStore(settings))
+    return report
 
 
-def _has_news(connection: Connection, settings: Settings, watermark: int) -> bool:
-    """Whether anything that training reads has changed since the last version read it."""
-    changes = tombstones.c.erased_at > watermark, changesets.c.published_at > watermark
-    if any(connection.scalar(select(select(1).where(changed).exists())) for changed in changes):
-        return True
+def _has_new_data(connection: Connection, settings: Settings, watermark: int) -> bool:
+    """Return whether anything that training reads has changed since `watermark`, when the last version read it."""
+    for is_newer in tombstones.c.erased_at > watermark, changesets.c.published_at > watermark:
+        if connection.scalar(select(select(1).where(is_newer).exists())):
+            return True
     return has_grown(LogReader(connection, now()), watermark, settings.attribution_window)
 
 
-def _clear_away(database: Database, store: ModelStore) -> None:
+def _clear_old_versions(database: Database, store: ModelStore) -> None:
+    """Prune old versions' files, and remove the folders that runs left behind when they were killed."""
     prune_models(database, store)
     with database.read() as connection:
-        named = {version.folder for version in registry.versions(connection)}
+        registered_folders = {version.folder for version in registry.versions(connection)}
         prefix = f"{read_state(connection).namespace}-"
-    # Left by a run that was killed. Another database may keep its own in the same store.
-    store.remove({folder for folder in store.folders() if folder.startswith(prefix)} - named)
+    # Another database may keep its own versions in the same store.
+    own_folders = {folder for folder in store.folders() if folder.startswith(prefix)}
+    store.remove(own_folders - registered_folders)
 
 
 @contextmanager
-def _only_warning(consequence: str, warn: Callable[[str], None]) -> Iterator[None]:
-    """For a step whose failure must not cost the round its version."""
+def _warn_on_failure(consequence: str, warn: Callable[[str], None]) -> Iterator[None]:
+    """Turn a failure of the block into a warning, for a step that must not cost the round its version."""
     try:
         yield
     except _ANY_FAILURE as error:
-        warn(f"{rfc3339(now())} {consequence}: {_explained(error)}")
+        warn(f"{rfc3339(now())} {consequence}: {_explain(error)}")
 
 
-def _explained(error: BaseException) -> str:
-    """One line. An error that is not meant for a person is named by its kind too."""
-    expected = isinstance(error, (ButforError, *FAILURES))
-    return describe(error) if expected else f"{type(error).__name__}: {describe(error)}"
+def _explain(error: BaseException) -> str:
+    """Return one line on an error. One whose message is not meant for a person is named by its class too."""
+    is_expected = isinstance(error, (ButforError, *FAILURES))
+    return describe(error) if is_expected else f"{type(error).__name__}: {describe(error)}"

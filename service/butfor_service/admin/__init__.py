@@ -1,1 +1,1 @@
-"""Routes that report on the service: lift, health and metrics."""
+"""The routes that steer the service and report on it: experiments, lift, switches, health and metrics."""

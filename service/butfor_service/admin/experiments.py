@@ -1,4 +1,4 @@
-"""Routes that start, list, ramp and stop experiments."""
+"""The routes that start, list, ramp and stop experiments."""
 
 from functools import partial
 from typing import Annotated
@@ -9,13 +9,12 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from butfor.errors import InvalidError
 from butfor.experiments import lifecycle
 from butfor.experiments.design import Design, parse_variant
-from butfor.experiments.experiment import Experiment
 from butfor.experiments.store import list_experiments
 from butfor.reports.experiments import ExperimentTerms, Variant
-from butfor.settings import DefaultArm, Duration
-from butfor_service.admin.switches import obeyed
+from butfor.settings import DefaultArm, Duration, Settings
+from butfor_service.admin.switches import apply_change
 from butfor_service.runtime.database import GuardedDatabase
-from butfor_service.runtime.engines import Job, within
+from butfor_service.runtime.lanes import ADMIN_READ, ADMIN_TASK, ADMIN_WRITE
 from butfor_service.web.callers import author
 from butfor_service.web.fields import MAX_LIST, Name, Number, Strict
 from butfor_service.web.parts import part
@@ -26,18 +25,22 @@ router = APIRouter(tags=["experiments"], responses=USUAL | documented(404, 409))
 
 
 class VariantAsked(Variant, Strict):
-    """As an object, or as the text that `--variant` takes."""
+    """A variant to test, given either as this object or as the text that `--variant` takes."""
 
 
-def _from_spec(variant: object) -> object:
+def _parse_if_text(variant: object) -> object:
+    """Turn the text that `--variant` takes into the object's fields, and pass anything else on to be validated."""
     try:
         return parse_variant(variant).document() if isinstance(variant, str) else variant
     except InvalidError as error:
         raise ValueError(str(error)) from None
 
 
+_VariantOrText = Annotated[VariantAsked, BeforeValidator(_parse_if_text, json_schema_input_type=VariantAsked | str)]
+
+
 class NewExperiment(Strict):
-    """The flags of `butfor experiment start`."""
+    """An experiment to start. The fields are the flags of `butfor experiment start`."""
 
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"name": "q1", "baseline": 0.4, "traffic": 0.1, "stop_if_worse": True}]}
@@ -46,9 +49,7 @@ class NewExperiment(Strict):
     name: Name
     holdout: Number = Design.holdout
     baseline: Number = Design.baseline
-    variants: list[Annotated[VariantAsked, BeforeValidator(_from_spec, json_schema_input_type=VariantAsked | str)]] = (
-        Field(default=[], max_length=MAX_LIST, fail_fast=True)
-    )
+    variants: list[_VariantOrText] = Field(default=[], max_length=MAX_LIST, fail_fast=True)
     placements: list[Name] = Field(default=[], max_length=MAX_LIST, fail_fast=True)
     segments: list[Name] = Field(default=[], max_length=MAX_LIST, fail_fast=True)
     traffic: Number = Design.traffic
@@ -58,47 +59,49 @@ class NewExperiment(Strict):
     stop_if_worse: bool = False
 
     def design(self) -> Design:
-        """All but its name."""
+        """Return the design of the experiment that is asked for, which is every field but the name."""
         return Design(**{name: value for name, value in self if name != "name"})
 
 
 class Ramping(Strict):
-    """The share of people who enrol from now on."""
+    """A change to an experiment's traffic: the share of people who enrol from now on."""
 
     traffic: Number
 
 
 class Stopping(Strict):
-    """What to do once it has stopped."""
+    """What to do once an experiment has stopped."""
 
     keep: DefaultArm | None = Field(default=None, description="Everyone's arm at its placements from now on")
 
 
 @router.get("/v1/experiments", operation_id="list_experiments")
 async def get_experiments(request: Request) -> list[ExperimentTerms]:
-    """Every experiment, oldest first."""
-    return [each.terms() for each in await part(request, GuardedDatabase).admin_read(list_experiments)]
+    """List every experiment, oldest first."""
+    experiments = await part(request, GuardedDatabase).run(ADMIN_READ, list_experiments)
+    return [experiment.terms() for experiment in experiments]
 
 
 @router.post("/v1/experiments", operation_id="start_experiment")
 async def start_experiment(body: NewExperiment, request: Request) -> ExperimentTerms:
-    """Start an experiment. One runs at a time at a placement."""
-    start = partial(lifecycle.start, name=body.name, design=body.design(), by=author(request))
-    return (await obeyed(request, start)).terms()
+    """Start an experiment. Only one can run at a time at any placement."""
+    settings = part(request, Settings)
+    start = partial(lifecycle.start, settings=settings, name=body.name, design=body.design(), by=author(request))
+    experiment = await apply_change(request, ADMIN_TASK, start)
+    return experiment.terms()
 
 
 @router.post(f"/v1/experiments/{{name:{ANY_TEXT}}}/ramp", operation_id="ramp_experiment")
 async def ramp_experiment(name: Name, body: Ramping, request: Request) -> ExperimentTerms:
-    """Let a larger share of people enrol. Nobody who has enrolled changes arm."""
-    return await _changed(request, partial(lifecycle.ramp, name=name, traffic=body.traffic, by=author(request)))
+    """Let a larger share of people enrol in an experiment. Nobody who has enrolled changes arm."""
+    ramp = partial(lifecycle.ramp, name=name, traffic=body.traffic, by=author(request))
+    experiment = await apply_change(request, ADMIN_WRITE, ramp)
+    return experiment.terms()
 
 
 @router.post(f"/v1/experiments/{{name:{ANY_TEXT}}}/stop", operation_id="stop_experiment")
 async def stop_experiment(name: Name, request: Request, body: Stopping | None = None) -> ExperimentTerms:
     """Stop an experiment. People whose horizon is still open are left out of its result."""
-    keep = body.keep if body else None
-    return await _changed(request, partial(lifecycle.stop, name=name, keep=keep, by=author(request)))
-
-
-async def _changed(request: Request, change: Job[Experiment]) -> ExperimentTerms:
-    return (await obeyed(request, lambda database, _: within(database.write, change))).terms()
+    stop = partial(lifecycle.stop, name=name, keep=body.keep if body else None, by=author(request))
+    experiment = await apply_change(request, ADMIN_WRITE, stop)
+    return experiment.terms()

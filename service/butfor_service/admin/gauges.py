@@ -1,5 +1,7 @@
-"""Gauges, read at each scrape from what the worker already holds. None is kept for a worker, so a
-dead one leaves none behind."""
+"""The service's Prometheus gauges, which are read at each scrape from what the worker already holds.
+
+No gauge is stored for a worker, so a dead worker leaves none behind.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -17,7 +19,10 @@ from butfor_service.journal.spool import Spool
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.watcher import Watcher
 
+# One gauge's name without its prefix, its value or None if it has none just now, and its labels.
 Sample = tuple[str, float | None, Mapping[str, str]]
+
+VERDICT_VALUES = {"better": 1, "worse": -1, "inconclusive": 0}
 
 HELP = {
     "model_version": "The version being served; 0 for none",
@@ -53,26 +58,30 @@ HELP = {
 
 
 class Gauges(Collector):
-    """Prometheus's view of one worker's state, and of the stored reports."""
+    """A Prometheus collector of one worker's state, and of the figures in the stored reports."""
 
     def __init__(
-        self, settings: Settings, watcher: Watcher, database: GuardedDatabase, spool: Spool, set_aside: Spool
+        self, settings: Settings, watcher: Watcher, database: GuardedDatabase, *, spool: Spool, set_aside: Spool
     ) -> None:
-        self._epsilon, self._watcher, self._database = settings.epsilon, watcher, database
-        self._spool, self._set_aside = spool, set_aside
+        self._epsilon = settings.epsilon
+        self._watcher = watcher
+        self._database = database
+        self._spool = spool
+        self._set_aside = set_aside
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        """Every gauge that has a value."""
+        """Yield every gauge that has a value just now, each with all of its labelled series."""
         families: dict[str, GaugeMetricFamily] = {}
-        for name, value, labels in self._samples():
-            if value is not None:
-                if name not in families:
-                    families[name] = GaugeMetricFamily(f"butfor_{name}", HELP[name], labels=list(labels))
-                families[name].add_metric(list(labels.values()), value)
+        for name, value, labels in (*self._worker_samples(), *self._report_samples()):
+            if value is None:
+                continue
+            if name not in families:
+                families[name] = GaugeMetricFamily(f"butfor_{name}", HELP[name], labels=list(labels))
+            families[name].add_metric(list(labels.values()), value)
         yield from families.values()
 
-    def _samples(self) -> Iterator[Sample]:
-        policies, reports = self._watcher.policies, self._watcher.reports
+    def _worker_samples(self) -> Iterator[Sample]:
+        policies = self._watcher.policies
         model = policies.model
         yield "model_version", model.version if model else 0, {}
         if model:
@@ -84,17 +93,20 @@ class Gauges(Collector):
         yield "spool_backlog", self._spool.backlog(), {}
         yield "spool_set_aside", self._set_aside.backlog(), {}
         yield "exploration_epsilon", self._epsilon, {}
+
+    def _report_samples(self) -> Iterator[Sample]:
+        reports = self._watcher.reports
         for name, computed_at in reports.times.items():
             yield "report_age_seconds", (now() - computed_at) / SECOND, {"report": name}
         if stored := reports.get(LIFT):
-            yield from _exploration(stored.lift.exploration)
+            yield from _exploration_samples(stored.lift.exploration)
             for result in stored.lift, *stored.others:
-                yield from _experiment(result)
+                yield from _experiment_samples(result)
         if drift := reports.get(DRIFT):
-            yield from _shifts(drift)
+            yield from _shift_samples(drift)
 
 
-def _exploration(report: ExplorationReport) -> Iterator[Sample]:
+def _exploration_samples(report: ExplorationReport) -> Iterator[Sample]:
     yield "named_events", report.unmatched_events.named, {}
     yield "unmatched_events", report.unmatched_events.unmatched, {}
     if report.ranked and report.explored and report.cost:
@@ -103,38 +115,46 @@ def _exploration(report: ExplorationReport) -> Iterator[Sample]:
         yield "exploration_cost_ratio", report.cost.share_of_rewards, {}
 
 
-def _experiment(result: ExperimentResult) -> Iterator[Sample]:
+def _experiment_samples(result: ExperimentResult) -> Iterator[Sample]:
+    """Yield the figures of an experiment as a whole, then of each arm, and then of each comparison between arms."""
     if result.experiment is None:
         return
-    experiment = {"experiment": result.experiment}
-    yield "experiment_running", result.running, experiment
-    yield "sample_ratio_ok", result.sample_ratio_ok, experiment
-    yield "experiment_traffic", result.traffic, experiment
-    yield "experiment_crossed", result.crossed, experiment
+    labels = {"experiment": result.experiment}
+    yield "experiment_running", result.running, labels
+    yield "sample_ratio_ok", result.sample_ratio_ok, labels
+    yield "experiment_traffic", result.traffic, labels
+    yield "experiment_crossed", result.crossed, labels
     if counts := result.goal_event_counts:
-        yield "experiment_goal_events", counts.total - counts.of_nobody, experiment | {"of": "somebody"}
-        yield "experiment_goal_events", counts.of_nobody, experiment | {"of": "nobody"}
+        yield "experiment_goal_events", counts.total - counts.of_nobody, labels | {"of": "somebody"}
+        yield "experiment_goal_events", counts.of_nobody, labels | {"of": "nobody"}
+
+    stopped_arms = {stopped.arm for stopped in result.stopped_arms}
     for arm, totals in result.arms.items():
-        yield "experiment_arm_stopped", any(each.arm == arm for each in result.stopped_arms), experiment | {"arm": arm}
-        yield "lift_attributed_revenue", totals.attributed_revenue, experiment | {"arm": arm}
-        yield "experiment_users", totals.users, experiment | {"arm": arm, "state": "closed"}
-        yield "experiment_users", totals.pending, experiment | {"arm": arm, "state": "pending"}
-    for each in result.comparisons:
-        labels = experiment | {"arm": each.arm, "against": each.against, "metric": each.metric}
-        yield "lift_verdict", {"better": 1, "worse": -1, "inconclusive": 0}[each.verdict], labels
-        yield from _bounds("lift_absolute", each.absolute, labels)
-        yield from _bounds("lift_relative", each.relative, labels)
-        yield from _bounds("lift_extra_revenue", each.extra_revenue, labels)
+        arm_labels = labels | {"arm": arm}
+        yield "experiment_arm_stopped", arm in stopped_arms, arm_labels
+        yield "lift_attributed_revenue", totals.attributed_revenue, arm_labels
+        yield "experiment_users", totals.users, arm_labels | {"state": "closed"}
+        yield "experiment_users", totals.pending, arm_labels | {"state": "pending"}
+
+    for comparison in result.comparisons:
+        comparison_labels = labels | {"arm": comparison.arm, "against": comparison.against, "metric": comparison.metric}
+        yield "lift_verdict", VERDICT_VALUES[comparison.verdict], comparison_labels
+        yield from _interval_samples("lift_absolute", comparison.absolute, comparison_labels)
+        yield from _interval_samples("lift_relative", comparison.relative, comparison_labels)
+        yield from _interval_samples("lift_extra_revenue", comparison.extra_revenue, comparison_labels)
 
 
-def _bounds(name: str, interval: Interval | ExtraRevenue | None, labels: dict[str, str]) -> Iterator[Sample]:
+def _interval_samples(name: str, interval: Interval | ExtraRevenue | None, labels: dict[str, str]) -> Iterator[Sample]:
     if interval:
-        for bound, value in ("estimate", interval.estimate), ("low", interval.low), ("high", interval.high):
-            yield name, value, labels | {"bound": bound}
+        yield name, interval.estimate, labels | {"bound": "estimate"}
+        yield name, interval.low, labels | {"bound": "low"}
+        yield name, interval.high, labels | {"bound": "high"}
 
 
-def _shifts(report: DriftReport) -> Iterator[Sample]:
+def _shift_samples(report: DriftReport) -> Iterator[Sample]:
     for kind, tests in ("exposure", report.exposure), ("drift", report.drift):
-        for side, found in tests.items():
-            for name, value in ("distance", found.pac_sw), ("size", found.size), ("p_value", found.p_value):
-                yield f"shift_{name}", value, {"kind": kind, "side": side}
+        for side, test in tests.items():
+            labels = {"kind": kind, "side": side}
+            yield "shift_distance", test.pac_sw, labels
+            yield "shift_size", test.size, labels
+            yield "shift_p_value", test.p_value, labels

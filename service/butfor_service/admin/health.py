@@ -1,4 +1,4 @@
-"""Routes for load balancers and Prometheus."""
+"""The routes for load balancers and for Prometheus."""
 
 from typing import Literal
 
@@ -19,13 +19,13 @@ router = APIRouter(tags=["operations"])
 
 
 class Liveness(BaseModel):
-    """The process is running."""
+    """The answer of a worker whose process is running."""
 
     status: Literal["ok"]
 
 
 class Readiness(BaseModel):
-    """The worker can answer and log, and this is what it serves from."""
+    """The answer of a worker that can serve and log, with what it serves from."""
 
     status: Literal["ready"]
     logging_to: Literal["database", "spool"]
@@ -36,14 +36,17 @@ class Readiness(BaseModel):
 @router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", operation_id="get_liveness")
 async def get_liveness() -> Liveness:
-    """The process is running."""
+    """Confirm that the process is running, whatever the state of its database."""
     return Liveness(status="ok")
 
 
 @router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", operation_id="get_readiness", responses=documented(503))
 async def get_readiness(request: Request) -> Readiness:
-    """Able to answer and log, even with no model, no Redis, or only the spool to log to."""
+    """Confirm that the worker can answer requests and log them, or answer 503 if it cannot.
+
+    A worker is ready even with no model, no Redis, or only the spool to log to.
+    """
     if not part(request, Journal).writable:
         raise UnavailableError("neither the database nor the spool can be written")
     policies = part(request, Watcher).policies
@@ -59,7 +62,7 @@ async def get_readiness(request: Request) -> Readiness:
     "/metrics", operation_id="get_metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}}
 )
 async def get_metrics(request: Request) -> Response:
-    """Counters summed over all workers, and gauges that never wait for the database."""
+    """Return Prometheus metrics: counters summed over all workers, and gauges that never wait for the database."""
     registry = CollectorRegistry()
     MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
     registry.register(part(request, Gauges))

@@ -1,4 +1,4 @@
-"""Every worker of every replica says how it is in the database, so that any of them can tell of all."""
+"""Heartbeats: every worker of every replica writes its state to the database, so that any of them can tell of all."""
 
 import asyncio
 import os
@@ -15,26 +15,33 @@ from butfor.times import MINUTE, SECOND, now
 from butfor_service.journal.spool import Spool
 from butfor_service.monitoring.recent import RecentTraffic
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.lanes import ADMIN_WRITE
 from butfor_service.runtime.watcher import Watcher
 
-EVERY = 5 * SECOND  # and at once when its models change
-SILENT_AFTER = 30 * SECOND
+SEND_EVERY = 5 * SECOND
+SILENT_AFTER = 30 * SECOND  # a worker whose latest heartbeat is older than this is reported as silent
 FORGOTTEN_AFTER = 5 * MINUTE
-LEAVING_SECONDS = 1
+WITHDRAW_TIMEOUT_SECONDS = 1
+
+_REPLACE_EARLIER = "(worker) DO UPDATE SET at = excluded.at, body = excluded.body"
 
 
 class Heartbeats:
-    """One worker's part in that."""
+    """The sender of one worker's heartbeats, which say what the worker serves and how its traffic and spool fare."""
 
     def __init__(
-        self, watcher: Watcher, database: GuardedDatabase, spool: Spool, set_aside: Spool, recent: RecentTraffic
+        self, watcher: Watcher, database: GuardedDatabase, traffic: RecentTraffic, *, spool: Spool, set_aside: Spool
     ) -> None:
-        self._watcher, self._database, self._recent = watcher, database, recent
-        self._spool, self._set_aside = spool, set_aside
-        self._sent: tuple[int, object] = 0, None
+        self._watcher = watcher
+        self._database = database
+        self._traffic = traffic
+        self._spool = spool
+        self._set_aside = set_aside
+        self._sent_at = 0
+        self._sent_models: object = None  # the version and the faults of which the last heartbeat told
 
     def own(self) -> Heartbeat:
-        """As of this instant."""
+        """Return this worker's heartbeat as of this instant, without storing it."""
         model = self._watcher.policies.model
         return Heartbeat(
             host=socket.gethostname(),
@@ -46,32 +53,38 @@ class Heartbeats:
             home=str(self._spool.file.parent.resolve()),
             spool_backlog=self._spool.backlog(),
             set_aside=self._set_aside.backlog(),
-            calls=self._recent.calls(),
+            calls=self._traffic.calls(),
         )
 
     def send_if_due(self) -> None:
-        """This blocks, so it is for a thread."""
-        model, (sent_at, sent_models) = self._watcher.policies.model, self._sent
-        models = model and model.version, self._watcher.model_faults
-        if self._database.writable and (now() - sent_at >= EVERY or models != sent_models):
-            beat = self.own()
-            row = {"worker": beat.name, "at": beat.at, "body": beat.model_dump_json()}
-            with self._database.database.write() as connection:
-                insert_rows(
-                    connection, heartbeats, [row], "(worker) DO UPDATE SET at = excluded.at, body = excluded.body"
-                )
-                connection.execute(delete(heartbeats).where(heartbeats.c.at < beat.at - FORGOTTEN_AFTER))
-            self._sent = beat.at, models
+        """Store this worker's heartbeat, if the last one is five seconds old or the worker's models have changed.
 
-    async def leave(self) -> None:
-        """So that a worker which was told to stop is not missed."""
-        own = delete(heartbeats).filter_by(worker=self.own().name)
+        The heartbeats of workers that have long been silent are deleted with it. Nothing is done while the database
+        takes no writes. This blocks, so it is for a thread.
+        """
+        model = self._watcher.policies.model
+        models = (model.version if model else None, self._watcher.model_faults)
+        is_due = now() - self._sent_at >= SEND_EVERY or models != self._sent_models
+        if not (is_due and self._database.writable):
+            return
+        heartbeat = self.own()
+        row = {"worker": heartbeat.name, "at": heartbeat.at, "body": heartbeat.model_dump_json()}
+        with self._database.database.write() as connection:
+            insert_rows(connection, heartbeats, [row], _REPLACE_EARLIER)
+            connection.execute(delete(heartbeats).where(heartbeats.c.at < heartbeat.at - FORGOTTEN_AFTER))
+        self._sent_at = heartbeat.at
+        self._sent_models = models
+
+    async def withdraw(self) -> None:
+        """Try to delete this worker's stored heartbeat, so that a worker which was told to stop is not missed."""
+        delete_own = delete(heartbeats).filter_by(worker=self.own().name)
         if self._database.writable:
             with suppress(UnavailableError, TimeoutError):
-                await asyncio.wait_for(self._database.admin_write(lambda each: each.execute(own)), LEAVING_SECONDS)
+                deleting = self._database.run(ADMIN_WRITE, lambda connection: connection.execute(delete_own))
+                await asyncio.wait_for(deleting, WITHDRAW_TIMEOUT_SECONDS)
 
 
 def read_heartbeats(connection: Connection) -> list[Heartbeat]:
-    """Each worker's latest."""
+    """Return the latest heartbeat of every worker, on any replica, that has sent one in the last five minutes."""
     recent = select(heartbeats.c.body).where(heartbeats.c.at >= now() - FORGOTTEN_AFTER)
-    return list(map(Heartbeat.model_validate_json, connection.scalars(recent)))
+    return [Heartbeat.model_validate_json(body) for body in connection.scalars(recent)]

@@ -1,4 +1,4 @@
-"""The lift route. Its figures are fresh while that is cheap, and else the stored ones."""
+"""The route that reports lift. Its figures are fresh while that is cheap, and otherwise the stored ones."""
 
 from functools import partial
 
@@ -9,34 +9,53 @@ from butfor.reports.lift import LiftReport
 from butfor.reports.stored import LIFT
 from butfor.settings import Settings
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.lanes import ADMIN_READ
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.fields import Name
 from butfor_service.web.parts import part
 from butfor_service.web.problems import USUAL, documented
 
-CHEAP_SECONDS = 1.0
+CHEAP_SECONDS = 1.0  # if the stored report took no longer than this to work out, each caller gets a fresh one
 
 router = APIRouter(tags=["lift"], responses=USUAL)
 
 
 class CurrentLift:
-    """Gives the lift report to the route."""
+    """The lift route's source of reports, which chooses between a fresh one and the stored one."""
 
     def __init__(self, settings: Settings, watcher: Watcher, database: GuardedDatabase) -> None:
-        self._settings, self._watcher, self._database = settings, watcher, database
+        self._settings = settings
+        self._watcher = watcher
+        self._database = database
 
-    async def of(self, name: str | None = None) -> LiftReport:
-        """The named experiment's, or the latest one's."""
-        stored, experiments = self._watcher.reports.get(LIFT), self._watcher.controls.assigner.experiments
-        asked = [each for each in experiments if name in (None, each.name)]
-        if stored and stored.seconds > CHEAP_SECONDS and asked:
-            for result in stored.lift, *stored.others:
-                if (result.experiment, result.running) == (asked[-1].name, asked[-1].stopped_at is None):
-                    return LiftReport(**result.document() | {"exploration": stored.lift.exploration})
-        return await self._database.admin_read(partial(self._fresh, name=name))
+    async def report(self, name: str | None = None) -> LiftReport:
+        """Return the lift report of the named experiment, or of the latest one if `name` is None.
 
-    def _fresh(self, connection: Connection, name: str | None) -> LiftReport:
-        # Polars is loaded only in a worker that is asked.
+        The report is worked out afresh, unless that is slow and the stored one has this experiment.
+        """
+        stored = self._stored_if_slow(name)
+        if stored is not None:
+            return stored
+        return await self._database.run(ADMIN_READ, partial(self._work_out, name=name))
+
+    def _stored_if_slow(self, name: str | None) -> LiftReport | None:
+        """Return the stored report, if it was slow to work out and agrees on whether the experiment is running."""
+        stored = self._watcher.reports.get(LIFT)
+        if not stored or stored.seconds <= CHEAP_SECONDS:
+            return None
+        experiments = self._watcher.controls.assigner.experiments
+        matching = [experiment for experiment in experiments if name is None or experiment.name == name]
+        if not matching:
+            return None
+        latest = matching[-1]
+        is_running = latest.stopped_at is None
+        for result in stored.lift, *stored.others:
+            if result.experiment == latest.name and result.running == is_running:
+                return LiftReport(**result.document() | {"exploration": stored.lift.exploration})
+        return None
+
+    def _work_out(self, connection: Connection, name: str | None) -> LiftReport:
+        # Imported here, so that Polars is loaded only in a worker that is asked.
         from butfor.experiments.report import read_lift
 
         return read_lift(connection, self._settings, name)
@@ -44,5 +63,5 @@ class CurrentLift:
 
 @router.get("/v1/lift", operation_id="get_lift", response_model_exclude_unset=True, responses=documented(404))
 async def get_lift(request: Request, experiment: Name | None = None) -> LiftReport:
-    """What recommendations add, in the named experiment or the latest. See docs/lift.md."""
-    return await part(request, CurrentLift).of(experiment)
+    """Report what recommendations add, in the named experiment or else in the latest one. See docs/lift.md."""
+    return await part(request, CurrentLift).report(experiment)

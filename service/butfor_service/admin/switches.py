@@ -1,4 +1,4 @@
-"""Routes that pause and resume, and choose the active model."""
+"""The routes that pause and resume butfor's own lists, and that choose the active model version."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,14 +7,12 @@ from typing import TypeVar
 from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
-from butfor.database.database import Database
 from butfor.database.state import read_state, set_paused
 from butfor.model import promotion, registry
 from butfor.reports.versions import VersionSummary
 from butfor.settings import Settings
 from butfor_service.runtime.database import GuardedDatabase
-from butfor_service.runtime.engines import within
-from butfor_service.runtime.lanes import ADMIN_TASK
+from butfor_service.runtime.lanes import ADMIN_READ, ADMIN_TASK, ADMIN_WRITE, Handle, Lane
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.callers import author
 from butfor_service.web.parts import part
@@ -26,58 +24,57 @@ router = APIRouter(tags=["switches"], responses=USUAL)
 
 
 class Paused(BaseModel):
-    """Whether everyone gets the baseline."""
+    """Whether butfor is paused, so that everyone gets the baseline."""
 
     paused: bool
 
 
 class Active(BaseModel):
-    """The version that serves arm `model`."""
+    """The active model version, which serves arm `model`."""
 
     active: int
 
 
-async def obeyed(request: Request, change: Callable[[Database, Settings], T]) -> T:
-    """Make a change, and wait a moment for this worker to follow it."""
+async def apply_change(request: Request, lane: Lane[Handle], change: Callable[[Handle], T]) -> T:
+    """Make a change in the database, wait a moment for this worker to serve by it, and return the change's result."""
     database = part(request, GuardedDatabase)
-    result = await database.run(ADMIN_TASK, lambda db: change(db, part(request, Settings)))
-    await part(request, Watcher).catch_up((await database.admin_read(read_state)).revision)
+    result = await database.run(lane, change)
+    state = await database.run(ADMIN_READ, read_state)
+    await part(request, Watcher).catch_up(state.revision)
     return result
 
 
 @router.post("/v1/pause", operation_id="pause")
 async def pause(request: Request) -> Paused:
-    """The off switch: within two seconds everyone gets the baseline, unexplored."""
-    return await _set_paused(request, True)
+    """Switch butfor's own lists off: within two seconds everyone gets the baseline, with no exploration."""
+    await apply_change(request, ADMIN_WRITE, partial(set_paused, paused=True, by=author(request)))
+    return Paused(paused=True)
 
 
 @router.post("/v1/resume", operation_id="resume")
 async def resume(request: Request) -> Paused:
-    """End a pause."""
-    return await _set_paused(request, False)
-
-
-async def _set_paused(request: Request, paused: bool) -> Paused:
-    await obeyed(
-        request, lambda database, _: within(database.write, partial(set_paused, paused=paused, by=author(request)))
-    )
-    return Paused(paused=paused)
+    """End a pause, so that everyone is served by their own arm again."""
+    await apply_change(request, ADMIN_WRITE, partial(set_paused, paused=False, by=author(request)))
+    return Paused(paused=False)
 
 
 @router.get("/v1/models", operation_id="list_models", response_model_exclude_unset=True)
 async def list_models(request: Request) -> list[VersionSummary]:
-    """Every version, oldest first."""
-    return [each.summary() for each in await part(request, GuardedDatabase).admin_read(registry.versions)]
+    """List every model version, oldest first."""
+    versions = await part(request, GuardedDatabase).run(ADMIN_READ, registry.versions)
+    return [version.summary() for version in versions]
 
 
 @router.post("/v1/models/{version}/promote", operation_id="promote_model", responses=documented(404, 409))
 async def promote_model(version: int, request: Request) -> Active:
-    """Make a version the active one, whatever the gate said. This also ends a rollback."""
-    await obeyed(request, partial(promotion.promote, version=version, by=author(request)))
+    """Make a model version the active one, whatever the gate said. This also ends a rollback."""
+    promote = partial(promotion.promote, settings=part(request, Settings), version=version, by=author(request))
+    await apply_change(request, ADMIN_TASK, promote)
     return Active(active=version)
 
 
 @router.post("/v1/models/rollback", operation_id="roll_back_model", responses=documented(404, 409))
 async def roll_back_model(request: Request) -> Active:
-    """Return to the version that the active one replaced, until a person promotes."""
-    return Active(active=await obeyed(request, partial(promotion.roll_back, by=author(request))))
+    """Go back to the model version that the active one replaced, and stay on it until a person promotes a version."""
+    roll_back = partial(promotion.roll_back, settings=part(request, Settings), by=author(request))
+    return Active(active=await apply_change(request, ADMIN_TASK, roll_back))

@@ -1,1 +1,1 @@
-"""Putting the service together: the supervisor, the FastAPI application and a worker's parts."""
+"""The start-up of the service: the supervisor, the FastAPI application, and each worker's parts and jobs."""

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 
 from butfor.settings import load_settings
 from butfor_service.admin import experiments, health, lift, switches
-from butfor_service.app.worker import running
+from butfor_service.app.worker import running_worker
 from butfor_service.browsers import docs
 from butfor_service.browsers import routes as browsers
 from butfor_service.console import routes as console
@@ -30,20 +30,44 @@ from butfor_service.web.limits import Limits
 from butfor_service.web.origins import AllowOrigins
 from butfor_service.web.timing import Timing
 
+# So many new objects start a garbage collection. It is high, so that one seldom falls in the middle of a batch.
+GC_THRESHOLD = 20_000
+
+# The modules whose routes the service has, in the order in which a request is matched against them.
+_FEATURES = (
+    recommendations,
+    feedback,
+    records,
+    people,
+    placements,
+    lift,
+    experiments,
+    switches,
+    browsers,
+    health,
+    docs,
+    console,
+    *console.FEATURES,
+)
+
 
 def create_app(seed: int | None = None) -> FastAPI:
-    """With no `seed`, the operating system gives one, so that no worker or restart repeats another's draws."""
+    """Build the application with all its routes and middleware, from the settings in the environment.
+
+    `seed` fixes the worker's random draws. With none, the operating system gives one, so that no worker or restart
+    repeats another's draws.
+    """
     settings = load_settings()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, object]]:
         end_with_parent()
-        async with running(settings, Random(seed)) as state:
+        async with running_worker(settings, Random(seed)) as state:
             gc.freeze()  # what start-up made is here to stay, and need not be scanned again
-            gc.set_threshold(20_000)  # nor a batch's objects, in the middle of it
+            gc.set_threshold(GC_THRESHOLD)
             yield state
 
-    app = _Api(
+    app = _Application(
         title="butfor",
         summary="Recommendations with exact propensities, and honest figures on what they add.",
         version=version("butfor"),
@@ -51,23 +75,8 @@ def create_app(seed: int | None = None) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    # Not include_router, whose extra layer of matching costs a tenth of a request.
-    features = (
-        recommendations,
-        feedback,
-        records,
-        people,
-        placements,
-        lift,
-        experiments,
-        switches,
-        browsers,
-        health,
-        docs,
-        console,
-        *console.FEATURES,
-    )
-    app.router.routes[:0] = [route for feature in features for route in feature.router.routes]
+    # The routes are added directly, since include_router's extra layer of matching costs a tenth of a request.
+    app.router.routes[:0] = [route for feature in _FEATURES for route in feature.router.routes]
     problems.install(app)
     app.add_middleware(Limits)
     app.add_middleware(RequireSignIn)
@@ -78,18 +87,22 @@ def create_app(seed: int | None = None) -> FastAPI:
     return app
 
 
-class _Api(FastAPI):
-    """FastAPI, with an OpenAPI document that is whole, and pages for the console's errors."""
+class _Application(FastAPI):
+    """A FastAPI application with a complete OpenAPI document, and with pages for the console's errors."""
 
     def build_middleware_stack(self) -> ASGIApp:
-        """`add_middleware` would put it inside the one that answers a crash."""
+        """Return the usual middleware, wrapped in the one that turns the console's errors into pages.
+
+        `add_middleware` would put that inside the middleware that answers a crash.
+        """
         return ErrorPages(super().build_middleware_stack())
 
     def openapi(self) -> dict[str, Any]:
-        """With the keys and the error shape, which FastAPI cannot see in middleware."""
+        """Return the OpenAPI document, adding the keys and the shape of errors, which FastAPI cannot see."""
         spec = super().openapi()
         problem = problems.Problem.model_json_schema(ref_template="#/components/schemas/{model}")
-        spec["components"]["schemas"] |= {**problem.pop("$defs"), "Problem": problem}
+        problem_parts = problem.pop("$defs")
+        spec["components"]["schemas"] |= {**problem_parts, "Problem": problem}
         spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         for path in spec["paths"].keys() - OPEN:
             for operation in spec["paths"][path].values():

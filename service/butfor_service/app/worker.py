@@ -1,13 +1,14 @@
-"""One process's parts, put together for as long as it serves."""
+"""One worker process's parts, and the table of its background jobs."""
 
 import asyncio
 import logging
-import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from random import Random
+from typing import Any
 
 from butfor.database.database import FAILURES, Database, describe
+from butfor.jobs import Job, JobRunner
 from butfor.log.history import HistoryTypes
 from butfor.model.store import ModelStore
 from butfor.policy.exploration import Exploration
@@ -19,9 +20,9 @@ from butfor_service.console.shell.sessions import Sessions
 from butfor_service.feedback.recorder import FeedbackRecorder
 from butfor_service.history.cache import HistoryCache
 from butfor_service.history.histories import HistoryStore
-from butfor_service.journal.drain import RETRY_SECONDS, Drain
+from butfor_service.journal.drain import SpoolDrain
 from butfor_service.journal.journal import Journal
-from butfor_service.journal.scrubber import Scrubber
+from butfor_service.journal.scrubber import ErasureScrubber
 from butfor_service.journal.spool import SET_ASIDE, Spool
 from butfor_service.monitoring import metrics
 from butfor_service.monitoring.recent import SAMPLE_SECONDS, RecentTraffic
@@ -30,96 +31,160 @@ from butfor_service.recommendations.attributes import AttributeCache
 from butfor_service.recommendations.recommender import Recommender
 from butfor_service.records.item_writer import ItemWriter
 from butfor_service.runtime.database import GuardedDatabase
-from butfor_service.runtime.last_known import LastKnown, ServingSnapshot
-from butfor_service.runtime.threads import repeat
+from butfor_service.runtime.last_known import LastKnownCopy, ServingSnapshot
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.parts import shared_state
-
-DRAIN_SECONDS = 0.5
 
 logger = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def running(settings: Settings, rng: Random) -> AsyncIterator[dict[str, object]]:
-    """Builds the parts and starts their threads. Yields the state through which routes reach them."""
-    database, stopped = Database(settings), threading.Event()
-    last_known = None if database.file else LastKnown(settings.home, database.hosts.name)
-    watcher, remembered = await _first_look(database, settings, last_known)
-    guarded = GuardedDatabase(database, settings.patience, up=remembered is None)
-    describer = AttributeCache(guarded, remembered.cards if remembered else ())
-    spool, set_aside = Spool(settings.home), Spool(settings.home, SET_ASIDE)
-    cache = None
-    if settings.redis_url:
-        cache = HistoryCache(settings.redis_url.get_secret_value(), settings.patience, watcher.controls.state.namespace)
-    histories = HistoryStore(guarded, cache, HistoryTypes(settings.reward_events, settings.goal_events))
-    journal, loop = Journal(guarded, spool), asyncio.get_running_loop()
-    linker = Linker(guarded, histories, journal)
+async def running_worker(settings: Settings, rng: Random) -> AsyncIterator[dict[str, object]]:
+    """Build a worker and run its jobs for the length of the block, and yield the state through which routes reach it.
 
-    def note_drained_links(pairs: set[tuple[str, str]]) -> None:
-        asyncio.run_coroutine_threadsafe(histories.note_links(pairs, watcher.controls), loop)
-
-    drain = Drain(database, spool, set_aside, note_drained_links)
-
-    scrubber = Scrubber(watcher, drain, [spool.file, set_aside.file, *filter(None, [database.file])])
-
-    def drain_if_up() -> None:
-        if guarded.writable:
-            drain.run()
-            scrubber.run()
-
-    def remember(at_once: bool = False) -> None:
-        if last_known and not watcher.is_remembered:
-            last_known.keep(watcher.served(describer.cards()), at_once=at_once)
-
+    `rng` makes the worker's random draws. Entering the block waits until there is something to serve from.
+    """
+    worker = Worker(settings)
+    runner = JobRunner()
     metrics.start_at_zero()
-    heartbeats = Heartbeats(watcher, guarded, spool, set_aside, recent := RecentTraffic())
-    repeat(recent.sample, SAMPLE_SECONDS, stopped)
-    watcher.follow(stopped)
-    for step in guarded.probe, drain_if_up, journal.recover, remember, heartbeats.send_if_due:
-        repeat(step, DRAIN_SECONDS, stopped)()
-    mending = asyncio.create_task(cache.mend_forever()) if cache else None
-    retry_now = repeat(drain.retry, RETRY_SECONDS, stopped)
-    retry_now()
+    runner.start(worker.jobs())
     try:
-        yield shared_state(
+        yield worker.state_for_routes(rng)
+    finally:
+        runner.stop()
+        metrics.SHUTDOWNS.inc()
+        await worker.aclose()
+
+
+class Worker:
+    """The parts of one process that serves requests, wired together. It must be built on the process's event loop."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._loop = asyncio.get_running_loop()
+
+        database = Database(settings)
+        self._last_known = None if database.file else LastKnownCopy(settings.home, database.hosts.name)
+        self._watcher, snapshot = _wait_for_watcher(database, settings, self._last_known)
+        self._database = GuardedDatabase(database, settings.patience, up=snapshot is None)
+        self._attributes = AttributeCache(self._database, snapshot.cards if snapshot else ())
+
+        self._cache = None
+        if settings.redis_url:
+            namespace = self._watcher.controls.state.namespace
+            self._cache = HistoryCache(settings.redis_url.get_secret_value(), settings.patience, namespace)
+        history_types = HistoryTypes(settings.reward_events, settings.goal_events)
+        self._histories = HistoryStore(self._database, self._cache, history_types)
+
+        self._spool = Spool(settings.home)
+        self._set_aside = Spool(settings.home, SET_ASIDE)
+        self._journal = Journal(self._database, self._spool)
+        self._drain = SpoolDrain(database, self._spool, self._set_aside, on_links_stored=self._cache_drained_links)
+        sqlite_files = [self._spool.file, self._set_aside.file]
+        if database.file:
+            sqlite_files.append(database.file)
+        self._scrubber = ErasureScrubber(self._watcher, self._drain, sqlite_files)
+
+        self._traffic = RecentTraffic()
+        self._heartbeats = Heartbeats(
+            self._watcher, self._database, self._traffic, spool=self._spool, set_aside=self._set_aside
+        )
+
+    def jobs(self) -> list[Job[Any]]:
+        """Return every background job of this worker, each with its schedule in seconds."""
+        watcher = self._watcher
+        jobs: list[Job[Any]] = [
+            # Following the database. A change is taken up at once, and tried again each second if that fails.
+            Job("poll-database", watcher.poll, every=0.2, wakes=["load-models", "build-policies"]),
+            Job("load-models", watcher.load_models, every=1, wakes=["build-policies"]),
+            Job("build-policies", watcher.build_policies, every=1, backoff=watcher.build_backoff),
+            # Getting over an outage, and being ready for the next.
+            Job("probe-database", self._database.probe, every=0.5, at_start=True),
+            Job("probe-spool", self._journal.probe, every=0.5, at_start=True),
+            Job("drain-spool", self._drain_and_scrub, every=0.5, at_start=True),
+            Job("retry-set-aside", self._drain.retry_set_aside, every=600, at_start=True),
+            Job("save-last-known", self._save_last_known, every=0.5, at_start=True),
+            # Monitoring.
+            Job("send-heartbeat", self._heartbeats.send_if_due, every=0.5, at_start=True),
+            Job("sample-traffic", self._traffic.sample, every=SAMPLE_SECONDS),
+        ]
+        if self._cache:
+            jobs.append(Job("repair-redis", self._repair_cache, every=0.5))
+        return jobs
+
+    def state_for_routes(self, rng: Random) -> dict[str, object]:
+        """Build the parts that handle requests, and return the lifespan state in which routes find every part."""
+        settings = self._settings
+        watcher = self._watcher
+        database = self._database
+        histories = self._histories
+        journal = self._journal
+        linker = Linker(database, histories, journal)
+        return shared_state(
             settings,
             watcher,
-            guarded,
+            database,
             journal,
             histories,
-            scrubber,
-            heartbeats,
-            Sessions(settings, watcher, guarded),
-            Recommender(settings, watcher, histories, linker, journal, describer, rng),
+            self._scrubber,
+            self._heartbeats,
+            Sessions(settings, watcher, database),
+            Recommender(settings, watcher, histories, linker, journal, self._attributes, rng),
             FeedbackRecorder(settings, watcher, histories, linker, journal),
-            ItemWriter(guarded, watcher),
-            CurrentLift(settings, watcher, guarded),
-            Gauges(settings, watcher, guarded, spool, set_aside),
+            ItemWriter(database, watcher),
+            CurrentLift(settings, watcher, database),
+            Gauges(settings, watcher, database, spool=self._spool, set_aside=self._set_aside),
         )
-    finally:
-        stopped.set()
-        metrics.SHUTDOWNS.inc()
+
+    async def aclose(self) -> None:
+        """Bring the last-known copy up to date, withdraw this worker's heartbeat, and close its connections."""
         with suppress(OSError):
-            remember(at_once=True)
-        await heartbeats.leave()
-        await guarded.aclose()
-        if cache and mending:
-            mending.cancel()
-            await cache.aclose()
+            self._save_last_known(at_once=True)
+        await self._heartbeats.withdraw()
+        await self._database.aclose()
+        if self._cache:
+            await self._cache.aclose()
+
+    def _drain_and_scrub(self) -> None:
+        if self._database.writable:
+            self._drain.drain()
+            self._scrubber.scrub()
+
+    def _save_last_known(self, *, at_once: bool = False) -> None:
+        if self._last_known and not self._watcher.is_from_last_known:
+            self._last_known.save(self._watcher.snapshot(self._attributes.cards()), at_once=at_once)
+
+    def _repair_cache(self) -> None:
+        """Have the event loop, to which the connections to Redis belong, delete the copies that are outdated."""
+        if self._cache and self._cache.needs_repair:
+            asyncio.run_coroutine_threadsafe(self._cache.try_to_repair(), self._loop).result()
+
+    def _cache_drained_links(self, pairs: set[tuple[str, str]]) -> None:
+        """Have the event loop tell Redis of links that the drain's thread has just stored."""
+        asyncio.run_coroutine_threadsafe(self._histories.cache_links(pairs, self._watcher.controls), self._loop)
 
 
-async def _first_look(
-    database: Database, settings: Settings, last_known: LastKnown | None
+def _wait_for_watcher(
+    database: Database, settings: Settings, last_known: LastKnownCopy | None
 ) -> tuple[Watcher, ServingSnapshot | None]:
-    """With what it has started from, if that is not the database. With neither, a worker takes no requests."""
-    store, exploration = ModelStore(settings), Exploration(settings.epsilon, settings.explore, settings.shortlist)
-    while True:
+    """Start a watcher from the database, or else from the last-known copy, trying each second until one works.
+
+    Returns the watcher, with the snapshot that it started from if that was not the database. This blocks, and until it
+    returns the worker takes no requests.
+    """
+    store = ModelStore(settings)
+    exploration = Exploration(settings.epsilon, settings.explore, settings.shortlist)
+
+    def try_to_start() -> tuple[Watcher, ServingSnapshot | None] | None:
         try:
             return Watcher(database, store, exploration), None
         except FAILURES as error:
-            if remembered := last_known and last_known.read():
-                logger.warning("starting from what was last known, as the database failed: %s", describe(error))
-                return Watcher(database, store, exploration, remembered), remembered
-            logger.warning("waiting for the database: %s", describe(error))
-            await asyncio.sleep(1)
+            snapshot = last_known.read() if last_known else None
+            if snapshot is None:
+                logger.warning("waiting for the database: %s", describe(error))
+                return None
+            logger.warning("starting from what was last known, as the database failed: %s", describe(error))
+            return Watcher(database, store, exploration, last_known=snapshot), snapshot
+
+    attempts = JobRunner().repeat(Job("wait-for-database", try_to_start, every=1, at_start=True, survives=()))
+    return next(attempt.value for attempt in attempts if attempt.value)

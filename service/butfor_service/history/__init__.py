@@ -1,1 +1,1 @@
-"""What users have done lately, fetched for each batch of requests."""
+"""Fetching who each id's person is and what they have done lately, from Redis and the database."""

@@ -1,7 +1,9 @@
-"""People in Redis. Each id has its latest feedback, and for a while a copy of what the database holds: its events, and
-its person."""
+"""The cache of people in Redis, which replicas share.
 
-import asyncio
+Each id has two keys. `PREFIX/feedback:ID` is a sorted set of its latest feedback. `PREFIX/stored:ID` is, for a while, a
+copy of what the database holds: the id's events, its person, and the revision of imports at which they were read.
+"""
+
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,18 +18,21 @@ from butfor.log.event import HistoryEvent
 from butfor.log.history import HISTORY_LENGTH
 from butfor.log.lookups import StoredPerson
 from butfor.log.person import Person
-from butfor_service.history.redis import GuardedRedis, keys_apart
+from butfor_service.history.redis import GuardedRedis, marker_keys
 
 FEEDBACK_SECONDS = 7 * 86_400
 COPY_SECONDS = 600  # a copy is read afresh this often, which makes up for whatever else Redis missed
-PATIENCE_SHARE = 0.4  # of BUTFOR_PATIENCE
-MOST_OUTDATED = 10_000  # keys whose change Redis missed, and which are dropped when it is back; past it, all are
-MEND_SECONDS = 0.5
+TIMEOUT_SHARE = 0.4  # of BUTFOR_PATIENCE
+MOST_OUTDATED = 10_000  # keys whose change Redis missed, to delete when it is back; past this, all copies are outdated
+STALE_REVISION = -1  # the revision of a copy that is missing, or is to be read afresh from the database
 
-# Scripts, so that a batch is one command, and its answer one string.
-# A read begins with a write: a Redis that takes none, as a replica or a full one, is missing events and must not
-# answer. All the copies that are older than the second key are outdated.
-_READ = """
+# The calls are Lua scripts, so that a batch is one command, and its answer one string.
+
+# KEYS: the two marker keys. ARGV: the prefix, and then the ids.
+# Returns JSON: for each id, [revision, person, for each of the person's ids [feedback, copied events]].
+# It begins with a write: a Redis that takes none, such as a replica or a full one, is missing events and must not
+# answer. Every copy that is older than the second marker is outdated.
+_READ_PEOPLE = """
 redis.call('SET', KEYS[1], 1, 'PX', 1)
 local outdated = redis.call('PTTL', KEYS[2])
 local function read(id)
@@ -41,24 +46,28 @@ local function read(id)
 end
 local people = {}
 for n = 2, #ARGV do
-    local revision, person, own = read(ARGV[n])
-    local events = {own}
+    local revision, person, own_events = read(ARGV[n])
+    local events = {own_events}
     for m, id in ipairs(person and cjson.decode(person)[1] or {}) do
         if id == ARGV[n] then
-            events[m] = own
+            events[m] = own_events
         else
-            local theirs, _, parts = read(id)
-            revision, events[m] = math.min(revision, theirs), parts
+            local linked_revision, _, linked_events = read(id)
+            revision = math.min(revision, linked_revision)
+            events[m] = linked_events
         end
     end
     people[n - 1] = string.format('[%d,%s,[%s]]', revision, person or 'null', table.concat(events, ','))
 end
 return '[' .. table.concat(people, ',') .. ']'
 """
+
+# KEYS: the copies' keys. ARGV: the revision, 'linked' or '', and then for each key its person and its events.
 # A copy that was read before a link must not land on one that was written after it.
-_KEEP = f"""
+_STORE_COPIES = f"""
 for n, key in ipairs(KEYS) do
-    local person, events = ARGV[2 * n + 1], ARGV[2 * n + 2]
+    local person = ARGV[2 * n + 1]
+    local events = ARGV[2 * n + 2]
     local held = redis.call('HMGET', key, 'revision', 'person')
     if ARGV[2] == 'linked' or tonumber(held[1] or -1) < tonumber(ARGV[1]) or held[2] == person then
         redis.call('HSET', key, 'revision', ARGV[1], 'person', person, 'events', events)
@@ -66,7 +75,9 @@ for n, key in ipairs(KEYS) do
     end
 end
 """
-_ADD = f"""
+
+# KEYS: the feedback's keys. ARGV: for each key, a JSON array in which timestamps and events alternate.
+_ADD_FEEDBACK = f"""
 for n, key in ipairs(KEYS) do
     redis.call('ZADD', key, 'NX', unpack(cjson.decode(ARGV[n])))
     redis.call('ZREMRANGEBYRANK', key, 0, -{HISTORY_LENGTH + 1})
@@ -76,89 +87,124 @@ end
 
 
 class CachedPerson(NamedTuple):
-    """What Redis has of the person who has one id. An event may come twice."""
+    """What Redis has of the person who has one id. An event may be both in the feedback and in a copy."""
 
-    person: Person | None
-    feedback: Sequence[Sequence[Any]]  # for each of their ids, as `HistoryEvent`'s fields, oldest first
-    copies: Sequence[Sequence[Any]]  # likewise, in no order
-    imports_revision: int  # when the oldest copy was made; −1 if one is missing
+    person: Person | None  # None if the id has no copy
+    feedback: Sequence[Sequence[Any]]  # for each of the person's ids, events as `HistoryEvent`'s fields, oldest first
+    copies: Sequence[Sequence[Any]]  # for each of the person's ids, the database's events likewise, in no order
+    imports_revision: int  # at which the oldest of the copies was read; STALE_REVISION if one is missing
 
 
 class HistoryCache:
-    """Histories that replicas share. Each call is quick, or raises UnavailableError."""
+    """People and their latest events in Redis. Each call is quick, or raises UnavailableError.
 
-    def __init__(self, url: str, patience: float, namespace: str) -> None:
-        self._redis = GuardedRedis(url, PATIENCE_SHARE * patience)
-        self._call = self._redis.call
+    When Redis misses a change, this worker remembers which keys are now outdated, and deletes them once Redis is back.
+    """
+
+    def __init__(self, url: str, request_timeout: float, namespace: str) -> None:
+        """Use the Redis at `url`, under the database's `namespace`. `request_timeout` is BUTFOR_PATIENCE in seconds."""
+        self._redis = GuardedRedis(url, TIMEOUT_SHARE * request_timeout)
         self._prefix = f"butfor:{namespace}"
-        self._marks = keys_apart(self._prefix)
-        self._outdated: set[str] = set()
+        self._write_marker, self._outdated_marker = marker_keys(self._prefix)
+        self._outdated_keys: set[str] = set()
+
+    @property
+    def needs_repair(self) -> bool:
+        """Whether Redis has missed a change from this worker, and so may still hold outdated keys."""
+        return bool(self._outdated_keys)
 
     async def read(self, ids: Sequence[str]) -> list[CachedPerson]:
-        """What it has for each id."""
-        await self._mend()
-        found = await self._call("EVAL", _READ, 2, *self._marks, self._prefix, *ids)
-        return [
-            CachedPerson(
-                person and _person(*person), [own for own, _ in events], [copy for _, copy in events], revision
-            )
-            for revision, person, events in orjson.loads(found)
-        ]
+        """Return what Redis has of each id's person, in the order of `ids`."""
+        await self._repair()
+        markers = self._write_marker, self._outdated_marker
+        reply = await self._redis.call("EVAL", _READ_PEOPLE, len(markers), *markers, self._prefix, *ids)
+        people = []
+        for revision, person_fields, events_by_id in orjson.loads(reply):
+            person = _decode_person(*person_fields) if person_fields else None
+            feedback = [own_feedback for own_feedback, _ in events_by_id]
+            copies = [copy for _, copy in events_by_id]
+            people.append(CachedPerson(person, feedback, copies, imports_revision=revision))
+        return people
 
-    async def keep(self, people: Iterable[StoredPerson], imports_revision: int, *, linked: bool = False) -> None:
-        """Keep these copies. Those of people who were `linked` just now replace any others."""
-        keys, values = [], []
-        for person, events in people:
-            written = orjson.dumps((person.ids, person.asked_at, dict(person.enrolments)))
-            keys += [self._key("/stored", id_) for id_ in person.ids]
-            values += [part for theirs in events for part in (written, theirs)]
+    async def store_copies(
+        self, people: Iterable[StoredPerson], imports_revision: int, *, linked: bool = False
+    ) -> None:
+        """Cache what the database held of these people at `imports_revision`, under each of their ids.
+
+        A cached copy that names a different person and is no older is left alone, unless these people were `linked`
+        just now, in which case their copies replace any others.
+        """
+        keys = []
+        values: list[bytes | str] = []
+        for stored in people:
+            person_json = _encode_person(stored.person)
+            for id_, events_json in zip(stored.person.ids, stored.events, strict=True):
+                keys.append(self._copy_key(id_))
+                values += person_json, events_json
+        mode = "linked" if linked else ""
         with self._outdated_if_missed(keys if linked else ()):
-            await self._call("EVAL", _KEEP, len(keys), *keys, imports_revision, "linked" * linked, *values)
+            await self._redis.call("EVAL", _STORE_COPIES, len(keys), *keys, imports_revision, mode, *values)
 
-    async def add(self, events: Iterable[tuple[str, HistoryEvent]]) -> None:
-        """Add feedback, each event with its user's id."""
-        members: dict[str, list[str]] = defaultdict(list)
-        for user_id, event in sorted(events, key=lambda each: each[1].timestamp):
-            members[user_id] += str(event.timestamp), to_json(tuple(event))
-        latest = (orjson.dumps(each[-2 * HISTORY_LENGTH :]) for each in members.values())
-        with self._outdated_if_missed(self._key("/stored", id_) for id_ in members):
-            await self._call("EVAL", _ADD, len(members), *(self._key("/feedback", each) for each in members), *latest)
+    async def add_feedback(self, events: Iterable[tuple[str, HistoryEvent]]) -> None:
+        """Add events, each given with its user's id, to those users' latest feedback. Only the newest are kept."""
+        members_by_id: dict[str, list[str]] = defaultdict(list)  # a timestamp and an event in turn, as ZADD takes them
+        for user_id, event in sorted(events, key=lambda pair: pair[1].timestamp):
+            members_by_id[user_id] += str(event.timestamp), to_json(tuple(event))
+        keys = [self._feedback_key(user_id) for user_id in members_by_id]
+        newest_members = [orjson.dumps(members[-2 * HISTORY_LENGTH :]) for members in members_by_id.values()]
+        with self._outdated_if_missed(map(self._copy_key, members_by_id)):
+            await self._redis.call("EVAL", _ADD_FEEDBACK, len(keys), *keys, *newest_members)
 
-    async def drop(self, ids: Collection[str], *, feedback_too: bool = False) -> None:
-        """Delete these ids' copies. It is tried even if Redis has just failed."""
-        parts = ("/stored", "/feedback", "") if feedback_too else ("/stored",)  # "" is release 0.1.0's
-        with self._outdated_if_missed(keys := [self._key(part, id_) for id_ in ids for part in parts]):
-            await self._call("DEL", *keys, *self._outdated, insist=True)
+    async def delete(self, ids: Collection[str], *, feedback_too: bool = False) -> None:
+        """Delete these ids' copies from Redis, and if asked their feedback. It is tried even if Redis has just failed."""
+        keys = [self._copy_key(id_) for id_ in ids]
+        if feedback_too:
+            keys += [self._feedback_key(id_) for id_ in ids]
+        with self._outdated_if_missed(keys):
+            await self._redis.call("DEL", *keys, *self._outdated_keys, insist=True)
 
-    async def mend_forever(self) -> None:
-        """The other workers read the copies that this one knows to be outdated, even if it is asked nothing itself."""
-        while True:
-            await asyncio.sleep(MEND_SECONDS)
-            with suppress(UnavailableError):
-                await self._mend()
+    async def try_to_repair(self) -> None:
+        """Delete the keys whose changes Redis missed, and do nothing if Redis is still not answering.
+
+        A read does this too, but the other workers would go on reading those keys while this one is asked nothing.
+        """
+        with suppress(UnavailableError):
+            await self._repair()
 
     async def aclose(self) -> None:
-        """Hang up."""
+        """Close the connections to Redis."""
         await self._redis.aclose()
 
-    async def _mend(self) -> None:
-        if outdated := set(self._outdated):
-            if len(outdated) == MOST_OUTDATED:
-                await self._call("SET", self._marks[1], 1, "EX", COPY_SECONDS)
-            await self._call("DEL", *outdated)
-            self._outdated -= outdated
-
-    def _key(self, part: str, user_id: str) -> str:
-        return f"{self._prefix}{part}:{user_id}"
+    async def _repair(self) -> None:
+        """Delete the outdated keys. If there were too many to remember, mark every copy as outdated too."""
+        if not self._outdated_keys:
+            return
+        keys = set(self._outdated_keys)
+        if len(keys) == MOST_OUTDATED:
+            await self._redis.call("SET", self._outdated_marker, 1, "EX", COPY_SECONDS)
+        await self._redis.call("DEL", *keys)
+        self._outdated_keys -= keys
 
     @contextmanager
     def _outdated_if_missed(self, keys: Iterable[str]) -> Iterator[None]:
+        """Remember these keys as outdated if the block fails to reach Redis."""
         try:
             yield
         except UnavailableError:
-            self._outdated.update(islice(set(keys) - self._outdated, MOST_OUTDATED - len(self._outdated)))
+            room = MOST_OUTDATED - len(self._outdated_keys)
+            self._outdated_keys.update(islice(set(keys) - self._outdated_keys, room))
             raise
 
+    def _copy_key(self, id_: str) -> str:
+        return f"{self._prefix}/stored:{id_}"
 
-def _person(ids: list[str], asked_at: list[int], enrolments: dict[str, Any]) -> Person:
-    return Person(ids, asked_at, {name: tuple(each) for name, each in enrolments.items()})
+    def _feedback_key(self, id_: str) -> str:
+        return f"{self._prefix}/feedback:{id_}"
+
+
+def _encode_person(person: Person) -> bytes:
+    return orjson.dumps((person.ids, person.asked_at, dict(person.enrolments)))
+
+
+def _decode_person(ids: list[str], asked_at: list[int], enrolments: dict[str, Any]) -> Person:
+    return Person(ids, asked_at, {experiment: tuple(enrolment) for experiment, enrolment in enrolments.items()})

@@ -1,4 +1,4 @@
-"""What is known of people when they ask: from Redis, and what that lacks from the database."""
+"""What is known of people when they ask for a list: from Redis, and what Redis lacks from the database."""
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
@@ -22,202 +22,262 @@ from butfor.people.attributes import UserAttributes, attributes_of_person, read_
 from butfor.policy.query import Shopper
 from butfor.serving.controls import Controls
 from butfor.times import NEVER, now
-from butfor_service.history.cache import CachedPerson, HistoryCache
+from butfor_service.history.cache import STALE_REVISION, CachedPerson, HistoryCache
 from butfor_service.monitoring import metrics
 from butfor_service.runtime.database import GuardedDatabase
-from butfor_service.runtime.lanes import ASIDE_READ
+from butfor_service.runtime.lanes import ASIDE_READ, QUICK_READ
+
+Erasures = Sequence[tuple[str, int]]  # each of one person's ids, with when it was last erased or NEVER
 
 
 class PersonEvents(NamedTuple):
-    """A person, and for each of their ids its latest events. One may come twice."""
+    """A person, with the latest events of each of their ids. An event may come twice."""
 
     person: Person
-    events: Sequence[Sequence[HistoryEvent]]
-    found: bool = True  # in the database, or in a copy from it
+    events: Sequence[Sequence[HistoryEvent]]  # in the order of `person.ids`
+    found: bool = True  # whether the person was looked up in the database, or in a copy from it
 
     @classmethod
     def stranger(cls, id_: str) -> "PersonEvents":
-        """Of whom nothing is known."""
+        """Return a person who has only this id and no events, for when nothing can be looked up."""
         return cls(Person([id_]), [()], found=False)
 
     def alone(self, id_: str) -> "PersonEvents":
-        """What was sent under this one of their ids."""
-        own = [events for each, events in zip(self.person.ids, self.events, strict=True) if each == id_]
-        return PersonEvents(Person([id_]), own or [()], self.found)
+        """Return a person who has only this one of the ids, with only the events that were sent under it."""
+        own_events = self.events[self.person.ids.index(id_)] if id_ in self.person.ids else ()
+        return PersonEvents(Person([id_]), [own_events], self.found)
 
 
 class HistoryStore:
-    """Fetches people with their latest events, and notes new ones. It never fails: with no source, an id is a
-    stranger's."""
+    """The request path's source of people and their latest events, which also keeps the cache in Redis up to date.
+
+    Looking someone up never fails: when neither Redis nor the database answers, an id is taken for a stranger's.
+    """
 
     def __init__(self, database: GuardedDatabase, cache: HistoryCache | None, types: HistoryTypes) -> None:
-        self._database, self._cache, self._types = database, cache, types
-
-    async def note(self, rows: Sequence[Row]) -> None:
-        """Put feedback that has just been logged in the cache too."""
-        if self._cache and (events := [(row["user_id"], event) for row in rows if (event := event_of(row))]):
-            with suppress(UnavailableError):
-                await self._cache.add(events)
-
-    async def note_links(self, pairs: Collection[tuple[str, str]], controls: Controls) -> None:
-        """Bring the cache up to date on the people of these pairs of an anonymous id and a user's."""
-        if self._cache:
-            with suppress(UnavailableError):
-                if stored := await self._stored([user_id for _, user_id in pairs]):
-                    await self._cache.keep(stored.values(), controls.imports_revision, linked=True)
-                else:
-                    await self._cache.drop([*chain.from_iterable(pairs)])
-
-    async def note_unstored(self, people: Iterable[PersonEvents]) -> None:
-        """Tell the other replicas of links that are waiting in the spool. The copies count as stale, and so serve only
-        until the database answers."""
-        if self._cache:
-            copies = (
-                StoredPerson(person, [to_json(list(map(tuple, each))) for each in events])
-                for person, events, _ in people
-            )
-            with suppress(UnavailableError):
-                await self._cache.keep(copies, -1, linked=True)
-
-    async def forget(self, ids: Collection[str], *, erased: bool = False) -> None:
-        """Take these ids' people out of the cache. This alone does fail, if Redis is not answering."""
-        if self._cache:
-            await self._cache.drop(ids, feedback_too=erased)
-
-    async def cache_answers(self) -> bool:
-        """Whether there is a Redis that takes reads and writes just now."""
-        with suppress(UnavailableError):
-            return self._cache is not None and await self._cache.read([]) == []
-        return False
+        self._database = database
+        self._cache = cache
+        self._types = types
 
     async def find(self, ids: Sequence[str], controls: Controls) -> list[PersonEvents]:
-        """Whose each id is."""
-        distinct = list(dict.fromkeys(ids))  # a bot asks many times in one batch
-        found = dict(zip(distinct, await self._find(distinct, controls), strict=True))
-        return [found[id_] for id_ in ids]
-
-    async def _find(self, ids: Sequence[str], controls: Controls) -> list[PersonEvents]:
-        cached = None
-        if self._cache:
-            with suppress(UnavailableError):
-                cached = await self._cache.read(ids)
-        if self._cache is None or cached is None:
-            stored = await self._stored(ids)
-            return [_from_database(stored[id_]) if stored else PersonEvents.stranger(id_) for id_ in ids]
-
-        revision = controls.imports_revision
-        stale = [id_ for id_, each in zip(ids, cached, strict=True) if each.imports_revision < revision]
-        if stored := await self._stored(stale) if stale else {}:
-            with suppress(UnavailableError):
-                await self._cache.keep(stored.values(), revision)
-        return [_from_both(id_, each, stored.get(id_)) for id_, each in zip(ids, cached, strict=True)]
+        """Resolve each id to its person, and fetch that person's latest events. The result is in the order of `ids`."""
+        distinct_ids = list(dict.fromkeys(ids))  # a bot asks many times in one batch
+        people = await self._find_distinct(distinct_ids, controls.imports_revision)
+        return [people[id_] for id_ in ids]
 
     async def users(
         self,
         ids: Sequence[str],
-        known: Sequence[PersonEvents],
+        people: Sequence[PersonEvents],
         models: Collection[Model],
         controls: Controls,
         catalogue: Catalogue,
     ) -> list[Shopper]:
-        """As a policy takes them: with their histories, and the attributes that these models can use."""
+        """Turn each id that asks, with its person in `people`, into the shopper that a policy ranks for.
+
+        A shopper has a history, less any events that an erasure covers. Their attributes are read from the database
+        only if one of the `models` does not know them and could place them by those.
+        """
         erased_at = controls.tombstones.erased_at
-        linked = [[(id_, erased_at(id_)) for id_ in each.person.ids] for each in known]
-        attributes = await self._attributes(linked, models)
-        users: dict[int, Shopper] = {}  # by what is known, which is the very same for an id that comes twice
-        for id_, each, erasures in zip(ids, known, linked, strict=True):
-            if id(each) not in users:
-                surviving = chain.from_iterable(map(_after, each.events, erasures))
-                described = attributes_of_person(attributes, each.person.ids) if attributes else attributes
-                users[id(each)] = Shopper(id_, history_of(surviving, self._types, catalogue), described, erasures)
-        return [users[id(each)] for each in known]
+        # A bot asks many times in one batch. Within a batch, the same linked ids always come with the same events.
+        keys = [(id_, *known.person.ids) for id_, known in zip(ids, people, strict=True)]
+        distinct_people = dict(zip(keys, people, strict=True))
+        erasures = {key: [(id_, erased_at(id_)) for id_ in known.person.ids] for key, known in distinct_people.items()}
+        attributes = await self._read_newcomers_attributes(list(erasures.values()), models)
 
-    async def seen(self, users: Sequence[Shopper], types: Sequence[Collection[str]]) -> list[SeenItems]:
-        """For each user, the items on which they have had an event of their `types`, which may be none."""
-        asking = {tuple(id_ for id_, _ in user.ids) for user, wanted in zip(users, types, strict=True) if wanted}
-        trails = await self._trails(asking, set(chain.from_iterable(types))) if asking else {}
-        found: dict[object, SeenItems] = {}  # a bot asks many times in one batch
+        shoppers = {}
+        for key, known in distinct_people.items():
+            asking_id = key[0]
+            events = chain.from_iterable(map(_since_erasure, known.events, erasures[key]))
+            history = history_of(events, self._types, catalogue)
+            own_attributes = attributes_of_person(attributes, known.person.ids) if attributes else attributes
+            shoppers[key] = Shopper(asking_id, history, own_attributes, erasures[key])
+        return [shoppers[key] for key in keys]
 
-        def of(user: Shopper, wanted: Collection[str]) -> SeenItems:
-            if (key := (*user.ids, None, *wanted)) not in found:
-                cached = ((event.type, event.item_id) for event in reversed(user.history))  # some may be in the spool
-                found[key] = seen_in(trails, (id_ for id_, _ in user.ids), wanted, cached)
-            return found[key]
+    async def seen(self, shoppers: Sequence[Shopper], types: Sequence[Collection[str]]) -> list[SeenItems]:
+        """Return for each shopper the items on which they have had an event of one of their own entry in `types`.
 
-        return [of(user, wanted) if wanted else SeenItems() for user, wanted in zip(users, types, strict=True)]
+        A shopper whose entry is empty gets no items. If the database does not answer in time, only the shopper's
+        history is looked through, and the result says that it is not whole.
+        """
+        if not any(types):
+            return [SeenItems()] * len(shoppers)
+        # What each shopper asks: their ids and their types. A bot asks the same many times in one batch.
+        questions = [
+            (tuple(id_ for id_, _ in shopper.ids), tuple(own_types))
+            for shopper, own_types in zip(shoppers, types, strict=True)
+        ]
+        people = {person_ids for person_ids, own_types in questions if own_types}
+        trails = await self._read_trails(people, set(chain.from_iterable(types)))
 
-    async def _trails(self, people: Collection[Sequence[str]], types: Collection[str]) -> dict[str, SeenTrail]:
-        """A shallow look at all, then a deep one at those who have more. If that is slow, only they go without."""
+        answers: dict[object, SeenItems] = {}
+        for shopper, question in zip(shoppers, questions, strict=True):
+            if question not in answers:
+                person_ids, own_types = question
+                # The history counts too, since some of its events may still be in the spool.
+                latest = ((event.type, event.item_id) for event in reversed(shopper.history))
+                answers[question] = seen_in(trails, person_ids, own_types, latest) if own_types else SeenItems()
+        return [answers[question] for question in questions]
+
+    async def note(self, rows: Sequence[Row]) -> None:
+        """Add event rows that have just been logged to the cache in Redis, if there is one and it answers."""
+        if not self._cache:
+            return
+        events = []
+        for row in rows:
+            if event := event_of(row):
+                events.append((row["user_id"], event))
+        if events:
+            with suppress(UnavailableError):
+                await self._cache.add_feedback(events)
+
+    async def cache_links(self, pairs: Collection[tuple[str, str]], controls: Controls) -> None:
+        """Bring the cache up to date on people whose links, each an anonymous id and a user id, have just been stored.
+
+        If the database does not answer, their cached copies are deleted instead.
+        """
+        if not self._cache:
+            return
+        with suppress(UnavailableError):
+            stored = await self._read_stored([user_id for _, user_id in pairs])
+            if stored:
+                await self._cache.store_copies(stored.values(), controls.imports_revision, linked=True)
+            else:
+                await self._cache.delete(list(chain.from_iterable(pairs)))
+
+    async def cache_spooled_links(self, people: Iterable[PersonEvents]) -> None:
+        """Cache people whose links are still waiting in the spool, so that the other replicas know of those links.
+
+        The copies count as stale, and so serve only until the database answers.
+        """
+        if self._cache:
+            with suppress(UnavailableError):
+                await self._cache.store_copies(map(_to_stored, people), STALE_REVISION, linked=True)
+
+    async def forget(self, ids: Collection[str], *, erased: bool = False) -> None:
+        """Delete these ids' copies from the cache, and their feedback too if their person has been `erased`.
+
+        Unlike the other methods, this raises UnavailableError if Redis is not answering.
+        """
+        if self._cache:
+            await self._cache.delete(ids, feedback_too=erased)
+
+    async def cache_answers(self) -> bool:
+        """Return whether there is a Redis, and it takes reads and writes just now."""
+        if not self._cache:
+            return False
+        try:
+            await self._cache.read([])
+        except UnavailableError:
+            return False
+        return True
+
+    async def _find_distinct(self, ids: Sequence[str], imports_revision: int) -> dict[str, PersonEvents]:
+        """Look ids up in Redis, and in the database if their copies are missing or from before the latest import."""
+        if not self._cache:
+            return await self._find_in_database(ids)
+        try:
+            cached = dict(zip(ids, await self._cache.read(ids), strict=True))
+        except UnavailableError:
+            return await self._find_in_database(ids)
+
+        stale_ids = [id_ for id_, person in cached.items() if person.imports_revision < imports_revision]
+        stored = await self._read_stored(stale_ids) if stale_ids else {}
+        if stored:
+            with suppress(UnavailableError):
+                await self._cache.store_copies(stored.values(), imports_revision)
+        return {id_: _from_cache(id_, person, stored.get(id_)) for id_, person in cached.items()}
+
+    async def _find_in_database(self, ids: Sequence[str]) -> dict[str, PersonEvents]:
+        stored = await self._read_stored(ids)
+        return {id_: _from_stored(stored[id_]) if stored else PersonEvents.stranger(id_) for id_ in ids}
+
+    async def _read_stored(self, ids: Sequence[str]) -> dict[str, StoredPerson]:
+        """Return what the database has of each id's person, by id, or an empty dict if it does not answer."""
+        until = now() + CLOCK_SLACK  # another replica's clock may be a little ahead
+        distinct_ids = list(dict.fromkeys(ids))
+        asking = [(id_, until) for id_ in distinct_ids]
+        try:
+            people = await self._database.run(QUICK_READ, partial(read_people, asking=asking, types=self._types))
+        except UnavailableError:
+            return {}
+        return dict(zip(distinct_ids, people, strict=True))
+
+    async def _read_trails(self, people: Collection[Sequence[str]], types: Collection[str]) -> dict[str, SeenTrail]:
+        """Return the events of these types under each id of these people, as far as they can be read in time.
+
+        A shallow look at everyone comes first, and then a deep look at the ids that have more events. If the deep look
+        is slow, only those ids go without.
+        """
         trails: dict[str, SeenTrail] = {}
-        busy: list[str] = []
+        busy_ids: list[str] = []
 
-        def deepen(connection: Connection) -> None:
-            with suppress(IndexError):
+        def look_deeper(connection: Connection) -> None:
+            with suppress(IndexError):  # all are done, or the event loop has emptied the list
                 while True:
-                    trails.update(read_trails(connection, [busy.pop()], types, DEEP))
+                    trails.update(read_trails(connection, [busy_ids.pop()], types, DEEP))
 
         try:
-            trails.update(await self._database.read(partial(glance, people=people, types=types)))
-            busy += to_deepen(people, trails)
-            if busy:
-                await self._database.run(ASIDE_READ, deepen)
+            trails.update(await self._database.run(QUICK_READ, partial(glance, people=people, types=types)))
+            busy_ids += to_deepen(people, trails)
+            if busy_ids:
+                await self._database.run(ASIDE_READ, look_deeper)
         except UnavailableError:
-            metrics.FALLBACKS.labels("exclude_seen").inc(len(busy) + 1 if trails else len(people))
-            busy.clear()  # which stops the thread
+            # After a shallow look, those that go without are the ids still to do and the one that was being read.
+            missed = len(busy_ids) + 1 if trails else len(people)
+            metrics.FALLBACKS.labels("exclude_seen").inc(missed)
+            busy_ids.clear()  # which stops the thread
         return trails
 
-    async def _stored(self, ids: Sequence[str]) -> dict[str, StoredPerson]:
-        """Each id's person, or nobody's. Another replica's clock may be a little ahead."""
-        until, ids = now() + CLOCK_SLACK, list(dict.fromkeys(ids))
-        asking = [(id_, until) for id_ in ids]
-        with suppress(UnavailableError):
-            found = await self._database.read(partial(read_people, asking=asking, types=self._types))
-            return dict(zip(ids, found, strict=True))
-        return {}
-
-    async def _attributes(
-        self, people: Sequence[Sequence[tuple[str, int]]], models: Collection[Model]
-    ) -> UserAttributes:
-        """Of the people whom a model does not know, and could place by them."""
-        newcomers = {
-            id_
-            for model in models
-            if model.uses_user_attributes
-            for ids, row in zip(people, model.person_rows(people), strict=True)
-            if row == UNKNOWN
-            for id_, _ in ids
-        }
-        if newcomers:
+    async def _read_newcomers_attributes(self, people: Sequence[Erasures], models: Collection[Model]) -> UserAttributes:
+        """Return, by id, the attributes of the people whom some model does not know and could place by them."""
+        newcomer_ids: set[str] = set()
+        for model in models:
+            if model.uses_user_attributes:
+                for erasures, row in zip(people, model.person_rows(people), strict=True):
+                    if row == UNKNOWN:
+                        newcomer_ids.update(id_ for id_, _ in erasures)
+        if newcomer_ids:
             with suppress(UnavailableError):
-                return await self._database.read(partial(read_user_attributes, user_ids=newcomers))
+                return await self._database.run(QUICK_READ, partial(read_user_attributes, user_ids=newcomer_ids))
         return {}
 
 
-def _from_database(stored: StoredPerson) -> PersonEvents:
-    return PersonEvents(stored.person, [list(parse_events(each)) for each in stored.events])
+def _from_stored(stored: StoredPerson) -> PersonEvents:
+    return PersonEvents(stored.person, [list(parse_events(events_json)) for events_json in stored.events])
 
 
-def _from_both(id_: str, cached: CachedPerson, stored: StoredPerson | None) -> PersonEvents:
-    """Redis's feedback comes first and newest first, so that of two events with one id, the one that is stored wins."""
-    person = cached.person or Person([id_])
+def _to_stored(known: PersonEvents) -> StoredPerson:
+    return StoredPerson(known.person, [to_json(list(map(tuple, events))) for events in known.events])
+
+
+def _from_cache(id_: str, cached: CachedPerson, stored: StoredPerson | None) -> PersonEvents:
+    """Join an id's feedback in Redis with the database's events: those just read, or else those in the cached copy.
+
+    The feedback comes first, and newest first, so that of two events with one id, the one that is stored wins.
+    """
+    cached_person = cached.person or Person([id_])
     if stored is None:
-        parts = zip(cached.feedback, cached.copies, strict=True)
-        return PersonEvents(
-            person,
-            [list(map(HistoryEvent._make, chain(reversed(feedback), copy))) for feedback, copy in parts],
-            bool(cached.person),
-        )
-    feedback = dict(zip(person.ids, cached.feedback, strict=True))
-    events = [
-        [*map(HistoryEvent._make, reversed(feedback.get(each, ()))), *parse_events(copy)]
-        for each, copy in zip(stored.person.ids, stored.events, strict=True)
-    ]
+        events = [
+            list(map(HistoryEvent._make, chain(reversed(feedback), copy)))
+            for feedback, copy in zip(cached.feedback, cached.copies, strict=True)
+        ]
+        return PersonEvents(cached_person, events, found=cached.person is not None)
+
+    feedback_by_id = dict(zip(cached_person.ids, cached.feedback, strict=True))
+    events = []
+    for linked_id, events_json in zip(stored.person.ids, stored.events, strict=True):
+        newest_feedback = map(HistoryEvent._make, reversed(feedback_by_id.get(linked_id, ())))
+        events.append([*newest_feedback, *parse_events(events_json)])
     return PersonEvents(stored.person, events)
 
 
-def _after(events: Iterable[HistoryEvent], erasure: tuple[str, int]) -> Iterable[HistoryEvent]:
-    """Redis may still hold what an erasure covers, and a fast clock must not date it past the erasure."""
+def _since_erasure(events: Iterable[HistoryEvent], erasure: tuple[str, int]) -> Iterable[HistoryEvent]:
+    """Return those of an id's events that came after the id was last erased.
+
+    Redis may still hold what an erasure covers, and a sender's fast clock must not date an event past the erasure.
+    """
     _, erased_at = erasure
-    return (
-        events if erased_at == NEVER else (each for each in events if min(each.timestamp, each.received_at) > erased_at)
-    )
+    if erased_at == NEVER:
+        return events
+    return (event for event in events if min(event.timestamp, event.received_at) > erased_at)

@@ -1,8 +1,7 @@
-"""Calls to Redis, which answers quickly or is done without."""
+"""Calls to Redis, which either answers quickly or is done without."""
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -16,11 +15,13 @@ from redis.backoff import NoBackoff
 from redis.exceptions import ClusterCrossSlotError, ClusterDownError, InvalidResponse, MovedError
 
 from butfor.errors import ButforError, UnavailableError
-from butfor_service.monitoring import metrics
+from butfor_service.runtime.breaker import CircuitBreaker
+from butfor_service.runtime.idle import IdleConnections
 from butfor_service.runtime.timeouts import with_timeout
 
-REST_SECONDS = 2  # after a failure, before Redis is waited for again
-CHECK_SECONDS = 2
+BACKOFF_SECONDS = 2  # after a failure, before Redis is waited for again
+CHECK_TIMEOUT_SECONDS = 2
+LONGEST_EXPLANATION = 200  # characters
 
 logger = logging.getLogger(__name__)
 
@@ -28,39 +29,49 @@ logger = logging.getLogger(__name__)
 class GuardedRedis:
     """Redis behind a timeout and a circuit breaker. Every command that it is given must be safe to repeat."""
 
-    def __init__(self, url: str, patience: float) -> None:
-        self._patience, self._connection = patience, _connector(url)
-        self._idle: list[AbstractConnection] = []
-        self._resting_until = 0.0
+    def __init__(self, url: str, timeout: float) -> None:
+        self._timeout = timeout
+        self._new_connection = _connection_factory(url)
+        self._idle = IdleConnections[AbstractConnection]()
+        self._breaker = CircuitBreaker("redis", "Redis is not answering", reset_after=BACKOFF_SECONDS)
 
     async def call(self, *command: Any, insist: bool = False) -> Any:
-        """Its reply, or UnavailableError. Unless told to `insist`, it does not try soon after a failure."""
-        if insist or time.monotonic() >= self._resting_until:
-            connection = self._idle.pop() if self._idle else self._connection()
-            try:  # when given up on, a connection closes itself, and its late reply goes with it
-                return await with_timeout(_exchange(connection, command), self._patience)
-            except (RedisError, OSError) as error:
-                logger.warning("going on without Redis: %s", _explained(error))
-                self._resting_until = time.monotonic() + REST_SECONDS
-                await connection.disconnect(nowait=True)  # after a failover, only a new one finds the new primary
-                await self.aclose()
-            finally:
-                self._idle.append(connection)
-        metrics.FALLBACKS.labels("redis").inc()
-        raise UnavailableError("Redis is not answering")
+        """Send one command to Redis and return its reply, or raise UnavailableError if it fails or takes too long.
+
+        Soon after a failure the error is raised without trying, unless the caller says to `insist`.
+        """
+        if not (insist or self._breaker.allows_calls):
+            raise self._breaker.refuse()
+        connection = self._idle.take() or self._new_connection()
+        try:
+            # A connection that is given up on closes itself, and its late reply goes with it.
+            return await with_timeout(_send(connection, command), self._timeout)
+        except (RedisError, OSError) as error:
+            logger.warning("going on without Redis: %s", _explain(error))
+            self._breaker.trip()
+            # After a failover, only a new connection finds the new primary.
+            await connection.disconnect(nowait=True)
+            await self.aclose()
+        finally:
+            self._idle.put_back(connection)
+        raise self._breaker.refuse()
 
     async def aclose(self) -> None:
-        """Hang up."""
-        while self._idle:
-            await self._idle.pop().disconnect(nowait=True)
+        """Close the idle connections. A later call connects again."""
+        for connection in self._idle.take_all():
+            await connection.disconnect(nowait=True)
 
 
 def check_redis(url: str) -> None:
-    """Refuse a URL that could never work. Raises UnavailableError if its server takes no writes just now."""
-    connect = _connector(url)
+    """Check that the Redis at `url` can be used, by writing a key that expires at once.
+
+    Raises ButforError for a URL that could never work, such as a Redis Cluster's, and its subclass UnavailableError if
+    the server only takes no writes just now.
+    """
+    new_connection = _connection_factory(url)
     try:
-        failure = asyncio.run(_try_writing(connect()))
-    except Exception as error:  # redis-py passes a URL's options on unchecked, and a wrong one raises anything
+        failure = asyncio.run(_try_writing(new_connection()))
+    except Exception as error:  # redis-py passes a URL's options on unchecked, and a wrong one may raise anything
         raise ButforError(f"BUTFOR_REDIS_URL has a wrong option: {error}") from None
     if isinstance(failure, ClusterDownError | MovedError | ClusterCrossSlotError):
         raise ButforError(
@@ -70,14 +81,22 @@ def check_redis(url: str) -> None:
     if "DB index" in str(failure) or "SELECT is not allowed" in str(failure):
         raise ButforError(f"BUTFOR_REDIS_URL names a database that this Redis lacks: {failure}")
     if failure:
-        raise UnavailableError(f"Redis failed: {_explained(failure)}")
+        raise UnavailableError(f"Redis failed: {_explain(failure)}")
+
+
+def marker_keys(prefix: str) -> tuple[str, str]:
+    """Return the key that is written to test for writes, and the key that marks all cached copies as outdated.
+
+    A Redis Cluster keeps the two in different slots, and so refuses any script that names both.
+    """
+    return f"{prefix}/written{{a}}", f"{prefix}/outdated{{b}}"
 
 
 async def _try_writing(connection: AbstractConnection) -> Exception | None:
-    """Returns how the server failed, if it did."""
-    command = "EVAL", "return redis.call('SET', KEYS[1], 1, 'PX', 1)", 2, *keys_apart("butfor")
+    """Run a script that writes, and return how the server failed, or None if it did not."""
+    command = "EVAL", "return redis.call('SET', KEYS[1], 1, 'PX', 1)", 2, *marker_keys("butfor")
     try:
-        await asyncio.wait_for(_exchange(connection, command), CHECK_SECONDS)
+        await asyncio.wait_for(_send(connection, command), CHECK_TIMEOUT_SECONDS)
     except (RedisConnectionError, RedisTimeoutError, ResponseError, InvalidResponse, OSError) as error:
         return error
     finally:
@@ -85,31 +104,26 @@ async def _try_writing(connection: AbstractConnection) -> Exception | None:
     return None
 
 
-def keys_apart(prefix: str) -> tuple[str, str]:
-    """Two keys that a Redis Cluster keeps in different slots, so that it refuses a script that names both."""
-    return f"{prefix}/written{{a}}", f"{prefix}/outdated{{b}}"
-
-
-def _connector(url: str) -> Callable[[], AbstractConnection]:
-    """The pool only makes connections: borrowing from it costs more than Redis takes to answer."""
+def _connection_factory(url: str) -> Callable[[], AbstractConnection]:
+    """Return a function that makes connections to `url`. redis-py's pool is used for no more: see `runtime.idle`."""
     try:
         return ConnectionPool.from_url(url, socket_timeout=None, retry=Retry(NoBackoff(), 0)).make_connection
     except ValueError as error:
         raise ButforError(f"BUTFOR_REDIS_URL must look like redis://host:6379/0: {error}") from None
 
 
-async def _exchange(connection: AbstractConnection, command: Sequence[Any]) -> Any:
-    """It connects if need be."""
+async def _send(connection: AbstractConnection, command: Sequence[Any]) -> Any:
+    """Send a command and return its reply, connecting first if need be."""
 
-    async def once() -> Any:
+    async def send_once() -> Any:
         await connection.send_command(*command, check_health=False)
         return await connection.read_response()
 
     if connection.is_connected:
-        with suppress(RedisConnectionError):  # Redis may have hung up on it while it was idle
-            return await once()
-    return await once()
+        with suppress(RedisConnectionError):  # Redis may have hung up while the connection was idle
+            return await send_once()
+    return await send_once()
 
 
-def _explained(error: Exception) -> str:
-    return f"{type(error).__name__} {error}".strip()[:200]
+def _explain(error: Exception) -> str:
+    return f"{type(error).__name__} {error}".strip()[:LONGEST_EXPLANATION]

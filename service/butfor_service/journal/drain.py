@@ -1,7 +1,8 @@
-"""Moving spooled rows to the database. One that it refuses is set aside, so that the rest go on."""
+"""Moving spooled rows to the database. A row that the database refuses is set aside, so that the rest can go on."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from butfor.database.database import FAILURES, Database, describe, refuses_rows
 from butfor.database.state import hold_state
@@ -10,64 +11,91 @@ from butfor.people.tombstones import Tombstones
 from butfor_service.journal.spool import Spool
 from butfor_service.monitoring import metrics
 
-RETRY_SECONDS = 600  # between tries of the rows that were set aside
-
 logger = logging.getLogger(__name__)
 
 
-class Drain:
-    """Empties a machine's spool. Every worker has one, and they may run at once."""
+class _RefusedRow(NamedTuple):
+    """One row that the database would not store, with the database's reason."""
+
+    row: LogEntries
+    reason: str
+
+
+class SpoolDrain:
+    """The part that empties a machine's spool into the database. Every worker has one, and they may run at once."""
 
     def __init__(
-        self, database: Database, spool: Spool, set_aside: Spool, linked: Callable[[set[tuple[str, str]]], object] = set
+        self,
+        database: Database,
+        spool: Spool,
+        set_aside: Spool,
+        *,
+        on_links_stored: Callable[[set[tuple[str, str]]], object] | None = None,
     ) -> None:
-        """`linked` is told the pairs of ids that it has stored."""
-        self._database, self._spool, self._set_aside, self._linked = database, spool, set_aside, linked
+        """Drain `spool`, and keep the rows that the database refuses in `set_aside`.
 
-    def run(self) -> None:
-        """Store or set aside all that is waiting."""
-        for waiting, tombstones in self._chunks(self._spool):
-            rows = [row for entries in waiting.values() for row in entries.one_by_one()]
-            refused = sum(self._put_aside(row, why) for row, why in self._store(rows, tombstones))
-            removed = sum(len(waiting[key]) for key in self._spool.remove(list(waiting)))
-            metrics.DRAINED.inc(max(removed - refused, 0))
+        `on_links_stored` is called with the pairs of an anonymous id and a user id whose links have just been stored.
+        """
+        self._database = database
+        self._spool = spool
+        self._set_aside = set_aside
+        self._on_links_stored = on_links_stored
 
-    def retry(self) -> None:
-        """The cause of a refusal may have been mended, or the row's user erased."""
-        for waiting, tombstones in self._chunks(self._set_aside):
-            settled = [key for key, row in waiting.items() if not self._store([row], tombstones)]
-            metrics.DRAINED.inc(sum(len(waiting[key]) for key in self._set_aside.remove(settled)))
+    def drain(self) -> None:
+        """Move every row in the spool to the database, or set the row aside if the database refuses it.
+
+        The rows of people who have been erased are dropped. If the database itself fails, its error is raised, and
+        what has not been moved stays in the spool.
+        """
+        for chunk, tombstones in self._chunks(self._spool):
+            rows = [row for entries in chunk.values() for row in entries.one_by_one()]
+            set_aside_count = sum(map(self._put_aside, self._store(rows, tombstones)))
+            removed_keys = self._spool.remove(list(chunk))
+            removed_count = sum(len(chunk[key]) for key in removed_keys)
+            metrics.DRAINED.inc(max(removed_count - set_aside_count, 0))
+
+    def retry_set_aside(self) -> None:
+        """Offer the rows that were set aside to the database again, and keep only those that it still refuses.
+
+        The cause of a refusal may have been mended since, or the row's user erased.
+        """
+        for chunk, tombstones in self._chunks(self._set_aside):
+            settled_keys = [key for key, row in chunk.items() if not self._store([row], tombstones)]
+            removed_keys = self._set_aside.remove(settled_keys)
+            metrics.DRAINED.inc(sum(len(chunk[key]) for key in removed_keys))
 
     def _chunks(self, spool: Spool) -> Iterator[tuple[dict[int, LogEntries], Tombstones]]:
-        """With the erasures so far, so that a write has only the very latest to read."""
+        """Yield a spool's chunks, each with the erasures so far, so that a write has only the very latest to read."""
         tombstones = Tombstones()
-        for waiting in spool.waiting():
+        for chunk in spool.read_chunks():
             with self._database.read() as connection:
                 tombstones = tombstones.updated(connection)
-            yield waiting, tombstones
+            yield chunk, tombstones
 
-    def _store(self, rows: Sequence[LogEntries], tombstones: Tombstones) -> list[tuple[LogEntries, str]]:
-        """Returns those that the database refuses, each with its reason. They are found by halving."""
+    def _store(self, rows: Sequence[LogEntries], tombstones: Tombstones) -> list[_RefusedRow]:
+        """Write the rows that no erasure covers, and return those that the database refuses, found by halving."""
         try:
             with self._database.write() as connection:
                 hold_state(connection)  # so that an erasure comes wholly before or wholly after
-                current = tombstones.updated(connection)
-                append(connection, LogEntries.joined(rows, current.surviving))
+                latest_tombstones = tombstones.updated(connection)
+                append(connection, LogEntries.joined(rows, latest_tombstones.surviving))
         except FAILURES as error:
             if not refuses_rows(error):
                 raise
             if len(rows) == 1:
-                return [(rows[0], describe(error))]
+                return [_RefusedRow(rows[0], describe(error))]
             half = len(rows) // 2
             return self._store(rows[:half], tombstones) + self._store(rows[half:], tombstones)
-        if pairs := {(link["anonymous_id"], link["user_id"]) for row in rows for link in row.links}:
-            self._linked(pairs)
+
+        pairs = {(link["anonymous_id"], link["user_id"]) for row in rows for link in row.links}
+        if pairs and self._on_links_stored:
+            self._on_links_stored(pairs)
         return []
 
-    def _put_aside(self, row: LogEntries, why: str) -> int:
-        """Returns what the row counts for among spooled rows, if it was not aside already."""
-        if not self._set_aside.add_once(row):
+    def _put_aside(self, refused: _RefusedRow) -> int:
+        """Set a row aside, and return what it counts for among spooled rows: 0 if it was aside already."""
+        if not self._set_aside.add_once(refused.row):
             return 0
-        logger.error("setting aside a row that the database refuses: %s", why)
+        logger.error("setting aside a row that the database refuses: %s", refused.reason)
         metrics.SET_ASIDE.inc()
-        return len(row)
+        return len(refused.row)

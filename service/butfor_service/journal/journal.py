@@ -1,7 +1,7 @@
-"""Rows go to the database, or else to the spool and from there to the database.
+"""Durable writes to the log: rows go to the database, or else to the spool and from there to the database.
 
-A write that timed out may land after all, and a drain may be killed before it clears the spool.
-Every row has its key from the start, so it is stored exactly once whatever happens.
+A write that timed out may land after all, and a drain may be killed before it clears the spool. Every row has its key
+from the start, so it is stored exactly once whatever happens.
 """
 
 import logging
@@ -17,33 +17,55 @@ from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.threads import DaemonThreadPool
 from butfor_service.runtime.timeouts import with_timeout
 
-SPOOL_PATIENCE = 2.0
+SPOOL_TIMEOUT_SECONDS = 2.0
 
 logger = logging.getLogger(__name__)
 
 
 class Journal:
-    """Makes a worker's rows durable before it answers."""
+    """The part that makes a worker's log rows durable before the worker answers.
+
+    Attributes:
+        writable: Whether the last write reached the database or the spool. While it is false, the worker is not ready.
+    """
 
     def __init__(self, database: GuardedDatabase, spool: Spool) -> None:
-        self._database, self.spool = database, spool
-        self.writable = True  # whether the last write got anywhere
-        self._spooler = DaemonThreadPool(1)
-
-    async def write(self, entries: LogEntries, made_at: int) -> None:
-        """Returns once the rows are durable."""
-        if not entries:
-            return
-        stored = False
-        with suppress(UnavailableError):
-            stored = await self._database.append(entries, made_at)
-        if not stored:
-            await self._spool(entries)
+        self._database = database
+        self._spool = spool
+        self._spool_thread = DaemonThreadPool(1)
         self.writable = True
 
-    async def _spool(self, entries: LogEntries) -> None:
+    async def write(self, entries: LogEntries, made_at: int) -> None:
+        """Write rows to the database, or to the spool if the database does not take them, and return once they are safe.
+
+        `made_at` is when the rows were made, in microseconds, so that an erasure that came since is not undone. Raises
+        UnavailableError if neither the database nor the spool can be written.
+        """
+        if not entries:
+            return
+        is_stored = False
+        with suppress(UnavailableError):
+            is_stored = await self._database.append(entries, made_at)
+        if not is_stored:
+            await self._write_to_spool(entries)
+        self.writable = True
+
+    def probe(self) -> None:
+        """Try the disk again if the last write failed, and set `writable` if rows can be stored once more.
+
+        A worker that is not ready gets no requests, so it has to find this out by itself. This blocks, and raises the
+        spool's error if the disk still fails.
+        """
+        if self.writable:
+            return
+        needs_local_disk = not self._database.writable or self._database.database.file is not None
+        if needs_local_disk:
+            self._spool.add(LogEntries())
+        self.writable = True
+
+    async def _write_to_spool(self, entries: LogEntries) -> None:
         try:
-            await with_timeout(self._spooler.run(partial(self.spool.add, entries)), SPOOL_PATIENCE)
+            await with_timeout(self._spool_thread.run(partial(self._spool.add, entries)), SPOOL_TIMEOUT_SECONDS)
         except (sqlite3.Error, TimeoutError) as error:
             if self.writable:
                 logger.error("refusing requests, as the spool cannot be written: %r", error)
@@ -51,11 +73,3 @@ class Journal:
             metrics.REFUSED.labels("not_durable").inc(len(entries.recommendations) or 1)
             raise UnavailableError("neither the database nor the spool can be written") from None
         metrics.SPOOLED.inc(len(entries))
-
-    def recover(self) -> None:
-        """Try a disk that has failed again. A worker that is not ready gets no requests, so it has to find out by
-        itself."""
-        if not self.writable:
-            if not self._database.writable or self._database.database.file:
-                self.spool.add(LogEntries())
-            self.writable = True

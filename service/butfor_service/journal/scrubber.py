@@ -6,27 +6,37 @@ from contextlib import suppress
 from pathlib import Path
 
 from butfor.database.sqlite import empty_wal
-from butfor_service.journal.drain import Drain
+from butfor_service.journal.drain import SpoolDrain
 from butfor_service.runtime.watcher import Watcher
 
 
-class Scrubber:
-    """The spools may hold an erased person's rows, and SQLite's write-ahead logs old copies of them. Every worker has
-    one, so that each replica sees to its own."""
+class ErasureScrubber:
+    """The part that removes an erased person's last traces from this machine's SQLite files.
 
-    def __init__(self, watcher: Watcher, drain: Drain, files: list[Path]) -> None:
-        self._watcher, self._drain, self._files = watcher, drain, files
-        self._drained = self._emptied = 0  # the revisions of the last erasures that each step has seen to
-        self._turn = threading.Lock()
+    The spools may hold the person's rows, and SQLite's write-ahead logs may hold old copies of them. Every worker has
+    a scrubber, so that each replica sees to its own files.
+    """
 
-    def run(self) -> None:
-        """If anyone has been erased since it last got through. This blocks."""
-        with self._turn:
-            erased = self._watcher.controls.tombstones.revision
-            if erased != self._drained:
-                self._drain.run()  # which drops their rows
-                self._drain.retry()
-                self._drained = erased
-            with suppress(sqlite3.OperationalError):  # another worker is at it
-                if erased != self._emptied and all(map(empty_wal, self._files)):
-                    self._emptied = erased
+    def __init__(self, watcher: Watcher, drain: SpoolDrain, sqlite_files: list[Path]) -> None:
+        self._watcher = watcher
+        self._drain = drain
+        self._sqlite_files = sqlite_files
+        self._scrubbing = threading.Lock()
+        # The revision of the last erasure that each of the two steps has seen to.
+        self._drained_revision = 0
+        self._emptied_revision = 0
+
+    def scrub(self) -> None:
+        """Drain the spools and empty the write-ahead logs, if anyone has been erased since that was last done.
+
+        This blocks. A write-ahead log that a reader still needs is left for the next call.
+        """
+        with self._scrubbing:
+            revision = self._watcher.controls.tombstones.revision
+            if revision != self._drained_revision:
+                self._drain.drain()  # both of these drop the rows of erased people
+                self._drain.retry_set_aside()
+                self._drained_revision = revision
+            with suppress(sqlite3.OperationalError):  # another worker is emptying them
+                if revision != self._emptied_revision and all(map(empty_wal, self._sqlite_files)):
+                    self._emptied_revision = revision

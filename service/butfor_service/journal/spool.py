@@ -1,10 +1,9 @@
-"""Where log rows wait for the database: a SQLite file in HOME that a machine's workers share."""
+"""The spool, where log rows wait for the database: a SQLite file in HOME that a machine's workers share."""
 
 import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import accumulate
 from pathlib import Path
 
 import orjson
@@ -14,24 +13,34 @@ from butfor.database.sqlite import CAREFULLY, require_recent
 from butfor.errors import ButforError
 from butfor.log.writer import LogEntries
 
-FORMAT = 2  # 1 had no links
-WAITING, SET_ASIDE = "spool.db", "set-aside.db"  # the second holds rows that the database refused
-DRAINED_AT_ONCE = 50  # commits of the request path, which become one
-BYTES_AT_ONCE = 1 << 20  # or fewer, so that requests do not wait long for that
+FORMAT = 2  # format 1 differs only in having no links, so raising a file's number is all of its upgrade
+
+WAITING = "spool.db"  # the file of the rows that wait for the database
+SET_ASIDE = "set-aside.db"  # the file of the rows that the database refused
+
+# A chunk is drained in one commit, and is kept small so that requests do not wait long for that.
+CHUNK_ADDITIONS = 50  # each of which was one commit of the request path
+CHUNK_BYTES = 1 << 20
+
+LOCK_TIMEOUT_SECONDS = 0.4
 
 
 def prepare(home: Path) -> None:
-    """Create the spool's files, or refuse those of a newer butfor. Call it once, before any worker starts."""
+    """Create both spool files in `home`, or upgrade older ones. Call this once, before any worker starts.
+
+    Raises ButforError for a file that a newer butfor wrote.
+    """
     require_recent()
     home.mkdir(parents=True, exist_ok=True)
     for name in WAITING, SET_ASIDE:
-        _prepare(home / name)
+        _prepare_file(home / name)
 
 
-def _prepare(file: Path) -> None:
+def _prepare_file(file: Path) -> None:
     with closing(sqlite3.connect(file, isolation_level=None)) as connection:
-        if (found := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-            raise ButforError(f"the spool {file} has format {found}, from a newer butfor")
+        stored_format = connection.execute("PRAGMA user_version").fetchone()[0]
+        if stored_format > FORMAT:
+            raise ButforError(f"the spool {file} has format {stored_format}, from a newer butfor")
         connection.executescript(f"""
             PRAGMA auto_vacuum = FULL;
             PRAGMA journal_mode = WAL;
@@ -43,46 +52,53 @@ def _prepare(file: Path) -> None:
 
 
 class Spool:
-    """A durable queue of log rows. Any thread may use it."""
+    """A durable queue of log rows, in a file that `prepare` has made. Any thread may use it."""
 
     def __init__(self, home: Path, name: str = WAITING) -> None:
         self.file = home / name
-        self._local = threading.local()
-
-    @property
-    def _connection(self) -> sqlite3.Connection:
-        if not hasattr(self._local, "connection"):
-            connection = sqlite3.connect(self.file, timeout=0.4, isolation_level=None)
-            connection.executescript(CAREFULLY)
-            self._local.connection = connection
-        found: sqlite3.Connection = self._local.connection
-        return found
+        self._thread_local = threading.local()
 
     def add(self, entries: LogEntries) -> None:
-        """Returns once they are on disk."""
+        """Add log rows to the spool under a new key, and return once they are on disk."""
         self._connection.execute("INSERT INTO waiting (entries) VALUES (?)", [orjson.dumps(entries)])
 
     def add_once(self, entries: LogEntries) -> bool:
-        """Keyed by their content. Returns False if another worker has added the same."""
+        """Add log rows under a key made from their content, and return False if the very same are there already."""
         content = orjson.dumps(entries)
         key = xxh3_64_intdigest(content) >> 1  # SQLite's keys are signed
         return self._connection.execute("INSERT OR IGNORE INTO waiting VALUES (?, ?)", [key, content]).rowcount == 1
 
-    def waiting(self) -> Iterator[dict[int, LogEntries]]:
-        """All that it holds, by key, in chunks."""
-        last = 0
+    def read_chunks(self) -> Iterator[dict[int, LogEntries]]:
+        """Yield all that the spool holds, in small chunks that map each addition's key to its rows, removing nothing."""
         query = "SELECT id, entries FROM waiting WHERE id > ? ORDER BY id LIMIT ?"
-        while rows := self._connection.execute(query, [last, DRAINED_AT_ONCE]).fetchall():
-            sizes = accumulate((len(entries) for _, entries in rows), initial=0)
-            rows = [row for row, before in zip(rows, sizes, strict=False) if before < BYTES_AT_ONCE]
-            yield {key: LogEntries(**orjson.loads(entries)) for key, entries in rows}
-            last = rows[-1][0]
+        last_key = 0
+        while additions := self._connection.execute(query, [last_key, CHUNK_ADDITIONS]).fetchall():
+            chunk = {}
+            chunk_bytes = 0
+            for key, content in additions:
+                chunk[key] = LogEntries(**orjson.loads(content))
+                last_key = key
+                chunk_bytes += len(content)
+                if chunk_bytes >= CHUNK_BYTES:
+                    break
+            yield chunk
 
     def remove(self, keys: list[int]) -> list[int]:
-        """Delete by key. Returns the keys that another worker had not removed already."""
-        statement = f"DELETE FROM waiting WHERE id IN ({','.join('?' * len(keys))}) RETURNING id"
+        """Delete the additions with these keys, and return the keys that another worker had not deleted already."""
+        placeholders = ",".join("?" * len(keys))
+        statement = f"DELETE FROM waiting WHERE id IN ({placeholders}) RETURNING id"
         return [key for (key,) in self._connection.execute(statement, keys).fetchall()]
 
     def backlog(self) -> int:
-        """How many additions it still holds."""
+        """Return how many additions the spool still holds. One addition may have many rows."""
         return int(self._connection.execute("SELECT count(*) FROM waiting").fetchone()[0])
+
+    @property
+    def _connection(self) -> sqlite3.Connection:
+        """The calling thread's own connection to the file, which is opened on first use."""
+        connection: sqlite3.Connection | None = getattr(self._thread_local, "connection", None)
+        if connection is None:
+            connection = sqlite3.connect(self.file, timeout=LOCK_TIMEOUT_SECONDS, isolation_level=None)
+            connection.executescript(CAREFULLY)
+            self._thread_local.connection = connection
+        return connection

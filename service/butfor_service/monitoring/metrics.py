@@ -1,4 +1,7 @@
-"""Counters. Workers keep them in files that a scrape adds up, so they outlive any one worker."""
+"""The service's Prometheus counters.
+
+Workers keep them in files that a scrape adds up, so they outlive any one worker.
+"""
 
 from functools import cache
 
@@ -28,17 +31,19 @@ SHUTDOWNS = Counter("butfor_shutdowns", "Workers that drained their requests and
 
 @cache
 def series(counter: Counter, *labels: str) -> Counter:
-    """`labels` itself takes longer than counting does."""
+    """Return the series of a counter that has these label values.
+
+    It is cached, because `Counter.labels` takes longer than the counting does.
+    """
     return counter.labels(*labels)
 
 
 def start_at_zero() -> None:
-    """A series that first appears at 1 shows no increase to an alert."""
-    for counter, labels in (
-        (IMPRESSIONS, ("control", "uniform", "shortlist")),
-        (FALLBACKS, ("database", "redis", "exclude_seen")),
-        (REFUSED, ("overload", "not_durable", "stalled")),
-    ):
-        for label in labels:
-            counter.labels(label)
-    LATENCY.labels("/v1/recommendations")  # this makes the histograms' file, which a full disk could not
+    """Create at 0 the series that alerts watch, since a series that first appears at 1 shows no increase."""
+    for source in "control", "uniform", "shortlist":
+        IMPRESSIONS.labels(source)
+    for dependency in "database", "redis", "exclude_seen":
+        FALLBACKS.labels(dependency)
+    for reason in "overload", "not_durable", "stalled":
+        REFUSED.labels(reason)
+    LATENCY.labels("/v1/recommendations")  # this makes the histograms' file now, which a full disk could not later

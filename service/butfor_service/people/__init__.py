@@ -1,1 +1,1 @@
-"""Who is asking: making, undoing and following the links between ids."""
+"""Making and undoing the links between one person's ids, and erasing people."""

@@ -1,6 +1,7 @@
-"""From the ids that come with requests and events to links, and to people."""
+"""Turning the pairs of ids that come with requests and events into links, which make those ids one person's."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from butfor.database.rows import Row
 from butfor.log.writer import LogEntries
@@ -10,63 +11,97 @@ from butfor_service.journal.journal import Journal
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.web.fields import Identified
 
-MOST_REMEMBERED = 50_000  # pairs of ids
+MOST_REMEMBERED_PAIRS = 50_000
 
 
 class Linker:
-    """Logs the links that one worker is sent. Most pairs of ids are repeats, and cost no write."""
+    """The part that logs the links that one worker is sent. Most pairs of ids are repeats, and cost no write."""
 
     def __init__(self, database: GuardedDatabase, histories: HistoryStore, journal: Journal) -> None:
-        self._database, self._histories, self._journal = database, histories, journal
-        self._logged: set[tuple[str, str]] = set()  # since the revision last rose, as a link may have been undone
-        self._revision = self._since = -1
-
-    async def with_unstored_links(
-        self, askers: Sequence[Identified], tests: Sequence[bool], known: Sequence[PersonEvents], controls: Controls
-    ) -> Sequence[PersonEvents]:
-        """Counting the links that these askers' ids would make, where a test or an outage has kept them unstored."""
-        unstored = (n for n in range(len(askers)) if tests[n] or not self._database.writable)
-        guests = {n: guest for n in unstored if (guest := unlinked_guest(askers[n], known[n]))}
-        if not guests:
-            return known
-        found = dict(zip(guests, await self._histories.find(list(guests.values()), controls), strict=True))
-        return [_joined(each, found[n]) if n in found else each for n, each in enumerate(known)]
+        self._database = database
+        self._histories = histories
+        self._journal = journal
+        # The pairs are forgotten whenever the database's revision changes, since a link may have been undone.
+        self._logged_pairs: set[tuple[str, str]] = set()
+        self._revision = -1
+        self._forgotten_at = -1
 
     async def link(self, rows: Sequence[Row], controls: Controls, at: int) -> None:
-        """Returns once these links are durable, and every replica that shares the cache can see them."""
-        if controls.state.revision != self._revision or len(self._logged) > MOST_REMEMBERED:
-            self._logged, self._revision, self._since = set(), controls.state.revision, at
-        rows = controls.tombstones.surviving([row for row in rows if _pair(row) not in self._logged])
-        if not rows:
-            return
-        await self._journal.write(LogEntries(links=rows), at)
-        pairs = list(dict.fromkeys(map(_pair, rows)))
-        if self._database.writable:
-            await self._histories.note_links(pairs, controls)
-        else:
-            await self._histories.note_unstored(
-                _joined(user, guest) for guest, user in await self._both(pairs, controls)
-            )
-        # Only now, so that nobody who repeats one is served without it. An older one may have met an undoing.
-        self._logged.update(_pair(row) for row in rows if row["timestamp"] >= self._since)
+        """Log these link rows, and return once they are durable and every replica that shares the cache can see them.
 
-    async def _both(
-        self, pairs: Sequence[tuple[str, str]], controls: Controls
-    ) -> list[tuple[PersonEvents, PersonEvents]]:
-        found = await self._histories.find([id_ for pair in pairs for id_ in pair], controls)
-        return list(zip(found[::2], found[1::2], strict=True))
+        Links that this worker has logged lately, and those that an erasure covers, are skipped. `at` is the present
+        time, in microseconds. Raises UnavailableError if the links cannot be made durable.
+        """
+        if controls.state.revision != self._revision or len(self._logged_pairs) > MOST_REMEMBERED_PAIRS:
+            self._logged_pairs = set()
+            self._revision = controls.state.revision
+            self._forgotten_at = at
+        new_rows = controls.tombstones.surviving([row for row in rows if _pair_of(row) not in self._logged_pairs])
+        if not new_rows:
+            return
+
+        await self._journal.write(LogEntries(links=new_rows), at)
+        pairs = list(dict.fromkeys(map(_pair_of, new_rows)))
+        if self._database.writable:
+            await self._histories.cache_links(pairs, controls)
+        else:
+            await self._cache_spooled_links(pairs, controls)
+
+        # A pair is remembered only now, so that nobody who repeats it is served without its link. A link that is dated
+        # before the pairs were last forgotten is not remembered, since it may have been undone.
+        self._logged_pairs.update(_pair_of(row) for row in new_rows if row["timestamp"] >= self._forgotten_at)
+
+    async def with_unstored_links(
+        self, askers: Sequence[Identified], tests: Sequence[bool], people: Sequence[PersonEvents], controls: Controls
+    ) -> Sequence[PersonEvents]:
+        """Return each asker's person as if the link between the asker's two ids were stored, where it cannot be.
+
+        The three sequences have one entry for each asker. A link is not stored for a test request, which `tests` marks,
+        nor while the database takes no writes. Every other asker's entry of `people` is returned as it is.
+        """
+        is_outage = not self._database.writable
+        guest_ids = {}  # by the asker's place
+        for place, asker in enumerate(askers):
+            if is_outage or tests[place]:
+                guest_id = unlinked_guest(asker, people[place])
+                if guest_id:
+                    guest_ids[place] = guest_id
+        if not guest_ids:
+            return people
+
+        guests = await self._histories.find(list(guest_ids.values()), controls)
+        joined_people = list(people)
+        for place, guest in zip(guest_ids, guests, strict=True):
+            joined_people[place] = _join(people[place], guest)
+        return joined_people
+
+    async def _cache_spooled_links(self, pairs: Sequence[tuple[str, str]], controls: Controls) -> None:
+        """Work out without the database whom these links make one person, and tell the cache."""
+        ids = list(chain.from_iterable(pairs))
+        people = dict(zip(ids, await self._histories.find(ids, controls), strict=True))
+        joined_people = (_join(people[user_id], people[anonymous_id]) for anonymous_id, user_id in pairs)
+        await self._histories.cache_spooled_links(joined_people)
 
 
 def unlinked_guest(asker: Identified, known: PersonEvents) -> str | None:
-    """The anonymous id that came beside a user id, if it is not known to be that person's."""
-    return pair[0] if (pair := asker.link) and pair[0] not in known.person.ids else None
+    """Return the anonymous id that was sent beside a user id, or None if there is none or it is `known` as theirs."""
+    pair = asker.link
+    if not pair:
+        return None
+    anonymous_id, _ = pair
+    return None if anonymous_id in known.person.ids else anonymous_id
 
 
-def _pair(row: Row) -> tuple[str, str]:
-    return row["anonymous_id"], row["user_id"]
+def _pair_of(link: Row) -> tuple[str, str]:
+    return link["anonymous_id"], link["user_id"]
 
 
-def _joined(user: PersonEvents, guest: PersonEvents) -> PersonEvents:
-    """With no database, only an id that has asked lately is in the cache. If neither is, the guest's arm holds."""
+def _join(user: PersonEvents, guest: PersonEvents) -> PersonEvents:
+    """Return a user with a guest's id and events added, as a link between the two would make them.
+
+    With no database, only an id that has asked lately is in the cache. If neither of the two is, the guest's arm holds.
+    """
     person = user.person.joined_by(guest.person, has_asked=guest.found or not user.found)
-    return user if person is user.person else PersonEvents(person, [*user.events, *guest.events])
+    if len(person.ids) == len(user.person.ids):  # the guest cannot be joined to this user
+        return user
+    return PersonEvents(person, [*user.events, *guest.events])

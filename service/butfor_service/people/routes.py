@@ -1,4 +1,4 @@
-"""Routes that erase a person, and undo a link."""
+"""The routes that erase a person, and that undo a link between two ids."""
 
 import asyncio
 import time
@@ -15,9 +15,9 @@ from butfor.log.archive.removals import is_waiting
 from butfor.log.links import undo_link
 from butfor.people.erasure import erase
 from butfor_service.history.histories import HistoryStore
-from butfor_service.journal.scrubber import Scrubber
+from butfor_service.journal.scrubber import ErasureScrubber
 from butfor_service.runtime.database import GuardedDatabase
-from butfor_service.runtime.lanes import ADMIN_TASK
+from butfor_service.runtime.lanes import ADMIN_READ, ADMIN_TASK, ADMIN_WRITE
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.callers import author
 from butfor_service.web.fields import Name
@@ -27,7 +27,8 @@ from butfor_service.web.problems import USUAL, documented
 
 router = APIRouter(tags=["people"], responses=USUAL)
 
-ARCHIVE_SECONDS = 10  # that an erasure waits for the archive's files to be rewritten
+ARCHIVE_WAIT_SECONDS = 10  # that an erasure waits for the archive's files to be rewritten
+ARCHIVE_POLL_SECONDS = 0.2
 _UNFINISHED = "Erased, and no longer read. The archive's files are still being rewritten"
 
 
@@ -38,14 +39,15 @@ _UNFINISHED = "Erased, and no longer read. The archive's files are still being r
     responses={202: {"description": _UNFINISHED}},
 )
 async def erase_user(user_id: Name, request: Request) -> Response:
-    """Erase all that is known of this id's person up to now, under any of their ids, for good."""
-    revision, ids = await part(request, GuardedDatabase).admin_write(
-        partial(erase, user_id=user_id, by=author(request))
-    )
+    """Erase for good all that is known up to now of the person who has this id, under any of their ids."""
+    database = part(request, GuardedDatabase)
+    scrubber = part(request, ErasureScrubber)
+
+    revision, ids = await database.run(ADMIN_WRITE, partial(erase, user_id=user_id, by=author(request)))
     await part(request, Watcher).catch_up(revision)
-    has_left = await _has_left_the_archive(part(request, GuardedDatabase), ids)
-    with suppress(UnavailableError):  # it goes on trying by itself
-        await part(request, GuardedDatabase).run(ADMIN_TASK, lambda _: part(request, Scrubber).run())
+    is_archive_clean = await _wait_for_archive(database, ids)
+    with suppress(UnavailableError):  # the worker's own job goes on trying
+        await database.run(ADMIN_TASK, lambda _: scrubber.scrub())
     try:
         await part(request, HistoryStore).forget(ids, erased=True)
     except UnavailableError:
@@ -53,15 +55,16 @@ async def erase_user(user_id: Name, request: Request) -> Response:
             "the user is erased and no longer served from, but Redis is not answering and "
             "may still hold their latest events: call again"
         ) from None
-    return Response(status_code=204 if has_left else 202)
+    return Response(status_code=204 if is_archive_clean else 202)
 
 
-async def _has_left_the_archive(database: GuardedDatabase, ids: list[str]) -> bool:
-    deadline = time.monotonic() + ARCHIVE_SECONDS
-    while await database.admin_read(partial(is_waiting, ids=ids)):
+async def _wait_for_archive(database: GuardedDatabase, ids: list[str]) -> bool:
+    """Wait a while for the reporter to take these erased ids out of the archive, and return whether it has."""
+    deadline = time.monotonic() + ARCHIVE_WAIT_SECONDS
+    while await database.run(ADMIN_READ, partial(is_waiting, ids=ids)):
         if time.monotonic() > deadline:
             return False
-        await asyncio.sleep(0.2)
+        await asyncio.sleep(ARCHIVE_POLL_SECONDS)
     return True
 
 
@@ -69,16 +72,20 @@ async def _has_left_the_archive(database: GuardedDatabase, ids: list[str]) -> bo
     f"/v1/links/{{anonymous_id:{ANY_TEXT}}}", operation_id="undo_link", status_code=204, responses=documented(404)
 )
 async def delete_link(anonymous_id: Name, request: Request) -> None:
-    """Part an anonymous id from its user, for the past too. Sending the two together links them again."""
+    """Undo the link between an anonymous id and its user, for the past too.
+
+    Sending the two ids together links them again.
+    """
 
     def undo(connection: Connection) -> tuple[int, list[str]]:
         revision = raise_revision(connection)
-        if not (ids := undo_link(connection, anonymous_id)):
+        ids = undo_link(connection, anonymous_id)
+        if not ids:
             raise NotFoundError(f"the anonymous id {anonymous_id!r} is linked to nobody")
         record(connection, author(request), "Undid a link between two ids")
         return revision, ids
 
-    revision, ids = await part(request, GuardedDatabase).admin_write(undo)
+    revision, ids = await part(request, GuardedDatabase).run(ADMIN_WRITE, undo)
     await part(request, Watcher).catch_up(revision)
-    with suppress(UnavailableError):  # it tries again once Redis answers
+    with suppress(UnavailableError):  # the cache tries again once Redis answers
         await part(request, HistoryStore).forget(ids)

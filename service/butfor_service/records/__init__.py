@@ -1,1 +1,1 @@
-"""Keeping items and users up to date, and looking them up."""
+"""The routes that keep the records of items and users up to date, and look them up."""

@@ -1,4 +1,4 @@
-"""Storing changes to items."""
+"""Storing the changes to items that come through the API, in batches."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,22 +10,28 @@ from butfor.database.chunks import WRITE_ROWS
 from butfor.database.schema import item_changes
 from butfor_service.runtime.batching import Batcher
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.lanes import ADMIN_WRITE
 from butfor_service.runtime.watcher import Watcher
 
 
 class ItemWriter:
-    """Calls that come while the last change is being taken up share the next commit. So a warehouse that sends each
-    change of stock by itself makes few revisions."""
+    """The part that stores changes to items, and lets concurrent calls share a commit.
+
+    The calls that come while the last change is being taken up go in the next commit together. So a warehouse that
+    sends each change of stock by itself makes few revisions.
+    """
 
     def __init__(self, database: GuardedDatabase, watcher: Watcher) -> None:
-        self._database, self._watcher = database, watcher
-        self._batches = Batcher(self._write, share=lambda changes: len(changes) / WRITE_ROWS)
+        self._database = database
+        self._watcher = watcher
+        self._batcher = Batcher(self._write_batch, share=lambda changes: len(changes) / WRITE_ROWS)
 
     async def upsert(self, changes: Sequence[Change]) -> None:
-        """It returns once this worker obeys them."""
-        await self._batches.submit(changes)
+        """Store changes to items, and wait a moment for this worker to serve by them."""
+        await self._batcher.submit(changes)
 
-    async def _write(self, calls: Sequence[Sequence[Change]]) -> list[None]:
-        job = partial(upsert, kind="items", table=item_changes, changes=list(chain.from_iterable(calls)))
-        await self._watcher.catch_up(await self._database.admin_write(job))
+    async def _write_batch(self, calls: Sequence[Sequence[Change]]) -> list[None]:
+        write = partial(upsert, kind="items", table=item_changes, changes=list(chain.from_iterable(calls)))
+        revision = await self._database.run(ADMIN_WRITE, write)
+        await self._watcher.catch_up(revision)
         return [None] * len(calls)

@@ -1,4 +1,4 @@
-"""Routes that change and show items and users."""
+"""The routes that change items and users, and show what is stored of them."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,9 +11,10 @@ from butfor.catalogue.changes import id_column, upsert
 from butfor.catalogue.patches import Change
 from butfor.database.schema import item_changes, user_changes
 from butfor_service.records.item_writer import ItemWriter
-from butfor_service.records.schemas import Items, Upserted, Users
+from butfor_service.records.schemas import Items, Upserted, UserChanges
 from butfor_service.records.stored import StoredItem, StoredUser, find_item, find_user
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.lanes import ADMIN_READ, ADMIN_WRITE
 from butfor_service.web.fields import Name
 from butfor_service.web.parts import part
 from butfor_service.web.paths import ANY_TEXT
@@ -24,31 +25,37 @@ router = APIRouter(tags=["items and users"], responses=USUAL)
 
 @router.post("/v1/items", operation_id="upsert_items", responses=documented(413))
 async def upsert_items(body: Items, request: Request) -> Upserted:
-    """Add or change items. Every worker obeys within two seconds."""
-    await part(request, ItemWriter).upsert(_changes(item_changes, body.items))
+    """Add or change items. Every worker serves by the changes within two seconds."""
+    await part(request, ItemWriter).upsert(_to_changes(item_changes, body.items))
     return Upserted(upserted=len(body.items))
 
 
 @router.post("/v1/users", operation_id="upsert_users", responses=documented(413))
-async def upsert_users(body: Users, request: Request) -> Upserted:
+async def upsert_users(body: UserChanges, request: Request) -> Upserted:
     """Add or change users' attributes."""
-    changes = _changes(user_changes, body.users)
-    await part(request, GuardedDatabase).admin_write(partial(upsert, kind="users", table=user_changes, changes=changes))
+    write = partial(upsert, kind="users", table=user_changes, changes=_to_changes(user_changes, body.users))
+    await part(request, GuardedDatabase).run(ADMIN_WRITE, write)
     return Upserted(upserted=len(body.users))
 
 
 @router.get(f"/v1/items/{{item_id:{ANY_TEXT}}}", operation_id="get_item", responses=documented(404))
 async def get_item(item_id: Name, request: Request) -> StoredItem:
-    """What is stored of an item. An alias gives the item that it means."""
-    return await part(request, GuardedDatabase).admin_read(partial(find_item, sent_id=item_id))
+    """Return what is stored of an item. An alias gives the item that it stands for."""
+    return await part(request, GuardedDatabase).run(ADMIN_READ, partial(find_item, sent_id=item_id))
 
 
 @router.get(f"/v1/users/{{user_id:{ANY_TEXT}}}", operation_id="get_user", responses=documented(404))
 async def get_user(user_id: Name, request: Request) -> StoredUser:
-    """What is stored of this id's person: attributes, links, arms and latest events."""
-    return await part(request, GuardedDatabase).admin_read(partial(find_user, sent_id=user_id))
+    """Return what is stored of the person who has this id: their attributes, links, arms and latest events."""
+    return await part(request, GuardedDatabase).run(ADMIN_READ, partial(find_user, sent_id=user_id))
 
 
-def _changes(table: Table, records: Sequence[BaseModel]) -> list[Change]:
-    patches = [record.model_dump(exclude_unset=True) for record in records]
-    return [(patch.pop(id_column(table)), patch) for patch in patches]
+def _to_changes(table: Table, records: Sequence[BaseModel]) -> list[Change]:
+    """Turn each record into its id and a patch of only the fields that the caller sent."""
+    id_field = id_column(table)
+    changes: list[Change] = []
+    for record in records:
+        patch = record.model_dump(exclude_unset=True)
+        id_ = patch.pop(id_field)
+        changes.append((id_, patch))
+    return changes

@@ -1,4 +1,7 @@
-"""Upserts. What is left out keeps its value, and null removes an attribute."""
+"""The bodies of the calls that add or change items and users.
+
+A field that is left out keeps its value, and null removes an attribute.
+"""
 
 from typing import Annotated
 
@@ -10,20 +13,20 @@ MAX_ATTRIBUTES = 200
 MAX_ALIASES = 2048  # as many variants as a Shopify product may have
 
 
-def _trimmed(name: str) -> str:
+def _require_trimmed(name: str) -> str:
     if name != name.strip():  # no file's header could carry it
         raise ValueError("must not start or end with a space")
     return name
 
 
 Attributes = Annotated[
-    dict[Annotated[Name, AfterValidator(_trimmed)], Values | None],
+    dict[Annotated[Name, AfterValidator(_require_trimmed)], Values | None],
     Field(max_length=MAX_ATTRIBUTES),
     at_most(MAX_ATTRIBUTES),
 ]
 
 
-class Item(Strict):
+class ItemChange(Strict):
     """A change to one item."""
 
     item_id: Id
@@ -37,7 +40,7 @@ class Item(Strict):
 
 
 class Items(Strict):
-    """Changes to the catalogue, applied in order."""
+    """Changes to the catalogue's items, which are applied in order."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -52,27 +55,27 @@ class Items(Strict):
         }
     )
 
-    items: list[Item] = Field(max_length=MAX_LIST, fail_fast=True)
+    items: list[ItemChange] = Field(max_length=MAX_LIST, fail_fast=True)
 
 
-class User(Strict):
+class UserChange(Strict):
     """A change to one user's attributes."""
 
     user_id: Id
     attributes: Attributes = Field(default_factory=dict)
 
 
-class Users(Strict):
-    """Changes to users, applied in order."""
+class UserChanges(Strict):
+    """Changes to users' attributes, which are applied in order."""
 
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"users": [{"user_id": "u1", "attributes": {"country": "NL"}}]}]}
     )
 
-    users: list[User] = Field(max_length=MAX_LIST, fail_fast=True)
+    users: list[UserChange] = Field(max_length=MAX_LIST, fail_fast=True)
 
 
 class Upserted(BaseModel):
-    """How many changes were applied."""
+    """The number of changes that were applied."""
 
     upserted: int

@@ -1,4 +1,4 @@
-"""What is stored of one item or user, for an admin to look up."""
+"""Looking up what is stored of one item or one person, for an admin."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ LATEST_EVENTS = 100
 
 
 class StoredItem(BaseModel):
-    """An item as it stands now."""
+    """An item of the catalogue, as it stands now."""
 
     item_id: str
     available: bool
@@ -31,7 +31,7 @@ class StoredItem(BaseModel):
 
 
 class StoredLink(BaseModel):
-    """Two ids of one person."""
+    """A link that makes an anonymous id and a user id one person's."""
 
     anonymous_id: str
     user_id: str
@@ -39,7 +39,7 @@ class StoredLink(BaseModel):
 
 
 class StoredEvent(BaseModel):
-    """An event, under the ids that it was sent with."""
+    """A stored event, under the ids that it was sent with."""
 
     event_id: str
     timestamp: str
@@ -52,7 +52,7 @@ class StoredEvent(BaseModel):
 
 
 class StoredUser(BaseModel):
-    """A person, under any of their ids."""
+    """What is stored of one person, under any of their ids."""
 
     user_id: str = Field(description="Their own")
     attributes: dict[str, Any]
@@ -62,31 +62,35 @@ class StoredUser(BaseModel):
 
 
 def find_item(connection: Connection, sent_id: str) -> StoredItem:
-    """By its own id or an alias."""
+    """Return the stored item that has this id, as its own or as an alias. Raises NotFoundError if there is none."""
     item_id = owners_of(connection, [sent_id]).get(sent_id, sent_id)
-    if (record := records_of(connection, item_changes, [item_id]).get(item_id)) is None:
+    record = records_of(connection, item_changes, [item_id]).get(item_id)
+    if record is None:
         raise NotFoundError(f"there is no item {sent_id!r}")
     alias_ids = aliases_of(connection, [item_id]).get(item_id, [])
     return StoredItem.model_validate({"blocked": False, **record, "item_id": item_id, "alias_ids": alias_ids})
 
 
 def find_user(connection: Connection, sent_id: str) -> StoredUser:
-    """By any of their ids."""
-    [(person, _)], log = read_people(connection, [(sent_id, FOREVER)], HistoryTypes((), ())), whole_log(connection)
-    (links, events), described = (
-        read_activity(log, person.ids, LATEST_EVENTS),
-        read_user_attributes(connection, person.ids),
-    )
-    if not (links or events or described or person.enrolments or has_been_served(log, sent_id)):
+    """Return the attributes, links, arms and latest events of the person who has this id among their ids.
+
+    Raises NotFoundError if none of those is stored, and the id has never been served a list either.
+    """
+    [stored] = read_people(connection, [(sent_id, FOREVER)], HistoryTypes((), ()))
+    person = stored.person
+    log = whole_log(connection)
+    links, events = read_activity(log, person.ids, LATEST_EVENTS)
+    attributes_by_id = read_user_attributes(connection, person.ids)
+    if not (links or events or attributes_by_id or person.enrolments or has_been_served(log, sent_id)):
         raise NotFoundError(f"there is no user {sent_id!r}")
     return StoredUser(
         user_id=person.ids[0],
-        attributes=dict(attributes_of_person(described, person.ids)),
-        links=[StoredLink.model_validate(_dated(row)) for row in links],
-        enrolments={name: arm for name, (_, _, arm) in person.enrolments.items()},
-        events=[StoredEvent.model_validate(_dated(row)) for row in events],
+        attributes=dict(attributes_of_person(attributes_by_id, person.ids)),
+        links=[StoredLink.model_validate(_with_text_timestamp(row)) for row in links],
+        enrolments={experiment: arm for experiment, (_, _, arm) in person.enrolments.items()},
+        events=[StoredEvent.model_validate(_with_text_timestamp(row)) for row in events],
     )
 
 
-def _dated(row: Row) -> Row:
+def _with_text_timestamp(row: Row) -> Row:
     return {**row, "timestamp": rfc3339(row["timestamp"])}

@@ -1,1 +1,1 @@
-"""What keeps a worker going: its view of the database, its threads and its request batches."""
+"""What keeps a worker going: its guarded access to the database, the state that it serves from, and its threads."""

@@ -1,4 +1,4 @@
-"""Letting concurrent requests share one search and one commit."""
+"""Batching of concurrent requests, so that they share one search and one commit."""
 
 import asyncio
 from bisect import bisect
@@ -8,45 +8,62 @@ from typing import Generic, TypeVar
 
 LARGEST_BATCH = 128
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
+Input = TypeVar("Input")
+Output = TypeVar("Output")
 
 
-class Batcher(Generic[Job, Result]):
-    """Hands jobs to a function in batches. There is no timer: a batch is whatever arrived while the last one was being
-    handled."""
+class Batcher(Generic[Input, Output]):
+    """A queue that hands the inputs of concurrent callers to one function in batches, one batch at a time.
+
+    There is no timer: a batch is whatever arrived while the one before it was being handled.
+    """
 
     def __init__(
         self,
-        handle: Callable[[Sequence[Job]], Awaitable[Sequence[Result]]],
-        share: Callable[[Job], float] | None = None,
+        handle: Callable[[Sequence[Input]], Awaitable[Sequence[Output]]],
+        share: Callable[[Input], float] | None = None,
     ) -> None:
-        """`share` is how much of a batch a job takes up, where that can be much."""
-        self._handle, self._share = handle, share
-        self._waiting: list[tuple[Job, asyncio.Future[Result]]] = []
+        """Batch calls to `handle`, which returns one output for each input, in order.
+
+        Where one input can be large, `share` gives the fraction of a whole batch that it takes up.
+        """
+        self._handle = handle
+        self._share = share
+        self._waiting: list[tuple[Input, asyncio.Future[Output]]] = []
         self._task: asyncio.Task[None] | None = None
 
-    def submit(self, job: Job) -> asyncio.Future[Result]:
-        """The job's result, once its batch has been handled."""
-        future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        self._waiting.append((job, future))
-        self._task = self._task or asyncio.create_task(self._drain())
+    def submit(self, value: Input) -> asyncio.Future[Output]:
+        """Queue an input for the next batch, and return a future of its output.
+
+        If handling the batch raises an error, the future of every input in that batch raises it.
+        """
+        future: asyncio.Future[Output] = asyncio.get_running_loop().create_future()
+        self._waiting.append((value, future))
+        if self._task is None:
+            self._task = asyncio.create_task(self._handle_all())
         return future
 
-    async def _drain(self) -> None:
-        while batch := self._waiting[:LARGEST_BATCH]:
-            if self._share:
-                totals = list(accumulate(self._share(job) for job, _ in batch))
-                batch = batch[: max(bisect(totals, 1), 1)]
-            del self._waiting[: len(batch)]
+    async def _handle_all(self) -> None:
+        """Handle one batch after another, until nothing is waiting."""
+        while batch := self._take_batch():
             try:
-                results = await self._handle([job for job, _ in batch])
+                outputs = await self._handle([value for value, _ in batch])
             except Exception as error:
                 for _, future in batch:
-                    if not future.done():
+                    if not future.done():  # its caller may have given up
                         future.set_exception(error)
             else:
-                for (_, future), result in zip(batch, results, strict=True):
+                for (_, future), output in zip(batch, outputs, strict=True):
                     if not future.done():
-                        future.set_result(result)
+                        future.set_result(output)
         self._task = None
+
+    def _take_batch(self) -> list[tuple[Input, asyncio.Future[Output]]]:
+        """Take as many of the oldest inputs off the queue as fit in one batch. One that is too large goes alone."""
+        batch = self._waiting[:LARGEST_BATCH]
+        if self._share:
+            running_shares = list(accumulate(self._share(value) for value, _ in batch))
+            fitting = bisect(running_shares, 1)
+            batch = batch[: max(fitting, 1)]
+        del self._waiting[: len(batch)]
+        return batch

@@ -1,9 +1,12 @@
-"""The quickest way for the request path to read and write each kind of database."""
+"""The fastest way for the request path to read and write each kind of database.
+
+Both classes offer the same methods, and only `GuardedDatabase` calls them.
+"""
 
 import asyncio
 import sqlite3
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -12,32 +15,47 @@ from sqlalchemy import Connection
 from butfor.database.database import FAILURES, Database
 from butfor.database.rows import driver
 from butfor.log.writer import LogEntries, append_unless_overtaken
+from butfor_service.runtime.idle import IdleConnections
 from butfor_service.runtime.postgres_writer import PostgresWriter
 from butfor_service.runtime.threads import DaemonThreadPool
 from butfor_service.runtime.timeouts import with_timeout
 
-POLL_SECONDS = 0.002  # for SQLite's write lock
+LOCK_POLL_SECONDS = 0.002  # between tries for SQLite's write lock
+POSTGRES_THREADS = 2
 
 T = TypeVar("T")
 Job = Callable[[Connection], T]
 
 
 class SqliteAccess:
-    """On the event loop, where a thread would take longer than the work."""
+    """The request path's access to SQLite. It works on the event loop, as a thread would take longer than the work."""
 
     def __init__(self, database: Database) -> None:
         self._connection = database.standing(wait=False)
 
-    async def read(self, job: Job[T]) -> T:
-        """The job's result. Readers never wait for a lock."""
-        return job(self._connection)
+    async def read(self, work: Callable[[Connection], T]) -> T:
+        """Call `work` with the open connection, and return its result. In SQLite a reader never waits for a lock."""
+        return work(self._connection)
 
-    async def append(self, entries: LogEntries, made_at: int, patience: float) -> bool:
-        """As `append_unless_overtaken`. After `patience` seconds it raises TimeoutError."""
-        return await with_timeout(self._append(entries, made_at), patience)
+    async def append(self, entries: LogEntries, made_at: int, timeout: float) -> bool:
+        """Write rows to the log unless anyone has been erased since `made_at`, and return whether they were written.
 
-    async def _append(self, entries: LogEntries, made_at: int) -> bool:
-        """SQLite's own waiting backs off to 0.1 s, and so misses the gaps between another worker's commits."""
+        Raises TimeoutError if the write lock cannot be had within `timeout` seconds.
+        """
+        return await with_timeout(self._append_when_unlocked(entries, made_at), timeout)
+
+    def reconnect(self) -> None:
+        """Do nothing, since a database file never moves to another server."""
+
+    async def aclose(self) -> None:
+        """Close the open connection."""
+        self._connection.invalidate()
+
+    async def _append_when_unlocked(self, entries: LogEntries, made_at: int) -> bool:
+        """Poll for the write lock, and then write.
+
+        SQLite's own waiting backs off to 0.1 s, and so misses the gaps between another worker's commits.
+        """
         while True:
             try:
                 with driver(self._connection) as transaction:
@@ -46,71 +64,73 @@ class SqliteAccess:
             except sqlite3.OperationalError as error:
                 if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
                     raise
-            await asyncio.sleep(POLL_SECONDS)
-
-    def reconnect(self) -> None:
-        """A file is always where it was."""
-
-    async def aclose(self) -> None:
-        """Let go of its connection."""
-        self._connection.invalidate()
+            await asyncio.sleep(LOCK_POLL_SECONDS)
 
 
 class PostgresAccess:
-    """Writes from the event loop. Reads run on threads, which take turns at connections that stay open."""
+    """The request path's access to Postgres.
+
+    Writes are made from the event loop. Reads run on threads, which take turns at connections that stay open.
+    """
 
     def __init__(self, database: Database) -> None:
-        self._database, self._threads, self._writer = database, DaemonThreadPool(2), PostgresWriter(database.hosts)
-        self._idle: list[Connection] = []
+        self._database = database
+        self._threads = DaemonThreadPool(POSTGRES_THREADS)
+        self._writer = PostgresWriter(database.hosts)
+        self._idle = IdleConnections[Connection]()
 
-    async def append(self, entries: LogEntries, made_at: int, patience: float) -> bool:
-        """As `SqliteAccess.append`. Links take several statements, and so a thread."""
+    async def read(self, work: Callable[[Connection], T]) -> T:
+        """Call `work` with a connection on a thread, and return its result. Each statement has its own snapshot."""
+        return await self._threads.run(partial(self._read, work))
+
+    async def append(self, entries: LogEntries, made_at: int, timeout: float) -> bool:
+        """Write rows to the log unless anyone has been erased since `made_at`, and return whether they were written.
+
+        Raises TimeoutError after `timeout` seconds, and the rows may then land all the same.
+        """
         if not entries.links:
-            return await self._writer.append(entries, made_at, patience)
-        job = partial(append_unless_overtaken, entries=entries, made_at=made_at)
-        return await with_timeout(self._threads.run(partial(within, self._database.write, job)), patience)
+            return await self._writer.append(entries, made_at, timeout)
 
-    async def read(self, job: Job[T]) -> T:
-        """The job's result. Each of its statements has its own snapshot."""
-        return await self._threads.run(partial(self._read, job))
+        def write() -> bool:  # links take several statements, and so a transaction on a thread
+            with self._database.write() as connection:
+                return append_unless_overtaken(connection, entries, made_at)
+
+        return await with_timeout(self._threads.run(write), timeout)
 
     def reconnect(self) -> None:
-        """Find the server afresh, as it may be another by now. This blocks."""
+        """Find the server afresh, since a failover may have replaced it, and drop idle connections. This blocks."""
         self._database.hosts.leave_the_rest()
-        self._drop_idle()
+        self._close_idle()
         self._database.close()
 
     async def aclose(self) -> None:
-        """Let go of its connections. One that is in use is left to its thread."""
+        """Close the idle connections. One that is in use is left to its thread."""
         await self._writer.aclose()
-        self._drop_idle()
+        self._close_idle()
 
-    def _drop_idle(self) -> None:
-        with suppress(IndexError):
-            while True:
-                _discard(self._idle.pop())
+    def _read(self, work: Callable[[Connection], T]) -> T:
+        """Do the work on an idle connection, or on a fresh one if none is idle or the idle one fails."""
+        if connection := self._idle.take():
+            with suppress(*FAILURES):  # a connection that was dropped while idle is no outage
+                return self._read_on(connection, work)
+        return self._read_on(self._database.standing(wait=True), work)
 
-    def _read(self, job: Job[T]) -> T:
-        with suppress(IndexError, *FAILURES):  # there may be none; and one that was dropped while idle is no outage
-            return self._on(self._idle.pop(), job)
-        return self._on(self._database.standing(wait=True), job)
-
-    def _on(self, connection: Connection, job: Job[T]) -> T:
+    def _read_on(self, connection: Connection, work: Callable[[Connection], T]) -> T:
+        """Do the work, and keep the connection for the next read only if the work succeeds."""
         try:
-            result = job(connection)
+            result = work(connection)
         except BaseException:
             _discard(connection)
             raise
-        self._idle.append(connection)
+        self._idle.put_back(connection)
         return result
 
-
-def within(transaction: Callable[[], AbstractContextManager[Connection]], job: Job[T]) -> T:
-    """Run a job in `Database.read` or `Database.write`."""
-    with transaction() as connection:
-        return job(connection)
+    def _close_idle(self) -> None:
+        for connection in self._idle.take_all():
+            _discard(connection)
 
 
 def _discard(connection: Connection) -> None:
+    """Close a connection for good, rather than hand it back to SQLAlchemy's pool."""
     connection.invalidate()
     connection.close()

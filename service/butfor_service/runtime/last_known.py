@@ -1,15 +1,16 @@
-"""What a worker serves from, kept in HOME, so that it can start while Postgres is down."""
+"""A copy in HOME of what a worker serves from, so that the service can start while Postgres is down."""
 
 import fcntl
 import logging
 import os
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any, Self, TypeVar
 from zipfile import BadZipFile
 
 from pydantic import TypeAdapter
@@ -20,111 +21,142 @@ from butfor.catalogue.checkpoint import read_catalogue, write_catalogue
 from butfor.database.state import State
 from butfor.experiments.assignment import Assigner
 from butfor.experiments.experiment import Experiment
+from butfor.jobs import Backoff
 from butfor.model.registry import Version
 from butfor.people.tombstones import Tombstones
 from butfor.policy.placement import Placement
 from butfor.serving.controls import Controls
 
 FORMAT = 1
-REST_FACTOR = 100  # a part that is slow to write is written that much less often
+WRITE_BACKOFF_FACTOR = 100  # a part that is slow to write is written that much less often
 
-Cards = Sequence[tuple[tuple[tuple[str, ...], str], dict[str, Any]]]  # what `include` has read, by names and item
+T = TypeVar("T")
+
+# The attributes that `include` has read, each under the attributes' names and the item's id.
+Cards = Sequence[tuple[tuple[tuple[str, ...], str], dict[str, Any]]]
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Switches:
-    """The controls and the models that served under them, in a shape for JSON."""
+class StoredControls:
+    """A worker's controls, and the model versions that served under them, in the shape that is stored as JSON."""
 
     state: State
     experiments: Sequence[Experiment]
     tombstones: Tombstones
     imports_revision: int
-    placements: Mapping[str, tuple[dict[str, Any], int | None]]
-    versions: Sequence[Version | None]
+    placements: Mapping[str, tuple[dict[str, Any], int | None]]  # each one's fields and revision, by its name
+    versions: Sequence[Version | None]  # arm `model`'s first, and then the variants'
 
     @classmethod
     def of(cls, controls: Controls, versions: Sequence[Version | None]) -> Self:
-        """From a worker's."""
-        placements = {name: (dict(each.fields), each.revision) for name, each in controls.placements.items()}
-        kept = controls.assigner.experiments, controls.tombstones, controls.imports_revision
-        return cls(controls.state, *kept, placements, versions)
+        """Return the storable form of a worker's controls and of the model versions that it serves."""
+        placements = {
+            name: (dict(placement.fields), placement.revision) for name, placement in controls.placements.items()
+        }
+        return cls(
+            state=controls.state,
+            experiments=controls.assigner.experiments,
+            tombstones=controls.tombstones,
+            imports_revision=controls.imports_revision,
+            placements=placements,
+            versions=versions,
+        )
 
-    @property
-    def controls(self) -> Controls:
-        """For a worker."""
-        placements = {name: Placement(*stored) for name, stored in self.placements.items()}
-        return Controls(self.state, Assigner(self.experiments), self.tombstones, self.imports_revision, 0, placements)
+    def to_controls(self) -> Controls:
+        """Rebuild the controls that were stored, for a worker to serve by."""
+        return Controls(
+            state=self.state,
+            assigner=Assigner(self.experiments),
+            tombstones=self.tombstones,
+            imports_revision=self.imports_revision,
+            placements={name: Placement(fields, revision) for name, (fields, revision) in self.placements.items()},
+        )
 
 
 @dataclass(frozen=True)
 class ServingSnapshot:
-    """All that is kept. The parts change at their own pace, so each has a file."""
+    """Everything that a worker needs from the database to serve. Each part changes at its own pace, and has a file."""
 
-    switches: Switches
+    switches: StoredControls
     catalogue: Catalogue
-    popular: Sequence[str]
+    popular: Sequence[str]  # item ids, the most rewarded first
     cards: Cards
 
 
-_JSON: dict[str, TypeAdapter[Any]] = {
-    "switches": TypeAdapter(Switches),
-    "popular": TypeAdapter(Sequence[str]),
-    "cards": TypeAdapter(Cards),
-}
+_SWITCHES_JSON = TypeAdapter(StoredControls)
+_POPULAR_JSON = TypeAdapter[Sequence[str]](Sequence[str])
+_CARDS_JSON = TypeAdapter[Cards](Cards)
 
 
-class LastKnown:
-    """The copy of one database. A machine's workers share it, and the first to ask keeps it up to date."""
+class LastKnownCopy:
+    """The files that hold one database's latest `ServingSnapshot`.
+
+    A machine's workers share the files. The first worker that tries to save becomes their only writer, until it ends.
+    """
 
     def __init__(self, home: Path, database_name: str) -> None:
         self._folder = home / "last-known" / f"{FORMAT}-{xxh3_64_hexdigest(database_name.encode())}"
-        self._turn: IO[str] | None = None
-        self._writing = threading.Lock()
-        self._written: dict[str, object] = {}
-        self._resting_until: dict[str, float] = {}
+        self._lock_file: IO[str] | None = None  # open and locked, once this process is the writer
+        self._saving = threading.Lock()
+        self._saved_revisions: dict[str, object] = {}  # by the file's name, as are the back-offs
+        self._backoffs = defaultdict[str, Backoff](lambda: Backoff(factor=WRITE_BACKOFF_FACTOR))
 
     def read(self) -> ServingSnapshot | None:
-        """None if there is no whole copy."""
+        """Return the saved snapshot, or None if any of its files is missing or damaged."""
         try:
-            parts = {name: kind.validate_json((self._folder / name).read_bytes()) for name, kind in _JSON.items()}
+            switches = _SWITCHES_JSON.validate_json((self._folder / "switches").read_bytes())
+            popular = _POPULAR_JSON.validate_json((self._folder / "popular").read_bytes())
+            cards = _CARDS_JSON.validate_json((self._folder / "cards").read_bytes())
             with (self._folder / "catalogue").open("rb") as file:
-                return ServingSnapshot(catalogue=read_catalogue(file), **parts)
+                catalogue = read_catalogue(file)
         except FileNotFoundError:
             return None
         except (OSError, EOFError, ValueError, KeyError, BadZipFile) as error:
             logger.warning("the copy in %s is damaged: %s", self._folder, type(error).__name__)
             return None
+        return ServingSnapshot(switches=switches, catalogue=catalogue, popular=popular, cards=cards)
 
-    def keep(self, served: ServingSnapshot, *, at_once: bool = False) -> None:
-        """Write the parts that have changed and are due."""
-        with self._writing:
-            if self._has_turn():
-                self._keep(served, at_once)
+    def save(self, snapshot: ServingSnapshot, *, at_once: bool = False) -> None:
+        """Write the parts of a snapshot that have changed, unless another worker is the one that writes the copy.
 
-    def _keep(self, served: ServingSnapshot, at_once: bool) -> None:
-        for name, part in vars(served).items():
-            is_due = at_once or time.monotonic() >= self._resting_until.get(name, 0)
-            if is_due and part != self._written.get(name):
-                started = time.monotonic()
-                self._replace(name, partial(_write, name, part))
-                self._written[name] = part
-                self._resting_until[name] = started + REST_FACTOR * (time.monotonic() - started)
+        A part that was slow to write is left for a later call, unless it is to be written `at_once`.
+        """
+        catalogue = snapshot.catalogue
+        # Each file's name, what tells whether its content has changed, and what writes it.
+        parts = [
+            ("switches", snapshot.switches, partial(_write_json, _SWITCHES_JSON, snapshot.switches)),
+            ("catalogue", catalogue.stamps.whole, partial(write_catalogue, catalogue)),
+            ("popular", snapshot.popular, partial(_write_json, _POPULAR_JSON, snapshot.popular)),
+            ("cards", snapshot.cards, partial(_write_json, _CARDS_JSON, snapshot.cards)),
+        ]
+        with self._saving:
+            if not self._become_writer():
+                return
+            for name, revision, write in parts:
+                backoff = self._backoffs[name]
+                if (at_once or backoff.is_over) and revision != self._saved_revisions.get(name):
+                    started_at = time.monotonic()
+                    self._replace_file(name, write)
+                    self._saved_revisions[name] = revision
+                    backoff.start(time.monotonic() - started_at)
 
-    def _has_turn(self) -> bool:
-        if self._turn is None:
-            self._folder.mkdir(0o700, parents=True, exist_ok=True)  # it has the key of the tombstones
-            turn = (self._folder / "lock").open("w")
+    def _become_writer(self) -> bool:
+        """Take the folder's lock for as long as this process lives, and return whether this process has it."""
+        if self._lock_file is None:
+            self._folder.mkdir(0o700, parents=True, exist_ok=True)  # private, as it holds the key of the tombstones
+            lock_file = (self._folder / "lock").open("w")
             try:
-                fcntl.flock(turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                turn.close()
+                lock_file.close()
                 return False
-            self._turn = turn
+            self._lock_file = lock_file
         return True
 
-    def _replace(self, name: str, write: Callable[[IO[bytes]], None]) -> None:
+    def _replace_file(self, name: str, write: Callable[[IO[bytes]], None]) -> None:
+        """Replace a file in one step, once its new content is safely on disk."""
         unfinished = self._folder / "unfinished"
         try:
             with unfinished.open("wb") as file:
@@ -136,8 +168,5 @@ class LastKnown:
             unfinished.unlink(missing_ok=True)
 
 
-def _write(name: str, part: Any, file: IO[bytes]) -> None:
-    if name in _JSON:
-        file.write(_JSON[name].dump_json(part))
-    else:
-        write_catalogue(part, file)
+def _write_json(adapter: TypeAdapter[T], value: T, file: IO[bytes]) -> None:
+    file.write(adapter.dump_json(value))

@@ -1,85 +1,123 @@
 """The model versions that a worker holds in memory."""
 
 import logging
-import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass, field
 
 from butfor.database.database import Database
 from butfor.errors import ButforError
+from butfor.jobs import Backoff
 from butfor.model import registry
 from butfor.model.model import Model
 from butfor.model.registry import Version
 from butfor.model.store import ModelStore
 from butfor_service.monitoring import metrics
 
-RETRY_SECONDS = 10  # before a version that failed to load is tried again
+LOAD_BACKOFF_SECONDS = 10  # before a version that failed to load is tried again
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class _LoadedVersion:
+    """A model in memory, with its row of the registry.
+
+    Two are equal if they have the same number and no restore of the database came between their loading, since after
+    a restore a number may mean another model.
+    """
+
+    number: int
+    restores: int
+    registered: Version = field(compare=False)
+    model: Model = field(compare=False)
+
+
 class LoadedModels:
-    """Loads the versions that are to serve. It also keeps the one that the first of them took over from, so that
-    a rollback needs nothing of the model store."""
+    """The model versions that a worker serves, loaded from the model store.
+
+    The version that the active one took over from stays in memory too, so that a rollback needs nothing of the store.
+    """
 
     def __init__(self, database: Database, store: ModelStore) -> None:
-        self._database, self._store = database, store
-        self.serving: Sequence[Model | None] = (None,)  # arm `model`'s first, if it has one
-        self.faults: Mapping[int, str] = {}  # why each of the wanted versions is not among them
-        self._before: Model | None = None
-        self._held: dict[int, Model] = {}
-        self._retry_at: dict[int, float] = {}
+        self._database = database
+        self._store = store
+        self.faults: Mapping[int, str] = {}  # why each version that should serve could not be loaded
+        self._serving: tuple[_LoadedVersion | None, ...] = (None,)
+        self._previous_active: _LoadedVersion | None = None
+        self._cache: dict[int, _LoadedVersion] = {}
+        self._backoffs = defaultdict[int, Backoff](lambda: Backoff(shortest=LOAD_BACKOFF_SECONDS))
         self._restores = 0
-        self._registered = WeakKeyDictionary[Model, Version]()
 
-    def update(self, active: int | None, variants: Sequence[int] = (), restores: int = 0) -> None:
-        """Serve these versions. While the active one cannot be loaded, the model that served before it goes on. After a
-        restore of the database, a number may mean another model."""
-        if restores != self._restores:
-            self._held, self._restores = {}, restores
-        before = self.serving[0]
-        first = (self._load(active) or before or self._replaced_by(active)) if active else None
-        serving = tuple(dict.fromkeys([first, *filter(None, map(self._load, variants))]))
-        self.faults = {n: why for n, why in self.faults.items() if n in (active, *variants) and n not in self._held}
-        if serving != self.serving:
-            self._before = self._before if first is before else before
-            kept = {*serving, self._before}
-            self._held = {version: model for version, model in self._held.items() if model in kept}
-            self.serving = serving
+    @property
+    def serving(self) -> list[Model | None]:
+        """The models to serve: first arm `model`'s own, or None if it has none, and then the variants' models."""
+        return [loaded.model if loaded else None for loaded in self._serving]
 
     @property
     def versions(self) -> list[Version | None]:
-        """The registry's rows for `serving`."""
-        return [self._registered[model] if model else None for model in self.serving]
+        """The registry's row for each of the models in `serving`, in the same order."""
+        return [loaded.registered if loaded else None for loaded in self._serving]
+
+    def update(self, active: int | None, variants: Sequence[int] = (), restores: int = 0) -> bool:
+        """Load the active version and the variants' versions to serve, and return whether `serving` has changed.
+
+        While the active version cannot be loaded, the model that served before it goes on. `restores` counts how often
+        the database has gone back in time. When it changes, every version is loaded afresh.
+        """
+        if restores != self._restores:
+            self._cache = {}
+            self._restores = restores
+
+        old_active = self._serving[0]
+        new_active = None
+        if active:
+            new_active = self._load(active) or old_active or self._load_predecessor(active)
+        loaded_variants = filter(None, map(self._load, variants))
+        serving = tuple(dict.fromkeys([new_active, *loaded_variants]))
+
+        missing = {active, *variants} - self._cache.keys()
+        self.faults = {number: reason for number, reason in self.faults.items() if number in missing}
+        if serving == self._serving:
+            return False
+
+        if new_active != old_active:
+            self._previous_active = old_active
+        needed = {*serving, self._previous_active}
+        self._cache = {number: loaded for number, loaded in self._cache.items() if loaded in needed}
+        self._serving = serving
+        return True
 
     def resume(self, versions: Sequence[Version | None]) -> None:
-        """Serve what `versions` once gave, without asking the database."""
-        first, *variants = (self._opened(each) if each else None for each in versions)
-        self.serving = first, *filter(None, variants)
+        """Load and serve the rows that the property `versions` once gave, without asking the database."""
+        active, *variants = (self._load_from_store(version) if version else None for version in versions)
+        self._serving = (active, *filter(None, variants))
 
-    def _replaced_by(self, version: int) -> Model | None:
-        """A worker that is only starting has no model to go on with but the one before."""
+    def _load_predecessor(self, number: int) -> _LoadedVersion | None:
+        """Load the version that this one replaced, which is all that a worker that is just starting can go on with."""
         with self._database.read() as connection:
-            replaced = registry.find(connection, version).replaced
+            replaced = registry.find(connection, number).replaced
         return self._load(replaced) if replaced else None
 
-    def _load(self, version: int) -> Model | None:
-        if version not in self._held and time.monotonic() >= self._retry_at.get(version, 0):
+    def _load(self, number: int) -> _LoadedVersion | None:
+        """Return a version from the cache or the store, or None if it cannot be loaded or has failed to lately."""
+        if number not in self._cache and self._backoffs[number].is_over:
             with self._database.read() as connection:
-                registered = registry.find(connection, version)
-            if model := self._opened(registered):
-                self._held[version] = model
-        return self._held.get(version)
+                registered = registry.find(connection, number)
+            if loaded := self._load_from_store(registered):
+                self._cache[number] = loaded
+        return self._cache.get(number)
 
-    def _opened(self, registered: Version) -> Model | None:
+    def _load_from_store(self, registered: Version) -> _LoadedVersion | None:
+        """Read a version's files. If they are missing or damaged, record the fault and return None."""
+        number = registered.version
         try:
             model = self._store.load(registered)
         except ButforError as error:
             logger.error("refusing a model: %s", error)
-            self.faults = {**self.faults, registered.version: str(error)}
+            self.faults = {**self.faults, number: str(error)}
             metrics.MODEL_LOAD_FAILURES.inc()
-            self._retry_at[registered.version] = time.monotonic() + RETRY_SECONDS
+            self._backoffs[number].start()
             return None
-        logger.info("loaded model version %d", registered.version)
-        self._registered[model] = registered
-        return model
+        logger.info("loaded model version %d", number)
+        return _LoadedVersion(number=number, restores=self._restores, registered=registered, model=model)

@@ -5,68 +5,88 @@ from psycopg import AsyncConnection, AsyncCursor
 
 from butfor.database.hosts import Hosts, hang_up
 from butfor.log.writer import LogEntries, append_statement
+from butfor_service.runtime.idle import IdleConnections
 from butfor_service.runtime.timeouts import Countdown, with_timeout
 
 
 class PostgresWriter:
-    """Keeps as many connections as there are writes at once: one for lists, and one or two for feedback."""
+    """A writer of log rows that takes one round trip to Postgres for each write.
+
+    It keeps as many connections as there are writes at once: one for lists, and one or two for feedback.
+    """
 
     def __init__(self, hosts: Hosts) -> None:
         self._hosts = hosts
-        self._idle: list[AsyncCursor] = []  # each with its own connection; a cursor remembers its last statement
+        # Each cursor has a connection of its own. The cursor is kept too, since it remembers its last statement.
+        self._idle = IdleConnections[AsyncCursor]()
 
-    async def append(self, entries: LogEntries, made_at: int, patience: float) -> bool:
-        """As `append_unless_overtaken`, in one round trip. After `patience` seconds it raises TimeoutError, and the
-        rows may land all the same."""
+    async def append(self, entries: LogEntries, made_at: int, timeout: float) -> bool:
+        """Write rows to the log unless anyone has been erased since `made_at`, and return whether they were written.
+
+        The rows may include no links. Raises TimeoutError after `timeout` seconds, and the rows may then land all the
+        same.
+        """
         statement, parameters = append_statement(entries, made_at)
-        if self._idle:
+        cursor = self._idle.take()
+        if cursor is not None:
             try:
-                return await self._write(self._idle.pop(), statement, parameters, patience)
-            except (psycopg.OperationalError, psycopg.InternalError, TimeoutError) as error:
-                await self.aclose()  # the others are to the same server
-                if isinstance(error, TimeoutError):  # else it was dropped while idle, or has become a standby
-                    raise
-        return await self._write(await self._connect(patience), statement, parameters, patience)
+                return await self._write(cursor, statement, parameters, timeout=timeout)
+            except TimeoutError:
+                await self.aclose()  # the other connections are to the same server
+                raise
+            except (psycopg.OperationalError, psycopg.InternalError):
+                await self.aclose()  # it was dropped while idle, or its server has become a standby
+        cursor = await self._connect(timeout)
+        return await self._write(cursor, statement, parameters, timeout=timeout)
 
     async def aclose(self) -> None:
-        """Let go of its connections."""
-        while self._idle:
-            await self._idle.pop().connection.close()
+        """Close the idle connections. A later write connects again."""
+        for cursor in self._idle.take_all():
+            await cursor.connection.close()
 
-    async def _write(self, cursor: AsyncCursor, statement: str, parameters: list[object], patience: float) -> bool:
-        written = await _has_row(cursor, statement, parameters, patience)
-        self._idle.append(cursor)
-        return written
+    async def _write(self, cursor: AsyncCursor, statement: str, parameters: list[object], *, timeout: float) -> bool:
+        """Run the statement that writes, and keep the cursor for the next write if it succeeds."""
+        is_written = await _returns_row(cursor, statement, parameters, timeout=timeout)
+        self._idle.put_back(cursor)
+        return is_written
 
-    async def _connect(self, patience: float) -> AsyncCursor:
-        """Statements are prepared only on a direct connection, since a pooler's sessions change hands. A pooler
-        greets its clients with a process id of its own making."""
+    async def _connect(self, timeout: float) -> AsyncCursor:
+        """Return a cursor on a new connection to the server that last answered.
+
+        Statements are prepared only on a direct connection, since a pooler's sessions change hands. A pooler is known
+        by greeting its clients with a process id of its own making.
+        """
         connecting = AsyncConnection.connect(self._hosts.reached, autocommit=True, prepare_threshold=None)
-        connection = await with_timeout(connecting, patience)
+        connection = await with_timeout(connecting, timeout)
         cursor = connection.cursor()
-        if await _has_row(cursor, "SELECT WHERE pg_backend_pid() = %s", [connection.info.backend_pid], patience):
+        greeted_pid = connection.info.backend_pid
+        is_direct = await _returns_row(cursor, "SELECT WHERE pg_backend_pid() = %s", [greeted_pid], timeout=timeout)
+        if is_direct:
             connection.prepare_threshold = 0
         return cursor
 
 
-async def _has_row(cursor: AsyncCursor, statement: str, parameters: list[object], patience: float) -> bool:
-    """Run a statement. On any failure the connection is closed, and a late reply goes with it.
+async def _returns_row(cursor: AsyncCursor, statement: str, parameters: list[object], *, timeout: float) -> bool:
+    """Run a statement, and return whether it gave any row.
 
-    At the deadline it hangs up. If it were cancelled instead, psycopg would wait ten seconds for a frozen server.
+    On any failure the connection is closed, and a late reply goes with it. At the timeout the socket is shut down and
+    TimeoutError is raised. If the call were cancelled instead, psycopg would wait ten seconds for a frozen server.
     """
-    connection, timed_out = cursor.connection, False
+    connection = cursor.connection
+    has_timed_out = False
 
     def give_up() -> None:
-        nonlocal timed_out
-        timed_out = True
+        nonlocal has_timed_out
+        has_timed_out = True
         hang_up(connection)
 
-    countdown = Countdown(patience, give_up)
+    countdown = Countdown(timeout, give_up)
     try:
-        return (await cursor.execute(statement, parameters)).rowcount > 0
+        await cursor.execute(statement, parameters)
+        return cursor.rowcount > 0
     except BaseException as error:
         await connection.close()
-        if timed_out and isinstance(error, psycopg.Error):
+        if has_timed_out and isinstance(error, psycopg.Error):
             raise TimeoutError from None
         raise
     finally:

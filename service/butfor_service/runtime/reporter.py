@@ -1,14 +1,16 @@
-"""A process beside the workers that does the slow work, so that no request waits: the stored reports, the catalogue's
-checkpoints, the coming days' partitions, and taking erased people out of the archive."""
+"""The reporter: a process beside the workers that does the slow work, so that no request waits for it.
+
+It works out the stored reports, stores the catalogue's checkpoints, makes the coming days' partitions, and takes erased
+people out of the archive. `reporter_jobs` is the table of all that.
+"""
 
 import logging.config
 import signal
-import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from butfor.catalogue.loading import keep_checkpoint
 from butfor.database.database import Database
@@ -17,11 +19,13 @@ from butfor.experiments.design import Design
 from butfor.experiments.report import read_past_results, refresh_lift
 from butfor.experiments.store import list_experiments
 from butfor.experiments.visitors import read_visitors
+from butfor.jobs import Backoff, Job, JobRunner
 from butfor.log.archive.removals import is_waiting
 from butfor.log.archive.rewriting import archive_lock, scrub
 from butfor.log.lookups import read_imports_revision
 from butfor.log.partitions import prepare_days
 from butfor.log.reader import LogReader
+from butfor.reports.experiments import Visitors
 from butfor.reports.stored import EVENTS, LIFT, PAST_LIFTS, PLACEMENTS, POPULAR, VISITORS, StoredReport, report_times
 from butfor.settings import Settings, load_settings
 from butfor.times import SECOND, now
@@ -29,97 +33,137 @@ from butfor.traffic.events import read_events_report
 from butfor.traffic.placements import read_placements_report
 from butfor.traffic.popularity import Popularity
 from butfor_service.runtime.processes import LOGGING, end_with_parent
-from butfor_service.runtime.threads import repeat
 
-FRESH_SECONDS = 5
-FAILOVER_SECONDS = 15  # between looks at whether the server that it may be waiting for has been replaced
-UPKEEP_SECONDS = 10
-REST_FACTOR, CONSOLE_REST_FACTOR = 10, 30  # a report that is slow to make is made that much less often
+FRESH_SECONDS = 5  # a stored report that is younger than this is not worked out again
+
+# A report that is slow to work out is worked out that much less often.
+SERVING_BACKOFF_FACTOR = 10
+CONSOLE_BACKOFF_FACTOR = 30
 
 T = TypeVar("T")
-Refreshers = Mapping[str, Callable[[], None]]  # what works out and stores each report, by its name
 
 
-class Reporter:
-    """Works out each of some stored reports again when it is due."""
-
-    def __init__(self, database: Database, lock: str, refreshers: Refreshers, rest_factor: float) -> None:
-        self._database, self._lock, self._refreshers, self._rest_factor = database, lock, refreshers, rest_factor
-        self._rests: dict[str, float] = {}  # seconds
-        self._imports, self._experiments = 0, list[tuple[str, int | None]]()
-
-    def refresh(self) -> None:
-        """Replicas take turns, and skip what another has just done. An import, or an experiment's start or stop, ends
-        every rest."""
-        with suppress(BusyError), self._database.lock(self._lock):
-            with self._database.read() as connection:
-                times, imports = report_times(connection), read_imports_revision(connection, self._imports)
-                experiments = [(each.name, each.stopped_at) for each in list_experiments(connection)]
-            if (imports, experiments) != (self._imports, self._experiments):
-                self._imports, self._experiments, self._rests = imports, experiments, dict.fromkeys(self._rests, 0)
-            for name, refresh in self._refreshers.items():
-                if (now() - times.get(name, 0)) / SECOND >= self._rests.get(name, FRESH_SECONDS):
-                    started = time.monotonic()
-                    refresh()
-                    self._rests[name] = max(FRESH_SECONDS, self._rest_factor * (time.monotonic() - started))
-
-
-def _for_serving(database: Database, settings: Settings) -> Refreshers:
-    return {LIFT.name: partial(refresh_lift, database, settings), POPULAR.name: Popularity(database, settings).refresh}
-
-
-def _for_the_console(database: Database, settings: Settings) -> Refreshers:
-    """They are worked out ahead, so that no page reads more than a few rows."""
-
-    def storing(stored: StoredReport[T], read: Callable[[LogReader, Settings], T]) -> Refreshers:
-        def refresh() -> None:
-            with database.read() as connection:
-                report = read(LogReader(connection, now()), settings)
-            with database.write() as connection:
-                stored.write(connection, report)
-
-        return {stored.name: refresh}
-
-    return {
-        **storing(EVENTS, read_events_report),
-        **storing(PLACEMENTS, read_placements_report),
-        **storing(PAST_LIFTS, read_past_results),
-        **storing(VISITORS, lambda log, _: read_visitors(log, settings.goal_events, Design.horizon)),
-    }
-
-
-class Upkeep:
-    """The work that makes no report."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def tidy(self) -> None:
-        """The partitions and the checkpoint."""
-        prepare_days(self._database)
-        keep_checkpoint(self._database)
-
-    def scrub_archive(self) -> None:
-        """Whoever else holds the archive's lock will see to it."""
-        with self._database.read() as connection:
-            is_due = is_waiting(connection)
-        if is_due:
-            with suppress(BusyError), archive_lock(self._database, wait=False):
-                scrub(self._database)
-
-
-def run() -> None:
-    """The reporter process, from start to end."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor, which ends this
+def run_reporter() -> None:
+    """Set this process up as the reporter, and run the reporter's jobs until the process is ended."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor, which ends this process
     logging.config.dictConfig(LOGGING)
     end_with_parent()
-    forever = threading.Event()
-    database = Database(settings := load_settings())
-    repeat(Reporter(database, "reporter", _for_serving(database, settings), REST_FACTOR).refresh, 1, forever)
-    # Apart, so that they never hold up the stopping of a harmful arm.
-    repeat(Reporter(database, "console", _for_the_console(database, settings), CONSOLE_REST_FACTOR).refresh, 1, forever)
-    repeat((upkeep := Upkeep(database)).tidy, UPKEEP_SECONDS, forever)()
-    repeat(upkeep.scrub_archive, 1, forever)
+    settings = load_settings()
+    runner = JobRunner()
+    runner.start(reporter_jobs(Database(settings), settings))
+    runner.wait_until_stopped()
+
+
+def reporter_jobs(database: Database, settings: Settings) -> list[Job[Any]]:
+    """Return every job of the reporter's process, each with its schedule in seconds."""
+    jobs: list[Job[Any]] = [
+        Job("refresh-serving-reports", _serving_reports(database, settings).refresh_due, every=1),
+        # A job of their own, so that the console's reports never hold up the stopping of a harmful arm.
+        Job("refresh-console-reports", _console_reports(database, settings).refresh_due, every=1),
+        Job("tidy-database", partial(_tidy, database), every=10, at_start=True),
+        Job("scrub-archive", partial(_scrub_archive, database), every=1),
+    ]
     if not database.file:
-        repeat(database.hosts.leave_the_rest, FAILOVER_SECONDS, forever)
-    forever.wait()
+        # The other jobs may be waiting for a frozen server that has been replaced.
+        jobs.append(Job("follow-failover", database.hosts.leave_the_rest, every=15))
+    return jobs
+
+
+class ReportRefresher:
+    """A group of stored reports, each of which is worked out again once it is old enough."""
+
+    def __init__(
+        self, database: Database, refreshers: Mapping[str, Callable[[], None]], *, lock_name: str, backoff_factor: float
+    ) -> None:
+        """Look after the reports that `refreshers` names, each with the function that works it out and stores it.
+
+        Replicas take turns under the database's lock `lock_name`. A report is due once it is `backoff_factor` times
+        as old as it last took to work out.
+        """
+        self._database = database
+        self._refreshers = refreshers
+        self._lock_name = lock_name
+        self._backoff_factor = backoff_factor
+        self._backoffs: dict[str, Backoff] = {}  # of the reports that this process has worked out
+        self._imports_revision = 0
+        self._experiments: list[tuple[str, int | None]] = []  # each one's name, and when it stopped
+
+    def refresh_due(self) -> None:
+        """Work out and store the reports that are due, unless another replica is doing so right now.
+
+        An import, or an experiment's start or stop, ends every back-off.
+        """
+        with suppress(BusyError), self._database.lock(self._lock_name):
+            with self._database.read() as connection:
+                computed_at = report_times(connection)
+                imports_revision = read_imports_revision(connection, self._imports_revision)
+                experiments = [(experiment.name, experiment.stopped_at) for experiment in list_experiments(connection)]
+
+            if imports_revision != self._imports_revision or experiments != self._experiments:
+                self._imports_revision = imports_revision
+                self._experiments = experiments
+                for backoff in self._backoffs.values():
+                    backoff.cancel()
+
+            for name in self._refreshers:
+                if self._is_due(name, computed_at.get(name, 0)):
+                    self._refresh(name)
+
+    def _is_due(self, name: str, computed_at: int) -> bool:
+        """Count the back-off from when the stored report was worked out, so as to skip what a replica has just done."""
+        backoff = self._backoffs.get(name)
+        age_seconds = (now() - computed_at) / SECOND
+        return age_seconds >= (backoff.seconds if backoff else FRESH_SECONDS)
+
+    def _refresh(self, name: str) -> None:
+        started_at = time.monotonic()
+        self._refreshers[name]()
+        backoff = Backoff(factor=self._backoff_factor, shortest=FRESH_SECONDS)
+        backoff.start(time.monotonic() - started_at)
+        self._backoffs[name] = backoff
+
+
+def _serving_reports(database: Database, settings: Settings) -> ReportRefresher:
+    """Return the refresher of the reports that change what is served: the lift, and the popular items."""
+    refreshers = {
+        LIFT.name: partial(refresh_lift, database, settings),
+        POPULAR.name: Popularity(database, settings).refresh,
+    }
+    return ReportRefresher(database, refreshers, lock_name="reporter", backoff_factor=SERVING_BACKOFF_FACTOR)
+
+
+def _console_reports(database: Database, settings: Settings) -> ReportRefresher:
+    """Return the refresher of the console's reports, which are worked out ahead so that a page reads only a few rows."""
+
+    def refresh(stored: StoredReport[T], work_out: Callable[[LogReader, Settings], T]) -> None:
+        with database.read() as connection:
+            report = work_out(LogReader(connection, now()), settings)
+        with database.write() as connection:
+            stored.write(connection, report)
+
+    refreshers = {
+        EVENTS.name: partial(refresh, EVENTS, read_events_report),
+        PLACEMENTS.name: partial(refresh, PLACEMENTS, read_placements_report),
+        PAST_LIFTS.name: partial(refresh, PAST_LIFTS, read_past_results),
+        VISITORS.name: partial(refresh, VISITORS, _read_visitors),
+    }
+    return ReportRefresher(database, refreshers, lock_name="console", backoff_factor=CONSOLE_BACKOFF_FACTOR)
+
+
+def _read_visitors(log: LogReader, settings: Settings) -> Visitors:
+    return read_visitors(log, settings.goal_events, Design.horizon)
+
+
+def _tidy(database: Database) -> None:
+    """Make the coming days' partitions, and store a checkpoint of the catalogue if one is due."""
+    prepare_days(database)
+    keep_checkpoint(database)
+
+
+def _scrub_archive(database: Database) -> None:
+    """Take erased people out of the archive's files, unless someone else holds its lock and so will see to it."""
+    with database.read() as connection:
+        is_due = is_waiting(connection)
+    if is_due:
+        with suppress(BusyError), archive_lock(database, wait=False):
+            scrub(database)

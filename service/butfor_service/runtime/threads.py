@@ -1,70 +1,59 @@
-"""Blocking work, off the event loop. A thread stuck on a frozen server is left behind: it holds up
-neither a request nor the process's exit, as one of an executor's would."""
+"""Running blocking work off the event loop, on threads that can be abandoned."""
 
 import asyncio
-import logging
 import queue
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from butfor.database.database import describe
-
 T = TypeVar("T")
-
-logger = logging.getLogger(__name__)
 
 
 class DaemonThreadPool:
-    """A pool of daemon threads, whose jobs can be awaited."""
+    """A fixed number of daemon threads, whose work can be awaited.
+
+    A thread that is stuck on a frozen server is left behind, and holds up neither a request nor the process's exit.
+    The standard library's ThreadPoolExecutor lacks this, since it joins its threads at exit.
+    """
 
     def __init__(self, count: int) -> None:
-        self._jobs = queue.SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]]]()
+        self._queue = queue.SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]]]()
         for _ in range(count):
-            threading.Thread(target=self._work, daemon=True).start()
+            threading.Thread(target=self._work_forever, daemon=True).start()
 
-    def run(self, job: Callable[[], T]) -> asyncio.Future[T]:
-        """The job's result. One that is given up on may still finish, if it had started."""
+    def run(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        """Queue `work` for the next free thread, and return a future of its result.
+
+        If the future is cancelled, work that has not started is skipped, and work that has started goes on.
+        """
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.put((job, future))
+        self._queue.put((work, future))
         return future
 
-    def _work(self) -> None:
+    def _work_forever(self) -> None:
         while True:
-            job, future = self._jobs.get()
+            work, future = self._queue.get()
             if not future.done():
-                try:
-                    outcome: tuple[Any, Exception | None] = job(), None
-                except Exception as error:
-                    outcome = None, error
-                with suppress(RuntimeError):  # the loop has closed
-                    future.get_loop().call_soon_threadsafe(_settle, future, *outcome)
+                _work_for(future, work)
 
 
-def _settle(future: asyncio.Future[Any], result: object, error: Exception | None) -> None:
-    if not future.done():
-        future.set_exception(error) if error else future.set_result(result)
+def _work_for(future: asyncio.Future[T], work: Callable[[], T]) -> None:
+    """Do the work in this thread, and have the future's own event loop settle the future with the outcome."""
+    result = None
+    failure = None
+    try:
+        result = work()
+    except Exception as error:
+        failure = error
+    with suppress(RuntimeError):  # the loop has closed
+        future.get_loop().call_soon_threadsafe(_settle, future, result, failure)
 
 
-def repeat(step: Callable[[], object], every: float, until: threading.Event) -> Callable[[], None]:
-    """Run a step every so many seconds, in a thread of its own. A failure is logged once, and again only if it
-    changes. Returns a function that brings the next turn forward."""
-    due = threading.Event()
-
-    def loop() -> None:
-        last = None
-        while True:
-            due.wait(every)
-            due.clear()
-            if until.is_set():
-                return
-            try:
-                step()
-                last = None
-            except Exception as error:
-                if last != (last := describe(error)):
-                    logger.warning("%s failed: %s", step.__qualname__, last)
-
-    threading.Thread(target=loop, daemon=True).start()
-    return due.set
+def _settle(future: asyncio.Future[Any], result: object, failure: Exception | None) -> None:
+    if future.done():  # its caller has given up
+        return
+    if failure is None:
+        future.set_result(result)
+    else:
+        future.set_exception(failure)

@@ -1,124 +1,161 @@
 """What a worker serves from, kept in step with the database.
 
-Threads replace whole immutable values, so a batch that has picked them up sees one revision. There
-are three, so that a slow download or a large import cannot delay a pause.
+Three jobs do that: `poll`, `load_models` and `build_policies`. Each has a thread of its own, so that a slow download or
+a large import cannot delay a pause. They replace whole immutable values, so a batch of requests that has picked those
+up sees one revision.
 """
 
 import asyncio
 import ctypes
-import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.catalogue.loading import load_catalogue
 from butfor.database.database import Database
 from butfor.database.state import read_change_token
+from butfor.jobs import Backoff
 from butfor.model.store import ModelStore
 from butfor.policy.arms import Policies
 from butfor.policy.exploration import Exploration
 from butfor.reports.stored import POPULAR, StoredReports
 from butfor.serving.controls import Controls
-from butfor_service.runtime.last_known import Cards, ServingSnapshot, Switches
+from butfor_service.runtime.last_known import Cards, ServingSnapshot, StoredControls
 from butfor_service.runtime.models import LoadedModels
-from butfor_service.runtime.threads import repeat
 
-POLL_SECONDS = 0.2
-FOLLOW_SECONDS = 1  # between tries at following a change; the first is made at once
 CATCH_UP_SECONDS = 2
-REST_FACTOR, LONGEST_REST = 60, 0.8  # after a change of the catalogue: times the work that it took, and in seconds
-LARGE = 20_000  # items; a smaller catalogue needs no rest
-MANY_NEW_ITEMS = 10_000
+CATCH_UP_POLL_SECONDS = 0.02
+
+# After a change of a large catalogue, the next is not taken up for a multiple of the CPU time that this one took.
+LARGE_CATALOGUE = 20_000  # items
+BUILD_BACKOFF_FACTOR = 60
+LONGEST_BUILD_BACKOFF_SECONDS = 0.8
+
+MANY_NEW_ITEMS = 10_000  # after loading more than this, freed memory is handed back to the system
 
 
 class Watcher:
-    """Watches the database, and offers the current `controls`, `policies` and stored `reports`."""
+    """A worker's current view of the database.
+
+    Attributes:
+        controls: The pause, the active version, the experiments, the placements and the erasures.
+        policies: Every arm's policy, over the catalogue and the loaded models.
+        reports: The stored reports.
+        is_from_last_known: Whether all this still comes from the last-known copy, as the database has yet to answer.
+        build_backoff: The pause that `build_policies` asks for before it is next called.
+    """
 
     def __init__(
-        self, database: Database, store: ModelStore, exploration: Exploration, remembered: ServingSnapshot | None = None
+        self,
+        database: Database,
+        store: ModelStore,
+        exploration: Exploration,
+        *,
+        last_known: ServingSnapshot | None = None,
     ) -> None:
-        """It starts from the database, or else from what is `remembered`, until that answers."""
-        self._database, self._exploration = database, exploration
-        self.controls, self.reports = Controls(), StoredReports()
-        self.policies = Policies(Catalogue(), (), (), exploration)
+        """Load everything from the database, or without asking the database from a `last_known` snapshot."""
+        self._database = database
+        self._exploration = exploration
         self._models = LoadedModels(database, store)
-        self._built_under = self.controls  # those of when the policies' catalogue was last checked
         self._change_token: object = None
-        self._resting_until = 0.0
-        self._wake_followers: list[Callable[[], None]] = []
-        self._popular: Sequence[str] = ()
-        self.is_remembered = remembered is not None
-        if remembered:
-            self.controls = self._built_under = remembered.switches.controls
-            self.policies, self._popular = Policies(remembered.catalogue, (), (), exploration), remembered.popular
-            self._models.resume(remembered.switches.versions)
+        self.reports = StoredReports()
+        self.is_from_last_known = last_known is not None
+        self.build_backoff = Backoff(factor=BUILD_BACKOFF_FACTOR, longest=LONGEST_BUILD_BACKOFF_SECONDS)
+
+        self.controls = last_known.switches.to_controls() if last_known else Controls()
+        self._popular: Sequence[str] = last_known.popular if last_known else ()
+        catalogue = last_known.catalogue if last_known else Catalogue()
+        self.policies = Policies(catalogue, (), (), exploration)
+        self._built_under = self.controls  # the controls of when the policies' catalogue was last brought up to date
+
+        if last_known:
+            self._models.resume(last_known.switches.versions)
         else:
-            self._poll()
-            self._load_models()
-        self._build_policies()
+            self.poll()
+            self.load_models()
+        self.build_policies()
 
     @property
     def model_faults(self) -> Mapping[int, str]:
-        """Why each version that it should serve could not be loaded."""
+        """The reason why each model version that should be serving could not be loaded, by the version's number."""
         return self._models.faults
 
-    def served(self, cards: Cards) -> ServingSnapshot:
-        """What to remember."""
+    def snapshot(self, cards: Cards) -> ServingSnapshot:
+        """Return all that this worker serves from, with the given item attributes, for the last-known copy."""
         return ServingSnapshot(
-            Switches.of(self.controls, self._models.versions), self.policies.catalogue, self._popular, cards
+            switches=StoredControls.of(self.controls, self._models.versions),
+            catalogue=self.policies.catalogue,
+            popular=self._popular,
+            cards=cards,
         )
 
-    def follow(self, until: threading.Event) -> None:
-        """Start the threads that keep it current."""
-        followers = self._load_models, self._build_policies
-        self._wake_followers = [repeat(step, FOLLOW_SECONDS, until) for step in followers]
-        repeat(self._poll, POLL_SECONDS, until)
-
     async def catch_up(self, revision: int) -> None:
-        """Wait a moment, so that a caller's next request to this worker sees their change."""
+        """Wait until this worker serves by the given revision of the database, but for two seconds at most.
+
+        A route calls this after a change, so that its caller's next request to this worker sees the change.
+        """
         deadline = time.monotonic() + CATCH_UP_SECONDS
         while self._built_under.state.revision < revision and time.monotonic() < deadline:  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(CATCH_UP_POLL_SECONDS)
 
-    def _announce(self) -> None:
-        for wake in self._wake_followers:
-            wake()
-
-    def _poll(self) -> None:
+    def poll(self) -> bool:
+        """Read the controls and the stored reports again if the database has changed, and return whether it has."""
         with self._database.standing(wait=True) as connection:
             token = read_change_token(connection)
-        if token != self._change_token:
-            known = self.controls
-            if self.is_remembered:  # anything may have happened to the database since, so it is read as after a restore
-                self._database.require_current()
-                known = Controls(restores=1)
-            with self._database.read() as connection:
-                self.controls = known.updated(connection)
-                self.reports = self.reports.updated(connection)
-            self._popular, self._change_token, self.is_remembered = self.reports.get(POPULAR) or (), token, False
-            self._announce()
+        if token == self._change_token:
+            return False
 
-    def _load_models(self) -> None:
-        if self.is_remembered:
-            return
-        controls, before = self.controls, self._models.serving
-        self._models.update(controls.state.active_model, controls.assigner.model_versions, controls.restores)
-        if self._models.serving != before:
-            self._announce()
+        controls = self.controls
+        if self.is_from_last_known:
+            # Anything may have happened to the database since the copy was made, so it is read as after a restore.
+            self._database.require_current()
+            controls = Controls(restores=1)
+        with self._database.read() as connection:
+            self.controls = controls.updated(connection)
+            self.reports = self.reports.updated(connection)
+        self._popular = self.reports.get(POPULAR) or ()
+        self._change_token = token
+        self.is_from_last_known = False
+        return True
 
-    def _build_policies(self) -> None:
-        time.sleep(max(self._resting_until - time.monotonic(), 0))
-        controls, earlier, started = self.controls, self.policies, time.thread_time()
-        catalogue = earlier.catalogue
-        if controls is not self._built_under:
-            known = catalogue if controls.restores == self._built_under.restores else None
+    def load_models(self) -> bool:
+        """Load the model versions that the controls name, and return whether the models to serve have changed."""
+        if self.is_from_last_known:
+            return False
+        controls = self.controls
+        return self._models.update(controls.state.active_model, controls.assigner.model_versions, controls.restores)
+
+    def build_policies(self) -> None:
+        """Replace `policies` with ones over the latest catalogue, popular items and loaded models.
+
+        What the earlier policies had set up is used again where it still holds. After a restore of the database,
+        revisions and version numbers may repeat, so then nothing is.
+        """
+        started_at = time.thread_time()
+        controls = self.controls
+        old_catalogue = self.policies.catalogue
+        is_restored = controls.restores != self._built_under.restores
+
+        catalogue = old_catalogue
+        if is_restored or controls.state.revision != self._built_under.state.revision:
             with self._database.read() as connection:
-                catalogue = load_catalogue(connection, known)
-        self.policies = Policies(catalogue, self._popular, self._models.serving, self._exploration, earlier)
+                catalogue = load_catalogue(connection, None if is_restored else old_catalogue)
+        self.policies = Policies(
+            catalogue,
+            self._popular,
+            self._models.serving,
+            exploration=self._exploration,
+            earlier=None if is_restored else self.policies,
+        )
         self._built_under = controls
-        if catalogue is not earlier.catalogue and len(catalogue.ids) > LARGE:
-            self._resting_until = time.monotonic() + min(REST_FACTOR * (time.thread_time() - started), LONGEST_REST)
 
-        grown = len(catalogue.ids) - len(earlier.catalogue.ids)
-        if grown > MANY_NEW_ITEMS and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-            trim(0)  # glibc would keep what loading used and freed
+        if catalogue.stamps.whole != old_catalogue.stamps.whole and len(catalogue.ids) > LARGE_CATALOGUE:
+            self.build_backoff.start(time.thread_time() - started_at)
+        if len(catalogue.ids) - len(old_catalogue.ids) > MANY_NEW_ITEMS:
+            _release_freed_memory()
+
+
+def _release_freed_memory() -> None:
+    """Hand memory that has been freed back to the system, where the C library is glibc, which would keep it."""
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)

@@ -41,10 +41,10 @@ def on_redis(redis, job):
 def test_what_redis_holds_is_capped_and_expires(redis):
     async def job(store):
         events = [click("u", f'"{n}]', n) for n in range(2000)]
-        await store.add(events[:1800])
-        await store.add(events[1700:])
+        await store.add_feedback(events[:1800])
+        await store.add_feedback(events[1700:])
         assert await feedback_of(store, "u") == [event for _, event in events[-HISTORY_LENGTH:]]
-        await store.keep([alone("u")], 1)
+        await store.store_copies([alone("u")], 1)
         await store.read(["one-time visitor"])
 
     on_redis(redis, job)
@@ -59,33 +59,33 @@ def test_a_connection_that_redis_dropped_while_idle_costs_no_event(redis):
         with Redis.from_url(redis.url) as client:
             assert client.client_kill_filter(skipme=True, _type="normal") == 1
         await asyncio.sleep(0.1)
-        await store.add([click("u", "i", 1)])
+        await store.add_feedback([click("u", "i", 1)])
         assert await feedback_of(store, "u") == [HistoryEvent(1, "click", "i")]
 
     on_redis(redis, job)
 
 
-@pytest.mark.parametrize("patience", [5, 0.02], ids=["timed out", "cancelled"])
-def test_a_late_reply_is_never_read_as_the_next_one(redis, patience, monkeypatch):
-    monkeypatch.setattr("butfor_service.history.redis.REST_SECONDS", 0)
+@pytest.mark.parametrize("timeout", [5, 0.02], ids=["timed out", "cancelled"])
+def test_a_late_reply_is_never_read_as_the_next_one(redis, timeout, monkeypatch):
+    monkeypatch.setattr("butfor_service.history.redis.BACKOFF_SECONDS", 0)
 
     async def job(store):
         at = now()
-        await store.add([click("a", "for a", at), click("b", "for b", at)])
+        await store.add_feedback([click("a", "for a", at), click("b", "for b", at)])
         with redis.frozen(), pytest.raises((UnavailableError, TimeoutError)):
-            await asyncio.wait_for(store.read(["a"]), patience)
+            await asyncio.wait_for(store.read(["a"]), timeout)
         assert await feedback_of(store, "b") == [HistoryEvent(at, "click", "for b")]
 
     on_redis(redis, job)
 
 
 def test_a_copy_is_dropped_if_redis_has_missed_its_users_feedback(redis, monkeypatch):
-    monkeypatch.setattr("butfor_service.history.redis.REST_SECONDS", 0.2)
+    monkeypatch.setattr("butfor_service.history.redis.BACKOFF_SECONDS", 0.2)
 
     async def job(store):
-        await store.keep([alone("a"), alone("b")], 1)
+        await store.store_copies([alone("a"), alone("b")], 1)
         with redis.frozen():
-            for call in store.read(["b"]), store.add([click("a", "i", 1)]):
+            for call in store.read(["b"]), store.add_feedback([click("a", "i", 1)]):
                 with pytest.raises(UnavailableError):
                     await call
         await asyncio.sleep(0.2)
@@ -97,10 +97,10 @@ def test_a_copy_is_dropped_if_redis_has_missed_its_users_feedback(redis, monkeyp
 def test_a_copy_that_was_read_before_a_link_does_not_land_on_the_one_after_it(redis):
     async def job(store):
         person = Person(["u", "cookie"], [0, 5], {"e": (5, "cookie", "holdout")})
-        await store.keep([alone("u")], 1)
-        await store.add([click("cookie", "i", 1)])
-        await store.keep([StoredPerson(person, ["[]", "[]"])], 1, linked=True)
-        await store.keep([alone("u"), alone("cookie")], 1)
+        await store.store_copies([alone("u")], 1)
+        await store.add_feedback([click("cookie", "i", 1)])
+        await store.store_copies([StoredPerson(person, ["[]", "[]"])], 1, linked=True)
+        await store.store_copies([alone("u"), alone("cookie")], 1)
         for cached in await store.read(["u", "cookie"]):
             assert (cached.person, cached.imports_revision) == (person, 1)
             assert list(map(len, cached.feedback)) == [0, 1]
@@ -109,18 +109,18 @@ def test_a_copy_that_was_read_before_a_link_does_not_land_on_the_one_after_it(re
 
 
 def test_all_copies_are_outdated_if_redis_has_missed_too_many_users_to_note(redis, monkeypatch):
-    monkeypatch.setattr("butfor_service.history.redis.REST_SECONDS", 0)
+    monkeypatch.setattr("butfor_service.history.redis.BACKOFF_SECONDS", 0)
     monkeypatch.setattr("butfor_service.history.cache.MOST_OUTDATED", 2)
 
     async def job(store):
-        await store.keep(map(alone, "abcd"), 1)
+        await store.store_copies(map(alone, "abcd"), 1)
         redis.call("CONFIG", "SET", "maxmemory", 1)
         with pytest.raises(UnavailableError):
-            await store.add([click(id_, "i", 1) for id_ in "abcd"])
+            await store.add_feedback([click(id_, "i", 1) for id_ in "abcd"])
         redis.call("CONFIG", "SET", "maxmemory", 0)
         assert [each.imports_revision for each in await store.read("abcd")] == [-1] * 4
         await asyncio.sleep(0.01)
-        await store.keep([alone("a")], 1)
+        await store.store_copies([alone("a")], 1)
         assert [each.imports_revision for each in await store.read("ab")] == [1, -1]
 
     on_redis(redis, job)

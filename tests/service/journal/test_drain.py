@@ -5,7 +5,7 @@ from butfor.log.writer import LogEntries
 from butfor.people.erasure import erase
 from butfor.times import now
 from butfor_service.journal import spool
-from butfor_service.journal.drain import Drain
+from butfor_service.journal.drain import SpoolDrain
 from tests.support import logs
 from tests.support.servers import eventually
 
@@ -45,19 +45,19 @@ def drain_of(butfor, database, *events):
     spool.prepare(home := butfor.settings["home"])
     waiting, set_aside = spool.Spool(home), spool.Spool(home, spool.SET_ASIDE)
     waiting.add(LogEntries(events=list(events)))
-    return Drain(database, waiting, set_aside), waiting, set_aside
+    return SpoolDrain(database, waiting, set_aside), waiting, set_aside
 
 
 def test_an_erasure_reaches_the_rows_that_were_set_aside(butfor):
     refuse_user(butfor, "refused")
     with butfor.opened() as (_, database):
         drain, _, set_aside = drain_of(butfor, database, logs.event("refused", "click", "i", now()))
-        drain.run()
-        drain.retry()
+        drain.drain()
+        drain.retry_set_aside()
         assert set_aside.backlog() == 1
         with database.write() as connection:
             erase(connection, "refused")
-        drain.retry()
+        drain.retry_set_aside()
     assert (set_aside.backlog(), stored(butfor)) == (0, [])
 
 
@@ -65,7 +65,7 @@ def test_text_that_postgres_cannot_hold_costs_only_its_own_row(on_postgres):
     events = [logs.event(user_id, "click", "i", now()) for user_id in ("a", "nul \0", "b")]
     with on_postgres.opened() as (_, database):
         drain, waiting, set_aside = drain_of(on_postgres, database, *events)
-        drain.run()
+        drain.drain()
     assert (waiting.backlog(), set_aside.backlog(), stored(on_postgres)) == (0, 1, ["a", "b"])
 
 
@@ -74,5 +74,5 @@ def test_a_fault_of_the_database_itself_sets_nothing_aside(either):
     with either.opened() as (_, database):
         drain, waiting, set_aside = drain_of(either, database, logs.event("u", "click", "i", now()))
         with pytest.raises(FAILURES, match="events"):
-            drain.run()
+            drain.drain()
     assert (waiting.backlog(), set_aside.backlog()) == (1, 0)

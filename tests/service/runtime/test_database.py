@@ -11,6 +11,7 @@ from butfor.log.writer import LogEntries
 from butfor.people.erasure import erase
 from butfor.times import now
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.lanes import ADMIN_WRITE, QUICK_READ
 from tests.support import logs
 
 
@@ -27,7 +28,7 @@ def test_a_write_that_an_erasure_overtook_does_not_land(either):
     async def job(database):
         made_at = now()
         entries = LogEntries(events=[logs.event("u", "purchase", "i", made_at)])
-        await database.admin_write(partial(erase, user_id="u"))
+        await database.run(ADMIN_WRITE, partial(erase, user_id="u"))
         assert not await database.append(entries, made_at)
         assert await database.append(LogEntries(events=[logs.event("v", "purchase", "i", now())]), now())
 
@@ -38,10 +39,10 @@ def test_a_write_that_an_erasure_overtook_does_not_land(either):
 def test_a_restart_between_requests_is_no_outage(fragile, own_postgres):
     async def job(database):
         for _ in range(4):
-            before = await database.read(read_state)
+            before = await database.run(QUICK_READ, read_state)
         own_postgres.kill()
         own_postgres.start()
-        return [await database.read(read_state) == before for _ in range(4)]
+        return [await database.run(QUICK_READ, read_state) == before for _ in range(4)]
 
     assert guarded(fragile, job) == [True] * 4
 
@@ -55,6 +56,6 @@ def test_a_read_only_database_is_still_read_and_is_not_called_up(on_postgres):
             await database.append(LogEntries(events=[logs.event("u", "click", "i", now())]), now())
         with pytest.raises(DBAPIError, match="read-only"):
             database.probe()
-        return database.writable, (await database.read(read_state)).paused
+        return database.writable, (await database.run(QUICK_READ, read_state)).paused
 
     assert guarded(on_postgres, job) == (False, False)

@@ -5,7 +5,7 @@ import io
 import numpy as np
 
 from butfor.catalogue.checkpoint import read_catalogue, write_catalogue
-from butfor_service.runtime.last_known import LastKnown
+from butfor_service.runtime.last_known import LastKnownCopy
 from tests.support import logs
 from tests.support.butfor import Butfor
 from tests.support.servers import eventually, free_port
@@ -13,7 +13,7 @@ from tests.support.servers import eventually, free_port
 
 def kept(butfor):
     with butfor.opened() as (settings, database):
-        return LastKnown(settings.home, database.hosts.name)
+        return LastKnownCopy(settings.home, database.hosts.name)
 
 
 def test_a_catalogue_comes_back_whole_from_its_file():
