@@ -28,14 +28,19 @@ _ANY_FAILURE = Exception, pl.exceptions.PanicException
 
 
 def train_on_schedule(
-    database: Database, settings: Settings, request: pipeline.TrainingRequest, *, every: int, warn: Callable[[str], None]
+    database: Database,
+    settings: Settings,
+    request: pipeline.TrainingRequest,
+    *,
+    every: int,
+    warn: Callable[[str], None],
 ) -> Iterator[TrainingReport]:
     """Run a round of training now and then every so often for ever, and yield the report of each new version.
 
     `every` is in microseconds, from the start of one round to the start of the next. For a round that gives no version,
     `warn` is told why. No failure ends the schedule.
     """
-    train = partial(train_one_round, database, settings, request, warn=warn)
+    train = partial(one_round, database, settings, request, warn=warn)
     job = Job("train", train, every=every / SECOND, fixed_rate=True, at_start=True, survives=_ANY_FAILURE)
     for result in JobRunner().repeat(job):
         if result.error is not None:
@@ -47,7 +52,7 @@ def train_on_schedule(
             yield result.value
 
 
-def train_one_round(
+def one_round(
     database: Database, settings: Settings, request: pipeline.TrainingRequest, *, warn: Callable[[str], None] = print
 ) -> TrainingReport | None:
     """Measure drift, train a new version and clear old ones away, and return the new version's report.

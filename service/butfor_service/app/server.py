@@ -80,7 +80,7 @@ def serve(settings: Settings, host: str, port: int, workers: int, seed: int | No
 
 
 def check_address(settings: Settings, host: str, port: int) -> None:
-    """Raise ButforError if the address cannot be listened on, or would open a service with no keys to other machines."""
+    """Raise ButforError if the address cannot be listened on, or would open a keyless service to other machines."""
     try:
         addresses = socket.getaddrinfo(host or "0.0.0.0", port, type=socket.SOCK_STREAM)
         is_local = all(ipaddress.ip_address(socket_address[0]).is_loopback for *_, socket_address in addresses)

@@ -156,7 +156,7 @@ class HistoryCache:
             await self._redis.call("EVAL", _ADD_FEEDBACK, len(keys), *keys, *newest_members)
 
     async def delete(self, ids: Collection[str], *, feedback_too: bool = False) -> None:
-        """Delete these ids' copies from Redis, and if asked their feedback. It is tried even if Redis has just failed."""
+        """Delete these ids' copies from Redis, and if asked their feedback, even if Redis has just failed."""
         keys = [self._copy_key(id_) for id_ in ids]
         if feedback_too:
             keys += [self._feedback_key(id_) for id_ in ids]

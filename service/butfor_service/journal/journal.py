@@ -36,7 +36,7 @@ class Journal:
         self.writable = True
 
     async def write(self, entries: LogEntries, made_at: int) -> None:
-        """Write rows to the database, or to the spool if the database does not take them, and return once they are safe.
+        """Write rows to the database, or else to the spool, and return once they are safely stored.
 
         `made_at` is when the rows were made, in microseconds, so that an erasure that came since is not undone. Raises
         UnavailableError if neither the database nor the spool can be written.

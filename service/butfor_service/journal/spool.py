@@ -69,7 +69,7 @@ class Spool:
         return self._connection.execute("INSERT OR IGNORE INTO waiting VALUES (?, ?)", [key, content]).rowcount == 1
 
     def read_chunks(self) -> Iterator[dict[int, LogEntries]]:
-        """Yield all that the spool holds, in small chunks that map each addition's key to its rows, removing nothing."""
+        """Yield all that the spool holds, in small chunks that map each addition's key to its rows."""
         query = "SELECT id, entries FROM waiting WHERE id > ? ORDER BY id LIMIT ?"
         last_key = 0
         while additions := self._connection.execute(query, [last_key, CHUNK_ADDITIONS]).fetchall():

@@ -37,12 +37,12 @@ class SqliteAccess:
         """Call `work` with the open connection, and return its result. In SQLite a reader never waits for a lock."""
         return work(self._connection)
 
-    async def append(self, entries: LogEntries, made_at: int, timeout: float) -> bool:
+    async def append(self, entries: LogEntries, made_at: int, timeout_seconds: float) -> bool:
         """Write rows to the log unless anyone has been erased since `made_at`, and return whether they were written.
 
-        Raises TimeoutError if the write lock cannot be had within `timeout` seconds.
+        Raises TimeoutError if the write lock cannot be had within `timeout_seconds`.
         """
-        return await with_timeout(self._append_when_unlocked(entries, made_at), timeout)
+        return await with_timeout(self._append_when_unlocked(entries, made_at), timeout_seconds)
 
     def reconnect(self) -> None:
         """Do nothing, since a database file never moves to another server."""
@@ -83,19 +83,19 @@ class PostgresAccess:
         """Call `work` with a connection on a thread, and return its result. Each statement has its own snapshot."""
         return await self._threads.run(partial(self._read, work))
 
-    async def append(self, entries: LogEntries, made_at: int, timeout: float) -> bool:
+    async def append(self, entries: LogEntries, made_at: int, timeout_seconds: float) -> bool:
         """Write rows to the log unless anyone has been erased since `made_at`, and return whether they were written.
 
-        Raises TimeoutError after `timeout` seconds, and the rows may then land all the same.
+        Raises TimeoutError after `timeout_seconds`, and the rows may then land all the same.
         """
         if not entries.links:
-            return await self._writer.append(entries, made_at, timeout)
+            return await self._writer.append(entries, made_at, timeout_seconds)
 
         def write() -> bool:  # links take several statements, and so a transaction on a thread
             with self._database.write() as connection:
                 return append_unless_overtaken(connection, entries, made_at)
 
-        return await with_timeout(self._threads.run(write), timeout)
+        return await with_timeout(self._threads.run(write), timeout_seconds)
 
     def reconnect(self) -> None:
         """Find the server afresh, since a failover may have replaced it, and drop idle connections. This blocks."""

@@ -125,7 +125,7 @@ class ReportRefresher:
 
 def _serving_reports(database: Database, settings: Settings) -> ReportRefresher:
     """Return the refresher of the reports that change what is served: the lift, and the popular items."""
-    refreshers = {
+    refreshers: dict[str, Callable[[], None]] = {
         LIFT.name: partial(refresh_lift, database, settings),
         POPULAR.name: Popularity(database, settings).refresh,
     }
@@ -133,7 +133,7 @@ def _serving_reports(database: Database, settings: Settings) -> ReportRefresher:
 
 
 def _console_reports(database: Database, settings: Settings) -> ReportRefresher:
-    """Return the refresher of the console's reports, which are worked out ahead so that a page reads only a few rows."""
+    """Return the refresher of the console's reports, which are worked out ahead so that no page reads many rows."""
 
     def refresh(stored: StoredReport[T], work_out: Callable[[LogReader, Settings], T]) -> None:
         with database.read() as connection:
