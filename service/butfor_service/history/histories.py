@@ -70,6 +70,7 @@ class HistoryStore:
         ids: Sequence[str],
         people: Sequence[PersonEvents],
         models: Collection[Model],
+        *,
         controls: Controls,
         catalogue: Catalogue,
     ) -> list[Shopper]:

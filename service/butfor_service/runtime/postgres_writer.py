@@ -44,7 +44,9 @@ class PostgresWriter:
         for cursor in self._idle.take_all():
             await cursor.connection.close()
 
-    async def _write(self, cursor: AsyncCursor, statement: str, parameters: list[object], *, timeout_seconds: float) -> bool:
+    async def _write(
+        self, cursor: AsyncCursor, statement: str, parameters: list[object], *, timeout_seconds: float
+    ) -> bool:
         """Run the statement that writes, and keep the cursor for the next write if it succeeds."""
         is_written = await _returns_row(cursor, statement, parameters, timeout_seconds=timeout_seconds)
         self._idle.put_back(cursor)
@@ -60,13 +62,17 @@ class PostgresWriter:
         connection = await with_timeout(connecting, timeout_seconds)
         cursor = connection.cursor()
         greeted_pid = connection.info.backend_pid
-        is_direct = await _returns_row(cursor, "SELECT WHERE pg_backend_pid() = %s", [greeted_pid], timeout_seconds=timeout_seconds)
+        is_direct = await _returns_row(
+            cursor, "SELECT WHERE pg_backend_pid() = %s", [greeted_pid], timeout_seconds=timeout_seconds
+        )
         if is_direct:
             connection.prepare_threshold = 0
         return cursor
 
 
-async def _returns_row(cursor: AsyncCursor, statement: str, parameters: list[object], *, timeout_seconds: float) -> bool:
+async def _returns_row(
+    cursor: AsyncCursor, statement: str, parameters: list[object], *, timeout_seconds: float
+) -> bool:
     """Run a statement, and return whether it gave any row.
 
     On any failure the connection is closed, and a late reply goes with it. At the timeout the socket is shut down and

@@ -1,10 +1,14 @@
 """Starting while Postgres is down."""
 
 import io
+import tarfile
+from dataclasses import fields
+from pathlib import Path
 
 import numpy as np
 
 from butfor.catalogue.checkpoint import read_catalogue, write_catalogue
+from butfor.times import NEVER
 from butfor_service.runtime.last_known import LastKnownCopy
 from tests.support import logs
 from tests.support.butfor import Butfor
@@ -16,13 +20,45 @@ def kept(butfor):
         return LastKnownCopy(settings.home, database.hosts.name)
 
 
+def contents(catalogue):
+    """Its stamps are left out, since they are never stored."""
+    return {field.name: repr(getattr(catalogue, field.name)) for field in fields(catalogue) if field.name != "stamps"}
+
+
 def test_a_catalogue_comes_back_whole_from_its_file():
     catalogue = logs.as_catalogue().changed([("é", {"blocked": True, "value": 2, "attributes": {"a/b.c": ["x", 1]}})])
     write_catalogue(catalogue := catalogue.aliased({"small": "i1"}), file := io.BytesIO())
     found = read_catalogue(io.BytesIO(file.getvalue()))
     with np.printoptions(threshold=10**6):
-        assert repr(found) == repr(catalogue)
+        assert contents(found) == contents(catalogue)
     assert found.changed([("new", {"attributes": {"side": "odd"}})]).meant_by(["small"]) == ["i1"]
+
+
+def test_the_copy_that_release_0_8_0_wrote_is_read_whole(tmp_path):
+    last_known = LastKnownCopy(tmp_path, "dbname=shop")
+    with tarfile.open(Path(__file__).parent / "last-known-0.8.0.tar.gz") as files:
+        files.extractall(tmp_path / "last-known/1-d8640ddf39d51571", filter="data")
+    snapshot = last_known.read()
+
+    controls = snapshot.switches.to_controls()
+    assert (controls.state.revision, controls.state.active_model, controls.imports_revision) == (11, 1, 2)
+    over, running = controls.assigner.experiments
+    assert (over.name, over.kept, running.name, running.holdout) == ("over", "baseline", "e", 0.3)
+    assert [(variant.name, variant.model) for variant in running.variants] == [("v", 1)]
+    assert controls.tombstones.erased_at("u2") > controls.tombstones.erased_at("u1") == NEVER
+    home = controls.placements["home"]
+    assert (home.revision, home.fields) == (
+        9,
+        {"k": 3, "pins": [{"item_id": "i7", "position": 2}], "include": ["side"]},
+    )
+    [version] = snapshot.switches.versions
+    assert (version.version, version.manifest.method, version.manifest.counts["users"]) == (1, "cause-avg", 10)
+
+    catalogue = snapshot.catalogue
+    assert [catalogue.ids[index] for index in np.flatnonzero(~catalogue.available)] == ["i4"]
+    assert (len(catalogue.ids), catalogue.meant_by(["small"]), list(catalogue.attributes)) == (8, ["i1"], ["side"])
+    assert snapshot.popular == ["i1", "i7", "i0", "i5", "i2", "i3", "i4", "i6"]
+    assert dict(snapshot.cards)[("side",), "i7"] == {"side": "odd"}
 
 
 def test_a_service_starts_from_what_it_last_knew_and_then_catches_up(fragile, own_postgres):
