@@ -56,7 +56,11 @@ def test_the_copy_that_release_0_8_0_wrote_is_read_whole(tmp_path):
 
     catalogue = snapshot.catalogue
     assert [catalogue.ids[index] for index in np.flatnonzero(~catalogue.available)] == ["i4"]
-    assert (len(catalogue.ids), catalogue.meant_by(["small"]), list(catalogue.attributes)) == (8, ["i1"], ["side"])
+    assert (len(catalogue.ids), catalogue.meant_by(["small"]), list(catalogue.attributes)) == (
+        8,
+        ["i1"],
+        ["side", "price"],
+    )
     assert snapshot.popular == ["i1", "i7", "i0", "i5", "i2", "i3", "i4", "i6"]
     assert dict(snapshot.cards)[("side",), "i7"] == {"side": "odd"}
 
