@@ -1,1 +1,1 @@
-"""Files for browsers: the API's documentation, and the client that `clients/browser` builds into this folder."""
+"""Files that browsers load: the API's documentation, and the client that `clients/browser` builds into this folder."""

@@ -1,4 +1,4 @@
-"""`/docs`, with Swagger UI's files served from here, so that it needs no other host."""
+"""The API's documentation at `/docs`. The service itself serves Swagger UI's files, so it needs no other host."""
 
 from importlib.resources import files
 
@@ -8,12 +8,12 @@ from fastapi.responses import FileResponse
 
 router = APIRouter(include_in_schema=False)
 
-_FILES = files("fastapi_offline") / "static"
+_SWAGGER_FILES = files("fastapi_offline") / "static"
 
 
 @router.api_route("/docs", methods=["GET", "HEAD"])
 async def get_docs() -> Response:
-    """Every route, to read about and to try."""
+    """Serve the Swagger UI page, on which every route can be read about and tried."""
     return get_swagger_ui_html(
         openapi_url="openapi.json",
         title="butfor's API",
@@ -26,6 +26,6 @@ async def get_docs() -> Response:
 @router.get("/docs/swagger-ui.css")
 @router.get("/docs/swagger-ui-bundle.js")
 async def get_docs_file(request: Request) -> Response:
-    """What that page loads."""
+    """Serve Swagger UI's style sheet or its script, whichever the request's path names."""
     name = request.scope["path"].removeprefix("/docs/")
-    return FileResponse(str(_FILES / name), headers={"Cache-Control": "max-age=86400"})
+    return FileResponse(str(_SWAGGER_FILES / name), headers={"Cache-Control": "max-age=86400"})

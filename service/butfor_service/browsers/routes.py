@@ -1,4 +1,4 @@
-"""The route of the browser client."""
+"""The route that serves the browser client, `/butfor.js`."""
 
 from importlib.resources import files
 
@@ -10,13 +10,13 @@ _SCRIPT = files(__package__).joinpath("butfor.js").read_bytes()
 _HEADERS = {"Cache-Control": "public, max-age=3600", "Access-Control-Allow-Origin": "*"}  # a module is fetched by CORS
 
 
-class Script(Response):
-    """JavaScript."""
+class JavaScriptResponse(Response):
+    """An HTTP response whose body is JavaScript."""
 
     media_type = "text/javascript"
 
 
-@router.get("/butfor.js", operation_id="get_browser_client", response_class=Script)
+@router.get("/butfor.js", operation_id="get_browser_client", response_class=JavaScriptResponse)
 async def get_browser_client() -> Response:
-    """The browser client, as an ES module."""
-    return Script(_SCRIPT, headers=_HEADERS)
+    """Return butfor's browser client, as an ES module."""
+    return JavaScriptResponse(_SCRIPT, headers=_HEADERS)

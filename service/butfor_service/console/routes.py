@@ -1,4 +1,4 @@
-"""The console's way in, and its other routes."""
+"""The console's entry route, `/dashboard`, and the list of the modules that hold its other routes."""
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -9,31 +9,38 @@ from butfor_service.console.experiments import planner
 from butfor_service.console.experiments import routes as experiments
 from butfor_service.console.lookup import items, people
 from butfor_service.console.models import routes as models
-from butfor_service.console.overview.page import overview
+from butfor_service.console.overview.page import render_overview
 from butfor_service.console.placements import routes as placements
 from butfor_service.console.shell import assets, sign_in
 from butfor_service.web.fields import Name
 from butfor_service.web.problems import USUAL, documented
 
+# Each of these modules has a `router`, which the application mounts beside the one below.
+FEATURES = experiments, planner, placements, people, items, models, data, changes, sign_in, assets
+
 router = APIRouter(tags=["console"])
 
-_ERROR_PAGES = {status: {**each, "content": {"text/html": {}}} for status, each in (USUAL | documented(404)).items()}
+_ERRORS = USUAL | documented(404)
+_ERROR_PAGES = {status: {**response, "content": {"text/html": {}}} for status, response in _ERRORS.items()}
 
 
 @router.get("/dashboard", operation_id="get_dashboard", response_class=HTMLResponse, responses=_ERROR_PAGES)
 async def get_dashboard(
     request: Request, experiment: Name | None = None, user_id: Name | None = None, placement: Name | None = None
 ) -> Response:
-    """The console: its overview, an experiment's page, or a person's with their list at a placement."""
+    """Show a page of the console, which is the overview by default.
+
+    With `experiment`, it is that experiment's page. With `user_id`, it is that person's page, with the list that they
+    would get at `placement`.
+    """
     if user_id is not None:
-        return await people.person(request, user_id, placement)
-    return await overview(request) if experiment is None else experiments.experiment(request, experiment)
+        return await people.render_person(request, user_id, placement)
+    if experiment is not None:
+        return experiments.render_experiment(request, experiment)
+    return await render_overview(request)
 
 
 @router.get("/", include_in_schema=False)
-async def home() -> Response:
-    """Send a browser on to the console."""
+async def redirect_to_console() -> Response:
+    """Redirect a browser from the service's root to the console."""
     return RedirectResponse("dashboard")
-
-
-FEATURES = experiments, planner, placements, people, items, models, data, changes, sign_in, assets

@@ -1,1 +1,1 @@
-"""Taking in what users did."""
+"""Taking in what users did: events from a shop's server, from browsers and from trackers' webhooks."""

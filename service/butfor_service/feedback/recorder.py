@@ -1,4 +1,4 @@
-"""From feedback to durable events."""
+"""Writing the events and links of feedback calls to the log, in batches."""
 
 import asyncio
 from collections import Counter, defaultdict
@@ -21,76 +21,122 @@ from butfor_service.people.linker import Linker
 from butfor_service.runtime.batching import Batcher
 from butfor_service.runtime.watcher import Watcher
 
-COMMIT_ROWS = 1000  # which any database writes well within a request's patience
-BETWEEN_COMMITS = 0.005  # seconds
-FEW_EVENTS = 100  # a call of more is a bulk load, which no visitor waits for
+COMMIT_ROWS = 1000  # any database writes so many events well within a request's timeout
+COMMIT_LINKS = COMMIT_ROWS // 4  # a link takes more work than an event
+SECONDS_BETWEEN_COMMITS = 0.005
+MAX_SMALL_CALL_ROWS = 100  # a call of more is a bulk load, which no visitor waits for
+
+
+class ReportedLink(NamedTuple):
+    """A link between two ids of one person that a call reports with no event, as a tracker's `identify` does."""
+
+    anonymous_id: str
+    user_id: str
+    timestamp: datetime | None  # None means the time of arrival
 
 
 class Submission(NamedTuple):
-    """What one call brings."""
+    """The events that one feedback call brings, and any links beside those that its events imply."""
 
     events: Sequence[Event]
     by_webhook: bool = False
-    links: Sequence[tuple[str, str, datetime | None]] = ()  # an anonymous id, a user's and a time, beside the events'
+    links: Sequence[ReportedLink] = ()
 
     @property
     def size(self) -> int:
-        """About how many rows it makes."""
+        """The number of events and links in the call, which is about how many rows it makes."""
         return len(self.events) + len(self.links)
 
 
 class FeedbackRecorder:
-    """Logs one worker's feedback. Calls that come together are one commit, and a large one is several."""
+    """The writer of one worker's feedback to the log.
+
+    Calls that come together share one commit, and a large call takes several. Small calls and bulk loads are batched
+    apart, so that a visitor's click does not wait behind a load.
+    """
 
     def __init__(
         self, settings: Settings, watcher: Watcher, histories: HistoryStore, linker: Linker, journal: Journal
     ) -> None:
-        self._watcher, self._histories, self._linker, self._journal = watcher, histories, linker, journal
-        self._few, self._bulk = (Batcher(self.record, lambda call: call.size / COMMIT_ROWS) for _ in range(2))
-        self._labelled = {each.lower(): each for each in (*settings.reward_events, *settings.goal_events, "rendered")}
+        self._watcher = watcher
+        self._histories = histories
+        self._linker = linker
+        self._journal = journal
+        self._small_calls = Batcher(self.record, _share_of_a_commit)
+        self._bulk_loads = Batcher(self.record, _share_of_a_commit)
+        # Only these types are labels of the metrics, so that no caller's text becomes one.
+        labelled_types = (*settings.reward_events, *settings.goal_events, "rendered")
+        self._label_of_type = {event_type.lower(): event_type for event_type in labelled_types}
 
     def submit(self, call: Submission) -> Awaitable[int]:
-        """How many events it had, once they are durable."""
-        return (self._few if call.size <= FEW_EVENTS else self._bulk).submit(call)
+        """Queue a call for the next batch. Awaiting the result gives its number of events, once they are durable."""
+        batcher = self._small_calls if call.size <= MAX_SMALL_CALL_ROWS else self._bulk_loads
+        return batcher.submit(call)
 
     async def record(self, calls: Sequence[Submission]) -> list[int]:
-        """Log the calls' links and events, then cache and count them. Returns how many each call had."""
-        at, controls = now(), self._watcher.controls
-        rows = controls.tombstones.surviving([row for call in calls for row in _rows(call, at)])
-        with_both = (row for row in rows if row["anonymous_id"] not in (None, row["user_id"]))
-        links = [link_row(row["anonymous_id"], row["user_id"], row["timestamp"], at) for row in with_both]
-        for guest, user_id, moment in (link for call in calls for link in call.links):
-            links.append(link_row(guest, user_id, from_datetime(moment) if moment else at, at))
-        async for some in _commits(
-            sorted(links, key=itemgetter("timestamp")), COMMIT_ROWS // 4
-        ):  # a link takes more work
-            await self._linker.link(some, controls, at)
-        async for some in _commits(rows, COMMIT_ROWS):
-            await self._journal.write(LogEntries(events=some), at)
-            await self._histories.note(some)
-        types = Counter(self._labelled.get(row["type"].lower(), "other") for row in rows)
-        for type_, accepted in types.items():
-            metrics.EVENTS.labels(type_).inc(accepted)
+        """Write a batch of calls' links and events to the log, and return how many events each call had.
+
+        The events also go into people's cached histories and into the metrics. Those that an erasure covers are
+        dropped, but still count in the result.
+        """
+        received_at = now()
+        controls = self._watcher.controls
+        events: list[Row] = []
+        for call in calls:
+            events.extend(_event_rows(call, received_at))
+        events = controls.tombstones.surviving(events)
+
+        async for links in _split_into_commits(_link_rows(events, calls, received_at), COMMIT_LINKS):
+            await self._linker.link(links, controls, received_at)
+        async for commit in _split_into_commits(events, COMMIT_ROWS):
+            await self._journal.write(LogEntries(events=commit), received_at)
+            await self._histories.note(commit)
+
+        counts = Counter(self._label_of_type.get(event["type"].lower(), "other") for event in events)
+        for label, accepted in counts.items():
+            metrics.EVENTS.labels(label).inc(accepted)
         return [len(call.events) for call in calls]
 
 
-async def _commits(rows: list[Row], most: int) -> AsyncIterator[list[Row]]:
-    """SQLite is written on the event loop, so other requests get a turn after each."""
-    for start in range(0, len(rows), most):
+def _share_of_a_commit(call: Submission) -> float:
+    return call.size / COMMIT_ROWS
+
+
+async def _split_into_commits(rows: list[Row], max_rows: int) -> AsyncIterator[list[Row]]:
+    """Yield the rows in slices, with a pause between them for other requests: SQLite is written on the event loop."""
+    for start in range(0, len(rows), max_rows):
         if start:
-            await asyncio.sleep(BETWEEN_COMMITS)
-        yield rows[start : start + most]
+            await asyncio.sleep(SECONDS_BETWEEN_COMMITS)
+        yield rows[start : start + max_rows]
 
 
-def _rows(call: Submission, at: int) -> Iterator[Row]:
-    """A user's events that have no time arrive a microsecond apart, so that they keep the order of the call."""
-    arrivals: dict[str, Iterator[int]] = defaultdict(lambda: count(at))
+def _event_rows(call: Submission, received_at: int) -> Iterator[Row]:
+    """Yield a row of the log for each event of a call.
+
+    A person's events that have no time of their own are stamped a microsecond apart, to keep the order of the call.
+    """
+    arrival_times: dict[str, Iterator[int]] = defaultdict(lambda: count(received_at))
     for event in call.events:
-        yield {name: value for name, value in vars(event).items() if name != "user_token"} | {
+        sent_fields = {name: value for name, value in vars(event).items() if name != "user_token"}
+        yield sent_fields | {
             "user_id": event.sent_id,
             "anonymous_id": None if event.anonymous_id == event.user_id else event.anonymous_id,
-            "event_id": event.event_id or new_id(at),
-            "timestamp": from_datetime(event.timestamp) if event.timestamp else next(arrivals[event.sent_id]),
-            "received_at": at,
+            "event_id": event.event_id or new_id(received_at),
+            "timestamp": from_datetime(event.timestamp) if event.timestamp else next(arrival_times[event.sent_id]),
+            "received_at": received_at,
             "by_webhook": call.by_webhook or None,
         }
+
+
+def _link_rows(events: Sequence[Row], calls: Sequence[Submission], received_at: int) -> list[Row]:
+    """Return the links that events with two ids imply and those that the calls report, oldest first."""
+    rows = [
+        link_row(event["anonymous_id"], event["user_id"], event["timestamp"], received_at=received_at)
+        for event in events
+        if event["anonymous_id"] not in (None, event["user_id"])
+    ]
+    for call in calls:
+        for link in call.links:
+            timestamp = from_datetime(link.timestamp) if link.timestamp else received_at
+            rows.append(link_row(link.anonymous_id, link.user_id, timestamp, received_at=received_at))
+    return sorted(rows, key=itemgetter("timestamp"))

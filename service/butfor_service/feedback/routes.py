@@ -1,11 +1,11 @@
-"""The routes that take feedback: butfor's own, and the webhook."""
+"""The routes that take feedback: butfor's own, and the webhook for Segment and RudderStack."""
 
 from fastapi import APIRouter, Request, Response
 
 from butfor.settings import Settings
 from butfor_service.feedback.public import public_events
-from butfor_service.feedback.recorder import FeedbackRecorder, Submission
-from butfor_service.feedback.schemas import Accepted, Feedback
+from butfor_service.feedback.recorder import FeedbackRecorder, ReportedLink, Submission
+from butfor_service.feedback.schemas import Accepted, Event, Feedback
 from butfor_service.feedback.segment import Calls
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.parts import part
@@ -25,13 +25,23 @@ router = APIRouter(tags=["feedback"], responses=USUAL, route_class=Shortcut)
     responses=documented(413, 429),
 )
 async def send_feedback(body: Feedback, request: Request) -> Response:
-    """What users did, with or without a recommendation. It is durable before this answers."""
+    """Record what users did, with or without a recommendation.
+
+    The events are stored durably before the answer is sent.
+    """
     events = body.events
-    if public := public_rules(request):
-        running = part(request, Watcher).controls.assigner.running
-        goal_types = {*part(request, Settings).goal_events, *(type_ for each in running for type_ in each.goal_events)}
-        events = public_events(body, public, goal_types)
-    return json_response({"accepted": await part(request, FeedbackRecorder).submit(Submission(events))}, 202)
+    if rules := public_rules(request):
+        events = public_events(body, rules, _goal_types(request))
+    accepted = await part(request, FeedbackRecorder).submit(Submission(events))
+    return json_response({"accepted": accepted}, 202)
+
+
+def _goal_types(request: Request) -> set[str]:
+    """Return the event types that count as goals, by the settings or in any running experiment."""
+    goal_types = set(part(request, Settings).goal_events)
+    for experiment in part(request, Watcher).controls.assigner.running:
+        goal_types.update(experiment.goal_events)
+    return goal_types
 
 
 @router.post(
@@ -42,13 +52,17 @@ async def send_feedback(body: Feedback, request: Request) -> Response:
     responses=documented(413),
 )
 async def send_segment_calls(body: Calls, request: Request) -> Response:
-    """A webhook destination for Segment or RudderStack. Calls about no product or order only make links."""
-    settings, catalogue = part(request, Settings), part(request, Watcher).policies.eligibility.catalogue
-    events = [event for call in body.root for event in call.events(settings, catalogue)]
-    links = [
-        (call.anonymous_id, call.user_id, call.timestamp)
-        for call in body.root
-        if call.anonymous_id and call.user_id and call.anonymous_id != call.user_id and not call.size
-    ]
+    """Record the calls that Segment or RudderStack sends to a webhook destination.
+
+    A call about products or an order becomes events. Any other call only links its two ids, if it has two.
+    """
+    settings = part(request, Settings)
+    catalogue = part(request, Watcher).policies.eligibility.catalogue
+    events: list[Event] = []
+    links: list[ReportedLink] = []
+    for call in body.root:
+        events.extend(call.events(settings, catalogue))
+        if call.anonymous_id and call.user_id and call.anonymous_id != call.user_id and not call.event_count:
+            links.append(ReportedLink(call.anonymous_id, call.user_id, call.timestamp))
     accepted = await part(request, FeedbackRecorder).submit(Submission(events, by_webhook=True, links=links))
     return json_response({"accepted": accepted}, 202)

@@ -1,4 +1,4 @@
-"""Events, as a shop reports them."""
+"""The request and response bodies with which a shop reports events."""
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -6,7 +6,7 @@ from butfor_service.web.fields import MAX_LIST, Id, Identified, Moment, Name, Nu
 
 
 class Event(Identified):
-    """Something that a user did, with or without a recommendation."""
+    """One thing that a user did, such as a click or a purchase, with or without a recommendation."""
 
     type: Name = Field(description="`click`, `purchase`, `rendered` or any other")
     item_id: Id | None = None
@@ -18,7 +18,7 @@ class Event(Identified):
 
 
 class Feedback(Strict):
-    """Any users' events. One bad event refuses them all."""
+    """A list of events, which may be of different users. If one event is invalid, all are refused."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -45,6 +45,6 @@ class Feedback(Strict):
 
 
 class Accepted(BaseModel):
-    """How many events are now durable, repeats included."""
+    """The number of events that are now stored durably, repeats included."""
 
     accepted: int

@@ -1,1 +1,1 @@
-"""What every route shares: keys, limits, errors and field types."""
+"""The machinery that every route shares: keys, limits on requests, errors and field types."""

@@ -1,31 +1,35 @@
-"""Who is behind a call to an admin route or the console."""
+"""The identity of whoever calls an admin route or opens the console."""
 
 from typing import Literal, NamedTuple
 
 from starlette.requests import Request
 
-IN_SCOPE = "butfor.caller"
-MAX_NAME = 60
+CALLER_IN_SCOPE = "butfor.caller"  # the key of the ASGI scope under which the console finds its `Caller`
+MAX_NAME_LENGTH = 60
 
 Role = Literal["admin", "viewer"]
 
 
 class Caller(NamedTuple):
-    """Someone who has been let in."""
+    """A person or a program that has been let into the console, with their role and how they proved it."""
 
     role: Role
-    way: Literal["no key", "bearer", "password", "session"]
+    credential: Literal["no key", "bearer", "password", "session"]
     name: str = ""  # as they gave it; nothing proves it
 
 
 def is_console(path: str) -> bool:
-    """Whether it is one of the console's."""
+    """Return whether a URL path belongs to the console, that is, whether it is /dashboard or lies below it."""
     return path == "/dashboard" or path.startswith("/dashboard/")
 
 
 def author(request: Request) -> str:
-    """Whom the list of changes names for this call."""
+    """Return the name that the list of changes records as the author of this request's change.
+
+    It is "the API", "the console", or "NAME, in the console" for someone who gave a name when they signed in.
+    """
     if not is_console(request.scope["path"]):
         return "the API"
-    name = "".join(filter(str.isprintable, request.scope[IN_SCOPE].name[:MAX_NAME]))
+    caller: Caller = request.scope[CALLER_IN_SCOPE]
+    name = "".join(filter(str.isprintable, caller.name[:MAX_NAME_LENGTH]))
     return f"{name}, in the console" if name else "the console"

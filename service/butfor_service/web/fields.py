@@ -1,4 +1,8 @@
-"""Field types that admit nothing which could harm a shared commit."""
+"""The base classes and field types of request bodies.
+
+Several callers' rows are written in one commit. So these types admit nothing that a database could refuse, such as a
+NUL character, since that would fail the other callers' rows too.
+"""
 
 from datetime import datetime
 from itertools import islice
@@ -20,55 +24,64 @@ from pydantic import (
 from butfor.catalogue.attributes import Scalar
 from butfor.ids import MAX_ID_LENGTH
 
-MAX_LIST = 10_000
+MAX_LIST = 10_000  # ids, events or records in one list
 MAX_NUMBER = 1e15
-MAX_TEXT = 2048
-MAX_MEMBERS = 1000
+MAX_TEXT = 2048  # characters in one value, such as an attribute's
+MAX_MEMBERS = 1000  # values in one list of them
 MAX_FIELDS = 100  # far more than any body has
 
 
 class Strict(BaseModel):
-    """A body in which an unknown field is an error."""
+    """The base of request bodies in which an unknown field is an error."""
 
-    model_config = ConfigDict(extra="forbid", json_schema_mode_override="validation")  # shown as it was sent
+    # A body that an answer repeats is shown as it was sent, so OpenAPI needs only one schema for both.
+    model_config = ConfigDict(extra="forbid", json_schema_mode_override="validation")
 
     @model_validator(mode="before")
     @classmethod
-    def _few_fields(cls, fields: object) -> object:
-        """pydantic would make an error of each of a million unknown fields. The first are enough to refuse it for."""
+    def _drop_excess_fields(cls, fields: object) -> object:
+        """Keep only the first fields of a body that has far too many, which are enough to refuse it for.
+
+        pydantic would make an error of each of a million unknown fields.
+        """
         if isinstance(fields, dict) and len(fields) > MAX_FIELDS:
             return dict(islice(fields.items(), MAX_FIELDS))
         return fields
 
 
 def at_most(count: int, fault: str = "") -> BeforeValidator:
-    """For a dict. pydantic's `max_length` counts its entries only once it has validated them all."""
+    """Return a validator that refuses a dict of more than `count` entries, before any entry is validated.
 
-    def check(entries: object) -> object:
+    `fault` replaces the usual error message. pydantic's `max_length` counts a dict's entries only once it has validated
+    them all.
+    """
+
+    def check_size(entries: object) -> object:
         if isinstance(entries, dict) and len(entries) > count:
             raise ValueError(fault or f"must have at most {count} entries")
         return entries
 
-    return BeforeValidator(check)
+    return BeforeValidator(check_size)
 
 
-def _digits(value: object) -> object:
+def _integer_as_text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
-def _without_nul(text: str) -> str:
+def _check_no_nul(text: str) -> str:
     if "\0" in text:
         raise ValueError("must not hold a NUL character")
     return text
 
 
-def _scalar(value: object) -> Scalar:
+def _check_scalar(value: object) -> Scalar:
+    """Return a string, a number or a boolean unchanged if it can be stored, and else raise ValueError."""
     if isinstance(value, str):
         if len(value) > MAX_TEXT:
             raise ValueError(f"must be at most {MAX_TEXT} characters")
         if not value.isascii() and value != value.encode(errors="replace").decode():
             raise ValueError("must not hold a lone surrogate")
-        return _without_nul(value)
+        return _check_no_nul(value)
     if not isinstance(value, int | float):
         raise ValueError("must be a string, a number or a boolean")
     if not -MAX_NUMBER <= value <= MAX_NUMBER:
@@ -76,39 +89,43 @@ def _scalar(value: object) -> Scalar:
     return value
 
 
-def _values(value: object) -> Scalar | list[Scalar]:
+def _check_scalar_or_list(value: object) -> Scalar | list[Scalar]:
     if not isinstance(value, list):
-        return _scalar(value)
+        return _check_scalar(value)
     if len(value) > MAX_MEMBERS:
         raise ValueError(f"must have at most {MAX_MEMBERS} members")
-    return [_scalar(member) for member in value]
+    return [_check_scalar(member) for member in value]
 
 
-def _written_out(moment: object) -> object:
-    if not (isinstance(moment, str) and moment[4:5] == "-"):  # pydantic would take 20260105 for seconds
+def _check_rfc3339(moment: object) -> object:
+    """Refuse a time that does not begin like `2026-`, since pydantic would take 20260105 for a count of seconds."""
+    if not (isinstance(moment, str) and moment[4:5] == "-"):
         raise ValueError("must be in RFC 3339, such as 2026-01-05T10:00:00Z")
     return moment
 
 
-def _plausible(moment: datetime) -> datetime:
+def _check_year(moment: datetime) -> datetime:
     if not 1970 <= moment.year <= 2200:
         raise ValueError("must be between the years 1970 and 2200")
     return moment
 
 
 # pydantic itself refuses a lone surrogate in a constrained string.
-Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH), AfterValidator(_without_nul)]
-Id = Annotated[Name, BeforeValidator(_digits, json_schema_input_type=Name | int)]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH), AfterValidator(_check_no_nul)]
+Id = Annotated[Name, BeforeValidator(_integer_as_text, json_schema_input_type=Name | int)]
 IdList = Annotated[list[Id], Field(max_length=MAX_LIST, fail_fast=True)]
 Number = Annotated[float, Field(allow_inf_nan=False, ge=-MAX_NUMBER, le=MAX_NUMBER)]
-Value = Annotated[Any, PlainValidator(_scalar, json_schema_input_type=Scalar)]
-Values = Annotated[Any, PlainValidator(_values, json_schema_input_type=Scalar | list[Scalar])]
-Moment = Annotated[datetime, BeforeValidator(_written_out), AfterValidator(_plausible)]
-Token = Annotated[Name | None, Field(exclude=True)]  # so that it is never logged
+Value = Annotated[Any, PlainValidator(_check_scalar, json_schema_input_type=Scalar)]
+Values = Annotated[Any, PlainValidator(_check_scalar_or_list, json_schema_input_type=Scalar | list[Scalar])]
+Moment = Annotated[datetime, BeforeValidator(_check_rfc3339), AfterValidator(_check_year)]
+Token = Annotated[Name | None, Field(exclude=True)]  # left out of every dump, so that it is never logged
 
 
 class Identified(Strict):
-    """A body that says who it is about. With both ids, it links them."""
+    """The base of request bodies that name a person, by a user id, an anonymous id or both.
+
+    A body that has both ids links them, as ids of one person.
+    """
 
     anonymous_id: Id | None = Field(default=None, description="A cookie or a device, beside `user_id` or in its place")
     user_id: Id | None = Field(default=None, validate_default=True, description="Needed if there is no `anonymous_id`")
@@ -116,19 +133,20 @@ class Identified(Strict):
 
     @field_validator("user_id")
     @classmethod
-    def _one_is_needed(cls, user_id: str | None, known: ValidationInfo) -> str | None:
-        if user_id is None and known.data.get("anonymous_id", "at fault itself") is None:
+    def _require_an_id(cls, user_id: str | None, info: ValidationInfo) -> str | None:
+        """Refuse a body with neither id. An invalid `anonymous_id` is absent from `info`, and has its own error."""
+        if user_id is None and "anonymous_id" in info.data and info.data["anonymous_id"] is None:
             raise ValueError("Field required, unless anonymous_id is sent")
         return user_id
 
     @property
     def sent_id(self) -> str:
-        """The one that says who it is."""
+        """The id that names the person: the user id if one was sent, and else the anonymous id."""
         return self.user_id or self.anonymous_id or ""
 
     @property
     def link(self) -> tuple[str, str] | None:
-        """The anonymous id and the user's, if there are two."""
+        """The anonymous id and the user id that this body links, or None unless it has two different ids."""
         if self.anonymous_id and self.user_id and self.anonymous_id != self.user_id:
             return self.anonymous_id, self.user_id
         return None

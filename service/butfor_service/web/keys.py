@@ -1,110 +1,156 @@
-"""Who may call what. A route that is not named here takes the admin key, or to read it, the viewer's."""
+"""Which key opens which route, and the middleware that checks it.
+
+A route that is not named here takes the admin key. The viewer key may also read it.
+"""
 
 import base64
 import binascii
 import hmac
 from urllib.parse import parse_qs
 
+from pydantic import SecretStr
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from butfor.settings import Settings
-from butfor_service.web import callers
-from butfor_service.web.callers import Caller, Role, is_console
-from butfor_service.web.forgery import forgery_in
-from butfor_service.web.problems import problem
-from butfor_service.web.public import IN_SCOPE, PublicRules
-from butfor_service.web.rates import Rates
+from butfor_service.web.callers import CALLER_IN_SCOPE, Caller, Role, is_console
+from butfor_service.web.forgery import forgery_reason
+from butfor_service.web.problems import problem_response
+from butfor_service.web.public import PUBLIC_RULES_IN_SCOPE, PublicRules
+from butfor_service.web.rates import AddressRateLimiter
 
-DOCS = frozenset({"/docs", "/docs/swagger-ui.css", "/docs/swagger-ui-bundle.js"})
-OPEN = DOCS | {"/", "/metrics", "/healthz", "/readyz", "/openapi.json", "/butfor.js"}
-WITH_PUBLIC_KEY = frozenset({"/v1/recommendations", "/v1/pages", "/v1/feedback"})
-WITH_API_KEY = WITH_PUBLIC_KEY | {"/v1/segment"}
-READING = "GET", "HEAD"
+DOCS_PATHS = frozenset({"/docs", "/docs/swagger-ui.css", "/docs/swagger-ui-bundle.js"})
+OPEN = DOCS_PATHS | {"/", "/metrics", "/healthz", "/readyz", "/openapi.json", "/butfor.js"}  # these need no key
+PUBLIC_KEY_PATHS = frozenset({"/v1/recommendations", "/v1/pages", "/v1/feedback"})
+API_KEY_PATHS = PUBLIC_KEY_PATHS | {"/v1/segment"}
+READING_METHODS = "GET", "HEAD"
 
 
-class Keys:
-    """The keys that are set. Any other is empty."""
+class AccessKeys:
+    """The API, admin, viewer and public keys of the settings, as bytes. A key that is not set is empty."""
 
     def __init__(self, settings: Settings) -> None:
-        self.api, self.admin, self.viewer, self.public = (
-            key.get_secret_value().encode() if key else b""
-            for key in (settings.api_key, settings.admin_key, settings.viewer_key, settings.public_key)
-        )
-        self.are_set = bool(self.api or self.admin)
+        self.api = _as_bytes(settings.api_key)
+        self.admin = _as_bytes(settings.admin_key)
+        self.viewer = _as_bytes(settings.viewer_key)
+        self.public = _as_bytes(settings.public_key)
+        self.are_required = bool(self.api or self.admin)  # with neither, every route is open
 
-    def role_of(self, given: bytes) -> Role | None:
-        """If it is the admin's or the viewer's."""
-        return "admin" if _is(given, self.admin) else "viewer" if _is(given, self.viewer) else None
-
-
-class RequireKeys:
-    """Middleware that checks the caller's key, before the body is read. The console has sessions too, and so is only
-    told whose key has come."""
-
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self.app, self._keys = app, Keys(settings)
-        self._public, self._rates = settings.api_key and PublicRules(settings.api_key), Rates(settings.public_rate)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self.app
-        if scope["type"] == "http":
-            app = self._forgery(scope) or (self._keys.are_set and self._refusal(scope)) or app
-        await app(scope, receive, send)
-
-    def _forgery(self, scope: Scope) -> ASGIApp | None:
-        """No page can make a browser send a bearer key that the page does not have."""
-        path, has_keys = scope["path"], self._keys.are_set
-        if path in WITH_API_KEY or scope["method"] in READING or (has_keys and not is_console(path)):
-            return None
-        reason = forgery_in(Headers(scope=scope), has_keys=has_keys)
-        return problem(403, reason) if reason else None
-
-    def _refusal(self, scope: Scope) -> ASGIApp | None:
-        path, headers = scope["path"], dict(scope["headers"])
-        name, given = _credentials(headers.get(b"authorization", b""), basic=is_console(path))
-        is_api = _is(given, self._keys.api)
-        if (is_api and path in WITH_API_KEY) or path in OPEN:
-            return None
-        role = self._keys.role_of(given)
-        if not role and _is(given or _key_in_query(scope["query_string"]), self._keys.public):
-            return self._public_refusal(scope, headers)
-        if is_console(path):
-            scope[callers.IN_SCOPE] = role and Caller(role, "bearer" if name is None else "password", name or "")
-            return None
-        if role == "admin" or (role == "viewer" and scope["method"] in READING):
-            return None
-        if role:
-            return problem(403, "the viewer key can only read")
-        if is_api:
-            return problem(403, "this route takes the admin key, BUTFOR_ADMIN_KEY")
-        return problem(401, "send a valid key, as Authorization: Bearer KEY", {"WWW-Authenticate": "Bearer"})
-
-    def _public_refusal(self, scope: Scope, headers: dict[bytes, bytes]) -> ASGIApp | None:
-        """A call that is let in is marked. Its body is JSON whatever it says, as a beacon sends it as plain text."""
-        if scope["path"] not in WITH_PUBLIC_KEY:
-            return problem(403, f"the public key opens only {', '.join(sorted(WITH_PUBLIC_KEY))}")
-        if not self._rates.allows(scope["client"][0] if scope["client"] else ""):
-            return problem(429, "this address has called with the public key more often than BUTFOR_PUBLIC_RATE allows")
-        scope[IN_SCOPE], scope["headers"] = self._public, [*(headers | {b"content-type": b"application/json"}).items()]
+    def role_of(self, sent_key: bytes) -> Role | None:
+        """Return "admin" or "viewer" if the key that a caller sent is the admin key or the viewer key, else None."""
+        if _matches(sent_key, self.admin):
+            return "admin"
+        if _matches(sent_key, self.viewer):
+            return "viewer"
         return None
 
 
-def _is(given: bytes, key: bytes) -> bool:
-    return bool(key and hmac.compare_digest(given, key))
+class RequireKeys:
+    """Middleware that refuses a forged request, or one without the right key, before its body is read.
+
+    The console has sessions too, so its requests are not refused here for want of a key. The scope only tells the
+    console whose key has come, if any.
+    """
+
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self.app = app
+        self._keys = AccessKeys(settings)
+        self._public_rules = PublicRules(settings.api_key) if settings.api_key else None
+        self._rate_limiter = AddressRateLimiter(settings.public_rate)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Answer a request with a refusal if it is forged or lacks its route's key, and else pass it on."""
+        refusal = None
+        if scope["type"] == "http":
+            refusal = self._check_forgery(scope)
+            if refusal is None and self._keys.are_required:
+                refusal = self._check_key(scope)
+        await (refusal or self.app)(scope, receive, send)
+
+    def _check_forgery(self, scope: Scope) -> ASGIApp | None:
+        """Return a refusal if this is a change that another site's page may have made a browser send."""
+        path = scope["path"]
+        if path in API_KEY_PATHS or scope["method"] in READING_METHODS:
+            return None
+        has_keys = self._keys.are_required
+        if has_keys and not is_console(path):  # no page can make a browser send a bearer key that the page lacks
+            return None
+        reason = forgery_reason(Headers(scope=scope), has_keys=has_keys)
+        return problem_response(403, reason) if reason else None
+
+    def _check_key(self, scope: Scope) -> ASGIApp | None:
+        """Return a refusal unless the request's key opens its route. A console's caller is left in the scope."""
+        path = scope["path"]
+        headers = dict(scope["headers"])
+        user_name, sent_key = _parse_authorization(headers.get(b"authorization", b""), allow_basic=is_console(path))
+        is_api_key = _matches(sent_key, self._keys.api)
+        if (is_api_key and path in API_KEY_PATHS) or path in OPEN:
+            return None
+
+        role = self._keys.role_of(sent_key)
+        if not role and _matches(sent_key or _key_in_query(scope["query_string"]), self._keys.public):
+            return self._check_public_call(scope, headers)
+        if is_console(path):
+            scope[CALLER_IN_SCOPE] = _console_caller(role, user_name) if role else None
+            return None
+        if role == "admin" or (role == "viewer" and scope["method"] in READING_METHODS):
+            return None
+
+        if role == "viewer":
+            return problem_response(403, "the viewer key can only read")
+        if is_api_key:
+            return problem_response(403, "this route takes the admin key, BUTFOR_ADMIN_KEY")
+        return problem_response(401, "send a valid key, as Authorization: Bearer KEY", {"WWW-Authenticate": "Bearer"})
+
+    def _check_public_call(self, scope: Scope, headers: dict[bytes, bytes]) -> ASGIApp | None:
+        """Return a refusal for a call with the public key, or else mark its scope with the rules for such calls."""
+        if scope["path"] not in PUBLIC_KEY_PATHS:
+            return problem_response(403, f"the public key opens only {', '.join(sorted(PUBLIC_KEY_PATHS))}")
+        address = scope["client"][0] if scope["client"] else ""
+        if not self._rate_limiter.admit(address):
+            detail = "this address has called with the public key more often than BUTFOR_PUBLIC_RATE allows"
+            return problem_response(429, detail)
+
+        scope[PUBLIC_RULES_IN_SCOPE] = self._public_rules
+        # The body is JSON whatever the header says, since a browser's beacon sends it as plain text.
+        headers[b"content-type"] = b"application/json"
+        scope["headers"] = list(headers.items())
+        return None
 
 
-def _key_in_query(query: bytes) -> bytes:
-    return parse_qs(query.decode("latin-1")).get("key", [""])[0].encode()
+def _as_bytes(key: SecretStr | None) -> bytes:
+    return key.get_secret_value().encode() if key else b""
 
 
-def _credentials(header: bytes, *, basic: bool) -> tuple[str | None, bytes]:
-    """The name, if the key is a password, and the key."""
+def _matches(sent_key: bytes, key: bytes) -> bool:
+    """Compare two keys in constant time. Nothing matches a key that is not set."""
+    return bool(key and hmac.compare_digest(sent_key, key))
+
+
+def _key_in_query(query_string: bytes) -> bytes:
+    return parse_qs(query_string.decode("latin-1")).get("key", [""])[0].encode()
+
+
+def _console_caller(role: Role, user_name: str | None) -> Caller:
+    """Return the caller whose key came as a bearer token, or if it came with a user name, as a password."""
+    if user_name is None:
+        return Caller(role, "bearer")
+    return Caller(role, "password", user_name)
+
+
+def _parse_authorization(header: bytes, *, allow_basic: bool) -> tuple[str | None, bytes]:
+    """Return the user name and the key in an Authorization header.
+
+    The name is None unless the key came as the password of Basic authentication. The key is empty if there is none.
+    """
     scheme, _, credentials = header.partition(b" ")
-    if basic and scheme.lower() == b"basic":
+    scheme = scheme.lower()
+    if scheme == b"bearer":
+        return None, credentials.strip()
+    if scheme == b"basic" and allow_basic:
         try:
-            name, _, key = base64.b64decode(credentials).partition(b":")
+            user_name, _, key = base64.b64decode(credentials).partition(b":")
         except binascii.Error:
             return None, b""
-        return name.decode(errors="replace"), key
-    return None, credentials.strip() if scheme.lower() == b"bearer" else b""
+        return user_name.decode(errors="replace"), key
+    return None, b""

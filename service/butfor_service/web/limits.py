@@ -1,72 +1,31 @@
-"""Bounds on what requests can make a worker hold, such that one caller's excess is refused and no other's request."""
+"""Limits on how much requests can make a worker hold, such that one caller's excess is refused and no other's request.
 
-import asyncio
+Starlette's RequestBodyLimitMiddleware limits only the size of each body, with one limit for every key, and refuses in
+plain text where butfor's errors are JSON.
+"""
+
 from collections import defaultdict
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
 
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from butfor_service.monitoring import metrics
-from butfor_service.web.keys import WITH_API_KEY
-from butfor_service.web.problems import problem
-from butfor_service.web.public import IN_SCOPE
-from butfor_service.web.uploads import Uploads
+from butfor_service.web.body_queue import LargeBodyQueue, overload_error
+from butfor_service.web.keys import API_KEY_PATHS, READING_METHODS
+from butfor_service.web.problems import problem_response
+from butfor_service.web.public import PUBLIC_RULES_IN_SCOPE
+from butfor_service.web.uploads import UploadBudget
 
-MAX_BODY = 8 << 20
+MAX_BODY = 8 << 20  # bytes
 MAX_PUBLIC_BODY = 256 << 10
-MAX_REQUESTS_IN_FLIGHT = 1024  # whose bodies are whole
-LARGE, BULKY = 16 << 10, 128 << 10  # bytes, from which a body waits for its turn; and does so apart from smaller ones
-LANE_BYTES, MAX_BYTES_WAITING = 512 << 10, 32 << 20
-LANE_SECONDS, ADMIN_LANE_SECONDS = 3, 30  # that one may wait
+MAX_REQUESTS_IN_FLIGHT = 1024  # counting only those whose bodies have arrived whole
+
+LARGE_BODY = 16 << 10  # from this size, a body waits in a queue
+BULKY_BODY = 128 << 10  # from this size, it waits in another queue than the merely large ones
+QUEUE_TIMEOUT_SECONDS = 3  # on the routes that the API key opens
+ADMIN_QUEUE_TIMEOUT_SECONDS = 30
 
 _TOO_LARGE = f"the body is over the limit of {MAX_BODY >> 20} MiB"
-_TOO_LARGE_IN_PUBLIC = f"the body is over the public key's limit of {MAX_PUBLIC_BODY >> 10} KiB"
-
-
-@dataclass
-class Turn:
-    """One body's. A wrong one has spent all its time being parsed, and so blocked the worker throughout."""
-
-    was_wrong: bool = False
-
-
-class Lane:
-    """Lets large bodies through in order: one, or as many as fit in LANE_BYTES. Small requests run in between."""
-
-    def __init__(self) -> None:
-        self._queue, self._room = asyncio.Lock(), asyncio.Event()
-        self._inside = self._waiting = 0  # bytes
-
-    @asynccontextmanager
-    async def turn(self, size: int, patience: float) -> AsyncIterator[Turn]:
-        """Refuses a body that would wait for longer, or behind too much."""
-        if self._waiting + size > MAX_BYTES_WAITING:
-            raise _overloaded()
-        self._waiting += size
-        try:
-            async with asyncio.timeout(patience), self._queue:
-                while self._inside and self._inside + size > LANE_BYTES:
-                    self._room.clear()
-                    await self._room.wait()
-                self._inside += size
-        except TimeoutError:
-            raise _overloaded() from None
-        finally:
-            self._waiting -= size
-        loop, turn = asyncio.get_running_loop(), Turn()
-        started = loop.time()
-        try:
-            yield turn
-        finally:  # and a rest, in which whoever it has held up can catch up
-            took = loop.time() - started
-            loop.call_later(min(5 * took, 1) if turn.was_wrong else min(took / 4, 0.1), self._leave, size)
-
-    def _leave(self, size: int) -> None:
-        self._inside -= size
-        self._room.set()
+_TOO_LARGE_FOR_PUBLIC_KEY = f"the body is over the public key's limit of {MAX_PUBLIC_BODY >> 10} KiB"
 
 
 class Limits:
@@ -74,57 +33,74 @@ class Limits:
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
-        self._requests, self._uploads = 0, Uploads()
-        self._lanes = defaultdict[tuple[str | None, bool], Lane](Lane)  # by size, for each busy route and for the rest
+        self._requests_in_flight = 0
+        self._uploads = UploadBudget()
+        # The key is the path, or None for all admin routes together, and whether the body is bulky.
+        self._queues: defaultdict[tuple[str | None, bool], LargeBodyQueue] = defaultdict(LargeBodyQueue)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["method"] in ("GET", "HEAD"):
-            return await self.app(scope, receive, send)
+        """Read a request's whole body and pass the request on, or answer 400, 413 or 503. GET and HEAD pass freely."""
+        if scope["type"] != "http" or scope["method"] in READING_METHODS:
+            await self.app(scope, receive, send)
+            return
         try:
-            if len(body := await self._body(scope, receive)) < LARGE:
-                answer = await self._answer(scope, body, receive)
+            body = await self._read_body(scope, receive)
+            if len(body) < LARGE_BODY:
+                answer = await self._run(scope, body, receive)
             else:
-                route = scope["path"] if scope["path"] in WITH_API_KEY else None
-                lane = self._lanes[route, len(body) < BULKY]
-                async with lane.turn(len(body), LANE_SECONDS if route else ADMIN_LANE_SECONDS) as turn:
-                    answer = await self._answer(scope, body, receive)
-                    turn.was_wrong = answer[0]["status"] == 422
+                answer = await self._run_in_turn(scope, body, receive)
         except HTTPException as refusal:
-            return await problem(refusal.status_code, refusal.detail)(scope, receive, send)
-        for message in answer:  # only now, so that a caller who does not read it holds no place
+            await problem_response(refusal.status_code, refusal.detail)(scope, receive, send)
+            return
+        # The answer is sent only now, so that a caller who does not read it holds no place.
+        for message in answer:
             await send(message)
-        return None
 
-    async def _body(self, scope: Scope, receive: Receive) -> bytes:
-        limit, too_large = (MAX_PUBLIC_BODY, _TOO_LARGE_IN_PUBLIC) if IN_SCOPE in scope else (MAX_BODY, _TOO_LARGE)
-        if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
+    async def _read_body(self, scope: Scope, receive: Receive) -> bytes:
+        """Return the request's whole body. Raise HTTPException if it is too large or is cut short."""
+        is_public = PUBLIC_RULES_IN_SCOPE in scope
+        limit = MAX_PUBLIC_BODY if is_public else MAX_BODY
+        too_large = _TOO_LARGE_FOR_PUBLIC_KEY if is_public else _TOO_LARGE
+        declared_length = int(dict(scope["headers"]).get(b"content-length", 0))
+        if declared_length > limit:
             raise HTTPException(413, too_large)
-        if (first := await receive())["type"] == "http.disconnect":
+
+        first_message = await receive()
+        if first_message["type"] == "http.disconnect":
             raise HTTPException(400, "the body was cut short")
-        body: bytes = await self._uploads.whole(first, receive, limit) if first["more_body"] else first["body"]
+        body: bytes = first_message["body"]
+        if first_message.get("more_body"):
+            body = await self._uploads.read_body(first_message, receive, limit)
         if len(body) > limit:  # a chunked body declares no length
             raise HTTPException(413, too_large)
         return body
 
-    async def _answer(self, scope: Scope, body: bytes, receive: Receive) -> list[Message]:
-        if self._requests >= MAX_REQUESTS_IN_FLIGHT:
-            raise _overloaded()
-        unread, answer = [{"type": "http.request", "body": body}], list[Message]()
-
-        async def again() -> Message:
-            return unread.pop() if unread else await receive()
-
-        async def later(message: Message) -> None:
-            answer.append(message)
-
-        self._requests += 1
-        try:
-            await self.app(scope, again, later)
-        finally:
-            self._requests -= 1
+    async def _run_in_turn(self, scope: Scope, body: bytes, receive: Receive) -> list[Message]:
+        """Run the application on a large body, once the queue for its route and its size admits it."""
+        busy_path = scope["path"] if scope["path"] in API_KEY_PATHS else None
+        queue = self._queues[busy_path, len(body) >= BULKY_BODY]
+        timeout_seconds = QUEUE_TIMEOUT_SECONDS if busy_path else ADMIN_QUEUE_TIMEOUT_SECONDS
+        async with queue.admit(len(body), timeout_seconds) as admission:
+            answer = await self._run(scope, body, receive)
+            admission.was_invalid = answer[0]["status"] == 422
         return answer
 
+    async def _run(self, scope: Scope, body: bytes, receive: Receive) -> list[Message]:
+        """Run the application on a body that has been read, and return the messages of its answer, unsent."""
+        if self._requests_in_flight >= MAX_REQUESTS_IN_FLIGHT:
+            raise overload_error()
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+        answer: list[Message] = []
 
-def _overloaded() -> HTTPException:
-    metrics.REFUSED.labels("overload").inc()
-    return HTTPException(503, "the service is overloaded")
+        async def replay_body() -> Message:
+            return unread.pop() if unread else await receive()
+
+        async def hold_back(message: Message) -> None:
+            answer.append(message)
+
+        self._requests_in_flight += 1
+        try:
+            await self.app(scope, replay_body, hold_back)
+        finally:
+            self._requests_in_flight -= 1
+        return answer

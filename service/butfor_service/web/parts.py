@@ -1,4 +1,7 @@
-"""How a route gets the parts of its worker that it needs."""
+"""How a route reaches the long-lived objects of its worker process, such as the settings or the recommender.
+
+FastAPI's `Depends` does the same job, but two such dependencies took a bare route from 115 to 144 µs a request.
+"""
 
 from typing import TypeVar
 
@@ -8,11 +11,11 @@ Part = TypeVar("Part")
 
 
 def shared_state(*parts: object) -> dict[str, object]:
-    """The lifespan state that makes these parts available to routes, each under its class."""
-    return {"parts": {type(each): each for each in parts}}
+    """Return the application's lifespan state, through which `part` finds each of these objects by its class."""
+    return {"parts": {type(instance): instance for instance in parts}}
 
 
 def part(request: Request, kind: type[Part]) -> Part:
-    """The worker's one instance of this class. FastAPI's dependencies would cost the busy routes too much."""
-    found: Part = request.scope["state"]["parts"][kind]
-    return found
+    """Return the one instance of the class `kind` that the worker serving this request built at start-up."""
+    instance: Part = request.scope["state"]["parts"][kind]
+    return instance

@@ -1,7 +1,7 @@
-"""One shape for every error: RFC 9457."""
+"""The one shape that every error of the API has: the "problem details" of RFC 9457."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
@@ -12,19 +12,22 @@ from starlette.exceptions import HTTPException
 
 from butfor.errors import ButforError, InvalidError, NotFoundError, UnavailableError
 
-MEDIA_TYPE = "application/problem+json"
-SHOWN_FAULTS = 10
+PROBLEM_MEDIA_TYPE = "application/problem+json"
+MAX_FAULTS_SHOWN = 10
+MAX_FIELD_NAME_SHOWN = 256  # characters
+
+_STATUS_OF_ERROR = {NotFoundError: 404, InvalidError: 422, UnavailableError: 503}  # any other ButforError is a 409
 
 
 class Fault(BaseModel):
-    """What is wrong with one field."""
+    """One field of a request that was refused, and what is wrong with it."""
 
     field: str
     message: str
 
 
 class Problem(BaseModel):
-    """An error, as RFC 9457 has it."""
+    """The body of every error, in the format of RFC 9457."""
 
     type: str
     title: str
@@ -34,69 +37,83 @@ class Problem(BaseModel):
 
 
 class FieldError(Exception):
-    """Refuses a request for a field that is sound in itself, but not with its placement or its key."""
+    """The refusal of a request for one field that is valid in itself, but not with the request's placement or key."""
 
     def __init__(self, status: int, field: str, message: str) -> None:
-        self.status, self.fault = status, Fault(field=field, message=message)
+        self.status = status
+        self.fault = Fault(field=field, message=message)
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """A route's `responses`, for these statuses of error."""
-    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    return {s: {"description": HTTPStatus(s).phrase, "content": content} for s in statuses}
+    """Return a route's `responses` argument, which lists these error statuses in OpenAPI with `Problem` bodies."""
+    content = {PROBLEM_MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {status: {"description": HTTPStatus(status).phrase, "content": content} for status in statuses}
 
 
-USUAL = documented(400, 401, 403, 422, 503)
+USUAL = documented(400, 401, 403, 422, 503)  # the errors that nearly any route can answer with
 
 
-def problem(status: int, detail: str, headers: Any = None, **more: object) -> Response:
-    """An error's response."""
-    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
-    headers = {"Retry-After": "1"} if status in (429, 503) else headers
-    # The standard library escapes what is not ASCII, even a lone surrogate in a field's name.
-    return Response(json.dumps(body | {"detail": detail} | more), status, headers, MEDIA_TYPE)
+def problem_response(
+    status: int, detail: str, headers: Mapping[str, str] | None = None, **extra_fields: object
+) -> Response:
+    """Return an error response whose JSON body is a `Problem`, with any `extra_fields` added.
+
+    A 429 or a 503 gets the header `Retry-After: 1` in place of `headers`.
+    """
+    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+    if status in (429, 503):
+        headers = {"Retry-After": "1"}
+    # Unlike orjson, the standard library escapes what is not ASCII, even a lone surrogate in a field's name.
+    return Response(json.dumps(body | extra_fields), status, headers, media_type=PROBLEM_MEDIA_TYPE)
+
+
+def faults_response(status: int, faults: Sequence[Fault]) -> Response:
+    """Return an error response that names the fields at fault, both in its `detail` and in its list of `errors`."""
+    detail = "; ".join(f"{fault.field}: {fault.message}" for fault in faults)
+    return problem_response(status, detail, errors=[vars(fault) for fault in faults])
 
 
 def install(app: FastAPI) -> None:
-    """Make every error of the application a problem."""
+    """Register the exception handlers that turn every error of the application into a `Problem` response."""
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> Response:
-        return refusal(422, faults_in(error.errors(), skipped=1))
+    async def answer_invalid_request(_request: Request, error: RequestValidationError) -> Response:
+        # FastAPI begins each location with "body", "query" or "path".
+        return faults_response(422, faults_in(error.errors(), skipped_steps=1))
 
     @app.exception_handler(FieldError)
-    async def refused_for_a_field(_: Request, error: FieldError) -> Response:
-        return refusal(error.status, [error.fault])
+    async def answer_field_error(_request: Request, error: FieldError) -> Response:
+        return faults_response(error.status, [error.fault])
 
     @app.exception_handler(HTTPException)
-    async def refused(_: Request, error: HTTPException) -> Response:
-        return problem(error.status_code, error.detail, error.headers)
+    async def answer_http_error(_request: Request, error: HTTPException) -> Response:
+        return problem_response(error.status_code, error.detail, error.headers)
 
     @app.exception_handler(ButforError)
-    async def failed(_: Request, error: ButforError) -> Response:
-        return problem({NotFoundError: 404, InvalidError: 422, UnavailableError: 503}.get(type(error), 409), str(error))
+    async def answer_butfor_error(_request: Request, error: ButforError) -> Response:
+        return problem_response(_STATUS_OF_ERROR.get(type(error), 409), str(error))
 
     @app.exception_handler(Exception)
-    async def crashed(_: Request, __: Exception) -> Response:
-        return problem(500, "an unexpected error, which is in the service's log")
+    async def answer_crash(_request: Request, _error: Exception) -> Response:
+        return problem_response(500, "an unexpected error, which is in the service's log")
 
 
-def faults_in(errors: Sequence[Any], skipped: int = 0) -> list[Fault]:
-    """The first of pydantic's errors. So many steps at the start of each one's location are `skipped`."""
-    return [_fault(error, skipped) for error in errors[:SHOWN_FAULTS]]
+def faults_in(errors: Sequence[Any], skipped_steps: int = 0) -> list[Fault]:
+    """Convert the first ten of pydantic's validation errors to faults, with field names such as `events[0].type`.
+
+    The first `skipped_steps` steps of each error's location are left out of its field's name.
+    """
+    return [_as_fault(error, skipped_steps) for error in errors[:MAX_FAULTS_SHOWN]]
 
 
-def _fault(error: dict[str, Any], skipped: int) -> Fault:
+def _as_fault(error: dict[str, Any], skipped_steps: int) -> Fault:
     if error["type"] == "json_invalid":
         return Fault(field="body", message=f"not JSON: {error['ctx']['error']}")
-    if isinstance(error.get("input"), bytes):
+    if isinstance(error.get("input"), bytes):  # FastAPI does not parse a body of another content type
         return Fault(field="body", message="send JSON, with Content-Type: application/json")
-    steps = (f"[{step}]" if isinstance(step, int) else f".{step[:256]}" for step in error["loc"][skipped:])
-    field = "".join(steps).removeprefix(".") or "body"
+
+    path = ""
+    for step in error["loc"][skipped_steps:]:
+        path += f"[{step}]" if isinstance(step, int) else f".{step[:MAX_FIELD_NAME_SHOWN]}"
+    field = path.removeprefix(".") or "body"
     return Fault.model_construct(field=field, message=error["msg"].removeprefix("Value error, "))
-
-
-def refusal(status: int, faults: Sequence[Fault]) -> Response:
-    """An error's response that names these fields."""
-    detail = "; ".join(f"{each.field}: {each.message}" for each in faults)
-    return problem(status, detail, errors=list(map(vars, faults)))

@@ -3,7 +3,7 @@
 import pytest
 
 from butfor_service.console import routes
-from butfor_service.console.shell.access import CHANGES
+from butfor_service.console.shell.access import CHANGES_PREFIX
 from tests.support.browsers import site
 from tests.support.butfor import Butfor
 from tests.support.consoles import PHONE, Tab, change, words
@@ -95,10 +95,12 @@ def test_a_viewer_can_only_look_and_a_stranger_not_even_that(locked):
         assert "View only" in words(http.get("/dashboard"))
         assert "Preview" in words(http.post("/dashboard/placement?name=home", data={"k": 3}))
         posted = {path for method, path in PATHS if method == "POST"}
-        assert {path.removeprefix("/dashboard/") for path in posted if not path.startswith(CHANGES)} == {
+        assert {path.removeprefix("/dashboard/") for path in posted if not path.startswith(CHANGES_PREFIX)} == {
             *("sign-in", "sign-out", "pictures", "plan", "placement")
         }
-        assert {http.post(path, data={"confirmed": "yes"}).status_code for path in posted if CHANGES in path} == {403}
+        assert {
+            http.post(path, data={"confirmed": "yes"}).status_code for path in posted if CHANGES_PREFIX in path
+        } == {403}
 
         http.headers["Authorization"] = "Bearer viewer"
         assert http.get("/v1/lift").status_code == 200

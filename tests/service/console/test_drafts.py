@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from butfor.catalogue.attributes import label
 from butfor.errors import InvalidError
 from butfor_service.console.placements.draft import PlacementDraft
-from butfor_service.console.placements.rules import LABELS, differences, in_words
-from butfor_service.console.shell.typed_lists import names, values, written
+from butfor_service.console.placements.rules import LABELS, describe_changes, describe_rules
+from butfor_service.console.shell.typed_lists import format_list, parse_names, parse_values
 from butfor_service.placements.schemas import StoredPlacement
 
 EVERY_RULE = {
@@ -24,36 +24,38 @@ EVERY_RULE = {
 
 @given(st.lists(st.text() | st.sampled_from(['"', '\\"', ",", '"a", b'])))
 def test_any_ids_can_be_typed(ids):
-    assert names(written(ids)) == ids
-    assert written(ids).isprintable()
+    assert parse_names(format_list(ids)) == ids
+    assert format_list(ids).isprintable()
 
 
 @given(st.lists(st.text() | st.booleans() | st.integers(-(10**12), 10**12) | st.floats(-1e12, 1e12)))
 def test_a_filter_takes_typed_values_for_the_same(listed):
-    assert [label("a", each) for each in values(written(listed))] == [label("a", each) for each in listed]
+    assert [label("a", each) for each in parse_values(format_list(listed))] == [label("a", each) for each in listed]
 
 
 def test_a_list_as_people_type_it():
-    assert names(' a ,b,, 12" pizza , "c, d",') == ["a", "b", '12" pizza', "c, d"]
+    assert parse_names(' a ,b,, 12" pizza , "c, d",') == ["a", "b", '12" pizza', "c, d"]
 
 
 def test_every_field_has_its_place_in_the_form_and_its_words():
     assert (
         EVERY_RULE.keys() == StoredPlacement.model_fields.keys() == PlacementDraft.model_fields.keys() == LABELS.keys()
     )
-    assert PlacementDraft.of(EVERY_RULE).placement({}).written() == EVERY_RULE
+    assert PlacementDraft.from_stored(EVERY_RULE).to_placement({}).written() == EVERY_RULE
     for name in EVERY_RULE:
-        assert list(in_words(EVERY_RULE)) != list(in_words({n: v for n, v in EVERY_RULE.items() if n != name})), name
+        assert list(describe_rules(EVERY_RULE)) != list(
+            describe_rules({n: v for n, v in EVERY_RULE.items() if n != name})
+        ), name
 
 
 def test_a_confirmation_names_a_change_at_the_end_of_a_long_list():
     ids = [f"i{n}" for n in range(40)]
-    assert differences({"exclude": ids, "k": 3}, {"exclude": [*ids[:-1], "new"], "k": 3}) == [
+    assert describe_changes({"exclude": ids, "k": 3}, {"exclude": [*ids[:-1], "new"], "k": 3}) == [
         "No longer: Never these items: i39",
         "New: Never these items: new",
     ]
-    assert differences({"exclude": ids}, {"exclude": ids[:-1]}) == ["No longer: Never these items: i39"]
-    assert differences({"filter": {"a": ids}}, {"filter": {"a": [*ids, "new"]}})[-1].endswith("i39 or new")
+    assert describe_changes({"exclude": ids}, {"exclude": ids[:-1]}) == ["No longer: Never these items: i39"]
+    assert describe_changes({"filter": {"a": ids}}, {"filter": {"a": [*ids, "new"]}})[-1].endswith("i39 or new")
 
 
 def test_what_a_form_cannot_say_stays_unless_it_is_touched():
@@ -62,8 +64,8 @@ def test_what_a_form_cannot_say_stays_unless_it_is_touched():
         "candidates": [],
         "pins": [{"item_id": "i", "position": 1, "from": "2027-01-01T00:00:00.500000Z"}],
     }
-    draft = PlacementDraft.of(stored).model_copy(update={"k": "3"})
-    assert draft.placement(stored).written() == stored | {"k": 3}
+    draft = PlacementDraft.from_stored(stored).model_copy(update={"k": "3"})
+    assert draft.to_placement(stored).written() == stored | {"k": 3}
 
 
 @pytest.mark.parametrize(
@@ -76,4 +78,4 @@ def test_what_a_form_cannot_say_stays_unless_it_is_touched():
 )
 def test_a_condition_that_is_half_typed_or_repeated_is_not_dropped(rows, cause):
     with pytest.raises(InvalidError, match=cause):
-        PlacementDraft(filter=dict(enumerate(rows))).placement({})
+        PlacementDraft(filter=dict(enumerate(rows))).to_placement({})

@@ -2,7 +2,7 @@
 
 from butfor.reports.experiments import ExperimentTerms
 from butfor.reports.lift import ExperimentResult
-from butfor_service.console.experiments.standing import Standing
+from butfor_service.console.experiments.summary import ExperimentSummary
 from tests.support.consoles import words
 from tests.support.full_shop import experiment
 from tests.support.servers import eventually
@@ -28,8 +28,8 @@ def test_a_loss_is_not_hidden_behind_a_gain_nor_a_variants_money_taken_for_butfo
         result = butfor.json("lift", "first")
         for each in result["comparisons"]:
             each["verdict"] = verdict_on.get((each["arm"], each["against"], each["metric"]), "inconclusive")
-        standing = Standing(terms, ExperimentResult.model_validate(result))
-        return f"{standing.headline} {standing.explanation}"
+        summary = ExperimentSummary(terms, ExperimentResult.model_validate(result))
+        return f"{summary.headline} {summary.explanation}"
 
     assert told({("model", "holdout", "revenue"): "better", ("model", "holdout", "conversion"): "worse"}) == (
         "butfor brings in more money than showing nothing. butfor gets fewer people to buy than showing nothing."

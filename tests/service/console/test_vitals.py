@@ -6,8 +6,8 @@ from butfor.experiments.assignment import Assigner
 from butfor.experiments.experiment import Experiment
 from butfor.reports.workers import Heartbeat, RecentCalls
 from butfor.times import HOUR, MINUTE, now
-from butfor_service.console.overview.serving import serving
-from butfor_service.console.overview.vitals import Vitals
+from butfor_service.console.overview.serving import check_serving
+from butfor_service.console.overview.vitals import ServiceVitals
 
 
 def beat(process, ago=0, version=2, backlog=0, **calls):
@@ -19,13 +19,13 @@ def beat(process, ago=0, version=2, backlog=0, **calls):
 
 
 def details(*beats):
-    vitals = Vitals(
+    vitals = ServiceVitals(
         beats,
         database_up=True,
         redis_up=None,
         active_model=2,
         lift_at=now(),
-        serving=serving(Assigner(), "model", paused=False),
+        serving=check_serving(Assigner(), "model", paused=False),
     )
     return vitals, {each.name: each.detail for each in vitals.checks if each.status != "ok"}
 
@@ -60,5 +60,5 @@ def test_a_worker_that_lags_or_has_gone_silent_is_named():
 )
 def test_it_says_when_nobody_gets_butfors_lists(default, terms, paused, status, said):
     experiment = Experiment(name="e", salt="s", goal_events=["purchase"], started_at=0, holdout=0.1, **terms)
-    check = serving(Assigner([experiment]), default, paused=paused)
+    check = check_serving(Assigner([experiment]), default, paused=paused)
     assert (check.status, said in check.detail) == (status, True), check

@@ -12,7 +12,8 @@ from butfor_service.admin.experiments import NewExperiment
 from butfor_service.feedback.schemas import Feedback
 from butfor_service.recommendations.schemas import PageRequest, RecommendationRequest
 from butfor_service.records.schemas import Items
-from butfor_service.web.limits import LANE_BYTES, MAX_BODY, MAX_BYTES_WAITING, MAX_REQUESTS_IN_FLIGHT, Lane
+from butfor_service.web.body_queue import MAX_BYTES_ADMITTED, MAX_BYTES_WAITING, LargeBodyQueue
+from butfor_service.web.limits import MAX_BODY, MAX_REQUESTS_IN_FLIGHT
 from butfor_service.web.uploads import MAX_BYTES_ARRIVING
 from tests.support.callers import JSON, head, stalled, wrong_bodies
 
@@ -47,11 +48,11 @@ def test_and_pydantic_is_spared_all_but_a_few_of_their_faults():
 
 def test_large_bodies_take_turns_and_those_that_would_wait_too_long_are_shed():
     async def run():
-        lane, inside, most = Lane(), [], []
+        queue, inside, most = LargeBodyQueue(), [], []
 
-        async def call(size, patience=30):
+        async def call(size, seconds=30):
             try:
-                async with lane.turn(size, patience):
+                async with queue.admit(size, seconds):
                     inside.append(size)
                     most.append(sum(inside))
                     await asyncio.sleep(0.01)
@@ -59,10 +60,10 @@ def test_large_bodies_take_turns_and_those_that_would_wait_too_long_are_shed():
             except HTTPException as refusal:
                 return refusal.status_code
 
-        half = LANE_BYTES // 2
+        half = MAX_BYTES_ADMITTED // 2
         calls = call(MAX_BODY), call(half), call(half, 0.001), call(half), call(half), call(MAX_BYTES_WAITING)
         return await asyncio.gather(*calls), most
 
     statuses, most = asyncio.run(run())
     assert statuses == [None, None, 503, None, None, 503]
-    assert (most[0], max(most[1:])) == (MAX_BODY, LANE_BYTES)
+    assert (most[0], max(most[1:])) == (MAX_BODY, MAX_BYTES_ADMITTED)

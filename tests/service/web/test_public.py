@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from butfor_service.web.rates import Rates
+from butfor_service.web.rates import AddressRateLimiter
 from tests.support.butfor import Butfor
 from tests.support.servers import Server, program
 
@@ -165,11 +165,11 @@ def test_an_address_has_its_own_rate_and_cannot_claim_another(service, browser):
 
 
 def test_a_bucket_fills_again_and_a_household_shares_one(monkeypatch):
-    rates, clock = Rates(20), [0.0]
+    rates, clock = AddressRateLimiter(20), [0.0]
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    assert sum(rates.allows(f"2001:db8::{n}") for n in range(150)) == 100
+    assert sum(rates.admit(f"2001:db8::{n}") for n in range(150)) == 100
     clock[0] += 0.5
-    assert sum(rates.allows("2001:db8::1") for _ in range(150)) == 10
+    assert sum(rates.admit("2001:db8::1") for _ in range(150)) == 10
 
 
 @pytest.mark.parametrize(

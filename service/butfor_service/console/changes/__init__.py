@@ -1,1 +1,1 @@
-"""The list of changes, and the off switch."""
+"""The console's list of changes, and its switch that pauses and resumes butfor."""

@@ -1,4 +1,4 @@
-"""Routes that list the changes, pause and resume."""
+"""The console's routes that list the changes, and that pause and resume butfor."""
 
 from functools import partial
 from typing import Annotated
@@ -8,29 +8,36 @@ from fastapi import APIRouter, Query, Request, Response
 from butfor.database.audit import read_audit
 from butfor.errors import UnavailableError
 from butfor_service.admin import switches
-from butfor_service.console.shell.confirming import Question
-from butfor_service.console.shell.forms import Posted
-from butfor_service.console.shell.frame import Frame
-from butfor_service.console.shell.reading import if_up
-from butfor_service.console.shell.rendering import page, redirect
+from butfor_service.console.shell.confirming import Confirmation
+from butfor_service.console.shell.forms import FormBody
+from butfor_service.console.shell.frame import PageFrame
+from butfor_service.console.shell.reading import read_if_up
+from butfor_service.console.shell.rendering import redirect, render_page
 
 router = APIRouter(include_in_schema=False)
 
-ON_A_PAGE = 100
+ENTRIES_PER_PAGE = 100
 
 
 @router.get("/dashboard/changes")
-async def changes(request: Request, before: Annotated[int | None, Query(ge=1, lt=2**31)] = None) -> Response:
-    """Newest first."""
-    entries = await if_up(request, partial(read_audit, most=ON_A_PAGE + 1, before=before))
-    has_older = len(entries or ()) > ON_A_PAGE
-    return page(request, "changes/changes.html", entries=entries and entries[:ON_A_PAGE], has_older=has_older)
+async def show_changes(request: Request, before: Annotated[int | None, Query(ge=1, lt=2**31)] = None) -> Response:
+    """Show one page of the list of changes, newest first. With `before`, it starts below the entry of that id."""
+    entries = await read_if_up(request, partial(read_audit, most=ENTRIES_PER_PAGE + 1, before=before))
+    return render_page(
+        request,
+        "changes/changes.html",
+        entries=None if entries is None else entries[:ENTRIES_PER_PAGE],
+        has_older=entries is not None and len(entries) > ENTRIES_PER_PAGE,
+    )
 
 
 @router.post("/dashboard/change/pause")
-async def pause(request: Request, form: Posted, back: str = "") -> Response:
-    """As `POST /v1/pause`."""
-    frame = Frame(request)
+async def pause(request: Request, form: FormBody, back: str = "") -> Response:
+    """Ask for confirmation, then pause butfor so that everyone gets the old recommender's lists, and go `back`.
+
+    Raise UnavailableError while the database is down, since a pause could not reach the workers.
+    """
+    frame = PageFrame(request)
     if not frame.database_up:
         raise UnavailableError(
             "a pause reaches the workers through the database, which is not answering. Lists are still being served. "
@@ -40,17 +47,20 @@ async def pause(request: Request, form: Posted, back: str = "") -> Response:
         "Within two seconds everyone gets the old recommender's list, or best sellers where the shop sends none.",
         "Lists and events are still logged. A running experiment goes on, and its result will say that it was paused.",
     ]
-    if asking := Question("Pause butfor?", effects, "Pause", frame.url_back(back)).unless_confirmed(request, form):
-        return asking
+    confirmation = Confirmation(title="Pause butfor?", effects=effects, button="Pause", cancel_url=frame.url_back(back))
+    if page := confirmation.page_unless_confirmed(request, form):
+        return page
     await switches.pause(request)
     return redirect(frame.url_back(back, done="paused"))
 
 
 @router.post("/dashboard/change/resume")
-async def resume(request: Request, form: Posted, back: str = "") -> Response:
-    """As `POST /v1/resume`."""
-    frame, effects = Frame(request), ["Within two seconds everyone gets the lists that they had before the pause."]
-    if asking := Question("Resume?", effects, "Resume", frame.url_back(back)).unless_confirmed(request, form):
-        return asking
+async def resume(request: Request, form: FormBody, back: str = "") -> Response:
+    """Ask for confirmation, then end a pause so that everyone gets the lists they had before it, and go `back`."""
+    frame = PageFrame(request)
+    effects = ["Within two seconds everyone gets the lists that they had before the pause."]
+    confirmation = Confirmation(title="Resume?", effects=effects, button="Resume", cancel_url=frame.url_back(back))
+    if page := confirmation.page_unless_confirmed(request, form):
+        return page
     await switches.resume(request)
     return redirect(frame.url_back(back, done="resumed"))

@@ -1,1 +1,1 @@
-"""Imports, events over time, and the faults of the wiring."""
+"""The console's page on the data: imports, events over time, and faults in how the shop sends them."""

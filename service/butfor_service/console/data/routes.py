@@ -1,4 +1,4 @@
-"""Routes that show the data, and undo an import."""
+"""The console's routes that show the data, and undo an import."""
 
 import asyncio
 from functools import partial
@@ -10,64 +10,82 @@ from butfor.errors import UnavailableError
 from butfor.imports.listing import find_import, list_imports
 from butfor.reports.stored import EVENTS
 from butfor.settings import Settings
-from butfor_service.console.data.wiring import wiring
-from butfor_service.console.shell.confirming import Question
-from butfor_service.console.shell.forms import Posted
-from butfor_service.console.shell.frame import Frame
-from butfor_service.console.shell.reading import if_up
-from butfor_service.console.shell.rendering import page, redirect
+from butfor_service.console.data.wiring import check_wiring
+from butfor_service.console.shell.confirming import Confirmation
+from butfor_service.console.shell.forms import FormBody
+from butfor_service.console.shell.frame import PageFrame
+from butfor_service.console.shell.reading import read_if_up
+from butfor_service.console.shell.rendering import redirect, render_page
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.lanes import ADMIN_READ, LONG_TASK
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.callers import author
 from butfor_service.web.parts import part
 
 router = APIRouter(include_in_schema=False)
 
-SHOWN_IMPORTS = 50
-UNDO_SECONDS = 10  # that the person waits; a large import is undone after that
+IMPORTS_LISTED = 50
+UNDO_WAIT_SECONDS = 10  # that the person waits; a large import goes on being undone after that
 
 
 @router.get("/dashboard/data")
-async def data(request: Request) -> Response:
-    """Only the imports are read from the database."""
-    reports, imports = part(request, Watcher).reports, await if_up(request, list_imports)
-    return page(
+async def show_data(request: Request) -> Response:
+    """Show the checks on how the shop sends its events, the counts of events by type, and the latest imports.
+
+    Only the imports are read from the database. The rest comes from stored reports.
+    """
+    reports = part(request, Watcher).reports
+    imports = await read_if_up(request, list_imports)
+    snapshot_ids = [imported.id for imported in imports or () if imported.kind == "items"]
+    return render_page(
         request,
         "data/data.html",
-        checks=wiring(reports, part(request, Settings)),
+        checks=check_wiring(reports, part(request, Settings)),
         events=reports.get(EVENTS),
         counted_at=reports.times.get(EVENTS.name),
-        imports=imports and imports[::-1][:SHOWN_IMPORTS],
-        older=len(imports or ()) - SHOWN_IMPORTS,
-        latest_snapshot=max((each.id for each in imports or () if each.kind == "items"), default=None),
+        imports=None if imports is None else imports[::-1][:IMPORTS_LISTED],
+        older_count=len(imports or ()) - IMPORTS_LISTED,
+        latest_snapshot_id=max(snapshot_ids, default=None),
     )
 
 
 @router.post("/dashboard/change/undo-import")
-async def undo_import(request: Request, form: Posted, id: int) -> Response:
-    """As `butfor imports undo`."""
-    frame, database = Frame(request), part(request, GuardedDatabase)
-    found = await database.admin_read(partial(find_import, import_id=id))
-    effect = (
-        "The catalogue becomes what it would be without this file."
-        if found.kind == "items"
-        else f"Its {found.rows:,} {found.kind} are deleted, with any items that only it named. Experiments' results "
-        "change at once, and models forget it when they are next trained."
+async def undo_import(request: Request, form: FormBody, id: int) -> Response:
+    """Ask for confirmation, then undo the import that has this id, as `butfor imports undo` does.
+
+    If that takes over ten seconds, it goes on in the background, and the page that follows says so.
+    """
+    frame = PageFrame(request)
+    database = part(request, GuardedDatabase)
+    imported = await database.run(ADMIN_READ, partial(find_import, import_id=id))
+    if imported.kind == "items":
+        effect = "The catalogue becomes what it would be without this file."
+    else:
+        effect = (
+            f"Its {imported.rows:,} {imported.kind} are deleted, with any items that only it named. Experiments' "
+            "results change at once, and models forget it when they are next trained."
+        )
+    confirmation = Confirmation(
+        title=f"Undo the import of {imported.file}?",
+        effects=[effect, "To have it back, you will need the file."],
+        button="Undo it",
+        cancel_url=frame.url("data"),
+        is_final=True,
     )
-    effects = [effect, "To have it back, you will need the file."]
-    question = Question(f"Undo the import of {found.file}?", effects, "Undo it", frame.url("data"), is_final=True)
-    if asking := question.unless_confirmed(request, form):
-        return asking
-    undoing = database.in_background(partial(_undo, database.database, id, author(request)))
-    await asyncio.wait([undoing], timeout=UNDO_SECONDS)
+    if page := confirmation.page_unless_confirmed(request, form):
+        return page
+
+    undoing = asyncio.create_task(database.run(LONG_TASK, partial(_undo, import_id=id, by=author(request))))
+    await asyncio.wait([undoing], timeout=UNDO_WAIT_SECONDS)
     if not undoing.done():
         return redirect(frame.url("data", done="undoing"))
-    undoing.result()
+    undoing.result()  # raises its error, if it failed
     return redirect(frame.url("data", done="undone"))
 
 
 def _undo(database: Database, import_id: int, by: str) -> None:
-    from butfor.imports.undoing import undo  # Polars is loaded only in a worker that is asked
+    """Undo an import in the name of the author `by`. If the database fails, raise an UnavailableError that says how."""
+    from butfor.imports.undoing import undo  # so that only a worker that is asked to undo loads Polars
 
     try:
         undo(database, import_id, by)

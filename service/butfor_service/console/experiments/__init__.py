@@ -1,1 +1,1 @@
-"""Experiments in plain words: their results, and planning, starting, ramping and stopping one."""
+"""The console's pages on experiments: their results in plain words, and planning, starting and stopping one."""

@@ -1,4 +1,4 @@
-"""The form for a new experiment. Its shares are in percent."""
+"""The form for a new experiment, and its conversion to the API's terms. The form's shares are in percent."""
 
 from typing import Annotated
 
@@ -9,8 +9,9 @@ from butfor.experiments.design import Design
 from butfor.experiments.planning import plan
 from butfor.reports.experiments import Plan, Visitors
 from butfor_service.admin.experiments import NewExperiment
-from butfor_service.console.shell.typed_lists import names
+from butfor_service.console.shell.typed_lists import parse_names
 
+# What the page calls each field of the form.
 LABELS = {
     "name": "Name",
     "holdout": "Shown nothing",
@@ -24,12 +25,13 @@ LABELS = {
     "conversion": "People who buy",
     "users_per_day": "New people a day",
 }
+MAX_PLANNED_USERS = 10**12  # the most that the API takes
 
 Percent = Annotated[float, Field(ge=0, le=100)]
 
 
 class VariantRow(BaseModel):
-    """One more group."""
+    """The form's row for one variant, as it was typed: a further group, with a model or an objective of its own."""
 
     name: str = ""
     share: str = ""
@@ -38,10 +40,14 @@ class VariantRow(BaseModel):
 
 
 class _VariantShare(BaseModel):
+    """The one number of a variant's row that is checked here, and not by the API's schema."""
+
     share: Annotated[Percent, Field(gt=0)]
 
 
-class _Numbers(BaseModel):
+class _DraftNumbers(BaseModel):
+    """The numeric fields of the form, checked in percent so that an error speaks in the form's own units."""
+
     holdout: Percent = 0
     baseline: Percent = 0
     variants: list[_VariantShare]
@@ -52,7 +58,10 @@ class _Numbers(BaseModel):
 
 
 class ExperimentDraft(BaseModel):
-    """As it was typed. Its methods raise ValidationError or ButforError for what is wrong with it."""
+    """The fields of the form for a new experiment, as they were typed.
+
+    Its methods raise ValidationError or ButforError for whatever is wrong with them.
+    """
 
     name: str = ""
     holdout: str = "10"
@@ -68,49 +77,71 @@ class ExperimentDraft(BaseModel):
     conversion: str = ""
     users_per_day: str = ""
 
-    def experiment(self, planned_users: int = Design.planned_users) -> NewExperiment:
-        """As the API takes it."""
-        numbers = self._numbers()
-        if not 0 < round(numbers.holdout + numbers.baseline + sum(each.share for each in numbers.variants), 9) < 100:
+    def to_experiment(self, planned_users: int = Design.planned_users) -> NewExperiment:
+        """Check the typed terms, and return them as the body that `POST /v1/experiments` takes.
+
+        `planned_users` is the number of people at which the experiment's intervals are to be tightest.
+        """
+        numbers = self._parse_numbers()
+        other_groups = numbers.holdout + numbers.baseline + sum(variant.share for variant in numbers.variants)
+        if not 0 < round(other_groups, 9) < 100:
             raise InvalidError("the other groups must add up to more than 0% and less than 100%: butfor gets the rest")
         if self.stop_if_worse and not (numbers.holdout or numbers.baseline):
             raise InvalidError("to be stopped if worse, a group needs the old recommender or no lists to compare with")
+
         variants = [
-            row.model_dump(exclude_defaults=True) | {"share": each.share / 100}
-            for row, each in zip(self._variants, numbers.variants, strict=True)
+            row.model_dump(exclude_defaults=True) | {"share": parsed.share / 100}
+            for row, parsed in zip(self._filled_variants(), numbers.variants, strict=True)
         ]
-        shares = {name: getattr(numbers, name) / 100 for name in ("holdout", "baseline", "traffic")}
-        listed = {"variants": variants, "placements": names(self.placements), "segments": names(self.segments)}
-        as_typed = self.model_dump(include={"horizon", "stop_if_worse", "aa"})
-        found = NewExperiment.model_validate(
+        experiment = NewExperiment.model_validate(
             {
                 "name": self.name or "unnamed",
-                "planned_users": min(planned_users, 10**12),
-                **shares,
-                **listed,
-                **as_typed,
+                "planned_users": min(planned_users, MAX_PLANNED_USERS),
+                "holdout": numbers.holdout / 100,
+                "baseline": numbers.baseline / 100,
+                "traffic": numbers.traffic / 100,
+                "variants": variants,
+                "placements": parse_names(self.placements),
+                "segments": parse_names(self.segments),
+                "horizon": self.horizon,
+                "stop_if_worse": self.stop_if_worse,
+                "aa": self.aa,
             }
         )
-        found.design().check()
-        return found
+        experiment.design().check()
+        return experiment
 
     def plan(self, visitors: Visitors | None) -> Plan | None:
-        """None if neither the form nor the log gives a share of buyers that could rise so much."""
-        numbers, design = self._numbers(), self.experiment().design()
-        visitors = visitors or Visitors(horizon=design.horizon)
-        if visitors.horizon != design.horizon:
-            visitors = visitors.model_copy(update={"conversion": None})
-        lift, bought = numbers.lift / 100, visitors.conversion
-        if not bought and visitors.buyers_per_day and numbers.users_per_day:
-            bought = visitors.buyers_per_day / numbers.users_per_day
-        if not (bought := numbers.conversion / 100 if numbers.conversion else bought) or bought * (1 + lift) >= 1:
-            return None
-        return plan(design, visitors, lift=lift, conversion=bought, users_per_day=numbers.users_per_day)
+        """Work out how many people and days the experiment needs, from the form and the log's report on `visitors`.
 
-    @property
-    def _variants(self) -> list[VariantRow]:
+        Return None if neither gives a share of people who buy that has room to rise by the form's lift.
+        """
+        numbers = self._parse_numbers()
+        design = self.to_experiment().design()
+        visitors = visitors or Visitors(horizon=design.horizon)
+        if visitors.horizon != design.horizon:  # the log's share of buyers holds only for its own horizon
+            visitors = visitors.model_copy(update={"conversion": None})
+        lift = numbers.lift / 100
+        conversion = _assumed_conversion(numbers, visitors)
+        if not conversion or conversion * (1 + lift) >= 1:
+            return None
+        return plan(design, visitors, lift=lift, conversion=conversion, users_per_day=numbers.users_per_day)
+
+    def _filled_variants(self) -> list[VariantRow]:
         return [row for row in self.variants.values() if row != VariantRow()]
 
-    def _numbers(self) -> _Numbers:
-        typed = {name: text for name, text in self if text != ""}
-        return _Numbers.model_validate(typed | {"variants": [row.model_dump() for row in self._variants]})
+    def _parse_numbers(self) -> _DraftNumbers:
+        filled_fields = {name: text for name, text in self if text != ""}
+        filled_fields["variants"] = [row.model_dump() for row in self._filled_variants()]
+        return _DraftNumbers.model_validate(filled_fields)
+
+
+def _assumed_conversion(numbers: _DraftNumbers, visitors: Visitors) -> float | None:
+    """Return the share of people who buy: the form's, or else the log's, or else its buyers over the form's people."""
+    if numbers.conversion:
+        return numbers.conversion / 100
+    if visitors.conversion:
+        return visitors.conversion
+    if visitors.buyers_per_day and numbers.users_per_day:
+        return visitors.buyers_per_day / numbers.users_per_day
+    return None

@@ -1,6 +1,6 @@
-"""Routes that plan an experiment, and start it."""
+"""The console's routes that plan an experiment, and start it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from fastapi import APIRouter, Request, Response
@@ -13,14 +13,15 @@ from butfor.reports.stored import PLACEMENTS, VISITORS
 from butfor.reports.verdicts import arm_name
 from butfor_service.admin import experiments as api
 from butfor_service.console.experiments.draft import LABELS, ExperimentDraft
-from butfor_service.console.experiments.standing import variant_terms
+from butfor_service.console.experiments.summary import describe_variant
 from butfor_service.console.placements.rules import OBJECTIVES
-from butfor_service.console.shell.confirming import Question
+from butfor_service.console.shell.confirming import Confirmation
 from butfor_service.console.shell.formats import capital, share, span
-from butfor_service.console.shell.forms import Posted, faults_of
-from butfor_service.console.shell.frame import Frame
-from butfor_service.console.shell.rendering import page, redirect
+from butfor_service.console.shell.forms import FormBody, describe_faults
+from butfor_service.console.shell.frame import PageFrame
+from butfor_service.console.shell.rendering import redirect, render_page
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.lanes import ADMIN_READ
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.parts import part
 
@@ -28,75 +29,90 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/dashboard/plan")
-async def new_plan(request: Request) -> Response:
-    """The form, with the usual terms."""
-    return _planner(request, ExperimentDraft())
+async def show_planner(request: Request) -> Response:
+    """Show the form for a new experiment, filled in with the usual terms."""
+    return _render_planner(request, ExperimentDraft())
 
 
 @router.post("/dashboard/plan")
-async def plan(request: Request, form: Posted) -> Response:
-    """The form as it was typed, and how long that would take."""
-    return _planner(request, form.as_draft(ExperimentDraft), added=form.added)
+async def preview_plan(request: Request, form: FormBody) -> Response:
+    """Show the form for a new experiment as it was typed, and how long that experiment would take. Nothing starts."""
+    return _render_planner(request, form.as_draft(ExperimentDraft), added_field=form.added_field)
 
 
-def _planner(
-    request: Request, draft: ExperimentDraft, refusals: Sequence[str] = (), added: str | None = None
+def _render_planner(
+    request: Request, draft: ExperimentDraft, *, refusals: Sequence[str] = (), added_field: str | None = None
 ) -> Response:
-    watcher, design, found, faults = part(request, Watcher), None, None, list[str]()
+    """Render the form beside its plan or its faults. `refusals` say why an attempt to start it has just failed."""
+    watcher = part(request, Watcher)
     visitors = watcher.reports.get(VISITORS)
+    design: Design | None
     try:
-        design, found = draft.experiment().design(), draft.plan(visitors)
+        design = draft.to_experiment().design()
+        plan = draft.plan(visitors)
+        faults = []
     except (ValidationError, ButforError) as error:
-        faults = faults_of(error, LABELS)
-    return page(
+        design = None
+        plan = None
+        faults = describe_faults(error, LABELS)
+    return render_page(
         request,
         "experiments/planner.html",
         422 if refusals else 200,
         draft=draft,
         labels=LABELS,
         objectives=OBJECTIVES,
-        added=added,
+        added_field=added_field,
         design=design,
-        plan=found,
+        plan=plan,
         faults=faults,
         refusals=refusals,
         visitors=visitors,
-        cautions=list(_cautions(watcher, design)) if design else [],
+        cautions=_cautions(watcher, design) if design else [],
         placements=list(watcher.controls.placements),
     )
 
 
-def _cautions(watcher: Watcher, design: Design) -> Iterator[str]:
-    for running in filter(design.overlaps, watcher.controls.assigner.running):
-        yield f"“{running.name}” is running, and only one experiment runs at a placement."
+def _cautions(watcher: Watcher, design: Design) -> list[str]:
+    """Return a warning for each running experiment that is in the way, and each placement that may be mistyped."""
+    cautions = [
+        f"“{experiment.name}” is running, and only one experiment runs at a placement."
+        for experiment in watcher.controls.assigner.running
+        if design.overlaps(experiment)
+    ]
     report = watcher.reports.get(PLACEMENTS)
-    known = {*watcher.controls.placements, *(each.name for each in (report.placements if report else ()))}
+    requested_lately = {traffic.name for traffic in report.placements} if report else set()
     for name in design.placements:
-        if name not in known:
-            yield f"“{name}” has no rules, and the shop has not asked for it lately. Check its spelling."
+        if name not in watcher.controls.placements and name not in requested_lately:
+            cautions.append(f"“{name}” has no rules, and the shop has not asked for it lately. Check its spelling.")
+    return cautions
 
 
 @router.post("/dashboard/change/start")
-async def start(request: Request, form: Posted) -> Response:
-    """As `POST /v1/experiments`, with the intervals made tightest where the plan expects an answer."""
-    frame, draft = Frame(request), form.as_draft(ExperimentDraft)
+async def start(request: Request, form: FormBody) -> Response:
+    """Ask for confirmation, then start the experiment that the form describes, or show the form with why it cannot.
+
+    The experiment's intervals are made tightest at the number of people at which its plan expects an answer.
+    """
+    draft = form.as_draft(ExperimentDraft)
     try:
         if not draft.name:
             raise InvalidError("give the experiment a name")
-        planned = draft.plan(part(request, Watcher).reports.get(VISITORS))
-        wanted = draft.experiment(planned.users if planned else Design.planned_users)
-        check = partial(check_startable, name=wanted.name, design=wanted.design())
-        await part(request, GuardedDatabase).admin_read(check)
-        if asking := _question(request, wanted).unless_confirmed(request, form):
-            return asking
-        await api.start_experiment(wanted, request)
+        plan = draft.plan(part(request, Watcher).reports.get(VISITORS))
+        experiment = draft.to_experiment(plan.users if plan else Design.planned_users)
+        check = partial(check_startable, name=experiment.name, design=experiment.design())
+        await part(request, GuardedDatabase).run(ADMIN_READ, check)
+        if page := _start_confirmation(request, experiment).page_unless_confirmed(request, form):
+            return page
+        await api.start_experiment(experiment, request)
     except (ValidationError, ButforError) as error:
-        return _planner(request, draft, faults_of(error, LABELS))
-    return redirect(frame.url(experiment=wanted.name, done="started"))
+        return _render_planner(request, draft, refusals=describe_faults(error, LABELS))
+    return redirect(PageFrame(request).url(experiment=experiment.name, done="started"))
 
 
-def _question(request: Request, wanted: api.NewExperiment) -> Question:
-    design = wanted.design()
+def _start_confirmation(request: Request, experiment: api.NewExperiment) -> Confirmation:
+    """Return the confirmation that puts a new experiment's terms into words, and lists its groups."""
+    design = experiment.design()
     where = f"at {', '.join(design.placements)}" if design.placements else "at every placement"
     effects = [
         f"{share(design.traffic)} of people take part, {where}, and are followed for {span(design.horizon)} each.",
@@ -106,11 +122,23 @@ def _question(request: Request, wanted: api.NewExperiment) -> Question:
         effects.append(f"The groups are also compared by {', '.join(design.segments)}.")
     if design.stop_if_worse:
         effects.append("A group that does worse is stopped by itself.")
-    effects.append(
-        "This is a rehearsal: people are split as below, but all get butfor's lists."
-        if design.aa
-        else "People are split into these groups, whose sizes cannot be changed later:"
+    if design.aa:
+        effects.append("This is a rehearsal: people are split as below, but all get butfor's lists.")
+    else:
+        effects.append("People are split into these groups, whose sizes cannot be changed later:")
+
+    variants = {variant.name: variant for variant in design.variants}
+    groups = []
+    for arm, size in design.shares.items():
+        group = capital(arm_name(arm))
+        if arm in variants:
+            group += f" ({describe_variant(variants[arm])})"
+        groups.append(f"{group}: {share(size)}")
+    return Confirmation(
+        title=f"Start “{experiment.name}”?",
+        effects=effects,
+        points=groups,
+        button="Start",
+        cancel_url=PageFrame(request).url("plan"),
+        back_to_form=True,
     )
-    terms = {each.name: f" ({variant_terms(each)})" for each in design.variants}
-    groups = [f"{capital(arm_name(arm))}{terms.get(arm, '')}: {share(size)}" for arm, size in design.shares.items()]
-    return Question(f"Start “{wanted.name}”?", effects, "Start", Frame(request).url("plan"), groups, back_to_form=True)

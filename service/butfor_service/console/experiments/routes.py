@@ -1,6 +1,5 @@
-"""Routes that show experiments, ramp one and stop one."""
+"""The console's routes that show experiments, ramp one up and stop one."""
 
-from collections.abc import Iterator
 from typing import get_args
 
 from fastapi import APIRouter, Request, Response
@@ -9,12 +8,12 @@ from butfor.errors import InvalidError, NotFoundError
 from butfor.reports.verdicts import arm_name
 from butfor.settings import DefaultArm, Settings
 from butfor_service.admin import experiments as api
-from butfor_service.console.experiments.standing import Standing, standings, variant_terms
-from butfor_service.console.shell.confirming import Question
+from butfor_service.console.experiments.summary import ExperimentSummary, describe_variant, summarise_experiments
+from butfor_service.console.shell.confirming import Confirmation
 from butfor_service.console.shell.formats import counted, share
-from butfor_service.console.shell.forms import Posted
-from butfor_service.console.shell.frame import Frame
-from butfor_service.console.shell.rendering import page, redirect
+from butfor_service.console.shell.forms import FormBody
+from butfor_service.console.shell.frame import PageFrame
+from butfor_service.console.shell.rendering import redirect, render_page
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.fields import Name
 from butfor_service.web.parts import part
@@ -23,71 +22,97 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/dashboard/experiments")
-async def experiments(request: Request) -> Response:
-    """All of them, past ones too."""
-    return page(request, "experiments/list.html", standings=standings(part(request, Watcher)))
+async def show_experiments(request: Request) -> Response:
+    """Show the list of all experiments, running and past, each with its result in a sentence or two."""
+    return render_page(request, "experiments/list.html", summaries=summarise_experiments(part(request, Watcher)))
 
 
-def experiment(request: Request, name: str) -> Response:
-    """One in full."""
-    watcher = part(request, Watcher)
-    others = [each.name for each in watcher.controls.assigner.running if each.name != name]
-    return page(
+def render_experiment(request: Request, name: str) -> Response:
+    """Render the page of one experiment, with its full result. Raise NotFoundError if none has this name."""
+    running = part(request, Watcher).controls.assigner.running
+    return render_page(
         request,
         "experiments/experiment.html",
-        standing=_named(request, name),
-        others=others,
-        variant_terms=variant_terms,
+        summary=_find_summary(request, name),
+        others_running=[experiment.name for experiment in running if experiment.name != name],
+        describe_variant=describe_variant,
     )
 
 
-def _named(request: Request, name: str) -> Standing:
-    if found := next((each for each in standings(part(request, Watcher)) if each.terms.name == name), None):
-        return found
+def _find_summary(request: Request, name: str) -> ExperimentSummary:
+    for summary in summarise_experiments(part(request, Watcher)):
+        if summary.terms.name == name:
+            return summary
     raise NotFoundError(f"there is no experiment “{name}”")
 
 
 @router.post("/dashboard/change/ramp")
-async def ramp(request: Request, form: Posted, name: Name) -> Response:
-    """As `POST /v1/experiments/{name}/ramp`."""
-    frame, before = Frame(request), _named(request, name).terms.traffic
+async def ramp(request: Request, form: FormBody, name: Name) -> Response:
+    """Ask for confirmation, then raise the share of people in an experiment to the form's `traffic`, in percent.
+
+    Raise InvalidError unless that is a number above the present share, and at most 100.
+    """
+    frame = PageFrame(request)
+    present_traffic = _find_summary(request, name).terms.traffic
     try:
         traffic = float(form.get("traffic")) / 100
     except ValueError:
         traffic = 0
-    if not before < traffic <= 1:
-        raise InvalidError(f"the share of people who take part can only rise: from {share(before)} to at most 100%")
-    effects = [
-        f"Now {share(before)} do. Nobody who already takes part changes group.",
-        "The share cannot be lowered again, though you can stop the experiment.",
-    ]
-    title = f"Let {share(traffic)} of people take part in “{name}”?"
-    if asking := Question(title, effects, "Ramp up", frame.url(experiment=name)).unless_confirmed(request, form):
-        return asking
+    if not present_traffic < traffic <= 1:
+        raise InvalidError(
+            f"the share of people who take part can only rise: from {share(present_traffic)} to at most 100%"
+        )
+    confirmation = Confirmation(
+        title=f"Let {share(traffic)} of people take part in “{name}”?",
+        effects=[
+            f"Now {share(present_traffic)} do. Nobody who already takes part changes group.",
+            "The share cannot be lowered again, though you can stop the experiment.",
+        ],
+        button="Ramp up",
+        cancel_url=frame.url(experiment=name),
+    )
+    if page := confirmation.page_unless_confirmed(request, form):
+        return page
     await api.ramp_experiment(name, api.Ramping(traffic=traffic), request)
     return redirect(frame.url(experiment=name, done="ramped"))
 
 
 @router.post("/dashboard/change/stop")
-async def stop(request: Request, form: Posted, name: Name) -> Response:
-    """As `POST /v1/experiments/{name}/stop`."""
-    frame, standing = Frame(request), _named(request, name)
+async def stop(request: Request, form: FormBody, name: Name) -> Response:
+    """Ask for confirmation, then stop an experiment for good.
+
+    Afterwards everyone gets the arm that the form's `keep` names, or if it names none, what they had before.
+    """
+    frame = PageFrame(request)
+    summary = _find_summary(request, name)
     keep: DefaultArm | None = next((arm for arm in get_args(DefaultArm) if arm == form.get("keep")), None)
-    effects = [*_afterwards(request, standing, keep), "It cannot be started again."]
-    if standing.result and (pending := sum(arm.pending for arm in standing.result.arms.values())):
-        effects.insert(1, f"The result leaves out the {counted(pending, 'person', 'people')} still being followed.")
-    question = Question(f"Stop “{name}”?", effects, "Stop it", frame.url(experiment=name), is_final=True)
-    if asking := question.unless_confirmed(request, form):
-        return asking
+    confirmation = Confirmation(
+        title=f"Stop “{name}”?",
+        effects=_effects_of_stopping(request, summary, keep),
+        button="Stop it",
+        cancel_url=frame.url(experiment=name),
+        is_final=True,
+    )
+    if page := confirmation.page_unless_confirmed(request, form):
+        return page
     await api.stop_experiment(name, request, api.Stopping(keep=keep))
     return redirect(frame.url(experiment=name, done="stopped"))
 
 
-def _afterwards(request: Request, standing: Standing, keep: DefaultArm | None) -> Iterator[str]:
-    assigner, default = part(request, Watcher).controls.assigner, part(request, Settings).default_arm
-    places: list[str | None] = [*standing.terms.placements] or [None]
-    arms = {place: keep or assigner.default_arm(place, default) for place in places}
-    served = ", ".join(arm_name(arm) + (f" at “{place}”" if place else "") for place, arm in arms.items())
-    yield f"From then on, everyone's lists come from {served}."
-    if "model" in arms.values() and any(each.arm == "model" for each in standing.terms.stopped_arms):
-        yield "butfor did worse in this experiment, and would be served again."
+def _effects_of_stopping(request: Request, summary: ExperimentSummary, keep: DefaultArm | None) -> list[str]:
+    """Return the paragraphs that say whose lists people get once the experiment has stopped, and what is lost."""
+    assigner = part(request, Watcher).controls.assigner
+    default_arm = part(request, Settings).default_arm
+    placements: list[str | None] = [*summary.terms.placements] or [None]  # None stands for all
+    arm_at = {placement: keep or assigner.default_arm(placement, default_arm) for placement in placements}
+    sources = [f"{arm_name(arm)} at “{placement}”" if placement else arm_name(arm) for placement, arm in arm_at.items()]
+    effects = [f"From then on, everyone's lists come from {', '.join(sources)}."]
+
+    pending = sum(totals.pending for totals in summary.result.arms.values()) if summary.result else 0
+    if pending:
+        effects.append(f"The result leaves out the {counted(pending, 'person', 'people')} still being followed.")
+    model_did_worse = any(stopped.arm == "model" for stopped in summary.terms.stopped_arms)
+    if model_did_worse and "model" in arm_at.values():
+        effects.append("butfor did worse in this experiment, and would be served again.")
+    effects.append("It cannot be started again.")
+    return effects

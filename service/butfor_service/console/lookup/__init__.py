@@ -1,1 +1,1 @@
-"""Looking up a person or an item, and showing items and lists as people know them."""
+"""The console's pages that look up a person or an item, and its way of showing items and lists."""

@@ -1,4 +1,7 @@
-"""Items by their titles and pictures. Each shop's export has its own names for those."""
+"""Items by their titles and pictures, as the console shows them.
+
+Each shop's export has its own names for those attributes, so several are tried.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,65 +17,102 @@ from butfor.catalogue.changes import records_of
 from butfor.database.schema import item_changes
 from butfor.files.headers import Headers
 from butfor.ids import hashes
-from butfor_service.console.shell.reading import if_up
+from butfor_service.console.shell.reading import read_if_up
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.parts import part
 
-TITLES = "title", "name", "product name", "product title", "item name", "description"  # failing all others
-PICTURES = "image", "image url", "image link", "image src", "product image url", "images", "base image", "thumbnail"
-MAX_TITLE = 120
+# The names of attributes that may hold a title or a picture, the likeliest first.
+TITLE_NAMES = "title", "name", "product name", "product title", "item name"
+LAST_RESORT_TITLE_NAMES = ("description",)
+PICTURE_NAMES = (
+    "image",
+    "image url",
+    "image link",
+    "image src",
+    "product image url",
+    "images",
+    "base image",
+    "thumbnail",
+)
+MAX_TITLE_LENGTH = 120
 
-_PICTURE = re.compile(r"data:image/|(?:https?:)?//([^/?#]+)", re.IGNORECASE)
+_PICTURE_URL = re.compile(r"data:image/|(?:https?:)?//(?P<host>[^/?#]+)", re.IGNORECASE)
 
 
 class Card(NamedTuple):
-    """An item as a page shows it."""
+    """An item as a page of the console shows it: its id, title, value and picture."""
 
     item_id: str
     title: str  # its id, if it has no other
     value: float | None = None
-    picture: str | None = None
-    picture_host: str | None = None  # None if the address holds the picture itself
+    picture: str | None = None  # a URL
+    picture_host: str | None = None  # None if the URL holds the picture itself
 
     @property
     def has_title(self) -> bool:
-        """Other than its id."""
+        """Whether the item has a title other than its id."""
         return self.title != self.item_id
 
     @classmethod
-    def of(cls, item_id: str, attributes: Mapping[str, Any], value: float | None) -> "Card":
-        """From what is stored of it."""
-        title = next(_texts(attributes, TITLES), item_id)[:MAX_TITLE]
-        picture = next(filter(None, map(_PICTURE.match, _texts(attributes, PICTURES))), None)
-        return cls(item_id, title, value, *((picture.string, picture[1]) if picture else ()))
-
-
-def _named(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
-    headers = Headers(names)
-    return [name for each in wanted for name in headers.named(each)]
-
-
-def _texts(attributes: Mapping[str, Any], wanted: Iterable[str]) -> Iterator[str]:
-    for name in _named(attributes, wanted):
-        members = attributes[name] if isinstance(attributes[name], list) else [attributes[name]]
-        yield from filter(None, (str(member).strip() for member in members))
+    def from_attributes(cls, item_id: str, attributes: Mapping[str, Any], value: float | None) -> "Card":
+        """Build an item's card, taking its title and its picture from whichever attributes are named like those."""
+        titles = _texts_of(attributes, TITLE_NAMES + LAST_RESORT_TITLE_NAMES)
+        title = next(titles, item_id)[:MAX_TITLE_LENGTH]
+        for text in _texts_of(attributes, PICTURE_NAMES):
+            if url := _PICTURE_URL.match(text):
+                return cls(item_id, title, value, picture=text, picture_host=url["host"])
+        return cls(item_id, title, value)
 
 
 async def read_cards(request: Request, ids: Iterable[str | None]) -> dict[str, Card]:
-    """One for each id or alias. It is bare for an unknown item, or if the database does not answer."""
-    sent = list(dict.fromkeys(filter(None, ids)))
-    meant = part(request, Watcher).policies.catalogue.meant_by(sent)
-    records = await if_up(request, partial(records_of, table=item_changes, ids=meant)) if sent else None
-    cards = {id_: Card.of(id_, each["attributes"], each["value"]) for id_, each in (records or {}).items()}
-    return {id_: cards.get(item_id) or Card(item_id, item_id) for id_, item_id in zip(sent, meant, strict=True)}
+    """Read the cards of these items from the database, and return them by the ids or aliases given, skipping None.
+
+    The card of an unknown item has only its id. So has every card while the database does not answer.
+    """
+    sent_ids = list(dict.fromkeys(filter(None, ids)))
+    if not sent_ids:
+        return {}
+    item_ids = part(request, Watcher).policies.catalogue.meant_by(sent_ids)
+    records = await read_if_up(request, partial(records_of, table=item_changes, ids=item_ids)) or {}
+    cards = {}
+    for sent_id, item_id in zip(sent_ids, item_ids, strict=True):
+        if record := records.get(item_id):
+            cards[sent_id] = Card.from_attributes(item_id, record["attributes"], record["value"])
+        else:
+            cards[sent_id] = Card(item_id, title=item_id)
+    return cards
 
 
-def with_title(catalogue: Catalogue, text: str, most: int) -> tuple[list[str], int]:
-    """The first items whose title has every word of this text, and how many there are."""
-    found = np.zeros(0, int)
-    for name in _named(catalogue.words, TITLES[:-1]) or _named(catalogue.words, TITLES):
-        if words := words_in({name: text}, ())[name]:
-            having = (catalogue.words[name].rows_with(hashes([label(name, word)])) for word in words)
-            found = np.union1d(found, reduce(np.intersect1d, having))
-    found = found[catalogue.current[found]]
-    return catalogue.ids.take(found[:most].tolist()), len(found)
+def search_titles(catalogue: Catalogue, text: str, limit: int) -> tuple[list[str], int]:
+    """Return the ids of the first `limit` items whose title has every word of `text`, and how many there are in all."""
+    title_attributes = _matching_names(catalogue.words, TITLE_NAMES)
+    if not title_attributes:
+        title_attributes = _matching_names(catalogue.words, LAST_RESORT_TITLE_NAMES)
+
+    matches = np.zeros(0, int)  # indices into the catalogue
+    for attribute in title_attributes:
+        if words := words_in({attribute: text}, ())[attribute]:
+            column = catalogue.words[attribute]
+            items_by_word = [column.rows_with(hashes([label(attribute, word)])) for word in words]
+            matches = np.union1d(matches, reduce(np.intersect1d, items_by_word))
+    matches = matches[catalogue.current[matches]]
+    return catalogue.ids.take(matches[:limit].tolist()), len(matches)
+
+
+def _matching_names(names: Iterable[str], wanted_names: Iterable[str]) -> list[str]:
+    """Return those of `names` that match a wanted one as a file's headers would, in the order of the wanted ones."""
+    headers = Headers(names)
+    matching: list[str] = []
+    for wanted_name in wanted_names:
+        matching += headers.named(wanted_name)
+    return matching
+
+
+def _texts_of(attributes: Mapping[str, Any], wanted_names: Iterable[str]) -> Iterator[str]:
+    """Yield the values of the attributes with these names as text, a list's members one by one, skipping blank ones."""
+    for name in _matching_names(attributes, wanted_names):
+        value = attributes[name]
+        members = value if isinstance(value, list) else [value]
+        for member in members:
+            if text := str(member).strip():
+                yield text

@@ -1,13 +1,13 @@
-"""The route that finds an item by its id or its title, and shows it."""
+"""The console's route that finds an item by its id or its title, and shows it."""
 
 from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from butfor_service.console.lookup.cards import Card, read_cards, with_title
+from butfor_service.console.lookup.cards import Card, read_cards, search_titles
 from butfor_service.console.lookup.previews import preview, stranger
-from butfor_service.console.shell.reading import if_up
-from butfor_service.console.shell.rendering import page
+from butfor_service.console.shell.reading import read_if_up
+from butfor_service.console.shell.rendering import render_page
 from butfor_service.recommendations.schemas import RecommendationRequest
 from butfor_service.records.stored import find_item
 from butfor_service.runtime.watcher import Watcher
@@ -16,35 +16,46 @@ from butfor_service.web.parts import part
 
 router = APIRouter(include_in_schema=False)
 
-MOST_FOUND = 24
-COMPANIONS = 6
+MAX_SEARCH_RESULTS = 24
+COMPANIONS_SHOWN = 6  # the length of the list that a newcomer would be shown beside the item
 
 
 @router.get("/dashboard/item")
-async def item(request: Request, q: Name) -> Response:
-    """The item that has this id or alias; or else those whose title has these words."""
+async def show_item(request: Request, q: Name) -> Response:
+    """Show the item whose id or alias is `q`, or else the items whose title has the words of `q`, or else a 404."""
+    catalogue = part(request, Watcher).policies.catalogue
+    trimmed = q.strip() or q  # a pasted id often has spaces around it
+    for sent_id in q, trimmed:
+        if catalogue.knows([sent_id])[0]:
+            return await _render_item(request, sent_id)
+
+    item_ids, match_count = search_titles(catalogue, trimmed, MAX_SEARCH_RESULTS)
+    cards = list((await read_cards(request, item_ids)).values())
+    status = 200 if cards else 404
+    return render_page(request, "lookup/lookup.html", status, search_text=trimmed, cards=cards, match_count=match_count)
+
+
+async def _render_item(request: Request, sent_id: str) -> Response:
+    """Render the page of the item that has this id or alias."""
     watcher = part(request, Watcher)
     catalogue = watcher.policies.catalogue
-    q = q if catalogue.knows([q])[0] else q.strip() or q  # as when it is pasted
-    if not catalogue.knows([q])[0]:
-        ids, matches = with_title(catalogue, q, MOST_FOUND)
-        found = list((await read_cards(request, ids)).values())
-        return page(request, "lookup/lookup.html", 200 if found else 404, q=q, found=found, matches=matches)
+    [item_id] = catalogue.meant_by([sent_id])
+    stored = await read_if_up(request, partial(find_item, sent_id=item_id))
+    card = Card.from_attributes(item_id, stored.attributes, stored.value) if stored else Card(item_id, title=item_id)
 
-    [item_id] = catalogue.meant_by([q])
-    stored = await if_up(request, partial(find_item, sent_id=item_id))
-    pinned_at = [
-        name
-        for name, placement in watcher.controls.placements.items()
-        if item_id in catalogue.meant_by([pin["item_id"] for pin in placement.fields.get("pins", ())])
-    ]
-    asked = RecommendationRequest(user_id=stranger(), basket=[item_id], k=COMPANIONS)
-    return page(
+    pinned_at = []
+    for name, placement in watcher.controls.placements.items():
+        pinned_ids = [pin.item_id for pin in placement.pins]
+        if item_id in catalogue.meant_by(pinned_ids):
+            pinned_at.append(name)
+
+    newcomer_request = RecommendationRequest(user_id=stranger(), basket=[item_id], k=COMPANIONS_SHOWN)
+    return render_page(
         request,
         "lookup/item.html",
-        q=q,
-        card=Card.of(item_id, stored.attributes, stored.value) if stored else Card(item_id, item_id),
+        sent_id=sent_id,
+        card=card,
         stored=stored,
         pinned_at=pinned_at,
-        preview=await preview(request, asked, {}, "model"),
+        preview=await preview(request, newcomer_request, {}, arm="model"),
     )

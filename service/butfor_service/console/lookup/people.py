@@ -1,4 +1,4 @@
-"""Routes that show a person, part one of their ids from them, and erase them."""
+"""The console's routes that show a person, unlink one of their ids, and erase them."""
 
 from functools import partial
 
@@ -10,15 +10,16 @@ from butfor.log.links import ids_of_person
 from butfor.policy.placement import NO_PLACEMENT
 from butfor_service.console.lookup.cards import read_cards
 from butfor_service.console.lookup.previews import preview
-from butfor_service.console.shell.confirming import Question
-from butfor_service.console.shell.forms import Posted
-from butfor_service.console.shell.frame import Frame
-from butfor_service.console.shell.reading import if_up
-from butfor_service.console.shell.rendering import page, redirect
+from butfor_service.console.shell.confirming import Confirmation
+from butfor_service.console.shell.forms import FormBody
+from butfor_service.console.shell.frame import PageFrame
+from butfor_service.console.shell.reading import read_if_up
+from butfor_service.console.shell.rendering import redirect, render_page
 from butfor_service.people import routes as api
 from butfor_service.recommendations.schemas import RecommendationRequest
 from butfor_service.records.stored import find_user
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.lanes import ADMIN_READ
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.fields import Name
 from butfor_service.web.parts import part
@@ -27,75 +28,110 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/dashboard/lookup")
-async def lookup(request: Request) -> Response:
-    """The two forms."""
-    return page(request, "lookup/lookup.html")
+async def show_lookup(request: Request) -> Response:
+    """Show the two search forms, one for a person and one for an item."""
+    return render_page(request, "lookup/lookup.html")
 
 
-async def person(request: Request, user_id: str, placement: str | None = None) -> Response:
-    """What is stored of them, and the list that they would get now at this placement."""
+async def render_person(request: Request, user_id: str, placement: str | None = None) -> Response:
+    """Render a person's page: what is stored of them, and the list that they would get now at this placement.
+
+    An id that neither the database nor the model knows gives the search page, with status 404. Raise InvalidError for a
+    placement that only reorders a list which the shop sends.
+    """
     watcher = part(request, Watcher)
     try:
-        # With the database down nobody can be called unknown.
-        stored, is_stored = await if_up(request, partial(find_user, sent_id=user_id)), True
+        stored = await read_if_up(request, partial(find_user, sent_id=user_id))
+        may_be_stored = True  # with the database down, nobody can be called unknown
     except NotFoundError:
-        stored, is_stored = None, False
-    if not (is_stored or _is_modelled(watcher, user_id)):
-        if user_id.strip() not in (user_id, ""):  # as when it is pasted
-            return await person(request, user_id.strip(), placement)
-        return page(request, "lookup/lookup.html", 404, user_id=user_id)
+        stored = None
+        may_be_stored = False
+    if not may_be_stored and not _is_in_model(watcher, user_id):
+        trimmed = user_id.strip()  # a pasted id often has spaces around it
+        if trimmed and trimmed != user_id:
+            return await render_person(request, trimmed, placement)
+        return render_page(request, "lookup/lookup.html", 404, user_id=user_id)
 
     controls = watcher.controls
-    plain = [name for name, each in controls.placements.items() if each.fields.get("mode") != "rerank"]
-    tested = [name for each in controls.assigner.running for name in each.placements if name not in controls.placements]
-    asked = RecommendationRequest(user_id=user_id, placement=placement)
-    if placement in controls.placements and placement not in plain:
+    previewable = _previewable_placements(watcher)
+    recommendation_request = RecommendationRequest(user_id=user_id, placement=placement)
+    if placement in controls.placements and placement not in previewable:
         raise InvalidError(f"“{placement}” reorders a list that the shop sends: try one in the placement's own preview")
-    return page(
+    event_item_ids = [event.item_id for event in stored.events] if stored else []
+    return render_page(
         request,
         "lookup/person.html",
         user_id=user_id,
         stored=stored,
-        is_stored=is_stored,
-        cards=await read_cards(request, (event.item_id for event in stored.events) if stored else ()),
-        preview=await preview(request, asked, controls.placements),
+        may_be_stored=may_be_stored,
+        cards=await read_cards(request, event_item_ids),
+        preview=await preview(request, recommendation_request, controls.placements),
         placement=placement,
-        elsewhere=[each for each in controls.assigner.running if not each.covers(placement)],
-        placements=sorted({*plain, *tested}),
-        explores=controls.placements.get(placement or "", NO_PLACEMENT).get("explore", {}, True),
+        running_elsewhere=[experiment for experiment in controls.assigner.running if not experiment.covers(placement)],
+        placements=sorted(previewable),
+        explores=controls.placements.get(placement or "", NO_PLACEMENT).explore is not False,
     )
 
 
-def _is_modelled(watcher: Watcher, user_id: str) -> bool:
-    """Imported impressions have no index by user, but a model has learned who is in them."""
-    model, erased_at = watcher.policies.model, watcher.controls.tombstones.erased_at(user_id)
+def _is_in_model(watcher: Watcher, user_id: str) -> bool:
+    """Return whether the served model knows this id.
+
+    Imported impressions have no index by user, but a model has learned who is in them.
+    """
+    model = watcher.policies.model
+    erased_at = watcher.controls.tombstones.erased_at(user_id)
     return model is not None and model.person_rows([[(user_id, erased_at)]]) != [UNKNOWN]
 
 
+def _previewable_placements(watcher: Watcher) -> set[str]:
+    """Return the names of the placements that are stored or in a running experiment, less those that only reorder."""
+    stored = watcher.controls.placements
+    names = set(stored)
+    for experiment in watcher.controls.assigner.running:
+        names.update(experiment.placements)
+    reordering = {name for name, placement in stored.items() if placement.reranks}
+    return names - reordering
+
+
 @router.post("/dashboard/change/erase")
-async def erase(request: Request, form: Posted, user_id: Name) -> Response:
-    """As `DELETE /v1/users/{id}`."""
-    frame, ids = Frame(request), await part(request, GuardedDatabase).admin_read(partial(ids_of_person, id_=user_id))
-    effects = [
-        "Their events, lists, attributes, links and places in experiments are deleted for good, and importing an old "
-        "file does not bring them back. Their past sales leave every result.",
-        "That holds for each of their ids:",
-    ]
-    cancel, about = frame.url(user_id=user_id), str(len(ids))
-    question = Question(f"Erase {user_id}?", effects, "Erase for good", cancel, ids, is_final=True, about=about)
-    if asking := question.unless_confirmed(request, form):
-        return asking
-    erased = await api.erase_user(user_id, request)
-    return redirect(frame.url("lookup", done="erased" if erased.status_code == 204 else "erasing"))
+async def erase(request: Request, form: FormBody, user_id: Name) -> Response:
+    """Ask for confirmation, then erase all that is stored of a person, under any of their ids, for good.
+
+    The confirmation lists their ids, and is asked again if the number of those has changed.
+    """
+    frame = PageFrame(request)
+    ids = await part(request, GuardedDatabase).run(ADMIN_READ, partial(ids_of_person, id_=user_id))
+    confirmation = Confirmation(
+        title=f"Erase {user_id}?",
+        effects=[
+            "Their events, lists, attributes, links and places in experiments are deleted for good, and importing an "
+            "old file does not bring them back. Their past sales leave every result.",
+            "That holds for each of their ids:",
+        ],
+        points=ids,
+        button="Erase for good",
+        cancel_url=frame.url(user_id=user_id),
+        is_final=True,
+        state_token=str(len(ids)),
+    )
+    if page := confirmation.page_unless_confirmed(request, form):
+        return page
+    response = await api.erase_user(user_id, request)
+    is_finished = response.status_code == 204
+    return redirect(frame.url("lookup", done="erased" if is_finished else "erasing"))
 
 
 @router.post("/dashboard/change/unlink")
-async def unlink(request: Request, form: Posted, anonymous_id: Name, user_id: Name) -> Response:
-    """As `DELETE /v1/links/{anonymous_id}`."""
-    frame = Frame(request)
-    effects = ["They count as two people, for the past too, until the shop sends the two ids together again."]
-    question = Question(f"Part {anonymous_id} from {user_id}?", effects, "Undo the link", frame.url(user_id=user_id))
-    if asking := question.unless_confirmed(request, form):
-        return asking
+async def unlink(request: Request, form: FormBody, anonymous_id: Name, user_id: Name) -> Response:
+    """Ask for confirmation, then undo the link from an anonymous id to a user, so that they count as two people."""
+    frame = PageFrame(request)
+    confirmation = Confirmation(
+        title=f"Part {anonymous_id} from {user_id}?",
+        effects=["They count as two people, for the past too, until the shop sends the two ids together again."],
+        button="Undo the link",
+        cancel_url=frame.url(user_id=user_id),
+    )
+    if page := confirmation.page_unless_confirmed(request, form):
+        return page
     await api.delete_link(anonymous_id, request)
     return redirect(frame.url("lookup", done="unlinked"))

@@ -1,1 +1,1 @@
-"""The model versions, and how good they are."""
+"""The console's page on the model versions and how good they are."""

@@ -1,4 +1,4 @@
-"""Routes that show the models, promote one, and roll back."""
+"""The console's routes that show the model versions, promote one, and roll back."""
 
 from functools import partial
 
@@ -11,95 +11,124 @@ from butfor.reports.drift import DriftReport
 from butfor.reports.stored import BACKTEST, DRIFT, LIFT
 from butfor_service.admin import switches
 from butfor_service.console.lookup.cards import read_cards
-from butfor_service.console.shell.confirming import Question
+from butfor_service.console.shell.confirming import Confirmation
 from butfor_service.console.shell.formats import minute, sentence
-from butfor_service.console.shell.forms import Posted
-from butfor_service.console.shell.frame import Frame
-from butfor_service.console.shell.reading import if_up
-from butfor_service.console.shell.rendering import page, redirect
+from butfor_service.console.shell.forms import FormBody
+from butfor_service.console.shell.frame import PageFrame
+from butfor_service.console.shell.reading import read_if_up
+from butfor_service.console.shell.rendering import redirect, render_page
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.lanes import ADMIN_READ
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.parts import part
 
 router = APIRouter(include_in_schema=False)
 
-LISTED = 10
-_GATE = {"passed": "passed it", "worse": "found it worse", "undecided": "could not decide"}
+VERSIONS_LISTED = 10
+_GATE_OUTCOMES = {"passed": "passed it", "worse": "found it worse", "undecided": "could not decide"}
 
 
 @router.get("/dashboard/models")
-async def models(request: Request, version: int | None = None) -> Response:
-    """The latest versions, and one of them in full: this one, or else the one being served."""
+async def show_models(request: Request, version: int | None = None) -> Response:
+    """Show the latest model versions, with the stored backtest and drift reports, and one version in detail.
+
+    That one is `version`, or else the one being served, or else the newest.
+    """
     watcher = part(request, Watcher)
-    served, reports = watcher.policies.model, watcher.reports
-    chosen = version if version is not None else served.version if served else None
-    versions = await if_up(request, partial(_listed, chosen=chosen))
-    shown = next((each for each in versions or () if each.version == chosen), versions[0] if versions else served)
-    drift, lift = reports.get(DRIFT), reports.get(LIFT)
-    return page(
+    reports = watcher.reports
+    served = watcher.policies.model
+    if version is None and served:
+        version = served.version
+    versions = await read_if_up(request, partial(_versions_to_list, chosen=version))
+    drift = reports.get(DRIFT)
+    lift = reports.get(LIFT)
+    return render_page(
         request,
         "models/models.html",
         versions=versions,
-        shown=shown,
+        shown=_chosen_or_newest(versions, version) if versions else served,
         served=served,
         state=watcher.controls.state,
         faults=watcher.model_faults,
         backtest=reports.get(BACKTEST),
         backtested_at=reports.times.get(BACKTEST.name),
-        exploration=lift and lift.lift.exploration,
+        exploration=lift.lift.exploration if lift else None,
         drift=drift,
-        cards=await read_cards(request, _items_in(drift) if drift else ()),
+        cards=await read_cards(request, _item_ids_in(drift) if drift else ()),
     )
 
 
-def _listed(connection: Connection, chosen: int | None) -> list[Version]:
-    """Newest first, with the active and the chosen one however old."""
-    others = registry.active(connection), None if chosen is None else registry.find(connection, chosen)
-    found = {each.version: each for each in (*registry.versions(connection, most=LISTED), *others) if each}
-    return [found[version] for version in sorted(found, reverse=True)]
+def _versions_to_list(connection: Connection, chosen: int | None) -> list[Version]:
+    """Return the latest versions, newest first, and with them the active and the chosen one however old."""
+    by_number = {stored.version: stored for stored in registry.versions(connection, most=VERSIONS_LISTED)}
+    if active := registry.active(connection):
+        by_number[active.version] = active
+    if chosen is not None:
+        by_number[chosen] = registry.find(connection, chosen)
+    return [by_number[number] for number in sorted(by_number, reverse=True)]
 
 
-def _items_in(drift: DriftReport) -> list[str]:
-    tests = *drift.exposure.values(), *drift.drift.values()
-    return [id_ for test in tests for end in (test.more, test.less) if end for id_ in end.items]
+def _chosen_or_newest(newest_first: list[Version], chosen: int | None) -> Version:
+    return next((stored for stored in newest_first if stored.version == chosen), newest_first[0])
 
 
-def _described(version: Version) -> str:
+def _item_ids_in(drift: DriftReport) -> list[str]:
+    """Return the ids of the items that the drift report gives as examples of what there is more or less of."""
+    item_ids: list[str] = []
+    for test in *drift.exposure.values(), *drift.drift.values():
+        for extreme in test.more, test.less:
+            if extreme:
+                item_ids += extreme.items
+    return item_ids
+
+
+def _describe(version: Version) -> str:
+    """Say when a version was trained, and what the gate made of it."""
     gate = version.manifest.gate
     trained = f"Version {version.version} was trained on {minute(version.manifest.created_at)}."
-    return f"{trained} The gate {_GATE[gate.outcome]}: {sentence(gate.reason)}"
+    return f"{trained} The gate {_GATE_OUTCOMES[gate.outcome]}: {sentence(gate.reason)}"
 
 
 @router.post("/dashboard/change/promote")
-async def promote(request: Request, form: Posted, version: int) -> Response:
-    """As `POST /v1/models/{version}/promote`."""
-    frame, found = (
-        Frame(request),
-        await part(request, GuardedDatabase).admin_read(partial(registry.find, version=version)),
+async def promote(request: Request, form: FormBody, version: int) -> Response:
+    """Ask for confirmation, then make this model version the active one, which every worker will serve."""
+    frame = PageFrame(request)
+    target = await part(request, GuardedDatabase).run(ADMIN_READ, partial(registry.find, version=version))
+    confirmation = Confirmation(
+        title=f"Promote version {version}?",
+        effects=[
+            _describe(target),
+            "Every worker will rank by it. Scheduled training may replace it with one that passes.",
+        ],
+        button="Promote",
+        cancel_url=frame.url("models"),
     )
-    effects = [
-        _described(found),
-        "Every worker will rank by it. Scheduled training may replace it with one that passes.",
-    ]
-    question = Question(f"Promote version {version}?", effects, "Promote", frame.url("models"))
-    if asking := question.unless_confirmed(request, form):
-        return asking
+    if page := confirmation.page_unless_confirmed(request, form):
+        return page
     await switches.promote_model(version, request)
     return redirect(frame.url("models", version=version, done="promoted"))
 
 
 @router.post("/dashboard/change/roll-back")
-async def roll_back(request: Request, form: Posted) -> Response:
-    """As `POST /v1/models/rollback`. A form that is sent twice does not go back twice."""
+async def roll_back(request: Request, form: FormBody) -> Response:
+    """Ask for confirmation, then go back to the model version that the active one replaced.
 
-    def find_target(connection: Connection) -> Version:
-        return registry.find(connection, registry.rollback_target(connection))
-
-    frame, target = Frame(request), await part(request, GuardedDatabase).admin_read(find_target)
-    effects = [_described(target), "Scheduled training will not replace it until somebody promotes a version."]
-    title = f"Roll back to version {target.version}?"
-    question = Question(title, effects, "Roll back", frame.url("models"), about=str(target.version))
-    if asking := question.unless_confirmed(request, form):
-        return asking
+    The confirmation is for that one version, so a form that is sent twice does not go back twice.
+    """
+    frame = PageFrame(request)
+    target = await part(request, GuardedDatabase).run(ADMIN_READ, _find_rollback_target)
+    confirmation = Confirmation(
+        title=f"Roll back to version {target.version}?",
+        effects=[_describe(target), "Scheduled training will not replace it until somebody promotes a version."],
+        button="Roll back",
+        cancel_url=frame.url("models"),
+        state_token=str(target.version),
+    )
+    if page := confirmation.page_unless_confirmed(request, form):
+        return page
     await switches.roll_back_model(request)
     return redirect(frame.url("models", done="rolled-back"))
+
+
+def _find_rollback_target(connection: Connection) -> Version:
+    return registry.find(connection, registry.rollback_target(connection))

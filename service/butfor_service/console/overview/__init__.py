@@ -1,1 +1,1 @@
-"""Is it working, and what did it earn?"""
+"""The console's first page, which says whether butfor is working and what it has earned."""

@@ -1,52 +1,64 @@
-"""The overview."""
+"""Gathering what the overview page shows."""
 
 from fastapi import Request, Response
 
 from butfor.reports.stored import LIFT
 from butfor.settings import Settings
 from butfor_service.admin.heartbeats import Heartbeats, read_heartbeats
-from butfor_service.console.data.wiring import wiring
-from butfor_service.console.experiments.standing import Standing, standings
+from butfor_service.console.data.wiring import check_wiring
+from butfor_service.console.experiments.summary import ExperimentSummary, summarise_experiments
 from butfor_service.console.overview.checklist import first_steps
-from butfor_service.console.overview.serving import serving
-from butfor_service.console.overview.vitals import Vitals
-from butfor_service.console.shell.reading import if_up
-from butfor_service.console.shell.rendering import page
+from butfor_service.console.overview.serving import check_serving
+from butfor_service.console.overview.vitals import ServiceVitals
+from butfor_service.console.shell.reading import read_if_up
+from butfor_service.console.shell.rendering import render_page
 from butfor_service.history.histories import HistoryStore
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.parts import part
 
 
-async def overview(request: Request) -> Response:
-    """The first steps, the money and the health."""
-    watcher, settings = part(request, Watcher), part(request, Settings)
-    return page(
+async def render_overview(request: Request) -> Response:
+    """Render the overview page: the first steps if any remain, what butfor has earned, and the service's health."""
+    watcher = part(request, Watcher)
+    wiring_checks = check_wiring(watcher.reports, part(request, Settings))
+    return render_page(
         request,
         "overview/overview.html",
         steps=await first_steps(request),
-        standings=_worth_showing(standings(watcher)),
-        vitals=await _vitals(request),
-        wiring_faults=[check.name for check in wiring(watcher.reports, settings) if check.status != "ok"],
+        summaries=_worth_showing(summarise_experiments(watcher)),
+        vitals=await _gather_vitals(request),
+        wiring_faults=[check.name for check in wiring_checks if check.status != "ok"],
     )
 
 
-def _worth_showing(newest_first: list[Standing]) -> list[Standing]:
-    """Those that run, or else the latest; and if none of these knows the money, the latest that does."""
-    shown = [each for each in newest_first if each.terms.running] or newest_first[:1]
-    if any(each.knows_money for each in shown):
+def _worth_showing(newest_first: list[ExperimentSummary]) -> list[ExperimentSummary]:
+    """Return the running experiments, or else the latest one.
+
+    If none of those has a verdict on revenue, the latest experiment that has one is added.
+    """
+    running = [summary for summary in newest_first if summary.terms.running]
+    shown = running or newest_first[:1]
+    if any(summary.has_revenue_verdict for summary in shown):
         return shown
-    return shown + [each for each in newest_first if each.knows_money][:1]
+    with_verdict = [summary for summary in newest_first if summary.has_revenue_verdict]
+    return shown + with_verdict[:1]
 
 
-async def _vitals(request: Request) -> Vitals:
-    watcher, settings, own = part(request, Watcher), part(request, Settings), part(request, Heartbeats).own()
-    others = [each for each in await if_up(request, read_heartbeats) or () if each.name != own.name]
-    return Vitals(
-        [own, *others],
-        part(request, GuardedDatabase).writable,
-        await part(request, HistoryStore).cache_answers() if settings.redis_url else None,
-        watcher.controls.state.active_model,
-        watcher.reports.times.get(LIFT.name),
-        serving(watcher.controls.assigner, settings.default_arm, paused=watcher.controls.state.paused),
+async def _gather_vitals(request: Request) -> ServiceVitals:
+    """Collect this worker's present heartbeat, the other workers' stored ones, and the state of what they share."""
+    watcher = part(request, Watcher)
+    settings = part(request, Settings)
+    own_heartbeat = part(request, Heartbeats).own()
+    stored_heartbeats = await read_if_up(request, read_heartbeats) or []
+    other_heartbeats = [heartbeat for heartbeat in stored_heartbeats if heartbeat.name != own_heartbeat.name]
+    redis_up = await part(request, HistoryStore).cache_answers() if settings.redis_url else None
+    controls = watcher.controls
+    return ServiceVitals(
+        heartbeats=[own_heartbeat, *other_heartbeats],
+        database_up=part(request, GuardedDatabase).writable,
+        redis_up=redis_up,
+        active_model=controls.state.active_model,
+        lift_at=watcher.reports.times.get(LIFT.name),
+        serving=check_serving(controls.assigner, settings.default_arm, paused=controls.state.paused),
     )

@@ -1,27 +1,39 @@
-"""Who gets butfor's lists. A service in perfect health may be giving them to nobody."""
+"""The check on who gets butfor's lists. A service in perfect health may be giving them to nobody."""
 
 from butfor.experiments.assignment import Assigner
 from butfor.reports.health import Check
 from butfor.settings import DefaultArm
 
+_ADVICE = (
+    "That comes of `BUTFOR_DEFAULT_ARM`, or of how an experiment was stopped. Start one, or stop one and choose "
+    "butfor's lists."
+)
 
-def serving(assigner: Assigner, default: DefaultArm, *, paused: bool) -> Check:
-    """By placement, where an experiment has made them differ."""
+
+def check_serving(assigner: Assigner, default_arm: DefaultArm, *, paused: bool) -> Check:
+    """Return a health check that says who gets butfor's own lists, and is a warning if nobody does.
+
+    It names the placements at which an experiment has made the answer differ from the rest.
+    """
     if paused:
         return Check(name="Lists", status="warning", detail="Nobody gets butfor's, as it is paused.")
-    named = dict.fromkeys(name for each in assigner.experiments for name in each.placements)
-    arms = {place: assigner.arms_served(place, default) for place in (None, *named)}
-    served = [place for place in arms if "model" in arms[place]]
-    if len(served) == len(arms):
-        but = ", except those whom an experiment leaves out" * any(len(each) > 1 for each in arms.values())
-        return Check(name="Lists", status="ok", detail=f"People get butfor's{but}.")
-    advice = (
-        "That comes of `BUTFOR_DEFAULT_ARM`, or of how an experiment was stopped. Start one, or stop one and choose "
-        "butfor's lists."
-    )
-    if not served:
+
+    named_placements: list[str] = []
+    for experiment in assigner.experiments:
+        named_placements += experiment.placements
+    # None stands for all the placements that no experiment names.
+    arms_at = {placement: assigner.arms_served(placement, default_arm) for placement in (None, *named_placements)}
+    is_served_at = {placement: "model" in arms for placement, arms in arms_at.items()}
+
+    if all(is_served_at.values()):
+        is_split = any(len(arms) > 1 for arms in arms_at.values())
+        exception = ", except those whom an experiment leaves out" if is_split else ""
+        return Check(name="Lists", status="ok", detail=f"People get butfor's{exception}.")
+    if not any(is_served_at.values()):
         detail = "Nobody gets butfor's: they are the old recommender's, filled up with best sellers."
-        return Check(name="Lists", status="warning", detail=detail, advice=advice)
-    exceptions = ", ".join(f"“{place}”" for place in named if (place in served) != (None in served))
-    detail = f"People get butfor's {'except' if None in served else 'only'} at {exceptions}."
-    return Check(name="Lists", status="ok", detail=detail, advice=advice)
+        return Check(name="Lists", status="warning", detail=detail, advice=_ADVICE)
+
+    is_served_elsewhere = is_served_at[None]
+    differing = [f"“{placement}”" for placement, is_served in is_served_at.items() if is_served != is_served_elsewhere]
+    detail = f"People get butfor's {'except' if is_served_elsewhere else 'only'} at {', '.join(differing)}."
+    return Check(name="Lists", status="ok", detail=detail, advice=_ADVICE)

@@ -1,9 +1,10 @@
-"""Whether it is working: the workers' calls, and a check on each thing that can fail."""
+"""Whether the service is working: its workers' recent calls, and a check on each thing that can fail."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 
 from butfor.reports.health import Check, Status
 from butfor.reports.workers import Heartbeat, RecentCalls
@@ -11,72 +12,101 @@ from butfor.times import MINUTE, now
 from butfor_service.admin.heartbeats import SILENT_AFTER
 from butfor_service.console.shell.formats import ago, counted, sentence
 
-MANY_FAILED, MANY_REFUSED = 0.01, 0.05  # of the calls
-STALE_AFTER = 30 * MINUTE
+MAX_FAILED_SHARE = 0.01  # of the recent calls
+MAX_REFUSED_SHARE = 0.05
+LIFT_STALE_AFTER = 30 * MINUTE
 
 
 @dataclass(frozen=True)
-class Vitals:
-    """What one worker knows of the whole service."""
+class ServiceVitals:
+    """What one worker knows of the whole service's health, and the checks that follow from it."""
 
-    heartbeats: Sequence[Heartbeat]  # its own alone, if the database does not answer
+    heartbeats: Sequence[Heartbeat]  # of every worker, or of this one alone if the database does not answer
     database_up: bool
-    redis_up: bool | None  # None if there is none
+    redis_up: bool | None  # None if no Redis is set
     active_model: int | None
-    lift_at: int | None  # when it was last worked out
+    lift_at: int | None  # when the lift report was last worked out
     serving: Check  # who gets butfor's lists
 
     @cached_property
-    def workers(self) -> list[Heartbeat]:
-        """Those that have been heard from lately."""
-        return [each for each in self.heartbeats if now() - each.at < SILENT_AFTER]
+    def live_workers(self) -> list[Heartbeat]:
+        """The heartbeats of the workers that have been heard from lately."""
+        return [heartbeat for heartbeat in self.heartbeats if now() - heartbeat.at < SILENT_AFTER]
 
     @cached_property
     def calls(self) -> RecentCalls:
-        """Of all of them together."""
-        each = [worker.calls for worker in self.workers]
-        sums = {
-            name: sum(getattr(calls, name) for calls in each) for name in ("lists", "feedback", "refused", "failed")
-        }
-        within = sum((Counter(calls.within) for calls in each), Counter[float]())
-        return RecentCalls(seconds=max(calls.seconds for calls in each), within=within, **sums)
+        """The recent calls of all live workers, added up."""
+        per_worker = [worker.calls for worker in self.live_workers]
+        return RecentCalls(
+            seconds=max(calls.seconds for calls in per_worker),
+            lists=sum(calls.lists for calls in per_worker),
+            feedback=sum(calls.feedback for calls in per_worker),
+            refused=sum(calls.refused for calls in per_worker),
+            failed=sum(calls.failed for calls in per_worker),
+            within=sum((Counter(calls.within) for calls in per_worker), start=Counter[float]()),
+        )
 
     def latency(self, share: float) -> float | None:
-        """The least of the buckets' bounds within which this share of the lists were answered."""
-        within = self.calls.within
-        return min((bound for bound, count in within.items() if count >= share * max(within.values())), default=None)
+        """Return the seconds within which this share of the recent lists was answered, or None if there were none.
+
+        The result is the least bound of the latency histogram's buckets that holds so many.
+        """
+        lists_within = self.calls.within  # cumulative counts, by bound
+        if not lists_within:
+            return None
+        needed = share * max(lists_within.values())
+        return min((bound for bound, count in lists_within.items() if count >= needed), default=None)
 
     @cached_property
     def checks(self) -> list[Check]:
-        """Each thing that can fail."""
-        parts = self._model(), self._database(), self._spool(), self._redis(), self._workers()
-        return [self.serving, *parts, *self._others()]
+        """The health checks that the overview lists, one for each thing that can fail."""
+        return [
+            self.serving,
+            self._check_model(),
+            self._check_database(),
+            self._check_spool(),
+            self._check_redis(),
+            self._check_workers(),
+            *self._occasional_faults(),
+        ]
 
     @property
     def status(self) -> Status:
-        """The worst of theirs."""
-        found = {check.status for check in self.checks}
-        return "failed" if "failed" in found else "warning" if "warning" in found else "ok"
+        """The worst status among the health checks."""
+        statuses = {check.status for check in self.checks}
+        if "failed" in statuses:
+            return "failed"
+        return "warning" if "warning" in statuses else "ok"
 
-    def _model(self) -> Check:
-        serving = Counter((worker.model_version, worker.model_trained_at) for worker in self.workers)
-        detail = " ".join(
-            (f"Version {version}, trained {ago(trained_at)}, is loaded" if trained_at else "No model is loaded")
-            + (f" in {count} of {len(self.workers)} workers." if len(serving) > 1 else ".")
-            for (version, trained_at), count in serving.most_common()
-        )
-        if faults := {version: why for worker in self.workers for version, why in worker.model_faults.items()}:
-            failures = " ".join(f"Version {n} could not be loaded. {sentence(why)}" for n, why in faults.items())
+    def _check_model(self) -> Check:
+        """Check that every worker has loaded the active model."""
+        detail = self._describe_loaded_models()
+        faults: dict[int, str] = {}
+        for worker in self.live_workers:
+            faults.update(worker.model_faults)
+        if faults:
+            failures = [f"Version {version} could not be loaded. {sentence(why)}" for version, why in faults.items()]
             advice = "Roll back or promote another under Models, or restore its files. Workers try again by themselves."
-            return Check(name="Model", status="failed", detail=f"{failures} {detail}", advice=advice)
-        if any(version != self.active_model for version, _ in serving):
-            return Check(
-                name="Model", status="warning", detail=f"Version {self.active_model} is being loaded. {detail}"
-            )
-        fallback = " Lists are the old recommender's, filled up with best sellers." * (self.active_model is None)
-        return Check(name="Model", status="ok", detail=detail + fallback)
+            return Check(name="Model", status="failed", detail=" ".join([*failures, detail]), advice=advice)
+        if any(worker.model_version != self.active_model for worker in self.live_workers):
+            detail = f"Version {self.active_model} is being loaded. {detail}"
+            return Check(name="Model", status="warning", detail=detail)
+        if self.active_model is None:
+            detail += " Lists are the old recommender's, filled up with best sellers."
+        return Check(name="Model", status="ok", detail=detail)
 
-    def _database(self) -> Check:
+    def _describe_loaded_models(self) -> str:
+        """Say which version is loaded, and if the workers differ, in how many of them each is."""
+        workers_by_model = Counter((worker.model_version, worker.model_trained_at) for worker in self.live_workers)
+        sentences = []
+        for (version, trained_at), count in workers_by_model.most_common():
+            text = f"Version {version}, trained {ago(trained_at)}, is loaded" if trained_at else "No model is loaded"
+            if len(workers_by_model) > 1:
+                text += f" in {count} of {len(self.live_workers)} workers"
+            sentences.append(f"{text}.")
+        return " ".join(sentences)
+
+    def _check_database(self) -> Check:
         if self.database_up:
             return Check(name="Database", status="ok", detail="It answers.")
         return Check(
@@ -86,44 +116,51 @@ class Vitals:
             advice="`butfor doctor` says why. Keep each replica's `BUTFOR_HOME` until its spool is empty.",
         )
 
-    def _spool(self) -> Check:
-        homes = {(each.host, each.home): each for each in sorted(self.workers, key=lambda each: each.at)}.values()
-        waiting, set_aside = sum(each.spool_backlog for each in homes), sum(each.set_aside for each in homes)
-        detail = (
-            f"It holds {counted(waiting, 'write')} for the database." if waiting else "Nothing waits for the database."
-        )
+    def _check_spool(self) -> Check:
+        """Check that no writes wait for the database, and that it has refused none."""
+        # Workers with one home share its spool, so only the newest heartbeat from each home counts.
+        oldest_first = sorted(self.live_workers, key=attrgetter("at"))
+        newest_by_home = {(worker.host, worker.home): worker for worker in oldest_first}
+        waiting = sum(worker.spool_backlog for worker in newest_by_home.values())
+        set_aside = sum(worker.set_aside for worker in newest_by_home.values())
+
+        detail = "Nothing waits for the database."
+        if waiting:
+            detail = f"It holds {counted(waiting, 'write')} for the database."
         if set_aside:
             detail += f" The database refuses {counted(set_aside, 'row')}, now set aside."
             return Check(name="Spool", status="warning", detail=detail, advice="The service's log says why.")
         return Check(name="Spool", status="warning" if waiting else "ok", detail=detail)
 
-    def _redis(self) -> Check:
-        if self.redis_up is False:
-            detail = "It does not answer, so people's histories are read from the database."
-            return Check(name="Redis", status="warning", detail=detail, advice="`butfor doctor` says why.")
-        return Check(
-            name="Redis", status="ok", detail="It answers." if self.redis_up else "None is set, and none is needed."
-        )
+    def _check_redis(self) -> Check:
+        if self.redis_up is None:
+            return Check(name="Redis", status="ok", detail="None is set, and none is needed.")
+        if self.redis_up:
+            return Check(name="Redis", status="ok", detail="It answers.")
+        detail = "It does not answer, so people's histories are read from the database."
+        return Check(name="Redis", status="warning", detail=detail, advice="`butfor doctor` says why.")
 
-    def _workers(self) -> Check:
+    def _check_workers(self) -> Check:
+        """Check that no worker has gone silent."""
         if not self.database_up:
             return Check(name="Workers", status="warning", detail="With no database, only this one can be heard from.")
-        hosts = len({worker.host for worker in self.workers})
-        detail = f"{len(self.workers)} running, on {counted(hosts, 'machine')}."
-        silent = [
-            f"{each.name} was last heard from {ago(each.at)}." for each in self.heartbeats if each not in self.workers
-        ]
-        return Check(name="Workers", status="warning" if silent else "ok", detail=" ".join([detail, *silent]))
+        hosts = {worker.host for worker in self.live_workers}
+        detail = f"{len(self.live_workers)} running, on {counted(len(hosts), 'machine')}."
+        silent_workers = [heartbeat for heartbeat in self.heartbeats if heartbeat not in self.live_workers]
+        for worker in silent_workers:
+            detail += f" {worker.name} was last heard from {ago(worker.at)}."
+        return Check(name="Workers", status="warning" if silent_workers else "ok", detail=detail)
 
-    def _others(self) -> Iterator[Check]:
-        """Those that are mentioned only when something is wrong."""
-        calls, total = self.calls, self.calls.lists + self.calls.feedback
-        if calls.failed > MANY_FAILED * total:
+    def _occasional_faults(self) -> Iterator[Check]:
+        """Yield the checks that are listed only when they find something wrong."""
+        calls = self.calls
+        total = calls.lists + calls.feedback
+        if calls.failed > MAX_FAILED_SHARE * total:
             detail = f"{counted(calls.failed, 'call')} failed lately."
             yield Check(name="Errors", status="failed", detail=detail, advice="The service's log says why.")
-        if calls.refused > MANY_REFUSED * total:
+        if calls.refused > MAX_REFUSED_SHARE * total:
             detail = f"{counted(calls.refused, 'call')} had a wrong key or field, or came too fast."
             yield Check(name="Refusals", status="warning", detail=detail, advice="Each one's answer names the cause.")
-        if self.lift_at and now() - self.lift_at > STALE_AFTER:
+        if self.lift_at and now() - self.lift_at > LIFT_STALE_AFTER:
             detail = f"Results were last worked out {ago(self.lift_at)}, so no harmful variant would be stopped."
             yield Check(name="Reports", status="warning", detail=detail, advice="The service's log says why.")

@@ -1,1 +1,1 @@
-"""Editing a placement's rules, beside the list that they would give."""
+"""The console's pages that edit a placement's rules, beside the list that those rules would give."""

@@ -1,41 +1,42 @@
-"""A placement's rules as a form, and back."""
+"""The form for a placement's rules: filling it in from what is stored, and reading back what was typed."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from butfor.catalogue.attributes import typed
 from butfor.errors import InvalidError
 from butfor.policy.placement import Fields
-from butfor_service.console.placements.rules import LISTS
-from butfor_service.console.shell.typed_lists import names, values, written
+from butfor_service.console.placements.conditions import ConditionTest, conditions_in
+from butfor_service.console.placements.rules import LIST_FIELDS
+from butfor_service.console.shell.typed_lists import format_list, parse_names, parse_values
 from butfor_service.placements.schemas import StoredPlacement
 
-Test = Literal["any", "not", "gte", "gt", "lte", "lt"]
-Row = TypeVar("Row", bound=BaseModel)
+FormRow = TypeVar("FormRow", bound=BaseModel)
 
-_SINGLES = "k", "ranker", "objective", "explore", "mode", "blend", "attribution_window"
-_UNSAID = {"ranker": "model", "mode": "recommend"}  # the form has one choice for these and for saying nothing
+_SCALAR_FIELDS = "k", "ranker", "objective", "explore", "mode", "blend", "attribution_window"
+# The form has one choice, the empty one, both for these defaults and for saying nothing.
+_DEFAULTS_SHOWN_EMPTY = {"ranker": "model", "mode": "recommend"}
 
 
 class ConditionRow(BaseModel):
-    """One test of one attribute."""
+    """The form's row for one test of one attribute, as it was typed."""
 
     attribute: str = ""
-    test: Test = "any"
+    test: ConditionTest = "any"
     value: str = ""
 
 
 class CapRow(BaseModel):
-    """At most so many items with one value of an attribute."""
+    """The form's row for a cap on how many items of a list may share one value of an attribute, as it was typed."""
 
     attribute: str = ""
     most: str = ""
 
 
 class PinRow(BaseModel):
-    """An item at a position, perhaps for a time."""
+    """The form's row for an item that is pinned to a position, perhaps only for a time, as it was typed."""
 
     item_id: str = ""
     position: str = ""
@@ -44,7 +45,7 @@ class PinRow(BaseModel):
 
 
 class BoostRow(BaseModel):
-    """A factor for the items that meet some conditions, perhaps for a time."""
+    """The form's row for a factor on the scores of the items that meet some conditions, as it was typed."""
 
     factor: str = ""
     filter: dict[int, ConditionRow] = {}
@@ -53,7 +54,7 @@ class BoostRow(BaseModel):
 
 
 class PlacementDraft(BaseModel):
-    """The fields of a stored placement, as they were typed."""
+    """The fields of the form for a placement's rules, as they were typed. Rows are keyed by their numbers."""
 
     k: str = ""
     ranker: str = ""
@@ -74,103 +75,144 @@ class PlacementDraft(BaseModel):
     boosts: dict[int, BoostRow] = {}
 
     @classmethod
-    def of(cls, stored: Fields) -> "PlacementDraft":
-        """As the form first shows them."""
-        said = {name: value for name, value in stored.items() if value != _UNSAID.get(name)}
-        caps = (CapRow(attribute=written([name]), most=str(most)) for name, most in said.get("max_per", {}).items())
-        pins = (
-            PinRow(item_id=written([pin["item_id"]]), position=str(pin["position"]), **_times_shown(pin))
-            for pin in said.get("pins", ())
-        )
-        boosts = (
-            BoostRow(factor=written([each["factor"]]), filter=_condition_rows(each["filter"]), **_times_shown(each))
-            for each in said.get("boosts", ())
-        )
+    def from_stored(cls, stored: Fields) -> "PlacementDraft":
+        """Return the form as it is first shown for a placement that has these stored fields."""
+        shown = {name: value for name, value in stored.items() if value != _DEFAULTS_SHOWN_EMPTY.get(name)}
+        caps = [CapRow(attribute=format_list([name]), most=str(cap)) for name, cap in shown.get("max_per", {}).items()]
+        pins = [_pin_row(pin) for pin in shown.get("pins", ())]
+        boosts = [_boost_row(boost) for boost in shown.get("boosts", ())]
         return cls(
-            **{name: written([said[name]]) for name in _SINGLES if name in said},
-            **{name: written(said[name]) for name in LISTS if name in said},
-            filter=_condition_rows(said.get("filter", {})),
+            **{name: format_list([shown[name]]) for name in _SCALAR_FIELDS if name in shown},
+            **{name: format_list(shown[name]) for name in LIST_FIELDS if name in shown},
+            filter=_condition_rows(shown.get("filter", {})),
             max_per=dict(enumerate(caps)),
             pins=dict(enumerate(pins)),
             boosts=dict(enumerate(boosts)),
         )
 
-    def placement(self, stored: Fields) -> StoredPlacement:
-        """A field that was not touched stays exactly as it is `stored`, even where a form cannot say it."""
-        before, fields = self.of(stored), {}
+    def to_placement(self, stored: Fields) -> StoredPlacement:
+        """Return the placement that the typed fields describe, given the fields that are `stored` for it now.
+
+        A field that was not touched stays exactly as it is stored, even where a form cannot express it. Raise
+        ValidationError or InvalidError for whatever is wrong with what was typed.
+        """
+        untouched = self.from_stored(stored)
+        fields = {}
         for name in PlacementDraft.model_fields:
             entered = getattr(self, name)
-            value = stored.get(name) if entered == getattr(before, name) else _read(name, entered)
+            value = stored.get(name) if entered == getattr(untouched, name) else _parse_field(name, entered)
             if value is not None:
                 fields[name] = value
         return StoredPlacement.model_validate(fields)
 
 
-def _read(name: str, entered: Any) -> object:
-    if name in _SINGLES:
-        return typed(entered) if entered else None
-    return (names(entered) if name in LISTS else _OF_ROWS[name](entered)) or None
-
-
-def _condition_rows(conditions: Fields) -> dict[int, ConditionRow]:
-    rows = (
-        ConditionRow(attribute=written([name]), test=test, value=written(value if isinstance(value, list) else [value]))
-        for name, condition in conditions.items()
-        for test, value in (condition if isinstance(condition, dict) else {"any": condition}).items()
-    )
+def _condition_rows(item_filter: Fields) -> dict[int, ConditionRow]:
+    rows = [
+        ConditionRow(attribute=format_list([attribute]), test=test, value=format_list(values))
+        for attribute, test, values in conditions_in(item_filter)
+    ]
     return dict(enumerate(rows))
 
 
-def _times_shown(rule: Fields) -> dict[str, str]:
-    """As a browser's field for a time gives them back."""
-    return {
-        field: rule.get(name, "")[:19].removesuffix(":00") for field, name in (("start", "from"), ("until", "until"))
-    }
+def _pin_row(pin: Fields) -> PinRow:
+    return PinRow(
+        item_id=format_list([pin["item_id"]]),
+        position=str(pin["position"]),
+        start=_as_time_input(pin.get("from", "")),
+        until=_as_time_input(pin.get("until", "")),
+    )
 
 
-def _times(row: PinRow | BoostRow) -> dict[str, str]:
-    return {name: text for name, text in (("from", row.start), ("until", row.until)) if text}
+def _boost_row(boost: Fields) -> BoostRow:
+    return BoostRow(
+        factor=format_list([boost["factor"]]),
+        filter=_condition_rows(boost["filter"]),
+        start=_as_time_input(boost.get("from", "")),
+        until=_as_time_input(boost.get("until", "")),
+    )
 
 
-def _filled(rows: Mapping[int, Row]) -> Iterable[Row]:
-    return (row for row in rows.values() if row.model_dump(exclude_defaults=True, exclude={"test"}))
+def _as_time_input(timestamp: str) -> str:
+    """Return an RFC 3339 time as a browser's field gives it back: with no zone or fraction, nor seconds that are 0."""
+    return timestamp[: len("2026-01-05T10:00:00")].removesuffix(":00")
 
 
-def _one(text: str, what: str) -> str:
-    if len(found := names(text)) != 1:
-        raise InvalidError(f"each {what}. One with a comma goes in double quotes" if found else f"each {what}")
-    return found[0]
+def _parse_field(name: str, entered: Any) -> object:
+    """Return a field's text or rows as the API takes that field, or None if they say nothing."""
+    if name in _SCALAR_FIELDS:
+        return typed(entered) if entered else None
+    if name in LIST_FIELDS:
+        return parse_names(entered) or None
+    return _ROW_PARSERS[name](entered) or None
 
 
-def _filter(rows: Mapping[int, ConditionRow]) -> dict[str, dict[str, object]]:
-    conditions: dict[str, dict[str, object]] = {}
-    for row in _filled(rows):
-        name, found = _one(row.attribute, "condition needs one attribute"), values(row.value)
-        if not found:
-            raise InvalidError(f"the condition on “{name}” needs a value")
-        if row.test in conditions.setdefault(name, {}):
-            raise InvalidError(f"“{name}” has the same test twice: put its values in one row, apart by commas")
-        conditions[name][row.test] = found if row.test in ("any", "not") else row.value
-    return conditions
+def _parse_filter(rows: Mapping[int, ConditionRow]) -> dict[str, dict[str, object]]:
+    """Return the rows as a filter. A row that is half filled in, or that repeats a test, raises InvalidError."""
+    item_filter: dict[str, dict[str, object]] = {}
+    for row in _filled_rows(rows):
+        attribute = _parse_one_name(row.attribute, "each condition needs one attribute")
+        values = parse_values(row.value)
+        if not values:
+            raise InvalidError(f"the condition on “{attribute}” needs a value")
+        tests = item_filter.setdefault(attribute, {})
+        if row.test in tests:
+            raise InvalidError(f"“{attribute}” has the same test twice: put its values in one row, apart by commas")
+        tests[row.test] = values if row.test in ("any", "not") else row.value
+    return item_filter
 
 
-def _caps(rows: Mapping[int, CapRow]) -> dict[str, object]:
-    caps = [(_one(row.attribute, "limit needs one attribute"), typed(row.most)) for row in _filled(rows)]
-    if len(dict(caps)) < len(caps):
+def _parse_caps(rows: Mapping[int, CapRow]) -> dict[str, object]:
+    filled_rows = _filled_rows(rows)
+    caps: dict[str, object] = {}
+    for row in filled_rows:
+        attribute = _parse_one_name(row.attribute, "each limit needs one attribute")
+        caps[attribute] = typed(row.most)
+    if len(caps) < len(filled_rows):
         raise InvalidError("an attribute has two limits: keep one")
-    return dict(caps)
+    return caps
 
 
-def _pins(rows: Mapping[int, PinRow]) -> list[Fields]:
-    return [
-        {"item_id": _one(row.item_id, "pin needs one item's id"), "position": typed(row.position or "1"), **_times(row)}
-        for row in _filled(rows)
-    ]
+def _parse_pins(rows: Mapping[int, PinRow]) -> list[Fields]:
+    pins: list[Fields] = []
+    for row in _filled_rows(rows):
+        item_id = _parse_one_name(row.item_id, "each pin needs one item's id")
+        pins.append({"item_id": item_id, "position": typed(row.position or "1"), **_parse_period(row)})
+    return pins
 
 
-def _boosts(rows: Mapping[int, BoostRow]) -> list[Fields]:
-    boosts = ({"filter": _filter(row.filter), "factor": typed(row.factor), **_times(row)} for row in rows.values())
-    return [boost for boost in boosts if any(boost.values()) or boost["factor"] == 0]
+def _parse_boosts(rows: Mapping[int, BoostRow]) -> list[Fields]:
+    boosts: list[Fields] = []
+    for row in rows.values():
+        boost = {"filter": _parse_filter(row.filter), "factor": typed(row.factor), **_parse_period(row)}
+        is_filled = any(boost.values()) or boost["factor"] == 0  # a blank row still has a blank condition in it
+        if is_filled:
+            boosts.append(boost)
+    return boosts
 
 
-_OF_ROWS: dict[str, Callable[[Any], Any]] = {"filter": _filter, "max_per": _caps, "pins": _pins, "boosts": _boosts}
+def _parse_period(row: PinRow | BoostRow) -> dict[str, str]:
+    times = {"from": row.start, "until": row.until}
+    return {name: text for name, text in times.items() if text}
+
+
+def _parse_one_name(text: str, fault: str) -> str:
+    """Return the one name in the text. If it has none or several, raise InvalidError with the message `fault`."""
+    names = parse_names(text)
+    if not names:
+        raise InvalidError(fault)
+    if len(names) > 1:
+        raise InvalidError(f"{fault}. One with a comma goes in double quotes")
+    return names[0]
+
+
+def _filled_rows(rows: Mapping[int, FormRow]) -> list[FormRow]:
+    """Return the rows in which something was typed. Choosing a test from the menu does not count."""
+    return [row for row in rows.values() if row.model_dump(exclude_defaults=True, exclude={"test"})]
+
+
+_ROW_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "filter": _parse_filter,
+    "max_per": _parse_caps,
+    "pins": _parse_pins,
+    "boosts": _parse_boosts,
+}

@@ -1,64 +1,85 @@
-"""Rules that are valid but do nothing, which most often means that something is mistyped."""
+"""Finding a placement's rules that are valid but do nothing, which most often means that something is mistyped."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from butfor.catalogue.attributes import Scalar
 from butfor.catalogue.catalogue import Catalogue
-from butfor.policy.filters import column_for, passing
+from butfor.policy.filters import column_for, items_passing, parse_filter
 from butfor.policy.placement import Fields, period
 from butfor.reports.traffic import EventsReport
 from butfor.times import now
 from butfor_service.console.lookup.previews import Preview
+from butfor_service.console.placements.conditions import conditions_in
 from butfor_service.console.shell.formats import minute
-from butfor_service.console.shell.typed_lists import written
+from butfor_service.console.shell.typed_lists import format_list
 
-MOST_NAMED = 10
-MOST_CHECKED = 50  # values of conditions, as each takes a pass over the catalogue
+MAX_NAMED = 10  # ids or event types in one note
+MAX_VALUES_CHECKED = 50  # of the conditions' values, since each takes a pass over the catalogue
 
 
-def idle_rules(fields: Fields, shown: Preview, on_page: Sequence[str], events: EventsReport | None) -> Iterator[str]:
-    """A note on each. `on_page` are the ids that the preview itself was given."""
+def find_idle_rules(
+    fields: Fields, shown: Preview, *, page_item_ids: Sequence[str], events: EventsReport | None
+) -> Iterator[str]:
+    """Yield a note on each of a placement's rules that has no effect, such as a pin of an unknown item.
+
+    `shown` is the list that those rules give, and `page_item_ids` are the items of the page and the cart that it was
+    made for. `events` is the stored report that tells which types of event there are.
+    """
     catalogue = shown.recommendation.policy.catalogue
-    yield from _items(fields, shown, on_page)
-    for name, value in islice(_values(fields, catalogue), MOST_CHECKED):
-        if not passing(catalogue, {name: [value]}).any():
-            yield f"no item's {name} is {written([value])}"
-    if events and events.types and not events.of_other_types:
-        known = [each.name for each in events.types]
-        for name in *fields.get("exclude_seen", ()), *fields.get("only_seen", ()):
-            if name not in known:
-                yield f"no recent event is of type “{name}”: the commonest are {', '.join(known[:MOST_NAMED])}"
-    if not all(boost["filter"] for boost in fields.get("boosts", ())):
+    yield from _notes_on_items(fields, shown, page_item_ids)
+    for attribute, value in islice(_values_in_conditions(fields, catalogue), MAX_VALUES_CHECKED):
+        if not items_passing(catalogue, parse_filter({attribute: [value]})).any():
+            yield f"no item's {attribute} is {format_list([value])}"
+    if events:
+        yield from _notes_on_event_types(fields, events)
+    if any(not boost["filter"] for boost in fields.get("boosts", ())):
         yield "a boost with no condition treats all items alike, and so changes nothing"
-    yield from _out_of_season(fields)
+    yield from _notes_on_periods(fields)
 
 
-def _items(fields: Fields, shown: Preview, on_page: Sequence[str]) -> Iterator[str]:
-    catalogue, query = shown.recommendation.policy.catalogue, shown.recommendation.query
-    named = [*on_page, *(pin["item_id"] for pin in fields.get("pins", ()))]
-    named += *fields.get("exclude", ()), *fields.get("candidates", ())
-    if unknown := [id_ for id_, is_known in zip(named, catalogue.knows(named), strict=True) if not is_known]:
-        yield f"the catalogue has no item {', '.join(unknown[:MOST_NAMED])}"
-    standing = catalogue.meant_by([tile.card.item_id for tile in shown.tiles if tile.rule == "pinned"])
-    for pin in query.pins:
-        if pin.item_id not in unknown and catalogue.meant_by([pin.item_id])[0] not in standing:
+def _notes_on_items(fields: Fields, shown: Preview, page_item_ids: Sequence[str]) -> Iterator[str]:
+    """Yield notes on ids that the catalogue lacks, and on pinned items that are not in the list."""
+    catalogue = shown.recommendation.policy.catalogue
+    pinned_ids = [pin["item_id"] for pin in fields.get("pins", ())]
+    named_ids = [*page_item_ids, *pinned_ids, *fields.get("exclude", ()), *fields.get("candidates", ())]
+    are_known = catalogue.knows(named_ids)
+    unknown_ids = [item_id for item_id, is_known in zip(named_ids, are_known, strict=True) if not is_known]
+    if unknown_ids:
+        yield f"the catalogue has no item {', '.join(unknown_ids[:MAX_NAMED])}"
+
+    shown_as_pinned = catalogue.meant_by([tile.card.item_id for tile in shown.tiles if tile.rule == "pinned"])
+    for pin in shown.recommendation.query.pins:
+        [item_id] = catalogue.meant_by([pin.item_id])
+        if pin.item_id not in unknown_ids and item_id not in shown_as_pinned:
             yield f"{pin.item_id} is pinned but not shown: it is unavailable, fails a rule, or is past the list's end"
 
 
-def _values(fields: Fields, catalogue: Catalogue) -> Iterator[tuple[str, str | float]]:
-    """Those that conditions name, of attributes that some item has."""
+def _values_in_conditions(fields: Fields, catalogue: Catalogue) -> Iterator[tuple[str, Scalar]]:
+    """Yield each attribute and value that the filter or a boost tests for equality, if any item has that attribute."""
     for rule in fields, *fields.get("boosts", ()):
-        for name, condition in rule.get("filter", {}).items():
-            tests = condition if isinstance(condition, dict) else {"any": condition}
-            for named in (tests.get("any", []), tests.get("not", [])) if len(column_for(catalogue, name).rows) else ():
-                yield from ((name, value) for value in (named if isinstance(named, list) else [named]))
+        for attribute, test, values in conditions_in(rule.get("filter", {})):
+            if test in ("any", "not") and len(column_for(catalogue, attribute).rows):
+                for value in values:
+                    yield attribute, value
 
 
-def _out_of_season(fields: Fields) -> Iterator[str]:
+def _notes_on_event_types(fields: Fields, events: EventsReport) -> Iterator[str]:
+    """Yield a note on each type of event that a rule names and the shop has not sent lately."""
+    if not events.types or events.of_other_types:  # the report does not list every type
+        return
+    known_types = [event_type.name for event_type in events.types]
+    for name in *fields.get("exclude_seen", ()), *fields.get("only_seen", ()):
+        if name not in known_types:
+            yield f"no recent event is of type “{name}”: the commonest are {', '.join(known_types[:MAX_NAMED])}"
+
+
+def _notes_on_periods(fields: Fields) -> Iterator[str]:
+    """Yield a note on each pin or boost that has not begun yet, or has ended."""
     for rule in *fields.get("pins", ()), *fields.get("boosts", ()):
-        what = f"the pin of {rule['item_id']}" if "item_id" in rule else "a boost"
+        subject = f"the pin of {rule['item_id']}" if "item_id" in rule else "a boost"
         start, end = period(rule)
         if start > now():
-            yield f"{what} begins on {minute(start)}, so this list is without it"
+            yield f"{subject} begins on {minute(start)}, so this list is without it"
         elif end <= now():
-            yield f"{what} ended on {minute(end)}"
+            yield f"{subject} ended on {minute(end)}"

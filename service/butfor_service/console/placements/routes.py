@@ -1,4 +1,4 @@
-"""Routes that list placements, preview one as it is edited, save it and delete it."""
+"""The console's routes that list placements, preview one as it is edited, save it and delete it."""
 
 from collections.abc import Sequence
 
@@ -7,119 +7,160 @@ from pydantic import ValidationError
 
 from butfor.errors import ButforError
 from butfor.placements import read_placements
-from butfor.policy.placement import NO_PLACEMENT
+from butfor.policy.placement import NO_PLACEMENT, Fields, Placement
 from butfor.reports.stored import PLACEMENTS
+from butfor.reports.traffic import PlacementTraffic
 from butfor.settings import Settings
 from butfor_service.console.placements import rules
 from butfor_service.console.placements.draft import PlacementDraft
-from butfor_service.console.placements.trial import Trial, try_rules
-from butfor_service.console.shell.confirming import Question
-from butfor_service.console.shell.forms import Form, Posted, faults_of
-from butfor_service.console.shell.frame import Frame
-from butfor_service.console.shell.rendering import page, redirect
+from butfor_service.console.placements.scenario import PreviewScenario, preview_rules
+from butfor_service.console.shell.confirming import Confirmation
+from butfor_service.console.shell.forms import FormBody, PostedForm, describe_faults
+from butfor_service.console.shell.frame import PageFrame
+from butfor_service.console.shell.rendering import redirect, render_page
 from butfor_service.placements import routes as api
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.lanes import ADMIN_READ
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.fields import Name
 from butfor_service.web.parts import part
 
 router = APIRouter(include_in_schema=False)
 
-MOST_SUGGESTED = 200  # attributes
+MAX_ATTRIBUTES_SUGGESTED = 200
 _LABELS = rules.LABELS | {"user_id": "Person", "similar_to": "Item on the page", "basket": "Items in the cart"}
 
 
 @router.get("/dashboard/placements")
-async def placements(request: Request) -> Response:
-    """The stored ones, and any others that the shop asks for."""
+async def show_placements(request: Request) -> Response:
+    """Show the stored placements and any others that the shop asks for, each with its rules and its recent traffic."""
     watcher = part(request, Watcher)
-    stored, report = watcher.controls.placements, watcher.reports.get(PLACEMENTS)
-    traffic = {each.name: each for each in report.placements} if report else {}
-    return page(
+    stored = watcher.controls.placements
+    traffic = _traffic_by_placement(watcher)
+    return render_page(
         request,
         "placements/list.html",
         names=list(dict.fromkeys([*traffic, *stored])),
         stored=stored,
         traffic=traffic,
-        report=report,
+        report=watcher.reports.get(PLACEMENTS),
         counted_at=watcher.reports.times.get(PLACEMENTS.name),
         rules=rules,
     )
 
 
+def _traffic_by_placement(watcher: Watcher) -> dict[str | None, PlacementTraffic]:
+    """Return the recent traffic of each placement by its name, and under None that of requests that name none."""
+    report = watcher.reports.get(PLACEMENTS)
+    return {traffic.name: traffic for traffic in report.placements} if report else {}
+
+
 @router.get("/dashboard/placement")
-async def edit(request: Request, name: Name) -> Response:
-    """The form for a stored placement, or for a new one."""
+async def show_editor(request: Request, name: Name) -> Response:
+    """Show the form for the rules of the placement with this name, which is empty if none is stored yet."""
     stored = part(request, Watcher).controls.placements.get(name, NO_PLACEMENT)
-    return await _editor(request, name, PlacementDraft.of(stored.fields), Form({"revision": str(stored.revision)}))
+    form = PostedForm({"revision": str(stored.revision)})
+    return await _render_editor(request, name, draft=PlacementDraft.from_stored(stored.fields), form=form)
 
 
 @router.post("/dashboard/placement")
-async def try_out(request: Request, form: Posted, name: Name) -> Response:
-    """The form as it was typed, and its list. Nothing is stored."""
-    return await _editor(request, name, form.as_draft(PlacementDraft), form)
+async def preview_placement(request: Request, form: FormBody, name: Name) -> Response:
+    """Show the form for a placement's rules as it was typed, and the list that they would give. Nothing is stored."""
+    return await _render_editor(request, name, draft=form.as_draft(PlacementDraft), form=form)
 
 
-async def _editor(
-    request: Request, name: str, draft: PlacementDraft, form: Form, refusals: Sequence[str] = ()
+async def _render_editor(
+    request: Request, name: str, *, draft: PlacementDraft, form: PostedForm, refusals: Sequence[str] = ()
 ) -> Response:
-    watcher, trial, shown, faults, is_changed = part(request, Watcher), form.as_draft(Trial), None, [], False
-    stored, report = watcher.controls.placements.get(name), watcher.reports.get(PLACEMENTS)
+    """Render the form beside its preview or its faults. `refusals` say why an attempt to save it has just failed."""
+    watcher = part(request, Watcher)
+    scenario = form.as_draft(PreviewScenario)
+    stored = watcher.controls.placements.get(name)
+    traffic = _traffic_by_placement(watcher).get(name)
+    shown = None
+    faults = []
+    is_changed = False
     try:
-        fields = draft.placement(stored.fields if stored else {}).written()
+        fields = draft.to_placement(stored.fields if stored else {}).written()
         is_changed = stored is not None and fields != stored.fields
-        shown = await try_rules(request, name, fields, trial)
+        shown = await preview_rules(request, name, fields, scenario=scenario)
     except (ValidationError, ButforError) as error:
-        faults = faults_of(error, _LABELS)
-    return page(
+        faults = describe_faults(error, _LABELS)
+
+    arms_served = watcher.controls.assigner.arms_served(name, part(request, Settings).default_arm)
+    attributes = sorted({"value", *watcher.policies.catalogue.attributes})
+    return render_page(
         request,
         "placements/editor.html",
         422 if refusals else 200,
         name=name,
         stored=stored,
         draft=draft,
-        trial=trial,
+        scenario=scenario,
         form=form,
         preview=shown,
         faults=faults,
         refusals=refusals,
         is_changed=is_changed,
-        is_served="model" in watcher.controls.assigner.arms_served(name, part(request, Settings).default_arm),
-        traffic=next((each for each in report.placements if each.name == name), None) if report else None,
-        attributes=sorted({"value", *watcher.policies.catalogue.attributes})[:MOST_SUGGESTED],
+        is_served="model" in arms_served,
+        traffic=traffic,
+        attributes=attributes[:MAX_ATTRIBUTES_SUGGESTED],
         rules=rules,
     )
 
 
 @router.post("/dashboard/change/save-placement")
-async def save(request: Request, form: Posted, name: Name) -> Response:
-    """As `PUT /v1/placements/{name}`. The confirmation compares it with what is stored at that moment."""
-    frame, draft = Frame(request), form.as_draft(PlacementDraft)
+async def save(request: Request, form: FormBody, name: Name) -> Response:
+    """Ask for confirmation, then store the form's rules as this placement, or show the form with why they cannot be.
+
+    The confirmation compares them with what is stored at that moment, and is asked again if that changes.
+    """
+    frame = PageFrame(request)
+    draft = form.as_draft(PlacementDraft)
     try:
-        stored = (await part(request, GuardedDatabase).admin_read(read_placements)).get(name, NO_PLACEMENT)
-        wanted = draft.placement(stored.fields)
-        points = rules.differences(stored.fields if stored.revision else None, wanted.written())
-        is_same = stored.revision and wanted.written() == stored.fields
-        effects = ["Nothing has changed." if is_same else "The shop's lists follow these rules within two seconds."]
-        if form.get("revision") != str(stored.revision):
-            effects.append("Somebody else has changed it since you opened it. Saving takes their changes back.")
-        cancel, about = frame.url("placement", name=name), str(stored.revision)
-        question = Question(f"Save “{name}”?", effects, "Save", cancel, points, back_to_form=True, about=about)
-        if asking := question.unless_confirmed(request, form):
-            return asking
-        await api.put_placement(name, wanted, request)
+        placements = await part(request, GuardedDatabase).run(ADMIN_READ, read_placements)
+        stored = placements.get(name, NO_PLACEMENT)
+        edited = draft.to_placement(stored.fields)
+        edited_fields = edited.written()
+        confirmation = Confirmation(
+            title=f"Save “{name}”?",
+            effects=_effects_of_saving(stored, edited_fields, opened_revision=form.get("revision")),
+            points=rules.describe_changes(stored.fields if stored.revision else None, edited_fields),
+            button="Save",
+            cancel_url=frame.url("placement", name=name),
+            back_to_form=True,
+            state_token=str(stored.revision),
+        )
+        if page := confirmation.page_unless_confirmed(request, form):
+            return page
+        await api.put_placement(name, edited, request)
     except (ValidationError, ButforError) as error:
-        return await _editor(request, name, draft, form, faults_of(error, _LABELS))
+        return await _render_editor(request, name, draft=draft, form=form, refusals=describe_faults(error, _LABELS))
     return redirect(frame.url("placement", name=name, done="saved"))
 
 
+def _effects_of_saving(stored: Placement, edited_fields: Fields, *, opened_revision: str) -> list[str]:
+    """Return what saving does, with a warning if the placement is no longer as it was when the form was opened."""
+    is_same = stored.revision and edited_fields == stored.fields
+    effects = ["Nothing has changed." if is_same else "The shop's lists follow these rules within two seconds."]
+    if opened_revision != str(stored.revision):
+        effects.append("Somebody else has changed it since you opened it. Saving takes their changes back.")
+    return effects
+
+
 @router.post("/dashboard/change/delete-placement")
-async def delete(request: Request, form: Posted, name: Name) -> Response:
-    """As `DELETE /v1/placements/{name}`."""
-    frame = Frame(request)
+async def delete(request: Request, form: FormBody, name: Name) -> Response:
+    """Ask for confirmation, then delete the stored placement with this name."""
+    frame = PageFrame(request)
     effects = ["The shop's server then gets lists with no rules there, and a widget that calls from a page is refused."]
-    question = Question(f"Delete “{name}”?", effects, "Delete", frame.url("placement", name=name), is_final=True)
-    if asking := question.unless_confirmed(request, form):
-        return asking
+    confirmation = Confirmation(
+        title=f"Delete “{name}”?",
+        effects=effects,
+        button="Delete",
+        cancel_url=frame.url("placement", name=name),
+        is_final=True,
+    )
+    if page := confirmation.page_unless_confirmed(request, form):
+        return page
     await api.delete_placement(name, request)
     return redirect(frame.url("placements", done="deleted"))

@@ -1,14 +1,18 @@
-"""A placement's rules in words."""
+"""The words in which the console names and describes a placement's rules."""
 
 from collections.abc import Iterator, Sequence
 
+from butfor.catalogue.attributes import Scalar
 from butfor.policy.placement import Fields
 from butfor.policy.query import DEFAULT_K
+from butfor_service.console.placements.conditions import conditions_in
 from butfor_service.console.shell.formats import counted, minute, span
-from butfor_service.console.shell.typed_lists import written
+from butfor_service.console.shell.typed_lists import format_list
 
-MOST_NAMED = 12
-LISTS = "exclude_seen", "only_seen", "exclude", "candidates", "same", "include"
+MAX_MEMBERS_NAMED = 12
+LIST_FIELDS = "exclude_seen", "only_seen", "exclude", "candidates", "same", "include"  # each is a list of names
+
+# What the pages call each test of a filter, each ranker, each objective and each field.
 TESTS = {
     "any": "is",
     "not": "is not",
@@ -44,26 +48,30 @@ LABELS = {
 }
 
 
-def in_words(fields: Fields, most: int | None = MOST_NAMED) -> Iterator[str]:
-    """A phrase for each rule, which names at `most` so many ids or values."""
+def describe_rules(fields: Fields, max_members: int | None = MAX_MEMBERS_NAMED) -> Iterator[str]:
+    """Yield a phrase for each rule of a placement's stored fields, such as "At most 2 of each brand".
+
+    A phrase names at most `max_members` ids or values, and counts the rest. With None, it names them all.
+    """
     ranker = RANKERS.get(fields.get("ranker", ""), RANKERS[""])
     yield f"{counted(fields.get('k', DEFAULT_K), 'item')}, ordered by {ranker}"
     if "objective" in fields:
         yield f"Aims for {OBJECTIVES[fields['objective']]}"
     if fields.get("mode") == "rerank":
         yield "Reorders a list that the shop sends"
-    for condition in _conditions(fields.get("filter", {}), most):
+    for condition in _describe_conditions(fields.get("filter", {}), max_members):
         yield f"Only where {condition}"
-    for name in LISTS:
+    for name in LIST_FIELDS:
         if name in fields:
-            yield f"{LABELS[name]}: {_some(fields[name], most)}"
-    for name, cap in fields.get("max_per", {}).items():
-        yield f"At most {cap} of each {name}"
+            yield f"{LABELS[name]}: {_name_members(fields[name], max_members)}"
+    for attribute, cap in fields.get("max_per", {}).items():
+        yield f"At most {cap} of each {attribute}"
     for pin in fields.get("pins", ()):
-        yield f"{pin['item_id']} is pinned to position {pin['position']}{_period(pin)}"
+        yield f"{pin['item_id']} is pinned to position {pin['position']}{_describe_period(pin)}"
     for boost in fields.get("boosts", ()):
-        where = " and ".join(_conditions(boost["filter"], most))
-        yield f"Scores count {boost['factor']:g} times{f' where {where}' if where else ''}{_period(boost)}"
+        conditions = _describe_conditions(boost["filter"], max_members)
+        where = f" where {' and '.join(conditions)}" if conditions else ""
+        yield f"Scores count {boost['factor']:g} times{where}{_describe_period(boost)}"
     if "explore" in fields:
         yield "Tries random items" if fields["explore"] else "Never tries random items"
     if "blend" in fields:
@@ -72,35 +80,47 @@ def in_words(fields: Fields, most: int | None = MOST_NAMED) -> Iterator[str]:
         yield f"{LABELS['attribution_window']} {span(fields['attribution_window'])}"
 
 
-def differences(before: Fields | None, after: Fields) -> list[str]:
-    """What goes and what comes, all of it. Of a list that is in both, only the members that differ."""
+def describe_changes(before: Fields | None, after: Fields) -> list[str]:
+    """Return a phrase for each rule that an edit of a placement removes ("No longer: …") or adds ("New: …").
+
+    `before` is None for a new placement. Otherwise no phrase is cut short, and of a list that is in both versions,
+    only the members that differ are named.
+    """
     if before is None:
-        return [f"New: {each}" for each in in_words(after)]
+        return [f"New: {phrase}" for phrase in describe_rules(after)]
+    removed = [f"No longer: {phrase}" for phrase in _phrases_only_in(before, other_fields=after)]
+    added = [f"New: {phrase}" for phrase in _phrases_only_in(after, other_fields=before)]
+    return removed + added
+
+
+def _phrases_only_in(fields: Fields, other_fields: Fields) -> list[str]:
+    """Return the phrases for the rules, and the members of lists, that `fields` has and `other_fields` lacks."""
+    reduced_fields = dict(fields)
+    for name in LIST_FIELDS:
+        if name in fields and name in other_fields:
+            other_members = set(other_fields[name])
+            own_members = [member for member in fields[name] if member not in other_members]
+            # A list with no members of its own takes the other's place, so that its phrase drops out below.
+            reduced_fields[name] = own_members or other_fields[name]
+    other_phrases = set(describe_rules(other_fields, max_members=None))
+    return [phrase for phrase in describe_rules(reduced_fields, max_members=None) if phrase not in other_phrases]
+
+
+def _describe_conditions(item_filter: Fields, max_members: int | None) -> list[str]:
     return [
-        *(f"No longer: {each}" for each in _only_in(before, after)),
-        *(f"New: {each}" for each in _only_in(after, before)),
+        f"{attribute} {TESTS[test]} {_name_members(values, max_members, separator=' or ')}"
+        for attribute, test, values in conditions_in(item_filter)
     ]
 
 
-def _only_in(these: Fields, those: Fields) -> Iterator[str]:
-    known, own = set(in_words(those, None)), dict(these)
-    for name in set(LISTS) & these.keys() & those.keys():
-        theirs = set(those[name])
-        own[name] = [each for each in own[name] if each not in theirs] or those[name]
-    return (each for each in in_words(own, None) if each not in known)
+def _name_members(members: Sequence[Scalar], max_members: int | None, separator: str = ", ") -> str:
+    named = [format_list([member]) for member in members[:max_members]]
+    text = separator.join(named) or "nothing"
+    if len(members) > len(named):
+        text += f" and {len(members) - len(named):,} more"
+    return text
 
 
-def _conditions(conditions: Fields, most: int | None) -> Iterator[str]:
-    for name, condition in conditions.items():
-        for test, value in (condition if isinstance(condition, dict) else {"any": condition}).items():
-            yield f"{name} {TESTS[test]} {_some(value if isinstance(value, list) else [value], most, ' or ')}"
-
-
-def _some(members: Sequence[str | float], most: int | None, between: str = ", ") -> str:
-    shown = [written([each]) for each in members[:most]]
-    more = len(members) - len(shown)
-    return (between.join(shown) or "nothing") + (f" and {more:,} more" if more else "")
-
-
-def _period(rule: Fields) -> str:
+def _describe_period(rule: Fields) -> str:
+    """Return the words for when a pin or a boost holds, each part after a comma, or nothing if it always does."""
     return "".join(f", {name} {minute(rule[name])}" for name in ("from", "until") if name in rule)

@@ -1,1 +1,1 @@
-"""What every page of the console has: signing in, the frame, forms, confirmations, charts and errors."""
+"""What the pages of the console share: signing in, the frame, forms, confirmations, charts and errors."""

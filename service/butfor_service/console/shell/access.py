@@ -1,4 +1,7 @@
-"""Who may open which of the console's paths. Whatever changes anything is below CHANGES."""
+"""The rules on who may open which of the console's paths.
+
+Every route that changes anything is below CHANGES_PREFIX, and that is what keeps viewers from making changes.
+"""
 
 from contextlib import suppress
 
@@ -7,66 +10,98 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from butfor.database.state import read_state
 from butfor.errors import UnavailableError
-from butfor_service.console.shell.assets import ASSETS
+from butfor_service.console.shell.assets import ASSET_PATHS
 from butfor_service.console.shell.sessions import Sessions
 from butfor_service.runtime.database import GuardedDatabase
+from butfor_service.runtime.lanes import QUICK_READ
 from butfor_service.runtime.watcher import Watcher
-from butfor_service.web.callers import IN_SCOPE, Caller, is_console
-from butfor_service.web.keys import READING
+from butfor_service.web.callers import CALLER_IN_SCOPE, Caller, is_console
+from butfor_service.web.keys import READING_METHODS
 from butfor_service.web.parts import part
-from butfor_service.web.problems import problem
+from butfor_service.web.problems import problem_response
 
-COOKIE = "butfor_session"
-SIGNED_OUT = "out"  # as its value. A browser goes on sending a password that it has once asked for
-CHANGES = "/dashboard/change/"
-OPEN = frozenset({"/dashboard/sign-in", "/dashboard/sign-out", *ASSETS})
-MAX_OPEN_BODY = 8 << 10
+SESSION_COOKIE = "butfor_session"
+# The cookie's value after signing out. Deleting it would not do: a browser goes on sending a password once it has one.
+SIGNED_OUT = "out"
+CHANGES_PREFIX = "/dashboard/change/"
+PATHS_WITHOUT_SIGN_IN = frozenset({"/dashboard/sign-in", "/dashboard/sign-out", *ASSET_PATHS})
+MAX_BODY_WITHOUT_SIGN_IN = 8 << 10  # bytes
 
 
 class RequireSignIn:
-    """Middleware that leaves the caller in the scope, or refuses them before the body is read."""
+    """Middleware that admits only signed-in callers to the console, and only admins to its changes.
+
+    It refuses a request before the body is read. It leaves the `Caller` of an admitted one in the ASGI scope.
+    """
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self.app
+        """Answer a console request with a refusal if its caller may not make it, and pass any other request on."""
+        refusal = None
         if scope["type"] == "http" and is_console(scope["path"]):
-            app = await _refusal(Request(scope)) or app
-        await app(scope, receive, send)
+            refusal = await _check_access(Request(scope))
+        await (refusal or self.app)(scope, receive, send)
 
 
-async def _refusal(request: Request) -> ASGIApp | None:
-    path, headers = request.scope["path"], request.headers
-    if path in OPEN:
-        is_small = int(headers.get("content-length", 0)) <= MAX_OPEN_BODY and "transfer-encoding" not in headers
-        return None if is_small or request.method in READING else problem(413, "that is too long for a key and a name")
-    request.scope[IN_SCOPE] = caller = await _caller(request)
+async def _check_access(request: Request) -> ASGIApp | None:
+    """Return a refusal unless the caller may open this path, and leave the caller in the request's scope."""
+    path = request.scope["path"]
+    if path in PATHS_WITHOUT_SIGN_IN:
+        return _check_small_body(request)
+
+    caller = await _identify(request)
+    request.scope[CALLER_IN_SCOPE] = caller
     if caller is None:
-        # A browser's own prompt would hide the form. Many programs send a password only when they are asked for one.
-        wants_form = "text/html" in headers.get("accept", "") and "prompt" not in request.query_params
-        asks = not wants_form and request.cookies.get(COOKIE) != SIGNED_OUT
-        challenge = 'Basic realm="butfor", charset="UTF-8"' if asks else "Bearer"
-        return problem(401, "sign in", {"WWW-Authenticate": challenge})
-    if path.startswith(CHANGES) and caller.role != "admin":
-        return problem(403, "the viewer key can only look: sign in with the admin key to make changes")
-    await _look_at_database(request)
+        return problem_response(401, "sign in", {"WWW-Authenticate": _challenge(request)})
+    if path.startswith(CHANGES_PREFIX) and caller.role != "admin":
+        return problem_response(403, "the viewer key can only look: sign in with the admin key to make changes")
+    await _refresh_worker_state(request)
     return None
 
 
-async def _caller(request: Request) -> Caller | None:
-    sessions, cookie = part(request, Sessions), request.cookies.get(COOKIE, "")
-    if not sessions.keys.are_set:
+def _check_small_body(request: Request) -> ASGIApp | None:
+    """Return a refusal if someone who has not signed in posts a large body, or one of undeclared length."""
+    declared_length = int(request.headers.get("content-length", 0))
+    is_small = declared_length <= MAX_BODY_WITHOUT_SIGN_IN and "transfer-encoding" not in request.headers
+    if is_small or request.method in READING_METHODS:
+        return None
+    return problem_response(413, "that is too long for a key and a name")
+
+
+async def _identify(request: Request) -> Caller | None:
+    """Return who is calling, by a bearer key, or else a session, or else a password. None if it is a stranger."""
+    sessions = part(request, Sessions)
+    if not sessions.keys.are_required:
         return Caller("admin", "no key")
-    by_key: Caller | None = request.scope.get(IN_SCOPE)
-    if by_key and by_key.way == "bearer":
-        return by_key
-    return None if cookie == SIGNED_OUT else await sessions.caller(cookie) or by_key
+    caller_by_key: Caller | None = request.scope.get(CALLER_IN_SCOPE)
+    if caller_by_key and caller_by_key.credential == "bearer":
+        return caller_by_key
+    cookie = request.cookies.get(SESSION_COOKIE, "")
+    if cookie == SIGNED_OUT:
+        return None
+    return await sessions.find_caller(cookie) or caller_by_key
 
 
-async def _look_at_database(request: Request) -> None:
-    """An idle worker would not know that it is down. And the change just made may have been another worker's."""
+def _challenge(request: Request) -> str:
+    """Return the WWW-Authenticate header for a stranger.
+
+    Many programs send a password only when they are asked for one, by `Basic`. But a browser would then show its own
+    prompt, which hides the sign-in form.
+    """
+    wants_form = "text/html" in request.headers.get("accept", "") and "prompt" not in request.query_params
+    if wants_form or request.cookies.get(SESSION_COOKIE) == SIGNED_OUT:
+        return "Bearer"
+    return 'Basic realm="butfor", charset="UTF-8"'
+
+
+async def _refresh_worker_state(request: Request) -> None:
+    """Read from the database before a page is drawn, since an idle worker would not know that it is down.
+
+    After a change, also catch up with the database, since another worker may have made that change.
+    """
     with suppress(UnavailableError):
-        state = await part(request, GuardedDatabase).read(read_state)
+        state = await part(request, GuardedDatabase).run(QUICK_READ, read_state)
         if "done" in request.query_params:
             await part(request, Watcher).catch_up(state.revision)

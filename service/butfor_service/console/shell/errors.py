@@ -1,45 +1,53 @@
-"""Every error below /dashboard is a page, whichever layer it comes from."""
+"""Showing every error below /dashboard as a page, whichever layer of the service it comes from."""
 
 from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from butfor_service.console.shell.frame import Frame
-from butfor_service.console.shell.rendering import page
-from butfor_service.console.shell.sign_in import sign_in_page
+from butfor_service.console.shell.frame import PageFrame
+from butfor_service.console.shell.rendering import render_page
+from butfor_service.console.shell.sign_in import render_sign_in
 from butfor_service.web.callers import is_console
-from butfor_service.web.problems import MEDIA_TYPE, Problem
+from butfor_service.web.problems import PROBLEM_MEDIA_TYPE, Problem
 
-_KEPT = "www-authenticate", "retry-after", "allow"
+_HEADERS_PASSED_ON = "www-authenticate", "retry-after", "allow"
 
 
 class ErrorPages:
-    """Middleware that puts a page in the place of each problem, with the same status."""
+    """Middleware that replaces each JSON error on the console's paths by an HTML page with the same status."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Pass a request on, and if it is for the console and its answer is a `Problem`, send a page instead."""
         if scope["type"] != "http" or not is_console(scope["path"]):
-            return await self.app(scope, receive, send)
-        of_problem: Headers | None = None
+            await self.app(scope, receive, send)
+            return
+        problem_headers: Headers | None = None
 
-        async def as_page(message: Message) -> None:
-            nonlocal of_problem
-            if of_problem:
-                response = _page(Request(scope), Problem.model_validate_json(message["body"]))
-                response.headers.update({name: of_problem[name] for name in _KEPT if name in of_problem})
+        async def send_problem_as_page(message: Message) -> None:
+            nonlocal problem_headers
+            if problem_headers:  # so this message is the problem's body
+                response = _render_error(Request(scope), Problem.model_validate_json(message["body"]))
+                for name in _HEADERS_PASSED_ON:
+                    if name in problem_headers:
+                        response.headers[name] = problem_headers[name]
                 await response(scope, receive, send)
-            elif (headers := Headers(raw=message.get("headers", []))).get("content-type") == MEDIA_TYPE:
-                of_problem = headers
+                return
+            headers = Headers(raw=message.get("headers", []))
+            if headers.get("content-type") == PROBLEM_MEDIA_TYPE:
+                problem_headers = headers
             else:
                 await send(message)
 
-        return await self.app(scope, receive, as_page)
+        await self.app(scope, receive, send_problem_as_page)
 
 
-def _page(request: Request, problem: Problem) -> Response:
+def _render_error(request: Request, problem: Problem) -> Response:
+    """Return the sign-in form for a 401, and the error page for any other problem."""
     if problem.status == 401:
-        return sign_in_page(request, 401, Frame(request).here)
-    return page(request, "shell/error.html", problem.status, problem=problem, was_change=request.method == "POST")
+        return render_sign_in(request, 401, back=PageFrame(request).here)
+    was_change = request.method == "POST"
+    return render_page(request, "shell/error.html", problem.status, problem=problem, was_change=was_change)

@@ -1,4 +1,7 @@
-"""What a browser posts. A field's name is a path, such as `pins.2.position`."""
+"""Reading the forms that a browser posts, and wording what is wrong with them.
+
+A field's name is a path into nested rows, such as `pins.2.position`, which FastAPI's own form parameters cannot read.
+"""
 
 import re
 from collections.abc import Mapping
@@ -16,25 +19,33 @@ MAX_FIELDS = 5000
 Draft = TypeVar("Draft", bound=BaseModel)
 
 
-class Form:
-    """A form's fields. Its buttons `add` and `remove` name a field to add, and a row to take out."""
+class PostedForm:
+    """The fields of a posted form, as text by name, after the button that adds or removes a row has had its effect.
+
+    The value of a button named `add` is the name of an empty field to add. That of `remove` is the path of a row.
+    """
 
     def __init__(self, fields: Mapping[str, str]) -> None:
-        self.added, removed = fields.get("add"), f"{fields.get('remove')}."
+        self.added_field = fields.get("add")  # the page puts the cursor there
+        removed_prefix = f"{fields.get('remove')}."
         self.fields = {
             name: text
             for name, text in fields.items()
-            if name not in ("add", "remove") and not name.startswith(removed)
+            if name not in ("add", "remove") and not name.startswith(removed_prefix)
         }
-        if self.added:
-            self.fields[self.added] = ""
+        if self.added_field:
+            self.fields[self.added_field] = ""
 
     def get(self, name: str) -> str:
-        """Empty if it was not sent."""
+        """Return the text of the field with this name, or an empty string if it was not sent."""
         return self.fields.get(name, "")
 
-    def as_draft(self, kind: type[Draft]) -> Draft:
-        """A draft holds text as it was typed, so that the form can be shown again whatever is wrong with it."""
+    def as_draft(self, draft_class: type[Draft]) -> Draft:
+        """Nest the fields by their dotted names, and return them as an instance of `draft_class`.
+
+        A draft holds text as it was typed, less surrounding spaces, so that the form can be shown again whatever is
+        wrong with it. Raise InvalidError if the names do not fit the class.
+        """
         tree: dict[str, Any] = {}
         try:
             for name, text in self.fields.items():
@@ -43,29 +54,38 @@ class Form:
                 for step in path:
                     node = node.setdefault(step, {})
                 node[leaf] = text.strip()
-            return kind.model_validate(tree)
+            return draft_class.model_validate(tree)
         except (AttributeError, TypeError, ValidationError):
             raise InvalidError("those are not this form's fields: load the page again") from None
 
 
-async def _read(request: Request) -> Form:
+async def _read_form(request: Request) -> PostedForm:
+    body = await request.body()
     try:
-        pairs = parse_qsl((await request.body()).decode(), keep_blank_values=True, max_num_fields=MAX_FIELDS)
+        pairs = parse_qsl(body.decode(), keep_blank_values=True, max_num_fields=MAX_FIELDS)
     except ValueError:
         raise InvalidError(f"a form is UTF-8, with at most {MAX_FIELDS:,} fields") from None
-    return Form(dict(pairs))
+    return PostedForm(dict(pairs))
 
 
-Posted = Annotated[Form, Depends(_read)]
+FormBody = Annotated[PostedForm, Depends(_read_form)]  # the type of a route's parameter that receives the form
 
 
-def faults_of(error: Exception, labels: Mapping[str, str]) -> list[str]:
-    """What is wrong with a draft. Each of pydantic's faults stands under the label that its field has on the page."""
+def describe_faults(error: Exception, labels: Mapping[str, str]) -> list[str]:
+    """Return the messages that tell a person why their form was refused with this error.
+
+    A ValidationError gives a message for each faulty field, under the label that `labels` has for the field's name. Any
+    other error gives its own message.
+    """
     if not isinstance(error, ValidationError):
-        return [re.sub(r"--(\w+)", r"“\1”", str(error))]  # the form has no flags
-    faults = []
+        # A message may name a flag of the command line, but a form has none.
+        return [re.sub(r"--(\w+)", r"“\1”", str(error))]
+    messages = []
     for fault in faults_in(error.errors()):
-        name, *within = re.sub(r"\[[^\]]*\]", "", fault.field).rstrip(".").split(".")
-        detail = f" ({within[-1]})" if within else ""
-        faults.append(f"{labels.get(name, name)}{detail}: {fault.message.removeprefix('Input ')}")
-    return faults
+        path_without_indices = re.sub(r"\[[^\]]*\]", "", fault.field).rstrip(".")
+        name, *inner_names = path_without_indices.split(".")
+        label = labels.get(name, name)
+        if inner_names:
+            label += f" ({inner_names[-1]})"
+        messages.append(f"{label}: {fault.message.removeprefix('Input ')}")
+    return messages

@@ -1,4 +1,4 @@
-"""What stands around every page, and how pages point to each other."""
+"""The frame around every page of the console, and the addresses by which pages point to each other."""
 
 import re
 from collections.abc import Mapping
@@ -9,12 +9,12 @@ from starlette.requests import Request
 from butfor.settings import Settings
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.watcher import Watcher
-from butfor_service.web.callers import IN_SCOPE, Caller
+from butfor_service.web.callers import CALLER_IN_SCOPE, Caller
 from butfor_service.web.parts import part
 
-PICTURES = "butfor_pictures"  # a cookie: this browser may load items' pictures from the shop's hosts
+PICTURES_COOKIE = "butfor_pictures"  # "yes" if this browser may load items' pictures from the shop's hosts
 
-# By the `done` of a page's address, so that a link cannot put words of its own there.
+# What a page says after a change. Its address has only the key, as `done`, so a link cannot put its own words there.
 NOTICES = {
     "paused": "Paused. Within two seconds everyone gets the old recommender's lists.",
     "resumed": "Resumed.",
@@ -32,40 +32,58 @@ NOTICES = {
     "undoing": "The import is large, and is still being undone. The list of changes will say when that is done.",
     "signed-out": "You are signed out.",
 }
-_A_PAGE = re.compile(r"dashboard(/[a-z-]+)?(\?[!-~]*)?")
+_PAGE_ADDRESS = re.compile(r"dashboard(/[a-z-]+)?(\?[!-~]*)?")  # relative to the service's root
 
 
-class Frame:
-    """One request's. Its addresses are relative, so that a proxy may serve the console under any prefix."""
+class PageFrame:
+    """What the header, banners and footer of a page need to know about one request, and a builder of its links.
+
+    The links are relative to the request's own address, so that a proxy may serve the console under any prefix.
+    """
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self.root: str = "../" * (request.scope["path"].count("/") - 1)
+        depth: int = request.scope["path"].count("/") - 1
+        self.root = "../" * depth  # leads from this page to the service's root
         self.method = request.method
-        self.caller: Caller | None = request.scope.get(IN_SCOPE)
+        self.caller: Caller | None = request.scope.get(CALLER_IN_SCOPE)
         self.can_change = self.caller is not None and self.caller.role == "admin"
         self.paused = part(request, Watcher).controls.state.paused
         self.database_up = part(request, GuardedDatabase).writable
         self.currency = part(request, Settings).currency
-        self.shows_pictures = request.cookies.get(PICTURES) == "yes"
+        self.shows_pictures = request.cookies.get(PICTURES_COOKIE) == "yes"
         self.notice = NOTICES.get(request.query_params.get("done", ""))
 
     def url(self, page: str = "", /, **query: object) -> str:
-        """Of a page below /dashboard."""
-        return self.root + _address(f"dashboard/{page}".rstrip("/"), query)
+        """Return the relative URL of /dashboard/`page`, or of the overview, with those of `query` that are not None."""
+        return self.root + _with_query(f"dashboard/{page}".rstrip("/"), query)
 
     @property
     def here(self) -> str:
-        """This page, as `url_back` takes it; or if it only asks for a confirmation, the one that led here."""
+        """The address to come back to after a form, which is this page's own, in the form that `url_back` takes.
+
+        A page that only asks for a confirmation gives the address of the page that led to it.
+        """
         query = {name: value for name, value in self._request.query_params.items() if name != "done"}
-        here = _address(self._request.scope["path"][1:], query)
-        return next(filter(_A_PAGE.fullmatch, (here, query.get("back", ""))), "dashboard")
+        own_address = _with_query(self._request.scope["path"].removeprefix("/"), query)
+        for address in own_address, query.get("back", ""):
+            if _PAGE_ADDRESS.fullmatch(address):
+                return address
+        return "dashboard"
 
     def url_back(self, back: str, **query: object) -> str:
-        """Of the page that a form came from. Anything that is not one of the console's leads to the overview."""
-        return self.root + _address(back if _A_PAGE.fullmatch(back) else "dashboard", query)
+        """Return the relative URL of the page `back`, which a form came from, with `query` added.
+
+        A `back` that is not one of the console's pages leads to the overview, so no link can redirect to another site.
+        """
+        address = back if _PAGE_ADDRESS.fullmatch(back) else "dashboard"
+        return self.root + _with_query(address, query)
 
 
-def _address(start: str, query: Mapping[str, object]) -> str:
+def _with_query(address: str, query: Mapping[str, object]) -> str:
+    """Return the address, which may have a query already, with the parameters that are not None added to it."""
     encoded = urlencode({name: value for name, value in query.items() if value is not None})
-    return f"{start}{'&' if '?' in start else '?'}{encoded}" if encoded else start
+    if not encoded:
+        return address
+    separator = "&" if "?" in address else "?"
+    return address + separator + encoded

@@ -1,22 +1,25 @@
-"""Reading for a page, which goes on without the database."""
+"""Reading the database for a page, which must still be shown when the database is down."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from typing import TypeVar
 
 from fastapi import Request
+from sqlalchemy import Connection
 
 from butfor.errors import UnavailableError
 from butfor_service.runtime.database import GuardedDatabase
-from butfor_service.runtime.engines import Job
+from butfor_service.runtime.lanes import ADMIN_READ
 from butfor_service.web.parts import part
 
-T = TypeVar("T")
+Result = TypeVar("Result")
 
 
-async def if_up(request: Request, job: Job[T]) -> T | None:
-    """The job's result, or None if the database does not answer."""
+async def read_if_up(request: Request, read: Callable[[Connection], Result]) -> Result | None:
+    """Run `read` on a database connection and return its result, or return None if the database does not answer."""
     database = part(request, GuardedDatabase)
-    if database.readable:
-        with suppress(UnavailableError):
-            return await database.admin_read(job)
-    return None
+    if not database.readable:
+        return None
+    try:
+        return await database.run(ADMIN_READ, read)
+    except UnavailableError:
+        return None

@@ -1,4 +1,4 @@
-"""From a template to a response."""
+"""Building the console's responses: pages from templates, redirects and cookies."""
 
 from importlib.metadata import version
 
@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from butfor.reports import verdicts, wording
 from butfor.times import now
 from butfor_service.console.shell import chart, formats
-from butfor_service.console.shell.frame import Frame
+from butfor_service.console.shell.frame import PageFrame
 
 _TEMPLATES = Environment(
     loader=PackageLoader("butfor_service", "console"),
@@ -27,18 +27,24 @@ _TEMPLATES.globals |= {
 }
 _TEMPLATES.filters |= formats.FILTERS
 
-_POLICY = (
+_CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; connect-src 'self'; "
     "form-action 'self'; frame-ancestors 'none'; base-uri 'none'; img-src 'self' data:"
 )
 
 
-def page(request: Request, template: str, status: int = 200, /, **context: object) -> Response:
-    """The template also gets the `frame`, and its `url`."""
-    frame = Frame(request)
+def render_page(request: Request, template: str, status: int = 200, /, **context: object) -> Response:
+    """Render a template of the console as an HTML response, with security headers that also forbid caching.
+
+    Beside `context`, the template gets the request's `PageFrame` as `frame`, and that frame's method `url`.
+    """
+    frame = PageFrame(request)
     html = _TEMPLATES.get_template(template).render(frame=frame, url=frame.url, **context)
+    policy = _CONTENT_SECURITY_POLICY
+    if frame.shows_pictures:
+        policy += " https: http:"  # these extend the last directive, `img-src`
     headers = {
-        "Content-Security-Policy": _POLICY + " https: http:" * frame.shows_pictures,
+        "Content-Security-Policy": policy,
         "Cache-Control": "no-store",
         "Referrer-Policy": "same-origin",  # an address may hold a person's id
         "X-Content-Type-Options": "nosniff",
@@ -47,11 +53,17 @@ def page(request: Request, template: str, status: int = 200, /, **context: objec
 
 
 def redirect(url: str) -> Response:
-    """After a form."""
+    """Return the 303 redirect that follows a posted form, and makes the browser GET this URL."""
     return RedirectResponse(url, 303)
 
 
-def remember(request: Request, response: Response, name: str, value: str, seconds: int | None = None) -> Response:
-    """Set a cookie, from a route just below /dashboard. With no path it holds for the console, wherever that is."""
-    response.set_cookie(name, value, seconds, path=None, secure=request.url.scheme == "https", httponly=True)
-    return response
+def set_console_cookie(
+    request: Request, response: Response, *, name: str, value: str, seconds: int | None = None
+) -> None:
+    """Set an HTTP-only cookie on the response, which lasts for `seconds`, or with None until the browser closes.
+
+    Call this only from a route directly below /dashboard. The cookie names no path, so it holds for that route's
+    folder: the whole console, under whatever prefix a proxy serves it.
+    """
+    is_https = request.url.scheme == "https"
+    response.set_cookie(name, value, max_age=seconds, path=None, secure=is_https, httponly=True)

@@ -1,4 +1,4 @@
-"""Lists as people type them: apart by commas, and in double quotes where a member holds one."""
+"""Lists as people type them into a form: separated by commas, and in double quotes where a member holds a comma."""
 
 import json
 import re
@@ -6,32 +6,49 @@ from collections.abc import Callable, Iterable
 
 from butfor.catalogue.attributes import Scalar, to_cell, typed
 
-_MEMBER = re.compile(r'\s*("(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+")\s*(?:,|$)|([^,]+)')
+_JSON_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"'
+# A member is a JSON string that reaches to the next comma or the end, or else any text without a comma.
+_MEMBER = re.compile(rf"\s*({_JSON_STRING})\s*(?:,|$)|([^,]+)")
 
 
-def members(text: str, read: Callable[[str], Scalar] = str) -> list[Scalar]:
-    """Those that are not in quotes are `read`."""
-    found = ((quoted, bare.strip()) for quoted, bare in _MEMBER.findall(text))
-    return [json.loads(quoted) if quoted else read(bare) for quoted, bare in found if quoted or bare]
+def parse_names(text: str) -> list[str]:
+    """Split a comma-separated list of ids, attribute names or event types, which stay text whatever they look like.
+
+    A member in double quotes may hold commas. Spaces around a member are dropped, and so are empty members.
+    """
+    return [str(member) for member in _parse_members(text, str)]
 
 
-def names(text: str) -> list[str]:
-    """Ids, attributes or types, which are text whatever they look like."""
-    return list(map(str, members(text)))
+def parse_values(text: str) -> list[Scalar]:
+    """Split a comma-separated list of attribute values, and convert those that look like numbers or booleans.
+
+    A member in double quotes stays text, and may hold commas.
+    """
+    return _parse_members(text, typed)
 
 
-def values(text: str) -> list[Scalar]:
-    """Attributes' values, which may be numbers."""
-    return members(text, typed)
+def format_list(members: Iterable[Scalar]) -> str:
+    """Join values with commas for a form's field, in double quotes where they could not be read back otherwise.
+
+    `parse_names` reads the same names back, and `parse_values` reads values that a filter takes for the same.
+    """
+    return ", ".join(_format_member(member) for member in members)
 
 
-def written(listed: Iterable[Scalar]) -> str:
-    """What reads back as the same names, or as values that a filter takes for the same."""
-    return ", ".join(map(_written, listed))
+def _parse_members(text: str, convert_unquoted: Callable[[str], Scalar]) -> list[Scalar]:
+    members: list[Scalar] = []
+    for quoted, unquoted in _MEMBER.findall(text):
+        if quoted:
+            members.append(json.loads(quoted))
+        elif unquoted.strip():
+            members.append(convert_unquoted(unquoted.strip()))
+    return members
 
 
-def _written(member: Scalar) -> str:
+def _format_member(member: Scalar) -> str:
     if not isinstance(member, str):
         return (to_cell(member) or "").removesuffix(".0")
-    is_plain = member and member == member.strip() and member.isprintable() and not re.search('^"|,', member)
-    return member if is_plain else json.dumps(member, ensure_ascii=not member.isprintable())
+    if not member.isprintable():
+        return json.dumps(member)
+    needs_quotes = not member or member != member.strip() or member.startswith('"') or "," in member
+    return json.dumps(member, ensure_ascii=False) if needs_quotes else member

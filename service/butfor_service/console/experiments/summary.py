@@ -1,0 +1,264 @@
+"""How an experiment stands, in words for someone who knows no statistics.
+
+Nothing here may read as a verdict unless the statistics have given one.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
+from string import ascii_uppercase
+from typing import Literal, NamedTuple
+
+from butfor.reports import verdicts
+from butfor.reports.experiments import ExperimentTerms, Variant
+from butfor.reports.lift import Comparison, ExperimentResult, Segment
+from butfor.reports.stored import LIFT, PAST_LIFTS
+from butfor_service.console.placements.rules import OBJECTIVES
+from butfor_service.console.shell.formats import capital, minute, percent, span
+from butfor_service.runtime.watcher import Watcher
+
+Stage = Literal["pending", "broken", "rehearsal", "open", "decided"]
+
+_VERDICT_PHRASES = {
+    "revenue": {"better": "brings in more money", "worse": "brings in less money"},
+    "conversion": {"better": "gets more people to buy", "worse": "gets fewer people to buy"},
+    "count": {"better": "brings in more orders", "worse": "brings in fewer orders"},
+}
+
+
+class PairComparisons(NamedTuple):
+    """The comparisons of one arm against another, on each of the three metrics."""
+
+    arm: str
+    against: str
+    conversion: Comparison
+    orders: Comparison
+    revenue: Comparison
+
+    @property
+    def main_verdicts(self) -> list[Comparison]:
+        """The comparison whose verdict matters most, and then the first that goes the other way, if there are any.
+
+        Revenue matters most, then conversion, then orders.
+        """
+        decided = [comparison for comparison in (self.revenue, self.conversion, self.orders) if is_decided(comparison)]
+        contrary = [comparison for comparison in decided if comparison.verdict != decided[0].verdict]
+        return decided[:1] + contrary[:1]
+
+
+@dataclass(frozen=True)
+class ExperimentSummary:
+    """An experiment's terms and its stored result, with the sentences and figures that the pages show of them."""
+
+    terms: ExperimentTerms
+    result: ExperimentResult | None = None  # None until one is stored for the experiment as it is: running or stopped
+    worked_out_at: int | None = None
+
+    @cached_property
+    def pairs(self) -> list[PairComparisons]:
+        """The result's comparisons by pair of arms, or none with no result or a failed sample-ratio check."""
+        if not (self.result and self.result.sample_ratio_ok):
+            return []
+        return _group_into_pairs(self.result.comparisons)
+
+    @cached_property
+    def stage(self) -> Stage:
+        """The kind of answer that the experiment has so far.
+
+        It is `pending` with no result, `broken` if the arms' sizes are wrong, `rehearsal` for an A/A test, `decided`
+        with a verdict, and `open` with none, whether the experiment still runs or not.
+        """
+        if self.result is None:
+            return "pending"
+        if not self.result.sample_ratio_ok:
+            return "broken"
+        if self.terms.aa:
+            return "rehearsal"
+        return "decided" if self._findings else "open"
+
+    @property
+    def tone(self) -> str:
+        """The headline's CSS class: `better` or `worse` only for a verdict, else `warning` or `neutral`."""
+        if self.stage == "decided":
+            return self._findings[0].verdict
+        return "warning" if self.stage == "broken" or self._is_false_alarm else "neutral"
+
+    @property
+    def has_revenue_verdict(self) -> bool:
+        """Whether butfor's own arm has a verdict on revenue, with an amount of extra revenue to show."""
+        return any(pair.arm == "model" and is_decided(pair.revenue) for pair in self.money_pairs)
+
+    @property
+    def money_pairs(self) -> list[PairComparisons]:
+        """The pairs of arms whose extra revenue the page shows, which are none for a rehearsal.
+
+        They are those of butfor's own arm, or if that arm is only what the others are compared with, of a variant.
+        """
+        if self.terms.aa:
+            return []
+        shown = []
+        for pair in self.pairs:
+            extra_revenue = pair.revenue.extra_revenue
+            if pair.arm == self.pairs[0].arm and extra_revenue and extra_revenue.low is not None:
+                shown.append(pair)
+        return shown
+
+    @property
+    def headline(self) -> str:
+        """The experiment's result in one sentence, such as "Too early to tell."."""
+        if self.stage == "decided":
+            return self._describe_verdict(self._findings[0])
+        return {
+            "pending": "The result is being worked out.",
+            "broken": "Do not trust this experiment.",
+            "rehearsal": "This is a rehearsal, and says nothing of what butfor earns.",
+            "open": "Too early to tell." if self.terms.running else "It stopped with no answer.",
+        }[self.stage]
+
+    @property
+    def explanation(self) -> str:
+        """The text that follows the headline: the other verdicts, or why there is none. It may be empty."""
+        if self.result is None:
+            return "That takes seconds, or about a minute for a million people."
+        if self.stage == "broken":
+            return "The groups are not of the sizes that they should be, so people are being lost from one of them."
+        if self.stage == "rehearsal":
+            return self._explain_rehearsal()
+
+        sentences = [] if self._findings else [self._explain_no_verdict(self.result)]
+        other_verdicts = self._findings[1:]
+        for pair in self.pairs:
+            if pair.arm == "baseline":
+                other_verdicts += pair.main_verdicts
+        sentences += [self._describe_verdict(comparison) for comparison in other_verdicts]
+        return " ".join(sentences)
+
+    def group_name(self, arm: str) -> str:
+        """Return what a sentence calls this arm, such as "the old recommender", or in a rehearsal "group A"."""
+        if self.terms.aa:
+            position = list(self.terms.shares).index(arm)
+            return f"group {ascii_uppercase[position]}"
+        return verdicts.arm_name(arm)
+
+    def by_segment(self, pair: PairComparisons) -> list[tuple[Segment, PairComparisons]]:
+        """Return each segment of the result, together with its own comparisons of the same two arms as `pair`."""
+        segments = self.result.segments if self.result else []
+        rows = []
+        for segment in segments:
+            for segment_pair in _group_into_pairs(segment.comparisons):
+                if segment_pair.arm == pair.arm and segment_pair.against == pair.against:
+                    rows.append((segment, segment_pair))
+        return rows
+
+    def cautions(self) -> Iterator[str]:
+        """Yield the warnings to read before believing the figures, such as that an arm was stopped or butfor paused."""
+        for stopped in self.terms.stopped_arms:
+            yield (
+                f"{capital(self.group_name(stopped.arm))} did worse, and was stopped on {minute(stopped.at)}. Its "
+                "people have had the old recommender since, and its figures are those of that moment."
+            )
+        if self.terms.was_paused:
+            yield "butfor was paused for part of the time, which makes any difference look smaller."
+        if self.result is None:
+            return
+        if sales := verdicts.many_of_nobody(self.result):
+            yield (
+                f"{percent(sales.of_nobody / sales.total, 0)} of the sales belong to nobody who took part, and count "
+                "for no group. Usually the shop has not told butfor which guest became which customer."
+            )
+        if verdicts.many_crossed(self.result):
+            yield (
+                f"{self.result.crossed:,} people saw another group's lists before they logged in, so the true "
+                "difference may be larger than it looks."
+            )
+
+    @cached_property
+    def _findings(self) -> list[Comparison]:
+        """The main verdicts on butfor's own arm and on its variants. Bad news of butfor's own arm comes first."""
+        bad_news = []
+        other_news = []
+        for pair in self.pairs:
+            if pair.arm == "baseline" or not pair.main_verdicts:
+                continue
+            if pair.arm == "model" and pair.main_verdicts[0].verdict == "worse":
+                bad_news += pair.main_verdicts
+            else:
+                other_news += pair.main_verdicts
+        return bad_news + other_news
+
+    @property
+    def _is_false_alarm(self) -> bool:
+        """Whether this is a rehearsal, in which all arms are served alike, and yet has a verdict."""
+        return self.terms.aa and any(pair.main_verdicts for pair in self.pairs)
+
+    def _describe_verdict(self, comparison: Comparison) -> str:
+        phrase = _VERDICT_PHRASES[comparison.metric][comparison.verdict]
+        return f"{capital(self.group_name(comparison.arm))} {phrase} than {self.group_name(comparison.against)}."
+
+    def _explain_rehearsal(self) -> str:
+        expectation = "Every group gets the same lists, so no difference should show."
+        if not self._is_false_alarm:
+            return f"{expectation} None has."
+        return (
+            f"{expectation} One has shown all the same. That happens by chance now and then, and else means a fault in "
+            "the wiring."
+        )
+
+    def _explain_no_verdict(self, result: ExperimentResult) -> str:
+        followed = f"Each person's purchases are followed for {span(self.terms.horizon)}"
+        if not verdicts.enrolled(result):
+            if result.running:
+                return "Nobody has taken part yet: people join when they first ask for a list."
+            return f"{followed}, and nobody had been followed for that long."
+        if result.first_result_at:
+            return f"{followed}, so the first figures come on {minute(result.first_result_at)}."
+        has_interval = any(pair.conversion.absolute and pair.conversion.absolute.low is not None for pair in self.pairs)
+        if not has_interval:
+            return "Too few people have bought anything to compare the groups."
+        chance = "Any difference between butfor and the other groups could be chance"
+        return f"{chance}, so far." if result.running else f"{chance}. That does not show that there is none."
+
+
+def summarise_experiments(watcher: Watcher) -> list[ExperimentSummary]:
+    """Return a summary of every experiment, newest first, from the results that the stored reports hold."""
+    reports = watcher.reports
+    # A result and its time, by its experiment's name and whether that was running. So an experiment that has just
+    # stopped is not shown with a result from while it ran.
+    results: dict[tuple[str, bool], tuple[ExperimentResult, int]] = {}
+    for name, past in (reports.get(PAST_LIFTS) or {}).items():
+        results[name, False] = (past.result, past.worked_out_at)
+    if stored_lift := reports.get(LIFT):
+        for current in stored_lift.lift, *stored_lift.others:
+            results[current.experiment or "", current.running] = (current, reports.times[LIFT.name])
+
+    summaries = []
+    for experiment in reversed(watcher.controls.assigner.experiments):
+        terms = experiment.terms()
+        result, worked_out_at = results.get((terms.name, terms.running), (None, None))
+        summaries.append(ExperimentSummary(terms, result, worked_out_at))
+    return summaries
+
+
+def describe_variant(variant: Variant) -> str:
+    """Return a phrase for the model that a variant is served by, and for its objective if it has its own."""
+    model = f"model version {variant.model}" if variant.model else "the active model"
+    return f"{model}, aiming for {OBJECTIVES[variant.objective]}" if variant.objective else model
+
+
+def is_decided(comparison: Comparison) -> bool:
+    """Return whether a comparison has a verdict, better or worse."""
+    return comparison.verdict != "inconclusive"
+
+
+def _group_into_pairs(comparisons: Sequence[Comparison]) -> list[PairComparisons]:
+    """Group a result's comparisons, which list each pair's conversion, orders and revenue in turn, by their two arms.
+
+    The pairs of butfor's own arm come first and the baseline's last. Of one arm's, that against the holdout is first.
+    """
+    pairs = []
+    for (arm, against), pair_comparisons in groupby(comparisons, attrgetter("arm", "against")):
+        conversion, orders, revenue = pair_comparisons
+        pairs.append(PairComparisons(arm, against, conversion=conversion, orders=orders, revenue=revenue))
+    return sorted(pairs, key=lambda pair: (pair.arm == "baseline", pair.arm != "model", pair.against != "holdout"))

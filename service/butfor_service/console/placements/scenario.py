@@ -1,0 +1,50 @@
+"""Previewing a placement's rules before they are saved, for a person and a page that the editor makes up."""
+
+from fastapi import Request
+from pydantic import BaseModel
+
+from butfor.policy.placement import Fields, Placement
+from butfor.policy.query import MAX_RERANKED
+from butfor.reports.stored import EVENTS
+from butfor_service.console.lookup.previews import Preview, preview, stranger
+from butfor_service.console.placements.idle import find_idle_rules
+from butfor_service.console.shell.typed_lists import parse_names
+from butfor_service.recommendations.schemas import RecommendationRequest
+from butfor_service.runtime.watcher import Watcher
+from butfor_service.web.parts import part
+
+
+class PreviewScenario(BaseModel):
+    """The editor's fields that say for whom, and on which page, a preview is made, as they were typed."""
+
+    user_id: str = ""  # empty for a newcomer
+    similar_to: str = ""
+    basket: str = ""
+    to_reorder: str = ""  # the list that the shop would send, for a placement that reorders
+
+
+async def preview_rules(request: Request, name: str, fields: Fields, *, scenario: PreviewScenario) -> Preview | None:
+    """Return the list that the placement `name` would give with these unsaved rules, with notes on any that are idle.
+
+    The list is that of arm `model`, the only one that obeys every rule. Return None if the placement reorders a list,
+    and the scenario gives it none.
+    """
+    basket = parse_names(scenario.basket)
+    body = {
+        "user_id": scenario.user_id or stranger(),
+        "placement": name,
+        "basket": basket or None,
+        "similar_to": scenario.similar_to or None,
+    }
+    placement = Placement(fields)
+    if placement.reranks:
+        candidates = parse_names(scenario.to_reorder)[:MAX_RERANKED]
+        if not candidates:
+            return None
+        body["candidates"] = candidates
+    shown = await preview(request, RecommendationRequest.model_validate(body), {name: placement}, arm="model")
+
+    page_item_ids = [*basket, scenario.similar_to] if scenario.similar_to else basket
+    events = part(request, Watcher).reports.get(EVENTS)
+    idle_notes = find_idle_rules(fields, shown, page_item_ids=page_item_ids, events=events)
+    return shown._replace(notes=[*shown.notes, *idle_notes])
