@@ -143,13 +143,3 @@ class Embeddings:
             user_of_event=user_of_event[listed],
             liked_vectors=self.items(prediction, indices[listed]),
         )
-
-    # Until the ranker has moved to Scorer.
-    logits = inner_products
-
-    def shelf(self, content):
-        from butfor.organic.features import NeighbourTables
-
-        if (organic := self.model.organic) is None:
-            return None
-        return NeighbourTables(organic.facts, organic.aligned_tables, content, self.row_of_index, self.index_of_row)

@@ -50,8 +50,6 @@ class Blend(BaseModel):
         weighted = (weight * signals[name].astype(np.float64) for name, weight in self.signals.items())
         return np.asarray(sum(weighted, self.intercept))
 
-    of = history_logits  # until the trainer has moved
-
 
 class Manifest(BaseModel):
     """The record of how a model version was trained, how good it was found to be, and which files it has."""

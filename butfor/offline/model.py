@@ -33,7 +33,7 @@ class OfflineModel:
         self.ranker = ModelRanker(model, catalogue)
         self.policy = Policy("model", Eligibility(catalogue), self.ranker)
         self._query_scorer = self.ranker.query_scorer
-        self.embeddings = self._query_scorer.scorer.embeddings
+        self.embeddings = self.ranker.scorer.embeddings
         self._connection = connection
         self._history_types = HistoryTypes(model.manifest.reward.events, goal_types)
         self._tombstones = Tombstones().updated(connection)
@@ -114,7 +114,7 @@ class OfflineModel:
 
         `make_queries` builds the queries of some numbers, so that only one batch of histories is in memory at a time.
         """
-        scorer = self._query_scorer.scorer
+        scorer = self.ranker.scorer
         catalogue = scorer.catalogue
         meant_ids = catalogue.meant_by(item_ids)
         indices = catalogue.ids.find(meant_ids)

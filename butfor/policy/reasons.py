@@ -82,7 +82,3 @@ def _gain_from_tables(tables: Sequence[str], history: FeatureBuilder, indices: I
     on_top = score_without(()) - score_without(tables)
     mean: Floats = (alone + on_top) / 2
     return mean
-
-
-def reasons(query, items, scoring, embeddings):  # until the ranker has moved to find_reasons
-    return find_reasons(query, items, scoring.new)

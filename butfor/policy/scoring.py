@@ -161,36 +161,3 @@ class QueryScorer:
 def _predictions_for(objective: Objective) -> tuple[str, ...]:
     """Return the names of the model's predictions from which an objective's value is computed."""
     return (OUTCOME,) if objective == "outcome" else (SHOWN, ORGANIC)
-
-
-# Until the ranker has moved to QueryScorer.
-from butfor.model.scorer import UserVectors as UserVectors  # noqa: E402
-
-
-class Users(NamedTuple):
-    vectors: UserVectors
-    outlook: FeatureBuilder | None = None
-
-
-class Scoring:
-    def __init__(self, embeddings, shelf):
-        scorer = Scorer.__new__(Scorer)
-        vars(scorer).update(
-            model=embeddings.model, catalogue=embeddings.catalogue, embeddings=embeddings, weighed_tables=shelf
-        )
-        self.new = QueryScorer(scorer)
-        self.blend, self.worth, self.explain, self.profiles = (
-            scorer.blend,
-            self.new.worth,
-            self.new.explain,
-            self.new.profiles,
-        )
-
-    def users(self, queries, objective):
-        return Users(*self.new.users(queries, objective))
-
-    def scores(self, objective, users, indices):
-        return self.new.scores(objective, self.new.scorer.features(UserBatch(*users), indices))
-
-    def logits(self, names, users, indices):
-        return self.new.scorer.logits(names, self.new.scorer.features(UserBatch(*users), indices))

@@ -18,8 +18,10 @@ _ROWS_AT_ONCE = 100_000  # where there are no histories to batch them by
 class Hindsight:
     """One model version, new or stored, set up to score the impressions of a dataset.
 
-    A user gets the vector that the version was trained to give them, or the prior if it does not know them. Unlike in
-    serving, neither their attributes nor their later feedback move that vector.
+    The score is `Scorer`'s, but one of its inputs differs from serving's. A user gets the vector that the version was
+    trained to give them, or the prior if it does not know them. Serving also derives a vector from an unknown user's
+    attributes, and moves a vector by the events that the version was not trained on. A dataset has neither the raw
+    attributes nor which events were imported, so that is left out here, which mildly understates an older version.
     """
 
     def __init__(self, model: Model, dataset: Dataset, past: PastEvents) -> None:
