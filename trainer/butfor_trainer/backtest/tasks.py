@@ -42,16 +42,19 @@ def tasks_after(cut: int, past: PastEvents, known: Bools, k: int) -> dict[TaskNa
 
     # The first visit after the cut, of a person who also came before it.
     starts_return = visits.starts & ~people.starts & ~np.roll(is_after, 1)
-    next_visit = draw_cases(starts_return, history_from=people.first, answers_until=visits.end)
+    next_visit = draw_cases(starts_return, history_from=people.first_positions(), answers_until=visits.end_positions())
 
-    step_sizes = steps.end - steps.first
+    step_sizes = steps.end_positions() - steps.first_positions()
     baskets = draw_cases(
         steps.starts & (step_sizes > 1),
-        history_from=steps.first,
-        answers_until=steps.end,
+        history_from=steps.first_positions(),
+        answers_until=steps.end_positions(),
         given=np.minimum(step_sizes - 1, BASKET_SIZE),
     )
-    next_in_visit = draw_cases(steps.starts & ~visits.starts, history_from=people.first, answers_until=steps.end)
+    continues_visit = steps.starts & ~visits.starts
+    next_in_visit = draw_cases(
+        continues_visit, history_from=people.first_positions(), answers_until=steps.end_positions()
+    )
 
     tasks: dict[TaskName, EvaluationSet] = {
         "next_visit": next_visit,
