@@ -1,121 +1,187 @@
-"""From a file's own columns to butfor's, still as text."""
+"""Turning a chunk of a file's own columns into butfor's columns, still as text."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import polars as pl
 
-from butfor.files import paths
-from butfor.files.cells import Cells, overlaid
-from butfor.files.columns import KEYS, Column, FileKind
+from butfor.files.cells import Cells, overlay
+from butfor.files.columns import EVENT_KEYS, FileKind, KnownColumn
 from butfor.files.headers import Headers
-from butfor.files.layout import Inheritance, Layout
-from butfor.files.matching import Feed, match
+from butfor.files.inheritance import CellFiller
+from butfor.files.layout import Layout
+from butfor.files.matching import ColumnSource, match_columns
+from butfor.files.paths import follow_paths
 from butfor.files.values import words
 
-_NO_VALUE = ["", "na", "n/a", "nan", "nat", "null", "none", r"\n"]  # never applied to an id
-_NO_KEY = ["", "NULL", "null", "None", "nan", "NaN", r"\N"]  # as dumps write an absent order_id or the like
+TOTALS_LABEL = r"(?i)^\s*(?:grand |sub)?(?:total|sum)s?:?\s*$"  # how a spreadsheet's row of sums is labelled
 
-TOTAL = r"(?i)^\s*(?:grand |sub)?(?:total|sum)s?:?\s*$"  # how a spreadsheet's row of sums is labelled
-_IS_TOTAL = (
-    pl.any_horizontal(pl.col("user_id", "order_id").str.contains(TOTAL)) & pl.col("item_id").is_null()
-    | pl.col("user_id").is_null() & pl.col("item_id").str.contains(TOTAL)
-).fill_null(False) & pl.col("timestamp").is_null()
+_NO_VALUE = ["", "na", "n/a", "nan", "nat", "null", "none", r"\n"]  # in lower case; never applied to an id
+_NO_KEY = ["", "NULL", "null", "None", "nan", "NaN", r"\N"]  # how dumps write an absent order_id or the like
 
 
-@dataclass(frozen=True)
-class Arranged:
-    """A chunk's rows, less the empty ones and repeats of the header."""
+@dataclass(frozen=True, kw_only=True)
+class ArrangedChunk:
+    """A chunk of a file in butfor's columns, as text, without its empty rows and repeats of the header.
+
+    Attributes:
+        cells: The same rows in the file's own columns.
+        sources: The source of each known column that the file feeds.
+        text: Every column of the file's kind, with null wherever a cell holds nothing.
+        skipped: For each row, whether it is no event or item: a row of sums, or one that the layout skips.
+        names_read: For the name of each column that is fed, its headers, and those of its paths that led to a value.
+    """
 
     cells: Cells
-    feeds: Mapping[Column, Feed]
-    raw: pl.DataFrame  # every column of the kind, null wherever a cell holds nothing
-    skipped: pl.Series  # whether a row is no event or item: one of sums, or as the layout says
-    sources: Mapping[str, Sequence[str]]  # for each column that is fed, its headers, and the paths that led somewhere
+    sources: Mapping[KnownColumn, ColumnSource]
+    text: pl.DataFrame
+    skipped: pl.Series
+    names_read: Mapping[str, Sequence[str]]
 
 
-class Arranger:
-    """Arranges one file's chunks, in order."""
+class ChunkArranger:
+    """The step that puts one file's chunks into butfor's columns. It must be given the chunks in order.
 
-    def __init__(self, kind: FileKind, chosen: Mapping[str, str], layout: Layout | None, folders: Mapping[str, str]):
-        self._kind, self._chosen, self._layout, self._folders = kind, chosen, layout, folders
-        self._inheritance = Inheritance(*layout.inherited) if layout and layout.inherited else None
+    `chosen` holds the --column flags, and `folder_columns` what the `key=value` folders above the file say.
+    """
 
-    def arranged(self, cells: Cells) -> Arranged:
-        """A row with a list on some path becomes one for each member."""
-        folders = {key: [value] * len(cells.lines) for key, value in self._folders.items() if key not in cells.headers}
-        cells = self._unpacked(overlaid(cells, folders))
+    def __init__(
+        self, kind: FileKind, *, chosen: Mapping[str, str], layout: Layout | None, folder_columns: Mapping[str, str]
+    ) -> None:
+        self._kind = kind
+        self._chosen = chosen
+        self._layout = layout
+        self._folder_columns = folder_columns
+        self._filler = CellFiller(layout.inherited) if layout and layout.inherited else None
+
+    def arrange(self, cells: Cells) -> ArrangedChunk:
+        """Return the file's next chunk in butfor's columns, as text.
+
+        A row that has a list on some column's path becomes a row for each of the list's members.
+
+        Raises:
+            ButforError: The file's headers cannot be matched to the columns.
+        """
+        from_folders = {
+            key: [value] * cells.height for key, value in self._folder_columns.items() if key not in cells.headers
+        }
+        cells = self._with_unpacked_columns(overlay(cells, from_folders))
         headers = Headers(cells.headers)
-        feeds = match(self._kind, headers, self._chosen, self._layout, folders)
-        skip = Feed.of(self._layout.skip, headers) if self._layout and self._layout.skip is not None else Feed()
+        sources = match_columns(
+            self._kind, headers, chosen=self._chosen, layout=self._layout, folder_headers=from_folders
+        )
+        skip_rule = ColumnSource.from_expression(self._layout.skip if self._layout else None, headers)
 
-        used = [path for feed in (*feeds.values(), skip) for path in feed.paths.values()]
-        cells = _less_filler(cells, dict.fromkeys(path[0] for path in used if path[0] not in folders), folders)
-        dotted = {".".join(path): path for path in used if len(path) > 1}
-        cells = paths.follow(cells, dotted, keep_empty=self._layout is not None)
-        skipped = pl.repeat(False, len(cells.lines), eager=True)
-        if skip.paths:
-            skipped = self._evaluated({"skip": skip}, cells)["skip"].fill_null(False)
-        filled = self._inheritance.filled(cells, headers) if self._inheritance else cells
+        paths: list[Sequence[str]] = []
+        for source in (*sources.values(), skip_rule):
+            paths += source.paths.values()
+        used_headers = dict.fromkeys(path[0] for path in paths if path[0] not in from_folders)
+        cells = _drop_filler_rows(cells, used_headers, from_folders)
+        dotted_paths = {".".join(path): path for path in paths if len(path) > 1}
+        cells = follow_paths(cells, dotted_paths, keep_empty=self._layout is not None)
+
+        skipped = pl.repeat(False, cells.height, eager=True)
+        if skip_rule.paths:
+            skipped = self._evaluate({"skip": skip_rule}, cells)["skip"].fill_null(False)
+        filled = self._filler.fill_down(cells, headers) if self._filler else cells
         if "item_id" in self._chosen:  # each row may then be an item, and needs the attributes of the first
             cells = filled
 
-        fed = self._evaluated({column.name: feed for column, feed in feeds.items()}, filled)
-        nothing = pl.Series(dtype=pl.String).clear(len(cells.lines))
-        raw = pl.DataFrame({c.name: _filled(fed[c.name], c) if c in feeds else nothing for c in self._kind.columns})
+        text = self._build_columns(sources, filled)
         if self._kind.name == "events":
-            is_order_line = pl.col("order_id").is_not_null() & pl.col("quantity").is_not_null()
-            is_guest = pl.col("user_id").is_in(_NO_KEY) & (pl.col("anonymous_id").is_not_null() | is_order_line)
-            raw = raw.with_columns(pl.when(~is_guest).then("user_id"))
-            skipped |= raw.select(_IS_TOTAL).to_series()
-        dead_ends = {name for name in dotted if cells.text(name).is_null().all()}
-        sources = {c.name: [each for each in feed.sources if each not in dead_ends] for c, feed in feeds.items()}
-        return Arranged(cells, feeds, raw, skipped, sources)
+            text = _clear_guests_ids(text)
+            skipped |= _are_totals(text)
 
-    def _unpacked(self, cells: Cells) -> Cells:
-        found = {name: unpack(cells) for name, unpack in (self._layout.unpacked if self._layout else {}).items()}
-        return overlaid(cells, {name: values for name, values in found.items() if values is not None})
+        dead_ends = {name for name in dotted_paths if cells.text(name).is_null().all()}
+        names_read = {}
+        for column, source in sources.items():
+            names_read[column.name] = [name for name in source.names_in_file if name not in dead_ends]
+        return ArrangedChunk(cells=cells, sources=sources, text=text, skipped=skipped, names_read=names_read)
 
-    def _evaluated(self, feeds: Mapping[str, Feed], cells: Cells) -> dict[str, pl.Series]:
+    def _with_unpacked_columns(self, cells: Cells) -> Cells:
+        """Return a chunk with the further columns that the layout unpacks from it."""
+        if self._layout is None:
+            return cells
+        unpacked = {name: unpack(cells) for name, unpack in self._layout.unpacked.items()}
+        return overlay(cells, {name: values for name, values in unpacked.items() if values is not None})
+
+    def _build_columns(self, sources: Mapping[KnownColumn, ColumnSource], cells: Cells) -> pl.DataFrame:
+        """Return every column of the kind as text, with null where the file lacks it or a cell holds nothing."""
+        fed = self._evaluate({column.name: source for column, source in sources.items()}, cells)
+        absent = _null_text(cells.height)
+        columns = {}
+        for column in self._kind.columns:
+            columns[column.name] = _blanks_as_null(fed[column.name], column) if column in sources else absent
+        return pl.DataFrame(columns)
+
+    def _evaluate(self, sources: Mapping[str, ColumnSource], cells: Cells) -> dict[str, pl.Series]:
+        """Return what each source gives for a chunk, under the source's own key."""
         blanks = self._layout.blanks if self._layout else ()
+        absent = _null_text(cells.height)
 
         @cache
-        def text(*path: str) -> pl.Series:
-            return cells.text(".".join(path)).replace(blanks, "") if blanks else cells.text(".".join(path))
+        def text_at(*path: str) -> pl.Series:
+            column = cells.text(".".join(path))
+            return column.replace(blanks, "") if blanks else column
 
-        nothing, columns = pl.Series(dtype=pl.String).clear(len(cells.lines)), {}
-        for name, feed in feeds.items():
-            if feed.expression is None:
-                columns[name] = text(*next(iter(feed.paths.values())))
-            else:
-                names = feed.expression.meta.root_names()
-                inputs = pl.DataFrame({n: text(*feed.paths[n]) if n in feed.paths else nothing for n in names})
-                columns[name] = inputs.with_columns(result=feed.expression)["result"]
-        return columns
+        results = {}
+        for key, source in sources.items():
+            if source.expression is None:
+                [path] = source.paths.values()
+                results[key] = text_at(*path)
+                continue
+            inputs = {}
+            for name in source.expression.meta.root_names():
+                inputs[name] = text_at(*source.paths[name]) if name in source.paths else absent
+            results[key] = pl.DataFrame(inputs).with_columns(result=source.expression)["result"]
+        return results
 
 
-def _less_filler(cells: Cells, used: Iterable[str], folders: Iterable[str]) -> Cells:
-    """Less the rows that are empty or repeat the header. In most chunks one column shows that there are none."""
-    is_blank = is_header = pl.repeat(True, len(cells.lines), eager=True)
-    for header in used:
+def _null_text(height: int) -> pl.Series:
+    return pl.Series(dtype=pl.String).clear(height)
+
+
+def _drop_filler_rows(cells: Cells, used_headers: Iterable[str], folder_headers: Collection[str]) -> Cells:
+    """Return a chunk without the rows that are empty or that repeat the header."""
+    is_blank = pl.repeat(True, cells.height, eager=True)
+    is_header = pl.repeat(True, cells.height, eager=True)
+    for header in used_headers:
         column = cells.text(header).fill_null("")
-        is_blank, is_header = is_blank & (column.str.strip_chars() == ""), is_header & (column == header)
-        if not (is_blank | is_header).any():
+        is_blank = is_blank & (column.str.strip_chars() == "")
+        is_header = is_header & (column == header)
+        if not (is_blank | is_header).any():  # in most chunks, the first column shows this
             return cells
-    if is_blank.any():
-        stated = cells.stated([header for header in cells.headers if header not in folders])
-        is_blank = is_blank.scatter(
-            stated.filter(pl.col("cell").str.strip_chars() != "")["place"].unique().sort(), False
-        )
-    return overlaid(cells, {}, (~is_blank & ~is_header).arg_true())
+    if is_blank.any():  # a row that has something in an unused column is not empty, but bad
+        stated = cells.stated([header for header in cells.headers if header not in folder_headers])
+        places_with_text = stated.filter(pl.col("cell").str.strip_chars() != "")["place"].unique().sort()
+        is_blank = is_blank.scatter(places_with_text, False)
+    return overlay(cells, {}, (~is_blank & ~is_header).arg_true())
 
 
-def _filled(cells: pl.Series, column: Column) -> pl.Series:
-    if column.read is words.ids:  # where an empty cell is an empty list
+def _blanks_as_null(cells: pl.Series, column: KnownColumn) -> pl.Series:
+    """Return a column's text with null for each cell that says "no value", by the rule for that sort of column."""
+    if column.read is words.read_ids:  # an empty cell is an empty list
         return cells
     cells = cells.cast(pl.String)
-    if column.read in (words.text, words.word):
-        return cells.replace(_NO_KEY if column.name in (*KEYS, "anonymous_id") else [""], None)
-    empty = cells.str.strip_chars().str.to_lowercase().is_in(_NO_VALUE)
-    return pl.select(pl.when(~empty).then(cells)).to_series()
+    if column.read in (words.read_text, words.read_word):
+        is_optional_key = column.name in (*EVENT_KEYS, "anonymous_id")
+        return cells.replace(_NO_KEY if is_optional_key else [""], None)
+    is_blank = cells.str.strip_chars().str.to_lowercase().is_in(_NO_VALUE)
+    return pl.select(pl.when(~is_blank).then(cells)).to_series()
+
+
+def _clear_guests_ids(events: pl.DataFrame) -> pl.DataFrame:
+    """Take a `user_id` such as NULL to mean a guest, in the rows that have an anonymous id or are an order's line."""
+    is_order_line = pl.col("order_id").is_not_null() & pl.col("quantity").is_not_null()
+    is_guest = pl.col("user_id").is_in(_NO_KEY) & (pl.col("anonymous_id").is_not_null() | is_order_line)
+    return events.with_columns(pl.when(~is_guest).then("user_id"))
+
+
+def _are_totals(events: pl.DataFrame) -> pl.Series:
+    """Return, for each row, whether it is a spreadsheet's row of sums: one with such a label, and no time."""
+    has_label = pl.any_horizontal(pl.col("user_id", "order_id").str.contains(TOTALS_LABEL))
+    labelled_with_no_item = has_label & pl.col("item_id").is_null()
+    labelled_in_item = pl.col("user_id").is_null() & pl.col("item_id").str.contains(TOTALS_LABEL)
+    is_labelled = (labelled_with_no_item | labelled_in_item).fill_null(False)
+    return events.select(is_labelled & pl.col("timestamp").is_null()).to_series()

@@ -1,130 +1,195 @@
-"""A chunk of any file's rows as text, so that nothing is retyped before its column is known."""
+"""A chunk of any file's rows as text, so that no cell is given a type before its column is known."""
 
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
 CHUNK_ROWS = 50_000
-CHUNK_SIZE = 4 << 20  # characters
+CHUNK_CHARACTERS = 4 << 20
 MAX_ROW = 8 << 20  # characters in a line, an XML item or a sheet's row
 TOO_LONG = f"is longer than the limit of {MAX_ROW:,} characters"
-CLASHING = "attribute:"  # heads an attribute that might be taken for one of the fixed columns
+CLASHING = "attribute:"  # starts the header of an attribute that might be taken for one of the known columns
+
+_JSON_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 
 Row = TypeVar("Row")
+SizedRow = tuple[int, Row, int]  # a row's line number, the row, and its size in characters
+AddedColumns = Mapping[str, Sequence[object] | pl.Series]  # by header
+
+
+class RowFault(NamedTuple):
+    """The reason why a line of a file cannot be used, and the header of the cell that is to blame, if one is."""
+
+    line: int
+    reason: str
+    header: str | None = None
+
+    def __str__(self) -> str:
+        if self.header is None:
+            return f"line {self.line}: {self.reason}"
+        return f"line {self.line}, column {self.header}: {self.reason}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cells(ABC):
-    """Some rows of a file. A column is converted only when it is asked for, so the unused cost little."""
+    """A chunk of a file's rows, whose columns can be asked for as text.
+
+    A column is converted only when it is asked for, so unused ones cost little. Each format has a subclass.
+
+    Attributes:
+        headers: The columns' names.
+        lines: For each row, the number of the line on which it starts.
+        format_description: The file's format in words, as a dry run shows it.
+        delimiter: What separates the cells, if the file is delimited text.
+        faults: The lines that are not rows at all.
+        decimal_headers: The columns whose whole numbers are padded, as in 123.000000000.
+        sparse: Whether a row says nothing of the columns that it leaves out, as in JSON Lines.
+    """
 
     headers: Sequence[str]
-    lines: pl.Series  # where each row starts
-    form: str  # of the file, in words
+    lines: pl.Series
+    format_description: str
     delimiter: str | None = None
-    faults: Sequence[tuple[int, str]] = ()  # lines that are not rows at all
-    decimals: Collection[str] = ()  # columns whose whole numbers are padded, as in 123.000000000
-    sparse: bool = False  # whether a row says nothing of the columns that it leaves out
+    faults: Sequence[RowFault] = ()
+    decimal_headers: Collection[str] = ()
+    sparse: bool = False
+
+    @property
+    def height(self) -> int:
+        """The number of rows in the chunk."""
+        return len(self.lines)
 
     @abstractmethod
     def text(self, *headers: str) -> pl.Series:
-        """These columns, end to end. A cell is "" where the file has it empty, and null where a row leaves it out."""
+        """Return the named columns as one series of text, one column after another.
+
+        A cell is "" where the file has it empty, and null where a row leaves it out.
+        """
 
     def nested(self, header: str) -> Sequence[object]:
-        """A column with its lists and objects, as far as the file's format has any."""
+        """Return a column as Python values, which are lists and dictionaries where the file's format has such."""
         return self.text(header).to_list()
 
     def stated(self, headers: Sequence[str]) -> pl.DataFrame:
-        """The cells of these columns that say something: each one's `place` among the rows, `header` and `cell`."""
+        """Return a row for each cell of the named columns that says something.
+
+        The frame has the index of the cell's row in this chunk as `place`, its `header`, and its text as `cell`. An
+        empty cell says something only in a sparse file.
+        """
         cells = self.text(*headers) if headers else pl.Series(dtype=pl.String)
-        found, height = (cells.is_not_null() if self.sparse else cells != "").arg_true(), max(len(self.lines), 1)
-        header = pl.Series(headers, dtype=pl.String).gather(found // height)
-        return pl.DataFrame({"place": found % height, "header": header, "cell": cells.gather(found)})
+        is_stated = cells.is_not_null() if self.sparse else cells != ""
+        indices = is_stated.arg_true()
+        height = max(self.height, 1)
+        return pl.DataFrame(
+            {
+                "place": indices % height,
+                "header": pl.Series(headers, dtype=pl.String).gather(indices // height),
+                "cell": cells.gather(indices),
+            }
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
-class Overlaid(Cells):
-    """Other cells, with some columns added or replaced, and perhaps some rows repeated or left out."""
+class OverlaidCells(Cells):
+    """A view of another chunk, with some columns added or replaced, and perhaps some rows repeated or left out.
 
-    under: Cells
-    columns: Mapping[str, Sequence[object] | pl.Series] = field(default_factory=dict)
-    places: pl.Series | None = None  # of each row, among those under it
+    Attributes:
+        base: The chunk underneath.
+        columns: The added or replaced columns, with a value for each row of the view.
+        places: For each row of the view, its index in `base`. None means all the rows, in order.
+    """
+
+    base: Cells
+    columns: AddedColumns = field(default_factory=dict)
+    places: pl.Series | None = None
 
     def text(self, *headers: str) -> pl.Series:
-        return pl.concat(map(self._text, headers))
+        """Return the named columns as one series of text, one column after another."""
+        return pl.concat(self._column_text(header) for header in headers)
 
-    def _text(self, header: str) -> pl.Series:
-        if (column := self.columns.get(header)) is not None:
-            return column if isinstance(column, pl.Series) else as_text(column)
-        return self.under.text(header) if self.places is None else self.under.text(header).gather(self.places)
+    def _column_text(self, header: str) -> pl.Series:
+        if header in self.columns:
+            added = self.columns[header]
+            return added if isinstance(added, pl.Series) else as_text(added)
+        column = self.base.text(header)
+        return column if self.places is None else column.gather(self.places)
 
     def nested(self, header: str) -> Sequence[object]:
+        """Return a column as Python values, with any lists and dictionaries that it holds."""
         if header in self.columns:
             return list(self.columns[header])
-        values = self.under.nested(header)
+        values = self.base.nested(header)
         return values if self.places is None else [values[place] for place in self.places]
 
     def stated(self, headers: Sequence[str]) -> pl.DataFrame:
-        under = self.under.stated([header for header in headers if header not in self.columns])
+        """Return the `place` (row index), `header` and `cell` of each cell of these columns that says something."""
+        from_base = self.base.stated([header for header in headers if header not in self.columns])
         if self.places is not None:
-            moves = self.places.cast(pl.UInt32).to_frame("was").with_row_index("place")
-            under = moves.join(under, left_on="was", right_on="place").drop("was")
-        return pl.concat([under, super().stated([header for header in headers if header in self.columns])])
+            moves = self.places.cast(pl.UInt32).to_frame("base_place").with_row_index("place")
+            from_base = moves.join(from_base, left_on="base_place", right_on="place").drop("base_place")
+        added = super().stated([header for header in headers if header in self.columns])
+        return pl.concat([from_base, added])
 
 
-def overlaid(
-    cells: Cells, columns: Mapping[str, Sequence[object] | pl.Series], places: pl.Series | None = None
-) -> Cells:
-    """`cells` with these columns. If there are `places`, it has only those rows, and the columns are for them."""
+def overlay(cells: Cells, columns: AddedColumns, places: pl.Series | None = None) -> Cells:
+    """Return a view of a chunk in which `columns` are added, or replace those with the same headers.
+
+    If `places` is given, the view has only the rows at those indices, which may repeat, and `columns` must have a
+    value for each of those rows.
+    """
     if not columns and places is None:
         return cells
-    return Overlaid(
-        under=cells,
+    return OverlaidCells(
+        base=cells,
         columns=columns,
         places=places,
         headers=list(dict.fromkeys([*cells.headers, *columns])),
         lines=cells.lines if places is None else cells.lines.gather(places),
-        form=cells.form,
+        format_description=cells.format_description,
         delimiter=cells.delimiter,
         faults=cells.faults,
-        decimals=cells.decimals,
+        decimal_headers=cells.decimal_headers,
         sparse=cells.sparse,
     )
 
 
 def as_cell(value: object) -> str:
-    """A value as text. A list or an object is written as in JSON."""
+    """Return a value as a cell's text: a string as it is, None as "", and anything else as JSON."""
     if isinstance(value, str):
         return value
     return "" if value is None else json.dumps(value, default=str)
 
 
 def as_text(values: Iterable[object]) -> pl.Series:
-    """A column of `as_cell`."""
+    """Return values as a series of text: strings as they are, None as "", and anything else as JSON."""
     return pl.Series([as_cell(value) for value in values], dtype=pl.String)
 
 
 def parse_json(text: str) -> object:
-    """With numbers left as they are written, so that an id keeps its digits."""
-    return _DECODER.decode(text)
+    """Parse JSON, but leave each number as the string that was written, so that an id keeps its digits."""
+    return _JSON_DECODER.decode(text)
 
 
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+def split_into_chunks(rows: Iterable[SizedRow[Row]]) -> Iterator[tuple[list[int], list[Row]]]:
+    """Group rows into chunks that fit in memory, and yield each chunk's line numbers and its rows.
 
-
-def chunked(rows: Iterable[tuple[int, Row, int]]) -> Iterator[tuple[list[int], list[Row]]]:
-    """From each row with its line and size, to chunks of lines and rows that fit in memory. There is at least one."""
+    `rows` gives each row between its line number and its size in characters. There is always one chunk, which may be
+    empty.
+    """
     lines: list[int] = []
     chunk: list[Row] = []
-    held = 0
+    characters = 0
     for line, row, size in rows:
-        if held > CHUNK_SIZE or len(chunk) == CHUNK_ROWS:
+        if characters > CHUNK_CHARACTERS or len(chunk) == CHUNK_ROWS:
             yield lines, chunk
-            lines, chunk, held = [], [], 0
+            lines = []
+            chunk = []
+            characters = 0
         lines.append(line)
         chunk.append(row)
-        held += size
+        characters += size
     yield lines, chunk

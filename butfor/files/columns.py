@@ -1,4 +1,4 @@
-"""The columns that each kind of file has."""
+"""The kinds of file that butfor reads, and the columns that it knows in each."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,97 +11,126 @@ from butfor.ids import MAX_ID_LENGTH
 
 
 @dataclass(frozen=True)
-class Column:
-    """A column that butfor knows: how to read its cells, and what else a header may call it."""
+class KnownColumn:
+    """A column that butfor knows: how its cells are read, and what else a header may call it.
+
+    Attributes:
+        name: The column's name in butfor.
+        read: The function that gives the cells their type, with null for a cell that it cannot read.
+        expects: What a good cell is, in words that complete "… is not".
+        synonyms: Other headers for the column, separated by spaces. A file that has two of them is refused. Stored
+            digests of files rest on them, so they never change.
+        fallbacks: Headers to try, in order, in a file that has neither the name nor a synonym.
+        required: Whether a file must have the column, and each row a value in it.
+        blank_beside: Columns that excuse an empty cell in this one, if any of them has a value in that row.
+        stands_in_for: A required column that a file may lack if it has this one.
+        on_request: Whether only a layout or --column feeds the column, and never a header's name.
+        part_of: A column whose value this one goes into. When --column names that one, a layout does not feed this.
+    """
 
     name: str
-    read: Callable[[pl.Series, Spelling], pl.Series] = words.text
+    read: Callable[[pl.Series, Spelling], pl.Series] = words.read_text
     expects: str = f"text of at most {MAX_ID_LENGTH} characters, with no NUL"
-    synonyms: str = ""  # a file with two of these is refused. A file's digest rests on them, so they never change
-    fallbacks: str = ""  # for a file with none of those: the first of these that it has
+    synonyms: str = ""
+    fallbacks: str = ""
     required: bool = False
-    blank_beside: tuple[str, ...] = ()  # a required cell may be empty where one of these is not
-    stands_in_for: str = ""  # a required column that a file may lack if it has this one
-    on_request: bool = False  # only a layout or --column feeds it
-    part_of: str = ""  # a column that it goes into; when --column names that one, a layout does not feed this
+    blank_beside: tuple[str, ...] = ()
+    stands_in_for: str = ""
+    on_request: bool = False
+    part_of: str = ""
 
 
 @dataclass(frozen=True)
 class FileKind:
-    """A kind of file, such as events or items."""
+    """A kind of file, such as events or items, with the columns that butfor knows in it.
+
+    If the kind `has_attributes`, its first column is the id, and the file's other columns are kept as attributes.
+    """
 
     name: str
-    columns: tuple[Column, ...]
-    has_attributes: bool = False  # whether the other columns are kept
+    columns: tuple[KnownColumn, ...]
+    has_attributes: bool = False
 
 
-USER = Column(
+USER = KnownColumn(
     "user_id",
     synonyms="user uid visitorid visitor customerid customer clientid memberid",
     fallbacks="customerno customernumber custid shopperid buyerid accountid customeremail email emailaddress",
     required=True,
 )
-ITEM = Column(
+ITEM = KnownColumn(
     "item_id",
     synonyms="item iid productid product sku movieid articleid asin contentid",
     fallbacks="stockcode productcode productsku itemcode itemsku skuid skucode itemno itemnumber articleno "
     "articlenumber variantsku",
     required=True,
 )
-TIMESTAMP = Column(
+TIMESTAMP = KnownColumn(
     "timestamp",
-    instants.instant,
-    "a time since 1970 that can be read only one way: give its layout, as in --time-format '%d-%m-%Y %H:%M', "
+    read=instants.read_instant,
+    expects="a time since 1970 that can be read only one way: give its layout, as in --time-format '%d-%m-%Y %H:%M', "
     "or its unit since 1970 (s, ms, us or ns)",
-    "time ts date datetime eventtime eventtimestamp createdat occurredat",
+    synonyms="time ts date datetime eventtime eventtimestamp createdat occurredat",
 )
-POSITION = Column("position", numbers.ordinal, "a whole number from 1 up", "pos rank slot")
-VALUE = Column(
+POSITION = KnownColumn(
+    "position", read=numbers.read_ordinal, expects="a whole number from 1 up", synonyms="pos rank slot"
+)
+VALUE = KnownColumn(
     "value",
-    numbers.number,
-    "a number that can be read only one way: for one such as 1,250, say --decimal point or --decimal comma",
+    read=numbers.read_number,
+    expects="a number that can be read only one way: for one such as 1,250, say --decimal point or --decimal comma",
 )
-RECOMMENDATION = Column("recommendation_id")
-KEYS = "event_id", "order_id", "recommendation_id"  # which tie an event to others, and are often absent
+RECOMMENDATION = KnownColumn("recommendation_id")
+EVENT_KEYS = ("event_id", "order_id", "recommendation_id")  # they tie an event to others, and are often absent
 
-_TRUTH = Column("", words.truth, "true or false")
-_STOCK = Column("", words.stock, "true or false, in or out of stock, or a count")
-_IDS = Column("", words.ids, f"a list of ids of at most {MAX_ID_LENGTH} characters")
+# Templates, which are given a name where they are used.
+_BOOLEAN = KnownColumn("", read=words.read_boolean, expects="true or false")
+_STOCK = KnownColumn("", read=words.read_stock, expects="true or false, in or out of stock, or a count")
+_ID_LIST = KnownColumn("", read=words.read_ids, expects=f"a list of ids of at most {MAX_ID_LENGTH} characters")
 
-# Only butfor's own exports have all of these, and they are read only from such a file.
+# Only butfor's own exports of impressions have all of these, and they are read only from such a file.
 EXPORTED = (
     RECOMMENDATION,
-    replace(_TRUTH, name="explored"),
-    Column("arm"),
-    Column("model_version", numbers.ordinal, "a version number"),
+    replace(_BOOLEAN, name="explored"),
+    KnownColumn("arm"),
+    KnownColumn("model_version", read=numbers.read_ordinal, expects="a version number"),
 )
 IMPRESSIONS = FileKind(
     "impressions",
     (
         USER,
         ITEM,
-        Column(
+        KnownColumn(
             "reward",
-            numbers.reward,
-            "0 or 1 (for ratings, say which count, as in --positive-from 4)",
-            "rating click clicked isclick label",
+            read=numbers.read_reward,
+            expects="0 or 1 (for ratings, say which count, as in --positive-from 4)",
+            synonyms="rating click clicked isclick label",
             required=True,
-            blank_beside=("arm",),  # exported while its window was open
+            blank_beside=("arm",),  # it was exported while its attribution window was open
         ),
-        Column("source", words.source, "control, uniform or shortlist (--column source= ignores the column)"),
+        KnownColumn(
+            "source",
+            read=words.read_source,
+            expects="control, uniform or shortlist (--column source= ignores the column)",
+        ),
         TIMESTAMP,
         POSITION,
-        Column("propensity", numbers.propensity, "above 0 and at most 1", "propensityscore pscore"),
-        Column("placement"),
+        KnownColumn(
+            "propensity",
+            read=numbers.read_propensity,
+            expects="above 0 and at most 1",
+            synonyms="propensityscore pscore",
+        ),
+        KnownColumn("placement"),
         *EXPORTED,
     ),
 )
 
-_ORDER_TIMES = (
+_ORDER_TIME_HEADERS = (
     "orderdatetime ordertimestamp orderdate orderedat ordercreatedat invoicedate transactiondate transactiontime "
     "purchasedate purchasedat orderpurchasetimestamp saledate datecreated createddate eventdate tdat"
 )
-# What an event's value is worked out from; `imports/orders.py` has the rules.
+# The columns that an event's value is worked out from; `imports/orders.py` has the rules.
 PRICING = (
     replace(VALUE, name="quantity", fallbacks="qty units quantityordered qtyordered quantitypurchased orderquantity"),
     replace(VALUE, name="price", fallbacks="unitprice priceeach priceperunit itemprice productprice"),
@@ -110,43 +139,44 @@ PRICING = (
     replace(VALUE, name="order_discount", on_request=True, part_of="value"),
     replace(VALUE, name="refunded", on_request=True),
     replace(TIMESTAMP, name="refunded_at", on_request=True),
-    Column("status", words.status, "sold, refunded, cancelled or unpaid", on_request=True),
+    KnownColumn("status", read=words.read_status, expects="sold, refunded, cancelled or unpaid", on_request=True),
 )
-CURRENCY = Column("currency", words.word, fallbacks="currencycode ordercurrency")  # only to warn of several
+# It is read only to warn of a file that has several.
+CURRENCY = KnownColumn("currency", read=words.read_word, fallbacks="currencycode ordercurrency")
 EVENTS = FileKind(
     "events",
     (
         replace(USER, blank_beside=("anonymous_id", "order_id")),
-        replace(ITEM, blank_beside=(*KEYS, "order_value")),
-        Column("type", words.word, synonyms="event eventtype eventname action feedbacktype"),
+        replace(ITEM, blank_beside=(*EVENT_KEYS, "order_value")),
+        KnownColumn("type", read=words.read_word, synonyms="event eventtype eventname action feedbacktype"),
         replace(VALUE, synonyms="eventvalue revenue amount", fallbacks="linetotal rowtotal itemtotal itemrevenue"),
-        replace(TIMESTAMP, fallbacks=_ORDER_TIMES),
-        Column("event_id"),
-        Column(
+        replace(TIMESTAMP, fallbacks=_ORDER_TIME_HEADERS),
+        KnownColumn("event_id"),
+        KnownColumn(
             "order_id",
             synonyms="order transactionid",
             fallbacks="ordernumber orderno orderref invoiceno invoicenumber invoiceid invoice receiptno receiptid",
         ),
         RECOMMENDATION,
-        Column("anonymous_id", blank_beside=("user_id", "order_id"), stands_in_for="user_id"),
+        KnownColumn("anonymous_id", blank_beside=("user_id", "order_id"), stands_in_for="user_id"),
         *PRICING,
         CURRENCY,
     ),
 )
-LINKS = FileKind("links", (Column("anonymous_id", required=True), USER, TIMESTAMP))
+LINKS = FileKind("links", (KnownColumn("anonymous_id", required=True), USER, TIMESTAMP))
 ITEMS = FileKind(
     "items",
     (
         replace(ITEM, synonyms=f"{ITEM.synonyms} id"),
         replace(_STOCK, name="available", synonyms="isavailable instock"),
         VALUE,
-        replace(_IDS, name="alias_ids"),
-        replace(_TRUTH, name="blocked"),
-        # How several rows make one item; `imports/merging.py` has the rules.
+        replace(_ID_LIST, name="alias_ids"),
+        replace(_BOOLEAN, name="blocked"),
+        # These say how several rows make one item; `imports/variants.py` and `imports/merging.py` have the rules.
         replace(_STOCK, name="variant_available", on_request=True, part_of="available"),
-        Column("parent", on_request=True),
-        replace(_IDS, name="parent_names", on_request=True),
-        replace(_TRUTH, name="secondary", on_request=True),
+        KnownColumn("parent", on_request=True),  # how a variant's row names its product
+        replace(_ID_LIST, name="parent_names", on_request=True),  # the names by which variants may refer to this row
+        replace(_BOOLEAN, name="secondary", on_request=True),  # whether the item's other rows overrule this one
     ),
     has_attributes=True,
 )
@@ -154,5 +184,9 @@ USERS = FileKind("users", (replace(USER, synonyms=f"{USER.synonyms} id"),), has_
 PAIRS = FileKind("pairs", (USER, ITEM))
 POLICY = FileKind(
     "policy",
-    (ITEM, replace(POSITION, required=True), Column("probability", numbers.probability, "from 0 to 1", required=True)),
+    (
+        ITEM,
+        replace(POSITION, required=True),
+        KnownColumn("probability", read=numbers.read_probability, expects="from 0 to 1", required=True),
+    ),
 )

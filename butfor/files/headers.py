@@ -5,35 +5,47 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 
+COMPARED_LENGTH = 200  # characters of a header; a line that is tried as one may be of any length
 
-def untyped(header: str) -> str:
-    """Without RecBole's suffix, as in `user_id:token`."""
+
+def strip_type_suffix(header: str) -> str:
+    """Return a header without RecBole's type suffix, so that `user_id:token` becomes `user_id`."""
     return re.sub(r":(token|float)(_seq)?$", "", header)
 
 
 @lru_cache(maxsize=1 << 15)
-def plain(header: str) -> str:
-    """Without case, spaces or punctuation."""
-    return re.sub(r"[\W_]+", "", untyped(header.strip()).casefold())
+def normalise_header(header: str) -> str:
+    """Return a header in lower case, without spaces, punctuation or type suffix: `User ID` becomes `userid`."""
+    return re.sub(r"[\W_]+", "", strip_type_suffix(header.strip()).casefold())
 
 
 class Headers:
-    """A file's headers, by their plain spelling."""
+    """A file's headers, which can be looked up regardless of case, spaces and punctuation.
+
+    Attributes:
+        all: The headers as the file spells them, in order, as the keys of a dictionary.
+    """
 
     def __init__(self, headers: Iterable[str]) -> None:
         self.all = dict.fromkeys(headers)
-        self._by_spelling: dict[str, list[str]] = defaultdict(list)
+        self._by_normal_form: dict[str, list[str]] = defaultdict(list)
         for header in self.all:
-            self._by_spelling[plain(header[:200])].append(header)
+            self._by_normal_form[normalise_header(header[:COMPARED_LENGTH])].append(header)
 
     def named(self, name: str) -> list[str]:
-        """The header with just this name, or else all those that differ only in spelling."""
-        return [name] if name in self.all else self._by_spelling.get(plain(name), [])
+        """Return the header that is exactly `name`, or else all that differ from it only in case or punctuation."""
+        if name in self.all:
+            return [name]
+        return self._by_normal_form.get(normalise_header(name), [])
 
-    def path(self, name: str) -> list[str]:
-        """The header of that name, or a header and the keys that a dotted name goes on with; or nothing."""
+    def resolve_path(self, name: str) -> list[str]:
+        """Split a name that may be dotted into the file's header and the keys that lead on into its cells.
+
+        The longest start of the name that is a header wins: `items.price` gives `["items.price"]` if the file has such
+        a header, and else `["items", "price"]`. The list is empty if no start of the name is a header.
+        """
         keys = name.split(".")
-        for cut in range(len(keys), 0, -1):
-            if found := self.named(".".join(keys[:cut])):
-                return [found[0], *keys[cut:]]
+        for length in range(len(keys), 0, -1):
+            if headers := self.named(".".join(keys[:length])):
+                return [headers[0], *keys[length:]]
         return []

@@ -1,137 +1,184 @@
-"""A layout says how one system's export maps to butfor's columns. `butfor.layouts` declares them in these words."""
+"""The type of a layout, which maps one system's export to butfor's columns, and the helpers for declaring one.
 
-import re
+The layouts themselves are in `butfor.layouts`.
+"""
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import NamedTuple
 
 import polars as pl
 
 from butfor.errors import ButforError
-from butfor.files.cells import Cells, as_text, overlaid
+from butfor.files.cells import Cells, as_text
 from butfor.files.headers import Headers
 from butfor.files.values import numbers
 from butfor.files.values.spelling import Spelling
 from butfor.times import now, rfc3339
 
-PLAIN = "plain"  # the name of no layout
+PLAIN = "plain"  # the name that stands for no layout
+
+
+class InheritedColumns(NamedTuple):
+    """The columns that an export fills only in the first of a run of rows with the same key."""
+
+    key: str  # the header of the key, such as an order's number; bars separate the choices
+    pattern: str  # a regular expression for the columns' headers
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """Its expressions name headers or dotted paths, in any spelling. They see text: "" in an empty cell, and null all
-    through a column that the file lacks. A column whose expression names nothing in the file is matched as usual."""
+    """The way in which one system's export maps to butfor's columns.
+
+    Its expressions name headers or dotted paths, in any spelling. They see text: "" in an empty cell, and null all
+    through a column that the file lacks. A column whose expression names nothing in the file is matched as usual.
+
+    Attributes:
+        name: The system's name, as --from takes it.
+        kind: The name of the kind of file, such as "items".
+        signs: The headers by which the export is recognised. Each must be there; bars separate the choices.
+        exact_signs: Whether the signs must be spelt exactly so.
+        unless: A header that shows a file to be something else, whatever signs it has.
+        columns: An expression for each of butfor's columns that the layout feeds. None ignores a column.
+        skip: The condition for rows that are no event or item.
+        blanks: The export's ways to write "no value".
+        inherited: The columns whose empty cells are filled from the row above.
+        unpacked: Further columns, each with a function that builds it from a chunk, or returns None if it cannot.
+        lists: For a pattern of attributes' names, the characters that separate their members.
+        pairs: The attributes that hold other attributes, as in `color=Blue,material=Clay`.
+        types: butfor's word for each type of event, by the type's `type_key`.
+        repeats_orders: Whether a purchase may be reported again, so that only its first report counts.
+    """
 
     name: str
     kind: str
-    signs: Sequence[str]  # headers that tell it. Each must be there; bars separate the choices
-    exact_signs: bool = False  # spelt just so
-    unless: str = ""  # a header that shows a file to be of another kind, whatever its signs
-    columns: Mapping[str, pl.Expr | None] = field(default_factory=dict)  # None ignores a column
-    skip: pl.Expr | None = None  # rows that are no event or item
-    blanks: Sequence[str] = ()  # its ways to write "no value"
-    inherited: tuple[str, str] | None = None  # a key, and the pattern of the headers that only its first row fills
-    unpacked: Mapping[str, Callable[[Cells], Sequence[object] | None]] = field(default_factory=dict)  # more columns
-    lists: Mapping[str, str] = field(default_factory=dict)  # a pattern of attributes, and what separates their members
-    pairs: Sequence[str] = ()  # attributes that hold others, as in `color=Blue,material=Clay`
-    types: Mapping[str, str] = field(default_factory=dict)  # butfor's word for an event's type, by its `type_key`
-    repeats_orders: bool = False  # only the first report of a purchase counts
+    signs: Sequence[str]
+    exact_signs: bool = False
+    unless: str = ""
+    columns: Mapping[str, pl.Expr | None] = field(default_factory=dict)
+    skip: pl.Expr | None = None
+    blanks: Sequence[str] = ()
+    inherited: InheritedColumns | None = None
+    unpacked: Mapping[str, Callable[[Cells], Sequence[object] | None]] = field(default_factory=dict)
+    lists: Mapping[str, str] = field(default_factory=dict)
+    pairs: Sequence[str] = ()
+    types: Mapping[str, str] = field(default_factory=dict)
+    repeats_orders: bool = False
 
     def fits(self, headers: Headers) -> bool:
-        """Whether a file has its signs."""
-        has = headers.all.__contains__ if self.exact_signs else headers.named
-        return self.unless not in headers.all and all(any(map(has, sign.split("|"))) for sign in self.signs)
+        """Return whether a file with these headers is recognised as an export in this layout."""
+        if self.unless in headers.all:
+            return False
+        return all(self._has_sign(headers, sign) for sign in self.signs)
 
-    def withholds(self, attributes: Sequence[Mapping[str, object]]) -> list[bool]:
-        """For each item, whether its attributes make it unavailable, as they would as the cells of a row."""
-        if (rule := self.columns.get("available")) is None:
-            return [False] * len(attributes)
-        headers = Headers(chain.from_iterable(attributes))
-        found = {name: next(iter(headers.named(name)), name) for name in rule.meta.root_names()}
-        rows = pl.DataFrame({name: as_text(each.get(header) for each in attributes) for name, header in found.items()})
-        return rows.select((rule == "false").fill_null(False)).to_series().to_list()
+    def _has_sign(self, headers: Headers, sign: str) -> bool:
+        choices = sign.split("|")
+        if self.exact_signs:
+            return any(choice in headers.all for choice in choices)
+        return any(headers.named(choice) for choice in choices)
+
+    def marks_unavailable(self, attributes_of_items: Sequence[Mapping[str, object]]) -> list[bool]:
+        """Return, for each item, whether this layout would read its attributes as saying that it is unavailable.
+
+        The attributes are taken as the cells of a row, so a stored `Status` of "draft" counts as it would in a file.
+        """
+        rule = self.columns.get("available")
+        if rule is None:
+            return [False] * len(attributes_of_items)
+        headers = Headers(chain.from_iterable(attributes_of_items))
+        inputs = {}
+        for name in rule.meta.root_names():
+            header = next(iter(headers.named(name)), name)
+            inputs[name] = as_text(attributes.get(header) for attributes in attributes_of_items)
+        return pl.DataFrame(inputs).select((rule == "false").fill_null(False)).to_series().to_list()
 
 
-def choose(layouts: Sequence[Layout], name: str | None, headers: Headers) -> Layout | None:
-    """Among the layouts for one kind of file: the one that fits, of those with this name if there is one."""
-    if name is None:
-        is_own_export = {"item_id", "available"} <= headers.all.keys()  # whose attributes may be any layout's signs
-        return None if is_own_export else next((each for each in layouts if each.fits(headers)), None)
+def choose_layout(layouts: Sequence[Layout], name: str | None, headers: Headers) -> Layout | None:
+    """Return the layout in which to read a file with these headers, or None to read it as a plain file.
+
+    `layouts` are those for the file's kind. With no `name`, the first that fits is chosen. With one, a layout of that
+    name is chosen even if none fits, and "plain" chooses none.
+
+    Raises:
+        ButforError: No layout has the name.
+    """
     if name == PLAIN:
         return None
-    if not (named := [each for each in layouts if each.name == name]):
-        raise ButforError(f"--from {name} is not one of {', '.join([*sorted({each.name for each in layouts}), PLAIN])}")
-    return next((each for each in named if each.fits(headers)), named[0])
-
-
-class Inheritance:
-    """Fills the empty cells in a run of rows with one key from the row above, across a file's chunks."""
-
-    def __init__(self, keys: str, pattern: str) -> None:
-        self._keys, self._pattern = keys.split("|"), re.compile(pattern, re.IGNORECASE)
-        self._last_key: str | None = None
-        self._last: dict[str, str] = {}
-
-    def filled(self, cells: Cells, headers: Headers) -> Cells:
-        """A row with no key goes on with the one above."""
-        key_header = next((header for key in self._keys for header in headers.named(key)), None)
-        if key_header is None or cells.lines.is_empty():
-            return cells
-        keys = _onward(self._last_key, cells.text(key_header).replace("", None))
-        starts, self._last_key = keys.ne_missing(keys.shift())[1:], keys[-1]
-        columns = {}
-        for header in filter(self._pattern.fullmatch, cells.headers):
-            column = cells.text(header)
-            own = pl.select(pl.when(starts | (column != "")).then(column)).to_series()
-            columns[header] = _onward(self._last.get(header, ""), own)[1:]
-            self._last[header] = columns[header][-1]
-        return overlaid(cells, columns)
-
-
-def _onward(first: str | None, cells: pl.Series) -> pl.Series:
-    return pl.Series([first], dtype=pl.String).append(cells).forward_fill()
+    if name is None:
+        is_own_export = {"item_id", "available"} <= headers.all.keys()  # its attributes may be any layout's signs
+        if is_own_export:
+            return None
+        return next((layout for layout in layouts if layout.fits(headers)), None)
+    named = [layout for layout in layouts if layout.name == name]
+    if not named:
+        choices = [*sorted({layout.name for layout in layouts}), PLAIN]
+        raise ButforError(f"--from {name} is not one of {', '.join(choices)}")
+    return next((layout for layout in named if layout.fits(headers)), named[0])
 
 
 def cell(*names: str, none: Sequence[str] = ()) -> pl.Expr:
-    """The first of these columns that has a value, other than one of `none`."""
+    """Return an expression for the first of the named columns that has a value in a row, or null if none has.
+
+    An empty cell has no value, and nor has one whose text is in `none`.
+    """
     return pl.coalesce(pl.col(name).replace(["", *none], None) for name in names)
 
 
 def word(*names: str) -> pl.Expr:
-    """As `cell`, in lower case and with no spaces around it."""
+    """Return an expression for the first non-empty cell of the named columns, trimmed and in lower case."""
     return cell(*names).str.strip_chars().str.to_lowercase()
 
 
 def amount(*names: str) -> pl.Expr:
-    """As `cell`, as a number to compare. A column is better fed the cell itself, which is refused if it is none."""
-    return cell(*names).map_batches(lambda cells: numbers.number(cells, Spelling(",")), pl.Float64)
+    """Return an expression for the first non-empty cell of the named columns as a number, or null if it is none.
+
+    Use it only to compare. Feed a column the `cell` itself, so that a cell that is no number is refused.
+    """
+    spelling = Spelling(delimiter=",")
+    return cell(*names).map_batches(lambda cells: numbers.read_number(cells, spelling), pl.Float64)
 
 
 def meaning(words: pl.Expr, **spellings: str) -> pl.Expr:
-    """A value map: each meaning with its spellings, between bars. Any other word stays, and so is read or refused."""
-    return words.replace({each: meant for meant, written in spellings.items() for each in written.split("|")})
+    """Return an expression that replaces an export's words with what they mean to butfor.
+
+    Each keyword is a meaning, and its value lists the spellings between bars, as in `false="draft|archived"`. Any other
+    word stays as it is, and so is read or refused as in a plain file.
+    """
+    replacements: dict[str, str] = {}
+    for meant, written in spellings.items():
+        replacements |= dict.fromkeys(written.split("|"), meant)
+    return words.replace(replacements)
 
 
-def all_of(*truths: pl.Expr) -> pl.Expr:
-    """False if any is; or else a word that was not understood, so that it is refused; or else true, if any says."""
-    is_false = pl.any_horizontal(each == "false" for each in truths)
-    return (
-        pl.when(is_false)
-        .then(pl.lit("false"))
-        .otherwise(pl.coalesce(*(t.replace("true", None) for t in truths), *truths))
-    )
+def all_of(*conditions: pl.Expr) -> pl.Expr:
+    """Return an expression for the logical AND of conditions that are written as "true" and "false".
+
+    It is "false" if any condition is. Otherwise it is the first word that was not understood, so that the row is
+    refused. Otherwise it is "true", or null if all the conditions are null.
+    """
+    is_false = pl.any_horizontal(condition == "false" for condition in conditions)
+    other_words = [condition.replace("true", None) for condition in conditions]
+    return pl.when(is_false).then(pl.lit("false")).otherwise(pl.coalesce(*other_words, *conditions))
 
 
-def todays_price(regular: pl.Expr, sale: pl.Expr, start: pl.Expr, end: pl.Expr) -> pl.Expr:
-    """The sale price, unless it has dates that do not take in today, whichever way they are read."""
-    today = rfc3339(now())[:10]
-    first, last = pl.max_horizontal(_days(start.fill_null(today))), pl.min_horizontal(_days(end.fill_null(today)))
-    return pl.coalesce(pl.when(first <= today, last >= today).then(sale), regular)
+def todays_price(regular: pl.Expr, sale: pl.Expr, *, start: pl.Expr, end: pl.Expr) -> pl.Expr:
+    """Return an expression for the sale price while the sale is on, and otherwise the regular price.
+
+    The sale is on if today is from `start` to `end`, whichever way a date such as 04/03/2026 is read. A date that is
+    null sets no limit. Today is the day, in UTC, on which this function is called.
+    """
+    today = rfc3339(now())[: len("2026-03-04")]
+    latest_start = pl.max_horizontal(_date_readings(start.fill_null(today)))
+    earliest_end = pl.min_horizontal(_date_readings(end.fill_null(today)))
+    return pl.coalesce(pl.when(latest_start <= today, earliest_end >= today).then(sale), regular)
 
 
-def _days(cells: pl.Expr) -> list[pl.Expr]:
-    """As 2026-03-04, each reading that a date may have."""
-    numbered = cells.str.extract(r"^\s*(\d\d?[/.]\d\d?[/.]\d{2,4})").str.replace_all(r"\.", "/")
-    numbered = numbered.str.replace(r"/(\d\d)$", "/20${1}")
-    readings = (numbered.str.to_date(form, strict=False).cast(pl.String) for form in ("%m/%d/%Y", "%d/%m/%Y"))
-    return [cells.str.extract(r"^\s*(\d{4}-\d\d-\d\d)"), *readings]
+def _date_readings(cells: pl.Expr) -> list[pl.Expr]:
+    """Return each reading that a date may have, written as 2026-03-04: year first, month first and day first."""
+    year_first = cells.str.extract(r"^\s*(\d{4}-\d\d-\d\d)")
+    year_last = cells.str.extract(r"^\s*(\d\d?[/.]\d\d?[/.]\d{2,4})").str.replace_all(r"\.", "/")
+    with_century = year_last.str.replace(r"/(\d\d)$", "/20${1}")
+    month_first = with_century.str.to_date("%m/%d/%Y", strict=False).cast(pl.String)
+    day_first = with_century.str.to_date("%d/%m/%Y", strict=False).cast(pl.String)
+    return [year_first, month_first, day_first]

@@ -1,36 +1,139 @@
-"""Which of a file's headers feed each column: by --column, by its layout, or by their names."""
+"""Deciding which of a file's headers feed each known column: by --column, by the file's layout, or by their names.
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+Throughout, `chosen` holds the --column flags: for a column's name, the header or dotted path to read it from, or ""
+to ignore it.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import polars as pl
 
 from butfor.errors import ButforError
-from butfor.files.columns import EXPORTED, Column, FileKind
-from butfor.files.headers import Headers, plain
+from butfor.files.columns import EXPORTED, FileKind, KnownColumn
+from butfor.files.headers import Headers, normalise_header
 from butfor.files.layout import Layout, cell
+
+# What each sign of a header adds to a line's score. A title may hold a synonym by chance.
+_SYNONYM_SCORE = 1
+_OWN_NAME_SCORE = 2
+_LAYOUT_SCORE = 100
+
+_LISTED_HEADERS = 30  # in the message that a column is missing
+_LISTED_HEADER_LENGTH = 40
 
 
 @dataclass(frozen=True)
-class Feed:
-    """Where a column's text comes from: one header or path, or a layout's expression on several."""
+class ColumnSource:
+    """The origin of a known column's text: one header or dotted path, or a layout's expression on several.
 
-    paths: Mapping[str, Sequence[str]] = field(default_factory=dict)  # for each name in the file, as `Headers.path`
+    Attributes:
+        paths: For each name that the file has, its header and any keys into the cells. Empty if the file has none.
+        expression: The expression on those names, or None if the one path is read as it is.
+    """
+
+    paths: Mapping[str, Sequence[str]] = field(default_factory=dict)
     expression: pl.Expr | None = None
 
     @classmethod
-    def of(cls, expression: pl.Expr, headers: Headers) -> "Feed":
-        """With those of its names that the file has."""
-        found = ((name, headers.path(name)) for name in expression.meta.root_names())
-        return cls({name: path for name, path in found if path}, expression)
+    def from_expression(cls, expression: pl.Expr | None, headers: Headers) -> Self:
+        """Build the source for a layout's expression, with a path for each name in it that the file has.
+
+        With no expression, the source is empty.
+        """
+        if expression is None:
+            return cls()
+        paths = {}
+        for name in expression.meta.root_names():
+            if path := headers.resolve_path(name):
+                paths[name] = path
+        return cls(paths, expression)
 
     @property
-    def sources(self) -> list[str]:
-        """Its headers and paths, as the file spells them."""
+    def names_in_file(self) -> list[str]:
+        """The headers and dotted paths that the source reads, as the file spells them."""
         return list(dict.fromkeys(".".join(path) for path in self.paths.values()))
 
 
-def _candidates(column: Column, headers: Headers, chosen: Mapping[str, str]) -> list[str]:
+def score_header(line: Sequence[str], *, kind: FileKind, layouts: Sequence[Layout], chosen: Mapping[str, str]) -> int:
+    """Score how much a line's cells look like the header of this kind of file. Higher is likelier, and 0 is unlike.
+
+    A column's own name, or one that --column has `chosen`, counts for more than a synonym. The signs of one of the
+    `layouts` count for more than either.
+    """
+    headers = Headers(line)
+    score = _LAYOUT_SCORE if any(layout.fits(headers) for layout in layouts) else 0
+    for column in kind.columns:
+        if candidates := _candidate_headers(column, headers, chosen):
+            is_own_name = column.name in chosen or normalise_header(candidates[0]) == normalise_header(column.name)
+            score += _OWN_NAME_SCORE if is_own_name else _SYNONYM_SCORE
+    return score
+
+
+def match_columns(
+    kind: FileKind,
+    headers: Headers,
+    *,
+    chosen: Mapping[str, str],
+    layout: Layout | None,
+    folder_headers: Collection[str] = (),
+) -> dict[KnownColumn, ColumnSource]:
+    """Return the source of each of the kind's columns that the file feeds.
+
+    A header that --column has `chosen` comes first, then the layout's expression, and then a header with the column's
+    name or a synonym. `folder_headers` come from `key=value` folders, and give way to the file's own headers.
+
+    Raises:
+        ButforError: A chosen column is unknown, a required one is missing, or several headers could be one column.
+    """
+    _check_chosen_names(kind, chosen)
+    declared = layout.columns if layout else {}
+    if layout and kind.name == "items":
+        added_for_butfor = {name: name for name in ("item_id", "available", "value") if name in headers.all}
+        chosen = added_for_butfor | dict(chosen)
+    ignored = {name for name, expression in declared.items() if expression is None}
+    if kind.name == "impressions" and not all(column.name in headers.all for column in EXPORTED):
+        ignored |= {column.name for column in EXPORTED}
+    variants_stock = ColumnSource.from_expression(declared.get("variant_available"), headers).names_in_file
+
+    sources = {}
+    for column in kind.columns:
+        expression = declared.get(column.name)
+        is_ignored = column.name in ignored
+        if column.part_of in chosen:
+            expression = None
+            is_ignored = is_ignored or column.name in declared
+        source = ColumnSource.from_expression(expression, headers)
+        if column.name in chosen:
+            chosen_source = _chosen_source(column, headers, chosen)
+            # A product that has no SKU, or belongs to no group, keeps the layout's id.
+            has_fallback = kind.name == "items" and column.required and chosen_source.paths
+            source = _with_fallback(chosen_source, source) if has_fallback else chosen_source
+        elif not source.paths and not is_ignored:
+            candidates = [
+                header for header in _candidate_headers(column, headers, chosen) if header not in variants_stock
+            ]
+            in_the_file = [header for header in candidates if header not in folder_headers]
+            source = _single_header_source(column, in_the_file or candidates)
+        if source.paths:
+            sources[column] = source
+
+    fed = {column.name for column in sources}
+    if missing := _first_missing_column(kind, fed, chosen=chosen, has_layout=layout is not None):
+        raise ButforError(_explain_missing(missing, kind, headers))
+    return sources
+
+
+def _check_chosen_names(kind: FileKind, chosen: Mapping[str, str]) -> None:
+    """Refuse a --column flag that names no column of this kind."""
+    if unknown := chosen.keys() - {column.name for column in kind.columns}:
+        known = ", ".join(column.name for column in kind.columns if not column.on_request)
+        raise ButforError(f"--column {min(unknown)}=… is not one of {known}")
+
+
+def _candidate_headers(column: KnownColumn, headers: Headers, chosen: Mapping[str, str]) -> list[str]:
+    """Return the headers that could be a column: the chosen one, or else its name, its synonyms or a fallback."""
     if column.name in chosen:
         return headers.named(chosen[column.name]) if chosen[column.name] else []
     if column.on_request:
@@ -38,89 +141,64 @@ def _candidates(column: Column, headers: Headers, chosen: Mapping[str, str]) -> 
     if named := headers.named(column.name):
         return named
 
-    def free(names: Iterable[str]) -> list[str]:
-        return [header for name in names for header in headers.named(name) if header not in chosen.values()]
+    def unchosen_headers(names: str) -> list[str]:
+        matches = []
+        for name in names.split():
+            matches += headers.named(name)
+        return [header for header in matches if header not in chosen.values()]
 
-    if synonyms := free(column.synonyms.split()):
-        return [header for header in headers.all if header in synonyms]
-    return free(column.fallbacks.split())[:1]
-
-
-def likeness(kind: FileKind, layouts: Sequence[Layout], chosen: Mapping[str, str], cells: Sequence[str]) -> int:
-    """How much a line's cells look like this kind's header. A column's own name counts for more than a synonym, which a
-    title may hold by chance, and a layout's signs for more than either."""
-    headers = Headers(cells)
-    found = ((column, _candidates(column, headers, chosen)) for column in kind.columns)
-    named = sum(1 + (c.name in chosen or plain(each[0]) == plain(c.name)) for c, each in found if each)
-    return named + 100 * any(layout.fits(headers) for layout in layouts)
+    if synonyms := unchosen_headers(column.synonyms):
+        return [header for header in headers.all if header in synonyms]  # in the file's order
+    return unchosen_headers(column.fallbacks)[:1]
 
 
-def match(
-    kind: FileKind, headers: Headers, chosen: Mapping[str, str], layout: Layout | None, folders: Collection[str] = ()
-) -> dict[Column, Feed]:
-    """`chosen` holds the --column flags. Headers that are `folders` give way to the file's own."""
-    if unknown := chosen.keys() - {column.name for column in kind.columns}:
-        known = ", ".join(column.name for column in kind.columns if not column.on_request)
-        raise ButforError(f"--column {min(unknown)}=… is not one of {known}")
-    is_foreign = kind.name == "impressions" and not all(column.name in headers.all for column in EXPORTED)
-    declared = layout.columns if layout else {}
-    if layout and kind.name == "items":  # columns that someone has added for butfor
-        chosen = {name: name for name in ("item_id", "available", "value") if name in headers.all} | dict(chosen)
-    of_variants = declared.get("variant_available")
-    taken = [] if of_variants is None else Feed.of(of_variants, headers).sources
-    feeds = {}
-    for column in kind.columns:
-        expression = None if column.part_of in chosen else declared.get(column.name)
-        feed = Feed() if expression is None else Feed.of(expression, headers)
-        is_ignored = (column.name in declared and expression is None) or (is_foreign and column in EXPORTED)
-        if column.name in chosen:
-            own = _chosen(column, headers, chosen)
-            # A product that has no SKU, or belongs to no group, keeps the layout's id.
-            feed = _or_else(own, feed) if kind.name == "items" and column.required and own.paths else own
-        elif not feed.paths and not is_ignored:
-            found = [header for header in _candidates(column, headers, chosen) if header not in taken]
-            feed = _only(column, [header for header in found if header not in folders] or found)
-        if feed.paths:
-            feeds[column] = feed
-    _check_required(kind, {column.name for column in feeds}, headers, chosen, layout)
-    return feeds
-
-
-def _chosen(column: Column, headers: Headers, chosen: Mapping[str, str]) -> Feed:
+def _chosen_source(column: KnownColumn, headers: Headers, chosen: Mapping[str, str]) -> ColumnSource:
+    """Return the source that --column names for a column: a header, or else a dotted path."""
     name = chosen[column.name]
-    if (found := _candidates(column, headers, chosen)) or not name:
-        return _only(column, found)
-    return Feed({name: path}) if (path := headers.path(name)) else Feed()
+    candidates = _candidate_headers(column, headers, chosen)
+    if candidates or not name:
+        return _single_header_source(column, candidates)
+    path = headers.resolve_path(name)
+    return ColumnSource({name: path}) if path else ColumnSource()
 
 
-def _or_else(own: Feed, declared: Feed) -> Feed:
+def _with_fallback(chosen: ColumnSource, declared: ColumnSource) -> ColumnSource:
+    """Return a source that reads the chosen header, and the layout's expression where that cell is empty."""
     if declared.expression is None:
-        return own
-    [path] = own.paths.values()
-    return Feed({"chosen": path, **declared.paths}, pl.coalesce(cell("chosen"), declared.expression))
+        return chosen
+    [path] = chosen.paths.values()
+    return ColumnSource({"chosen": path, **declared.paths}, pl.coalesce(cell("chosen"), declared.expression))
 
 
-def _only(column: Column, found: Sequence[str]) -> Feed:
-    if len(found) > 1:
-        raise ButforError(
-            f"{column.name} could be {' or '.join(map(repr, found))}: choose, as in --column '{column.name}={found[0]}'"
-        )
-    return Feed({header: [header] for header in found})
+def _single_header_source(column: KnownColumn, candidates: Sequence[str]) -> ColumnSource:
+    """Return the source that reads the one candidate, or an empty source if there is none. Several are refused."""
+    if len(candidates) > 1:
+        rivals = " or ".join(map(repr, candidates))
+        raise ButforError(f"{column.name} could be {rivals}: choose, as in --column '{column.name}={candidates[0]}'")
+    return ColumnSource({header: [header] for header in candidates})
 
 
-def _check_required(
-    kind: FileKind, fed: Collection[str], headers: Headers, chosen: Mapping[str, str], layout: Layout | None
-) -> None:
-    spared = {column.stands_in_for for column in kind.columns if column.name in fed}
-    if "order_id" in fed and ("quantity" in fed or layout):
-        spared.add("user_id")  # they are all guests
+def _first_missing_column(
+    kind: FileKind, fed: Collection[str], *, chosen: Mapping[str, str], has_layout: bool
+) -> KnownColumn | None:
+    """Return the first column that is required or chosen, and yet is not among the names that are `fed`."""
+    excused = {column.stands_in_for for column in kind.columns if column.name in fed}
+    if "order_id" in fed and ("quantity" in fed or has_layout):
+        excused.add("user_id")  # every order is a guest's
     if "order_value" in fed:
-        spared.add("item_id")  # there are only totals
+        excused.add("item_id")  # the file has only the orders' totals
     for column in kind.columns:
-        if column.name not in fed and ((column.required and column.name not in spared) or chosen.get(column.name)):
-            shown = ", ".join(repr(header[:40]) for header in list(headers.all)[:30])
-            raise ButforError(
-                f"there is no column for {column.name}; the columns found are {shown}. Name it "
-                f"with --column {column.name}=HEADER or, if the file has no header, give one, "
-                f"as in --header {','.join(c.name for c in kind.columns if c.required)}"
-            )
+        is_needed = (column.required and column.name not in excused) or chosen.get(column.name)
+        if is_needed and column.name not in fed:
+            return column
+    return None
+
+
+def _explain_missing(missing: KnownColumn, kind: FileKind, headers: Headers) -> str:
+    """Return the message for a file that lacks a column, with the two ways to mend that."""
+    listed = ", ".join(repr(header[:_LISTED_HEADER_LENGTH]) for header in list(headers.all)[:_LISTED_HEADERS])
+    required = ",".join(column.name for column in kind.columns if column.required)
+    return (
+        f"there is no column for {missing.name}; the columns found are {listed}. Name it "
+        f"with --column {missing.name}=HEADER or, if the file has no header, give one, as in --header {required}"
+    )

@@ -1,21 +1,35 @@
-"""What a person can say about how their file is to be read."""
+"""The options with which a person says how their file is to be read."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """The flags of a command that reads a file."""
+    """The options for reading a file, one for each flag of the commands that read one.
 
-    columns: Mapping[str, str] = field(default_factory=dict)  # the header or path to read each from
-    header: Sequence[str] | None = None  # for a file that has none
+    Attributes:
+        columns: For a known column's name, the header or dotted path to read it from. An empty one ignores the column.
+        header: The columns' names, for a file that has no header.
+        encoding: The encoding of a text file. The default is UTF-8, with or without a byte-order mark.
+        time_format: A `strftime` pattern, or the unit of times that count from 1970: s, ms, us or ns.
+        positive_from: The least rating that counts as reward 1. With None, rewards must be 0 or 1.
+        skip_bad_rows: Whether to leave bad rows out, instead of refusing the file.
+        layout: A layout's name, or "plain" for none. With None, the headers tell.
+        sheet: The name of the workbook's sheet to read. With None, the headers tell.
+        decimal: The decimal mark, "point" or "comma". With None, a number must have only one reading.
+        integer_ids: Whether to read an id such as 17850.0 as 17850.
+        lists: The headers whose cells are split at commas or bars.
+    """
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    header: Sequence[str] | None = None
     encoding: str = "utf-8-sig"
     time_format: str | None = None
     positive_from: float | None = None
     skip_bad_rows: bool = False
-    layout: str | None = None  # its name, or "plain"; by default the headers tell
+    layout: str | None = None
     sheet: str | None = None
-    decimal: str | None = None  # "point" or "comma"
+    decimal: str | None = None
     integer_ids: bool = False
-    lists: Sequence[str] = ()  # headers whose cells are split at commas or bars
+    lists: Sequence[str] = ()

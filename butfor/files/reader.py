@@ -1,7 +1,7 @@
-"""A file as checked, typed rows."""
+"""The reader that turns a file of any format into checked, typed rows."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,28 +9,50 @@ from pathlib import Path
 import polars as pl
 
 from butfor.errors import ButforError
-from butfor.files import matching
-from butfor.files.arranging import Arranged, Arranger
+from butfor.files.arranging import ArrangedChunk, ChunkArranger
 from butfor.files.attributes import attribute_name, read_attributes
-from butfor.files.cells import Cells
-from butfor.files.columns import CURRENCY, PRICING, Column, FileKind
+from butfor.files.cells import Cells, RowFault
+from butfor.files.columns import CURRENCY, PRICING, FileKind, KnownColumn
 from butfor.files.headers import Headers
-from butfor.files.layout import Layout, choose
+from butfor.files.layout import Layout, choose_layout
+from butfor.files.matching import score_header
 from butfor.files.options import ReadOptions
-from butfor.files.sources import files_in, folder_columns, read_cells
+from butfor.files.sources import find_files, folder_columns, read_cells
 from butfor.files.values import instants, numbers, words
 from butfor.files.values.spelling import Spelling
 
-LINE = "line"
-ROW = "row"  # counts bad rows too, and no titles or empty lines
-PART = "part"  # which of several files an event is from
+# The columns that the reader adds to those of the file's kind. Only events have the last two.
+LINE = "line"  # the line of its file on which a row starts
+ROW = "row"  # a row's number from 0, across all the files; it counts bad rows too, but no titles or empty lines
+PART = "part"  # the number, from 1, of the file that a row is from
 SKIPPED = "skipped"  # marks a row that is no event, and is kept only for the link that it makes
-SHOWN_FAULTS = 5
+
+_REPORTED_FAULTS = 5
+_QUOTED_CELL_LENGTH = 60
+_NAMED_PATHS = 2
 
 
 class FileReader:
-    """Reads a file, folder or glob of one kind. Iterate once for frames that have LINE, ROW and every column of the
-    kind, null where the file has none. Afterwards the attributes say how it was understood."""
+    """A reader of files, folders or globs of one kind, which yields their rows checked and typed.
+
+    Iterate over it once. Each frame has LINE, ROW and every column of the kind, null where the file has none; frames of
+    items and users also have the attributes' `names` and `cells`. A bad row raises ButforError, unless the options say
+    to skip it. `layouts` are those that the file may be in. Afterwards, the attributes say how it was understood.
+
+    Attributes:
+        name: The first paths that were given, for messages and for the list of imports.
+        format_description: The format of the last file, in words.
+        layout: The layout that the files were read in, or None for plain files.
+        sources: For the name of each column that was fed, the headers and dotted paths that fed it.
+        other_headers: The remaining headers, in order, which are attributes or are ignored.
+        tabular_attributes: The attributes that are columns of a table, where an empty cell removes the stored value.
+        follows_paths: Whether any column was read through a dotted path.
+        file_count: How many files were read.
+        rejected: How many lines were bad.
+        skipped: How many rows were no event or item.
+        faults: The messages for the first few faults.
+        digest: A hash of what a log's cells mean, which is the same however the file was saved.
+    """
 
     def __init__(
         self,
@@ -41,144 +63,209 @@ class FileReader:
     ) -> None:
         self._paths = [path] if isinstance(path, Path) else path
         self._layouts = [layout for layout in layouts if layout.kind == kind.name]
-        self.name = ", ".join(map(str, self._paths[:2])) + ", …" * (len(self._paths) > 2)
-        self.kind, self.options = kind, options or ReadOptions()
-        self.form = ""
+        self.kind = kind
+        self.options = options or ReadOptions()
+        self.name = ", ".join(map(str, self._paths[:_NAMED_PATHS]))
+        if len(self._paths) > _NAMED_PATHS:
+            self.name += ", …"
+
+        self.format_description = ""
         self.layout: Layout | None = None
-        self.sources: dict[str, list[str]] = {}  # the headers and paths that fed each column
-        self.others: dict[str, None] = {}  # the other headers, which are attributes or are ignored
-        self.tabled: set[str] = set()  # the attributes that an empty cell removes, though no row states it
+        self.sources: dict[str, list[str]] = {}
+        self.other_headers: dict[str, None] = {}
+        self.tabular_attributes: set[str] = set()
         self.follows_paths = False
-        self.parts = self.rejected = self.skipped = self._seen = 0
+        self.file_count = 0
+        self.rejected = 0
+        self.skipped = 0
         self.faults: list[str] = []
-        self.digest = hashlib.sha256()  # of what the cells mean, however the file was saved
-        self.followers: list[Callable[[Cells], None]] = []  # are shown each chunk, once it has been read
+        self.digest = hashlib.sha256()
+
+        self._rows_seen = 0
         self._day_first: bool | None = None
-        self._part = ""  # the file that is being read, if there are several
+        self._fault_prefix = ""  # names the file that is being read, if there are several
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        likeness = partial(matching.likeness, self.kind, self._layouts, self.options.columns)
-        files = files_in(self._paths)
+        files = find_files(self._paths)
         for file in files:
-            self._part, arranger = f"{file}: " * (len(files) > 1), None
-            self.parts += 1
+            self._fault_prefix = f"{file}: " if len(files) > 1 else ""
+            self.file_count += 1
             try:
-                for cells in read_cells(file, self.options, likeness):
-                    arranger = arranger or self._arranger(file, cells, is_first=file == files[0])
-                    yield self.rows(arranger.arranged(cells))
-                    for follower in self.followers:
-                        follower(cells)
+                yield from self._read_file(file)
             except ButforError as error:
-                raise ButforError(f"{file}: {str(error).removeprefix(self._part)}") from None
+                raise ButforError(f"{file}: {str(error).removeprefix(self._fault_prefix)}") from None
         for name, path in self.options.columns.items():
-            if path and self._seen and name not in self.sources:
+            if path and self._rows_seen and name not in self.sources:
                 raise ButforError(f"{self.name}: no row has anything at the path {path}, given for {name}")
 
     def whole(self) -> pl.DataFrame:
-        """Every row in one frame."""
+        """Read all the files, and return their good rows in one frame."""
         return pl.concat(self)
 
-    def _arranger(self, file: Path, cells: Cells, *, is_first: bool) -> Arranger:
-        layout = choose(self._layouts, self.options.layout, Headers(cells.headers))
-        if is_first:
+    def has_any(self, *names: str) -> bool:
+        """Return whether the files that have been read feed at least one of the named columns."""
+        return any(name in self.sources for name in names)
+
+    def _read_file(self, file: Path) -> Iterator[pl.DataFrame]:
+        """Yield one file's good rows, a chunk at a time."""
+        header_scorer = partial(score_header, kind=self.kind, layouts=self._layouts, chosen=self.options.columns)
+        arranger = None
+        for cells in read_cells(file, self.options, header_scorer):
+            if arranger is None:
+                self._settle_layout(cells)
+                arranger = ChunkArranger(
+                    self.kind, chosen=self.options.columns, layout=self.layout, folder_columns=folder_columns(file)
+                )
+            yield self._read_chunk(arranger.arrange(cells))
+
+    def _settle_layout(self, first_chunk: Cells) -> None:
+        """Take the layout from the first file, and refuse a later file that has another."""
+        layout = choose_layout(self._layouts, self.options.layout, Headers(first_chunk.headers))
+        if self.file_count == 1:
             self.layout = layout
-        elif layout is not self.layout and not (self.layout and cells.sparse and not layout):
+            return
+        only_lacks_signs = layout is None and first_chunk.sparse  # its rows may just have left those keys out
+        if layout is not self.layout and not only_lacks_signs:
             raise ButforError("its layout is not that of the files before it: import it apart")
-        return Arranger(self.kind, self.options.columns, self.layout, folder_columns(file))
 
-    def rows(self, chunk: Arranged) -> pl.DataFrame:
-        """One chunk's good rows."""
-        cells, raw = chunk.cells, chunk.raw
-        self._note(chunk)
-        bare = Spelling(cells.delimiter, bare=True)
-        plain = pl.DataFrame({column.name: column.read(raw[column.name], bare) for column in self.kind.columns})
+    def _read_chunk(self, chunk: ArrangedChunk) -> pl.DataFrame:
+        """Return a chunk's good rows with their types, and add to the digest and the counts."""
+        cells = chunk.cells
+        self._record_headers(chunk)
+        bare_spelling = Spelling(delimiter=cells.delimiter, bare=True)
+        bare = pl.DataFrame(
+            {column.name: column.read(chunk.text[column.name], bare_spelling) for column in self.kind.columns}
+        )
         if not self.kind.has_attributes:
-            self.digest.update(_meanings(self.kind, chunk, plain).write_csv(include_header=False).encode())
-        typed = plain.with_columns(self._typed(column, chunk, plain[column.name]) for column in chunk.feeds)
+            self.digest.update(_canonical_cells(self.kind, chunk, bare).write_csv(include_header=False).encode())
+        rows = bare.with_columns(self._read_column(column, chunk, bare[column.name]) for column in chunk.sources)
 
-        faults = [fault for column in chunk.feeds for fault in _faults(column, chunk, typed[column.name], self.layout)]
+        faults: list[RowFault] = []
+        for column in chunk.sources:
+            faults += _find_faults(column, chunk, rows[column.name], layout=self.layout)
         if self.kind.has_attributes:
-            headers = [header for header in cells.headers if header in self.others]
-            attributes, unsure = read_attributes(cells, headers, self._spelling(cells))
-            typed, faults = typed.hstack(attributes), faults + unsure
-            self.tabled.update(() if cells.sparse else map(attribute_name, headers))
+            headers = [header for header in cells.headers if header in self.other_headers]
+            attributes, attribute_faults = read_attributes(cells, headers, self._spelling(cells))
+            rows = rows.hstack(attributes)
+            faults += attribute_faults
+            if not cells.sparse:
+                self.tabular_attributes.update(map(attribute_name, headers))
         self._reject([*cells.faults, *faults])
+        return self._number_and_filter(rows, chunk, [fault.line for fault in faults])
 
-        row = pl.int_range(self._seen, self._seen + raw.height, eager=True)
-        typed = typed.with_columns(cells.lines.alias(LINE), row.alias(ROW), chunk.skipped.alias(SKIPPED))
-        self._seen, self.skipped = self._seen + raw.height, self.skipped + int(chunk.skipped.sum())
-        links = pl.all_horizontal(pl.col("^(user|anonymous)_id$").is_not_null()) & ("anonymous_id" in self.sources)
-        good = typed.filter(~pl.col(LINE).is_in([line for line, _ in faults]), ~pl.col(SKIPPED) | links)
-        return good.with_columns(pl.lit(self.parts).alias(PART)) if self.kind.name == "events" else good.drop(SKIPPED)
+    def _number_and_filter(self, rows: pl.DataFrame, chunk: ArrangedChunk, bad_lines: list[int]) -> pl.DataFrame:
+        """Add the reader's own columns, and leave out the bad rows and the skipped rows that make no link."""
+        row_numbers = pl.int_range(self._rows_seen, self._rows_seen + rows.height, eager=True)
+        self._rows_seen += rows.height
+        self.skipped += int(chunk.skipped.sum())
+        rows = rows.with_columns(chunk.cells.lines.alias(LINE), row_numbers.alias(ROW), chunk.skipped.alias(SKIPPED))
 
-    def _note(self, chunk: Arranged) -> None:
-        self.form = chunk.cells.form
-        for name, sources in chunk.sources.items():
-            if sources:
-                self.sources[name] = list(dict.fromkeys([*self.sources.get(name, ()), *sources]))
-        paths = [(column, feed, path) for column, feed in chunk.feeds.items() for path in feed.paths.values()]
-        self.follows_paths |= any(len(path) > 1 for *_, path in paths)
-        if self.kind.has_attributes:
-            # What a layout reads is an attribute all the same, as it would be without one; but not the id.
-            spent = {feed.sources[0] for column, feed, _ in paths if feed.expression is None or column.required}
-            spent |= {".".join(path) for *_, path in paths if len(path) > 1}
-        else:
-            spent = {name for *_, path in paths for name in (path[0], ".".join(path))}
-        self.others = dict.fromkeys(name for name in (*self.others, *chunk.cells.headers) if name not in spent)
+        has_both_ids = pl.all_horizontal(pl.col("^(user|anonymous)_id$").is_not_null())
+        makes_link = has_both_ids & ("anonymous_id" in self.sources)
+        good_rows = rows.filter(~pl.col(LINE).is_in(bad_lines), ~pl.col(SKIPPED) | makes_link)
+        if self.kind.name == "events":
+            return good_rows.with_columns(pl.lit(self.file_count).alias(PART))
+        return good_rows.drop(SKIPPED)
+
+    def _record_headers(self, chunk: ArrangedChunk) -> None:
+        """Add what a chunk shows to `sources`, `other_headers` and the other facts about the file."""
+        self.format_description = chunk.cells.format_description
+        for name, names_read in chunk.names_read.items():
+            if names_read:
+                self.sources[name] = list(dict.fromkeys([*self.sources.get(name, ()), *names_read]))
+
+        used_up = set()
+        for column, source in chunk.sources.items():
+            for path in source.paths.values():
+                if len(path) > 1:
+                    self.follows_paths = True
+                    used_up.add(".".join(path))
+                if not self.kind.has_attributes:
+                    used_up.add(path[0])
+            # What a layout reads is an attribute all the same, as it would be without one; but the id is not.
+            if self.kind.has_attributes and (source.expression is None or column.required):
+                used_up.add(source.names_in_file[0])
+        headers = (*self.other_headers, *chunk.cells.headers)
+        self.other_headers = dict.fromkeys(header for header in headers if header not in used_up)
 
     def _spelling(self, cells: Cells) -> Spelling:
-        given = self.options
-        return Spelling(cells.delimiter, given.time_format, given.positive_from, given.decimal, given.integer_ids)
+        return Spelling(
+            delimiter=cells.delimiter,
+            time_format=self.options.time_format,
+            positive_from=self.options.positive_from,
+            decimal=self.options.decimal,
+            integer_ids=self.options.integer_ids,
+        )
 
-    def _typed(self, column: Column, chunk: Arranged, plain: pl.Series) -> pl.Series:
-        """`plain` is the reading of the bare forms, which is all there is to most files."""
-        cells, spelling = chunk.raw[column.name], self._spelling(chunk.cells)
-        if any(header in chunk.cells.decimals for header in chunk.sources[column.name]):
+    def _read_column(self, column: KnownColumn, chunk: ArrangedChunk, bare: pl.Series) -> pl.Series:
+        """Return a column with its type. `bare` is its reading in the bare forms, which is all that most files need."""
+        cells = chunk.text[column.name]
+        spelling = self._spelling(chunk.cells)
+        if any(header in chunk.cells.decimal_headers for header in chunk.names_read[column.name]):
             spelling = replace(spelling, integer_ids=True)
-        if spelling == Spelling(spelling.delimiter) and plain.null_count() == cells.null_count():
-            return plain
-        if column.read is instants.instant and self._day_first is None:
+        has_no_options = spelling == Spelling(delimiter=spelling.delimiter)
+        if has_no_options and bare.null_count() == cells.null_count():
+            return bare
+        if column.read is instants.read_instant and self._day_first is None:
             self._day_first = instants.is_day_first(cells)
         return column.read(cells, replace(spelling, day_first=self._day_first)).alias(column.name)
 
-    def _reject(self, faults: list[tuple[int, str]]) -> None:
-        self.rejected += len({line for line, _ in faults})
-        for line, why in sorted(set(faults))[: SHOWN_FAULTS - len(self.faults)]:
-            self.faults.append(f"{self._part}line {line}{'' if why.startswith(',') else ': '}{why}")
-        if faults and not self.options.skip_bad_rows:
-            more = f" (and {self.rejected - 1:,} or more other bad rows)" * (self.rejected > 1)
-            layout = f". It was read as a {self.layout.name} file; --from plain does not" if self.layout else ""
-            raise ButforError(self.faults[0] + more + layout)
+    def _reject(self, faults: Sequence[RowFault]) -> None:
+        """Count a chunk's bad lines, and raise ButforError if there are any, unless they are to be skipped."""
+        self.rejected += len({fault.line for fault in faults})
+        if room := _REPORTED_FAULTS - len(self.faults):
+            in_order = sorted(set(faults), key=lambda fault: (fault.line, str(fault)))
+            self.faults += [f"{self._fault_prefix}{fault}" for fault in in_order[:room]]
+        if not faults or self.options.skip_bad_rows:
+            return
+        message = self.faults[0]
+        if self.rejected > 1:
+            message += f" (and {self.rejected - 1:,} or more other bad rows)"
+        if self.layout:
+            message += f". It was read as a {self.layout.name} file; --from plain does not"
+        raise ButforError(message)
 
 
-def _meanings(kind: FileKind, chunk: Arranged, plain: pl.DataFrame) -> pl.DataFrame:
-    """What is plain about each cell whatever the flags, or else its text: so 5.50 is 5,5. Columns that the first
-    release lacked count only where they are fed, so that a file without them has the digest that it had then."""
-    meanings, bare = dict[str, pl.Series](), Spelling(chunk.cells.delimiter, bare=True)
+def _canonical_cells(kind: FileKind, chunk: ArrangedChunk, bare: pl.DataFrame) -> pl.DataFrame:
+    """Return the text that goes into a file's digest: each cell's bare reading, or its own text if it has none.
+
+    So 5.50 and 5,5 are the same, and no option changes a cell. Digests are stored, and are part of the ids of imported
+    events, so this must never change for a file that could be read before. That is why the pricing columns count only
+    where the file feeds them, and the currency not at all.
+    """
+    bare_spelling = Spelling(delimiter=chunk.cells.delimiter, bare=True)
+    canonical: dict[str, pl.Series] = {}
     for column in kind.columns:
-        cells, read = chunk.raw[column.name], plain[column.name]
-        if column.read is numbers.reward:
-            read = numbers.number(cells, bare).fill_null(words.truth(cells, bare).cast(pl.Float64))
-        meant = read.cast(pl.String).fill_null(cells)
+        cells = chunk.text[column.name]
+        values = bare[column.name]
+        if column.read is numbers.read_reward:  # a rating counts as written, whatever reward it comes to
+            as_boolean = words.read_boolean(cells, bare_spelling).cast(pl.Float64)
+            values = numbers.read_number(cells, bare_spelling).fill_null(as_boolean)
+        text = values.cast(pl.String).fill_null(cells)
         if column.stands_in_for:
-            meanings[column.stands_in_for] = meanings[column.stands_in_for].fill_null(meant)
-        elif column != CURRENCY and (column in chunk.feeds or column not in PRICING):
-            meanings[column.name] = meant
-    return pl.DataFrame(meanings)
+            canonical[column.stands_in_for] = canonical[column.stands_in_for].fill_null(text)
+        elif column != CURRENCY and (column in chunk.sources or column not in PRICING):
+            canonical[column.name] = text
+    return pl.DataFrame(canonical)
 
 
-def _faults(column: Column, chunk: Arranged, typed: pl.Series, layout: Layout | None) -> Iterator[tuple[int, str]]:
-    cells = chunk.raw[column.name]
-    bad = typed.is_null() & cells.is_not_null()
-    if column.read in (numbers.number, numbers.ordinal, numbers.propensity) and not column.required and bad.any():
-        bad &= ~cells.str.strip_chars().is_in(numbers.DASHES)
+def _find_faults(
+    column: KnownColumn, chunk: ArrangedChunk, values: pl.Series, *, layout: Layout | None
+) -> Iterator[RowFault]:
+    """Yield a fault for each cell of a column that could not be read into `values`, or that is empty and required."""
+    cells = chunk.text[column.name]
+    is_bad = values.is_null() & cells.is_not_null()
+    is_numeric = column.read in (numbers.read_number, numbers.read_ordinal, numbers.read_propensity)
+    if is_numeric and not column.required and is_bad.any():
+        is_bad &= ~cells.str.strip_chars().is_in(numbers.DASHES)
     if column.required or column.stands_in_for:
-        beside = [name for name in column.blank_beside if name in chunk.raw.columns]
+        excusing = [name for name in column.blank_beside if name in chunk.text.columns]
         if layout and layout.kind == "events" and column.name == "item_id":  # a sale is money, whatever it was of
-            beside += ["value", "price"]
-        bad |= chunk.raw.select(pl.all_horizontal(pl.col(column.name, *beside).is_null())).to_series()
-    bad &= ~chunk.skipped
-    source = " or ".join(chunk.sources[column.name] or chunk.feeds[column].sources)
-    for line, cell in zip(chunk.cells.lines.filter(bad), cells.filter(bad).to_list(), strict=True):
-        why = "there is no value" if cell is None else f"{cell[:60]!r} is not {column.expects}"
-        yield line, f", column {source}: {why}"
+            excusing += ["value", "price"]
+        is_bad |= chunk.text.select(pl.all_horizontal(pl.col(column.name, *excusing).is_null())).to_series()
+    is_bad &= ~chunk.skipped
+
+    header = " or ".join(chunk.names_read[column.name] or chunk.sources[column].names_in_file)
+    for line, cell in zip(chunk.cells.lines.filter(is_bad), cells.filter(is_bad).to_list(), strict=True):
+        reason = "there is no value" if cell is None else f"{cell[:_QUOTED_CELL_LENGTH]!r} is not {column.expects}"
+        yield RowFault(line, reason, header)

@@ -1,4 +1,4 @@
-"""From what a person names (files, folders, globs or standard input) to chunks of cells."""
+"""Finding the files that a person names (files, folders, globs or standard input), and reading each in its format."""
 
 import glob
 import gzip
@@ -19,65 +19,91 @@ from butfor.errors import ButforError
 from butfor.files.cells import Cells
 from butfor.files.formats.delimited import read_delimited
 from butfor.files.formats.feed import read_feed
-from butfor.files.formats.lines import first_lines, numbered_lines
+from butfor.files.formats.lines import numbered_lines, take_first_lines
 from butfor.files.formats.records import read_json_array, read_json_lines
-from butfor.files.formats.tables import Likeness
+from butfor.files.formats.tables import HeaderScorer
 from butfor.files.options import ReadOptions
 
-_BOOKKEEPING = "_", ".", "~$"  # start the names of Spark's _SUCCESS and checksums, and of Office's locks
+_BOOKKEEPING_PREFIXES = ("_", ".", "~$")  # of Spark's _SUCCESS and checksums, and of Office's lock files
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
+# How each format starts.
+_GZIP_START = b"\x1f\x8b"
+_PARQUET_START = b"PAR1"
+_ZIP_START = b"PK\x03\x04"
+_XML_START = rb"(?:\xef\xbb\xbf)?\s*<(?:\?xml|!|[\w:]+[\s>]\s*[<\w])"
+_PEEKED_BYTES = 1024
 
-def files_in(paths: Sequence[Path]) -> list[Path]:
-    """Each file once, with those of a folder or a glob in order of name."""
-    return list(dict.fromkeys(chain.from_iterable(map(_files_in, paths))))
+
+def find_files(paths: Sequence[Path]) -> list[Path]:
+    """Return the files that these files, folders and globs name, each once.
+
+    Those of a folder or a glob come in order of name, without empty files and bookkeeping such as `_SUCCESS`. Any other
+    path is returned as it is, whether or not it exists.
+
+    Raises:
+        ButforError: A folder or a glob has no file to read.
+    """
+    return list(dict.fromkeys(chain.from_iterable(_expand(path) for path in paths)))
 
 
-def _files_in(path: Path) -> list[Path]:
+def _expand(path: Path) -> list[Path]:
+    """Return the files of one folder or glob, or else the path itself."""
     if path.is_dir():
-        inside = (each for each in path.rglob("*") if not any(map(_is_bookkeeping, each.relative_to(path).parts)))
-        found = sorted(each for each in inside if each.is_file() and each.stat().st_size)
+        inside = [entry for entry in path.rglob("*") if not any(map(_is_bookkeeping, entry.relative_to(path).parts))]
+        files = sorted(entry for entry in inside if entry.is_file() and entry.stat().st_size)
     elif not path.exists() and glob.has_magic(str(path)):
         matches = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
-        found = files_in([each for each in matches if not _is_bookkeeping(each.name) and each.stat().st_size])
+        files = find_files([match for match in matches if not _is_bookkeeping(match.name) and match.stat().st_size])
     else:
         return [path]
-    if not found:
+    if not files:
         raise ButforError(f"{path}: there is no file to read there")
-    return found
+    return files
 
 
 def _is_bookkeeping(name: str) -> bool:
-    return name.startswith(_BOOKKEEPING) and "=" not in name
+    return name.startswith(_BOOKKEEPING_PREFIXES) and "=" not in name
 
 
 def folder_columns(file: Path) -> dict[str, str]:
-    """What the `key=value` folders above a file say of all its rows."""
-    pairs = (folder.partition("=") for folder in file.parent.parts)
-    return {unquote(key): "" if value == _HIVE_NULL else unquote(value) for key, equals, value in pairs if equals}
+    """Return the columns that the `key=value` folders in a file's path give to all its rows, as Hive and Spark do."""
+    columns = {}
+    for folder in file.parent.parts:
+        key, equals, value = folder.partition("=")
+        if equals:
+            columns[unquote(key)] = "" if value == _HIVE_NULL else unquote(value)
+    return columns
 
 
-def read_cells(file: Path, options: ReadOptions, likeness: Likeness) -> Iterator[Cells]:
-    """A file's rows, in whichever format its first bytes show. `-` is standard input. Yields at least one chunk."""
+def read_cells(file: Path, options: ReadOptions, score_header: HeaderScorer) -> Iterator[Cells]:
+    """Yield a file's rows as chunks of text, in whichever format its first bytes show. There is at least one chunk.
+
+    `-` is standard input, and any format may be gzipped. `score_header` picks the header among a table's first lines.
+
+    Raises:
+        ButforError: The file cannot be opened, decoded or parsed.
+    """
     try:
         with ExitStack() as stack:
             stream: Any = sys.stdin.buffer if str(file) == "-" else stack.enter_context(file.open("rb"))
-            if stream.peek(2).startswith(b"\x1f\x8b"):
+            if stream.peek(len(_GZIP_START)).startswith(_GZIP_START):
                 stream = stack.enter_context(gzip.open(stream))
-            start = stream.peek(1024)
-            if start.startswith(b"PAR1"):
+            start = stream.peek(_PEEKED_BYTES)
+            if start.startswith(_PARQUET_START):
                 from butfor.files.formats.parquet import read_parquet
 
-                yield from read_parquet(_seekable(stream, stack))
-            elif start.startswith(b"PK\x03\x04"):
+                yield from read_parquet(_make_seekable(stream, stack))
+            elif start.startswith(_ZIP_START):
                 from butfor.files.formats.workbook import read_workbook
 
-                yield from read_workbook(_seekable(stream, stack), likeness, options.header, options.sheet)
-            elif re.match(rb"(?:\xef\xbb\xbf)?\s*<(?:\?xml|!|[\w:]+[\s>]\s*[<\w])", start):
+                workbook = _make_seekable(stream, stack)
+                yield from read_workbook(workbook, score_header, header=options.header, sheet_name=options.sheet)
+            elif re.match(_XML_START, start):
                 yield from read_feed(stream)
             else:
                 text = stack.enter_context(io.TextIOWrapper(stream, options.encoding, newline=""))
-                yield from _read_text(text, options, likeness)
+                yield from _read_text(text, options, score_header)
     except UnicodeError:
         raise ButforError(
             f"it is not {options.encoding.removesuffix('-sig')} text: save it as xlsx or as CSV in UTF-8, "
@@ -87,19 +113,20 @@ def read_cells(file: Path, options: ReadOptions, likeness: Likeness) -> Iterator
         raise ButforError(getattr(error, "strerror", None) or str(error)) from None
 
 
-def _read_text(text: IO[str], options: ReadOptions, likeness: Likeness) -> Iterator[Cells]:
+def _read_text(text: IO[str], options: ReadOptions, score_header: HeaderScorer) -> Iterator[Cells]:
+    """Read a text file as a JSON array, as JSON Lines or as delimited text, by how it starts."""
     lines = numbered_lines(text)
-    first = first_lines(lines)
-    start = "".join(line for _, line in first).lstrip()
+    first_lines = take_first_lines(lines)
+    start = "".join(line for _, line in first_lines).lstrip()
     if re.match(r"\[\s*\{", start):
-        return read_json_array(chain(first, lines))
+        return read_json_array(chain(first_lines, lines))
     if start.startswith("{"):
-        return read_json_lines(chain(first, lines))
-    return read_delimited(first, lines, likeness, options.header)
+        return read_json_lines(chain(first_lines, lines))
+    return read_delimited(first_lines, lines, score_header, header=options.header)
 
 
-def _seekable(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
-    """Parquet and xlsx are read from their ends."""
+def _make_seekable(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
+    """Return the stream, or a temporary copy of it if it cannot seek: Parquet and xlsx are read from their ends."""
     if isinstance(stream, io.BufferedReader) and stream.seekable():
         return stream
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115

@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
-from typing import Any
+from typing import IO, Any
 
 import orjson
 import polars as pl
@@ -16,17 +16,22 @@ import pyarrow.parquet
 from butfor.files.cells import as_cell
 
 _ROW_GROUP = 10_000
+_DENSE_FROM_ONE_IN = 20  # a column with a value in more than one row in this many is built whole
+_NEEDS_QUOTES = re.compile(r'[",\t\r\n]')
 
 
 @dataclass(frozen=True)
 class SparseTable:
-    """Rows that have only some of the columns. Where those are few, it is best written as frames."""
+    """A table whose rows are dictionaries, each with only some of the schema's columns.
+
+    Iterating over it yields frames, the first of them empty. That is the best way to write one with few columns.
+    """
 
     schema: pl.Schema
     rows: Generator[Mapping[str, Any], None, None]
 
     def close(self) -> None:
-        """Let go of whatever its rows come from."""
+        """Close the generator of the rows, which releases whatever it reads from."""
         self.rows.close()
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
@@ -35,52 +40,82 @@ class SparseTable:
             yield pl.DataFrame(chunk, self.schema)
 
 
-def write_sparse(file: Any, table: SparseTable, form: str, guarded: str) -> int:
-    """Row by row, as a frame would hold every empty cell. `form` is an extension. Returns how many rows."""
-    if form == ".parquet":
-        return _parquet(file, table)
-    if form not in (".csv", ".tsv"):
-        return sum(bool(file.write(orjson.dumps(row) + b"\n")) for row in table.rows)
-    places, formula = {name: place for place, name in enumerate(table.schema)}, re.compile(guarded, re.DOTALL)
+def write_sparse(file: IO[bytes], table: SparseTable, *, extension: str, formula_pattern: str) -> int:
+    """Write a sparse table to an open file without building its empty cells, and return the number of rows.
 
-    def write(row: Mapping[str, Any]) -> int:
+    `extension` gives the format: ".parquet", ".csv", ".tsv", or any other for JSON Lines. In CSV and TSV, a cell whose
+    start matches `formula_pattern` gets an apostrophe in front, so that a spreadsheet does not run it.
+    """
+    if extension == ".parquet":
+        return _write_parquet(file, table)
+    if extension in (".csv", ".tsv"):
+        separator = "," if extension == ".csv" else "\t"
+        return _write_delimited(file, table, separator=separator, formula_pattern=formula_pattern)
+    row_count = 0
+    for row in table.rows:
+        file.write(orjson.dumps(row) + b"\n")
+        row_count += 1
+    return row_count
+
+
+def _write_delimited(file: IO[bytes], table: SparseTable, *, separator: str, formula_pattern: str) -> int:
+    """Write a header and the rows as CSV or TSV, and return the number of rows."""
+    places = {name: place for place, name in enumerate(table.schema)}
+    formula = re.compile(formula_pattern, re.DOTALL)
+
+    def write_row(row: Mapping[str, Any]) -> None:
         cells = [""] * len(places)
         for name, value in row.items():
             text = as_cell(value)
-            text = "'" * bool(formula.match(text)) + text
-            cells[places[name]] = '"' + text.replace('"', '""') + '"' if re.search(r'[",\t\r\n]', text) else text
-        file.write(("," if form == ".csv" else "\t").join(cells).encode() + b"\n")
-        return 1
+            if formula.match(text):
+                text = "'" + text
+            if _NEEDS_QUOTES.search(text):
+                text = '"' + text.replace('"', '""') + '"'
+            cells[places[name]] = text
+        file.write(separator.join(cells).encode() + b"\n")
 
-    write({name: name for name in places})
-    return sum(map(write, table.rows))
+    write_row({name: name for name in places})
+    row_count = 0
+    for row in table.rows:
+        write_row(row)
+        row_count += 1
+    return row_count
 
 
-def _parquet(file: Any, table: SparseTable) -> int:
-    schema, rows = table.schema.to_frame().to_arrow().schema, 0
+def _write_parquet(file: IO[bytes], table: SparseTable) -> int:
+    """Write the rows as Parquet, a row group at a time, and return their number."""
+    schema = table.schema.to_frame().to_arrow().schema
+    row_count = 0
     with pyarrow.parquet.ParquetWriter(file, schema, write_statistics=False) as writer:
         while chunk := list(islice(table.rows, _ROW_GROUP)):
-            stated: dict[str, dict[int, Any]] = defaultdict(dict)
+            values_by_column: dict[str, dict[int, Any]] = defaultdict(dict)
             for place, row in enumerate(chunk):
                 for name, value in row.items():
-                    stated[name][place] = value
-            columns = [_sparse_array(stated[field.name], len(chunk), field.type) for field in schema]
+                    values_by_column[name][place] = value
+            columns = [_sparse_array(values_by_column[field.name], len(chunk), field.type) for field in schema]
             writer.write_table(pyarrow.Table.from_arrays(columns, schema=schema))
-            rows += len(chunk)
-    return rows
+            row_count += len(chunk)
+    return row_count
 
 
-def _sparse_array(values: Mapping[int, Any], length: int, kind: Any) -> Any:
-    """In pieces, so that the gaps between the values take no room."""
-    if len(values) * 20 > length:
-        return pyarrow.array(map(values.get, range(length)), kind)
-    gap, pieces, done = _nulls(kind), list[Any](), 0
-    for place, value in values.items():
-        pieces += gap[: place - done], pyarrow.array([value], kind)
-        done = place + 1
-    return pyarrow.chunked_array([*pieces, gap[: length - done]], kind)
+def _sparse_array(values_by_place: Mapping[int, Any], length: int, arrow_type: Any) -> Any:
+    """Return an Arrow array with these values, and null elsewhere.
+
+    If the values are few, the array is in pieces, and its gaps are slices of one shared array, which take no room.
+    """
+    if len(values_by_place) * _DENSE_FROM_ONE_IN > length:
+        return pyarrow.array(map(values_by_place.get, range(length)), arrow_type)
+    nulls = _shared_nulls(arrow_type)
+    pieces = []
+    next_place = 0
+    for place, value in values_by_place.items():
+        pieces.append(nulls[: place - next_place])
+        pieces.append(pyarrow.array([value], arrow_type))
+        next_place = place + 1
+    pieces.append(nulls[: length - next_place])
+    return pyarrow.chunked_array(pieces, arrow_type)
 
 
 @cache
-def _nulls(kind: Any) -> Any:
-    return pyarrow.nulls(_ROW_GROUP, kind)
+def _shared_nulls(arrow_type: Any) -> Any:
+    return pyarrow.nulls(_ROW_GROUP, arrow_type)

@@ -1,11 +1,11 @@
-"""Frames into a file of the format that its name asks for, a chunk at a time."""
+"""Writing frames to a file, a chunk at a time, in the format that the file's name asks for."""
 
 import gzip
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
@@ -13,45 +13,45 @@ from butfor.errors import ButforError
 from butfor.files.formats.tables import FORMULA
 from butfor.files.sparse import SparseTable, write_sparse
 
-# For output that programs join on: only what could do harm, so not an id like -Kx9.
+# A narrower FORMULA, for output that programs join on. It matches only what could do harm, so not an id like -Kx9.
 HARMFUL = r"'*(?:=|[@\t\r+-].*[(|!])"
-FORMATS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
-_FEW_COLUMNS = 50  # up to this many, JSON Lines has a null for each that a row lacks
+EXTENSIONS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+
+_FEW_COLUMNS = 50  # a sparse table with up to this many is written as frames, so JSON Lines has a null for each gap
+_TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.6fZ"
 
 
-def write_table(path: Path, frames: Iterable[pl.DataFrame], guarded: str = FORMULA) -> int:
-    """Returns how many rows it wrote. `-` is CSV on standard output. The first frame gives the columns, so there must
-    be one."""
-    form = ".csv" if str(path) == "-" else Path(path.name.lower().removesuffix(".gz")).suffix
-    if form not in FORMATS:
-        raise ButforError(f"{path}: the name must end in one of {', '.join(FORMATS)}")
-    with _replacing(path) as file:
+def write_table(path: Path, frames: Iterable[pl.DataFrame], formula_pattern: str = FORMULA) -> int:
+    """Write frames to a file in the format of its extension, and return the number of rows.
+
+    The name may also end in `.gz`, and `-` means CSV on standard output. The file appears only once it is whole. The
+    first frame gives the columns, so there must be one. In CSV and TSV, a cell whose start matches `formula_pattern`
+    gets an apostrophe in front, so that a spreadsheet does not run it.
+
+    Raises:
+        ButforError: The extension is unknown, or the file cannot be written.
+    """
+    extension = ".csv" if str(path) == "-" else Path(path.name.lower().removesuffix(".gz")).suffix
+    if extension not in EXTENSIONS:
+        raise ButforError(f"{path}: the name must end in one of {', '.join(EXTENSIONS)}")
+    with _open_atomically(path) as file:
         if isinstance(frames, SparseTable) and len(frames.schema) > _FEW_COLUMNS:
-            return write_sparse(file, frames, form, guarded)
-        if form == ".parquet":
-            return _parquet(file, frames)
-        rows = 0
-        for number, frame in enumerate(frames):
-            frame = frame.with_columns(pl.col(pl.Datetime).dt.strftime("%Y-%m-%dT%H:%M:%S%.6fZ"))
-            if form in (".csv", ".tsv"):
-                frame, separator = _inert(frame, guarded), "," if form == ".csv" else "\t"
-                text = frame.write_csv(include_header=not number, separator=separator)
-            else:
-                text = frame.write_ndjson()
-            file.write(text.encode())
-            rows += frame.height
-        return rows
+            return write_sparse(file, frames, extension=extension, formula_pattern=formula_pattern)
+        if extension == ".parquet":
+            return _write_parquet(file, frames)
+        return _write_text(file, frames, extension=extension, formula_pattern=formula_pattern)
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[Any]:
-    """The file appears only once it is whole."""
+def _open_atomically(path: Path) -> Iterator[Any]:
+    """Open a temporary file for writing bytes, and move it to `path` if the block succeeds."""
     if str(path) == "-":
         yield sys.stdout.buffer
         return
     partial = path.with_name(f".{path.name}.partial")
+    open_file = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(partial, "wb") as file:
+        with open_file(partial, "wb") as file:
             yield file
         partial.replace(path)
     except OSError as error:
@@ -60,23 +60,39 @@ def _replacing(path: Path) -> Iterator[Any]:
         partial.unlink(missing_ok=True)
 
 
-def _inert(frame: pl.DataFrame, guarded: str) -> pl.DataFrame:
-    """No cell or header that a spreadsheet would run. Imports take the apostrophe off again."""
-    pattern = f"(?s)^({guarded})"
+def _write_text(file: IO[bytes], frames: Iterable[pl.DataFrame], *, extension: str, formula_pattern: str) -> int:
+    """Write frames as CSV, TSV or JSON Lines, and return the number of rows."""
+    row_count = 0
+    for number, frame in enumerate(frames):
+        frame = frame.with_columns(pl.col(pl.Datetime).dt.strftime(_TIME_FORMAT))
+        if extension in (".csv", ".tsv"):
+            separator = "," if extension == ".csv" else "\t"
+            text = _escape_formulas(frame, formula_pattern).write_csv(include_header=number == 0, separator=separator)
+        else:
+            text = frame.write_ndjson()
+        file.write(text.encode())
+        row_count += frame.height
+    return row_count
+
+
+def _escape_formulas(frame: pl.DataFrame, formula_pattern: str) -> pl.DataFrame:
+    """Put an apostrophe before each cell and header that a spreadsheet would run. Imports take it off again."""
+    pattern = f"(?s)^({formula_pattern})"
     frame = frame.with_columns(pl.col(pl.String).str.replace(pattern, "'$1"))
     frame.columns = pl.Series(frame.columns).str.replace(pattern, "'$1").to_list()
     return frame
 
 
-def _parquet(file: Any, frames: Iterable[pl.DataFrame]) -> int:
+def _write_parquet(file: IO[bytes], frames: Iterable[pl.DataFrame]) -> int:
+    """Write frames as Parquet, with the schema of the first, and return the number of rows."""
     import pyarrow.parquet
 
     tables = (frame.to_arrow() for frame in frames)
     first = next(tables)
     with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
         writer.write_table(first)
-        rows: int = first.num_rows
+        row_count: int = first.num_rows
         for table in tables:
             writer.write_table(table)
-            rows += table.num_rows
-    return rows
+            row_count += table.num_rows
+    return row_count

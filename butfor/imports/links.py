@@ -1,4 +1,4 @@
-"""Importing links: from a file of them, or from the events that carry both ids."""
+"""Storing links between anonymous ids and users: from a file of links, or from the events that carry both ids."""
 
 import polars as pl
 
@@ -13,54 +13,66 @@ from butfor.times import NEVER, now
 _PAIR = ["anonymous_id", "user_id"]
 
 
-def import_links(database: Database, staged: Staged) -> int:
-    """Store a checked file of links. Returns how many new ones hold."""
+def store_links(database: Database, rows: Staged) -> int:
+    """Store a checked file of links as one import, and return how many new links hold."""
     with import_lock(database):
         with database.write() as connection:
-            changeset_id = begin_changeset(connection, "links", file=staged.reader.name)
-        if made := write_links(database, staged, changeset_id):
+            changeset_id = begin_changeset(connection, "links", file=rows.reader.name)
+        link_count = write_links(database, rows, changeset_id)
+        if link_count:
             with database.write() as connection:
-                publish_changeset(connection, changeset_id, made)
-        return made
+                publish_changeset(connection, changeset_id, link_count)
+        return link_count
 
 
-def write_links(database: Database, staged: Staged, changeset_id: int) -> int:
-    """Each pair of ids in the file, but for those that an erasure covers. Returns how many new links hold. A row with
-    no time is taken to be older than any erasure or undoing."""
-    arrival, tombstones, made = now(), Tombstones(), 0
-    for chunk in _pairs(staged).iter_slices(LINKS_AT_ONCE):
+def write_links(database: Database, rows: Staged, changeset_id: int) -> int:
+    """Write each pair of an anonymous id and a user in the rows into a changeset, and return how many new links hold.
+
+    Pairs that an erasure covers are left out. A row with no time is taken to be older than any erasure or undoing.
+    """
+    arrival = now()
+    tombstones = Tombstones()
+    link_count = 0
+    for chunk in _distinct_pairs(rows).iter_slices(LINKS_AT_ONCE):
         with database.write_chunk() as connection:
             tombstones = tombstones.updated(connection)
-            erased = tombstones.among([*chunk["anonymous_id"], *chunk["user_id"]])
-            rows = [
-                {**link_row(guest, user_id, at or arrival, arrival), "batch_id": changeset_id, "undated": at is None}
-                for guest, user_id, at in chunk.iter_rows()
-                if all((at or NEVER) > erased[id_] for id_ in (guest, user_id) if id_ in erased)
-            ]
-            made += add_links(connection, rows)
-    return made
+            erased_until = tombstones.among([*chunk["anonymous_id"], *chunk["user_id"]])
+            links = []
+            for anonymous_id, user_id, timestamp in chunk.iter_rows():
+                erasures = [erased_until[id_] for id_ in (anonymous_id, user_id) if id_ in erased_until]
+                if erasures and (timestamp or NEVER) <= max(erasures):
+                    continue
+                link = link_row(anonymous_id, user_id, timestamp or arrival, arrival)
+                links.append({**link, "batch_id": changeset_id, "undated": timestamp is None})
+            link_count += add_links(connection, links)
+    return link_count
 
 
-def guests_of_the_erased(database: Database, staged: Staged, tombstones: Tombstones) -> dict[str, int]:
-    """The anonymous ids that the file would have linked to an erased user, each with the erasure's time."""
+def find_erased_anonymous_ids(database: Database, rows: Staged, tombstones: Tombstones) -> dict[str, int]:
+    """Return the anonymous ids that the rows would have linked to a user, had that user not been erased since.
+
+    Each comes with the time, in microseconds, up to which the erasure covers its rows. An id that is linked to someone
+    already is not included.
+    """
     if not tombstones.times:
         return {}
-    firsts = _pairs(staged).unique("anonymous_id", keep="first")
-    erased = tombstones.among(firsts["user_id"].unique())
-    theirs = firsts.filter(pl.col("user_id").is_in(list(erased))).iter_rows()
+    first_links = _distinct_pairs(rows).unique("anonymous_id", keep="first")
+    erased_until = tombstones.among(first_links["user_id"].unique())
+    links_to_erased = first_links.filter(pl.col("user_id").is_in(list(erased_until)))
+    erased_ids = {}
     with database.read() as connection:
-        return {
-            guest: erased[user_id]
-            for guest, user_id, at in theirs
-            if (at or NEVER) <= erased[user_id] and len(ids_of_person(connection, guest)) == 1
-        }
+        for anonymous_id, user_id, timestamp in links_to_erased.iter_rows():
+            is_covered = (timestamp or NEVER) <= erased_until[user_id]
+            if is_covered and len(ids_of_person(connection, anonymous_id)) == 1:
+                erased_ids[anonymous_id] = erased_until[user_id]
+    return erased_ids
 
 
-def _pairs(staged: Staged) -> pl.DataFrame:
-    """Each `anonymous_id` and `user_id` with its earliest `timestamp`, oldest first."""
-    frames = (_earliest(frame.drop_nulls(_PAIR)) for frame in staged.frames([*_PAIR, "timestamp"]))
-    return _earliest(pl.concat(frames)).sort("timestamp", nulls_last=True, maintain_order=True)
+def _distinct_pairs(rows: Staged) -> pl.DataFrame:
+    """Return each pair of `anonymous_id` and `user_id` with its earliest `timestamp`, oldest first."""
+    frames = (_earliest_of_each_pair(frame.drop_nulls(_PAIR)) for frame in rows.frames([*_PAIR, "timestamp"]))
+    return _earliest_of_each_pair(pl.concat(frames)).sort("timestamp", nulls_last=True, maintain_order=True)
 
 
-def _earliest(rows: pl.DataFrame) -> pl.DataFrame:
+def _earliest_of_each_pair(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.group_by(_PAIR, maintain_order=True).agg(pl.min("timestamp"))

@@ -1,4 +1,4 @@
-"""The imports that can be taken back."""
+"""Listing the imports that can be taken back. This module loads no Polars."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,15 @@ from sqlalchemy import Connection, select
 from butfor.database.schema import changesets
 from butfor.errors import NotFoundError
 
-LOGS = "impressions", "events", "links"
+LOG_KINDS = ("impressions", "events", "links")
 
 
 @dataclass(frozen=True)
-class Import:
-    """An imported log, or a snapshot of `items`."""
+class StoredImport:
+    """An imported log of impressions, events or links, or a snapshot, whose kind is "items".
+
+    `rows` is how many it stored, and `imported_at` is in microseconds since 1970.
+    """
 
     id: int
     kind: str
@@ -21,18 +24,23 @@ class Import:
     imported_at: int
 
 
-def list_imports(connection: Connection) -> list[Import]:
-    """Oldest first."""
-    table = changesets
-    query = select(*table.c["id", "kind", "file", "row_count", "created_at"]).order_by(table.c.id)
-    query = query.where(
-        table.c.kind.in_(LOGS) | table.c.snapshot, table.c.revision.is_not(None), table.c.settled.is_(None)
+def list_imports(connection: Connection) -> list[StoredImport]:
+    """Return the imported logs and the snapshots that can still be undone, oldest first."""
+    query = (
+        select(*changesets.c["id", "kind", "file", "row_count", "created_at"])
+        .where(
+            changesets.c.kind.in_(LOG_KINDS) | changesets.c.snapshot,
+            changesets.c.revision.is_not(None),
+            changesets.c.settled.is_(None),
+        )
+        .order_by(changesets.c.id)
     )
-    return [Import(*row) for row in connection.execute(query)]
+    return [StoredImport(*row) for row in connection.execute(query)]
 
 
-def find_import(connection: Connection, import_id: int) -> Import:
-    """One of those."""
-    if found := next((each for each in list_imports(connection) if each.id == import_id), None):
-        return found
+def find_import(connection: Connection, import_id: int) -> StoredImport:
+    """Return the import with this id, or raise NotFoundError if it is not among those that can still be undone."""
+    for stored in list_imports(connection):
+        if stored.id == import_id:
+            return stored
     raise NotFoundError(f"there is no import {import_id}: see `butfor imports list`")

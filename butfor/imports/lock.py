@@ -16,24 +16,31 @@ from butfor.log.deletion import delete_import
 
 @contextmanager
 def import_lock(database: Database) -> Iterator[None]:
-    """Hold this to write a changeset in steps. It clears away whatever is left unpublished, and many changes to the
-    catalogue get their checkpoint."""
+    """Hold the lock that whoever writes a changeset in several transactions must have, for a `with` block.
+
+    Unpublished changesets are deleted before and after the block, so a failed import leaves nothing. If the block
+    succeeds and the catalogue has had many changes, it gets a new checkpoint.
+
+    Raises:
+        BusyError: Another process holds the lock.
+    """
     with database.lock("import"):
-        _sweep(database)  # after a process that was killed
+        _delete_hidden_changesets(database)  # a process that was killed may have left some
         try:
             yield
         finally:
             with suppress(LockLostError, *FAILURES):  # the rows stay invisible, and the next holder tries again
-                _sweep(database)
+                _delete_hidden_changesets(database)
     keep_checkpoint(database)
 
 
-def _sweep(database: Database) -> None:
+def _delete_hidden_changesets(database: Database) -> None:
+    """Delete the rows of the changesets that were never published, and of the imports that are being undone."""
     with database.read() as connection:
         hidden = connection.execute(select(changesets.c.id, changesets.c.kind).where(HIDDEN)).all()
     for changeset_id, kind in hidden:
         delete_import(database, changeset_id)
-        if kind != UNDOING:  # the catalogue keeps its history
+        if kind != UNDOING:  # the catalogue keeps the history of an import that was once visible
             for table in item_changes, alias_changes, user_changes:
                 delete_in_chunks(database, table, table.c.batch_id == changeset_id)
         last_step = update(changesets).values(kind=UNDONE) if kind == UNDOING else delete(changesets)

@@ -1,6 +1,6 @@
-"""Importing logs of impressions and of events."""
+"""Storing a checked file of impressions or of events in the log."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain, compress
 
 import polars as pl
@@ -11,11 +11,11 @@ from butfor.database.changesets import begin_changeset, publish_changeset
 from butfor.database.database import Database
 from butfor.database.schema import changesets, item_changes
 from butfor.files.reader import LINE, ROW
-from butfor.imports.links import guests_of_the_erased, write_links
+from butfor.imports.links import find_erased_anonymous_ids, write_links
 from butfor.imports.lock import import_lock
-from butfor.imports.orders import SO_FAR
+from butfor.imports.orders import CUMULATIVE
 from butfor.imports.records import write_in_chunks
-from butfor.imports.refunds import as_steps
+from butfor.imports.refunds import split_cumulative_refunds
 from butfor.imports.staging import Staged
 from butfor.log.importing import DIGEST_LENGTH, drop_rows_held, drop_rows_of, write_imported
 from butfor.log.reader import LogReader
@@ -23,104 +23,153 @@ from butfor.people.tombstones import Tombstones
 from butfor.times import now
 
 
-def import_impressions(database: Database, staged: Staged, source: str) -> int:
-    """Store a checked file of impressions. Returns how many rows were new. `source` is for rows that name none."""
-    digest = staged.reader.digest.hexdigest()
+def import_impressions(database: Database, rows: Staged, default_source: str) -> int:
+    """Store a checked file of impressions as one import, and return how many rows were new.
+
+    `default_source` is for rows that name none. A file that has been imported before adds nothing. Rows with no reward
+    yet, those of erased users, and those of an export that the log has already are left out.
+    """
+    digest = rows.reader.digest.hexdigest()
     with import_lock(database):
         with database.read() as connection:
             if connection.scalar(select(changesets.c.id).filter_by(digest=digest)):
                 return 0
-        changeset = _LogImport(database, staged, "impressions", digest=digest)
-        for chunk in staged.chunks(database):
-            closed = chunk.drop_nulls("reward")
-            changeset.write(closed.with_columns(pl.col("source").fill_null(source)))
-        if "arm" in staged.reader.sources:
-            changeset.rows -= drop_rows_held(database, changeset.id)
+        changeset = _LogImport(database, rows, kind="impressions", digest=digest)
+        for chunk in rows.transaction_chunks(database):
+            with_rewards = chunk.drop_nulls("reward")
+            changeset.write(with_rewards.with_columns(pl.col("source").fill_null(default_source)))
+        is_own_export = "arm" in rows.reader.sources
+        if is_own_export:
+            changeset.row_count -= drop_rows_held(database, changeset.id)
         return changeset.publish()
 
 
-def import_events(database: Database, rows: Staged, events: Staged, type_: str | None) -> int:
-    """Store a checked file's `events`, and the links that its `rows` make. Returns how many events were new. `type_`
-    is the one that was given for rows that name none."""
+def store_events(database: Database, rows: Staged, events: Staged, *, default_type: str | None) -> int:
+    """Store a file's `events`, and the links that its own `rows` make, as one import. Return how many events were new.
+
+    An event with no id gets one that the same file would give again, so importing it twice adds nothing. That id also
+    depends on `default_type`, the type that was given for rows that name none.
+    """
+    digest = _digest_of_events(rows, default_type)
+    made_up_id = pl.format(f"{digest[:DIGEST_LENGTH]}-{{}}", ROW)
+    has_links = {"user_id", "anonymous_id"} <= rows.reader.sources.keys()
+    arrival = now()
+    with import_lock(database):
+        changeset = _LogImport(database, events, kind="events", digest=digest)
+        if has_links:
+            changeset.erased_anonymous_ids = find_erased_anonymous_ids(database, rows, changeset.tombstones)
+        is_itemised = pl.col("order_id").is_in(_orders_with_and_without_items(events).implode())
+        is_beside_items = pl.col("item_id").is_null() & ~pl.col(CUMULATIVE) & is_itemised
+        for chunk in events.transaction_chunks(database):
+            chunk = chunk.drop(LINE).with_columns(
+                pl.col("event_id").fill_null(made_up_id),
+                received_at=pl.lit(arrival, pl.Int64),
+                beside_items=pl.when(is_beside_items).then(True),
+            )
+            changeset.write(_without_cumulative_refunds(database, chunk), default_time=arrival)
+        if has_links:
+            changeset.link_count = write_links(database, rows, changeset.id)
+        return changeset.publish()
+
+
+def _digest_of_events(rows: Staged, default_type: str | None) -> str:
+    """Return the file's digest in hexadecimal. It includes the default type only if some row needs it."""
     digest = rows.reader.digest.copy()
     if any(frame["type"].has_nulls() for frame in rows.frames(["type"])):
-        digest.update((type_ or "click").encode())
-    # An id that the same file would give again, so that importing it twice adds nothing.
-    own_id = pl.format(f"{digest.hexdigest()[:DIGEST_LENGTH]}-{{}}", ROW)
-    has_links, arrival = {"user_id", "anonymous_id"} <= rows.reader.sources.keys(), now()
-    with import_lock(database):
-        changeset = _LogImport(database, events, "events", digest=digest.hexdigest())
-        if has_links:
-            changeset.erased_guests = guests_of_the_erased(database, rows, changeset.tombstones)
-        is_itemised = pl.col("order_id").is_in(_orders_with_items_and_more(events).implode())
-        for chunk in events.chunks(database):
-            chunk = chunk.drop(LINE).with_columns(
-                pl.col("event_id").fill_null(own_id),
-                received_at=pl.lit(arrival, pl.Int64),
-                beside_items=pl.when(pl.col("item_id").is_null(), ~pl.col(SO_FAR), is_itemised).then(True),
-            )
-            if chunk[SO_FAR].any():
-                with database.read() as connection:
-                    steps = as_steps(LogReader(connection, now()), chunk.filter(SO_FAR))
-                chunk = pl.concat([chunk.filter(~pl.col(SO_FAR)), steps])
-            changeset.write(chunk.drop(SO_FAR), undated=arrival)
-        if has_links:
-            changeset.links = write_links(database, rows, changeset.id)
-        return changeset.publish()
+        digest.update((default_type or "click").encode())
+    return digest.hexdigest()
 
 
-def _orders_with_items_and_more(staged: Staged) -> pl.Series:
-    """Those that have rows with an item, and one without, such as for postage."""
+def _orders_with_and_without_items(events: Staged) -> pl.Series:
+    """Return the ids of the orders that have events with an item, and also one without, such as for postage."""
 
-    def orders(where: pl.Expr) -> pl.Series:
-        frames = staged.frames(["order_id", "item_id", SO_FAR])
-        return pl.concat(frame.filter(where)["order_id"].drop_nulls().unique() for frame in frames)
+    def order_ids(condition: pl.Expr) -> pl.Series:
+        frames = events.frames(["order_id", "item_id", CUMULATIVE])
+        return pl.concat(frame.filter(condition)["order_id"].drop_nulls().unique() for frame in frames)
 
-    itemless = orders(pl.col("item_id").is_null() & ~pl.col(SO_FAR))
-    return orders(pl.col("item_id").is_not_null() & pl.col("order_id").is_in(itemless.implode()))
+    with_itemless_event = order_ids(pl.col("item_id").is_null() & ~pl.col(CUMULATIVE))
+    return order_ids(pl.col("item_id").is_not_null() & pl.col("order_id").is_in(with_itemless_event.implode()))
+
+
+def _without_cumulative_refunds(database: Database, events: pl.DataFrame) -> pl.DataFrame:
+    """Replace each order's total of refunds by the single refunds to store, and drop the column that marks totals."""
+    if events[CUMULATIVE].any():
+        with database.read() as connection:
+            refunds = split_cumulative_refunds(LogReader(connection, now()), events.filter(CUMULATIVE))
+        events = pl.concat([events.filter(~pl.col(CUMULATIVE)), refunds])
+    return events.drop(CUMULATIVE)
 
 
 class _LogImport:
-    """One file's changeset, while it is being written."""
+    """The changeset of one file of impressions or events, while it is being written under the import lock.
 
-    def __init__(self, database: Database, staged: Staged, kind: str, **details: str) -> None:
-        self.database, self.staged, self.kind = database, staged, kind
-        self.rows = self.links = 0
-        self.erased_guests: Mapping[str, int] = {}
+    Attributes:
+        id: The changeset's id.
+        tombstones: The erasures that there were when it began.
+        erased_anonymous_ids: Further ids whose rows are left out, each with the time up to which they are.
+        row_count: How many rows have been written.
+        link_count: How many links have been made.
+    """
+
+    def __init__(self, database: Database, rows: Staged, *, kind: str, digest: str) -> None:
+        self._database = database
+        self._rows = rows
+        self._kind = kind
+        self.row_count = 0
+        self.link_count = 0
+        self.erased_anonymous_ids: Mapping[str, int] = {}
         with database.write() as connection:
-            self.id = begin_changeset(connection, kind, file=staged.reader.name, **details)
+            self.id = begin_changeset(connection, kind, file=rows.reader.name, digest=digest)
             self.tombstones = Tombstones().updated(connection)
 
-    def write(self, rows: pl.DataFrame, undated: int | None = None) -> None:
-        """All but the rows that an erasure covers. `undated` is the time for those that have none."""
-        rows = rows.drop(ROW, strict=False)
-        if self.tombstones.times and (
-            erased := {**self.erased_guests, **self.tombstones.among(rows["user_id"].unique())}
-        ):
-            until = pl.col("user_id").replace_strict(erased, default=None, return_dtype=pl.Int64)
-            rows = rows.filter(until.is_null() | (pl.col("timestamp") > until))
-        if undated is not None:
-            rows = rows.with_columns(pl.col("timestamp").fill_null(undated))
-        with self.database.write_chunk() as connection:
-            self.rows += write_imported(connection, self.kind, self.id, rows)
+    def write(self, chunk: pl.DataFrame, *, default_time: int | None = None) -> None:
+        """Write a chunk in one transaction, except for the rows that an erasure covers.
+
+        `default_time` is given to the rows that have no time, after they have been taken as older than any erasure.
+        """
+        chunk = self._drop_erased(chunk.drop(ROW, strict=False))
+        if default_time is not None:
+            chunk = chunk.with_columns(pl.col("timestamp").fill_null(default_time))
+        with self._database.write_chunk() as connection:
+            self.row_count += write_imported(connection, self._kind, self.id, chunk)
+
+    def _drop_erased(self, chunk: pl.DataFrame) -> pl.DataFrame:
+        if not self.tombstones.times:
+            return chunk
+        erased = {**self.erased_anonymous_ids, **self.tombstones.among(chunk["user_id"].unique())}
+        if not erased:
+            return chunk
+        erased_until = pl.col("user_id").replace_strict(erased, default=None, return_dtype=pl.Int64)
+        return chunk.filter(erased_until.is_null() | (pl.col("timestamp") > erased_until))
 
     def publish(self) -> int:
-        """Add the file's new items to the catalogue, and make it all visible. Returns how many rows it has."""
-        if not (self.rows or self.links):
-            return 0
-        with self.database.read() as connection:
-            catalogue = load_catalogue(connection)
-            snapshots = select(changesets.c.id).where(changesets.c.snapshot)
-            patch = {"available": False} if connection.scalar(snapshots) else {}
-            since = Tombstones(revision=self.tombstones.revision).updated(connection)
-        named = self.staged.distinct("item_id").to_list()
-        new = compress(named, ~catalogue.knows(named))
-        write_in_chunks(self.database, item_changes, self.id, [(item_id, patch) for item_id in new])
+        """Add the file's new items to the catalogue, make everything visible, and return the number of rows.
 
-        of_users = self.staged.reader.sources.keys() & {"anonymous_id"} | {"user_id"}
-        erased = since.among(chain.from_iterable(map(self.staged.distinct, of_users))) if since.times else {}
-        with self.database.write() as connection:
-            if erased:  # while the import ran
-                self.rows -= drop_rows_of(connection, self.kind, self.id, erased)
-            publish_changeset(connection, self.id, self.rows)
-        return self.rows
+        A changeset with no rows and no links stays unpublished, and is deleted when the lock is released.
+        """
+        if not (self.row_count or self.link_count):
+            return 0
+        with self._database.read() as connection:
+            catalogue = load_catalogue(connection)
+            has_snapshot = connection.scalar(select(changesets.c.id).where(changesets.c.snapshot))
+            new_tombstones = Tombstones(revision=self.tombstones.revision).updated(connection)
+
+        item_ids = self._rows.distinct("item_id").to_list()
+        new_item_ids = compress(item_ids, ~catalogue.knows(item_ids))
+        patch = {"available": False} if has_snapshot else {}  # a snapshot has listed all that is on sale
+        changes = [(item_id, patch) for item_id in new_item_ids]
+        write_in_chunks(self._database, item_changes, changes, changeset_id=self.id)
+
+        erased_meanwhile = new_tombstones.among(self._ids_of_people()) if new_tombstones.times else {}
+        with self._database.write() as connection:
+            if erased_meanwhile:
+                self.row_count -= drop_rows_of(connection, self._kind, self.id, erased_meanwhile)
+            publish_changeset(connection, self.id, self.row_count)
+        return self.row_count
+
+    def _ids_of_people(self) -> Iterable[str]:
+        """Return the file's user ids, and its anonymous ids if it has any."""
+        user_ids = self._rows.distinct("user_id")
+        if "anonymous_id" in self._rows.reader.sources:
+            return chain(user_ids, self._rows.distinct("anonymous_id"))
+        return user_ids

@@ -1,4 +1,8 @@
-"""From the rows of a file of events to the events themselves: their types, their guests and their money."""
+"""Turning the rows of a file of events into the events themselves: their types, their guests and their money.
+
+Each row is first read by itself, as a "line". If the file says anything about whole orders, such as their totals,
+status or refunds, each order's lines are then worked on together.
+"""
 
 from collections.abc import Collection
 
@@ -7,136 +11,188 @@ import polars as pl
 from butfor.files.reader import LINE, PART, ROW, SKIPPED, FileReader
 from butfor.ids import MAX_ID_LENGTH
 from butfor.imports.staging import Staged
-from butfor.log.history import DIGITS
+from butfor.log.money import DIGITS
 from butfor.settings import Settings
 
-COLUMNS = (
-    *("user_id", "anonymous_id", "item_id", "type", "value", "timestamp"),
-    *("event_id", "order_id", "recommendation_id"),
+EVENT_COLUMNS = (
+    "user_id",
+    "anonymous_id",
+    "item_id",
+    "type",
+    "value",
+    "timestamp",
+    "event_id",
+    "order_id",
+    "recommendation_id",
 )
-# Marks a row that has all that was refunded of its order so far; with no value, of an order that was cancelled.
-SO_FAR = "so_far"
+# Marks a refund that is the total of all that its order has had so far. With no value, the order was cancelled.
+CUMULATIVE = "cumulative"
+NO_SALE_STATUSES = ["unpaid", "cancelled"]
 
 _REFUND_TYPES = r"(?i)^(refund|return)(s|ed)?$"
-_RECORD = pl.col(PART).cast(pl.Int64) * 2**40 + pl.col(LINE)  # the members of one list share it
+# The number of the file's record that a row came from. The members of one list share it.
+_RECORD = pl.col(PART).cast(pl.Int64) * 2**40 + pl.col(LINE)
 
 
-def as_events(rows: Staged, type_: str | None, settings: Settings) -> Staged:
-    """They have COLUMNS, LINE, ROW and SO_FAR. `type_` is for rows that name none."""
+def build_events(rows: Staged, default_type: str | None, settings: Settings) -> Staged:
+    """Work out the events that a file's checked rows come to, with their types, users and values, and stage them.
+
+    Unpaid and cancelled orders give no sale, and an order that was refunded or cancelled gives one CUMULATIVE refund.
+    `default_type` is for rows that name none. The result has EVENT_COLUMNS, LINE, ROW and CUMULATIVE.
+    """
     reader = rows.reader
-    whole_orders = reader.sources.keys() & {"order_value", "refunded", "status"} or _repeats_orders(reader)
-    frames = rows.grouped("order_id") if whole_orders else rows.frames()
-    lines = (_as_lines(frame.filter(~pl.col(SKIPPED)), reader, type_, settings) for frame in frames)
-    events = (_as_orders(frame, reader) for frame in lines) if whole_orders else lines
-    return rows.restaged(frame.select(*COLUMNS, LINE, ROW, SO_FAR) for frame in events)
+    needs_whole_orders = reader.has_any("order_value", "refunded", "status") or _repeats_orders(reader)
+
+    def events_in(frame: pl.DataFrame) -> pl.DataFrame:
+        events = _read_lines(frame.filter(~pl.col(SKIPPED)), reader, default_type=default_type, settings=settings)
+        if needs_whole_orders:
+            events = _settle_orders(events, reader)
+        return events.select(*EVENT_COLUMNS, LINE, ROW, CUMULATIVE)
+
+    frames = rows.frames_grouped_by("order_id") if needs_whole_orders else rows.frames()
+    return rows.derive(map(events_in, frames))
 
 
-def are_orders(reader: FileReader) -> bool:
-    """Whether a file's rows are purchases, if they have an order and no type."""
-    return "order_id" in reader.sources and bool(reader.sources.keys() & {"quantity", "order_value", "status"})
+def has_order_lines(reader: FileReader) -> bool:
+    """Return whether a file's columns show it to hold orders, so that a row with an order and no type is a purchase."""
+    return "order_id" in reader.sources and reader.has_any("quantity", "order_value", "status")
+
+
+def has_type(types: Collection[str]) -> pl.Expr:
+    """Return an expression for whether an event's `type` is one of these, regardless of case."""
+    return pl.col("type").str.to_lowercase().is_in([type_.lower() for type_ in types])
 
 
 def _repeats_orders(reader: FileReader) -> bool:
     return bool(reader.layout and reader.layout.repeats_orders)
 
 
-def _as_lines(rows: pl.DataFrame, reader: FileReader, type_: str | None, settings: Settings) -> pl.DataFrame:
-    """Each row by itself."""
-    quantity, order, event_id = pl.col("quantity"), pl.col("order_id"), pl.col("event_id")
-    is_return = (quantity < 0).fill_null(False)
-    is_order = order.is_not_null() & are_orders(reader)
-    product = quantity.fill_null(1) * pl.col("price") - pl.col("discount").fill_null(0)
-    is_credit = is_return | (is_order & (pl.coalesce("value", product) < 0))
-    assumed = (
-        pl.when(is_credit).then(pl.lit("refund")).when(is_order).then(pl.lit("purchase")).otherwise(pl.lit("click"))
-    )
-    rows = rows.with_columns(type=_types(reader, settings).fill_null(pl.lit(type_) if type_ else assumed))
+def _read_lines(
+    rows: pl.DataFrame, reader: FileReader, *, default_type: str | None, settings: Settings
+) -> pl.DataFrame:
+    """Give each row its type, value, event id and user, from that row alone. Also add `is_refund`."""
+    is_return = (pl.col("quantity") < 0).fill_null(False)
+    line_total = pl.col("quantity").fill_null(1) * pl.col("price") - pl.col("discount").fill_null(0)
 
-    is_refund, goals = pl.col("type").str.contains(_REFUND_TYPES), {"purchase", *settings.goal_events}
-    is_money = is_return | is_refund | _is_of(goals)
-    value = pl.coalesce("value", pl.when(is_money).then(product.round(DIGITS)))
+    is_order_line = pl.col("order_id").is_not_null() & has_order_lines(reader)
+    is_credit = is_return | (is_order_line & (pl.coalesce("value", line_total) < 0))
+    guessed_type = (
+        pl.when(is_credit)
+        .then(pl.lit("refund"))
+        .when(is_order_line)
+        .then(pl.lit("purchase"))
+        .otherwise(pl.lit("click"))
+    )
+    assumed_type = pl.lit(default_type) if default_type else guessed_type
+    rows = rows.with_columns(type=_translated_type(reader, settings).fill_null(assumed_type))
+
+    is_refund = pl.col("type").str.contains(_REFUND_TYPES)
+    is_money = is_return | is_refund | has_type({"purchase", *settings.goal_events})
+    value = pl.coalesce("value", pl.when(is_money).then(line_total.round(DIGITS)))
     # A plain file's own value keeps its sign, which a warning points out.
     is_negative = is_return | (is_refund & (pl.col("value").is_null() | (reader.layout is not None)))
     rows = rows.with_columns(value=pl.when(is_negative).then(0 - value.abs()).otherwise(value), is_refund=is_refund)
-    if reader.follows_paths:  # the members of a list share their row's id
-        call = pl.struct(event_id, _RECORD)
-        numbered = pl.format("{}:{}", event_id, pl.int_range(1, pl.len() + 1).over(call))
-        rows = rows.with_columns(event_id=pl.when(call.is_duplicated()).then(numbered).otherwise(event_id))
+
+    if reader.follows_paths:
+        rows = _number_shared_event_ids(rows)
+    # Only a negative value makes a refund of a purchase, so a return with no value needs the type.
+    is_free_return = is_return & (pl.col("value").fill_null(0) == 0)
+    guest_id = ("guest:" + pl.col("order_id")).str.head(MAX_ID_LENGTH)
     return rows.with_columns(
-        pl.lit(False).alias(SO_FAR),
-        # Only a negative value makes a refund of a purchase.
-        type=pl.when(is_return & (pl.col("value").fill_null(0) == 0)).then(pl.lit("refund")).otherwise("type"),
-        user_id=pl.coalesce("user_id", "anonymous_id", ("guest:" + order).str.head(MAX_ID_LENGTH)),
+        pl.lit(False).alias(CUMULATIVE),
+        type=pl.when(is_free_return).then(pl.lit("refund")).otherwise("type"),
+        user_id=pl.coalesce("user_id", "anonymous_id", guest_id),
         anonymous_id=pl.when(pl.col("anonymous_id").ne_missing(pl.col("user_id"))).then("anonymous_id"),
     )
 
 
-def _types(reader: FileReader, settings: Settings) -> pl.Expr:
-    """In butfor's words, but for those that the settings name as they are."""
+def _translated_type(reader: FileReader, settings: Settings) -> pl.Expr:
+    """Return each row's type in butfor's words, except for a type that the settings name as the file has it."""
     sent = pl.col("type")
     if not (reader.layout and reader.layout.types):
         return sent
-    known = sent.str.to_lowercase().str.replace_all(r"\s", "_").replace_strict(reader.layout.types, default=None)
-    return pl.when(_is_of([*settings.reward_events, *settings.goal_events])).then(sent).otherwise(known.fill_null(sent))
+    translated = sent.str.to_lowercase().str.replace_all(r"\s", "_").replace_strict(reader.layout.types, default=None)
+    is_in_settings = has_type([*settings.reward_events, *settings.goal_events])
+    return pl.when(is_in_settings).then(sent).otherwise(translated.fill_null(sent))
 
 
-def _is_of(types: Collection[str]) -> pl.Expr:
-    return pl.col("type").str.to_lowercase().is_in([each.lower() for each in types])
+def _number_shared_event_ids(rows: pl.DataFrame) -> pl.DataFrame:
+    """Make the event ids distinct that the members of one list share, as `id:1`, `id:2` and so on."""
+    event_id = pl.col("event_id")
+    id_in_record = pl.struct(event_id, _RECORD)
+    numbered = pl.format("{}:{}", event_id, pl.int_range(1, pl.len() + 1).over(id_in_record))
+    return rows.with_columns(event_id=pl.when(id_in_record.is_duplicated()).then(numbered).otherwise(event_id))
 
 
-def _as_orders(lines: pl.DataFrame, reader: FileReader) -> pl.DataFrame:
-    """What takes all of an order's lines. Any one of them may say what holds for the order."""
-    record = pl.when(pl.col("order_id").is_null() | reader.follows_paths).then(_RECORD)
+def _settle_orders(lines: pl.DataFrame, reader: FileReader) -> pl.DataFrame:
+    """Apply the rules that take all of an order's lines. Any one of the lines may say what holds for the order.
+
+    Lines are grouped by two added keys. `order` is the order, or the file's record if there is no order id. `report`
+    is one statement of the order's sale, or of a refund, to which a stated total applies.
+    """
+    has_no_order = pl.col("order_id").is_null()
     lines = lines.with_columns(
-        record=record, order=pl.struct("order_id", pl.when(pl.col("order_id").is_null()).then(_RECORD)).hash()
+        record=pl.when(has_no_order | reader.follows_paths).then(_RECORD),
+        order=pl.struct("order_id", pl.when(has_no_order).then(_RECORD)).hash(),
     )
     if _repeats_orders(reader):
-        first = pl.struct("timestamp", "record").sort_by("timestamp", ROW).first().over("order", "type")
-        lines = lines.filter((pl.col("type") != "purchase") | pl.struct("timestamp", "record").eq_missing(first))
+        origin = pl.struct("timestamp", "record")
+        first_origin = origin.sort_by("timestamp", ROW).first().over("order", "type")
+        lines = lines.filter((pl.col("type") != "purchase") | origin.eq_missing(first_origin))
     lines = lines.with_columns(
         pl.col("status", "refunded", "refunded_at").drop_nulls().first().over("order"),
         report=pl.struct("order", "is_refund", "record").hash(),
     )
     if "order_value" in reader.sources:
-        lines = _adding_up(lines)
+        lines = _scale_to_order_totals(lines)
+    standing_lines = lines.filter(~pl.col("status").fill_null("sold").is_in(NO_SALE_STATUSES))
+    return pl.concat([standing_lines, _cumulative_refunds(lines)]).sort(ROW, maintain_order=True)
 
-    status, sold = pl.col("status").fill_null("sold"), pl.col("value").clip(lower_bound=0).sum().over("order")
+
+def _scale_to_order_totals(lines: pl.DataFrame) -> pl.DataFrame:
+    """Make the lines' values add up to their order's stated total.
+
+    Lines share their order's discount in proportion, and if they have no values, they share its total equally. They are
+    scaled up only in an order with a refund, since some exports take the returned units off them.
+    """
+    stated_total = pl.col("order_value").abs() - pl.col("order_discount").abs().fill_null(0)
+    lines = lines.with_columns(
+        total=stated_total.drop_nulls().first().over("report"),
+        sum_of_lines=pl.col("value").abs().sum().over("report"),
+        line_count=pl.len().over("report"),
+    )
+    total = pl.col("total")
+    sum_of_lines = pl.col("sum_of_lines")
+    has_refund = pl.col("refunded").fill_null(0) != 0
+    sign = 1 - 2 * pl.col("is_refund")
+    value = (
+        pl.when(total.is_null())
+        .then("value")
+        .when(sum_of_lines == 0)
+        .then(total / pl.col("line_count") * sign)
+        .when((total < sum_of_lines) | has_refund)
+        .then(pl.col("value") * total / sum_of_lines)
+        .otherwise("value")
+    )
+    return lines.with_columns(value=value.round(DIGITS))
+
+
+def _cumulative_refunds(lines: pl.DataFrame) -> pl.DataFrame:
+    """Return one CUMULATIVE refund, with the lines' columns, for each order that was refunded or cancelled."""
+    status = pl.col("status").fill_null("sold")
+    is_cancelled = status == "cancelled"
+    sold = pl.col("value").clip(lower_bound=0).sum().over("order")
     # What was refunded includes shipping and tax, which are no part of the lines.
     amount = pl.when(status == "refunded").then(sold).otherwise(pl.col("refunded").abs().clip(upper_bound=sold))
-    refunds = (
-        lines.with_columns(value=pl.when(status != "cancelled").then(-amount.round(DIGITS)))
-        .filter(
-            pl.col("order").is_first_distinct(), status != "unpaid", (pl.col("value") < 0) | (status == "cancelled")
-        )
+    return (
+        lines.with_columns(value=pl.when(~is_cancelled).then(-amount.round(DIGITS)))
+        .filter(pl.col("order").is_first_distinct(), status != "unpaid", (pl.col("value") < 0) | is_cancelled)
         .with_columns(
-            pl.lit(None, pl.String).alias("item_id"),
-            pl.lit(None, pl.String).alias("event_id"),
-            pl.lit(True).alias(SO_FAR),
+            pl.lit(True).alias(CUMULATIVE),
+            item_id=pl.lit(None, pl.String),
+            event_id=pl.lit(None, pl.String),
             type=pl.lit("refund"),
             timestamp=pl.coalesce("refunded_at", "timestamp"),
         )
         .drop_nulls("order_id")
     )
-    return pl.concat([lines.filter(~status.is_in(["unpaid", "cancelled"])), refunds]).sort(ROW, maintain_order=True)
-
-
-def _adding_up(lines: pl.DataFrame) -> pl.DataFrame:
-    """Lines share their order's discount in proportion, and if they have no values, its total. They are raised only in
-    an order with a refund, as some exports take the returned units off them."""
-    stated = pl.col("order_value").abs() - pl.col("order_discount").abs().fill_null(0)
-    lines = lines.with_columns(
-        total=stated.drop_nulls().first().over("report"),
-        gross=pl.col("value").abs().sum().over("report"),
-        count=pl.len().over("report"),
-    )
-    total, gross, is_refunded = pl.col("total"), pl.col("gross"), pl.col("refunded").fill_null(0) != 0
-    value = (
-        pl.when(total.is_null())
-        .then("value")
-        .when(gross == 0)
-        .then(total / pl.col("count") * (1 - 2 * pl.col("is_refund")))
-        .when((total < gross) | is_refunded)
-        .then(pl.col("value") * total / gross)
-        .otherwise("value")
-    )
-    return lines.with_columns(value=value.round(DIGITS))

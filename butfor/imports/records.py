@@ -1,8 +1,9 @@
-"""Importing items and users, as patches. Only what changes something is kept."""
+"""Storing a checked file of items or users as patches. Only what changes something is written."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from typing import NamedTuple
 
 from sqlalchemy import Connection, Table
 
@@ -14,149 +15,233 @@ from butfor.database.chunks import WRITE_ROWS
 from butfor.database.database import Database
 from butfor.database.rows import among
 from butfor.database.schema import item_changes, user_changes
-from butfor.files.layout import Layout
 from butfor.files.reader import FileReader
 from butfor.imports.lock import import_lock
-from butfor.imports.merging import Entry, entries
+from butfor.imports.merging import MergedRecord, entries
 from butfor.imports.staging import Staged
-from butfor.imports.variants import Products
+from butfor.imports.variants import ProductRows
 from butfor.people.tombstones import Tombstones
 
 
 @dataclass
 class ItemCounts:
-    """What a file of items does to the catalogue."""
+    """The counts of what a file of items does to the catalogue.
 
-    items: int = 0  # that it names
+    Attributes:
+        items: The items that the file names.
+        added: Those that are new.
+        changed: Those that were stored, and now differ.
+        sold_out: Those of the changed that the file makes unavailable.
+        absorbed: The items of an earlier file or upsert whose ids this file makes aliases.
+        patches: The patches that it takes to store the file.
+    """
+
+    items: int = 0
     added: int = 0
     changed: int = 0
-    sold_out: int = 0  # of the changed: those that it makes unavailable
-    absorbed: int = 0  # items of an earlier file or upsert, whose ids it makes aliases
+    sold_out: int = 0
+    absorbed: int = 0
+    patches: int = 0
 
 
-def item_changes_of(
-    database: Database, products: Products, counts: ItemCounts, *, snapshot: bool, pending: int | None = None
-) -> Iterator[tuple[list[Change], list[AliasChange]]]:
-    """What the file changes, a chunk at a time, adding to `counts`. `pending` is the changeset that they go into."""
-    reader = products.rows.reader
-    for chunk in entries(products.rows):
-        ids = [entry.id for entry in chunk]
-        with database.read() as connection:
-            records = records_of(connection, item_changes, ids)
-            # An item that only a log has named is written although nothing changes, so that no undo removes it.
-            stated = stated_items(connection, among(connection, item_changes.c.item_id, ids))
-            aliases, realiased = _alias_changes(connection, products, chunk, pending)
-            taken = among(connection, item_changes.c.item_id, [alias for alias, item_id in aliases if item_id])
-            counts.absorbed += len(stated_items(connection, taken)) if aliases else 0
-        patches = {
-            id_: _news(records.get(id_), {"available": True} | patch if snapshot else patch, reader.tabled)
-            for id_, _, patch, _ in chunk
-        }
-        if reader.layout and "available" not in {*reader.options.columns, *reader.sources.get("available", ())}:
-            _keep_withheld(reader, reader.layout, records, patches)
-        changes: list[Change] = []
-        for id_, patch in patches.items():
-            record = records.get(id_)
-            is_changed = bool(patch) or id_ in realiased
-            if is_changed or record is None or id_ not in stated:
-                changes.append((id_, patch))
-            counts.added += record is None
-            counts.changed += record is not None and is_changed
-            counts.sold_out += record is not None and patch.get("available") is False
-        counts.items += len(chunk)
-        yield changes, aliases
+class _ChunkChanges(NamedTuple):
+    """What one chunk of a file of items changes."""
+
+    items: list[Change]
+    aliases: list[AliasChange]
 
 
-def _keep_withheld(
-    reader: FileReader, layout: Layout, records: Mapping[str, Record], patches: dict[str, Record]
-) -> None:
-    """A file of only some columns, such as stock, does not release an item that an earlier one gave as a draft."""
-    if released := [id_ for id_, patch in patches.items() if patch.get("available") and id_ in records]:
-        unsaid = [{k: v for k, v in records[id_]["attributes"].items() if k not in reader.others} for id_ in released]
-        for id_ in compress(released, layout.withholds(unsaid)):
-            del patches[id_]["available"]
-
-
-def _alias_changes(
-    connection: Connection, products: Products, chunk: Sequence[Entry], pending: int | None
-) -> tuple[list[AliasChange], set[str]]:
-    """And the items that they are of. A layout only adds aliases, since old orders name variants that are gone."""
-    if not products.has_own_ids:
-        return [], set()
-    editor = AliasEditor(connection, {id_ for entry in chunk for id_ in (entry.id, *(entry.alias_ids or ()))}, pending)
-    give, changed = editor.add if products.rows.reader.layout else editor.replace, set()
-    for item_id, _, _, alias_ids in chunk:
-        so_far = len(editor.changes)
-        editor.point(item_id, None)
-        if alias_ids is not None:
-            give(item_id, [alias for alias in alias_ids if products.disputed.get(alias, item_id) == item_id])
-        if len(editor.changes) > so_far:
-            changed.add(item_id)
-    return editor.changes, changed
-
-
-def _news(record: Record | None, patch: Record, tabled: Collection[str]) -> Record:
-    """What differs from the record. A nightly snapshot is mostly old. An attribute that is `tabled` and not stated had
-    only empty cells, and goes."""
-    emptied = {name: None for name in (record["attributes"] if record else ()) if name in tabled}
-    return difference(record, applied(record, patch | {"attributes": emptied | patch["attributes"]}))
-
-
-def import_items(database: Database, products: Products) -> ItemCounts:
-    """Store a checked file of items."""
+def store_items(database: Database, products: ProductRows) -> ItemCounts:
+    """Store a checked file of items as one changeset, and return what it changed. Items that it lacks are untouched."""
     with import_lock(database):
         with database.write() as connection:
             changeset_id = begin_changeset(connection, "items", file=products.rows.reader.name)
-        counts, _ = write_items(database, products, changeset_id, snapshot=False)
+        counts = write_items(database, products, changeset_id, snapshot=False)
         with database.write() as connection:
             publish_changeset(connection, changeset_id, counts.items)
     return counts
 
 
-def write_items(database: Database, products: Products, changeset_id: int, *, snapshot: bool) -> tuple[ItemCounts, int]:
-    """Into a changeset. Also returns how many patches that took."""
-    counts, patches, aliased = ItemCounts(), 0, 0
-    for changes, aliases in item_changes_of(database, products, counts, snapshot=snapshot, pending=changeset_id):
-        if changes:
+def write_items(database: Database, products: ProductRows, changeset_id: int, *, snapshot: bool) -> ItemCounts:
+    """Write a file's changes to items and aliases into an unpublished changeset, and return their counts.
+
+    In a `snapshot`, an item is available unless the file says otherwise. The caller holds the import lock.
+    """
+    counts = ItemCounts()
+    written_patches = 0
+    written_aliases = 0
+    for changes in _find_item_changes(database, products, counts, snapshot=snapshot, changeset_id=changeset_id):
+        if changes.items:
             with database.write_chunk() as connection:
-                write_changes(connection, item_changes, changeset_id, changes, patches)
-                write_alias_changes(connection, changeset_id, aliases, aliased)
-        patches, aliased = patches + len(changes), aliased + len(aliases)
+                write_changes(connection, item_changes, changeset_id, changes.items, written_patches)
+                write_alias_changes(connection, changeset_id, changes.aliases, written_aliases)
+        written_patches += len(changes.items)
+        written_aliases += len(changes.aliases)
         products.rows.progress("writing", counts.items, len(products.rows.distinct("item_id")))
-    return counts, patches
+    return counts
 
 
-def import_users(database: Database, staged: Staged) -> int:
-    """Store a checked file of users. Returns how many. An erased user is passed over: a file cannot show that it is
-    newer than the erasure."""
+def count_item_changes(database: Database, products: ProductRows, *, snapshot: bool) -> ItemCounts:
+    """Return the counts of what a file of items would change, without writing anything.
+
+    In a `snapshot`, an item is available unless the file says otherwise. The items that it withdraws are not counted.
+    """
+    counts = ItemCounts()
+    for _ in _find_item_changes(database, products, counts, snapshot=snapshot, changeset_id=None):
+        pass
+    return counts
+
+
+def _find_item_changes(
+    database: Database, products: ProductRows, counts: ItemCounts, *, snapshot: bool, changeset_id: int | None
+) -> Iterator[_ChunkChanges]:
+    """Compare a file with the stored items, yield what each chunk changes, and add to `counts`.
+
+    `changeset_id` is that of the changeset which the earlier chunks have been written into, if they have been.
+    """
+    reader = products.rows.reader
+    for chunk in entries(products.rows):
+        item_ids = [record.id for record in chunk]
+        with database.read() as connection:
+            stored_items = records_of(connection, item_changes, item_ids)
+            stated_ids = _stated_among(connection, item_ids)
+            alias_changes, realiased_ids = _find_alias_changes(connection, products, chunk, changeset_id=changeset_id)
+            if alias_changes:
+                new_aliases = [alias for alias, item_id in alias_changes if item_id]
+                counts.absorbed += len(_stated_among(connection, new_aliases))
+
+        patches = {}
+        for record in chunk:
+            patch = {"available": True} | record.patch if snapshot else record.patch
+            patches[record.id] = _minimal_patch(stored_items.get(record.id), patch, reader.tabular_attributes)
+        _keep_drafts_unavailable(reader, stored_items, patches)
+
+        changes: list[Change] = []
+        for item_id, patch in patches.items():
+            is_new = item_id not in stored_items
+            is_changed = bool(patch) or item_id in realiased_ids
+            # An item that only a log has named is written although nothing changes, so that no undo removes it.
+            if is_changed or is_new or item_id not in stated_ids:
+                changes.append((item_id, patch))
+            if is_new:
+                counts.added += 1
+            elif is_changed:
+                counts.changed += 1
+                counts.sold_out += patch.get("available") is False
+        counts.items += len(chunk)
+        counts.patches += len(changes)
+        yield _ChunkChanges(changes, alias_changes)
+
+
+def _stated_among(connection: Connection, item_ids: list[str]) -> set[str]:
+    """Return those of the ids that a file of items or an upsert has stated, and not only a log has named."""
+    return stated_items(connection, among(connection, item_changes.c.item_id, item_ids))
+
+
+def _keep_drafts_unavailable(
+    reader: FileReader, stored_items: Mapping[str, Record], patches: dict[str, Record]
+) -> None:
+    """Remove `available` from the patches that would release an item that an earlier export gave as a draft.
+
+    An export of only some columns, such as stock, does not say that the item has been published. An `available` column
+    of the user's own always holds.
+    """
+    has_own_column = "available" in reader.options.columns or "available" in reader.sources.get("available", ())
+    if reader.layout is None or has_own_column:
+        return
+    released_ids = [item_id for item_id, patch in patches.items() if patch.get("available") and item_id in stored_items]
+    if not released_ids:
+        return
+    attributes_not_in_file = []
+    for item_id in released_ids:
+        stored = stored_items[item_id]["attributes"]
+        attributes_not_in_file.append({name: stored[name] for name in stored if name not in reader.other_headers})
+    for item_id in compress(released_ids, reader.layout.marks_unavailable(attributes_not_in_file)):
+        del patches[item_id]["available"]
+
+
+def _find_alias_changes(
+    connection: Connection, products: ProductRows, chunk: Sequence[MergedRecord], *, changeset_id: int | None
+) -> tuple[list[AliasChange], set[str]]:
+    """Return a chunk's changes to aliases, and the ids of the items that they concern.
+
+    A plain file replaces an item's aliases. A layout only adds to them, since old orders name variants that are gone.
+    """
+    if not products.states_aliases:
+        return [], set()
+    all_ids = set()
+    for record in chunk:
+        all_ids.add(record.id)
+        all_ids.update(record.alias_ids or ())
+    editor = AliasEditor(connection, all_ids, changeset_id)
+    set_aliases = editor.add if products.rows.reader.layout else editor.replace
+
+    realiased_ids = set()
+    for record in chunk:
+        changes_before = len(editor.changes)
+        editor.point(record.id, None)  # its own id is no other item's alias
+        if record.alias_ids is not None:
+            kept = [alias for alias in record.alias_ids if products.disputed.get(alias, record.id) == record.id]
+            set_aliases(record.id, kept)
+        if len(editor.changes) > changes_before:
+            realiased_ids.add(record.id)
+    return editor.changes, realiased_ids
+
+
+def _minimal_patch(stored: Record | None, patch: Record, tabular_attributes: Collection[str]) -> Record:
+    """Return only what a file's patch changes in the stored record, since a nightly snapshot is mostly old.
+
+    An attribute that is a column of the file's table, and that the patch does not state, had only empty cells. So it is
+    removed.
+    """
+    stored_names = stored["attributes"] if stored else ()
+    emptied = {name: None for name in stored_names if name in tabular_attributes}
+    full_patch = patch | {"attributes": emptied | patch["attributes"]}
+    return difference(stored, applied(stored, full_patch))
+
+
+def store_users(database: Database, rows: Staged) -> int:
+    """Store a checked file of users as one changeset, and return how many users it has that were not erased.
+
+    An erased user is passed over, since a file cannot show that it is newer than the erasure.
+    """
     with import_lock(database):
         with database.write() as connection:
-            changeset_id = begin_changeset(connection, "users", file=staged.reader.name)
-        imported, written, tombstones = 0, 0, Tombstones()
-        for chunk in entries(staged):
-            ids = [entry.id for entry in chunk]
+            changeset_id = begin_changeset(connection, "users", file=rows.reader.name)
+        imported = 0
+        written = 0
+        tombstones = Tombstones()
+        for chunk in entries(rows):
+            user_ids = [record.id for record in chunk]
             with database.read() as connection:
-                tombstones, users = tombstones.updated(connection), records_of(connection, user_changes, ids)
-            erased = tombstones.among(ids)
-            patches = {
-                id_: _news(users.get(id_), patch, staged.reader.tabled)
-                for id_, _, patch, _ in chunk
-                if id_ not in erased
-            }
-            changes: list[Change] = [(id_, patch) for id_, patch in patches.items() if patch or id_ not in users]
-            written += write_in_chunks(database, user_changes, changeset_id, changes, written)
-            staged.progress("writing", imported := imported + len(patches), staged.rows)
+                tombstones = tombstones.updated(connection)
+                stored_users = records_of(connection, user_changes, user_ids)
+            erased = tombstones.among(user_ids)
+
+            changes: list[Change] = []
+            for record in chunk:
+                if record.id in erased:
+                    continue
+                imported += 1
+                patch = _minimal_patch(stored_users.get(record.id), record.patch, rows.reader.tabular_attributes)
+                if patch or record.id not in stored_users:
+                    changes.append((record.id, patch))
+            write_in_chunks(database, user_changes, changes, changeset_id=changeset_id, first_line=written)
+            written += len(changes)
+            rows.progress("writing", imported, rows.row_count)
         with database.write() as connection:
             publish_changeset(connection, changeset_id, imported)
     return imported
 
 
 def write_in_chunks(
-    database: Database, table: Table, changeset_id: int, changes: Sequence[Change], start: int = 0
-) -> int:
-    """As `write_changes`, in short transactions of its own. Returns how many it wrote."""
+    database: Database, table: Table, changes: Sequence[Change], *, changeset_id: int, first_line: int = 0
+) -> None:
+    """Add patches of items or users to a changeset, in short transactions that let other writers in between.
+
+    `table` is `item_changes` or `user_changes`. The patches are numbered within the changeset from `first_line`.
+    """
     for offset in range(0, len(changes), WRITE_ROWS):
         with database.write_chunk() as connection:
             chunk = changes[offset : offset + WRITE_ROWS]
-            write_changes(connection, table, changeset_id, chunk, start + offset)
-    return len(changes)
+            write_changes(connection, table, changeset_id, chunk, first_line + offset)

@@ -1,7 +1,7 @@
-"""From all that was refunded of an order so far to refunds that count once.
+"""Turning the total that has been refunded of an order so far into refunds that each count once.
 
-A later export repeats the earlier one's sum. So it is stored as copies of the refunds that the log has already, and
-one more for the increase. The copies are duplicates, and count only if what they copy is taken back.
+A later export repeats the earlier one's total. So a total is stored as copies of the refunds that the log has already,
+and one more refund for the increase. The copies are duplicates, and count only if the import that they copy is undone.
 """
 
 from collections.abc import Iterator
@@ -9,31 +9,37 @@ from typing import Any
 
 import polars as pl
 
-from butfor.log.history import DIGITS, ROUNDING
+from butfor.log.money import DIGITS, ROUNDING
 from butfor.log.reader import LogReader
 
 
-def as_steps(log: LogReader, so_far: pl.DataFrame) -> pl.DataFrame:
-    """With the same columns. Each step's `event_id` is its row's, and a number."""
-    stored = log.orders(so_far["order_id"].to_list()).drop_nulls("value")
-    sold = dict(stored.filter(pl.col("value") > 0).group_by("order_id").agg(pl.sum("value")).rows())
-    refunds = stored.filter(pl.col("value") < 0).select("order_id", "item_id", "value", timestamp="sent_time")
-    earlier = refunds.rows_by_key("order_id", named=True)
-    steps = [
-        row | step | {"event_id": f"{row['event_id']}-refund-{number}"}
-        for row in so_far.iter_rows(named=True)
-        for number, step in enumerate(
-            _steps(row["value"] or -sold.get(row["order_id"], 0), earlier.get(row["order_id"], [])), 1
-        )
-    ]
-    return pl.DataFrame(steps, so_far.schema)
+def split_cumulative_refunds(log: LogReader, totals: pl.DataFrame) -> pl.DataFrame:
+    """Split each order's total of refunds into copies of the refunds in the log, and one more for any increase.
+
+    `totals` has an event for each order, with a negative value, or with none to refund all that the log says was sold.
+    The result has the same columns. Each refund's `event_id` is its total's, followed by `-refund-` and a number.
+    """
+    stored = log.orders(totals["order_id"].to_list()).drop_nulls("value")
+    sold_by_order = dict(stored.filter(pl.col("value") > 0).group_by("order_id").agg(pl.sum("value")).rows())
+    stored_refunds = stored.filter(pl.col("value") < 0).select("order_id", "item_id", "value", timestamp="sent_time")
+    refunds_by_order = stored_refunds.rows_by_key("order_id", named=True)
+
+    refunds = []
+    for event in totals.iter_rows(named=True):
+        order_id = event["order_id"]
+        total = event["value"] or -sold_by_order.get(order_id, 0)
+        for number, fields in enumerate(_split_total(total, refunds_by_order.get(order_id, [])), 1):
+            refunds.append(event | fields | {"event_id": f"{event['event_id']}-refund-{number}"})
+    return pl.DataFrame(refunds, totals.schema)
 
 
-def _steps(total: float, earlier: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """Refunds are negative, and so is their total."""
-    for refund in earlier:
-        if (total := total - refund["value"]) > ROUNDING:  # this file is the older
+def _split_total(total: float, stored_refunds: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Yield the stored refunds that a total covers, and then the rest of it. All the amounts are negative."""
+    remainder = total
+    for refund in stored_refunds:
+        remainder -= refund["value"]
+        if remainder > ROUNDING:  # the file is older than this refund
             return
         yield refund
-    if total < -ROUNDING:
-        yield {"value": round(total, DIGITS)}
+    if remainder < -ROUNDING:
+        yield {"value": round(remainder, DIGITS)}

@@ -1,7 +1,7 @@
-"""A snapshot is a file that has the whole catalogue: the items that it lacks are withdrawn."""
+"""Storing and reversing snapshots: files of the whole catalogue, which withdraw the items that they lack."""
 
 from dataclasses import dataclass
-from itertools import islice
+from typing import NamedTuple
 
 from sqlalchemy import Column, select, update
 
@@ -18,80 +18,116 @@ from butfor.errors import ButforError
 from butfor.ids import UNKNOWN
 from butfor.imports.lock import import_lock
 from butfor.imports.records import ItemCounts, write_in_chunks, write_items
-from butfor.imports.variants import Products
+from butfor.imports.variants import ProductRows
 
 
 @dataclass(frozen=True)
 class Withdrawal:
-    """The items that were available and that a snapshot lacks."""
+    """The items that were available and that a snapshot lacks, and how many items were available in all."""
 
     item_ids: list[str]
-    of: int  # how many were available
+    available_count: int
 
     @property
     def share(self) -> float:
-        """Of those."""
-        return len(self.item_ids) / max(self.of, 1)
+        """The share of the available items that the snapshot withdraws, from 0 to 1."""
+        return len(self.item_ids) / max(self.available_count, 1)
 
     def __str__(self) -> str:
-        return f"{len(self.item_ids):,} of the {self.of:,} available items ({self.share:.0%})"
+        return f"{len(self.item_ids):,} of the {self.available_count:,} available items ({self.share:.0%})"
 
 
-def withdrawal(catalogue: Catalogue, products: Products, max_shrink: float | None) -> Withdrawal:
-    """Refuses a snapshot that is likely to be a mistake. An item that becomes an alias is not missing."""
+class StoredSnapshot(NamedTuple):
+    """The id of a snapshot's import, what it changed in the items that it has, and what it withdrew."""
+
+    import_id: int
+    counts: ItemCounts
+    withdrawal: Withdrawal
+
+
+def plan_withdrawal(catalogue: Catalogue, products: ProductRows, max_shrink: float | None) -> Withdrawal:
+    """Return the available items that a snapshot lacks, and so would withdraw.
+
+    An item whose id the snapshot gives as an alias is not lacking.
+
+    Raises:
+        ButforError: The snapshot is likely to be a mistake: it is empty, has bad rows, or would withdraw more than the
+            share `max_shrink` of the available items.
+    """
     rows = products.rows
-    if rows.reader.rejected or not rows.rows:
-        why = "has bad rows, whose items" if rows.reader.rejected else "is empty, so every item"
-        raise ButforError(f"the snapshot {why} would become unavailable: nothing was imported")
-    stocked = catalogue.current & catalogue.stocked
-    absent = stocked.copy()
+    if rows.reader.rejected or not rows.row_count:
+        reason = "has bad rows, whose items" if rows.reader.rejected else "is empty, so every item"
+        raise ButforError(f"the snapshot {reason} would become unavailable: nothing was imported")
+    is_available = catalogue.current & catalogue.stocked
+    is_lacking = is_available.copy()
     for frame in rows.frames(["item_id", "alias_ids"]):
         indices = catalogue.ids.find([*frame["item_id"], *frame["alias_ids"].explode().drop_nulls()])
-        absent[indices[indices != UNKNOWN]] = False
-    found = Withdrawal([catalogue.ids[index] for index in absent.nonzero()[0].tolist()], int(stocked.sum()))
-    if max_shrink is not None and found.share > max_shrink:
-        raise ButforError(f"the snapshot lacks {found}, more than --max-shrink {max_shrink:g}: nothing was imported")
-    return found
+        is_lacking[indices[indices != UNKNOWN]] = False
+    lacking_ids = [catalogue.ids[index] for index in is_lacking.nonzero()[0].tolist()]
+    withdrawal = Withdrawal(lacking_ids, available_count=int(is_available.sum()))
+    if max_shrink is not None and withdrawal.share > max_shrink:
+        raise ButforError(
+            f"the snapshot lacks {withdrawal}, more than --max-shrink {max_shrink:g}: nothing was imported"
+        )
+    return withdrawal
 
 
-def import_snapshot(
-    database: Database, products: Products, max_shrink: float | None = None
-) -> tuple[int, ItemCounts, Withdrawal]:
-    """Store a checked file of all the items. Returns the import's id, and what it did."""
+def import_snapshot(database: Database, products: ProductRows, max_shrink: float | None = None) -> StoredSnapshot:
+    """Store a checked file as the whole catalogue, making the items that it lacks unavailable, and return what it did.
+
+    Raises:
+        ButforError: The file is empty, has bad rows, or lacks more than the share `max_shrink` of the available items.
+    """
     with import_lock(database):
         with database.read() as connection:
-            withdrawn = withdrawal(load_catalogue(connection), products, max_shrink)
+            withdrawal = plan_withdrawal(load_catalogue(connection), products, max_shrink)
         with database.write() as connection:
             changeset_id = begin_changeset(connection, "items", file=products.rows.reader.name, snapshot=True)
-        counts, written = write_items(database, products, changeset_id, snapshot=True)
-        sold_out: list[Change] = [(item_id, {"available": False}) for item_id in withdrawn.item_ids]
-        write_in_chunks(database, item_changes, changeset_id, sold_out, written)
+        counts = write_items(database, products, changeset_id, snapshot=True)
+        withdrawn: list[Change] = [(item_id, {"available": False}) for item_id in withdrawal.item_ids]
+        write_in_chunks(database, item_changes, withdrawn, changeset_id=changeset_id, first_line=counts.patches)
         with database.write() as connection:
             publish_changeset(connection, changeset_id, counts.items)
-    return changeset_id, counts, withdrawn
+    return StoredSnapshot(changeset_id, counts, withdrawal)
 
 
 def reverse_snapshot(database: Database, snapshot_id: int) -> None:
-    """Make the catalogue what it would be had the snapshot never come, keeping what has changed since. Its history
-    stays, for replaying the lists that were served meanwhile. The caller holds the import lock."""
-    others = (changesets.c.id != snapshot_id) & (changesets.c.kind != REVERSED)
+    """Make the catalogue what it would be had a snapshot never come, keeping whatever has changed since.
+
+    The snapshot's changes stay in the catalogue's history, for replaying the lists that were served meanwhile. The
+    caller holds the import lock.
+    """
+    other_changesets = (changesets.c.id != snapshot_id) & (changesets.c.kind != REVERSED)
     with database.write() as connection:
         changeset_id = begin_changeset(connection, REVERSED)
 
-    def named(column: Column[str]) -> list[list[str]]:
+    item_ids = _ids_changed_by(database, snapshot_id, item_changes.c.item_id)
+    for start in range(0, len(item_ids), WRITE_ROWS):
+        chunk = item_ids[start : start + WRITE_ROWS]
         with database.read() as connection:
-            ids = iter(connection.scalars(select(column).where(column.table.c.batch_id == snapshot_id).distinct()))
-            return list(iter(lambda: list(islice(ids, WRITE_ROWS)), []))
+            current = records_of(connection, item_changes, chunk)
+            without_snapshot = records_of(connection, item_changes, chunk, other_changesets)
+        changes: list[Change] = []
+        for item_id in chunk:
+            if item_id in without_snapshot:
+                changes.append((item_id, difference(current.get(item_id), without_snapshot[item_id])))
+            else:
+                changes.append((item_id, None))
+        write_in_chunks(database, item_changes, changes, changeset_id=changeset_id, first_line=start)
 
-    for number, ids in enumerate(named(item_changes.c.item_id)):
-        with database.read() as connection:
-            today, without = (records_of(connection, item_changes, ids, *where) for where in ([], [others]))
-        changes = [(id_, difference(today.get(id_), without[id_]) if id_ in without else None) for id_ in ids]
-        write_in_chunks(database, item_changes, changeset_id, changes, number * WRITE_ROWS)
-    for number, ids in enumerate(named(alias_changes.c.alias_id)):
+    alias_ids = _ids_changed_by(database, snapshot_id, alias_changes.c.alias_id)
+    for start in range(0, len(alias_ids), WRITE_ROWS):
+        chunk = alias_ids[start : start + WRITE_ROWS]
         with database.write_chunk() as connection:
-            owners = owners_of(connection, ids, others)
-            write_alias_changes(connection, changeset_id, [(id_, owners.get(id_)) for id_ in ids], number * WRITE_ROWS)
+            owners = owners_of(connection, chunk, other_changesets)
+            write_alias_changes(connection, changeset_id, [(alias, owners.get(alias)) for alias in chunk], start)
+
     with database.write() as connection:
         connection.execute(update(changesets).filter_by(id=snapshot_id).values(kind=REVERSED, snapshot=False))
         publish_changeset(connection, changeset_id, 0)
+
+
+def _ids_changed_by(database: Database, changeset_id: int, id_column: Column[str]) -> list[str]:
+    """Return the distinct ids that a changeset has in a column of `item_changes` or `alias_changes`."""
+    with database.read() as connection:
+        return list(connection.scalars(select(id_column).where(id_column.table.c.batch_id == changeset_id).distinct()))

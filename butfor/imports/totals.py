@@ -1,39 +1,48 @@
-"""A log file's totals, for checking against the shop's books."""
+"""The totals of an imported log, for checking against the shop's books."""
 
 from collections.abc import Collection
 
 import polars as pl
 
-from butfor.imports.orders import SO_FAR
+from butfor.imports.orders import CUMULATIVE, has_type
 from butfor.imports.staging import Staged
-from butfor.log.history import DIGITS
+from butfor.log.money import DIGITS
 from butfor.reports.imports import TypeTotal
 from butfor.times import rfc3339
 
+_TOTAL_DIGITS = DIGITS - 2  # a sum's last digits are rounding error
 
-def span_of(rows: Staged) -> tuple[str | None, str | None]:
-    """The first and last of their times."""
-    ends = pl.concat(
+
+def time_span(rows: Staged) -> tuple[str | None, str | None]:
+    """Return the earliest and the latest of the rows' times in RFC 3339, or two Nones if no row has a time."""
+    spans = pl.concat(
         frame.select(first=pl.min("timestamp"), last=pl.max("timestamp")) for frame in rows.frames(["timestamp"])
     )
-    first, last = ends.select(pl.min("first"), pl.max("last")).row(0)
-    return (None, None) if first is None else (rfc3339(first), rfc3339(last))
+    first, last = spans.select(pl.min("first"), pl.max("last")).row(0)
+    if first is None:
+        return None, None
+    return rfc3339(first), rfc3339(last)
 
 
-def totals_of(events: Staged, goal_types: Collection[str]) -> tuple[dict[str, TypeTotal], float]:
-    """For each type, the commonest first; and the net value. An `event_id` counts once."""
-    has_ids, value = "event_id" in events.reader.sources, pl.col("value")
-    is_goal = pl.col("type").str.to_lowercase().is_in([each.lower() for each in ("purchase", *goal_types)])
-    sums = []
-    for frame in events.grouped("event_id") if has_ids else events.frames():
-        counted = frame.filter(
-            ~pl.col(SO_FAR) | value.is_not_null(), pl.col("event_id").is_null() | pl.col("event_id").is_first_distinct()
-        )
-        sums.append(
-            counted.group_by("type").agg(
-                count=pl.len(), value=value.sum(), net=value.filter(is_goal | (value < 0)).sum()
-            )
-        )
-    totals = pl.concat(sums).group_by("type").sum().sort("count", "type", descending=[True, False])
-    types = {type_: TypeTotal(count=count, value=round(total, DIGITS - 2)) for type_, count, total, _ in totals.rows()}
-    return types, round(float(totals["net"].sum()), DIGITS - 2)
+def total_events(events: Staged, goal_types: Collection[str]) -> tuple[dict[str, TypeTotal], float]:
+    """Return the count and value of a file's events of each type, commonest first, and the file's net value.
+
+    The net value is that of the purchases and the `goal_types`, less refunds. Each `event_id` counts once.
+    """
+    value = pl.col("value")
+    is_no_cancellation = ~pl.col(CUMULATIVE) | value.is_not_null()
+    is_first_with_its_id = pl.col("event_id").is_null() | pl.col("event_id").is_first_distinct()
+    counts_as_revenue = has_type(("purchase", *goal_types)) | (value < 0)
+
+    frames = events.frames_grouped_by("event_id") if "event_id" in events.reader.sources else events.frames()
+    by_frame = pl.concat(
+        frame.filter(is_no_cancellation, is_first_with_its_id)
+        .group_by("type")
+        .agg(count=pl.len(), value=value.sum(), net=value.filter(counts_as_revenue).sum())
+        for frame in frames
+    )
+    by_type = by_frame.group_by("type").sum().sort("count", "type", descending=[True, False])
+    totals = {}
+    for type_, count, total in by_type.select("type", "count", "value").rows():
+        totals[type_] = TypeTotal(count=count, value=round(total, _TOTAL_DIGITS))
+    return totals, round(float(by_type["net"].sum()), _TOTAL_DIGITS)

@@ -8,34 +8,46 @@ from butfor.database.changesets import UNDOING, UNDONE
 from butfor.database.database import Database
 from butfor.database.schema import changesets, item_changes
 from butfor.errors import ButforError
-from butfor.imports.listing import LOGS, Import, find_import, list_imports
+from butfor.imports.listing import LOG_KINDS, StoredImport, find_import, list_imports
 from butfor.imports.lock import import_lock
 from butfor.imports.snapshots import reverse_snapshot
 from butfor.log.importing import items_only_in
 from butfor.log.links import delete_imported_links
 
 
-def undo(database: Database, import_id: int, by: str = COMMAND_LINE) -> Import:
-    """Take an import back."""
+def undo(database: Database, import_id: int, by: str = COMMAND_LINE) -> StoredImport:
+    """Take back an imported log or the latest snapshot, and return the import as it was listed.
+
+    A log's rows are deleted, with the items that only it named. `by` is who did it, for the audit log.
+
+    Raises:
+        NotFoundError: No import that can be undone has this id.
+        ButforError: It is a snapshot, and a later one rests on it.
+    """
     with import_lock(database):
         with database.read() as connection:
-            found, imports = find_import(connection, import_id), list_imports(connection)
-        if found.kind in LOGS:
+            undone = find_import(connection, import_id)
+            imports = list_imports(connection)
+        if undone.kind in LOG_KINDS:
             _undo_log(database, import_id)
-        elif later := [each.id for each in imports if each.kind == "items" and each.id > import_id]:
-            raise ButforError(f"the snapshot {later[-1]} came after it and rests on it: undo that first")
         else:
+            later_ids = [other.id for other in imports if other.kind == "items" and other.id > import_id]
+            if later_ids:
+                raise ButforError(f"the snapshot {later_ids[-1]} came after it and rests on it: undo that first")
             reverse_snapshot(database, import_id)
         with database.write() as connection:
-            record(connection, by, f"Undid the import of {found.rows:,} {found.kind} from {found.file}")
-    return found
+            record(connection, by, f"Undid the import of {undone.rows:,} {undone.kind} from {undone.file}")
+    return undone
 
 
 def _undo_log(database: Database, import_id: int) -> None:
-    """Its rows go, and so do the items that only it had brought into the catalogue."""
+    """Hide a log's rows, and remove the items that only it had brought into the catalogue.
+
+    The rows are deleted when the import lock is released.
+    """
     with database.read() as connection:
-        orphans = sorted(items_only_in(connection, import_id) - stated_items(connection))
-    delete_imported_links(database, import_id)  # first, as they are never hidden
+        orphaned_ids = sorted(items_only_in(connection, import_id) - stated_items(connection))
+    delete_imported_links(database, import_id)  # first, since links are never hidden
     with database.write() as connection:
         connection.execute(update(changesets).filter_by(id=import_id).values(kind=UNDOING, digest=None))
-        upsert(connection, UNDONE, item_changes, [(item_id, None) for item_id in orphans])
+        upsert(connection, UNDONE, item_changes, [(item_id, None) for item_id in orphaned_ids])

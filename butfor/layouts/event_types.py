@@ -1,5 +1,9 @@
-"""butfor's words for the events that trackers send. The service's webhook shares them, so this loads no Polars."""
+"""butfor's words for the events that trackers send.
 
+The service's webhook shares these tables, so this module loads no Polars.
+"""
+
+# butfor's type for each of a tracker's events, by the event's `type_key`.
 SEGMENT = {
     "product_clicked": "click",
     "product_viewed": "click",
@@ -10,13 +14,21 @@ SEGMENT = {
 }
 GA4 = {"select_item": "click", "view_item": "click"}
 
-# These list items that were only shown, or say again what another event has said.
+# These events are no action on an item. They list items that were only shown, or repeat what another event has said.
 NOT_DONE = (
-    *("product_list_viewed", "product_list_filtered", "products_searched", "promotion_viewed", "order_updated"),
-    *("view_item_list", "view_promotion", "view_search_results"),
+    # Segment's
+    "product_list_viewed",
+    "product_list_filtered",
+    "products_searched",
+    "promotion_viewed",
+    "order_updated",
+    # Google Analytics'
+    "view_item_list",
+    "view_promotion",
+    "view_search_results",
 )
 
 
 def type_key(name: str) -> str:
-    """An event's name as these tables have it."""
+    """Return a tracker's name for an event in lower case with underscores: `Product Viewed` gives `product_viewed`."""
     return "_".join(name.lower().split())

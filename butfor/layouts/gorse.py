@@ -1,4 +1,4 @@
-"""Gorse's exports, as JSON Lines or as its older CSV."""
+"""The layouts of Gorse's exports, as JSON Lines or as its older CSV."""
 
 import polars as pl
 

@@ -1,4 +1,4 @@
-"""A product feed for Google's Merchant Center, as TSV or as XML."""
+"""The layout of a product feed for Google's Merchant Center, as TSV or as XML."""
 
 import polars as pl
 
@@ -6,10 +6,11 @@ from butfor.files.layout import Layout, cell, todays_price
 
 
 def _field(name: str) -> pl.Expr:
+    """Return a field of the feed, with or without Google's prefix."""
     return cell(name, f"g:{name}")
 
 
-_SALE = _field("sale_price_effective_date").str.split("/")
+_SALE_DATES = _field("sale_price_effective_date").str.split("/")  # written as start/end
 
 FEED = Layout(
     name="merchant",
@@ -18,7 +19,9 @@ FEED = Layout(
     columns={
         "item_id": _field("id"),
         "alias_ids": pl.concat_list(_field("id")),  # for --column item_id=item_group_id
-        "value": todays_price(_field("price"), _field("sale_price"), _SALE.list.first(), _SALE.list.last()),
+        "value": todays_price(
+            _field("price"), _field("sale_price"), start=_SALE_DATES.list.first(), end=_SALE_DATES.list.last()
+        ),
         "variant_available": _field("availability"),
     },
 )

@@ -1,4 +1,4 @@
-"""Amazon Personalize's datasets, whose headers are in capitals."""
+"""The layouts of Amazon Personalize's datasets, whose headers are in capitals."""
 
 from butfor.files.layout import Layout, cell
 

@@ -1,4 +1,4 @@
-"""Segment's and RudderStack's calls by the e-commerce spec: as they were sent, or as a warehouse's table has them."""
+"""The layout of Segment's and RudderStack's e-commerce calls, as they were sent or as a warehouse's table has them."""
 
 import polars as pl
 
@@ -7,11 +7,15 @@ from butfor.layouts.event_types import NOT_DONE, SEGMENT
 
 
 def _property(*names: str) -> pl.Expr:
-    return cell(*(prefix + name for name in names for prefix in ("properties.", "")))
+    """Return the first of these properties that a call has, under `properties` or as a column of its own."""
+    choices = []
+    for name in names:
+        choices += [f"properties.{name}", name]
+    return cell(*choices)
 
 
 _EVENT = word("event").str.replace_all(r"\s", "_")
-_IS_MONEY = _EVENT.is_in([name for name, type_ in SEGMENT.items() if type_ in ("purchase", "refund")])
+_IS_SALE_OR_REFUND = _EVENT.is_in([name for name, type_ in SEGMENT.items() if type_ in ("purchase", "refund")])
 _ITEM = _property("products.product_id", "products.id", "products.sku", "product_id", "sku")
 
 CALLS = Layout(
@@ -26,14 +30,14 @@ CALLS = Layout(
         "type": cell("event"),
         "event_id": cell("messageId", "id"),
         "timestamp": cell("timestamp", "originalTimestamp", "receivedAt"),
-        "order_id": pl.when(_IS_MONEY).then(_property("order_id", "orderId")),
+        "order_id": pl.when(_IS_SALE_OR_REFUND).then(_property("order_id", "orderId")),
         "recommendation_id": _property("recommendation_id"),
-        "quantity": pl.when(_IS_MONEY).then(_property("products.quantity", "quantity")),
-        "price": pl.when(_IS_MONEY).then(_property("products.price", "price")),
+        "quantity": pl.when(_IS_SALE_OR_REFUND).then(_property("products.quantity", "quantity")),
+        "price": pl.when(_IS_SALE_OR_REFUND).then(_property("products.price", "price")),
         "value": None,
-        "order_value": pl.when(_IS_MONEY).then(_property("subtotal", "revenue", "total", "value")),
+        "order_value": pl.when(_IS_SALE_OR_REFUND).then(_property("subtotal", "revenue", "total", "value")),
         "currency": _property("currency"),
     },
-    skip=_EVENT.is_null() | _EVENT.is_in(NOT_DONE) | (_ITEM.is_null() & ~_IS_MONEY),
+    skip=_EVENT.is_null() | _EVENT.is_in(NOT_DONE) | (_ITEM.is_null() & ~_IS_SALE_OR_REFUND),
     types=SEGMENT,
 )

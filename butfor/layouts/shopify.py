@@ -1,15 +1,15 @@
-"""Shopify's exports of products, with the older headers or the newer, of inventory and of orders."""
+"""The layouts of Shopify's exports of products (with the older headers or the newer), of inventory and of orders."""
 
 import polars as pl
 
-from butfor.files.layout import Layout, all_of, amount, cell, meaning, word
+from butfor.files.layout import InheritedColumns, Layout, all_of, amount, cell, meaning, word
 
 _SKU = cell("Variant SKU", "SKU").str.strip_prefix("'")
 _PRICE = cell("Variant Price", "Price")
 # A shop with several locations has its stock in an export of inventory, with a row for each location.
-_COUNTS = "Variant Inventory Qty", "Inventory quantity", "Available (not editable)", "Available"
-_LEFT = pl.when(word(*_COUNTS) == "not stocked").then(0).otherwise(amount(*_COUNTS))
-_IS_VARIANT = pl.coalesce(_SKU, _PRICE, cell("Option1 Value"), _LEFT).is_not_null()
+_STOCK_HEADERS = ("Variant Inventory Qty", "Inventory quantity", "Available (not editable)", "Available")
+_UNITS_LEFT = pl.when(word(*_STOCK_HEADERS) == "not stocked").then(0).otherwise(amount(*_STOCK_HEADERS))
+_IS_VARIANT = pl.coalesce(_SKU, _PRICE, cell("Option1 Value"), _UNITS_LEFT).is_not_null()
 _IS_UNTRACKED = pl.coalesce("Variant Inventory Tracker", "Inventory tracker") == ""
 _OVERSELLS = word("Variant Inventory Policy", "Continue selling when out of stock").is_in(["continue", "true"])
 
@@ -25,19 +25,23 @@ PRODUCTS = Layout(
             word("Published", "Published on online store"),
             meaning(word("Status"), true="active", false="draft|archived|unlisted"),
         ),
-        "variant_available": pl.when(_IS_VARIANT, pl.coalesce(_COUNTS).is_not_null()).then(
-            (_LEFT.fill_null(1) > 0) | _IS_UNTRACKED.fill_null(False) | _OVERSELLS.fill_null(False)
+        "variant_available": pl.when(_IS_VARIANT, pl.coalesce(_STOCK_HEADERS).is_not_null()).then(
+            (_UNITS_LEFT.fill_null(1) > 0) | _IS_UNTRACKED.fill_null(False) | _OVERSELLS.fill_null(False)
         ),
     },
+    # A product's further images each have a row of their own.
     skip=~_IS_VARIANT & cell("Title").is_null() & cell("Image Src", "Product image URL").is_not_null(),
-    inherited=(
-        "Handle|URL handle",
-        r"Title|Body \(HTML\)|Description|Vendor|Product Category|Type|Tags|Published.*|Status",
+    inherited=InheritedColumns(
+        key="Handle|URL handle",
+        pattern=r"Title|Body \(HTML\)|Description|Vendor|Product Category|Type|Tags|Published.*|Status",
     ),
     lists={"Tags": ","},
 )
 
-_PAYMENT, _IS_CANCELLED = word("Financial Status"), cell("Cancelled at").is_not_null()
+_PAYMENT = word("Financial Status")
+_IS_CANCELLED = cell("Cancelled at").is_not_null()
+_WAS_NEVER_PAID = _PAYMENT.is_in(["voided", "expired"]) | (_IS_CANCELLED & _PAYMENT.is_in(["pending", "authorized"]))
+_WAS_PAID_BACK = _IS_CANCELLED | (_PAYMENT == "refunded")
 
 ORDERS = Layout(
     name="shopify",
@@ -55,12 +59,7 @@ ORDERS = Layout(
         "order_value": pl.when(amount("Total") < amount("Subtotal")).then("Total").otherwise(cell("Subtotal", "Total")),
         "refunded": cell("Refunded Amount"),
         "refunded_at": cell("Cancelled at"),
-        "status": pl.when(
-            _PAYMENT.is_in(["voided", "expired"]) | (_IS_CANCELLED & _PAYMENT.is_in(["pending", "authorized"]))
-        )
-        .then(pl.lit("cancelled"))
-        .when(_IS_CANCELLED | (_PAYMENT == "refunded"))
-        .then(pl.lit("refunded")),
+        "status": pl.when(_WAS_NEVER_PAID).then(pl.lit("cancelled")).when(_WAS_PAID_BACK).then(pl.lit("refunded")),
     },
-    inherited=("Name", "Id|Email|Created at"),
+    inherited=InheritedColumns(key="Name", pattern="Id|Email|Created at"),
 )

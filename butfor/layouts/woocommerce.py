@@ -1,18 +1,20 @@
-"""WooCommerce's export of products. It has none of orders, so those are as its REST API gives them, as the table
-`wc_order_product_lookup` has them, or as the exporters of AlgolPlus, SkyVerge and WebToffee write them."""
+"""The layouts of WooCommerce's products and orders.
+
+WooCommerce exports only its products. So orders are read as its REST API gives them, as the table
+`wc_order_product_lookup` has them, or as the exporters of AlgolPlus, SkyVerge and WebToffee write them.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
 
 import polars as pl
 
 from butfor.files.cells import Cells, parse_json
-from butfor.files.layout import Layout, all_of, cell, meaning, todays_price, word
+from butfor.files.layout import InheritedColumns, Layout, all_of, cell, meaning, todays_price, word
 
 _IS_VARIATION = word("Type").str.contains("variation").fill_null(False)
-_ON_SALE = all_of(
+_IS_AVAILABLE = all_of(
     meaning(word("Published").str.strip_prefix("'"), true="1", false="0|-1|2"),  # private, draft and pending
     meaning(word("In stock?"), true="1|backorder", false="0"),
 )
@@ -25,12 +27,15 @@ PRODUCTS = Layout(
         "item_id": cell("ID", "SKU"),
         "alias_ids": pl.concat_list(cell("SKU"), cell("ID")),
         "value": todays_price(
-            *map(cell, ("Regular price", "Sale price", "Date sale price starts", "Date sale price ends"))
+            cell("Regular price"),
+            cell("Sale price"),
+            start=cell("Date sale price starts"),
+            end=cell("Date sale price ends"),
         ),
         "available": pl.when(~_IS_VARIATION).then(
-            all_of(_ON_SALE, meaning(word("Visibility in catalog"), true="visible|catalog|search", false="hidden"))
+            all_of(_IS_AVAILABLE, meaning(word("Visibility in catalog"), true="visible|catalog|search", false="hidden"))
         ),
-        "variant_available": pl.when(_IS_VARIATION).then(_ON_SALE),
+        "variant_available": pl.when(_IS_VARIATION).then(_IS_AVAILABLE),
         "parent": pl.when(_IS_VARIATION).then(cell("Parent").fill_null("none")),
         "parent_names": pl.concat_list("id:" + cell("ID"), cell("SKU")),
     },
@@ -38,41 +43,75 @@ PRODUCTS = Layout(
 )
 
 
-def _members(packed: object) -> Iterator[object]:
-    """Of a list, which may be JSON, or packed as `name:Mug|quantity:2;name:Tray|quantity:1`."""
+def _unpack_list(packed: object) -> Iterator[object]:
+    """Yield the members of a cell that is a list, JSON, or packed as `name:Mug|quantity:2;name:Tray|quantity:1`."""
     if isinstance(packed, str) and packed[:1] in ("[", "{"):
         with suppress(ValueError):
             packed = parse_json(packed)
-    if not isinstance(packed, str):
-        yield from packed if isinstance(packed, list) else [packed] * bool(packed)
-    elif packed:
+    if not packed:
+        return
+    if isinstance(packed, list):
+        yield from packed
+    elif isinstance(packed, str):
         for member in re.split(r"(?<!\\);(?=(?:id|name|amount):)", packed):
-            pairs = (re.split(r"(?<!\\):", pair, maxsplit=1) for pair in re.split(r"(?<!\\)\|", member))
-            yield {pair[0]: re.sub(r"\\([:|;])", r"\1", pair[1]) for pair in pairs if len(pair) == 2}
+            yield _unpack_member(member)
+    else:
+        yield packed
 
 
-def _lists(cells: Cells, pattern: str) -> list[list[object]] | None:
-    columns = [cells.nested(header) for header in cells.headers if re.fullmatch(pattern, header)]
-    return [list(chain.from_iterable(map(_members, row))) for row in zip(*columns, strict=True)] if columns else None
+def _unpack_member(member: str) -> dict[str, str]:
+    """Return the fields of a member that is packed as `name:Mug|quantity:2`. A backslash escapes a separator."""
+    fields = {}
+    for field in re.split(r"(?<!\\)\|", member):
+        key_and_value = re.split(r"(?<!\\):", field, maxsplit=1)
+        if len(key_and_value) == 2:
+            key, value = key_and_value
+            fields[key] = re.sub(r"\\([:|;])", r"\1", value)
+    return fields
 
 
-def _lines(cells: Cells) -> Sequence[object] | None:
-    has_a_row_for_each = "item_product_id" in cells.headers
-    return None if has_a_row_for_each else _lists(cells, r"line_items|line_item_\d+")
-
-
-def _refunded(cells: Cells) -> Sequence[object] | None:
-    if (refunds := _lists(cells, "refunds|refund_items")) is None:
+def _join_lists(cells: Cells, header_pattern: str) -> list[list[object]] | None:
+    """Return, for each row, one list of the members in all the columns that match, or None if no column does."""
+    columns = [cells.nested(header) for header in cells.headers if re.fullmatch(header_pattern, header)]
+    if not columns:
         return None
-    amounts = [[str(r.get("amount") or r.get("total")) for r in each if isinstance(r, dict)] for each in refunds]
+    lists = []
+    for row in zip(*columns, strict=True):
+        members: list[object] = []
+        for packed in row:
+            members += _unpack_list(packed)
+        lists.append(members)
+    return lists
+
+
+def _order_lines(cells: Cells) -> Sequence[object] | None:
+    """Return each order's list of lines, or None if the export does not pack them into the order's row."""
+    has_a_row_for_each_line = "item_product_id" in cells.headers
+    return None if has_a_row_for_each_line else _join_lists(cells, r"line_items|line_item_\d+")
+
+
+def _sum_refunds(cells: Cells) -> Sequence[object] | None:
+    """Return the sum of each order's refunds as text, or None if the export does not list refunds."""
+    refunds_by_order = _join_lists(cells, "refunds|refund_items")
+    if refunds_by_order is None:
+        return None
+    amounts = []
+    for members in refunds_by_order:
+        refunds = [member for member in members if isinstance(member, dict)]
+        amounts.append([str(refund.get("amount") or refund.get("total")) for refund in refunds])
     sums = pl.Series(amounts, dtype=pl.List(pl.String)).cast(pl.List(pl.Float64), strict=False).list.sum()
     return sums.cast(pl.String).to_list()
 
 
 _CUSTOMER = cell("customer_id", "Customer User ID", "customer_user")  # 0 is a guest
 _ITEM = cell(
-    *("line_items.product_id", "item_product_id", "Product Id", "line_items.sku", "item_sku", "SKU"),
-    none=["0", "unknown_product"],  # of a product that has been deleted
+    "line_items.product_id",
+    "item_product_id",
+    "Product Id",
+    "line_items.sku",
+    "item_sku",
+    "SKU",
+    none=["0", "unknown_product"],  # these stand for a product that has been deleted
 )
 _QUANTITY = cell("line_items.quantity", "item_quantity", "product_qty", "Quantity", "Quantity (- Refund)")
 _STATUS = word("status", "Order Status", "post_status").str.strip_prefix("wc-")
@@ -87,7 +126,7 @@ ORDERS = Layout(
         "Customer User ID|customer_user",
     ],
     unless="user_id",
-    unpacked={"line_items": _lines, "sum of refunds": _refunded},
+    unpacked={"line_items": _order_lines, "sum of refunds": _sum_refunds},
     columns={
         "user_id": pl.when(_CUSTOMER.is_null())
         .then(cell("Email (Billing)", "billing_email", "customer_email"))
@@ -112,5 +151,7 @@ ORDERS = Layout(
         .then(pl.lit("refunded")),
     },
     skip=pl.coalesce(_ITEM, _QUANTITY).is_null() & cell("Coupon Code").is_not_null(),  # a further coupon's row
-    inherited=("Order Number", r"Order (Number|ID|Date)|Customer User ID|Email \(Billing\)"),
+    inherited=InheritedColumns(
+        key="Order Number", pattern=r"Order (Number|ID|Date)|Customer User ID|Email \(Billing\)"
+    ),
 )

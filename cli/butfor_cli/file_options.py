@@ -1,4 +1,4 @@
-"""The flags that say how to read a file."""
+"""The flags that say how to read a file, which every command that reads one shares."""
 
 import codecs
 import inspect
@@ -12,14 +12,16 @@ import typer
 
 from butfor.files.options import ReadOptions
 
-Command = Callable[..., None]
+_Command = Callable[..., None]
 
 File = Annotated[Path, typer.Argument(help="A path, or - for standard input.")]
 Files = Annotated[list[Path], typer.Argument(metavar="FILE", help="A file, a folder, a glob, or - for standard input.")]
 PositiveFrom = Annotated[float | None, typer.Option(help="A rating of at least this is reward 1.")]
 
+_FLAGS_OF_ANY_FILE = ("column", "header", "encoding", "sheet", "decimal", "integer_ids")
 
-def _options(
+
+def _parse_read_options(
     column: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=HEADER", help="Read NAME from this header or dotted path; repeatable."),
@@ -51,8 +53,13 @@ def _options(
         list[str] | None, typer.Option("--list", metavar="COLUMN", help="Split it at commas or bars; repeatable.")
     ] = None,
 ) -> ReadOptions:
-    if any("=" not in each for each in column or ()):
-        raise typer.BadParameter("write NAME=HEADER, as in user_id=visitorid", param_hint="--column")
+    """Check the flags' values, and return them as read options. This signature is where the flags are declared."""
+    chosen_columns = {}
+    for choice in column or ():
+        name, equals, source = choice.partition("=")
+        if not equals:
+            raise typer.BadParameter("write NAME=HEADER, as in user_id=visitorid", param_hint="--column")
+        chosen_columns[name] = source
     if positive_from is not None and not math.isfinite(positive_from):
         raise typer.BadParameter("must be a number", param_hint="--positive-from")
     try:
@@ -60,32 +67,38 @@ def _options(
     except LookupError:
         raise typer.BadParameter(f"{encoding!r} is not a text encoding", param_hint="--encoding") from None
     return ReadOptions(
-        {name: found for name, _, found in (each.partition("=") for each in column or ())},
-        header.split(",") if header else None,
-        "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding,
-        time_format,
-        positive_from,
-        skip_bad_rows,
-        layout and layout.lower(),
-        sheet,
-        decimal,
-        integer_ids,
-        lists or (),
+        columns=chosen_columns,
+        header=header.split(",") if header else None,
+        encoding="utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding,
+        time_format=time_format,
+        positive_from=positive_from,
+        skip_bad_rows=skip_bad_rows,
+        layout=layout and layout.lower(),
+        sheet=sheet,
+        decimal=decimal,
+        integer_ids=integer_ids,
+        lists=lists or (),
     )
 
 
-def reads_a_file(*more: str) -> Callable[[Command], Command]:
-    """Gives a command the flags above that any file may need, and `more` of them, as its `options`."""
-    names = "column", "header", "encoding", "sheet", "decimal", "integer_ids", *more
-    flags = [inspect.signature(_options).parameters[name] for name in names]
+def reads_a_file(*further_flags: str) -> Callable[[_Command], _Command]:
+    """Return a decorator that gives a command the flags for reading a file, and passes them to it as `options`.
 
-    def decorate(command: Command) -> Command:
+    The command gets the flags that any file may need, such as --column and --encoding. `further_flags` names the others
+    that it takes, such as "time_format". Its parameter `options` receives them all as one `ReadOptions`.
+    """
+    declared = inspect.signature(_parse_read_options).parameters
+    flags = [declared[name] for name in (*_FLAGS_OF_ANY_FILE, *further_flags)]
+
+    def decorate(command: _Command) -> _Command:
         @wraps(command)
-        def run(**given: Any) -> None:
-            command(options=_options(**{flag.name: given.pop(flag.name) for flag in flags}), **given)
+        def run_with_options(**arguments: Any) -> None:
+            flag_values = {flag.name: arguments.pop(flag.name) for flag in flags}
+            command(options=_parse_read_options(**flag_values), **arguments)
 
-        own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
-        vars(run)["__signature__"] = inspect.Signature([*own, *flags])
-        return run
+        parameters = inspect.signature(command).parameters.values()
+        own_parameters = [parameter for parameter in parameters if parameter.name != "options"]
+        vars(run_with_options)["__signature__"] = inspect.Signature([*own_parameters, *flags])  # Typer reads this
+        return run_with_options
 
     return decorate

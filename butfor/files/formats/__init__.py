@@ -1,1 +1,1 @@
-"""Each format of file, as chunks of cells."""
+"""The readers of each format of file, all of which yield chunks of `Cells`."""

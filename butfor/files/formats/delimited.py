@@ -1,91 +1,140 @@
-"""CSV, TSV and their kin."""
+"""Reading CSV, TSV and other delimited text."""
 
 import csv
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 from butfor.errors import ButforError
-from butfor.files.cells import MAX_ROW, TOO_LONG, Cells
-from butfor.files.formats.lines import Lines
-from butfor.files.formats.tables import MAX_COLUMNS, Likeness, table_cells
+from butfor.files.cells import MAX_ROW, TOO_LONG, Cells, SizedRow
+from butfor.files.formats.lines import MAX_READ, NumberedLine
+from butfor.files.formats.tables import MAX_COLUMNS, HeaderScorer, chunk_table
 
 DELIMITERS = (",", "\t", ";", "::", "|")
 
-_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
-_UNCLOSED = re.compile(r'"(?:[^"]|"")*+')
+_QUOTED_CELL = re.compile(r'"((?:[^"]|"")*+)"')
+_UNCLOSED_QUOTE = re.compile(r'"(?:[^"]|"")*+')
+_UNIT_SEPARATOR = "\x1f"
 
-csv.field_size_limit(MAX_ROW + 3)
+csv.field_size_limit(MAX_READ)
+
+
+class _HeaderLine(NamedTuple):
+    """A line read as the header, with one choice of delimiter."""
+
+    number: int  # 0 if the file has no header, and the names were given
+    delimiter: str
+    names: Sequence[str]
 
 
 def read_delimited(
-    first: Sequence[tuple[int, str]], rest: Lines, likeness: Likeness, header: Sequence[str] | None
+    first_lines: Sequence[NumberedLine],
+    later_lines: Iterator[NumberedLine],
+    score_header: HeaderScorer,
+    *,
+    header: Sequence[str] | None,
 ) -> Iterator[Cells]:
-    """`first` are the lines in which to look for a header, unless one is given."""
-    skipped, delimiter, header = _find_header(first, likeness, header)
-    # Spaces are layout only if the header is laid out with them too.
-    unquoted = re.sub(r'"[^"]*"', "", first[skipped - 1][1]) if skipped else ""
-    padded = f"{delimiter} " in unquoted or f" {delimiter}" in unquoted
-    form = f"text split by {delimiter!r}, " + (f"header on line {skipped}" if skipped else "no header")
-    rows = _rows(chain(first[skipped:], rest), delimiter, len(header), padded)
-    return table_cells(header, rows, form, delimiter, padded=padded)
+    """Work out a delimited text's delimiter and header from its first lines, and return its rows in chunks.
+
+    The header is the line that `score_header` likes best, and any lines above it are passed over. If `header` gives
+    the columns' names, every line is a row.
+
+    Raises:
+        ButforError: The text is empty, or a quote is misplaced or unclosed.
+    """
+    header_line = _find_header(first_lines, score_header, header)
+    delimiter = header_line.delimiter
+    if header_line.number:
+        # Spaces around the cells are padding only if the header has them too.
+        _, header_text = first_lines[header_line.number - 1]
+        unquoted = re.sub(r'"[^"]*"', "", header_text)
+        padded = f"{delimiter} " in unquoted or f" {delimiter}" in unquoted
+        description = f"text split by {delimiter!r}, header on line {header_line.number}"
+    else:
+        padded = False
+        description = f"text split by {delimiter!r}, no header"
+    lines = chain(first_lines[header_line.number :], later_lines)
+    rows = _split_rows(lines, delimiter, width=len(header_line.names), padded=padded)
+    return chunk_table(header_line.names, rows, description, delimiter=delimiter, padded=padded)
 
 
 def _find_header(
-    first: Sequence[tuple[int, str]], likeness: Likeness, given: Sequence[str] | None
-) -> tuple[int, str, Sequence[str]]:
-    """How many lines come before the rows, the delimiter, and the columns' names."""
-    readings = [
-        (number, delimiter, _split(iter([line]), delimiter, padded=True, strict=False)[: MAX_COLUMNS + 1])
-        for number, line in first
-        if line.strip()
-        for delimiter in DELIMITERS
-    ]
-    if not readings:
+    first_lines: Sequence[NumberedLine], score_header: HeaderScorer, given_names: Sequence[str] | None
+) -> _HeaderLine:
+    """Try each line with each delimiter, and return the likeliest header. Among equals, the one with most cells."""
+    candidates = []
+    for number, line in first_lines:
+        if not line.strip():
+            continue
+        for delimiter in DELIMITERS:
+            names = _parse_row(iter([line]), delimiter, padded=True, strict=False)
+            candidates.append(_HeaderLine(number, delimiter, names[: MAX_COLUMNS + 1]))
+    if not candidates:
         raise ButforError("it is empty")
-    if given:
-        return 0, max(readings, key=lambda reading: len(reading[2]))[1], given
-    return max(readings, key=lambda reading: (likeness(reading[2]), len(reading[2])))
+    if given_names:
+        widest = max(candidates, key=lambda candidate: len(candidate.names))
+        return _HeaderLine(0, widest.delimiter, given_names)
+    return max(candidates, key=lambda candidate: (score_header(candidate.names), len(candidate.names)))
 
 
-def _split(lines: Iterator[str], delimiter: str, *, padded: bool, strict: bool = True) -> list[str]:
-    """The cells of the row that starts at the first of these lines."""
-    if delimiter == "::":  # the csv module takes one character
-        lines, delimiter = (line.replace("::", "\x1f") for line in lines), "\x1f"
+def _parse_row(lines: Iterator[str], delimiter: str, *, padded: bool, strict: bool = True) -> list[str]:
+    """Return the cells of the row that starts at the first of these lines, consuming as many as its quotes span."""
+    if delimiter == "::":  # the csv module takes only one character
+        lines = (line.replace("::", _UNIT_SEPARATOR) for line in lines)
+        delimiter = _UNIT_SEPARATOR
     return next(csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=strict))
 
 
-def _rows(lines: Lines, delimiter: str, width: int, padded: bool) -> Iterator[tuple[int, list[str], int]]:
+def _split_rows(
+    lines: Iterator[NumberedLine], delimiter: str, *, width: int, padded: bool
+) -> Iterator[SizedRow[list[str]]]:
+    """Yield each row's line number, cells and size. `width` is the number of cells in the header."""
+    may_have_stray_quotes = delimiter == "\t" and not padded
     for number, line in lines:
         if '"' not in line:
             yield number, line.rstrip("\r\n").split(delimiter), len(line)
-        elif delimiter == "\t" and not padded and (cells := _whole_row(line, width)):
+            continue
+        cells = _split_complete_tab_line(line, width) if may_have_stray_quotes else None
+        if cells:
             yield number, cells, len(line)
-        else:
-            taken = [line]
-            try:
-                cells = _split(_going_on(number, taken, lines), delimiter, padded=padded)
-            except csv.Error as error:
-                raise ButforError(f"line {number}: a quote is misplaced or unclosed ({error})") from None
-            if delimiter == "\t" and len(taken) > 1 and all(each.count("\t") == width - 1 > 0 for each in taken):
-                raise ButforError(f"line {number}: a quote opens here and takes in the rows after it: close it")
-            yield number, cells, sum(map(len, taken))
+            continue
+
+        row_lines = [line]
+        try:
+            cells = _parse_row(_continue_row(number, row_lines, lines), delimiter, padded=padded)
+        except csv.Error as error:
+            raise ButforError(f"line {number}: a quote is misplaced or unclosed ({error})") from None
+        if delimiter == "\t" and len(row_lines) > 1 and _are_whole_tab_rows(row_lines, width):
+            raise ButforError(f"line {number}: a quote opens here and takes in the rows after it: close it")
+        yield number, cells, sum(map(len, row_lines))
 
 
-def _whole_row(line: str, width: int) -> list[str] | None:
-    """Most programs that write tabs quote nothing. So in a line that has all its cells, a stray quote is text."""
+def _split_complete_tab_line(line: str, width: int) -> list[str] | None:
+    """Return the cells of a tab-separated line that is a whole row by itself, or None if it is not.
+
+    Most programs that write tabs quote nothing. So in a line that has all its cells, a stray quote is text.
+    """
     cells = line.rstrip("\r\n").split("\t")
-    if len(cells) != width or _UNCLOSED.fullmatch(cells[-1]):
+    if len(cells) != width or _UNCLOSED_QUOTE.fullmatch(cells[-1]):
         return None
-    return [quoted[1].replace('""', '"') if (quoted := _QUOTED.fullmatch(cell)) else cell for cell in cells]
+    for place, cell in enumerate(cells):
+        if quoted := _QUOTED_CELL.fullmatch(cell):
+            cells[place] = quoted[1].replace('""', '"')
+    return cells
 
 
-def _going_on(number: int, taken: list[str], lines: Lines) -> Iterator[str]:
-    """A row's first line, which is in `taken`, and then as many as its quotes take in, which are added."""
-    yield taken[0]
-    size = len(taken[0])
-    for _, line in lines:
-        if (size := size + len(line)) > MAX_ROW:
+def _are_whole_tab_rows(lines: Sequence[str], width: int) -> bool:
+    return width > 1 and all(line.count("\t") == width - 1 for line in lines)
+
+
+def _continue_row(number: int, row_lines: list[str], later_lines: Iterator[NumberedLine]) -> Iterator[str]:
+    """Yield a row's first line, which is in `row_lines`, and then later lines on demand, appending each to it."""
+    yield row_lines[0]
+    size = len(row_lines[0])
+    for _, line in later_lines:
+        size += len(line)
+        if size > MAX_ROW:
             raise ButforError(f"line {number}: a quote is unclosed, or the row {TOO_LONG}")
-        taken.append(line)
+        row_lines.append(line)
         yield line

@@ -1,4 +1,4 @@
-"""Rows that name their own columns: JSON Lines, and a JSON array."""
+"""Reading rows that name their own columns: JSON Lines, and a JSON array."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,86 +7,127 @@ from itertools import chain
 import polars as pl
 
 from butfor.errors import ButforError
-from butfor.files.cells import CLASHING, MAX_ROW, TOO_LONG, Cells, as_cell, chunked, parse_json
-from butfor.files.formats.lines import Lines
+from butfor.files.cells import (
+    CLASHING,
+    MAX_ROW,
+    TOO_LONG,
+    Cells,
+    RowFault,
+    SizedRow,
+    as_cell,
+    parse_json,
+    split_into_chunks,
+)
+from butfor.files.formats.lines import NumberedLine
 
-Record = Mapping[str, object]
+FileRecord = Mapping[str, object]  # a row's values, by header
 
 
 @dataclass(frozen=True, kw_only=True)
-class Records(Cells):
-    """Rows as objects. They cost what their cells do, however many names they have between them."""
+class RecordCells(Cells):
+    """A chunk of rows that are dictionaries. It costs what its cells do, however many headers the rows have in all."""
 
-    rows: Sequence[Record]
+    rows: Sequence[FileRecord]
 
     def text(self, *headers: str) -> pl.Series:
-        cells = [as_cell(row[header]) if header in row else None for header in headers for row in self.rows]
+        """Return the named columns as one series of text, one after another, with null where a row lacks the key."""
+        cells: list[str | None] = []
+        for header in headers:
+            cells += [as_cell(row[header]) if header in row else None for row in self.rows]
         return pl.Series(cells, dtype=pl.String)
 
     def nested(self, header: str) -> Sequence[object]:
+        """Return each row's value for a header as it was parsed, or None where the row lacks it."""
         return [row.get(header) for row in self.rows]
 
     def stated(self, headers: Sequence[str]) -> pl.DataFrame:
+        """Return the `place` (row index), `header` and `cell` of each value that a row has under these headers."""
         wanted = set(headers)
-        cells = [(n, key, as_cell(row[key])) for n, row in enumerate(self.rows) for key in row if key in wanted]
+        cells = []
+        for place, row in enumerate(self.rows):
+            for header, value in row.items():
+                if header in wanted:
+                    cells.append((place, header, as_cell(value)))
         return pl.DataFrame(cells, {"place": pl.UInt32, "header": pl.String, "cell": pl.String}, orient="row")
 
 
-def record_cells(sized: Iterable[tuple[int, Record | None, int]], form: str, *, sparse: bool) -> Iterator[Cells]:
-    """From each record with its line and size; None stands for a line that holds none. A chunk has the headers of
-    those before it too."""
+def chunk_records(
+    sized_records: Iterable[SizedRow[FileRecord | None]], format_description: str, *, sparse: bool
+) -> Iterator[Cells]:
+    """Yield records as chunks of cells, given each record between its line number and its size.
+
+    None stands for a line that holds no record, which becomes one of the chunk's faults. A chunk has the headers of the
+    chunks before it too. In a `sparse` format, a record says nothing of the keys that it leaves out.
+
+    Raises:
+        ButforError: The first chunk has only bad lines.
+    """
     headers: dict[str, None] = {}
-    for lines, records in chunked(sized):
-        rows = {line: row for line, row in zip(lines, records, strict=True) if row is not None}
-        faults = [(line, "not one JSON object of valid text") for line in lines if line not in rows]
-        headers |= dict.fromkeys(chain.from_iterable(rows.values()))
+    for lines, records in split_into_chunks(sized_records):
+        by_line = {line: record for line, record in zip(lines, records, strict=True) if record is not None}
+        faults = [RowFault(line, "not one JSON object of valid text") for line in lines if line not in by_line]
+        headers |= dict.fromkeys(chain.from_iterable(by_line.values()))
         if faults and not headers:
-            raise ButforError("line {}: {}".format(*faults[0]))
-        numbers = pl.Series(list(rows), dtype=pl.Int64)
-        yield Records(
-            headers=list(headers), lines=numbers, form=form, faults=faults, sparse=sparse, rows=list(rows.values())
+            raise ButforError(str(faults[0]))
+        yield RecordCells(
+            headers=list(headers),
+            lines=pl.Series(list(by_line), dtype=pl.Int64),
+            format_description=format_description,
+            faults=faults,
+            sparse=sparse,
+            rows=list(by_line.values()),
         )
 
 
-def read_json_lines(lines: Lines) -> Iterator[Cells]:
-    """An object on each line."""
-    sized = ((number, _parsed(line), len(line)) for number, line in lines if not line.isspace())
-    return record_cells(sized, "JSON Lines", sparse=True)
+def read_json_lines(lines: Iterator[NumberedLine]) -> Iterator[Cells]:
+    """Read a text that has a JSON object on each line as chunks of cells. Blank lines are passed over."""
+    sized_records = ((number, _parse_line(line), len(line)) for number, line in lines if not line.isspace())
+    return chunk_records(sized_records, "JSON Lines", sparse=True)
 
 
-def read_json_array(lines: Lines) -> Iterator[Cells]:
-    """As a page of an API's answer is saved. It is parsed whole, so it has the limit of one line."""
-    parts, size = [], 0
+def read_json_array(lines: Iterator[NumberedLine]) -> Iterator[Cells]:
+    """Read a text that is one JSON array of objects, such as a saved page of an API's answer, as chunks of cells.
+
+    Raises:
+        ButforError: It is not valid JSON, or it is longer than a line may be: it has to be parsed whole.
+    """
+    parts = []
+    characters = 0
     for _, line in lines:
         parts.append(line)
-        if (size := size + len(line)) > MAX_ROW:
+        characters += len(line)
+        if characters > MAX_ROW:
             raise ButforError(f"it is one JSON array that {TOO_LONG}: save it as JSON Lines, an object on each line")
     try:
         members = parse_json("".join(parts))
     except (ValueError, RecursionError) as error:
         raise ButforError(f"it is not one JSON array: {error}") from None
     assert isinstance(members, list)  # it starts with a bracket
-    sized = ((number, _record(member), 0) for number, member in enumerate(members, 1))
-    return record_cells(sized, "a JSON array, with its members numbered as lines", sparse=True)
+    sized_records = ((number, _as_record(member), 0) for number, member in enumerate(members, 1))
+    return chunk_records(sized_records, "a JSON array, with its members numbered as lines", sparse=True)
 
 
-def _parsed(line: str) -> Record | None:
+def _parse_line(line: str) -> FileRecord | None:
     try:
-        return _record(parse_json(line), escaped="\\u" in line)
+        return _as_record(parse_json(line), may_have_escapes="\\u" in line)
     except (ValueError, RecursionError):
         return None
 
 
-def _record(row: object, *, escaped: bool = True) -> Record | None:
-    if not isinstance(row, dict) or (escaped and not _is_unicode(row)):
+def _as_record(value: object, *, may_have_escapes: bool = True) -> FileRecord | None:
+    """Return a parsed value as a record, or None if it is no object or its text is not valid Unicode."""
+    if not isinstance(value, dict) or (may_have_escapes and not _is_valid_unicode(value)):
         return None
-    if isinstance(row.get("attributes"), dict):  # as the HTTP routes take them
-        row |= {CLASHING + name: value for name, value in row.pop("attributes").items()}
-    return row
+    if isinstance(value.get("attributes"), dict):  # as the HTTP routes take them
+        attributes = value.pop("attributes")
+        value |= {CLASHING + name: attribute for name, attribute in attributes.items()}
+    return value
 
 
-def _is_unicode(value: object) -> bool:
-    """Whether it has no lone surrogate, which only an escape can bring."""
-    if isinstance(value, dict | list):
-        return all(map(_is_unicode, chain(value, value.values()) if isinstance(value, dict) else value))
+def _is_valid_unicode(value: object) -> bool:
+    """Return whether a parsed value has no lone surrogate, which only an escape can bring."""
+    if isinstance(value, dict):
+        return all(map(_is_valid_unicode, chain(value, value.values())))
+    if isinstance(value, list):
+        return all(map(_is_valid_unicode, value))
     return not isinstance(value, str) or value == value.encode(errors="replace").decode()

@@ -1,1 +1,1 @@
-"""From text cells to typed columns. Each reader gives null where it cannot be sure of a cell."""
+"""The functions that read a column of text as typed values. Each gives null where it cannot be sure of a cell."""

@@ -1,96 +1,126 @@
-"""Numbers, as programs and as people write them."""
+"""Reading numbers, as programs and as people write them.
+
+A "bare" number is what a program writes: digits, and perhaps a sign, a decimal mark or an exponent. A "formatted" one
+may also have a currency, marks between its thousands, or brackets.
+"""
 
 import polars as pl
 
-from butfor.files.values.spelling import Spelling, unless
-from butfor.files.values.words import truth
+from butfor.files.values.spelling import Spelling, null_where
+from butfor.files.values.words import read_boolean
 
-DASHES = ["-", "–", "—", "--"]  # a spreadsheet's way to show no number
+DASHES = ["-", "–", "—", "--"]  # a spreadsheet's ways to show no number
 CURRENCY_SIGN = r"[A-Z]{0,3}\p{Sc}"
 
+_MAX_SIZE = 1e15
+_MAX_ORDINAL = 2**31 - 1
+
 _CURRENCY = rf"(?:{CURRENCY_SIGN}|[A-Z]{{3}}|kr\.?|zł|Kč|Ft|lei|Fr\.|Rs\.?)"
-_DRESSED = (
+_FORMATTED = (
     rf"^'?(?<open>\()?(?<sign>[-−+])?\s*{_CURRENCY}?\s*(?<inner_sign>[-−])?"
     rf"(?<digits>[.,]?\d(?:[\d.,'’\s]*\d)?)\s*{_CURRENCY}?(?<close>\))?$"
 )
-_SPACED = r"[1-9]\d{0,2}(?:['’\s]\d{3})+"
-_WITH_DECIMAL = {
-    "point": rf"^(?:\d*|{_SPACED}|[1-9]\d{{0,2}}(?:,\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})(?:\.\d+)?$",
-    "comma": rf"^(?:\d*|{_SPACED}|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d+)?$",
+_SPACED_THOUSANDS = r"[1-9]\d{0,2}(?:['’\s]\d{3})+"
+# How the digits may be grouped, for each decimal mark. With a point, that includes India's 12,34,567.
+_DIGIT_GROUPS = {
+    "point": rf"^(?:\d*|{_SPACED_THOUSANDS}|[1-9]\d{{0,2}}(?:,\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})(?:\.\d+)?$",
+    "comma": rf"^(?:\d*|{_SPACED_THOUSANDS}|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d+)?$",
 }
 
 
-def thousands(spelling: Spelling) -> str:
-    """The pattern of a number that could be read two ways. 1,234 may be a thousand. Spreadsheets that write decimal
-    commas split by semicolons, and then it is 1.234 that may be."""
-    return rf"^-?[1-9]\d{{0,2}}[{'.' if spelling.delimiter == ';' else ','}]\d{{3}}$"
+def ambiguous_pattern(spelling: Spelling) -> str:
+    """Return the regular expression for a number whose one mark could be for thousands or for decimals.
+
+    In most files that is a number such as 1,234. Spreadsheets that write decimal commas split their cells by
+    semicolons, and in such a file it is 1.234.
+    """
+    mark = "." if spelling.delimiter == ";" else ","
+    return rf"^-?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
 
 
-def number(cells: pl.Series, spelling: Spelling) -> pl.Series:
-    """A finite number that has only one reading. It may have a currency, and marks between its thousands."""
+def read_number(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """Read cells as floats, with null for one that is no number, is beyond ±1e15, or could be read two ways.
+
+    Unless the spelling is `bare`, a number may have a currency and marks between its thousands, as in $1,250.50.
+    """
     cells = cells.str.strip_chars()
     if spelling.decimal:
-        numbers = _dressed(cells, spelling.decimal).fill_null(_exponential(cells))
+        numbers = _read_formatted(cells, spelling.decimal).fill_null(_read_exponential(cells))
     else:
-        numbers = _bare(cells, spelling)
+        numbers = _read_bare(cells, spelling)
         if not spelling.bare and numbers.null_count() > cells.null_count():
-            numbers = _either(cells, numbers, usual="comma" if spelling.delimiter == ";" else "point")
-    return unless(numbers, ~numbers.is_between(-1e15, 1e15))
+            numbers = _read_with_either_mark(cells, numbers, spelling)
+    return null_where(numbers, ~numbers.is_between(-_MAX_SIZE, _MAX_SIZE))
 
 
-def _bare(cells: pl.Series, spelling: Spelling) -> pl.Series:
+def read_ordinal(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """Read cells as whole numbers from 1 up that fit in 32 bits, with null for anything else."""
+    numbers = read_number(cells, spelling)
+    return null_where(numbers, (numbers % 1 != 0) | ~numbers.is_between(1, _MAX_ORDINAL)).cast(pl.Int64)
+
+
+def read_probability(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """Read cells as numbers from 0 to 1, with null for anything else."""
+    numbers = read_number(cells, spelling)
+    return null_where(numbers, ~numbers.is_between(0, 1))
+
+
+def read_propensity(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """Read cells as numbers above 0 and at most 1, with null for anything else."""
+    numbers = read_probability(cells, spelling)
+    return null_where(numbers, numbers == 0)
+
+
+def read_reward(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """Read cells as rewards of 0 or 1, with null for a cell that is neither.
+
+    If the spelling has `positive_from`, the cells are ratings, and one of at least that is 1. Otherwise they must be 0,
+    1 or a word for true or false.
+    """
+    numbers = read_number(cells, spelling)
+    if spelling.positive_from is not None:
+        return (numbers >= spelling.positive_from).cast(pl.Int64)
+    if numbers.null_count():
+        numbers = numbers.fill_null(read_boolean(cells, spelling).cast(pl.Float64))
+    return null_where(numbers, ~numbers.is_in([0.0, 1.0])).cast(pl.Int64)
+
+
+def _read_bare(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """Read the bare numbers, with either decimal mark, except for those that are ambiguous."""
     if spelling.delimiter == ";" or cells.str.contains(",", literal=True).any():
-        cells = unless(cells, cells.str.contains(thousands(spelling)))
+        cells = null_where(cells, cells.str.contains(ambiguous_pattern(spelling)))
         cells = cells.str.replace(",", ".", literal=True)
     return cells.cast(pl.Float64, strict=False)
 
 
-def _exponential(cells: pl.Series) -> pl.Series:
-    return unless(cells, ~cells.str.contains(r"\d[eE]")).str.replace(",", ".").cast(pl.Float64, strict=False)
+def _read_exponential(cells: pl.Series) -> pl.Series:
+    """Read only the numbers that have an exponent, such as 1,5E+3."""
+    with_exponent = null_where(cells, ~cells.str.contains(r"\d[eE]"))
+    return with_exponent.str.replace(",", ".").cast(pl.Float64, strict=False)
 
 
-def _either(cells: pl.Series, bare: pl.Series, usual: str) -> pl.Series:
-    """The one reading that a cell has. A bare 1.250 has the `usual` one, unless others have the other decimal mark."""
-    readings = {mark: _dressed(cells, mark) for mark in _WITH_DECIMAL}
-    expected, other = readings.pop(usual), readings.popitem()[1]
-    has_two = (expected != other).fill_null(False)
-    is_mixed = (expected.is_null() & other.is_not_null()).any()
-    return unless(bare, has_two & is_mixed).fill_null(unless(expected.fill_null(other), has_two))
+def _read_with_either_mark(cells: pl.Series, bare: pl.Series, spelling: Spelling) -> pl.Series:
+    """Add to the `bare` readings the formatted numbers that mean only one thing, whichever the decimal mark is.
+
+    A bare 1.250 keeps its reading with the file's usual mark, unless other cells show the other mark in use.
+    """
+    has_decimal_commas = spelling.delimiter == ";"
+    with_usual_mark = _read_formatted(cells, "comma" if has_decimal_commas else "point")
+    with_other_mark = _read_formatted(cells, "point" if has_decimal_commas else "comma")
+    is_ambiguous = (with_usual_mark != with_other_mark).fill_null(False)
+    other_mark_is_used = (with_usual_mark.is_null() & with_other_mark.is_not_null()).any()
+    formatted = null_where(with_usual_mark.fill_null(with_other_mark), is_ambiguous)
+    return null_where(bare, is_ambiguous & other_mark_is_used).fill_null(formatted)
 
 
-def _dressed(cells: pl.Series, decimal: str) -> pl.Series:
-    """In accounts, brackets make a number negative."""
-    parts, digits = cells.str.extract_groups(_DRESSED).struct.unnest(), pl.col("digits")
-    plain = digits.str.replace_all(r"[^\d.]" if decimal == "point" else r"[^\d,]", "").str.replace(",", ".")
+def _read_formatted(cells: pl.Series, decimal: str) -> pl.Series:
+    """Read formatted numbers whose decimal mark is a "point" or a "comma". As in accounts, brackets mean negative."""
+    parts = cells.str.extract_groups(_FORMATTED).struct.unnest()
+    digits = pl.col("digits")
+    thousands_marks = r"[^\d.]" if decimal == "point" else r"[^\d,]"
+    size = digits.str.replace_all(thousands_marks, "").str.replace(",", ".").cast(pl.Float64, strict=False)
     is_negative = pl.coalesce("open", "inner_sign", "sign", pl.lit("+")) != "+"
-    is_sound = digits.str.contains(_WITH_DECIMAL[decimal]) & (pl.col("open").is_null() == pl.col("close").is_null())
-    size = plain.cast(pl.Float64, strict=False)
-    return parts.select(pl.when(is_sound).then(pl.when(is_negative).then(-size).otherwise(size))).to_series()
-
-
-def ordinal(cells: pl.Series, spelling: Spelling) -> pl.Series:
-    """A whole number from 1 up."""
-    numbers = number(cells, spelling)
-    return unless(numbers, (numbers % 1 != 0) | ~numbers.is_between(1, 2**31 - 1)).cast(pl.Int64)
-
-
-def probability(cells: pl.Series, spelling: Spelling) -> pl.Series:
-    """From 0 to 1."""
-    numbers = number(cells, spelling)
-    return unless(numbers, ~numbers.is_between(0, 1))
-
-
-def propensity(cells: pl.Series, spelling: Spelling) -> pl.Series:
-    """A probability above 0."""
-    numbers = probability(cells, spelling)
-    return unless(numbers, numbers == 0)
-
-
-def reward(cells: pl.Series, spelling: Spelling) -> pl.Series:
-    """0 or 1: as written, or whether a rating reaches --positive-from."""
-    numbers = number(cells, spelling)
-    if spelling.positive_from is not None:
-        return (numbers >= spelling.positive_from).cast(pl.Int64)
-    if numbers.null_count():
-        numbers = numbers.fill_null(truth(cells, spelling).cast(pl.Float64))
-    return unless(numbers, ~numbers.is_in([0.0, 1.0])).cast(pl.Int64)
+    brackets_match = pl.col("open").is_null() == pl.col("close").is_null()
+    is_well_formed = digits.str.contains(_DIGIT_GROUPS[decimal]) & brackets_match
+    number = pl.when(is_negative).then(-size).otherwise(size)
+    return parts.select(pl.when(is_well_formed).then(number)).to_series()

@@ -1,78 +1,94 @@
-"""Ids, names and truths."""
+"""Reading ids, names, booleans and other words."""
 
 import re
 
 import polars as pl
 
 from butfor.catalogue.attributes import from_cell
-from butfor.files.values.spelling import Spelling, unless
+from butfor.files.values.spelling import Spelling, null_where
 from butfor.ids import MAX_ID_LENGTH
 
-_TRUTHS = {
+_BOOLEANS = {
     **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "1,0"), True),
     **dict.fromkeys(("false", "no", "n", "f", "0", "0.0", "0,0"), False),
 }
-_STOCK = {
+_STOCK_WORDS = {
     **dict.fromkeys(("instock", "available", "preorder", "backorder", "onbackorder", "availablefororder"), True),
     **dict.fromkeys(("outofstock", "soldout", "unavailable", "notavailable", "discontinued"), False),
     **dict.fromkeys(("limitedavailability", "active", "published", "enabled"), True),
     **dict.fromkeys(("inactive", "draft", "archived", "disabled"), False),
 }
+_INTEGER_WITH_DECIMALS = r"^(-?\d+)[.,]0+$"
 
 
-def text(cells: pl.Series, spelling: Spelling) -> pl.Series:
-    """Exactly as it stands, as an id is."""
+def read_text(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """Read cells exactly as they stand, as ids are, with null for one that is too long or has a NUL character.
+
+    Only if the spelling has `integer_ids` does 17850.0 become 17850.
+    """
     if spelling.integer_ids:
-        cells = cells.str.replace(r"^(-?\d+)[.,]0+$", "$1")
-    return unless(cells, (cells.str.len_chars() > MAX_ID_LENGTH) | cells.str.contains("\0", literal=True))
+        cells = cells.str.replace(_INTEGER_WITH_DECIMALS, "$1")
+    return null_where(cells, (cells.str.len_chars() > MAX_ID_LENGTH) | cells.str.contains("\0", literal=True))
 
 
-def word(cells: pl.Series, spelling: Spelling) -> pl.Series:
-    """Text without the spaces around it."""
-    return text(cells.str.strip_chars(), spelling)
+def read_word(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """Read cells as text without the spaces around it, with null for one that is too long or has a NUL character."""
+    return read_text(cells.str.strip_chars(), spelling)
 
 
-def ids(cells: pl.Series, spelling: Spelling) -> pl.Series:
-    """A list of ids: one already, written as in JSON, or separated by commas or bars."""
+def read_ids(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """Read each cell as a list of ids, with null for a list that has an empty, overlong or otherwise invalid id.
+
+    A cell may be a list already, or text that is a JSON array or is separated by commas or bars.
+    """
     if cells.dtype == pl.String:
-        cells = pl.Series([None if cell is None else members(cell) for cell in cells], dtype=pl.List(pl.String))
-    each = pl.element().str.replace(r"^(-?\d+)[.,]0+$", "$1") if spelling.integer_ids else pl.element()
-    cells = cells.list.drop_nulls().list.eval(each)
-    bad = ~pl.element().str.len_chars().is_between(1, MAX_ID_LENGTH) | pl.element().str.contains("\0", literal=True)
-    return unless(cells, cells.list.eval(bad).list.any())
+        cells = pl.Series([None if cell is None else split_list(cell) for cell in cells], dtype=pl.List(pl.String))
+    member = pl.element()
+    cleaned = member.str.replace(_INTEGER_WITH_DECIMALS, "$1") if spelling.integer_ids else member
+    lists = cells.list.drop_nulls().list.eval(cleaned)
+    is_invalid = ~member.str.len_chars().is_between(1, MAX_ID_LENGTH) | member.str.contains("\0", literal=True)
+    return null_where(lists, lists.list.eval(is_invalid).list.any())
 
 
-def members(cell: str, separators: str = ",|") -> list[str]:
-    """A cell as a list. A backslash keeps a separator in its member."""
-    if isinstance(written := from_cell(cell), list):
-        return list(map(str, written))
+def split_list(cell: str, separators: str = ",|") -> list[str]:
+    """Return the members of a cell that is written as a JSON array, or else is split at any of the `separators`.
+
+    A split cell's members are trimmed, and empty ones are dropped. A backslash keeps a separator in its member.
+    """
+    value = from_cell(cell)
+    if isinstance(value, list):
+        return list(map(str, value))
     parts = re.split(rf"(?<!\\)[{separators}]", cell)
     return [re.sub(rf"\\([{separators}])", r"\1", part.strip()) for part in parts if part.strip()]
 
 
-def truth(cells: pl.Series, _: Spelling) -> pl.Series:
-    """True or false, in any of the usual spellings."""
+def read_boolean(cells: pl.Series, _: Spelling) -> pl.Series:
+    """Read cells as true or false in any usual spelling, such as yes, N or 1, with null for anything else."""
     words = cells.str.strip_chars().str.to_lowercase()
-    return words.replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
+    return words.replace_strict(_BOOLEANS, default=None, return_dtype=pl.Boolean)
 
 
-def stock(cells: pl.Series, spelling: Spelling) -> pl.Series:
-    """As `truth`, or in a shop's words, or as the number that are left."""
+def read_stock(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """Read cells as whether an item is available, with null for a cell that is not understood.
+
+    A cell may be a boolean, a shop's words such as "sold out", or the number of units that are left.
+    """
     letters = cells.str.to_lowercase().str.replace_all(r"[\s_-]", "")
-    in_words = letters.replace_strict(_STOCK, default=None, return_dtype=pl.Boolean)
-    return truth(cells, spelling).fill_null(in_words).fill_null(cells.cast(pl.Float64, strict=False) > 0)
+    from_words = letters.replace_strict(_STOCK_WORDS, default=None, return_dtype=pl.Boolean)
+    from_count = cells.cast(pl.Float64, strict=False) > 0
+    return read_boolean(cells, spelling).fill_null(from_words).fill_null(from_count)
 
 
-def source(cells: pl.Series, _: Spelling) -> pl.Series:
-    """`control`, `uniform` or `shortlist`."""
-    return _one_of(cells, "control", "uniform", "shortlist")
+def read_source(cells: pl.Series, _: Spelling) -> pl.Series:
+    """Read cells as an impression's source, `control`, `uniform` or `shortlist`, with null for anything else."""
+    return _read_choice(cells, "control", "uniform", "shortlist")
 
 
-def status(cells: pl.Series, _: Spelling) -> pl.Series:
-    """What became of an order."""
-    return _one_of(cells, "sold", "refunded", "cancelled", "unpaid")
+def read_status(cells: pl.Series, _: Spelling) -> pl.Series:
+    """Read cells as an order's status, `sold`, `refunded`, `cancelled` or `unpaid`, with null for anything else."""
+    return _read_choice(cells, "sold", "refunded", "cancelled", "unpaid")
 
 
-def _one_of(cells: pl.Series, *choices: str) -> pl.Series:
+def _read_choice(cells: pl.Series, *choices: str) -> pl.Series:
     words = cells.str.strip_chars().str.to_lowercase()
-    return unless(words, ~words.is_in(choices))
+    return null_where(words, ~words.is_in(choices))

@@ -1,1 +1,1 @@
-"""import, imports and export: the commands, and what they say about a file."""
+"""The commands `import`, `imports` and `export`. The work itself is done in `butfor.imports`."""

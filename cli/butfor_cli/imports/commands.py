@@ -1,4 +1,4 @@
-"""import, imports and export."""
+"""The commands `import`, `imports` and `export`, and their flags."""
 
 from contextlib import closing
 from dataclasses import asdict
@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 import typer
 
 from butfor.files.options import ReadOptions
+from butfor.imports.request import ImportRequest
 from butfor.times import rfc3339
 from butfor_cli.file_options import Files, reads_a_file
-from butfor_cli.imports.job import Job
 from butfor_cli.terminal import Json, instant, opened, print_json, report, say, table
 
 app = typer.Typer()
@@ -21,7 +21,15 @@ imports = typer.Typer(help="The logs and snapshots that have been imported.", no
 app.add_typer(importing, name="import")
 app.add_typer(imports, name="imports")
 
+_MAX_TYPE_LENGTH = 256  # as for an id; importing that limit would load NumPy for every command
+
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show how the file is understood; store nothing.")]
+
+
+def _run_import(request: ImportRequest, *, as_json: bool) -> None:
+    from butfor_cli.imports.running import import_and_print  # only now, since Polars is slow to load
+
+    import_and_print(request, as_json=as_json)
 
 
 @importing.command()
@@ -35,13 +43,12 @@ def impressions(
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """What was shown: user_id, item_id, reward.
+    """Import what was shown, from the columns user_id, item_id and reward.
 
-    Optional: source, timestamp, position, propensity, placement.
+    Optional columns: source, timestamp, position, propensity, placement.
     """
-    from butfor_cli.imports.logs import import_impressions
-
-    import_impressions(Job(file, options, dry_run, as_json), source)
+    request = ImportRequest(kind="impressions", paths=file, options=options, dry_run=dry_run, default_source=source)
+    _run_import(request, as_json=as_json)
 
 
 @importing.command()
@@ -55,25 +62,22 @@ def events(
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """What users did: user_id, item_id; or a shop's export of its orders, or a tracker's.
+    """Import what users did: user_id and item_id, or a shop's export of its orders, or a tracker's.
 
-    Optional: type, value, quantity, price, timestamp, event_id, order_id, recommendation_id; anonymous_id, beside
-    user_id or for it.
+    Optional columns: type, value, quantity, price, timestamp, event_id, order_id, recommendation_id; and anonymous_id,
+    beside user_id or in its place.
     """
-    from butfor_cli.imports.logs import import_events
-
-    if type_ is not None and not 0 < len(type_) <= 256:
-        raise typer.BadParameter("must be 1 to 256 characters", param_hint="--type")
-    import_events(Job(file, options, dry_run, as_json), type_)
+    if type_ is not None and not 0 < len(type_) <= _MAX_TYPE_LENGTH:
+        raise typer.BadParameter(f"must be 1 to {_MAX_TYPE_LENGTH} characters", param_hint="--type")
+    request = ImportRequest(kind="events", paths=file, options=options, dry_run=dry_run, default_type=type_)
+    _run_import(request, as_json=as_json)
 
 
 @importing.command()
 @reads_a_file("time_format", "skip_bad_rows")
 def links(file: Files, options: ReadOptions, dry_run: DryRun = False, as_json: Json = False) -> None:
-    """Which cookie or device is whose: anonymous_id, user_id; optional timestamp."""
-    from butfor_cli.imports.logs import import_links
-
-    import_links(Job(file, options, dry_run, as_json))
+    """Import which cookie or device is whose: anonymous_id, user_id and an optional timestamp."""
+    _run_import(ImportRequest(kind="links", paths=file, options=options, dry_run=dry_run), as_json=as_json)
 
 
 @importing.command()
@@ -90,44 +94,44 @@ def items(
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """The catalogue: item_id; or a shop's export of its products.
+    """Import the catalogue, from the column item_id or from a shop's export of its products.
 
-    Optional: available, value, alias_ids, blocked. Other columns become attributes.
+    Optional columns: available, value, alias_ids, blocked. Other columns become attributes.
     """
-    from butfor_cli.imports.records import import_items
-
     if max_shrink is not None and not (snapshot and 0 <= max_shrink <= 1):
         raise typer.BadParameter("must be from 0 to 1, and goes with --snapshot", param_hint="--max-shrink")
-    import_items(Job(file, options, dry_run, as_json), snapshot, max_shrink)
+    request = ImportRequest(
+        kind="items", paths=file, options=options, dry_run=dry_run, snapshot=snapshot, max_shrink=max_shrink
+    )
+    _run_import(request, as_json=as_json)
 
 
 @importing.command()
 @reads_a_file("lists", "time_format", "skip_bad_rows")
 def users(file: Files, options: ReadOptions, dry_run: DryRun = False, as_json: Json = False) -> None:
-    """Users: user_id. Other columns become attributes."""
-    from butfor_cli.imports.records import import_users
-
-    import_users(Job(file, options, dry_run, as_json))
+    """Import users, from the column user_id. Other columns become attributes."""
+    _run_import(ImportRequest(kind="users", paths=file, options=options, dry_run=dry_run), as_json=as_json)
 
 
 @imports.command("list")
 def list_(as_json: Json = False) -> None:
-    """Imported logs of impressions, events and links, and snapshots of items."""
+    """List the imported logs of impressions, events and links, and the snapshots of items."""
     from butfor.imports.listing import list_imports
 
     with opened() as (_, database), database.read() as connection:
-        found = [asdict(each) | {"imported_at": rfc3339(each.imported_at)} for each in list_imports(connection)]
+        stored_imports = list_imports(connection)
+    rows = [asdict(stored) | {"imported_at": rfc3339(stored.imported_at)} for stored in stored_imports]
     if as_json:
-        print_json(found)
-    elif found:
-        table(list(found[0]), (list(each.values()) for each in found))
+        print_json(rows)
+    elif rows:
+        table(list(rows[0]), (list(row.values()) for row in rows))
     else:
         say("No log or snapshot has been imported.")
 
 
 @imports.command()
 def undo(import_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
-    """Take back a log, with the items that only it named; or the latest snapshot."""
+    """Take back an imported log, with the items that only it named, or the latest snapshot."""
     from butfor.imports import undoing
     from butfor.traffic.popularity import Popularity
 
@@ -155,13 +159,13 @@ def export(
 ) -> None:
     """Write what is stored to a file."""
     from butfor.files.writer import write_table
-    from butfor.imports import exports
+    from butfor.imports.exports import export_rows
 
     with (
         opened() as (settings, database),
         database.read() as connection,
-        closing(exports.export(connection, kind, settings, since)) as stored,
+        closing(export_rows(connection, kind, settings, since=since)) as stored,
     ):
-        rows = write_table(file, stored)
+        row_count = write_table(file, stored)
     if str(file) != "-":
-        report(as_json, {"exported": rows, "file": str(file)}, f"Wrote {rows:,} {kind} to {file}.")
+        report(as_json, {"exported": row_count, "file": str(file)}, f"Wrote {row_count:,} {kind} to {file}.")

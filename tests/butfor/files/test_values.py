@@ -11,7 +11,7 @@ from butfor.times import from_datetime, rfc3339
 
 
 def instant(cell, time_format=None):
-    found = instants.instant(pl.Series([cell]), Spelling(time_format=time_format))[0]
+    found = instants.read_instant(pl.Series([cell]), Spelling(time_format=time_format))[0]
     return None if found is None else rfc3339(found)
 
 
@@ -63,7 +63,7 @@ def test_every_spelling_of_a_moment_gives_that_moment(offset, quarters):
     local, micros = (moment.astimezone(timezone(timedelta(minutes=15 * quarters))), from_datetime(moment))
     cells = [local.isoformat(), local.isoformat(" "), f"{moment:%Y-%m-%d %H:%M:%S.%f}", str(micros)]
     cells += [f"{micros // 1000}.{micros % 1000:03}", f"{micros // 10**6}.{micros % 10**6:06}"]
-    assert instants.instant(pl.Series(cells), Spelling()).to_list() == [micros] * len(cells)
+    assert instants.read_instant(pl.Series(cells), Spelling()).to_list() == [micros] * len(cells)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_every_spelling_of_a_moment_gives_that_moment(offset, quarters):
     ],
 )
 def test_a_number_that_could_be_two_is_none(cells, delimiter, meant):
-    assert numbers.number(pl.Series(cells), Spelling(delimiter)).to_list() == meant
+    assert numbers.read_number(pl.Series(cells), Spelling(delimiter=delimiter)).to_list() == meant
 
 
 @given(st.integers(-(10**12), 10**12), st.sampled_from(["{}", "${}", "{} EUR", "{}\u00a0€"]))
@@ -89,7 +89,7 @@ def test_every_spelling_of_an_amount_gives_that_amount(cents, dress):
     english = f"{cents / 100:,.2f}"
     spellings = english, english.translate(str.maketrans(",.", ".,")), english.translate(str.maketrans(",.", " ,"))
     for cell in spellings:
-        assert numbers.number(pl.Series([dress.format(cell)]), Spelling(",")).to_list() == [cents / 100]
+        assert numbers.read_number(pl.Series([dress.format(cell)]), Spelling(delimiter=",")).to_list() == [cents / 100]
 
 
 def test_a_number_with_two_readings_is_refused_naming_the_flag(butfor):

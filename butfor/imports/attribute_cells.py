@@ -1,0 +1,107 @@
+"""Parsing one cell of a file of items or users into the attributes that it states."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import orjson
+
+from butfor.catalogue.attributes import Scalar, from_cell
+from butfor.errors import ButforError
+from butfor.files.attributes import attribute_name
+from butfor.files.headers import Headers, normalise_header
+from butfor.files.reader import FileReader
+from butfor.files.values.words import split_list
+
+_MAX_NESTED_MEMBERS = 100  # a longer list inside an object is a vector, and no attribute
+_LISTED_HEADERS = 30
+
+ParsedAttributes = dict[str, Any]  # values by name
+_Unpacker = Callable[[str], ParsedAttributes]
+
+
+class AttributeCellParser:
+    """A parser of the attributes' cells in one file, which knows from --list and the layout which columns are lists."""
+
+    def __init__(self, reader: FileReader) -> None:
+        """Take the columns from a reader that has finished. Raise ButforError if --list names no attribute."""
+        headers = Headers(reader.other_headers)
+        self._layout = reader.layout
+        self._unpackers: dict[str, _Unpacker | None] = {}  # a cache, by attribute
+        self._listed_by_flag: set[str] = set()
+        for name in reader.options.lists:
+            matches = headers.named(name)
+            if not matches and name != "alias_ids":
+                attributes = ", ".join(list(reader.other_headers)[:_LISTED_HEADERS])
+                raise ButforError(f"--list {name} is none of the attributes {attributes}")
+            self._listed_by_flag.update(map(attribute_name, matches))
+        self._listed_by_spaces = {  # RecBole's lists
+            attribute_name(header) for header in reader.other_headers if header.endswith(":token_seq")
+        }
+
+    def parse(self, name: str, cell: str) -> ParsedAttributes:
+        """Return the attributes that a non-empty cell of the attribute `name` states, by their names.
+
+        That is the attribute itself, as a list if its column holds lists. A JSON object also gives each of its fields
+        under a dotted name, and a layout's column of `key=value` pairs gives each pair.
+        """
+        whole = {name: from_cell(cell)}
+        if cell[0] == "{":
+            return whole | _unpack_object(name, cell)
+        if name not in self._unpackers:
+            self._unpackers[name] = self._choose_unpacker(name)
+        unpack = self._unpackers[name]
+        return whole | unpack(cell) if unpack else whole
+
+    def _choose_unpacker(self, name: str) -> _Unpacker | None:
+        """Return the function that unpacks an attribute's cells, or None if each is a single value."""
+        if name in self._listed_by_spaces:
+            return lambda cell: {name: cell.split()}
+        if name in self._listed_by_flag:
+            return partial(_unpack_list, name, ",|")
+        if self._layout is None:
+            return None
+        for pattern, separators in self._layout.lists.items():
+            if re.fullmatch(pattern, name, re.IGNORECASE):
+                return partial(_unpack_list, name, separators)
+        if normalise_header(name) in map(normalise_header, self._layout.pairs):
+            return _unpack_pairs
+        return None
+
+
+def _unpack_list(name: str, separators: str, cell: str) -> ParsedAttributes:
+    """Return a cell as a list. Where bars may come in any column, a cell without one stays a single value."""
+    if separators == "|" and "|" not in cell:
+        return {}
+    return {name: split_list(cell, separators)}
+
+
+def _unpack_pairs(cell: str) -> ParsedAttributes:
+    """Return the attributes in a cell such as `color=Blue,material=Clay|Glass`."""
+    attributes: ParsedAttributes = {}
+    for pair in re.split(r",(?=\w+=)", cell):
+        name, equals, quoted = pair.partition("=")
+        if equals and name:
+            value = quoted.strip('"')
+            attributes[name] = split_list(value, "|") if "|" in value else from_cell(value)
+    return attributes
+
+
+def _unpack_object(name: str, cell: str) -> ParsedAttributes:
+    """Return a JSON object's fields, each under its dotted name, or nothing if the cell is not JSON."""
+    with suppress(ValueError):
+        return dict(_flatten(name, orjson.loads(cell)))
+    return {}
+
+
+def _flatten(name: str, value: object) -> Iterator[tuple[str, object]]:
+    """Yield the dotted name and value of each scalar, and of each short list of scalars, within a JSON value."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _flatten(f"{name}.{key}", inner)
+    elif not isinstance(value, list):
+        yield name, from_cell(value) if isinstance(value, str) else value
+    elif len(value) <= _MAX_NESTED_MEMBERS and all(isinstance(member, Scalar) for member in value):
+        yield name, value

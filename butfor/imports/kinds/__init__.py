@@ -1,0 +1,1 @@
+"""The steps that import each kind of file, once its rows have been checked and staged."""

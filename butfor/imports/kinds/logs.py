@@ -1,0 +1,128 @@
+"""The steps that import impressions, events and links."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from butfor.catalogue.loading import load_catalogue
+from butfor.files.reader import LINE, ROW
+from butfor.imports import links, logs, orders
+from butfor.imports.kinds.run import SAMPLE_ROWS, ImportRun
+from butfor.imports.notes.events import assumed_columns, notes_on_events
+from butfor.imports.notes.files import notes_on_item_ids
+from butfor.imports.notes.phrases import format_money
+from butfor.imports.overlaps import drop_repeated_orders
+from butfor.imports.recognition import find_stored_rows
+from butfor.imports.staging import Staged
+from butfor.imports.totals import time_span, total_events
+from butfor.log.person import MAX_LINKS
+from butfor.times import now, rfc3339
+
+_ALWAYS_SAMPLED = ("user_id", "item_id", "type", "value", "timestamp", "order_id")
+
+# Why rows of each kind may have added nothing.
+_UNDO_FIRST = "To read a file again with other flags, first take it back with `butfor imports undo`."
+_SKIPPED_IMPRESSIONS = f"they are stored already, are still pending, or are of erased users. {_UNDO_FIRST}"
+_SKIPPED_EVENTS = f"they are stored already, repeat an event_id, or are of erased users. {_UNDO_FIRST}"
+_SKIPPED_LINKS = (
+    "the anonymous id is linked already or is itself a user with links, "
+    f"the user has {MAX_LINKS} links, or the link was undone or erased."
+)
+
+
+def run_impressions_import(run: ImportRun) -> None:
+    """Describe a staged file of impressions in `run`, and store it unless this is a dry run."""
+    rows = run.rows
+    source = run.request.default_source or "control"
+    if "source" not in run.reader.sources:
+        run.assumed["source"] = source
+    elif run.request.default_source:
+        run.notes.append("The file has a source column, so --source holds only where that is empty.")
+    sampled = list(dict.fromkeys([*run.reader.sources, "source"]))
+    _describe(run, rows, sampled, defaults=[pl.col("source").fill_null(source)])
+    _compare_with_catalogue(run, rows)
+    if not run.request.dry_run:
+        imported = logs.import_impressions(run.database, rows, source)
+        _finish(run, imported=imported, offered=rows.row_count, why_skipped=_SKIPPED_IMPRESSIONS)
+
+
+def run_events_import(run: ImportRun) -> None:
+    """Turn a staged file into events, describe them in `run`, and store them unless this is a dry run."""
+    default_type = run.request.default_type
+    rows = drop_repeated_orders(run.rows)
+    if repeats := run.rows.row_count - rows.row_count:
+        run.notes.append(f"Left out {repeats:,} lines of orders that another of the files has too.")
+    events = orders.build_events(rows, default_type, run.settings)
+    totals, net_value = total_events(events, run.settings.goal_events)
+    run.figures |= {"types": totals, "net_value": net_value}
+    run.assumed = assumed_columns(run.reader, default_type)
+    run.notes += notes_on_events(rows, events, settings=run.settings, default_type=default_type)
+    sampled = [name for name in orders.EVENT_COLUMNS if name in _ALWAYS_SAMPLED or name in run.reader.sources]
+    _describe(run, events, sampled, defaults=[pl.col("timestamp").fill_null(now())])
+    _compare_with_catalogue(run, events)
+
+    new_events = _drop_events_of_stored_rows(run, events)
+    if run.request.dry_run:
+        return
+    imported = logs.store_events(run.database, rows, new_events, default_type=default_type)
+    offered = sum(total.count for total in totals.values()) if run.reader.layout else rows.row_count
+    all_were_stored = events.row_count and not new_events.row_count
+    why_skipped = "they are stored already." if all_were_stored else _SKIPPED_EVENTS
+    _finish(run, imported=imported, offered=offered, why_skipped=why_skipped)
+    if any(total.value for total in totals.values()):
+        run.summary += f" The file's net value is {format_money(net_value)}."
+
+
+def run_links_import(run: ImportRun) -> None:
+    """Describe a staged file of links between anonymous ids and users in `run`, and store it unless in a dry run."""
+    _describe(run, run.rows, list(run.reader.sources))
+    if not run.request.dry_run:
+        imported = links.store_links(run.database, run.rows)
+        _finish(run, imported=imported, offered=run.rows.row_count, why_skipped=_SKIPPED_LINKS)
+
+
+def _drop_events_of_stored_rows(run: ImportRun, events: Staged) -> Staged:
+    """Return the events without those whose rows an import with no digest has stored, and note any that there are."""
+    with run.database.read() as connection:
+        stored = find_stored_rows(connection, run.rows)
+    if stored is None:
+        return events
+    new_events = events.derive(frame.filter(pl.col(ROW) >= stored.row_count) for frame in events.frames())
+    if new_events.row_count:
+        finding = f"the first {stored.row_count:,} rows of this file, so they add no event"
+    else:
+        finding = "this file, so it adds no event"
+    run.notes.append(
+        f"An earlier release imported {finding}. To have it read as it is today, "
+        f"first run `butfor imports undo {stored.import_id}`."
+    )
+    return new_events
+
+
+def _describe(run: ImportRun, rows: Staged, sampled: Sequence[str], *, defaults: Sequence[pl.Expr] = ()) -> None:
+    """Record the rows' span of time, and a sample of the `sampled` columns with the `defaults` filled in."""
+    run.figures["first_time"], run.figures["last_time"] = time_span(rows)
+    first_frame = next((frame for frame in rows.frames() if frame.height), None)
+    if first_frame is None:
+        return
+    run.sample = first_frame.head(SAMPLE_ROWS).with_columns(defaults).select(LINE, *sampled).to_dicts()
+    for row in run.sample:
+        if row.get("timestamp") is not None:
+            row["timestamp"] = rfc3339(row["timestamp"])
+
+
+def _compare_with_catalogue(run: ImportRun, rows: Staged) -> None:
+    """Warn if the rows' items are barely in the catalogue."""
+    with run.database.read() as connection:
+        run.notes += notes_on_item_ids(rows.distinct("item_id"), load_catalogue(connection))
+
+
+def _finish(run: ImportRun, *, imported: int, offered: int, why_skipped: str) -> None:
+    """Record how many of the `offered` rows were stored, and recount the popular items if any were."""
+    skipped = max(offered - imported, 0)
+    run.figures |= {"imported": imported, "skipped": skipped}
+    run.summary = f"Imported {imported:,} {run.reader.kind.name}."
+    if skipped:
+        run.summary += f" {skipped:,} rows added nothing: {why_skipped}"
+    if imported:
+        run.refresh_popularity()

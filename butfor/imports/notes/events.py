@@ -1,0 +1,124 @@
+"""The notes on a file of events: what was assumed, and what may give the wrong revenue."""
+
+import re
+from collections.abc import Iterator
+
+import polars as pl
+
+from butfor.files.headers import normalise_header
+from butfor.files.reader import SKIPPED, FileReader
+from butfor.imports.notes.phrases import format_names
+from butfor.imports.orders import CUMULATIVE, NO_SALE_STATUSES, has_order_lines, has_type
+from butfor.imports.staging import Staged
+from butfor.log.event import is_of
+from butfor.settings import Settings
+
+_STATUS_HEADER = re.compile("status|cancel|refund")
+_LISTED_TYPES = 10
+
+
+def assumed_columns(reader: FileReader, default_type: str | None) -> dict[str, str]:
+    """Return, in words, what stands in for each of `user_id`, `type`, `value` and `timestamp` that a file lacks.
+
+    `default_type` is the type that was given for events that name none.
+    """
+    assumed = {
+        "user_id": "the anonymous id" if "anonymous_id" in reader.sources else "guest:<order_id>",
+        "type": default_type or ("purchase, or refund if negative" if has_order_lines(reader) else "click"),
+        "value": "quantity × price, for goal events and refunds" if "price" in reader.sources else "none",
+        "timestamp": "the time of the import",
+    }
+    return {name: description for name, description in assumed.items() if name not in reader.sources}
+
+
+def notes_on_events(rows: Staged, events: Staged, *, settings: Settings, default_type: str | None) -> Iterator[str]:
+    """Yield notes on what a file of events lacks, and on events that will earn no reward or count the wrong money.
+
+    `rows` are the file's own, and `events` are what they come to. `default_type` is the type that was given for rows
+    that name none. An empty file gets no notes.
+    """
+    if not rows.row_count:
+        return
+    yield from _notes_on_columns(rows.reader, default_type)
+    yield from _notes_on_rows(rows)
+    types = sorted(events.distinct("type"))
+    if types and not any(is_of(type_, settings.reward_events) for type_ in types):
+        yield (
+            f"None of these events' types ({', '.join(types[:_LISTED_TYPES])}) is in BUTFOR_REWARD_EVENTS "
+            f"({','.join(settings.reward_events)}), so they count as history, but reward no impression."
+        )
+    yield from _notes_on_amounts(events, settings)
+
+
+def _notes_on_columns(reader: FileReader, default_type: str | None) -> Iterator[str]:
+    """Yield what is assumed for lack of a column, and a warning if a column of statuses is ignored."""
+    if "timestamp" not in reader.sources:
+        yield (
+            "There is no column of times, so every event is assumed to be from the time of this import, and their "
+            "order is lost. If there is one, name it with --column timestamp=HEADER."
+        )
+    if "type" not in reader.sources and not default_type and not reader.layout:
+        if has_order_lines(reader):
+            yield "There is no type column, so order lines are assumed to be purchases, and negative ones refunds."
+        else:
+            yield "There is no type column, so all events are assumed to be clicks. For sales, say --type purchase."
+    if not reader.has_any("user_id", "anonymous_id"):
+        yield "There is no column of users, so each order is a guest's. Name one with --column user_id=HEADER."
+    if reader.layout:
+        return
+    if status_headers := [header for header in reader.other_headers if _STATUS_HEADER.search(normalise_header(header))]:
+        yield (
+            f"The column {status_headers[0]} is not understood, so any failed, cancelled or refunded orders count as "
+            "sales. Leave them out of the file, or name its layout with --from."
+        )
+
+
+def _notes_on_rows(rows: Staged) -> Iterator[str]:
+    """Yield how many rows have no user or no time, how many orders are no sales, and whether currencies are mixed."""
+    sources = rows.reader.sources
+    has_nobody = pl.col("user_id").is_null() & pl.col("anonymous_id").is_null()
+    counts = _count_rows(
+        rows,
+        guests=has_nobody & ("user_id" in sources),
+        user_zero=(pl.col("user_id") == "0") & pl.col("order_id").is_not_null(),
+        undated=pl.col("timestamp").is_null() & ~pl.col(SKIPPED) & ("timestamp" in sources),
+    )
+    if count := counts["guests"]:
+        yield f"{count:,} rows have no user, and belong to guest:<order_id>."
+    if count := counts["user_zero"]:
+        yield f"{count:,} rows are the user 0's. If that is how the file marks a guest, leave the cell empty."
+    if count := counts["undated"]:
+        yield f"{count:,} rows have no time, and are assumed to be from the time of this import."
+
+    is_no_sale = pl.col("status").is_in(NO_SALE_STATUSES)
+    unsold = pl.concat(frame.filter(is_no_sale) for frame in rows.frames(["order_id", "status"]))
+    if count := unsold["order_id"].n_unique():
+        yield f"{count:,} orders were never paid or were cancelled, and are no sales."
+    currencies = rows.distinct("currency").to_list()
+    if len(currencies) > 1:
+        yield f"The file has several currencies ({format_names(currencies)}), and nothing is converted."
+
+
+def _notes_on_amounts(events: Staged, settings: Settings) -> Iterator[str]:
+    """Yield warnings of sales and refunds that have no amount, and of refunds that are positive."""
+    value = pl.col("value")
+    is_refund = pl.col("type").str.contains("(?i)refund|return") & ~pl.col(CUMULATIVE)
+    is_sale = has_type(settings.goal_events) & events.reader.has_any("value", "price")
+    counts = _count_rows(
+        events,
+        sales_with_no_amount=is_sale & value.is_null(),
+        positive_refunds=is_refund & (value > 0),
+        refunds_with_no_amount=is_refund & value.is_null(),
+    )
+    if count := counts["sales_with_no_amount"]:
+        yield f"{count:,} sales have no amount, and so add no revenue."
+    if counts["positive_refunds"]:
+        yield "Some refunds or returns have a positive value. Only a negative one lowers revenue."
+    if count := counts["refunds_with_no_amount"]:
+        yield f"{count:,} refunds have no amount, and so lower no revenue."
+
+
+def _count_rows(rows: Staged, **conditions: pl.Expr) -> dict[str, int]:
+    """Return how many rows meet each condition, in one pass."""
+    sums = {name: condition.sum() for name, condition in conditions.items()}
+    return pl.concat(frame.select(**sums) for frame in rows.frames()).sum().row(0, named=True)

@@ -1,0 +1,98 @@
+"""The notes on a file of items or users."""
+
+import re
+from collections.abc import Iterator
+
+import polars as pl
+
+from butfor.files.arranging import TOTALS_LABEL
+from butfor.files.headers import COMPARED_LENGTH, normalise_header
+from butfor.imports.notes.phrases import format_names
+from butfor.imports.records import ItemCounts
+from butfor.imports.snapshots import Withdrawal
+from butfor.imports.staging import Staged
+from butfor.imports.variants import ProductRows
+from butfor.layouts import shopify
+
+ALARMING_SHRINK = 0.3  # a share of the available items
+
+_MAX_NOTES_ON_CELLS = 10
+_QUOTED_CELL_LENGTH = 60
+_FORMATTED_NUMBER = r"^[$€£¥]\s?\d|^\d[\d.,\s]*(?:[$€£¥%]|[A-Z]{3}|kg|cm)$|^\+\d{1,6}$|^\d[\d.]*[,\s][\d.,\s]*\d$"
+_NUMPY_LIST = r"^\[.*' '.*\]$"  # as in ['a' 'b']
+_STOCK_OR_STATUS = re.compile(
+    r"stock(?!code|id|no)|status|availab|inventory|soldout|discontinued|visib|hidden|onhand"
+    r"|^(is|in|un)?(published|active|enabled|disabled|online|live|draft|archived|deleted|qty|quantity|state)$"
+)
+
+
+def notes_on_cells(rows: Staged) -> list[str]:
+    """Return warnings of cells that are stored as text although they look like a number, a list or a row of sums.
+
+    There is at most one for each column, and ten in all.
+    """
+    notes_by_column = {}
+    for frame in rows.frames():
+        ids = frame.to_series()
+        for id_ in ids.filter(ids.str.contains(TOTALS_LABEL)).head(1):
+            notes_by_column[ids.name] = f"The row {id_!r} is read as an id. If it sums the others, remove it."
+        cells = frame.select("names", "cells").explode("names", "cells")
+        cells = cells.filter(~pl.col("names").is_in(rows.reader.options.lists))
+        for name, text in _first_matches(cells, _FORMATTED_NUMBER):
+            notes_by_column[name] = (
+                f"In {name}, {text[:_QUOTED_CELL_LENGTH]!r} is read as text, so no filter by range passes it. "
+                "Write numbers as 1234.5, or say --decimal point or --decimal comma."
+            )
+        for name, text in _first_matches(cells, _NUMPY_LIST):
+            notes_by_column[name] = f'{text[:_QUOTED_CELL_LENGTH]!r} is read as one text. Write a list as ["a", "b"].'
+    return sorted(notes_by_column.values())[:_MAX_NOTES_ON_CELLS]
+
+
+def _first_matches(cells: pl.DataFrame, pattern: str) -> list[tuple[str, str]]:
+    """Return the name of each attribute that has a cell with this pattern, and the first such cell."""
+    return cells.filter(pl.col("cells").str.contains(pattern)).unique("names", keep="first").rows()
+
+
+def notes_on_products(products: ProductRows) -> Iterator[str]:
+    """Yield warnings of what may let the wrong items be shown: unread stock, orphaned variants and disputed ids."""
+    reader = products.rows.reader
+    layout_reads_stock = reader.layout and reader.has_any("available", "variant_available")
+    suspects = [
+        header for header in reader.other_headers if _STOCK_OR_STATUS.search(normalise_header(header[:COMPARED_LENGTH]))
+    ]
+    if suspects and not layout_reads_stock:
+        yield (
+            f"{format_names(suspects)}: this looks like stock or status, but is stored only as an attribute, and makes "
+            f"no item unavailable. If it should, say --column 'available={suspects[0]}'."
+        )
+    if reader.layout is shopify.PRODUCTS and not _states_variants_stock(products.rows):
+        yield "The file has no quantities, so it makes no product sold out. Import the export of inventory after it."
+    if len(products.orphans):
+        orphans = format_names(products.orphans.to_list(), limit=5)
+        yield f"Variants of no product in the file are never shown: {orphans}."
+    if products.disputed:
+        rulings = [f"{alias!r} means {item_id!r}" for alias, item_id in products.disputed.items()]
+        yield f"Some ids belong to several items, and stay with one: {format_names(rulings, limit=5)}."
+
+
+def _states_variants_stock(rows: Staged) -> bool:
+    return any(frame.to_series().is_not_null().any() for frame in rows.frames(["variant_available"]))
+
+
+def notes_on_changes(counts: ItemCounts, withdrawal: Withdrawal | None, import_id: int | None) -> Iterator[str]:
+    """Yield notes on items that a file turns into aliases, and a warning if a snapshot withdraws alarmingly many.
+
+    `withdrawal` is None if the file is no snapshot. `import_id` is that of a stored snapshot, and None in a dry run.
+    """
+    if counts.absorbed:
+        yield f"{counts.absorbed:,} ids that were items of their own are aliases in this file, and mean their items."
+    if withdrawal is None:
+        return
+    lost_count = len(withdrawal.item_ids) + counts.sold_out
+    if lost_count > ALARMING_SHRINK * withdrawal.available_count:
+        sold_out = f", and marks {counts.sold_out:,} more as unavailable" if counts.sold_out else ""
+        cure = f"take it back with `butfor imports undo {import_id}`" if import_id else "do not import it"
+        yield (
+            f"WARNING: this snapshot withdraws {withdrawal}{sold_out}. If the file was cut short, {cure}. "
+            f"--max-shrink {ALARMING_SHRINK} refuses one that lacks so many."
+        )

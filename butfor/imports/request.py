@@ -1,0 +1,54 @@
+"""What an import is asked to do, and what it answers. This module loads no Polars."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from butfor.files.options import ReadOptions
+from butfor.reports.imports import ImportReport
+
+ImportKind = Literal["impressions", "events", "links", "items", "users"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportRequest:
+    """The files to import, how to read them, and whether to store them. Whoever builds one checks its values.
+
+    Attributes:
+        kind: What the files hold.
+        paths: Files, folders or globs, or `-` for standard input. Together they make one import.
+        options: How to read the files.
+        dry_run: Whether only to report how the files are understood, and store nothing.
+        default_source: For impressions, the source of the rows that name none. None means "control".
+        default_type: For events, the type of the rows that name none, of 1 to 256 characters. None means "click", or
+            "purchase" in a file of orders.
+        snapshot: For items, whether the files are the whole catalogue, so that the items that they lack are withdrawn.
+        max_shrink: For a snapshot, the largest share of the available items that it may withdraw, from 0 to 1.
+    """
+
+    kind: ImportKind
+    paths: Sequence[Path]
+    options: ReadOptions = field(default_factory=ReadOptions)
+    dry_run: bool = False
+    default_source: Literal["control", "uniform"] | None = None
+    default_type: str | None = None
+    snapshot: bool = False
+    max_shrink: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportResult:
+    """What an import did, or in a dry run would do.
+
+    Attributes:
+        name: The files' name, as the list of imports shows it.
+        report: The figures, and in a dry run how the columns were read.
+        summary: What was stored, in a sentence or two for a person. It is empty after a dry run.
+        notes: How the files were read, and warnings of what is legal but may be a mistake, in the order to show them.
+    """
+
+    name: str
+    report: ImportReport
+    summary: str
+    notes: Sequence[str]
