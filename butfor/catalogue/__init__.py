@@ -1,1 +1,1 @@
-"""The items: their stock, values and attributes, now and at any earlier revision."""
+"""The catalogue: the items with their stock, values and attributes, now and at any earlier revision."""

@@ -1,4 +1,4 @@
-"""Attributes of items or users, by column, for filters and for models alike."""
+"""Attributes of items or users: how their values are read from text, and held by column for filters and models."""
 
 import ast
 import re
@@ -18,23 +18,30 @@ from butfor.ids import UNKNOWN, hashes
 
 Scalar = str | int | float | bool
 
-MOST_WORDS = 24  # of one attribute, so that a description does not drown the title
+MOST_WORDS = 24  # that are taken from one attribute, so that a description does not drown the title
 
-# Not 007 or 1e5, nor more digits than a float keeps: those are codes. But 1e-05 is how Python writes one.
+# 007, 1e5 and more digits than a float keeps are codes, not numbers. But 1e-05 is how Python writes a number.
 _NUMBER = re.compile(r"-?((0|[1-9][0-9]{0,14})(\.[0-9]+)?|\.[0-9]+|[1-9](\.[0-9]+)?e-[0-9]{1,2})")
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\w+")  # Chinese and Japanese have no spaces, so a sign is a word
+# Chinese and Japanese have no spaces, so each of their characters counts as a word.
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\w+")
 _PYTHON_LIST = re.compile(r"""\[(('[^'\\]*'|"[^"\\]*")(, ?|(?=\])))+\]""")
 
 
 def typed(text: str) -> Scalar:
-    """Text as the number or boolean that it plainly is, or else as it stands."""
+    """Parse text that is plainly a number or a boolean, and return any other text unchanged.
+
+    Codes such as `007` and `1e5` stay text.
+    """
     if _NUMBER.fullmatch(text):
         return int(text) if text.lstrip("-").isdigit() else float(text)
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def from_cell(cell: str) -> Scalar | list[Scalar] | None:
-    """What a file's cell means as an attribute. A list is written as in JSON, or as pandas saves one."""
+    """Parse a file's cell into an attribute's value: a number, a boolean, text, a list, or None if it is empty.
+
+    A list may be written as JSON, or as pandas saves one.
+    """
     if cell.startswith("["):
         with suppress(ValueError, SyntaxError):
             members = ast.literal_eval(cell) if _PYTHON_LIST.fullmatch(cell) else orjson.loads(cell)
@@ -44,134 +51,184 @@ def from_cell(cell: str) -> Scalar | list[Scalar] | None:
 
 
 def to_cell(value: Scalar | list[Scalar] | None) -> str | None:
-    """The inverse of `from_cell`."""
+    """Format an attribute's value as the text of a file's cell, which `from_cell` reads back. None stays None."""
     if isinstance(value, float):
-        return np.format_float_positional(value, trim="0")  # 1e+16 would be read as a code
-    return value if value is None or isinstance(value, str) else orjson.dumps(value).decode()
+        return np.format_float_positional(value, trim="0")  # 1e+16 would be read back as a code
+    if value is None or isinstance(value, str):
+        return value
+    return orjson.dumps(value).decode()
 
 
 def label(name: str, value: Scalar) -> str:
-    """`name=value`: the same for 42, 42.0 and "42", since a CSV file cannot tell them apart."""
-    value = typed(value) if isinstance(value, str) else value
-    return f"{name}={int(value) if isinstance(value, float) and value.is_integer() else value}"
+    """Return the text `name=value`, by which filters and models know one value of one attribute.
+
+    The label is the same for 42, 42.0 and "42", since a CSV file cannot tell them apart.
+    """
+    if isinstance(value, str):
+        value = typed(value)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return f"{name}={value}"
 
 
 def words_in(patch: Mapping[str, Any], texts: Container[str]) -> dict[str, list[str] | None]:
-    """A patch of attributes as one of their words, in lower case. `texts` names those that have had words so far."""
-    return {
-        name: list(dict.fromkeys(_WORD.findall(value.casefold())))[:MOST_WORDS] if isinstance(value, str) else None
-        for name, value in patch.items()
-        if isinstance(value, str) or name in texts
-    }
+    """Turn a patch of attributes into a patch of their words: each text's first distinct words, in lower case.
+
+    `texts` names the attributes that have had words so far. If one of them gets a value that is not text, it maps to
+    None, which removes its words. Other values that are not text are left out.
+    """
+    words: dict[str, list[str] | None] = {}
+    for name, value in patch.items():
+        if isinstance(value, str):
+            distinct_words = dict.fromkeys(_WORD.findall(value.casefold()))
+            words[name] = list(distinct_words)[:MOST_WORDS]
+        elif name in texts:
+            words[name] = None
+    return words
 
 
-def _number(value: Scalar) -> float:
-    value = typed(value) if isinstance(value, str) else value
+def _as_number(value: Scalar) -> float:
+    """Return the value as a number, or NaN if it is a boolean or text that is not a number."""
+    if isinstance(value, str):
+        value = typed(value)
     return np.nan if isinstance(value, str | bool) else value
 
 
 @dataclass(frozen=True)
 class Attribute:
-    """One attribute of all rows. It has an entry for each value that a row has: none if it is missing, several for a
-    list."""
+    """One attribute of all rows, where a row is an item or a user, as a sparse column.
 
-    rows: Ints
-    codes: Ints  # each entry's place among the distinct values, which are these two:
-    distinct_tokens: NDArray[np.uint64]  # hashed labels
-    distinct_numbers: Floats  # NaN for other values
+    There is one entry for each value that a row has: none if the value is missing, and several for a list. An entry
+    stores its value as a code, which is the value's place among the attribute's distinct values. The fields' names are
+    stored in checkpoints.
+    """
+
+    rows: Ints  # each entry's row
+    codes: Ints  # each entry's code
+    distinct_tokens: NDArray[np.uint64]  # by code: the hash of the value's `label`
+    distinct_numbers: Floats  # by code: the value as a number, or NaN
 
     @property
     def tokens(self) -> NDArray[np.uint64]:
-        """Each entry's hashed label."""
+        """The hash of each entry's `name=value` label."""
         return self.distinct_tokens[self.codes]
 
     @property
     def numbers(self) -> Floats:
-        """Each entry's value as a number, or NaN."""
+        """Each entry's value as a number, or NaN if it is not one."""
         return self.distinct_numbers[self.codes]
 
     def of(self, rows: Ints) -> "Attribute":
-        """The entries of these rows alone."""
-        kept = np.isin(self.rows, rows, kind="table")
-        return replace(self, rows=self.rows[kept], codes=self.codes[kept])
+        """Return a copy of the attribute that has only the entries of these rows. Rows keep their numbers."""
+        is_wanted = np.isin(self.rows, rows, kind="table")
+        return replace(self, rows=self.rows[is_wanted], codes=self.codes[is_wanted])
 
     def codes_of(self, row: int) -> Sequence[int]:
-        """Those of one row's distinct values."""
-        starts, codes = self._by_row
+        """Return the codes of the distinct values that one row has, which is empty if the row has none."""
+        starts, codes = self._codes_by_row
         return codes[starts[row] : starts[row + 1]] if 0 <= row < len(starts) - 1 else ()
 
     @cached_property
-    def _by_row(self) -> tuple[memoryview, memoryview]:
+    def _codes_by_row(self) -> tuple[memoryview, memoryview]:
+        """Where each row's codes start, and all rows' distinct codes end to end."""
+        # With the row in the high 32 bits and the code in the low ones, one sort orders by both.
         entries = np.sort(self.rows.astype(np.int64) << 32 | self.codes)
         entries = entries[np.diff(entries, prepend=-1) > 0]
         starts = np.append(0, np.cumsum(np.bincount(entries >> 32)))
-        return starts.data, entries.astype(np.int32).data  # indexed much faster than arrays are
+        return starts.data, entries.astype(np.int32).data  # memoryviews are indexed much faster than arrays
 
     @cached_property
     def only_codes(self) -> memoryview | None:
-        """Each row's code or UNKNOWN, and a last UNKNOWN for all further rows. None if any row has several."""
+        """Each row's single code, or None if any row has several values.
+
+        A row with no value has UNKNOWN. One more UNKNOWN at the end stands for all further rows.
+        """
         codes = np.full(self.rows.max(initial=0) + 2, UNKNOWN, np.int32)
         codes[self.rows] = self.codes
         return codes.data if np.count_nonzero(codes != UNKNOWN) == len(self.rows) else None
 
     def rows_with(self, tokens: NDArray[np.uint64]) -> Ints:
-        """The rows that have any of these hashed labels."""
-        return self.rows[np.isin(self.distinct_tokens, tokens)[self.codes]]
+        """Return the rows that have a value with any of these hashed labels, once for each such value."""
+        code_matches = np.isin(self.distinct_tokens, tokens)
+        return self.rows[code_matches[self.codes]]
 
     def rows_between(self, low: float, high: float) -> Ints:
-        """The rows that have a number in this range, ends included."""
-        return self.rows[((self.distinct_numbers >= low) & (self.distinct_numbers <= high))[self.codes]]
+        """Return the rows that have a number from `low` to `high` inclusive, once for each such number."""
+        code_matches = (self.distinct_numbers >= low) & (self.distinct_numbers <= high)
+        return self.rows[code_matches[self.codes]]
 
 
-Attributes = Mapping[str, Attribute]
+Attributes = Mapping[str, Attribute]  # by name
 
-_NONE = Attribute(np.zeros(0, np.int32), np.zeros(0, np.uint8), hashes([]), np.zeros(0))
+_EMPTY = Attribute(
+    rows=np.zeros(0, np.int32), codes=np.zeros(0, np.uint8), distinct_tokens=hashes([]), distinct_numbers=np.zeros(0)
+)
 
 
 def attribute(attributes: Attributes, name: str) -> Attribute:
-    """The attribute of that name, which is empty if no row has it."""
-    return attributes.get(name, _NONE)
+    """Return the attribute of that name, or an empty one if no row has it."""
+    return attributes.get(name, _EMPTY)
 
 
-def of_numbers(name: str, numbers: Floats) -> Attribute:
-    """From a number for each row, or NaN."""
+def attribute_from_numbers(name: str, numbers: Floats) -> Attribute:
+    """Build a numeric attribute from an array with one number for each row, where NaN means no value."""
     rows = np.flatnonzero(~np.isnan(numbers))
     distinct, codes = np.unique(numbers[rows], return_inverse=True)
-    return Attribute(rows, codes, hashes(label(name, number) for number in distinct.tolist()), distinct)
+    tokens = hashes(label(name, number) for number in distinct.tolist())
+    return Attribute(rows=rows, codes=codes, distinct_tokens=tokens, distinct_numbers=distinct)
 
 
 def patched(attributes: Attributes, patches: Iterable[tuple[int, Mapping[str, Any]]]) -> Attributes:
-    """With each row's named attributes replaced, or removed by None. A row comes at most once."""
-    by_name: dict[str, dict[int, Any]] = defaultdict(dict)
+    """Return a copy of the attributes with these patches applied, each of which is a row and its new values by name.
+
+    A new value replaces the row's old one, and None removes it. A row may come at most once.
+    """
+    values_by_name: dict[str, dict[int, Any]] = defaultdict(dict)
     for row, patch in patches:
         for name, value in patch.items():
-            by_name[name][row] = value
-    changed = {n: _patched(attribute(attributes, n), n, values) for n, values in by_name.items()}
-    return {**attributes, **changed}
+            values_by_name[name][row] = value
+    result = dict(attributes)
+    for name, values in values_by_name.items():
+        result[name] = _with_values(attribute(attributes, name), name, values)
+    return result
 
 
-def _patched(old: Attribute, name: str, values: dict[int, Any]) -> Attribute:
-    rows, codes = [], []
-    met: dict[tuple[type, Scalar], int] = {}  # by type too, as True equals 1
-    for row, value in values.items():
-        for member in value if isinstance(value, list) else [] if value is None else [value]:
+def _with_values(old: Attribute, name: str, values_by_row: dict[int, Any]) -> Attribute:
+    """Return a copy of one attribute in which these rows have these values, in place of their old ones."""
+    rows = []
+    codes = []
+    first_new_code = len(old.distinct_tokens)
+    new_codes: dict[tuple[type, Scalar], int] = {}  # keyed by type too, since True equals 1
+    for row, value in values_by_row.items():
+        if value is None:
+            continue
+        for member in value if isinstance(value, list) else (value,):
             rows.append(row)
-            codes.append(met.setdefault((type(member), member), len(old.distinct_tokens) + len(met)))
-    kept = ~np.isin(old.rows, np.fromiter(values, np.int32), kind="table")
-    return _compact(
-        np.append(old.rows[kept], np.array(rows, np.int32)),
-        np.append(old.codes[kept], np.array(codes, np.int64)),
-        np.append(old.distinct_tokens, hashes(label(name, member) for _, member in met)),
-        np.append(old.distinct_numbers, [_number(member) for _, member in met]),
+            codes.append(new_codes.setdefault((type(member), member), first_new_code + len(new_codes)))
+    new_values = [member for _, member in new_codes]
+    is_untouched = ~np.isin(old.rows, np.fromiter(values_by_row, np.int32), kind="table")
+    extended = Attribute(
+        rows=np.append(old.rows[is_untouched], np.array(rows, np.int32)),
+        codes=np.append(old.codes[is_untouched], np.array(codes, np.int64)),
+        distinct_tokens=np.append(old.distinct_tokens, hashes(label(name, member) for member in new_values)),
+        distinct_numbers=np.append(old.distinct_numbers, [_as_number(member) for member in new_values]),
     )
+    return _compacted(extended)
 
 
-def _compact(rows: Ints, codes: Ints, tokens: NDArray[np.uint64], numbers: Floats) -> Attribute:
-    """Every worker holds every attribute, so each value that is still in use is kept once."""
-    used = np.flatnonzero(np.bincount(codes, minlength=len(tokens)))
-    distinct, firsts, places = np.unique(tokens[used], return_index=True, return_inverse=True)
-    recoded = np.zeros(len(tokens), np.min_scalar_type(len(distinct)))
-    recoded[used], numbers = places, numbers[used[firsts]]
+def _compacted(column: Attribute) -> Attribute:
+    """Return the attribute with one code for each value that is still in use, in the smallest integer type.
+
+    This saves memory in every worker, since each holds every attribute.
+    """
+    code_count = len(column.distinct_tokens)
+    used_codes = np.flatnonzero(np.bincount(column.codes, minlength=code_count))
+    tokens, firsts, new_codes = np.unique(column.distinct_tokens[used_codes], return_index=True, return_inverse=True)
+    new_code_of = np.zeros(code_count, np.min_scalar_type(len(tokens)))
+    new_code_of[used_codes] = new_codes
+    numbers = column.distinct_numbers[used_codes[firsts]]
     if np.isnan(numbers).all():
-        numbers = np.broadcast_to(np.nan, len(numbers))
-    return Attribute(rows, recoded[codes], distinct, numbers)
+        numbers = np.broadcast_to(np.nan, len(numbers))  # which takes no memory
+    return Attribute(
+        rows=column.rows, codes=new_code_of[column.codes], distinct_tokens=tokens, distinct_numbers=numbers
+    )

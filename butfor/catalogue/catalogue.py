@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from butfor.arrays import Bools, Floats, Ints
-from butfor.catalogue.attributes import Attribute, Attributes, of_numbers, patched, words_in
+from butfor.catalogue.attributes import Attribute, Attributes, attribute_from_numbers, patched, words_in
 from butfor.catalogue.patches import Change, Record, merged
 from butfor.catalogue.stamps import CatalogueStamps
 from butfor.ids import UNKNOWN, Ids
@@ -62,7 +62,7 @@ class Catalogue:
     @cached_property
     def value_attribute(self) -> Attribute:
         """The items' values as an attribute named `value`, which a filter can test like any other."""
-        return of_numbers("value", self.values)
+        return attribute_from_numbers("value", self.values)
 
     def meant_by(self, ids: Sequence[str]) -> Sequence[str]:
         """Return the ids with each alias replaced by the id of its item.
@@ -82,7 +82,8 @@ class Catalogue:
         if not len(self.ids):
             return np.zeros(len(ids), bool)
         indices = self.ids.find(self.meant_by(ids))
-        return (indices != UNKNOWN) & self.listed[indices]
+        is_known: Bools = (indices != UNKNOWN) & self.listed[indices]
+        return is_known
 
     def changed(self, changes: Sequence[Change]) -> Self:
         """Return a copy of the catalogue with these patches and removals applied in order.
@@ -113,8 +114,6 @@ class Catalogue:
             fields["attributes"] = patched(self.attributes, described)
             word_patches = ((index, words_in(patch, self.words)) for index, patch in described)
             fields["words"] = patched(self.words, word_patches)
-        elif has_new_items:
-            fields["attributes"] = dict(self.attributes)
         return self._copy_with(**fields)
 
     def aliased(self, owner_ids: Mapping[str, str | None]) -> Self:
@@ -131,10 +130,6 @@ class Catalogue:
     def with_only_available(self, mask: Bools) -> Self:
         """Return a copy of the catalogue in which exactly the masked items are listed, in stock and not blocked."""
         return self._copy_with(listed=mask, stocked=mask, blocked=~mask)
-
-    def differs_only_in_stock(self, other: "Catalogue") -> bool:
-        """Return whether the other catalogue has the same items, aliases, attributes and values."""
-        return self.stamps.details == other.stamps.details
 
     def _merge_changes(self, changes: Sequence[Change]) -> tuple[dict[str, Record], set[str]]:
         """Return one patch for each changed id, and the ids whose last change is a removal."""

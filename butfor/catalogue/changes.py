@@ -1,4 +1,7 @@
-"""What is known of items and users, kept as merge patches in the order of their revisions."""
+"""The stored history of items and users: JSON merge patches, which apply in the order of their revisions.
+
+A `table` here is one of the two tables of changes, `item_changes` or `user_changes`.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -14,53 +17,66 @@ from butfor.database.locks import lock_until_commit
 from butfor.database.rows import among, insert_rows, to_json
 from butfor.database.schema import changesets, item_changes
 
-CHUNK = 20_000
+CHUNK_CHANGES = 20_000  # how many are fetched at once
 
 
 def id_column(table: Table) -> str:
-    """The name of the id in a table of changes."""
+    """Return the name of the id column in a table of changes: `item_id` for items, and `user_id` for users."""
     return "item_id" if table is item_changes else "user_id"
 
 
 def read_changes(connection: Connection, *where: ColumnElement[bool]) -> Iterator[list[Change]]:
-    """The catalogue's history, in chunks."""
-    query = _patches(item_changes).where(*where).order_by(changesets.c.revision, item_changes.c.line)
-    with connection.execute(query, execution_options={"yield_per": CHUNK}) as result:
-        for chunk in result.partitions(CHUNK):
-            yield [(id_, orjson.loads(patch)) for id_, patch in chunk]
+    """Yield the published changes to items that match the conditions, oldest first, a chunk at a time."""
+    query = _published_patches(item_changes).where(*where).order_by(changesets.c.revision, item_changes.c.line)
+    with connection.execute(query, execution_options={"yield_per": CHUNK_CHANGES}) as result:
+        for chunk in result.partitions(CHUNK_CHANGES):
+            yield [(item_id, orjson.loads(patch)) for item_id, patch in chunk]
 
 
 def all_records(connection: Connection, table: Table, since: int | None = None) -> Iterator[tuple[str, Record]]:
-    """Every item's or user's record, or those changed `since` an instant; in order of id and never all in memory."""
-    query, key = _by_id(table), id_column(table)
+    """Yield the id and current record of every item or user in the table, in order of id and never all in memory.
+
+    With `since`, in microseconds since 1970, only the records that have changed from that instant on are yielded.
+    """
+    query = _histories(table)
     if since is not None:
-        recent = select(changesets.c.id).where(changesets.c.published_at >= since).correlate(None)
-        query = query.where(table.c[key].in_(select(table.c[key]).where(table.c.batch_id.in_(recent)).correlate(None)))
-    with connection.execute(query, execution_options={"yield_per": CHUNK}) as result:
-        yield from _fold(result)
+        id_ = table.c[id_column(table)]
+        recent_changesets = select(changesets.c.id).where(changesets.c.published_at >= since).correlate(None)
+        changed_ids = select(id_).where(table.c.batch_id.in_(recent_changesets)).correlate(None)
+        query = query.where(id_.in_(changed_ids))
+    with connection.execute(query, execution_options={"yield_per": CHUNK_CHANGES}) as result:
+        yield from _fold_histories(result)
 
 
 def records_of(
     connection: Connection, table: Table, ids: Sequence[str], *where: ColumnElement[bool]
 ) -> dict[str, Record]:
-    """The records of those ids that have one, perhaps by only some of the changesets."""
-    theirs = among(connection, table.c[id_column(table)], ids)
-    return dict(_fold(connection.execute(_by_id(table).where(theirs, *where))))
+    """Return the current records of these items or users, by id. An id that has no record is left out.
+
+    `where` limits the changes that count, for example to those of earlier changesets.
+    """
+    is_asked_for = among(connection, table.c[id_column(table)], ids)
+    return dict(_fold_histories(connection.execute(_histories(table).where(is_asked_for, *where))))
 
 
 def stated_items(connection: Connection, *where: ColumnElement[bool]) -> set[str]:
-    """The items that an items file or an upsert has named, and not only a log."""
-    stating = select(changesets.c.id).filter_by(kind="items")
-    return set(connection.scalars(select(item_changes.c.item_id).where(item_changes.c.batch_id.in_(stating), *where)))
+    """Return the ids of the items that an items file or an upsert has named, as against those known only from a log.
+
+    `where` limits the changes that count.
+    """
+    item_changesets = select(changesets.c.id).filter_by(kind="items")
+    query = select(item_changes.c.item_id).where(item_changes.c.batch_id.in_(item_changesets), *where)
+    return set(connection.scalars(query))
 
 
 def ever_listed(connection: Connection, ids: Sequence[str]) -> set[str]:
-    """Those of these ids that the catalogue has or has had, as an item or an alias."""
+    """Return those of the ids that are, or once were, an item's id in the catalogue, and those that are aliases."""
     listed = select(item_changes.c.item_id).where(among(connection, item_changes.c.item_id, ids))
     return {*connection.scalars(listed.distinct()), *owners_of(connection, ids)}
 
 
-def _patches(table: Table) -> Select[str, str]:
+def _published_patches(table: Table) -> Select[str, str]:
+    """Build the query for the table's published changes, as (id, patch) rows in no order."""
     return (
         select(table.c[id_column(table)], table.c.patch)
         .join(changesets, changesets.c.id == table.c.batch_id)
@@ -68,15 +84,18 @@ def _patches(table: Table) -> Select[str, str]:
     )
 
 
-def _by_id(table: Table) -> Select[str, str]:
-    return _patches(table).order_by(table.c[id_column(table)], changesets.c.revision, table.c.line)
+def _histories(table: Table) -> Select[str, str]:
+    """Build the query for the table's published changes, grouped by id and each id's oldest first."""
+    return _published_patches(table).order_by(table.c[id_column(table)], changesets.c.revision, table.c.line)
 
 
-def _fold(rows: Iterable[Sequence[str]]) -> Iterator[tuple[str, Record]]:
+def _fold_histories(rows: Iterable[Sequence[str]]) -> Iterator[tuple[str, Record]]:
+    """Apply each id's patches in turn, and yield the id with its record unless it ends up removed."""
     for id_, history in groupby(rows, itemgetter(0)):
         record = None
-        for _, text in history:
-            record = None if (patch := orjson.loads(text)) is None else applied(record, patch)
+        for _, patch_json in history:
+            patch = orjson.loads(patch_json)
+            record = None if patch is None else applied(record, patch)
         if record:
             yield id_, record
 
@@ -84,31 +103,39 @@ def _fold(rows: Iterable[Sequence[str]]) -> Iterator[tuple[str, Record]]:
 def write_changes(
     connection: Connection, table: Table, changeset_id: int, changes: Sequence[Change], start: int = 0
 ) -> None:
-    """Add changes to a changeset, numbering them from `start`."""
-    key = id_column(table)
+    """Store these changes to items or users in a changeset, with line numbers that count from `start`."""
+    id_name = id_column(table)
     rows = [
-        {"batch_id": changeset_id, "line": line, key: id_, "patch": to_json(patch)}
+        {"batch_id": changeset_id, "line": line, id_name: id_, "patch": to_json(patch)}
         for line, (id_, patch) in enumerate(changes, start)
     ]
     insert_rows(connection, table, rows)
 
 
 def upsert(connection: Connection, kind: str, table: Table, changes: Sequence[Change]) -> int:
-    """Apply a few changes, in order, in the caller's transaction. Returns their revision."""
+    """Store and publish a few changes as one changeset, in the caller's transaction, and return its revision.
+
+    If the `kind` is "items", a change may name its item by an alias, and may set the item's `alias_ids`.
+    """
     changeset_id = begin_changeset(connection, kind)
     if kind == "items":
-        changes = _with_aliases_written(connection, changeset_id, changes)
+        changes = _apply_aliases(connection, changeset_id, changes)
     write_changes(connection, table, changeset_id, changes)
     return publish_changeset(connection, changeset_id, len(changes))
 
 
-def _with_aliases_written(connection: Connection, changeset_id: int, changes: Sequence[Change]) -> list[Change]:
-    """Each change under the id of the item that it means, and without its `alias_ids`."""
-    named = {id_ for item_id, patch in changes for id_ in (item_id, *((patch or {}).get("alias_ids") or ()))}
-    lock_until_commit(connection, "aliases")
-    editor, resolved = AliasEditor(connection, named), list[Change]()
+def _apply_aliases(connection: Connection, changeset_id: int, changes: Sequence[Change]) -> list[Change]:
+    """Store the `alias_ids` that the changes set, and return the changes without them, each under its item's own id."""
+    named_ids = set()
     for sent_id, patch in changes:
-        item_id, patch = editor.item(sent_id), dict(patch or {})
+        named_ids.add(sent_id)
+        named_ids.update((patch or {}).get("alias_ids") or ())
+    lock_until_commit(connection, "aliases")
+    editor = AliasEditor(connection, named_ids)
+    resolved: list[Change] = []
+    for sent_id, sent_patch in changes:
+        item_id = editor.item(sent_id)
+        patch = dict(sent_patch or {})
         if "alias_ids" in patch:
             editor.replace(item_id, patch.pop("alias_ids") or ())
         resolved.append((item_id, patch))

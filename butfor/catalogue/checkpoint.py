@@ -1,11 +1,13 @@
-"""A catalogue as one file of arrays, and such files in the database, from which loading starts."""
+"""A catalogue as one file of arrays, and the checkpoints: such files in the database, from which loading starts."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import fields
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 from sqlalchemy import Connection, delete, func, insert, select
 
 from butfor.catalogue.attributes import Attribute
@@ -13,50 +15,74 @@ from butfor.catalogue.catalogue import Catalogue
 from butfor.database.schema import catalogue_checkpoints as checkpoints
 from butfor.ids import Ids
 
-FORMAT = 1  # a checkpoint of any other is passed over, as the changes tell the same
-KEPT = 2
-_PART_BYTES = 8 << 20
-_ARRAYS, _IDS, _COLUMNS = (
-    ("listed", "stocked", "blocked", "values", "owners"),
-    ("ids", "aliases"),
-    ("attributes", "words"),
-)
+FORMAT = 1  # a checkpoint of any other format is ignored, since replaying the changes gives the same catalogue
+MOST_CHECKPOINTS = 2
+_PART_BYTES = 8 << 20  # in one row of the table
+
+# The catalogue's fields, by their type. These names are keys in the file.
+_ARRAY_FIELDS = "listed", "stocked", "blocked", "values", "owners"
+_ID_TABLE_FIELDS = "ids", "aliases"
+_ATTRIBUTES_FIELDS = "attributes", "words"
+
+ArrayHolder = TypeVar("ArrayHolder", Ids, Attribute)  # a dataclass whose fields are all arrays
 
 
 def write_catalogue(catalogue: Catalogue, file: IO[bytes]) -> None:
-    """As NumPy's .npz. Attributes go by number, as their names are users' text."""
-    parts: dict[str, Any] = {name: getattr(catalogue, name) for name in _IDS}
-    for kind in _COLUMNS:
-        parts |= {f"{kind}{n}": column for n, column in enumerate(getattr(catalogue, kind).values())}
-    arrays = {f"{name}.{each.name}": getattr(part, each.name) for name, part in parts.items() for each in fields(part)}
-    arrays |= {name: getattr(catalogue, name) for name in _ARRAYS}
-    about = {"revision": catalogue.revision, **{kind: list(getattr(catalogue, kind)) for kind in _COLUMNS}}
+    """Write the catalogue to a binary file, in NumPy's .npz format.
+
+    Attributes' arrays are keyed by number, since their names are users' text. The names are in the entry `about`.
+    """
+    arrays: dict[str, Any] = {}
+    about: dict[str, Any] = {"revision": catalogue.revision}
+    for name in _ID_TABLE_FIELDS:
+        arrays |= _arrays_of(getattr(catalogue, name), prefix=name)
+    for name in _ATTRIBUTES_FIELDS:
+        attributes = getattr(catalogue, name)
+        about[name] = list(attributes)
+        for number, attribute in enumerate(attributes.values()):
+            arrays |= _arrays_of(attribute, prefix=f"{name}{number}")
+    for name in _ARRAY_FIELDS:
+        arrays[name] = getattr(catalogue, name)
     np.savez(file, about=np.frombuffer(orjson.dumps(about), np.uint8), **arrays)
 
 
 def read_catalogue(file: IO[bytes]) -> Catalogue:
-    """The inverse."""
+    """Read a catalogue from a binary file that `write_catalogue` wrote."""
     with np.load(file) as arrays:
-
-        def part(kind: Any, name: str) -> Any:
-            return kind(*(arrays[f"{name}.{each.name}"] for each in fields(kind)))
-
         about = orjson.loads(arrays["about"].tobytes())
-        found = {name: arrays[name] for name in _ARRAYS} | {name: part(Ids, name) for name in _IDS}
-        for kind in _COLUMNS:
-            found[kind] = {name: part(Attribute, f"{kind}{n}") for n, name in enumerate(about[kind])}
-        return Catalogue(about["revision"], **found)
+        contents = {name: arrays[name] for name in _ARRAY_FIELDS}
+        for name in _ID_TABLE_FIELDS:
+            contents[name] = _from_arrays(Ids, arrays, prefix=name)
+        for name in _ATTRIBUTES_FIELDS:
+            contents[name] = {
+                attribute_name: _from_arrays(Attribute, arrays, prefix=f"{name}{number}")
+                for number, attribute_name in enumerate(about[name])
+            }
+        return Catalogue(about["revision"], **contents)
+
+
+def _arrays_of(holder: ArrayHolder, prefix: str) -> dict[str, Any]:
+    """Return the dataclass's arrays, each under the key `prefix.field`."""
+    return {f"{prefix}.{field.name}": getattr(holder, field.name) for field in fields(holder)}
+
+
+def _from_arrays(kind: type[ArrayHolder], arrays: Mapping[str, NDArray[Any]], prefix: str) -> ArrayHolder:
+    """Build the dataclass from the arrays whose keys are `prefix.field`."""
+    return kind(*(arrays[f"{prefix}.{field.name}"] for field in fields(kind)))
 
 
 def latest_checkpoint(connection: Connection, revision: int | None = None) -> int:
-    """The revision of the latest one, or of the latest up to this revision; or 0."""
+    """Return the revision of the catalogue's latest checkpoint, up to `revision` if given, or 0 if there is none."""
     query = select(func.max(checkpoints.c.revision)).where(checkpoints.c.format == FORMAT)
-    return connection.scalar(query if revision is None else query.where(checkpoints.c.revision <= revision)) or 0
+    if revision is not None:
+        query = query.where(checkpoints.c.revision <= revision)
+    return connection.scalar(query) or 0
 
 
 def read_checkpoint(connection: Connection, revision: int) -> Catalogue:
-    """One that `latest_checkpoint` has named."""
-    file, parts = io.BytesIO(), select(checkpoints.c.content).filter_by(revision=revision).order_by(checkpoints.c.part)
+    """Load the catalogue from the checkpoint of exactly this revision, which `latest_checkpoint` must have returned."""
+    parts = select(checkpoints.c.content).filter_by(revision=revision).order_by(checkpoints.c.part)
+    file = io.BytesIO()
     for part in connection.scalars(parts, execution_options={"yield_per": 1}):
         file.write(part)
     file.seek(0)
@@ -64,13 +90,14 @@ def read_checkpoint(connection: Connection, revision: int) -> Catalogue:
 
 
 def store_checkpoint(connection: Connection, catalogue: Catalogue) -> None:
-    """Only the latest few stay."""
-    write_catalogue(catalogue, file := io.BytesIO())
-    newest = select(checkpoints.c.revision).distinct().order_by(checkpoints.c.revision.desc()).limit(KEPT - 1)
-    outdated = checkpoints.c.revision.not_in(newest) | (checkpoints.c.revision == catalogue.revision)
-    connection.execute(delete(checkpoints).where(outdated))
+    """Store the catalogue as a checkpoint at its revision, and delete the oldest so that MOST_CHECKPOINTS remain."""
+    file = io.BytesIO()
+    write_catalogue(catalogue, file)
+    revision = checkpoints.c.revision
+    newest = select(revision).distinct().order_by(revision.desc()).limit(MOST_CHECKPOINTS - 1)
+    connection.execute(delete(checkpoints).where(revision.not_in(newest) | (revision == catalogue.revision)))
     file.seek(0)
-    for number, part in enumerate(iter(lambda: file.read(_PART_BYTES), b"")):
-        connection.execute(
-            insert(checkpoints).values(revision=catalogue.revision, part=number, format=FORMAT, content=part)
-        )
+    parts = iter(lambda: file.read(_PART_BYTES), b"")
+    for number, part in enumerate(parts):
+        row = {"revision": catalogue.revision, "part": number, "format": FORMAT, "content": part}
+        connection.execute(insert(checkpoints).values(row))

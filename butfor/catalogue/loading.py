@@ -1,4 +1,4 @@
-"""Reading the catalogue from its latest checkpoint and the changes since."""
+"""Loading the catalogue from its latest checkpoint and the changes that have come since."""
 
 from contextlib import suppress
 
@@ -6,65 +6,91 @@ from sqlalchemy import ColumnElement, Connection, func, select
 
 from butfor.catalogue.aliases import alias_history
 from butfor.catalogue.catalogue import Catalogue
-from butfor.catalogue.changes import CHUNK, read_changes
+from butfor.catalogue.changes import read_changes
 from butfor.catalogue.checkpoint import latest_checkpoint, read_checkpoint, store_checkpoint
 from butfor.database.database import Database
 from butfor.database.locks import BusyError
 from butfor.database.schema import alias_changes, changesets, item_changes
 
-CHANGES_A_CHECKPOINT = 20_000  # replayed in a fraction of a second
+CHANGES_A_CHECKPOINT = 20_000  # so many are replayed in a fraction of a second
+_CHUNK_ALIAS_CHANGES = 100_000
 
 
 def load_catalogue(connection: Connection, known: Catalogue | None = None, revision: int | None = None) -> Catalogue:
-    """As of the given revision, or the latest. Only what has changed since `known` is read, and if
-    nothing has, that very catalogue is returned."""
+    """Load the catalogue as it was at the given revision, or by default as it is now.
+
+    `known` is a catalogue of an earlier revision. With it, only the changes since are read, and if there are none,
+    `known` itself is returned.
+    """
     catalogue = known or Catalogue()
-    start = latest_checkpoint(connection, revision)
-    if start > catalogue.revision and (known is None or _are_many(connection, catalogue.revision, start)):
-        catalogue = read_checkpoint(connection, start)
-    where, first_id = _between(connection, catalogue.revision, revision)
+    checkpoint = latest_checkpoint(connection, revision)
+    if checkpoint > catalogue.revision and (
+        known is None or _has_many_changes(connection, after=catalogue.revision, up_to=checkpoint)
+    ):
+        catalogue = read_checkpoint(connection, checkpoint)
+    return _replay_changes(connection, catalogue, up_to=revision)
+
+
+def _replay_changes(connection: Connection, catalogue: Catalogue, up_to: int | None) -> Catalogue:
+    """Return the catalogue with the changes to items and aliases applied that came after it, up to this revision."""
+    is_newer, first_id = _changesets_between(connection, catalogue.revision, up_to)
     if first_id is None:
         return catalogue
-    has_items = (
-        select(1).where(item_changes.c.batch_id == changesets.c.id, item_changes.c.batch_id >= first_id).exists()
-    )
-    if (latest := connection.scalar(select(func.max(changesets.c.revision)).where(where, has_items))) is None:
+    from_first_id = item_changes.c.batch_id >= first_id
+    has_items = select(1).where(item_changes.c.batch_id == changesets.c.id, from_first_id).exists()
+    last_revision = connection.scalar(select(func.max(changesets.c.revision)).where(is_newer, has_items))
+    if last_revision is None:
         return catalogue
-    for changes in read_changes(
-        connection, where, changesets.c.revision <= latest, item_changes.c.batch_id >= first_id
-    ):
+
+    up_to_last = changesets.c.revision <= last_revision
+    for changes in read_changes(connection, is_newer, up_to_last, from_first_id):
         catalogue = catalogue.changed(changes)
-    query = alias_history(where, changesets.c.revision <= latest, alias_changes.c.batch_id >= first_id)
-    with connection.execute(query, execution_options={"yield_per": 5 * CHUNK}) as result:
+    query = alias_history(is_newer, up_to_last, alias_changes.c.batch_id >= first_id)
+    with connection.execute(query, execution_options={"yield_per": _CHUNK_ALIAS_CHANGES}) as result:
         for chunk in result.partitions():
             catalogue = catalogue.aliased(dict(chunk))
-    return catalogue.at(latest)
+    return catalogue.at(last_revision)
 
 
 def keep_checkpoint(database: Database) -> None:
-    """Store one, if many changes have come since the last and nobody else is at it."""
+    """Store a new checkpoint of the catalogue, if many changes have come since the last one.
+
+    If another process is already storing one, this does nothing.
+    """
     with database.read() as connection:
-        is_due = _are_many(connection, latest_checkpoint(connection))
-    if is_due:
-        with suppress(BusyError), database.lock("checkpoint"):
-            with database.read() as connection:
-                catalogue = load_catalogue(connection)
-            with database.write() as connection:
-                store_checkpoint(connection, catalogue)
+        is_due = _has_many_changes(connection, after=latest_checkpoint(connection))
+    if not is_due:
+        return
+    with suppress(BusyError), database.lock("checkpoint"):
+        with database.read() as connection:
+            catalogue = load_catalogue(connection)
+        with database.write() as connection:
+            store_checkpoint(connection, catalogue)
 
 
-def _are_many(connection: Connection, after: int, up_to: int | None = None) -> bool:
-    """Whether the changes between these revisions are."""
-    where, first_id = _between(connection, after, up_to)
+def _has_many_changes(connection: Connection, after: int, up_to: int | None = None) -> bool:
+    """Return whether enough changes to items lie between these revisions to be worth a checkpoint."""
+    is_between, first_id = _changesets_between(connection, after, up_to)
     if first_id is None:
         return False
-    changes = select(1).select_from(changesets).join(item_changes, item_changes.c.batch_id == changesets.c.id)
-    changes = changes.where(where, item_changes.c.batch_id >= first_id)
+    changes = (
+        select(1)
+        .select_from(changesets)
+        .join(item_changes, item_changes.c.batch_id == changesets.c.id)
+        .where(is_between, item_changes.c.batch_id >= first_id)
+    )
     return connection.scalar(changes.offset(CHANGES_A_CHECKPOINT - 1).limit(1)) is not None
 
 
-def _between(connection: Connection, after: int, up_to: int | None) -> tuple[ColumnElement[bool], int | None]:
-    """The changesets between these revisions, and the least of their ids. Without that as a bound, Postgres expects
-    each to be as large as an import, and reads the whole history."""
-    where = changesets.c.revision > after if up_to is None else changesets.c.revision.between(after + 1, up_to)
-    return where, connection.scalar(select(func.min(changesets.c.id + 0)).where(where))  # + 0: not by the ids' index
+def _changesets_between(
+    connection: Connection, after: int, up_to: int | None
+) -> tuple[ColumnElement[bool], int | None]:
+    """Return the condition for the changesets between these revisions, and the least of their ids if there are any.
+
+    Queries need that id as a bound. Without it, Postgres expects each changeset to be as large as an import, and reads
+    the whole history.
+    """
+    revision = changesets.c.revision
+    is_between = revision > after if up_to is None else revision.between(after + 1, up_to)
+    least_id = func.min(changesets.c.id + 0)  # the + 0 keeps the planner from walking the index of ids
+    return is_between, connection.scalar(select(least_id).where(is_between))

@@ -2,33 +2,46 @@
 
 from typing import Any
 
-Record = dict[str, Any]  # any of `available`, `value`, `blocked` and `attributes`
+Record = dict[str, Any]  # a record or a patch, with any of the keys `available`, `value`, `blocked` and `attributes`
+
+Change = tuple[str, Record | None]  # an id and its patch, or None to remove its record
 
 
-Change = tuple[str, Record | None]  # an id and its patch; None removes it
+def merged(first: Record, second: Record) -> Record:
+    """Combine two patches into one that has the same effect as applying the first and then the second.
 
-
-def merged(record: Record, patch: Record) -> Record:
-    """One patch that does what these two do in turn. Nulls stay, as they still have work to do."""
-    attributes = record.get("attributes", {}) | patch.get("attributes", {})
-    return record | patch | {"attributes": attributes}
+    Attributes that are null stay in the result, since they still have to remove a record's values.
+    """
+    attributes = first.get("attributes", {}) | second.get("attributes", {})
+    return first | second | {"attributes": attributes}
 
 
 def applied(record: Record | None, patch: Record) -> Record:
-    """The record after a patch. None stands for a record that does not exist yet."""
+    """Return a copy of the record with the patch applied. None stands for a record that does not exist yet."""
     record = merged(record or {"available": True, "value": None}, patch)
-    record["attributes"] = {k: v for k, v in record["attributes"].items() if v is not None}
+    record["attributes"] = {name: value for name, value in record["attributes"].items() if value is not None}
     return record
 
 
 def difference(before: Record | None, after: Record) -> Record:
-    """The least patch that makes one record the other. It is empty if they are equal."""
-    before, after = _whole(before), _whole(after)
-    old, new = before.pop("attributes"), after.pop("attributes")
+    """Return the smallest patch that turns the record `before` into `after`, which is empty if they are equal.
+
+    A field that a record lacks counts as having its default, and None as a record with only defaults.
+    """
+    before = _with_defaults(before)
+    after = _with_defaults(after)
+    old_attributes = before.pop("attributes")
+    new_attributes = after.pop("attributes")
     patch = {name: value for name, value in after.items() if before[name] != value}
-    attributes = {name: new.get(name) for name in old | new if old.get(name) != new.get(name)}
-    return patch | {"attributes": attributes} if attributes else patch
+    changed_attributes = {
+        name: new_attributes.get(name)
+        for name in old_attributes | new_attributes
+        if old_attributes.get(name) != new_attributes.get(name)
+    }
+    if changed_attributes:
+        patch["attributes"] = changed_attributes
+    return patch
 
 
-def _whole(record: Record | None) -> Record:
+def _with_defaults(record: Record | None) -> Record:
     return {"available": True, "value": None, "blocked": False, "attributes": {}} | (record or {})

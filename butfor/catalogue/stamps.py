@@ -29,7 +29,7 @@ class CatalogueStamps:
 
     ids: Stamp = field(default_factory=_new_stamp)  # which items there are, and their indices
     attributes: Stamp = field(default_factory=_new_stamp)  # the ids, attributes and words
-    details: Stamp = field(default_factory=_new_stamp)  # those, the aliases and the values: everything but stock
+    details: Stamp = field(default_factory=_new_stamp)  # also the aliases and values: everything but stock
     whole: Stamp = field(default_factory=_new_stamp)  # everything, including stock and the revision number
 
     def renewed(self, changed_fields: Set[str]) -> "CatalogueStamps":

@@ -1,1 +1,1 @@
-"""Experiments: who is in which arm, and what each arm went on to do."""
+"""Experiments: who is in which arm, and what the people of each arm went on to do."""

@@ -1,96 +1,149 @@
-"""From what an experiment's people did to its result. It knows nothing of SQL, so simulations run it as it is."""
+"""From what an experiment's people did to its result. This needs no SQL, so simulations run the very same code."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import polars as pl
 
 from butfor.experiments.experiment import Experiment
-from butfor.experiments.pairs import Pair
-from butfor.experiments.segments import cells
-from butfor.reports.lift import ArmTotals, ExperimentResult, Period, Segment
+from butfor.experiments.pairs import ArmPair
+from butfor.experiments.segments import SegmentCell, split_into_cells
+from butfor.reports.lift import ArmTotals, Comparison, ExperimentResult, LiftOverTime, Period, Provisional, Segment
 from butfor.statistics.sequential import sample_ratio_ok
 from butfor.times import format_duration, rfc3339
 
+_MONEY_DECIMALS = 6
+# The fields that a result copies from the experiment's terms. Its own `segments` are results, not names.
+_COPIED_TERMS = set(ExperimentResult.model_fields) - {"segments", "horizon"}
+
+
+class _ComparedCell(NamedTuple):
+    """One cell of a segment, with every pair of arms among its people."""
+
+    cell: SegmentCell
+    pairs: list[ArmPair]
+
 
 class Analysis:
-    """Every pair of arms, among all people and in each segment."""
+    """The comparison of every pair of an experiment's arms, among all its people and in each cell of its segments.
+
+    `ratio_ok` says whether the arms' sizes fit their shares, and `pairs` are the pairs of arms among all people.
+    """
 
     def __init__(
         self, experiment: Experiment, people: pl.DataFrame, draws: Mapping[str, int], segments: Sequence[pl.Series] = ()
     ) -> None:
-        """`people` and `draws` are a `Cohort`'s, the first with their outcomes."""
-        self.experiment, self._people, shares = experiment, people, experiment.shares
+        """Prepare the comparisons from `people`, a cohort's rows with their outcomes, in order of enrolment.
+
+        `draws` is how often chance gave each arm. Each of the `segments` has a value for every person.
+        """
+        self.experiment = experiment
+        self._people = people
+        shares = experiment.shares
         self.ratio_ok = sample_ratio_ok([draws.get(arm, 0) for arm in shares], list(shares.values()))
-        self.pairs = self._pairs(people, experiment.alpha)
-        self._cells = list(cells(people, segments))
-        self.pairs_by_cell = [self._pairs(theirs, experiment.alpha / len(self._cells)) for *_, theirs in self._cells]
+        self.pairs = self._pairs_among(people, experiment.alpha)
+        cells = list(split_into_cells(people, segments))
+        self._cells = [
+            _ComparedCell(cell, self._pairs_among(cell.people, experiment.alpha / len(cells))) for cell in cells
+        ]
+
+    @property
+    def pairs_by_cell(self) -> list[list[ArmPair]]:
+        """The pairs of arms within each cell of the experiment's segments."""
+        return [compared.pairs for compared in self._cells]
 
     def worse_arms(self, as_of: int) -> list[str]:
-        """Those that `--stop-if-worse` should stop now."""
-        experiment = self.experiment
-        control = "baseline" if experiment.baseline else "holdout"
-        exempt = {"baseline", *(each.arm for each in experiment.stopped_arms)}
-        guarded = (pair for pair in self.pairs if pair.against == control and pair.arm not in exempt)
-        return [pair.arm for pair in guarded if pair.is_worse(as_of)] if self.ratio_ok else []
+        """Return the arms that `--stop-if-worse` should stop, as they did worse than the control by the instant given.
+
+        The control is the baseline, or the holdout if there is no baseline. A sample-ratio mismatch stops no arm.
+        """
+        if not self.ratio_ok:
+            return []
+        control = "baseline" if self.experiment.baseline else "holdout"
+        exempt = {"baseline", *(stopped.arm for stopped in self.experiment.stopped_arms)}
+        guarded = [pair for pair in self.pairs if pair.against == control and pair.arm not in exempt]
+        return [pair.arm for pair in guarded if pair.is_worse(as_of)]
 
     def result(self, as_of: int) -> ExperimentResult:
-        """With no `summary` yet."""
-        experiment, people = self.experiment, self._people
-        times = people["enrolled_at"]
-        closed = times.filter(times + experiment.horizon <= as_of)
-        running = experiment.stopped_at is None
-        any_pending = running and len(closed) < len(times)
+        """Return the experiment's result as of an instant, in microseconds since 1970, with an empty `summary`."""
+        experiment = self.experiment
+        enrolled_at = self._people["enrolled_at"]
+        closed_enrolled_at = enrolled_at.filter(enrolled_at + experiment.horizon <= as_of)
+        any_pending = experiment.stopped_at is None and len(closed_enrolled_at) < len(enrolled_at)
+        all_pending = any_pending and closed_enrolled_at.is_empty()
+
+        provisional: list[Provisional] = []
+        history: list[LiftOverTime] = []
+        for pair in self.pairs:
+            history.extend(pair.history(as_of))
+            if any_pending:
+                provisional.extend(pair.provisional())
+
         return ExperimentResult(
-            **experiment.terms().model_dump(include=set(ExperimentResult.model_fields) - {"segments", "horizon"}),
+            **experiment.terms().model_dump(include=_COPIED_TERMS),
             experiment=experiment.name,
             horizon=format_duration(experiment.horizon),
             as_of=rfc3339(as_of),
-            period=_period(closed, experiment.horizon),
-            first_result_at=rfc3339(times[0] + experiment.horizon) if any_pending and closed.is_empty() else None,
+            period=_period(closed_enrolled_at, experiment.horizon),
+            first_result_at=rfc3339(enrolled_at[0] + experiment.horizon) if all_pending else None,
             goal_events=list(experiment.goal_events),
             alpha=experiment.alpha,
             sample_ratio_ok=self.ratio_ok,
-            arms=self._totals(people, as_of),
-            crossed=int(people["crossed"].sum()),
-            comparisons=[each for pair in self.pairs for each in pair.comparisons(as_of, self.ratio_ok)],
-            segments=[
-                Segment(
-                    segment=name,
-                    value=value,
-                    arms=self._totals(theirs, as_of),
-                    comparisons=[each for pair in pairs for each in pair.comparisons(as_of, self.ratio_ok)],
-                )
-                for (name, value, theirs), pairs in zip(self._cells, self.pairs_by_cell, strict=True)
-            ],
-            provisional=[each for pair in self.pairs for each in pair.provisional()] if any_pending else [],
-            history=[each for pair in self.pairs for each in pair.history(as_of)],
+            arms=self._totals_by_arm(self._people, as_of),
+            crossed=int(self._people["crossed"].sum()),
+            comparisons=self._comparisons(self.pairs, as_of),
+            segments=[self._segment_result(compared, as_of) for compared in self._cells],
+            provisional=provisional,
+            history=history,
             summary="",
         )
 
-    def _pairs(self, people: pl.DataFrame, alpha: float) -> list[Pair]:
+    def _pairs_among(self, people: pl.DataFrame, alpha: float) -> list[ArmPair]:
+        """Return every compared pair of arms among these people, each with this risk of a false verdict."""
         part = people.height / self._people.height if people.height else 1
-        return [Pair(self.experiment, *arms, people, alpha=alpha, part=part) for arms in self.experiment.pairs]
+        return [
+            ArmPair(self.experiment, people, arm=arm, against=against, alpha=alpha, part=part)
+            for arm, against in self.experiment.pairs
+        ]
 
-    def _totals(self, people: pl.DataFrame, as_of: int) -> dict[str, ArmTotals]:
-        experiment, totals = self.experiment, {}
+    def _comparisons(self, pairs: Sequence[ArmPair], as_of: int) -> list[Comparison]:
+        comparisons: list[Comparison] = []
+        for pair in pairs:
+            comparisons.extend(pair.comparisons(as_of, self.ratio_ok))
+        return comparisons
+
+    def _segment_result(self, compared: _ComparedCell, as_of: int) -> Segment:
+        return Segment(
+            segment=compared.cell.segment,
+            value=compared.cell.value,
+            arms=self._totals_by_arm(compared.cell.people, as_of),
+            comparisons=self._comparisons(compared.pairs, as_of),
+        )
+
+    def _totals_by_arm(self, people: pl.DataFrame, as_of: int) -> dict[str, ArmTotals]:
+        """Add up, for each arm, the outcomes of those of these people whose horizon had closed by `as_of`."""
+        experiment = self.experiment
+        totals = {}
         for arm, share in experiment.shares.items():
-            theirs = people.filter(arm=arm)
-            closed = theirs.filter(pl.col("enrolled_at") + experiment.horizon <= as_of)
+            in_arm = people.filter(arm=arm)
+            closed = in_arm.filter(pl.col("enrolled_at") + experiment.horizon <= as_of)
             totals[arm] = ArmTotals(
                 share=share,
                 users=closed.height,
-                pending=theirs.height - closed.height if experiment.stopped_at is None else 0,
+                pending=in_arm.height - closed.height if experiment.stopped_at is None else 0,
                 conversions=int(closed["conversion"].sum()),
                 orders=int(closed["count"].sum()),
-                revenue=round(float(closed["revenue"].sum()), 6),
-                attributed_revenue=round(float(closed["attributed"].sum()), 6),
-                crossed=int(theirs["crossed"].sum()),
+                revenue=round(float(closed["revenue"].sum()), _MONEY_DECIMALS),
+                attributed_revenue=round(float(closed["attributed"].sum()), _MONEY_DECIMALS),
+                crossed=int(in_arm["crossed"].sum()),
             )
         return totals
 
 
 def _period(enrolled_at: pl.Series, horizon: int) -> Period | None:
+    """Return the period that these sorted times of enrolment cover, or None if there are none."""
     if enrolled_at.is_empty():
         return None
-    first, last = enrolled_at[0], enrolled_at[-1]
+    first = enrolled_at[0]
+    last = enrolled_at[-1]
     return Period(first_enrolled_at=rfc3339(first), last_enrolled_at=rfc3339(last), closed_at=rfc3339(last + horizon))

@@ -1,4 +1,4 @@
-"""How each request is served, given the experiments that run and the arms that earlier ones kept."""
+"""Which arm serves each request, given the experiments that run and the arms that earlier ones kept."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, cast
@@ -10,55 +10,84 @@ from butfor.settings import Arm, DefaultArm
 
 
 class Assignment(NamedTuple):
-    """The arm that a request is served as, and the one that its person is counted in."""
+    """The arm that serves a request, and the experiment and arm in which its person is counted, if any.
 
-    arm: Arm
+    The two arms differ for a variant, for an arm that has been stopped, and in an A/A test.
+    """
+
+    arm: Arm  # the one that serves
     variant: Variant | None = None
     experiment: Experiment | None = None
-    enrolled_as: str = ""
+    enrolled_as: str = ""  # the one that counts
 
 
 class Assigner:
-    """All experiments as they stand at one moment."""
+    """All experiments as they stand at one moment, which together decide the arm of any request.
+
+    In its methods, `setting` is the value of the setting DEFAULT_ARM.
+    """
 
     def __init__(self, experiments: Sequence[Experiment] = ()) -> None:
         self.experiments = experiments
-        self.running = [each for each in experiments if each.stopped_at is None]
-        self._kept = sorted((each for each in experiments if each.kept), key=lambda each: -(each.stopped_at or 0))
-        self._served_as = {each.name: _served_as(each) for each in self.running}
+        self.running = [experiment for experiment in experiments if experiment.stopped_at is None]
+        with_kept_arm = (experiment for experiment in experiments if experiment.kept)
+        self._latest_kept_first = sorted(with_kept_arm, key=lambda experiment: -(experiment.stopped_at or 0))
+        self._assignments = {experiment.name: _assignments_by_arm(experiment) for experiment in self.running}
 
     @property
     def model_versions(self) -> list[int]:
-        """Those that running variants name."""
-        return sorted({variant.model for each in self.running for variant in each.variants if variant.model})
+        """The model versions that the variants of running experiments name, in ascending order."""
+        versions: set[int] = set()
+        for experiment in self.running:
+            versions.update(variant.model for variant in experiment.variants if variant.model)
+        return sorted(versions)
 
     def default_arm(self, placement: str | None, setting: DefaultArm) -> DefaultArm:
-        """For whoever is in no experiment there: the arm that was last kept, or else DEFAULT_ARM."""
-        return next((each.kept for each in self._kept if each.kept and each.covers(placement)), setting)
+        """Return the arm for people who are in no experiment at this placement.
+
+        That is the arm which the last stopped experiment there kept, or `setting` if none kept one.
+        """
+        for experiment in self._latest_kept_first:
+            if experiment.kept and experiment.covers(placement):
+                return experiment.kept
+        return setting
 
     def arms_served(self, placement: str | None, setting: DefaultArm) -> set[Arm]:
-        """Those that anyone may be served as there."""
-        covering = [each for each in self.running if each.covers(placement)]
-        arms = {assigned.arm for each in covering for assigned in self._served_as[each.name].values()}
-        return arms if any(each.traffic == 1 for each in covering) else arms | {self.default_arm(placement, setting)}
+        """Return every arm that may serve somebody at this placement, in an experiment or by default."""
+        covering = [experiment for experiment in self.running if experiment.covers(placement)]
+        arms: set[Arm] = set()
+        for experiment in covering:
+            arms.update(assignment.arm for assignment in self._assignments[experiment.name].values())
+        if not any(experiment.traffic == 1 for experiment in covering):
+            arms.add(self.default_arm(placement, setting))
+        return arms
 
     def assign(self, person: Person, placement: str | None, setting: DefaultArm) -> Assignment:
-        """For one request."""
+        """Return the arm for this person's request at this placement: a running experiment's, or else the default."""
         for experiment in self.running:
-            if experiment.covers(placement) and (arm := experiment.arm_of(person)):
-                return self._served_as[experiment.name][arm]
+            if not experiment.covers(placement):
+                continue
+            if arm := experiment.arm_of(person):
+                return self._assignments[experiment.name][arm]
         return Assignment(self.default_arm(placement, setting))
 
 
-def _served_as(experiment: Experiment) -> dict[str, Assignment]:
+def _assignments_by_arm(experiment: Experiment) -> dict[str, Assignment]:
+    """Return how the people of each of the experiment's arms are served."""
     variants = {variant.name: variant for variant in experiment.variants}
-    stopped = {each.arm for each in experiment.stopped_arms}
-
-    def served(arm: str) -> tuple[Arm, Variant | None]:
-        if arm in stopped:
-            return "baseline", None
-        if experiment.aa:
-            return "model", None
-        return ("model", variants[arm]) if arm in variants else (cast(Arm, arm), None)
-
-    return {arm: Assignment(*served(arm), experiment, arm) for arm in experiment.shares}
+    stopped_arms = {stopped.arm for stopped in experiment.stopped_arms}
+    assignments = {}
+    for arm in experiment.shares:
+        served_as: Arm
+        variant = None
+        if arm in stopped_arms:
+            served_as = "baseline"
+        elif experiment.aa:
+            served_as = "model"
+        elif arm in variants:
+            served_as = "model"
+            variant = variants[arm]
+        else:
+            served_as = cast(Arm, arm)
+        assignments[arm] = Assignment(served_as, variant=variant, experiment=experiment, enrolled_as=arm)
+    return assignments

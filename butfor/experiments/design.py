@@ -1,4 +1,4 @@
-"""What an experiment is to compare, among whom: its arms and shares, and how they share the risk of a false verdict."""
+"""An experiment's design: its arms and their shares, and how they divide the risk of a false verdict."""
 
 import re
 from collections.abc import Sequence
@@ -14,70 +14,77 @@ from butfor.statistics.sequential import ALPHA
 from butfor.times import DAY
 
 USUAL_ARMS = "model", "baseline", "holdout"
-MAX_VARIANTS, MAX_SEGMENTS, MAX_PLACEMENTS = 8, 5, 100
+MAX_VARIANTS = 8
+MAX_SEGMENTS = 5
+MAX_PLACEMENTS = 100
+
+_SHARE_DECIMALS = 12  # sums of shares are rounded to so many, to remove floating-point error
+_VARIANT_SPEC = re.compile(r"(?P<name>[^:]+):(?P<share>[^:]+)(?P<options>(?:[:,](?:model|objective)=[^:,]+)*)")
+_VARIANT_OPTION = re.compile(r"(\w+)=([^:,]+)")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Design:
-    """The terms that `experiment start` takes. Only `traffic` ever changes."""
+    """The terms of an experiment, as `butfor experiment start` takes them. Only `traffic` can change later."""
 
-    holdout: float = 0.1
-    baseline: float = 0
+    holdout: float = 0.1  # the share of its people who are shown nothing
+    baseline: float = 0  # the share who get the old recommender; arm `model` has whatever the others leave
     variants: Sequence[Variant] = ()
     placements: Sequence[str] = ()  # none stands for all
-    segments: Sequence[str] = ()
-    traffic: float = 1
-    horizon: int = 7 * DAY
+    segments: Sequence[str] = ()  # names of attributes or context keys, by which the result is broken down
+    traffic: float = 1  # the share of all people who enrol
+    horizon: int = 7 * DAY  # how long after enrolment a person's sales count, in microseconds
     planned_users: int = 100_000
-    aa: bool = False  # users are split as usual, but all are served as arm `model`
+    aa: bool = False  # people are split as usual, but all are served as arm `model`
     stop_if_worse: bool = False
 
     @property
     def shares(self) -> dict[str, float]:
-        """The share of its people in each arm that has any."""
-        others = {"baseline": self.baseline, "holdout": self.holdout} | {v.name: v.share for v in self.variants}
-        shares = {"model": round(1 - sum(others.values()), 12)} | others
+        """The share of the experiment's people in each arm, without the arms whose share is zero."""
+        others = {"baseline": self.baseline, "holdout": self.holdout}
+        others |= {variant.name: variant.share for variant in self.variants}
+        shares = {"model": round(1 - sum(others.values()), _SHARE_DECIMALS)} | others
         return {arm: share for arm, share in shares.items() if share > 0}
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
-        """What is compared: the usual arms with each other, and each variant with each of them."""
-        usual = [arm for arm in USUAL_ARMS if arm in self.shares]
-        return [*combinations(usual, 2), *product((variant.name for variant in self.variants), usual)]
+        """The pairs of arms that are compared: the usual arms with each other, and each variant with each of those."""
+        usual_arms = [arm for arm in USUAL_ARMS if arm in self.shares]
+        variant_arms = [variant.name for variant in self.variants]
+        return [*combinations(usual_arms, 2), *product(variant_arms, usual_arms)]
 
     @property
     def alpha(self) -> float:
-        """Each pair's chance of a false verdict on a metric. With variants or segments the pairs share the 5%, and
-        half of it is left for the segments."""
+        """The chance of a false verdict that each pair of arms is allowed on one metric.
+
+        It is 5% in a plain experiment. With variants or segments the pairs divide the 5% among them, and segments take
+        half of it.
+        """
         if not (self.variants or self.segments):
             return ALPHA
         return ALPHA / len(self.pairs) / (2 if self.segments else 1)
 
     def covers(self, placement: str | None) -> bool:
-        """Whether a request at this placement has a part in it."""
+        """Return whether requests at this placement are part of the experiment."""
         return not self.placements or placement in self.placements
 
     def overlaps(self, other: "Design") -> bool:
-        """Whether some placement has a part in both."""
+        """Return whether some placement is part of both this experiment and the other."""
         return not self.placements or any(map(other.covers, self.placements))
 
     def check(self) -> None:
-        """Refuse terms that cannot be run, or leave nothing to compare."""
-        names = [variant.name for variant in self.variants]
-        for flag, given, most in (
-            ("--variant", names, MAX_VARIANTS),
-            ("--segment", self.segments, MAX_SEGMENTS),
-            ("--placement", self.placements, MAX_PLACEMENTS),
-        ):
-            if len(given) > most or len(set(given)) < len(given):
-                raise InvalidError(f"{flag} takes at most {most} names, each of them once")
-            if not all(0 < len(name) <= MAX_ID_LENGTH and name.isprintable() for name in given):
-                raise InvalidError(f"{flag} takes a name of 1 to {MAX_ID_LENGTH} printable characters")
-        if taken := {name.lower() for name in names}.intersection(USUAL_ARMS):
+        """Raise InvalidError if the experiment's terms cannot be run, or leave nothing to compare."""
+        variant_names = [variant.name for variant in self.variants]
+        _check_names("--variant", variant_names, MAX_VARIANTS)
+        _check_names("--segment", self.segments, MAX_SEGMENTS)
+        _check_names("--placement", self.placements, MAX_PLACEMENTS)
+        if taken := {name.lower() for name in variant_names}.intersection(USUAL_ARMS):
             raise InvalidError(f"--variant cannot be called {min(taken)!r}, which is another arm's name")
-        of_variants = [variant.share for variant in self.variants]
-        shares_fit = self.holdout >= 0 and self.baseline >= 0 and all(share > 0 for share in of_variants)
-        if not (shares_fit and 0 < round(self.holdout + self.baseline + sum(of_variants), 12) < 1):
+
+        variant_shares = [variant.share for variant in self.variants]
+        are_shares = self.holdout >= 0 and self.baseline >= 0 and all(share > 0 for share in variant_shares)
+        total = round(self.holdout + self.baseline + sum(variant_shares), _SHARE_DECIMALS)
+        if not (are_shares and 0 < total < 1):
             raise InvalidError(
                 "--holdout, --baseline and each --variant are shares, such as 0.1, that must add up to more than 0 and "
                 "less than 1; arm model gets the rest"
@@ -87,24 +94,32 @@ class Design:
             raise InvalidError("--stop-if-worse needs a --baseline or a --holdout to be worse than")
 
 
+def _check_names(flag: str, names: Sequence[str], most: int) -> None:
+    """Raise InvalidError if the names given to a flag are too many, repeated, too long or unprintable."""
+    if len(names) > most or len(set(names)) < len(names):
+        raise InvalidError(f"{flag} takes at most {most} names, each of them once")
+    if not all(0 < len(name) <= MAX_ID_LENGTH and name.isprintable() for name in names):
+        raise InvalidError(f"{flag} takes a name of 1 to {MAX_ID_LENGTH} printable characters")
+
+
 def check_traffic(traffic: float) -> None:
-    """Refuse what is no share."""
+    """Raise InvalidError unless the share of people who enrol is above 0 and at most 1."""
     if not 0 < traffic <= 1:
         raise InvalidError("the traffic is a share above 0 and at most 1, such as 0.1 for 10%")
 
 
 def parse_variant(spec: str) -> Variant:
-    """From text such as `next:0.2:model=7`."""
+    """Parse the value of a `--variant` flag, such as `next:0.2:model=7`, or raise InvalidError if it is malformed."""
     usage = (
         f"--variant {spec!r} is not NAME:SHARE:model=VERSION or NAME:SHARE:objective=OBJECTIVE, "
         "as in next:0.2:model=7 or causal:0.3:objective=incremental"
     )
-    if not (match := re.fullmatch(r"([^:]+):([^:]+)((?:[:,](?:model|objective)=[^:,]+)*)", spec)):
+    match = _VARIANT_SPEC.fullmatch(spec)
+    if not match:
         raise InvalidError(usage)
+    options = dict(_VARIANT_OPTION.findall(match["options"]))
     try:
-        return Variant.model_validate(
-            {"name": match[1], "share": match[2], **dict(re.findall(r"(\w+)=([^:,]+)", match[3]))}
-        )
+        return Variant.model_validate({"name": match["name"], "share": match["share"], **options})
     except ValidationError as error:
         fault = error.errors()[0]
         raise InvalidError(f"{usage}. Its {fault['loc'][0]}: {fault['msg']}") from None

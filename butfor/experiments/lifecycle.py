@@ -1,8 +1,10 @@
-"""Starting, ramping and stopping. The arms' shares are fixed for an experiment's life."""
+"""Starting, ramping and stopping experiments. The arms' shares are fixed for an experiment's life.
+
+Each of these changes is noted in the audit log, with `by` as its author.
+"""
 
 import re
 import secrets
-from collections.abc import Sequence
 from dataclasses import replace
 
 from sqlalchemy import Connection
@@ -25,20 +27,39 @@ from butfor.times import now, rfc3339
 def start(
     database: Database, settings: Settings, name: str, design: Design, salt: str | None = None, by: str = COMMAND_LINE
 ) -> Experiment:
-    """Begin an experiment. Its `salt`, which decides who is in which arm, is random unless one is given."""
+    """Check the design, start an experiment of that design under this name, and return it.
+
+    The `salt`, which decides who is in which arm, is random unless one is given. Raises ButforError if the design is
+    invalid, the name or a placement is taken, or a variant's model cannot be loaded.
+    """
     design.check()
     with database.read() as connection:
         for version in {variant.model for variant in design.variants} - {None}:
             load_model(connection, settings, version)  # refuses a damaged one
     with database.write() as connection:
-        raise_revision(connection)  # first, as its lock makes the checks hold
+        raise_revision(connection)  # first, since its lock keeps the checks true until the commit
         check_startable(connection, name, design)
         record(connection, by, f"Started experiment “{name}”")
-        return _start(connection, name, design, settings.goal_events, salt or secrets.token_hex(16))
+        started_at = now()
+        experiment = Experiment(
+            **vars(design),
+            name=name,
+            salt=salt or secrets.token_hex(16),
+            goal_events=settings.goal_events,
+            started_at=started_at,
+            was_paused=read_state(connection).paused,
+            ramps=[Ramp(at=rfc3339(started_at), traffic=design.traffic)] if design.traffic < 1 else [],
+        )
+        add_experiment(connection, experiment)
+        return experiment
 
 
 def check_startable(connection: Connection, name: str, design: Design) -> None:
-    """Refuse a bad or used name, a placement that another experiment has, and a version that cannot be served."""
+    """Raise ButforError if an experiment of this name and design could not be started now.
+
+    That is so if the name is malformed or was used before, if a running experiment has one of the placements, or if a
+    variant's model version is unknown or pruned.
+    """
     if not (name.isprintable() and re.fullmatch(r"\S(.{0,98}\S)?", name)):
         raise InvalidError("an experiment's name is 1 to 100 printable characters, with no space at either end")
     for earlier in list_experiments(connection):
@@ -54,55 +75,56 @@ def check_startable(connection: Connection, name: str, design: Design) -> None:
             raise ButforError(f"model version {variant.model} has been pruned")
 
 
-def _start(connection: Connection, name: str, design: Design, goal_events: Sequence[str], salt: str) -> Experiment:
-    at = now()
-    experiment = Experiment(
-        **vars(design),
-        name=name,
-        salt=salt,
-        goal_events=goal_events,
-        started_at=at,
-        was_paused=read_state(connection).paused,
-        ramps=[Ramp(at=rfc3339(at), traffic=design.traffic)] if design.traffic < 1 else [],
-    )
-    add_experiment(connection, experiment)
-    return experiment
-
-
 def ramp(connection: Connection, name: str, traffic: float, by: str = COMMAND_LINE) -> Experiment:
-    """Let a larger share of people enrol."""
+    """Raise the share of people who enrol in the named running experiment to `traffic`, and return the experiment.
+
+    A share below the present one raises ButforError, and the same share changes nothing.
+    """
     check_traffic(traffic)
-    running = _running(connection, name)
-    if traffic < running.traffic:
+    experiment = _lock_running(connection, name)
+    if traffic < experiment.traffic:
         raise ButforError(
-            f"experiment {name!r} has {100 * running.traffic:g}% of the traffic, and a ramp only rises: "
+            f"experiment {name!r} has {100 * experiment.traffic:g}% of the traffic, and a ramp only rises: "
             "`butfor pause` serves everyone the baseline"
         )
-    if traffic == running.traffic:
-        return running
+    if traffic == experiment.traffic:
+        return experiment
     record(connection, by, f"Ramped experiment “{name}” to {100 * traffic:g}% of people")
-    ramps = [*running.ramps, Ramp(at=rfc3339(now()), traffic=traffic)]
-    return save_experiment(connection, replace(running, traffic=traffic, ramps=ramps))
+    ramps = [*experiment.ramps, Ramp(at=rfc3339(now()), traffic=traffic)]
+    ramped = replace(experiment, traffic=traffic, ramps=ramps)
+    save_experiment(connection, ramped)
+    return ramped
 
 
 def stop(
     connection: Connection, name: str | None = None, keep: DefaultArm | None = None, by: str = COMMAND_LINE
 ) -> Experiment:
-    """End the named experiment, or the only one that is running."""
-    running = _running(connection, name)
-    record(connection, by, f"Stopped experiment “{running.name}”" + (f", and kept {arm_name(keep)}" if keep else ""))
-    return save_experiment(connection, replace(running, stopped_at=now(), kept=keep))
+    """Stop the named experiment, or by default the only one that is running, and return it.
+
+    If an arm is given to `keep`, it serves everyone at the experiment's placements from now on.
+    """
+    experiment = _lock_running(connection, name)
+    summary = f"Stopped experiment “{experiment.name}”"
+    if keep:
+        summary += f", and kept {arm_name(keep)}"
+    record(connection, by, summary)
+    stopped = replace(experiment, stopped_at=now(), kept=keep)
+    save_experiment(connection, stopped)
+    return stopped
 
 
-def _running(connection: Connection, name: str | None) -> Experiment:
-    """Under the revision's lock, so that it can be changed."""
+def _lock_running(connection: Connection, name: str | None) -> Experiment:
+    """Return the named running experiment, or the only one, under the revision's lock so that it can be changed."""
     raise_revision(connection)
-    if name is not None and (named := find_experiment(connection, name)):
+    named = None if name is None else find_experiment(connection, name)
+    if named:
         if named.stopped_at is not None:
             raise ButforError(f"experiment {name!r} has been stopped")
         return named
-    if not (running := list_experiments(connection, RUNNING)):
+    running = list_experiments(connection, RUNNING)
+    if not running:
         raise ButforError("no experiment is running")
     if len(running) > 1:
-        raise ButforError(f"several experiments are running, so name one: {', '.join(each.name for each in running)}")
+        names = ", ".join(experiment.name for experiment in running)
+        raise ButforError(f"several experiments are running, so name one: {names}")
     return running[0]

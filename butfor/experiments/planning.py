@@ -12,8 +12,8 @@ from butfor.statistics.lift import FEWEST_CONVERSIONS
 from butfor.statistics.sequential import ALPHA, multiplier
 from butfor.times import DAY
 
-POWER = 0.8
-_Z_POWER = 0.841621
+POWER = 0.8  # the chance of finding a lift that is really there
+_Z_POWER = 0.841621  # the standard normal quantile of POWER
 
 
 def plan(
@@ -24,26 +24,34 @@ def plan(
     conversion: float | None = None,
     users_per_day: float | None = None,
 ) -> Plan:
-    """What is not given of `conversion` and `users_per_day` is taken from the `visitors`."""
+    """Work out how many users and days an experiment of this design needs to detect a relative `lift` in conversion.
+
+    `conversion` and `users_per_day` default to the shop's own rates in `visitors`. Raises ButforError if the design is
+    invalid, or if no conversion rate can be had.
+    """
     design.check()
     if conversion is None:
-        conversion = visitors.conversion or _buyers_among(visitors.buyers_per_day, users_per_day)
+        conversion = visitors.conversion or _conversion_from_buyers(visitors.buyers_per_day, users_per_day)
 
-    shares, comparisons = design.shares, []
+    shares = design.shares
+    comparisons = []
     for arm, against in design.pairs:
-        if arm != "baseline":
-            both = shares[arm] + shares[against]
-            users = math.ceil(users_needed(conversion, lift, shares[against] / both, design.alpha) / both)
-            comparisons.append(PlannedComparison(arm=arm, against=against, users=users))
-    needed = max(each.users for each in comparisons)
-    to_meet = math.ceil(needed / design.traffic)
-    days = to_meet / users_per_day if users_per_day else _days_to_meet(to_meet, visitors.arrivals)
-    days = None if days is None else days + design.horizon / DAY
-    return Plan(lift=lift, conversion=conversion, users=needed, days=days, comparisons=comparisons)
+        if arm == "baseline":
+            continue
+        pair_share = shares[arm] + shares[against]
+        users_in_pair = users_needed(conversion, lift, shares[against] / pair_share, alpha=design.alpha)
+        comparisons.append(PlannedComparison(arm=arm, against=against, users=math.ceil(users_in_pair / pair_share)))
+    users = max(comparison.users for comparison in comparisons)
+
+    visitors_needed = math.ceil(users / design.traffic)  # since only a share of them enrol
+    days = visitors_needed / users_per_day if users_per_day else _days_to_meet(visitors_needed, visitors.arrivals)
+    if days is not None:
+        days += design.horizon / DAY
+    return Plan(lift=lift, conversion=conversion, users=users, days=days, comparisons=comparisons)
 
 
-def _buyers_among(buyers_per_day: float | None, users_per_day: float | None) -> float:
-    """From purchases alone: the people who buy, over all who come."""
+def _conversion_from_buyers(buyers_per_day: float | None, users_per_day: float | None) -> float:
+    """Return the conversion rate for a log that has only purchases: the people who buy, over all who come."""
     if buyers_per_day is None:
         raise ButforError(
             "the log has no day of purchases, so there is no rate to plan by: import purchases with their times, "
@@ -60,29 +68,40 @@ def _buyers_among(buyers_per_day: float | None, users_per_day: float | None) -> 
 
 
 def users_needed(conversion: float, lift: float, holdout: float, alpha: float = ALPHA) -> int:
-    """How many it takes, in two arms of which the second has this share, for the confidence sequence to exclude zero
-    with probability POWER by then. Looking earlier only adds to that, as does a user's history."""
+    """Return how many users two arms need in all, to detect a relative `lift` in conversion with probability POWER.
+
+    The control arm has the share `holdout` of the users, and converts at the rate `conversion`. Detecting means that
+    the confidence sequence excludes zero at that size. Looking earlier only adds to the power, and so does adjusting
+    for users' earlier outcomes.
+    """
     treated = conversion * (1 + lift)
     if not (0 < conversion < 1 and 0 < treated < 1 and lift):
         raise ButforError(f"a conversion of {conversion:g} cannot change by --lift {lift:g}")
     pooled = holdout * conversion + (1 - holdout) * treated
-    arms = (conversion, holdout), (treated, 1 - holdout)
-    used = sum(max(rate * (1 - rate), pooled * (1 - pooled)) / share for rate, share in arms)
-    true = sum(rate * (1 - rate) / share for rate, share in arms)
-    spread = multiplier(1, 1, alpha) * math.sqrt(used) + _Z_POWER * math.sqrt(true)
-    fewest = FEWEST_CONVERSIONS / (pooled * min(holdout, 1 - holdout))
-    return math.ceil(max((spread / (treated - conversion)) ** 2, fewest))
+    rates_and_shares = (conversion, holdout), (treated, 1 - holdout)
+    # Variances of the difference, for one user. The interval takes no arm's variance to be below the pooled one.
+    assumed_variance = sum(max(rate * (1 - rate), pooled * (1 - pooled)) / share for rate, share in rates_and_shares)
+    true_variance = sum(rate * (1 - rate) / share for rate, share in rates_and_shares)
+    spread = multiplier(1, 1, alpha) * math.sqrt(assumed_variance) + _Z_POWER * math.sqrt(true_variance)
+    for_the_power = (spread / (treated - conversion)) ** 2
+    for_any_interval = FEWEST_CONVERSIONS / (pooled * min(holdout, 1 - holdout))
+    return math.ceil(max(for_the_power, for_any_interval))
 
 
 def _days_to_meet(users: int, arrivals: Sequence[tuple[int, float]]) -> float | None:
-    """New users come ever more slowly, as more visitors are returning ones. Past the end of the
-    log, they are taken to come as they did in its last quarter."""
+    """Return how many days it takes for so many different users to come, or None if the log cannot tell.
+
+    New users come ever more slowly, as more visitors are returning ones. Past the end of the log, they are taken to
+    come as they did in its last quarter.
+    """
     if not arrivals:
         return None
-    (met, span), (counts, days) = arrivals[-1], np.transpose(arrivals)
-    if met >= users:
+    users_in_log, days_in_log = arrivals[-1]
+    counts, days = np.transpose(arrivals)
+    if users_in_log >= users:
         return float(np.interp(users, counts, days))
-    if not span:
+    if not days_in_log:
         return None
-    per_day = (met - float(np.interp(span * 3 / 4, days, counts))) / (span / 4)
-    return span + (users - met) / per_day
+    users_in_last_quarter = users_in_log - float(np.interp(days_in_log * 3 / 4, days, counts))
+    users_per_day = users_in_last_quarter / (days_in_log / 4)
+    return days_in_log + (users - users_in_log) / users_per_day

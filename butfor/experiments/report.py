@@ -1,4 +1,4 @@
-"""All that `butfor lift` and `GET /v1/lift` say."""
+"""The lift report, which `butfor lift` and `GET /v1/lift` give, and its stored copies."""
 
 import time
 
@@ -17,38 +17,48 @@ from butfor.times import now
 
 
 def read_lift(connection: Connection, settings: Settings, name: str | None = None) -> LiftReport:
-    """Of the named experiment, or else the latest."""
+    """Compute the lift report of the named experiment, or by default of the latest, from the log as it stands now."""
     log = LogReader(connection, now())
     return _with_exploration(log, settings, read_result(log, settings, name).result)
 
 
 def refresh_lift(database: Database, settings: Settings) -> None:
-    """Work out the lift of the latest experiment and of any other that runs, and store it for the workers. An arm that
-    is guarded and worse is stopped."""
+    """Compute the results of the latest experiment and of any other that runs, and store them for the workers.
+
+    Any arm that is found worse under `--stop-if-worse` is stopped.
+    """
     started = time.monotonic()
     with database.read() as connection:
         log = LogReader(connection, now())
-        earlier = [each.name for each in list_experiments(connection)[:-1] if each.stopped_at is None]
-        latest, *others = readings = [read_result(log, settings, name) for name in (None, *earlier)]
+        latest = read_result(log, settings)
+        others = [
+            read_result(log, settings, experiment.name)
+            for experiment in list_experiments(connection)[:-1]
+            if experiment.stopped_at is None
+        ]
         lift = _with_exploration(log, settings, latest.result)
-    worse = [reading for reading in readings if reading.worse_arms]
+    with_worse_arms = [judged for judged in (latest, *others) if judged.worse_arms]
     with database.write() as connection:
-        for result, arms in worse:
-            stop_arms(connection, result, arms)
+        for judged in with_worse_arms:
+            stop_arms(connection, judged.result, judged.worse_arms)
         seconds = time.monotonic() - started
-        LIFT.write(connection, TimedLift(lift=lift, seconds=seconds, others=[each.result for each in others]))
-    if worse:
-        refresh_lift(database, settings)  # so that the stored copy says so
+        LIFT.write(connection, TimedLift(lift=lift, seconds=seconds, others=[judged.result for judged in others]))
+    if with_worse_arms:
+        refresh_lift(database, settings)  # so that the stored copy shows them as stopped
 
 
 def read_past_results(log: LogReader, settings: Settings) -> dict[str, PastResult]:
-    """The stopped experiments' stored results, with the missing ones worked out, or else the stalest: refunds and links
-    can still change it."""
+    """Return every stopped experiment's result by name, reusing the stored copies and computing the missing ones.
+
+    If none is missing, the stalest is computed again, since refunds and links can still change it. Nothing is stored.
+    """
     stored = PAST_LIFTS.read(log.connection) if PAST_LIFTS.name in report_times(log.connection) else {}
-    stopped = [each.name for each in list_experiments(log.connection, ~RUNNING)]
-    results = {name: stored[name] for name in stopped if name in stored}
-    missing = [name for name in stopped if name not in stored]
-    for name in missing or sorted(results, key=lambda name: results[name].worked_out_at)[:1]:
+    stopped_names = [experiment.name for experiment in list_experiments(log.connection, ~RUNNING)]
+    results = {name: stored[name] for name in stopped_names if name in stored}
+    to_compute = [name for name in stopped_names if name not in stored]
+    if results and not to_compute:
+        to_compute = [min(results, key=lambda name: results[name].worked_out_at)]
+    for name in to_compute:
         results[name] = PastResult(result=read_result(log, settings, name).result, worked_out_at=log.until)
     return results
 

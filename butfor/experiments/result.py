@@ -1,4 +1,4 @@
-"""An experiment's result, from the log to the shape of `GET /v1/lift`."""
+"""An experiment's result, from the rows of the log to the shape that `GET /v1/lift` answers with."""
 
 from typing import NamedTuple
 
@@ -22,74 +22,96 @@ from butfor.settings import Settings
 from butfor.times import rfc3339
 
 
-class Reading(NamedTuple):
-    """A result, and the arms that should be stopped because of it."""
+class ResultWithWorseArms(NamedTuple):
+    """An experiment's result, and the arms that `--stop-if-worse` should stop because of it."""
 
     result: ExperimentResult
     worse_arms: list[str]
 
 
-def read_result(log: LogReader, settings: Settings, name: str | None = None) -> Reading:
-    """Of the named experiment, or else the latest. A stopped one too follows late events, refunds and links."""
+def read_result(log: LogReader, settings: Settings, name: str | None = None) -> ResultWithWorseArms:
+    """Compute the result of the named experiment, or by default of the latest, and find the arms that should stop.
+
+    A stopped experiment's result still follows late events, refunds and links, until pruning stores it for good. If no
+    experiment has been run, the result says so.
+    """
     experiment = find_experiment(log.connection, name)
     if experiment is None:
-        return Reading(_no_result(log.until), [])
-    if kept := log.connection.scalar(select(experiments.c.result).filter_by(name=experiment.name)):
-        return Reading(ExperimentResult.model_validate_json(kept), [])
+        return ResultWithWorseArms(_no_result(log.until), [])
+    if final_json := log.connection.scalar(select(experiments.c.result).filter_by(name=experiment.name)):
+        return ResultWithWorseArms(ExperimentResult.model_validate_json(final_json), [])
 
     as_of = experiment.stopped_at or log.until
     cohort = read_cohort(log, experiment.name, as_of)
-    sales = _read_sales(log, settings, experiment)
-    people = _with_crossed_outside(log, experiment, cohort, as_of, cohort.outcomes(sales, experiment.horizon))
-    analysis = Analysis(experiment, people, cohort.draws, read_segments(log.connection, cohort, experiment.segments))
+    sales = _read_attributed_sales(log, settings, experiment)
+    people = cohort.outcomes(sales, experiment.horizon)
+    if experiment.ramps:
+        people = _mark_crossed_outside(log, experiment, cohort, people=people, as_of=as_of)
+    segments = read_segments(log.connection, cohort, experiment.segments)
+    analysis = Analysis(experiment, people, cohort.draws, segments=segments)
+
     result = with_frozen(analysis.result(as_of), read_frozen(log.connection, experiment.name))
-    counts = _goal_events(log, experiment, cohort, as_of, sales)
-    result = result.model_copy(update={"currency": settings.currency, "goal_event_counts": counts})
+    goal_event_counts = _count_goal_events(log, experiment, cohort, sales=sales, as_of=as_of)
+    result = result.model_copy(update={"currency": settings.currency, "goal_event_counts": goal_event_counts})
     result = result.model_copy(update={"summary": verdicts.summary(result), "warnings": verdicts.warnings(result)})
-    guarded = experiment.stop_if_worse and experiment.stopped_at is None
-    return Reading(result, analysis.worse_arms(as_of) if guarded else [])
+    is_guarded = experiment.stop_if_worse and experiment.stopped_at is None
+    return ResultWithWorseArms(result, analysis.worse_arms(as_of) if is_guarded else [])
 
 
-def keep_result(connection: Connection, result: ExperimentResult) -> None:
-    """Store a stopped experiment's result for good."""
+def store_final_result(connection: Connection, result: ExperimentResult) -> None:
+    """Store a stopped experiment's result for good, so that it is never again computed from the log."""
     connection.execute(update(experiments).filter_by(name=result.experiment).values(result=to_json(result.document())))
 
 
 def _no_result(as_of: int) -> ExperimentResult:
     reason = "No experiment has been run. `butfor experiment start NAME` begins one."
-    nothing = {"experiment": None, "horizon": None, "sample_ratio_ok": None}
-    return ExperimentResult(**nothing, as_of=rfc3339(as_of), arms={}, comparisons=[], reason=reason, summary=reason)
+    return ExperimentResult(
+        experiment=None,
+        horizon=None,
+        sample_ratio_ok=None,
+        as_of=rfc3339(as_of),
+        arms={},
+        comparisons=[],
+        reason=reason,
+        summary=reason,
+    )
 
 
-def _read_sales(log: LogReader, settings: Settings, experiment: Experiment) -> pl.DataFrame:
-    goals, start = experiment.goal_events, experiment.started_at
-    sales = read_sales(log, goals, start - lookback(experiment.horizon))
-    attributed = read_attributed(log, sales, goals, settings.reward_rule, start, experiment.placements)
+def _read_attributed_sales(log: LogReader, settings: Settings, experiment: Experiment) -> pl.DataFrame:
+    """Return the goal events and refunds since the experiment's lookback, each marked whether a click led to it."""
+    goals = experiment.goal_events
+    sales = read_sales(log, goals, experiment.started_at - lookback(experiment.horizon))
+    attributed = read_attributed(log, sales, goals, settings.reward_rule, experiment.started_at, experiment.placements)
     return sales.with_columns(attributed=attributed).drop("item_id")
 
 
-def _with_crossed_outside(
-    log: LogReader, experiment: Experiment, cohort: Cohort, as_of: int, people: pl.DataFrame
+def _mark_crossed_outside(
+    log: LogReader, experiment: Experiment, cohort: Cohort, *, people: pl.DataFrame, as_of: int
 ) -> pl.DataFrame:
-    """A fresh cookie outside the traffic enrols nowhere, yet meets the default arm."""
-    if not experiment.ramps:
-        return people
-    ids = cohort.ids.filter(pl.col("person").is_duplicated())
-    met = read_requests_outside(
-        log, ids["user_id"], experiment.name, (experiment.started_at, as_of), experiment.placements
-    )
-    met = met.join(ids, on="user_id").join(people.select("person", own="arm"), on="person")
-    crossed = met.filter(pl.col("last") > pl.col("enrolled_at"), pl.col("arm") != pl.col("own"))["person"]
+    """Mark as `crossed` also the people who met another arm under an id that fell outside the experiment's traffic.
+
+    A fresh cookie outside the traffic enrols nowhere, yet is served the default arm.
+    """
+    linked_ids = cohort.ids.filter(pl.col("person").is_duplicated())
+    period = experiment.started_at, as_of
+    outside = read_requests_outside(log, linked_ids["user_id"], experiment.name, period, experiment.placements)
+    outside = outside.join(linked_ids, on="user_id").join(people.select("person", own_arm="arm"), on="person")
+    crossed = outside.filter(pl.col("last") > pl.col("enrolled_at"), pl.col("arm") != pl.col("own_arm"))["person"]
     return people.with_columns(pl.col("crossed") | pl.col("person").is_in(crossed.implode()))
 
 
-def _goal_events(log: LogReader, experiment: Experiment, cohort: Cohort, as_of: int, sales: pl.DataFrame) -> GoalEvents:
-    """Where only some people or placements enrol, whoever has asked for any list is accounted for."""
+def _count_goal_events(
+    log: LogReader, experiment: Experiment, cohort: Cohort, *, sales: pl.DataFrame, as_of: int
+) -> GoalEvents:
+    """Count the goal events while the experiment ran, and those of people whom it knows nothing about.
+
+    Where only some people or placements enrol, anyone who has asked for any list counts as known.
+    """
     period = experiment.started_at, as_of
-    meanwhile = sales.filter(pl.col("timestamp").is_between(*period), pl.col("value").fill_null(0) >= 0)
-    strays = meanwhile.select("user_id").join(cohort.ids, on="user_id", how="anti")
+    goal_events = sales.filter(pl.col("timestamp").is_between(*period), pl.col("value").fill_null(0) >= 0)
+    of_nobody = goal_events.select("user_id").join(cohort.ids, on="user_id", how="anti")
     if experiment.ramps or experiment.placements:
-        strays = log.as_people(strays)
-        asked = log.as_people(read_requests_outside(log, log.ids_of(strays["user_id"]), experiment.name, period, ()))
-        strays = strays.join(asked, on="user_id", how="anti")
-    return GoalEvents(total=meanwhile.height, of_nobody=strays.height)
+        of_nobody = log.as_people(of_nobody)
+        requests = read_requests_outside(log, log.ids_of(of_nobody["user_id"]), experiment.name, period, ())
+        of_nobody = of_nobody.join(log.as_people(requests), on="user_id", how="anti")
+    return GoalEvents(total=goal_events.height, of_nobody=of_nobody.height)

@@ -1,7 +1,7 @@
-"""Which segments each person was in when they enrolled."""
+"""Segments: the attributes or context keys by which a result is broken down, as they were when each person enrolled."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 import polars as pl
@@ -11,42 +11,59 @@ from butfor.database.rows import to_json
 from butfor.log.outcomes import Cohort
 from butfor.people.attributes import read_attribute_changes
 
-MOST_VALUES = 10  # of one segment; the rarer ones count with those who have none
+MOST_VALUES = 10  # of one segment; people with a rarer value count with those who have none
 
-Cell = tuple[str, str | None, pl.DataFrame]  # a segment, one of its values, and the people who had it
+
+class SegmentCell(NamedTuple):
+    """The people who had one value of one segment."""
+
+    segment: str
+    value: str | None  # None for everyone who had a rare value, or none
+    people: pl.DataFrame
 
 
 def read_segments(connection: Connection, cohort: Cohort, names: Sequence[str]) -> list[pl.Series]:
-    """For each name, a value for each person: that key of their first request's context, or else that attribute as it
-    stood then, under the ids that were known to be theirs."""
+    """Return, for each named segment, a series with each of the cohort's people's value when they enrolled.
+
+    The value is that key of their first request's context. Failing that, it is the attribute of that name as it stood
+    then, under the ids that were known to be theirs. Failing both, it is null.
+    """
     if not names:
         return []
-    rows = [(id_, at, name, _label(value)) for id_, at, name, value in read_attribute_changes(connection, names)]
-    changes = pl.DataFrame(rows, {"user_id": str, "at": int, "name": str, "value": str}, orient="row")
-    before = changes.join(cohort.ids.filter("known"), on="user_id", maintain_order="left")
-    before = before.filter(pl.col("at") <= pl.col("enrolled_at"))
+    changes = _read_changes_before_enrolment(connection, cohort, names)
     contexts = {text: orjson.loads(text) for text in cohort.people["context"].drop_nulls().unique()}
+    segments = []
+    for name in names:
+        from_attributes = changes.filter(name=name).unique("person", keep="last").select("person", "value")
+        value_in_context = {text: _as_text(context.get(name)) for text, context in contexts.items()}
+        from_context = pl.col("context").replace_strict(value_in_context, default=None, return_dtype=pl.String)
+        people = cohort.people.join(from_attributes, on="person", how="left", maintain_order="left")
+        segments.append(people.select(pl.coalesce(from_context, "value").alias(name)).to_series())
+    return segments
 
-    def values(name: str) -> pl.Series:
-        latest = before.filter(name=name).unique("person", keep="last").select("person", "value")
-        labels = {text: _label(context.get(name)) for text, context in contexts.items()}
-        of_context = pl.col("context").replace_strict(labels, default=None, return_dtype=pl.String)
-        joined = cohort.people.join(latest, on="person", how="left", maintain_order="left")
-        return joined.select(pl.coalesce(of_context, "value").alias(name)).to_series()
 
-    return [values(name) for name in names]
+def _read_changes_before_enrolment(connection: Connection, cohort: Cohort, names: Sequence[str]) -> pl.DataFrame:
+    """Return the changes to the named attributes that each person had had by their enrolment, oldest first."""
+    rows = [(id_, at, name, _as_text(value)) for id_, at, name, value in read_attribute_changes(connection, names)]
+    changes = pl.DataFrame(rows, {"user_id": str, "at": int, "name": str, "value": str}, orient="row")
+    changes = changes.join(cohort.ids.filter("known"), on="user_id", maintain_order="left")
+    return changes.filter(pl.col("at") <= pl.col("enrolled_at"))
 
 
-def cells(people: pl.DataFrame, segments: Sequence[pl.Series]) -> Iterator[Cell]:
-    """The people of each segment's commonest values, which are chosen blind to arm and outcome, and then the rest."""
+def split_into_cells(people: pl.DataFrame, segments: Sequence[pl.Series]) -> Iterator[SegmentCell]:
+    """Yield, for each segment, the people with each of its commonest values, and then all the rest as one cell.
+
+    Each segment has a value for every row of `people`. The values are chosen blind to arm and outcome.
+    """
     for segment in segments:
         counts = segment.drop_nulls().alias("value").value_counts().sort("count", "value", descending=[True, False])
         commonest = sorted(counts["value"].head(MOST_VALUES))
         for value in commonest:
-            yield segment.name, value, people.filter(segment == value)
-        if (rest := people.filter(~segment.is_in(commonest).fill_null(False))).height:
-            yield segment.name, None, rest
+            yield SegmentCell(segment.name, value, people.filter(segment == value))
+        rest = people.filter(~segment.is_in(commonest).fill_null(False))
+        if rest.height:
+            yield SegmentCell(segment.name, None, rest)
 
 
-def _label(value: Any) -> str | None:
+def _as_text(value: Any) -> str | None:
     return value if value is None or isinstance(value, str) else to_json(value)

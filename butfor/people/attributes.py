@@ -1,4 +1,4 @@
-"""Users' attributes: as they stand now, and as they have changed."""
+"""Users' attributes, as they stand now and as they have changed."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -6,15 +6,15 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, select
 
-from butfor.catalogue.changes import CHUNK, all_records, records_of
+from butfor.catalogue.changes import CHUNK_CHANGES, all_records, records_of
 from butfor.catalogue.patches import Record
 from butfor.database.schema import changesets, user_changes
 
-UserAttributes = Mapping[str, Mapping[str, Any]]  # by user id
+UserAttributes = Mapping[str, Mapping[str, Any]]  # by user id, and then by the attribute's name
 
 
 def read_user_attributes(connection: Connection, user_ids: Collection[str] | None = None) -> UserAttributes:
-    """Of those of these users who have a record, or of everyone."""
+    """Return the current attributes of these users, or by default of everyone. A user with no record is left out."""
     if user_ids is None:
         records: Iterable[tuple[str, Record]] = all_records(connection, user_changes)
     else:
@@ -23,16 +23,27 @@ def read_user_attributes(connection: Connection, user_ids: Collection[str] | Non
 
 
 def attributes_of_person(attributes: UserAttributes, ids: Sequence[str]) -> Mapping[str, Any]:
-    """Those of all their ids. Where two differ, the earlier in `ids` wins."""
-    return {name: value for id_ in reversed(ids) for name, value in attributes.get(id_, {}).items()}
+    """Merge the attributes of all of one person's ids. Where two ids disagree, the one earlier in `ids` wins."""
+    merged: dict[str, Any] = {}
+    for id_ in reversed(ids):
+        merged.update(attributes.get(id_, ()))
+    return merged
 
 
 def read_attribute_changes(connection: Connection, names: Collection[str]) -> Iterator[tuple[str, int, str, Any]]:
-    """Whose, when, which and to what, for each change to one of these attributes, oldest first. None removes it."""
-    query = select(user_changes.c.user_id, changesets.c.published_at, user_changes.c.patch)
-    query = query.join(changesets, changesets.c.id == user_changes.c.batch_id).where(changesets.c.revision.is_not(None))
-    query = query.order_by(changesets.c.revision, user_changes.c.line)
-    with connection.execute(query, execution_options={"yield_per": CHUNK}) as result:
-        for user_id, at, patch in result:
-            changed = orjson.loads(patch).get("attributes", {})
-            yield from ((user_id, at, name, changed[name]) for name in names if name in changed)
+    """Yield every change to the named user attributes, oldest first, as (user id, time, name, new value).
+
+    The time is when the change was published, in microseconds since 1970. A value of None removes the attribute.
+    """
+    query = (
+        select(user_changes.c.user_id, changesets.c.published_at, user_changes.c.patch)
+        .join(changesets, changesets.c.id == user_changes.c.batch_id)
+        .where(changesets.c.revision.is_not(None))
+        .order_by(changesets.c.revision, user_changes.c.line)
+    )
+    with connection.execute(query, execution_options={"yield_per": CHUNK_CHANGES}) as result:
+        for user_id, published_at, patch in result:
+            new_values = orjson.loads(patch).get("attributes", {})
+            for name in names:
+                if name in new_values:
+                    yield user_id, published_at, name, new_values[name]

@@ -1,1 +1,1 @@
-"""What butfor reports: each report as a typed model, in plain words, and as a stored copy."""
+"""What butfor reports: each report's typed shape, its wording for people, and its stored copy."""

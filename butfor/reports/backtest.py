@@ -1,4 +1,4 @@
-"""What `butfor backtest` reports."""
+"""The shape of the report that `butfor backtest` gives."""
 
 from typing import Literal
 
@@ -9,7 +9,7 @@ Contender = Literal["butfor", "trending", "own_history", "neighbours"]
 
 
 class ListQuality(Report):
-    """How well one contender's lists did at one task. `low` and `high` bound NDCG, at 95%."""
+    """How well one contender's lists did at one task of a backtest. `low` and `high` are NDCG's 95% interval."""
 
     ndcg: float
     low: float
@@ -21,7 +21,7 @@ class ListQuality(Report):
 
 
 class Lead(Report):
-    """butfor's NDCG less that of the best free rule, on the same cases, with a 95% interval."""
+    """The lead of butfor's NDCG over that of the best simple rule, on the same cases, with a 95% interval."""
 
     over: Contender
     estimate: float
@@ -31,10 +31,10 @@ class Lead(Report):
 
 
 class BacktestReport(Report):
-    """butfor, trained on the log before a cut, against rules that a shop has for free."""
+    """How butfor, trained on the log before a cut, did after it against simple rules that a shop has for free."""
 
-    cut: str
-    k: int
+    cut: str  # an instant, in RFC 3339
+    k: int  # the length of each list
     events_before: int
     events_after: int
     tasks: dict[TaskName, dict[Contender, ListQuality]]

@@ -1,10 +1,10 @@
-"""Exposure bias and drift: the shape of `butfor drift --json`. See docs/drift.md."""
+"""The shape of the report on exposure bias and drift, which `butfor drift --json` prints. See docs/drift.md."""
 
 from butfor.reports.report import Report
 
 
 class Extremes(Report):
-    """The items and attribute values that stand furthest along a direction."""
+    """The items and attribute values that lie furthest along the direction in which two samples differ."""
 
     items: list[str]
     attributes: list[str]
@@ -12,9 +12,9 @@ class Extremes(Report):
 
 
 class ShiftTest(Report):
-    """Whether two samples of vectors differ. If they could not be tested, `drifted` is None and `reason` says why.
+    """The outcome of a test of whether two samples of vectors differ.
 
-    The figures are those of `butfor.statistics.shift.Shift`.
+    If they could not be tested, `drifted` is None and `reason` says why. `butfor.statistics.shift` defines the figures.
     """
 
     sw: float | None = None
@@ -31,14 +31,14 @@ class ShiftTest(Report):
     rows: list[int] = []  # in each sample
     reason: str | None = None
     more: Extremes | None = None  # what the second sample has more of
-    less: Extremes | None = None
+    less: Extremes | None = None  # and what it has less of
 
 
 class DriftReport(Report):
-    """The shift tests on one model's embeddings, each by the side that it compares, such as `users`."""
+    """The shift tests on one model's embeddings. Each is keyed by the side that it compares, such as `users`."""
 
     model_version: int
     as_of: str
-    exposure: dict[str, ShiftTest]
-    drift: dict[str, ShiftTest]
+    exposure: dict[str, ShiftTest]  # control impressions against uniform ones
+    drift: dict[str, ShiftTest]  # the training window against the time since
     new_user_share: float | None

@@ -1,4 +1,4 @@
-"""Experiments as `butfor experiment` and its routes report them."""
+"""The shapes in which `butfor experiment` and its routes report experiments and plans."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from butfor.settings import DefaultArm, Objective
 
 
 class Variant(Report):
-    """One more arm that butfor ranks, by another model version or objective."""
+    """An extra arm of an experiment, which butfor ranks by another model version or objective."""
 
     name: str
     share: float
@@ -16,7 +16,7 @@ class Variant(Report):
 
 
 class Ramp(Report):
-    """The share of people who enrol, from one moment on."""
+    """The share of people who enrol in an experiment, from one moment on."""
 
     at: str
     traffic: float
@@ -30,7 +30,7 @@ class StoppedArm(Report):
 
 
 class ExperimentTerms(Report):
-    """An experiment's terms, and its state."""
+    """An experiment's terms, and whether it is running, has been paused or has stopped an arm."""
 
     name: str
     running: bool
@@ -52,16 +52,16 @@ class ExperimentTerms(Report):
 
 
 class Visitors(Report):
-    """The shop's own rates, as far as its log tells them."""
+    """The rates at which people come to the shop and convert, as far as its log tells them."""
 
-    horizon: int
-    conversion: float | None = None  # within that horizon
-    buyers_per_day: float | None = None  # where the log has no conversion to give
+    horizon: int  # in microseconds
+    conversion: float | None = None  # the share of people who convert within that horizon
+    buyers_per_day: float | None = None  # only where the log gives no conversion
     arrivals: Sequence[tuple[int, float]] = ()  # how many people had come, after how many days
 
 
 class PlannedComparison(Report):
-    """How many people must enrol, in all arms together, for one pair of arms to tell."""
+    """How many people must enrol, in all arms together, for one pair of arms to show the planned lift."""
 
     arm: str
     against: str
@@ -69,7 +69,10 @@ class PlannedComparison(Report):
 
 
 class Plan(Report):
-    """What it takes to find this relative lift at this conversion, in the comparison that needs the most."""
+    """The users and days that an experiment needs to find a relative lift at a given conversion rate.
+
+    They are those of the comparison that needs the most.
+    """
 
     lift: float
     conversion: float

@@ -1,32 +1,32 @@
-"""Whether ranking beats chance, and what exploring costs."""
+"""The shape of the report on whether ranking beats chance, and on what exploring costs."""
 
 from butfor.reports.report import Report
 from butfor.statistics.lift import Interval
 
 
 class RewardRate(Report):
-    """How often impressions of one kind were rewarded."""
+    """The number of impressions of one kind, ranked or explored, and the share of them that were rewarded."""
 
     impressions: int
     reward_rate: float
 
 
 class ExplorationCost(Report):
-    """The rewards that ranked items would have earned in the explored ones' places, beyond what those did."""
+    """The extra rewards that ranked items would have earned in the places of the explored ones."""
 
     rewards: float
     share_of_rewards: float | None
 
 
 class UnmatchedEvents(Report):
-    """The last hour's events that name a recommendation, and those of them that match none."""
+    """How many of the last hour's events name a recommendation, and how many of those match none."""
 
     named: int
     unmatched: int
 
 
 class RankedAgainstExplored(Report):
-    """The two kinds of impression side by side, or the `reason` that they cannot be."""
+    """The reward rates of ranked and explored impressions side by side, or the `reason` that there are none."""
 
     ranked: RewardRate | None
     explored: RewardRate | None
@@ -36,7 +36,7 @@ class RankedAgainstExplored(Report):
 
 
 class ExplorationReport(RankedAgainstExplored):
-    """That comparison, on the latest recommendations whose window has closed."""
+    """Ranked against explored impressions, in the latest recommendations whose attribution window has closed."""
 
     since: str
     unmatched_events: UnmatchedEvents

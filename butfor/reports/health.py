@@ -1,4 +1,4 @@
-"""What `butfor doctor` finds."""
+"""The shape of the report that `butfor doctor` gives."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ Status = Literal["ok", "warning", "failed"]
 
 
 class Check(Report):
-    """One thing that was looked at."""
+    """The outcome of one check of an installation's health, with advice if something is wrong."""
 
     name: str
     status: Status
@@ -17,7 +17,7 @@ class Check(Report):
 
 
 class Diagnosis(Report):
-    """It is `ok` if no check has failed."""
+    """All the checks of an installation's health. It is `ok` if none has failed, even if some warn."""
 
     ok: bool
     checks: list[Check]

@@ -1,4 +1,4 @@
-"""What an import did, or in a dry run would do."""
+"""The shape of the report on what an import did, or in a dry run would do."""
 
 from typing import Any
 
@@ -6,38 +6,38 @@ from butfor.reports.report import Report
 
 
 class TypeTotal(Report):
-    """A file's events of one type."""
+    """The number and the total value of a file's events of one type."""
 
     count: int
     value: float
 
 
 class ImportReport(Report):
-    """Each kind of file has only some of the fields."""
+    """What importing one file did, or would do. Each kind of file sets only some of the fields."""
 
     imported: int
     rejected: int  # bad rows
-    rows: int  # good ones
+    rows: int  # good rows
     layout: str
     passed_over: int = 0  # rows that are no event or item
     skipped: int = 0  # what the file has and the import did not add
 
-    # Of a log. They are the whole file's, whatever was stored already.
+    # For a file of events or impressions. These describe the whole file, whatever of it was stored already.
     first_time: str | None = None
     last_time: str | None = None
     types: dict[str, TypeTotal] = {}
     net_value: float = 0  # of goal events, less refunds
 
-    # Of items.
+    # For a file of items.
     id: int = 0  # of a snapshot, for `imports undo`
     added: int = 0
     changed: int = 0
     withdrawn: int = 0
 
-    # Of a dry run.
+    # For a dry run.
     format: str = ""
-    columns: dict[str, str] = {}  # where each comes from
-    assumed: dict[str, str] = {}  # and what stands in the others
+    columns: dict[str, str] = {}  # where each of butfor's columns comes from
+    assumed: dict[str, str] = {}  # what is assumed for each column that the file lacks
     attributes: list[str] = []
     ignored: list[str] = []
     sample: list[dict[str, Any]] = []

@@ -1,4 +1,4 @@
-"""What recommendations add: the shape of `butfor lift --json` and `GET /v1/lift`. See docs/lift.md."""
+"""The shape of the lift report, which `butfor lift --json` and `GET /v1/lift` give. See docs/lift.md."""
 
 from typing import Literal, get_args
 
@@ -14,7 +14,7 @@ METRICS: tuple[Metric, ...] = get_args(Metric)
 
 
 class ArmTotals(Report):
-    """One arm's people, and the uncapped totals of those whose horizon has closed."""
+    """The number of people in one arm, and the uncapped totals of those whose horizon has closed."""
 
     share: float
     users: int = Field(description="Those whose horizon has closed")
@@ -27,7 +27,7 @@ class ArmTotals(Report):
 
 
 class Contrast(Report):
-    """Names one metric, of one arm against another."""
+    """The names of one metric and of the two arms that are compared on it."""
 
     arm: str
     against: str
@@ -35,7 +35,7 @@ class Contrast(Report):
 
 
 class RevenueStep(Report):
-    """Revenue per user in two arms, and the difference over all of the first one's users."""
+    """One step towards the extra revenue: revenue per user in two arms, and the difference over the first's users."""
 
     step: Literal["totals", "capped", "adjusted"]
     arm: float
@@ -45,7 +45,7 @@ class RevenueStep(Report):
 
 
 class ExtraRevenue(Report):
-    """The lift in revenue, over all of an arm's users."""
+    """The lift in revenue, added up over all of an arm's users."""
 
     estimate: float
     low: float | None
@@ -57,7 +57,7 @@ class ExtraRevenue(Report):
 
 
 class Comparison(Contrast):
-    """The lift per user, with an interval that holds however often it is looked at."""
+    """The lift per user of one arm over another, with an interval that holds however often it is looked at."""
 
     verdict: LiftVerdict
     absolute: Interval | None
@@ -69,14 +69,14 @@ class Comparison(Contrast):
 
 
 class Provisional(Contrast):
-    """The lift with pending users too, on what they have done so far: no interval and no verdict."""
+    """The lift that also counts what pending users have done so far. It has no interval and no verdict."""
 
     absolute: float
     relative: float | None
 
 
 class Look(Report):
-    """The absolute lift as it stood when so many users' horizons had closed."""
+    """One point in a lift's history: the absolute lift as it stood when so many users' horizons had closed."""
 
     as_of: str
     users: int
@@ -86,7 +86,7 @@ class Look(Report):
 
 
 class LiftOverTime(Contrast):
-    """How a lift and its interval have moved."""
+    """How the lift in one metric, and its interval, have moved during the experiment."""
 
     points: list[Look]
 
@@ -101,7 +101,7 @@ class Segment(Report):
 
 
 class Period(Report):
-    """When the people who count enrolled, and when the last one's horizon closed."""
+    """When the people who count in a result enrolled, and when the last one's horizon closed."""
 
     first_enrolled_at: str
     last_enrolled_at: str
@@ -109,7 +109,7 @@ class Period(Report):
 
 
 class GoalEvents(Report):
-    """Goal events while the experiment ran. Many that are nobody's are the sign of a missing link."""
+    """The number of goal events while the experiment ran. If many belong to nobody, a link between ids is missing."""
 
     total: int
     of_nobody: int = Field(description="Their person is not enrolled, and has not asked for a list")
@@ -156,14 +156,14 @@ class LiftReport(ExperimentResult):
 
 
 class PastResult(Report):
-    """The stored copy of a stopped experiment's result."""
+    """The stored copy of a stopped experiment's result, with the time at which it was computed."""
 
     result: ExperimentResult
-    worked_out_at: int
+    worked_out_at: int  # in microseconds since 1970
 
 
 class TimedLift(Report):
-    """The stored copy of the latest lift, with the time that it took to work out."""
+    """The stored copy of the latest experiment's lift report, with the seconds that it took to compute."""
 
     lift: LiftReport
     seconds: float

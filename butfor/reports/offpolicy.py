@@ -1,11 +1,11 @@
-"""What another policy would have earned: the shape of `butfor ope --json`."""
+"""The shape of the report on what another policy would have earned, which `butfor ope --json` prints."""
 
 from butfor.reports.report import Report
 from butfor.statistics.lift import Interval
 
 
 class OffPolicyReport(Report):
-    """The reward per impression by each estimator of `butfor.statistics.offpolicy`."""
+    """The reward per impression that a policy would have earned, by each estimator of `butfor.statistics.offpolicy`."""
 
     rows: int
     logged_reward_rate: float

@@ -1,4 +1,4 @@
-"""How good a model is. A version's manifest keeps these, and `evaluate` and `compare` print them."""
+"""The shapes of the figures on how good a model is, which manifests store and `evaluate` and `compare` print."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, Self
@@ -21,12 +21,15 @@ class Metrics(Report):
 
     @classmethod
     def of(cls, figures: Mapping[str, object], **more: Any) -> Self:
-        """With every metric given, if only as None."""
+        """Build the report from these figures and further fields, with every missing metric explicitly set to None.
+
+        The report's JSON then lists every metric.
+        """
         return cls.model_validate({**dict.fromkeys(Metrics.model_fields), **figures, **more})
 
 
 class Evaluation(Metrics):
-    """One version's metrics on a file."""
+    """One model version's metrics on a file of impressions."""
 
     version: int
     rows: int
@@ -34,21 +37,21 @@ class Evaluation(Metrics):
 
 
 class MethodResult(Metrics):
-    """One method's mean metrics over seeds, or the `reason` that it has none."""
+    """One training method's mean metrics over several seeds, or the `reason` that it has none."""
 
     method: str
-    sd: Metrics
+    sd: Metrics  # the standard deviations over the seeds
     reason: str | None
 
 
 class CurvePoint(MethodResult):
-    """A method's result with only so many uniform rows to learn from."""
+    """One point of a learning curve: a method's result when it has only so many uniform rows to learn from."""
 
     uniform_rows: int
 
 
 class MethodComparison(Report):
-    """Methods side by side."""
+    """The results of several training methods on the same data, side by side."""
 
     seeds: int
     methods: list[MethodResult]
@@ -56,7 +59,7 @@ class MethodComparison(Report):
 
 
 class CalibrationBin(Report):
-    """The predicted and the observed reward rate, of rows with like scores."""
+    """The predicted and the observed reward rate in one group of rows with similar scores."""
 
     rows: int
     predicted: float
@@ -77,7 +80,7 @@ class UpliftDecile(Report):
 
 
 class Verdict(Report):
-    """What the gate made of a version."""
+    """The promotion gate's judgement of a new model version, with its reason."""
 
     outcome: Literal["passed", "worse", "undecided"]
     reason: str

@@ -1,4 +1,4 @@
-"""What all reports have in common."""
+"""The base class of all reports."""
 
 from typing import Any
 
@@ -6,13 +6,13 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Report(BaseModel):
-    """Figures with names and types, from where they are worked out to where they are shown.
+    """An immutable set of named, typed figures, which is carried from where they are computed to where they are shown.
 
-    Its JSON is what `--json` prints and a route answers. A field with a default that was not given is left out.
+    Its JSON is what `--json` prints and a route answers. A field that was left at its default is left out of the JSON.
     """
 
     model_config = ConfigDict(frozen=True)
 
     def document(self) -> dict[str, Any]:
-        """The report as JSON's own types."""
+        """Return the report as a dictionary of plain JSON values, without the fields that were never set."""
         return self.model_dump(mode="json", exclude_unset=True)

@@ -1,4 +1,4 @@
-"""Stored reports, which one process works out and every worker reads."""
+"""Stored reports, which one process computes and every worker reads from the database."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,24 +18,26 @@ from butfor.times import now
 
 T = TypeVar("T")
 
+_REPLACE_ON_CONFLICT = "(name) DO UPDATE SET computed_at = excluded.computed_at, body = excluded.body"
+
 
 class StoredReport(Generic[T]):
-    """A name under which the database keeps the latest copy of a report."""
+    """A name under which the database keeps the latest copy of one kind of report, as JSON."""
 
     def __init__(self, name: str, kind: type[T]) -> None:
-        self.name, self._json = name, TypeAdapter(kind)
+        self.name = name
+        self._adapter = TypeAdapter(kind)
 
     def write(self, connection: Connection, report: T) -> None:
-        """Replace the stored copy."""
-        body = self._json.dump_json(report, exclude_unset=True).decode()
-        replacing = "(name) DO UPDATE SET computed_at = excluded.computed_at, body = excluded.body"
-        insert_rows(connection, reports, [{"name": self.name, "computed_at": now(), "body": body}], replacing)
+        """Store the report with the present time, in place of any earlier copy."""
+        body = self._adapter.dump_json(report, exclude_unset=True).decode()
+        row = {"name": self.name, "computed_at": now(), "body": body}
+        insert_rows(connection, reports, [row], on_conflict=_REPLACE_ON_CONFLICT)
 
     def read(self, connection: Connection) -> T:
-        """The stored copy, which must exist."""
-        return self._json.validate_json(
-            connection.execute(select(reports.c.body).filter_by(name=self.name)).scalar_one()
-        )
+        """Return the stored copy of the report from the database. It is an error if there is none."""
+        body = connection.execute(select(reports.c.body).filter_by(name=self.name)).scalar_one()
+        return self._adapter.validate_json(body)
 
 
 POPULAR = StoredReport("popular", list[str])  # item ids, the most rewarded first
@@ -46,28 +48,32 @@ PAST_LIFTS = StoredReport("past_lifts", dict[str, PastResult])  # by experiment
 VISITORS = StoredReport("visitors", Visitors)
 EVENTS = StoredReport("events", EventsReport)
 PLACEMENTS = StoredReport("placements", PlacementsReport)
-# By every worker:
+
+# The reports of which every worker keeps a copy in memory.
 FOLLOWED: tuple[StoredReport[Any], ...] = POPULAR, LIFT, DRIFT, BACKTEST, PAST_LIFTS, VISITORS, EVENTS, PLACEMENTS
 
 
 def report_times(connection: Connection) -> dict[str, int]:
-    """When each stored report was worked out, by name."""
+    """Return when each stored report was computed, in microseconds since 1970, by the report's name."""
     return dict(connection.execute(select(reports.c.name, reports.c.computed_at)).all())
 
 
 @dataclass(frozen=True)
 class StoredReports:
-    """A worker's copies of the stored reports."""
+    """One worker's in-memory copies of the stored reports, with the time at which each was computed."""
 
     times: Mapping[str, int] = field(default_factory=dict)
     _copies: Mapping[str, Any] = field(default_factory=dict)
 
     def get(self, stored: StoredReport[T]) -> T | None:
-        """None if it has never been worked out."""
+        """Return the in-memory copy of one report, or None if it has never been computed."""
         return self._copies.get(stored.name)
 
     def updated(self, connection: Connection) -> Self:
-        """With those read again that have changed."""
+        """Return new copies of the reports, reading from the database only those that have changed since."""
         times = report_times(connection)
-        changed = (each for each in FOLLOWED if each.name in times and times[each.name] != self.times.get(each.name))
-        return type(self)(times, {**self._copies, **{each.name: each.read(connection) for each in changed}})
+        copies = dict(self._copies)
+        for stored in FOLLOWED:
+            if stored.name in times and times[stored.name] != self.times.get(stored.name):
+                copies[stored.name] = stored.read(connection)
+        return type(self)(times, copies)

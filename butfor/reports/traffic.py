@@ -1,4 +1,4 @@
-"""What has come in lately: events, their faults, and the lists of each placement."""
+"""The shapes of the reports on recent traffic: the events and their faults, and each placement's lists."""
 
 from datetime import date
 from typing import Literal
@@ -9,7 +9,7 @@ Use = Literal["goal", "reward", "refund", "history", "rendered", "link", "nothin
 
 
 class EventType(Report):
-    """The stored events of one type, whatever its case."""
+    """The counts of the stored events of one type, by day and by use. The type's case does not matter."""
 
     name: str
     by_day: list[int]
@@ -18,21 +18,21 @@ class EventType(Report):
 
     @property
     def total(self) -> int:
-        """Over all the days."""
+        """The number of events of this type, over all the days."""
         return sum(self.by_day)
 
 
 class UnknownItems(Report):
-    """Events that name an item which the catalogue lacks."""
+    """The counts of the events that name an item which the catalogue lacks."""
 
     events: int
-    of_events: int  # all that name an item
-    items: int
-    commonest: dict[str, int]
+    of_events: int  # all that name any item
+    items: int  # how many different unknown ids they name
+    commonest: dict[str, int]  # the number of events, by unknown id
 
 
 class EventsReport(Report):
-    """The log's last weeks, up to the day of its newest event."""
+    """The events of the log's last weeks, up to the day of its newest event."""
 
     first_day: date
     last_day: date
@@ -43,7 +43,7 @@ class EventsReport(Report):
 
 
 class PlacementTraffic(Report):
-    """One placement's last week. Its clicks are counted on a sample: the shop's latest lists."""
+    """One placement's lists in the last week, and its clicks in a sample made of the shop's latest lists."""
 
     name: str | None
     lists_by_day: list[int]
@@ -54,7 +54,7 @@ class PlacementTraffic(Report):
 
 
 class PlacementsReport(Report):
-    """Every placement that was asked for, stored or not; the busiest first."""
+    """The traffic of every placement that was asked for, whether stored or not, with the busiest first."""
 
     first_day: date
     click_events: list[str]

@@ -1,11 +1,11 @@
-"""What `butfor train` reports."""
+"""The shape of the report that `butfor train` gives."""
 
 from butfor.reports.quality import Metrics, Verdict
 from butfor.reports.report import Report
 
 
 class TrainingReport(Report):
-    """A new version: what it learned from, how it did, and whether it went live."""
+    """A newly trained model version: what it learned from, how it did, and whether it went live."""
 
     version: int
     promoted: bool

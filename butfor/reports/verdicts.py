@@ -6,60 +6,75 @@ from operator import attrgetter
 from butfor.reports.lift import Comparison, ExperimentResult, ExtraRevenue, GoalEvents, Segment
 from butfor.reports.wording import METRIC_NAMES, amount, interval
 
-MANY_OF_NOBODY = 0.2  # of the goal events
+# Goal events that belong to nobody get a warning once they are both this share of all, and this many.
+MANY_OF_NOBODY = 0.2
 FEWEST_OF_NOBODY = 10
-MANY_CROSSED = 0.05  # of the people
+MANY_CROSSED = 0.05  # the share of people who may meet a second arm before that gets a warning
 
-_ARMS = {"model": "butfor", "baseline": "the old recommender", "holdout": "showing nothing"}
-_AA = "This is an A/A test: every arm was served alike, so no difference should show."
+_ARM_NAMES = {"model": "butfor", "baseline": "the old recommender", "holdout": "showing nothing"}
+_AA_NOTE = "This is an A/A test: every arm was served alike, so no difference should show."
+_PAIR_OF_ARMS = attrgetter("arm", "against")
 
 
 def arm_name(arm: str) -> str:
-    """As a sentence calls it."""
-    return _ARMS.get(arm, f"variant {arm}")
+    """Return what a sentence for people calls an arm, such as "the old recommender" for `baseline`."""
+    return _ARM_NAMES.get(arm, f"variant {arm}")
 
 
 def segment_name(cell: Segment) -> str:
-    """As a table calls it."""
+    """Return the heading for one cell of a segment in a table, such as "country: no" or "country: (the rest)"."""
     return f"{cell.segment}: {'(the rest)' if cell.value is None else cell.value}"
 
 
 def moment(instant: str) -> str:
-    """An RFC 3339 time, to the minute."""
+    """Shorten an RFC 3339 time to its date, hour and minute, such as "2026-01-31 09:05"."""
     return f"{instant[:10]} {instant[11:16]}"
 
 
 def summary(result: ExperimentResult) -> str:
-    """The verdict: a sentence for each of butfor's pairs that has one, and for each variant's first."""
+    """State an experiment's verdict in a few plain sentences, or say why it has none or cannot be trusted.
+
+    There is a sentence for each decided comparison of butfor with another arm, and for each variant's first.
+    """
     if not result.sample_ratio_ok:
         return (
             "Do not trust this experiment: the arms' sizes do not fit their "
             "shares, so users are being lost from one of them."
         )
-    told: dict[object, str] = {}
-    for (arm, against), theirs in groupby(result.comparisons, attrgetter("arm", "against")):
-        decided = [each for each in theirs if each.verdict != "inconclusive"]
-        if decided and arm != "baseline":
-            changes = map(_change, [each for each in decided if each.metric != "count"] or decided)
-            sentence = f"Against {arm_name(against)}, {arm_name(arm)} {' and '.join(changes)}."
-            told.setdefault((arm, against) if arm == "model" else arm, sentence)
-    sentences = list(told.values()) or [_no_verdict(result)]
+    sentences = _verdict_sentences(result) or [_explain_no_verdict(result)]
     if result.aa:
-        sentences.insert(0, _AA)
+        sentences.insert(0, _AA_NOTE)
     if result.was_paused:
         sentences.append("butfor was paused for part of it, which shrinks any difference.")
     return " ".join(sentences)
 
 
-def _change(comparison: Comparison) -> str:
-    metric, relative = comparison.metric, comparison.relative
-    bounded = relative and relative.low is not None
-    size = interval(relative, "relative") if bounded else interval(comparison.absolute, metric)
+def _verdict_sentences(result: ExperimentResult) -> list[str]:
+    sentences = []
+    arms_with_a_sentence = set()
+    for (arm, against), comparisons in groupby(result.comparisons, _PAIR_OF_ARMS):
+        decided = [comparison for comparison in comparisons if comparison.verdict != "inconclusive"]
+        if not decided or arm == "baseline" or (arm != "model" and arm in arms_with_a_sentence):
+            continue
+        arms_with_a_sentence.add(arm)
+        # The number of orders is mentioned only if nothing else is decided.
+        mentioned = [comparison for comparison in decided if comparison.metric != "count"] or decided
+        changes = " and ".join(map(_describe_change, mentioned))
+        sentences.append(f"Against {arm_name(against)}, {arm_name(arm)} {changes}.")
+    return sentences
+
+
+def _describe_change(comparison: Comparison) -> str:
+    """Return a phrase such as "raises conversion by +5.0% (…)", in relative terms if those have bounds."""
+    if comparison.relative and comparison.relative.low is not None:
+        size = interval(comparison.relative, "relative")
+    else:
+        size = interval(comparison.absolute, comparison.metric)
     verb = "raises" if comparison.verdict == "better" else "lowers"
-    return f"{verb} {METRIC_NAMES[metric]} by {size}"
+    return f"{verb} {METRIC_NAMES[comparison.metric]} by {size}"
 
 
-def _no_verdict(result: ExperimentResult) -> str:
+def _explain_no_verdict(result: ExperimentResult) -> str:
     if result.first_result_at:
         return f"No verdict yet: the first result comes on {moment(result.first_result_at)} UTC, when a horizon closes."
     if result.running and result.period is None:
@@ -73,40 +88,44 @@ def _no_verdict(result: ExperimentResult) -> str:
 
 
 def warnings(result: ExperimentResult) -> list[str]:
-    """What must be known before the figures are believed."""
-    found = [
-        f"Arm {each.arm} was found worse and stopped on {moment(each.at)} UTC. Its people have been served the "
+    """Return what a reader must know before believing the result: stopped arms, missing links and crossed people."""
+    messages = [
+        f"Arm {stopped.arm} was found worse and stopped on {moment(stopped.at)} UTC. Its people have been served the "
         "baseline since, and its figures are those of that moment."
-        for each in result.stopped_arms
+        for stopped in result.stopped_arms
     ]
     if counts := many_of_nobody(result):
-        found.append(
+        messages.append(
             f"{counts.of_nobody:,} of {counts.total:,} goal events ({counts.of_nobody / counts.total:.0%}) belong to "
             "nobody who is enrolled, and count for no arm. That is how a missing link looks: if guests log in before "
             "they buy, send anonymous_id beside user_id, or run `butfor import links`."
         )
     if many_crossed(result):
-        found.append(f"{_crossed(result)} With so many, the true lift may lie beyond its interval, further from zero.")
-    return found
+        messages.append(
+            f"{_describe_crossed(result)} With so many, the true lift may lie beyond its interval, further from zero."
+        )
+    return messages
 
 
 def many_of_nobody(result: ExperimentResult) -> GoalEvents | None:
-    """Its goal events, if so many are nobody's that a link must be missing."""
+    """Return the counts of goal events if so many belong to nobody enrolled that a link must be missing, else None."""
     counts = result.goal_event_counts
-    return counts if counts and counts.of_nobody >= max(FEWEST_OF_NOBODY, MANY_OF_NOBODY * counts.total) else None
+    if counts and counts.of_nobody >= max(FEWEST_OF_NOBODY, MANY_OF_NOBODY * counts.total):
+        return counts
+    return None
 
 
 def many_crossed(result: ExperimentResult) -> bool:
-    """Whether so many met two arms that the lift is understated."""
+    """Return whether so many of the experiment's people met two arms that its lift is understated."""
     return result.crossed > MANY_CROSSED * enrolled(result)
 
 
 def enrolled(result: ExperimentResult) -> int:
-    """Its people, pending ones too."""
+    """Return the number of people in all of the experiment's arms, including those whose horizon is still open."""
     return max(sum(arm.users + arm.pending for arm in result.arms.values()), result.crossed)
 
 
-def _crossed(result: ExperimentResult) -> str:
+def _describe_crossed(result: ExperimentResult) -> str:
     return (
         f"{result.crossed:,} of {enrolled(result):,} people met another arm before their ids were linked. "
         "They count in their first, which pulls any lift towards zero."
@@ -114,37 +133,43 @@ def _crossed(result: ExperimentResult) -> str:
 
 
 def scope(result: ExperimentResult) -> str:
-    """Whom and what period the figures are about."""
+    """Say which people, period, placements and share of the traffic an experiment's figures are about."""
     text = f"Each person's first {result.horizon}"
     if period := result.period:
-        first, last, closed = map(moment, (period.first_enrolled_at, period.last_enrolled_at, period.closed_at))
-        text += f", for those who enrolled from {first} to {last}: sales up to {closed} UTC"
+        first = moment(period.first_enrolled_at)
+        last = moment(period.last_enrolled_at)
+        text += f", for those who enrolled from {first} to {last}: sales up to {moment(period.closed_at)} UTC"
     elif result.started_at:
         text += f", from {moment(result.started_at)} UTC"
     if result.placements:
         text += f". Placements: {', '.join(result.placements)}"
     if result.ramps:
-        text += ". Traffic: " + ", ".join(f"{100 * each.traffic:g}% from {each.at[:10]}" for each in result.ramps)
+        text += ". Traffic: " + ", ".join(f"{100 * ramp.traffic:g}% from {ramp.at[:10]}" for ramp in result.ramps)
     return f"{text}."
 
 
 def money(result: ExperimentResult, comparison: Comparison, total: ExtraRevenue) -> str:
-    """What one arm is credited with, and what it caused."""
-    arm, unit = result.arms[comparison.arm], f" {result.currency}" if result.currency else ""
+    """Say how much extra revenue one arm caused and, against the holdout, what click attribution would claim."""
+    arm = result.arms[comparison.arm]
+    currency = f" {result.currency}" if result.currency else ""
+    users = total.users or arm.users  # a result that release 0.1.0 stored for good has no `users` here
     caused = (
         f"Extra revenue from {arm_name(comparison.arm)} against {arm_name(comparison.against)}, over the first "
-        f"{total.horizon} of its {total.users or arm.users:,} users: {interval(total, 'total')}{unit}."
+        f"{total.horizon} of its {users:,} users: {interval(total, 'total')}{currency}."
     )
     if arm.attributed_revenue is None or comparison.against != "holdout":
         return caused
     return (
         f"{caused} That is what would not have happened otherwise; other tools would claim "
-        f"{arm.attributed_revenue:,.0f}{unit}, which sold after a click on a recommendation."
+        f"{arm.attributed_revenue:,.0f}{currency}, which sold after a click on a recommendation."
     )
 
 
 def steps(total: ExtraRevenue) -> list[list[str]]:
-    """Rows that lead from the arms' totals to the extra revenue: per user in each arm, the difference, and in all."""
+    """Return the rows of a table that leads from the arms' raw revenue to the extra revenue, as text.
+
+    Each row has a title, the revenue per user in each of the two arms, their difference, and that over all users.
+    """
     titles = {
         "totals": "revenue ÷ users",
         "capped": f"each user capped at {total.cap or 0:,.2f}",
@@ -152,24 +177,30 @@ def steps(total: ExtraRevenue) -> list[list[str]]:
     }
     return [
         [
-            titles[each.step],
-            f"{each.arm:,.3f}",
-            f"{each.against:,.3f}",
-            f"{each.difference:+,.3f}",
-            amount(each.total, "total"),
+            titles[step.step],
+            f"{step.arm:,.3f}",
+            f"{step.against:,.3f}",
+            f"{step.difference:+,.3f}",
+            amount(step.total, "total"),
         ]
-        for each in total.steps
+        for step in total.steps
     ]
 
 
 def footnotes(result: ExperimentResult) -> list[str]:
-    """Who crossed, how the risk is shared, why any figure is missing, and the provisional ones."""
-    notes = [_crossed(result)] if result.crossed and not many_crossed(result) else []
+    """Return the notes below a result: who crossed arms, how risk is shared, missing and provisional figures."""
+    notes = []
+    if result.crossed and not many_crossed(result):  # many get a warning instead
+        notes.append(_describe_crossed(result))
     if result.variants or result.segments:
         notes.append("All pairs of arms and all segments share the 5% risk of a false verdict on each metric.")
-    reasons = dict.fromkeys(c.reason for c in result.comparisons if c.reason)
+    reasons = dict.fromkeys(comparison.reason for comparison in result.comparisons if comparison.reason)
     notes += [f"Where a figure is missing: {reason}." for reason in reasons]
-    for (arm, against), theirs in groupby(result.provisional, attrgetter("arm", "against")):
-        figures = (f"{METRIC_NAMES[p.metric]} {amount(p.absolute, p.metric)}" for p in theirs if p.metric != "count")
-        notes.append(f"Provisional, with pending users and no verdict, {arm} against {against}: {', '.join(figures)}.")
+    for (arm, against), lifts in groupby(result.provisional, _PAIR_OF_ARMS):
+        figures = ", ".join(
+            f"{METRIC_NAMES[lift.metric]} {amount(lift.absolute, lift.metric)}"
+            for lift in lifts
+            if lift.metric != "count"
+        )
+        notes.append(f"Provisional, with pending users and no verdict, {arm} against {against}: {figures}.")
     return notes

@@ -1,11 +1,11 @@
-"""Model versions as `butfor models` reports them."""
+"""The shape in which `butfor models` reports model versions."""
 
 from butfor.reports.quality import Metrics, Verdict
 from butfor.reports.report import Report
 
 
 class VersionSummary(Report):
-    """One version's line in the registry."""
+    """One model version's entry in the registry: how it was trained, how it did, and whether it is active."""
 
     version: int
     method: str

@@ -1,4 +1,4 @@
-"""Results in plain words, for the terminal and the console alike."""
+"""Figures and findings in plain words, for the terminal and the console alike."""
 
 from butfor.reports.drift import DriftReport, Extremes, ShiftTest
 from butfor.reports.exploration import ExplorationReport
@@ -6,16 +6,24 @@ from butfor.reports.lift import ExtraRevenue, Look
 from butfor.statistics.lift import Interval
 
 METRIC_NAMES = {"conversion": "conversion", "count": "orders per user", "revenue": "revenue per user"}
-FORMS = {"count": "+,.3f", "revenue": "+,.2f", "relative": "+.1%", "total": "+,.0f"}
+_FORMAT_BY_UNIT = {"count": "+,.3f", "revenue": "+,.2f", "relative": "+.1%", "total": "+,.0f"}
 
 
 def amount(value: float, unit: str) -> str:
-    """A signed figure, in the form of its metric, or of `relative` or `total`."""
-    return f"{100 * value:+.2f} pt" if unit == "conversion" else format(value, FORMS[unit])
+    """Format a number with its sign, in the way that suits its unit, such as `+1.25 pt` for a change in conversion.
+
+    The unit is a metric ("conversion", "count" or "revenue"), or else "relative" or "total".
+    """
+    if unit == "conversion":
+        return f"{100 * value:+.2f} pt"
+    return format(value, _FORMAT_BY_UNIT[unit])
 
 
 def interval(figures: Interval | ExtraRevenue | Look | None, unit: str) -> str:
-    """An estimate, with its bounds if it has any."""
+    """Format an estimate with its bounds if it has any, such as `+2.0% (+1.1% to +2.9%)`, or None as a dash.
+
+    The unit is a metric ("conversion", "count" or "revenue"), or else "relative" or "total".
+    """
     if figures is None:
         return "–"
     estimate = amount(figures.estimate, unit)
@@ -25,50 +33,52 @@ def interval(figures: Interval | ExtraRevenue | Look | None, unit: str) -> str:
 
 
 def exploring(report: ExplorationReport) -> str:
-    """How ranked items did against explored ones, and what exploring cost."""
+    """Say in a sentence or two how ranked items did against explored ones, and what exploring cost."""
     if not (report.ranked and report.explored and report.cost):
         return f"Ranked against explored: {report.reason}."
-    ranked, explored = report.ranked.reward_rate, report.explored.reward_rate
-    rewards, share = report.cost.rewards, report.cost.share_of_rewards
     text = (
-        f"Ranked items were rewarded {ranked:.2%} of the time, and explored ones {explored:.2%}: "
-        f"{interval(report.difference, 'conversion')}."
+        f"Ranked items were rewarded {report.ranked.reward_rate:.2%} of the time, and explored ones "
+        f"{report.explored.reward_rate:.2%}: {interval(report.difference, 'conversion')}."
     )
+    share = report.cost.share_of_rewards
     if share is not None and share > 0:
-        text += f" Exploring cost about {rewards:,.0f} rewards, {share:.1%} of all."
+        text += f" Exploring cost about {report.cost.rewards:,.0f} rewards, {share:.1%} of all."
     return text
 
 
 def shifts(report: DriftReport) -> list[tuple[str, str]]:
-    """A title and a finding for each test in a drift report."""
+    """Return a title and a finding in plain words for each test in a drift report, those of exposure bias first."""
     kinds = (
         (report.exposure, "Exposure bias among {}: control against uniform", "Uniform impressions"),
         (report.drift, "Drift among {}: the training window against since", "Recent ones"),
     )
-    return [
-        (title.format(side.replace("_", " ")), shift(found) + _ends(found, side, second))
-        for tests, title, second in kinds
-        for side, found in tests.items()
-    ]
+    findings = []
+    for tests, title, second_sample in kinds:
+        for side, test in tests.items():
+            finding = shift(test) + _describe_direction(test, side, second_sample)
+            findings.append((title.format(side.replace("_", " ")), finding))
+    return findings
 
 
-def shift(found: ShiftTest) -> str:
-    """One test's finding."""
-    if found.drifted is None:
-        return f"Not tested, with {found.reason}."
-    if not found.drifted:
-        return f"No difference found (p = {found.p_value:.2f})."
-    return f"They differ, by {found.size:.2f} standard deviations (p = {found.p_value:.3f})."
+def shift(test: ShiftTest) -> str:
+    """Say in one sentence whether a test found that its two samples differ, or why it could not be run."""
+    if test.drifted is None:
+        return f"Not tested, with {test.reason}."
+    if not test.drifted:
+        return f"No difference found (p = {test.p_value:.2f})."
+    return f"They differ, by {test.size:.2f} standard deviations (p = {test.p_value:.3f})."
 
 
-def _ends(found: ShiftTest, side: str, second: str) -> str:
-    if not (found.drifted and found.more and found.less):
+def _describe_direction(test: ShiftTest, side: str, second_sample: str) -> str:
+    """Say what the second sample has more and less of, after a leading space, or nothing if they do not differ."""
+    if not (test.drifted and test.more and test.less):
         return ""
-
-    def named(end: Extremes) -> str:
-        of_users = [f"users with {each}" for each in end.user_attributes]
-        traits = ", ".join(end.attributes + of_users)
-        return f"{traits + '; ' if traits else ''}items such as {', '.join(end.items)}"
-
     leaning = "lean to" if side == "items" else "have more taste for"
-    return f" {second} {leaning} {named(found.more)}, and away from {named(found.less)}."
+    return f" {second_sample} {leaning} {_list_extremes(test.more)}, and away from {_list_extremes(test.less)}."
+
+
+def _list_extremes(extremes: Extremes) -> str:
+    items = f"items such as {', '.join(extremes.items)}"
+    user_traits = [f"users with {trait}" for trait in extremes.user_attributes]
+    traits = ", ".join(extremes.attributes + user_traits)
+    return f"{traits}; {items}" if traits else items

@@ -1,12 +1,12 @@
-"""What each worker says of itself."""
+"""The shape of the heartbeat in which each worker of the service reports on itself."""
 
 from butfor.reports.report import Report
 
 
 class RecentCalls(Report):
-    """The shop's calls in a worker's last few minutes."""
+    """The counts of the shop's calls that one worker has answered in the last few minutes."""
 
-    seconds: float
+    seconds: float  # the length of that period
     lists: int = 0  # calls for a list or a page
     feedback: int = 0
     refused: int = 0  # with a status of 400 to 499
@@ -19,16 +19,16 @@ class Heartbeat(Report):
 
     host: str
     process: int
-    at: int
+    at: int  # in microseconds since 1970
     model_version: int | None  # the one that it serves, which may not be the active one
     model_trained_at: int | None
     model_faults: dict[int, str]  # why each version that it should serve could not be loaded
     home: str
-    spool_backlog: int  # in that home, as is the next
-    set_aside: int
+    spool_backlog: int  # the rows that wait in that home's spool
+    set_aside: int  # the rows there that the database has refused
     calls: RecentCalls
 
     @property
     def name(self) -> str:
-        """Tells it from every other."""
+        """The worker's unique name, made of its host and its process id."""
         return f"{self.host}:{self.process}"

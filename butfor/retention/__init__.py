@@ -1,1 +1,1 @@
-"""What is old: archiving the log, and deleting its rows, the catalogue's history and model versions."""
+"""What happens to old data: archiving the log, and pruning the log, the catalogue's history and model versions."""

@@ -1,4 +1,4 @@
-"""Keeping only recent days of the log in the database."""
+"""Keeping only the recent days of the log in the database."""
 
 from collections import Counter
 
@@ -9,7 +9,10 @@ from butfor.log.partitions import prepare_days
 
 
 def archive_log(database: Database, midnight: int) -> Counter[str]:
-    """Move the days before it to the archive. Returns how many rows went, by table."""
+    """Move the log's rows from before this midnight to the archive, and return how many moved, by table.
+
+    `midnight` is in microseconds since 1970. Raises BusyError while an import runs.
+    """
     with import_lock(database):
         prepare_days(database)
         return move_before(database, midnight)

@@ -11,15 +11,26 @@ from butfor.log.reader import LogReader
 from butfor.times import FOREVER
 
 
+def prune_catalogue_history(database: Database, before: int) -> int:
+    """Delete overwritten changes to items from before this instant, and return how many were deleted.
+
+    The catalogue can still be replayed as it was from that instant on, and as any logged recommendation found it. Older
+    snapshots can no longer be undone, except for the last. The caller must hold the import lock.
+    """
+    is_old = changesets.c.published_at < before
+    with database.read() as connection:
+        last_old_revision = connection.scalar(select(func.max(changesets.c.revision)).where(is_old)) or 0
+        last_snapshot_id = connection.scalar(select(func.max(changesets.c.id)).where(changesets.c.snapshot))
+        oldest_logged_revision = oldest_catalogue_revision(LogReader(connection, FOREVER))
+    with database.write() as connection:
+        old_snapshots = update(changesets).where(changesets.c.snapshot, is_old, changesets.c.id != last_snapshot_id)
+        connection.execute(old_snapshots.values(settled=True))
+    if oldest_logged_revision is None:
+        return compact(database, last_old_revision)
+    return compact(database, min(last_old_revision, oldest_logged_revision))
+
+
 def prune_catalogue(database: Database, before: int) -> int:
-    """Keep the catalogue as it was from this instant on, and as any logged recommendation found it. Older snapshots can
-    no longer be undone, but for the last. Returns how many changes went."""
+    """Prune the catalogue's history under the import lock."""
     with import_lock(database):
-        with database.read() as connection:
-            then = connection.scalar(select(func.max(changesets.c.revision)).where(changesets.c.published_at < before))
-            last_snapshot = connection.scalar(select(func.max(changesets.c.id)).where(changesets.c.snapshot))
-            needed = oldest_catalogue_revision(LogReader(connection, FOREVER))
-        with database.write() as connection:
-            old = changesets.c.snapshot, changesets.c.published_at < before, changesets.c.id != last_snapshot
-            connection.execute(update(changesets).where(*old).values(settled=True))
-        return compact(database, min(then or 0, FOREVER if needed is None else needed))
+        return prune_catalogue_history(database, before)

@@ -5,7 +5,7 @@ from sqlalchemy import Connection
 from butfor.database.database import Database
 from butfor.database.schema import experiments
 from butfor.errors import ButforError
-from butfor.experiments.result import keep_result, read_result
+from butfor.experiments.result import read_result, store_final_result
 from butfor.experiments.store import list_experiments
 from butfor.imports.lock import import_lock
 from butfor.log.deletion import delete_before
@@ -16,26 +16,37 @@ from butfor.settings import Settings
 from butfor.times import now, rfc3339
 
 
-def prune_log(database: Database, settings: Settings, before: int) -> dict[str, int]:
-    """Delete what is older than this instant, but for enrolments and links. Returns how many rows went, by table."""
-    with import_lock(database):
-        with database.read() as connection:
-            results = _results_at_risk(connection, settings, before)
-        with database.write() as connection:
-            for result in results:
-                keep_result(connection, result)
-        return delete_before(database, before)
+def prune_log_rows(database: Database, settings: Settings, before: int) -> dict[str, int]:
+    """Delete the log's rows from before this instant, except enrolments and links, and return how many, by table.
+
+    A stopped experiment that needs those rows first has its result stored for good. A running one raises ButforError,
+    and nothing is deleted. The caller must hold the import lock.
+    """
+    with database.read() as connection:
+        results = _results_at_risk(connection, settings, before)
+    with database.write() as connection:
+        for result in results:
+            store_final_result(connection, result)
+    return delete_before(database, before)
 
 
 def _results_at_risk(connection: Connection, settings: Settings, before: int) -> list[ExperimentResult]:
+    """Compute the results that are not yet stored for good, and that rest on rows from before this instant."""
     results = []
     for experiment in list_experiments(connection, experiments.c.result.is_(None)):
-        if before <= (needed := experiment.started_at - lookback(experiment.horizon)):
+        needed_since = experiment.started_at - lookback(experiment.horizon)
+        if before <= needed_since:
             continue
         if experiment.stopped_at is None:
             raise ButforError(
                 f"the running experiment {experiment.name!r} needs the log back to "
-                f"{rfc3339(needed)}: keep more, or stop it first"
+                f"{rfc3339(needed_since)}: keep more, or stop it first"
             )
         results.append(read_result(LogReader(connection, now()), settings, experiment.name).result)
     return results
+
+
+def prune_log(database: Database, settings: Settings, before: int) -> dict[str, int]:
+    """Prune the log under the import lock."""
+    with import_lock(database):
+        return prune_log_rows(database, settings, before)

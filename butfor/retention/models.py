@@ -1,4 +1,4 @@
-"""Removing old model versions."""
+"""Deleting old model versions."""
 
 from sqlalchemy import update
 
@@ -14,15 +14,21 @@ KEPT_VERSIONS = 5
 
 
 def prune_models(database: Database, store: ModelStore, keep: int = KEPT_VERSIONS) -> list[int]:
-    """All but the newest `keep`, the active version, the one that a rollback would return to, and running
-    variants'."""
+    """Delete the files of old model versions, mark those versions as pruned, and return their numbers.
+
+    These stay: the newest `keep` versions, the active one, the one that a rollback would return to, and any that a
+    running experiment's variant names.
+    """
     with database.write() as connection:
         raise_revision(connection)  # for its lock, so that nothing is promoted meanwhile
-        versions = registry.versions(connection)
-        needed = {number for v in versions if v.active for number in (v.version, v.replaced)}
-        needed.update(Assigner(list_experiments(connection)).model_versions)
-        old = [v for v in versions[: max(len(versions) - keep, 0)] if v.version not in needed]
-        doomed = [v.version for v in old if not v.pruned]
-        connection.execute(update(models).where(models.c.version.in_(doomed)).values(pruned=True))
-    store.remove({v.folder for v in versions if v.pruned or v.version in doomed})
-    return doomed
+        entries = registry.versions(connection)
+        needed: set[int | None] = set(Assigner(list_experiments(connection)).model_versions)
+        for entry in entries:
+            if entry.active:
+                needed |= {entry.version, entry.replaced}
+        older = entries[: max(len(entries) - keep, 0)]
+        to_prune = [entry.version for entry in older if entry.version not in needed and not entry.pruned]
+        connection.execute(update(models).where(models.c.version.in_(to_prune)).values(pruned=True))
+    # With those that were pruned before, in case that run was killed before it had deleted their files.
+    store.remove({entry.folder for entry in entries if entry.pruned or entry.version in to_prune})
+    return to_prune

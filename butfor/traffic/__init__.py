@@ -1,1 +1,1 @@
-"""Plain figures about traffic, worked out from the log, such as which items are popular."""
+"""Plain figures about traffic, computed from the log, such as which items are popular."""

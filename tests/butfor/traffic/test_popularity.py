@@ -36,7 +36,7 @@ def test_each_event_counts_once_as_it_settles_and_an_import_counts_at_once(eithe
     started = now()
     old = [logs.event("u", "click", "old", started - DAY) for _ in range(3)]
     logs.store(either, events=[*old, *(logs.event("u", "click", "new", started) for _ in range(2))])
-    monkeypatch.setattr("butfor.traffic.popularity.REST_PER_REWARD", HOUR)
+    monkeypatch.setattr("butfor.traffic.popularity.RECOUNT_INTERVAL_PER_REWARD", HOUR)
     with either.opened() as (settings, database):
         popularity = Popularity(database, settings)
         for minutes in 1, 5, 11, 12, 30:
