@@ -118,11 +118,11 @@ class NeighbourTables:
 
 
 class _CandidateSource(NamedTuple):
-    """Scored items for each history, of which the best `count` by a weighted mix of the channels become candidates."""
+    """Scored items for each history, of which the best `size` by a weighted mix of the channels become candidates."""
 
     items: SparseRows
     mix: Floats
-    count: int
+    size: int
 
 
 class FeatureBuilder:
@@ -174,8 +174,8 @@ class FeatureBuilder:
 
         taken = excluded
         for source in sources:
-            if source.count:
-                best = source.items.best(source.count, source.mix, allowed, taken=taken, factors=factors)
+            if source.size:
+                best = source.items.best(source.size, source.mix, allowed, taken=taken, factors=factors)
                 taken = np.concatenate([taken, best], axis=1)
         return taken[:, excluded.shape[1] :]
 

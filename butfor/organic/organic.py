@@ -58,7 +58,8 @@ class OrganicFacts(BaseModel):
         """Return the timestamps with the log's pause taken out, by moving the earlier ones later by its length."""
         if not self.paused_for:
             return times
-        return times + (times <= self.paused_at) * self.paused_for
+        moved: Ints = times + (times <= self.paused_at) * self.paused_for
+        return moved
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,7 +43,8 @@ class SampleComparer:
         """
         # How many draws a test takes depends on rounding, and must not change the draws of the next test.
         [rng] = self._rng.spawn(1)
-        frames = _with_no_user_in_both(*samples.values(), rng=rng)
+        first_rows, second_rows = samples.values()
+        frames = _with_no_user_in_both(first_rows, second_rows, rng)
         first, second = (Sample(embed(rows), hashes(rows["user_id"])) for rows in frames)
         try:
             measured = shift(first, second, rng)

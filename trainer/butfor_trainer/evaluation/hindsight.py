@@ -34,7 +34,7 @@ class Hindsight:
 
     def logits(self, rows: Impressions) -> Floats:
         """Return the OUTCOME logit of each impression, going by its user's history at its time."""
-        [logits] = self.logits_by([OUTCOME], rows)
+        logits: Floats = self.logits_by([OUTCOME], rows)[0]
         return logits
 
     def logits_by(self, predictions: Sequence[str], rows: Impressions) -> Floats:
