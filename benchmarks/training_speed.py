@@ -15,7 +15,7 @@ from benchmarks.large_log import ITEMS, ROWS, USERS
 from benchmarks.reporting import show
 from benchmarks.synthetic import impressions
 from butfor_trainer.data.reading import build_dataset
-from butfor_trainer.fitting.loop import minibatches_in_an_epoch
+from butfor_trainer.fitting.minibatches import minibatches_in_an_epoch
 from butfor_trainer.fitting.optimisers import Adam
 from butfor_trainer.methods.factorisation import Learner
 from butfor_trainer.methods.recipes import CAUSE

@@ -168,6 +168,7 @@ def run_variants_and_a_campaign(recording):
     with recording.serving() as service:
         for page in PAGES:
             recording.keep(page, words(service.http.get(f"/dashboard/{page}".replace("/?", "?"))).split(". "))
+    with recording.serving() as service:
         recording.visits(service, 5)
         for fields in {"k": 0}, {"mode": "rerank"}, {"pins": [{"item_id": "i1"}]}, {"colour": "red"}:
             recording.call(service, "POST", "/v1/recommendations", {"user_id": "u1", **fields})

@@ -104,13 +104,8 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Delete old recommendations, events, imported impressions and model versions, archived ones too."""
-    from butfor.model.store import ModelStore
-    from butfor.retention.catalogue import prune_catalogue
-    from butfor.retention.log import prune_log
-    from butfor.retention.models import prune_models
+    from butfor.retention.pruning import prune_all
 
     with opened() as (settings, database):
-        deleted = prune_log(database, settings, now() - older_than)
-        deleted["catalogue_changes"] = prune_catalogue(database, now() - older_than)
-        deleted["model_versions"] = len(prune_models(database, ModelStore(settings), keep_models))
+        deleted = prune_all(database, settings, before=now() - older_than, keep_models=keep_models)
     report(as_json, deleted, f"Deleted {_counted(deleted)}.")
