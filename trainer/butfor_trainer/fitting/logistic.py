@@ -1,4 +1,9 @@
-"""Small logistic regressions, which weigh a few signals or set the level of scores."""
+"""Small logistic regressions, which weigh a few signals or set the level of scores.
+
+They take Newton steps of their own, since the leave-one-out estimate needs the Hessian anyway. Given that Hessian or
+not, `scipy.optimize.minimize` took 2.9 to 3.8 times the CPU time for the head's regressions on Coat, though that is
+only 1% of the whole training (`python -m benchmarks.libraries_training logistic`).
+"""
 
 import numpy as np
 

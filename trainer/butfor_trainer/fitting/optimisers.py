@@ -1,6 +1,8 @@
 """The two update rules, each with its number of steps and a learning rate that falls linearly to zero over them.
 
-The updates themselves are `torch.optim`'s functional forms.
+The updates themselves are `torch.optim`'s functional forms. Its optimiser classes import torch's compiler, which costs
+about a second and 45 MB. With them, a whole `butfor train --method cause-prod-c` on Coat took 20% more CPU time, and a
+step on its tables 60% more (`python -m benchmarks.libraries_training optimisers`).
 """
 
 from collections.abc import Sequence

@@ -78,7 +78,7 @@ class _TrainableNetwork(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """Score features [..., FEATURES]."""
         if self._use_layers:
-            hidden = self.first((features - self.mean) * self.scale).relu_()
+            hidden = self.first((features - self.mean).mul_(self.scale)).relu_()
             hidden = self.second(hidden).relu_()
         else:  # whatever the layers gave would be multiplied by zero
             hidden = torch.zeros(*features.shape[:-1], SECOND_UNITS)

@@ -1,6 +1,10 @@
 """The highest cells in each row of a product of sparse matrices, where the whole product is far too large to hold.
 
 A thread works on one row at a time, so it needs only the memory of one row, even a best seller's.
+
+`sparse_dot_topn` 1.2.1 does nearly the same job, but it has one limit for all rows, which a large catalogue cannot
+afford. On Amazon Beauty it took 27% more CPU time for a training's products, or 7% more for the whole training. It also
+breaks ties otherwise, which changed 11% of one table's cells (`python -m benchmarks.libraries_training products`).
 """
 
 from concurrent.futures import ThreadPoolExecutor
