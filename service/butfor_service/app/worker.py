@@ -129,8 +129,10 @@ class Worker:
             self._scrubber,
             self._heartbeats,
             Sessions(settings, watcher, database),
-            Recommender(settings, watcher, histories, linker, journal, self._attributes, rng),
-            FeedbackRecorder(settings, watcher, histories, linker, journal),
+            Recommender(
+                settings, watcher, histories, linker=linker, journal=journal, describer=self._attributes, rng=rng
+            ),
+            FeedbackRecorder(settings, watcher, histories, linker=linker, journal=journal),
             ItemWriter(database, watcher),
             CurrentLift(settings, watcher, database),
             Gauges(settings, watcher, database, spool=self._spool, set_aside=self._set_aside),

@@ -52,7 +52,7 @@ class Linker:
         self._logged_pairs.update(_pair_of(row) for row in new_rows if row["timestamp"] >= self._forgotten_at)
 
     async def with_unstored_links(
-        self, askers: Sequence[Identified], tests: Sequence[bool], people: Sequence[PersonEvents], controls: Controls
+        self, askers: Sequence[Identified], tests: Sequence[bool], people: Sequence[PersonEvents], *, controls: Controls
     ) -> Sequence[PersonEvents]:
         """Return each asker's person as if the link between the asker's two ids were stored, where it cannot be.
 

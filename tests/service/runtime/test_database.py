@@ -1,4 +1,5 @@
 import asyncio
+import threading
 from contextlib import aclosing
 from functools import partial
 
@@ -11,14 +12,14 @@ from butfor.log.writer import LogEntries
 from butfor.people.erasure import erase
 from butfor.times import now
 from butfor_service.runtime.database import GuardedDatabase
-from butfor_service.runtime.lanes import ADMIN_WRITE, QUICK_READ
+from butfor_service.runtime.lanes import ADMIN_READ, ADMIN_TASK, ADMIN_WRITE, ASIDE_READ, LONG_TASK, QUICK_READ
 from tests.support import logs
 
 
-def guarded(butfor, job):
+def guarded(butfor, job, request_timeout=20):
     async def run():
         with butfor.opened() as (_, database):
-            async with aclosing(GuardedDatabase(database, 20)) as guard:
+            async with aclosing(GuardedDatabase(database, request_timeout)) as guard:
                 return await job(guard)
 
     return asyncio.run(run())
@@ -59,3 +60,40 @@ def test_a_read_only_database_is_still_read_and_is_not_called_up(on_postgres):
         return database.writable, (await database.run(QUICK_READ, read_state)).paused
 
     assert guarded(on_postgres, job) == (False, False)
+
+
+def fail(connection):
+    connection.exec_driver_sql("SELECT * FROM no_such_table")
+
+
+def test_only_a_quick_reads_failure_counts_the_database_as_down_until_it_is_probed(butfor):
+    async def job(database):
+        for lane in ASIDE_READ, ADMIN_READ, ADMIN_WRITE, QUICK_READ:
+            assert (database.readable, database.writable) == (True, True)
+            with pytest.raises(UnavailableError):
+                await database.run(lane, fail)
+        assert (database.readable, database.writable) == (False, False)
+        for lane in QUICK_READ, ASIDE_READ:
+            with pytest.raises(UnavailableError):
+                await database.run(lane, read_state)
+        state = await database.run(ADMIN_READ, read_state)
+        database.probe()
+        assert await database.run(QUICK_READ, read_state) == state
+        assert database.writable
+
+    guarded(butfor, job)
+
+
+def test_slow_work_holds_up_no_other_lane(butfor):
+    freed = threading.Event()
+
+    async def job(database):
+        long_task = asyncio.create_task(database.run(LONG_TASK, lambda _: freed.wait()))
+        with pytest.raises(UnavailableError):
+            await database.run(ASIDE_READ, lambda _: freed.wait())
+        assert await database.run(QUICK_READ, read_state)
+        assert await database.run(ADMIN_TASK, lambda whole: whole.file)
+        freed.set()
+        assert await long_task
+
+    guarded(butfor, job, request_timeout=0.05)
