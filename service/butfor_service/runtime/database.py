@@ -1,6 +1,5 @@
 """The database as a worker's routes see it: it answers in time, or it counts as down."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -10,8 +9,8 @@ from butfor.database.state import hold_state, read_state
 from butfor.errors import UnavailableError
 from butfor.log.writer import LogEntries
 from butfor_service.runtime.breaker import CircuitBreaker
-from butfor_service.runtime.engines import Job, PostgresAccess, SqliteAccess
-from butfor_service.runtime.lanes import ADMIN_READ, ADMIN_WRITE, QUICK_READ, THREAD_COUNTS, Handle, Lane
+from butfor_service.runtime.engines import PostgresAccess, SqliteAccess
+from butfor_service.runtime.lanes import THREAD_COUNTS, Handle, Lane
 from butfor_service.runtime.threads import DaemonThreadPool
 from butfor_service.runtime.timeouts import with_timeout
 
@@ -128,20 +127,3 @@ class GuardedDatabase:
     def _count_as_down(self) -> None:
         self._reads.trip()
         self._writes.trip()
-
-    # OLD-BEGIN
-    async def read(self, job: Job[T]) -> T:
-        """Run a quick read."""
-        return await self.run(QUICK_READ, job)
-
-    async def admin_read(self, job: Job[T]) -> T:
-        """Run a slow read."""
-        return await self.run(ADMIN_READ, job)
-
-    async def admin_write(self, job: Job[T]) -> T:
-        """Run a slow write."""
-        return await self.run(ADMIN_WRITE, job)
-
-    def in_background(self, job: Callable[[], T]) -> asyncio.Future[T]:
-        """Run long work."""
-        return self._pools["long"].run(job)

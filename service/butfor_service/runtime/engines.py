@@ -24,7 +24,6 @@ LOCK_POLL_SECONDS = 0.002  # between tries for SQLite's write lock
 POSTGRES_THREADS = 2
 
 T = TypeVar("T")
-Job = Callable[[Connection], T]
 
 
 class SqliteAccess:
