@@ -20,6 +20,7 @@ def test_each_next_step_of_an_empty_install_works_as_it_is_shown_and_the_page_sa
     with butfor.serve(api_key="api", admin_key="admin") as service:
         assert {service.http.get(f"/dashboard{each}").status_code for each in SECTIONS} == {200}
         tab = Tab(browser, service, extra_http_headers=service.headers)
+        tab.page.clock.install()
         tab.open()
         assert tab.faults() == []
         for n in range(1, 6):
@@ -38,6 +39,7 @@ def test_each_next_step_of_an_empty_install_works_as_it_is_shown_and_the_page_sa
         tab.open()
         assert "First steps" not in tab.text()
         service.kill()
+        tab.page.clock.fast_forward(5000)  # to its next refresh
         tab.shows("This page could not be refreshed: butfor is not answering. What it shows is from", "#stale")
 
 
