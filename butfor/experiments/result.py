@@ -53,7 +53,8 @@ def read_result(log: LogReader, settings: Settings, name: str | None = None) -> 
     result = with_frozen(analysis.result(as_of), read_frozen(log.connection, experiment.name))
     goal_event_counts = _count_goal_events(log, experiment, cohort, sales=sales, as_of=as_of)
     result = result.model_copy(update={"currency": settings.currency, "goal_event_counts": goal_event_counts})
-    result = result.model_copy(update={"summary": verdicts.summary(result), "warnings": verdicts.warnings(result)})
+    in_words = {"summary": verdicts.summarise_result(result), "warnings": verdicts.list_warnings(result)}
+    result = result.model_copy(update=in_words)
     is_guarded = experiment.stop_if_worse and experiment.stopped_at is None
     return ResultWithWorseArms(result, analysis.worse_arms(as_of) if is_guarded else [])
 

@@ -31,7 +31,7 @@ def moment(instant: str) -> str:
     return f"{instant[:10]} {instant[11:16]}"
 
 
-def summary(result: ExperimentResult) -> str:
+def summarise_result(result: ExperimentResult) -> str:
     """State an experiment's verdict in a few plain sentences, or say why it has none or cannot be trusted.
 
     There is a sentence for each decided comparison of butfor with another arm, and for each variant's first.
@@ -87,7 +87,7 @@ def _explain_no_verdict(result: ExperimentResult) -> str:
     return f"{opening}: for {arm_name(first.arm)} against {arm_name(first.against)}, conversion changes by {change}."
 
 
-def warnings(result: ExperimentResult) -> list[str]:
+def list_warnings(result: ExperimentResult) -> list[str]:
     """Return what a reader must know before believing the result: stopped arms, missing links and crossed people."""
     messages = [
         f"Arm {stopped.arm} was found worse and stopped on {moment(stopped.at)} UTC. Its people have been served the "
