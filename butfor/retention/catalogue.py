@@ -5,7 +5,6 @@ from sqlalchemy import func, select, update
 from butfor.catalogue.compaction import compact
 from butfor.database.database import Database
 from butfor.database.schema import changesets
-from butfor.imports.lock import import_lock
 from butfor.log.counts import oldest_catalogue_revision
 from butfor.log.reader import LogReader
 from butfor.times import FOREVER
@@ -28,9 +27,3 @@ def prune_catalogue_history(database: Database, before: int) -> int:
     if oldest_logged_revision is None:
         return compact(database, last_old_revision)
     return compact(database, min(last_old_revision, oldest_logged_revision))
-
-
-def prune_catalogue(database: Database, before: int) -> int:
-    """Prune the catalogue's history under the import lock."""
-    with import_lock(database):
-        return prune_catalogue_history(database, before)

@@ -7,7 +7,6 @@ from butfor.database.schema import experiments
 from butfor.errors import ButforError
 from butfor.experiments.result import read_result, store_final_result
 from butfor.experiments.store import list_experiments
-from butfor.imports.lock import import_lock
 from butfor.log.deletion import delete_before
 from butfor.log.outcomes import lookback
 from butfor.log.reader import LogReader
@@ -44,9 +43,3 @@ def _results_at_risk(connection: Connection, settings: Settings, before: int) ->
             )
         results.append(read_result(LogReader(connection, now()), settings, experiment.name).result)
     return results
-
-
-def prune_log(database: Database, settings: Settings, before: int) -> dict[str, int]:
-    """Prune the log under the import lock."""
-    with import_lock(database):
-        return prune_log_rows(database, settings, before)

@@ -1,8 +1,9 @@
+import shutil
+
 import pytest
 
 from butfor.experiments.assignment import Assigner
 from butfor.experiments.store import list_experiments
-from tests.support import logs
 
 
 @pytest.mark.parametrize(
@@ -51,8 +52,8 @@ def test_experiments_side_by_side_ramps_and_kept_arms(either):
         assert defaults() == [keep] * 3
 
 
-def test_a_running_variants_version_is_not_pruned(butfor):
-    logs.trained(butfor)
+def test_a_running_variants_version_is_not_pruned(butfor, trained_home):
+    shutil.copytree(trained_home, butfor.settings["home"])
     butfor.run("train", "--method", "cause-avg", "--no-promote")
     started = butfor.call("experiment", "start", "e", "--variant", "next:0.2:model=2,objective=incremental")
     assert "ranks by outcome until" in started.err
