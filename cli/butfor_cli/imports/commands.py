@@ -64,8 +64,9 @@ def events(
 ) -> None:
     """Import what users did: user_id and item_id, or a shop's export of its orders, or a tracker's.
 
-    Optional columns: type, value, quantity, price, timestamp, event_id, order_id, recommendation_id; and anonymous_id,
-    beside user_id or in its place.
+    Optional columns: type, value, quantity, price, timestamp, event_id, order_id, recommendation_id.
+
+    An anonymous_id may stand beside user_id, or in its place.
     """
     if type_ is not None and not 0 < len(type_) <= _MAX_TYPE_LENGTH:
         raise typer.BadParameter(f"must be 1 to {_MAX_TYPE_LENGTH} characters", param_hint="--type")
