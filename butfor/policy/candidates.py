@@ -39,7 +39,7 @@ class ListPlan(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """The items that a ranker has retrieved and scored for one list, in no particular order.
+    """The items that a ranker has retrieved and scored for one list, before selection puts them in order.
 
     No rule of selection has been applied to them, and they may still hold items that the plan's pool excludes.
     """
@@ -59,7 +59,8 @@ class Candidates(NamedTuple):
         cls, plan: ListPlan, ranker: RankerName | None, items: Sequence[int] = (), *, fillers: Sequence[int] = ()
     ) -> "Candidates":
         """Return the candidates of a ranker that has no scores, from its eligible items in order of preference."""
-        return cls(plan, ranker, np.array(items, int), rank_merits(len(items)), plan.reach, fillers=fillers)
+        merits = rank_merits(len(items))
+        return cls(plan, ranker, np.array(items, int), merits=merits, depth=plan.reach, fillers=fillers)
 
 
 def rank_merits(count: int) -> Floats:

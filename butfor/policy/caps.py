@@ -25,7 +25,9 @@ class CapCounter:
     """
 
     def __init__(self, catalogue: Catalogue, max_per: Mapping[str, int], pinned: Iterable[int]) -> None:
-        self._caps = [_Cap(name, most, column_for(catalogue, name).codes_of, {}) for name, most in max_per.items()]
+        self._caps = [
+            _Cap(name, most, column_for(catalogue, name).codes_of, counts={}) for name, most in max_per.items()
+        ]
         # Each item's one code, if there is a single cap and no item has several values for it; otherwise None.
         self._only_codes = column_for(catalogue, self._caps[0].attribute).only_codes if len(max_per) == 1 else None
         for index in pinned:

@@ -91,7 +91,7 @@ class Exploration:
         propensities = [
             self.propensity(item, place, ranked, n=n, shortlist=shortlist) for place, item in enumerate(items)
         ]
-        return Slate(items, propensities, explored, from_shortlist)
+        return Slate(items, propensities, explored, from_shortlist=from_shortlist)
 
     def append_rest(self, slate: Slate, order: Sequence[int], rng: Random) -> Slate:
         """Return a reranked list whole: the slate of its first k places, and then all its other items.
@@ -116,7 +116,7 @@ class Exploration:
             else:
                 items.append(item)
                 propensities.append(1 - k * p)
-        return Slate(items, propensities, slate.explored + [False] * (n - k), slate.from_shortlist)
+        return Slate(items, propensities, slate.explored + [False] * (n - k), from_shortlist=slate.from_shortlist)
 
     def propensity(self, item: int, place: int, ranked: Sequence[int], n: int, shortlist: Container[int] = ()) -> float:
         """Return the probability that an eligible item ends up at `place`, counted from 0, over all possible draws.

@@ -96,8 +96,3 @@ def _parse_condition(name: str, tests: Any) -> AttributeCondition:
 def _labels(name: str, values: Scalar | list[Scalar]) -> tuple[str, ...]:
     members = values if isinstance(values, list) else [values]
     return tuple([label(name, value) for value in members])
-
-
-def passing(catalogue: Catalogue, conditions: Mapping[str, Any]) -> Bools:  # TRANSITIONAL
-    """Return `items_passing` for a filter's JSON."""
-    return items_passing(catalogue, parse_filter(conditions))

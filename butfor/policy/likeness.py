@@ -88,7 +88,7 @@ class Likeness:
         if self._tables:
             sources.append((self._tables.neighbours_of(_as_histories(anchors)), _TOGETHER_WEIGHTS))
         for source, weights in sources:
-            further = source.best(count, weights, items.marks(len(self._ids)), candidates)
+            further = source.best(count, weights, items.marks(len(self._ids)), taken=candidates)
             candidates = np.hstack([candidates, further])
         return candidates
 

@@ -57,7 +57,6 @@ class ModelRanker(Ranker):
         else:
             self.scorer = Scorer(model, catalogue, self.content)
         self.query_scorer = QueryScorer(self.scorer)
-        self.embeddings = self.scorer.embeddings  # TRANSITIONAL
         self.searcher = VectorSearcher(self.scorer.embeddings)
         self._retriever = Retriever(self.query_scorer, self.searcher)
         self._likeness = Likeness(self.scorer, self.searcher, self.content)
@@ -138,8 +137,16 @@ class ModelRanker(Ranker):
 
         spare = SPARE_FOR_CAPS if users.histories else 0
         for row, plan in enumerate(plans):
-            usable = depth + spare if plan.is_capped else depth
-            yield Candidates(plan, "model", items[row], merits[row], usable, scores[row], objective, pin_scores[row])
+            yield Candidates(
+                plan,
+                ranker="model",
+                items=items[row],
+                merits=merits[row],
+                depth=depth + spare if plan.is_capped else depth,
+                scores=scores[row],
+                objective=objective,
+                pin_scores=pin_scores[row],
+            )
 
     def _objective(self, query: Query, anchor: int) -> Objective:
         """Return the objective that is really used: `outcome` for likeness, and for a model that has no other."""

@@ -146,7 +146,15 @@ class Policy:
         if query.explain:
             fields = self.ranker.explain(query, _known_items(slate))
             explanation = {name: _by_place(values, slate) for name, values in fields.items()}
-        return RecommendedList(query, self, ranking, slate, item_ids, _ranked_scores(ranking), explanation)
+        return RecommendedList(
+            query,
+            policy=self,
+            ranking=ranking,
+            slate=slate,
+            item_ids=item_ids,
+            scores=_ranked_scores(ranking),
+            explanation=explanation,
+        )
 
     def _ids_as_sent(self, query: Query, slate: Slate) -> list[str]:
         """Return the ids of a reranked slate's items as the caller sent them, which may be aliases."""

@@ -48,7 +48,7 @@ def plan_list(query: Query, eligible: EligibleItems, eligibility: Eligibility) -
     A pin holds only if its item is eligible and its position is within the list.
     """
     boosting = eligibility.boosting(query.boosts) if query.boosts else None
-    plan = ListPlan(query, eligible, eligible, query.k, boosting, bool(query.max_per))
+    plan = ListPlan(query, eligible, pool=eligible, wanted=query.k, boosting=boosting, is_capped=bool(query.max_per))
     if query.reranks:
         return _plan_reranking(plan, eligibility)
     if query.pins:
@@ -93,8 +93,11 @@ def best_first(candidates: Candidates) -> Ranking:
         scores += [None] * (len(items) - len(scores))
 
     if not plan.is_capped:
-        del items[plan.wanted :], scores[plan.wanted :]
-    return Ranking(plan, candidates.ranker, candidates.objective, items, scores, candidates.pin_scores)
+        items = items[: plan.wanted]
+        scores = scores[: plan.wanted]
+    return Ranking(
+        plan, candidates.ranker, candidates.objective, items=items, scores=scores, pin_scores=candidates.pin_scores
+    )
 
 
 # Pins

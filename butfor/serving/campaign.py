@@ -75,7 +75,9 @@ class Campaign:
                 self.placement = require_placement(self.controls.placements, request["placement"])
             self._models = self._load_models(connection, version)
             self._popular = StoredReports().updated(connection).get(POPULAR) or ()
-            self.policies = Policies(load_catalogue(connection), self._popular, self._models, self._exploration)
+            self.policies = Policies(
+                load_catalogue(connection), self._popular, self._models, exploration=self._exploration
+            )
 
     def lists(self, chunks: Iterable[Sequence[str]]) -> Iterator[list[Row]]:
         """Yield the lists for each chunk of user ids as log rows, once a named campaign has stored them durably.
@@ -135,7 +137,9 @@ class Campaign:
         if controls.state.revision != self.controls.state.revision:
             self.controls = controls
             catalogue = load_catalogue(connection, self.policies.catalogue)
-            self.policies = Policies(catalogue, self._popular, self._models, self._exploration, earlier=self.policies)
+            self.policies = Policies(
+                catalogue, self._popular, self._models, exploration=self._exploration, earlier=self.policies
+            )
 
     def _find_recipients(self, connection: Connection, user_ids: Sequence[str], at: int) -> list[_Recipient]:
         """Look up the people of these ids, each once, less those who have come before in this run.
@@ -176,7 +180,7 @@ class Campaign:
         """Give each recipient their query, with the items that its `exclude_seen` and `only_seen` find."""
         rules = parse_query(self._request, self.placement).rules
         event_types = {*rules.exclude_seen, *rules.only_seen}
-        trails = read_trails(connection, _all_ids(recipients), event_types, DEEP) if event_types else {}
+        trails = read_trails(connection, _all_ids(recipients), event_types, depth=DEEP) if event_types else {}
         visitors = []
         for _, person, user in recipients:
             query = parse_query({"user_id": user.id, **self._request}, self.placement, self._settings.objective)

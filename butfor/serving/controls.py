@@ -17,12 +17,14 @@ from butfor.settings import DefaultArm
 
 logger = logging.getLogger(__name__)
 
+_UNREAD = State(revision=-1, active_model=None, rolled_back=False, paused=False, secret="")  # before any revision
+
 
 @dataclass(frozen=True)
 class Controls:
     """The pause, the active version, the experiments, the placements and the erasures, at one database revision."""
 
-    state: State = field(default_factory=lambda: State(-1, None, False, False, ""))
+    state: State = _UNREAD
     assigner: Assigner = field(default_factory=Assigner)
     tombstones: Tombstones = field(default_factory=Tombstones)
     imports_revision: int = 0  # the revision at which a log was last imported or taken back

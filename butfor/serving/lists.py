@@ -82,12 +82,12 @@ def make_lists(
         if earlier_lists:
             query = _excluding_items_of(earlier_lists, query, catalogue)
         policy = policies.of(assignment.arm, query.ranker, variant.model if variant else None)
-        return _AssignedQuery(visitor.person, assignment, policy, query)
+        return _AssignedQuery(visitor.person, assignment, policy, query=query)
 
     def ask_policy(group: Sequence[_AssignedQuery]) -> Iterable[ServedList]:
         recommendations = group[0].policy.recommend([assigned.query for assigned in group], rng)
         for (person, assignment, _, _), recommendation in zip(group, recommendations, strict=True):
-            yield ServedList(person, assignment, recommendation, log_row(recommendation, assignment))
+            yield ServedList(person, assignment, recommendation, row=log_row(recommendation, assignment))
 
     pages: list[list[ServedList]] = [[] for _ in visitors]
     unfinished = list(zip(visitors, pages, strict=True))
@@ -101,7 +101,7 @@ def make_lists(
 
 
 def log_entries(lists: Iterable[ServedList]) -> LogEntries:
-    """Return the rows to log for these lists: one for each, and an enrolment wherever one begins an experiment."""
+    """Return the rows to log for these lists: each one's own, and an enrolment for anyone who joins an experiment."""
     entries = LogEntries()
     for served in lists:
         entries.recommendations.append(served.row)

@@ -55,7 +55,7 @@ def enrolment_row(query: Query, assignment: Assignment, person: Person) -> Row |
     experiment = assignment.experiment
     if experiment is None or experiment.name in person.enrolments:
         return None
-    return experiment.enrolment(query.user.id, assignment.enrolled_as, query.at, query.context)
+    return experiment.enrolment(query.user.id, assignment.enrolled_as, query.at, context=query.context)
 
 
 def shown_items(recommendation: RecommendedList) -> dict[str, Any]:

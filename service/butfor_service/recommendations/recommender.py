@@ -28,7 +28,7 @@ from butfor_service.people.linker import Linker, unlinked_guest
 from butfor_service.recommendations.attributes import AnswerToDescribe, AttributeCache
 from butfor_service.recommendations.counting import count_lists
 from butfor_service.recommendations.pages import Page
-from butfor_service.recommendations.responses import Body, response
+from butfor_service.recommendations.responses import Body, build_response
 from butfor_service.recommendations.schemas import Visit
 from butfor_service.runtime.batching import Batcher
 from butfor_service.runtime.watcher import Watcher
@@ -58,7 +58,7 @@ class Recommender:
         histories: HistoryStore,
         linker: Linker,
         journal: Journal,
-        describer: AttributeCache,
+        attribute_cache: AttributeCache,
         rng: Random,
     ) -> None:
         self._default_arm = settings.default_arm
@@ -66,7 +66,7 @@ class Recommender:
         self._histories = histories
         self._linker = linker
         self._journal = journal
-        self._describer = describer
+        self._attribute_cache = attribute_cache
         self._rng = rng
         self._pages = Batcher(self._identify_and_answer)
         self._links = Batcher(self._link)
@@ -127,13 +127,13 @@ class Recommender:
         for (page, _), lists in zip(batch, lists_by_page, strict=True):
             answers = []
             for served in lists:
-                answer = response(served)
+                answer = build_response(served)
                 answers.append(answer)
                 if served.recommendation.query.include:
                     to_describe.append(AnswerToDescribe(served.recommendation, answer, page.is_public))
             answers_by_page.append(answers)
         if to_describe:
-            await self._describer.describe(to_describe)
+            await self._attribute_cache.describe(to_describe)
         return answers_by_page
 
     def _by_experiments(self, controls: Controls) -> AssignArm:
@@ -176,7 +176,7 @@ class Recommender:
     async def _link(self, visits: Sequence[Visit]) -> Sequence[None]:
         """Log, durably, that each visit's anonymous id belongs to its user."""
         at = now()
-        rows = [link_row(*visit.link, at, at) for visit in visits if visit.link]
+        rows = [link_row(*visit.link, timestamp=at, received_at=at) for visit in visits if visit.link]
         await self._linker.link(rows, self._watcher.controls, at)
         return [None] * len(visits)
 

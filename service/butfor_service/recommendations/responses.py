@@ -16,7 +16,7 @@ Body = dict[str, Any]  # the JSON of one list's answer
 _ANSWERED_COLUMNS = "recommendation_id", "arm", "ranker", "model_version", "objective", "calibrated", "eligible"
 
 
-def response(served: ServedList) -> Body:
+def build_response(served: ServedList) -> Body:
     """Return the JSON answer for a list that has just been made: what was logged, with any note and explanation."""
     recommendation = served.recommendation
     body = _body(served.row, shown_items(recommendation))
@@ -33,7 +33,7 @@ def add_note(body: Body, note: str) -> None:
     body["note"] = f"{body['note']}; {note}" if "note" in body else note
 
 
-def logged_response(row: Row) -> Body:
+def build_logged_response(row: Row) -> Body:
     """Return the JSON answer for a recommendation that has been read back from the log, with its request and time."""
     logged = {name: row[name] for name in LoggedRecommendation.model_fields if name in row and name != "variant"}
     logged["timestamp"] = rfc3339(row["timestamp"])

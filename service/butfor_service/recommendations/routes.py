@@ -18,7 +18,7 @@ from butfor.log.lookups import read_recommendation
 from butfor.settings import Settings
 from butfor_service.recommendations.pages import parse_page
 from butfor_service.recommendations.recommender import Recommender
-from butfor_service.recommendations.responses import Body, logged_response
+from butfor_service.recommendations.responses import Body, build_logged_response
 from butfor_service.recommendations.schemas import (
     LoggedRecommendation,
     PageAnswer,
@@ -91,4 +91,4 @@ async def get_recommendation(recommendation_id: Name, request: Request) -> Respo
         return read_recommendation(whole_log(connection), recommendation_id)
 
     row = await part(request, GuardedDatabase).run(ADMIN_READ, read)
-    return json_response(logged_response(row))
+    return json_response(build_logged_response(row))

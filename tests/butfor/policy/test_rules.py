@@ -1,4 +1,4 @@
-"""Pins, caps, boosts and reranking, with no database and no service."""
+"""Pins, caps, boosts and reranking through a whole policy, with no database and no service."""
 
 from collections import Counter
 from random import Random
