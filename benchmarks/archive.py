@@ -51,7 +51,7 @@ READ_TODAY = TIMED.format(
 )
 # Counts the bytes that reach a process from the database and from the files.
 READ_BY_SHARE = """
-import butfor.log.sources as sources
+import butfor.log.scan as scan
 from butfor.database.database import Database
 from butfor.log.archive.store import ArchiveStore
 from butfor.settings import load_settings
@@ -64,7 +64,7 @@ sizes = []
 weighed = lambda frame: sizes.append(frame.estimated_size()) or frame
 ArchiveStore.read = lambda *each, read=ArchiveStore.read: weighed(read(*each))
 for name in "read_frames", "read_in_bulk":
-    setattr(sources, name, lambda *each, read=getattr(sources, name): map(weighed, read(*each)))
+    setattr(scan, name, lambda *each, read=getattr(scan, name), **more: map(weighed, read(*each, **more)))
 database = Database.open(settings := load_settings())
 with distributed.process_group(), shared_log(database, distributed.all_gather(now())[0]) as log:
     read_for("auto", log, settings, 0)

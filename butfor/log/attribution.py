@@ -1,6 +1,6 @@
 """The sales that other tools credit to recommendations: those that follow a click on one, caused by it or not.
 
-The sources only narrow the rows down. Matching them by time is left to as-of joins, so that a till or a crawler with
+The queries only narrow the rows down. Matching them by time is left to as-of joins, so that a till or a crawler with
 thousands of lists, clicks and sales costs no more than as many people.
 """
 
@@ -8,98 +8,114 @@ from collections.abc import Collection, Sequence
 from typing import Literal
 
 import polars as pl
-from sqlalchemy import ColumnElement, Select, Text, cast, select
+from sqlalchemy import Text, cast, select
 
+from butfor.database.frames import Rows
 from butfor.database.rows import among
 from butfor.log.reader import LogReader
-from butfor.log.views import dated, events, of_types, recommendations
-from butfor.log.views import window as window_of
+from butfor.log.views import attribution_window, dated, events, of_types, recommendations
 from butfor.settings import RewardRule
 
 _CLICKS_AT_ONCE = 50_000
-_ITEM_IDS = pl.col("items").struct["item_id"]
 
 
 def read_attributed(
     log: LogReader, sales: pl.DataFrame, goals: Sequence[str], rule: RewardRule, since: int, placements: Collection[str]
 ) -> pl.Series:
-    """Whether each of these sales came within one window of its person's click on its item in a list since then.
+    """Return whether each sale came within one attribution window of its person's click on its item in a list.
 
-    A click is on the list that it names, or else on any that had shown them the item within the window before it.
+    The sales have `user_id`, `item_id`, `timestamp` and `value`, and a refund is never attributed. Only lists from
+    `since` on count, at these `placements` if any are given. A click is an event of the type `click` or of a reward
+    type, unless that type is among the `goals`. It is on the list that it names, or else on any list that had shown the
+    person the item within the window before it.
     """
     lists = select(*recommendations.c["recommendation_id", "user_id", "timestamp", "items"])
     lists = lists.where(recommendations.c.timestamp >= since)
     if placements:
         lists = lists.where(recommendations.c.placement.in_(placements))
+    own_windows = log.scan(lists.with_only_columns(recommendations.c.attribution_window)).totals().to_series()
+    windows = own_windows.fill_null(rule.window).unique().to_list()
     attributed = pl.repeat(False, sales.height, eager=True)
-    own_windows = log.totals(lists.with_only_columns(recommendations.c.attribution_window)).to_series()
-    if not (windows := own_windows.fill_null(rule.window).unique().to_list()):
+    if not windows:
         return attributed
 
     sold = log.as_people(sales.select("user_id", "item_id", "timestamp"))
-    all_clicks = _clicks_on(
-        log, sold.filter(pl.col("timestamp") >= since), sorted({"click", *rule.events} - set(goals)), since
-    )
-    for length in windows:
-        clicks = all_clicks.filter(_is_near(all_clicks, sold.filter(sales["value"] >= 0), length, "forward"))
-        theirs = lists.where(window_of(rule.window) == length)
-        on_lists = [_on_lists(log, theirs, chunk, length) for chunk in clicks.iter_slices(_CLICKS_AT_ONCE)]
-        attributed |= _is_near(sold, pl.concat([clicks.clear(), *on_lists]), length)
-    return attributed & (sales["value"] >= 0).fill_null(False)
+    is_purchase = sales["value"] >= 0
+    click_types = sorted({"click", *rule.events} - set(goals))
+    all_clicks = _read_buyers_clicks(log, sold.filter(pl.col("timestamp") >= since), click_types, since=since)
+    for window in windows:
+        clicks = all_clicks.filter(_has_match(all_clicks, sold.filter(is_purchase), window, side="forward"))
+        lists_with_window = lists.where(attribution_window(rule.window) == window)
+        on_lists = [clicks.clear()]
+        for chunk in clicks.iter_slices(_CLICKS_AT_ONCE):
+            on_lists.append(_clicks_on_lists(log, chunk, lists_with_window, window=window))
+        attributed |= _has_match(sold, pl.concat(on_lists), window, side="backward")
+    return attributed & is_purchase.fill_null(False)
 
 
-def _clicks_on(log: LogReader, sold: pl.DataFrame, types: Sequence[str], since: int) -> pl.DataFrame:
-    """At least those by each buyer on what they bought. A shop may call a click by any of these `types`."""
-    ids = _askers(log, sold)
-    key, keys = events.c.user_id + events.c.item_id, pl.concat_str("asker", "item_id")
-    if not log.aliases.is_empty():  # a click and a sale may name the item differently
-        key, keys = events.c.user_id, pl.col("asker")
-    theirs = among(log.connection, key, sold.join(ids, on="user_id").select(keys).to_series().drop_nulls().to_list())
+def _read_buyers_clicks(log: LogReader, sold: pl.DataFrame, types: Sequence[str], *, since: int) -> pl.DataFrame:
+    """Return resolved events of these types, among them at least each buyer's on the items that they bought."""
+    sold_by_id = sold.join(_all_ids(log, sold), on="user_id")
+    if log.aliases.is_empty():
+        key = events.c.user_id + events.c.item_id
+        wanted_keys = sold_by_id.select(pl.concat_str("any_id", "item_id")).to_series()
+    else:  # a click and a sale may name the item differently
+        key = events.c.user_id
+        wanted_keys = sold_by_id["any_id"]
+    is_wanted = among(log.connection, key, wanted_keys.drop_nulls().to_list())
     clicks = select(*events.c["user_id", "item_id", "timestamp", "recommendation_id"])
-    return pl.concat(map(log.resolved, log.frames(clicks.where(of_types(types), dated(since, log.until), theirs))))
+    clicks = clicks.where(of_types(types), dated(since, log.until), is_wanted)
+    return pl.concat(map(log.resolved, log.scan(clicks).chunks()))
 
 
-def _on_lists(log: LogReader, lists: Select[str, str, int, str], clicks: pl.DataFrame, window: int) -> pl.DataFrame:
-    """Those of these clicks that were on one of these lists."""
+def _clicks_on_lists(log: LogReader, clicks: pl.DataFrame, lists: Rows, *, window: int) -> pl.DataFrame:
+    """Return those of the clicks that were on one of the query's lists, which all have this attribution window."""
+    view = recommendations
+    names_a_list = pl.col("recommendation_id").is_not_null()
+    named = clicks.filter(names_a_list)
+    unnamed = clicks.filter(~names_a_list)
 
-    def shown(*where: ColumnElement[bool]) -> pl.DataFrame:
-        frames = (frame.with_columns(item_id=_ITEM_IDS).drop("items") for frame in log.frames(lists.where(*where)))
-        wanted = pl.col("item_id").is_in(clicks["item_id"].implode())
-        return pl.concat(log.as_items(frame.explode("item_id")).filter(wanted) for frame in frames)
+    is_named = among(log.connection, view.c.recommendation_id, named["recommendation_id"].to_list())
+    shown_in_named = _read_impressions(log, lists.where(is_named), clicks["item_id"])
 
-    view, names_one = recommendations, pl.col("recommendation_id").is_not_null()
-    named, unnamed = clicks.filter(names_one), clicks.filter(~names_one)
-    by_name = shown(among(log.connection, view.c.recommendation_id, named["recommendation_id"].to_list()))
+    # Time is cut into stretches of one window. A click's list is in the click's own stretch, or in the one before.
+    ids = _all_ids(log, unnamed)
+    clicks_by_id = unnamed.join(ids, on="user_id")
+    stretch = pl.col("timestamp") // window
+    wanted_keys = pl.concat(clicks_by_id.select(pl.concat_str("any_id", stretch - back)).to_series() for back in (0, 1))
+    is_of_clicker = among(log.connection, view.c.user_id, ids["any_id"].to_list())
+    is_in_time = among(log.connection, view.c.user_id + cast(view.c.timestamp // window, Text), wanted_keys.to_list())
+    shown_before = log.as_people(_read_impressions(log, lists.where(is_of_clicker, is_in_time), clicks["item_id"]))
 
-    # Only their lists of the same stretch of one window, or of the one before.
-    ids = _askers(log, unnamed)
-    theirs, stretch = unnamed.join(ids, on="user_id"), pl.col("timestamp") // window
-    keys = pl.concat(theirs.select(pl.concat_str("asker", stretch - back)).to_series() for back in (0, 1))
-    key = view.c.user_id + cast(view.c.timestamp // window, Text)
-    by_time = shown(
-        among(log.connection, view.c.user_id, ids["asker"].to_list()), among(log.connection, key, keys.to_list())
-    )
-    return pl.concat(
-        [
-            named.join(by_name, on=["recommendation_id", "item_id"], how="semi"),
-            unnamed.filter(_is_near(unnamed, log.as_people(by_time), window)),
-        ]
-    )
+    on_named_list = named.join(shown_in_named, on=["recommendation_id", "item_id"], how="semi")
+    after_a_list = unnamed.filter(_has_match(unnamed, shown_before, window, side="backward"))
+    return pl.concat([on_named_list, after_a_list])
 
 
-def _askers(log: LogReader, rows: pl.DataFrame) -> pl.DataFrame:
-    """For each person in these rows, their `user_id` with each of their ids as `asker`."""
-    return log.as_people(log.ids_of(rows["user_id"]).to_frame("user_id")).select("user_id", asker="sent_id")
+def _read_impressions(log: LogReader, lists: Rows, item_ids: pl.Series) -> pl.DataFrame:
+    """Return a row for each time that one of the query's lists showed one of these items."""
+    is_wanted = pl.col("item_id").is_in(item_ids.implode())
+    parts = []
+    for frame in log.scan(lists).chunks():
+        shown = frame.with_columns(item_id=pl.col("items").struct["item_id"]).drop("items").explode("item_id")
+        parts.append(log.as_items(shown).filter(is_wanted))
+    return pl.concat(parts)
 
 
-def _is_near(
-    rows: pl.DataFrame, others: pl.DataFrame, window: int, side: Literal["backward", "forward"] = "backward"
+def _all_ids(log: LogReader, rows: pl.DataFrame) -> pl.DataFrame:
+    """Return a row for each id of each person in these rows: their own id as `user_id`, and `any_id`."""
+    ids = log.ids_of(rows["user_id"]).to_frame("user_id")
+    return log.as_people(ids).select("user_id", any_id="sent_id")
+
+
+def _has_match(
+    rows: pl.DataFrame, others: pl.DataFrame, window: int, *, side: Literal["backward", "forward"]
 ) -> pl.Series:
-    """Whether each row has one of the others, of its person and item, within a window before or after it."""
+    """Return whether each row has one of the others, of its person and item, within a window before or after it."""
     pair = ["user_id", "item_id"]
     others = others.select(*pair, other_at="timestamp").join(rows.select(pair), on=pair, how="semi")
     candidates = rows.select(*pair, "timestamp").with_row_index().join(others, on=pair, how="semi")
-    found = candidates.sort("timestamp").join_asof(
+    nearest = candidates.sort("timestamp").join_asof(
         others.sort("other_at"),
         left_on="timestamp",
         right_on="other_at",
@@ -108,4 +124,5 @@ def _is_near(
         tolerance=window,
         check_sortedness=False,
     )
-    return pl.repeat(False, rows.height, eager=True).scatter(found.drop_nulls("other_at")["index"].sort(), True)
+    matched_places = nearest.drop_nulls("other_at")["index"].sort()
+    return pl.repeat(False, rows.height, eager=True).scatter(matched_places, True)

@@ -1,4 +1,4 @@
-"""A connection with a time bound, which every read of the log goes through."""
+"""A database connection together with the instant as of which it reads the log."""
 
 from dataclasses import dataclass
 from typing import TypeVarTuple
@@ -12,17 +12,26 @@ Columns = TypeVarTuple("Columns")
 
 @dataclass(frozen=True)
 class BoundConnection:
-    """A connection that reads the views as of one instant. It is all that the request path needs of the log
-    reader, and loads no Polars."""
+    """A connection that reads the log's views as they stood at the instant `until`, in microseconds.
+
+    It is all that the request path needs of the log reader, and it loads no Polars.
+    """
 
     connection: Connection
     until: int
 
-    def execute(self, query: Select[*Columns], **parameters: object) -> Result[*Columns]:
-        """For this package's modules: run a query on the views."""
-        return self.connection.execute(query, {"until": self.until, **parameters})
+    def execute_without_archive(self, query: Select[*Columns]) -> Result[*Columns]:
+        """Run a query on the log's views in the database alone, so that it misses every archived row.
+
+        This is for the few look-ups that need an index or a join. docs/archive.md lists what they miss. Everything else
+        goes through `LogSources.scan`.
+        """
+        return self.connection.execute(query, {"until": self.until})
 
 
 def whole_log(connection: Connection) -> BoundConnection:
-    """For a look-up while serving: with no bound in effect, as another replica's clock may be a little ahead."""
+    """Return a connection to the log with no time bound in effect.
+
+    Look-ups while serving use it, since another replica's clock may be a little ahead.
+    """
     return BoundConnection(connection, until=FOREVER)

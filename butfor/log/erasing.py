@@ -9,14 +9,20 @@ from butfor.log.tables import archived_events, enrolments, events, imported_impr
 
 
 def delete_imported_impressions_of(connection: Connection, ids: Sequence[str]) -> None:
-    """Apart from a person's other rows, since it scans the table and should hold up no other meanwhile."""
+    """Delete the imported impressions of these user ids from the database, as the first step of an erasure.
+
+    It is apart from a person's other rows, since it scans the table and should hold up no other table meanwhile.
+    """
     keep_rows_from_moving(connection)
     connection.execute(delete(imported_impressions).where(imported_impressions.c.user_id.in_(ids)))
 
 
 def delete_activity_of(connection: Connection, ids: Sequence[str]) -> int:
-    """A person's recommendations, events and enrolments. Those in the archive stop counting, and are noted for
-    removal. Returns the latest time that an event bore, or 0."""
+    """Delete the recommendations, events and enrolments of these user ids.
+
+    Their rows in the archive stop counting at once, and are noted for removal. Returns the latest time that one of
+    their events in the database bore, or 0 if there was none.
+    """
     latest = connection.scalar(select(func.max(events.c.timestamp)).where(events.c.user_id.in_(ids)))
     for table in recommendations, events, archived_events, enrolments:
         connection.execute(delete(table).where(table.c.user_id.in_(ids)))

@@ -1,6 +1,25 @@
-"""From a person's events as they are logged to their history. Serving and training both follow these rules."""
+"""What a person's history holds. Serving and training both follow these rules.
 
-from collections import Counter, defaultdict
+1. Events that name an item have a part in it, and so have refunds. An event of the type `rendered` has none.
+2. An event that is dated more than CLOCK_SLACK past its arrival counts as of its arrival.
+3. An alias counts as its item, and an event that repeats another origin's counts once: see `duplicates/`.
+4. It holds the latest HISTORY_LENGTH events, and of the earlier ones the latest LASTING rewards and goals.
+5. A refund takes its purchase out, and is left out itself: see `refunds.py`.
+
+`event_of` and `history_of` are the plain form of the rules. Speed forces two more:
+
+- Serving cannot fetch all of a person's events, so `history_sql.py` applies rules 1, 2 and 4 in the database, and hands
+  what is left to `history_of`.
+- Training needs a history at millions of moments. The log reader applies rules 1 to 3 to all events at once, through
+  `views.py`, and `history_ranges` applies rule 4 to arrays. Rule 5 is the same function for both.
+
+tests/butfor/log/test_history_forms.py holds the forms equal, with these exceptions. Training shuffles the lines of one
+order, on purpose. And the forms apply rule 4 at different steps, which shows in a history that is over the length:
+
+- Each refund, duplicate or event from a fast clock can shift its oldest end by an event or two.
+- If a refund's order has left the history, serving takes back the item's latest purchase, and training the right one.
+"""
+
 from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
@@ -10,57 +29,71 @@ import numpy as np
 from butfor.arrays import Ints
 from butfor.catalogue.catalogue import Catalogue
 from butfor.database.rows import Row
-from butfor.log import money
-from butfor.log.event import FEEDBACK, WEBHOOK, HistoryEvent, is_of
-from butfor.times import DAY, MINUTE
+from butfor.log.duplicates.in_history import without_duplicates
+from butfor.log.event import FEEDBACK, WEBHOOK, HistoryEvent, is_of, is_refund
+from butfor.log.refunds import places_not_refunded
+from butfor.times import MINUTE
 
-HISTORY_LENGTH = 500  # a user's latest events that count for ranking
-LASTING = 50  # and of those before, the latest reward and goal events, so that no flood of others pushes them out
-HISTORY_DEPTH = 5000  # events that serving looks through for either, so that a bot costs no more
-FEW_LINKS = 6  # that are each read so far; more share what that many would get
-CLOCK_SLACK = 5 * MINUTE  # an event that is dated further past its arrival counts as of its arrival
-ROUNDING = money.ROUNDING
-DIGITS = money.DIGITS
+HISTORY_LENGTH = 500  # how many of a person's latest events count for ranking
+LASTING = 50  # how many earlier reward and goal events count too, so that no flood of other events pushes them out
+HISTORY_DEPTH = 5000  # how many events serving looks through to find either kind, so that a bot costs no more
+FEW_LINKS = 6  # up to this many linked ids are each read to those limits; more ids share what this many would get
+CLOCK_SLACK = 5 * MINUTE  # how far past its arrival an event may be dated
+RENDERED = "rendered"  # the type of the event which says that a list reached the screen
 
-_IN_ORDER = attrgetter("timestamp", "item_id")
-_ORIGIN = attrgetter("origin")
-_ARRIVAL = attrgetter("received_at", "origin")
+_HISTORY_ORDER = attrgetter("timestamp", "item_id")
 
 
 class HistoryTypes(NamedTuple):
-    """Those that a history treats apart."""
+    """The event types that a history treats specially: those that reward an impression, and the goals."""
 
     rewards: Collection[str]
     goals: Collection[str]
 
     @property
     def lasting(self) -> tuple[str, ...]:
-        """Those that outlast the others; see LASTING."""
+        """The reward and goal types, whose events stay in a history after others of their age have left it."""
         return *self.rewards, *self.goals
 
 
 def event_of(row: Row) -> HistoryEvent | None:
-    """Feedback's row in the log as histories are made of it, or None if it has no part in them."""
-    if row["type"].lower() == "rendered" or not (row["item_id"] or (row["value"] or 0) < 0):
+    """Convert the log's row of a live event into a history's event, or return None if it has no part in histories.
+
+    The row came as feedback or by the webhook, and not in an import.
+    """
+    if row["type"].lower() == RENDERED:
         return None
-    happened_at = row["received_at"] if row["timestamp"] > row["received_at"] + CLOCK_SLACK else row["timestamp"]
-    about = row["type"], row["item_id"] or "", row["order_id"], row["value"]
+    if not (row["item_id"] or (row["value"] or 0) < 0):
+        return None
+    is_far_ahead = row["timestamp"] > row["received_at"] + CLOCK_SLACK
     return HistoryEvent(
-        happened_at, *about, row["received_at"], WEBHOOK if row.get("by_webhook") else FEEDBACK, row["event_id"]
+        timestamp=row["received_at"] if is_far_ahead else row["timestamp"],
+        type=row["type"],
+        item_id=row["item_id"] or "",
+        order_id=row["order_id"],
+        value=row["value"],
+        received_at=row["received_at"],
+        origin=WEBHOOK if row.get("by_webhook") else FEEDBACK,
+        event_id=row["event_id"],
     )
 
 
 def history_of(events: Iterable[HistoryEvent], types: HistoryTypes, catalogue: Catalogue) -> list[HistoryEvent]:
-    """The latest of these events, oldest first, under their items' own ids, less duplicates and what was refunded. Of
-    two with one id, the last is taken."""
+    """Return the history that one person's events make: the latest of them, oldest first.
+
+    Aliases are replaced by their items' own ids. Duplicates, refunds and refunded purchases are left out. The events
+    may come in any order, and of two with the same `event_id` the last is taken.
+    """
     distinct = list({event.event_id: event for event in events}.values())
-    latest = sorted(_once(_unaliased(distinct, catalogue) if len(catalogue.aliases) else distinct), key=_IN_ORDER)
-    if earlier := latest[:-HISTORY_LENGTH]:
+    if len(catalogue.aliases):
+        distinct = _with_own_item_ids(distinct, catalogue)
+    history = sorted(without_duplicates(distinct), key=_HISTORY_ORDER)
+    if earlier := history[:-HISTORY_LENGTH]:
         lasting = [event for event in earlier if is_of(event.type, types.lasting)]
-        latest = lasting[-LASTING:] + latest[-HISTORY_LENGTH:]
-    if any(map(_is_refund, latest)):
-        return [latest[n] for n in standing(latest, types.goals)]
-    return latest
+        history = lasting[-LASTING:] + history[-HISTORY_LENGTH:]
+    if any(map(is_refund, history)):
+        return [history[place] for place in places_not_refunded(history, types.goals)]
+    return history
 
 
 class HistoryRanges(NamedTuple):
@@ -84,66 +117,10 @@ def history_ranges(first: Ints, cut: Ints, lasting_places: Ints) -> HistoryRange
     return HistoryRanges(lasting_start, lasting_end, latest_start, latest_end=cut)
 
 
-def _unaliased(events: Sequence[HistoryEvent], catalogue: Catalogue) -> list[HistoryEvent]:
-    pairs = zip(events, catalogue.meant_by([event.item_id for event in events]), strict=True)
-    return [event if event.item_id is item_id else event._replace(item_id=item_id) for event, item_id in pairs]
-
-
-def _once(events: Collection[HistoryEvent]) -> Collection[HistoryEvent]:
-    """The rule of `duplicates.py` for one person's events, without loading Polars."""
-    if not any(map(_ORIGIN, events)) or len(set(map(_ARRIVAL, events))) == 1:
-        return events
-    if len(set(map(_IN_ORDER, events))) == len(events) and not any(map(_is_money, events)):
-        return events
-    kept, copies = [], Counter[object]()
-    first_origins: dict[object, object] = {}
-    for event in sorted(events, key=_ARRIVAL):
-        origin = event.origin, event.received_at * event.imported  # an import's rows all arrive at once
-        key = _sameness(event)
-        if event.order_id is None or _is_refund(event):
-            copies[key, origin] += 1
-            key = key, copies[key, origin]
-        if first_origins.setdefault(key, origin) == origin:
-            kept.append(event)
-    return kept
-
-
-def _sameness(event: HistoryEvent) -> object:
-    if _is_refund(event):
-        return event.order_id, event.value, event.timestamp // DAY
-    return event.type.lower(), event.item_id, event.order_id or (event.timestamp, event.value)
-
-
-def _is_money(event: HistoryEvent) -> bool:
-    return event.order_id is not None or _is_refund(event)
-
-
-def standing(events: Sequence[HistoryEvent], goal_types: Collection[str]) -> list[int]:
-    """The places of those of one person's events that are no refund, and that no refund has taken back.
-
-    An item's refund takes back its line in the order named, or else its latest purchase. One that names no item takes
-    back its order, once the refunds add up to the whole of it.
-    """
-    kept, purchase_types = set(range(len(events))), {"purchase", *map(str.lower, goal_types)}
-    by_item: dict[str, list[int]] = defaultdict(list)
-    by_order: dict[str | None, list[int]] = defaultdict(list)
-    refunded: dict[str | None, float] = defaultdict(float)
-    for n in sorted(kept, key=lambda n: (events[n].timestamp, _is_refund(events[n]))):
-        event = events[n]
-        if _is_refund(event):
-            lines = by_order[event.order_id] if event.order_id else []
-            if event.item_id:
-                bought = [m for m in lines if events[m].item_id == event.item_id] or by_item[event.item_id]
-                kept.difference_update([m for m in bought if m in kept][-1:])
-            refunded[event.order_id] += event.value or 0
-            if not event.item_id and sum(events[m].value or 0 for m in lines) + refunded[event.order_id] < ROUNDING:
-                kept.difference_update(lines)
-            kept.remove(n)
-        elif event.type.lower() in purchase_types:
-            by_item[event.item_id].append(n)
-            by_order[event.order_id].append(n)
-    return sorted(kept)
-
-
-def _is_refund(event: HistoryEvent) -> bool:
-    return (event.value or 0) < 0
+def _with_own_item_ids(events: Sequence[HistoryEvent], catalogue: Catalogue) -> list[HistoryEvent]:
+    """Replace each alias in these events by the id of the item that it means."""
+    own_ids = catalogue.meant_by([event.item_id for event in events])
+    return [
+        event if event.item_id == item_id else event._replace(item_id=item_id)
+        for event, item_id in zip(events, own_ids, strict=True)
+    ]

@@ -1,4 +1,4 @@
-"""A recommendation's `items`, which the database keeps as JSON and a frame as a struct."""
+"""A recommendation's column `items`, which is JSON in the database and a struct in a frame."""
 
 import polars as pl
 
@@ -13,9 +13,12 @@ FIELDS: dict[str, pl.DataType] = {
     "from_shortlist": pl.Boolean(),
     "reranked": pl.Boolean(),
 }
-WITH_SCORES = FIELDS | {"score": pl.List(pl.Float64)}  # which are kept, though no reader of the log asks for them
+# The archive keeps the scores too, though no reader of the log asks for them.
+WITH_SCORES = FIELDS | {"score": pl.List(pl.Float64)}
 
 
-def decoded(rows: pl.DataFrame) -> pl.DataFrame:
-    """The database's rows, with any `items` as a struct of FIELDS."""
-    return rows.with_columns(pl.col("items").str.json_decode(pl.Struct(FIELDS))) if "items" in rows.columns else rows
+def with_items_decoded(rows: pl.DataFrame) -> pl.DataFrame:
+    """Return rows from the database with the JSON in `items`, if they have that column, as a struct of FIELDS."""
+    if "items" not in rows.columns:
+        return rows
+    return rows.with_columns(pl.col("items").str.json_decode(pl.Struct(FIELDS)))

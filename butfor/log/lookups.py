@@ -1,4 +1,8 @@
-"""What the service looks up in the log while a caller waits, in one query for a whole batch of people."""
+"""What the service looks up in the log while a caller waits, in one query for a whole batch of people.
+
+Nothing here loads Polars or opens the archive's files. The database keeps enough of archived events for histories, but
+nothing of archived recommendations, so the look-ups of those miss them. docs/archive.md tells users so.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -15,97 +19,134 @@ from butfor.errors import NotFoundError
 from butfor.log.bound import BoundConnection
 from butfor.log.event import HistoryEvent
 from butfor.log.history import FEW_LINKS, HISTORY_DEPTH, HISTORY_LENGTH, LASTING, HistoryTypes
-from butfor.log.people_sql import PEOPLE, SHARES
+from butfor.log.people_sql import EVENTS_WITHIN_LIMITS, PEOPLE, PEOPLE_BEFORE_ANY_ARCHIVE
 from butfor.log.person import Person
 from butfor.log.tables import IMPORTED
 from butfor.log.views import archived_events, events, links, recommendations, spellings
 
 
 class StoredPerson(NamedTuple):
-    """What the database has of a person."""
+    """A person as the database has them, with the events that their history is made of."""
 
     person: Person
-    events: Sequence[str]  # for each of their ids, those that a history is made of, as JSON for `parse_events`
+    events: Sequence[str]  # for each of the person's ids, its events as JSON for `parse_events`
 
 
 def read_people(connection: Connection, asking: Sequence[tuple[str, int]], types: HistoryTypes) -> list[StoredPerson]:
-    """For each id and instant, the person whose id it was then known to be."""
-    asked = {"asking": to_json(asking), "types": to_json(spellings(types.lasting))}
+    """Resolve each pair of an id and an instant to the person whose id it was then, and fetch their latest events.
+
+    The result has a person for each pair, in order. An unknown id gives a person with that id and no events.
+    """
+    lasting_types = to_json(spellings(types.lasting))
+    rows = _read_id_rows(connection, {"asking": to_json(asking), "types": lasting_types})
     people = []
-    for place, theirs in groupby(_rows_of_people(connection, asked), itemgetter(0)):
-        _, ids, asked_at, enrolled, events, _ = zip(*theirs, strict=True)
-        if None in events:
-            unread = [id_ for id_, each in zip(ids, events, strict=True) if each is None]
-            share = min(FEW_LINKS / len(unread), 1)
-            bounds = {"most": HISTORY_LENGTH, "depth": HISTORY_DEPTH, "lasting": LASTING}
-            theirs_alone = {"ids": to_json(unread), "until": asking[place][1], "types": asked["types"]}
-            found = dict(look_up(connection, SHARES, theirs_alone | {n: int(v * share) for n, v in bounds.items()}))
-            events = tuple(each or found[id_] for id_, each in zip(ids, events, strict=True))
-        people.append(_stored(ids, asked_at, enrolled, events))
+    for place, id_rows in groupby(rows, itemgetter(0)):
+        _, ids, asked_at, enrolments_by_id, events_by_id, _ = zip(*id_rows, strict=True)
+        if None in events_by_id:
+            _, until = asking[place]
+            events_by_id = _with_unread_events(connection, ids, events_by_id, until=until, lasting_types=lasting_types)
+        if any(enrolments_by_id):
+            person = Person(ids, asked_at, _earliest_enrolments(ids, enrolments_by_id))
+        else:
+            person = Person(ids, asked_at)
+        people.append(StoredPerson(person, events_by_id))
     return people
 
 
-def _rows_of_people(connection: Connection, asked: Row) -> list[Any]:
-    """A connection asks the quicker question until its answer tells of an archive."""
+def _read_id_rows(connection: Connection, parameters: Row) -> list[Any]:
+    """Return the rows of the statement PEOPLE. A connection uses the quicker one until that tells of an archive."""
     if not connection.info.get("has_archive"):
-        rows = look_up(connection, PEOPLE[False], asked)
-        if not (rows and rows[0][-1]):
+        rows = look_up(connection, PEOPLE_BEFORE_ANY_ARCHIVE, parameters)
+        has_archive = rows and rows[0][-1]
+        if not has_archive:
             return rows
         connection.info["has_archive"] = True
-    return look_up(connection, PEOPLE[True], asked)
+    return look_up(connection, PEOPLE, parameters)
 
 
-def _stored(
-    ids: Sequence[str], asked_at: Sequence[int], enrolled: Sequence[str], events: Sequence[str]
-) -> StoredPerson:
-    if not any(enrolled):
-        return StoredPerson(Person(ids, asked_at), events)
-    enrolments = (
-        (name, (at, id_, arm))
-        for id_, theirs in zip(ids, enrolled, strict=True)
-        for name, at, arm in orjson.loads(theirs or "[]")
-    )
-    return StoredPerson(Person(ids, asked_at, dict(sorted(enrolments, reverse=True))), events)
+def _with_unread_events(
+    connection: Connection, ids: Sequence[str], events_by_id: Sequence[str | None], *, until: int, lasting_types: str
+) -> tuple[str, ...]:
+    """Fill in the events that are None, for a person with many links. Those ids share the limits of FEW_LINKS ids."""
+    events_of = dict(zip(ids, events_by_id, strict=True))
+    unread_ids = [user_id for user_id in ids if events_of[user_id] is None]
+    share = min(FEW_LINKS / len(unread_ids), 1)
+    parameters = {
+        "ids": to_json(unread_ids),
+        "until": until,
+        "types": lasting_types,
+        "length": int(HISTORY_LENGTH * share),
+        "depth": int(HISTORY_DEPTH * share),
+        "lasting": int(LASTING * share),
+    }
+    fetched = dict(look_up(connection, EVENTS_WITHIN_LIMITS, parameters))
+    return tuple(events_of[user_id] or fetched[user_id] for user_id in ids)
+
+
+def _earliest_enrolments(ids: Sequence[str], enrolments_by_id: Sequence[str | None]) -> dict[str, tuple[int, str, str]]:
+    """Return `Person.enrolments`, given each of the person's ids and that id's enrolments as JSON."""
+    enrolments = []
+    for user_id, enrolments_json in zip(ids, enrolments_by_id, strict=True):
+        for experiment, enrolled_at, arm in orjson.loads(enrolments_json or "[]"):
+            enrolments.append((experiment, (enrolled_at, user_id, arm)))
+    return dict(sorted(enrolments, reverse=True))  # an experiment's earliest comes last, and so is the one that stays
 
 
 def parse_events(events_json: str | bytes) -> Iterator[HistoryEvent]:
-    """From a JSON array that has each event as an array."""
+    """Parse a JSON array that has each event as an array of its fields, as `StoredPerson.events` holds them."""
     return map(HistoryEvent._make, orjson.loads(events_json))
 
 
 def read_imports_revision(connection: Connection, since: int = 0) -> int:
-    """The revision at which a log was last imported or taken back, or `since` if that is later."""
-    of_logs = changesets.c.kind.in_([*IMPORTED, "links", UNDONE]) & (changesets.c.revision > since)
-    return int(connection.scalar(select(func.max(changesets.c.revision)).where(of_logs)) or since)
+    """Return the revision at which impressions, events or links were last imported or taken back.
+
+    If that was no later than the revision `since`, or has never happened, `since` is returned.
+    """
+    is_later_import = changesets.c.kind.in_([*IMPORTED, "links", UNDONE]) & (changesets.c.revision > since)
+    return int(connection.scalar(select(func.max(changesets.c.revision)).where(is_later_import)) or since)
 
 
 def read_recommendation(log: BoundConnection, recommendation_id: str) -> Row:
-    """One recommendation's row."""
+    """Return the logged row of one recommendation. Raises NotFoundError if there is none, or if it is archived."""
     query = select(recommendations).where(recommendations.c.recommendation_id == recommendation_id)
-    if (row := log.execute(query).mappings().first()) is None:
+    row = log.execute_without_archive(query).mappings().first()
+    if row is None:
         raise NotFoundError(f"there is no recommendation {recommendation_id}, unless it is archived")
     return dict(row)
 
 
 def read_campaign(log: BoundConnection, campaign: str, user_ids: Sequence[str]) -> dict[str, Row]:
-    """The row that each of these ids has in a campaign, for those that have one."""
-    theirs = among(log.connection, recommendations.c.user_id, user_ids)
-    rows = log.execute(select(recommendations).where(theirs, recommendations.c.campaign == campaign)).mappings()
-    return {row["user_id"]: dict(row) for row in rows}
+    """Return, by user id, the recommendation that a campaign has logged for each of these ids that has one.
+
+    Archived recommendations are not found.
+    """
+    is_wanted = among(log.connection, recommendations.c.user_id, user_ids)
+    query = select(recommendations).where(is_wanted, recommendations.c.campaign == campaign)
+    return {row["user_id"]: dict(row) for row in log.execute_without_archive(query).mappings()}
 
 
 def read_activity(log: BoundConnection, ids: Sequence[str], most: int) -> tuple[list[Row], list[Row]]:
-    """The links of the person who has these ids, oldest first; and their latest events of any kind, newest first."""
-    of_links = select(*links.c["anonymous_id", "user_id", "timestamp"]).where(links.c.anonymous_id.in_(ids))
-    linked, done = list[Row](map(dict, log.execute(of_links.order_by(links.c.timestamp)).mappings())), list[Row]()
+    """Return the links of the person who has these ids, oldest first, and their `most` latest events, newest first.
+
+    Events of every type count. Archived ones do too, as far as the database keeps them: they name no recommendation,
+    and a plain `rendered` is missing.
+    """
+    own_links = select(*links.c["anonymous_id", "user_id", "timestamp"]).where(links.c.anonymous_id.in_(ids))
+    link_rows: list[Row] = list(
+        map(dict, log.execute_without_archive(own_links.order_by(links.c.timestamp)).mappings())
+    )
+
+    event_rows: list[Row] = []
     for view in events, archived_events:
-        named = view.c.get("recommendation_id", null()).label("recommendation_id")
-        latest = select(*view.c["event_id", "timestamp", "user_id", "type", "item_id", "value", "order_id"], named)
-        latest = latest.where(view.c.user_id.in_(ids)).order_by(view.c.sent_time.desc()).limit(most)
-        done += map(dict, log.execute(latest).mappings())
-    return linked, sorted(done, key=itemgetter("timestamp"), reverse=True)[:most]
+        columns = view.c["event_id", "timestamp", "user_id", "type", "item_id", "value", "order_id"]
+        recommendation_id = view.c.get("recommendation_id", null()).label("recommendation_id")
+        own_events = select(*columns, recommendation_id).where(view.c.user_id.in_(ids))
+        latest = own_events.order_by(view.c.sent_time.desc()).limit(most)
+        event_rows += map(dict, log.execute_without_archive(latest).mappings())
+    return link_rows, sorted(event_rows, key=itemgetter("timestamp"), reverse=True)[:most]
 
 
 def has_been_served(log: BoundConnection, user_id: str) -> bool:
-    """Whether this id has a recommendation."""
-    return bool(log.execute(select(select(1).where(recommendations.c.user_id == user_id).exists())).scalar())
+    """Return whether the database holds a recommendation for this id. Archived ones are not found."""
+    own_lists = select(1).where(recommendations.c.user_id == user_id)
+    return bool(log.execute_without_archive(select(own_lists.exists())).scalar())

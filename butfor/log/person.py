@@ -1,4 +1,4 @@
-"""A person: the ids that links have joined, and the arms that they have been given."""
+"""A person: the ids that links have joined, and the arms that those ids have been given."""
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
@@ -6,31 +6,44 @@ from typing import NamedTuple
 
 from butfor.times import FOREVER
 
-MAX_LINKS = 100  # to one person
+MAX_LINKS = 100  # the most ids that can be linked to one person
 
 
 class Person(NamedTuple):
-    """Someone, by any of their ids."""
+    """One person, with all their ids and their earliest enrolment in each experiment."""
 
-    ids: Sequence[str]  # their own first, which names them in training; then those linked to it, oldest link first
-    asked_at: Sequence[int] = (0,)  # for each of the linked ones, when it last asked for a list as a guest; else 0
-    enrolments: Mapping[str, tuple[int, str, str]] = MappingProxyType({})  # by experiment: when, by which id, the arm
+    # Their own id first, which names them in training; then the ids that are linked to it, oldest link first.
+    ids: Sequence[str]
+    # For each of those ids: when it last asked for a list as a guest, before it was linked; or 0.
+    asked_at: Sequence[int] = (0,)
+    # By the experiment's name: when they enrolled, by which id, and in which arm.
+    enrolments: Mapping[str, tuple[int, str, str]] = MappingProxyType({})
 
     def earliest_id(self, since: int) -> str:
-        """The first that has asked as a guest since this instant, or else their own.
+        """Return the person's first linked id that asked for a list as a guest after `since`, or else their own id.
 
-        An experiment hashes this one. If an id from before it decided, customers who had just browsed outside its
-        traffic would enrol as they log in at the cart, and drown the lift in purchases that no arm had a part in.
+        An experiment that started at `since` hashes this id. If an id from before the experiment decided, customers who
+        had just browsed outside its traffic would enrol as they log in at the cart, and drown the lift in purchases
+        that no arm had a part in.
         """
-        if len(self.ids) == 1:
-            return self.ids[0]
-        return next((id_ for id_, at in zip(self.ids, self.asked_at, strict=True) if at > since), self.ids[0])
+        if len(self.ids) > 1:
+            for user_id, asked_at in zip(self.ids, self.asked_at, strict=True):
+                if asked_at > since:
+                    return user_id
+        return self.ids[0]
 
     def joined_by(self, guest: "Person", *, has_asked: bool) -> "Person":
-        """As a link would leave them, for when it cannot be stored and read back. `has_asked` is of the guest."""
+        """Return this person as a link from the guest would leave them, for when no link can be stored and read back.
+
+        `has_asked` says whether the guest has asked for a list. If the link would not hold, the person is unchanged.
+        """
         if len(guest.ids) > 1 or len(self.ids) > MAX_LINKS or guest.ids[0] in self.ids:
             return self
         earliest = dict(self.enrolments)
-        for name, theirs in guest.enrolments.items():
-            earliest[name] = min(theirs, earliest.get(name, theirs))
-        return Person([*self.ids, *guest.ids], [*self.asked_at, FOREVER if has_asked else 0], earliest)
+        for experiment, enrolment in guest.enrolments.items():
+            earliest[experiment] = min(enrolment, earliest.get(experiment, enrolment))
+        return Person(
+            ids=[*self.ids, *guest.ids],
+            asked_at=[*self.asked_at, FOREVER if has_asked else 0],
+            enrolments=earliest,
+        )

@@ -9,84 +9,103 @@ from sqlalchemy import ColumnElement, func, select
 
 from butfor.catalogue.aliases import alias_history
 from butfor.database.changesets import HIDDEN
-from butfor.database.frames import Frames, Rows, is_in_sorted
+from butfor.database.frames import Frames, Rows, is_in_sorted, read_frames, schema_of
 from butfor.database.schema import changesets
-from butfor.log.duplicates import COLUMNS, are_duplicates, contested, fingerprints
-from butfor.log.sources import Sources
+from butfor.log.duplicates.candidates import read_candidates
+from butfor.log.duplicates.in_frames import DUPLICATE_COLUMNS, are_duplicates, fingerprints_of
+from butfor.log.scan import Scan
+from butfor.log.sources import LogSources
 from butfor.log.views import events, links
 
 
-class Resolver(Sources):
-    """Resolves the links, aliases and duplicates in frames. `LogReader` adds the questions."""
+class Resolver(LogSources):
+    """The part of the log reader that resolves the links, aliases and duplicates in frames of the log's rows."""
 
     @cached_property
     def linked(self) -> pl.DataFrame:
-        """Each `anonymous_id` that is linked, its `person_id`, from when that counts as known, and when it arrived."""
-        return pl.concat(self.in_bulk(select(*links.c["anonymous_id", "person_id", "known_at", "received_at"])))
-
-    def as_people(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """With `user_id` naming the person, `sent_id` in its place, and `linked_at`, which is 0 for their own id."""
-        sent = rows.with_columns(sent_id="user_id")
-        if self.linked.is_empty():
-            return sent.with_columns(linked_at=pl.lit(0, pl.Int64))
-        known = self.linked.filter(pl.col("anonymous_id").is_in(rows["user_id"].implode())).select(
-            "person_id", sent_id="anonymous_id", linked_at="known_at"
-        )
-        joined = sent.join(known, on="sent_id", how="left", maintain_order="left")
-        resolved = joined.with_columns(pl.col("linked_at").fill_null(0), user_id=pl.coalesce("person_id", "sent_id"))
-        return resolved.drop("person_id")
+        """The links that hold, as `anonymous_id`, `person_id`, `known_at` (from when it counts) and `received_at`."""
+        query = select(*links.c["anonymous_id", "person_id", "known_at", "received_at"])
+        return pl.concat(self.scan(query).in_bulk())
 
     @cached_property
     def aliases(self) -> pl.DataFrame:
-        """Each `alias_id` and the `item_id` that it means today, whatever the reader's instant."""
-        return pl.concat(self.in_database(alias_history())).unique("alias_id", keep="last").drop_nulls()
+        """Each `alias_id` with the `item_id` that it means today, whatever the reader's instant."""
+        changes = pl.concat(read_frames(self.connection, alias_history()))
+        return changes.unique("alias_id", keep="last").drop_nulls()
+
+    def as_people(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Return the rows with each `user_id` replaced by the own id of the person whom it is linked to.
+
+        Two columns are added: `sent_id` is the id as it was, and `linked_at` is the instant from which its link counts,
+        or 0 for a person's own id.
+        """
+        rows = rows.with_columns(sent_id="user_id")
+        if self.linked.is_empty():
+            return rows.with_columns(linked_at=pl.lit(0, pl.Int64))
+        needed_links = self.linked.filter(pl.col("anonymous_id").is_in(rows["user_id"].implode()))
+        people = needed_links.select("person_id", sent_id="anonymous_id", linked_at="known_at")
+        return (
+            rows.join(people, on="sent_id", how="left", maintain_order="left")
+            .with_columns(pl.col("linked_at").fill_null(0), user_id=pl.coalesce("person_id", "sent_id"))
+            .drop("person_id")
+        )
 
     def as_items(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """With any `item_id` naming the item itself."""
+        """Return the rows with each alias in `item_id`, if they have that column, replaced by its item's own id."""
         if self.aliases.is_empty() or "item_id" not in rows.columns:
             return rows
-        met = self.aliases.filter(pl.col("alias_id").is_in(rows["item_id"].implode()))
-        return rows.with_columns(pl.col("item_id").replace(met["alias_id"], met["item_id"]))
+        needed_aliases = self.aliases.filter(pl.col("alias_id").is_in(rows["item_id"].implode()))
+        return rows.with_columns(pl.col("item_id").replace(needed_aliases["alias_id"], needed_aliases["item_id"]))
 
     def resolved(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Both `as_people` and `as_items`."""
+        """Return the rows with `user_id` naming the person and `item_id` the item: see `as_people` and `as_items`."""
         return self.as_items(self.as_people(rows))
 
-    def resolved_in_bulk(self, query: Rows) -> Frames:
-        """`in_bulk`, with `resolved`."""
-        _ = self.linked, self.aliases  # first, as the connection will be busy
-        return map(self.resolved, self.in_bulk(query))
+    def resolved_in_bulk(self, scan: Scan) -> Frames:
+        """Yield a scan's rows as `Scan.in_bulk` does, with their people and items resolved."""
+        _ = self.linked, self.aliases  # these are read first, because the connection will be busy
+        return map(self.resolved, scan.in_bulk())
 
     def ids_of(self, people: pl.Series) -> pl.Series:
-        """All the ids of these people."""
-        own = people.unique()
-        return own.append(self.linked.filter(pl.col("person_id").is_in(own.implode()))["anonymous_id"])
+        """Return every id of the people who have these own ids: the own ids, and then all that are linked to them."""
+        own_ids = people.unique()
+        linked_ids = self.linked.filter(pl.col("person_id").is_in(own_ids.implode()))["anonymous_id"]
+        return own_ids.append(linked_ids)
 
     @cached_property
     def has_several_origins(self) -> bool:
-        """If not, no event is a duplicate."""
-        imports = self.execute(select(func.count()).where(changesets.c.kind == "events", ~HIDDEN)).scalar_one()
-
-        def has(where: ColumnElement[bool]) -> bool:
-            return self.has_any(select(events.c.origin).where(where))
-
-        return (
-            imports > 1 or has(events.c.by_webhook.is_not(None)) or (imports == 1 and has(events.c.batch_id.is_(None)))
-        )
+        """Whether the log's events may have come from more than one origin. If not, no event is a duplicate."""
+        count_imports = select(func.count()).where(changesets.c.kind == "events", ~HIDDEN)
+        imports = self.connection.execute(count_imports).scalar_one()
+        if imports > 1:
+            return True
+        origins = select(events.c.origin)
+        if self.scan(origins.where(events.c.by_webhook.is_not(None))).exists():
+            return True
+        return imports == 1 and self.scan(origins.where(events.c.batch_id.is_(None))).exists()
 
     def duplicates(self, *where: ColumnElement[bool], columns: Sequence[str] = ()) -> pl.DataFrame:
-        """Among these events, those that repeat another: a hash of each one's id as `key`, and some of its columns."""
-        prints, rows = [], []
-        none = self.in_database(select(*events.c[COLUMNS]).limit(0))
-        for chunk in map(self.resolved, chain(none, contested(self, *where) if self.has_several_origins else ())):
-            prints.append(fingerprints(chunk))
-            rows.append(chunk.select(*columns, key=pl.col("event_id").hash()))
-        return pl.concat(rows).filter(are_duplicates(pl.concat(prints)))
+        """Return the events that repeat another origin's, looking only at events that pass `where`.
 
-    def without_duplicates(self, read: Callable[[Rows], Frames], query: Rows, *where: ColumnElement[bool]) -> Frames:
-        """The rows that are `read` for a query on the events, less those that repeat one that passes `where`."""
-        keys = self.duplicates(*where)["key"].sort()
-        if keys.is_empty():
-            return read(query)
-        frames = read(query.add_columns(events.c.event_id.label("key")))
-        return (frame.filter(~is_in_sorted(pl.col("key").hash(), keys)).drop("key") for frame in frames)
+        The frame has these `columns`, which are among DUPLICATE_COLUMNS, and a hash of each event's id as `key`.
+        """
+        no_events = schema_of(select(*events.c[DUPLICATE_COLUMNS])).to_frame()
+        candidates = read_candidates(self, *where) if self.has_several_origins else ()
+        fingerprints = []
+        rows = []
+        for chunk in map(self.resolved, chain([no_events], candidates)):
+            fingerprints.append(fingerprints_of(chunk))
+            rows.append(chunk.select(*columns, key=pl.col("event_id").hash()))
+        return pl.concat(rows).filter(are_duplicates(pl.concat(fingerprints)))
+
+    def without_duplicates(self, query: Rows, read: Callable[[Scan], Frames], *where: ColumnElement[bool]) -> Frames:
+        """Yield the rows of a query on the events, less the duplicates among the events that pass `where`.
+
+        `read` takes the query's scan, and says how its rows are to be read.
+        """
+        duplicate_keys = self.duplicates(*where)["key"].sort()
+        if duplicate_keys.is_empty():
+            return read(self.scan(query))
+        frames = read(self.scan(query.add_columns(events.c.event_id.label("key"))))
+        is_duplicate = is_in_sorted(pl.col("key").hash(), duplicate_keys)
+        return (frame.filter(~is_duplicate).drop("key") for frame in frames)

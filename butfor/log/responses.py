@@ -1,7 +1,7 @@
 """What people did about logged lists: the events that could reward them, and whether they reached the screen.
 
-The lists come in chunks, in order of time. The database is asked about each chunk, by its indexes. The archive has
-none, so it is read once, alongside.
+The lists come in chunks, in order of time. The database is asked about each chunk, by its indexes. The archive has no
+index, so it is read once, alongside the lists. That is why this module reads the two sources apart.
 """
 
 from collections.abc import Iterator
@@ -10,10 +10,10 @@ from functools import cached_property
 import polars as pl
 from sqlalchemy import ColumnElement, select
 
-from butfor.database.frames import is_in_sorted, schema_of
+from butfor.database.frames import Rows, is_in_sorted, schema_of
 from butfor.database.rows import among
-from butfor.log.duplicates import COLUMNS, are_duplicates, fingerprints
-from butfor.log.history import CLOCK_SLACK
+from butfor.log.duplicates.in_frames import DUPLICATE_COLUMNS, are_duplicates, fingerprints_of
+from butfor.log.history import CLOCK_SLACK, RENDERED
 from butfor.log.merging import Piece
 from butfor.log.resolver import Resolver
 from butfor.log.views import dated, events, of_types, typed_as
@@ -21,91 +21,108 @@ from butfor.settings import RewardRule
 from butfor.times import FOREVER, NEVER
 
 _COLUMNS = "recommendation_id", "user_id", "item_id", "timestamp", "received_at", "order_id", "event_id"
-_NAMED, _TIME = pl.col("recommendation_id"), pl.col("timestamp")
+_LIST_ID = pl.col("recommendation_id")
+_TIME = pl.col("timestamp")
 
 
 class Responses:
-    """For one pass over the lists. An event that names a list arrives after it, however a browser's clock dates it."""
+    """The events that answer logged lists, for one pass over those lists in order of time.
 
-    def __init__(self, log: Resolver, rule: RewardRule, first: int) -> None:
-        """`first` is the time of the first list."""
-        self._log, self._rule = log, rule
-        self._rewarding = select(*events.c[_COLUMNS]).where(of_types(rule.events))
-        self._naming_any = events.c.recommendation_id.is_not(None) & (events.c.received_at >= first - CLOCK_SLACK)
-        self._held = schema_of(self._rewarding).to_frame()  # of the archive's events, those that may yet matter
-        self._unread, self._read_until = self._from_archive(first), NEVER
-        self._archive_ends = log.archive.latest()
+    It relies on this: an event that names a list arrives after the list, however a browser's clock dates the event.
+    """
 
-    def rendered(self, lists: pl.DataFrame) -> pl.Expr:
-        """Whether each counts as having reached the screen."""
+    def __init__(self, log: Resolver, rule: RewardRule, first_list_at: int) -> None:
+        self._log = log
+        self._rule = rule
+        self._reward_events = select(*events.c[_COLUMNS]).where(of_types(rule.events))
+        arrived_in_time = events.c.received_at >= first_list_at - CLOCK_SLACK
+        self._may_name_a_list = events.c.recommendation_id.is_not(None) & arrived_in_time
+
+        self._archive_ends_at = log.archive.latest_event_time()
+        may_reward = self._reward_events.where(self._may_name_a_list | (events.c.timestamp >= first_list_at))
+        self._unread_pieces: Iterator[Piece] = log.archive.pieces(may_reward, order=["earliest"])
+        self._read_until = NEVER  # no unread piece has an event that was dated or received before this
+        self._held = schema_of(self._reward_events).to_frame()  # the archive's events that were read and may yet matter
+
+    def is_rendered(self, lists: pl.DataFrame) -> pl.Expr:
+        """Return an expression for whether each of these lists counts as having reached the screen.
+
+        Every list does, unless the reward rule requires a `rendered` event.
+        """
         if not self._rule.require_rendered:
             return pl.lit(True)
-        query = select(events.c.recommendation_id).where(typed_as(["rendered"]), self._naming(lists))
-        recent = pl.concat(self._log.in_database(query)).to_series()
-        return _NAMED.is_in(recent.implode()) | is_in_sorted(_NAMED.hash(), self._archived_renders)
+        query = select(events.c.recommendation_id).where(typed_as([RENDERED]), self._names_one_of(lists))
+        in_database = self._from_database(query).to_series()
+        return _LIST_ID.is_in(in_database.implode()) | is_in_sorted(_LIST_ID.hash(), self._rendered_in_archive)
 
-    def near(self, lists: pl.DataFrame) -> pl.DataFrame:
-        """The events that could reward one of these lists, resolved and without duplicates."""
-        first, closes = lists.select(_TIME.min(), closes=(_TIME + pl.col("window")).max()).fill_null(0).row(0)
-        ids, parts = self._log.ids_of(lists["user_id"]), [self._archived(first, closes)]
-        if lists.height and closes <= self._archive_ends:
-            parts.append(self._late)
+    def events_near(self, lists: pl.DataFrame) -> pl.DataFrame:
+        """Return the events that could reward one of these lists, resolved and without duplicates.
+
+        Each list has its attribution `window`. No list may be older than those of an earlier call.
+        """
+        period = lists.select(_TIME.min(), closes=(_TIME + pl.col("window")).max())
+        opens, closes = period.fill_null(0).row(0)
+        user_ids = self._log.ids_of(lists["user_id"])
+
+        parts = [self._from_archive(opens, closes)]
+        if lists.height and closes <= self._archive_ends_at:
+            parts.append(self._late_events)
         else:
-            theirs = among(self._log.connection, events.c.user_id, ids.to_list())
-            for where in self._naming(lists), events.c.recommendation_id.is_(None) & theirs & dated(first, closes):
-                parts += self._log.in_database(self._rewarding.where(where))
-        unnamed = _NAMED.is_null() & pl.col("user_id").is_in(ids.implode()) & (first <= _TIME)
-        near = (
-            pl.concat(parts)
-            .filter(closes >= _TIME)
-            .filter(_NAMED.is_in(lists["recommendation_id"].implode()) | unnamed)
-        )
-        return self._log.resolved(self._less_repeated_lines(near))
+            by_their_people = among(self._log.connection, events.c.user_id, user_ids.to_list())
+            names_none = events.c.recommendation_id.is_(None) & by_their_people & dated(opens, closes)
+            parts.append(self._from_database(self._reward_events.where(self._names_one_of(lists))))
+            parts.append(self._from_database(self._reward_events.where(names_none)))
 
-    def _naming(self, lists: pl.DataFrame) -> ColumnElement[bool]:
+        names_a_list = _LIST_ID.is_in(lists["recommendation_id"].implode())
+        follows_a_list = _LIST_ID.is_null() & pl.col("user_id").is_in(user_ids.implode()) & (opens <= _TIME)
+        near = pl.concat(parts).filter(closes >= _TIME).filter(names_a_list | follows_a_list)
+        return self._log.resolved(self._without_repeated_lines(near))
+
+    def _names_one_of(self, lists: pl.DataFrame) -> ColumnElement[bool]:
         return among(self._log.connection, events.c.recommendation_id, lists["recommendation_id"].to_list())
 
-    def _from_archive(self, first: int) -> Iterator[Piece]:
-        query = self._rewarding.where(self._naming_any | (events.c.timestamp >= first))
-        return self._log.archive.pieces(query, order=["earliest"])
+    def _from_database(self, query: Rows) -> pl.DataFrame:
+        return pl.concat(self._log.scan(query).chunks_without_archive())
 
-    def _archived(self, first: int, closes: int) -> pl.DataFrame:
-        parts = [
-            self._held.filter(
-                (first <= _TIME) | (_NAMED.is_not_null() & (pl.col("received_at") >= first - CLOCK_SLACK))
-            )
-        ]
+    def _from_archive(self, opens: int, closes: int) -> pl.DataFrame:
+        """Return at least the archive's reward events for lists of this period, and forget those that are too old."""
+        may_name_a_list = _LIST_ID.is_not_null() & (pl.col("received_at") >= opens - CLOCK_SLACK)
+        parts = [self._held.filter((opens <= _TIME) | may_name_a_list)]
         while self._read_until <= closes:
-            (self._read_until,), rows = next(self._unread, ((FOREVER,), self._held.clear()))
-            parts.append(rows)
+            piece = next(self._unread_pieces, None)
+            if piece is None:
+                self._read_until = FOREVER
+            else:
+                self._read_until = piece.bound[0]
+                parts.append(piece.rows)
         self._held = pl.concat(parts)
         return self._held
 
     @cached_property
-    def _late(self) -> pl.DataFrame:
-        """The few of the archive's days that the database has."""
-        return pl.concat(self._log.in_database(self._rewarding.where(events.c.timestamp <= self._archive_ends)))
+    def _late_events(self) -> pl.DataFrame:
+        """The few reward events that are still in the database, although they are dated within the archive's days."""
+        return self._from_database(self._reward_events.where(events.c.timestamp <= self._archive_ends_at))
 
     @cached_property
-    def _archived_renders(self) -> pl.Series:
-        """Hashes of the lists' ids, in order."""
-        frames = self._log.archive.rows(
-            select(events.c.recommendation_id).where(typed_as(["rendered"]), self._naming_any)
-        )
-        return pl.concat([pl.Series(dtype=pl.UInt64), *(each.to_series().hash() for each in frames)]).sort()
+    def _rendered_in_archive(self) -> pl.Series:
+        """The sorted hashes of the ids of the lists that an archived `rendered` event names."""
+        query = select(events.c.recommendation_id).where(typed_as([RENDERED]), self._may_name_a_list)
+        hashes = [frame.to_series().hash() for frame in self._log.archive.rows(query)]
+        return pl.concat([pl.Series(dtype=pl.UInt64), *hashes]).sort()
 
-    def _less_repeated_lines(self, near: pl.DataFrame) -> pl.DataFrame:
-        """Only an order's line can be repeated with another time, and so reward another list."""
-        if not ((orders := near["order_id"].drop_nulls().unique().to_list()) and self._log.has_several_origins):
+    def _without_repeated_lines(self, near: pl.DataFrame) -> pl.DataFrame:
+        """Drop the duplicates that matter. Only an order's line can repeat at another time, and reward another list."""
+        order_ids = near["order_id"].drop_nulls().unique().to_list()
+        if not (order_ids and self._log.has_several_origins):
             return near
-        if self._archive_ends > NEVER:
+        if self._archive_ends_at > NEVER:
             return near.filter(~pl.col("event_id").hash().is_in(self._all_repeated_lines.implode()))
-        of_orders = among(self._log.connection, events.c.order_id, orders) & events.c.item_id.is_not(None)
-        lines = self._log.as_items(self._log.frame(select(*events.c[COLUMNS]).where(of_orders)))
-        return near.join(lines.filter(are_duplicates(fingerprints(lines))), on="event_id", how="anti")
+        is_line = among(self._log.connection, events.c.order_id, order_ids) & events.c.item_id.is_not(None)
+        lines = self._log.as_items(self._log.scan(select(*events.c[DUPLICATE_COLUMNS]).where(is_line)).collect())
+        return near.join(lines.filter(are_duplicates(fingerprints_of(lines))), on="event_id", how="anti")
 
     @cached_property
     def _all_repeated_lines(self) -> pl.Series:
-        """An order's lines may be in any of the files."""
-        lines = events.c.order_id.is_not(None), events.c.item_id.is_not(None), of_types(self._rule.events)
-        return self._log.duplicates(*lines)["key"]
+        """The hashes of the ids of all repeated lines. They are found once, as an order may be in any of the files."""
+        is_line = events.c.order_id.is_not(None) & events.c.item_id.is_not(None)
+        return self._log.duplicates(is_line, of_types(self._rule.events))["key"]

@@ -1,4 +1,8 @@
-"""What `exclude_seen` and `only_seen` look up, with a bound on the work for any one person."""
+"""What the rules `exclude_seen` and `only_seen` look up, with a limit on the work for any one person.
+
+A batch of people first gets a shallow look at each of their ids. Only the few ids that have more events than that are
+then read again, more deeply.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -11,82 +15,120 @@ from sqlalchemy import Connection
 from butfor.database.rows import look_up, to_json
 from butfor.log.event import is_of
 from butfor.log.history import FEW_LINKS
-from butfor.log.views import PUBLISHED, newest_events, spellings
+from butfor.log.history_sql import IS_PUBLISHED, newest_events_sql
+from butfor.log.views import spellings
 
-SHALLOW, DEEP = 500, 10_000  # of an id's latest events: for all of a batch at once, and for one who has more
-MOST_SEEN = 2000  # items, as each is logged with the request
+SHALLOW = 500  # how many of an id's latest events are looked through for all of a batch at once
+DEEP = 10_000  # and how many for an id that has more
+MOST_SEEN = 2000  # the most items that count as seen, since each is logged with the request
+
+_FEW_IDS = FEW_LINKS + 1  # with the person's own
 
 
-def _statement(dialect: str, members: str, depth: str, pairs: str) -> str:
-    """A row for each id: the id, its pairs, and whether it has more events."""
-    latest, one_more = (newest_events(dialect, "asking.value", most) for most in (depth, f"{depth} + 1"))
-    wanted = f"item_id IS NOT NULL AND lower(type) IN (SELECT value FROM {members.format('types')}) AND {PUBLISHED}"
+def _trails_statement(dialect: str, *, members: str, depth: str, pairs_as_json: str) -> str:
+    """Return the statement that gives a row for each id: the id, its pairs, and whether it has more events.
+
+    The keyword arguments are the dialect's SQL: for the members of a JSON array parameter whose name goes in `{}`, for
+    the parameter `depth`, and for the aggregate of the (type, item) pairs.
+    """
+    latest = newest_events_sql(dialect, "asking.value", depth)
+    one_more = newest_events_sql(dialect, "asking.value", f"{depth} + 1")
+    has_type = f"lower(type) IN (SELECT value FROM {members.format('types')})"
+    is_wanted = f"item_id IS NOT NULL AND {has_type} AND {IS_PUBLISHED}"
     return f"""
-        SELECT value, (SELECT {pairs} FROM ({latest}) latest WHERE {wanted}),
+        SELECT value, (SELECT {pairs_as_json} FROM ({latest}) latest WHERE {is_wanted}),
                (SELECT 1 FROM ({one_more}) latest LIMIT 1 OFFSET {depth})
         FROM {members.format("ids")} asking"""
 
 
 _TRAILS = {
-    "sqlite": _statement("sqlite", "json_each(:{})", ":depth", "json_group_array(json_array(type, item_id))"),
-    "postgresql": _statement(
+    "sqlite": _trails_statement(
+        "sqlite",
+        members="json_each(:{})",
+        depth=":depth",
+        pairs_as_json="json_group_array(json_array(type, item_id))",
+    ),
+    "postgresql": _trails_statement(
         "postgresql",
-        "json_array_elements_text(%({})s::json)",
-        "%(depth)s::integer",
-        "json_agg(json_build_array(type, item_id))::text",
+        members="json_array_elements_text(%({})s::json)",
+        depth="%(depth)s::integer",
+        pairs_as_json="json_agg(json_build_array(type, item_id))::text",
     ),
 }
 
 
 class SeenTrail(NamedTuple):
-    """The (type, item) pairs of one id's events, newest first; and whether it has no events beyond those looked at."""
+    """The items that one id has had events on, as far as its events were looked through."""
 
-    pairs: Sequence[tuple[str, str]]
-    is_whole: bool
+    pairs: Sequence[tuple[str, str]]  # each distinct (event type, item id), newest first
+    is_whole: bool  # the id has no events beyond those that were looked through
 
 
 class SeenItems(NamedTuple):
-    """A person's items, and whether those are all."""
+    """The ids of the items that a person has seen, and whether those are known to be all of them."""
 
     items: Sequence[str] = ()
     is_whole: bool = True
 
 
+_UNREAD_TRAIL = SeenTrail((), is_whole=False)
+
+
 def read_trails(
     connection: Connection, ids: Collection[str], types: Collection[str], depth: int
 ) -> dict[str, SeenTrail]:
-    """For each id, the events of these types among its `depth` latest, imported ones too."""
-    asked = {"ids": to_json(list(ids)), "types": to_json(spellings(types)), "depth": depth}
-    rows = look_up(connection, _TRAILS, asked)
-    return {
-        id_: SeenTrail(list(dict.fromkeys(map(tuple, orjson.loads(pairs or "[]")))), not has_more)
-        for id_, pairs, has_more in rows
-    }
+    """Return, for each user id, the items of its events of these types among its `depth` latest events of any type.
+
+    Imported and archived events count too.
+    """
+    parameters = {"ids": to_json(list(ids)), "types": to_json(spellings(types)), "depth": depth}
+    trails = {}
+    for user_id, pairs_json, has_more in look_up(connection, _TRAILS, parameters):
+        pairs = map(tuple, orjson.loads(pairs_json or "[]"))
+        trails[user_id] = SeenTrail(list(dict.fromkeys(pairs)), is_whole=not has_more)
+    return trails
 
 
 def glance(connection: Connection, people: Collection[Sequence[str]], types: Collection[str]) -> dict[str, SeenTrail]:
-    """A shallow look at all the ids of these people, and a shallower one where a person has many."""
-    by_depth = defaultdict[int, set[str]](set)
+    """Read a shallow trail of events of these types for every id of these people, each given as a list of their ids.
+
+    The depth is SHALLOW, and less for the ids of a person who has many.
+    """
+    ids_by_depth = defaultdict[int, set[str]](set)
     for ids in people:
-        halvings = ((len(ids) - 1) // (FEW_LINKS + 1)).bit_length()  # so that a batch takes few queries
-        by_depth[SHALLOW >> halvings].update(ids)
-    return dict(chain.from_iterable(read_trails(connection, ids, types, n).items() for n, ids in by_depth.items()))
+        halvings = ((len(ids) - 1) // _FEW_IDS).bit_length()  # few distinct depths, so that a batch takes few queries
+        ids_by_depth[SHALLOW >> halvings].update(ids)
+    trails: dict[str, SeenTrail] = {}
+    for depth, ids_at_depth in ids_by_depth.items():
+        trails |= read_trails(connection, ids_at_depth, types, depth=depth)
+    return trails
 
 
 def to_deepen(people: Iterable[Sequence[str]], trails: Mapping[str, SeenTrail]) -> list[str]:
-    """The ids that have more than a glance took in: of each person, their own and their latest few."""
-    busy = ([id_ for id_ in (ids[0], *ids[:0:-1]) if not trails[id_].is_whole] for ids in people)
-    return list(dict.fromkeys(id_ for theirs in busy for id_ in theirs[: FEW_LINKS + 1]))
+    """Return the ids whose shallow trails are not whole, and that are worth reading again more deeply.
+
+    Each person is a list of their ids. Only a few are taken of each: their own id first, and then their latest links.
+    """
+    chosen = []
+    for ids in people:
+        own_then_latest = ids[0], *reversed(ids[1:])
+        cut_short = [user_id for user_id in own_then_latest if not trails[user_id].is_whole]
+        chosen += cut_short[:_FEW_IDS]
+    return list(dict.fromkeys(chosen))
 
 
 def seen_in(
     trails: Mapping[str, SeenTrail], ids: Iterable[str], types: Collection[str], newer: Iterable[tuple[str, str]] = ()
 ) -> SeenItems:
-    """The latest items on which a person with these ids had an event of these types. `newer` pairs count too."""
-    theirs = [trails.get(id_, SeenTrail((), is_whole=False)) for id_ in ids]
-    pairs = list(chain(newer, *(each.pairs for each in theirs)))
-    wanted = {type_ for type_ in {type_ for type_, _ in pairs} if is_of(type_, types)}
-    items = dict.fromkeys(item_id for type_, item_id in pairs if type_ in wanted)
-    return SeenItems(
-        sorted(islice(items, MOST_SEEN)), len(items) <= MOST_SEEN and all(each.is_whole for each in theirs)
-    )
+    """Return the items on which the person with these ids had an event of these types, according to the ids' trails.
+
+    `newer` holds the (event type, item id) pairs of events that the trails may lack, and these are taken first. At most
+    MOST_SEEN items are returned, sorted by id. They are not whole if there were more, or a trail is missing or short.
+    """
+    own_trails = [trails.get(user_id, _UNREAD_TRAIL) for user_id in ids]
+    pairs = list(chain(newer, *(trail.pairs for trail in own_trails)))
+    types_met = {event_type for event_type, _ in pairs}
+    wanted_types = {event_type for event_type in types_met if is_of(event_type, types)}
+    item_ids = dict.fromkeys(item_id for event_type, item_id in pairs if event_type in wanted_types)
+    is_whole = len(item_ids) <= MOST_SEEN and all(trail.is_whole for trail in own_trails)
+    return SeenItems(sorted(islice(item_ids, MOST_SEEN)), is_whole)

@@ -1,45 +1,64 @@
-"""One process's part of the log, where several read it between them."""
+"""Dividing the log among several processes that read it between them."""
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, and_, false, func, select, true, tuple_
 
-from butfor.log.archive.files import File
+from butfor.log.archive.files import ArchiveFile
 
 
 class Share(NamedTuple):
-    """Some of the archive's files, and a range of the database's rows. All the shares' snapshots must have the same
-    files, and all must ask the same questions in the same order."""
+    """One process's part of the log: a run of the archive's files, and a range of the database's rows.
 
-    number: int = 0
-    of: int = 1
-    from_first: Callable[[Any], Any] = lambda value: value  # takes each share's value, and gives all the first one's
+    The snapshots of all the processes must list the same files, and all must ask the same questions in the same order.
+    """
 
-    def of_files(self, files: Sequence[File]) -> Sequence[File]:
-        """A run of them with about its share of the rows."""
-        total, ends = sum(file.rows for file in files), accumulate(file.rows for file in files)
-        middles = ((file, end - file.rows / 2) for file, end in zip(files, ends, strict=True))
-        return [file for file, middle in middles if middle * self.of // total == self.number]
+    number: int = 0  # of this process, from 0
+    processes: int = 1
+    broadcast: Callable[[Any], Any] = lambda value: value  # every process calls it, and gets the first one's value
+
+    def of_files(self, files: Sequence[ArchiveFile]) -> Sequence[ArchiveFile]:
+        """Return the consecutive files that this process reads, which hold about its share of all their rows."""
+        total_rows = sum(file.rows for file in files)
+        rows_before = 0
+        own_files = []
+        for file in files:
+            middle = rows_before + file.rows / 2
+            if middle * self.processes // total_rows == self.number:
+                own_files.append(file)
+            rows_before += file.rows
+        return own_files
 
     def of_rows(
         self, connection: Connection, key: Sequence[ColumnElement[int]], where: ColumnElement[bool]
     ) -> ColumnElement[bool]:
-        """A range of an indexed key, with about its share of the rows that pass `where`."""
-        starts = self.from_first(None if self.number else self._starts(connection, key, where))
+        """Return a condition that picks about this process's share of the database's rows that pass `where`.
+
+        It is a range of `key`, which must be indexed. Every process must make this call: the first chooses the ranges.
+        """
+        starts = self.broadcast(self._range_starts(connection, key, where) if self.number == 0 else None)
         if not starts:
             return where if self.number == 0 else false()
-        after = tuple_(*key) >= starts[self.number] if self.number else true()
-        return and_(where, after, tuple_(*key) < starts[self.number + 1] if self.number + 1 < self.of else true())
+        is_first = self.number == 0
+        is_last = self.number + 1 == self.processes
+        from_start = true() if is_first else tuple_(*key) >= starts[self.number]
+        before_next = true() if is_last else tuple_(*key) < starts[self.number + 1]
+        return and_(where, from_start, before_next)
 
-    def _starts(
+    def _range_starts(
         self, connection: Connection, key: Sequence[ColumnElement[int]], where: ColumnElement[bool]
     ) -> list[tuple[int, ...]]:
+        """Return the key at which each process's range starts, or nothing if no row passes `where`."""
         keys = select(*key).where(where)
         count = connection.execute(select(func.count()).select_from(keys.subquery())).scalar_one()
-        firsts = (keys.order_by(*key).offset(count * n // self.of).limit(1) for n in range(self.of))
-        return [tuple(connection.execute(each).one()) for each in firsts] if count else []
+        if not count:
+            return []
+        starts = []
+        for number in range(self.processes):
+            first_key = keys.order_by(*key).offset(count * number // self.processes).limit(1)
+            starts.append(tuple(connection.execute(first_key).one()))
+        return starts
 
 
 WHOLE = Share()

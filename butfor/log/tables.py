@@ -1,4 +1,9 @@
-"""The log's tables, as they are written. Reading goes through `views.py`."""
+"""The log's tables as they are written. Reading goes through `views.py`.
+
+Every time is in microseconds since 1970. `batch_id` is the id of the changeset of the import that brought a row.
+"""
+
+from itertools import product
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table, Text, text
 
@@ -6,6 +11,7 @@ from butfor.database.schema import key_column, metadata, required_column
 
 
 def _sparse_index(name: str, column: str, *more: str) -> Index:
+    """Return an index of only the rows in which `column` is not null."""
     present = text(f"{column} IS NOT NULL")
     return Index(name, column, *more, sqlite_where=present, postgresql_where=present)
 
@@ -32,7 +38,7 @@ imported_impressions = Table(
 )
 
 
-# In Postgres it is divided by day: see `partitions.py`.
+# In Postgres this table is partitioned by day: see `partitions.py`.
 recommendations = Table(
     "recommendations",
     metadata,
@@ -52,10 +58,10 @@ recommendations = Table(
     required_column("eligible", Integer),
     required_column("pooled", Boolean),  # the request had `candidates`; read as `within_candidates`
     required_column("catalogue_revision", BigInteger),
-    required_column("items", Text),  # as `butfor.serving.rows` writes them
+    required_column("items", Text),  # JSON with the fields that `items.py` lists
     Column("variant", Text),
     Column("placement_revision", BigInteger),  # if its placement was a stored one
-    Column("attribution_window", BigInteger),  # if that had its own
+    Column("attribution_window", BigInteger),  # if that placement had its own
     Column("campaign", Text),
     Index("recommendations_by_time", "timestamp"),
     Index("recommendations_by_user", "user_id"),
@@ -76,7 +82,8 @@ events = Table(
     Column("order_id", Text),
     Column("batch_id", Integer),  # null for feedback
     Column("anonymous_id", Text),
-    # It names no item, but its file had its order's items too. Those may be stored as another origin's, by their ids.
+    # True for an event that names no item although its file had its order's items too, so that it is no order's total.
+    # Those items' events may be stored as another origin's, if that origin brought the same event ids.
     Column("beside_items", Boolean),
     Column("by_webhook", Boolean),  # true or null
     Index("events_by_time", "timestamp"),
@@ -88,16 +95,22 @@ events = Table(
 )
 
 
-# What the database keeps of an archived event: its id, so that it cannot come again, which a trigger on `events` sees
-# to. The columns after `batch_id` are for histories, look-ups and links, and are null for a plain `rendered`.
+# What the database keeps of an archived event. Its id is kept so that a trigger on `events` can stop it from coming
+# again. The columns after `batch_id` are for histories, look-ups and links, and are null for a plain `rendered`.
 archived_events = Table(
     "archived_events",
     metadata,
     key_column("event_id", Text),
     required_column("timestamp", BigInteger),
     Column("batch_id", Integer),
-    *(Column(name, events.c[name].type) for name in ("received_at", "user_id", "anonymous_id", "type", "item_id")),
-    *(Column(name, events.c[name].type) for name in ("value", "order_id", "by_webhook")),
+    Column("received_at", BigInteger),
+    Column("user_id", Text),
+    Column("anonymous_id", Text),
+    Column("type", Text),
+    Column("item_id", Text),
+    Column("value", Double),
+    Column("order_id", Text),
+    Column("by_webhook", Boolean),
     _sparse_index("archived_events_by_user", "user_id", "timestamp"),
     _sparse_index("archived_events_by_batch", "batch_id"),
 )
@@ -133,15 +146,16 @@ links = Table(
 )
 
 
-# One row, from the first `butfor archive` on.
+# This table has one row from the first `butfor archive` on, and none before.
 archive = Table(
     "archive",
     metadata,
     key_column("id", Integer),
-    required_column("late_rows", BigInteger),  # counts those that come for a partition while it is being copied
+    required_column("late_rows", BigInteger),  # counts the rows that come for a partition while it is being copied
 )
 
-BOUNDED = "timestamp", "received_at", "batch_id", "line"  # the columns whose least and greatest are kept for each file
+# The columns whose least and greatest values are listed for each file, so that a query can pass over most files.
+BOUNDED = "timestamp", "received_at", "batch_id", "line"
 
 archive_files = Table(
     "archive_files",
@@ -152,7 +166,7 @@ archive_files = Table(
     required_column("format", Integer),
     required_column("row_count", BigInteger),
     required_column("published", Boolean),  # it counts from the commit in which its rows leave the database
-    *(Column(f"{end}_{name}", BigInteger) for name in BOUNDED for end in ("least", "greatest")),
+    *(Column(f"{end}_{name}", BigInteger) for name, end in product(BOUNDED, ("least", "greatest"))),
     sqlite_autoincrement=True,
 )
 
@@ -161,5 +175,5 @@ archive_files = Table(
 archive_removals = Table("archive_removals", metadata, key_column("key", Text), key_column("value", Text))
 
 
-ARCHIVED = recommendations, events, imported_impressions  # in the order in which they go
-IMPORTED = {"impressions": imported_impressions, "events": events}  # by the kind of their changesets
+ARCHIVED = recommendations, events, imported_impressions  # the tables that can be archived, in the order of moving
+IMPORTED = {"impressions": imported_impressions, "events": events}  # the tables that imports fill, by changeset kind

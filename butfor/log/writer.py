@@ -2,23 +2,23 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import cache
-from typing import Self
+from typing import NamedTuple, Self
 
-from sqlalchemy import Connection, Table, select
+from sqlalchemy import Connection, Table
 
-from butfor.database.rows import Row, among, driver, insert_from_json, insert_rows, to_json
+from butfor.database.rows import Row, driver, insert_from_json, insert_rows, to_json
 from butfor.log.links import add_links
 from butfor.log.tables import enrolments, events, recommendations
-from butfor.times import SECOND, now
 
 _LAST_ERASURE = "SELECT coalesce(max(erased_at), 0) FROM tombstones"
 
 # Feedback outranks an imported copy of itself, which an undo or a failure may yet take away.
+_CLAIMED_COLUMNS = [column.name for column in events.c if column.name not in ("event_id", "beside_items")]
 _CLAIM_EVENT = (
     "(event_id) DO UPDATE SET "
-    + ", ".join(f'"{name}" = excluded."{name}"' for name in events.columns.keys()[1:] if name != "beside_items")
+    + ", ".join(f'"{name}" = excluded."{name}"' for name in _CLAIMED_COLUMNS)
     + " WHERE events.batch_id IS NOT NULL"
 )
 _KEEP_EARLIEST = (
@@ -30,7 +30,7 @@ _KEEP_EARLIEST = (
 
 @dataclass
 class LogEntries:
-    """Rows for the log. They carry their own keys, so that writing them again changes nothing."""
+    """Rows to write to the log, by table. They carry their own keys, so that writing them again changes nothing."""
 
     recommendations: list[Row] = field(default_factory=list)
     enrolments: list[Row] = field(default_factory=list)
@@ -39,84 +39,95 @@ class LogEntries:
 
     @classmethod
     def joined(cls, parts: Collection[Self], keep: Callable[[list[Row]], list[Row]]) -> Self:
-        """All these rows together; of each table's, those that `keep` returns."""
-        names = (column.name for column in fields(cls))
-        return cls(*(keep([row for part in parts for row in getattr(part, n)]) for n in names))
-
-    def inserts(self) -> Iterator[tuple[Table, list[Row], str]]:
-        """Each table that has any, but for the links: its rows, and what to do on meeting a key again."""
-        if self.recommendations:
-            yield recommendations, self.recommendations, "DO NOTHING"
-        if self.enrolments:
-            yield enrolments, _firsts(self.enrolments, "user_id", "experiment"), _KEEP_EARLIEST
-        if self.events:
-            yield events, _firsts(self.events, "event_id"), _CLAIM_EVENT
+        """Combine several sets of entries into one. `keep` is given each table's rows, and returns those that stay."""
+        rows_by_table = {}
+        for table in fields(cls):
+            rows: list[Row] = []
+            for part in parts:
+                rows += getattr(part, table.name)
+            rows_by_table[table.name] = keep(rows)
+        return cls(**rows_by_table)
 
     def one_by_one(self) -> Iterator["LogEntries"]:
-        """Each row by itself."""
+        """Yield each row as a `LogEntries` of its own."""
         for table in fields(self):
             for row in getattr(self, table.name):
                 yield LogEntries(**{table.name: [row]})
 
     def __len__(self) -> int:
-        """An enrolment does not count, as it only comes with a recommendation."""
+        """Count the rows, but for enrolments, which only come with a recommendation."""
         return len(self.recommendations) + len(self.events) + len(self.links)
 
 
+class _Insert(NamedTuple):
+    """The rows for one table, with the SQL that says what to do on meeting a key again."""
+
+    table: Table
+    rows: list[Row]
+    on_conflict: str
+
+
 def append(connection: Connection, entries: LogEntries) -> None:
-    """Write the rows in the caller's transaction."""
-    if entries.recommendations and connection.dialect.name == "postgresql":
-        entries = replace(entries, recommendations=_not_stored(connection, entries.recommendations))
-    for insert in entries.inserts():
-        insert_rows(connection, *insert)
+    """Write the entries to the log in the caller's transaction."""
+    for insert in _inserts(entries):
+        insert_rows(connection, insert.table, insert.rows, on_conflict=insert.on_conflict)
     add_links(connection, entries.links)
 
 
-def _not_stored(connection: Connection, rows: list[Row]) -> list[Row]:
-    """A key is unique only within a partition, and a spool from before format 0006 can repeat the undivided one's."""
-    if (first := min(row["timestamp"] for row in rows)) > now() - SECOND:
-        return rows
-    named = among(connection, recommendations.c.recommendation_id, [row["recommendation_id"] for row in rows])
-    stored = set(
-        connection.scalars(
-            select(recommendations.c.recommendation_id).where(named, recommendations.c.timestamp >= first)
-        )
-    )
-    return [row for row in rows if row["recommendation_id"] not in stored]
-
-
 def append_unless_overtaken(connection: Connection, entries: LogEntries, made_at: int) -> bool:
-    """Returns False, and writes nothing, if a user has been erased since the rows were made: a write that was
-    held up must not bring them back."""
-    if driver(connection).execute(_LAST_ERASURE).fetchone()[0] >= made_at:
+    """Write the entries to the log, unless anyone has been erased since the instant `made_at`.
+
+    Returns whether it wrote. A write that was held up must not bring an erased person back.
+    """
+    (last_erasure_at,) = driver(connection).execute(_LAST_ERASURE).fetchone()
+    if last_erasure_at >= made_at:
         return False
     append(connection, entries)
     return True
 
 
 def append_statement(entries: LogEntries, made_at: int) -> tuple[str, list[object]]:
-    """`append_unless_overtaken` as one Postgres statement and its parameters, so that it takes one round trip.
-    It returns a row if it wrote. It cannot take links."""
-    inserts = list(entries.inserts())
-    statement = _statement(*((table, on_conflict) for table, _, on_conflict in inserts))
-    return statement, [made_at, *(to_json(rows) for _, rows, _ in inserts)]
+    """Return one Postgres statement and its parameters, which do `append_unless_overtaken` in a single round trip.
+
+    The statement returns a row if it wrote. It does not write links, so the entries must have none.
+    """
+    inserts = list(_inserts(entries))
+    statement = _statement(*((insert.table, insert.on_conflict) for insert in inserts))
+    return statement, [made_at, *(to_json(insert.rows) for insert in inserts)]
 
 
 @cache
 def _statement(*inserts: tuple[Table, str]) -> str:
+    """Return the statement of `append_statement` for these tables, each with its conflict clause."""
     steps = (
-        f"step{n} AS ({insert_from_json(table, on_conflict, where='EXISTS (TABLE in_time)')})"
-        for n, (table, on_conflict) in enumerate(inserts)
+        f"step{number} AS ({insert_from_json(table, on_conflict, where='EXISTS (TABLE in_time)')})"
+        for number, (table, on_conflict) in enumerate(inserts)
     )
     return f"WITH in_time AS (SELECT WHERE ({_LAST_ERASURE}) < %s), {', '.join(steps)} TABLE in_time"
 
 
-def _firsts(rows: Sequence[Row], *key: str) -> list[Row]:
-    """Postgres refuses one key twice in an upsert, and deadlocks on keys in differing orders."""
-    firsts = {tuple(row[name] for name in key): row for row in reversed(rows)}
-    return [firsts[each] for each in sorted(firsts)]
+def _inserts(entries: LogEntries) -> Iterator[_Insert]:
+    """Yield an insert for each table that has rows, but for the links, which `add_links` must decide."""
+    if entries.recommendations:
+        yield _Insert(recommendations, entries.recommendations, "DO NOTHING")
+    if entries.enrolments:
+        yield _Insert(enrolments, _first_of_each_key(entries.enrolments, "user_id", "experiment"), _KEEP_EARLIEST)
+    if entries.events:
+        yield _Insert(events, _first_of_each_key(entries.events, "event_id"), _CLAIM_EVENT)
+
+
+def _first_of_each_key(rows: Sequence[Row], *key_columns: str) -> list[Row]:
+    """Return the first row with each key, in the order of the keys.
+
+    Postgres refuses one key twice in an upsert, and deadlocks on upserts that have their keys in differing orders.
+    """
+    first_rows = {tuple(row[name] for name in key_columns): row for row in reversed(rows)}
+    return [first_rows[key] for key in sorted(first_rows)]
 
 
 def new_id(at: int) -> str:
-    """A key for a row made at this instant. The time comes first, so that new keys land at the end of their index."""
+    """Return a new random id of 32 hexadecimal digits, for a row that is made at this instant.
+
+    The time in milliseconds comes first, so that new keys land at the end of their index.
+    """
     return f"{at // 1000:012x}{os.urandom(10).hex()}"

@@ -1,5 +1,8 @@
-"""The database's list of the archive's files. A file is listed before it is written, and unlisted after it is deleted,
-so a process that is killed leaves none that the next does not know of."""
+"""The database's list of the archive's files.
+
+A file is listed before it is written, and unlisted after it is deleted. So a process that is killed leaves no file that
+the next one does not know of. A file counts as part of the log only once it is published.
+"""
 
 import uuid
 from collections.abc import Collection
@@ -15,65 +18,83 @@ from butfor.log.tables import BOUNDED, archive_files
 from butfor.times import FOREVER, date_of
 
 
-class File(NamedTuple):
-    """One that is published."""
+class ArchiveFile(NamedTuple):
+    """A published file of the archive, as the database lists it."""
 
     id: int
-    path: str
+    path: str  # below ARCHIVE_URL
     rows: int
-    least: dict[str, int]  # in each of the BOUNDED columns; and as `earliest`, of all its times
+    least: dict[str, int]  # the least value of each BOUNDED column; and as `earliest`, the least of all its times
 
 
-def published(connection: Connection, table: Table, *where: ColumnElement[bool]) -> list[File]:
-    """This table's, oldest first."""
-    columns = archive_files.c["id", "path", "row_count", *(f"least_{name}" for name in BOUNDED)]
-    query = select(*columns).where(archive_files.c.published, archive_files.c.kind == table.name, *where)
-    found = connection.execute(query.order_by(archive_files.c.least_timestamp, archive_files.c.id))
-    files = [File(id_, path, rows, dict(zip(BOUNDED, least, strict=True))) for id_, path, rows, *least in found]
-    for file in files:
-        file.least["earliest"] = min(file.least["timestamp"] or 0, file.least["received_at"] or FOREVER)
+def published_files(connection: Connection, table: Table, *where: ColumnElement[bool]) -> list[ArchiveFile]:
+    """Return the published files of a table, oldest first. `where` holds further conditions on `archive_files`."""
+    query = (
+        select(archive_files)
+        .where(archive_files.c.published, archive_files.c.kind == table.name, *where)
+        .order_by(archive_files.c.least_timestamp, archive_files.c.id)
+    )
+    files = []
+    for row in connection.execute(query).mappings():
+        least = {name: row[f"least_{name}"] for name in BOUNDED}
+        least["earliest"] = min(least["timestamp"] or 0, least["received_at"] or FOREVER)
+        files.append(ArchiveFile(id=row["id"], path=row["path"], rows=row["row_count"], least=least))
     return files
 
 
 def size_of_archive(connection: Connection) -> tuple[int, int]:
-    """How many files and rows it has."""
+    """Return how many published files the archive has, and how many rows they hold."""
     query = select(func.count(), func.coalesce(func.sum(archive_files.c.row_count), 0)).where(archive_files.c.published)
     files, rows = connection.execute(query).one()
     return files, int(rows)
 
 
 def check_reachable(connection: Connection) -> bool:
-    """Raises unless the newest file is where ARCHIVE_URL says. False if there is none to tell by."""
+    """Check that the archive's newest file is where ARCHIVE_URL says, and raise ButforError if it is not.
+
+    Returns True if the file was read, and False if the archive has no file to tell by.
+    """
     newest = select(archive_files.c.path).where(archive_files.c.published).order_by(archive_files.c.id.desc()).limit(1)
-    if path := connection.scalar(newest):
-        ArchiveStore(connection).read(path, ["timestamp"])
-    return path is not None
+    path = connection.scalar(newest)
+    if path is None:
+        return False
+    ArchiveStore(connection).read(path, ["timestamp"])
+    return True
 
 
-def write_file(database: Database, table: Table, day: int, rows: pl.DataFrame) -> int:
-    """Some of a day's rows, which count for nothing there until `publish`. Returns the file's id."""
+def write_file(database: Database, table: Table, rows: pl.DataFrame, *, day: int) -> int:
+    """List and write an unpublished file with some of a table's rows, and return the file's id.
+
+    `day` is the midnight at which the rows' day starts.
+    """
     path = f"{table.name}/day={date_of(day)}/{uuid.uuid4().hex}.parquet"
-    ends = {"least": pl.min, "greatest": pl.max}
-    bounds = {f"{end}_{name}": of(name) for name in BOUNDED if name in rows.columns for end, of in ends.items()}
     listing = {"kind": table.name, "path": path, "format": FORMAT, "row_count": rows.height, "published": False}
+    for name in BOUNDED:
+        if name in rows.columns:
+            listing[f"least_{name}"] = rows[name].min()
+            listing[f"greatest_{name}"] = rows[name].max()
     with database.write() as connection:
-        statement = insert(archive_files).values(listing | rows.select(**bounds).row(0, named=True))
-        file_id: int = connection.execute(statement.returning(archive_files.c.id)).scalar_one()
+        statement = insert(archive_files).values(listing).returning(archive_files.c.id)
+        file_id: int = connection.execute(statement).scalar_one()
     ArchiveStore(database.engine).write(path, as_archived(rows))
     return file_id
 
 
-def publish(connection: Connection, file_ids: Collection[int]) -> None:
-    """In the transaction that takes their rows out of the database."""
+def publish_files(connection: Connection, file_ids: Collection[int]) -> None:
+    """Make these files count as part of the log. Call it in the transaction that takes their rows from the database."""
     connection.execute(update(archive_files).where(archive_files.c.id.in_(file_ids)).values(published=True))
 
 
 def clear_unpublished(database: Database) -> None:
-    """For the holder of the archive's lock. One that is missing stays listed, as long as ARCHIVE_URL might be wrong."""
+    """Delete and unlist every file that is not published. The caller holds the archive's lock.
+
+    A file that is missing stays listed for as long as ARCHIVE_URL might be wrong.
+    """
     with database.read() as connection:
         files = connection.execute(select(*archive_files.c["id", "path"]).where(~archive_files.c.published)).all()
         is_right_place = bool(files) and check_reachable(connection)
     for file_id, path in files:
-        if ArchiveStore(database.engine).delete(path) or is_right_place:
+        was_there = ArchiveStore(database.engine).delete(path)
+        if was_there or is_right_place:
             with database.write() as connection:
                 connection.execute(delete(archive_files).filter_by(id=file_id))

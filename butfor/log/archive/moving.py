@@ -1,7 +1,7 @@
 """Moving whole days from the database to the archive.
 
-Rows are copied to a file that does not count yet. Then one transaction publishes the file and deletes them, unless they
-have changed meanwhile. So every snapshot has each row once, whenever this is killed.
+Rows are copied to a file that does not count yet. Then one transaction publishes the file and deletes the rows, unless
+they have changed meanwhile. So every snapshot has each row once, whenever the process is killed.
 """
 
 from collections import Counter
@@ -18,27 +18,33 @@ from butfor.database.frames import read_frames, write_frame
 from butfor.database.locks import lock_until_commit
 from butfor.database.rows import among
 from butfor.database.schema import changesets
-from butfor.log.archive.files import check_reachable, clear_unpublished, publish, write_file
+from butfor.log.archive.files import check_reachable, clear_unpublished, publish_files, write_file
 from butfor.log.archive.reading import Archive
-from butfor.log.archive.removals import MOVING, begin_archive
+from butfor.log.archive.removals import MOVING_LOCK, begin_archive
 from butfor.log.archive.rewriting import archive_lock, scrub
 from butfor.log.bound import whole_log
+from butfor.log.history import RENDERED
 from butfor.log.partitions import count_late_rows, drop_partition, partitions_before
 from butfor.log.tables import ARCHIVED, archive, archived_events, events, imported_impressions, recommendations
 from butfor.times import DAY
 
-FILE_ROWS = 50_000  # at most; they leave the database in one transaction
-SQLITE_FILE_ROWS = 25_000  # fewer, since other writers wait for it
-SORTED_ROWS = 1_000_000  # of imported impressions, which have no index by time, are sorted into days at once
+FILE_ROWS = 50_000  # the most rows in a file; they leave the database in one transaction
+SQLITE_FILE_ROWS = 25_000  # fewer, since other writers wait for that transaction
+SORTED_ROWS = 1_000_000  # imported impressions have no index by time, so this many are sorted into days at once
+
+_ALWAYS_KEPT = "event_id", "timestamp", "batch_id"  # the columns of `archived_events` that every event fills
 
 
-class _ChangedError(Exception):
-    """Some rows are no longer as they were copied."""
+class _RowsChangedError(Exception):
+    """Some rows are no longer as they were when they were copied."""
 
 
 def move_before(database: Database, before: int) -> Counter[str]:
-    """All rows from before this midnight. Returns how many went, by table. The caller holds the import lock."""
-    moved = Counter({str(each.name): 0 for each in ARCHIVED})
+    """Move all of the log's rows from before this midnight to the archive, and return how many went, by table.
+
+    The caller holds the import lock. Enrolments and links are never archived.
+    """
+    moved = Counter({str(source.name): 0 for source in ARCHIVED})
     with archive_lock(database, wait=True):
         with database.read() as connection:
             check_reachable(connection)  # so that a wrong ARCHIVE_URL cannot split the archive in two
@@ -47,22 +53,27 @@ def move_before(database: Database, before: int) -> Counter[str]:
         scrub(database)
         for name in partitions_before(database, before):
             moved[recommendations.name] += _move_partition(database, name)
-        for each in ARCHIVED:
-            moved[each.name] += _move_rows(database, each, before)
+        for source in ARCHIVED:
+            moved[source.name] += _move_rows(database, source, before)
         scrub(database)
     return moved
 
 
 def _move_partition(database: Database, name: str) -> int:
-    partition = table(name, *(column(each.name, each.type) for each in recommendations.c))
+    """Copy one of Postgres's partitions of recommendations and drop it. Returns how many rows it had.
+
+    If a row comes for the partition while it is being copied, the copy is thrown away and made again.
+    """
+    partition = table(name, *(column(original.name, original.type) for original in recommendations.c))
     count_late_rows(database, name)
     while True:
+        file_ids: list[int] = []
+        moved = 0
         with database.read() as connection:
-            late_rows, file_ids, moved = connection.scalar(select(archive.c.late_rows)), list[int](), 0
-            query = select(partition).order_by(partition.c.timestamp)
-            for rows in read_frames(connection, query, rows=FILE_ROWS):
-                for day, part in _by_day(database, rows):
-                    file_ids += _copy(database, recommendations, day, part)
+            late_rows = connection.scalar(select(archive.c.late_rows))
+            for rows in read_frames(connection, select(partition).order_by(partition.c.timestamp), rows=FILE_ROWS):
+                for day, file_rows in _split_into_files(database, rows, time_column="timestamp"):
+                    file_ids += _copy(database, recommendations, file_rows, day=day)
                 moved += rows.height
 
         if drop_partition(database, name, partial(_publish_unless_late, late_rows, file_ids)):
@@ -71,70 +82,89 @@ def _move_partition(database: Database, name: str) -> int:
 
 
 def _publish_unless_late(late_rows: int | None, file_ids: list[int], connection: Connection) -> bool:
+    """Publish the files if the count of late rows is still `late_rows`, and return whether it was."""
     if connection.scalar(select(archive.c.late_rows)) != late_rows:
         return False
-    publish(connection, file_ids)
+    publish_files(connection, file_ids)
     return True
 
 
 def _move_rows(database: Database, source: Table, before: int) -> int:
-    order = list(source.primary_key) if source is imported_impressions else [source.c.timestamp]
-    query = select(source).where(_dated(source) < before).order_by(*order)
-    query = query.limit(SORTED_ROWS if source is imported_impressions else _file_rows(database))
-    moved, onward = 0, query
+    """Move a table's rows from before this midnight, a file at a time. Returns how many went."""
+    if source is imported_impressions:
+        order = list(source.primary_key)
+        rows_at_once = SORTED_ROWS
+    else:
+        order = [source.c.timestamp]
+        rows_at_once = _most_rows_in_file(database)
+    dated = _archive_time(source)
+    old_rows = select(source, dated.label("dated")).where(dated < before).order_by(*order).limit(rows_at_once)
+
+    moved = 0
+    next_rows = old_rows
     while True:
         with database.read() as connection:
-            rows = pl.concat(read_frames(connection, onward.add_columns(_dated(source).label("dated"))))
+            rows = pl.concat(read_frames(connection, next_rows))
         if rows.is_empty():
             return moved
-        done = [len(part) * _move(database, source, day, part) for day, part in _by_day(database, rows, "dated")]
-        moved += sum(done)
-        if all(done):
-            onward = query.where(tuple_(*order) >= rows.select(each.name for each in order).row(-1))
+        all_went = True
+        for day, file_rows in _split_into_files(database, rows, time_column="dated"):
+            if _move_file(database, source, file_rows.drop("dated"), day=day):
+                moved += file_rows.height
+            else:
+                all_went = False
+        if all_went:  # otherwise the next round starts from the same place, and finds the rows as they have become
+            last_key = rows.select(key.name for key in order).row(-1)
+            next_rows = old_rows.where(tuple_(*order) >= last_key)
         scrub(database)
 
 
-def _dated(source: Table) -> ColumnElement[int]:
-    """An imported impression with no time is as old as its import."""
+def _archive_time(source: Table) -> ColumnElement[int]:
+    """Return the time that decides a row's day. An imported impression with no time is as old as its import."""
     if source is not imported_impressions:
         return source.c.timestamp
     imported_at = select(changesets.c.created_at).where(changesets.c.id == source.c.batch_id).scalar_subquery()
     return func.coalesce(source.c.timestamp, imported_at)
 
 
-def _file_rows(database: Database) -> int:
+def _most_rows_in_file(database: Database) -> int:
     return SQLITE_FILE_ROWS if database.file else FILE_ROWS
 
 
-def _by_day(database: Database, rows: pl.DataFrame, time: str = "timestamp") -> Iterator[tuple[int, pl.DataFrame]]:
-    for (day,), theirs in rows.group_by(pl.col(time) // DAY * DAY, maintain_order=True):
-        for part in theirs.drop("dated", strict=False).iter_slices(_file_rows(database)):
-            yield day, part
+def _split_into_files(database: Database, rows: pl.DataFrame, time_column: str) -> Iterator[tuple[int, pl.DataFrame]]:
+    """Yield the rows of each file, after the midnight at which their day starts."""
+    for (day,), day_rows in rows.group_by(pl.col(time_column) // DAY * DAY, maintain_order=True):
+        for file_rows in day_rows.iter_slices(_most_rows_in_file(database)):
+            yield day, file_rows
 
 
-def _copy(database: Database, source: Table, day: int, rows: pl.DataFrame) -> list[int]:
-    """Returns the id of the file, if one was needed. A spool may have brought an archived recommendation again."""
+def _copy(database: Database, source: Table, rows: pl.DataFrame, *, day: int) -> list[int]:
+    """Write the rows to an unpublished file. Returns a list of the file's id, or an empty one if no file was needed.
+
+    A spool may have brought an archived recommendation again, and that one is left out.
+    """
     if source is recommendations:
-        meanwhile = source.c.timestamp.between(*rows["timestamp"].gather([0, -1]))
+        ids_in_period = select(source.c.recommendation_id).where(_in_period_of(source, rows))
         with database.read() as connection:
-            for known in Archive(whole_log(connection)).rows(select(source.c.recommendation_id).where(meanwhile)):
-                rows = rows.join(known, on="recommendation_id", how="anti", maintain_order="left")
-    return [write_file(database, source, day, rows)] if rows.height else []
+            for archived in Archive(whole_log(connection)).rows(ids_in_period):
+                rows = rows.join(archived, on="recommendation_id", how="anti", maintain_order="left")
+    return [write_file(database, source, rows, day=day)] if rows.height else []
 
 
-def _move(database: Database, source: Table, day: int, rows: pl.DataFrame) -> bool:
-    """False if one of the rows was erased, or claimed by feedback, while they were being copied."""
-    file_ids = _copy(database, source, day, rows)
+def _move_file(database: Database, source: Table, rows: pl.DataFrame, *, day: int) -> bool:
+    """Move one file's rows. Returns False, and moves none, if one was erased or claimed by feedback meanwhile."""
+    file_ids = _copy(database, source, rows, day=day)
     try:
         with database.write_chunk() as connection:
-            lock_until_commit(connection, MOVING)
+            lock_until_commit(connection, MOVING_LOCK)
             if _delete(connection, source, rows) != rows.height:
-                raise _ChangedError
+                raise _RowsChangedError
             if source is events:
-                write_frame(connection, archived_events, _what_stays(rows))
-            publish(connection, file_ids)
-    except (_ChangedError, OperationalError) as error:
-        if isinstance(error, OperationalError) and not isinstance(error.orig, DeadlockDetected):  # with resent feedback
+                write_frame(connection, archived_events, _kept_in_database(rows))
+            publish_files(connection, file_ids)
+    except (_RowsChangedError, OperationalError) as error:
+        # Feedback that is sent again can deadlock with this transaction, which is then simply tried again.
+        if isinstance(error, OperationalError) and not isinstance(error.orig, DeadlockDetected):
             raise
         clear_unpublished(database)
         return False
@@ -142,23 +172,31 @@ def _move(database: Database, source: Table, day: int, rows: pl.DataFrame) -> bo
 
 
 def _delete(connection: Connection, source: Table, rows: pl.DataFrame) -> int:
-    """Returns how many of the rows were still as they had been read."""
-    key, deleted = list(source.primary_key)[-1], 0
-    for (batch_id,), theirs in rows.group_by("batch_id") if "batch_id" in rows.columns else [((None,), rows)]:
-        if source is imported_impressions:
-            same = source.c.batch_id == batch_id
-        elif source is events:
-            same = func.coalesce(source.c.batch_id, 0) == (batch_id or 0)
+    """Delete those of the rows that are still as they were read, and return how many those were."""
+
+    def delete_where(is_unchanged: ColumnElement[bool], keys: pl.Series) -> int:
+        is_named = among(connection, source.c[keys.name], keys.to_list())
+        return connection.execute(delete(source).where(is_unchanged, is_named)).rowcount
+
+    if source is recommendations:
+        return delete_where(_in_period_of(source, rows), rows["recommendation_id"])
+    deleted = 0
+    for (batch_id,), batch_rows in rows.group_by("batch_id"):
+        if source is events:  # feedback that claims an imported event clears its `batch_id`
+            deleted += delete_where(func.coalesce(source.c.batch_id, 0) == (batch_id or 0), batch_rows["event_id"])
         else:
-            same = source.c.timestamp.between(*rows["timestamp"].gather([0, -1]))
-        named = among(connection, key, theirs[key.name].to_list())
-        deleted += connection.execute(delete(source).where(same, named)).rowcount
+            deleted += delete_where(source.c.batch_id == batch_id, batch_rows["line"])
     return deleted
 
 
-def _what_stays(rows: pl.DataFrame) -> pl.DataFrame:
-    """Of these events, in `archived_events`."""
-    is_bare = (pl.col("type").str.to_lowercase() == "rendered") & pl.col("item_id").is_null()
-    is_needed = ~is_bare | (pl.col("anonymous_id") != pl.col("user_id"))
-    always, further = archived_events.c.keys()[:3], archived_events.c.keys()[3:]
-    return rows.select(*always, *(pl.when(is_needed).then(name) for name in further))
+def _in_period_of(source: Table, rows: pl.DataFrame) -> ColumnElement[bool]:
+    """Return the condition that a row is dated from the first to the last of these, which are in order of time."""
+    return source.c.timestamp.between(rows["timestamp"][0], rows["timestamp"][-1])
+
+
+def _kept_in_database(rows: pl.DataFrame) -> pl.DataFrame:
+    """Return the rows of `archived_events` for these events. A plain `rendered` keeps only the columns _ALWAYS_KEPT."""
+    is_bare_render = (pl.col("type").str.to_lowercase() == RENDERED) & pl.col("item_id").is_null()
+    carries_link = pl.col("anonymous_id") != pl.col("user_id")
+    further_columns = [kept.name for kept in archived_events.c if kept.name not in _ALWAYS_KEPT]
+    return rows.select(*_ALWAYS_KEPT, *(pl.when(~is_bare_render | carries_link).then(name) for name in further_columns))

@@ -1,88 +1,119 @@
-"""Answering a query from the archive's files."""
+"""Answering a query on the log from the archive's files."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import polars as pl
-from sqlalchemy import Table, and_, func, select, true
+from sqlalchemy import and_, func, select, true
 
 from butfor.database.frames import Rows, schema_of
 from butfor.errors import ButforError
 from butfor.log.archive.bounds import may_meet
-from butfor.log.archive.files import File, published
+from butfor.log.archive.files import ArchiveFile, published_files
 from butfor.log.archive.removals import Removals
 from butfor.log.archive.store import ArchiveStore
-from butfor.log.archive.translation import conditions_of, table_under, translated
+from butfor.log.archive.translation import translated
 from butfor.log.bound import BoundConnection
+from butfor.log.merging import Piece
+from butfor.log.queries import conditions_of, table_under
 from butfor.log.share import WHOLE, Share
-from butfor.log.tables import archive_files, events
+from butfor.log.tables import ARCHIVED, archive_files, events
 from butfor.times import NEVER
 
-_ROWS_AT_ONCE = 20_000  # small files are taken together up to this, as each step on a frame has a fixed cost
+_ROWS_AT_ONCE = 20_000  # small files are read together up to this size, as each step on a frame has a fixed cost
+
+
+class _FileGroup(NamedTuple):
+    """A few consecutive files that were read together for a query."""
+
+    first_file: ArchiveFile
+    rows: pl.LazyFrame  # those that pass the query's conditions, with the files' own columns
+    columns: dict[str, pl.Expr]  # the query's columns, as expressions on those rows
 
 
 class Archive:
-    """The files of one snapshot. Each method yields nothing if no file bears on the query."""
+    """The archive's files as one snapshot of the database lists them, less the rows that wait to be removed.
+
+    It holds only the archived part of the log; `Scan` adds the database's. A method that yields frames yields none if
+    no file bears on the query.
+    """
 
     def __init__(self, log: BoundConnection) -> None:
-        self._log, self._connection = log, log.connection
+        self._log = log
+        self._connection = log.connection
 
     def rows(self, query: Rows, share: Share = WHOLE) -> Iterator[pl.DataFrame]:
-        """In no order."""
-        return (rows for _, rows in self.pieces(query, share))
+        """Yield a query's archived rows, or one process's share of them, a frame at a time and in no order."""
+        return (piece.rows for piece in self.pieces(query, share))
 
-    def pieces(
-        self, query: Rows, share: Share = WHOLE, order: Sequence[str] = ()
-    ) -> Iterator[tuple[tuple[int, ...], pl.DataFrame]]:
-        """Frames, each after a bound on these members of `File.least`, which neither it nor a later one goes below."""
+    def pieces(self, query: Rows, share: Share = WHOLE, *, order: Sequence[str] = ()) -> Iterator[Piece]:
+        """Yield a query's archived rows as pieces for merging, in the order of their lower bounds.
 
-        def least(file: File) -> tuple[int, ...]:
+        `order` names the keys of `ArchiveFile.least` that make up a bound. Neither a piece nor any later one has a row
+        below the piece's bound.
+        """
+
+        def bound_of(file: ArchiveFile) -> tuple[int, ...]:
             return tuple(file.least[name] for name in order)
 
-        for first, rows, columns in self._matching(query, share.of_files(sorted(self.files_for(query), key=least))):
-            yield least(first), rows.select(**columns).cast(_types(query)).collect()
+        files = share.of_files(sorted(self.files_for(query), key=bound_of))
+        for group in self._read_groups(query, files):
+            rows = group.rows.select(**group.columns).cast(_column_types(query)).collect()
+            yield Piece(bound_of(group.first_file), rows)
 
-    def totals(self, query: Rows, keys: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """A query's aggregates by these of its columns, over some files at a time."""
-        for _, rows, columns in self._matching(query, self.files_for(query)):
-            by = [columns[name].alias(name) for name in keys]
-            aggregates = {name: each for name, each in columns.items() if name not in keys}
-            totals = rows.group_by(by).agg(**aggregates) if by else rows.select(**aggregates)
-            yield totals.select(*columns).cast(_types(query)).collect()
+    def totals(self, query: Rows, group_names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Yield a query's aggregates, grouped by the columns `group_names`, for a few files at a time."""
+        for group in self._read_groups(query, self.files_for(query)):
+            keys = [group.columns[name].alias(name) for name in group_names]
+            aggregates = {name: column for name, column in group.columns.items() if name not in group_names}
+            totals = group.rows.group_by(keys).agg(**aggregates) if keys else group.rows.select(**aggregates)
+            yield totals.select(*group.columns).cast(_column_types(query)).collect()
 
-    def latest(self) -> int:
-        """The time of its latest event, or NEVER."""
-        of_events = archive_files.c.published, archive_files.c.kind == events.name
-        found = self._connection.scalar(select(func.max(archive_files.c.greatest_timestamp)).where(*of_events))
-        return NEVER if found is None else int(found)
+    def latest_event_time(self) -> int:
+        """Return the time of the latest archived event, or NEVER if there is none."""
+        query = select(func.max(archive_files.c.greatest_timestamp))
+        latest = self._connection.scalar(query.where(archive_files.c.published, archive_files.c.kind == events.name))
+        return NEVER if latest is None else int(latest)
 
-    def files_for(self, query: Rows) -> list[File]:
-        """Those that may have some of its rows."""
-        if not (self._has_files and isinstance(table := table_under(query), Table)):
+    def files_for(self, query: Rows) -> list[ArchiveFile]:
+        """Return the files that may have some of a query's rows, oldest first."""
+        if not self._has_files:
             return []
-        return published(self._connection, table, *(may_meet(each, self._log) for each in conditions_of(query)))
+        table = table_under(query)
+        if table not in ARCHIVED:
+            return []
+        file_conditions = [may_meet(condition, self._log) for condition in conditions_of(query)]
+        return published_files(self._connection, table, *file_conditions)
 
-    def _matching(self, query: Rows, files: Sequence[File]) -> Iterator[tuple[File, pl.LazyFrame, dict[str, pl.Expr]]]:
-        """For some of the files at a time: the first, their rows that pass the query, and its columns."""
+    def _read_groups(self, query: Rows, files: Sequence[ArchiveFile]) -> Iterator[_FileGroup]:
+        """Read the columns that a query needs from these files, a few files at a time."""
         if not files:
             return
-        removed = self._removals.in_table(self._connection, table_under(query))
-        where = translated(and_(true(), *conditions_of(query), true() if removed is None else ~removed), self._log)
+        conditions = conditions_of(query)
+        is_removed = self._removals.condition_on(self._connection, table_under(query))
+        if is_removed is not None:
+            conditions.append(~is_removed)
+        passes = translated(and_(true(), *conditions), self._log)
         columns = {name: translated(column, self._log) for name, column in query.selected_columns.items()}
-        needed = {"timestamp"}.union(*(each.meta.root_names() for each in (where, *columns.values())))
-        for some in _together(files):
-            if frames := [rows for file in some if (rows := self._read(file, sorted(needed))) is not None]:
-                yield some[0], pl.concat(frames, rechunk=True).lazy().filter(where), columns
 
-    def _read(self, file: File, columns: Sequence[str]) -> pl.DataFrame | None:
-        """None if it has been deleted since the snapshot, with every row in it."""
+        needed_columns = {"timestamp"}  # so that a query which only counts still has rows
+        for expression in passes, *columns.values():
+            needed_columns.update(expression.meta.root_names())
+        for group in _grouped(files):
+            contents = [self._read_file(file, sorted(needed_columns)) for file in group]
+            if frames := [rows for rows in contents if rows is not None]:
+                yield _FileGroup(group[0], pl.concat(frames, rechunk=True).lazy().filter(passes), columns)
+
+    def _read_file(self, file: ArchiveFile, columns: Sequence[str]) -> pl.DataFrame | None:
+        """Read these columns of a file. Returns None if the file and all its rows were deleted since the snapshot."""
         try:
             return self._store.read(file.path, columns)
         except ButforError:
-            with self._connection.engine.connect() as today:
-                if not today.scalar(select(archive_files.c.published).filter_by(id=file.id)):
+            with self._connection.engine.connect() as outside_snapshot:
+                if not outside_snapshot.scalar(select(archive_files.c.published).filter_by(id=file.id)):
                     return None
-        return self._store.read(file.path, columns)  # a remote one may have been replaced in the middle
+        return self._store.read(file.path, columns)  # a remote file may have been replaced in the middle of the read
 
     @cached_property
     def _has_files(self) -> bool:
@@ -97,16 +128,21 @@ class Archive:
         return ArchiveStore(self._connection)
 
 
-def _types(query: Rows) -> pl.Schema:
-    return pl.Schema({name: kind for name, kind in schema_of(query).items() if name != "items"})
+def _column_types(query: Rows) -> pl.Schema:
+    """Return the types that a query's columns have in a frame, but for `items`, which is a struct already."""
+    return pl.Schema({name: dtype for name, dtype in schema_of(query).items() if name != "items"})
 
 
-def _together(files: Iterable[File]) -> Iterator[list[File]]:
-    some, rows = list[File](), 0
+def _grouped(files: Iterable[ArchiveFile]) -> Iterator[list[ArchiveFile]]:
+    """Yield the files in runs, each of which ends once it has _ROWS_AT_ONCE rows."""
+    group: list[ArchiveFile] = []
+    rows = 0
     for file in files:
-        some.append(file)
-        if (rows := rows + file.rows) >= _ROWS_AT_ONCE:
-            yield some
-            some, rows = [], 0
-    if some:
-        yield some
+        group.append(file)
+        rows += file.rows
+        if rows >= _ROWS_AT_ONCE:
+            yield group
+            group = []
+            rows = 0
+    if group:
+        yield group

@@ -1,60 +1,78 @@
-"""Rows that no longer count, until `rewriting.py` has taken them out of the files. Readers leave them out meanwhile."""
+"""Rows that no longer count but are still in the archive's files.
+
+Readers leave them out until `rewriting.py` has taken them out of the files.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
-from sqlalchemy import ColumnElement, Connection, Table, false, insert, select, true
+from sqlalchemy import ColumnElement, Connection, Table, insert, select
 
 from butfor.database.locks import lock_until_commit
 from butfor.database.rows import among, insert_rows
 from butfor.database.state import raise_revision
 from butfor.log.tables import archive, archive_removals, events
 
-MOVING = "moving to the archive"  # a lock
+MOVING_LOCK = "moving to the archive"
 
 
 class Removals(NamedTuple):
-    """Those that wait."""
+    """The ids whose rows wait to be taken out of the files. Each field is named as its `key` in `archive_removals`."""
 
-    user_id: list[str]  # erased
-    event_id: list[str]  # imported, and then claimed by feedback
+    user_id: list[str]  # of people who were erased
+    event_id: list[str]  # of imported events that feedback has since claimed
 
     @classmethod
     def read(cls, connection: Connection) -> Self:
-        """As this transaction sees them."""
+        """Read the removals that are waiting, as this transaction sees them."""
         rows = connection.execute(select(archive_removals)).all()
-        return cls(*([value for key, value in rows if key == name] for name in cls._fields))
-
-    def in_table(self, connection: Connection, table: Table) -> ColumnElement[bool] | None:
-        """Which of its rows they are, if they can be any."""
-        claimed = self.event_id if table is events else []
-        if not (self.user_id or claimed):
-            return None
-        imported = (
-            among(connection, events.c.event_id, claimed) & events.c.batch_id.is_not(None) if claimed else false()
+        return cls(
+            user_id=[row.value for row in rows if row.key == "user_id"],
+            event_id=[row.value for row in rows if row.key == "event_id"],
         )
-        return among(connection, table.c.user_id, self.user_id) | imported
+
+    def condition_on(self, connection: Connection, table: Table) -> ColumnElement[bool] | None:
+        """Return the condition that a row of this table is to be removed, or None if none of its rows can be."""
+        claimed_ids = self.event_id if table is events else []
+        if not (self.user_id or claimed_ids):
+            return None
+        is_erased = among(connection, table.c.user_id, self.user_id)
+        if not claimed_ids:
+            return is_erased
+        is_claimed = among(connection, events.c.event_id, claimed_ids) & events.c.batch_id.is_not(None)
+        return is_erased | is_claimed
 
 
 def begin_archive(connection: Connection) -> None:
-    """Before the first row is copied, so that every erasure either notes its ids or has gone before."""
+    """Record that the log has an archive, unless that is recorded already.
+
+    This comes before the first row is copied, so that every erasure either notes its ids or has gone before.
+    """
     if not connection.scalar(select(archive.c.id)):
         raise_revision(connection)
         connection.execute(insert(archive).values(id=1, late_rows=0))
 
 
 def keep_rows_from_moving(connection: Connection) -> None:
-    """An erasure's first step. It and the archiving of a file would lock the same rows in different orders."""
-    lock_until_commit(connection, MOVING, shared=True)
+    """Wait for any rows that are moving to the archive, and let no others move until this transaction ends.
+
+    It is an erasure's first step: an erasure and the archiving of a file would lock the same rows in different orders.
+    """
+    lock_until_commit(connection, MOVING_LOCK, shared=True)
 
 
 def is_waiting(connection: Connection, ids: Sequence[str] | None = None) -> bool:
-    """Whether any removal does, or one for these erased ids."""
-    theirs = archive_removals.c.value.in_(ids) if ids is not None else true()
-    return connection.scalar(select(archive_removals.c.key).where(theirs).limit(1)) is not None
+    """Return whether any rows still wait to be removed from the archive's files; or, given erased `ids`, theirs."""
+    query = select(archive_removals.c.key).limit(1)
+    if ids is not None:
+        query = query.where(archive_removals.c.value.in_(ids))
+    return connection.scalar(query) is not None
 
 
 def note_erased(connection: Connection, ids: Iterable[str]) -> None:
-    """For an erasure that has raised the revision."""
+    """Note that the rows of these erased user ids must be removed from the archive, if the log has one.
+
+    The erasure must have raised the revision in this transaction already.
+    """
     if connection.scalar(select(archive.c.id)):
-        insert_rows(connection, archive_removals, [{"key": "user_id", "value": id_} for id_ in ids])
+        insert_rows(connection, archive_removals, [{"key": "user_id", "value": user_id} for user_id in ids])

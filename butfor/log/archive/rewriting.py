@@ -11,7 +11,7 @@ from butfor.database.database import Database
 from butfor.database.rows import among
 from butfor.database.sqlite import empty_wal
 from butfor.log.archive.bounds import may_meet
-from butfor.log.archive.files import File, clear_unpublished, published
+from butfor.log.archive.files import ArchiveFile, clear_unpublished, published_files
 from butfor.log.archive.removals import Removals
 from butfor.log.archive.store import ArchiveStore
 from butfor.log.archive.translation import translated
@@ -21,68 +21,86 @@ from butfor.log.tables import ARCHIVED, archive_files, archive_removals, archive
 
 @contextmanager
 def archive_lock(database: Database, *, wait: bool) -> Iterator[None]:
-    """Hold this to change the archive's files. It first deletes those that a killed process left unpublished."""
+    """Hold the lock that lets one process at a time change the archive's files.
+
+    It first deletes the files that a killed process left unpublished. If another process has the lock, this waits for
+    it, or without `wait` raises BusyError.
+    """
     with database.lock("archive", wait=wait):
         clear_unpublished(database)
         yield
 
 
-def remove(database: Database, table: Table, where: ColumnElement[bool]) -> int:
-    """Returns how many rows went."""
+def remove_from_archive(database: Database, table: Table, where: ColumnElement[bool]) -> int:
+    """Take a table's rows that pass `where` out of the archive's files, and return how many went.
+
+    It waits for the archive's lock, unless no file can hold such a row.
+    """
     with database.read() as connection:
-        if not published(connection, table, may_meet(where, whole_log(connection))):
+        if not published_files(connection, table, may_meet(where, whole_log(connection))):
             return 0
     with archive_lock(database, wait=True):
         return _remove(database, table, where)
 
 
 def scrub(database: Database) -> None:
-    """See to the removals that wait. The caller holds the archive's lock."""
+    """Rewrite the archive's files without the rows that wait to be removed, such as erased people's.
+
+    The caller holds the archive's lock.
+    """
     with database.read() as connection:
         removals = Removals.read(connection)
-        conditions = {table: removals.in_table(connection, table) for table in ARCHIVED}
+        conditions = {table: removals.condition_on(connection, table) for table in ARCHIVED}
     if not any(removals):
         return
     for table, where in conditions.items():
         if where is not None:
-            _remove(database, table, where, with_ids=table is events)
+            _remove(database, table, where, forget_ids=table is events)
     with database.write() as connection:
         for key, values in removals._asdict().items():
-            done = among(connection, archive_removals.c.value, values)
-            connection.execute(delete(archive_removals).where(archive_removals.c.key == key, done))
+            is_done = among(connection, archive_removals.c.value, values)
+            connection.execute(delete(archive_removals).where(archive_removals.c.key == key, is_done))
     if database.file:
         empty_wal(database.file)
 
 
-def _remove(database: Database, table: Table, where: ColumnElement[bool], *, with_ids: bool = False) -> int:
-    """`with_ids` is for events that readers already leave out, whose ids can then go before them."""
+def _remove(database: Database, table: Table, where: ColumnElement[bool], *, forget_ids: bool = False) -> int:
+    """Rewrite each file that has rows which pass `where`, and return how many rows went.
+
+    `forget_ids` is for events that readers already leave out, whose ids can therefore leave the database first.
+    """
     with database.read() as connection:
-        log, store = whole_log(connection), ArchiveStore(connection)
-        files, is_doomed = published(connection, table, may_meet(where, log)), translated(where, log).fill_null(False)
+        log = whole_log(connection)
+        store = ArchiveStore(connection)
+        files = published_files(connection, table, may_meet(where, log))
+        is_unwanted = translated(where, log).fill_null(False)
+    needed_columns = set(is_unwanted.meta.root_names())
     removed = 0
     for file in files:
-        doomed = store.read(file.path, set(is_doomed.meta.root_names())).select(is_doomed).to_series()
-        if doomed.any() or len(doomed) != file.rows:  # the latter after a kill
-            if with_ids:
-                _forget_ids(database, store.read(file.path, ["event_id"]).filter(doomed))
-            _keep_only(database, store, file, ~doomed)
-            removed += int(doomed.sum())
+        unwanted = store.read(file.path, needed_columns).select(is_unwanted).to_series()
+        is_miscounted = len(unwanted) != file.rows  # a process was killed between rewriting the file and noting that
+        if unwanted.any() or is_miscounted:
+            if forget_ids:
+                _forget_ids(database, store.read(file.path, ["event_id"]).filter(unwanted))
+            _rewrite(database, store, file, keep=~unwanted)
+            removed += int(unwanted.sum())
     return removed
 
 
 def _forget_ids(database: Database, event_ids: pl.DataFrame) -> None:
-    """But for those that feedback has claimed."""
-    unclaimed = archived_events.c.event_id.not_in(select(archive_removals.c.value).filter_by(key="event_id"))
+    """Delete these events from `archived_events`, but for those that feedback has claimed."""
+    is_unclaimed = archived_events.c.event_id.not_in(select(archive_removals.c.value).filter_by(key="event_id"))
     for chunk in event_ids.iter_slices(WRITE_ROWS):
         with database.write_chunk() as connection:
-            named = among(connection, archived_events.c.event_id, chunk["event_id"].to_list())
-            connection.execute(delete(archived_events).where(named, unclaimed))
+            is_named = among(connection, archived_events.c.event_id, chunk["event_id"].to_list())
+            connection.execute(delete(archived_events).where(is_named, is_unclaimed))
 
 
-def _keep_only(database: Database, store: ArchiveStore, file: File, kept: pl.Series) -> None:
-    if kept.any():
-        store.write(file.path, store.read(file.path).filter(kept))
+def _rewrite(database: Database, store: ArchiveStore, file: ArchiveFile, *, keep: pl.Series) -> None:
+    """Leave a file with only the rows that the mask `keep` marks, or delete it if that is none."""
+    if keep.any():
+        store.write(file.path, store.read(file.path).filter(keep))
     with database.write() as connection:
-        left = {"row_count": kept.sum(), "published": kept.any()}
-        connection.execute(update(archive_files).filter_by(id=file.id).values(left))
+        listing = update(archive_files).filter_by(id=file.id)
+        connection.execute(listing.values(row_count=keep.sum(), published=keep.any()))
     clear_unpublished(database)

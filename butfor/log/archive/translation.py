@@ -1,25 +1,30 @@
-"""The log's SQL as Polars, so that each question and each rule of `views.py` is written once for both sources.
+"""Translating the log's SQL expressions into Polars, so that each question and rule is written once for both sources.
 
-It takes a query on one table, through any views. A subquery in a condition is answered by the database.
+`scan.py` says why the rules are written in SQL. An expression may be on one table's columns, through any views. A
+subquery in a condition is answered by the database.
 """
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 import polars as pl
-from sqlalchemy import ColumnElement, ScalarSelect, Select, Subquery, Table
+from sqlalchemy import Table
 from sqlalchemy.sql import elements, functions, operators
 
-from butfor.database.frames import Rows
-from butfor.log.archive.format import stored
+from butfor.log.archive.format import table_column
 from butfor.log.bound import BoundConnection
+from butfor.log.queries import unwrapped
 
+# SQLAlchemy records these as Python's own operators, which work on Polars' expressions as they are.
+_PYTHON_OPERATORS = (
+    *(operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge),
+    *(operator.add, operator.sub, operator.mul, operator.mod, operator.floordiv),
+    *(operator.and_, operator.or_),
+)
 _OPERATORS: dict[object, Callable[[pl.Expr, pl.Expr], pl.Expr]] = {
-    **{each: each for each in (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)},
-    **{each: each for each in (operator.add, operator.sub, operator.mul, operator.mod, operator.floordiv)},
-    **{each: each for each in (operator.and_, operator.or_)},
+    **{function: function for function in _PYTHON_OPERATORS},
     operators.concat_op: operator.add,
     operators.is_: pl.Expr.eq_missing,
     operators.is_not: pl.Expr.ne_missing,
@@ -34,78 +39,75 @@ _FUNCTIONS: dict[str, Callable[..., pl.Expr]] = {
 }
 
 
-def layers(query: Rows) -> Iterator[Rows]:
-    """The query, then each view under it."""
-    yield query
-    if isinstance(source := query.get_final_froms()[0], Subquery) and isinstance(source.element, Select):
-        yield from layers(source.element)
+def translated(expression: Any, log: BoundConnection) -> pl.Expr:
+    """Translate a SQLAlchemy expression on a table's columns into a Polars expression on an archived file's.
 
-
-def table_under(query: Rows) -> Any:
-    """What its innermost view reads."""
-    return [*layers(query)][-1].get_final_froms()[0]
-
-
-def conditions_of(query: Rows) -> list[ColumnElement[bool]]:
-    """Its own, and its views'."""
-    return [each.whereclause for each in layers(query) if each.whereclause is not None]
-
-
-def unwrapped(node: Any) -> Any:
-    """What an expression is without its label or brackets, or what a view's column stands for."""
-    if isinstance(node, elements.Label | elements.Grouping | ScalarSelect):
-        return unwrapped(node.element)
-    if isinstance(node, elements.ColumnClause) and isinstance(node.table, Subquery):
-        return unwrapped(node.table.element.selected_columns[node.name])
-    return node
-
-
-def translated(node: Any, log: BoundConnection) -> pl.Expr:
-    """An expression on a table's columns, as one on a file's."""
-
-    def of(part: Any) -> pl.Expr:
-        return translated(part, log)
-
-    match node := unwrapped(node):
+    Raises NotImplementedError or KeyError for SQL that has no translation here.
+    """
+    node = unwrapped(expression)
+    match node:
         case elements.ColumnClause(table=Table()):
-            return stored(node.name)
+            return table_column(node.name)
         case elements.BindParameter():
             return pl.lit(value_of(node, log))
-        case elements.Null() | elements.True_() | elements.False_():
-            return pl.lit(None if isinstance(node, elements.Null) else isinstance(node, elements.True_))
-        case elements.BinaryExpression(operator=operators.in_op | operators.not_in_op):
-            members = pl.Series(_members(unwrapped(node.right), log))
-            is_member = of(node.left).is_in(members.implode()) if len(members) else of(node.left).is_null() & False
-            return is_member if node.operator is operators.in_op else ~is_member
+        case elements.Null():
+            return pl.lit(None)
+        case elements.True_() | elements.False_():
+            return pl.lit(isinstance(node, elements.True_))
+        case elements.BinaryExpression(operator=operators.in_op):
+            return _is_member(node, log)
+        case elements.BinaryExpression(operator=operators.not_in_op):
+            return ~_is_member(node, log)
         case elements.BinaryExpression(operator=operators.between_op):
-            return of(node.left).is_between(of(node.right.clauses[0]), of(node.right.clauses[1]))
+            low, high = node.right.clauses
+            return translated(node.left, log).is_between(translated(low, log), translated(high, log))
         case elements.BinaryExpression():
-            return _OPERATORS[node.operator](of(node.left), of(node.right))
+            return _OPERATORS[node.operator](translated(node.left, log), translated(node.right, log))
         case elements.ExpressionClauseList():
-            return reduce(_OPERATORS[node.operator], map(of, node.clauses)) if node.clauses else pl.lit(True)
+            clauses = [translated(clause, log) for clause in node.clauses]
+            return reduce(_OPERATORS[node.operator], clauses) if clauses else pl.lit(True)
         case elements.UnaryExpression(operator=operators.inv | operators.is_false):
-            return ~of(node.element)
+            return ~translated(node.element, log)
         case elements.UnaryExpression(operator=operators.is_true):
-            return of(node.element)
+            return translated(node.element, log)
         case elements.Case():
-            otherwise = pl.lit(None) if node.else_ is None else of(node.else_)
-            return reduce(lambda rest, w: pl.when(of(w[0])).then(of(w[1])).otherwise(rest), node.whens[::-1], otherwise)
+            return _translated_case(node, log)
         case elements.Cast():
-            return of(node.clause).cast(node.type.python_type)
+            return translated(node.clause, log).cast(node.type.python_type)
         case functions.count():
             return pl.len()
         case functions.Function():
-            return _FUNCTIONS[node.name](*map(of, node.clauses))
+            return _FUNCTIONS[node.name](*(translated(argument, log) for argument in node.clauses))
     raise NotImplementedError(f"the archive cannot answer {node}")
 
 
 def value_of(parameter: elements.BindParameter[Any], log: BoundConnection) -> Any:
-    """Its own, or the reader's instant."""
+    """Return the value of a query's parameter: the reader's instant for `until`, and otherwise its own."""
     return log.until if parameter.key == "until" else parameter.value
 
 
+def _translated_case(node: elements.Case[Any], log: BoundConnection) -> pl.Expr:
+    """Translate a CASE, building it from its last branch to its first."""
+    expression = pl.lit(None) if node.else_ is None else translated(node.else_, log)
+    for condition, result in reversed(node.whens):
+        expression = pl.when(translated(condition, log)).then(translated(result, log)).otherwise(expression)
+    return expression
+
+
+def _is_member(node: elements.BinaryExpression[Any], log: BoundConnection) -> pl.Expr:
+    """Translate `left IN right`."""
+    values = translated(node.left, log)
+    members = pl.Series(_members(unwrapped(node.right), log))
+    if members.is_empty():
+        return values.is_null() & False  # false for every row, even a null one, as in SQL
+    return values.is_in(members.implode())
+
+
 def _members(node: Any, log: BoundConnection) -> Any:
+    """Return the values on the right of an IN: a list, the list that `among` noted, or a subquery's answer."""
     if isinstance(node, elements.BindParameter):
         return node.value
-    members = node.get_execution_options().get("members")  # see `among`
-    return log.execute(node).scalars().all() if members is None else members
+    members = node.get_execution_options().get("members")
+    if members is not None:
+        return members
+    return log.execute_without_archive(node).scalars().all()  # `LogSources.scan` lets it read no archived table

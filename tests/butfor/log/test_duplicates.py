@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from butfor.log.duplicates import COLUMNS, are_duplicates, fingerprints
+from butfor.log.duplicates.in_frames import DUPLICATE_COLUMNS, are_duplicates, fingerprints_of
+from butfor.log.duplicates.in_history import without_duplicates
 from butfor.log.event import WEBHOOK, HistoryEvent
-from butfor.log.history import _once
 from butfor.log.reader import LogReader
 from butfor.reports.stored import POPULAR
 from butfor.times import DAY, HOUR, MINUTE, now
@@ -124,10 +124,10 @@ def test_a_history_drops_what_the_log_reader_drops(drawn):
         for e in events
     ]
     frame = pl.DataFrame(
-        rows, dict(zip(COLUMNS, [str] * 4 + [float, str] + [int] * 3 + [bool], strict=True)), orient="row"
+        rows, dict(zip(DUPLICATE_COLUMNS, [str] * 4 + [float, str] + [int] * 3 + [bool], strict=True)), orient="row"
     )
-    kept = frame.filter(~are_duplicates(fingerprints(frame)))
-    assert sorted(event.event_id for event in _once(events)) == sorted(kept["event_id"])
+    kept = frame.filter(~are_duplicates(fingerprints_of(frame)))
+    assert sorted(event.event_id for event in without_duplicates(events)) == sorted(kept["event_id"])
 
 
 @pytest.mark.parametrize("live_first", [True, False])

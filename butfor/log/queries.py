@@ -1,0 +1,61 @@
+"""Taking apart a SQLAlchemy query that selects from one table through any number of views."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import ColumnClause, ColumnElement, FromClause, ScalarSelect, Select, Subquery, Table
+from sqlalchemy.sql import elements, visitors
+
+from butfor.database.frames import Rows
+
+
+def table_under(query: Rows) -> Any:
+    """Return the table that a query reads through its views, or the join or union that stands in a table's place."""
+    *_, innermost = _layers(query)
+    return innermost.get_final_froms()[0]
+
+
+def conditions_of(query: Rows) -> list[ColumnElement[bool]]:
+    """Return the WHERE clause of a query, and of each view under it."""
+    return [layer.whereclause for layer in _layers(query) if layer.whereclause is not None]
+
+
+def side_tables(query: Rows) -> set[Table]:
+    """Return the tables that a query or its views read in a join, a union or a nested subquery."""
+    # The sources are found among the query's children, since `get_final_froms` would compile it, which is slow.
+    sources = set[FromClause]()
+    sides: list[Any] = []
+    for child in query.get_children():
+        if isinstance(child, FromClause) and not isinstance(child, ColumnElement):  # a function is both
+            sources.add(child)
+        elif not isinstance(child, ColumnClause):
+            sides += (node for node in visitors.iterate(child) if isinstance(node, Select))
+
+    tables = set[Table]()
+    match list(sources):
+        case [Table()]:
+            pass
+        case [Subquery(element=Select() as view)]:
+            tables = side_tables(view)
+        case _:
+            sides += sources
+    for side in sides:
+        tables.update(node for node in visitors.iterate(side) if isinstance(node, Table))
+    return tables
+
+
+def unwrapped(node: Any) -> Any:
+    """Return an expression without its labels and brackets, or the expression that a view's column stands for."""
+    if isinstance(node, elements.Label | elements.Grouping | ScalarSelect):
+        return unwrapped(node.element)
+    if isinstance(node, ColumnClause) and isinstance(node.table, Subquery):
+        return unwrapped(node.table.element.selected_columns[node.name])
+    return node
+
+
+def _layers(query: Rows) -> Iterator[Rows]:
+    """Yield the query, and then each view under it."""
+    yield query
+    source = query.get_final_froms()[0]
+    if isinstance(source, Subquery) and isinstance(source.element, Select):
+        yield from _layers(source.element)
