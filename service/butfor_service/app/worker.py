@@ -130,7 +130,7 @@ class Worker:
             self._heartbeats,
             Sessions(settings, watcher, database),
             Recommender(
-                settings, watcher, histories, linker=linker, journal=journal, describer=self._attributes, rng=rng
+                settings, watcher, histories, linker=linker, journal=journal, attribute_cache=self._attributes, rng=rng
             ),
             FeedbackRecorder(settings, watcher, histories, linker=linker, journal=journal),
             ItemWriter(database, watcher),
