@@ -106,7 +106,8 @@ def _hash_to_unit(first: NDArray[np.uint64], second: NDArray[np.uint64], salt: i
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         mixed ^= mixed >> np.uint64(shift)
         mixed *= np.uint64(factor)
-    return (mixed >> np.uint64(64 - _DRAW_BITS)).astype(np.float32) / 2**_DRAW_BITS
+    draws: Floats = (mixed >> np.uint64(64 - _DRAW_BITS)).astype(np.float32) / 2**_DRAW_BITS
+    return draws
 
 
 def _hashes(ids: Ids) -> NDArray[np.uint64]:

@@ -1,7 +1,7 @@
 """Fitting p₁ and p₀: the chance of a goal event on an item if it is shown, and if it is not.
 
-They are stored as the scorers SHOWN and ORGANIC. Each side has a CausE base of its own. Each also has a head, over both
-bases, the outcome model and the user's history, which is fitted on the rows that chance alone put on that side.
+They are stored as the predictions SHOWN and ORGANIC. Each side has a CausE base of its own. Each also has a head, over
+both bases, the outcome model and the user's history, which is fitted on the rows that chance alone put on that side.
 
 Goal events are few and clicks are many, so p₁ starts from the outcome model, and leaves it only as far as the evidence
 says. The history tells p₀ what someone is about to buy anyway, such as what they reorder every month.
@@ -43,9 +43,9 @@ def has_enough_goals(dataset: Dataset) -> bool:
 def add_incremental(
     output: MethodOutput, task: Task, *, refit_outcome: Callable[[Dataset], EmbeddingTables], organic: OrganicFit | None
 ) -> None:
-    """Fit p₁ and p₀, and add them to `output` as the scorers SHOWN and ORGANIC, with their blends.
+    """Fit p₁ and p₀, and add them to `output` as the predictions SHOWN and ORGANIC, with their blends.
 
-    `output` must have its OUTCOME scorer already. `refit_outcome` fits that scorer again on a part of the dataset, for
+    `output` must have its OUTCOME tables already. `refit_outcome` fits those tables again on a part of the dataset, for
     cross-fitting. This is a collective.
     """
     evidence = _cross_fit(task, refit_outcome, organic)

@@ -45,13 +45,13 @@ class Task:
 class MethodOutput:
     """The tables that a method has fitted, and what the manifest is to say about them."""
 
-    scorers: dict[str, EmbeddingTables]  # by the names in butfor.model.model, such as OUTCOME
+    scorers: dict[str, EmbeddingTables]  # each prediction's tables by its name, such as OUTCOME
     calibrated: bool  # the scores are chances under uniform exposure, and do not only rank
     hyperparameters: dict[str, float | str] = field(default_factory=dict)
     signals: dict[str, float] = field(default_factory=dict)  # each signal's influence on the logit
     notes: list[str] = field(default_factory=list)  # for the user
     organic: OrganicModel | None = None
-    blends: dict[str, Blend] = field(default_factory=dict)  # by the names of `scorers`, if there is an organic model
+    blends: dict[str, Blend] = field(default_factory=dict)  # by prediction, if there is an organic model
 
 
 def can_set_level(rows: Impressions) -> bool:
