@@ -105,8 +105,6 @@ class Eligibility:
         """Return the available items that pass every rule of a query and of its placement."""
         return self.for_queries([query])[0]
 
-    under = for_query  # TRANSITIONAL
-
     def for_queries(self, queries: Sequence[Query]) -> list[EligibleItems]:
         """Return, for each query, the available items that pass every rule of it and of its placement.
 

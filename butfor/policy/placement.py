@@ -10,9 +10,6 @@ from butfor.policy.filters import ItemFilter, parse_filter
 from butfor.settings import Objective
 from butfor.times import FOREVER, NEVER, from_datetime, parse_duration
 
-DEFAULT_K = 10
-DEFAULT_BLEND = 0.5
-
 Fields = Mapping[str, Any]  # the JSON of a request, a placement, a pin or a boost
 Ordering = Literal["model", "popular", "recent"]  # what arm `model` is asked to rank by
 
@@ -44,7 +41,7 @@ class Placement:
     """The rules that are stored under a placement's name, as of one revision.
 
     `fields` is the valid JSON that they were parsed from, which is kept only to be stored and shown. `revision` is None
-    for rules that are not stored. A rule that the JSON lacks has its default.
+    for rules that are not stored. A rule that the JSON lacks is None or empty, and `ranker` is then `model`.
     """
 
     def __init__(self, fields: Fields, revision: int | None = None) -> None:
@@ -58,7 +55,7 @@ class Placement:
         self.exclude_seen: Sequence[str] = fields.get("exclude_seen", ())
 
         # These are defaults, over which a request's own win.
-        self.k: int = fields.get("k", DEFAULT_K)
+        self.k: int | None = fields.get("k")
         self.objective: Objective | None = fields.get("objective")
         self.ranker: Ordering = fields.get("ranker", "model")
         self.only_seen: Sequence[str] = fields.get("only_seen", ())
@@ -67,8 +64,8 @@ class Placement:
         self.boosts = parse_boosts(fields.get("boosts", ()))
         self.max_per: Mapping[str, int] | None = fields.get("max_per")
         self.reranks: bool = fields.get("mode") == "rerank"
-        self.blend: float = fields.get("blend", DEFAULT_BLEND)
-        self.explore: bool | None = fields.get("explore")  # None leaves it to the mode
+        self.blend: float | None = fields.get("blend")
+        self.explore: bool | None = fields.get("explore")
         self.include: Sequence[str] = fields.get("include", ())
 
         window = fields.get("attribution_window")

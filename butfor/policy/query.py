@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 from butfor.catalogue.attributes import Scalar
 from butfor.log.event import HistoryEvent
 from butfor.policy.filters import ItemFilter
-from butfor.policy.placement import DEFAULT_BLEND, NO_PLACEMENT, BoostRule, Fields, Ordering, PinRule, Placement
-from butfor.policy.placement import DEFAULT_K as DEFAULT_K
+from butfor.policy.placement import NO_PLACEMENT, BoostRule, Fields, Ordering, PinRule, Placement
 from butfor.settings import Objective
 from butfor.times import NEVER
 
+DEFAULT_K = 10
+DEFAULT_BLEND = 0.5
 MAX_K = 100  # the longest list
 MAX_BASKET = 100
 MAX_RERANKED = 1000
@@ -127,12 +128,3 @@ class Query(NamedTuple):
     def within_candidates(self) -> bool:
         """Whether a rule lists the items to choose among, so that a draw is no fair sample of the catalogue."""
         return self.rules.candidates is not None or self.placement.candidates is not None or bool(self.rules.only_seen)
-
-
-def _rules_of(request: Fields, placement: Placement = NO_PLACEMENT) -> Any:  # TRANSITIONAL
-    from butfor.policy.request_json import parse_query
-
-    return parse_query(request, placement)
-
-
-Rules.of = staticmethod(_rules_of)  # type: ignore[attr-defined]  # TRANSITIONAL

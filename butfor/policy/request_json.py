@@ -7,7 +7,7 @@ be logged with the request, as the items that `exclude_seen` found are.
 
 from butfor.policy.filters import parse_filter
 from butfor.policy.placement import NO_PLACEMENT, Fields, Placement, parse_boosts, parse_pins
-from butfor.policy.query import Query, Rules, Shopper
+from butfor.policy.query import DEFAULT_BLEND, DEFAULT_K, Query, Rules, Shopper
 from butfor.settings import Objective
 from butfor.times import NEVER
 
@@ -35,10 +35,11 @@ def parse_query(
     )
     reranks = request["mode"] == "rerank" if "mode" in request else placement.reranks
     explores_by_default = not reranks if placement.explore is None else placement.explore
+    default_blend = DEFAULT_BLEND if placement.blend is None else placement.blend
     return Query(
         user=Shopper(field("user_id") or field("anonymous_id", "")),
         at=NEVER,
-        k=field("k", placement.k),
+        k=field("k") or placement.k or DEFAULT_K,
         objective=field("objective") or placement.objective or default_objective,
         rules=rules,
         basket=field("basket", ()),
@@ -52,7 +53,7 @@ def parse_query(
         boosts=parse_boosts(request["boosts"]) if "boosts" in request else placement.boosts,
         max_per=field("max_per", placement.max_per),
         reranks=reranks,
-        blend=field("blend", placement.blend),
+        blend=field("blend", default_blend),
         explore=field("explore", explores_by_default),
         explain=field("explain", False),
         include=field("include", placement.include),

@@ -16,8 +16,8 @@ from pydantic import (
 )
 
 from butfor.errors import ButforError
-from butfor.policy.placement import DEFAULT_BLEND, DEFAULT_K, Ordering, parse_pins
-from butfor.policy.query import MAX_K, MAX_RERANKED
+from butfor.policy.placement import Ordering, parse_pins
+from butfor.policy.query import DEFAULT_BLEND, DEFAULT_K, MAX_K, MAX_RERANKED
 from butfor.settings import LONGEST_WINDOW, Objective
 from butfor.times import format_duration, from_datetime, parse_duration, rfc3339
 from butfor_service.web.fields import Id, IdList, Moment, Name, Number, Strict, Values, at_most
