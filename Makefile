@@ -2,15 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 BROWSER := clients/browser
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist worksteal
 
-.PHONY: demo test lint browser install
+.PHONY: demo check test lint browser install
 
 demo: install
 	$(BIN)/butfor demo $(ARGS)
 
+# The quick tier skips every test that trains a model or starts a server.
+check: lint
+	$(PYTEST) --numprocesses 2 --quick $(ARGS)
+
 # Three processes keep two cores busy, since many tests wait for a server.
 test: lint
-	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+	$(PYTEST) --numprocesses 3 $(ARGS)
 
 lint: .venv/dev $(BROWSER)/node_modules
 	$(BIN)/ruff check .

@@ -57,8 +57,8 @@ from butfor.log.archive.store import ArchiveStore
 from butfor.settings import load_settings
 from butfor.times import now
 from butfor_trainer import distributed
-from butfor_trainer.building import read_for
-from butfor_trainer.data.sharing import shared_log
+from butfor_trainer.building import read_training_data
+from butfor_trainer.data.sharing import open_shared_log
 
 sizes = []
 weighed = lambda frame: sizes.append(frame.estimated_size()) or frame
@@ -66,8 +66,8 @@ ArchiveStore.read = lambda *each, read=ArchiveStore.read: weighed(read(*each))
 for name in "read_frames", "read_in_bulk":
     setattr(scan, name, lambda *each, read=getattr(scan, name), **more: map(weighed, read(*each, **more)))
 database = Database.open(settings := load_settings())
-with distributed.process_group(), shared_log(database, distributed.all_gather(now())[0]) as log:
-    read_for("auto", log, settings, 0)
+with distributed.process_group(), open_shared_log(database, distributed.all_gather(now())[0]) as log:
+    read_training_data("auto", log, settings, 0)
 print(f"<{sum(sizes)}>")
 """
 
@@ -119,7 +119,7 @@ def fill(butfor, count):
                     (tables.recommendations, tables.events), logged(some, count // 5, rng), strict=True
                 ):
                     write_frame(connection, table, rows)
-        with database.standing(wait=True) as connection:
+        with database.autocommit_connection(wait=True) as connection:
             connection.exec_driver_sql("VACUUM ANALYZE")
             return connection.exec_driver_sql("SELECT pg_total_relation_size('recommendations')").scalar() / count
 

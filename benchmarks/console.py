@@ -47,7 +47,7 @@ def fill(butfor, folder):
     columns = {name: pl.format(form, "n") for name, form in described.items()}
     butfor.load("items", pl.DataFrame({"n": range(ITEMS)}).select(**columns, shelf=pl.col("n") % 50))
     butfor.run("placements", "apply", butfor.file(PLACES))
-    with butfor.opened() as (_, database), database.standing(wait=True) as connection:
+    with butfor.opened() as (_, database), database.autocommit_connection(wait=True) as connection:
         connection.exec_driver_sql("VACUUM ANALYZE")
 
 

@@ -12,14 +12,14 @@ from matplotlib.figure import Figure
 
 from benchmarks.reporting import show
 from butfor.statistics import wasserstein
-from butfor.statistics.shift import UNIFORM_SLICES, independent, permutation_test, shift
+from butfor.statistics.shift import UNIFORM_SLICES, as_independent_samples, permutation_test, shift
 from tests.support.simulations import clustered, shifted
 
 RUNS, ROWS, WIDTH = 200, 2000, 64
 
 
 def false_alarms(rng):
-    alarms = [shift(*independent(*shifted(rng, ROWS, WIDTH, 0)[:2]), rng).drifted for _ in range(RUNS)]
+    alarms = [shift(*as_independent_samples(*shifted(rng, ROWS, WIDTH, 0)[:2]), rng).drifted for _ in range(RUNS)]
     show("alarms with no shift, independent rows", np.mean(alarms), "≤", 0.08)
     pairs = ((clustered(rng, 200, WIDTH), clustered(rng, 300, WIDTH, 200)) for _ in range(RUNS))
     show("alarms with no shift, rows clustered by user", np.mean([shift(*p, rng).drifted for p in pairs]), "≤", 0.08)
@@ -29,9 +29,9 @@ def power(rng):
     results = []
     for _ in range(100):
         x, y, direction = shifted(rng, ROWS, WIDTH, 0.35)
-        found = shift(*independent(x, y), rng)
+        found = shift(*as_independent_samples(x, y), rng)
         slices = wasserstein.uniform_slices(WIDTH, UNIFORM_SLICES, rng)
-        uniform_p, _ = permutation_test(*independent(x[::2], y[::2]), slices, rng)
+        uniform_p, _ = permutation_test(*as_independent_samples(x[::2], y[::2]), slices, rng)
         results.append((found.drifted, uniform_p <= 0.05, found.direction @ direction))
     noticed, by_uniform, cosine = np.mean(results, axis=0)
     show("a shift of 0.35σ is noticed by PAC-SW", noticed, "≥", 0.9)
@@ -52,7 +52,9 @@ def speed(rng):
 
 def plot(rng, path):
     sizes, names = (np.linspace(0, 1, 6), {"max_sw": "max-SW", "pac_sw": "PAC-SW", "dsw": "DSW", "sw": "SW"})
-    found = [[shift(*independent(*shifted(rng, ROWS, WIDTH, size)[:2]), rng) for _ in range(6)] for size in sizes]
+    found = [
+        [shift(*as_independent_samples(*shifted(rng, ROWS, WIDTH, size)[:2]), rng) for _ in range(6)] for size in sizes
+    ]
     figure = Figure(figsize=(6.4, 3.8), layout="constrained")
     axes = figure.subplots()
     for name, label in names.items():

@@ -16,7 +16,7 @@ from random import Random
 from benchmarks.real_logs import install, marks
 from benchmarks.reporting import show
 from benchmarks.tasks import retail
-from butfor.experiments.assignment import Assignment
+from butfor.experiments.assignment import ArmAssignment
 from butfor.policy.exploration import Exploration
 from butfor.policy.query import Query, Shopper
 from butfor.serving.rows import log_row
@@ -36,7 +36,7 @@ def serve_strangers(butfor, numbers, named):
         at, rng, some = now() - 2 * HOUR, Random(numbers[first]), numbers[first : first + AT_ONCE]
         batches = ([Query(Shopper(f"stranger {n}"), at) for n in some[m : m + 200]] for m in range(0, len(some), 200))
         answers = [each for batch in batches for each in policy.recommend(batch, rng)]
-        rows = [log_row(each, Assignment("model")) | {"timestamp": at + n} for n, each in enumerate(answers)]
+        rows = [log_row(each, ArmAssignment("model")) | {"timestamp": at + n} for n, each in enumerate(answers)]
         sales = [
             logs.event(
                 row["user_id"],

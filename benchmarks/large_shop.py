@@ -19,12 +19,12 @@ from butfor.model.tables import EmbeddingTables
 from butfor.settings import Settings
 from butfor.times import now
 from butfor_trainer.data.reading import build_dataset
-from butfor_trainer.fitting.cold_start import with_cold_start
-from butfor_trainer.fitting.folding import of_items, trimmed, weighted_sum
+from butfor_trainer.fitting.cold_start import add_cold_start
+from butfor_trainer.fitting.folding import item_score_tables, trim_width, weighted_sum
 from butfor_trainer.fitting.indexing import build_index
-from butfor_trainer.methods.factorisation import Learner
+from butfor_trainer.methods.factorisation import RecipeTrainer
 from butfor_trainer.methods.recipes import CAUSE
-from butfor_trainer.methods.task import Options
+from butfor_trainer.methods.task import TrainingOptions
 from butfor_trainer.signals.cosines import als_cosines
 from tests.support.logs import as_file_rows
 
@@ -35,20 +35,22 @@ def _train(items, incremental):
     rows = 2_000_000 + 3 * items
     catalogue = Catalogue().changed([(f"i{n}", {}) for n in range(items)])
     dataset = build_dataset(map(as_file_rows, impressions(rows, USERS, items)), catalogue=catalogue)
-    learner = Learner(CAUSE["cause-prod-c"], dataset, Options())
-    parts = [(1, learner.fit(learner.default()).scorer())]
+    learner = RecipeTrainer(CAUSE["cause-prod-c"], dataset, TrainingOptions())
+    parts = [(1, learner.fit(learner.default_hyperparameters()).export_tables())]
     parts += [
         (w, als_cosines(dataset, pairs, ["loose"], 0)["loose"])
         for w, pairs in ((1.0, dataset.liked), (0.5, dataset.shown_by_others))
     ]
-    scorers = {OUTCOME: trimmed(weighted_sum(parts, -2.5))}
+    predictions = {OUTCOME: trim_width(weighted_sum(parts, -2.5))}
     if incremental:  # a tenth of the items sell nearly as well unshown, and the rest a fifth as well
         gaps = np.where(np.arange(items + 1) % 10 == 0, -0.1, -1.6)
-        scorers[SHOWN] = trimmed(weighted_sum(parts, -4))
-        scorers[ORGANIC] = trimmed(weighted_sum([*parts, (1, of_items(gaps, len(dataset.users) + 1))], -4))
-    scorers = {name: with_cold_start(scorer, dataset) for name, scorer in scorers.items()}
-    indexes = {name: build_index(scorers[name], 0) for name in scorers.keys() - {ORGANIC}}
-    return Model(_manifest(), dataset.users, dataset.items, scorers, indexes)
+        predictions[SHOWN] = trim_width(weighted_sum(parts, -4))
+        predictions[ORGANIC] = trim_width(
+            weighted_sum([*parts, (1, item_score_tables(gaps, len(dataset.users) + 1))], -4)
+        )
+    predictions = {name: add_cold_start(scorer, dataset) for name, scorer in predictions.items()}
+    indexes = {name: build_index(predictions[name], 0) for name in predictions.keys() - {ORGANIC}}
+    return Model(_manifest(), dataset.users, dataset.items, predictions, indexes)
 
 
 def _spread(items):
@@ -94,7 +96,7 @@ def publish(butfor, trained):
 
 def install(butfor, trained):
     """`group` is a tenth at random, `style` a tenth that are alike to the model, and `rank` is by its promise."""
-    vectors = trained.scorers[OUTCOME].items[:-1]
+    vectors = trained.predictions[OUTCOME].items[:-1]
     styles = np.argsort(np.argsort(vectors[:, 0])) * 10 // len(vectors)
     groups = np.random.default_rng(0).integers(10, size=len(vectors))
     ranks = np.argsort(trained.indexes[OUTCOME].promise)

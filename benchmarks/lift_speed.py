@@ -80,7 +80,7 @@ def compare(title, sides):
         return usages[side].seconds
 
     for butfor in sides.values():
-        with butfor.opened() as (_, database), database.standing(wait=True) as connection:
+        with butfor.opened() as (_, database), database.autocommit_connection(wait=True) as connection:
             connection.exec_driver_sql("VACUUM ANALYZE")
     show(f"{title}: seconds, ours / theirs", paired({side: partial(seconds, side) for side in sides}, 3), "≤", 1.5)
     show("  people", sum(arm["users"] + arm["pending"] for arm in json.loads(usages["ours"].output)["arms"].values()))
@@ -103,7 +103,7 @@ def scrapes(butfor):
 def main(checkout, scratch, postgres):
     theirs = FromCheckout(checkout, scratch / "theirs", database_url=(url := postgres.new_database()))
     fill(theirs)
-    with theirs.opened() as (_, database), database.standing(wait=True) as connection:
+    with theirs.opened() as (_, database), database.autocommit_connection(wait=True) as connection:
         connection.exec_driver_sql(f"CREATE DATABASE ours TEMPLATE {url.rpartition('/')[2]}")
     ours = FromCheckout(Path(__file__).parents[1], scratch / "ours", database_url=postgres.url("ours"))
     show("`butfor migrate`, seconds", measured(ours, "migrate").seconds)

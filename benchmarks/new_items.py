@@ -17,7 +17,7 @@ from scipy import sparse
 from tokenizers import Tokenizer
 
 from benchmarks.reporting import show
-from butfor.arrays import along, top
+from butfor.arrays import take_along_rows, top
 from butfor.catalogue.catalogue import Catalogue
 from butfor.organic.content import ContentVectors
 from butfor.organic.sparse import SparseRows
@@ -48,13 +48,15 @@ def main(data):
     counts, is_old = orders.sum(axis=0), items["old"].to_numpy()
     new, old = np.flatnonzero(~is_old & (counts >= FEWEST_ORDERS)), np.flatnonzero(is_old)
     together = (orders[:, new].T @ orders[:, old]).toarray() / np.sqrt(counts[old] + FEWEST_ORDERS)
-    right = together >= along(together, top(together, K)[:, -1:])
+    right = together >= take_along_rows(together, top(together, K)[:, -1:])
 
     vectors, discounts = encoded(items["Description"].to_list()), 1 / np.log2(np.arange(K) + 2)
     tf_idf = ContentVectors(catalogue).likeness(SparseRows.of_lists(new[:, None]), np.tile(old, (len(new), 1)))[..., 0]
     encoder = vectors[new] @ vectors[old].T
     likenesses = {"TF-IDF": tf_idf, "the encoder": encoder, "their sum": tf_idf + encoder}
-    ndcgs = {name: along(right, top(each, K)) @ discounts / discounts.sum() for name, each in likenesses.items()}
+    ndcgs = {
+        name: take_along_rows(right, top(each, K)) @ discounts / discounts.sum() for name, each in likenesses.items()
+    }
     for name, each in ndcgs.items():
         gains = each - ndcgs["TF-IDF"]
         show(f"NDCG@{K} on {len(new)} new items, by {name}", each.mean())

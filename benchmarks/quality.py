@@ -12,21 +12,21 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.reporting import show
-from butfor_trainer.evaluation.comparison import Benchmark
+from butfor_trainer.evaluation.comparison import BenchmarkData
 from butfor_trainer.methods.by_name import METHODS
 from butfor_trainer.methods.recipes import BASELINES
-from butfor_trainer.methods.task import Options
+from butfor_trainer.methods.task import TrainingOptions
 from tests.support.butfor import Butfor
 
 SPLITS = range(5)
 
 
 def read(folder, *attributes):
-    return Benchmark.read(folder / "train.csv", folder / "test.csv", folder / "valid.csv", *attributes)
+    return BenchmarkData.read(folder / "train.csv", folder / "test.csv", folder / "valid.csv", *attributes)
 
 
 def row(label, method, splits, **options):
-    runs = [data.score(method, Options(seed, **options)) for seed, data in enumerate(splits)]
+    runs = [data.score(method, TrainingOptions(seed, **options)) for seed, data in enumerate(splits)]
     forms = {"auc": ".4f", "ndcg_at_5": ".3f", "mse_lift": ".1%", "nll_lift": ".1%"}
     values = {name: [getattr(run, name) for run in runs] for name in forms}
     cells = (f"{np.mean(values[n]):{form}} ± {np.std(values[n], ddof=1):{form}}" for n, form in forms.items())

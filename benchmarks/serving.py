@@ -99,7 +99,7 @@ def recall(butfor):
 
     def exactly(objective, row):
         def logits(scorer):
-            return embeddings.inner_products(scorer, model.scorers[scorer].users[row])
+            return embeddings.inner_products(scorer, model.predictions[scorer].users[row])
 
         if objective == "outcome":
             return logits(OUTCOME)

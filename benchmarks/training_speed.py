@@ -17,9 +17,9 @@ from benchmarks.synthetic import impressions
 from butfor_trainer.data.reading import build_dataset
 from butfor_trainer.fitting.minibatches import minibatches_in_an_epoch
 from butfor_trainer.fitting.optimisers import Adam
-from butfor_trainer.methods.factorisation import Learner
+from butfor_trainer.methods.factorisation import RecipeTrainer
 from butfor_trainer.methods.recipes import CAUSE
-from butfor_trainer.methods.task import Options
+from butfor_trainer.methods.task import TrainingOptions
 from tests.support.logs import as_file_rows
 
 if __name__ == "__main__":
@@ -29,8 +29,8 @@ if __name__ == "__main__":
     matrix = sparse.csr_matrix((np.ones(ROWS, np.float32), (dataset.impressions.user, dataset.impressions.item)))
     with threadpool_limits(1):
         started = time.process_time()
-        learner = Learner(recipe, dataset, Options())
-        learner.fit(learner.default())  # a whole fit, the sorting of its batches included
+        learner = RecipeTrainer(recipe, dataset, TrainingOptions())
+        learner.fit(learner.default_hyperparameters())  # a whole fit, the sorting of its batches included
         ours = ROWS * Adam.steps / minibatches_in_an_epoch(ROWS) / (time.process_time() - started)
         started = time.process_time()
         BayesianPersonalizedRanking(32, iterations=5, num_threads=1, random_state=0).fit(matrix, show_progress=False)

@@ -25,11 +25,11 @@ def top(scores: Floats, k: int) -> Ints:
     if scores.shape[1] <= max(k, _SORTED_WHOLE):
         return (-scores).argsort(axis=1)[:, :k]
     best = scores.argpartition(-k, axis=1)[:, -k:]
-    order = (-along(scores, best)).argsort(axis=1)
-    return along(best, order)
+    order = (-take_along_rows(scores, best)).argsort(axis=1)
+    return take_along_rows(best, order)
 
 
-def along(table: NDArray[Any], positions: Ints) -> NDArray[Any]:
+def take_along_rows(table: NDArray[Any], positions: Ints) -> NDArray[Any]:
     """Return, for each row of a table, its entries at that row's column `positions`.
 
     This is `np.take_along_axis(table, positions, axis=1)` without its set-up, which outweighs a small batch's work.
@@ -46,7 +46,7 @@ def padded(lists: Sequence[Sequence[int]]) -> Ints:
     return rows
 
 
-def lists_of(groups: Ints, most: int = 256) -> Iterator[tuple[Ints, Ints]]:
+def rows_by_group(groups: Ints, most: int = 256) -> Iterator[tuple[Ints, Ints]]:
     """Gather row numbers by their group, in rectangular batches of at most `most` groups by `most` rows.
 
     `groups` holds each row's group number. Each batch is a pair: some group numbers, and an array [groups, places] of
@@ -64,7 +64,7 @@ def lists_of(groups: Ints, most: int = 256) -> Iterator[tuple[Ints, Ints]]:
         yield groups[order[firsts[batch]]], order[firsts[batch, None] + steps]
 
 
-def marked(rows: Ints, size: int) -> Bools:
+def mask_of(rows: Ints, size: int) -> Bools:
     """Return a boolean mask of length `size` that is true at the given row numbers."""
     marks = np.zeros(size, bool)
     marks[rows] = True

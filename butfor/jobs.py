@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, TypeVar
 
-from butfor.database.database import describe
+from butfor.database.database import describe_error
 
 T = TypeVar("T")
 
@@ -170,7 +170,7 @@ class JobRunner:
         """Repeat a job until the runner is stopped, and log each failure that differs from the run before."""
         last_failure = None
         for result in self.repeat(job):
-            failure = None if result.error is None else describe(result.error)
+            failure = None if result.error is None else describe_error(result.error)
             if failure and failure != last_failure:
                 logger.warning("%s failed: %s", job.name, failure)
             last_failure = failure

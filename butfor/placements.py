@@ -6,7 +6,7 @@ from functools import lru_cache
 import orjson
 from sqlalchemy import Connection, func, insert, select, tuple_
 
-from butfor.database.audit import COMMAND_LINE, record
+from butfor.database.audit import COMMAND_LINE, record_change
 from butfor.database.rows import to_json
 from butfor.database.schema import placements
 from butfor.database.state import raise_revision
@@ -56,7 +56,7 @@ def change_placements(
         if after != before:
             fields = None if after is None else to_json(after)
             connection.execute(insert(placements).values(name=name, revision=revision, fields=fields))
-            record(connection, by, _summarise_change(name, before, after))
+            record_change(connection, by, _summarise_change(name, before, after))
             changed.append(name)
     return changed
 

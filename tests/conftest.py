@@ -11,9 +11,10 @@ import typer.main
 from hypothesis import settings
 
 from butfor_trainer.fitting import tuning
+from butfor_trainer.methods import by_name
 from tests.support import logs, s3, shoppers
 from tests.support.butfor import Butfor
-from tests.support.servers import Postgres, Redis
+from tests.support.servers import Postgres, Redis, Server
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -22,6 +23,24 @@ settings.load_profile("quick")
 typer.main.get_command = cache(typer.main.get_command)
 gc.freeze()
 gc.set_threshold(20_000)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Skip the tests that train a model or start a server.")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_tier(pytestconfig):
+    """With --quick, a test is skipped at the moment when it would train or start a program, so none needs a mark."""
+
+    def skip(*_, **__):
+        pytest.skip("trains a model or starts a program, which `make test` does")
+
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("quick"):
+            patch.setattr(by_name, "fit", skip)
+            patch.setattr(Server, "start", skip)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

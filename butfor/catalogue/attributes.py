@@ -27,7 +27,7 @@ _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|\w+")
 _PYTHON_LIST = re.compile(r"""\[(('[^'\\]*'|"[^"\\]*")(, ?|(?=\])))+\]""")
 
 
-def typed(text: str) -> Scalar:
+def parse_scalar(text: str) -> Scalar:
     """Parse text that is plainly a number or a boolean, and return any other text unchanged.
 
     Codes such as `007` and `1e5` stay text.
@@ -47,7 +47,7 @@ def from_cell(cell: str) -> Scalar | list[Scalar] | None:
             members = ast.literal_eval(cell) if _PYTHON_LIST.fullmatch(cell) else orjson.loads(cell)
             if all(isinstance(member, Scalar) for member in members):
                 return list(members)
-    return typed(cell) if cell else None
+    return parse_scalar(cell) if cell else None
 
 
 def to_cell(value: Scalar | list[Scalar] | None) -> str | None:
@@ -65,7 +65,7 @@ def label(name: str, value: Scalar) -> str:
     The label is the same for 42, 42.0 and "42", since a CSV file cannot tell them apart.
     """
     if isinstance(value, str):
-        value = typed(value)
+        value = parse_scalar(value)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return f"{name}={value}"
@@ -90,12 +90,12 @@ def words_in(patch: Mapping[str, Any], texts: Container[str]) -> dict[str, list[
 def _as_number(value: Scalar) -> float:
     """Return the value as a number, or NaN if it is a boolean or text that is not a number."""
     if isinstance(value, str):
-        value = typed(value)
+        value = parse_scalar(value)
     return np.nan if isinstance(value, str | bool) else value
 
 
 @dataclass(frozen=True)
-class Attribute:
+class AttributeColumn:
     """One attribute of all rows, where a row is an item or a user, as a sparse column.
 
     There is one entry for each value that a row has: none if the value is missing, and several for a list. An entry
@@ -118,7 +118,7 @@ class Attribute:
         """Each entry's value as a number, or NaN if it is not one."""
         return self.distinct_numbers[self.codes]
 
-    def of(self, rows: Ints) -> "Attribute":
+    def of(self, rows: Ints) -> "AttributeColumn":
         """Return a copy of the attribute that has only the entries of these rows. Rows keep their numbers."""
         is_wanted = np.isin(self.rows, rows, kind="table")
         return replace(self, rows=self.rows[is_wanted], codes=self.codes[is_wanted])
@@ -158,27 +158,29 @@ class Attribute:
         return self.rows[code_matches[self.codes]]
 
 
-Attributes = Mapping[str, Attribute]  # by name
+AttributeColumns = Mapping[str, AttributeColumn]  # by name
 
-_EMPTY = Attribute(
+_EMPTY = AttributeColumn(
     rows=np.zeros(0, np.int32), codes=np.zeros(0, np.uint8), distinct_tokens=hashes([]), distinct_numbers=np.zeros(0)
 )
 
 
-def attribute(attributes: Attributes, name: str) -> Attribute:
+def attribute(attributes: AttributeColumns, name: str) -> AttributeColumn:
     """Return the attribute of that name, or an empty one if no row has it."""
     return attributes.get(name, _EMPTY)
 
 
-def attribute_from_numbers(name: str, numbers: Floats) -> Attribute:
+def attribute_from_numbers(name: str, numbers: Floats) -> AttributeColumn:
     """Build a numeric attribute from an array with one number for each row, where NaN means no value."""
     rows = np.flatnonzero(~np.isnan(numbers))
     distinct, codes = np.unique(numbers[rows], return_inverse=True)
     tokens = hashes(label(name, number) for number in distinct.tolist())
-    return Attribute(rows=rows, codes=codes, distinct_tokens=tokens, distinct_numbers=distinct)
+    return AttributeColumn(rows=rows, codes=codes, distinct_tokens=tokens, distinct_numbers=distinct)
 
 
-def patched(attributes: Attributes, patches: Iterable[tuple[int, Mapping[str, Any]]]) -> Attributes:
+def patch_attributes(
+    attributes: AttributeColumns, patches: Iterable[tuple[int, Mapping[str, Any]]]
+) -> AttributeColumns:
     """Return a copy of the attributes with these patches applied, each of which is a row and its new values by name.
 
     A new value replaces the row's old one, and None removes it. A row may come at most once.
@@ -193,7 +195,7 @@ def patched(attributes: Attributes, patches: Iterable[tuple[int, Mapping[str, An
     return result
 
 
-def _with_values(old: Attribute, name: str, values_by_row: dict[int, Any]) -> Attribute:
+def _with_values(old: AttributeColumn, name: str, values_by_row: dict[int, Any]) -> AttributeColumn:
     """Return a copy of one attribute in which these rows have these values, in place of their old ones."""
     rows = []
     codes = []
@@ -207,7 +209,7 @@ def _with_values(old: Attribute, name: str, values_by_row: dict[int, Any]) -> At
             codes.append(new_codes.setdefault((type(member), member), first_new_code + len(new_codes)))
     new_values = [member for _, member in new_codes]
     is_untouched = ~np.isin(old.rows, np.fromiter(values_by_row, np.int32), kind="table")
-    extended = Attribute(
+    extended = AttributeColumn(
         rows=np.append(old.rows[is_untouched], np.array(rows, np.int32)),
         codes=np.append(old.codes[is_untouched], np.array(codes, np.int64)),
         distinct_tokens=np.append(old.distinct_tokens, hashes(label(name, member) for member in new_values)),
@@ -216,7 +218,7 @@ def _with_values(old: Attribute, name: str, values_by_row: dict[int, Any]) -> At
     return _compacted(extended)
 
 
-def _compacted(column: Attribute) -> Attribute:
+def _compacted(column: AttributeColumn) -> AttributeColumn:
     """Return the attribute with one code for each value that is still in use, in the smallest integer type.
 
     This saves memory in every worker, since each holds every attribute.
@@ -229,6 +231,6 @@ def _compacted(column: Attribute) -> Attribute:
     numbers = column.distinct_numbers[used_codes[firsts]]
     if np.isnan(numbers).all():
         numbers = np.broadcast_to(np.nan, len(numbers))  # which takes no memory
-    return Attribute(
+    return AttributeColumn(
         rows=column.rows, codes=new_code_of[column.codes], distinct_tokens=tokens, distinct_numbers=numbers
     )

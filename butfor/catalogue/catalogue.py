@@ -9,8 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from butfor.arrays import Bools, Floats, Ints
-from butfor.catalogue.attributes import Attribute, Attributes, attribute_from_numbers, patched, words_in
-from butfor.catalogue.patches import Change, Record, merged
+from butfor.catalogue.attributes import (
+    AttributeColumn,
+    AttributeColumns,
+    attribute_from_numbers,
+    patch_attributes,
+    words_in,
+)
+from butfor.catalogue.patches import Change, Record, merge_patches
 from butfor.catalogue.stamps import CatalogueStamps
 from butfor.ids import UNKNOWN, Ids
 
@@ -39,8 +45,8 @@ class Catalogue:
     stocked: Bools = field(default_factory=_empty_mask)  # the `available` field of the item's record
     blocked: Bools = field(default_factory=_empty_mask)
     values: Floats = field(default_factory=lambda: np.zeros(0))  # NaN where unknown
-    attributes: Attributes = field(default_factory=dict)
-    words: Attributes = field(default_factory=dict)  # each text attribute as a list of its words
+    attributes: AttributeColumns = field(default_factory=dict)
+    words: AttributeColumns = field(default_factory=dict)  # each text attribute as a list of its words
     aliases: Ids = field(default_factory=Ids.of)
     owners: Ints = field(default_factory=lambda: np.zeros(0, np.int32))  # each alias's item index, or UNKNOWN
     # Not an argument, so that `dataclasses.replace` cannot copy stamps onto other data.
@@ -60,11 +66,11 @@ class Catalogue:
         return self.current & self.stocked & ~self.blocked
 
     @cached_property
-    def value_attribute(self) -> Attribute:
+    def value_attribute(self) -> AttributeColumn:
         """The items' values as an attribute named `value`, which a filter can test like any other."""
         return attribute_from_numbers("value", self.values)
 
-    def meant_by(self, ids: Sequence[str]) -> Sequence[str]:
+    def resolve_aliases(self, ids: Sequence[str]) -> Sequence[str]:
         """Return the ids with each alias replaced by the id of its item.
 
         If none of the ids has ever been an alias, the argument itself is returned, not a copy.
@@ -81,7 +87,7 @@ class Catalogue:
         """Return, for each id, whether it names a listed item, either directly or as an alias."""
         if not len(self.ids):
             return np.zeros(len(ids), bool)
-        indices = self.ids.find(self.meant_by(ids))
+        indices = self.ids.find(self.resolve_aliases(ids))
         is_known: Bools = (indices != UNKNOWN) & self.listed[indices]
         return is_known
 
@@ -111,9 +117,9 @@ class Catalogue:
 
         described = [(index, patch["attributes"]) for index, patch in patches.items() if patch["attributes"]]
         if described:
-            fields["attributes"] = patched(self.attributes, described)
+            fields["attributes"] = patch_attributes(self.attributes, described)
             word_patches = ((index, words_in(patch, self.words)) for index, patch in described)
-            fields["words"] = patched(self.words, word_patches)
+            fields["words"] = patch_attributes(self.words, word_patches)
         return self._copy_with(**fields)
 
     def aliased(self, owner_ids: Mapping[str, str | None]) -> Self:
@@ -141,7 +147,7 @@ class Catalogue:
                 patches[item_id] = clearing
                 removed_ids.add(item_id)
             else:
-                patches[item_id] = merged(patches.get(item_id, {}), patch)
+                patches[item_id] = merge_patches(patches.get(item_id, {}), patch)
                 removed_ids.discard(item_id)
         return patches, removed_ids
 

@@ -11,7 +11,7 @@ import orjson
 from sqlalchemy import ColumnElement, Connection, Select, Table, select
 
 from butfor.catalogue.aliases import AliasEditor, owners_of, write_alias_changes
-from butfor.catalogue.patches import Change, Record, applied
+from butfor.catalogue.patches import Change, Record, apply_patch
 from butfor.database.changesets import begin_changeset, publish_changeset
 from butfor.database.locks import lock_until_commit
 from butfor.database.rows import among, insert_rows, to_json
@@ -95,7 +95,7 @@ def _fold_histories(rows: Iterable[Sequence[str]]) -> Iterator[tuple[str, Record
         record = None
         for _, patch_json in history:
             patch = orjson.loads(patch_json)
-            record = None if patch is None else applied(record, patch)
+            record = None if patch is None else apply_patch(record, patch)
         if record:
             yield id_, record
 

@@ -10,7 +10,7 @@ import orjson
 from numpy.typing import NDArray
 from sqlalchemy import Connection, delete, func, insert, select
 
-from butfor.catalogue.attributes import Attribute
+from butfor.catalogue.attributes import AttributeColumn
 from butfor.catalogue.catalogue import Catalogue
 from butfor.database.schema import catalogue_checkpoints as checkpoints
 from butfor.ids import Ids
@@ -24,7 +24,7 @@ _ARRAY_FIELDS = "listed", "stocked", "blocked", "values", "owners"
 _ID_TABLE_FIELDS = "ids", "aliases"
 _ATTRIBUTES_FIELDS = "attributes", "words"
 
-ArrayHolder = TypeVar("ArrayHolder", Ids, Attribute)  # a dataclass whose fields are all arrays
+ArrayHolder = TypeVar("ArrayHolder", Ids, AttributeColumn)  # a dataclass whose fields are all arrays
 
 
 def write_catalogue(catalogue: Catalogue, file: IO[bytes]) -> None:
@@ -55,7 +55,7 @@ def read_catalogue(file: IO[bytes]) -> Catalogue:
             contents[name] = _from_arrays(Ids, arrays, prefix=name)
         for name in _ATTRIBUTES_FIELDS:
             contents[name] = {
-                attribute_name: _from_arrays(Attribute, arrays, prefix=f"{name}{number}")
+                attribute_name: _from_arrays(AttributeColumn, arrays, prefix=f"{name}{number}")
                 for number, attribute_name in enumerate(about[name])
             }
         return Catalogue(about["revision"], **contents)

@@ -52,7 +52,7 @@ def _replay_changes(connection: Connection, catalogue: Catalogue, up_to: int | N
     return catalogue.at(last_revision)
 
 
-def keep_checkpoint(database: Database) -> None:
+def checkpoint_if_due(database: Database) -> None:
     """Store a new checkpoint of the catalogue, if many changes have come since the last one.
 
     If another process is already storing one, this does nothing.

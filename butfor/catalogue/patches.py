@@ -7,7 +7,7 @@ Record = dict[str, Any]  # a record or a patch, with any of the keys `available`
 Change = tuple[str, Record | None]  # an id and its patch, or None to remove its record
 
 
-def merged(first: Record, second: Record) -> Record:
+def merge_patches(first: Record, second: Record) -> Record:
     """Combine two patches into one that has the same effect as applying the first and then the second.
 
     Attributes that are null stay in the result, since they still have to remove a record's values.
@@ -16,14 +16,14 @@ def merged(first: Record, second: Record) -> Record:
     return first | second | {"attributes": attributes}
 
 
-def applied(record: Record | None, patch: Record) -> Record:
+def apply_patch(record: Record | None, patch: Record) -> Record:
     """Return a copy of the record with the patch applied. None stands for a record that does not exist yet."""
-    record = merged(record or {"available": True, "value": None}, patch)
+    record = merge_patches(record or {"available": True, "value": None}, patch)
     record["attributes"] = {name: value for name, value in record["attributes"].items() if value is not None}
     return record
 
 
-def difference(before: Record | None, after: Record) -> Record:
+def diff_records(before: Record | None, after: Record) -> Record:
     """Return the smallest patch that turns the record `before` into `after`, which is empty if they are equal.
 
     A field that a record lacks counts as having its default, and None as a record with only defaults.

@@ -19,7 +19,7 @@ class AuditEntry(NamedTuple):
     summary: str
 
 
-def record(connection: Connection, author: str, summary: str) -> None:
+def record_change(connection: Connection, author: str, summary: str) -> None:
     """Add an entry to the audit log, in the same transaction as the change that it describes.
 
     Entries are never deleted, so the summary must not hold a person's id.

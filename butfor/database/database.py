@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from butfor.database import schema, sqlite
 from butfor.database.format import check_names_are_free, read_format
-from butfor.database.hosts import Hosts
+from butfor.database.hosts import PostgresHosts
 from butfor.database.locks import NO_IDLE_TIMEOUT, AdvisoryLocks, file_lock
 from butfor.errors import ButforError
 from butfor.settings import Settings
@@ -29,7 +29,7 @@ _CHUNK_CACHE_KIB = 65_536  # room for the indexes' pages
 _BAD_ROW_STATES = "22", "23", "54", "P0"
 
 
-def embedded_file(settings: Settings) -> Path | None:
+def sqlite_path(settings: Settings) -> Path | None:
     """Return the path of the SQLite file that the settings name, or None if they name a database server."""
     if settings.database_url is None:
         return settings.home / "butfor.db"
@@ -46,7 +46,7 @@ class Database:
 
     def __init__(self, settings: Settings) -> None:
         url = settings.database_url.get_secret_value() if settings.database_url else ""
-        self.file = embedded_file(settings)
+        self.file = sqlite_path(settings)
         self._locks = AdvisoryLocks()
         if self.file:
             sqlite.require_recent()
@@ -54,7 +54,7 @@ class Database:
             connect = partial(sqlite.connect, self.file)
             self.engine = create_engine("sqlite:///butfor", creator=connect, hide_parameters=True)
         elif url.startswith(("postgresql://", "postgres://")):
-            self.hosts = Hosts(url)
+            self.hosts = PostgresHosts(url)
             self.engine = create_engine(
                 "postgresql+psycopg://",
                 creator=self.hosts.connect,
@@ -150,7 +150,7 @@ class Database:
                 self.close()  # after a failover, only a new connection finds the new primary
             raise
 
-    def standing(self, *, wait: bool) -> Connection:
+    def autocommit_connection(self, *, wait: bool) -> Connection:
         """Return a connection for the caller to keep and close, on which each statement commits by itself.
 
         With `wait` false, a statement fails at once when SQLite is locked. Such a connection must never go back to the
@@ -204,7 +204,7 @@ def refuses_rows(error: BaseException) -> bool:
     return isinstance(cause, sqlite3.IntegrityError | sqlite3.DataError)
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Return a one-line description of a database error, without the SQL or its parameters."""
     cause = _driver_error(error)
     first_line = str(cause).strip().partition("\n")[0]

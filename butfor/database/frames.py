@@ -6,22 +6,24 @@ from typing import Any
 import polars as pl
 from sqlalchemy import Connection, Select, Table
 
-from butfor.database.rows import Row, driver, quoted
+from butfor.database.rows import Row, driver_connection, quoted
 
 CHUNK_ROWS = 50_000
 _CHUNK_BYTES = 16 << 20
 _SQLITE_BUFFER_ROWS = 5000
 
-Rows = Select[*tuple[Any, ...]]  # a query with any columns
+AnySelect = Select[*tuple[Any, ...]]  # a query with any columns
 Frames = Iterator[pl.DataFrame]  # chunks of rows; there is always at least one, which may be empty
 
 
-def schema_of(query: Rows) -> pl.Schema:
+def schema_of(query: AnySelect) -> pl.Schema:
     """Return the Polars schema of the query's result: each selected column's name and type."""
     return pl.Schema({name: column.type.python_type for name, column in query.selected_columns.items()})
 
 
-def read_frames(connection: Connection, query: Rows, parameters: Row | None = None, rows: int = CHUNK_ROWS) -> Frames:
+def read_frames(
+    connection: Connection, query: AnySelect, parameters: Row | None = None, rows: int = CHUNK_ROWS
+) -> Frames:
     """Run the query, and yield its result as frames of at most `rows` rows each.
 
     There is always at least one frame, so that an empty result has columns too.
@@ -35,7 +37,7 @@ def read_frames(connection: Connection, query: Rows, parameters: Row | None = No
         yield from frames
 
 
-def read_in_bulk(connection: Connection, query: Rows, parameters: Row) -> Frames:
+def read_in_bulk(connection: Connection, query: AnySelect, parameters: Row) -> Frames:
     """Run a query of millions of rows, and yield its result as one or more frames, using COPY on Postgres.
 
     COPY is three times as quick as fetching, and lets Postgres work in parallel. But the parameters must be plain
@@ -48,7 +50,7 @@ def read_in_bulk(connection: Connection, query: Rows, parameters: Row) -> Frames
     compiled = query.compile(connection).construct_expanded_state(parameters)
     statement = f"COPY ({compiled.statement}) TO STDOUT (FORMAT csv)"
     lines = bytearray()
-    with driver(connection).cursor() as cursor, cursor.copy(statement, compiled.parameters) as copy:
+    with driver_connection(connection).cursor() as cursor, cursor.copy(statement, compiled.parameters) as copy:
         for line in copy:
             lines += line
             if len(lines) > _CHUNK_BYTES:
@@ -79,7 +81,7 @@ def write_frame(connection: Connection, table: Table, frame: pl.DataFrame, *, sk
     on_conflict = "ON CONFLICT DO NOTHING" if skip_known else ""
     if connection.dialect.name == "sqlite":
         statement = f"{insert} VALUES ({','.join('?' * frame.width)}) {on_conflict}"
-        cursor = driver(connection).executemany(statement, frame.iter_rows(buffer_size=_SQLITE_BUFFER_ROWS))
+        cursor = driver_connection(connection).executemany(statement, frame.iter_rows(buffer_size=_SQLITE_BUFFER_ROWS))
         return int(cursor.rowcount)
     if not skip_known:
         _copy_into(connection, table.name, frame)
@@ -92,7 +94,7 @@ def write_frame(connection: Connection, table: Table, frame: pl.DataFrame, *, sk
 
 def _copy_into(connection: Connection, table_name: str, frame: pl.DataFrame) -> None:
     statement = f"COPY {table_name} ({quoted(frame.columns)}) FROM STDIN (FORMAT csv)"
-    with driver(connection).cursor() as cursor, cursor.copy(statement) as copy:
+    with driver_connection(connection).cursor() as cursor, cursor.copy(statement) as copy:
         copy.write(frame.write_csv(include_header=False, quote_style="non_numeric"))
 
 

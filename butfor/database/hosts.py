@@ -18,7 +18,7 @@ _WITH_SEVERAL_HOSTS = {"connect_timeout": "2", "target_session_attrs": "read-wri
 _IDENTIFYING_PARAMETERS = "host", "port", "dbname", "options"
 
 
-class Hosts:
+class PostgresHosts:
     """The Postgres servers that a URL names, and the source of every connection to them.
 
     The address that last answered is tried first, so a dead one is waited for only once. `reached` is the connection
@@ -61,7 +61,7 @@ class Hosts:
             return connection
         raise psycopg.OperationalError("; ".join(dict.fromkeys(failures)))
 
-    def leave_the_rest(self) -> None:
+    def disconnect_from_other_servers(self) -> None:
         """Find out which server takes writes now, and cut every open connection to any other.
 
         After a failover, this frees the threads that are waiting for a frozen server.

@@ -45,7 +45,7 @@ def among(connection: Connection, column: ColumnElement[T], values: Sequence[T])
     return is_member
 
 
-def driver(connection: Connection) -> Any:
+def driver_connection(connection: Connection) -> Any:
     """Return the sqlite3 or psycopg connection beneath a SQLAlchemy connection, in the same transaction.
 
     The request path uses it directly, since SQLAlchemy's own work on a statement costs as much as the database's.
@@ -61,8 +61,8 @@ def look_up(connection: Connection, statements: Mapping[str, str], parameters: R
     """
     statement = statements[connection.dialect.name]
     if connection.dialect.name == "sqlite":
-        return list(driver(connection).execute(statement, parameters))
-    cursor = ClientCursor(driver(connection)).execute(f"SET LOCAL jit = off; {statement}", parameters)
+        return list(driver_connection(connection).execute(statement, parameters))
+    cursor = ClientCursor(driver_connection(connection)).execute(f"SET LOCAL jit = off; {statement}", parameters)
     cursor.nextset()
     return cursor.fetchall()
 
@@ -94,7 +94,7 @@ def insert_rows(connection: Connection, table: Table, rows: Sequence[Row], on_co
     if not rows:
         return
     if connection.dialect.name == "postgresql":
-        driver(connection).execute(insert_from_json(table, on_conflict), [to_json(rows)])
+        driver_connection(connection).execute(insert_from_json(table, on_conflict), [to_json(rows)])
         return
     columns, insert = _insert_into(table)
     row_placeholders = f"({','.join('?' * len(columns))})"
@@ -104,4 +104,4 @@ def insert_rows(connection: Connection, table: Table, rows: Sequence[Row], on_co
         values: list[Any] = []
         for row in chunk:
             values.extend(map(row.get, columns))
-        driver(connection).execute(f"{insert} VALUES {placeholders} ON CONFLICT {on_conflict}", values)
+        driver_connection(connection).execute(f"{insert} VALUES {placeholders} ON CONFLICT {on_conflict}", values)

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from butfor.errors import ButforError
 
-CAREFULLY = "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"  # flush each commit, and overwrite deleted rows
+DURABILITY_PRAGMAS = (
+    "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"  # flush each commit, and overwrite deleted rows
+)
 
 _OLDEST_VERSION = (3, 35)  # the first with RETURNING
 _BUSY_TIMEOUT_SECONDS = 60
@@ -30,7 +32,7 @@ def connect(file: Path) -> sqlite3.Connection:
         with Path(f"{file}.journal.lock").open("w") as lock_file:
             fcntl.flock(lock_file, fcntl.LOCK_EX)
             connection.execute("PRAGMA journal_mode = WAL")
-    connection.executescript(CAREFULLY)
+    connection.executescript(DURABILITY_PRAGMAS)
     return connection
 
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select, update
 
-from butfor.database.audit import COMMAND_LINE, record
+from butfor.database.audit import COMMAND_LINE, record_change
 from butfor.database.schema import experiments, state
 
 _READ_STATE = select(*state.c["revision", "active_model", "rolled_back", "paused", "secret"])
 
 
 @dataclass(frozen=True)
-class State:
+class DatabaseState:
     """The database's revision and secret, and the switches that every worker obeys."""
 
     revision: int
@@ -27,9 +27,9 @@ class State:
         return hashlib.sha256(self.secret.encode()).hexdigest()[:8]
 
 
-def read_state(connection: Connection) -> State:
+def read_state(connection: Connection) -> DatabaseState:
     """Return the database's revision and switches, as this transaction sees them."""
-    return State(*connection.execute(_READ_STATE).one())
+    return DatabaseState(*connection.execute(_READ_STATE).one())
 
 
 def read_change_token(connection: Connection) -> object:
@@ -64,7 +64,7 @@ def set_paused(connection: Connection, paused: bool, by: str = COMMAND_LINE) -> 
     A pause also marks each running experiment as having been paused.
     """
     raise_revision(connection, paused=paused)
-    record(connection, by, "Paused" if paused else "Resumed")
+    record_change(connection, by, "Paused" if paused else "Resumed")
     if paused:
         is_running = experiments.c.stopped_at.is_(None)
         connection.execute(update(experiments).where(is_running).values(was_paused=True))

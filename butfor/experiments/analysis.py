@@ -24,7 +24,7 @@ class _ComparedCell(NamedTuple):
     pairs: list[ArmPair]
 
 
-class Analysis:
+class ExperimentAnalysis:
     """The comparison of every pair of an experiment's arms, among all its people and in each cell of its segments.
 
     `ratio_ok` says whether the arms' sizes fit their shares, and `pairs` are the pairs of arms among all people.

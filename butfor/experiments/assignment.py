@@ -9,7 +9,7 @@ from butfor.reports.experiments import Variant
 from butfor.settings import Arm, DefaultArm
 
 
-class Assignment(NamedTuple):
+class ArmAssignment(NamedTuple):
     """The arm that serves a request, and the experiment and arm in which its person is counted, if any.
 
     The two arms differ for a variant, for an arm that has been stopped, and in an A/A test.
@@ -21,7 +21,7 @@ class Assignment(NamedTuple):
     enrolled_as: str = ""  # the one that counts
 
 
-class Assigner:
+class ArmAssigner:
     """All experiments as they stand at one moment, which together decide the arm of any request.
 
     In its methods, `setting` is the value of the setting DEFAULT_ARM.
@@ -62,17 +62,17 @@ class Assigner:
             arms.add(self.default_arm(placement, setting))
         return arms
 
-    def assign(self, person: Person, placement: str | None, setting: DefaultArm) -> Assignment:
+    def assign(self, person: Person, placement: str | None, setting: DefaultArm) -> ArmAssignment:
         """Return the arm for this person's request at this placement: a running experiment's, or else the default."""
         for experiment in self.running:
             if not experiment.covers(placement):
                 continue
             if arm := experiment.arm_of(person):
                 return self._assignments[experiment.name][arm]
-        return Assignment(self.default_arm(placement, setting))
+        return ArmAssignment(self.default_arm(placement, setting))
 
 
-def _assignments_by_arm(experiment: Experiment) -> dict[str, Assignment]:
+def _assignments_by_arm(experiment: Experiment) -> dict[str, ArmAssignment]:
     """Return how the people of each of the experiment's arms are served."""
     variants = {variant.name: variant for variant in experiment.variants}
     stopped_arms = {stopped.arm for stopped in experiment.stopped_arms}
@@ -89,5 +89,5 @@ def _assignments_by_arm(experiment: Experiment) -> dict[str, Assignment]:
             variant = variants[arm]
         else:
             served_as = cast(Arm, arm)
-        assignments[arm] = Assignment(served_as, variant=variant, experiment=experiment, enrolled_as=arm)
+        assignments[arm] = ArmAssignment(served_as, variant=variant, experiment=experiment, enrolled_as=arm)
     return assignments

@@ -24,7 +24,7 @@ _VARIANT_OPTION = re.compile(r"(\w+)=([^:,]+)")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Design:
+class ExperimentDesign:
     """The terms of an experiment, as `butfor experiment start` takes them. Only `traffic` can change later."""
 
     holdout: float = 0.1  # the share of its people who are shown nothing
@@ -68,7 +68,7 @@ class Design:
         """Return whether requests at this placement are part of the experiment."""
         return not self.placements or placement in self.placements
 
-    def overlaps(self, other: "Design") -> bool:
+    def overlaps(self, other: "ExperimentDesign") -> bool:
         """Return whether some placement is part of both this experiment and the other."""
         return not self.placements or any(map(other.covers, self.placements))
 

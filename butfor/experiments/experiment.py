@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any
 
 from butfor.database.rows import Row, to_json
-from butfor.experiments.design import Design
+from butfor.experiments.design import ExperimentDesign
 from butfor.log.person import Person
 from butfor.reports.experiments import ExperimentTerms, Ramp, StoppedArm
 from butfor.settings import DefaultArm
@@ -16,7 +16,7 @@ from butfor.times import format_duration, rfc3339
 
 
 @dataclass(frozen=True, kw_only=True)
-class Experiment(Design):
+class Experiment(ExperimentDesign):
     """An experiment's design, together with its name and all that has happened to it since it started."""
 
     name: str

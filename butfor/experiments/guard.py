@@ -7,7 +7,7 @@ from typing import TypeVar
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, select, update
 
-from butfor.database.audit import record
+from butfor.database.audit import record_change
 from butfor.database.schema import experiments
 from butfor.database.state import raise_revision
 from butfor.experiments.store import RUNNING, list_experiments, save_experiment
@@ -33,7 +33,9 @@ def stop_arms(connection: Connection, result: ExperimentResult, arms: Sequence[s
         save_experiment(connection, replace(experiment, stopped_arms=[*experiment.stopped_arms, *newly_stopped]))
         for stopped in newly_stopped:
             frozen[stopped.arm] = result
-            record(connection, "butfor", f"Stopped {arm_name(stopped.arm)} in “{experiment.name}”, as it did worse")
+            record_change(
+                connection, "butfor", f"Stopped {arm_name(stopped.arm)} in “{experiment.name}”, as it did worse"
+            )
         frozen_json = _FROZEN_RESULTS.dump_json(frozen, exclude_unset=True).decode()
         connection.execute(update(experiments).filter_by(name=experiment.name).values(frozen=frozen_json))
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from butfor.database.audit import COMMAND_LINE, record
+from butfor.database.audit import COMMAND_LINE, record_change
 from butfor.database.database import Database
 from butfor.database.state import raise_revision, read_state
 from butfor.errors import ButforError, InvalidError
-from butfor.experiments.design import Design, check_traffic
+from butfor.experiments.design import ExperimentDesign, check_traffic
 from butfor.experiments.experiment import Experiment
 from butfor.experiments.store import RUNNING, add_experiment, find_experiment, list_experiments, save_experiment
 from butfor.model import registry
@@ -25,7 +25,12 @@ from butfor.times import now, rfc3339
 
 
 def start(
-    database: Database, settings: Settings, name: str, design: Design, salt: str | None = None, by: str = COMMAND_LINE
+    database: Database,
+    settings: Settings,
+    name: str,
+    design: ExperimentDesign,
+    salt: str | None = None,
+    by: str = COMMAND_LINE,
 ) -> Experiment:
     """Check the design, start an experiment of that design under this name, and return it.
 
@@ -39,7 +44,7 @@ def start(
     with database.write() as connection:
         raise_revision(connection)  # first, since its lock keeps the checks true until the commit
         check_startable(connection, name, design)
-        record(connection, by, f"Started experiment “{name}”")
+        record_change(connection, by, f"Started experiment “{name}”")
         started_at = now()
         experiment = Experiment(
             **vars(design),
@@ -54,7 +59,7 @@ def start(
         return experiment
 
 
-def check_startable(connection: Connection, name: str, design: Design) -> None:
+def check_startable(connection: Connection, name: str, design: ExperimentDesign) -> None:
     """Raise ButforError if an experiment of this name and design could not be started now.
 
     That is so if the name is malformed or was used before, if a running experiment has one of the placements, or if a
@@ -89,7 +94,7 @@ def ramp(connection: Connection, name: str, traffic: float, by: str = COMMAND_LI
         )
     if traffic == experiment.traffic:
         return experiment
-    record(connection, by, f"Ramped experiment “{name}” to {100 * traffic:g}% of people")
+    record_change(connection, by, f"Ramped experiment “{name}” to {100 * traffic:g}% of people")
     ramps = [*experiment.ramps, Ramp(at=rfc3339(now()), traffic=traffic)]
     ramped = replace(experiment, traffic=traffic, ramps=ramps)
     save_experiment(connection, ramped)
@@ -107,7 +112,7 @@ def stop(
     summary = f"Stopped experiment “{experiment.name}”"
     if keep:
         summary += f", and kept {arm_name(keep)}"
-    record(connection, by, summary)
+    record_change(connection, by, summary)
     stopped = replace(experiment, stopped_at=now(), kept=keep)
     save_experiment(connection, stopped)
     return stopped

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from butfor.experiments.design import Design
+from butfor.experiments.design import ExperimentDesign
 from butfor.reports.lift import (
     METRICS,
     Comparison,
@@ -17,7 +17,7 @@ from butfor.reports.lift import (
     Provisional,
     RevenueStep,
 )
-from butfor.statistics.lift import Interval, Lift, cap, capped_and_adjusted, lift
+from butfor.statistics.lift import Interval, Lift, capped_and_adjusted, choose_cap, lift
 from butfor.times import FOREVER, format_duration, rfc3339
 
 HISTORY_POINTS = 24
@@ -33,7 +33,7 @@ class ArmPair:
     """
 
     def __init__(
-        self, design: Design, people: pl.DataFrame, *, arm: str, against: str, alpha: float, part: float = 1
+        self, design: ExperimentDesign, people: pl.DataFrame, *, arm: str, against: str, alpha: float, part: float = 1
     ) -> None:
         """Take the two arms' rows from `people`, which are rows of a cohort's outcomes.
 
@@ -141,6 +141,6 @@ class ArmPair:
             **vars(per_user.times(users)),
             horizon=format_duration(self._horizon),
             users=users,
-            cap=cap(revenue),
+            cap=choose_cap(revenue),
             steps=steps,
         )

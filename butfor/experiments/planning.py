@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from butfor.errors import ButforError
-from butfor.experiments.design import Design
-from butfor.reports.experiments import Plan, PlannedComparison, Visitors
+from butfor.experiments.design import ExperimentDesign
+from butfor.reports.experiments import ExperimentPlan, PlannedComparison, VisitorRates
 from butfor.statistics.lift import FEWEST_CONVERSIONS
-from butfor.statistics.sequential import ALPHA, multiplier
+from butfor.statistics.sequential import ALPHA, confidence_multiplier
 from butfor.times import DAY
 
 POWER = 0.8  # the chance of finding a lift that is really there
@@ -17,13 +17,13 @@ _Z_POWER = 0.841621  # the standard normal quantile of POWER
 
 
 def plan(
-    design: Design,
-    visitors: Visitors,
+    design: ExperimentDesign,
+    visitors: VisitorRates,
     *,
     lift: float,
     conversion: float | None = None,
     users_per_day: float | None = None,
-) -> Plan:
+) -> ExperimentPlan:
     """Work out how many users and days an experiment of this design needs to detect a relative `lift` in conversion.
 
     `conversion` and `users_per_day` default to the shop's own rates in `visitors`. Raises ButforError if the design is
@@ -47,7 +47,7 @@ def plan(
     days = visitors_needed / users_per_day if users_per_day else _days_to_meet(visitors_needed, visitors.arrivals)
     if days is not None:
         days += design.horizon / DAY
-    return Plan(lift=lift, conversion=conversion, users=users, days=days, comparisons=comparisons)
+    return ExperimentPlan(lift=lift, conversion=conversion, users=users, days=days, comparisons=comparisons)
 
 
 def _conversion_from_buyers(buyers_per_day: float | None, users_per_day: float | None) -> float:
@@ -82,7 +82,7 @@ def users_needed(conversion: float, lift: float, holdout: float, alpha: float = 
     # Variances of the difference, for one user. The interval takes no arm's variance to be below the pooled one.
     assumed_variance = sum(max(rate * (1 - rate), pooled * (1 - pooled)) / share for rate, share in rates_and_shares)
     true_variance = sum(rate * (1 - rate) / share for rate, share in rates_and_shares)
-    spread = multiplier(1, 1, alpha) * math.sqrt(assumed_variance) + _Z_POWER * math.sqrt(true_variance)
+    spread = confidence_multiplier(1, 1, alpha) * math.sqrt(assumed_variance) + _Z_POWER * math.sqrt(true_variance)
     for_the_power = (spread / (treated - conversion)) ** 2
     for_any_interval = FEWEST_CONVERSIONS / (pooled * min(holdout, 1 - holdout))
     return math.ceil(max(for_the_power, for_any_interval))

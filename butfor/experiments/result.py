@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select, update
 
 from butfor.database.rows import to_json
 from butfor.database.schema import experiments
-from butfor.experiments.analysis import Analysis
+from butfor.experiments.analysis import ExperimentAnalysis
 from butfor.experiments.experiment import Experiment
 from butfor.experiments.guard import read_frozen, with_frozen
 from butfor.experiments.segments import read_segments
@@ -48,7 +48,7 @@ def read_result(log: LogReader, settings: Settings, name: str | None = None) -> 
     if experiment.ramps:
         people = _mark_crossed_outside(log, experiment, cohort, people=people, as_of=as_of)
     segments = read_segments(log.connection, cohort, experiment.segments)
-    analysis = Analysis(experiment, people, cohort.draws, segments=segments)
+    analysis = ExperimentAnalysis(experiment, people, cohort.draws, segments=segments)
 
     result = with_frozen(analysis.result(as_of), read_frozen(log.connection, experiment.name))
     goal_event_counts = _count_goal_events(log, experiment, cohort, sales=sales, as_of=as_of)

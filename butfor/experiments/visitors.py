@@ -8,14 +8,14 @@ import polars as pl
 from butfor.arrays import Ints
 from butfor.log.cohorts import read_cohort_as_if, read_end_of_sales, read_sales
 from butfor.log.reader import LogReader
-from butfor.reports.experiments import Visitors
+from butfor.reports.experiments import VisitorRates
 from butfor.times import DAY
 
 SAMPLE_PERIOD = 28 * DAY
 ARRIVAL_POINTS = 200  # at most so many points of the curve of arrivals are reported
 
 
-def read_visitors(log: LogReader, goal_events: Sequence[str], horizon: int) -> Visitors:
+def read_visitors(log: LogReader, goal_events: Sequence[str], horizon: int) -> VisitorRates:
     """Estimate, from the log's last four weeks, how fast new people arrive and what share of them convert.
 
     A person converts by having one of the `goal_events` within `horizon` microseconds of arriving. If nobody has, the
@@ -27,7 +27,7 @@ def read_visitors(log: LogReader, goal_events: Sequence[str], horizon: int) -> V
     closed = people.filter(pl.col("enrolled_at") + horizon <= end)
     conversion = float(closed["conversion"].sum()) / max(closed.height, 1)
     arrived = people if end == log.until else closed
-    return Visitors(
+    return VisitorRates(
         horizon=horizon,
         conversion=conversion or None,
         buyers_per_day=None if conversion else _read_buyers_per_day(log, goal_events),

@@ -5,7 +5,7 @@ import polars as pl
 from butfor.database.changesets import begin_changeset, publish_changeset
 from butfor.database.database import Database
 from butfor.imports.lock import import_lock
-from butfor.imports.staging import Staged
+from butfor.imports.staging import StagedRows
 from butfor.log.links import LINKS_AT_ONCE, add_links, ids_of_person, link_row
 from butfor.people.tombstones import Tombstones
 from butfor.times import NEVER, now
@@ -13,7 +13,7 @@ from butfor.times import NEVER, now
 _PAIR = ["anonymous_id", "user_id"]
 
 
-def store_links(database: Database, rows: Staged) -> int:
+def store_links(database: Database, rows: StagedRows) -> int:
     """Store a checked file of links as one import, and return how many new links hold."""
     with import_lock(database):
         with database.write() as connection:
@@ -25,7 +25,7 @@ def store_links(database: Database, rows: Staged) -> int:
         return link_count
 
 
-def write_links(database: Database, rows: Staged, changeset_id: int) -> int:
+def write_links(database: Database, rows: StagedRows, changeset_id: int) -> int:
     """Write each pair of an anonymous id and a user in the rows into a changeset, and return how many new links hold.
 
     Pairs that an erasure covers are left out. A row with no time is taken to be older than any erasure or undoing.
@@ -48,7 +48,7 @@ def write_links(database: Database, rows: Staged, changeset_id: int) -> int:
     return link_count
 
 
-def find_erased_anonymous_ids(database: Database, rows: Staged, tombstones: Tombstones) -> dict[str, int]:
+def find_erased_anonymous_ids(database: Database, rows: StagedRows, tombstones: Tombstones) -> dict[str, int]:
     """Return the anonymous ids that the rows would have linked to a user, had that user not been erased since.
 
     Each comes with the time, in microseconds, up to which the erasure covers its rows. An id that is linked to someone
@@ -68,7 +68,7 @@ def find_erased_anonymous_ids(database: Database, rows: Staged, tombstones: Tomb
     return erased_ids
 
 
-def _distinct_pairs(rows: Staged) -> pl.DataFrame:
+def _distinct_pairs(rows: StagedRows) -> pl.DataFrame:
     """Return each pair of `anonymous_id` and `user_id` with its earliest `timestamp`, oldest first."""
     frames = (_earliest_of_each_pair(frame.drop_nulls(_PAIR)) for frame in rows.frames([*_PAIR, "timestamp"]))
     return _earliest_of_each_pair(pl.concat(frames)).sort("timestamp", nulls_last=True, maintain_order=True)

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 from sqlalchemy import delete, select, update
 
-from butfor.catalogue.loading import keep_checkpoint
+from butfor.catalogue.loading import checkpoint_if_due
 from butfor.database.changesets import HIDDEN, UNDOING, UNDONE
 from butfor.database.chunks import delete_in_chunks
 from butfor.database.database import FAILURES, Database
@@ -31,7 +31,7 @@ def import_lock(database: Database) -> Iterator[None]:
         finally:
             with suppress(LockLostError, *FAILURES):  # the rows stay invisible, and the next holder tries again
                 _delete_hidden_changesets(database)
-    keep_checkpoint(database)
+    checkpoint_if_due(database)
 
 
 def _delete_hidden_changesets(database: Database) -> None:

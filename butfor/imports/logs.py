@@ -16,14 +16,14 @@ from butfor.imports.lock import import_lock
 from butfor.imports.orders import CUMULATIVE
 from butfor.imports.records import write_in_chunks
 from butfor.imports.refunds import split_cumulative_refunds
-from butfor.imports.staging import Staged
-from butfor.log.importing import DIGEST_LENGTH, drop_rows_held, drop_rows_of, write_imported
+from butfor.imports.staging import StagedRows
+from butfor.log.importing import DIGEST_LENGTH, drop_impressions_already_held, drop_rows_of, write_imported
 from butfor.log.reader import LogReader
 from butfor.people.tombstones import Tombstones
 from butfor.times import now
 
 
-def import_impressions(database: Database, rows: Staged, default_source: str) -> int:
+def store_impressions(database: Database, rows: StagedRows, default_source: str) -> int:
     """Store a checked file of impressions as one import, and return how many rows were new.
 
     `default_source` is for rows that name none. A file that has been imported before adds nothing. Rows with no reward
@@ -40,11 +40,11 @@ def import_impressions(database: Database, rows: Staged, default_source: str) ->
             changeset.write(with_rewards.with_columns(pl.col("source").fill_null(default_source)))
         is_own_export = "arm" in rows.reader.sources
         if is_own_export:
-            changeset.row_count -= drop_rows_held(database, changeset.id)
+            changeset.row_count -= drop_impressions_already_held(database, changeset.id)
         return changeset.publish()
 
 
-def store_events(database: Database, rows: Staged, events: Staged, *, default_type: str | None) -> int:
+def store_events(database: Database, rows: StagedRows, events: StagedRows, *, default_type: str | None) -> int:
     """Store a file's `events`, and the links that its own `rows` make, as one import. Return how many events were new.
 
     An event with no id gets one that the same file would give again, so importing it twice adds nothing. That id also
@@ -72,7 +72,7 @@ def store_events(database: Database, rows: Staged, events: Staged, *, default_ty
         return changeset.publish()
 
 
-def _digest_of_events(rows: Staged, default_type: str | None) -> str:
+def _digest_of_events(rows: StagedRows, default_type: str | None) -> str:
     """Return the file's digest in hexadecimal. It includes the default type only if some row needs it."""
     digest = rows.reader.digest.copy()
     if any(frame["type"].has_nulls() for frame in rows.frames(["type"])):
@@ -80,7 +80,7 @@ def _digest_of_events(rows: Staged, default_type: str | None) -> str:
     return digest.hexdigest()
 
 
-def _orders_with_and_without_items(events: Staged) -> pl.Series:
+def _orders_with_and_without_items(events: StagedRows) -> pl.Series:
     """Return the ids of the orders that have events with an item, and also one without, such as for postage."""
 
     def order_ids(condition: pl.Expr) -> pl.Series:
@@ -111,7 +111,7 @@ class _LogImport:
         link_count: How many links have been made.
     """
 
-    def __init__(self, database: Database, rows: Staged, *, kind: str, digest: str) -> None:
+    def __init__(self, database: Database, rows: StagedRows, *, kind: str, digest: str) -> None:
         self._database = database
         self._rows = rows
         self._kind = kind

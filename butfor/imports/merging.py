@@ -15,7 +15,7 @@ from butfor.catalogue.patches import Record
 from butfor.database.chunks import WRITE_ROWS
 from butfor.files.reader import LINE, ROW
 from butfor.imports.attribute_cells import AttributeCellParser, ParsedAttributes
-from butfor.imports.staging import Staged
+from butfor.imports.staging import StagedRows
 
 _ITEM_FIELDS = ("available", "value", "blocked")
 
@@ -29,7 +29,7 @@ class MergedRecord(NamedTuple):
     alias_ids: list[str] | None  # None if no row states any
 
 
-def entries(rows: Staged) -> Iterator[list[MergedRecord]]:
+def merge_rows(rows: StagedRows) -> Iterator[list[MergedRecord]]:
     """Yield one record for each id in a file of items or users, in chunks small enough for a short transaction.
 
     Raises:

@@ -10,7 +10,7 @@ import polars as pl
 
 from butfor.files.reader import LINE, PART, ROW, SKIPPED, FileReader
 from butfor.ids import MAX_ID_LENGTH
-from butfor.imports.staging import Staged
+from butfor.imports.staging import StagedRows
 from butfor.log.money import DIGITS
 from butfor.settings import Settings
 
@@ -34,7 +34,7 @@ _REFUND_TYPES = r"(?i)^(refund|return)(s|ed)?$"
 _RECORD = pl.col(PART).cast(pl.Int64) * 2**40 + pl.col(LINE)
 
 
-def build_events(rows: Staged, default_type: str | None, settings: Settings) -> Staged:
+def build_events(rows: StagedRows, default_type: str | None, settings: Settings) -> StagedRows:
     """Work out the events that a file's checked rows come to, with their types, users and values, and stage them.
 
     Unpaid and cancelled orders give no sale, and an order that was refunded or cancelled gives one CUMULATIVE refund.

@@ -3,13 +3,13 @@
 import polars as pl
 
 from butfor.files.reader import PART
-from butfor.imports.staging import Staged
+from butfor.imports.staging import StagedRows
 
 _COPY = pl.struct("order_id", PART).hash()  # the key of an order as one file has it
 _STATUS_RANKS = {"unpaid": 0, "sold": 1, "refunded": 2, "cancelled": 3}  # how far an order has come
 
 
-def drop_repeated_orders(rows: Staged) -> Staged:
+def drop_repeated_orders(rows: StagedRows) -> StagedRows:
     """Return the rows of several files of events, keeping only one file's copy of an order that more than one has.
 
     Where the files say what became of an order, the copy is kept in which it has come furthest. Other files may be
@@ -26,7 +26,7 @@ def drop_repeated_orders(rows: Staged) -> Staged:
     return rows.derive(frame.filter(~_COPY.is_in(repeats.implode())) for frame in rows.frames())
 
 
-def _summarise_copies(rows: Staged) -> pl.DataFrame:
+def _summarise_copies(rows: StagedRows) -> pl.DataFrame:
     """Return a row for each file's copy of each order, with hashes in place of text to save memory."""
     line_hash = pl.struct("item_id", "type", "timestamp", "quantity", "price", "value", "event_id").hash()
     by_frame = pl.concat(

@@ -16,7 +16,7 @@ from sqlalchemy import Connection, select
 from butfor.database.changesets import HIDDEN
 from butfor.database.schema import changesets
 from butfor.files.reader import ROW
-from butfor.imports.staging import Staged
+from butfor.imports.staging import StagedRows
 from butfor.log.importing import events_with_made_up_ids
 
 _SAMPLED_EVENTS = 100  # of each import
@@ -30,7 +30,7 @@ class StoredRows(NamedTuple):
     row_count: int
 
 
-def find_stored_rows(connection: Connection, rows: Staged) -> StoredRows | None:
+def find_stored_rows(connection: Connection, rows: StagedRows) -> StoredRows | None:
     """Return the import with no digest that has stored the first rows of this file of events, or None if none has.
 
     The file may be the one that was imported, or a later export that starts with the same rows. If several imports
@@ -65,7 +65,7 @@ def _sample_last_events(connection: Connection, import_id: int) -> pl.DataFrame:
     return last_of_each_frame.top_k(_SAMPLED_EVENTS, by=ROW).drop_nulls(ROW).with_columns(import_id=pl.lit(import_id))
 
 
-def _keep_imports_found_in_file(samples: pl.DataFrame, rows: Staged) -> pl.DataFrame:
+def _keep_imports_found_in_file(samples: pl.DataFrame, rows: StagedRows) -> pl.DataFrame:
     """Keep the samples of the imports most of whose events match their rows of the file, by user, item and any time."""
     frames = rows.frames([ROW, "user_id", "anonymous_id", "item_id", "timestamp"])
     at_sampled_rows = pl.concat(frame.join(samples, on=ROW, how="semi") for frame in frames)

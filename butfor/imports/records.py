@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Table
 
 from butfor.catalogue.aliases import AliasChange, AliasEditor, write_alias_changes
 from butfor.catalogue.changes import records_of, stated_items, write_changes
-from butfor.catalogue.patches import Change, Record, applied, difference
+from butfor.catalogue.patches import Change, Record, apply_patch, diff_records
 from butfor.database.changesets import begin_changeset, publish_changeset
 from butfor.database.chunks import WRITE_ROWS
 from butfor.database.database import Database
@@ -17,8 +17,8 @@ from butfor.database.rows import among
 from butfor.database.schema import item_changes, user_changes
 from butfor.files.reader import FileReader
 from butfor.imports.lock import import_lock
-from butfor.imports.merging import MergedRecord, entries
-from butfor.imports.staging import Staged
+from butfor.imports.merging import MergedRecord, merge_rows
+from butfor.imports.staging import StagedRows
 from butfor.imports.variants import ProductRows
 from butfor.people.tombstones import Tombstones
 
@@ -100,7 +100,7 @@ def _find_item_changes(
     `changeset_id` is that of the changeset which the earlier chunks have been written into, if they have been.
     """
     reader = products.rows.reader
-    for chunk in entries(products.rows):
+    for chunk in merge_rows(products.rows):
         item_ids = [record.id for record in chunk]
         with database.read() as connection:
             stored_items = records_of(connection, item_changes, item_ids)
@@ -197,10 +197,10 @@ def _minimal_patch(stored: Record | None, patch: Record, tabular_attributes: Col
     stored_names = stored["attributes"] if stored else ()
     emptied = {name: None for name in stored_names if name in tabular_attributes}
     full_patch = patch | {"attributes": emptied | patch["attributes"]}
-    return difference(stored, applied(stored, full_patch))
+    return diff_records(stored, apply_patch(stored, full_patch))
 
 
-def store_users(database: Database, rows: Staged) -> int:
+def store_users(database: Database, rows: StagedRows) -> int:
     """Store a checked file of users as one changeset, and return how many users it has that were not erased.
 
     An erased user is passed over, since a file cannot show that it is newer than the erasure.
@@ -211,7 +211,7 @@ def store_users(database: Database, rows: Staged) -> int:
         imported = 0
         written = 0
         tombstones = Tombstones()
-        for chunk in entries(rows):
+        for chunk in merge_rows(rows):
             user_ids = [record.id for record in chunk]
             with database.read() as connection:
                 tombstones = tombstones.updated(connection)

@@ -9,7 +9,7 @@ from butfor.catalogue.aliases import owners_of, write_alias_changes
 from butfor.catalogue.catalogue import Catalogue
 from butfor.catalogue.changes import records_of
 from butfor.catalogue.loading import load_catalogue
-from butfor.catalogue.patches import Change, difference
+from butfor.catalogue.patches import Change, diff_records
 from butfor.database.changesets import REVERSED, begin_changeset, publish_changeset
 from butfor.database.chunks import WRITE_ROWS
 from butfor.database.database import Database
@@ -72,7 +72,7 @@ def plan_withdrawal(catalogue: Catalogue, products: ProductRows, max_shrink: flo
     return withdrawal
 
 
-def import_snapshot(database: Database, products: ProductRows, max_shrink: float | None = None) -> StoredSnapshot:
+def store_snapshot(database: Database, products: ProductRows, max_shrink: float | None = None) -> StoredSnapshot:
     """Store a checked file as the whole catalogue, making the items that it lacks unavailable, and return what it did.
 
     Raises:
@@ -110,7 +110,7 @@ def reverse_snapshot(database: Database, snapshot_id: int) -> None:
         changes: list[Change] = []
         for item_id in chunk:
             if item_id in without_snapshot:
-                changes.append((item_id, difference(current.get(item_id), without_snapshot[item_id])))
+                changes.append((item_id, diff_records(current.get(item_id), without_snapshot[item_id])))
             else:
                 changes.append((item_id, None))
         write_in_chunks(database, item_changes, changes, changeset_id=changeset_id, first_line=start)

@@ -29,7 +29,7 @@ class _FrameExtent(NamedTuple):
     size: int
 
 
-class Staged:
+class StagedRows:
     """A file's checked rows, kept in a temporary file so that they can be read many times, as standard input cannot.
 
     Attributes:
@@ -54,9 +54,9 @@ class Staged:
             self._extents.append(_FrameExtent(start, file.write(content)))
             self.row_count += frame.height
 
-    def derive(self, frames: Iterable[pl.DataFrame]) -> "Staged":
+    def derive(self, frames: Iterable[pl.DataFrame]) -> "StagedRows":
         """Stage frames that were made from these rows in the same temporary file, and return them as new rows."""
-        return Staged(self.reader, frames, file=self._file, progress=self.progress)
+        return StagedRows(self.reader, frames, file=self._file, progress=self.progress)
 
     def frames(self, columns: list[str] | None = None) -> Iterator[pl.DataFrame]:
         """Yield the rows, or only the named columns, in the frames in which they were staged. Any may be empty."""
@@ -120,7 +120,7 @@ class Staged:
 
 
 @contextmanager
-def stage(reader: FileReader, progress: ImportProgress = ignore_progress) -> Iterator[Staged]:
+def stage(reader: FileReader, progress: ImportProgress = ignore_progress) -> Iterator[StagedRows]:
     """Read and check a reader's files to the end, and keep their rows on disk for the `with` block.
 
     The temporary file has no name, so that nothing is left of it however the process ends.
@@ -137,4 +137,4 @@ def stage(reader: FileReader, progress: ImportProgress = ignore_progress) -> Ite
             progress("reading", done, None)
 
     with tempfile.TemporaryFile() as file:
-        yield Staged(reader, read_with_progress(), file=file, progress=progress)
+        yield StagedRows(reader, read_with_progress(), file=file, progress=progress)

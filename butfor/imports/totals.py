@@ -5,7 +5,7 @@ from collections.abc import Collection
 import polars as pl
 
 from butfor.imports.orders import CUMULATIVE, has_type
-from butfor.imports.staging import Staged
+from butfor.imports.staging import StagedRows
 from butfor.log.money import DIGITS
 from butfor.reports.imports import TypeTotal
 from butfor.times import rfc3339
@@ -13,7 +13,7 @@ from butfor.times import rfc3339
 _TOTAL_DIGITS = DIGITS - 2  # a sum's last digits are rounding error
 
 
-def time_span(rows: Staged) -> tuple[str | None, str | None]:
+def time_span(rows: StagedRows) -> tuple[str | None, str | None]:
     """Return the earliest and the latest of the rows' times in RFC 3339, or two Nones if no row has a time."""
     spans = pl.concat(
         frame.select(first=pl.min("timestamp"), last=pl.max("timestamp")) for frame in rows.frames(["timestamp"])
@@ -24,7 +24,7 @@ def time_span(rows: Staged) -> tuple[str | None, str | None]:
     return rfc3339(first), rfc3339(last)
 
 
-def total_events(events: Staged, goal_types: Collection[str]) -> tuple[dict[str, TypeTotal], float]:
+def total_events(events: StagedRows, goal_types: Collection[str]) -> tuple[dict[str, TypeTotal], float]:
     """Return the count and value of a file's events of each type, commonest first, and the file's net value.
 
     The net value is that of the purchases and the `goal_types`, less refunds. Each `event_id` counts once.

@@ -3,7 +3,7 @@
 from sqlalchemy import update
 
 from butfor.catalogue.changes import stated_items, upsert
-from butfor.database.audit import COMMAND_LINE, record
+from butfor.database.audit import COMMAND_LINE, record_change
 from butfor.database.changesets import UNDOING, UNDONE
 from butfor.database.database import Database
 from butfor.database.schema import changesets, item_changes
@@ -36,7 +36,7 @@ def undo(database: Database, import_id: int, by: str = COMMAND_LINE) -> StoredIm
                 raise ButforError(f"the snapshot {later_ids[-1]} came after it and rests on it: undo that first")
             reverse_snapshot(database, import_id)
         with database.write() as connection:
-            record(connection, by, f"Undid the import of {undone.rows:,} {undone.kind} from {undone.file}")
+            record_change(connection, by, f"Undid the import of {undone.rows:,} {undone.kind} from {undone.file}")
     return undone
 
 

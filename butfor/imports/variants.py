@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from butfor.imports.staging import Staged
+from butfor.imports.staging import StagedRows
 
 _NO_ALIASES = pl.DataFrame(schema={"alias_id": pl.String, "item_id": pl.String})
 
@@ -20,7 +20,7 @@ class ProductRows:
         disputed: For each id that several items claim, the item that keeps it.
     """
 
-    rows: Staged
+    rows: StagedRows
     orphans: pl.Series
     disputed: dict[str, str]
 
@@ -30,7 +30,7 @@ class ProductRows:
         return _states_aliases(self.rows)
 
 
-def as_products(rows: Staged, stored_aliases: pl.DataFrame = _NO_ALIASES) -> ProductRows:
+def resolve_variants(rows: StagedRows, stored_aliases: pl.DataFrame = _NO_ALIASES) -> ProductRows:
     """Put each variant's row in a file of items under the id of its product.
 
     A file that states aliases says itself which rows are variants. In any other, a row is a variant if its id is among
@@ -49,11 +49,11 @@ def as_products(rows: Staged, stored_aliases: pl.DataFrame = _NO_ALIASES) -> Pro
     return ProductRows(rows, orphans, disputed)
 
 
-def _states_aliases(rows: Staged) -> bool:
+def _states_aliases(rows: StagedRows) -> bool:
     return "alias_ids" in rows.reader.sources
 
 
-def _find_products_of_variants(rows: Staged) -> pl.DataFrame:
+def _find_products_of_variants(rows: StagedRows) -> pl.DataFrame:
     """Return each variant's `item_id`, and the `product_id` that its `parent` names, or null if the file lacks that."""
     variants = pl.concat(frame.drop_nulls() for frame in rows.frames(["item_id", "parent"])).unique("item_id")
     named_products = []
@@ -65,7 +65,7 @@ def _find_products_of_variants(rows: Staged) -> pl.DataFrame:
     return variants.join(product_by_name, on="parent", how="left").drop("parent")
 
 
-def _move_to_products(rows: Staged, variants: pl.DataFrame, dropped_ids: pl.Series) -> Iterator[pl.DataFrame]:
+def _move_to_products(rows: StagedRows, variants: pl.DataFrame, dropped_ids: pl.Series) -> Iterator[pl.DataFrame]:
     """Yield the rows with each variant's under its `product_id`, as a secondary row, and each orphan unavailable.
 
     A variant's `available` becomes `variant_available`, and its id becomes one of its product's aliases.
@@ -92,7 +92,7 @@ def _move_to_products(rows: Staged, variants: pl.DataFrame, dropped_ids: pl.Seri
         )
 
 
-def _settle_disputed_ids(rows: Staged) -> dict[str, str]:
+def _settle_disputed_ids(rows: StagedRows) -> dict[str, str]:
     """Return the item that keeps each id which several claim: the one whose own id it is, or else the first."""
     item_ids = rows.distinct("item_id")
     # Hashes find the few ids that come twice, in a fraction of the memory.
@@ -108,7 +108,7 @@ def _settle_disputed_ids(rows: Staged) -> dict[str, str]:
     return dict(winners.select("alias_ids", "item_id").rows())
 
 
-def _alias_claims(rows: Staged) -> Iterator[pl.DataFrame]:
+def _alias_claims(rows: StagedRows) -> Iterator[pl.DataFrame]:
     """Yield each `item_id` with each of its `alias_ids` in a row of its own, leaving out an item's own id."""
     for frame in rows.frames(["item_id", "alias_ids"]):
         pairs = frame.explode("alias_ids").drop_nulls()

@@ -10,7 +10,7 @@ from typing import Literal
 import polars as pl
 from sqlalchemy import Text, cast, select
 
-from butfor.database.frames import Rows
+from butfor.database.frames import AnySelect
 from butfor.database.rows import among
 from butfor.log.reader import LogReader
 from butfor.log.views import attribution_window, dated, events, of_types, recommendations
@@ -68,7 +68,7 @@ def _read_buyers_clicks(log: LogReader, sold: pl.DataFrame, types: Sequence[str]
     return pl.concat(map(log.resolved, log.scan(clicks).chunks()))
 
 
-def _clicks_on_lists(log: LogReader, clicks: pl.DataFrame, lists: Rows, *, window: int) -> pl.DataFrame:
+def _clicks_on_lists(log: LogReader, clicks: pl.DataFrame, lists: AnySelect, *, window: int) -> pl.DataFrame:
     """Return those of the clicks that were on one of the query's lists, which all have this attribution window."""
     view = recommendations
     names_a_list = pl.col("recommendation_id").is_not_null()
@@ -92,7 +92,7 @@ def _clicks_on_lists(log: LogReader, clicks: pl.DataFrame, lists: Rows, *, windo
     return pl.concat([on_named_list, after_a_list])
 
 
-def _read_impressions(log: LogReader, lists: Rows, item_ids: pl.Series) -> pl.DataFrame:
+def _read_impressions(log: LogReader, lists: AnySelect, item_ids: pl.Series) -> pl.DataFrame:
     """Return a row for each time that one of the query's lists showed one of these items."""
     is_wanted = pl.col("item_id").is_in(item_ids.implode())
     parts = []

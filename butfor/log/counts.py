@@ -44,7 +44,7 @@ def _count_by_item(
     return Counter(dict(counts.top_k(most, by=["rows", "item_id"]).rows()))
 
 
-def newest_event(log: LogReader) -> int | None:
+def read_newest_event_time(log: LogReader) -> int | None:
     """Return the time of the log's latest event that is not dated past the reader's instant, or None if it has none."""
     query = select(func.max(events.c.sent_time).label("newest")).where(events.c.sent_time <= log.until)
     newest: int | None = log.scan(query).totals().item()

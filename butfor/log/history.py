@@ -119,7 +119,7 @@ def history_ranges(first: Ints, cut: Ints, lasting_places: Ints) -> HistoryRange
 
 def _with_own_item_ids(events: Sequence[HistoryEvent], catalogue: Catalogue) -> list[HistoryEvent]:
     """Replace each alias in these events by the id of the item that it means."""
-    own_ids = catalogue.meant_by([event.item_id for event in events])
+    own_ids = catalogue.resolve_aliases([event.item_id for event in events])
     return [
         event if event.item_id == item_id else event._replace(item_id=item_id)
         for event, item_id in zip(events, own_ids, strict=True)

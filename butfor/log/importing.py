@@ -62,7 +62,7 @@ def drop_rows_of(connection: Connection, kind: str, changeset_id: int, user_ids:
     return connection.execute(statement).rowcount
 
 
-def drop_rows_held(database: Database, changeset_id: int) -> int:
+def drop_impressions_already_held(database: Database, changeset_id: int) -> int:
     """Delete from an unfinished import of exported impressions those that the log holds already, and count them.
 
     The log holds an impression if its list was served here, or if it has been imported before. Rows without a

@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, Connection, Table, Update, delete, func, s
 
 from butfor.database.database import Database
 from butfor.database.locks import lock_until_commit
-from butfor.database.rows import Row, among, driver, insert_rows, to_json
+from butfor.database.rows import Row, among, driver_connection, insert_rows, to_json
 from butfor.log.person import MAX_LINKS
 from butfor.log.tables import archived_events, events, links
 from butfor.times import NEVER, now
@@ -126,7 +126,7 @@ def _fetch(connection: Connection, statement: str, **lists: Sequence[str]) -> li
     """Return the rows of a written-out statement, in which each `{name}` tests for membership of one of these lists."""
     is_member = _IS_MEMBER[connection.dialect.name]
     sql = statement.format(**{name: is_member.format(name) for name in lists})
-    return list(driver(connection).execute(sql, {name: to_json(ids) for name, ids in lists.items()}))
+    return list(driver_connection(connection).execute(sql, {name: to_json(ids) for name, ids in lists.items()}))
 
 
 def ids_of_person(connection: Connection, id_: str) -> list[str]:

@@ -28,7 +28,7 @@ class _CannotAlterError(Exception):
     """A table is in use, or another partition already has the rows or the range of the day to be added."""
 
 
-def prepare_days(database: Database, first: int | None = None) -> None:
+def create_daily_partitions(database: Database, first: int | None = None) -> None:
     """Create the missing daily partitions of `recommendations`, from today to DAYS_AHEAD days from now.
 
     `first`, in microseconds since 1970, is an instant of an earlier day to start from. A partition that cannot be made

@@ -6,21 +6,21 @@ from typing import Any
 from sqlalchemy import ColumnClause, ColumnElement, FromClause, ScalarSelect, Select, Subquery, Table
 from sqlalchemy.sql import elements, visitors
 
-from butfor.database.frames import Rows
+from butfor.database.frames import AnySelect
 
 
-def table_under(query: Rows) -> Any:
+def table_under(query: AnySelect) -> Any:
     """Return the table that a query reads through its views, or the join or union that stands in a table's place."""
     *_, innermost = _layers(query)
     return innermost.get_final_froms()[0]
 
 
-def conditions_of(query: Rows) -> list[ColumnElement[bool]]:
+def conditions_of(query: AnySelect) -> list[ColumnElement[bool]]:
     """Return the WHERE clause of a query, and of each view under it."""
     return [layer.whereclause for layer in _layers(query) if layer.whereclause is not None]
 
 
-def side_tables(query: Rows) -> set[Table]:
+def side_tables(query: AnySelect) -> set[Table]:
     """Return the tables that a query or its views read in a join, a union or a nested subquery."""
     # The sources are found among the query's children, since `get_final_froms` would compile it, which is slow.
     sources = set[FromClause]()
@@ -53,7 +53,7 @@ def unwrapped(node: Any) -> Any:
     return node
 
 
-def _layers(query: Rows) -> Iterator[Rows]:
+def _layers(query: AnySelect) -> Iterator[AnySelect]:
     """Yield the query, and then each view under it."""
     yield query
     source = query.get_final_froms()[0]

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 from sqlalchemy import ColumnElement, Subquery, case, func, select, union
 
-from butfor.database.frames import Frames, Rows
+from butfor.database.frames import AnySelect, Frames
 from butfor.database.rows import among
 from butfor.database.schema import changesets
 from butfor.log.duplicates.in_frames import DUPLICATE_COLUMNS, are_duplicates, fingerprints_of
@@ -221,7 +221,7 @@ class LogReader(Resolver):
         return rows.filter(~are_duplicates(fingerprints_of(self.as_items(rows))))
 
     def _lists_with_responses(
-        self, query: Rows, since: int, rule: RewardRule
+        self, query: AnySelect, since: int, rule: RewardRule
     ) -> Iterator[tuple[pl.DataFrame, Responses]]:
         """Yield a query's lists in order of time with `rendered` added, each frame beside the one `Responses`."""
         key = recommendations.c["timestamp", "recommendation_id"]

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from butfor.catalogue.aliases import alias_history
 from butfor.database.changesets import HIDDEN
-from butfor.database.frames import Frames, Rows, is_in_sorted, read_frames, schema_of
+from butfor.database.frames import AnySelect, Frames, is_in_sorted, read_frames, schema_of
 from butfor.database.schema import changesets
 from butfor.log.duplicates.candidates import read_candidates
 from butfor.log.duplicates.in_frames import DUPLICATE_COLUMNS, are_duplicates, fingerprints_of
@@ -98,7 +98,9 @@ class Resolver(LogSources):
             rows.append(chunk.select(*columns, key=pl.col("event_id").hash()))
         return pl.concat(rows).filter(are_duplicates(pl.concat(fingerprints)))
 
-    def without_duplicates(self, query: Rows, read: Callable[[Scan], Frames], *where: ColumnElement[bool]) -> Frames:
+    def without_duplicates(
+        self, query: AnySelect, read: Callable[[Scan], Frames], *where: ColumnElement[bool]
+    ) -> Frames:
         """Yield the rows of a query on the events, less the duplicates among the events that pass `where`.
 
         `read` takes the query's scan, and says how its rows are to be read.

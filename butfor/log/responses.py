@@ -10,7 +10,7 @@ from functools import cached_property
 import polars as pl
 from sqlalchemy import ColumnElement, select
 
-from butfor.database.frames import Rows, is_in_sorted, schema_of
+from butfor.database.frames import AnySelect, is_in_sorted, schema_of
 from butfor.database.rows import among
 from butfor.log.duplicates.in_frames import DUPLICATE_COLUMNS, are_duplicates, fingerprints_of
 from butfor.log.history import CLOCK_SLACK, RENDERED
@@ -81,7 +81,7 @@ class Responses:
     def _names_one_of(self, lists: pl.DataFrame) -> ColumnElement[bool]:
         return among(self._log.connection, events.c.recommendation_id, lists["recommendation_id"].to_list())
 
-    def _from_database(self, query: Rows) -> pl.DataFrame:
+    def _from_database(self, query: AnySelect) -> pl.DataFrame:
         return pl.concat(self._log.scan(query).chunks_without_archive())
 
     def _from_archive(self, opens: int, closes: int) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 import polars as pl
 from sqlalchemy import BigInteger, ColumnElement, and_, case, func, select
 
-from butfor.database.frames import Rows
+from butfor.database.frames import AnySelect
 from butfor.log.reader import LogReader
 from butfor.log.rewards import unroll
 from butfor.log.views import events, imported_impressions, imported_since, of_types, recommendations
@@ -36,7 +36,7 @@ class _Stratum(NamedTuple):
     recent: bool  # whether it was imported after the watermark
 
 
-class Samples:
+class DriftSamples:
     """A source of samples of the log for the drift tests. Each sample is a frame of `user_id` and `item_id`.
 
     The training window ends at the instant `watermark`, and whatever came or was imported after that is recent. A
@@ -91,7 +91,7 @@ class Samples:
         lists = self._draw(query, recommendations.c.recommendation_id, wanted_lists)
         return _WeightedSample(self._log.as_items(unroll(lists.rows)), lists.weight)
 
-    def _draw(self, query: Rows, key: ColumnElement[str], wanted: int) -> _WeightedSample:
+    def _draw(self, query: AnySelect, key: ColumnElement[str], wanted: int) -> _WeightedSample:
         """Draw about `wanted` of a query's rows, resolved.
 
         Each source numbers its own rows: the database in the order of `key`, and the archive as they lie in its files.

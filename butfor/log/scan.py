@@ -26,14 +26,14 @@ import polars as pl
 from sqlalchemy import ColumnElement, func, or_, true
 from sqlalchemy.sql.util import ClauseAdapter
 
-from butfor.database.frames import CHUNK_ROWS, Frames, Rows, read_frames, read_in_bulk
+from butfor.database.frames import CHUNK_ROWS, AnySelect, Frames, read_frames, read_in_bulk
 from butfor.database.rows import among
 from butfor.log.archive.reading import Archive
 from butfor.log.bound import BoundConnection
 from butfor.log.items import with_items_decoded
 from butfor.log.merging import Piece, merged
 from butfor.log.queries import table_under, unwrapped
-from butfor.log.share import WHOLE, Share
+from butfor.log.share import WHOLE, LogShare
 from butfor.log.tables import BOUNDED, imported_impressions
 
 # For each aggregate function of SQL, how its results from several sources are combined.
@@ -54,8 +54,8 @@ class Scan:
 
     log: BoundConnection
     archive: Archive
-    query: Rows
-    share: Share
+    query: AnySelect
+    share: LogShare
 
     def chunks(self, *, shared_since: int | None = None) -> Frames:
         """Yield the rows a frame at a time, in no order."""
@@ -148,17 +148,17 @@ class Scan:
         """
         return self._from_database(self.query)
 
-    def _from_database(self, query: Rows, rows: int = CHUNK_ROWS) -> Frames:
+    def _from_database(self, query: AnySelect, rows: int = CHUNK_ROWS) -> Frames:
         frames = read_frames(self.log.connection, query, {"until": self.log.until}, rows=rows)
         return map(with_items_decoded, frames)
 
-    def _database_pieces(self, ordered_query: Rows, bound_names: Sequence[str], rows: int) -> Iterator[Piece]:
+    def _database_pieces(self, ordered_query: AnySelect, bound_names: Sequence[str], rows: int) -> Iterator[Piece]:
         """Yield the database's rows for merging. They are in order, so each frame's first row is its bound."""
         for frame in self._from_database(ordered_query, rows):
             bound = frame.select(bound_names).row(0) if frame.height else ()
             yield Piece(bound, frame)
 
-    def _divided(self, shared_since: int | None) -> tuple[Share, Rows]:
+    def _divided(self, shared_since: int | None) -> tuple[LogShare, AnySelect]:
         """Return this process's share of the archive, and the query for its share of the database."""
         if shared_since is None or self.share.processes == 1:
             return WHOLE, self.query

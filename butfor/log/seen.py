@@ -89,7 +89,9 @@ def read_trails(
     return trails
 
 
-def glance(connection: Connection, people: Collection[Sequence[str]], types: Collection[str]) -> dict[str, SeenTrail]:
+def read_shallow_trails(
+    connection: Connection, people: Collection[Sequence[str]], types: Collection[str]
+) -> dict[str, SeenTrail]:
     """Read a shallow trail of events of these types for every id of these people, each given as a list of their ids.
 
     The depth is SHALLOW, and less for the ids of a person who has many.
@@ -104,7 +106,7 @@ def glance(connection: Connection, people: Collection[Sequence[str]], types: Col
     return trails
 
 
-def to_deepen(people: Iterable[Sequence[str]], trails: Mapping[str, SeenTrail]) -> list[str]:
+def ids_to_deepen(people: Iterable[Sequence[str]], trails: Mapping[str, SeenTrail]) -> list[str]:
     """Return the ids whose shallow trails are not whole, and that are worth reading again more deeply.
 
     Each person is a list of their ids. Only a few are taken of each: their own id first, and then their latest links.

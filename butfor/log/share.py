@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, and_, false, func, select, tru
 from butfor.log.archive.files import ArchiveFile
 
 
-class Share(NamedTuple):
+class LogShare(NamedTuple):
     """One process's part of the log: a run of the archive's files, and a range of the database's rows.
 
     The snapshots of all the processes must list the same files, and all must ask the same questions in the same order.
@@ -61,4 +61,4 @@ class Share(NamedTuple):
         return starts
 
 
-WHOLE = Share()
+WHOLE = LogShare()

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from butfor.database.frames import Rows
+from butfor.database.frames import AnySelect
 from butfor.log.archive.reading import Archive
 from butfor.log.bound import BoundConnection
 from butfor.log.queries import side_tables
 from butfor.log.scan import Scan
-from butfor.log.share import WHOLE, Share
+from butfor.log.share import WHOLE, LogShare
 from butfor.log.tables import ARCHIVED
 
 
@@ -19,9 +19,9 @@ class LogSources(BoundConnection):
     Where several processes read the log between them, `share` is this one's part.
     """
 
-    share: Share = WHOLE
+    share: LogShare = WHOLE
 
-    def scan(self, query: Rows) -> Scan:
+    def scan(self, query: AnySelect) -> Scan:
         """Return a scan of the query's rows in the database and the archive, which reads nothing until it is asked.
 
         The query selects from one table of the log, through any views, with no order, grouping or limit of its own. A

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from sqlalchemy import Connection, Table
 
-from butfor.database.rows import Row, driver, insert_from_json, insert_rows, to_json
+from butfor.database.rows import Row, driver_connection, insert_from_json, insert_rows, to_json
 from butfor.log.links import add_links
 from butfor.log.tables import enrolments, events, recommendations
 
@@ -79,7 +79,7 @@ def append_unless_overtaken(connection: Connection, entries: LogEntries, made_at
 
     Returns whether it wrote. A write that was held up must not bring an erased person back.
     """
-    (last_erasure_at,) = driver(connection).execute(_LAST_ERASURE).fetchone()
+    (last_erasure_at,) = driver_connection(connection).execute(_LAST_ERASURE).fetchone()
     if last_erasure_at >= made_at:
         return False
     append(connection, entries)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from butfor.arrays import Floats, Ints
-from butfor.catalogue.attributes import patched
+from butfor.catalogue.attributes import patch_attributes
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
 from butfor.model.adaptation import adapt_user_vectors
@@ -17,7 +17,7 @@ from butfor.model.model import OUTCOME, Model
 _MEAN_ITEM_SAMPLE = 10_000  # items, at most
 
 
-class Profile(NamedTuple):
+class UserProfile(NamedTuple):
     """The facts about a user from which a model derives their vector."""
 
     row: int = UNKNOWN  # in the model's table of users
@@ -56,7 +56,7 @@ class Embeddings:
             prediction: model.item_vocabulary.encode(
                 catalogue.attributes, new_indices, encoder=tables.item_encoder, prior=tables.items[-1]
             )
-            for prediction, tables in model.scorers.items()
+            for prediction, tables in model.predictions.items()
         }
 
     def rows_of_indices(self, indices: Ints) -> Ints:
@@ -72,7 +72,7 @@ class Embeddings:
         other_rows = self.rows_of_indices(self.catalogue.ids.find(item_ids))
         return np.where(trained_rows == UNKNOWN, other_rows, trained_rows)
 
-    def rows_of(self, indices: Ints) -> tuple[Ints, Ints]:
+    def split_trained_and_new(self, indices: Ints) -> tuple[Ints, Ints]:
         """Split sorted item indices in two: the rows of the items that the model has, and the indices of the others."""
         split = indices.searchsorted(np.int32(self._first_renumbered))
         same_as_rows = indices[:split]
@@ -88,7 +88,7 @@ class Embeddings:
 
     def items_in_rows(self, prediction: str, rows: Ints) -> Floats:
         """Return the named prediction's item vectors in these rows of the model: their shape, with one more axis."""
-        vectors: Floats = self.model.scorers[prediction].items.take(rows, axis=0, mode="clip")
+        vectors: Floats = self.model.predictions[prediction].items.take(rows, axis=0, mode="clip")
         if self._has_new_items:
             is_new = rows >= self.first_new_row
             vectors[is_new] = self._new_item_vectors[prediction][rows[is_new] - self.first_new_row]
@@ -100,24 +100,24 @@ class Embeddings:
         This is an exhaustive search for retrieval, in single precision like the index's. The score is `Scorer`'s,
         which takes about seven times as long over a whole catalogue (3.5 against 0.5 ms for 50,000 items of width 64).
         """
-        trained = self.model.scorers[prediction].items @ user_vector
+        trained = self.model.predictions[prediction].items @ user_vector
         new = self._new_item_vectors[prediction] @ user_vector
         return np.concatenate([trained, new])[self.row_of_index]
 
     @cached_property
     def mean_item(self) -> Floats:
         """The mean of the OUTCOME item vectors, over an evenly spaced sample of the model's items."""
-        items = self.model.scorers[OUTCOME].items
+        items = self.model.predictions[OUTCOME].items
         mean: Floats = items[:: len(items) // _MEAN_ITEM_SAMPLE + 1].mean(axis=0)
         return mean
 
-    def users(self, prediction: str, profiles: Sequence[Profile]) -> Floats:
+    def users(self, prediction: str, profiles: Sequence[UserProfile]) -> Floats:
         """Return the named prediction's vector for each user, as [users, width].
 
         A user starts from their trained vector. One whom the model does not know starts from their attributes, or else
         from the prior. The vector is then moved by the items that the user has liked since training.
         """
-        tables = self.model.scorers[prediction]
+        tables = self.model.predictions[prediction]
         vectors: Floats = tables.users[[profile.row for profile in profiles]]
 
         described = [
@@ -128,7 +128,7 @@ class Embeddings:
         if described:
             newcomers = np.array([position for position, _ in described])
             vectors[newcomers] = self.model.user_vocabulary.encode(
-                patched({}, described), newcomers, encoder=tables.user_encoder, prior=tables.users[-1]
+                patch_attributes({}, described), newcomers, encoder=tables.user_encoder, prior=tables.users[-1]
             )
 
         liked_ids = [item_id for profile in profiles for item_id in profile.liked]

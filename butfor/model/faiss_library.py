@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from butfor.arrays import Floats, Ints, along, top
+from butfor.arrays import Floats, Ints, take_along_rows, top
 
 CLASHES_WITH_TORCH = sys.platform == "darwin"
 SCORES_AT_ONCE = 1 << 24  # inner products that a search without FAISS holds in memory
 
 
-def is_kept_apart() -> bool:
+def must_avoid_faiss() -> bool:
     """Return whether this process must not load FAISS, because it is on macOS and has loaded torch."""
     return CLASHES_WITH_TORCH and "torch" in sys.modules
 
@@ -43,7 +43,7 @@ def read_index(file: Path, *, mapped: bool) -> Any:
 
     A process that must not load FAISS gets the array of the file's bytes instead.
     """
-    if is_kept_apart():
+    if must_avoid_faiss():
         return np.memmap(file, mode="r")
     return faiss().read_index(str(file), faiss().IO_FLAG_MMAP_IFC if mapped else 0)
 
@@ -53,7 +53,7 @@ def nearest(queries: Floats, items: Floats, k: int) -> tuple[Floats, Ints]:
 
     Return the inner products and the items' positions in `items`, each as [queries, k] with the best first.
     """
-    if not is_kept_apart():
+    if not must_avoid_faiss():
         result: tuple[Floats, Ints] = faiss().knn(queries, items, k, faiss().METRIC_INNER_PRODUCT)
         return result
     scores = []
@@ -63,5 +63,5 @@ def nearest(queries: Floats, items: Floats, k: int) -> tuple[Floats, Ints]:
         products = batch @ items.T
         best = top(products, k)
         positions.append(best)
-        scores.append(along(products, best))
+        scores.append(take_along_rows(products, best))
     return np.concatenate(scores), np.concatenate(positions)

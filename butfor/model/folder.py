@@ -16,7 +16,7 @@ import numpy as np
 from butfor.errors import ButforError
 from butfor.ids import Ids
 from butfor.model.faiss_library import read_index, write_index
-from butfor.model.index import Index
+from butfor.model.index import VectorIndex
 from butfor.model.manifest import Manifest
 from butfor.model.model import Model
 from butfor.model.tables import EmbeddingTables
@@ -57,12 +57,12 @@ def read_model(folder: Path, manifest: Manifest, version: int) -> Model:
     indexes = {}
     for name, facts in manifest.indexes.items():
         file = folder / f"{name}.faiss"
-        indexes[name] = Index(facts, read_index(file, mapped=_is_large(file)), **arrays["index"][name])
+        indexes[name] = VectorIndex(facts, read_index(file, mapped=_is_large(file)), **arrays["index"][name])
     return Model(
         manifest=manifest,
         users=Ids(**arrays["ids"]["users"]),
         items=Ids(**arrays["ids"]["items"]),
-        scorers={name: EmbeddingTables(**tables) for name, tables in arrays["scorer"].items()},
+        predictions={name: EmbeddingTables(**tables) for name, tables in arrays["scorer"].items()},
         indexes=indexes,
         user_vocabulary=Vocabulary(**arrays["vocabulary"]["users"], bins=manifest.bins["users"]),
         item_vocabulary=Vocabulary(**arrays["vocabulary"]["items"], bins=manifest.bins["items"]),
@@ -79,7 +79,7 @@ def _named_arrays(model: Model) -> Iterator[tuple[str, Any]]:
         "vocabulary.users": model.user_vocabulary,
         "vocabulary.items": model.item_vocabulary,
     }
-    parts |= {f"scorer.{name}": tables for name, tables in model.scorers.items()}
+    parts |= {f"scorer.{name}": tables for name, tables in model.predictions.items()}
     parts |= {f"index.{name}": index for name, index in model.indexes.items()}
     if model.organic:
         parts["organic.tables"] = model.organic.tables

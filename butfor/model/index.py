@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from butfor.arrays import Bools, Floats, Ints, along, marked, top
+from butfor.arrays import Bools, Floats, Ints, mask_of, take_along_rows, top
 from butfor.model.faiss_library import faiss, nearest
 from butfor.model.manifest import IndexFacts, SearchEffort
 
@@ -25,7 +25,7 @@ TUNED_LENGTH = 10  # the length of list for which the trainer chose each effort
 
 
 @dataclass(frozen=True, eq=False)
-class Index:
+class VectorIndex:
     """A FAISS index over the item vectors of one prediction, with the data needed to search it well."""
 
     facts: IndexFacts
@@ -35,14 +35,14 @@ class Index:
     whitening: Floats | None = None  # the matrix that takes a query into the space that the IVF index is in
 
 
-class Search:
+class SubsetSearch:
     """A prepared search among some rows of an index, and among further vectors that the index does not hold.
 
     The rows are divided into those that are scored exactly, and those that are left to the FAISS index.
     """
 
     def __init__(
-        self, index: Index, items: Floats, rows: Ints, further: Floats, reach: int = REACHES[0], whole: int = 0
+        self, index: VectorIndex, items: Floats, rows: Ints, further: Floats, reach: int = REACHES[0], whole: int = 0
     ) -> None:
         """Prepare to search `rows` of the item vectors `items`, and the `further` vectors, for lists of `reach` items.
 
@@ -85,7 +85,7 @@ class Search:
             return results[0][1]
         all_scores = np.concatenate([scores for scores, _ in results], axis=1)
         all_rows = np.concatenate([rows for _, rows in results], axis=1)
-        return along(all_rows, top(all_scores, k))
+        return take_along_rows(all_rows, top(all_scores, k))
 
     def _divide_rows(self, rows: Ints, whole: int) -> Ints:
         """Decide which rows are left to the FAISS index, and return those that are to be scored exactly."""
@@ -102,7 +102,7 @@ class Search:
 
     def _leave_to_index(self, rows: Ints, total: int) -> Ints:
         """Set the FAISS index up to search the rows outside the exact tier, and return that tier's rows."""
-        allowed = marked(rows, total)
+        allowed = mask_of(rows, total)
         self._eligible_share = len(rows) / total
         promise = self.index.promise
         tier = rows[:0]
@@ -122,7 +122,7 @@ class Search:
         """Return the most promising rows of a small part, or all if a large set like it would need the index."""
         if len(rows) <= LEADERS:
             return rows
-        allowed = marked(rows, len(promise))
+        allowed = mask_of(rows, len(promise))
         effort = self._effort_for(promise, allowed, len(rows))
         if effort.nprobe:
             return rows

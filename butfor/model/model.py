@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from butfor.ids import UNKNOWN, Ids
-from butfor.model.index import Index
+from butfor.model.index import VectorIndex
 from butfor.model.manifest import Manifest
 from butfor.model.tables import EmbeddingTables
 from butfor.model.vocabulary import Vocabulary
@@ -28,8 +28,8 @@ class Model:
     manifest: Manifest
     users: Ids
     items: Ids
-    scorers: Mapping[str, EmbeddingTables]  # the user and item vectors of each prediction, by its name
-    indexes: Mapping[str, Index]  # over the item vectors of the prediction of the same name
+    predictions: Mapping[str, EmbeddingTables]  # the user and item vectors of each prediction, by its name
+    indexes: Mapping[str, VectorIndex]  # over the item vectors of the prediction of the same name
     user_vocabulary: Vocabulary = field(default_factory=Vocabulary)
     item_vocabulary: Vocabulary = field(default_factory=Vocabulary)
     organic: OrganicModel | None = None
@@ -38,7 +38,7 @@ class Model:
     @property
     def incremental(self) -> bool:
         """Whether the model predicts what showing an item causes, and so can rank by the incremental objectives."""
-        return SHOWN in self.scorers
+        return SHOWN in self.predictions
 
     @property
     def uses_user_attributes(self) -> bool:

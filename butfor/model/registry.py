@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, func, insert, select, update
 
-from butfor.database.audit import record
+from butfor.database.audit import record_change
 from butfor.database.schema import models
 from butfor.database.state import raise_revision, read_state
 from butfor.errors import ButforError, NotFoundError
@@ -16,7 +16,7 @@ _LARGEST_VERSION = 2**31 - 1  # that the database's column can hold
 
 
 @dataclass(frozen=True)
-class Version:
+class ModelVersion:
     """The registry's record of one model version, without the model's files."""
 
     version: int
@@ -40,7 +40,7 @@ class Version:
         )
 
 
-def versions(connection: Connection, *where: ColumnElement[bool], most: int | None = None) -> list[Version]:
+def versions(connection: Connection, *where: ColumnElement[bool], most: int | None = None) -> list[ModelVersion]:
     """Return the registered model versions that meet the conditions, oldest first.
 
     With `most`, return only that many of the latest.
@@ -48,7 +48,7 @@ def versions(connection: Connection, *where: ColumnElement[bool], most: int | No
     active_version = read_state(connection).active_model
     newest_first = connection.execute(select(models).where(*where).order_by(models.c.version.desc()).limit(most)).all()
     return [
-        Version(
+        ModelVersion(
             version=row.version,
             folder=row.folder,
             manifest=Manifest.parse(row.manifest),
@@ -60,12 +60,12 @@ def versions(connection: Connection, *where: ColumnElement[bool], most: int | No
     ]
 
 
-def active(connection: Connection) -> Version | None:
+def active(connection: Connection) -> ModelVersion | None:
     """Return the active model version, which serves arm `model`, or None if there is none."""
     return None if read_state(connection).active_model is None else find(connection)
 
 
-def find(connection: Connection, version: int | None = None) -> Version:
+def find(connection: Connection, version: int | None = None) -> ModelVersion:
     """Return the record of the given model version, or by default of the active one.
 
     Raises NotFoundError if there is no such version.
@@ -93,7 +93,7 @@ def register(connection: Connection, folder: str, manifest: Manifest) -> int:
 def promote(connection: Connection, version: int, by: str) -> None:
     """Record a model version as the active one, and end any rollback. `by` names who asked, for the list of changes."""
     raise_revision(connection, rolled_back=False)
-    record(connection, by, f"Promoted model version {version}")
+    record_change(connection, by, f"Promoted model version {version}")
     previous = read_state(connection).active_model
     if previous != version:
         connection.execute(update(models).filter_by(version=version).values(replaced=previous))
@@ -114,4 +114,4 @@ def roll_back(connection: Connection, version: int, by: str) -> None:
     `by` names who asked, for the list of changes.
     """
     raise_revision(connection, active_model=version, rolled_back=True)
-    record(connection, by, f"Rolled back to model version {version}")
+    record_change(connection, by, f"Rolled back to model version {version}")

@@ -113,7 +113,7 @@ class Scorer:
             if blend.vectors:
                 item_vectors = self.embeddings.items_in_rows(prediction, features.item_rows)
             else:  # the vectors give only each user's level, so every item gets the prior
-                item_vectors = self.model.scorers[prediction].items[-1]
+                item_vectors = self.model.predictions[prediction].items[-1]
             from_vectors = dots(features.user_vectors[prediction][:, None], item_vectors)
             from_history = blend.history_logits(features.signals) if features.signals else 0
             logits.append(from_vectors + from_history)

@@ -17,7 +17,7 @@ from butfor.errors import ButforError
 from butfor.model.folder import read_model, write_model
 from butfor.model.manifest import Manifest
 from butfor.model.model import Model
-from butfor.model.registry import Version, find
+from butfor.model.registry import ModelVersion, find
 from butfor.settings import Settings
 
 CACHED_VERSIONS = 3  # of a remote store, on the local disk
@@ -54,7 +54,7 @@ class ModelStore:
                 cleanup.pop_all()  # the folder is whole, and is the store's own copy
         return folder.name, manifest
 
-    def load(self, version: Version) -> Model:
+    def load(self, version: ModelVersion) -> Model:
         """Load a registered version's model, first fetching its files into the local cache if the store is remote.
 
         Raises ButforError if the version is pruned or damaged, or if it needs a feature that this butfor lacks.
@@ -101,7 +101,7 @@ class ModelStore:
             with self._explaining_errors("delete from"):
                 self.fs.rm(self._url(folder), recursive=True)
 
-    def _fetch(self, version: Version) -> None:
+    def _fetch(self, version: ModelVersion) -> None:
         """Download a version's folder into the local cache, whole or not at all, after evicting the oldest ones."""
         newest_first = sorted(self.local.glob("[!.]*"), key=os.path.getmtime, reverse=True)
         for old_folder in newest_first[CACHED_VERSIONS - 1 :]:

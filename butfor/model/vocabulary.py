@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from butfor.arrays import Floats, Ints
-from butfor.catalogue.attributes import Attributes
+from butfor.catalogue.attributes import AttributeColumns
 from butfor.ids import hashes
 
 
@@ -21,7 +21,7 @@ class Vocabulary:
     tokens: NDArray[np.uint64] = field(default_factory=lambda: hashes([]))  # sorted
     bins: Mapping[str, list[float]] = field(default_factory=dict)  # the edges, by the attribute's name
 
-    def features(self, attributes: Attributes) -> tuple[Ints, Ints]:
+    def features(self, attributes: AttributeColumns) -> tuple[Ints, Ints]:
         """One-hot encode attributes, and return the row and the column of every 1 in the matrix.
 
         The matrix has a row for each user or item, and a column for each known token. Unknown tokens are left out.
@@ -30,7 +30,7 @@ class Vocabulary:
         known = np.isin(tokens, self.tokens)
         return rows[known], self.tokens.searchsorted(tokens[known])
 
-    def encode(self, attributes: Attributes, rows: Ints, encoder: Floats | None, prior: Floats) -> Floats:
+    def encode(self, attributes: AttributeColumns, rows: Ints, encoder: Floats | None, prior: Floats) -> Floats:
         """Derive a vector from the attributes of each of the given users or items, whose `rows` must be sorted.
 
         `encoder` is [tokens + 1, width]: a vector for each token, and lastly an intercept. A row's vector is the sum of
@@ -46,7 +46,7 @@ class Vocabulary:
         return vectors
 
 
-def tokenise(attributes: Attributes, bins: Mapping[str, list[float]]) -> tuple[Ints, NDArray[np.uint64]]:
+def tokenise(attributes: AttributeColumns, bins: Mapping[str, list[float]]) -> tuple[Ints, NDArray[np.uint64]]:
     """Return the row and the token of every attribute value, as two arrays of one length.
 
     A number gives a second token, for the bin that it falls in, if `bins` has edges for its attribute.

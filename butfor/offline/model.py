@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 from sqlalchemy import Connection
 
-from butfor.arrays import Floats, Ints, lists_of
+from butfor.arrays import Floats, Ints, rows_by_group
 from butfor.catalogue.loading import load_catalogue
 from butfor.log.history import CLOCK_SLACK, HistoryTypes
 from butfor.model.model import OUTCOME, Model
@@ -116,11 +116,11 @@ class OfflineModel:
         """
         scorer = self.ranker.scorer
         catalogue = scorer.catalogue
-        meant_ids = catalogue.meant_by(item_ids)
+        meant_ids = catalogue.resolve_aliases(item_ids)
         indices = catalogue.ids.find(meant_ids)
         item_rows = self.embeddings.rows_of_ids(meant_ids)
         logits = np.zeros(len(item_ids))
-        for query_numbers, pairs in lists_of(query_of_pair):
+        for query_numbers, pairs in rows_by_group(query_of_pair):
             users = self._query_scorer.users(make_queries(query_numbers), "outcome")
             features = scorer.features(users, indices[pairs], item_rows[pairs])
             [logits[pairs]] = scorer.logits([OUTCOME], features)

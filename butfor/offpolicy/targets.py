@@ -147,7 +147,7 @@ class ModelTarget:
             policy = self._policy_at(revision)
             for chunk in of_revision.iter_slices(REPLAYED_AT_ONCE):
                 for recommendation in policy.recommend(self._queries(chunk), Random(0)):
-                    lists.append(policy.catalogue.meant_by(recommendation.item_ids))
+                    lists.append(policy.catalogue.resolve_aliases(recommendation.item_ids))
         return lists
 
     def _policy_at(self, revision: int) -> Policy:

@@ -21,7 +21,7 @@ from butfor.organic.sparse import SparseRows
 # How many candidates each source gives for one history.
 OWN_CANDIDATES = 60  # the items of the history itself
 NEIGHBOUR_CANDIDATES = 120
-PROPOSED = 30  # the trending items, and the vector index; each gives more for a long list
+PROPOSAL_COUNT = 30  # the trending items, and the vector index; each gives more for a long list
 
 _LINK_FEATURES = [f"{table}/{decay}" for table, decay in product(TABLES, DECAYS)]
 
@@ -254,4 +254,4 @@ class FeatureBuilder:
         if not is_new.any():
             return None
         new_items = replace(self.latest, columns=np.where(is_new, self.latest.columns, np.int32(UNKNOWN)))
-        return _CandidateSource(tables.content.alike(new_items), _EQUAL_MIX[: len(DECAYS)], PROPOSED)
+        return _CandidateSource(tables.content.alike(new_items), _EQUAL_MIX[: len(DECAYS)], PROPOSAL_COUNT)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, delete, insert
 
-from butfor.database.audit import COMMAND_LINE, record
+from butfor.database.audit import COMMAND_LINE, record_change
 from butfor.database.schema import tombstones, user_changes
 from butfor.database.state import raise_revision, read_state
 from butfor.log.erasing import delete_activity_of, delete_imported_impressions_of
@@ -26,7 +26,7 @@ def erase(connection: Connection, user_id: str, by: str = COMMAND_LINE) -> tuple
     latest_event_at = delete_activity_of(connection, ids)
     connection.execute(delete(user_changes).where(user_changes.c.user_id.in_(ids)))
     _write_tombstones(connection, ids, revision=revision, latest_event_at=latest_event_at)
-    record(connection, by, "Erased a person")
+    record_change(connection, by, "Erased a person")
     return revision, ids
 
 

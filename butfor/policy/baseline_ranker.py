@@ -88,7 +88,7 @@ class BaselineRanker(Ranker):
         callers_list = plan.query.callers_list
         if callers_list is None:
             return Candidates.in_order(plan, "popular", fillers=self._popular.best_for(plan))
-        callers_items = plan.pool.among(self._catalogue.ids.find(self._catalogue.meant_by(callers_list)))
+        callers_items = plan.pool.among(self._catalogue.ids.find(self._catalogue.resolve_aliases(callers_list)))
         if not self._fills:
             return Candidates.in_order(plan, "baseline", callers_items)
         name: RankerName = "baseline" if callers_items and plan.reach else "popular"

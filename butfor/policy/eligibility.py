@@ -11,7 +11,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from butfor.arrays import Bools, Ints, marked
+from butfor.arrays import Bools, Ints, mask_of
 from butfor.catalogue.attributes import attribute
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
@@ -210,13 +210,13 @@ class Eligibility:
     def _items_having(self, name: str, codes: Sequence[int]) -> Bools:
         """Mark the items that have any of these values of an attribute."""
         column = column_for(self.catalogue, name)
-        return marked(column.rows_with(column.distinct_tokens[list(codes)]), len(self.catalogue.ids))
+        return mask_of(column.rows_with(column.distinct_tokens[list(codes)]), len(self.catalogue.ids))
 
     def _items_named(self, item_ids: Sequence[str]) -> Bools:
         """Mark the items that have these ids or aliases."""
         indices = self._find(item_ids)
-        return marked(indices[indices != UNKNOWN], len(self.catalogue.ids))
+        return mask_of(indices[indices != UNKNOWN], len(self.catalogue.ids))
 
     def _find(self, item_ids: Sequence[str]) -> Ints:
         """Return the index of the item that has each id or alias, or UNKNOWN."""
-        return self.catalogue.ids.find(self.catalogue.meant_by(item_ids))
+        return self.catalogue.ids.find(self.catalogue.resolve_aliases(item_ids))

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from butfor.arrays import Bools, marked
-from butfor.catalogue.attributes import Attribute, Scalar, attribute, label
+from butfor.arrays import Bools, mask_of
+from butfor.catalogue.attributes import AttributeColumn, Scalar, attribute, label
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import hashes
 
@@ -49,11 +49,11 @@ def items_passing(catalogue: Catalogue, item_filter: ItemFilter) -> Bools:
     for condition in item_filter:
         column = column_for(catalogue, condition.attribute)
         if condition.any_of is not None:
-            passes &= marked(column.rows_with(hashes(condition.any_of)), size)
+            passes &= mask_of(column.rows_with(hashes(condition.any_of)), size)
         if condition.none_of:
-            passes &= ~marked(column.rows_with(hashes(condition.none_of)), size)
+            passes &= ~mask_of(column.rows_with(hashes(condition.none_of)), size)
         if condition.lowest != -math.inf or condition.highest != math.inf:
-            passes &= marked(column.rows_between(condition.lowest, condition.highest), size)
+            passes &= mask_of(column.rows_between(condition.lowest, condition.highest), size)
     return passes
 
 
@@ -65,7 +65,7 @@ def means_value(catalogue: Catalogue, name: str) -> bool:
     return name == VALUE and not len(attribute(catalogue.attributes, name).rows)
 
 
-def column_for(catalogue: Catalogue, name: str) -> Attribute:
+def column_for(catalogue: Catalogue, name: str) -> AttributeColumn:
     """Return the catalogue's column that a rule means by this name: an attribute, or the items' `value`.
 
     The column is empty if no item has such an attribute.

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from butfor.arrays import Bools, Ints, marked
+from butfor.arrays import Bools, Ints, mask_of
 from butfor.ids import UNKNOWN
 from butfor.policy.cache import LruCache
 
@@ -52,7 +52,7 @@ class ItemSet:
     def marks(self, catalogue_size: int) -> Bools:
         """Return a boolean for each item of the catalogue, which is true for the items of this set."""
         if self._marks is None:
-            self._marks = marked(self.indices, catalogue_size)
+            self._marks = mask_of(self.indices, catalogue_size)
         return self._marks
 
     def locate(self, indices: Ints) -> Ints:

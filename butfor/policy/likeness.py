@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from butfor.arrays import Floats, Ints, along, top
+from butfor.arrays import Floats, Ints, take_along_rows, top
 from butfor.ids import UNKNOWN
 from butfor.model.model import OUTCOME
 from butfor.model.scorer import Scorer
@@ -46,7 +46,7 @@ class Likeness:
         self._searcher = searcher
         self._content = content
         self._ids = scorer.catalogue.ids
-        self._taste_basis = scorer.model.scorers[OUTCOME].taste_basis
+        self._taste_basis = scorer.model.predictions[OUTCOME].taste_basis
 
     def anchor_of(self, query: Query) -> int:
         """Return the index of the query's `similar_to` item, or UNKNOWN if it has none that the model can compare."""
@@ -61,7 +61,7 @@ class Likeness:
         measures = self._measures(anchors, candidates)
         likeness = np.where(candidates == UNKNOWN, -np.inf, sum(measures.values()))
         best = top(boosting.apply(likeness, candidates) if boosting else likeness, depth)
-        return SimilarItems(along(candidates, best), along(likeness, best))
+        return SimilarItems(take_along_rows(candidates, best), take_along_rows(likeness, best))
 
     def reasons(self, anchor: int, items: Sequence[int]) -> list[Reason]:
         """Return why each item was found for the anchor.

@@ -79,7 +79,7 @@ class Placement:
 
 def parse_pins(written: Iterable[Fields]) -> tuple[PinRule, ...]:
     """Return the typed form of a list of pins in valid JSON."""
-    return tuple([PinRule(pin["item_id"], pin["position"], *period(pin)) for pin in written])
+    return tuple([PinRule(pin["item_id"], pin["position"], *parse_period(pin)) for pin in written])
 
 
 def parse_boosts(written: Iterable[Fields]) -> tuple[BoostRule, ...]:
@@ -90,11 +90,11 @@ def parse_boosts(written: Iterable[Fields]) -> tuple[BoostRule, ...]:
     boosts = []
     for boost in written:
         conditions = tuple(sorted(parse_filter(boost["filter"])))
-        boosts.append(BoostRule(conditions, boost["factor"], *period(boost)))
+        boosts.append(BoostRule(conditions, boost["factor"], *parse_period(boost)))
     return tuple(boosts)
 
 
-def period(rule: Fields) -> tuple[int, int]:
+def parse_period(rule: Fields) -> tuple[int, int]:
     """Return the first instant at which a pin or a boost holds, and the first at which it no longer does.
 
     They come from `from` and `until` in the rule's JSON, and are in microseconds. An open end is NEVER or FOREVER.

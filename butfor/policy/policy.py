@@ -159,7 +159,7 @@ class Policy:
     def _ids_as_sent(self, query: Query, slate: Slate) -> list[str]:
         """Return the ids of a reranked slate's items as the caller sent them, which may be aliases."""
         sent_ids = query.callers_list or ()
-        indices = self.catalogue.ids.find(self.catalogue.meant_by(sent_ids)).tolist()
+        indices = self.catalogue.ids.find(self.catalogue.resolve_aliases(sent_ids)).tolist()
         first_ids = dict(zip(reversed(indices), reversed(sent_ids), strict=True))
         return [sent_ids[place] if index == UNKNOWN else first_ids[index] for place, index in enumerate(slate.items)]
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from butfor.arrays import Floats, Ints
-from butfor.model.embeddings import Profile
+from butfor.model.embeddings import UserProfile
 from butfor.model.model import OUTCOME
 from butfor.model.tables import dots
 from butfor.organic.features import FeatureBuilder
@@ -39,7 +39,7 @@ def find_reasons(query: Query, items: Sequence[int], query_scorer: QueryScorer) 
     linked_from: dict[ReasonKind, Ints] = {}
     if blend.vectors:
         [profile] = query_scorer.profiles([query])
-        user_vector, stranger_vector = scorer.embeddings.users(OUTCOME, [profile, Profile()])
+        user_vector, stranger_vector = scorer.embeddings.users(OUTCOME, [profile, UserProfile()])
         gains["taste"] = dots(user_vector - stranger_vector, scorer.embeddings.items(OUTCOME, indices))
 
     organic = scorer.model.organic

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from butfor.arrays import Floats, Ints, along, padded, sigmoid, top
+from butfor.arrays import Floats, Ints, padded, sigmoid, take_along_rows, top
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN
 from butfor.model.scorer import UserBatch, UserVectors
-from butfor.organic.features import PROPOSED, NeighbourTables
+from butfor.organic.features import PROPOSAL_COUNT, NeighbourTables
 from butfor.policy.cache import LruCache
 from butfor.policy.candidates import ListPlan
 from butfor.policy.item_set import ItemSet
@@ -44,7 +44,7 @@ class Retriever:
         """
         excluded = len(plan.pool.excluded)
         if self._tables:  # its many candidates leave a cap enough to choose from
-            return math.ceil((plan.wanted + excluded) / PROPOSED) * PROPOSED
+            return math.ceil((plan.wanted + excluded) / PROPOSAL_COUNT) * PROPOSAL_COUNT
         return plan.reach + excluded
 
     def retrieve(self, plans: Sequence[ListPlan], users: UserBatch, *, objective: Objective, depth: int) -> Ints:
@@ -113,13 +113,13 @@ class Retriever:
             candidates = self._searcher.best(SHOWN, items, vectors=walkers.vectors[SHOWN], k=length)
             scores = self._query_scorer.scores(objective, self._scorer.features(walkers, candidates))
             order = top(scores, depth)
-            best[unsure] = along(candidates, order)
+            best[unsure] = take_along_rows(candidates, order)
             if length >= len(items.indices):
                 return best
 
             [furthest_logits] = self._scorer.logits([SHOWN], self._scorer.features(walkers, candidates[:, -1:]))
             bound = worth.max() * sigmoid(furthest_logits)
-            last_scores = along(scores, order[:, -1:])
+            last_scores = take_along_rows(scores, order[:, -1:])
             unsure = unsure[(last_scores < bound).ravel()]
             length *= WALK_GROWTH
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from butfor.arrays import Floats, Ints, sigmoid
 from butfor.ids import UNKNOWN
-from butfor.model.embeddings import Profile
+from butfor.model.embeddings import UserProfile
 from butfor.model.model import CONTROL, ORGANIC, OUTCOME, SHOWN, TREATMENT
 from butfor.model.scorer import CandidateFeatures, Scorer, UserBatch
 from butfor.organic.features import FeatureBuilder
@@ -63,11 +63,11 @@ class QueryScorer:
                 query.memo[self._memo_key(query, predictions)] = _PreparedUser(batch_number, batch, row)
         return batch
 
-    def profiles(self, queries: Sequence[Query]) -> list[Profile]:
+    def profiles(self, queries: Sequence[Query]) -> list[UserProfile]:
         """Return, for each query, the facts about its user from which the model derives their vector."""
         rows = self._model.person_rows([query.user.ids for query in queries])
         return [
-            Profile(row, query.user.attributes, self._liked_items(query, row))
+            UserProfile(row, query.user.attributes, self._liked_items(query, row))
             for row, query in zip(rows, queries, strict=True)
         ]
 
@@ -107,7 +107,7 @@ class QueryScorer:
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
         """Return the figures that a request's `explain` field adds to these items: a list of values for each name."""
-        predictions = list(self._model.scorers)
+        predictions = list(self._model.predictions)
         users = self._prepare_users([query], predictions)
         features = self.scorer.features(users, np.array([items], int))
         all_logits = self.scorer.logits(predictions, features)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from butfor.arrays import Floats, Ints
 from butfor.model.embeddings import Embeddings
-from butfor.model.index import REACHES, Search
+from butfor.model.index import REACHES, SubsetSearch
 from butfor.policy.boosting import Boosting
 from butfor.policy.cache import LruCache
 from butfor.policy.item_set import ItemSet
@@ -16,7 +16,7 @@ CACHED_SPLITS = 64
 class _PreparedSearch(NamedTuple):
     """A search that has been set up for one set of items."""
 
-    search: Search
+    search: SubsetSearch
     new_items: Ints  # the indices of the set's items that are newer than the model
 
 
@@ -74,10 +74,10 @@ class VectorSearcher:
         return prepared
 
     def _set_up(self, prediction: str, items: ItemSet, reach: int) -> _PreparedSearch:
-        rows, new_items = self._embeddings.rows_of(items.indices)
-        search = Search(
+        rows, new_items = self._embeddings.split_trained_and_new(items.indices)
+        search = SubsetSearch(
             self._model.indexes[prediction],
-            self._model.scorers[prediction].items,
+            self._model.predictions[prediction].items,
             rows,
             further=self._embeddings.items(prediction, new_items),
             reach=reach,

@@ -198,7 +198,7 @@ def _plan_reranking(plan: ListPlan, eligibility: Eligibility) -> ListPlan:
     """Plan to rank all the caller's eligible items. Any other item keeps its place, even against a pin."""
     catalogue = eligibility.catalogue
     sent_ids = plan.query.callers_list or ()
-    indices = catalogue.ids.find(catalogue.meant_by(sent_ids))
+    indices = catalogue.ids.find(catalogue.resolve_aliases(sent_ids))
     movable = plan.eligible.among(indices)
 
     fixed: dict[int, int] = {}

@@ -20,7 +20,7 @@ class ListQuality(Report):
     cases: int
 
 
-class Lead(Report):
+class NdcgLead(Report):
     """The lead of butfor's NDCG over that of the best simple rule, on the same cases, with a 95% interval."""
 
     over: Contender
@@ -38,5 +38,5 @@ class BacktestReport(Report):
     events_before: int
     events_after: int
     tasks: dict[TaskName, dict[Contender, ListQuality]]
-    leads: dict[TaskName, Lead]
+    leads: dict[TaskName, NdcgLead]
     conclusion: str

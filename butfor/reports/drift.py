@@ -3,7 +3,7 @@
 from butfor.reports.report import Report
 
 
-class Extremes(Report):
+class ShiftExtremes(Report):
     """The items and attribute values that lie furthest along the direction in which two samples differ."""
 
     items: list[str]
@@ -30,8 +30,8 @@ class ShiftTest(Report):
     direction: list[float] = []  # only for bare arrays, which have nothing to name
     rows: list[int] = []  # in each sample
     reason: str | None = None
-    more: Extremes | None = None  # what the second sample has more of
-    less: Extremes | None = None  # and what it has less of
+    more: ShiftExtremes | None = None  # what the second sample has more of
+    less: ShiftExtremes | None = None  # and what it has less of
 
 
 class DriftReport(Report):

@@ -51,7 +51,7 @@ class ExperimentTerms(Report):
     kept: DefaultArm | None
 
 
-class Visitors(Report):
+class VisitorRates(Report):
     """The rates at which people come to the shop and convert, as far as its log tells them."""
 
     horizon: int  # in microseconds
@@ -68,7 +68,7 @@ class PlannedComparison(Report):
     users: int
 
 
-class Plan(Report):
+class ExperimentPlan(Report):
     """The users and days that an experiment needs to find a relative lift at a given conversion rate.
 
     They are those of the comparison that needs the most.

@@ -7,7 +7,7 @@ from butfor.reports.report import Report
 Status = Literal["ok", "warning", "failed"]
 
 
-class Check(Report):
+class HealthCheck(Report):
     """The outcome of one check of an installation's health, with advice if something is wrong."""
 
     name: str
@@ -20,4 +20,4 @@ class Diagnosis(Report):
     """All the checks of an installation's health. It is `ok` if none has failed, even if some warn."""
 
     ok: bool
-    checks: list[Check]
+    checks: list[HealthCheck]

@@ -28,7 +28,7 @@ class Metrics(Report):
         return cls.model_validate({**dict.fromkeys(Metrics.model_fields), **figures, **more})
 
 
-class Evaluation(Metrics):
+class VersionEvaluation(Metrics):
     """One model version's metrics on a file of impressions."""
 
     version: int

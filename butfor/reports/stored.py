@@ -11,7 +11,7 @@ from butfor.database.rows import insert_rows
 from butfor.database.schema import reports
 from butfor.reports.backtest import BacktestReport
 from butfor.reports.drift import DriftReport
-from butfor.reports.experiments import Visitors
+from butfor.reports.experiments import VisitorRates
 from butfor.reports.lift import PastResult, TimedLift
 from butfor.reports.traffic import EventsReport, PlacementsReport
 from butfor.times import now
@@ -45,7 +45,7 @@ LIFT = StoredReport("lift", TimedLift)
 DRIFT = StoredReport("drift", DriftReport)
 BACKTEST = StoredReport("backtest", BacktestReport)
 PAST_LIFTS = StoredReport("past_lifts", dict[str, PastResult])  # by experiment
-VISITORS = StoredReport("visitors", Visitors)
+VISITORS = StoredReport("visitors", VisitorRates)
 EVENTS = StoredReport("events", EventsReport)
 PLACEMENTS = StoredReport("placements", PlacementsReport)
 

@@ -4,7 +4,7 @@ from itertools import groupby
 from operator import attrgetter
 
 from butfor.reports.lift import Comparison, ExperimentResult, ExtraRevenue, GoalEvents, Segment
-from butfor.reports.wording import METRIC_NAMES, amount, interval
+from butfor.reports.wording import METRIC_NAMES, format_amount, format_interval
 
 # Goal events that belong to nobody get a warning once they are both this share of all, and this many.
 MANY_OF_NOBODY = 0.2
@@ -26,7 +26,7 @@ def segment_name(cell: Segment) -> str:
     return f"{cell.segment}: {'(the rest)' if cell.value is None else cell.value}"
 
 
-def moment(instant: str) -> str:
+def format_minute(instant: str) -> str:
     """Shorten an RFC 3339 time to its date, hour and minute, such as "2026-01-31 09:05"."""
     return f"{instant[:10]} {instant[11:16]}"
 
@@ -67,31 +67,32 @@ def _verdict_sentences(result: ExperimentResult) -> list[str]:
 def _describe_change(comparison: Comparison) -> str:
     """Return a phrase such as "raises conversion by +5.0% (…)", in relative terms if those have bounds."""
     if comparison.relative and comparison.relative.low is not None:
-        size = interval(comparison.relative, "relative")
+        size = format_interval(comparison.relative, "relative")
     else:
-        size = interval(comparison.absolute, comparison.metric)
+        size = format_interval(comparison.absolute, comparison.metric)
     verb = "raises" if comparison.verdict == "better" else "lowers"
     return f"{verb} {METRIC_NAMES[comparison.metric]} by {size}"
 
 
 def _explain_no_verdict(result: ExperimentResult) -> str:
     if result.first_result_at:
-        return f"No verdict yet: the first result comes on {moment(result.first_result_at)} UTC, when a horizon closes."
+        due = format_minute(result.first_result_at)
+        return f"No verdict yet: the first result comes on {due} UTC, when a horizon closes."
     if result.running and result.period is None:
         return f"No verdict yet: nobody has enrolled. The first result comes {result.horizon} after the first request."
     first = result.comparisons[0]
     opening = "No verdict yet" if result.running else "No verdict"
     if first.absolute is None or first.absolute.low is None:
         return f"{opening}: {(first.reason or '').removeprefix('too early: ')}."
-    change = interval(first.absolute, "conversion")
+    change = format_interval(first.absolute, "conversion")
     return f"{opening}: for {arm_name(first.arm)} against {arm_name(first.against)}, conversion changes by {change}."
 
 
 def list_warnings(result: ExperimentResult) -> list[str]:
     """Return what a reader must know before believing the result: stopped arms, missing links and crossed people."""
     messages = [
-        f"Arm {stopped.arm} was found worse and stopped on {moment(stopped.at)} UTC. Its people have been served the "
-        "baseline since, and its figures are those of that moment."
+        f"Arm {stopped.arm} was found worse and stopped on {format_minute(stopped.at)} UTC. "
+        "Its people have been served the baseline since, and its figures are those of that moment."
         for stopped in result.stopped_arms
     ]
     if counts := many_of_nobody(result):
@@ -117,30 +118,30 @@ def many_of_nobody(result: ExperimentResult) -> GoalEvents | None:
 
 def many_crossed(result: ExperimentResult) -> bool:
     """Return whether so many of the experiment's people met two arms that its lift is understated."""
-    return result.crossed > MANY_CROSSED * enrolled(result)
+    return result.crossed > MANY_CROSSED * count_enrolled(result)
 
 
-def enrolled(result: ExperimentResult) -> int:
+def count_enrolled(result: ExperimentResult) -> int:
     """Return the number of people in all of the experiment's arms, including those whose horizon is still open."""
     return max(sum(arm.users + arm.pending for arm in result.arms.values()), result.crossed)
 
 
 def _describe_crossed(result: ExperimentResult) -> str:
     return (
-        f"{result.crossed:,} of {enrolled(result):,} people met another arm before their ids were linked. "
+        f"{result.crossed:,} of {count_enrolled(result):,} people met another arm before their ids were linked. "
         "They count in their first, which pulls any lift towards zero."
     )
 
 
-def scope(result: ExperimentResult) -> str:
+def describe_scope(result: ExperimentResult) -> str:
     """Say which people, period, placements and share of the traffic an experiment's figures are about."""
     text = f"Each person's first {result.horizon}"
     if period := result.period:
-        first = moment(period.first_enrolled_at)
-        last = moment(period.last_enrolled_at)
-        text += f", for those who enrolled from {first} to {last}: sales up to {moment(period.closed_at)} UTC"
+        first = format_minute(period.first_enrolled_at)
+        last = format_minute(period.last_enrolled_at)
+        text += f", for those who enrolled from {first} to {last}: sales up to {format_minute(period.closed_at)} UTC"
     elif result.started_at:
-        text += f", from {moment(result.started_at)} UTC"
+        text += f", from {format_minute(result.started_at)} UTC"
     if result.placements:
         text += f". Placements: {', '.join(result.placements)}"
     if result.ramps:
@@ -148,14 +149,14 @@ def scope(result: ExperimentResult) -> str:
     return f"{text}."
 
 
-def money(result: ExperimentResult, comparison: Comparison, total: ExtraRevenue) -> str:
+def describe_extra_revenue(result: ExperimentResult, comparison: Comparison, total: ExtraRevenue) -> str:
     """Say how much extra revenue one arm caused and, against the holdout, what click attribution would claim."""
     arm = result.arms[comparison.arm]
     currency = f" {result.currency}" if result.currency else ""
     users = total.users or arm.users  # a result that release 0.1.0 stored for good has no `users` here
     caused = (
         f"Extra revenue from {arm_name(comparison.arm)} against {arm_name(comparison.against)}, over the first "
-        f"{total.horizon} of its {users:,} users: {interval(total, 'total')}{currency}."
+        f"{total.horizon} of its {users:,} users: {format_interval(total, 'total')}{currency}."
     )
     if arm.attributed_revenue is None or comparison.against != "holdout":
         return caused
@@ -165,7 +166,7 @@ def money(result: ExperimentResult, comparison: Comparison, total: ExtraRevenue)
     )
 
 
-def steps(total: ExtraRevenue) -> list[list[str]]:
+def tabulate_revenue_steps(total: ExtraRevenue) -> list[list[str]]:
     """Return the rows of a table that leads from the arms' raw revenue to the extra revenue, as text.
 
     Each row has a title, the revenue per user in each of the two arms, their difference, and that over all users.
@@ -181,13 +182,13 @@ def steps(total: ExtraRevenue) -> list[list[str]]:
             f"{step.arm:,.3f}",
             f"{step.against:,.3f}",
             f"{step.difference:+,.3f}",
-            amount(step.total, "total"),
+            format_amount(step.total, "total"),
         ]
         for step in total.steps
     ]
 
 
-def footnotes(result: ExperimentResult) -> list[str]:
+def list_footnotes(result: ExperimentResult) -> list[str]:
     """Return the notes below a result: who crossed arms, how risk is shared, missing and provisional figures."""
     notes = []
     if result.crossed and not many_crossed(result):  # many get a warning instead
@@ -198,7 +199,7 @@ def footnotes(result: ExperimentResult) -> list[str]:
     notes += [f"Where a figure is missing: {reason}." for reason in reasons]
     for (arm, against), lifts in groupby(result.provisional, _PAIR_OF_ARMS):
         figures = ", ".join(
-            f"{METRIC_NAMES[lift.metric]} {amount(lift.absolute, lift.metric)}"
+            f"{METRIC_NAMES[lift.metric]} {format_amount(lift.absolute, lift.metric)}"
             for lift in lifts
             if lift.metric != "count"
         )

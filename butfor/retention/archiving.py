@@ -5,7 +5,7 @@ from collections import Counter
 from butfor.database.database import Database
 from butfor.imports.lock import import_lock
 from butfor.log.archive.moving import move_before
-from butfor.log.partitions import prepare_days
+from butfor.log.partitions import create_daily_partitions
 
 
 def archive_log(database: Database, midnight: int) -> Counter[str]:
@@ -14,5 +14,5 @@ def archive_log(database: Database, midnight: int) -> Counter[str]:
     `midnight` is in microseconds since 1970. Raises BusyError while an import runs.
     """
     with import_lock(database):
-        prepare_days(database)
+        create_daily_partitions(database)
         return move_before(database, midnight)

@@ -5,7 +5,7 @@ from sqlalchemy import update
 from butfor.database.database import Database
 from butfor.database.schema import models
 from butfor.database.state import raise_revision
-from butfor.experiments.assignment import Assigner
+from butfor.experiments.assignment import ArmAssigner
 from butfor.experiments.store import list_experiments
 from butfor.model import registry
 from butfor.model.store import ModelStore
@@ -22,7 +22,7 @@ def prune_models(database: Database, store: ModelStore, keep: int = KEPT_VERSION
     with database.write() as connection:
         raise_revision(connection)  # for its lock, so that nothing is promoted meanwhile
         entries = registry.versions(connection)
-        needed: set[int | None] = set(Assigner(list_experiments(connection)).model_versions)
+        needed: set[int | None] = set(ArmAssigner(list_experiments(connection)).model_versions)
         for entry in entries:
             if entry.active:
                 needed |= {entry.version, entry.replaced}

@@ -6,8 +6,8 @@ from typing import Self
 
 from sqlalchemy import Connection
 
-from butfor.database.state import State, read_state
-from butfor.experiments.assignment import Assigner, Assignment
+from butfor.database.state import DatabaseState, read_state
+from butfor.experiments.assignment import ArmAssigner, ArmAssignment
 from butfor.experiments.store import list_experiments
 from butfor.log.lookups import read_imports_revision
 from butfor.log.person import Person
@@ -17,15 +17,17 @@ from butfor.settings import DefaultArm
 
 logger = logging.getLogger(__name__)
 
-_UNREAD = State(revision=-1, active_model=None, rolled_back=False, paused=False, secret="")  # before any revision
+_UNREAD = DatabaseState(
+    revision=-1, active_model=None, rolled_back=False, paused=False, secret=""
+)  # before any revision
 
 
 @dataclass(frozen=True)
 class Controls:
     """The pause, the active version, the experiments, the placements and the erasures, at one database revision."""
 
-    state: State = _UNREAD
-    assigner: Assigner = field(default_factory=Assigner)
+    state: DatabaseState = _UNREAD
+    assigner: ArmAssigner = field(default_factory=ArmAssigner)
     tombstones: Tombstones = field(default_factory=Tombstones)
     imports_revision: int = 0  # the revision at which a log was last imported or taken back
     restores: int = 0  # how often the database has gone back in time, as after a restore or a failover
@@ -46,13 +48,13 @@ class Controls:
         return type(self)(
             state=state,
             imports_revision=read_imports_revision(connection, since=known.imports_revision),
-            assigner=Assigner(list_experiments(connection)),
+            assigner=ArmAssigner(list_experiments(connection)),
             placements=read_placements(connection, known.placements),
             tombstones=known.tombstones.updated(connection),
             restores=known.restores,
         )
 
-    def assign(self, person: Person, placement: str | None, default: DefaultArm) -> Assignment:
+    def assign(self, person: Person, placement: str | None, default: DefaultArm) -> ArmAssignment:
         """Return the arm that a person is served in at the named placement, and the experiment that decided it, if any.
 
         `default` is the arm for someone in no experiment, unless an earlier experiment has kept one. During a pause

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.database.rows import Row
-from butfor.experiments.assignment import Assignment
+from butfor.experiments.assignment import ArmAssignment
 from butfor.log.person import Person
 from butfor.log.seen import SeenItems
 from butfor.log.writer import LogEntries
@@ -29,7 +29,7 @@ from butfor.policy.query import Memo, Query, Shopper
 from butfor.serving.rows import enrolment_row, log_row
 from butfor.settings import Arm
 
-AssignArm = Callable[[Person, str | None], Assignment]  # from a person and a placement's name to how they are served
+AssignArm = Callable[[Person, str | None], ArmAssignment]  # from a person and a placement's name to how they are served
 
 
 class Visitor(NamedTuple):
@@ -45,7 +45,7 @@ class ServedList(NamedTuple):
     """One finished list, with whom it is for, the arm that it was served in, and its row for the log."""
 
     person: Person
-    assignment: Assignment
+    assignment: ArmAssignment
     recommendation: RecommendedList
     row: Row
 
@@ -54,7 +54,7 @@ class _AssignedQuery(NamedTuple):
     """A complete query, with the policy that its person's arm names."""
 
     person: Person
-    assignment: Assignment
+    assignment: ArmAssignment
     policy: Policy
     query: Query
 
@@ -112,7 +112,7 @@ def log_entries(lists: Iterable[ServedList]) -> LogEntries:
 
 def always_in_arm(arm: Arm) -> AssignArm:
     """Return an `assign` for `make_lists` that serves everyone in this arm, and in no experiment."""
-    assignment = Assignment(arm)
+    assignment = ArmAssignment(arm)
     return lambda person, placement_name: assignment
 
 
@@ -126,17 +126,19 @@ def with_seen_items(query: Query, *, seen: SeenItems, only: SeenItems) -> Query:
 
 def _with_own_ids(query: Query, catalogue: Catalogue) -> Query:
     """Replace the aliases in a query by their items' own ids. The candidates stay, as they may be given back."""
-    meant_by = catalogue.meant_by
+    resolve_aliases = catalogue.resolve_aliases
     rules = query.rules
     if rules.exclude or rules.seen or rules.only:
-        rules = rules._replace(exclude=meant_by(rules.exclude), seen=meant_by(rules.seen), only=meant_by(rules.only))
+        rules = rules._replace(
+            exclude=resolve_aliases(rules.exclude), seen=resolve_aliases(rules.seen), only=resolve_aliases(rules.only)
+        )
     elif not (query.basket or query.baseline or query.similar_to):
         return query
     return query._replace(
         rules=rules,
-        basket=meant_by(query.basket),
-        baseline=query.baseline and meant_by(query.baseline),
-        similar_to=query.similar_to and meant_by([query.similar_to])[0],
+        basket=resolve_aliases(query.basket),
+        baseline=query.baseline and resolve_aliases(query.baseline),
+        similar_to=query.similar_to and resolve_aliases([query.similar_to])[0],
     )
 
 
@@ -145,5 +147,5 @@ def _excluding_items_of(earlier_lists: Sequence[ServedList], query: Query, catal
     exclude = list(query.rules.exclude)
     for earlier in earlier_lists:
         item_ids = earlier.recommendation.item_ids
-        exclude += catalogue.meant_by(item_ids) if earlier.recommendation.query.reranks else item_ids
+        exclude += catalogue.resolve_aliases(item_ids) if earlier.recommendation.query.reranks else item_ids
     return query._replace(rules=query.rules._replace(exclude=exclude))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from butfor.database.rows import Row, to_json
-from butfor.experiments.assignment import Assignment
+from butfor.experiments.assignment import ArmAssignment
 from butfor.ids import UNKNOWN
 from butfor.log.person import Person
 from butfor.log.writer import new_id
@@ -15,7 +15,7 @@ from butfor.policy.request_json import logged_request
 LoggedItems = Mapping[str, Any]  # the log's column `items`: an array for each field of an item, and what holds for all
 
 
-def log_row(recommendation: RecommendedList, assignment: Assignment) -> Row:
+def log_row(recommendation: RecommendedList, assignment: ArmAssignment) -> Row:
     """Return a list's row for the log's recommendations, under a new id.
 
     It holds all that is needed to learn from the list, and to replay its request.
@@ -47,7 +47,7 @@ def log_row(recommendation: RecommendedList, assignment: Assignment) -> Row:
     }
 
 
-def enrolment_row(query: Query, assignment: Assignment, person: Person) -> Row | None:
+def enrolment_row(query: Query, assignment: ArmAssignment, person: Person) -> Row | None:
     """Return the row that enrols a query's person in the experiment that they were assigned by.
 
     Return None if no experiment assigned them, or they are already enrolled in it.

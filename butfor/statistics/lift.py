@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from butfor.arrays import Bools, Floats
-from butfor.statistics.sequential import ALPHA, multiplier
+from butfor.statistics.sequential import ALPHA, confidence_multiplier
 
 LiftVerdict = Literal["better", "worse", "inconclusive"]
 FEWEST_CONVERSIONS = 25  # in the smaller arm, before there is an interval
@@ -53,7 +53,7 @@ class _ArmMean(NamedTuple):
     variance: float
 
 
-def cap(outcomes: Floats) -> float:
+def choose_cap(outcomes: Floats) -> float:
     """Return the size past which one user's outcome counts no further, chosen from both arms' outcomes together.
 
     Of m outcomes that are not zero, it cuts the largest √m/3. That is always the very largest, which could otherwise
@@ -106,7 +106,7 @@ def lift(
             reason=too_early if pooled_variance else _ALL_ALIKE,
         )
 
-    z = multiplier(user_count, planned, alpha)
+    z = confidence_multiplier(user_count, planned, alpha)
     margin = z * math.sqrt(treatment.variance + control.variance)
     explained_variance = max(float(capped.var()) - pooled_variance, 0)
     relative = _fieller(treatment, control, shared=explained_variance / user_count, z=z) if has_ratio else None
@@ -130,7 +130,7 @@ def capped_and_adjusted(outcomes: Floats, earlier: Floats) -> tuple[Floats, Floa
 
 
 def _capped(outcomes: Floats) -> Floats:
-    limit = cap(outcomes)
+    limit = choose_cap(outcomes)
     return np.clip(outcomes, -limit, limit)
 
 

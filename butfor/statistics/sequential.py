@@ -8,7 +8,7 @@ SAMPLE_RATIO_ALPHA = 0.001  # an alarm here voids an experiment, so false ones m
 _PRIOR_USERS = 1000  # the strength of the Dirichlet prior, in users
 
 
-def multiplier(n: float, planned: float, alpha: float = ALPHA) -> float:
+def confidence_multiplier(n: float, planned: float, alpha: float = ALPHA) -> float:
     """Return the half-width of a confidence sequence after n users, in standard errors.
 
     This is the Gaussian-mixture bound (Robbins, 1970; Waudby-Smith and others, 2024), which is ever crossed with a

@@ -17,7 +17,7 @@ from butfor.errors import ButforError
 from butfor.statistics import wasserstein
 
 ALPHA = 0.05
-FEWEST = 20  # independent rows, or users, on each side
+FEWEST_CLUSTERS = 20  # independent rows, or users, on each side
 MOST_ROWS = 10_000  # on each side
 PERMUTATIONS = 199
 UNIFORM_SLICES = 256
@@ -65,7 +65,7 @@ class Shift:
     direction: Floats  # ρ's mean, pointing from the first sample to the second
 
 
-def independent(x: Floats, y: Floats) -> tuple[Sample, Sample]:
+def as_independent_samples(x: Floats, y: Floats) -> tuple[Sample, Sample]:
     """Turn two arrays of vectors, [rows, width], into samples in which every row is independent of the others.
 
     Raises ButforError unless both are tables of finite numbers with the same width.
@@ -154,8 +154,8 @@ def _subsampled(a: Sample, b: Sample, rng: Generator) -> tuple[Sample, Sample]:
     a = a[rng.permutation(len(a.rows))[:size]]
     b = b[rng.permutation(len(b.rows))[:size]]
     fewest = min(a.cluster_count, b.cluster_count)
-    if fewest < FEWEST:
-        raise ButforError(f"too few rows: each side needs {FEWEST} independent ones, and one has {fewest}")
+    if fewest < FEWEST_CLUSTERS:
+        raise ButforError(f"too few rows: each side needs {FEWEST_CLUSTERS} independent ones, and one has {fewest}")
     return Sample(a.rows.astype(np.float64), a.clusters), Sample(b.rows.astype(np.float64), b.clusters)
 
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from butfor.catalogue.changes import CHUNK_CHANGES, ever_listed
-from butfor.log.counts import count_events_by_day, count_named_items, newest_event
+from butfor.log.counts import count_events_by_day, count_named_items, read_newest_event_time
 from butfor.log.reader import LogReader
 from butfor.reports.traffic import EventsReport, EventType, UnknownItems
 from butfor.settings import Settings
@@ -21,7 +21,7 @@ def read_events_report(log: LogReader, settings: Settings) -> EventsReport:
 
     The report covers the 30 days up to the newest event, which in an imported log may be long ago.
     """
-    last_day = (newest_event(log) or log.until) // DAY
+    last_day = (read_newest_event_time(log) or log.until) // DAY
     days = range(last_day + 1 - DAYS, last_day + 1)
     counts = count_events_by_day(log, days.start * DAY).with_columns(pl.col("type").str.to_lowercase())
     counts = counts.with_columns(use=_use_of_events(settings))

@@ -19,7 +19,7 @@ RECOUNT_INTERVAL_PER_REWARD = SECOND // 200
 LONGEST_RECOUNT_INTERVAL = HOUR
 
 
-class Popularity:
+class PopularityCounter:
     """The counter of each item's rewards, which keeps the stored list of popular items fresh.
 
     It remembers the counts of settled events, so that most refreshes read only the newest.

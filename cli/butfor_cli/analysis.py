@@ -10,7 +10,7 @@ from butfor.errors import ButforError
 from butfor.reports import wording
 from butfor.reports.offpolicy import OffPolicyReport
 from butfor.times import now
-from butfor_cli.terminal import Json, ModelOption, Seed, opened, print_json, say, table, warn
+from butfor_cli.terminal import Json, ModelOption, Seed, open_database, print_json, print_table, say, warn
 
 app = typer.Typer()
 
@@ -32,7 +32,7 @@ def ope(
 
     if policy and (model is not None or unseen):
         raise typer.BadParameter("cannot go with --model or --unseen", param_hint="--policy")
-    with opened() as (settings, database), database.read() as connection:
+    with open_database() as (settings, database), database.read() as connection:
         log = LogReader(connection, now())
         if policy:
             report = evaluate_policy(log, FixedTarget(policy), settings.reward_rule)
@@ -57,7 +57,7 @@ def _print_estimates(report: OffPolicyReport) -> None:
     if report.ips:
         estimates = {"ips": report.ips, "clipped_ips": report.clipped_ips, "snips": report.snips, "dr": report.dr}
         rows = [[name, value.estimate, value.low, value.high] for name, value in estimates.items() if value]
-        table(["estimator", "estimate", "low (95%)", "high"], rows)
+        print_table(["estimator", "estimate", "low (95%)", "high"], rows)
     if report.reason:
         say(f"No confident figure: {report.reason}.")
 
@@ -80,7 +80,7 @@ def drift(
     from butfor_cli.keeping import keep_for_console
     from butfor_trainer.drift.report import read_drift
 
-    with opened() as (settings, database):
+    with open_database() as (settings, database):
         with database.read() as connection:
             report = read_drift(connection, settings, load_model(connection, settings, model), seed)
         if model is None:
@@ -88,7 +88,7 @@ def drift(
     if as_json:
         print_json(report)
         return
-    for title, sentence in wording.shifts(report):
+    for title, sentence in wording.describe_shifts(report):
         say(f"{title}\n  {sentence}")
     if report.new_user_share is not None:
         say(f"\n{report.new_user_share:.0%} of recent impressions went to users new to version {report.model_version}.")
@@ -99,7 +99,7 @@ def _compare_vectors(paths: tuple[Path, Path], seed: int, as_json: bool) -> None
     import numpy as np
 
     from butfor.reports.drift import ShiftTest
-    from butfor.statistics.shift import independent, shift
+    from butfor.statistics.shift import as_independent_samples, shift
 
     arrays = []
     for path in paths:
@@ -107,11 +107,11 @@ def _compare_vectors(paths: tuple[Path, Path], seed: int, as_json: bool) -> None
             arrays.append(np.lib.format.open_memmap(path, mode="r"))
         except (ValueError, EOFError) as error:
             raise ButforError(f"{path} is not a .npy file of numbers: {error}") from None
-    measured = shift(*independent(*arrays), np.random.default_rng(seed))
+    measured = shift(*as_independent_samples(*arrays), np.random.default_rng(seed))
     test = ShiftTest(**asdict(measured) | {"direction": measured.direction.tolist()})
     if as_json:
         print_json(test)
         return
     rows = [[name, getattr(test, name), test.training.get(name)] for name in ("sw", "max_sw", "dsw", "pac_sw")]
-    table(["distance", "held out", "training"], rows)
-    say(f"\nKL {test.kl:.3g}, a penalty of {test.kl_penalty:.3g}. {wording.shift(test)}")
+    print_table(["distance", "held out", "training"], rows)
+    say(f"\nKL {test.kl:.3g}, a penalty of {test.kl_penalty:.3g}. {wording.describe_shift(test)}")

@@ -6,7 +6,7 @@ import typer
 
 from butfor.reports.backtest import BacktestReport, ListQuality
 from butfor.times import DAY
-from butfor_cli.terminal import Bar, Json, Seed, duration, instant, opened, print_json, say, table
+from butfor_cli.terminal import Json, ProgressBar, Seed, duration, instant, open_database, print_json, print_table, say
 
 app = typer.Typer()
 
@@ -28,13 +28,13 @@ def backtest(
     from butfor.reports.stored import BACKTEST
     from butfor_cli.keeping import keep_for_console
     from butfor_trainer.backtest import run
-    from butfor_trainer.methods.task import Options
+    from butfor_trainer.methods.task import TrainingOptions
 
     if start is not None and last is not None:
         raise typer.BadParameter("give either --from or --last", param_hint="--from")
-    with opened() as (settings, database):
-        with database.read() as connection, Bar() as bar:
-            report = run.backtest(connection, settings, start, last or 30 * DAY, k, Options(seed, progress=bar))
+    with open_database() as (settings, database):
+        with database.read() as connection, ProgressBar() as bar:
+            report = run.backtest(connection, settings, start, last or 30 * DAY, k, TrainingOptions(seed, progress=bar))
         keep_for_console(database, BACKTEST, report)
     if as_json:
         print_json(report)
@@ -52,7 +52,7 @@ def _print_report(report: BacktestReport) -> None:
         for contender, quality in contenders.items():
             heading = task if contender == "butfor" else ""  # butfor's row is each task's first
             rows.append([heading, contender, *_cells(quality)])
-    table(["task", "lists by", f"NDCG@{report.k}", "95% interval", "hit rate", "MRR", "coverage", "cases"], rows)
+    print_table(["task", "lists by", f"NDCG@{report.k}", "95% interval", "hit rate", "MRR", "coverage", "cases"], rows)
     say()
     for task, lead in report.leads.items():
         say(f"{task}: butfor less {lead.over} is {lead.estimate:+.3f} ({lead.low:+.3f} to {lead.high:+.3f}).")

@@ -8,7 +8,7 @@ import typer
 from butfor.files.options import ReadOptions
 from butfor.reports.quality import MethodComparison, MethodResult, Metrics
 from butfor_cli.file_options import File, PositiveFrom, reads_a_file
-from butfor_cli.terminal import Bar, Json, Seed, print_json, report, table
+from butfor_cli.terminal import Json, ProgressBar, Seed, print_json, print_result, print_table
 from butfor_cli.training import Optimiser, Tie, Validation
 
 app = typer.Typer()
@@ -34,7 +34,7 @@ def split(
     out.mkdir(parents=True, exist_ok=True)
     rows = {name: write_table(out / f"{name}.csv", [part]) for name, part in parts.items()}
     written = ", ".join(f"{n:,} rows to {out / name}.csv" for name, n in rows.items())
-    report(as_json, rows, f"Wrote {written}.")
+    print_result(as_json, rows, f"Wrote {written}.")
 
 
 @app.command()
@@ -56,12 +56,12 @@ def compare(
 ) -> None:
     """Compare every method side by side, from files, on the same tuning budget."""
     from butfor_trainer.evaluation import comparison, curve
-    from butfor_trainer.methods.task import Options
+    from butfor_trainer.methods.task import TrainingOptions
 
-    canvas = curve.Canvas(figure) if figure else None
-    data = comparison.Benchmark.read(train, test, validation, users, items, positive_from)
-    options = Options(tie=tie, optimiser=optimiser)
-    with Bar() as bar:
+    canvas = curve.LearningCurveFigure(figure) if figure else None
+    data = comparison.BenchmarkData.read(train, test, validation, users, items, positive_from)
+    options = TrainingOptions(tie=tie, optimiser=optimiser)
+    with ProgressBar() as bar:
         results = comparison.compare(data, method, seeds, options, bar)
         points = canvas.draw(data, method, seeds, options, bar) if canvas else []
     if as_json:
@@ -71,7 +71,7 @@ def compare(
     for result in results:
         cells = [_mean_and_deviation(result, metric) for metric in Metrics.model_fields]
         rows.append([result.method, *cells, result.reason or ""])
-    table(["method", *Metrics.model_fields, ""], rows)
+    print_table(["method", *Metrics.model_fields, ""], rows)
 
 
 def _mean_and_deviation(result: MethodResult, metric: str) -> str | None:

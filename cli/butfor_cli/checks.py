@@ -12,17 +12,17 @@ from pathlib import Path
 from sqlalchemy import Connection, text
 
 from butfor.database import schema
-from butfor.database.database import FAILURES, Database, describe, embedded_file
+from butfor.database.database import FAILURES, Database, describe_error, sqlite_path
 from butfor.database.sqlite import require_recent
 from butfor.database.state import hold_state, read_state
 from butfor.errors import ButforError, UnavailableError
 from butfor.log.archive.files import check_reachable, size_of_archive
-from butfor.log.archive.removals import is_waiting
+from butfor.log.archive.removals import has_pending_removals
 from butfor.log.archive.store import ArchiveStore
 from butfor.log.history import CLOCK_SLACK
 from butfor.model import registry
 from butfor.model.store import ModelStore
-from butfor.reports.health import Check, Diagnosis, Status
+from butfor.reports.health import Diagnosis, HealthCheck, Status
 from butfor.reports.stored import report_times
 from butfor.settings import Settings, load_settings
 from butfor.times import SECOND, now
@@ -44,19 +44,21 @@ def diagnose() -> Diagnosis:
     try:
         settings = load_settings()
     except ButforError as error:
-        checks = [Check(name="settings", status="failed", detail=str(error), advice="Correct it, and run this again.")]
+        checks = [
+            HealthCheck(name="settings", status="failed", detail=str(error), advice="Correct it, and run this again.")
+        ]
     else:
         checks = [_run_check(name, check, settings, on_failure=advice) for name, (check, advice) in _CHECKS.items()]
     return Diagnosis(ok=all(check.status != "failed" for check in checks), checks=checks)
 
 
-def _run_check(name: str, check: Callable[[Settings], Finding], settings: Settings, *, on_failure: str) -> Check:
+def _run_check(name: str, check: Callable[[Settings], Finding], settings: Settings, *, on_failure: str) -> HealthCheck:
     """Run one check. If it raises an expected error it has failed, and `on_failure` is the advice."""
     try:
         status, detail, advice = check(settings)
     except (ButforError, OSError, *FAILURES) as error:
-        return Check(name=name, status="failed", detail=describe(error), advice=on_failure)
-    return Check(name=name, status=status, detail=detail, advice=advice)
+        return HealthCheck(name=name, status="failed", detail=describe_error(error), advice=on_failure)
+    return HealthCheck(name=name, status=status, detail=detail, advice=advice)
 
 
 def _settings(settings: Settings) -> Finding:
@@ -78,7 +80,7 @@ def _settings(settings: Settings) -> Finding:
 def _database(settings: Settings) -> Finding:
     """Check that the database has today's format, takes a write in good time, and is not paused."""
     require_recent()  # the spool needs it too
-    file = embedded_file(settings)
+    file = sqlite_path(settings)
     if file and not file.exists():
         return (
             "warning",
@@ -133,7 +135,7 @@ def _archive(settings: Settings) -> Finding:
         if connection is None or not files:
             return "ok", "none is known", None
         check_reachable(connection)
-        if is_waiting(connection):
+        if has_pending_removals(connection):
             return (
                 "warning",
                 "some erased rows are still in its files",
@@ -189,7 +191,7 @@ def _readable(settings: Settings) -> Iterator[Connection | None]:
     """Open the database for reading, or give None if it is missing, down or of another format."""
     with ExitStack() as stack:
         connection = None
-        file = embedded_file(settings)
+        file = sqlite_path(settings)
         if file is None or file.exists():
             with suppress(ButforError, *FAILURES):
                 database = stack.enter_context(closing(Database(settings)))

@@ -2,7 +2,7 @@
 
 import typer
 
-from butfor_cli.terminal import Json, report
+from butfor_cli.terminal import Json, print_result
 
 app = typer.Typer()
 
@@ -18,6 +18,6 @@ def doctor(as_json: Json = False) -> None:
         lines.append(f"{check.status:8} {check.name:12} {check.detail}")
         if check.advice:
             lines.append(f"{'':21} → {check.advice}")
-    report(as_json, diagnosis, "\n".join(lines))
+    print_result(as_json, diagnosis, "\n".join(lines))
     if not diagnosis.ok:
         raise typer.Exit(1)

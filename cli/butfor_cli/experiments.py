@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from butfor.reports.experiments import ExperimentTerms, Visitors
+from butfor.reports.experiments import ExperimentTerms, VisitorRates
 from butfor.times import now
-from butfor_cli.terminal import Json, duration, opened, print_json, report, say, table, warn
+from butfor_cli.terminal import Json, duration, open_database, print_json, print_result, print_table, say, warn
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from butfor.experiments.design import Design
+    from butfor.experiments.design import ExperimentDesign
 
 app = typer.Typer()
 experiment = typer.Typer(help="Measure what recommendations add, against a holdout.", no_args_is_help=True)
@@ -52,9 +52,9 @@ def start(
 ) -> None:
     """Start an experiment. One runs at a time at a placement, and its shares are fixed."""
     from butfor.experiments import lifecycle
-    from butfor.experiments.design import Design, parse_variant
+    from butfor.experiments.design import ExperimentDesign, parse_variant
 
-    design = Design(
+    design = ExperimentDesign(
         holdout=holdout,
         baseline=baseline,
         variants=[parse_variant(spec) for spec in variant or ()],
@@ -66,14 +66,14 @@ def start(
         aa=aa,
         stop_if_worse=stop_if_worse,
     )
-    with opened() as (settings, database):
+    with open_database() as (settings, database):
         started = lifecycle.start(database, settings, name, design)
         with database.read() as connection:
             _warn_of_unmodelled(connection, design)
-    report(as_json, started.terms(), f"Started {name}: {_arms(started.terms())}. See `butfor lift`.")
+    print_result(as_json, started.terms(), f"Started {name}: {_arms(started.terms())}. See `butfor lift`.")
 
 
-def _warn_of_unmodelled(connection: "Connection", design: "Design") -> None:
+def _warn_of_unmodelled(connection: "Connection", design: "ExperimentDesign") -> None:
     """Warn of each variant that asks for an incremental objective which its model version does not estimate."""
     from butfor.model import registry
 
@@ -88,9 +88,9 @@ def ramp(name: str, traffic: Annotated[float, typer.Argument(help="Such as 0.5."
     """Let a larger share of people enrol. Nobody who has enrolled changes arm."""
     from butfor.experiments import lifecycle
 
-    with opened() as (_, database), database.write() as connection:
+    with open_database() as (_, database), database.write() as connection:
         ramped = lifecycle.ramp(connection, name, traffic)
-    report(as_json, ramped.terms(), f"Ramped {name}: {_arms(ramped.terms())}.")
+    print_result(as_json, ramped.terms(), f"Ramped {name}: {_arms(ramped.terms())}.")
 
 
 @experiment.command()
@@ -103,18 +103,18 @@ def stop(
 ) -> None:
     """Stop an experiment. Users whose horizon is still open are left out of its result."""
     from butfor.experiments import lifecycle
-    from butfor.experiments.assignment import Assigner
+    from butfor.experiments.assignment import ArmAssigner
     from butfor.experiments.store import list_experiments
 
-    with opened() as (settings, database), database.write() as connection:
+    with open_database() as (settings, database), database.write() as connection:
         stopped = lifecycle.stop(connection, name, keep)
-        assigner = Assigner(list_experiments(connection))
+        assigner = ArmAssigner(list_experiments(connection))
     places: list[str | None] = [*stopped.placements] or [None]
     arms = {place: assigner.default_arm(place, settings.default_arm) for place in places}
     served = ", ".join(f"{arm} at {place}" if place else arm for place, arm in arms.items())
     if "model" in arms.values() and any(harmful.arm == "model" for harmful in stopped.stopped_arms):
         warn("Arm model was found worse, and is served again. `butfor pause` serves everyone the baseline.")
-    report(as_json, stopped.terms(), f"Stopped {stopped.name}. Everyone is in arm {served}.")
+    print_result(as_json, stopped.terms(), f"Stopped {stopped.name}. Everyone is in arm {served}.")
 
 
 @experiment.command("list")
@@ -122,12 +122,12 @@ def list_(as_json: Json = False) -> None:
     """List every experiment."""
     from butfor.experiments.store import list_experiments
 
-    with opened() as (_, database), database.read() as connection:
+    with open_database() as (_, database), database.read() as connection:
         all_terms = [stored.terms() for stored in list_experiments(connection)]
     if as_json:
         print_json(all_terms)
     elif all_terms:
-        table(["name", "arms", "horizon", "started", "stopped", "kept"], map(_table_row, all_terms))
+        print_table(["name", "arms", "horizon", "started", "stopped", "kept"], map(_table_row, all_terms))
     else:
         say("No experiment has been run.")
 
@@ -147,17 +147,17 @@ def plan(
 ) -> None:
     """Work out how many users and days a lift of this size needs, at this shop's own rates."""
     from butfor.experiments import planning
-    from butfor.experiments.design import Design, parse_variant
+    from butfor.experiments.design import ExperimentDesign, parse_variant
     from butfor.experiments.visitors import read_visitors
     from butfor.log.reader import LogReader
 
     variants = [parse_variant(spec) for spec in variant or ()]
-    design = Design(
+    design = ExperimentDesign(
         holdout=holdout, baseline=baseline, variants=variants, segments=segment or (), traffic=traffic, horizon=horizon
     )
     design.check()  # before the log is read
-    visitors = Visitors(horizon=horizon)
-    with opened() as (settings, database), database.read() as connection:
+    visitors = VisitorRates(horizon=horizon)
+    with open_database() as (settings, database), database.read() as connection:
         if conversion is None or users_per_day is None:
             visitors = read_visitors(LogReader(connection, now()), settings.goal_events, horizon)
     needed = planning.plan(design, visitors, lift=lift, conversion=conversion, users_per_day=users_per_day)
@@ -169,7 +169,7 @@ def plan(
     if len(design.pairs) > 1:
         lines += [f"  {pair.arm} against {pair.against}: {pair.users:,}" for pair in needed.comparisons]
     lines.append(f"Start with --planned-users {needed.users}.")
-    report(as_json, needed, "\n".join(lines))
+    print_result(as_json, needed, "\n".join(lines))
 
 
 def _table_row(terms: ExperimentTerms) -> list[object]:

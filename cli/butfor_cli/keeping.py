@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from butfor.database.database import FAILURES, Database, describe
+from butfor.database.database import FAILURES, Database, describe_error
 from butfor.reports.stored import StoredReport
 from butfor_cli.terminal import warn
 
@@ -18,4 +18,4 @@ def keep_for_console(database: Database, stored: StoredReport[T], report: T) -> 
         with database.write() as connection:
             stored.write(connection, report)
     except FAILURES as error:
-        warn(f"The console will not show this, as the database took no write: {describe(error)}")
+        warn(f"The console will not show this, as the database took no write: {describe_error(error)}")

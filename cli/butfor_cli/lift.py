@@ -7,7 +7,7 @@ import typer
 
 from butfor.reports import verdicts, wording
 from butfor.reports.lift import Comparison, ExperimentResult
-from butfor_cli.terminal import Json, opened, print_json, say, table
+from butfor_cli.terminal import Json, open_database, print_json, print_table, say
 
 app = typer.Typer()
 
@@ -21,7 +21,7 @@ def lift(
     """Show what recommendations add, with intervals that hold however often you look."""
     from butfor.experiments.report import read_lift
 
-    with opened() as (settings, database), database.read() as connection:
+    with open_database() as (settings, database), database.read() as connection:
         result = read_lift(connection, settings, name)
     if as_json:
         print_json(result)
@@ -33,30 +33,32 @@ def lift(
         _print_arms(result)
         _print_money(result)
         _print_segments(result)
-        if notes := verdicts.footnotes(result):
+        if notes := verdicts.list_footnotes(result):
             say("\n".join(["", *notes]))
-    say(f"\n{wording.exploring(result.exploration)}")
+    say(f"\n{wording.describe_exploration(result.exploration)}")
 
 
 def _print_arms(result: ExperimentResult) -> None:
-    say(f"\n{result.experiment}, as of {verdicts.moment(result.as_of)} UTC. {verdicts.scope(result)}\n")
+    say(f"\n{result.experiment}, as of {verdicts.format_minute(result.as_of)} UTC. {verdicts.describe_scope(result)}\n")
     totals = "users", "pending", "crossed", "conversions", "orders", "revenue", "attributed_revenue"
     rows = []
     for arm, arm_totals in result.arms.items():
         rows.append([arm, *(getattr(arm_totals, name) for name in totals)])
-    table(["arm", *totals], rows)
+    print_table(["arm", *totals], rows)
     if any(comparison.absolute for comparison in result.comparisons):
         say()
-        table(_COMPARISON_HEADER, map(_comparison_row, result.comparisons))
+        print_table(_COMPARISON_HEADER, map(_comparison_row, result.comparisons))
 
 
 def _print_money(result: ExperimentResult) -> None:
     for comparison in result.comparisons:
         if total := comparison.extra_revenue:
-            say(f"\n{verdicts.money(result, comparison, total)}")
+            say(f"\n{verdicts.describe_extra_revenue(result, comparison, total)}")
             if total.steps:
                 header = "  per user", comparison.arm, comparison.against, "difference", f"× {total.users:,} users"
-                table(header, ([f"  {title}", *figures] for title, *figures in verdicts.steps(total)))
+                print_table(
+                    header, ([f"  {title}", *figures] for title, *figures in verdicts.tabulate_revenue_steps(total))
+                )
 
 
 def _print_segments(result: ExperimentResult) -> None:
@@ -67,11 +69,11 @@ def _print_segments(result: ExperimentResult) -> None:
                 rows.append([verdicts.segment_name(segment), *_comparison_row(comparison)])
     if rows:
         say()
-        table(["segment", *_COMPARISON_HEADER], rows)
+        print_table(["segment", *_COMPARISON_HEADER], rows)
 
 
 def _comparison_row(comparison: Comparison) -> Sequence[str]:
     arms = f"{comparison.arm} − {comparison.against}"
-    absolute = wording.interval(comparison.absolute, comparison.metric)
-    relative = wording.interval(comparison.relative, "relative")
+    absolute = wording.format_interval(comparison.absolute, comparison.metric)
+    relative = wording.format_interval(comparison.relative, "relative")
     return arms, comparison.metric, comparison.verdict, absolute, relative

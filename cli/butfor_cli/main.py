@@ -85,6 +85,6 @@ def _explain(error: Exception) -> str | None:
     """Return the message for an expected failure, or None for an error that is a bug and deserves its traceback."""
     if isinstance(error, ButforError | OSError):
         return str(error)
-    from butfor.database.database import FAILURES, describe
+    from butfor.database.database import FAILURES, describe_error
 
-    return f"the database failed: {describe(error)}" if isinstance(error, FAILURES) else None
+    return f"the database failed: {describe_error(error)}" if isinstance(error, FAILURES) else None

@@ -8,10 +8,10 @@ import typer
 from butfor.reports.report import Report
 from butfor.reports.versions import VersionSummary
 from butfor.times import format_duration, rfc3339
-from butfor_cli.terminal import Json, opened, print_json, report, say, table
+from butfor_cli.terminal import Json, open_database, print_json, print_result, print_table, say
 
 if TYPE_CHECKING:
-    from butfor.model.registry import Version
+    from butfor.model.registry import ModelVersion
 
 app = typer.Typer()
 models = typer.Typer(help="The registry of model versions.", no_args_is_help=True)
@@ -23,13 +23,13 @@ def list_(as_json: Json = False) -> None:
     """List every model version."""
     from butfor.model import registry
 
-    with opened() as (_, database), database.read() as connection:
+    with open_database() as (_, database), database.read() as connection:
         summaries = [version.summary() for version in registry.versions(connection)]
     if as_json:
         print_json(summaries)
     elif summaries:
         header = "version", "method", "state", "trained", "calibrated", "auc", "gate"
-        table(header, map(_table_row, summaries))
+        print_table(header, map(_table_row, summaries))
     else:
         say("There is no model yet: run `butfor train`.")
 
@@ -41,7 +41,7 @@ def show(
     """Show what a version learned from, how it weighs its signals, and how well it did."""
     from butfor.model import registry
 
-    with opened() as (_, database), database.read() as connection:
+    with open_database() as (_, database), database.read() as connection:
         registered = registry.find(connection, version)
     if as_json:
         print_json(_with_manifest(registered))
@@ -54,9 +54,9 @@ def promote(version: int, as_json: Json = False) -> None:
     """Make a version the active one, whatever the gate said. This also ends a rollback."""
     from butfor.model import promotion
 
-    with opened() as (settings, database):
+    with open_database() as (settings, database):
         promotion.promote(database, settings, version)
-    report(as_json, {"active": version}, f"Version {version} is active.")
+    print_result(as_json, {"active": version}, f"Version {version} is active.")
 
 
 @models.command()
@@ -64,10 +64,10 @@ def rollback(as_json: Json = False) -> None:
     """Return to the version that the active one replaced, until a person promotes."""
     from butfor.model import promotion
 
-    with opened() as (settings, database):
+    with open_database() as (settings, database):
         version = promotion.roll_back(database, settings)
     text = f"Version {version} is active. Scheduled training will not replace it until you promote one."
-    report(as_json, {"active": version}, text)
+    print_result(as_json, {"active": version}, text)
 
 
 def _table_row(model: VersionSummary) -> list[object]:
@@ -80,7 +80,7 @@ def _table_row(model: VersionSummary) -> list[object]:
     return [model.version, model.method, state, model.created_at[:19], *quality]
 
 
-def _with_manifest(version: "Version") -> object:
+def _with_manifest(version: "ModelVersion") -> object:
     """Return a version's summary and its whole manifest as one document, with its times written out."""
     manifest = version.manifest
     reward = vars(manifest.reward) | {"window": format_duration(manifest.reward.window)}
@@ -88,7 +88,7 @@ def _with_manifest(version: "Version") -> object:
     return manifest.model_dump() | version.summary().document() | written_out
 
 
-def _print_version(version: "Version") -> None:
+def _print_version(version: "ModelVersion") -> None:
     manifest = version.manifest
     trained = rfc3339(manifest.created_at)
     state = " (active)" if version.active else ""
@@ -110,10 +110,10 @@ def _print_version(version: "Version") -> None:
 def _print_pairs(header: Sequence[str], pairs: Mapping[str, object]) -> None:
     if pairs:
         say()
-        table(header, pairs.items())
+        print_table(header, pairs.items())
 
 
 def _print_rows(title: str, rows: Sequence[Report]) -> None:
     if rows:
         say(f"\n{title}")
-        table(list(dict(rows[0])), (list(dict(row).values()) for row in rows))
+        print_table(list(dict(rows[0])), (list(dict(row).values()) for row in rows))

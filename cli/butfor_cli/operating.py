@@ -8,7 +8,7 @@ import typer
 
 from butfor.settings import load_settings
 from butfor.times import DAY, date_of, now
-from butfor_cli.terminal import Json, duration, opened, report
+from butfor_cli.terminal import Json, duration, open_database, print_result
 
 app = typer.Typer()
 
@@ -32,20 +32,20 @@ def serve(
 def pause(as_json: Json = False) -> None:
     """Switch butfor off: within two seconds everyone gets the baseline, unexplored."""
     _set_paused(True)
-    report(as_json, {"paused": True}, "Paused: everyone gets the baseline until `butfor resume`.")
+    print_result(as_json, {"paused": True}, "Paused: everyone gets the baseline until `butfor resume`.")
 
 
 @app.command()
 def resume(as_json: Json = False) -> None:
     """End a pause, so that people get their own arm's lists again."""
     _set_paused(False)
-    report(as_json, {"paused": False}, "Resumed.")
+    print_result(as_json, {"paused": False}, "Resumed.")
 
 
 def _set_paused(paused: bool) -> None:
     from butfor.database.state import set_paused
 
-    with opened() as (_, database), database.write() as connection:
+    with open_database() as (_, database), database.write() as connection:
         set_paused(connection, paused)
 
 
@@ -53,15 +53,15 @@ def _set_paused(paused: bool) -> None:
 def migrate(as_json: Json = False) -> None:
     """Create or upgrade the database."""
     from butfor.database.database import Database
-    from butfor.log.partitions import prepare_days
+    from butfor.log.partitions import create_daily_partitions
 
     with closing(Database(load_settings())) as database:
         before = database.version()
         database.migrate()
-        prepare_days(database)
+        create_daily_partitions(database)
         after = database.version()
     done = "is up to date, at" if before == after else "was upgraded to"
-    report(as_json, {"from": before, "to": after}, f"The database {done} format {after}.")
+    print_result(as_json, {"from": before, "to": after}, f"The database {done} format {after}.")
 
 
 @app.command()
@@ -77,13 +77,13 @@ def archive(
     from butfor.retention.archiving import archive_log
 
     midnight = (now() - older_than) // DAY * DAY
-    with opened() as (_, database):
+    with open_database() as (_, database):
         root = ArchiveStore(database.engine).root
         moved = archive_log(database, midnight)
         with database.read() as connection:
             files, rows = size_of_archive(connection)
     before = date_of(midnight).isoformat()
-    report(
+    print_result(
         as_json,
         {**moved, "before": before, "archive": {"root": root, "files": files, "rows": rows}},
         f"Archived {_counted(moved)} from before {before} (UTC). {root} has {rows:,} rows in {files:,} files.",
@@ -106,6 +106,6 @@ def prune(
     """Delete old recommendations, events, imported impressions and model versions, archived ones too."""
     from butfor.retention.pruning import prune_all
 
-    with opened() as (settings, database):
+    with open_database() as (settings, database):
         deleted = prune_all(database, settings, before=now() - older_than, keep_models=keep_models)
-    report(as_json, deleted, f"Deleted {_counted(deleted)}.")
+    print_result(as_json, deleted, f"Deleted {_counted(deleted)}.")

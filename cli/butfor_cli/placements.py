@@ -10,7 +10,7 @@ import typer
 
 from butfor.errors import ButforError
 from butfor_cli.file_options import File
-from butfor_cli.terminal import Json, opened, report
+from butfor_cli.terminal import Json, open_database, print_result
 
 app = typer.Typer()
 placements = typer.Typer(help="Each widget's stored rules.", no_args_is_help=True)
@@ -27,14 +27,14 @@ def apply(
     from butfor.placements import change_placements, read_placements
 
     wanted = _read_placements_file(file)
-    with opened(may_be_new=True) as (_, database), database.write() as connection:
+    with open_database(may_be_new=True) as (_, database), database.write() as connection:
         deleted = [name for name in read_placements(connection) if prune and name not in wanted]
         changed = change_placements(connection, {**wanted, **dict.fromkeys(deleted)})
     stored = [name for name in changed if name in wanted]
     unchanged = [name for name in wanted if name not in stored]
     names_by_outcome = {"stored": stored, "unchanged": unchanged, "deleted": deleted}
     lines = [f"{outcome.capitalize()}: {', '.join(names)}." for outcome, names in names_by_outcome.items() if names]
-    report(as_json, names_by_outcome, "\n".join(lines) or "The file has no placement.")
+    print_result(as_json, names_by_outcome, "\n".join(lines) or "The file has no placement.")
 
 
 @placements.command()
@@ -44,12 +44,12 @@ def show(
     """Print the stored placements, as a file that `apply` takes."""
     from butfor.placements import read_placements, require_placement
 
-    with opened() as (_, database), database.read() as connection:
+    with open_database() as (_, database), database.read() as connection:
         stored = read_placements(connection)
     if name is not None:
         stored = {name: require_placement(stored, name)}
     shown = {"placements": {stored_name: placement.fields for stored_name, placement in stored.items()}}
-    report(as_json, shown, tomli_w.dumps(shown).rstrip())
+    print_result(as_json, shown, tomli_w.dumps(shown).rstrip())
 
 
 def _read_placements_file(file: Path) -> dict[str, dict[str, Any]]:

@@ -13,7 +13,7 @@ from butfor.errors import ButforError
 from butfor.files.options import ReadOptions
 from butfor.settings import Objective
 from butfor_cli.file_options import reads_a_file
-from butfor_cli.terminal import Json, ModelOption, opened, print_frames, warn
+from butfor_cli.terminal import Json, ModelOption, open_database, print_frames, warn
 
 if TYPE_CHECKING:
     import polars as pl
@@ -56,7 +56,7 @@ def recommend(
     request = {name: value for name, value in flags.items() if value is not None}
     people_by_arm = Counter[str]()
 
-    with opened() as (settings, database), ExitStack() as stack:
+    with open_database() as (settings, database), ExitStack() as stack:
         if log:
             stack.enter_context(database.lock("campaign"))
         campaign = Campaign(database, settings, request=request, version=model, name=log)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import typer
 
 from butfor.files.options import ReadOptions
-from butfor.reports.quality import Evaluation
+from butfor.reports.quality import VersionEvaluation
 from butfor_cli.file_options import File, reads_a_file
-from butfor_cli.terminal import Json, ModelOption, opened, print_frames, print_json, table
+from butfor_cli.terminal import Json, ModelOption, open_database, print_frames, print_json, print_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -61,9 +61,9 @@ def evaluate(file: File, options: ReadOptions, model: ModelOption = None, as_jso
         **dict(quality),
     }
     if as_json:
-        print_json(Evaluation.of(figures))
+        print_json(VersionEvaluation.of(figures))
     else:
-        table(["figure", "value"], figures.items())
+        print_table(["figure", "value"], figures.items())
 
 
 @contextmanager
@@ -72,7 +72,7 @@ def opened_model(version: int | None) -> Iterator["OfflineModel"]:
     from butfor.model.store import load_model
     from butfor.offline.model import OfflineModel
 
-    with opened() as (settings, database), database.read() as connection:
+    with open_database() as (settings, database), database.read() as connection:
         yield OfflineModel(connection, load_model(connection, settings, version), settings.goal_events)
 
 
@@ -88,7 +88,7 @@ def _count_rows_with_unknown_ids(offline: "OfflineModel", rows: "pl.DataFrame") 
     """Return how many rows have a user or an item that the model was not trained on."""
     from butfor.ids import UNKNOWN
 
-    item_ids = offline.policy.catalogue.meant_by(rows["item_id"].to_list())
+    item_ids = offline.policy.catalogue.resolve_aliases(rows["item_id"].to_list())
     has_unknown_user = offline.model.users.find(rows["user_id"]) == UNKNOWN
     has_unknown_item = offline.model.items.find(item_ids) == UNKNOWN
     return int((has_unknown_user | has_unknown_item).sum())

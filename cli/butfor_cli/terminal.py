@@ -50,16 +50,16 @@ def instant(text: str) -> int:
 
 
 @contextmanager
-def opened(*, may_be_new: bool = False) -> Iterator[tuple[Settings, "Database"]]:
+def open_database(*, may_be_new: bool = False) -> Iterator[tuple[Settings, "Database"]]:
     """Load the settings and open their database for the length of a `with` block, checking that its format is current.
 
     A missing SQLite database is created, with a warning unless it `may_be_new`: it is more likely a wrong folder than a
     wish for an empty one.
     """
-    from butfor.database.database import Database, embedded_file
+    from butfor.database.database import Database, sqlite_path
 
     settings = load_settings()
-    file = embedded_file(settings)
+    file = sqlite_path(settings)
     if file and not (file.exists() or may_be_new):
         warn(
             f"Warning: there was no butfor home at {file.parent.resolve()}, so this goes to a new and empty one, and "
@@ -106,7 +106,7 @@ def print_frames(frames: Iterable["pl.DataFrame"], as_json: bool) -> None:
     say("[]" if separator == "[" else "\n]")
 
 
-def report(as_json: bool, document: object, text: str) -> None:
+def print_result(as_json: bool, document: object, text: str) -> None:
     """Print a command's result: the document as JSON if `as_json` is true, and otherwise the text."""
     if as_json:
         print_json(document)
@@ -114,17 +114,17 @@ def report(as_json: bool, document: object, text: str) -> None:
         say(text)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print rows under a header as an aligned table on standard output."""
     grid = Table(box=None, pad_edge=False, header_style="bold")
     for name in header:
         grid.add_column(name, overflow="fold")
     for row in rows:
-        grid.add_row(*map(figure, row))
+        grid.add_row(*map(format_cell, row))
     _console().print(grid)
 
 
-def figure(value: object) -> str:
+def format_cell(value: object) -> str:
     """Format a value for a table's cell: yes or no, a rounded number with separators, a dash for None, or its text."""
     if isinstance(value, bool):
         return "yes" if value else "no"
@@ -135,7 +135,7 @@ def figure(value: object) -> str:
     return "–" if value is None else str(value)
 
 
-class Bar:
+class ProgressBar:
     """A progress bar on standard error. Where that is no terminal, it prints a line as each step starts instead."""
 
     def __init__(self, *, silent: bool = False) -> None:
@@ -147,7 +147,7 @@ class Bar:
         )
         self._step = ""
 
-    def __enter__(self) -> "Bar":
+    def __enter__(self) -> "ProgressBar":
         self._progress.start()
         return self
 

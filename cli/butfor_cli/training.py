@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from butfor.reports.training import TrainingReport
-from butfor_cli.terminal import Bar, Json, Seed, duration, figure, opened, print_json, say, warn
+from butfor_cli.terminal import Json, ProgressBar, Seed, duration, format_cell, open_database, print_json, say, warn
 
 app = typer.Typer()
 
@@ -36,7 +36,7 @@ def train(
     from butfor.files import columns
     from butfor.files.reader import FileReader
     from butfor_trainer import distributed, pipeline
-    from butfor_trainer.methods.task import Options
+    from butfor_trainer.methods.task import TrainingOptions
     from butfor_trainer.publishing import Promotion
 
     if every and distributed.world_size() > 1:
@@ -48,16 +48,20 @@ def train(
     if no_promote:
         promotion = "never"
 
-    with opened() as (settings, database):
+    with open_database() as (settings, database):
         if every:
             from butfor_trainer.schedule import train_on_schedule
 
-            request = pipeline.TrainingRequest(method, Options(seed, tie, optimiser), validation_rows, promotion)
+            request = pipeline.TrainingRequest(
+                method, TrainingOptions(seed, tie, optimiser), validation_rows, promotion
+            )
             for scheduled_report in train_on_schedule(database, settings, request, every=every, warn=warn):
                 _print_report(scheduled_report, as_json)
             return
-        with Bar(silent=distributed.rank() > 0) as bar:
-            request = pipeline.TrainingRequest(method, Options(seed, tie, optimiser, bar), validation_rows, promotion)
+        with ProgressBar(silent=distributed.rank() > 0) as bar:
+            request = pipeline.TrainingRequest(
+                method, TrainingOptions(seed, tie, optimiser, bar), validation_rows, promotion
+            )
             report = pipeline.train(database, settings, request)
     if report:  # under torchrun, only the first rank has one
         _print_report(report, as_json)
@@ -77,6 +81,6 @@ def _print_report(report: TrainingReport, as_json: bool) -> None:
         f"and {explored:,} explored impressions, and {counts['events']:,} events."
     )
     if counts["held_out"]:
-        figures = ", ".join(f"{name} {figure(value)}" for name, value in report.metrics)
+        figures = ", ".join(f"{name} {format_cell(value)}" for name, value in report.metrics)
         say(f"On {counts['held_out']:,} held-out rows: {figures}.")
     say(f"{'Promoted' if report.promoted else 'Not promoted'}: {report.reason}.")

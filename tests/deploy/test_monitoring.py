@@ -133,7 +133,7 @@ def test_every_panel_and_alert_has_data_from_a_running_service(butfor):
     shown = logs.recommendation("u1", ["i1", "i2"], explored=["i2"])
     logs.store(butfor, [shown], [logs.event("u1", "click", "i1", shown["timestamp"])])
     with butfor.opened() as (settings, database):
-        schedule.one_round(database, settings, TrainingRequest("cause-avg", promotion="scheduled"))
+        schedule.train_one_round(database, settings, TrainingRequest("cause-avg", promotion="scheduled"))
     panels = json.loads((ROOT / "deploy/grafana/dashboards/butfor.json").read_text())["panels"]
     [source] = yaml.safe_load((ROOT / "deploy/grafana/provisioning/datasources/prometheus.yml").read_text())[
         "datasources"

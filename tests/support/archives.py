@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from butfor.log.partitions import prepare_days
+from butfor.log.partitions import create_daily_partitions
 from butfor.times import DAY, HOUR, MINUTE, rfc3339
 from tests.support import logs
 from tests.support.experiments import START, enrol
@@ -18,7 +18,7 @@ def fill(butfor):
     """Each user has lists, clicks that name them or do not, orders that a file repeats, and a guest's cookie."""
     rng, users = np.random.default_rng(0), [f"u{n}" for n in range(40)]
     with butfor.opened() as (_, database):
-        prepare_days(database, START + DAY)  # so that the first day has no partition
+        create_daily_partitions(database, START + DAY)  # so that the first day has no partition
     butfor.load("items", logs.catalogue())
     enrol(butfor, {user: ["holdout", "model"][n % 2] for n, user in enumerate(users)}, "--horizon", "3d")
     lists, events = [], []

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from butfor.experiments.analysis import Analysis
+from butfor.experiments.analysis import ExperimentAnalysis
 from butfor.experiments.experiment import Experiment
 from butfor.log.outcomes import Cohort
 from butfor.times import DAY, MINUTE
@@ -49,7 +49,7 @@ def analysed(rng, shop, design, *, links=True):
     segments = [pl.Series(name, rng.choice(["a", "b"], people.height)) for name in design.segments]
     met_the_default = cohort.ids.filter(pl.col("user_id").is_in(month.met_the_default))["person"]
     crossed = people["crossed"] | people["person"].is_in(met_the_default.implode())
-    return Analysis(design, people, cohort.draws, segments), crossed.mean()
+    return ExperimentAnalysis(design, people, cohort.draws, segments), crossed.mean()
 
 
 def true_relative_lift(shop, metric, effect):

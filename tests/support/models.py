@@ -13,7 +13,7 @@ import numpy as np
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import Ids
 from butfor.model.faiss_library import faiss
-from butfor.model.index import Index
+from butfor.model.index import VectorIndex
 from butfor.model.manifest import Blend, IndexFacts, Manifest
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN, Model
 from butfor.model.tables import EmbeddingTables
@@ -34,11 +34,13 @@ def model_with_logits(items="abcd", *, version=1, **logits):
     For example `model_with_logits(outcome=[3, 2, 1, 0])`; add `shown` and `organic` for the incremental objectives.
     A newer item has the logit 0. Two items are alike if their logits are on the same side of the mean.
     """
-    scorers = {}
+    predictions = {}
     for name, values in logits.items():
         vectors = np.array([[logit] for logit in (*values, 0)], np.float32)
-        scorers[name] = EmbeddingTables(np.ones((2, 1), np.float32), vectors, taste_basis=np.ones((1, 1), np.float32))
-    return _model(["u"], list(items), scorers, version)
+        predictions[name] = EmbeddingTables(
+            np.ones((2, 1), np.float32), vectors, taste_basis=np.ones((1, 1), np.float32)
+        )
+    return _model(["u"], list(items), predictions, version)
 
 
 def vector_model(items=40, users=5, *, incremental=False, seed=0, version=1):
@@ -48,8 +50,8 @@ def vector_model(items=40, users=5, *, incremental=False, seed=0, version=1):
     """
     rng = np.random.default_rng(seed)
     names = (OUTCOME, SHOWN, ORGANIC) if incremental else (OUTCOME,)
-    scorers = {name: _random_tables(users, items, rng) for name in names}
-    return _model([f"u{n}" for n in range(users)], [f"i{n}" for n in range(items)], scorers, version)
+    predictions = {name: _random_tables(users, items, rng) for name in names}
+    return _model([f"u{n}" for n in range(users)], [f"i{n}" for n in range(items)], predictions, version)
 
 
 def organic_model(items=40, users=5, *, incremental=False, vectors=True, watermark=0, seed=0, version=1):
@@ -63,7 +65,9 @@ def organic_model(items=40, users=5, *, incremental=False, vectors=True, waterma
     facts = OrganicFacts(kinds={"purchase": GOAL, "click": 1, "view": 2}, columns=CURRENT_COLUMNS)
     organic = OrganicModel(facts, _random_item_tables(items, rng), _random_network(len(FEATURES), rng))
     signals = {ORGANIC_SCORE: 0.8, "bought_before": -0.5, "with_last_visit": 0.4, "like_last_visit": 0.3}
-    blends = {name: Blend(vectors=vectors or name != OUTCOME, signals=signals, intercept=-1) for name in model.scorers}
+    blends = {
+        name: Blend(vectors=vectors or name != OUTCOME, signals=signals, intercept=-1) for name in model.predictions
+    }
     stated = {"follows_history": True, "organic": facts, "blends": blends, "watermark": watermark}
     return replace(model, manifest=model.manifest.model_copy(update=stated), organic=organic)
 
@@ -80,17 +84,17 @@ def catalogue_for(model, new_items=()):
     return Catalogue().changed(changes)
 
 
-def _model(users, items, scorers, version):
+def _model(users, items, predictions, version):
     reward = RewardRule(("click",), 1)
     manifest = Manifest(method="auto", seed=0, created_at=0, watermark=0, reward=reward, calibrated=True)
-    indexes = {name: _flat_index(scorers[name]) for name in (OUTCOME, SHOWN) if name in scorers}
-    return Model(manifest, Ids.of(users), Ids.of(items), scorers, indexes, version=version)
+    indexes = {name: _flat_index(predictions[name]) for name in (OUTCOME, SHOWN) if name in predictions}
+    return Model(manifest, Ids.of(users), Ids.of(items), predictions, indexes, version=version)
 
 
 def _flat_index(tables):
     flat = faiss().IndexFlatIP(tables.items.shape[1])
     flat.add(np.ascontiguousarray(tables.items[:-1]))
-    return Index(IndexFacts(), flat)
+    return VectorIndex(IndexFacts(), flat)
 
 
 def _normal(rng, *shape, scale=1.0):

@@ -12,4 +12,4 @@ def active(butfor):
 
 def scheduled(butfor, method="cause-prod-c"):
     with butfor.opened() as (settings, database):
-        return schedule.one_round(database, settings, TrainingRequest(method, promotion="scheduled"))
+        return schedule.train_one_round(database, settings, TrainingRequest(method, promotion="scheduled"))

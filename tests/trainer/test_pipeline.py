@@ -3,7 +3,7 @@ import json
 import numpy as np
 
 from butfor_trainer.fitting import tuning
-from butfor_trainer.methods.task import Options
+from butfor_trainer.methods.task import TrainingOptions
 from butfor_trainer.pipeline import TrainingRequest, train
 from tests.support import logs
 from tests.support.butfor import Butfor
@@ -42,6 +42,6 @@ def test_a_version_that_a_person_promotes_during_a_run_is_not_replaced_by_it(but
             butfor.run("models", "promote", 2)
 
     with butfor.opened() as (settings, database):
-        trained = train(database, settings, TrainingRequest("cause-avg", Options(progress=promote_meanwhile)))
+        trained = train(database, settings, TrainingRequest("cause-avg", TrainingOptions(progress=promote_meanwhile)))
     assert (trained.promoted, active(butfor)) == (False, [2])
     assert "version 2 was made active" in trained.reason

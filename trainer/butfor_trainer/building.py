@@ -8,16 +8,16 @@ from butfor.model.manifest import Manifest
 from butfor.model.model import CONTROL, OUTCOME, SHOWN, TREATMENT, Model
 from butfor.settings import Settings
 from butfor.times import format_duration, now
-from butfor_trainer.data.dataset import Arrivals, Dataset, count_across_ranks
+from butfor_trainer.data.dataset import ArrivalTimes, Dataset, count_across_ranks
 from butfor_trainer.data.goals import GoalRows
 from butfor_trainer.data.reading import read_dataset
-from butfor_trainer.fitting.cold_start import with_cold_start
+from butfor_trainer.fitting.cold_start import add_cold_start
 from butfor_trainer.fitting.indexing import build_index
 from butfor_trainer.methods import by_name
-from butfor_trainer.methods.task import Task
+from butfor_trainer.methods.task import TrainingTask
 
 
-def read_for(method: str, log: LogReader, settings: Settings, seed: int) -> tuple[Dataset, Arrivals]:
+def read_training_data(method: str, log: LogReader, settings: Settings, seed: int) -> tuple[Dataset, ArrivalTimes]:
     """Read the dataset that the named method learns from, with the time at which each of its rows reached the log.
 
     Only `auto` gets the events that are not rewards, and the rows for goal events, whose sample `seed` fixes. It raises
@@ -42,7 +42,7 @@ def read_for(method: str, log: LogReader, settings: Settings, seed: int) -> tupl
     return dataset, arrivals
 
 
-def build_model(method: str, task: Task, settings: Settings, watermark: int) -> Model:
+def build_model(method: str, task: TrainingTask, settings: Settings, watermark: int) -> Model:
     """Fit the named method to the task's data, and return it as a model with its indexes, without storing it.
 
     `watermark` is the instant up to which the log was read. The manifest says nothing yet about how good the model is.
@@ -51,10 +51,10 @@ def build_model(method: str, task: Task, settings: Settings, watermark: int) -> 
     dataset = task.dataset
     seed = task.options.seed
     output = by_name.fit(method, task)
-    scorers = {}
-    for name, tables in output.scorers.items():
+    predictions = {}
+    for name, tables in output.predictions.items():
         # CausE's bare factors rank nothing, so they need no cold start.
-        scorers[name] = tables if name in (CONTROL, TREATMENT) else with_cold_start(tables, dataset)
+        predictions[name] = tables if name in (CONTROL, TREATMENT) else add_cold_start(tables, dataset)
     manifest = Manifest(
         method=method,
         seed=seed,
@@ -74,8 +74,8 @@ def build_model(method: str, task: Task, settings: Settings, watermark: int) -> 
         manifest=manifest,
         users=dataset.users,
         items=dataset.items,
-        scorers=scorers,
-        indexes={name: build_index(scorers[name], seed) for name in (OUTCOME, SHOWN) if name in scorers},
+        predictions=predictions,
+        indexes={name: build_index(predictions[name], seed) for name in (OUTCOME, SHOWN) if name in predictions},
         user_vocabulary=dataset.user_features.vocabulary,
         item_vocabulary=dataset.item_features.vocabulary,
         organic=output.organic,

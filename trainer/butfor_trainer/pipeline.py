@@ -16,7 +16,7 @@ from butfor.errors import ButforError
 from butfor.log.reader import LogReader
 from butfor.model import registry
 from butfor.model.model import Model
-from butfor.model.registry import Version
+from butfor.model.registry import ModelVersion
 from butfor.model.store import ModelStore
 from butfor.model.tables import EmbeddingTables
 from butfor.reports.quality import Verdict
@@ -24,18 +24,18 @@ from butfor.reports.training import TrainingReport
 from butfor.settings import Settings
 from butfor.times import now
 from butfor_trainer import distributed
-from butfor_trainer.building import build_model, read_for
-from butfor_trainer.data.dataset import SHORTLISTED, Arrivals, Dataset, Events, Impressions, count_across_ranks
+from butfor_trainer.building import build_model, read_training_data
+from butfor_trainer.data.dataset import SHORTLISTED, ArrivalTimes, Dataset, EventRows, Impressions, count_across_ranks
 from butfor_trainer.data.past import PastEvents
-from butfor_trainer.data.sharing import shared_log
+from butfor_trainer.data.sharing import open_shared_log
 from butfor_trainer.evaluation import gate, metrics
-from butfor_trainer.evaluation.held_out import HeldOut
-from butfor_trainer.evaluation.hindsight import Hindsight
+from butfor_trainer.evaluation.held_out import HeldOutRows
+from butfor_trainer.evaluation.impression_scorer import ImpressionScorer
 from butfor_trainer.evaluation.list_gate import NewestEvents, list_verdict
 from butfor_trainer.evaluation.uplift import uplift_by_decile
-from butfor_trainer.methods.factorisation import Learner
+from butfor_trainer.methods.factorisation import RecipeTrainer
 from butfor_trainer.methods.recipes import RECIPES
-from butfor_trainer.methods.task import MIN_OF_EACH_OUTCOME, Options, Task
+from butfor_trainer.methods.task import MIN_OF_EACH_OUTCOME, TrainingOptions, TrainingTask
 from butfor_trainer.organic.tables import TableBuilder
 from butfor_trainer.publishing import Promotion, publish
 
@@ -45,7 +45,7 @@ class TrainingRequest:
     """What a person or a schedule asks of one training run."""
 
     method: str = "auto"
-    options: Options = field(default_factory=Options)
+    options: TrainingOptions = field(default_factory=TrainingOptions)
     validation: pl.DataFrame | None = None  # impressions that guide choices and measure the model, and are never fitted
     promotion: Promotion = "by a person"
 
@@ -56,11 +56,11 @@ class _LogSplit:
 
     training: Dataset
     past: PastEvents
-    held_out: HeldOut
-    active: Version | None  # as the run began
+    held_out: HeldOutRows
+    active: ModelVersion | None  # as the run began
     unseen_by_active: Bools  # for each held-out row, whether the active version was trained without it
     newest: NewestEvents | None  # kept back too, if there is an active version to compare lists with
-    events_with_newest: Events | None  # the training data's events and the newest, if any were kept back
+    events_with_newest: EventRows | None  # the training data's events and the newest, if any were kept back
     notes: list[str]  # for the user
 
 
@@ -81,11 +81,13 @@ def train_holding_lock(database: Database, settings: Settings, request: Training
     options = request.options
     options.progress("reading the log")
     watermark = distributed.all_take_first(now())
-    with shared_log(database, watermark) as log:
+    with open_shared_log(database, watermark) as log:
         split = _split_log(log, settings, request)
 
     held_out = split.held_out
-    task = Task(split.training, options, validation=held_out.rows if held_out.validation else None, past=split.past)
+    task = TrainingTask(
+        split.training, options, validation=held_out.rows if held_out.validation else None, past=split.past
+    )
     trial_model = build_model(request.method, task, settings, watermark=watermark)
     counts = _count_rows(split.training, held_out.rows)
     biases = _fit_biases_alone(split.training, options) if len(held_out.rows) else None
@@ -109,9 +111,9 @@ def train_holding_lock(database: Database, settings: Settings, request: Training
 
 def _split_log(log: LogReader, settings: Settings, request: TrainingRequest) -> _LogSplit:
     """Read the log, and take out of the training data whatever the gate will judge by."""
-    dataset, arrivals = read_for(request.method, log, settings, seed=request.options.seed)
+    dataset, arrivals = read_training_data(request.method, log, settings, seed=request.options.seed)
     past = PastEvents(dataset, settings.goal_events, log.until)
-    held_out = HeldOut.of(dataset, request.validation)
+    held_out = HeldOutRows.of(dataset, request.validation)
     active = distributed.all_take_first(registry.active(log.connection))
     unseen_by_active = held_out.unseen_by(active.manifest, dataset, arrivals) if active else np.zeros(0, bool)
 
@@ -155,7 +157,7 @@ def _advise_on_exploration(rows: Impressions, settings: Settings) -> list[str]:
     ]
 
 
-def _check_validation_overlap(arrivals: Arrivals, validation: Impressions) -> list[str]:
+def _check_validation_overlap(arrivals: ArrivalTimes, validation: Impressions) -> list[str]:
     """Return a note if some of the log's rows are on the validation file's pairs, and raise ButforError if all are."""
     overlap = count_across_ranks(arrivals.among(validation))
     if not overlap:
@@ -181,14 +183,14 @@ def _count_rows(dataset: Dataset, held_out: Impressions) -> dict[str, int]:
     }
 
 
-def _fit_biases_alone(dataset: Dataset, options: Options) -> EmbeddingTables:
+def _fit_biases_alone(dataset: Dataset, options: TrainingOptions) -> EmbeddingTables:
     """Fit a model with only users' and items' biases, which the gate compares every new version with."""
     options.progress("fitting biases alone, for the gate")
-    learner = Learner(RECIPES["bias"], dataset, replace(options, optimiser="adam"))
-    return learner.fit(learner.default()).scorer()
+    learner = RecipeTrainer(RECIPES["bias"], dataset, replace(options, optimiser="adam"))
+    return learner.fit(learner.default_hyperparameters()).export_tables()
 
 
-def _load_if_intact(store: ModelStore, version: Version | None) -> Model | None:
+def _load_if_intact(store: ModelStore, version: ModelVersion | None) -> Model | None:
     """Load a version's model, or return None if it is damaged, since there is then nothing to compare with."""
     if version is None:
         return None
@@ -209,7 +211,7 @@ def _evaluate(
 ) -> Model:
     """Return the model with its held-out metrics, the gate's verdict, its counts and all notes in its manifest."""
     held_out = split.held_out
-    scorer = Hindsight(model, split.training, split.past)
+    scorer = ImpressionScorer(model, split.training, split.past)
     rows = held_out.rows if held_out.validation else held_out.rows.representative
     logits = scorer.logits(rows)
     quality = {
@@ -225,7 +227,7 @@ def _evaluate(
 
 
 def _judge(
-    scorer: Hindsight,
+    scorer: ImpressionScorer,
     split: _LogSplit,
     *,
     trial_model: Model,
@@ -237,13 +239,15 @@ def _judge(
     logits = scorer.logits(rows)
     references = []
     if active_model:
-        active_logits = Hindsight(active_model, split.training, split.past).logits(rows)
+        active_logits = ImpressionScorer(active_model, split.training, split.past).logits(rows)
         has_passed = active_model.manifest.gate.outcome == "passed"
         name = f"version {active_model.version}"
-        references.append(gate.Rival(name, active_logits, split.unseen_by_active, has_passed))
+        references.append(gate.ReferenceModel(name, active_logits, split.unseen_by_active, has_passed))
     if biases:
         references.append(
-            gate.Rival("biases alone", biases.logits(rows.user_then, rows.item), np.ones(len(rows), bool))
+            gate.ReferenceModel(
+                "biases alone", biases.logits(rows.user_when_shown, rows.item), np.ones(len(rows), bool)
+            )
         )
     on_rows = gate.verdict(rows, logits, logits - scorer.user_means(rows), references)
     if not (active_model and split.newest):

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from butfor.database.database import FAILURES, Database
-from butfor.database.state import State, read_state
+from butfor.database.state import DatabaseState, read_state
 from butfor.errors import ButforError
 from butfor.model import registry
 from butfor.model.model import Model
@@ -49,7 +49,7 @@ def publish(
 
 
 def _decide(
-    state: State, version: int, verdict: Verdict, *, promotion: Promotion, compared_with: int | None
+    state: DatabaseState, version: int, verdict: Verdict, *, promotion: Promotion, compared_with: int | None
 ) -> _PromotionDecision:
     """Decide whether the new `version` goes live, given the state of the database as it is registered."""
     if promotion == "never":

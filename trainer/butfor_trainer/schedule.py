@@ -7,7 +7,7 @@ from functools import partial
 import polars as pl
 from sqlalchemy import Connection, select
 
-from butfor.database.database import FAILURES, Database, describe
+from butfor.database.database import FAILURES, Database, describe_error
 from butfor.database.schema import changesets, tombstones
 from butfor.database.state import read_state
 from butfor.errors import ButforError
@@ -40,7 +40,7 @@ def train_on_schedule(
     `every` is in microseconds, from the start of one round to the start of the next. For a round that gives no version,
     `warn` is told why. No failure ends the schedule.
     """
-    train = partial(one_round, database, settings, request, warn=warn)
+    train = partial(train_one_round, database, settings, request, warn=warn)
     job = Job("train", train, every=every / SECOND, fixed_rate=True, at_start=True, survives=_ANY_FAILURE)
     for result in JobRunner().repeat(job):
         if result.error is not None:
@@ -52,7 +52,7 @@ def train_on_schedule(
             yield result.value
 
 
-def one_round(
+def train_one_round(
     database: Database, settings: Settings, request: pipeline.TrainingRequest, *, warn: Callable[[str], None] = print
 ) -> TrainingReport | None:
     """Measure drift, train a new version and clear old ones away, and return the new version's report.
@@ -109,4 +109,4 @@ def _warn_on_failure(consequence: str, warn: Callable[[str], None]) -> Iterator[
 def _explain(error: BaseException) -> str:
     """Return one line on an error. One whose message is not meant for a person is named by its class too."""
     is_expected = isinstance(error, (ButforError, *FAILURES))
-    return describe(error) if is_expected else f"{type(error).__name__}: {describe(error)}"
+    return describe_error(error) if is_expected else f"{type(error).__name__}: {describe_error(error)}"

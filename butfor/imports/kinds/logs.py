@@ -13,7 +13,7 @@ from butfor.imports.notes.files import notes_on_item_ids
 from butfor.imports.notes.phrases import format_money
 from butfor.imports.overlaps import drop_repeated_orders
 from butfor.imports.recognition import find_stored_rows
-from butfor.imports.staging import Staged
+from butfor.imports.staging import StagedRows
 from butfor.imports.totals import time_span, total_events
 from butfor.log.person import MAX_LINKS
 from butfor.times import now, rfc3339
@@ -42,7 +42,7 @@ def run_impressions_import(run: ImportRun) -> None:
     _describe(run, rows, sampled, defaults=[pl.col("source").fill_null(source)])
     _compare_with_catalogue(run, rows)
     if not run.request.dry_run:
-        imported = logs.import_impressions(run.database, rows, source)
+        imported = logs.store_impressions(run.database, rows, source)
         _finish(run, imported=imported, offered=rows.row_count, why_skipped=_SKIPPED_IMPRESSIONS)
 
 
@@ -81,7 +81,7 @@ def run_links_import(run: ImportRun) -> None:
         _finish(run, imported=imported, offered=run.rows.row_count, why_skipped=_SKIPPED_LINKS)
 
 
-def _drop_events_of_stored_rows(run: ImportRun, events: Staged) -> Staged:
+def _drop_events_of_stored_rows(run: ImportRun, events: StagedRows) -> StagedRows:
     """Return the events without those whose rows an import with no digest has stored, and note any that there are."""
     with run.database.read() as connection:
         stored = find_stored_rows(connection, run.rows)
@@ -99,7 +99,7 @@ def _drop_events_of_stored_rows(run: ImportRun, events: Staged) -> Staged:
     return new_events
 
 
-def _describe(run: ImportRun, rows: Staged, sampled: Sequence[str], *, defaults: Sequence[pl.Expr] = ()) -> None:
+def _describe(run: ImportRun, rows: StagedRows, sampled: Sequence[str], *, defaults: Sequence[pl.Expr] = ()) -> None:
     """Record the rows' span of time, and a sample of the `sampled` columns with the `defaults` filled in."""
     run.figures["first_time"], run.figures["last_time"] = time_span(rows)
     first_frame = next((frame for frame in rows.frames() if frame.height), None)
@@ -111,7 +111,7 @@ def _describe(run: ImportRun, rows: Staged, sampled: Sequence[str], *, defaults:
             row["timestamp"] = rfc3339(row["timestamp"])
 
 
-def _compare_with_catalogue(run: ImportRun, rows: Staged) -> None:
+def _compare_with_catalogue(run: ImportRun, rows: StagedRows) -> None:
     """Warn if the rows' items are barely in the catalogue."""
     with run.database.read() as connection:
         run.notes += notes_on_item_ids(rows.distinct("item_id"), load_catalogue(connection))

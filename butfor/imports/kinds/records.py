@@ -9,11 +9,11 @@ from butfor.catalogue.loading import load_catalogue
 from butfor.files.reader import LINE
 from butfor.imports import records, snapshots
 from butfor.imports.kinds.run import SAMPLE_ROWS, ImportRun
-from butfor.imports.merging import entries
+from butfor.imports.merging import merge_rows
 from butfor.imports.notes.files import notes_on_item_ids
 from butfor.imports.notes.records import notes_on_cells, notes_on_changes, notes_on_products
-from butfor.imports.staging import Staged
-from butfor.imports.variants import ProductRows, as_products
+from butfor.imports.staging import StagedRows
+from butfor.imports.variants import ProductRows, resolve_variants
 from butfor.log.reader import LogReader
 from butfor.times import now
 
@@ -22,7 +22,7 @@ def run_items_import(run: ImportRun) -> None:
     """Describe what a staged file of items changes in `run`, and store it unless this is a dry run."""
     request = run.request
     with run.database.read() as connection:
-        products = as_products(run.rows, LogReader(connection, now()).aliases)
+        products = resolve_variants(run.rows, LogReader(connection, now()).aliases)
         catalogue = load_catalogue(connection)
     run.notes += notes_on_cells(run.rows)
     run.notes += notes_on_products(products)
@@ -66,7 +66,7 @@ def _store_items(run: ImportRun, products: ProductRows) -> tuple[records.ItemCou
     """Store the items, and return what that changed, with what it withdrew if the file is a snapshot."""
     withdrawal = None
     if run.request.snapshot:
-        stored = snapshots.import_snapshot(run.database, products, run.request.max_shrink)
+        stored = snapshots.store_snapshot(run.database, products, run.request.max_shrink)
         run.figures["id"] = stored.import_id
         counts = stored.counts
         withdrawal = stored.withdrawal
@@ -78,16 +78,16 @@ def _store_items(run: ImportRun, products: ProductRows) -> tuple[records.ItemCou
     return counts, withdrawal
 
 
-def _ids_and_aliases(rows: Staged) -> pl.Series:
+def _ids_and_aliases(rows: StagedRows) -> pl.Series:
     """Return every id that a file of items has: the items' own, and then their aliases."""
     aliases = (frame["alias_ids"].explode().drop_nulls().alias("item_id") for frame in rows.frames(["alias_ids"]))
     return pl.concat([rows.distinct("item_id"), *aliases]).unique(maintain_order=True)
 
 
-def _sample_records(rows: Staged, *, defaults: Mapping[str, object]) -> list[dict[str, Any]]:
+def _sample_records(rows: StagedRows, *, defaults: Mapping[str, object]) -> list[dict[str, Any]]:
     """Return the first items or users as they would be stored, with `defaults` for the fields that they leave out."""
     id_column = rows.reader.kind.columns[0].name
-    first_chunk = next(entries(rows), [])
+    first_chunk = next(merge_rows(rows), [])
     sample = []
     for record in first_chunk[:SAMPLE_ROWS]:
         fields = dict(record.patch)

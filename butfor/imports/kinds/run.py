@@ -6,9 +6,9 @@ from typing import Any
 from butfor.database.database import Database
 from butfor.files.reader import FileReader
 from butfor.imports.request import ImportRequest
-from butfor.imports.staging import Staged
+from butfor.imports.staging import StagedRows
 from butfor.settings import Settings
-from butfor.traffic.popularity import Popularity
+from butfor.traffic.popularity import PopularityCounter
 
 SAMPLE_ROWS = 5
 
@@ -29,7 +29,7 @@ class ImportRun:
     request: ImportRequest
     settings: Settings
     database: Database
-    rows: Staged
+    rows: StagedRows
     notes: list[str] = field(default_factory=list)
     figures: dict[str, Any] = field(default_factory=dict)
     sample: list[dict[str, Any]] = field(default_factory=list)
@@ -43,4 +43,4 @@ class ImportRun:
 
     def refresh_popularity(self) -> None:
         """Recount and store the list of popular items, as is needed after the log or the aliases have changed."""
-        Popularity(self.database, self.settings).refresh()
+        PopularityCounter(self.database, self.settings).refresh()

@@ -9,7 +9,7 @@ from butfor.files.headers import normalise_header
 from butfor.files.reader import SKIPPED, FileReader
 from butfor.imports.notes.phrases import format_names
 from butfor.imports.orders import CUMULATIVE, NO_SALE_STATUSES, has_order_lines, has_type
-from butfor.imports.staging import Staged
+from butfor.imports.staging import StagedRows
 from butfor.log.event import is_of
 from butfor.settings import Settings
 
@@ -31,7 +31,9 @@ def assumed_columns(reader: FileReader, default_type: str | None) -> dict[str, s
     return {name: description for name, description in assumed.items() if name not in reader.sources}
 
 
-def notes_on_events(rows: Staged, events: Staged, *, settings: Settings, default_type: str | None) -> Iterator[str]:
+def notes_on_events(
+    rows: StagedRows, events: StagedRows, *, settings: Settings, default_type: str | None
+) -> Iterator[str]:
     """Yield notes on what a file of events lacks, and on events that will earn no reward or count the wrong money.
 
     `rows` are the file's own, and `events` are what they come to. `default_type` is the type that was given for rows
@@ -73,7 +75,7 @@ def _notes_on_columns(reader: FileReader, default_type: str | None) -> Iterator[
         )
 
 
-def _notes_on_rows(rows: Staged) -> Iterator[str]:
+def _notes_on_rows(rows: StagedRows) -> Iterator[str]:
     """Yield how many rows have no user or no time, how many orders are no sales, and whether currencies are mixed."""
     sources = rows.reader.sources
     has_nobody = pl.col("user_id").is_null() & pl.col("anonymous_id").is_null()
@@ -99,7 +101,7 @@ def _notes_on_rows(rows: Staged) -> Iterator[str]:
         yield f"The file has several currencies ({format_names(currencies)}), and nothing is converted."
 
 
-def _notes_on_amounts(events: Staged, settings: Settings) -> Iterator[str]:
+def _notes_on_amounts(events: StagedRows, settings: Settings) -> Iterator[str]:
     """Yield warnings of sales and refunds that have no amount, and of refunds that are positive."""
     value = pl.col("value")
     is_refund = pl.col("type").str.contains("(?i)refund|return") & ~pl.col(CUMULATIVE)
@@ -118,7 +120,7 @@ def _notes_on_amounts(events: Staged, settings: Settings) -> Iterator[str]:
         yield f"{count:,} refunds have no amount, and so lower no revenue."
 
 
-def _count_rows(rows: Staged, **conditions: pl.Expr) -> dict[str, int]:
+def _count_rows(rows: StagedRows, **conditions: pl.Expr) -> dict[str, int]:
     """Return how many rows meet each condition, in one pass."""
     sums = {name: condition.sum() for name, condition in conditions.items()}
     return pl.concat(frame.select(**sums) for frame in rows.frames()).sum().row(0, named=True)

@@ -8,7 +8,7 @@ import polars as pl
 from butfor.catalogue.catalogue import Catalogue
 from butfor.files.reader import FileReader
 from butfor.imports.notes.phrases import format_names
-from butfor.imports.staging import Staged
+from butfor.imports.staging import StagedRows
 from butfor.log.person import MAX_LINKS
 
 LEAST_OVERLAP = 0.2  # a share of the ids of the file or of the catalogue, whichever has fewer
@@ -16,7 +16,7 @@ LEAST_OVERLAP = 0.2  # a share of the ids of the file or of the catalogue, which
 _SAVED_AS_A_NUMBER = r"^\d+\.0$|^\d\.\d+[eE]\+\d+$"
 
 
-def notes_on_reading(rows: Staged) -> Iterator[str]:
+def notes_on_reading(rows: StagedRows) -> Iterator[str]:
     """Yield notes on a file's layout, the rows and columns that were left out or guessed, and ids that look wrong."""
     reader = rows.reader
     yield from _notes_on_rows_left_out(reader)
@@ -75,7 +75,7 @@ def _notes_on_columns(reader: FileReader) -> Iterator[str]:
         yield f"Read {', '.join(guesses)}."
 
 
-def _notes_on_ids(rows: Staged) -> Iterator[str]:
+def _notes_on_ids(rows: StagedRows) -> Iterator[str]:
     """Yield an example of an id with spaces around it, and of one that was saved as a number, for each id column."""
     for name in sorted(rows.reader.sources.keys() & {"user_id", "anonymous_id", "item_id"}):
         ids = rows.distinct(name)
@@ -86,7 +86,7 @@ def _notes_on_ids(rows: Staged) -> Iterator[str]:
             yield f"Ids are kept exactly, but {name} {id_!r} looks like one that a program has saved as a number.{cure}"
 
 
-def _notes_on_links(rows: Staged) -> Iterator[str]:
+def _notes_on_links(rows: StagedRows) -> Iterator[str]:
     """Yield a warning if one user has more anonymous ids than can be linked."""
     pairs = pl.concat(frame.drop_nulls().unique() for frame in rows.frames(["user_id", "anonymous_id"])).unique()
     for user_id, count in pairs["user_id"].value_counts(sort=True).head(1).rows():

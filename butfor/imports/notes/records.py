@@ -10,7 +10,7 @@ from butfor.files.headers import COMPARED_LENGTH, normalise_header
 from butfor.imports.notes.phrases import format_names
 from butfor.imports.records import ItemCounts
 from butfor.imports.snapshots import Withdrawal
-from butfor.imports.staging import Staged
+from butfor.imports.staging import StagedRows
 from butfor.imports.variants import ProductRows
 from butfor.layouts import shopify
 
@@ -26,7 +26,7 @@ _STOCK_OR_STATUS = re.compile(
 )
 
 
-def notes_on_cells(rows: Staged) -> list[str]:
+def notes_on_cells(rows: StagedRows) -> list[str]:
     """Return warnings of cells that are stored as text although they look like a number, a list or a row of sums.
 
     There is at most one for each column, and ten in all.
@@ -75,7 +75,7 @@ def notes_on_products(products: ProductRows) -> Iterator[str]:
         yield f"Some ids belong to several items, and stay with one: {format_names(rulings, limit=5)}."
 
 
-def _states_variants_stock(rows: Staged) -> bool:
+def _states_variants_stock(rows: StagedRows) -> bool:
     return any(frame.to_series().is_not_null().any() for frame in rows.frames(["variant_available"]))
 
 

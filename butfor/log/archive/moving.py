@@ -21,7 +21,7 @@ from butfor.database.schema import changesets
 from butfor.log.archive.files import check_reachable, clear_unpublished, publish_files, write_file
 from butfor.log.archive.reading import Archive
 from butfor.log.archive.removals import MOVING_LOCK, begin_archive
-from butfor.log.archive.rewriting import archive_lock, scrub
+from butfor.log.archive.rewriting import apply_removals, archive_lock
 from butfor.log.bound import whole_log
 from butfor.log.history import RENDERED
 from butfor.log.partitions import count_late_rows, drop_partition, partitions_before
@@ -50,12 +50,12 @@ def move_before(database: Database, before: int) -> Counter[str]:
             check_reachable(connection)  # so that a wrong ARCHIVE_URL cannot split the archive in two
         with database.write() as connection:
             begin_archive(connection)
-        scrub(database)
+        apply_removals(database)
         for name in partitions_before(database, before):
             moved[recommendations.name] += _move_partition(database, name)
         for source in ARCHIVED:
             moved[source.name] += _move_rows(database, source, before)
-        scrub(database)
+        apply_removals(database)
     return moved
 
 
@@ -116,7 +116,7 @@ def _move_rows(database: Database, source: Table, before: int) -> int:
         if all_went:  # otherwise the next round starts from the same place, and finds the rows as they have become
             last_key = rows.select(key.name for key in order).row(-1)
             next_rows = old_rows.where(tuple_(*order) >= last_key)
-        scrub(database)
+        apply_removals(database)
 
 
 def _archive_time(source: Table) -> ColumnElement[int]:

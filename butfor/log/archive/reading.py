@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 from sqlalchemy import and_, func, select, true
 
-from butfor.database.frames import Rows, schema_of
+from butfor.database.frames import AnySelect, schema_of
 from butfor.errors import ButforError
 from butfor.log.archive.bounds import may_meet
 from butfor.log.archive.files import ArchiveFile, published_files
@@ -17,7 +17,7 @@ from butfor.log.archive.translation import translated
 from butfor.log.bound import BoundConnection
 from butfor.log.merging import Piece
 from butfor.log.queries import conditions_of, table_under
-from butfor.log.share import WHOLE, Share
+from butfor.log.share import WHOLE, LogShare
 from butfor.log.tables import ARCHIVED, archive_files, events
 from butfor.times import NEVER
 
@@ -43,11 +43,11 @@ class Archive:
         self._log = log
         self._connection = log.connection
 
-    def rows(self, query: Rows, share: Share = WHOLE) -> Iterator[pl.DataFrame]:
+    def rows(self, query: AnySelect, share: LogShare = WHOLE) -> Iterator[pl.DataFrame]:
         """Yield a query's archived rows, or one process's share of them, a frame at a time and in no order."""
         return (piece.rows for piece in self.pieces(query, share))
 
-    def pieces(self, query: Rows, share: Share = WHOLE, *, order: Sequence[str] = ()) -> Iterator[Piece]:
+    def pieces(self, query: AnySelect, share: LogShare = WHOLE, *, order: Sequence[str] = ()) -> Iterator[Piece]:
         """Yield a query's archived rows as pieces for merging, in the order of their lower bounds.
 
         `order` names the keys of `ArchiveFile.least` that make up a bound. Neither a piece nor any later one has a row
@@ -62,7 +62,7 @@ class Archive:
             rows = group.rows.select(**group.columns).cast(_column_types(query)).collect()
             yield Piece(bound_of(group.first_file), rows)
 
-    def totals(self, query: Rows, group_names: Sequence[str]) -> Iterator[pl.DataFrame]:
+    def totals(self, query: AnySelect, group_names: Sequence[str]) -> Iterator[pl.DataFrame]:
         """Yield a query's aggregates, grouped by the columns `group_names`, for a few files at a time."""
         for group in self._read_groups(query, self.files_for(query)):
             keys = [group.columns[name].alias(name) for name in group_names]
@@ -76,7 +76,7 @@ class Archive:
         latest = self._connection.scalar(query.where(archive_files.c.published, archive_files.c.kind == events.name))
         return NEVER if latest is None else int(latest)
 
-    def files_for(self, query: Rows) -> list[ArchiveFile]:
+    def files_for(self, query: AnySelect) -> list[ArchiveFile]:
         """Return the files that may have some of a query's rows, oldest first."""
         if not self._has_files:
             return []
@@ -86,7 +86,7 @@ class Archive:
         file_conditions = [may_meet(condition, self._log) for condition in conditions_of(query)]
         return published_files(self._connection, table, *file_conditions)
 
-    def _read_groups(self, query: Rows, files: Sequence[ArchiveFile]) -> Iterator[_FileGroup]:
+    def _read_groups(self, query: AnySelect, files: Sequence[ArchiveFile]) -> Iterator[_FileGroup]:
         """Read the columns that a query needs from these files, a few files at a time."""
         if not files:
             return
@@ -128,7 +128,7 @@ class Archive:
         return ArchiveStore(self._connection)
 
 
-def _column_types(query: Rows) -> pl.Schema:
+def _column_types(query: AnySelect) -> pl.Schema:
     """Return the types that a query's columns have in a frame, but for `items`, which is a struct already."""
     return pl.Schema({name: dtype for name, dtype in schema_of(query).items() if name != "items"})
 

@@ -61,7 +61,7 @@ def keep_rows_from_moving(connection: Connection) -> None:
     lock_until_commit(connection, MOVING_LOCK, shared=True)
 
 
-def is_waiting(connection: Connection, ids: Sequence[str] | None = None) -> bool:
+def has_pending_removals(connection: Connection, ids: Sequence[str] | None = None) -> bool:
     """Return whether any rows still wait to be removed from the archive's files; or, given erased `ids`, theirs."""
     query = select(archive_removals.c.key).limit(1)
     if ids is not None:

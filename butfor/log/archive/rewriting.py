@@ -43,7 +43,7 @@ def remove_from_archive(database: Database, table: Table, where: ColumnElement[b
         return _remove(database, table, where)
 
 
-def scrub(database: Database) -> None:
+def apply_removals(database: Database) -> None:
     """Rewrite the archive's files without the rows that wait to be removed, such as erased people's.
 
     The caller holds the archive's lock.

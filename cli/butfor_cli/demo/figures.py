@@ -4,7 +4,7 @@ from butfor.reports import wording
 from butfor.reports.lift import Comparison, Metric
 from butfor.reports.report import Report
 from butfor.settings import Objective
-from butfor_cli.terminal import say, table
+from butfor_cli.terminal import print_table, say
 
 
 class Sales(Report):
@@ -36,15 +36,15 @@ def print_tables(figures: DemoReport) -> None:
         [titles.get(name, name), f"{rate:.2%}", f"{rate / rates['old']:.2f}×"] for name, rate in rates.items()
     ]
     say()
-    table(["list", "true click rate", "against old"], click_rows)
+    print_table(["list", "true click rate", "against old"], click_rows)
 
     sales_rows = [[name, round(sales.attributed), round(sales.caused)] for name, sales in figures.objectives.items()]
     say()
-    table(["objective", "sales attributed", "sales caused (per 1,000 lists)"], sales_rows)
+    print_table(["objective", "sales attributed", "sales caused (per 1,000 lists)"], sales_rows)
 
     lift_rows = [
-        [metric, wording.amount(lift.true, metric), wording.interval(lift.absolute, metric), lift.verdict]
+        [metric, wording.format_amount(lift.true, metric), wording.format_interval(lift.absolute, metric), lift.verdict]
         for metric, lift in figures.experiment.items()
     ]
     say()
-    table(["lift per user", "true", "measured (95%)", "verdict"], lift_rows)
+    print_table(["lift per user", "true", "measured (95%)", "verdict"], lift_rows)

@@ -13,8 +13,8 @@ from butfor.database.database import Database
 from butfor.files import columns
 from butfor.files.reader import FileReader
 from butfor.imports import logs, snapshots
-from butfor.imports.staging import Staged, stage
-from butfor.imports.variants import as_products
+from butfor.imports.staging import StagedRows, stage
+from butfor.imports.variants import resolve_variants
 from butfor.model.model import Model
 from butfor.model.store import load_model
 from butfor.offline.model import OfflineModel
@@ -23,7 +23,7 @@ from butfor.settings import Objective, Settings
 from butfor.times import SECOND
 from butfor_cli.demo.installation import running
 from butfor_cli.demo.shop import K, Shop, item_numbers
-from butfor_cli.demo.visitors import CONNECTIONS, Visitors
+from butfor_cli.demo.visitors import CONNECTIONS, SimulatedVisitors
 from butfor_service.app.server import check_address
 from butfor_trainer import pipeline
 
@@ -33,7 +33,7 @@ WINDOW = "1s"  # visits take no time here, so nor need the attribution window
 class Sandbox:
     """A simulated shop together with its own running butfor, which the demo and the benchmarks drive."""
 
-    def __init__(self, shop: Shop, settings: Settings, database: Database, visitors: Visitors) -> None:
+    def __init__(self, shop: Shop, settings: Settings, database: Database, visitors: SimulatedVisitors) -> None:
         self.shop = shop
         self.settings = settings
         self.database = database
@@ -45,14 +45,14 @@ class Sandbox:
         catalogue = self.shop.catalogue()
         rows = catalogue if with_attributes else catalogue.select("item_id", "value")
         with self._staged(rows, columns.ITEMS) as staged:
-            snapshots.import_snapshot(self.database, as_products(staged))
+            snapshots.store_snapshot(self.database, resolve_variants(staged))
 
     def import_old_log(self, visits_each: int) -> int:
         """Import what the old recommender showed on so many visits by each user, and return the number of rows."""
         with self._staged(self.shop.old_log(visits_each), columns.IMPRESSIONS) as staged:
-            return logs.import_impressions(self.database, staged, "control")
+            return logs.store_impressions(self.database, staged, "control")
 
-    def _staged(self, rows: pl.DataFrame, kind: columns.FileKind) -> AbstractContextManager[Staged]:
+    def _staged(self, rows: pl.DataFrame, kind: columns.FileKind) -> AbstractContextManager[StagedRows]:
         file = self.settings.home / "import.csv"
         rows.write_csv(file)
         return stage(FileReader(file, kind))
@@ -105,4 +105,4 @@ def sandboxed(shop: Shop, port: int, seed: int | None = None, **settings: str) -
         database = stack.enter_context(closing(Database.open(own)))
         seeded = [] if seed is None else ["--seed", str(seed)]
         stack.enter_context(running(chosen, "serve", "--port", str(port), *seeded))
-        yield Sandbox(shop, own, database, Visitors(shop, port, CONNECTIONS if seed is None else 1))
+        yield Sandbox(shop, own, database, SimulatedVisitors(shop, port, CONNECTIONS if seed is None else 1))

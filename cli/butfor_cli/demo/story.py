@@ -9,7 +9,7 @@ import numpy as np
 
 from butfor.arrays import Ints, top
 from butfor.experiments import lifecycle
-from butfor.experiments.design import Design
+from butfor.experiments.design import ExperimentDesign
 from butfor.experiments.report import read_lift
 from butfor.reports.lift import Metric
 from butfor.settings import Objective
@@ -19,10 +19,10 @@ from butfor_cli.demo.shop import K, Shop, mean_over
 from butfor_cli.demo.storefront.hosting import opened_storefront
 from butfor_cli.terminal import print_json, say, warn
 from butfor_trainer.drift.report import store_drift
-from butfor_trainer.methods.task import Options
+from butfor_trainer.methods.task import TrainingOptions
 from butfor_trainer.pipeline import TrainingRequest
 
-QUICKLY = TrainingRequest(options=Options(most_fits=3))  # someone is waiting
+QUICKLY = TrainingRequest(options=TrainingOptions(most_fits=3))  # someone is waiting
 OLD_VISITS = 8
 DAYS = 6
 OBJECTIVES: tuple[Objective, ...] = "outcome", "incremental"
@@ -105,7 +105,7 @@ def _start_experiment(sandbox: Sandbox, seed: int | None) -> None:
     warn("5/5 Running an experiment: half the users are shown nothing")
     shop = sandbox.shop
     settings = sandbox.settings
-    design = Design(
+    design = ExperimentDesign(
         holdout=0.5, placements=[TESTED], horizon=settings.attribution_window, planned_users=len(shop.users)
     )
     lifecycle.start(sandbox.database, settings, "demo", design, None if seed is None else f"demo {seed}")

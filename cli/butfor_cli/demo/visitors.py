@@ -20,7 +20,7 @@ CONNECTIONS = 16
 AT_ONCE = 500  # visitors whose events are sent together
 
 
-class Visitors:
+class SimulatedVisitors:
     """A client of the service that plays the shop's users."""
 
     def __init__(self, shop: Shop, port: int, connections: int = CONNECTIONS) -> None:

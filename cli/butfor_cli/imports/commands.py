@@ -11,7 +11,7 @@ from butfor.files.options import ReadOptions
 from butfor.imports.request import ImportRequest
 from butfor.times import rfc3339
 from butfor_cli.file_options import Files, reads_a_file
-from butfor_cli.terminal import Json, instant, opened, print_json, report, say, table
+from butfor_cli.terminal import Json, instant, open_database, print_json, print_result, print_table, say
 
 app = typer.Typer()
 importing = typer.Typer(
@@ -119,13 +119,13 @@ def list_(as_json: Json = False) -> None:
     """List the imported logs of impressions, events and links, and the snapshots of items."""
     from butfor.imports.listing import list_imports
 
-    with opened() as (_, database), database.read() as connection:
+    with open_database() as (_, database), database.read() as connection:
         stored_imports = list_imports(connection)
     rows = [asdict(stored) | {"imported_at": rfc3339(stored.imported_at)} for stored in stored_imports]
     if as_json:
         print_json(rows)
     elif rows:
-        table(list(rows[0]), (list(row.values()) for row in rows))
+        print_table(list(rows[0]), (list(row.values()) for row in rows))
     else:
         say("No log or snapshot has been imported.")
 
@@ -134,17 +134,17 @@ def list_(as_json: Json = False) -> None:
 def undo(import_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
     """Take back an imported log, with the items that only it named, or the latest snapshot."""
     from butfor.imports import undoing
-    from butfor.traffic.popularity import Popularity
+    from butfor.traffic.popularity import PopularityCounter
 
-    with opened() as (settings, database):
+    with open_database() as (settings, database):
         undone = undoing.undo(database, import_id)
-        Popularity(database, settings).refresh()
+        PopularityCounter(database, settings).refresh()
     text = f"Removed {undone.rows:,} {undone.kind} of {undone.file}. Models forget them when next trained."
     if undone.kind == "items":
         text = f"The catalogue is as it would be without the snapshot {undone.file}."
     if undone.kind == "links":
         text += " If a later file has some of the same links, import that again."
-    report(as_json, {"id": undone.id, "removed": undone.rows}, text)
+    print_result(as_json, {"id": undone.id, "removed": undone.rows}, text)
 
 
 @app.command()
@@ -163,10 +163,10 @@ def export(
     from butfor.imports.exports import export_rows
 
     with (
-        opened() as (settings, database),
+        open_database() as (settings, database),
         database.read() as connection,
         closing(export_rows(connection, kind, settings, since=since)) as stored,
     ):
         row_count = write_table(file, stored)
     if str(file) != "-":
-        report(as_json, {"exported": row_count, "file": str(file)}, f"Wrote {row_count:,} {kind} to {file}.")
+        print_result(as_json, {"exported": row_count, "file": str(file)}, f"Wrote {row_count:,} {kind} to {file}.")

@@ -6,7 +6,7 @@ import orjson
 
 from butfor.imports.notes.phrases import format_money
 from butfor.reports.imports import ImportReport
-from butfor_cli.terminal import say, table
+from butfor_cli.terminal import print_table, say
 
 _SHOWN_SAMPLES = 3
 _MAX_TABLE_ROWS = 200
@@ -22,7 +22,7 @@ def print_dry_run(name: str, report: ImportReport) -> None:
     if report.types:
         say()
         totals = [[type_, total.count, format_money(total.value)] for type_, total in report.types.items()]
-        table(["type", "events", "value"], totals[:_MAX_TABLE_ROWS])
+        print_table(["type", "events", "value"], totals[:_MAX_TABLE_ROWS])
         say(f"\nNet value, of goal events less refunds: {format_money(report.net_value)}")
     item_counts = {"added": report.added, "changed": report.changed, "withdrawn": report.withdrawn}
     if stated := [f"{count:,} {field}" for field, count in item_counts.items() if field in report.model_fields_set]:
@@ -43,7 +43,7 @@ def _print_columns(report: ImportReport) -> None:
     for name, origin in origins.items():
         if name not in stored_names:
             rows.append([f"({name})", origin])
-    table(["column", "from", *(f"line {sample['line']}" for sample in samples)], rows[:_MAX_TABLE_ROWS])
+    print_table(["column", "from", *(f"line {sample['line']}" for sample in samples)], rows[:_MAX_TABLE_ROWS])
 
 
 def _format_cell(value: object) -> str | None:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from butfor.database.database import FAILURES, Database, describe
+from butfor.database.database import FAILURES, Database, describe_error
 from butfor.errors import ButforError
 from butfor.imports.importer import import_files
 from butfor.imports.request import ImportRequest
 from butfor.settings import Settings, load_settings
 from butfor_cli.imports.dry_run import print_dry_run
-from butfor_cli.terminal import Bar, print_json, say, warn
+from butfor_cli.terminal import ProgressBar, print_json, say, warn
 
 _GC_THRESHOLD = 200_000  # a chunk's rows are many small lists, none of them in a cycle
 
@@ -21,8 +21,8 @@ def import_and_print(request: ImportRequest, *, as_json: bool) -> None:
     """Run an import on the configured database, and print its notes to standard error and its result to the output."""
     gc.set_threshold(_GC_THRESHOLD)
     settings = load_settings()
-    open_database = _open_for_dry_run if request.dry_run else _open_current
-    with open_database(settings) as database, Bar() as bar:
+    opener = _open_for_dry_run if request.dry_run else _open_current
+    with opener(settings) as database, ProgressBar() as bar:
         result = import_files(database, settings, request, progress=bar)
     for note in result.notes:
         warn(note)
@@ -51,7 +51,7 @@ def _open_for_dry_run(settings: Settings) -> Iterator[Database]:
             try:
                 database = stack.enter_context(_open_current(settings))
             except (ButforError, *FAILURES) as error:
-                warn(f"The file is not compared with what is stored, as the database failed: {describe(error)}")
+                warn(f"The file is not compared with what is stored, as the database failed: {describe_error(error)}")
         if database is None:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             scratch_settings = settings.model_copy(update={"home": scratch, "database_url": None})

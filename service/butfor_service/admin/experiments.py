@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field
 
 from butfor.errors import InvalidError
 from butfor.experiments import lifecycle
-from butfor.experiments.design import Design, parse_variant
+from butfor.experiments.design import ExperimentDesign, parse_variant
 from butfor.experiments.store import list_experiments
 from butfor.reports.experiments import ExperimentTerms, Variant
 from butfor.settings import DefaultArm, Duration, Settings
@@ -16,15 +16,15 @@ from butfor_service.admin.switches import apply_change
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.lanes import ADMIN_READ, ADMIN_TASK, ADMIN_WRITE
 from butfor_service.web.callers import author
-from butfor_service.web.fields import MAX_LIST, Name, Number, Strict
+from butfor_service.web.fields import MAX_LIST, Name, Number, StrictBody
 from butfor_service.web.parts import part
 from butfor_service.web.paths import ANY_TEXT
-from butfor_service.web.problems import USUAL, documented
+from butfor_service.web.problems import USUAL_ERRORS, documented_errors
 
-router = APIRouter(tags=["experiments"], responses=USUAL | documented(404, 409))
+router = APIRouter(tags=["experiments"], responses=USUAL_ERRORS | documented_errors(404, 409))
 
 
-class VariantAsked(Variant, Strict):
+class VariantAsked(Variant, StrictBody):
     """A variant to test, given either as this object or as the text that `--variant` takes."""
 
 
@@ -39,7 +39,7 @@ def _parse_if_text(variant: object) -> object:
 _VariantOrText = Annotated[VariantAsked, BeforeValidator(_parse_if_text, json_schema_input_type=VariantAsked | str)]
 
 
-class NewExperiment(Strict):
+class NewExperiment(StrictBody):
     """An experiment to start. The fields are the flags of `butfor experiment start`."""
 
     model_config = ConfigDict(
@@ -47,29 +47,29 @@ class NewExperiment(Strict):
     )
 
     name: Name
-    holdout: Number = Design.holdout
-    baseline: Number = Design.baseline
+    holdout: Number = ExperimentDesign.holdout
+    baseline: Number = ExperimentDesign.baseline
     variants: list[_VariantOrText] = Field(default=[], max_length=MAX_LIST, fail_fast=True)
     placements: list[Name] = Field(default=[], max_length=MAX_LIST, fail_fast=True)
     segments: list[Name] = Field(default=[], max_length=MAX_LIST, fail_fast=True)
-    traffic: Number = Design.traffic
+    traffic: Number = ExperimentDesign.traffic
     horizon: Duration = Field(default="7d", validate_default=True)
-    planned_users: int = Field(default=Design.planned_users, ge=1, le=10**12)
+    planned_users: int = Field(default=ExperimentDesign.planned_users, ge=1, le=10**12)
     aa: bool = False
     stop_if_worse: bool = False
 
-    def design(self) -> Design:
+    def design(self) -> ExperimentDesign:
         """Return the design of the experiment that is asked for, which is every field but the name."""
-        return Design(**{name: value for name, value in self if name != "name"})
+        return ExperimentDesign(**{name: value for name, value in self if name != "name"})
 
 
-class Ramping(Strict):
+class Ramping(StrictBody):
     """A change to an experiment's traffic: the share of people who enrol from now on."""
 
     traffic: Number
 
 
-class Stopping(Strict):
+class Stopping(StrictBody):
     """What to do once an experiment has stopped."""
 
     keep: DefaultArm | None = Field(default=None, description="Everyone's arm at its placements from now on")

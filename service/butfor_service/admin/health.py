@@ -13,7 +13,7 @@ from butfor_service.journal.journal import Journal
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.parts import part
-from butfor_service.web.problems import documented
+from butfor_service.web.problems import documented_errors
 
 router = APIRouter(tags=["operations"])
 
@@ -41,7 +41,7 @@ async def get_liveness() -> Liveness:
 
 
 @router.head("/readyz", include_in_schema=False)
-@router.get("/readyz", operation_id="get_readiness", responses=documented(503))
+@router.get("/readyz", operation_id="get_readiness", responses=documented_errors(503))
 async def get_readiness(request: Request) -> Readiness:
     """Confirm that the worker can answer requests and log them, or answer 503 if it cannot.
 

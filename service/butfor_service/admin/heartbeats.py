@@ -26,7 +26,7 @@ WITHDRAW_TIMEOUT_SECONDS = 1
 _REPLACE_EARLIER = "(worker) DO UPDATE SET at = excluded.at, body = excluded.body"
 
 
-class Heartbeats:
+class HeartbeatSender:
     """The sender of one worker's heartbeats, which say what the worker serves and how its traffic and spool fare."""
 
     def __init__(
@@ -40,7 +40,7 @@ class Heartbeats:
         self._sent_at = 0
         self._sent_models: object = None  # the version and the faults of which the last heartbeat told
 
-    def own(self) -> Heartbeat:
+    def current_heartbeat(self) -> Heartbeat:
         """Return this worker's heartbeat as of this instant, without storing it."""
         model = self._watcher.policies.model
         return Heartbeat(
@@ -67,7 +67,7 @@ class Heartbeats:
         is_due = now() - self._sent_at >= SEND_EVERY or models != self._sent_models
         if not (is_due and self._database.writable):
             return
-        heartbeat = self.own()
+        heartbeat = self.current_heartbeat()
         row = {"worker": heartbeat.name, "at": heartbeat.at, "body": heartbeat.model_dump_json()}
         with self._database.database.write() as connection:
             insert_rows(connection, heartbeats, [row], _REPLACE_EARLIER)
@@ -77,7 +77,7 @@ class Heartbeats:
 
     async def withdraw(self) -> None:
         """Try to delete this worker's stored heartbeat, so that a worker which was told to stop is not missed."""
-        delete_own = delete(heartbeats).filter_by(worker=self.own().name)
+        delete_own = delete(heartbeats).filter_by(worker=self.current_heartbeat().name)
         if self._database.writable:
             with suppress(UnavailableError, TimeoutError):
                 deleting = self._database.run(ADMIN_WRITE, lambda connection: connection.execute(delete_own))

@@ -13,11 +13,11 @@ from butfor_service.runtime.lanes import ADMIN_READ
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.fields import Name
 from butfor_service.web.parts import part
-from butfor_service.web.problems import USUAL, documented
+from butfor_service.web.problems import USUAL_ERRORS, documented_errors
 
 CHEAP_SECONDS = 1.0  # if the stored report took no longer than this to work out, each caller gets a fresh one
 
-router = APIRouter(tags=["lift"], responses=USUAL)
+router = APIRouter(tags=["lift"], responses=USUAL_ERRORS)
 
 
 class CurrentLift:
@@ -61,7 +61,7 @@ class CurrentLift:
         return read_lift(connection, self._settings, name)
 
 
-@router.get("/v1/lift", operation_id="get_lift", response_model_exclude_unset=True, responses=documented(404))
+@router.get("/v1/lift", operation_id="get_lift", response_model_exclude_unset=True, responses=documented_errors(404))
 async def get_lift(request: Request, experiment: Name | None = None) -> LiftReport:
     """Report what recommendations add, in the named experiment or else in the latest one. See docs/lift.md."""
     return await part(request, CurrentLift).report(experiment)

@@ -16,11 +16,11 @@ from butfor_service.runtime.lanes import ADMIN_READ, ADMIN_TASK, ADMIN_WRITE, Ha
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.callers import author
 from butfor_service.web.parts import part
-from butfor_service.web.problems import USUAL, documented
+from butfor_service.web.problems import USUAL_ERRORS, documented_errors
 
 T = TypeVar("T")
 
-router = APIRouter(tags=["switches"], responses=USUAL)
+router = APIRouter(tags=["switches"], responses=USUAL_ERRORS)
 
 
 class Paused(BaseModel):
@@ -65,7 +65,7 @@ async def list_models(request: Request) -> list[VersionSummary]:
     return [version.summary() for version in versions]
 
 
-@router.post("/v1/models/{version}/promote", operation_id="promote_model", responses=documented(404, 409))
+@router.post("/v1/models/{version}/promote", operation_id="promote_model", responses=documented_errors(404, 409))
 async def promote_model(version: int, request: Request) -> Active:
     """Make a model version the active one, whatever the gate said. This also ends a rollback."""
     promote = partial(promotion.promote, settings=part(request, Settings), version=version, by=author(request))
@@ -73,7 +73,7 @@ async def promote_model(version: int, request: Request) -> Active:
     return Active(active=version)
 
 
-@router.post("/v1/models/rollback", operation_id="roll_back_model", responses=documented(404, 409))
+@router.post("/v1/models/rollback", operation_id="roll_back_model", responses=documented_errors(404, 409))
 async def roll_back_model(request: Request) -> Active:
     """Go back to the model version that the active one replaced, and stay on it until a person promotes a version."""
     roll_back = partial(promotion.roll_back, settings=part(request, Settings), by=author(request))

@@ -16,8 +16,8 @@ from butfor_service.app.worker import running_worker
 from butfor_service.browsers import docs
 from butfor_service.browsers import routes as browsers
 from butfor_service.console import routes as console
-from butfor_service.console.shell.access import RequireSignIn
-from butfor_service.console.shell.errors import ErrorPages
+from butfor_service.console.shell.access import SignInMiddleware
+from butfor_service.console.shell.errors import ErrorPageMiddleware
 from butfor_service.feedback import routes as feedback
 from butfor_service.people import routes as people
 from butfor_service.placements import routes as placements
@@ -25,10 +25,10 @@ from butfor_service.recommendations import routes as recommendations
 from butfor_service.records import routes as records
 from butfor_service.runtime.processes import end_with_parent
 from butfor_service.web import problems
-from butfor_service.web.keys import OPEN, RequireKeys
-from butfor_service.web.limits import Limits
-from butfor_service.web.origins import AllowOrigins
-from butfor_service.web.timing import Timing
+from butfor_service.web.keys import OPEN_PATHS, KeyCheckMiddleware
+from butfor_service.web.limits import BodyLimitMiddleware
+from butfor_service.web.origins import PublicCorsMiddleware
+from butfor_service.web.timing import RequestMetricsMiddleware
 
 # So many new objects start a garbage collection. It is high, so that one seldom falls in the middle of a batch.
 GC_THRESHOLD = 20_000
@@ -77,13 +77,13 @@ def create_app(seed: int | None = None) -> FastAPI:
     )
     # The routes are added directly, since include_router's extra layer of matching costs a tenth of a request.
     app.router.routes[:0] = [route for feature in _FEATURES for route in feature.router.routes]
-    problems.install(app)
-    app.add_middleware(Limits)
-    app.add_middleware(RequireSignIn)
-    app.add_middleware(RequireKeys, settings)
+    problems.install_error_handlers(app)
+    app.add_middleware(BodyLimitMiddleware)
+    app.add_middleware(SignInMiddleware)
+    app.add_middleware(KeyCheckMiddleware, settings)
     if settings.allowed_origins:
-        app.add_middleware(AllowOrigins, settings.allowed_origins)
-    app.add_middleware(Timing)
+        app.add_middleware(PublicCorsMiddleware, settings.allowed_origins)
+    app.add_middleware(RequestMetricsMiddleware)
     return app
 
 
@@ -95,7 +95,7 @@ class _Application(FastAPI):
 
         `add_middleware` would put that inside the middleware that answers a crash.
         """
-        return ErrorPages(super().build_middleware_stack())
+        return ErrorPageMiddleware(super().build_middleware_stack())
 
     def openapi(self) -> dict[str, Any]:
         """Return the OpenAPI document, adding the keys and the shape of errors, which FastAPI cannot see."""
@@ -104,7 +104,7 @@ class _Application(FastAPI):
         problem_parts = problem.pop("$defs")
         spec["components"]["schemas"] |= {**problem_parts, "Problem": problem}
         spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        for path in spec["paths"].keys() - OPEN:
+        for path in spec["paths"].keys() - OPEN_PATHS:
             for operation in spec["paths"][path].values():
                 operation["security"] = [{"key": []}]
         return spec

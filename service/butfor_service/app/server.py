@@ -18,7 +18,7 @@ from multiprocessing.process import BaseProcess
 
 import uvicorn
 
-from butfor.database.database import FAILURES, Database, describe
+from butfor.database.database import FAILURES, Database, describe_error
 from butfor.errors import ButforError, UnavailableError
 from butfor.jobs import Job, JobRunner
 from butfor.settings import Settings
@@ -69,7 +69,7 @@ def serve(settings: Settings, host: str, port: int, workers: int, seed: int | No
             forwarded_allow_ips=list(map(str, settings.trusted_proxies)),
             server_header=False,
             ws="none",
-            http="butfor_service.web.connections:Connection",
+            http="butfor_service.web.connections:TimeoutHttpProtocol",
             timeout_keep_alive=math.ceil(settings.keep_alive / SECOND),
             timeout_graceful_shutdown=GRACEFUL_SHUTDOWN_SECONDS,
             timeout_worker_healthcheck=WORKER_HEALTHCHECK_SECONDS,
@@ -119,11 +119,11 @@ def _check_database(settings: Settings) -> None:
         try:
             database.require_current()
         except FAILURES as error:
-            if database.file or _WRONG_URL.search(describe(error)):
+            if database.file or _WRONG_URL.search(describe_error(error)):
                 raise
             if not LastKnownCopy(settings.home, database.hosts.name).read():
                 raise ButforError(
-                    f"the database failed: {describe(error)}. {settings.home} has no copy of it to start from, "
+                    f"the database failed: {describe_error(error)}. {settings.home} has no copy of it to start from, "
                     "as it would once it had served this database"
                 ) from None
 

@@ -7,16 +7,16 @@ from contextlib import asynccontextmanager, suppress
 from random import Random
 from typing import Any
 
-from butfor.database.database import FAILURES, Database, describe
+from butfor.database.database import FAILURES, Database, describe_error
 from butfor.jobs import Job, JobRunner
 from butfor.log.history import HistoryTypes
 from butfor.model.store import ModelStore
 from butfor.policy.exploration import Exploration
 from butfor.settings import Settings
 from butfor_service.admin.gauges import Gauges
-from butfor_service.admin.heartbeats import Heartbeats
+from butfor_service.admin.heartbeats import HeartbeatSender
 from butfor_service.admin.lift import CurrentLift
-from butfor_service.console.shell.sessions import Sessions
+from butfor_service.console.shell.sessions import ConsoleSessions
 from butfor_service.feedback.recorder import FeedbackRecorder
 from butfor_service.history.cache import HistoryCache
 from butfor_service.history.histories import HistoryStore
@@ -86,7 +86,7 @@ class Worker:
         self._scrubber = ErasureScrubber(self._watcher, self._drain, sqlite_files)
 
         self._traffic = RecentTraffic()
-        self._heartbeats = Heartbeats(
+        self._heartbeats = HeartbeatSender(
             self._watcher, self._database, self._traffic, spool=self._spool, set_aside=self._set_aside
         )
 
@@ -128,7 +128,7 @@ class Worker:
             histories,
             self._scrubber,
             self._heartbeats,
-            Sessions(settings, watcher, database),
+            ConsoleSessions(settings, watcher, database),
             Recommender(
                 settings, watcher, histories, linker=linker, journal=journal, attribute_cache=self._attributes, rng=rng
             ),
@@ -183,9 +183,9 @@ def _wait_for_watcher(
         except FAILURES as error:
             snapshot = last_known.read() if last_known else None
             if snapshot is None:
-                logger.warning("waiting for the database: %s", describe(error))
+                logger.warning("waiting for the database: %s", describe_error(error))
                 return None
-            logger.warning("starting from what was last known, as the database failed: %s", describe(error))
+            logger.warning("starting from what was last known, as the database failed: %s", describe_error(error))
             return Watcher(database, store, exploration, last_known=snapshot), snapshot
 
     attempts = JobRunner().repeat(Job("wait-for-database", try_to_start, every=1, at_start=True, survives=()))

@@ -13,14 +13,14 @@ from butfor_service.console.overview.page import render_overview
 from butfor_service.console.placements import routes as placements
 from butfor_service.console.shell import assets, sign_in
 from butfor_service.web.fields import Name
-from butfor_service.web.problems import USUAL, documented
+from butfor_service.web.problems import USUAL_ERRORS, documented_errors
 
 # Each of these modules has a `router`, which the application mounts beside the one below.
 FEATURES = experiments, planner, placements, people, items, models, data, changes, sign_in, assets
 
 router = APIRouter(tags=["console"])
 
-_ERRORS = USUAL | documented(404)
+_ERRORS = USUAL_ERRORS | documented_errors(404)
 _ERROR_PAGES = {status: {**response, "content": {"text/html": {}}} for status, response in _ERRORS.items()}
 
 

@@ -90,7 +90,7 @@ class FeedbackRecorder:
             await self._linker.link(links, controls, received_at)
         async for commit in _split_into_commits(events, COMMIT_ROWS):
             await self._journal.write(LogEntries(events=commit), received_at)
-            await self._histories.note(commit)
+            await self._histories.cache_feedback(commit)
 
         counts = Counter(self._label_of_type.get(event["type"].lower(), "other") for event in events)
         for label, accepted in counts.items():

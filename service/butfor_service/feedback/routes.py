@@ -8,13 +8,13 @@ from butfor_service.feedback.recorder import FeedbackRecorder, ReportedLink, Sub
 from butfor_service.feedback.schemas import Accepted, Event, Feedback
 from butfor_service.feedback.segment import Calls
 from butfor_service.runtime.watcher import Watcher
+from butfor_service.web.direct_route import DirectJsonRoute
 from butfor_service.web.parts import part
-from butfor_service.web.problems import USUAL, documented
+from butfor_service.web.problems import USUAL_ERRORS, documented_errors
 from butfor_service.web.public import public_rules
 from butfor_service.web.responses import json_response
-from butfor_service.web.shortcut import Shortcut
 
-router = APIRouter(tags=["feedback"], responses=USUAL, route_class=Shortcut)
+router = APIRouter(tags=["feedback"], responses=USUAL_ERRORS, route_class=DirectJsonRoute)
 
 
 @router.post(
@@ -22,7 +22,7 @@ router = APIRouter(tags=["feedback"], responses=USUAL, route_class=Shortcut)
     operation_id="send_feedback",
     status_code=202,
     response_model=Accepted,
-    responses=documented(413, 429),
+    responses=documented_errors(413, 429),
 )
 async def send_feedback(body: Feedback, request: Request) -> Response:
     """Record what users did, with or without a recommendation.
@@ -49,7 +49,7 @@ def _goal_types(request: Request) -> set[str]:
     operation_id="send_segment_calls",
     status_code=202,
     response_model=Accepted,
-    responses=documented(413),
+    responses=documented_errors(413),
 )
 async def send_segment_calls(body: Calls, request: Request) -> Response:
     """Record the calls that Segment or RudderStack sends to a webhook destination.

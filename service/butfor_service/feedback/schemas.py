@@ -2,10 +2,10 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from butfor_service.web.fields import MAX_LIST, Id, Identified, Moment, Name, Number, Strict, Token
+from butfor_service.web.fields import MAX_LIST, Id, IdentifiedBody, Moment, Name, Number, StrictBody, Token
 
 
-class Event(Identified):
+class Event(IdentifiedBody):
     """One thing that a user did, such as a click or a purchase, with or without a recommendation."""
 
     type: Name = Field(description="`click`, `purchase`, `rendered` or any other")
@@ -17,7 +17,7 @@ class Event(Identified):
     timestamp: Moment | None = Field(default=None, description="The time of arrival by default; UTC if it has no zone")
 
 
-class Feedback(Strict):
+class Feedback(StrictBody):
     """A list of events, which may be of different users. If one event is invalid, all are refused."""
 
     model_config = ConfigDict(

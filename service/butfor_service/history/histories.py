@@ -16,7 +16,7 @@ from butfor.log.event import HistoryEvent
 from butfor.log.history import CLOCK_SLACK, HistoryTypes, event_of, history_of
 from butfor.log.lookups import StoredPerson, parse_events, read_people
 from butfor.log.person import Person
-from butfor.log.seen import DEEP, SeenItems, SeenTrail, glance, read_trails, seen_in, to_deepen
+from butfor.log.seen import DEEP, SeenItems, SeenTrail, ids_to_deepen, read_shallow_trails, read_trails, seen_in
 from butfor.model.model import Model
 from butfor.people.attributes import UserAttributes, attributes_of_person, read_user_attributes
 from butfor.policy.query import Shopper
@@ -59,13 +59,13 @@ class HistoryStore:
         self._cache = cache
         self._types = types
 
-    async def find(self, ids: Sequence[str], controls: Controls) -> list[PersonEvents]:
+    async def find_people(self, ids: Sequence[str], controls: Controls) -> list[PersonEvents]:
         """Resolve each id to its person, and fetch that person's latest events. The result is in the order of `ids`."""
         distinct_ids = list(dict.fromkeys(ids))  # a bot asks many times in one batch
         people = await self._find_distinct(distinct_ids, controls.imports_revision)
         return [people[id_] for id_ in ids]
 
-    async def users(
+    async def build_shoppers(
         self,
         ids: Sequence[str],
         people: Sequence[PersonEvents],
@@ -95,7 +95,7 @@ class HistoryStore:
             shoppers[key] = Shopper(asking_id, history, own_attributes, erasures[key])
         return [shoppers[key] for key in keys]
 
-    async def seen(self, shoppers: Sequence[Shopper], types: Sequence[Collection[str]]) -> list[SeenItems]:
+    async def find_seen_items(self, shoppers: Sequence[Shopper], types: Sequence[Collection[str]]) -> list[SeenItems]:
         """Return for each shopper the items on which they have had an event of one of their own entry in `types`.
 
         A shopper whose entry is empty gets no items. If the database does not answer in time, only the shopper's
@@ -120,7 +120,7 @@ class HistoryStore:
                 answers[question] = seen_in(trails, person_ids, own_types, latest) if own_types else SeenItems()
         return [answers[question] for question in questions]
 
-    async def note(self, rows: Sequence[Row]) -> None:
+    async def cache_feedback(self, rows: Sequence[Row]) -> None:
         """Add event rows that have just been logged to the cache in Redis, if there is one and it answers."""
         if not self._cache:
             return
@@ -163,7 +163,7 @@ class HistoryStore:
         if self._cache:
             await self._cache.delete(ids, feedback_too=erased)
 
-    async def cache_answers(self) -> bool:
+    async def is_cache_up(self) -> bool:
         """Return whether there is a Redis, and it takes reads and writes just now."""
         if not self._cache:
             return False
@@ -219,8 +219,10 @@ class HistoryStore:
                     trails.update(read_trails(connection, [busy_ids.pop()], types, DEEP))
 
         try:
-            trails.update(await self._database.run(QUICK_READ, partial(glance, people=people, types=types)))
-            busy_ids += to_deepen(people, trails)
+            trails.update(
+                await self._database.run(QUICK_READ, partial(read_shallow_trails, people=people, types=types))
+            )
+            busy_ids += ids_to_deepen(people, trails)
             if busy_ids:
                 await self._database.run(ASIDE_READ, look_deeper)
         except UnavailableError:

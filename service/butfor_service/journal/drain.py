@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from butfor.database.database import FAILURES, Database, describe, refuses_rows
+from butfor.database.database import FAILURES, Database, describe_error, refuses_rows
 from butfor.database.state import hold_state
 from butfor.log.writer import LogEntries, append
 from butfor.people.tombstones import Tombstones
@@ -83,7 +83,7 @@ class SpoolDrain:
             if not refuses_rows(error):
                 raise
             if len(rows) == 1:
-                return [_RefusedRow(rows[0], describe(error))]
+                return [_RefusedRow(rows[0], describe_error(error))]
             half = len(rows) // 2
             return self._store(rows[:half], tombstones) + self._store(rows[half:], tombstones)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import orjson
 from xxhash import xxh3_64_intdigest
 
-from butfor.database.sqlite import CAREFULLY, require_recent
+from butfor.database.sqlite import DURABILITY_PRAGMAS, require_recent
 from butfor.errors import ButforError
 from butfor.log.writer import LogEntries
 
@@ -99,6 +99,6 @@ class Spool:
         connection: sqlite3.Connection | None = getattr(self._thread_local, "connection", None)
         if connection is None:
             connection = sqlite3.connect(self.file, timeout=LOCK_TIMEOUT_SECONDS, isolation_level=None)
-            connection.executescript(CAREFULLY)
+            connection.executescript(DURABILITY_PRAGMAS)
             self._thread_local.connection = connection
         return connection

@@ -9,7 +9,7 @@ from butfor.serving.controls import Controls
 from butfor_service.history.histories import HistoryStore, PersonEvents
 from butfor_service.journal.journal import Journal
 from butfor_service.runtime.database import GuardedDatabase
-from butfor_service.web.fields import Identified
+from butfor_service.web.fields import IdentifiedBody
 
 MOST_REMEMBERED_PAIRS = 50_000
 
@@ -52,7 +52,12 @@ class Linker:
         self._logged_pairs.update(_pair_of(row) for row in new_rows if row["timestamp"] >= self._forgotten_at)
 
     async def with_unstored_links(
-        self, askers: Sequence[Identified], tests: Sequence[bool], people: Sequence[PersonEvents], *, controls: Controls
+        self,
+        askers: Sequence[IdentifiedBody],
+        tests: Sequence[bool],
+        people: Sequence[PersonEvents],
+        *,
+        controls: Controls,
     ) -> Sequence[PersonEvents]:
         """Return each asker's person as if the link between the asker's two ids were stored, where it cannot be.
 
@@ -63,13 +68,13 @@ class Linker:
         guest_ids = {}  # by the asker's place
         for place, asker in enumerate(askers):
             if is_outage or tests[place]:
-                guest_id = unlinked_guest(asker, people[place])
+                guest_id = unlinked_guest_id(asker, people[place])
                 if guest_id:
                     guest_ids[place] = guest_id
         if not guest_ids:
             return people
 
-        guests = await self._histories.find(list(guest_ids.values()), controls)
+        guests = await self._histories.find_people(list(guest_ids.values()), controls)
         joined_people = list(people)
         for place, guest in zip(guest_ids, guests, strict=True):
             joined_people[place] = _join(people[place], guest)
@@ -78,12 +83,12 @@ class Linker:
     async def _cache_spooled_links(self, pairs: Sequence[tuple[str, str]], controls: Controls) -> None:
         """Work out without the database whom these links make one person, and tell the cache."""
         ids = list(chain.from_iterable(pairs))
-        people = dict(zip(ids, await self._histories.find(ids, controls), strict=True))
+        people = dict(zip(ids, await self._histories.find_people(ids, controls), strict=True))
         joined_people = (_join(people[user_id], people[anonymous_id]) for anonymous_id, user_id in pairs)
         await self._histories.cache_spooled_links(joined_people)
 
 
-def unlinked_guest(asker: Identified, known: PersonEvents) -> str | None:
+def unlinked_guest_id(asker: IdentifiedBody, known: PersonEvents) -> str | None:
     """Return the anonymous id that was sent beside a user id, or None if there is none or it is `known` as theirs."""
     pair = asker.link
     if not pair:

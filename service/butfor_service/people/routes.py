@@ -8,10 +8,10 @@ from functools import partial
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
-from butfor.database.audit import record
+from butfor.database.audit import record_change
 from butfor.database.state import raise_revision
 from butfor.errors import NotFoundError, UnavailableError
-from butfor.log.archive.removals import is_waiting
+from butfor.log.archive.removals import has_pending_removals
 from butfor.log.links import undo_link
 from butfor.people.erasure import erase
 from butfor_service.history.histories import HistoryStore
@@ -23,9 +23,9 @@ from butfor_service.web.callers import author
 from butfor_service.web.fields import Name
 from butfor_service.web.parts import part
 from butfor_service.web.paths import ANY_TEXT
-from butfor_service.web.problems import USUAL, documented
+from butfor_service.web.problems import USUAL_ERRORS, documented_errors
 
-router = APIRouter(tags=["people"], responses=USUAL)
+router = APIRouter(tags=["people"], responses=USUAL_ERRORS)
 
 ARCHIVE_WAIT_SECONDS = 10  # that an erasure waits for the archive's files to be rewritten
 ARCHIVE_POLL_SECONDS = 0.2
@@ -61,7 +61,7 @@ async def erase_user(user_id: Name, request: Request) -> Response:
 async def _wait_for_archive(database: GuardedDatabase, ids: list[str]) -> bool:
     """Wait a while for the reporter to take these erased ids out of the archive, and return whether it has."""
     deadline = time.monotonic() + ARCHIVE_WAIT_SECONDS
-    while await database.run(ADMIN_READ, partial(is_waiting, ids=ids)):
+    while await database.run(ADMIN_READ, partial(has_pending_removals, ids=ids)):
         if time.monotonic() > deadline:
             return False
         await asyncio.sleep(ARCHIVE_POLL_SECONDS)
@@ -69,7 +69,10 @@ async def _wait_for_archive(database: GuardedDatabase, ids: list[str]) -> bool:
 
 
 @router.delete(
-    f"/v1/links/{{anonymous_id:{ANY_TEXT}}}", operation_id="undo_link", status_code=204, responses=documented(404)
+    f"/v1/links/{{anonymous_id:{ANY_TEXT}}}",
+    operation_id="undo_link",
+    status_code=204,
+    responses=documented_errors(404),
 )
 async def delete_link(anonymous_id: Name, request: Request) -> None:
     """Undo the link between an anonymous id and its user, for the past too.
@@ -82,7 +85,7 @@ async def delete_link(anonymous_id: Name, request: Request) -> None:
         ids = undo_link(connection, anonymous_id)
         if not ids:
             raise NotFoundError(f"the anonymous id {anonymous_id!r} is linked to nobody")
-        record(connection, author(request), "Undid a link between two ids")
+        record_change(connection, author(request), "Undid a link between two ids")
         return revision, ids
 
     revision, ids = await part(request, GuardedDatabase).run(ADMIN_WRITE, undo)

@@ -14,10 +14,10 @@ from butfor_service.web.callers import author
 from butfor_service.web.fields import Name
 from butfor_service.web.parts import part
 from butfor_service.web.paths import ANY_TEXT
-from butfor_service.web.problems import USUAL, documented
+from butfor_service.web.problems import USUAL_ERRORS, documented_errors
 from butfor_service.web.responses import json_response
 
-router = APIRouter(tags=["placements"], responses=USUAL)
+router = APIRouter(tags=["placements"], responses=USUAL_ERRORS)
 
 _BY_NAME = f"/v1/placements/{{name:{ANY_TEXT}}}"
 
@@ -29,14 +29,14 @@ async def list_placements(request: Request) -> Response:
     return json_response({"placements": {name: placement.fields for name, placement in stored.items()}})
 
 
-@router.get(_BY_NAME, operation_id="get_placement", response_model=StoredPlacement, responses=documented(404))
+@router.get(_BY_NAME, operation_id="get_placement", response_model=StoredPlacement, responses=documented_errors(404))
 async def get_placement(name: Name, request: Request) -> Response:
     """Return one stored placement's rules, in the form that `PUT` takes."""
     stored = await part(request, GuardedDatabase).run(ADMIN_READ, read_placements)
     return json_response(require_placement(stored, name).fields)
 
 
-@router.put(_BY_NAME, operation_id="put_placement", response_model=StoredPlacement, responses=documented(413))
+@router.put(_BY_NAME, operation_id="put_placement", response_model=StoredPlacement, responses=documented_errors(413))
 async def put_placement(name: Name, body: StoredPlacement, request: Request) -> Response:
     """Store a placement, in place of any of that name. Every worker obeys it within two seconds."""
     fields = body.written()
@@ -44,7 +44,7 @@ async def put_placement(name: Name, body: StoredPlacement, request: Request) -> 
     return json_response(fields)
 
 
-@router.delete(_BY_NAME, operation_id="delete_placement", status_code=204, responses=documented(404))
+@router.delete(_BY_NAME, operation_id="delete_placement", status_code=204, responses=documented_errors(404))
 async def delete_placement(name: Name, request: Request) -> None:
     """Delete a stored placement.
 

@@ -20,7 +20,7 @@ from butfor.policy.placement import Ordering, parse_pins
 from butfor.policy.query import DEFAULT_BLEND, DEFAULT_K, MAX_K, MAX_RERANKED
 from butfor.settings import LONGEST_WINDOW, Objective
 from butfor.times import format_duration, from_datetime, parse_duration, rfc3339
-from butfor_service.web.fields import Id, IdList, Moment, Name, Number, Strict, Values, at_most
+from butfor_service.web.fields import Id, IdList, Moment, Name, Number, StrictBody, Values, at_most
 
 MAX_CONDITIONS = 50
 MAX_BOOSTS = 20
@@ -29,7 +29,7 @@ MAX_EVENT_TYPES = 100  # in `exclude_seen` or `only_seen`
 MAX_FACTOR = 1e6
 
 
-class Condition(Strict):
+class Condition(StrictBody):
     """What a filter asks of one attribute. Everything that is given must hold."""
 
     any: Values = None
@@ -66,7 +66,7 @@ Types = Annotated[list[Name], Field(max_length=MAX_EVENT_TYPES, fail_fast=True)]
 Count = Annotated[int, Field(ge=1, le=MAX_K, strict=True)]
 
 
-class TimedRule(Strict):
+class TimedRule(StrictBody):
     """A rule that may hold only for a time."""
 
     from_: Instant | None = Field(default=None, alias="from", description="UTC if it has no zone")
@@ -112,7 +112,7 @@ def _without_clashes(pins: list[Pin]) -> list[Pin]:
     return pins
 
 
-class ListRules(Strict):
+class ListRules(StrictBody):
     """The rules on which items a list may hold, and on how it is ordered."""
 
     k: Count = DEFAULT_K

@@ -104,7 +104,7 @@ def _keys_of(answer: AnswerToDescribe) -> list[_Key | None]:
         return [(names, item_id) for item_id in recommendation.item_ids]
     catalogue = recommendation.policy.catalogue
     may_describe = catalogue.available if answer.is_public else catalogue.listed
-    item_ids = catalogue.meant_by(recommendation.item_ids)
+    item_ids = catalogue.resolve_aliases(recommendation.item_ids)
     return [
         (names, item_id) if index != UNKNOWN and may_describe[index] else None
         for item_id, index in zip(item_ids, catalogue.ids.find(item_ids).tolist(), strict=True)

@@ -24,7 +24,7 @@ from butfor.settings import Arm, Settings
 from butfor.times import now
 from butfor_service.history.histories import HistoryStore, PersonEvents
 from butfor_service.journal.journal import Journal
-from butfor_service.people.linker import Linker, unlinked_guest
+from butfor_service.people.linker import Linker, unlinked_guest_id
 from butfor_service.recommendations.attributes import AnswerToDescribe, AttributeCache
 from butfor_service.recommendations.counting import count_lists
 from butfor_service.recommendations.pages import Page
@@ -90,7 +90,7 @@ class Recommender:
         """
         controls = self._watcher.controls
         policies = self._watcher.policies
-        [known] = await self._histories.find([page.visit.sent_id], controls)
+        [known] = await self._histories.find_people([page.visit.sent_id], controls)
         visitors = await self._as_visitors([_IdentifiedPage(page, known)], controls, policies)
         assign = always_in_arm(arm) if arm else self._by_experiments(controls)
         [[served]] = make_lists(visitors, policies, assign=assign, at=now(), rng=self._rng)
@@ -99,10 +99,10 @@ class Recommender:
     async def _identify_and_answer(self, batch: Sequence[_WaitingPage]) -> list[list[Body] | None]:
         """Find each page's person, and answer the pages. One that must first link its ids gets None instead."""
         controls = self._watcher.controls
-        people = await self._histories.find([waiting.page.visit.sent_id for waiting in batch], controls)
+        people = await self._histories.find_people([waiting.page.visit.sent_id for waiting in batch], controls)
         ready: dict[int, _IdentifiedPage] = {}  # by place in the batch
         for place, ((page, has_linked), known) in enumerate(zip(batch, people, strict=True)):
-            if has_linked or page.visit.test or not unlinked_guest(page.visit, known):
+            if has_linked or page.visit.test or not unlinked_guest_id(page.visit, known):
                 ready[place] = _IdentifiedPage(page, known)
         answers = await self._answer(list(ready.values()), controls) if ready else []
         answers_by_place = dict(zip(ready, answers, strict=True))
@@ -148,7 +148,7 @@ class Recommender:
         """
         sent_ids = [page.visit.sent_id for page, _ in batch]
         visible = [known.alone(page.visit.sent_id) if page.is_unproven else known for page, known in batch]
-        users = await self._histories.users(
+        users = await self._histories.build_shoppers(
             sent_ids, visible, policies.models, controls=controls, catalogue=policies.catalogue
         )
         visitors = [
@@ -165,8 +165,8 @@ class Recommender:
         if not (any(types_to_exclude) or any(types_to_allow)):
             return visitors
         users = [visitor.user for visitor in visitors for _ in visitor.queries]
-        seen = iter(await self._histories.seen(users, types_to_exclude))
-        only = iter(await self._histories.seen(users, types_to_allow))
+        seen = iter(await self._histories.find_seen_items(users, types_to_exclude))
+        only = iter(await self._histories.find_seen_items(users, types_to_allow))
         completed = []
         for visitor in visitors:
             queries = [with_seen_items(query, seen=next(seen), only=next(only)) for query in visitor.queries]

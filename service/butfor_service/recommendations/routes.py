@@ -29,18 +29,21 @@ from butfor_service.recommendations.schemas import (
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.lanes import ADMIN_READ
 from butfor_service.runtime.watcher import Watcher
+from butfor_service.web.direct_route import DirectJsonRoute
 from butfor_service.web.fields import Name
 from butfor_service.web.parts import part
-from butfor_service.web.problems import USUAL, documented
+from butfor_service.web.problems import USUAL_ERRORS, documented_errors
 from butfor_service.web.public import public_rules
 from butfor_service.web.responses import json_response
-from butfor_service.web.shortcut import Shortcut
 
-router = APIRouter(tags=["recommendations"], responses=USUAL, route_class=Shortcut)
+router = APIRouter(tags=["recommendations"], responses=USUAL_ERRORS, route_class=DirectJsonRoute)
 
 
 @router.post(
-    "/v1/recommendations", operation_id="recommend", response_model=Recommendation, responses=documented(413, 429)
+    "/v1/recommendations",
+    operation_id="recommend",
+    response_model=Recommendation,
+    responses=documented_errors(413, 429),
 )
 async def recommend(body: RecommendationRequest, request: Request) -> Response:
     """Make a list for one user. It is logged, with each item's propensity, before it is sent."""
@@ -48,7 +51,9 @@ async def recommend(body: RecommendationRequest, request: Request) -> Response:
     return json_response(answer)
 
 
-@router.post("/v1/pages", operation_id="recommend_page", response_model=PageAnswer, responses=documented(413, 429))
+@router.post(
+    "/v1/pages", operation_id="recommend_page", response_model=PageAnswer, responses=documented_errors(413, 429)
+)
 async def recommend_page(body: PageRequest, request: Request) -> Response:
     """Make several lists for one user, with no item twice.
 
@@ -82,7 +87,7 @@ async def _answer(body: RecommendationRequest | PageRequest, request: Request) -
     "/v1/recommendations/{recommendation_id}",
     operation_id="get_recommendation",
     response_model=LoggedRecommendation,
-    responses=documented(404),
+    responses=documented_errors(404),
 )
 async def get_recommendation(recommendation_id: Name, request: Request) -> Response:
     """Return a recommendation as it was logged, with its request."""

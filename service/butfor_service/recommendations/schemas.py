@@ -10,7 +10,7 @@ from butfor.policy.query import MAX_BASKET
 from butfor.policy.ranker import ReasonKind
 from butfor.settings import Arm, Mode, Objective
 from butfor_service.placements.schemas import ListRules
-from butfor_service.web.fields import Id, Identified, IdList, Name, Value, at_most
+from butfor_service.web.fields import Id, IdentifiedBody, IdList, Name, Value, at_most
 
 MAX_CONTEXT = 2048  # bytes of JSON
 MAX_LISTS = 10  # on a page
@@ -42,7 +42,7 @@ class ListRequest(ListRules):
     explain: bool = False
 
 
-class Visit(Identified):
+class Visit(IdentifiedBody):
     """The fields of a request that say who is asking, and in what circumstances."""
 
     context: Context | None = Field(default=None, description="Flat, at most 2 KiB; logged")

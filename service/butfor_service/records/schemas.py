@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from butfor_service.web.fields import MAX_LIST, Id, Name, Number, Strict, Values, at_most
+from butfor_service.web.fields import MAX_LIST, Id, Name, Number, StrictBody, Values, at_most
 
 MAX_ATTRIBUTES = 200
 MAX_ALIASES = 2048  # as many variants as a Shopify product may have
@@ -26,7 +26,7 @@ Attributes = Annotated[
 ]
 
 
-class ItemChange(Strict):
+class ItemChange(StrictBody):
     """A change to one item."""
 
     item_id: Id
@@ -39,7 +39,7 @@ class ItemChange(Strict):
     attributes: Attributes = Field(default_factory=dict)
 
 
-class Items(Strict):
+class ItemChanges(StrictBody):
     """Changes to the catalogue's items, which are applied in order."""
 
     model_config = ConfigDict(
@@ -58,14 +58,14 @@ class Items(Strict):
     items: list[ItemChange] = Field(max_length=MAX_LIST, fail_fast=True)
 
 
-class UserChange(Strict):
+class UserChange(StrictBody):
     """A change to one user's attributes."""
 
     user_id: Id
     attributes: Attributes = Field(default_factory=dict)
 
 
-class UserChanges(Strict):
+class UserChanges(StrictBody):
     """Changes to users' attributes, which are applied in order."""
 
     model_config = ConfigDict(

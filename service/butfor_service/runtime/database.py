@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from butfor.database.database import FAILURES, Database, describe, refuses_rows
+from butfor.database.database import FAILURES, Database, describe_error, refuses_rows
 from butfor.database.state import hold_state, read_state
 from butfor.errors import UnavailableError
 from butfor.log.writer import LogEntries
@@ -66,7 +66,7 @@ class GuardedDatabase:
                 await with_timeout(self._access.read(read_state), PING_TIMEOUT_SHARE * self._request_timeout)
             return await with_timeout(self._start(lane, work), lane.timeout(self._request_timeout))
         except (*FAILURES, TimeoutError) as error:
-            logger.warning("the database failed: %s", describe(error))
+            logger.warning("the database failed: %s", describe_error(error))
             if lane.trips_breaker:
                 self._count_as_down()
                 raise self._reads.refuse() from None
@@ -88,7 +88,7 @@ class GuardedDatabase:
         except (*FAILURES, TimeoutError) as error:
             if refuses_rows(error):  # the database is up, and would take other rows
                 return False
-            logger.warning("the database failed: %s", describe(error))
+            logger.warning("the database failed: %s", describe_error(error))
             self._writes.trip()
             raise self._writes.refuse() from None
 

@@ -13,7 +13,7 @@ from typing import TypeVar
 from sqlalchemy import Connection
 
 from butfor.database.database import FAILURES, Database
-from butfor.database.rows import driver
+from butfor.database.rows import driver_connection
 from butfor.log.writer import LogEntries, append_unless_overtaken
 from butfor_service.runtime.idle import IdleConnections
 from butfor_service.runtime.postgres_writer import PostgresWriter
@@ -30,7 +30,7 @@ class SqliteAccess:
     """The request path's access to SQLite. It works on the event loop, as a thread would take longer than the work."""
 
     def __init__(self, database: Database) -> None:
-        self._connection = database.standing(wait=False)
+        self._connection = database.autocommit_connection(wait=False)
 
     async def read(self, work: Callable[[Connection], T]) -> T:
         """Call `work` with the open connection, and return its result. In SQLite a reader never waits for a lock."""
@@ -57,7 +57,7 @@ class SqliteAccess:
         """
         while True:
             try:
-                with driver(self._connection) as transaction:
+                with driver_connection(self._connection) as transaction:
                     transaction.execute("BEGIN IMMEDIATE")
                     return append_unless_overtaken(self._connection, entries, made_at)
             except sqlite3.OperationalError as error:
@@ -98,7 +98,7 @@ class PostgresAccess:
 
     def reconnect(self) -> None:
         """Find the server afresh, since a failover may have replaced it, and drop idle connections. This blocks."""
-        self._database.hosts.leave_the_rest()
+        self._database.hosts.disconnect_from_other_servers()
         self._close_idle()
         self._database.close()
 
@@ -112,7 +112,7 @@ class PostgresAccess:
         if connection := self._idle.take():
             with suppress(*FAILURES):  # a connection that was dropped while idle is no outage
                 return self._read_on(connection, work)
-        return self._read_on(self._database.standing(wait=True), work)
+        return self._read_on(self._database.autocommit_connection(wait=True), work)
 
     def _read_on(self, connection: Connection, work: Callable[[Connection], T]) -> T:
         """Do the work, and keep the connection for the next read only if the work succeeds."""

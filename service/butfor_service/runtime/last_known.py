@@ -18,11 +18,11 @@ from xxhash import xxh3_64_hexdigest
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.catalogue.checkpoint import read_catalogue, write_catalogue
-from butfor.database.state import State
-from butfor.experiments.assignment import Assigner
+from butfor.database.state import DatabaseState
+from butfor.experiments.assignment import ArmAssigner
 from butfor.experiments.experiment import Experiment
 from butfor.jobs import Backoff
-from butfor.model.registry import Version
+from butfor.model.registry import ModelVersion
 from butfor.people.tombstones import Tombstones
 from butfor.policy.placement import Placement
 from butfor.serving.controls import Controls
@@ -42,15 +42,15 @@ logger = logging.getLogger(__name__)
 class StoredControls:
     """A worker's controls, and the model versions that served under them, in the shape that is stored as JSON."""
 
-    state: State
+    state: DatabaseState
     experiments: Sequence[Experiment]
     tombstones: Tombstones
     imports_revision: int
     placements: Mapping[str, tuple[dict[str, Any], int | None]]  # each one's fields and revision, by its name
-    versions: Sequence[Version | None]  # arm `model`'s first, and then the variants'
+    versions: Sequence[ModelVersion | None]  # arm `model`'s first, and then the variants'
 
     @classmethod
-    def of(cls, controls: Controls, versions: Sequence[Version | None]) -> Self:
+    def of(cls, controls: Controls, versions: Sequence[ModelVersion | None]) -> Self:
         """Return the storable form of a worker's controls and of the model versions that it serves."""
         placements = {
             name: (dict(placement.fields), placement.revision) for name, placement in controls.placements.items()
@@ -68,7 +68,7 @@ class StoredControls:
         """Rebuild the controls that were stored, for a worker to serve by."""
         return Controls(
             state=self.state,
-            assigner=Assigner(self.experiments),
+            assigner=ArmAssigner(self.experiments),
             tombstones=self.tombstones,
             imports_revision=self.imports_revision,
             placements={name: Placement(fields, revision) for name, (fields, revision) in self.placements.items()},

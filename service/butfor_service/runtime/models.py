@@ -10,7 +10,7 @@ from butfor.errors import ButforError
 from butfor.jobs import Backoff
 from butfor.model import registry
 from butfor.model.model import Model
-from butfor.model.registry import Version
+from butfor.model.registry import ModelVersion
 from butfor.model.store import ModelStore
 from butfor_service.monitoring import metrics
 
@@ -29,7 +29,7 @@ class _LoadedVersion:
 
     number: int
     restores: int
-    registered: Version = field(compare=False)
+    registered: ModelVersion = field(compare=False)
     model: Model = field(compare=False)
 
 
@@ -55,7 +55,7 @@ class LoadedModels:
         return [loaded.model if loaded else None for loaded in self._serving]
 
     @property
-    def versions(self) -> list[Version | None]:
+    def versions(self) -> list[ModelVersion | None]:
         """The registry's row for each of the models in `serving`, in the same order."""
         return [loaded.registered if loaded else None for loaded in self._serving]
 
@@ -88,7 +88,7 @@ class LoadedModels:
         self._serving = serving
         return True
 
-    def resume(self, versions: Sequence[Version | None]) -> None:
+    def resume(self, versions: Sequence[ModelVersion | None]) -> None:
         """Load and serve the rows that the property `versions` once gave, without asking the database."""
         active, *variants = (self._load_from_store(version) if version else None for version in versions)
         self._serving = (active, *filter(None, variants))
@@ -108,7 +108,7 @@ class LoadedModels:
                 self._cache[number] = loaded
         return self._cache.get(number)
 
-    def _load_from_store(self, registered: Version) -> _LoadedVersion | None:
+    def _load_from_store(self, registered: ModelVersion) -> _LoadedVersion | None:
         """Read a version's files. If they are missing or damaged, record the fault and return None."""
         number = registered.version
         try:

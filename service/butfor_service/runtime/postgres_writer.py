@@ -3,7 +3,7 @@
 import psycopg
 from psycopg import AsyncConnection, AsyncCursor
 
-from butfor.database.hosts import Hosts, hang_up
+from butfor.database.hosts import PostgresHosts, hang_up
 from butfor.log.writer import LogEntries, append_statement
 from butfor_service.runtime.idle import IdleConnections
 from butfor_service.runtime.timeouts import Countdown, with_timeout
@@ -15,7 +15,7 @@ class PostgresWriter:
     It keeps as many connections as there are writes at once: one for lists, and one or two for feedback.
     """
 
-    def __init__(self, hosts: Hosts) -> None:
+    def __init__(self, hosts: PostgresHosts) -> None:
         self._hosts = hosts
         # Each cursor has a connection of its own. The cursor is kept too, since it remembers its last statement.
         self._idle = IdleConnections[AsyncCursor]()

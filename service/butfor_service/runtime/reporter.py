@@ -12,26 +12,26 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from butfor.catalogue.loading import keep_checkpoint
+from butfor.catalogue.loading import checkpoint_if_due
 from butfor.database.database import Database
 from butfor.database.locks import BusyError
-from butfor.experiments.design import Design
+from butfor.experiments.design import ExperimentDesign
 from butfor.experiments.report import read_past_results, refresh_lift
 from butfor.experiments.store import list_experiments
 from butfor.experiments.visitors import read_visitors
 from butfor.jobs import Backoff, Job, JobRunner
-from butfor.log.archive.removals import is_waiting
-from butfor.log.archive.rewriting import archive_lock, scrub
+from butfor.log.archive.removals import has_pending_removals
+from butfor.log.archive.rewriting import apply_removals, archive_lock
 from butfor.log.lookups import read_imports_revision
-from butfor.log.partitions import prepare_days
+from butfor.log.partitions import create_daily_partitions
 from butfor.log.reader import LogReader
-from butfor.reports.experiments import Visitors
+from butfor.reports.experiments import VisitorRates
 from butfor.reports.stored import EVENTS, LIFT, PAST_LIFTS, PLACEMENTS, POPULAR, VISITORS, StoredReport, report_times
 from butfor.settings import Settings, load_settings
 from butfor.times import SECOND, now
 from butfor.traffic.events import read_events_report
 from butfor.traffic.placements import read_placements_report
-from butfor.traffic.popularity import Popularity
+from butfor.traffic.popularity import PopularityCounter
 from butfor_service.runtime.processes import LOGGING, end_with_parent
 
 FRESH_SECONDS = 5  # a stored report that is younger than this is not worked out again
@@ -65,7 +65,7 @@ def reporter_jobs(database: Database, settings: Settings) -> list[Job[Any]]:
     ]
     if not database.file:
         # The other jobs may be waiting for a frozen server that has been replaced.
-        jobs.append(Job("follow-failover", database.hosts.leave_the_rest, every=15))
+        jobs.append(Job("follow-failover", database.hosts.disconnect_from_other_servers, every=15))
     return jobs
 
 
@@ -127,7 +127,7 @@ def _serving_reports(database: Database, settings: Settings) -> ReportRefresher:
     """Return the refresher of the reports that change what is served: the lift, and the popular items."""
     refreshers: dict[str, Callable[[], None]] = {
         LIFT.name: partial(refresh_lift, database, settings),
-        POPULAR.name: Popularity(database, settings).refresh,
+        POPULAR.name: PopularityCounter(database, settings).refresh,
     }
     return ReportRefresher(database, refreshers, lock_name="reporter", backoff_factor=SERVING_BACKOFF_FACTOR)
 
@@ -150,20 +150,20 @@ def _console_reports(database: Database, settings: Settings) -> ReportRefresher:
     return ReportRefresher(database, refreshers, lock_name="console", backoff_factor=CONSOLE_BACKOFF_FACTOR)
 
 
-def _read_visitors(log: LogReader, settings: Settings) -> Visitors:
-    return read_visitors(log, settings.goal_events, Design.horizon)
+def _read_visitors(log: LogReader, settings: Settings) -> VisitorRates:
+    return read_visitors(log, settings.goal_events, ExperimentDesign.horizon)
 
 
 def _tidy(database: Database) -> None:
     """Make the coming days' partitions, and store a checkpoint of the catalogue if one is due."""
-    prepare_days(database)
-    keep_checkpoint(database)
+    create_daily_partitions(database)
+    checkpoint_if_due(database)
 
 
 def _scrub_archive(database: Database) -> None:
     """Take erased people out of the archive's files, unless someone else holds its lock and so will see to it."""
     with database.read() as connection:
-        is_due = is_waiting(connection)
+        is_due = has_pending_removals(connection)
     if is_due:
         with suppress(BusyError), archive_lock(database, wait=False):
-            scrub(database)
+            apply_removals(database)

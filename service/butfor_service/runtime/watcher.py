@@ -100,7 +100,7 @@ class Watcher:
 
     def poll(self) -> bool:
         """Read the controls and the stored reports again if the database has changed, and return whether it has."""
-        with self._database.standing(wait=True) as connection:
+        with self._database.autocommit_connection(wait=True) as connection:
             token = read_change_token(connection)
         if token == self._change_token:
             return False

@@ -21,7 +21,7 @@ def _read_timeout_seconds() -> float:
     return load_settings().read_timeout / SECOND
 
 
-class Connection(HttpToolsProtocol):
+class TimeoutHttpProtocol(HttpToolsProtocol):
     """uvicorn's HTTP protocol for one connection, which also closes the connection if the client stalls.
 
     A client may be idle for BUTFOR_KEEP_ALIVE. It has BUTFOR_READ_TIMEOUT to send a request, and as long to read an

@@ -31,7 +31,7 @@ MAX_MEMBERS = 1000  # values in one list of them
 MAX_FIELDS = 100  # far more than any body has
 
 
-class Strict(BaseModel):
+class StrictBody(BaseModel):
     """The base of request bodies in which an unknown field is an error."""
 
     # A body that an answer repeats is shown as it was sent, so OpenAPI needs only one schema for both.
@@ -121,7 +121,7 @@ Moment = Annotated[datetime, BeforeValidator(_check_rfc3339), AfterValidator(_ch
 Token = Annotated[Name | None, Field(exclude=True)]  # left out of every dump, so that it is never logged
 
 
-class Identified(Strict):
+class IdentifiedBody(StrictBody):
     """The base of request bodies that name a person, by a user id, an anonymous id or both.
 
     A body that has both ids links them, as ids of one person.

@@ -20,7 +20,7 @@ from butfor_service.web.public import PUBLIC_RULES_IN_SCOPE, PublicRules
 from butfor_service.web.rates import AddressRateLimiter
 
 DOCS_PATHS = frozenset({"/docs", "/docs/swagger-ui.css", "/docs/swagger-ui-bundle.js"})
-OPEN = DOCS_PATHS | {"/", "/metrics", "/healthz", "/readyz", "/openapi.json", "/butfor.js"}  # these need no key
+OPEN_PATHS = DOCS_PATHS | {"/", "/metrics", "/healthz", "/readyz", "/openapi.json", "/butfor.js"}  # these need no key
 PUBLIC_KEY_PATHS = frozenset({"/v1/recommendations", "/v1/pages", "/v1/feedback"})
 API_KEY_PATHS = PUBLIC_KEY_PATHS | {"/v1/segment"}
 READING_METHODS = "GET", "HEAD"
@@ -45,7 +45,7 @@ class AccessKeys:
         return None
 
 
-class RequireKeys:
+class KeyCheckMiddleware:
     """Middleware that refuses a forged request, or one without the right key, before its body is read.
 
     The console has sessions too, so its requests are not refused here for want of a key. The scope only tells the
@@ -84,7 +84,7 @@ class RequireKeys:
         headers = dict(scope["headers"])
         user_name, sent_key = _parse_authorization(headers.get(b"authorization", b""), allow_basic=is_console(path))
         is_api_key = _matches(sent_key, self._keys.api)
-        if (is_api_key and path in API_KEY_PATHS) or path in OPEN:
+        if (is_api_key and path in API_KEY_PATHS) or path in OPEN_PATHS:
             return None
 
         role = self._keys.role_of(sent_key)

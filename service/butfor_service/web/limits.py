@@ -28,7 +28,7 @@ _TOO_LARGE = f"the body is over the limit of {MAX_BODY >> 20} MiB"
 _TOO_LARGE_FOR_PUBLIC_KEY = f"the body is over the public key's limit of {MAX_PUBLIC_BODY >> 10} KiB"
 
 
-class Limits:
+class BodyLimitMiddleware:
     """Middleware that reads a request's body, and refuses one that is too large, or too much for the worker now."""
 
     def __init__(self, app: ASGIApp) -> None:

@@ -10,7 +10,7 @@ from butfor_service.web.keys import PUBLIC_KEY_PATHS
 PREFLIGHT_CACHE_SECONDS = 7200
 
 
-class AllowOrigins:
+class PublicCorsMiddleware:
     """Middleware that lets pages of the given origins read the answers of the public key's routes, and of no other.
 
     Starlette's CORSMiddleware does the work, but cannot be told which paths to cover. Put on the routes themselves, it

@@ -44,13 +44,13 @@ class FieldError(Exception):
         self.fault = Fault(field=field, message=message)
 
 
-def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+def documented_errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """Return a route's `responses` argument, which lists these error statuses in OpenAPI with `Problem` bodies."""
     content = {PROBLEM_MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     return {status: {"description": HTTPStatus(status).phrase, "content": content} for status in statuses}
 
 
-USUAL = documented(400, 401, 403, 422, 503)  # the errors that nearly any route can answer with
+USUAL_ERRORS = documented_errors(400, 401, 403, 422, 503)  # the errors that nearly any route can answer with
 
 
 def problem_response(
@@ -73,7 +73,7 @@ def faults_response(status: int, faults: Sequence[Fault]) -> Response:
     return problem_response(status, detail, errors=[vars(fault) for fault in faults])
 
 
-def install(app: FastAPI) -> None:
+def install_error_handlers(app: FastAPI) -> None:
     """Register the exception handlers that turn every error of the application into a `Problem` response."""
 
     @app.exception_handler(RequestValidationError)

@@ -7,7 +7,7 @@ from fastapi import Request
 from pydantic import SecretStr
 
 from butfor.times import SECOND, now
-from butfor_service.web.fields import Identified
+from butfor_service.web.fields import IdentifiedBody
 from butfor_service.web.problems import FieldError
 
 PUBLIC_RULES_IN_SCOPE = "butfor.public"  # the key of the ASGI scope under which such a call has its `PublicRules`
@@ -26,7 +26,7 @@ class PublicRules:
     def __init__(self, api_key: SecretStr) -> None:
         self._secret = api_key.get_secret_value().encode()
 
-    def check_sender(self, sender: Identified, path: str = "", token: str | None = None) -> None:
+    def check_sender(self, sender: IdentifiedBody, path: str = "", token: str | None = None) -> None:
         """Raise a FieldError of status 403 if the sender's anonymous id is guessable or its user id is unproven.
 
         `path` goes before the field's name in the error, as in `events[0].`. `token` is the user token to check if the

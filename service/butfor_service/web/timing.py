@@ -14,7 +14,7 @@ from butfor_service.monitoring import metrics
 from butfor_service.web.callers import is_console
 
 
-class Timing:
+class RequestMetricsMiddleware:
     """Middleware that counts every HTTP request by its route and status, and times it by its route."""
 
     def __init__(self, app: ASGIApp) -> None:

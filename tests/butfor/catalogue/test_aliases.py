@@ -28,7 +28,7 @@ def test_after_any_upserts_every_reader_agrees_and_no_alias_means_an_alias(butfo
                     upsert(connection, "items", item_changes, [(id_, {"alias_ids": theirs}) for id_, theirs in call])
                     catalogue = load_catalogue(connection, catalogue)
                     owners = owners_of(connection, "abcde")
-                    assert list(catalogue.meant_by("abcde")) == [owners.get(id_, id_) for id_ in "abcde"]
+                    assert list(catalogue.resolve_aliases("abcde")) == [owners.get(id_, id_) for id_ in "abcde"]
                     assert dict(LogReader(connection, now()).aliases.rows()) == owners
                     assert not owners.keys() & owners.values()
                     assert len({owners.get(id_, id_) for id_ in call[-1][1]}) <= 1

@@ -5,7 +5,7 @@ import pytest
 
 from butfor.catalogue import loading
 from butfor.catalogue.changes import upsert
-from butfor.catalogue.loading import keep_checkpoint, load_catalogue
+from butfor.catalogue.loading import checkpoint_if_due, load_catalogue
 from butfor.database.schema import item_changes
 from butfor.times import DAY
 from tests.support import logs
@@ -38,7 +38,12 @@ def content(catalogue):
     columns = {**catalogue.attributes, **{f"words of {name}": each for name, each in catalogue.words.items()}}
     entries = {(name, *pair) for name, each in columns.items() for pair in zip(each.rows, each.tokens, strict=True)}
     arrays = catalogue.listed, catalogue.available, np.nan_to_num(catalogue.values, nan=-1)
-    return list(catalogue.ids), [each.tolist() for each in arrays], entries, catalogue.meant_by(["sku0", "sku56"])
+    return (
+        list(catalogue.ids),
+        [each.tolist() for each in arrays],
+        entries,
+        catalogue.resolve_aliases(["sku0", "sku56"]),
+    )
 
 
 def at(database, revisions):
@@ -52,9 +57,9 @@ def test_loading_starts_from_a_checkpoint(either, monkeypatch):
         revisions = []
         for seed in range(4):
             revisions += churn(database, 12, seed)
-            keep_checkpoint(database)
+            checkpoint_if_due(database)
         revisions += churn(database, 2)
-        keep_checkpoint(database)
+        checkpoint_if_due(database)
         assert either.sql("SELECT revision FROM catalogue_checkpoints ORDER BY 1") == [(36,), (48,)]
         from_checkpoints = at(database, revisions)
         either.sql("UPDATE catalogue_checkpoints SET format = 0")

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from butfor.experiments.assignment import Assigner
+from butfor.experiments.assignment import ArmAssigner
 from butfor.experiments.store import list_experiments
 
 
@@ -32,7 +32,7 @@ def test_bad_terms_are_refused_by_their_cause(butfor, flags, cause):
 def test_experiments_side_by_side_ramps_and_kept_arms(either):
     def defaults():
         with either.opened() as (_, database), database.read() as connection:
-            assigner = Assigner(list_experiments(connection))
+            assigner = ArmAssigner(list_experiments(connection))
         return [assigner.default_arm(placement, "model") for placement in ("home", "cart", None)]
 
     either.run("experiment", "start", "a", "--placement", "home", "--placement", "search", "--traffic", 0.1)

@@ -29,7 +29,7 @@ def served_and_trained(butfor, user_id="u"):
     assert nobodys == "[]"
     served = [(event.timestamp, event.item_id) for event in history_of(parse_events(found), TYPES, Catalogue())]
     past = PastEvents(dataset, TYPES.goals, now())
-    [trained] = past.histories(past.timeline.before(dataset.users.find([user_id]), np.array([now()])))
+    [trained] = past.histories(past.timeline.cuts_before(dataset.users.find([user_id]), np.array([now()])))
     return served, [(event.timestamp, event.item_id) for event in trained]
 
 

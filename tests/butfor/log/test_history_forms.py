@@ -107,7 +107,7 @@ def in_every_form(butfor, shoppers):
         dataset = read_dataset(LogReader(connection, at), settings, user_ids)[0]
     assert len(catalogue.aliases) == len(ALIASES)
     past = PastEvents(dataset, TYPES.goals, at)
-    trained = past.histories(past.timeline.before(dataset.users.find(user_ids), np.full(len(user_ids), at)))
+    trained = past.histories(past.timeline.cuts_before(dataset.users.find(user_ids), np.full(len(user_ids), at)))
 
     for shopper, stored, in_training in zip(shoppers, people, trained, strict=True):
         fetched = [event for of_id in stored.events for event in parse_events(of_id)]

@@ -84,10 +84,10 @@ def test_training_joins_a_person_but_a_rows_history_has_only_the_links_of_its_ti
         dataset = read_dataset(LogReader(connection, now()), settings)[0]
     assert list(dataset.users) == ["u"]
     past, rows = PastEvents(dataset, [], now()), dataset.impressions
-    histories = past.histories(past.timeline.before(rows.user, rows.timestamp, rows.linked))
+    histories = past.histories(past.timeline.cuts_before(rows.user, rows.timestamp, rows.linked))
     assert [sorted(event.item_id for event in each) for each in histories] == [["by phone"], ["by phone", "by u"]]
-    assert rows.user_then.tolist() == [-1, 0]
-    assert len(next(past.histories(past.timeline.before(rows.user[:1], np.array([now()]))))) == 3
+    assert rows.user_when_shown.tolist() == [-1, 0]
+    assert len(next(past.histories(past.timeline.cuts_before(rows.user[:1], np.array([now()]))))) == 3
 
 
 def test_a_model_knows_a_person_by_any_id_whether_the_link_came_before_training_or_after(butfor):

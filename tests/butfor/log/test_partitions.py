@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from butfor.database.rows import insert_rows
-from butfor.log.partitions import DAYS_AHEAD, prepare_days
+from butfor.log.partitions import DAYS_AHEAD, create_daily_partitions
 from butfor.log.reader import LogReader
 from butfor.log.tables import recommendations
 from butfor.times import DAY, date_of, now
@@ -25,7 +25,7 @@ def test_a_row_goes_to_its_days_table_or_else_to_the_spare_one(on_postgres):
     for _ in range(2):
         logs.store(on_postgres, rows)
         with on_postgres.opened() as (_, database):
-            prepare_days(database, times[0] - DAY)  # too late for the first
+            create_daily_partitions(database, times[0] - DAY)  # too late for the first
     spare = ("recommendations_other_days",)
     assert on_postgres.sql(HOMES) == [spare, named(times[1]), named(times[2]), spare]
 
@@ -49,7 +49,7 @@ def test_an_upgrade_does_not_copy_the_recommendations(tmp_path, postgres):
     logs.store(butfor, [*rows, logs.recommendation("u", ["i"], 0)])
     assert butfor.sql(HOMES) == [(today,), (today,), ("recommendations_other_days",)]
     with butfor.opened() as (_, database):
-        prepare_days(database, now() - DAY)  # that table has yesterday too
+        create_daily_partitions(database, now() - DAY)  # that table has yesterday too
     assert butfor.json("archive", "--older-than", "1s")["recommendations"] == 1
 
 
@@ -57,7 +57,7 @@ def test_an_upgrade_does_not_copy_the_recommendations(tmp_path, postgres):
 def test_a_day_leaves_by_a_drop_which_waits_for_readers_and_holds_up_no_write(on_postgres, command):
     old = logs.recommendation("u", ["i"], 3 * DAY)
     with on_postgres.opened() as (settings, database), ThreadPoolExecutor(1) as other:
-        prepare_days(database, old["timestamp"])
+        create_daily_partitions(database, old["timestamp"])
         logs.store(on_postgres, [old])
         with database.read() as connection:
             connection.exec_driver_sql("SELECT FROM state")

@@ -3,10 +3,10 @@
 import polars as pl
 import pytest
 
-from butfor.database.rows import driver
+from butfor.database.rows import driver_connection
 from butfor.log.history import FEW_LINKS, HISTORY_LENGTH, HistoryTypes
 from butfor.log.lookups import parse_events, read_people
-from butfor.log.seen import DEEP, MOST_SEEN, glance, read_trails, to_deepen
+from butfor.log.seen import DEEP, MOST_SEEN, ids_to_deepen, read_shallow_trails, read_trails
 from butfor.times import now
 from tests.support import logs
 from tests.support.callers import bots_events
@@ -19,9 +19,9 @@ def work(database, read):
     with database.read() as connection:
         if database.file:
             steps = []
-            driver(connection).set_progress_handler(lambda: steps.append(1), 100)
+            driver_connection(connection).set_progress_handler(lambda: steps.append(1), 100)
             read(connection)
-            driver(connection).set_progress_handler(None, 0)
+            driver_connection(connection).set_progress_handler(None, 0)
             return len(steps)
         before = connection.exec_driver_sql(ROWS_READ).scalar()
         read(connection)
@@ -76,7 +76,7 @@ def test_a_person_with_a_hundred_cookies_shares_the_bounds_among_them(either):
     with either.opened() as (_, database), database.read() as connection:
         people = read_people(connection, [("bot", now()), ("c95", now())], HistoryTypes([], []))
         ids = [each.person.ids for each in people]
-        trails = glance(connection, ids, ["view"])
+        trails = read_shallow_trails(connection, ids, ["view"])
     counts = [sum(len(list(parse_events(events))) for events in each.events) for each in people]
     assert counts == [pytest.approx(FEW_LINKS * HISTORY_LENGTH, rel=0.02), 800]
-    assert len(to_deepen(ids[:1], trails)) == FEW_LINKS + 1
+    assert len(ids_to_deepen(ids[:1], trails)) == FEW_LINKS + 1

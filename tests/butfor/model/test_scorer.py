@@ -11,7 +11,7 @@ from butfor.ids import UNKNOWN
 from butfor.log.event import HistoryEvent
 from butfor.model.manifest import Blend, Manifest
 from butfor.model.model import OUTCOME
-from butfor.model.registry import Version
+from butfor.model.registry import ModelVersion
 from butfor.model.scorer import Scorer, UserBatch
 from butfor.model.store import ModelStore
 from butfor.organic.columns import COLUMNS_OF_0_8_0, ColumnNames
@@ -68,19 +68,19 @@ def stored_and_loaded(butfor, model):
     with butfor.opened() as (settings, _):
         store = ModelStore(settings)
     folder, manifest = store.save(model, "test")
-    return store.load(Version(7, folder, Manifest.parse(manifest.model_dump_json()), None, False, False))
+    return store.load(ModelVersion(7, folder, Manifest.parse(manifest.model_dump_json()), None, False, False))
 
 
 def test_with_no_history_the_logit_is_the_inner_product_and_an_unknown_item_gets_the_prior():
     model = vector_model()
-    tables, scorer = model.scorers[OUTCOME], Scorer(model, catalogue_for(model))
+    tables, scorer = model.predictions[OUTCOME], Scorer(model, catalogue_for(model))
     features = scorer.features(UserBatch({OUTCOME: tables.users[:2]}), np.array([[5, UNKNOWN]] * 2))
     assert scorer.logits([OUTCOME], features)[0] == pytest.approx(tables.users[:2] @ tables.items[[5, -1]].T, abs=1e-6)
 
 
 def test_an_item_that_only_the_model_has_can_be_scored_by_its_row():
     model = vector_model()
-    tables, scorer = model.scorers[OUTCOME], Scorer(model, catalogue_for(vector_model(3)))
+    tables, scorer = model.predictions[OUTCOME], Scorer(model, catalogue_for(vector_model(3)))
     rows = scorer.embeddings.rows_of_ids(["i1", "i30", "in neither"])[None]
     features = scorer.features(UserBatch({OUTCOME: tables.users[:1]}), np.array([[1, UNKNOWN, UNKNOWN]]), rows)
     assert scorer.logits([OUTCOME], features)[0][0] == pytest.approx(tables.items[[1, 30, -1]] @ tables.users[0])

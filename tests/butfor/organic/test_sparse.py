@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from butfor.arrays import lists_of
+from butfor.arrays import rows_by_group
 from butfor.ids import UNKNOWN
 from butfor.organic.sparse import SparseRows
 
@@ -62,7 +62,7 @@ def test_the_best_are_allowed_untaken_and_in_order(seed, height, width, count):
 @given(st.lists(st.integers(0, 5), max_size=40))
 def test_lists_of_rows_are_bounded_and_leave_none_out(groups):
     groups, seen = np.array(groups, int), set()
-    for some, rows in lists_of(groups, most=3):
+    for some, rows in rows_by_group(groups, most=3):
         assert max(rows.shape) <= 3
         assert (groups[rows] == some[:, None]).all()
         seen.update(rows.ravel().tolist())

@@ -7,7 +7,7 @@ from butfor.arrays import sigmoid, top
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import Ids
 from butfor.model import folder
-from butfor.model.index import Search
+from butfor.model.index import SubsetSearch
 from butfor.model.manifest import IndexFacts, Manifest, SearchEffort
 from butfor.model.model import ORGANIC, OUTCOME, SHOWN, Model
 from butfor.model.tables import EmbeddingTables
@@ -32,18 +32,18 @@ def ranker(tmp_path_factory):
     users = np.column_stack([rng.normal(size=(USERS + 1, 31)) * 0.8 ** np.arange(31), np.ones(USERS + 1)]).astype("f")
     organic = items.copy()
     organic[:, -1] -= rng.exponential(1, ITEMS + 1)
-    scorers = {
+    predictions = {
         OUTCOME: EmbeddingTables(users, items),
         SHOWN: EmbeddingTables(users, items),
         ORGANIC: EmbeddingTables(users, organic),
     }
-    index = indexing.build_index(scorers[OUTCOME], seed=0)
+    index = indexing.build_index(predictions[OUTCOME], seed=0)
     manifest = Manifest(
         method="auto", seed=0, created_at=0, watermark=0, reward=RewardRule(("click",), 1), calibrated=False
     )
     ids = [Ids.of([str(n) for n in range(count)]) for count in (USERS, ITEMS)]
     path = tmp_path_factory.mktemp("model")
-    manifest = folder.write_model(Model(manifest, *ids, scorers, {OUTCOME: index, SHOWN: index}), path)
+    manifest = folder.write_model(Model(manifest, *ids, predictions, {OUTCOME: index, SHOWN: index}), path)
     tastes, sizes = items[:, 0].tolist(), np.linalg.norm(items[:, :-1], axis=1).tolist()
 
     def patch(n):
@@ -67,22 +67,22 @@ def test_a_large_catalogue_gets_an_approximate_index_of_measured_recall(ranker):
     facts = ranker.model.indexes[OUTCOME].facts
     assert facts.kind == "ivf"
     assert facts.recall >= 0.97
-    assert isinstance(ranker.model.scorers[OUTCOME].items.base, np.memmap)
+    assert isinstance(ranker.model.predictions[OUTCOME].items.base, np.memmap)
 
 
 def test_an_index_that_cannot_reach_its_recall_gives_way_to_exact_search(ranker, monkeypatch):
     monkeypatch.setattr(indexing, "WANTED_RECALL", 1.01)
     monkeypatch.setattr(indexing, "NPROBES", (1,))
-    assert indexing.build_index(ranker.model.scorers[OUTCOME], seed=0).facts.kind == "flat"
+    assert indexing.build_index(ranker.model.predictions[OUTCOME], seed=0).facts.kind == "flat"
 
 
 def test_the_ivf_index_finds_what_the_exact_tier_lacks(ranker):
-    index, scorer = ranker.model.indexes[OUTCOME], ranker.model.scorers[OUTCOME]
+    index, scorer = ranker.model.indexes[OUTCOME], ranker.model.predictions[OUTCOME]
     truth = top(scorer.users @ scorer.items[:-1].T, 10)
 
     def recall(nprobe):
         tuned = replace(index, facts=IndexFacts(kind="ivf", efforts=[SearchEffort(exact=32, nprobe=nprobe)]))
-        found = Search(tuned, scorer.items, np.arange(ITEMS), scorer.items[:0]).best(scorer.users, 10)
+        found = SubsetSearch(tuned, scorer.items, np.arange(ITEMS), scorer.items[:0]).best(scorer.users, 10)
         return np.mean([np.isin(best, rows).mean() for best, rows in zip(truth, found, strict=True)])
 
     assert recall(0) < 0.7 < 0.97 < recall(128)
@@ -108,7 +108,7 @@ def test_retrieval_agrees_with_brute_force(ranker, request_, objective, k):
     eligible = ranked[0].plan.eligible
     indices = np.array(eligible.among(eligible.base.indices))
     p1, p0 = (
-        sigmoid(ranker.model.scorers[n].users[:USERS] @ ranker.scorer.embeddings.items(n, indices).T)
+        sigmoid(ranker.model.predictions[n].users[:USERS] @ ranker.scorer.embeddings.items(n, indices).T)
         for n in (SHOWN, ORGANIC)
     )
     values = {
@@ -130,6 +130,8 @@ def test_retrieval_agrees_with_brute_force(ranker, request_, objective, k):
 def test_so_it_does_under_a_boost(ranker, favoured):
     ranked = rankings(ranker, {"boosts": [{"filter": favoured, "factor": 30}]})
     indices = ranked[0].plan.eligible.base.indices
-    scores = sigmoid(ranker.model.scorers[OUTCOME].users[:USERS] @ ranker.scorer.embeddings.items(OUTCOME, indices).T)
+    scores = sigmoid(
+        ranker.model.predictions[OUTCOME].users[:USERS] @ ranker.scorer.embeddings.items(OUTCOME, indices).T
+    )
     truth = top(scores * ranked[0].plan.boosting.factors, 10)
     assert np.mean([np.isin(best, each.items).mean() for best, each in zip(truth, ranked, strict=True)]) >= 0.97

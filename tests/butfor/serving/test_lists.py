@@ -5,7 +5,7 @@ from random import Random
 import orjson
 import pytest
 
-from butfor.experiments.assignment import Assignment
+from butfor.experiments.assignment import ArmAssignment
 from butfor.log.event import HistoryEvent
 from butfor.log.person import Person
 from butfor.log.seen import SeenItems
@@ -114,8 +114,8 @@ def test_the_log_has_what_was_sent_and_what_serving_added_but_not_the_placements
 
 def test_each_list_gets_its_own_placements_arm_and_a_variants_objective_wins():
     assignments = {
-        "home": Assignment("model", Variant(name="v", share=0.5, objective="incremental")),
-        None: Assignment("holdout"),
+        "home": ArmAssignment("model", Variant(name="v", share=0.5, objective="incremental")),
+        None: ArmAssignment("holdout"),
     }
     queries = [parse_query({"placement": "home", "objective": "outcome"}), parse_query({})]
     home, other = serve(queries, assign=lambda person, placement: assignments[placement])

@@ -4,7 +4,7 @@ import pytest
 from butfor.experiments.planning import users_needed
 from butfor.reports.lift import METRICS
 from butfor.statistics.lift import lift
-from butfor.statistics.sequential import multiplier, sample_ratio_ok
+from butfor.statistics.sequential import confidence_multiplier, sample_ratio_ok
 from tests.support.simulations import covers, experiment, looks, true_lift
 
 
@@ -73,8 +73,8 @@ def test_what_cannot_be_estimated_is_none_with_a_reason():
 
 
 def test_the_sequence_is_tightest_near_the_planned_size():
-    assert multiplier(1000, 1000) == pytest.approx(3.04, abs=0.01)
-    assert multiplier(100, 1000) > multiplier(1000, 1000) < multiplier(10_000, 1000)
+    assert confidence_multiplier(1000, 1000) == pytest.approx(3.04, abs=0.01)
+    assert confidence_multiplier(100, 1000) > confidence_multiplier(1000, 1000) < confidence_multiplier(10_000, 1000)
 
 
 def test_the_sample_ratio_check_bears_looking_and_finds_lost_users(rng):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 
 from butfor.statistics import wasserstein
-from butfor.statistics.shift import independent, shift
+from butfor.statistics.shift import as_independent_samples, shift
 from tests.support.simulations import clustered, shifted
 
 
@@ -36,7 +36,9 @@ def test_the_kl_agrees_with_numerical_integration(width, kappa):
 
 def test_a_small_shift_is_noticed_and_its_direction_found():
     rng = np.random.default_rng(0)
-    runs = [(shift(*independent(x, y), rng), d) for x, y, d in (shifted(rng, 2000, 64, 0.35) for _ in range(6))]
+    runs = [
+        (shift(*as_independent_samples(x, y), rng), d) for x, y, d in (shifted(rng, 2000, 64, 0.35) for _ in range(6))
+    ]
     assert all(found.drifted for found, _ in runs)
     assert np.mean([found.direction @ direction for found, direction in runs]) >= 0.6
     assert all(found.training["max_sw"] > found.max_sw > found.dsw > found.sw for found, _ in runs)
@@ -45,7 +47,7 @@ def test_a_small_shift_is_noticed_and_its_direction_found():
 def test_a_change_of_spread_alone_is_noticed():
     rng = np.random.default_rng(0)
     x, y, _ = shifted(rng, 1000, 8, 0)
-    found = shift(*independent(x, y * [1, 1, 1, 1.6, 1, 1, 1, 1]), rng)
+    found = shift(*as_independent_samples(x, y * [1, 1, 1, 1.6, 1, 1, 1, 1]), rng)
     assert found.drifted
     assert abs(found.direction[3]) > 0.9
 
@@ -54,12 +56,12 @@ def test_clustered_rows_raise_few_alarms_only_because_clusters_are_respected():
     rng = np.random.default_rng(0)
     pairs = [(clustered(rng, 60, 4), clustered(rng, 80, 4, 60)) for _ in range(24)]
     assert sum(shift(*pair, rng).drifted for pair in pairs) <= 3
-    assert sum(shift(*independent(a.rows, b.rows), rng).drifted for a, b in pairs[:5]) >= 4
+    assert sum(shift(*as_independent_samples(a.rows, b.rows), rng).drifted for a, b in pairs[:5]) >= 4
 
 
 @pytest.mark.parametrize("rows", [np.ones((50, 3)), np.arange(50)[:, None] % 2], ids=["constant", "one column"])
 def test_degenerate_samples_are_alike(rows):
-    assert not shift(*independent(rows, rows), np.random.default_rng(0)).drifted
+    assert not shift(*as_independent_samples(rows, rows), np.random.default_rng(0)).drifted
 
 
 @pytest.mark.parametrize(

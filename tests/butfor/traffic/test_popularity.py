@@ -2,7 +2,7 @@ from sqlalchemy import event
 
 from butfor.reports.stored import POPULAR
 from butfor.times import DAY, HOUR, MINUTE, now
-from butfor.traffic.popularity import Popularity
+from butfor.traffic.popularity import PopularityCounter
 from tests.support import logs
 
 
@@ -23,7 +23,7 @@ def count_steps(database):
 def test_a_refresh_reads_only_the_newest_events(butfor):
     logs.store(butfor, events=[logs.event("u", "click", f"i{n % 100}", now() - DAY) for n in range(20_000)])
     with butfor.opened() as (settings, database):
-        steps, popularity = count_steps(database), Popularity(database, settings)
+        steps, popularity = count_steps(database), PopularityCounter(database, settings)
         popularity.refresh()
         first = len(steps)
         logs.store(butfor, events=[logs.event("u", "click", "i77", now() - MINUTE)])
@@ -38,7 +38,7 @@ def test_each_event_counts_once_as_it_settles_and_an_import_counts_at_once(eithe
     logs.store(either, events=[*old, *(logs.event("u", "click", "new", started) for _ in range(2))])
     monkeypatch.setattr("butfor.traffic.popularity.RECOUNT_INTERVAL_PER_REWARD", HOUR)
     with either.opened() as (settings, database):
-        popularity = Popularity(database, settings)
+        popularity = PopularityCounter(database, settings)
         for minutes in 1, 5, 11, 12, 30:
             monkeypatch.setattr("butfor.traffic.popularity.now", lambda minutes=minutes: started + minutes * MINUTE)
             popularity.refresh()
@@ -55,7 +55,7 @@ def test_each_event_counts_once_as_it_settles_and_an_import_counts_at_once(eithe
 def test_a_very_late_event_counts_from_the_next_full_recount(butfor, monkeypatch):
     logs.store(butfor, events=[logs.event("u", "click", "a", now() - DAY)])
     with butfor.opened() as (settings, database):
-        (popularity := Popularity(database, settings)).refresh()
+        (popularity := PopularityCounter(database, settings)).refresh()
         logs.store(butfor, events=[logs.event("u", "click", "b", now() - DAY) for _ in range(2)])
         monkeypatch.setattr("butfor.traffic.popularity.now", lambda: now() + HOUR)
         popularity.refresh()

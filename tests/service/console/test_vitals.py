@@ -2,7 +2,7 @@
 
 import pytest
 
-from butfor.experiments.assignment import Assigner
+from butfor.experiments.assignment import ArmAssigner
 from butfor.experiments.experiment import Experiment
 from butfor.reports.workers import Heartbeat, RecentCalls
 from butfor.times import HOUR, MINUTE, now
@@ -25,7 +25,7 @@ def details(*beats):
         redis_up=None,
         active_model=2,
         lift_at=now(),
-        serving=check_serving(Assigner(), "model", paused=False),
+        serving=check_serving(ArmAssigner(), "model", paused=False),
     )
     return vitals, {each.name: each.detail for each in vitals.checks if each.status != "ok"}
 
@@ -60,5 +60,5 @@ def test_a_worker_that_lags_or_has_gone_silent_is_named():
 )
 def test_it_says_when_nobody_gets_butfors_lists(default, terms, paused, status, said):
     experiment = Experiment(name="e", salt="s", goal_events=["purchase"], started_at=0, holdout=0.1, **terms)
-    check = check_serving(Assigner([experiment]), default, paused=paused)
+    check = check_serving(ArmAssigner([experiment]), default, paused=paused)
     assert (check.status, said in check.detail) == (status, True), check

@@ -69,7 +69,7 @@ def test_explain_gives_the_papers_exposure_shift(service):
     with service.butfor.inside(), opened_model(None) as offline:
         model = offline.model
     user, row = model.users.find(["u2"])[0], model.items.find([item["item_id"]])[0]
-    control, treatment = model.scorers["control"], model.scorers["treatment"]
+    control, treatment = model.predictions["control"], model.predictions["treatment"]
     assert item["exposure_shift"] == pytest.approx(
         (treatment.items[row] - control.items[row]) @ control.users[user], abs=1e-6
     )

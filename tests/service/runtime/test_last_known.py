@@ -31,7 +31,7 @@ def test_a_catalogue_comes_back_whole_from_its_file():
     found = read_catalogue(io.BytesIO(file.getvalue()))
     with np.printoptions(threshold=10**6):
         assert contents(found) == contents(catalogue)
-    assert found.changed([("new", {"attributes": {"side": "odd"}})]).meant_by(["small"]) == ["i1"]
+    assert found.changed([("new", {"attributes": {"side": "odd"}})]).resolve_aliases(["small"]) == ["i1"]
 
 
 def test_the_copy_that_release_0_8_0_wrote_is_read_whole(tmp_path):
@@ -56,7 +56,7 @@ def test_the_copy_that_release_0_8_0_wrote_is_read_whole(tmp_path):
 
     catalogue = snapshot.catalogue
     assert [catalogue.ids[index] for index in np.flatnonzero(~catalogue.available)] == ["i4"]
-    assert (len(catalogue.ids), catalogue.meant_by(["small"]), list(catalogue.attributes)) == (
+    assert (len(catalogue.ids), catalogue.resolve_aliases(["small"]), list(catalogue.attributes)) == (
         8,
         ["i1"],
         ["side", "price"],

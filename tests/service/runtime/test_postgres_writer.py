@@ -5,7 +5,7 @@ from textwrap import dedent
 import psycopg
 import pytest
 
-from butfor.database.hosts import Hosts
+from butfor.database.hosts import PostgresHosts
 from butfor.log.writer import LogEntries
 from butfor.times import now
 from butfor_service.runtime.postgres_writer import PostgresWriter
@@ -67,7 +67,7 @@ def with_writer(butfor, job):
     """Returns the users whose events are stored afterwards."""
 
     async def run():
-        async with aclosing(PostgresWriter(Hosts(butfor.settings["database_url"]))) as writer:
+        async with aclosing(PostgresWriter(PostgresHosts(butfor.settings["database_url"]))) as writer:
             await job(writer)
 
     asyncio.run(run())

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from butfor_service.admin.experiments import NewExperiment
 from butfor_service.feedback.schemas import Feedback
 from butfor_service.recommendations.schemas import PageRequest, RecommendationRequest
-from butfor_service.records.schemas import Items
+from butfor_service.records.schemas import ItemChanges
 from butfor_service.web.body_queue import MAX_BYTES_ADMITTED, MAX_BYTES_WAITING, LargeBodyQueue
 from butfor_service.web.limits import MAX_BODY, MAX_REQUESTS_IN_FLIGHT
 from butfor_service.web.uploads import MAX_BYTES_ARRIVING
@@ -38,7 +38,7 @@ def test_and_pydantic_is_spared_all_but_a_few_of_their_faults():
     schemas = {"/v1/recommendations": RecommendationRequest, "/v1/pages": PageRequest, "/v1/feedback": Feedback}
     wide, many = {str(n): {} for n in range(5000)}, [{}] * 5000
     cases = [(schemas[path], json.loads(body)) for path, body, _ in wrong_bodies(1000)]
-    cases += [(Items, {"items": [{"item_id": "i", "attributes": wide}]})]
+    cases += [(ItemChanges, {"items": [{"item_id": "i", "attributes": wide}]})]
     cases += [(NewExperiment, {"variants": [wide], "placements": many, "segments": many})]
     for schema, body in cases:
         with pytest.raises(ValidationError) as refusal:

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from butfor_trainer.data.folds import gate_rows
+from butfor_trainer.data.folds import select_gate_rows
 from tests.support import logs
 
 
@@ -11,9 +11,9 @@ def test_the_gates_rows_are_the_same_as_the_log_grows_and_leave_no_trace():
     named = [
         {(dataset.users[u], dataset.items[i]) for u, i in zip(g.user, g.item, strict=True)}
         for dataset in (small, large)
-        for g in [gate_rows(dataset, dataset.impressions)]
+        for g in [select_gate_rows(dataset, dataset.impressions)]
     ]
     assert set() < named[0] < named[1]
-    gate = gate_rows(large, large.impressions)
+    gate = select_gate_rows(large, large.impressions)
     assert len(gate) / large.impressions.uniform.sum() == pytest.approx(0.1, abs=0.03)
     assert not large.without(gate).impressions.among(gate).any()

@@ -41,7 +41,7 @@ def test_a_new_crowd_is_noticed_and_named_and_the_old_crowd_is_not(either):
         assert side["size"] > 0.25
         assert (side["more"]["attributes"], side["less"]["attributes"]) == (["side=odd"], ["side=even"])
         assert (logs.evens(side["more"]["items"]), logs.evens(side["less"]["items"])) == (0, 5)
-    assert "lean to side=odd" in wording.shifts(DriftReport(**found))[-1][1]
+    assert "lean to side=odd" in wording.describe_shifts(DriftReport(**found))[-1][1]
 
 
 def test_in_the_simulated_shop_a_crowd_that_loves_sport_is_noticed(butfor, monkeypatch):

@@ -1,4 +1,4 @@
-from butfor_trainer.evaluation.comparison import Benchmark
+from butfor_trainer.evaluation.comparison import BenchmarkData
 from butfor_trainer.fitting import tuning
 from tests.support import logs
 
@@ -20,4 +20,4 @@ def test_compare_gives_spreads_reasons_and_the_figure(butfor, monkeypatch):
 def test_copies_of_validation_rows_in_the_training_file_are_not_fitted(butfor):
     rows = logs.impressions(500, users=500).unique(["user_id", "item_id"], maintain_order=True)
     train, validation = butfor.file(rows, "train.csv"), butfor.file(rows.head(100), "valid.csv")
-    assert len(Benchmark.read(train, train, validation).dataset.impressions) == rows.height - 100
+    assert len(BenchmarkData.read(train, train, validation).dataset.impressions) == rows.height - 100

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from butfor.times import HOUR, MINUTE
-from butfor_trainer.data.folds import gate_rows
+from butfor_trainer.data.folds import select_gate_rows
 from tests.support import logs
 from tests.support.training import CAUSE, active, scheduled
 
@@ -45,7 +45,7 @@ def test_a_scheduled_model_of_shuffled_rewards_never_goes_live(butfor, uniform, 
     butfor.load("impressions", rows)
     butfor.run("train", *CAUSE)
     dataset = logs.as_dataset(rows)
-    judged = pl.Series(dataset.impressions.among(gate_rows(dataset, dataset.impressions))) & (which == "control")
+    judged = pl.Series(dataset.impressions.among(select_gate_rows(dataset, dataset.impressions))) & (which == "control")
     for seed in range(3):
         replace_log(butfor, pl.concat([rows.filter(judged), shuffled(rows.filter(~judged), seed)]))
         assert not scheduled(butfor).promoted

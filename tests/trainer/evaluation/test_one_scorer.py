@@ -24,7 +24,7 @@ from butfor.policy.query import Query, Shopper
 from butfor.times import DAY, HOUR, MINUTE, SECOND, now, rfc3339
 from butfor_trainer.data.past import PastEvents
 from butfor_trainer.data.reading import read_dataset
-from butfor_trainer.evaluation.hindsight import Hindsight
+from butfor_trainer.evaluation.impression_scorer import ImpressionScorer
 from tests.support.models import COLOURS, WIDTH, catalogue_for, organic_model, vector_model
 
 ITEMS = [*(f"i{n}" for n in range(12)), "newer than the model"]
@@ -40,8 +40,8 @@ PAIRS = list(product(HISTORIES, ITEMS))
 def placing_new_items_by_colour(model):
     tokens = np.unique(catalogue_for(model).attributes["colour"].tokens)
     encoder = np.random.default_rng(0).normal(size=(len(tokens) + 1, WIDTH)).astype(np.float32)
-    scorers = {OUTCOME: replace(model.scorers[OUTCOME], item_encoder=encoder)}
-    return replace(model, scorers=scorers, item_vocabulary=Vocabulary(tokens))
+    predictions = {OUTCOME: replace(model.predictions[OUTCOME], item_encoder=encoder)}
+    return replace(model, predictions=predictions, item_vocabulary=Vocabulary(tokens))
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_every_caller_gives_a_pair_the_score_that_is_served(butfor, model):
     assert sigmoid(evaluated).tolist() == expected
 
     rows = dataset.impressions
-    logits = Hindsight(model, dataset, PastEvents(dataset, settings.goal_events, now())).logits(rows)
+    logits = ImpressionScorer(model, dataset, PastEvents(dataset, settings.goal_events, now())).logits(rows)
     row_pairs = zip(dataset.users.take(rows.user), dataset.items.take(rows.item), strict=True)
     by_gate = dict(zip(row_pairs, sigmoid(logits), strict=True))
     assert [by_gate[pair] for pair in PAIRS] == expected

@@ -33,6 +33,6 @@ def test_training_and_its_gate_load_no_faiss_and_their_model_serves(organic_shop
 def test_numpy_finds_what_faiss_does(monkeypatch):
     queries, items = (np.random.default_rng(n).normal(size=(n, 8)).astype("f") for n in (7, 500))
     expected = faiss_library.nearest(queries, items, 10)
-    monkeypatch.setattr(faiss_library, "is_kept_apart", lambda: True)
+    monkeypatch.setattr(faiss_library, "must_avoid_faiss", lambda: True)
     monkeypatch.setattr(faiss_library, "SCORES_AT_ONCE", 1000)
     np.testing.assert_allclose(faiss_library.nearest(queries, items, 10), expected, atol=1e-5)

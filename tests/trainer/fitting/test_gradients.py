@@ -120,8 +120,8 @@ def test_the_tables_hold_only_what_was_shown_and_still_score_the_whole_catalogue
     dataset = logs.as_dataset(logs.impressions(500, items=10), catalogue=logs.as_catalogue())
     net = scrambled(dataset, Architecture(items="split", attributes=True))
     assert (len(net.users), len(net.items)) == (logs.USERS + 1, 11)
-    scorer, rows = net.scorer(), dataset.impressions[~dataset.impressions.uniform]
+    scorer, rows = net.export_tables(), dataset.impressions[~dataset.impressions.uniform]
     expected = logits(net, rows) - net.source_biases[0] - net.position_biases[0]
     assert scorer.logits(rows.user, rows.item) == pytest.approx(expected.detach().numpy(), abs=1e-5)
     assert len(np.unique(scorer.items[10 : logs.ITEMS], axis=0)) > 2  # by their attributes
-    assert (net.scorer(only=rows).items == scorer.items[rows.item]).all()
+    assert (net.export_tables(only=rows).items == scorer.items[rows.item]).all()

@@ -11,17 +11,17 @@ from butfor.arrays import sigmoid
 from butfor.errors import ButforError
 from butfor.ids import UNKNOWN
 from butfor.model.model import OUTCOME
-from butfor_trainer.data.reading import rows_of
+from butfor_trainer.data.reading import to_impressions
 from butfor_trainer.evaluation.metrics import auc
 from butfor_trainer.methods.by_name import METHODS, fit
 from butfor_trainer.methods.recipes import CAUSE
-from butfor_trainer.methods.task import Options, Task
+from butfor_trainer.methods.task import TrainingOptions, TrainingTask
 from tests.support import logs
 
 DATASET = logs.as_dataset(logs.impressions(4000))
 
 
-TEST = rows_of(logs.as_file_rows(logs.impressions(seed=1)), DATASET.users, DATASET.items)
+TEST = to_impressions(logs.as_file_rows(logs.impressions(seed=1)), DATASET.users, DATASET.items)
 
 
 TINY = logs.as_dataset(logs.impressions(150))
@@ -29,11 +29,11 @@ TINY = logs.as_dataset(logs.impressions(150))
 
 @cache
 def fitted(method, **options):
-    return fit(method, Task(DATASET, Options(**options)))
+    return fit(method, TrainingTask(DATASET, TrainingOptions(**options)))
 
 
 def logits(model, rows=TEST):
-    return model.scorers[OUTCOME].logits(rows.user, rows.item)
+    return model.predictions[OUTCOME].logits(rows.user, rows.item)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -43,13 +43,17 @@ def test_it_learns_tastes_and_scores_unknown_ids(method):
     assert low < auc(logits(model), TEST.reward) < high
     assert sigmoid(logits(model)).mean() == pytest.approx(TEST.reward.mean(), abs=0.05)
     assert model.calibrated != method.endswith("-no")
-    unknown = sigmoid(model.scorers[OUTCOME].logits(np.array([UNKNOWN, 0, UNKNOWN]), np.array([0, UNKNOWN, UNKNOWN])))
+    unknown = sigmoid(
+        model.predictions[OUTCOME].logits(np.array([UNKNOWN, 0, UNKNOWN]), np.array([0, UNKNOWN, UNKNOWN]))
+    )
     assert ((unknown > 0.05) & (unknown < 0.8)).all()
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_seed_fixes_the_model(method):
-    first, again, other = (logits(fit(method, Task(TINY, Options(seed))), TINY.impressions) for seed in (1, 1, 2))
+    first, again, other = (
+        logits(fit(method, TrainingTask(TINY, TrainingOptions(seed))), TINY.impressions) for seed in (1, 1, 2)
+    )
     assert (first == again).all()
     assert (first != other).any()
 
@@ -57,10 +61,10 @@ def test_a_seed_fixes_the_model(method):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_log_with_no_reward_is_refused_and_one_row_is_enough(method):
     with pytest.raises(ButforError, match="--positive-from"):
-        fit(method, Task(replace(TINY, impressions=TINY.impressions[~TINY.impressions.reward])))
+        fit(method, TrainingTask(replace(TINY, impressions=TINY.impressions[~TINY.impressions.reward])))
     source = "uniform" if method == "sp2v-test" else "control"
     one = logs.as_dataset(pl.DataFrame({"user_id": ["u"], "item_id": "i", "reward": 1, "source": source}))
-    assert np.isfinite(logits(fit(method, Task(one)), one.impressions)).all()
+    assert np.isfinite(logits(fit(method, TrainingTask(one)), one.impressions)).all()
 
 
 @pytest.mark.parametrize("options", [{"tie": "l2"}, {"optimiser": "sgd"}])
@@ -74,7 +78,7 @@ def test_the_papers_other_tie_and_its_optimiser(options):
 def test_a_baseline_fits_only_its_sample(method, unused):
     rows = TINY.impressions
     flipped = replace(TINY, impressions=replace(rows, reward=rows.reward ^ (rows.uniform == (unused == "uniform"))))
-    assert (logits(fit(method, Task(TINY)), rows) == logits(fit(method, Task(flipped)), rows)).all()
+    assert (logits(fit(method, TrainingTask(TINY)), rows) == logits(fit(method, TrainingTask(flipped)), rows)).all()
 
 
 @pytest.mark.parametrize("method", ["auto", "cause-prod-c"])
@@ -84,7 +88,7 @@ def test_down_sampled_negatives_leave_predicted_rates_true(method):
     kept = (pl.col("source") == "uniform") | (pl.col("reward") == 1) | (pl.int_range(pl.len()) % 5 == 0)
     dataset = logs.as_dataset(rows.filter(kept))
     assert dataset.impressions.reward.mean() > 0.6
-    assert sigmoid(logits(fit(method, Task(dataset)))).mean() == pytest.approx(0.325, abs=0.04)
+    assert sigmoid(logits(fit(method, TrainingTask(dataset)))).mean() == pytest.approx(0.325, abs=0.04)
 
 
 @pytest.mark.parametrize("method", ["auto", *CAUSE])

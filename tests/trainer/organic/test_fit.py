@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from butfor.times import DAY
-from butfor_trainer.data.dataset import Events
+from butfor_trainer.data.dataset import EventRows
 from butfor_trainer.data.timeline import Timeline
 from tests.support import shoppers
 
@@ -48,9 +48,9 @@ def test_the_least_of_logs_still_trains(butfor, rows):
 def test_a_history_as_of_a_moment_has_only_what_came_before_it():
     rng = np.random.default_rng(0)
     user, time, zeros = rng.integers(6, size=200), rng.integers(30, size=200), np.zeros(200, np.int32)
-    timeline = Timeline(Events(user, time.astype(np.int32), time, zeros, zeros, zeros > 0, time, time, zeros))
+    timeline = Timeline(EventRows(user, time.astype(np.int32), time, zeros, zeros, zeros > 0, time, time, zeros))
     users, times = rng.integers(-1, 8, size=50), rng.integers(32, size=50)
-    histories = timeline.histories(timeline.before(users, times), np.zeros(1))
+    histories = timeline.histories(timeline.cuts_before(users, times), np.zeros(1))
     for n, (who, at) in enumerate(zip(users, times, strict=True)):
         assert histories.items[histories.starts[n] : histories.starts[n + 1]].tolist() == sorted(
             time[(user == who) & (time < at)]

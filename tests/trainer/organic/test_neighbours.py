@@ -20,8 +20,8 @@ def test_the_best_cells_of_a_product_are_those_of_the_dense_one(seed):
 
 def test_a_large_catalogue_shares_a_fixed_number_of_cells(monkeypatch):
     met = np.append(np.zeros(100_000, int), np.arange(1, 101).repeat(9))  # a best seller, some others, and the unsold
-    assert set(neighbours.neighbour_limits(met, 1000)) == {neighbours.MOST_KEPT}
+    assert set(neighbours.neighbour_limits(met, 1000)) == {neighbours.MAX_NEIGHBOURS}
     monkeypatch.setattr(neighbours, "MAX_CELLS", 10_000)
     kept = neighbours.neighbour_limits(met, 1000)
     assert 9000 < kept.sum() <= 10_000
-    assert neighbours.MOST_KEPT == kept[0] > kept[1] > kept[-1] >= neighbours.MIN_NEIGHBOURS
+    assert neighbours.MAX_NEIGHBOURS == kept[0] > kept[1] > kept[-1] >= neighbours.MIN_NEIGHBOURS

@@ -19,7 +19,7 @@ from butfor.reports.backtest import Contender
 from butfor.times import DAY
 from butfor_trainer.data.timeline import Timeline
 from butfor_trainer.evaluation.cases import ItemLists
-from butfor_trainer.organic.neighbours import MOST_KEPT, cosine_table, merged
+from butfor_trainer.organic.neighbours import MAX_NEIGHBOURS, build_cosine_table, merge_tables
 
 TRENDING_PERIOD = 14 * DAY  # in which an event's weight falls by a factor of e
 QUERIES_AT_ONCE = 256
@@ -46,10 +46,12 @@ class HeuristicBaselines:
         demand = np.bincount(events.item[before], np.exp(-ages / TRENDING_PERIOD), len(items))
         self._trending = np.argsort(-demand, kind="stable")
 
-        cosines = cosine_table(timeline, timeline.people, before, np.ones(len(events)), np.full(len(items), MOST_KEPT))
+        cosines = build_cosine_table(
+            timeline, timeline.people, before, np.ones(len(events)), np.full(len(items), MAX_NEIGHBOURS)
+        )
         # As in the usual kNN, an item is its own nearest neighbour.
         itself = SparseRows.of_lists(np.arange(len(items))[:, None])
-        self._neighbours = merged([cosines, itself])
+        self._neighbours = merge_tables([cosines, itself])
 
     def lists(self, queries: Sequence[Query]) -> dict[Contender, ItemLists]:
         """Return each baseline's list of item indices for each query, by the baseline's name."""

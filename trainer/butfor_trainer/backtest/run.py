@@ -12,23 +12,23 @@ from butfor.model.model import Model
 from butfor.policy.eligibility import Eligibility
 from butfor.policy.model_ranker import ModelRanker
 from butfor.policy.policy import Policy
-from butfor.reports.backtest import BacktestReport, Contender, Lead, ListQuality, TaskName
+from butfor.reports.backtest import BacktestReport, Contender, ListQuality, NdcgLead, TaskName
 from butfor.settings import Settings
 from butfor.statistics.clustered import Z_95, clustered_mean
 from butfor.times import format_duration, now, rfc3339
 from butfor_trainer.backtest.heuristics import HeuristicBaselines
 from butfor_trainer.backtest.tasks import FEWEST_PEOPLE, tasks_after
-from butfor_trainer.building import build_model, read_for
+from butfor_trainer.building import build_model, read_training_data
 from butfor_trainer.data.past import PastEvents
 from butfor_trainer.data.reading import read_dataset
 from butfor_trainer.evaluation.cases import EvaluationSet, ItemLists, count_distinct_items, ranked_lists
-from butfor_trainer.methods.task import Options, Task
+from butfor_trainer.methods.task import TrainingOptions, TrainingTask
 
 _VERDICT_PHRASES = {"better": "beats", "inconclusive": "cannot be told apart from", "worse": "loses to"}
 
 
 def backtest(
-    connection: Connection, settings: Settings, start: int | None, last: int, k: int, options: Options
+    connection: Connection, settings: Settings, start: int | None, last: int, k: int, options: TrainingOptions
 ) -> BacktestReport:
     """Train on the earlier part of the log, and compare butfor's lists of k items with simple baselines' on the rest.
 
@@ -56,7 +56,7 @@ def backtest(
     baselines = HeuristicBaselines(past.timeline, cut, items=catalogue.ids, known=known_items)
 
     qualities: dict[TaskName, dict[Contender, ListQuality]] = {}
-    leads: dict[TaskName, Lead] = {}
+    leads: dict[TaskName, NdcgLead] = {}
     for task, cases in tasks.items():
         baseline_lists = baselines.lists(cases.queries)
         lists: dict[Contender, ItemLists] = {"butfor": ranked_lists(policy, cases.queries), **baseline_lists}
@@ -96,10 +96,10 @@ def _choose_cut(times: Ints, start: int | None, last: int) -> int:
     return cut
 
 
-def _train_until(cut: int, connection: Connection, settings: Settings, options: Options) -> Model:
+def _train_until(cut: int, connection: Connection, settings: Settings, options: TrainingOptions) -> Model:
     """Train a model with the method `auto` on the log as it stood at the cut."""
-    dataset, _ = read_for("auto", LogReader(connection, cut), settings, options.seed)
-    task = Task(dataset, options, past=PastEvents(dataset, settings.goal_events, cut))
+    dataset, _ = read_training_data("auto", LogReader(connection, cut), settings, options.seed)
+    task = TrainingTask(dataset, options, past=PastEvents(dataset, settings.goal_events, cut))
     return build_model("auto", task, settings, cut)
 
 
@@ -118,7 +118,7 @@ def _quality(cases: EvaluationSet, lists: ItemLists, item_count: int) -> ListQua
     )
 
 
-def _lead(cases: EvaluationSet, lists: dict[Contender, ItemLists], baseline: Contender) -> Lead:
+def _lead(cases: EvaluationSet, lists: dict[Contender, ItemLists], baseline: Contender) -> NdcgLead:
     """Return by how much butfor's NDCG exceeds a baseline's on the same cases, with a 95% interval and a verdict."""
     gains = cases.score(lists["butfor"]).ndcg - cases.score(lists[baseline]).ndcg
     gain, error = clustered_mean(gains, cases.people)
@@ -129,10 +129,10 @@ def _lead(cases: EvaluationSet, lists: dict[Contender, ItemLists], baseline: Con
         verdict = "better"
     elif high < 0:
         verdict = "worse"
-    return Lead(over=baseline, estimate=gain, low=low, high=high, verdict=verdict)
+    return NdcgLead(over=baseline, estimate=gain, low=low, high=high, verdict=verdict)
 
 
-def _conclusion(leads: dict[TaskName, Lead]) -> str:
+def _conclusion(leads: dict[TaskName, NdcgLead]) -> str:
     """Say in one sentence at which tasks butfor beats the best baseline, ties with it and loses to it."""
     clauses = []
     for verdict, phrase in _VERDICT_PHRASES.items():

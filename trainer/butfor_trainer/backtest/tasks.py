@@ -6,7 +6,7 @@ from butfor.arrays import Bools, Ints
 from butfor.policy.query import Query, Rules, Shopper
 from butfor.reports.backtest import TaskName
 from butfor_trainer.data.past import PastEvents
-from butfor_trainer.data.timeline import Cuts
+from butfor_trainer.data.timeline import CutPoints
 from butfor_trainer.evaluation.cases import EvaluationCase, EvaluationSet
 
 MOST_CASES = 3000  # of each task, drawn at random
@@ -31,7 +31,7 @@ def tasks_after(cut: int, past: PastEvents, known: Bools, k: int) -> dict[TaskNa
     def draw_cases(starts: Bools, *, history_from: Ints, answers_until: Ints, given: Ints | int = 0) -> EvaluationSet:
         """Draw cases among the marked events after the cut. The first `given` events from each join its history."""
         positions = np.sort(rng.permutation(np.flatnonzero(starts & is_after))[:MOST_CASES])
-        all_cuts = Cuts(
+        all_cuts = CutPoints(
             first=history_from,
             cut=np.arange(len(events)) + given,
             end=answers_until,
@@ -67,7 +67,7 @@ def tasks_after(cut: int, past: PastEvents, known: Bools, k: int) -> dict[TaskNa
 
 def _excluding_own_items(cases: EvaluationSet, past: PastEvents, cut: int) -> EvaluationSet:
     """Make each query exclude every item that its person had up to the cut, which may be more than a history holds."""
-    before = past.timeline.before(cases.people, np.full(len(cases), cut + 1))
+    before = past.timeline.cuts_before(cases.people, np.full(len(cases), cut + 1))
     changed = []
     for case, first, end in zip(cases.cases, before.first, before.cut, strict=True):
         own_items = np.unique(past.timeline.events.item[first:end])

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from butfor.arrays import Bools, Floats
-from butfor.catalogue.attributes import Attributes
+from butfor.catalogue.attributes import AttributeColumns
 from butfor.model.vocabulary import Vocabulary, tokenise
 
 MAX_TOKENS = 2048
@@ -30,7 +30,7 @@ class AttributeMatrix:
     matrix: Any = None  # sparse [ids + 1, tokens]; the last row, for the unknown id, is empty
 
     @classmethod
-    def from_attributes(cls, attributes: Attributes, id_count: int) -> Self:
+    def from_attributes(cls, attributes: AttributeColumns, id_count: int) -> Self:
         """Build the matrix for `id_count` ids, keeping the commonest tokens that at least two of them share."""
         bins = _bin_edges(attributes)
         tokens, counts = np.unique(tokenise(attributes, bins)[1], return_counts=True)
@@ -82,7 +82,7 @@ class AttributeMatrix:
         return np.linalg.solve((design.T @ design).toarray() + ridge, moments).astype(np.float32)
 
 
-def _bin_edges(attributes: Attributes) -> Mapping[str, list[float]]:
+def _bin_edges(attributes: AttributeColumns) -> Mapping[str, list[float]]:
     """Return the edges of equally full bins, for each attribute that has more than BINS distinct numbers."""
     edges = {}
     for name, column in attributes.items():

@@ -31,7 +31,7 @@ POSITIONS = 101  # positions in a list run from 1 to 100, and 0 stands for an un
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs:
+class UserItemPairs:
     """A table whose rows each name a user and an item.
 
     Subclasses add columns, each an array with one value for each row. Indexing with a mask, indices or a slice selects
@@ -53,7 +53,7 @@ class Pairs:
         return cls(*(frame[column.name].to_numpy() for column in fields(cls)))
 
     @classmethod
-    def joined(cls, *parts: "Pairs") -> Self:
+    def joined(cls, *parts: "UserItemPairs") -> Self:
         """Concatenate the rows of several tables, keeping only the columns of this class."""
         columns = []
         for column in fields(cls):
@@ -71,18 +71,18 @@ class Pairs:
         """Return an int64 for each row that identifies its (user, item) pair."""
         return cast(Ints, self.user.astype(np.int64) << 32 | self.item.astype(np.uint32))
 
-    def among(self, others: "Pairs") -> Bools:
+    def among(self, others: "UserItemPairs") -> Bools:
         """Return, for each row, whether its (user, item) pair also occurs in `others`."""
         return pl.Series(self.keys()).is_in(pl.Series(others.keys()).implode()).to_numpy()
 
-    def distinct(self) -> "Pairs":
+    def distinct(self) -> "UserItemPairs":
         """Return each (user, item) pair once, sorted by user and item, without any other column."""
         keys = pl.Series(self.keys()).sort().unique(maintain_order=True).to_numpy()
-        return Pairs((keys >> 32).astype(np.int32), keys.astype(np.int32))
+        return UserItemPairs((keys >> 32).astype(np.int32), keys.astype(np.int32))
 
 
 @dataclass(frozen=True, eq=False)
-class Impressions(Pairs):
+class Impressions(UserItemPairs):
     """A table of items that were shown to users, each with its reward."""
 
     reward: Bools
@@ -145,7 +145,7 @@ class Impressions(Pairs):
         return self[self.uniform & (self.source != SHORTLISTED)]
 
     @property
-    def user_then(self) -> Ints:
+    def user_when_shown(self) -> Ints:
         """Each row's user as the service knew them at the time: UNKNOWN for a guest who logged in within the next day.
 
         Such a guest was served as a stranger. Most log in to buy, so whatever the login tells of them gives the reward
@@ -162,7 +162,7 @@ class Impressions(Pairs):
 
 
 @dataclass(frozen=True, eq=False)
-class Events(Pairs):
+class EventRows(UserItemPairs):
     """A table of what users did with items, with a row for each event, so that a pair can occur many times."""
 
     timestamp: Ints
@@ -182,7 +182,7 @@ class Events(Pairs):
 
 
 @dataclass(frozen=True, eq=False)
-class Arrivals(Pairs):
+class ArrivalTimes(UserItemPairs):
     """A table of when each impression and event reached the log, which tells what an earlier version knew of a pair."""
 
     logged_at: Ints
@@ -207,7 +207,7 @@ class Dataset:
     users: Ids
     items: Ids
     impressions: Impressions
-    events: Events  # on any page, less refunds and what they took back
+    events: EventRows  # on any page, less refunds and what they took back
     event_types: Sequence[str] = ()  # in lower case
     rewarding: Collection[int] = ()  # the indices of the event types that are rewards
     catalogue: Catalogue = field(default_factory=Catalogue)  # it may lack the last few of `items`
@@ -217,7 +217,7 @@ class Dataset:
     goal_shown: Impressions = field(default_factory=Impressions.empty)
     goal_unshown: Impressions = field(default_factory=Impressions.empty)
 
-    def without(self, held_out: Pairs) -> Self:
+    def without(self, held_out: UserItemPairs) -> Self:
         """Return the dataset without any row, in any of its tables, whose (user, item) pair is in `held_out`.
 
         Dropping only impressions would leave their labels behind, since a click on an explored item is also an event.
@@ -227,7 +227,7 @@ class Dataset:
         remaining: dict[str, Any] = {}
         for column in fields(self):
             rows = getattr(self, column.name)
-            if isinstance(rows, Pairs):
+            if isinstance(rows, UserItemPairs):
                 remaining[column.name] = rows[~rows.among(held_out)]
         return replace(self, **remaining)
 
@@ -253,23 +253,23 @@ class Dataset:
         return replace(remaining, events=events[stays])
 
     @property
-    def reward_events(self) -> Events:
+    def reward_events(self) -> EventRows:
         """The events whose type counts as a reward for an impression."""
         return self.events[np.isin(self.events.type, list(self.rewarding))]
 
     @cached_property
-    def liked(self) -> Pairs:
+    def liked(self) -> UserItemPairs:
         """The distinct (user, item) pairs that have a rewarded impression or a reward event."""
         rewarded = self.impressions[self.impressions.reward]
-        return Pairs.joined(rewarded, self.reward_events).distinct()
+        return UserItemPairs.joined(rewarded, self.reward_events).distinct()
 
     @cached_property
-    def shown_by_others(self) -> Pairs:
+    def shown_by_others(self) -> UserItemPairs:
         """The distinct (user, item) pairs that another recommender than butfor chose to show."""
         rows = self.impressions
-        return Pairs(rows.user, rows.item)[rows.foreign].distinct()
+        return UserItemPairs(rows.user, rows.item)[rows.foreign].distinct()
 
-    def counts_across_ranks(self, rows: Pairs, mask: Bools | None = None) -> IdCounts:
+    def counts_across_ranks(self, rows: UserItemPairs, mask: Bools | None = None) -> IdCounts:
         """Count each user's and each item's rows over all ranks, or only those rows that `mask` marks.
 
         This is a collective.
@@ -278,7 +278,7 @@ class Dataset:
         by_item = distributed.sum_across_ranks(np.bincount(rows.item, mask, len(self.items) + 1))
         return IdCounts(by_user, by_item)
 
-    def noise_level(self, rows: Pairs) -> float:
+    def noise_level(self, rows: UserItemPairs) -> float:
         """Estimate the largest singular value of a user-by-item matrix that has unit noise in the cells of `rows`.
 
         It is √(rows per user) + √(rows per item), among the ids that have any. A factor that is smaller cannot be told
@@ -290,15 +290,15 @@ class Dataset:
         return level
 
 
-def user_hours(rows: Impressions | Events) -> Pairs:
+def user_hours(rows: Impressions | EventRows) -> UserItemPairs:
     """Return each row's user paired with the number of its hour, which takes the place of the item."""
-    return Pairs(rows.user, (rows.timestamp // HOUR).astype(np.int32))
+    return UserItemPairs(rows.user, (rows.timestamp // HOUR).astype(np.int32))
 
 
-def count_across_ranks(rows: Bools | Pairs) -> int:
+def count_across_ranks(rows: Bools | UserItemPairs) -> int:
     """Count the rows of a table, or the true values of a mask, over all ranks.
 
     This is a collective.
     """
-    count = len(rows) if isinstance(rows, Pairs) else rows.sum()
+    count = len(rows) if isinstance(rows, UserItemPairs) else rows.sum()
     return int(distributed.sum_across_ranks(count))

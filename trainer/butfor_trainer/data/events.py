@@ -44,7 +44,7 @@ def compacted(events: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def less_refunded(events: pl.DataFrame, goal_types: Collection[str]) -> pl.DataFrame:
+def without_refunded(events: pl.DataFrame, goal_types: Collection[str]) -> pl.DataFrame:
     """Return compacted events without the refunds and the purchases that those take back, in no order.
 
     It calls the function that serving uses, which only the users with a refund need to go through.

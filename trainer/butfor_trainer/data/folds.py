@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from butfor.arrays import Bools, Floats, Ints
 from butfor.ids import Ids
 from butfor.times import NEVER
-from butfor_trainer.data.dataset import Dataset, Impressions, Pairs, count_across_ranks, user_hours
+from butfor_trainer.data.dataset import Dataset, Impressions, UserItemPairs, count_across_ranks, user_hours
 
 GATE_SHARE = 0.1
 TUNING_SHARE = 0.1
@@ -25,7 +25,7 @@ _GATE_SALT = 0
 _DRAW_BITS = 24  # as many as a float32 holds exactly
 
 
-def is_gate_pair(dataset: Dataset, rows: Pairs) -> Bools:
+def is_gate_pair(dataset: Dataset, rows: UserItemPairs) -> Bools:
     """Return, for each row, whether its pair is in the tenth of all pairs that is reserved for the gate.
 
     That tenth is the same whatever the seed and however the log grows.
@@ -33,7 +33,7 @@ def is_gate_pair(dataset: Dataset, rows: Pairs) -> Bools:
     return _pair_draws(dataset, rows, _GATE_SALT) < GATE_SHARE
 
 
-def gate_rows(dataset: Dataset, rows: Impressions) -> Impressions:
+def select_gate_rows(dataset: Dataset, rows: Impressions) -> Impressions:
     """Return the rows of all ranks that chance chose and whose pair is reserved for the gate.
 
     This is a collective.
@@ -94,7 +94,7 @@ def assign_user_folds(users: Ids, count: int, seed: int) -> Ints:
     return np.append(count * draws, 0).astype(np.int8)
 
 
-def _pair_draws(dataset: Dataset, rows: Pairs, salt: int) -> Floats:
+def _pair_draws(dataset: Dataset, rows: UserItemPairs, salt: int) -> Floats:
     """Return a number in [0, 1) for each row, which depends only on the salt and the ids of the row's pair."""
     return _hash_to_unit(_hashes(dataset.users)[rows.user], _hashes(dataset.items)[rows.item], salt)
 

@@ -24,7 +24,7 @@ from butfor.times import FOREVER
 from butfor_trainer import distributed
 from butfor_trainer.data.dataset import CONTROL, UNIFORM, Impressions
 from butfor_trainer.data.events import BY_RULE, LINKED
-from butfor_trainer.data.reading import rows_of
+from butfor_trainer.data.reading import to_impressions
 from butfor_trainer.data.sharing import shard_by_user
 
 MAX_LISTS = 200_000  # only the latest are read
@@ -74,7 +74,7 @@ class GoalRows:
         `users` and `items` give the numbering of the rows' ids.
         """
         rows = self._shown.filter("usable", ~BY_RULE)
-        return rows_of(self._with_sale_as_reward(rows), users, items)
+        return to_impressions(self._with_sale_as_reward(rows), users, items)
 
     def unshown(self, users: Ids, items: Ids, seed: int) -> Impressions:
         """Return rows for items that were eligible for a list and were not shown, with a sale as the reward.

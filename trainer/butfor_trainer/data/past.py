@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from butfor.arrays import Floats, Ints, lists_of
+from butfor.arrays import Floats, Ints, rows_by_group
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
 from butfor.log.event import HistoryEvent, is_of
@@ -15,7 +15,7 @@ from butfor.organic.organic import ScoringNetwork
 from butfor.organic.signals import HISTORY_SIGNALS, history_signals
 from butfor.times import NEVER
 from butfor_trainer.data.dataset import Dataset, Impressions
-from butfor_trainer.data.timeline import Cuts, Timeline
+from butfor_trainer.data.timeline import CutPoints, Timeline
 
 
 class PastEvents:
@@ -61,9 +61,9 @@ class PastEvents:
         # Impressions that agree in these four have the same history.
         moment_of_each = np.column_stack([rows.user, asked_at, left_out_items, rows.linked])
         moments, moment_of_row = np.unique(moment_of_each, axis=0, return_inverse=True)
-        for batch, positions in lists_of(moment_of_row):
+        for batch, positions in rows_by_group(moment_of_row):
             users, times, left_out, linked = moments[batch].T
-            cuts = self.timeline.before(users, times, linked)
+            cuts = self.timeline.cuts_before(users, times, linked)
             yield FeatureBuilder(tables, self.timeline.histories(cuts, kinds, left_out)), positions
 
     def signals(self, rows: Impressions, tables: NeighbourTables, network: ScoringNetwork) -> dict[str, Floats]:
@@ -74,10 +74,10 @@ class PastEvents:
                 signals[name][positions] = values
         return signals
 
-    def histories(self, cuts: Cuts) -> Iterator[list[HistoryEvent]]:
+    def histories(self, cuts: CutPoints) -> Iterator[list[HistoryEvent]]:
         """Yield the history at each cut as a list of events, oldest first, which is the form that a query takes."""
         for number in range(len(cuts)):
-            positions, _ = self.timeline.places(cuts[number : number + 1])
+            positions, _ = self.timeline.history_positions(cuts[number : number + 1])
             events = self.timeline.events[positions]
             columns = events.timestamp, events.type, events.item, events.order, events.logged_at
             rows = zip(*(column.tolist() for column in columns), strict=True)

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from butfor.arrays import Ints
-from butfor.catalogue.attributes import Attributes, patched
+from butfor.catalogue.attributes import AttributeColumns, patch_attributes
 from butfor.catalogue.catalogue import Catalogue
 from butfor.catalogue.loading import load_catalogue
 from butfor.database.frames import Frames
@@ -31,12 +31,20 @@ from butfor_trainer.data.dataset import (
     SHORTLISTED,
     UNIFORM,
     WITHIN_CANDIDATES,
-    Arrivals,
+    ArrivalTimes,
     Dataset,
-    Events,
+    EventRows,
     Impressions,
 )
-from butfor_trainer.data.events import BY_RULE, EVENT_COLUMNS, LINKED, PROMOTED, compacted, less_refunded, with_prompted
+from butfor_trainer.data.events import (
+    BY_RULE,
+    EVENT_COLUMNS,
+    LINKED,
+    PROMOTED,
+    compacted,
+    with_prompted,
+    without_refunded,
+)
 from butfor_trainer.data.sharing import shard_by_user
 
 # The columns of `Impressions`, but for the user and the item.
@@ -73,7 +81,7 @@ _IMPORTED_COLUMNS = (
 
 def read_dataset(
     log: LogReader, settings: Settings, more_users: Iterable[str] = (), *, every_event: bool = True
-) -> tuple[Dataset, Arrivals]:
+) -> tuple[Dataset, ArrivalTimes]:
     """Read all that was imported, and the service's own log as far back as the training window, into a dataset.
 
     It comes with the time at which each of its rows reached the log. The users in `more_users` get a number even if
@@ -116,7 +124,7 @@ def build_dataset(
     return dataset
 
 
-def rows_of(frame: pl.DataFrame, users: Ids, items: Ids) -> Impressions:
+def to_impressions(frame: pl.DataFrame, users: Ids, items: Ids) -> Impressions:
     """Convert a frame of impressions to arrays, numbering its ids as `users` and `items` do.
 
     An id that they lack becomes UNKNOWN. Rows whose reward is still pending are dropped.
@@ -144,10 +152,10 @@ def _build(
     user_attributes: UserAttributes,
     more_users: Iterable[str],
     settings: Settings,
-) -> tuple[Dataset, Arrivals]:
+) -> tuple[Dataset, ArrivalTimes]:
     """Collect this rank's rows, number their ids, and turn them into a dataset and its rows' times of arrival."""
     shown = _collect(impression_streams, _compact_impressions, _IMPRESSION_COLUMNS | _WORKING_COLUMNS)
-    events = less_refunded(_collect(event_streams, compacted, EVENT_COLUMNS), settings.goal_events)
+    events = without_refunded(_collect(event_streams, compacted, EVENT_COLUMNS), settings.goal_events)
 
     # Ids are sorted, so that the model does not depend on the order in which they were met. The catalogue's items keep
     # their indices, and those that only the log names come after them.
@@ -166,7 +174,7 @@ def _build(
         users=users,
         items=items,
         impressions=Impressions.from_frame(shown),
-        events=Events.from_frame(events),
+        events=EventRows.from_frame(events),
         event_types=list(event_types),
         rewarding=[number for number, name in enumerate(event_types) if is_of(name, settings.reward_events)],
         catalogue=catalogue,
@@ -177,7 +185,7 @@ def _build(
         shown.select("user", "item", "logged_at", uniform=pl.col("source") != CONTROL, served="served"),
         events.select("user", "item", "logged_at", uniform=False, served=False),
     ]
-    return dataset, Arrivals.from_frame(pl.concat(arrivals))
+    return dataset, ArrivalTimes.from_frame(pl.concat(arrivals))
 
 
 def _collect(
@@ -259,7 +267,7 @@ def _compact_impressions(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _as_columns(user_attributes: UserAttributes, users: Ids) -> Attributes:
+def _as_columns(user_attributes: UserAttributes, users: Ids) -> AttributeColumns:
     """Turn attributes by user id into columns by user number, leaving out the users that have no number."""
     numbered = zip(users.find(user_attributes).tolist(), user_attributes.values(), strict=True)
-    return patched({}, ((number, attributes) for number, attributes in numbered if number != UNKNOWN))
+    return patch_attributes({}, ((number, attributes) for number, attributes in numbered if number != UNKNOWN))

@@ -8,18 +8,18 @@ import polars as pl
 from butfor.database.database import Database
 from butfor.log.archive.files import size_of_archive
 from butfor.log.reader import LogReader
-from butfor.log.share import Share
+from butfor.log.share import LogShare
 from butfor_trainer import distributed
 
 
 @contextmanager
-def shared_log(database: Database, until: int) -> Iterator[LogReader]:
+def open_shared_log(database: Database, until: int) -> Iterator[LogReader]:
     """Open a reader of this rank's share of the log, as it stood at the instant `until`.
 
     Each rank takes its own snapshot of the database. If the archive has changed between them, all take them again.
     This is a collective.
     """
-    share = Share(distributed.rank(), distributed.world_size(), distributed.all_take_first)
+    share = LogShare(distributed.rank(), distributed.world_size(), distributed.all_take_first)
     while True:
         with database.read() as connection:
             archive_sizes = set(distributed.all_gather(size_of_archive(connection)))

@@ -15,11 +15,11 @@ from butfor.log.history import history_ranges
 from butfor.organic.histories import HistoryArrays, step_and_visit_starts
 from butfor.organic.sparse import ranges, starts_of
 from butfor.times import SECOND
-from butfor_trainer.data.dataset import Events
+from butfor_trainer.data.dataset import EventRows
 
 
 @dataclass(frozen=True, eq=False)
-class Cuts:
+class CutPoints:
     """Cut points in a timeline, with one value for each cut in every array.
 
     The events at the positions from `first` up to `cut` are known, and those from `cut` up to `end` come next.
@@ -38,7 +38,7 @@ class Cuts:
         return type(self)(*(getattr(self, column.name)[which] for column in fields(self)))
 
     @classmethod
-    def joined(cls, *parts: "Cuts") -> Self:
+    def joined(cls, *parts: "CutPoints") -> Self:
         """Concatenate several sets of cuts into one."""
         columns = []
         for column in fields(cls):
@@ -81,7 +81,7 @@ class Timeline:
     `lasting_types` stay in a history for longer than others.
     """
 
-    def __init__(self, events: Events, lasting_types: Collection[int] = (), seed: int = 0) -> None:
+    def __init__(self, events: EventRows, lasting_types: Collection[int] = (), seed: int = 0) -> None:
         events = events[np.lexsort((events.item, events.order, events.timestamp, events.user))]
         person_starts = np.diff(events.user, prepend=-1) != 0
         step_starts, visit_starts = step_and_visit_starts(person_starts, events.timestamp, events.order)
@@ -99,7 +99,7 @@ class Timeline:
     def __len__(self) -> int:
         return len(self.events)
 
-    def before(self, users: Ints, times: Ints, linked: Ints | None = None) -> Cuts:
+    def cuts_before(self, users: Ints, times: Ints, linked: Ints | None = None) -> CutPoints:
         """Return a cut for each of the users, whose history is all their events before the matching time.
 
         No events come next at these cuts. Each user asks under their own id, unless `linked` gives the second from
@@ -115,9 +115,9 @@ class Timeline:
             high = np.where(is_earlier, high, middle)
         if linked is None:
             linked = np.zeros(len(users), np.uint32)
-        return Cuts(first=first, cut=low, end=low, asked_at=times, linked=linked)
+        return CutPoints(first=first, cut=low, end=low, asked_at=times, linked=linked)
 
-    def places(self, cuts: Cuts) -> tuple[Ints, Ints]:
+    def history_positions(self, cuts: CutPoints) -> tuple[Ints, Ints]:
         """Return the positions of the events in each cut's history, end to end, and the number of the cut for each.
 
         An event under another of the person's ids than the one that asks counts only once both ids were linked.
@@ -138,7 +138,7 @@ class Timeline:
             order = order[is_known[order]]
         return positions[order], cut_numbers[order]
 
-    def histories(self, cuts: Cuts, kinds: Ints, without: Ints | None = None) -> HistoryArrays:
+    def histories(self, cuts: CutPoints, kinds: Ints, without: Ints | None = None) -> HistoryArrays:
         """Return the history that the service would have had at each cut.
 
         `kinds` gives the organic model's kind for each of the dataset's event types.
@@ -146,7 +146,7 @@ class Timeline:
         A history for an impression must not give its reward away. So with `without`, which names one item for each cut,
         a history lacks that item's events, and also every event that was not yet known at the time.
         """
-        positions, cut_numbers = self.places(cuts)
+        positions, cut_numbers = self.history_positions(cuts)
         if without is not None:
             is_other_item = self.events.item[positions] != without[cut_numbers]
             was_known = self.events.known_at[positions] < cuts.asked_at[cut_numbers]

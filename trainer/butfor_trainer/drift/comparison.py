@@ -15,8 +15,8 @@ from butfor.database.schema import item_changes, user_changes
 from butfor.errors import ButforError
 from butfor.ids import hashes
 from butfor.offline.model import OfflineModel
-from butfor.reports.drift import Extremes, ShiftTest
-from butfor.statistics.shift import FEWEST, MOST_ROWS, Sample, shift
+from butfor.reports.drift import ShiftExtremes, ShiftTest
+from butfor.statistics.shift import MOST_ROWS, Sample, shift
 
 MOST_ROWS_PER_USER = 25
 MOST_NAMED = 5  # items or attribute values, at each end of the direction in which the samples differ
@@ -50,7 +50,7 @@ class SampleComparer:
             measured = shift(first, second, rng)
         except ButforError:
             sizes = ", and ".join(f"{rows['user_id'].n_unique():,} {name}" for name, rows in samples.items())
-            reason = f"too few rows: it takes about {2 * FEWEST} users a side, and there are {sizes}"
+            reason = f"too few rows: it takes about {2 * FEWEST_CLUSTERS} users a side, and there are {sizes}"
             return ShiftTest(drifted=None, reason=reason)
 
         figures = asdict(measured)
@@ -60,14 +60,14 @@ class SampleComparer:
             **figures,
             rows=[rows.height for rows in frames],
             reason=None,
-            more=Extremes(**{kind: _furthest(by_name, sign=1) for kind, by_name in positions.items()}),
-            less=Extremes(**{kind: _furthest(by_name, sign=-1) for kind, by_name in positions.items()}),
+            more=ShiftExtremes(**{kind: _furthest(by_name, sign=1) for kind, by_name in positions.items()}),
+            less=ShiftExtremes(**{kind: _furthest(by_name, sign=-1) for kind, by_name in positions.items()}),
         )
 
     def _positions_along(
         self, direction: Floats, rows: pl.DataFrame, embed_users: Embed | None
     ) -> dict[str, dict[str, float]]:
-        """Return where the rows' items and attribute values stand along a direction, by the field of `Extremes`.
+        """Return where the rows' items and attribute values stand along a direction, by the field of `ShiftExtremes`.
 
         Along a direction among users, the telling items are those whose scores change most. So items are projected onto
         it in the same way, whichever kind of vector was compared.

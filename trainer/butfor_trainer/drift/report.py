@@ -8,8 +8,8 @@ from butfor.arrays import Floats
 from butfor.database.database import Database
 from butfor.ids import UNKNOWN
 from butfor.log.reader import LogReader
-from butfor.log.samples import Samples
-from butfor.model.embeddings import Profile
+from butfor.log.samples import DriftSamples
+from butfor.model.embeddings import UserProfile
 from butfor.model.model import OUTCOME, Model
 from butfor.model.store import load_model
 from butfor.offline.model import OfflineModel
@@ -29,7 +29,7 @@ def read_drift(connection: Connection, settings: Settings, model: Model, seed: i
 
     Exposure bias is a difference between the control impressions and the uniform ones. Nothing is stored.
     """
-    samples = Samples(LogReader(connection, now()), settings, model.manifest.watermark)
+    samples = DriftSamples(LogReader(connection, now()), settings, model.manifest.watermark)
     tests = _ShiftTests(connection, model, seed)
 
     control, uniform = samples.exposure()
@@ -109,9 +109,9 @@ class _ShiftTests:
         return self._offline.user_vectors(rows["user_id"].to_list())
 
     def _vectors_from_attributes(self, rows: pl.DataFrame) -> Floats:
-        profiles = [Profile(attributes=self._offline.user(user_id).attributes) for user_id in rows["user_id"]]
+        profiles = [UserProfile(attributes=self._offline.user(user_id).attributes) for user_id in rows["user_id"]]
         return self._offline.embeddings.users(OUTCOME, profiles)
 
     def _vectors_from_liked_item(self, rows: pl.DataFrame) -> Floats:
-        profiles = [Profile(liked=[item_id]) for item_id in rows["item_id"]]
+        profiles = [UserProfile(liked=[item_id]) for item_id in rows["item_id"]]
         return self._offline.embeddings.users(OUTCOME, profiles)

@@ -11,7 +11,7 @@ from butfor.arrays import Bools, Floats, Ints
 from butfor.policy.policy import Policy
 from butfor.policy.query import Query, Shopper
 from butfor_trainer.data.past import PastEvents
-from butfor_trainer.data.timeline import Cuts
+from butfor_trainer.data.timeline import CutPoints
 
 QUERIES_AT_ONCE = 128
 
@@ -42,7 +42,7 @@ class EvaluationSet:
     cases: Sequence[EvaluationCase]
 
     @classmethod
-    def at_cuts(cls, cuts: Cuts, past: PastEvents, k: int, counted: Bools) -> Self:
+    def at_cuts(cls, cuts: CutPoints, past: PastEvents, k: int, counted: Bools) -> Self:
         """Make a case at each cut, which asks for k items with the history before the cut.
 
         `counted` marks the timeline's events that may be answers. A cut with none of them to come gets no case.

@@ -16,20 +16,20 @@ from butfor.files import columns
 from butfor.files.options import ReadOptions
 from butfor.files.reader import FileReader
 from butfor.ids import hashes
-from butfor.imports.merging import entries
+from butfor.imports.merging import merge_rows
 from butfor.imports.staging import stage
 from butfor.model.model import OUTCOME
 from butfor.reports.quality import MethodResult, Metrics
 from butfor_trainer.data.dataset import Dataset, Impressions
-from butfor_trainer.data.reading import build_dataset, rows_of
+from butfor_trainer.data.reading import build_dataset, to_impressions
 from butfor_trainer.evaluation import metrics
-from butfor_trainer.fitting.cold_start import with_cold_start
+from butfor_trainer.fitting.cold_start import add_cold_start
 from butfor_trainer.methods import by_name
-from butfor_trainer.methods.task import Options, Progress, Task
+from butfor_trainer.methods.task import ProgressCallback, TrainingOptions, TrainingTask
 
 
 @dataclass(frozen=True)
-class Benchmark:
+class BenchmarkData:
     """A training set, a test set and perhaps a validation set of impressions, with users and items numbered alike."""
 
     dataset: Dataset
@@ -60,28 +60,28 @@ class Benchmark:
 
         validation_rows = None
         if validation:
-            validation_rows = rows_of(_read_impressions(validation, positive_from), dataset.users, dataset.items)
+            validation_rows = to_impressions(_read_impressions(validation, positive_from), dataset.users, dataset.items)
             dataset = replace(dataset, impressions=_without_copies(dataset.impressions, validation_rows))
 
         test_frame = _read_impressions(test, positive_from)
         return cls(
             dataset=dataset,
             validation=validation_rows,
-            test=rows_of(test_frame, dataset.users, dataset.items),
+            test=to_impressions(test_frame, dataset.users, dataset.items),
             test_users=hashes(test_frame["user_id"]),
         )
 
-    def score(self, method: str, options: Options) -> Metrics:
+    def score(self, method: str, options: TrainingOptions) -> Metrics:
         """Fit the named method on the training set, and return its metrics on the test set."""
-        fitted = by_name.fit(method, Task(self.dataset, options, self.validation))
+        fitted = by_name.fit(method, TrainingTask(self.dataset, options, self.validation))
         # A benchmark has no events and so no histories. The vectors' inner product is then the whole logit.
-        tables = with_cold_start(fitted.scorers[OUTCOME], self.dataset)
+        tables = add_cold_start(fitted.predictions[OUTCOME], self.dataset)
         logits = tables.logits(self.test.user, self.test.item)
         return metrics.evaluate(logits, self.test.reward, self.test_users)
 
 
 def compare(
-    data: Benchmark, methods: Sequence[str] | None, seeds: int, options: Options, progress: Progress
+    data: BenchmarkData, methods: Sequence[str] | None, seeds: int, options: TrainingOptions, progress: ProgressCallback
 ) -> list[MethodResult]:
     """Fit each method with `seeds` different seeds, and return the mean and standard deviation of its test metrics.
 
@@ -143,6 +143,6 @@ def _read_changes(reader: FileReader) -> list[Change]:
     """Read a file of users or items as the changes that importing it would make."""
     changes: list[Change] = []
     with stage(reader) as staged:
-        for chunk in entries(staged):
+        for chunk in merge_rows(staged):
             changes += [(entry.id, entry.patch) for entry in chunk]
     return changes

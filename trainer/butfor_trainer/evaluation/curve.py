@@ -8,15 +8,15 @@ import numpy as np
 
 from butfor.errors import ButforError
 from butfor.reports.quality import CurvePoint
-from butfor_trainer.evaluation.comparison import Benchmark, compare
-from butfor_trainer.methods.task import Options, Progress
+from butfor_trainer.evaluation.comparison import BenchmarkData, compare
+from butfor_trainer.methods.task import ProgressCallback, TrainingOptions
 
 SHARES = (0.1, 0.25, 0.5, 0.75, 1.0)  # of the uniform training rows, one for each point
 DEFAULT_METHODS = ("auto", "cause-prod-c", "sp2v-blend", "wsp2v-blend", "sp2v-no")
 METRIC_TITLES = {"mse_lift": "MSE lift", "auc": "AUC"}  # one panel for each
 
 
-class Canvas:
+class LearningCurveFigure:
     """A figure of the methods' quality against the size of the uniform sample, and the file that it is saved to.
 
     It is created before any training, so that a figure which cannot be drawn or saved is refused at once.
@@ -33,7 +33,12 @@ class Canvas:
         self.figure = Figure(figsize=(9, 3.6), layout="constrained")
 
     def draw(
-        self, data: Benchmark, methods: Sequence[str] | None, seeds: int, options: Options, progress: Progress
+        self,
+        data: BenchmarkData,
+        methods: Sequence[str] | None,
+        seeds: int,
+        options: TrainingOptions,
+        progress: ProgressCallback,
     ) -> list[CurvePoint]:
         """Compare the methods at each size of the uniform sample, save the figure, and return its points."""
         rows = data.dataset.impressions

@@ -9,7 +9,7 @@ from butfor.arrays import Bools, Floats
 from butfor.reports.quality import Verdict
 from butfor.statistics.clustered import clustered_mean
 from butfor_trainer.data.dataset import Impressions
-from butfor_trainer.fitting.logistic import intercepts, log_losses
+from butfor_trainer.fitting.logistic import fit_intercepts, log_losses
 
 # The least evidence on which the gate decides anything.
 FEWEST_REWARDS = 10  # and as many rows with no reward
@@ -23,7 +23,7 @@ _LOSS_TOLERANCE = 1e-6  # so that rounding never makes a model worse than an equ
 
 
 @dataclass(frozen=True)
-class Rival:
+class ReferenceModel:
     """A model that a new version must be no worse than, such as the active version, with its held-out predictions."""
 
     name: str
@@ -32,7 +32,7 @@ class Rival:
     proven: bool = True  # it has passed the gate itself, so nothing passes without being compared with it
 
 
-def verdict(rows: Impressions, logits: Floats, ranking: Floats, rivals: Sequence[Rival]) -> Verdict:
+def verdict(rows: Impressions, logits: Floats, ranking: Floats, rivals: Sequence[ReferenceModel]) -> Verdict:
     """Judge a new version by its logits on the held-out rows, as `passed`, `worse` or `undecided`.
 
     It is `worse` if its log loss is clearly above any rival's. To pass, it must also beat chance: if the log's rewards
@@ -75,7 +75,7 @@ def with_lists(on_rows: Verdict, on_lists: Verdict | None, *, clearly_better: bo
     return on_lists
 
 
-def is_clearly_better(rows: Impressions, logits: Floats, rival: Rival) -> bool:
+def is_clearly_better(rows: Impressions, logits: Floats, rival: ReferenceModel) -> bool:
     """Return whether the logits have a clearly lower log loss than the rival's, on the rows that it has not seen."""
     if _too_little_evidence(rows[rival.unseen]):
         return False
@@ -83,7 +83,7 @@ def is_clearly_better(rows: Impressions, logits: Floats, rival: Rival) -> bool:
     return excess < -WORSE_FROM * error
 
 
-def _excess_loss(rows: Impressions, logits: Floats, rival: Rival) -> tuple[float, float]:
+def _excess_loss(rows: Impressions, logits: Floats, rival: ReferenceModel) -> tuple[float, float]:
     """Return the mean log loss less the rival's, on the rows that the rival has not seen, and its standard error."""
     unseen = rows[rival.unseen]
     differences = _losses(logits[rival.unseen], unseen) - _losses(rival.logits[rival.unseen], unseen)
@@ -92,7 +92,7 @@ def _excess_loss(rows: Impressions, logits: Floats, rival: Rival) -> tuple[float
 
 def _losses(logits: Floats, rows: Impressions) -> Floats:
     """Return each row's log loss after fitting the best intercept for each source, since the level changes no list."""
-    levels = intercepts(logits, rows.reward, rows.source)
+    levels = fit_intercepts(logits, rows.reward, rows.source)
     return log_losses(logits + levels[rows.source], rows.reward)
 
 

@@ -9,15 +9,15 @@ import polars as pl
 
 from butfor.arrays import Bools
 from butfor.model.manifest import Manifest
-from butfor_trainer.data.dataset import Arrivals, Dataset, Impressions, Pairs
-from butfor_trainer.data.folds import gate_rows, is_gate_pair
-from butfor_trainer.data.reading import rows_of
+from butfor_trainer.data.dataset import ArrivalTimes, Dataset, Impressions, UserItemPairs
+from butfor_trainer.data.folds import is_gate_pair, select_gate_rows
+from butfor_trainer.data.reading import to_impressions
 
 _DIGEST_LENGTH = 16  # hexadecimal digits
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutRows:
     """The impressions whose pairs of a user and an item are left out of all fitting. Every rank has all of them."""
 
     rows: Impressions  # the gate's own, or else the validation file's
@@ -29,22 +29,22 @@ class HeldOut:
     @classmethod
     def of(cls, dataset: Dataset, validation: pl.DataFrame | None) -> Self:
         """Choose the rows to hold out of a dataset: the gate's share of it, or those of a `validation` file."""
-        shown = gate_rows(dataset, dataset.goal_shown)
-        unshown = gate_rows(dataset, dataset.goal_unshown)
+        shown = select_gate_rows(dataset, dataset.goal_shown)
+        unshown = select_gate_rows(dataset, dataset.goal_unshown)
         if validation is None:
-            return cls(gate_rows(dataset, dataset.impressions), shown, unshown, validation=None)
-        item_ids = dataset.catalogue.meant_by(validation["item_id"].to_list())
+            return cls(select_gate_rows(dataset, dataset.impressions), shown, unshown, validation=None)
+        item_ids = dataset.catalogue.resolve_aliases(validation["item_id"].to_list())
         validation = validation.with_columns(item_id=pl.Series(item_ids, dtype=pl.String))
         pairs = validation.select("user_id", "item_id").unique().sort(pl.all())
         digest = hashlib.sha256(pairs.write_csv().encode()).hexdigest()[:_DIGEST_LENGTH]
-        return cls(rows_of(validation, dataset.users, dataset.items), shown, unshown, validation=digest)
+        return cls(to_impressions(validation, dataset.users, dataset.items), shown, unshown, validation=digest)
 
     @property
-    def pairs(self) -> Pairs:
+    def pairs(self) -> UserItemPairs:
         """All the held-out pairs of a user and an item, which must leave no trace in the training data."""
-        return Pairs.joined(self.rows, self.shown, self.unshown)
+        return UserItemPairs.joined(self.rows, self.shown, self.unshown)
 
-    def unseen_by(self, manifest: Manifest, dataset: Dataset, arrivals: Arrivals) -> Bools:
+    def unseen_by(self, manifest: Manifest, dataset: Dataset, arrivals: ArrivalTimes) -> Bools:
         """Mark the held-out rows on which the earlier version that has this manifest can be judged fairly.
 
         Those are the rows whose pair it knew nothing of, or held out too. It held out one of the gate's pairs only if

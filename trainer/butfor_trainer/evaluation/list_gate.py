@@ -18,7 +18,7 @@ from butfor.policy.query import DEFAULT_K, Query, Shopper
 from butfor.reports.quality import Verdict
 from butfor.statistics.clustered import clustered_mean
 from butfor.times import FOREVER
-from butfor_trainer.data.dataset import Dataset, Events, Pairs
+from butfor_trainer.data.dataset import Dataset, EventRows, UserItemPairs
 from butfor_trainer.data.past import PastEvents
 from butfor_trainer.evaluation.cases import EvaluationSet, count_distinct_items, ranked_lists
 from butfor_trainer.evaluation.gate import FEWEST_USERS, SKILL_FROM, WORSE_FROM
@@ -52,7 +52,7 @@ class NewestEvents:
         rng = np.random.default_rng(len(timeline))  # so that each training chooses other people
 
         # A rewarded impression stays in the training data, so its event would not be new to the new version.
-        rewarded_pairs = Pairs.joined(dataset.impressions[dataset.impressions.reward]).all_gathered()
+        rewarded_pairs = UserItemPairs.joined(dataset.impressions[dataset.impressions.reward]).all_gathered()
         is_new = (events.logged_at > since) & ~events.prompted & ~events.among(rewarded_pairs)
         is_new &= past.catalogue.available[events.item]
 
@@ -65,7 +65,7 @@ class NewestEvents:
         cuts_with_history = cuts[cuts.cut > cuts.first]
         return cls(people, since, EvaluationSet.at_cuts(cuts_with_history, past, k=DEFAULT_K, counted=is_new))
 
-    def among(self, events: Events) -> Bools:
+    def among(self, events: EventRows) -> Bools:
         """Mark those of the given events that are withheld from training."""
         return np.isin(events.user, self.people) & (events.logged_at > self.since)
 
@@ -122,7 +122,7 @@ def _current_queries(past: PastEvents) -> list[Query]:
     People are drawn by how much they have done, so that one-time visitors do not crowd out the rest.
     """
     users = np.unique(np.random.default_rng(0).permutation(past.timeline.events.user)[:LISTS_FOR_COVERAGE])
-    histories = past.histories(past.timeline.before(users, np.full(len(users), FOREVER)))
+    histories = past.histories(past.timeline.cuts_before(users, np.full(len(users), FOREVER)))
     return [
         Query(Shopper(past.users[user], history), past.until) for user, history in zip(users, histories, strict=True)
     ]

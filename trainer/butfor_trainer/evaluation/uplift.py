@@ -9,12 +9,12 @@ from butfor.model.model import ORGANIC, SHOWN
 from butfor.reports.quality import UpliftDecile
 from butfor.statistics.clustered import Z_95, clustered_ratio
 from butfor_trainer.data.dataset import Impressions
-from butfor_trainer.evaluation.hindsight import Hindsight
+from butfor_trainer.evaluation.impression_scorer import ImpressionScorer
 
 DECILES = 10
 
 
-def uplift_by_decile(model: Hindsight, shown: Impressions, unshown: Impressions) -> list[UpliftDecile]:
+def uplift_by_decile(model: ImpressionScorer, shown: Impressions, unshown: Impressions) -> list[UpliftDecile]:
     """Group items by their predicted increment into ten deciles, and measure the real uplift in each.
 
     The uplift is the rate of goal events among the `shown` rows less that among the `unshown`. Decile 1 has the highest
@@ -52,7 +52,7 @@ def uplift_by_decile(model: Hindsight, shown: Impressions, unshown: Impressions)
     return table
 
 
-def _predicted_increments(model: Hindsight, rows: Impressions) -> Floats:
+def _predicted_increments(model: ImpressionScorer, rows: Impressions) -> Floats:
     """Return p₁ − p₀ for each row: how much showing the item raises the chance of a goal event on it."""
     if_shown, if_not_shown = sigmoid(model.logits_by([SHOWN, ORGANIC], rows))
     increments: Floats = if_shown - if_not_shown

@@ -19,7 +19,7 @@ from torch import Tensor
 
 from butfor.model.tables import EmbeddingTables
 from butfor_trainer import distributed
-from butfor_trainer.data.dataset import Dataset, Pairs, count_across_ranks
+from butfor_trainer.data.dataset import Dataset, UserItemPairs, count_across_ranks
 from butfor_trainer.fitting.sparse import ObservedIds, SparsePairs
 
 DIMENSIONS = 32
@@ -37,7 +37,7 @@ class AlternatingLeastSquares:
     Building and fitting it are collectives.
     """
 
-    def __init__(self, dataset: Dataset, seen: Pairs, seed: int) -> None:
+    def __init__(self, dataset: Dataset, seen: UserItemPairs, seed: int) -> None:
         counts = dataset.counts_across_ranks(seen)
         self._users = ObservedIds(counts.by_user)
         self._items = ObservedIds(counts.by_item)

@@ -13,7 +13,7 @@ TASTE_DIMENSIONS = 32  # the directions in which feedback may move a user's vect
 MAX_SAMPLE = 50_000  # vectors to estimate a covariance from
 
 
-def with_cold_start(tables: EmbeddingTables, dataset: Dataset) -> EmbeddingTables:
+def add_cold_start(tables: EmbeddingTables, dataset: Dataset) -> EmbeddingTables:
     """Return the tables with what serving needs to place new users and items, and to follow a user's latest feedback.
 
     That is an encoder from attributes to vectors for each side, and the arrays of `butfor.model.adaptation`. Ids that

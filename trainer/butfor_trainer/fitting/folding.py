@@ -23,7 +23,7 @@ def user_score_tables(scores: Floats, item_rows: int) -> EmbeddingTables:
     return EmbeddingTables(scores.astype(np.float32)[:, None], np.ones((item_rows, 1), np.float32))
 
 
-def of_items(scores: Floats, user_rows: int) -> EmbeddingTables:
+def item_score_tables(scores: Floats, user_rows: int) -> EmbeddingTables:
     """Return tables that score every pair with its item's entry in `scores`, whatever the user."""
     return EmbeddingTables(np.ones((user_rows, 1), np.float32), scores.astype(np.float32)[:, None])
 
@@ -55,7 +55,7 @@ def subtract_user_means(tables: EmbeddingTables) -> EmbeddingTables:
     return EmbeddingTables(tables.users, tables.items - tables.items[:-1].mean(axis=0))
 
 
-def trimmed(tables: EmbeddingTables, width: int = MAX_WIDTH) -> EmbeddingTables:
+def trim_width(tables: EmbeddingTables, width: int = MAX_WIDTH) -> EmbeddingTables:
     """Return the tables of at most `width` columns whose scores are closest to the given ones, in least squares.
 
     This is a truncated SVD of the matrix of all scores, worked out from the two tables' covariances. Each user's and

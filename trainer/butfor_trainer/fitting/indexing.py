@@ -13,8 +13,8 @@ from itertools import product
 import numpy as np
 
 from butfor.arrays import Floats, Ints
-from butfor.model.faiss_library import faiss, is_kept_apart, nearest
-from butfor.model.index import Index, Search
+from butfor.model.faiss_library import faiss, must_avoid_faiss, nearest
+from butfor.model.index import SubsetSearch, VectorIndex
 from butfor.model.manifest import IndexFacts, SearchEffort
 from butfor.model.tables import EmbeddingTables
 
@@ -35,13 +35,13 @@ IVF_COST = 2000  # and opening any list at all costs this many
 _TIE_TOLERANCE = 1e-5
 
 
-def build_index(tables: EmbeddingTables, seed: int) -> Index:
+def build_index(tables: EmbeddingTables, seed: int) -> VectorIndex:
     """Build an index that finds the items of highest score for a user's vector.
 
     It is approximate where the catalogue is large and that is faster at the wanted recall, and otherwise exact. Where
     this process must not load FAISS, another process builds it, and it comes back as bytes.
     """
-    if is_kept_apart():
+    if must_avoid_faiss():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other_process:
             return other_process.submit(_build_serialised_index, tables, seed).result()
     items = np.ascontiguousarray(tables.items[:-1])
@@ -51,15 +51,15 @@ def build_index(tables: EmbeddingTables, seed: int) -> Index:
             return index
     flat = faiss().IndexFlatIP(items.shape[1])
     flat.add(items)
-    return Index(IndexFacts(), flat)
+    return VectorIndex(IndexFacts(), flat)
 
 
-def _build_serialised_index(tables: EmbeddingTables, seed: int) -> Index:
+def _build_serialised_index(tables: EmbeddingTables, seed: int) -> VectorIndex:
     index = build_index(tables, seed)
     return replace(index, faiss=faiss().serialize_index(index.faiss))
 
 
-def _build_approximate_index(tables: EmbeddingTables, items: Floats, seed: int) -> Index:
+def _build_approximate_index(tables: EmbeddingTables, items: Floats, seed: int) -> VectorIndex:
     """Build and tune an IVF index over `items`, which are the tables' items without the unknown one."""
     rng = np.random.default_rng(seed)
     users = tables.users[rng.integers(len(tables.users), size=SAMPLED_USERS)]
@@ -82,13 +82,13 @@ def _build_approximate_index(tables: EmbeddingTables, items: Floats, seed: int) 
     ivf.train(mapped_items[rng.permutation(len(items))[: TRAINING_ITEMS_PER_LIST * list_count]])
     ivf.add(mapped_items)
 
-    index = Index(IndexFacts(kind="ivf"), ivf, promise=by_promise, whitening=whitening)
+    index = VectorIndex(IndexFacts(kind="ivf"), ivf, promise=by_promise, whitening=whitening)
     efforts = _tune_efforts(index, tables.items, by_promise=by_promise, queries=users[:QUERIES])
     check = _RecallCheck(tables.items, np.arange(len(items)), users[QUERIES : 2 * QUERIES])
     return replace(index, facts=IndexFacts(kind="ivf", efforts=efforts, recall=check.recall(index, efforts)))
 
 
-def _tune_efforts(index: Index, items: Floats, *, by_promise: Ints, queries: Floats) -> list[SearchEffort]:
+def _tune_efforts(index: VectorIndex, items: Floats, *, by_promise: Ints, queries: Floats) -> list[SearchEffort]:
     """Find the cheapest effort that reaches the wanted recall, for each number of items that a filter may skip."""
     item_count = len(by_promise)
     list_count = index.faiss.nlist
@@ -125,13 +125,13 @@ class _RecallCheck:
         best_scores, _ = nearest(queries, items[rows], RECALL_AT)
         self._thresholds = best_scores[:, -1:]
 
-    def recall(self, index: Index, efforts: list[SearchEffort]) -> float:
+    def recall(self, index: VectorIndex, efforts: list[SearchEffort]) -> float:
         """Return the share of the true top ten that the index finds with these efforts.
 
         It goes by score, so that an item that is tied with the tenth is as good as that one.
         """
         trial = replace(index, facts=IndexFacts(kind="ivf", efforts=efforts))
         no_further_items = self._items[:0]
-        best = Search(trial, self._items, self._rows, no_further_items).best(self._queries, RECALL_AT)
+        best = SubsetSearch(trial, self._items, self._rows, no_further_items).best(self._queries, RECALL_AT)
         scores = np.vecdot(self._items[best], self._queries[:, None])
         return float(np.mean(scores >= self._thresholds - _TIE_TOLERANCE))

@@ -54,7 +54,7 @@ def fit_logistic(inputs: Floats, rewards: Bools, *, offsets: Floats, ridge: Floa
     return weights, log_losses(left_out_logits, rewards)
 
 
-def intercepts(logits: Floats, rewards: Bools, groups: Ints) -> Floats:
+def fit_intercepts(logits: Floats, rewards: Bools, groups: Ints) -> Floats:
     """Return, for each group of rows, the shift of its logits that makes its mean predicted chance its reward rate.
 
     `groups` has each row's group number, which indexes the result. Half a row of each outcome is added to a group's
@@ -77,4 +77,4 @@ def intercepts(logits: Floats, rewards: Bools, groups: Ints) -> Floats:
 def fit_intercept(logits: Floats, rewards: Bools) -> float:
     """Return the one shift of all the logits that makes their mean predicted chance the reward rate."""
     one_group = np.zeros(len(logits), np.int64)
-    return float(intercepts(logits, rewards, one_group)[0])
+    return float(fit_intercepts(logits, rewards, one_group)[0])

@@ -26,7 +26,7 @@ from torch import Tensor, nn
 from butfor.arrays import Floats, Ints
 from butfor.model.tables import EmbeddingTables
 from butfor_trainer.data.attributes import AttributeMatrix
-from butfor_trainer.data.dataset import POSITIONS, SOURCES, Dataset, Impressions, Pairs
+from butfor_trainer.data.dataset import POSITIONS, SOURCES, Dataset, Impressions, UserItemPairs
 from butfor_trainer.fitting.sparse import ObservedIds
 
 INITIAL_SCALE = 0.05  # the standard deviation of the random starting factors
@@ -170,7 +170,7 @@ class FactorisationNetwork(nn.Module):
                 treatment.grad.add_(pull.sum_to_size(treatment.shape), alpha=penalties.tie)
 
     @torch.no_grad()
-    def scorer(self, *, treatment: bool = False, only: Pairs | None = None) -> EmbeddingTables:
+    def export_tables(self, *, treatment: bool = False, only: UserItemPairs | None = None) -> EmbeddingTables:
         """Return NumPy tables whose inner products are the logits, without the intercepts of source and position.
 
         They have the control factors, or with `treatment` the treatment factors on each side that has any. They have a

@@ -8,7 +8,7 @@ import numpy as np
 
 from butfor.arrays import Floats
 from butfor_trainer.data.dataset import Impressions
-from butfor_trainer.fitting.logistic import fit_logistic, intercepts, log_losses
+from butfor_trainer.fitting.logistic import fit_intercepts, fit_logistic, log_losses
 from butfor_trainer.fitting.network import Penalties
 
 BUDGET = 14  # fits, for every method alike
@@ -30,7 +30,7 @@ def held_out_loss(logits: Floats, rows: Impressions, *, rescale: bool = False) -
         return np.inf
     if rescale:
         logits = logits * fit_slope(logits, rows)
-    logits = logits + intercepts(logits, rows.reward, rows.context)[rows.context]
+    logits = logits + fit_intercepts(logits, rows.reward, rows.context)[rows.context]
     control_weight = min(1, MAX_CONTROL_WEIGHT / max((~rows.uniform).sum(), 1))
     weights = np.where(rows.uniform, 1, control_weight)
     return float(np.average(log_losses(logits, rows.reward), weights=weights))

@@ -19,14 +19,20 @@ from butfor.model.tables import EmbeddingTables
 from butfor.organic.signals import ORGANIC_SCORE
 from butfor_trainer.data.dataset import CONTROL, Dataset, Impressions, count_across_ranks
 from butfor_trainer.data.folds import MAX_HELD_OUT, make_folds
-from butfor_trainer.fitting.folding import subtract_user_means, trimmed, user_mean_tables, weighted_sum
+from butfor_trainer.fitting.folding import subtract_user_means, trim_width, user_mean_tables, weighted_sum
 from butfor_trainer.fitting.logistic import fit_intercept
 from butfor_trainer.fitting.network import Architecture, FactorisationNetwork
 from butfor_trainer.methods import incremental
-from butfor_trainer.methods.factorisation import Hyperparameters, Learner, cause_factors, select_level_rows, tune_recipe
+from butfor_trainer.methods.factorisation import (
+    Hyperparameters,
+    RecipeTrainer,
+    cause_factors,
+    select_level_rows,
+    tune_recipe,
+)
 from butfor_trainer.methods.head import Head, ScoredRows
 from butfor_trainer.methods.recipes import Recipe
-from butfor_trainer.methods.task import MethodOutput, Options, Task, can_set_level, explain_uncalibrated
+from butfor_trainer.methods.task import MethodOutput, TrainingOptions, TrainingTask, can_set_level, explain_uncalibrated
 from butfor_trainer.organic.fit import OrganicFit
 from butfor_trainer.signals.sources import build_signals
 
@@ -54,7 +60,7 @@ class BuiltSignals(NamedTuple):
 class SignalBuilder:
     """A builder of all the signals, CausE's included, from whatever part of the data it is given."""
 
-    options: Options
+    options: TrainingOptions
     cause_hyperparameters: Hyperparameters | None  # None if there are too few impressions for CausE
     feedback_kinds: Sequence[str]
     # The organic score has the benefit of the doubt. Users' levels are then signals of their own, and all others are
@@ -66,8 +72,8 @@ class SignalBuilder:
         signals = {}
         network = None
         if self.cause_hyperparameters:
-            network = Learner(RECIPE, dataset, self.options).fit(self.cause_hyperparameters)
-            signals[CAUSE_SIGNAL] = network.scorer()
+            network = RecipeTrainer(RECIPE, dataset, self.options).fit(self.cause_hyperparameters)
+            signals[CAUSE_SIGNAL] = network.export_tables()
         with_rates = network is not None
         signals |= build_signals(dataset, self.feedback_kinds, self.options.seed, with_rates=with_rates, only=only)
         if self.organic_leads:
@@ -75,7 +81,7 @@ class SignalBuilder:
         return BuiltSignals(signals, network)
 
 
-def fit_auto(task: Task) -> MethodOutput:
+def fit_auto(task: TrainingTask) -> MethodOutput:
     """Fit the method `auto`: the organic model, CausE, a head that weighs them, and p₁ and p₀ if the data allows."""
     dataset = task.dataset
     rows = dataset.impressions
@@ -114,7 +120,7 @@ def fit_auto(task: Task) -> MethodOutput:
         output.organic = organic.model
         output.blends[OUTCOME] = head.blend
     if builder.cause_hyperparameters and network:
-        output.scorers |= cause_factors(network)
+        output.predictions |= cause_factors(network)
         output.hyperparameters = builder.cause_hyperparameters.for_manifest(tuned_penalties)
     if not calibrated:
         output.notes.append(explain_uncalibrated(uniform))
@@ -132,7 +138,7 @@ def fit_auto(task: Task) -> MethodOutput:
     return output
 
 
-def _fit_organic(task: Task, has_cause: bool) -> tuple[OrganicFit | None, bool]:
+def _fit_organic(task: TrainingTask, has_cause: bool) -> tuple[OrganicFit | None, bool]:
     """Fit the organic model if the log has the events for one, and say whether it leads.
 
     It leads if the unprompted events outnumber the rewards that bear no mark of butfor's own ranking.
@@ -174,7 +180,7 @@ def _separate_user_levels(signals: dict[str, EmbeddingTables]) -> dict[str, Embe
 
 
 def _fit_head(
-    builder: SignalBuilder, task: Task, *, evidence: Impressions, organic: OrganicFit | None
+    builder: SignalBuilder, task: TrainingTask, *, evidence: Impressions, organic: OrganicFit | None
 ) -> tuple[Head, Floats]:
     """Cross-fit the signals on the evidence and fit the head. Also return the history's part of its rows' logits."""
     dataset = task.dataset
@@ -223,7 +229,7 @@ def _correct_level(
     rows = rows[np.tile(np.arange(len(rows)), copies)]
     logits = outcome.logits(rows.user, rng.permutation(rows.item))
     shift = fit_intercept(logits + rng.choice(history_logits, len(logits)), rows.reward)
-    return trimmed(weighted_sum([(1, outcome)], min(shift, 0)))
+    return trim_width(weighted_sum([(1, outcome)], min(shift, 0)))
 
 
 def _liked_and_random_pairs(dataset: Dataset, seed: int) -> Impressions:

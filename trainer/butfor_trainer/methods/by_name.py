@@ -7,14 +7,14 @@ from butfor_trainer.data.dataset import count_across_ranks
 from butfor_trainer.methods.auto import fit_auto
 from butfor_trainer.methods.factorisation import fit_recipe
 from butfor_trainer.methods.recipes import RECIPES
-from butfor_trainer.methods.task import MethodOutput, Task
+from butfor_trainer.methods.task import MethodOutput, TrainingTask
 
 MIN_ROWS_FOR_THREADS = 1_000_000  # with fewer, threads spend longer waiting than working
 
 METHODS = ("auto", *RECIPES)
 
 
-def fit(method: str, task: Task) -> MethodOutput:
+def fit(method: str, task: TrainingTask) -> MethodOutput:
     """Fit the method of this name, one of METHODS, to the task's data.
 
     It raises ButforError if the data has neither a reward nor an unprompted event, or lacks the impressions that the

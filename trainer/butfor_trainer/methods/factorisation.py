@@ -26,8 +26,8 @@ from butfor_trainer.methods.recipes import Recipe
 from butfor_trainer.methods.task import (
     MIN_OF_EACH_OUTCOME,
     MethodOutput,
-    Options,
-    Task,
+    TrainingOptions,
+    TrainingTask,
     can_set_level,
     explain_uncalibrated,
 )
@@ -53,10 +53,10 @@ class Hyperparameters:
         return summary
 
 
-class Learner:
+class RecipeTrainer:
     """A trainer of one recipe's network on one dataset. Its minibatches are prepared once, and serve every fit."""
 
-    def __init__(self, recipe: Recipe, dataset: Dataset, options: Options) -> None:
+    def __init__(self, recipe: Recipe, dataset: Dataset, options: TrainingOptions) -> None:
         self._recipe = recipe
         self._options = options
         rows = dataset.impressions
@@ -67,7 +67,7 @@ class Learner:
         self._reward_rate = (count_across_ranks(rows.reward) + 0.5) / (count_across_ranks(rows) + 1)
         self._epoch: Epoch | None = None
 
-    def default(self) -> Hyperparameters:
+    def default_hyperparameters(self) -> Hyperparameters:
         """Return hyperparameters that need no held-out rows.
 
         The penalty on the factors drops those that are smaller than itself, so it is set to half the noise level.
@@ -88,7 +88,7 @@ class Learner:
         It returns the defaults if those rows have too few of either outcome to choose by.
         """
         if min(held_out.reward.sum(), (~held_out.reward).sum()) < MIN_OF_EACH_OUTCOME:
-            return self.default()
+            return self.default_hyperparameters()
         max_fits = self._options.most_fits or fit_budget(self._count_observed_ids())
         tried: dict[Penalties, Hyperparameters] = {}
 
@@ -97,7 +97,7 @@ class Learner:
             tried[penalties], loss = self._try_penalties(penalties, held_out)
             return loss
 
-        best = search_penalties(self.default().penalties, tuned_penalties, loss_of, max_fits=max_fits)
+        best = search_penalties(self.default_hyperparameters().penalties, tuned_penalties, loss_of, max_fits=max_fits)
         return tried[best]
 
     def prediction_tables(self, network: FactorisationNetwork, only: Impressions | None = None) -> EmbeddingTables:
@@ -105,7 +105,7 @@ class Learner:
 
         With `only`, they have one row for each of those impressions, and not one for each id.
         """
-        return network.scorer(treatment=self._recipe.predict_with == "treatment", only=only)
+        return network.export_tables(treatment=self._recipe.predict_with == "treatment", only=only)
 
     def _count_observed_ids(self) -> int:
         counts = self._dataset.counts_across_ranks(self.rows)
@@ -184,16 +184,16 @@ class Learner:
         return scaled
 
 
-def tune_recipe(recipe: Recipe, task: Task, tuned_penalties: Sequence[str]) -> Hyperparameters:
+def tune_recipe(recipe: Recipe, task: TrainingTask, tuned_penalties: Sequence[str]) -> Hyperparameters:
     """Choose the named penalties and when to stop, on held-out pairs of the task's data and on its validation rows."""
     held_out = select_tuning_rows(task.dataset, task.options.seed)
-    learner = Learner(recipe, task.dataset.without(held_out), task.options)
+    learner = RecipeTrainer(recipe, task.dataset.without(held_out), task.options)
     if task.validation is not None:
         held_out = Impressions.joined(held_out, task.validation)
     return learner.tune(held_out, tuned_penalties)
 
 
-def fit_recipe(recipe: Recipe, task: Task) -> MethodOutput:
+def fit_recipe(recipe: Recipe, task: TrainingTask) -> MethodOutput:
     """Tune a recipe, fit it on every row, and shift its scores so that they predict the reward rate.
 
     It raises ButforError if the data has none of the impressions that the recipe is fitted on.
@@ -204,7 +204,7 @@ def fit_recipe(recipe: Recipe, task: Task) -> MethodOutput:
         )
     hyperparameters = tune_recipe(recipe, task, recipe.tuned_penalties)
     task.options.progress("fitting")
-    learner = Learner(recipe, task.dataset, task.options)
+    learner = RecipeTrainer(recipe, task.dataset, task.options)
     if not count_across_ranks(learner.rows):
         raise ButforError(f"it needs {recipe.sample} impressions")
     network = learner.fit(hyperparameters)
@@ -216,7 +216,7 @@ def fit_recipe(recipe: Recipe, task: Task) -> MethodOutput:
     level = fit_intercept(hyperparameters.slope * tables.logits(rows.user, rows.item), rows.reward)
     outcome = weighted_sum([(hyperparameters.slope, tables)], level)
     return MethodOutput(
-        scorers={OUTCOME: outcome, **cause_factors(network)},
+        predictions={OUTCOME: outcome, **cause_factors(network)},
         calibrated=calibrated,
         hyperparameters=hyperparameters.for_manifest(recipe.tuned_penalties),
         notes=[] if calibrated else [explain_uncalibrated(uniform)],
@@ -245,7 +245,7 @@ def cause_factors(network: FactorisationNetwork) -> dict[str, EmbeddingTables]:
     width = network.architecture.dimensions
 
     def factors(*, treatment: bool) -> EmbeddingTables:
-        tables = network.scorer(treatment=treatment)
+        tables = network.export_tables(treatment=treatment)
         return EmbeddingTables(tables.users[:, :width], tables.items[:, :width])
 
     return {CONTROL: factors(treatment=False), TREATMENT: factors(treatment=True)}

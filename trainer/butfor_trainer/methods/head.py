@@ -25,7 +25,7 @@ from butfor.model.manifest import Blend
 from butfor.model.tables import EmbeddingTables
 from butfor.organic.signals import HISTORY_SIGNALS, ORGANIC_SCORE
 from butfor_trainer.data.dataset import SHORTLISTED, WITHIN_CANDIDATES, Impressions
-from butfor_trainer.fitting.folding import trimmed, weighted_sum
+from butfor_trainer.fitting.folding import trim_width, weighted_sum
 from butfor_trainer.fitting.logistic import fit_logistic, log_losses
 from butfor_trainer.methods.task import MIN_OF_EACH_OUTCOME
 from butfor_trainer.organic.fit import OrganicFit
@@ -59,7 +59,7 @@ class ScoredRows:
     @classmethod
     def score(cls, rows: Impressions, signals: Mapping[str, EmbeddingTables], organic: OrganicFit | None) -> Self:
         """Score the rows by each of the signals, and by their users' histories too if there is an organic model."""
-        users = rows.user_then
+        users = rows.user_when_shown
         values = {name: tables.logits(users, rows.item) for name, tables in signals.items()}
         if organic:
             values |= organic.signals(rows)
@@ -146,7 +146,7 @@ class Head:
         That is the whole logit but for the history's part, which is `blend`.
         """
         parts = [(self.weights.get(name, 0), tables) for name, tables in signals.items()]
-        folded = trimmed(weighted_sum(parts, self.intercept - self.blend.intercept))
+        folded = trim_width(weighted_sum(parts, self.intercept - self.blend.intercept))
         folded.items[-1] = folded.items[:-1].mean(axis=0)  # an unknown item is new, which is not the same as unloved
         return folded
 

@@ -17,10 +17,10 @@ from butfor.organic.signals import ORGANIC_SCORE
 from butfor_trainer.data.dataset import Dataset, Impressions
 from butfor_trainer.data.folds import make_folds
 from butfor_trainer.fitting.network import Architecture
-from butfor_trainer.methods.factorisation import Learner
+from butfor_trainer.methods.factorisation import RecipeTrainer
 from butfor_trainer.methods.head import Head, ScoredRows
 from butfor_trainer.methods.recipes import Recipe
-from butfor_trainer.methods.task import MIN_OF_EACH_OUTCOME, MethodOutput, Options, Task, can_set_level
+from butfor_trainer.methods.task import MIN_OF_EACH_OUTCOME, MethodOutput, TrainingOptions, TrainingTask, can_set_level
 from butfor_trainer.organic.fit import OrganicFit
 
 RECIPE = Recipe(Architecture(items="split", dimensions=8, positions=True, attributes=True))
@@ -41,7 +41,11 @@ def has_enough_goals(dataset: Dataset) -> bool:
 
 
 def add_incremental(
-    output: MethodOutput, task: Task, *, refit_outcome: Callable[[Dataset], EmbeddingTables], organic: OrganicFit | None
+    output: MethodOutput,
+    task: TrainingTask,
+    *,
+    refit_outcome: Callable[[Dataset], EmbeddingTables],
+    organic: OrganicFit | None,
 ) -> None:
     """Fit p₁ and p₀, and add them to `output` as the predictions SHOWN and ORGANIC, with their blends.
 
@@ -54,16 +58,16 @@ def add_incremental(
         SHOWN: {OUTCOME: float(outcome_blend.vectors), **outcome_blend.signals},
         ORGANIC: {ORGANIC: 1.0} if outcome_blend.vectors else {ORGANIC_SCORE: 1.0},
     }
-    signals = _build_signals(task.dataset, output.scorers[OUTCOME], task.options)
+    signals = _build_signals(task.dataset, output.predictions[OUTCOME], task.options)
     for side in SHOWN, ORGANIC:
         head = Head.fit(evidence[side], priors[side])
-        output.scorers[side] = head.fold(signals)
+        output.predictions[side] = head.fold(signals)
         if organic:
             output.blends[side] = head.blend
 
 
 def _cross_fit(
-    task: Task, refit_outcome: Callable[[Dataset], EmbeddingTables], organic: OrganicFit | None
+    task: TrainingTask, refit_outcome: Callable[[Dataset], EmbeddingTables], organic: OrganicFit | None
 ) -> dict[str, ScoredRows]:
     """Return each side's evidence, scored by signals that were built without its fold of either side."""
     dataset = task.dataset
@@ -88,11 +92,11 @@ def _best_evidence(rows: Impressions) -> Impressions:
     return uniform if can_set_level(uniform) else rows
 
 
-def _build_signals(dataset: Dataset, outcome: EmbeddingTables, options: Options) -> dict[str, EmbeddingTables]:
+def _build_signals(dataset: Dataset, outcome: EmbeddingTables, options: TrainingOptions) -> dict[str, EmbeddingTables]:
     """Fit each side's base, and return both with the outcome model, as the signals that the two heads weigh."""
 
     def fit_base(rows: Impressions) -> EmbeddingTables:
-        learner = Learner(RECIPE, replace(dataset, impressions=rows), options)
-        return learner.fit(learner.default()).scorer()
+        learner = RecipeTrainer(RECIPE, replace(dataset, impressions=rows), options)
+        return learner.fit(learner.default_hyperparameters()).export_tables()
 
     return {OUTCOME: outcome, SHOWN: fit_base(dataset.goal_shown), ORGANIC: fit_base(dataset.goal_unshown)}

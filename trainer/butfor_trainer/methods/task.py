@@ -13,7 +13,7 @@ from butfor_trainer.fitting.optimisers import OptimiserName
 MIN_OF_EACH_OUTCOME = 20  # rewarded rows, and as many unrewarded ones; with fewer, a sample cannot set a level
 
 
-class Progress(Protocol):
+class ProgressCallback(Protocol):
     """A callback that training tells how far it has come."""
 
     def __call__(self, step: str, done: int | None = None, total: int | None = None) -> None:
@@ -21,22 +21,22 @@ class Progress(Protocol):
 
 
 @dataclass(frozen=True)
-class Options:
+class TrainingOptions:
     """The choices of how to train that apply to every method."""
 
     seed: int = 0
     tie: Literal["l1", "l2"] = "l1"  # the norm that ties CausE's two tables
     optimiser: OptimiserName = "adam"
-    progress: Progress = lambda step, done=None, total=None: None
+    progress: ProgressCallback = lambda step, done=None, total=None: None
     most_fits: int | None = None  # for choosing penalties; None for the usual budget
 
 
 @dataclass(frozen=True)
-class Task:
+class TrainingTask:
     """The data that a method is to fit, and the options to fit it with."""
 
     dataset: Dataset
-    options: Options = field(default_factory=Options)
+    options: TrainingOptions = field(default_factory=TrainingOptions)
     validation: Impressions | None = None  # guides choices, and is never fitted
     past: PastEvents | None = None  # without it, there is no organic model
 
@@ -45,7 +45,7 @@ class Task:
 class MethodOutput:
     """The tables that a method has fitted, and what the manifest is to say about them."""
 
-    scorers: dict[str, EmbeddingTables]  # each prediction's tables by its name, such as OUTCOME
+    predictions: dict[str, EmbeddingTables]  # each prediction's tables by its name, such as OUTCOME
     calibrated: bool  # the scores are chances under uniform exposure, and do not only rank
     hyperparameters: dict[str, float | str] = field(default_factory=dict)
     signals: dict[str, float] = field(default_factory=dict)  # each signal's influence on the logit

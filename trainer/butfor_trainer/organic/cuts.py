@@ -6,7 +6,7 @@ import numpy as np
 
 from butfor.arrays import Bools, Floats, Ints
 from butfor.organic.histories import VISIT_GAP
-from butfor_trainer.data.timeline import Cuts, Timeline
+from butfor_trainer.data.timeline import CutPoints, Timeline
 
 MAX_CUTS_PER_PERSON = 30  # of each kind, on average, so that a bot or a wholesaler does not speak for all
 FRESH_COOKIE_SHARE = 0.15  # of the cuts between visits, which keep only the end of their history
@@ -23,7 +23,7 @@ class _CutPositions(NamedTuple):
     inside_steps: Ints
 
 
-def draw_cuts(timeline: Timeline, among: Bools, most: int, rng: np.random.Generator) -> Cuts:
+def draw_cuts(timeline: Timeline, among: Bools, most: int, rng: np.random.Generator) -> CutPoints:
     """Draw random cuts, each just before an unprompted event that `among` marks. Later ones are likelier.
 
     Up to `most` of them have a history. They lie between visits, between the steps of a visit and inside orders, in
@@ -47,22 +47,22 @@ def draw_cuts(timeline: Timeline, among: Bools, most: int, rng: np.random.Genera
     return_times = _draw_return_times(events.timestamp, returns, rng)
     history_lengths = _draw_history_lengths(returns - person_first[returns], rng)
     this_visit_only = rng.random(len(in_visit)) < THIS_VISIT_ONLY_SHARE
-    return Cuts.joined(
-        Cuts(
+    return CutPoints.joined(
+        CutPoints(
             first=returns - history_lengths,
             cut=returns,
             end=visit_end[returns],
             asked_at=return_times,
             linked=events.linked[returns],
         ),
-        Cuts(
+        CutPoints(
             first=np.where(this_visit_only, timeline.visits.first_positions()[in_visit], person_first[in_visit]),
             cut=in_visit,
             end=timeline.steps.end_positions()[in_visit],
             asked_at=events.timestamp[in_visit],
             linked=events.linked[in_visit],
         ),
-        Cuts(
+        CutPoints(
             first=strangers,
             cut=strangers,
             end=visit_end[strangers],

@@ -11,11 +11,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from butfor.arrays import Bools, Floats, Ints, along, top
+from butfor.arrays import Bools, Floats, Ints, take_along_rows, top
 from butfor.ids import UNKNOWN
-from butfor.organic.features import PROPOSED, FeatureBuilder, NeighbourTables
+from butfor.organic.features import PROPOSAL_COUNT, FeatureBuilder, NeighbourTables
 from butfor.organic.sparse import SparseRows, ranges, starts_of
-from butfor_trainer.data.timeline import Cuts, Timeline
+from butfor_trainer.data.timeline import CutPoints, Timeline
 
 ITEMS_PER_EXAMPLE = 64
 MAX_NEXT_ITEMS = 20  # of an example's items, those that came next
@@ -53,7 +53,7 @@ class ListwiseExamples:
 
 
 def make_examples(
-    cuts: Cuts, timeline: Timeline, tables: NeighbourTables, *, kinds: Ints, rng: np.random.Generator
+    cuts: CutPoints, timeline: Timeline, tables: NeighbourTables, *, kinds: Ints, rng: np.random.Generator
 ) -> ListwiseExamples:
     """Make an example for each cut, retrieving its candidates from the tables as the service would.
 
@@ -65,7 +65,7 @@ def make_examples(
 
     # Each of these is [cuts, places], with UNKNOWN in its gaps, and no item is in two of them.
     next_items = _sample_next_items(cuts, timeline, item_count, rng=rng)
-    trending = np.tile(tables.trending(tables.row_of_index, PROPOSED), (len(cuts), 1))
+    trending = np.tile(tables.trending(tables.row_of_index, PROPOSAL_COUNT), (len(cuts), 1))
     candidates = builder.candidates(every_item, next_items, trending)
     further = builder.further_neighbours(FURTHER_NEIGHBOURS, every_item, np.hstack([next_items, candidates]))
     known_items = np.hstack([next_items, candidates, further])
@@ -76,7 +76,7 @@ def make_examples(
     pool = np.hstack([known_items, random_items, np.full((len(cuts), ITEMS_PER_EXAMPLE + 1), UNKNOWN)])
     first_random = known_items.shape[1]
     chosen, inverse_chances = _priority_sample(pool, slice(MAX_NEXT_ITEMS, first_random), rng)
-    items = along(pool, chosen)
+    items = take_along_rows(pool, chosen)
 
     unretrieved = item_count - (known_items != UNKNOWN).sum(axis=1)
     per_random_item = unretrieved / np.maximum((random_items != UNKNOWN).sum(axis=1), 1)
@@ -89,7 +89,7 @@ def make_examples(
     )
 
 
-def _sample_next_items(cuts: Cuts, timeline: Timeline, item_count: int, *, rng: np.random.Generator) -> Ints:
+def _sample_next_items(cuts: CutPoints, timeline: Timeline, item_count: int, *, rng: np.random.Generator) -> Ints:
     """Return the distinct unprompted items that came after each cut: [cuts, MAX_NEXT_ITEMS], at random if more came."""
     ends = np.minimum(cuts.end, cuts.cut + 10 * MAX_NEXT_ITEMS)
     events = timeline.events[ranges(cuts.cut, ends)]
@@ -112,5 +112,5 @@ def _priority_sample(pool: Ints, retrieved: slice, rng: np.random.Generator) -> 
     priorities = is_item * sampling_weights / (1 - rng.random(pool.shape))
     best = top(priorities, ITEMS_PER_EXAMPLE + 1)
     chosen = best[:, :-1]
-    threshold = along(priorities, best[:, -1:])  # the highest priority that was not chosen
-    return chosen, np.maximum(threshold / along(sampling_weights, chosen), 1)
+    threshold = take_along_rows(priorities, best[:, -1:])  # the highest priority that was not chosen
+    return chosen, np.maximum(threshold / take_along_rows(sampling_weights, chosen), 1)

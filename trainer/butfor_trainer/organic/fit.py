@@ -21,10 +21,10 @@ from butfor.organic.features import CURRENT_COLUMNS
 from butfor.organic.organic import GOAL, KINDS, OrganicFacts, OrganicModel
 from butfor.organic.signals import HISTORY_SIGNALS
 from butfor.times import DAY, NEVER
-from butfor_trainer.data.dataset import Events, Impressions
+from butfor_trainer.data.dataset import EventRows, Impressions
 from butfor_trainer.data.folds import assign_user_folds
 from butfor_trainer.data.past import PastEvents
-from butfor_trainer.data.timeline import Cuts
+from butfor_trainer.data.timeline import CutPoints
 from butfor_trainer.organic.cuts import draw_cuts
 from butfor_trainer.organic.examples import ListwiseExamples, make_examples
 from butfor_trainer.organic.listwise import fit_network
@@ -44,7 +44,7 @@ class OrganicFit:
     Building one does the whole fit, from the `events` of all ranks.
     """
 
-    def __init__(self, events: Events, past: PastEvents, *, seed: int, progress: Callable[[str], None]) -> None:
+    def __init__(self, events: EventRows, past: PastEvents, *, seed: int, progress: Callable[[str], None]) -> None:
         self._past = past
         self._rng = np.random.default_rng(seed)
         self._facts = _find_facts(events.of_unprompted_people(), past)
@@ -99,7 +99,7 @@ class OrganicFit:
             cuts = draw_cuts(self._timeline, in_period, MAX_CUTS // len(PERIOD_STARTS), rng=self._rng)
             yield from self._examples_at(cuts, builder.build_links(times <= start, at=start), trends)
 
-    def _examples_at(self, cuts: Cuts, links: ItemLinks, trends: ItemTrends) -> Iterator[ListwiseExamples]:
+    def _examples_at(self, cuts: CutPoints, links: ItemLinks, trends: ItemTrends) -> Iterator[ListwiseExamples]:
         """Yield the cuts' examples in batches, each with the items' trends as of its own time."""
         kinds = self._facts.kinds_of(self._past.event_types)
         for tables, members in self._builder.tables_over_time(links, trends, cuts.asked_at):
@@ -113,7 +113,7 @@ class OrganicFit:
         return self._builder.build_links(others), self._builder.build_trends(others)
 
 
-def _find_facts(events: Events, past: PastEvents) -> OrganicFacts:
+def _find_facts(events: EventRows, past: PastEvents) -> OrganicFacts:
     """Assign each event type its kind, and find the log's longest pause if it is too long to count as time passed."""
     counts = np.bincount(events.type, minlength=len(past.event_types))
     commonest_first = [past.event_types[number] for number in np.argsort(-counts, kind="stable")]

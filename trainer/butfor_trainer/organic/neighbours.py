@@ -15,7 +15,7 @@ from butfor.organic.sparse import SparseRows, ranges, starts_of
 from butfor_trainer.data.timeline import EventGroups, Timeline
 from butfor_trainer.organic.products import top_n_product
 
-MOST_KEPT = 100  # neighbours of each item in each table
+MAX_NEIGHBOURS = 100  # neighbours of each item in each table
 MIN_NEIGHBOURS = 3
 MAX_CELLS = 10_000_000  # in each table
 MAX_GROUP_SIZE = 300  # only a person's or a visit's latest events count, since the work grows as their number squared
@@ -35,15 +35,15 @@ def neighbour_limits(event_items: Ints, item_count: int) -> Ints:
     Each gets the most, unless the table would then be too large. In that case an item's limit grows as the square root
     of its number of events, since histories are made of the items that have many.
     """
-    if item_count * MOST_KEPT <= MAX_CELLS:
-        return np.full(item_count, MOST_KEPT)
+    if item_count * MAX_NEIGHBOURS <= MAX_CELLS:
+        return np.full(item_count, MAX_NEIGHBOURS)
     claims = np.sqrt(np.bincount(event_items, minlength=item_count) + 1)
 
     def limits_at(scale: float) -> Ints:
-        return (scale * claims).clip(MIN_NEIGHBOURS, MOST_KEPT).astype(int)
+        return (scale * claims).clip(MIN_NEIGHBOURS, MAX_NEIGHBOURS).astype(int)
 
     low = 0.0
-    high = float(MOST_KEPT)
+    high = float(MAX_NEIGHBOURS)
     while high - low > 0.01:  # a bisection that ends on the side that fits, which SciPy's root finders do not promise
         middle = (low + high) / 2
         if limits_at(middle).sum() <= MAX_CELLS:
@@ -61,12 +61,12 @@ def build_neighbour_table(
     `alike` is the result of `build_alike_table`, which needs no events and becomes the last channel.
     """
     direct_tables = [
-        cosine_table(timeline, timeline.people, counted, weights, limits),
-        cosine_table(timeline, timeline.visits, counted, weights, limits),
+        build_cosine_table(timeline, timeline.people, counted, weights, limits),
+        build_cosine_table(timeline, timeline.visits, counted, weights, limits),
         _follows_table(timeline, counted, weights, limits=limits),
     ]
-    two_steps = _two_steps_table(merged(direct_tables), limits)
-    return merged([*direct_tables, two_steps, alike])
+    two_steps = _two_steps_table(merge_tables(direct_tables), limits)
+    return merge_tables([*direct_tables, two_steps, alike])
 
 
 def build_alike_table(content: ContentVectors, limits: Ints) -> SparseRows:
@@ -75,7 +75,9 @@ def build_alike_table(content: ContentVectors, limits: Ints) -> SparseRows:
     return replace(cosines, values=ALIKE_SCALE * cosines.values**2)
 
 
-def cosine_table(timeline: Timeline, groups: EventGroups, counted: Bools, weights: Floats, limits: Ints) -> SparseRows:
+def build_cosine_table(
+    timeline: Timeline, groups: EventGroups, counted: Bools, weights: Floats, limits: Ints
+) -> SparseRows:
     """Build a table of each item's neighbours by how often two items share a group of events, such as a visit.
 
     Each item is a vector over the groups, made from the `counted` events and their `weights`, and a cell is the shrunk
@@ -92,7 +94,7 @@ def cosine_table(timeline: Timeline, groups: EventGroups, counted: Bools, weight
     return top_n_product(vectors.transposed(item_count), vectors, limits)
 
 
-def merged(tables: Sequence[SparseRows]) -> SparseRows:
+def merge_tables(tables: Sequence[SparseRows]) -> SparseRows:
     """Merge tables of items by items, which have one channel each, into one table with a channel for each."""
     item_count = len(tables[0])
     channels = np.eye(len(tables), dtype=np.float32)

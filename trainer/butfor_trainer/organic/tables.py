@@ -15,7 +15,7 @@ from butfor.organic.features import NeighbourTables
 from butfor.organic.organic import TABLES, ItemTables, OrganicFacts
 from butfor.organic.sparse import SparseRows
 from butfor.times import DAY
-from butfor_trainer.data.dataset import Events
+from butfor_trainer.data.dataset import EventRows
 from butfor_trainer.data.past import PastEvents
 from butfor_trainer.data.timeline import Timeline
 from butfor_trainer.organic.neighbours import build_alike_table, build_neighbour_table, neighbour_limits
@@ -46,7 +46,7 @@ class TableBuilder:
     and the instants that are compared with them, leave out the log's long pause if it has one.
     """
 
-    def __init__(self, events: Events, facts: OrganicFacts, past: PastEvents, *, seed: int) -> None:
+    def __init__(self, events: EventRows, facts: OrganicFacts, past: PastEvents, *, seed: int) -> None:
         self._facts = facts
         self._past = past
         self.timeline = Timeline(events.of_unprompted_people(), past.lasting_types, seed)

@@ -9,7 +9,7 @@ import torch
 from butfor.arrays import Floats
 from butfor.model.tables import EmbeddingTables
 from butfor_trainer import distributed
-from butfor_trainer.data.dataset import Dataset, Pairs
+from butfor_trainer.data.dataset import Dataset, UserItemPairs
 from butfor_trainer.fitting.als import AlternatingLeastSquares
 from butfor_trainer.fitting.sparse import SparsePairs
 
@@ -30,7 +30,9 @@ VARIANTS: dict[str, Callable[[float], AlsSettings]] = {
 }
 
 
-def als_cosines(dataset: Dataset, pairs: Pairs, variants: Iterable[str], seed: int) -> dict[str, EmbeddingTables]:
+def als_cosines(
+    dataset: Dataset, pairs: UserItemPairs, variants: Iterable[str], seed: int
+) -> dict[str, EmbeddingTables]:
     """Factorise the pairs once for each of the named VARIANTS, and return tables of user-item cosines by variant.
 
     An item that is in no pair scores 0. This is a collective.
@@ -47,7 +49,7 @@ def als_cosines(dataset: Dataset, pairs: Pairs, variants: Iterable[str], seed: i
     return cosines
 
 
-def attribute_cosine(dataset: Dataset, pairs: Pairs) -> EmbeddingTables:
+def attribute_cosine(dataset: Dataset, pairs: UserItemPairs) -> EmbeddingTables:
     """Return tables that score the cosine between an item's attributes and a user's profile.
 
     The profile is the sum of the attributes of the user's items among `pairs`. This is a collective.

@@ -10,23 +10,23 @@ or `item_` harder, since they mostly repeat CausE's biases.
 from collections.abc import Callable, Container, Sequence
 
 from butfor.model.tables import EmbeddingTables
-from butfor_trainer.data.dataset import Dataset, Pairs, count_across_ranks
+from butfor_trainer.data.dataset import Dataset, UserItemPairs, count_across_ranks
 from butfor_trainer.signals.cosines import VARIANTS, als_cosines, attribute_cosine
 from butfor_trainer.signals.tallies import ln_counts, reward_log_odds
 
 
-def _liked_pairs(dataset: Dataset) -> Pairs:
+def _liked_pairs(dataset: Dataset) -> UserItemPairs:
     """Return the pairs that have a reward, or in a log with no reward at all, the pairs that have any event."""
     return dataset.liked if count_across_ranks(dataset.liked) else dataset.events.distinct()
 
 
-def _exposed_pairs(dataset: Dataset) -> Pairs:
+def _exposed_pairs(dataset: Dataset) -> UserItemPairs:
     """Return the pairs that another system showed. butfor's own lists never count, or it would learn its own habits."""
     return dataset.shown_by_others
 
 
 # The kinds of implicit feedback, each with the function that finds its pairs.
-FEEDBACK: dict[str, Callable[[Dataset], Pairs]] = {"liking": _liked_pairs, "exposure": _exposed_pairs}
+FEEDBACK: dict[str, Callable[[Dataset], UserItemPairs]] = {"liking": _liked_pairs, "exposure": _exposed_pairs}
 
 
 def build_signals(

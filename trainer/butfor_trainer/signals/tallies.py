@@ -4,13 +4,13 @@ import numpy as np
 
 from butfor.arrays import Floats
 from butfor.model.tables import EmbeddingTables
-from butfor_trainer.data.dataset import Dataset, Pairs
-from butfor_trainer.fitting.folding import of_items, user_score_tables
+from butfor_trainer.data.dataset import Dataset, UserItemPairs
+from butfor_trainer.fitting.folding import item_score_tables, user_score_tables
 
 SMOOTHING = 10  # impressions' worth of the overall rate that is mixed into each user's and item's own
 
 
-def ln_counts(dataset: Dataset, pairs: Pairs) -> tuple[EmbeddingTables, EmbeddingTables]:
+def ln_counts(dataset: Dataset, pairs: UserItemPairs) -> tuple[EmbeddingTables, EmbeddingTables]:
     """Return two signals: ln(1 + the number of `pairs` that the user is in), and the same for the item.
 
     This is a collective.
@@ -38,4 +38,4 @@ def reward_log_odds(dataset: Dataset) -> tuple[EmbeddingTables, EmbeddingTables]
 
 
 def _user_and_item_signals(by_user: Floats, by_item: Floats) -> tuple[EmbeddingTables, EmbeddingTables]:
-    return user_score_tables(by_user, len(by_item)), of_items(by_item, len(by_user))
+    return user_score_tables(by_user, len(by_item)), item_score_tables(by_item, len(by_user))

@@ -13,7 +13,7 @@ from butfor_cli.demo.installation import running
 from butfor_cli.demo.sandbox import Sandbox
 from butfor_cli.demo.storefront.app import HERE, ButforAccess, storefront
 from butfor_cli.demo.storefront.pictures import inline
-from butfor_cli.demo.visitors import Visitors
+from butfor_cli.demo.visitors import SimulatedVisitors
 
 LOOPBACK = "127.0.0.1"
 
@@ -40,7 +40,7 @@ def opened_storefront(sandbox: Sandbox, version: int | None, **settings: str) ->
         shared = {"database_url": f"sqlite:///{home / 'butfor.db'}", "model_url": str(home / "models")}
         settings |= {"home": str(replica_home), "allowed_origins": origin, **shared, **keys}
         stack.enter_context(running(settings, "serve", "--port", str(port)))
-        Visitors(sandbox.shop, port).wait_until_serving(version)
+        SimulatedVisitors(sandbox.shop, port).wait_until_serving(version)
 
         products = {row["item_id"]: row for row in sandbox.shop.catalogue().iter_rows(named=True)}
         pictures = [{"item_id": id_, "attributes": {"image": inline(row["title"])}} for id_, row in products.items()]

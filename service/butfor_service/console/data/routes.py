@@ -5,7 +5,7 @@ from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from butfor.database.database import FAILURES, Database, describe
+from butfor.database.database import FAILURES, Database, describe_error
 from butfor.errors import UnavailableError
 from butfor.imports.listing import find_import, list_imports
 from butfor.reports.stored import EVENTS
@@ -90,4 +90,4 @@ def _undo(database: Database, import_id: int, by: str) -> None:
     try:
         undo(database, import_id, by)
     except FAILURES as error:
-        raise UnavailableError(f"the database failed: {describe(error)}") from None
+        raise UnavailableError(f"the database failed: {describe_error(error)}") from None

@@ -5,9 +5,9 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from butfor.errors import InvalidError
-from butfor.experiments.design import Design
+from butfor.experiments.design import ExperimentDesign
 from butfor.experiments.planning import plan
-from butfor.reports.experiments import Plan, Visitors
+from butfor.reports.experiments import ExperimentPlan, VisitorRates
 from butfor_service.admin.experiments import NewExperiment
 from butfor_service.console.shell.typed_lists import parse_names
 
@@ -77,7 +77,7 @@ class ExperimentDraft(BaseModel):
     conversion: str = ""
     users_per_day: str = ""
 
-    def to_experiment(self, planned_users: int = Design.planned_users) -> NewExperiment:
+    def to_experiment(self, planned_users: int = ExperimentDesign.planned_users) -> NewExperiment:
         """Check the typed terms, and return them as the body that `POST /v1/experiments` takes.
 
         `planned_users` is the number of people at which the experiment's intervals are to be tightest.
@@ -111,14 +111,14 @@ class ExperimentDraft(BaseModel):
         experiment.design().check()
         return experiment
 
-    def plan(self, visitors: Visitors | None) -> Plan | None:
+    def plan(self, visitors: VisitorRates | None) -> ExperimentPlan | None:
         """Work out how many people and days the experiment needs, from the form and the log's report on `visitors`.
 
         Return None if neither gives a share of people who buy that has room to rise by the form's lift.
         """
         numbers = self._parse_numbers()
         design = self.to_experiment().design()
-        visitors = visitors or Visitors(horizon=design.horizon)
+        visitors = visitors or VisitorRates(horizon=design.horizon)
         if visitors.horizon != design.horizon:  # the log's share of buyers holds only for its own horizon
             visitors = visitors.model_copy(update={"conversion": None})
         lift = numbers.lift / 100
@@ -136,7 +136,7 @@ class ExperimentDraft(BaseModel):
         return _DraftNumbers.model_validate(filled_fields)
 
 
-def _assumed_conversion(numbers: _DraftNumbers, visitors: Visitors) -> float | None:
+def _assumed_conversion(numbers: _DraftNumbers, visitors: VisitorRates) -> float | None:
     """Return the share of people who buy: the form's, or else the log's, or else its buyers over the form's people."""
     if numbers.conversion:
         return numbers.conversion / 100

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 
 from butfor.errors import ButforError, InvalidError
-from butfor.experiments.design import Design
+from butfor.experiments.design import ExperimentDesign
 from butfor.experiments.lifecycle import check_startable
 from butfor.reports.stored import PLACEMENTS, VISITORS
 from butfor.reports.verdicts import arm_name
@@ -46,7 +46,7 @@ def _render_planner(
     """Render the form beside its plan or its faults. `refusals` say why an attempt to start it has just failed."""
     watcher = part(request, Watcher)
     visitors = watcher.reports.get(VISITORS)
-    design: Design | None
+    design: ExperimentDesign | None
     try:
         design = draft.to_experiment().design()
         plan = draft.plan(visitors)
@@ -73,7 +73,7 @@ def _render_planner(
     )
 
 
-def _cautions(watcher: Watcher, design: Design) -> list[str]:
+def _cautions(watcher: Watcher, design: ExperimentDesign) -> list[str]:
     """Return a warning for each running experiment that is in the way, and each placement that may be mistyped."""
     cautions = [
         f"“{experiment.name}” is running, and only one experiment runs at a placement."
@@ -99,7 +99,7 @@ async def start(request: Request, form: FormBody) -> Response:
         if not draft.name:
             raise InvalidError("give the experiment a name")
         plan = draft.plan(part(request, Watcher).reports.get(VISITORS))
-        experiment = draft.to_experiment(plan.users if plan else Design.planned_users)
+        experiment = draft.to_experiment(plan.users if plan else ExperimentDesign.planned_users)
         check = partial(check_startable, name=experiment.name, design=experiment.design())
         await part(request, GuardedDatabase).run(ADMIN_READ, check)
         if page := _start_confirmation(request, experiment).page_unless_confirmed(request, form):

@@ -208,7 +208,7 @@ class ExperimentSummary:
 
     def _explain_no_verdict(self, result: ExperimentResult) -> str:
         followed = f"Each person's purchases are followed for {span(self.terms.horizon)}"
-        if not verdicts.enrolled(result):
+        if not verdicts.count_enrolled(result):
             if result.running:
                 return "Nobody has taken part yet: people join when they first ask for a list."
             return f"{followed}, and nobody had been followed for that long."

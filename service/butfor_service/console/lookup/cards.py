@@ -39,7 +39,7 @@ MAX_TITLE_LENGTH = 120
 _PICTURE_URL = re.compile(r"data:image/|(?:https?:)?//(?P<host>[^/?#]+)", re.IGNORECASE)
 
 
-class Card(NamedTuple):
+class ItemCard(NamedTuple):
     """An item as a page of the console shows it: its id, title, value and picture."""
 
     item_id: str
@@ -54,7 +54,7 @@ class Card(NamedTuple):
         return self.title != self.item_id
 
     @classmethod
-    def from_attributes(cls, item_id: str, attributes: Mapping[str, Any], value: float | None) -> "Card":
+    def from_attributes(cls, item_id: str, attributes: Mapping[str, Any], value: float | None) -> "ItemCard":
         """Build an item's card, taking its title and its picture from whichever attributes are named like those."""
         titles = _texts_of(attributes, TITLE_NAMES + LAST_RESORT_TITLE_NAMES)
         title = next(titles, item_id)[:MAX_TITLE_LENGTH]
@@ -64,7 +64,7 @@ class Card(NamedTuple):
         return cls(item_id, title, value)
 
 
-async def read_cards(request: Request, ids: Iterable[str | None]) -> dict[str, Card]:
+async def read_cards(request: Request, ids: Iterable[str | None]) -> dict[str, ItemCard]:
     """Read the cards of these items from the database, and return them by the ids or aliases given, skipping None.
 
     The card of an unknown item has only its id. So has every card while the database does not answer.
@@ -72,14 +72,14 @@ async def read_cards(request: Request, ids: Iterable[str | None]) -> dict[str, C
     sent_ids = list(dict.fromkeys(filter(None, ids)))
     if not sent_ids:
         return {}
-    item_ids = part(request, Watcher).policies.catalogue.meant_by(sent_ids)
+    item_ids = part(request, Watcher).policies.catalogue.resolve_aliases(sent_ids)
     records = await read_if_up(request, partial(records_of, table=item_changes, ids=item_ids)) or {}
     cards = {}
     for sent_id, item_id in zip(sent_ids, item_ids, strict=True):
         if record := records.get(item_id):
-            cards[sent_id] = Card.from_attributes(item_id, record["attributes"], record["value"])
+            cards[sent_id] = ItemCard.from_attributes(item_id, record["attributes"], record["value"])
         else:
-            cards[sent_id] = Card(item_id, title=item_id)
+            cards[sent_id] = ItemCard(item_id, title=item_id)
     return cards
 
 

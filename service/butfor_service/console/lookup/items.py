@@ -4,8 +4,8 @@ from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from butfor_service.console.lookup.cards import Card, read_cards, search_titles
-from butfor_service.console.lookup.previews import preview, stranger
+from butfor_service.console.lookup.cards import ItemCard, read_cards, search_titles
+from butfor_service.console.lookup.previews import new_stranger_id, preview
 from butfor_service.console.shell.reading import read_if_up
 from butfor_service.console.shell.rendering import render_page
 from butfor_service.recommendations.schemas import RecommendationRequest
@@ -39,17 +39,21 @@ async def _render_item(request: Request, sent_id: str) -> Response:
     """Render the page of the item that has this id or alias."""
     watcher = part(request, Watcher)
     catalogue = watcher.policies.catalogue
-    [item_id] = catalogue.meant_by([sent_id])
+    [item_id] = catalogue.resolve_aliases([sent_id])
     stored = await read_if_up(request, partial(find_item, sent_id=item_id))
-    card = Card.from_attributes(item_id, stored.attributes, stored.value) if stored else Card(item_id, title=item_id)
+    card = (
+        ItemCard.from_attributes(item_id, stored.attributes, stored.value)
+        if stored
+        else ItemCard(item_id, title=item_id)
+    )
 
     pinned_at = []
     for name, placement in watcher.controls.placements.items():
         pinned_ids = [pin.item_id for pin in placement.pins]
-        if item_id in catalogue.meant_by(pinned_ids):
+        if item_id in catalogue.resolve_aliases(pinned_ids):
             pinned_at.append(name)
 
-    newcomer_request = RecommendationRequest(user_id=stranger(), basket=[item_id], k=COMPANIONS_SHOWN)
+    newcomer_request = RecommendationRequest(user_id=new_stranger_id(), basket=[item_id], k=COMPANIONS_SHOWN)
     return render_page(
         request,
         "lookup/item.html",

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from fastapi import Request
 
-from butfor.experiments.assignment import Assignment
+from butfor.experiments.assignment import ArmAssignment
 from butfor.ids import UNKNOWN
 from butfor.placements import Placements
 from butfor.policy.policy import RecommendedList
 from butfor.policy.ranker import Reason
 from butfor.serving.notes import notes_on
 from butfor.settings import Arm, Settings
-from butfor_service.console.lookup.cards import Card, read_cards
+from butfor_service.console.lookup.cards import ItemCard, read_cards
 from butfor_service.recommendations.pages import parse_page
 from butfor_service.recommendations.recommender import Recommender
 from butfor_service.recommendations.schemas import RecommendationRequest
@@ -32,7 +32,7 @@ _REASONS = {
 class Tile(NamedTuple):
     """One item of a previewed list, as the console shows it."""
 
-    card: Card
+    card: ItemCard
     reason: str  # why it is there, in words
     rule: str | None  # what a rule has done to it: "pinned", "boosted", "buried" or nothing
 
@@ -41,12 +41,12 @@ class Preview(NamedTuple):
     """A previewed list, with the arm that it was served in and the notes that its answer would carry."""
 
     tiles: list[Tile]
-    assigned: Assignment
+    assigned: ArmAssignment
     recommendation: RecommendedList
     notes: list[str]
 
 
-def stranger() -> str:
+def new_stranger_id() -> str:
     """Return a new user id, of which nothing is known."""
     return f"preview {uuid.uuid4()}"
 
@@ -78,7 +78,7 @@ async def preview(
     return Preview(tiles, served.assignment, recommendation, notes=list(notes_on(recommendation)))
 
 
-def _in_words(reason: Reason | None, cards: dict[str, Card]) -> str:
+def _in_words(reason: Reason | None, cards: dict[str, ItemCard]) -> str:
     if reason is None:
         return "In the order that the shop sent"
     source = cards[reason["item_id"]].title if reason["item_id"] else "their items"

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
 from butfor.model import registry
-from butfor.model.registry import Version
+from butfor.model.registry import ModelVersion
 from butfor.reports.drift import DriftReport
 from butfor.reports.stored import BACKTEST, DRIFT, LIFT
 from butfor_service.admin import switches
@@ -58,7 +58,7 @@ async def show_models(request: Request, version: int | None = None) -> Response:
     )
 
 
-def _versions_to_list(connection: Connection, chosen: int | None) -> list[Version]:
+def _versions_to_list(connection: Connection, chosen: int | None) -> list[ModelVersion]:
     """Return the latest versions, newest first, and with them the active and the chosen one however old."""
     by_number = {stored.version: stored for stored in registry.versions(connection, most=VERSIONS_LISTED)}
     if active := registry.active(connection):
@@ -68,7 +68,7 @@ def _versions_to_list(connection: Connection, chosen: int | None) -> list[Versio
     return [by_number[number] for number in sorted(by_number, reverse=True)]
 
 
-def _chosen_or_newest(newest_first: list[Version], chosen: int | None) -> Version:
+def _chosen_or_newest(newest_first: list[ModelVersion], chosen: int | None) -> ModelVersion:
     return next((stored for stored in newest_first if stored.version == chosen), newest_first[0])
 
 
@@ -82,7 +82,7 @@ def _item_ids_in(drift: DriftReport) -> list[str]:
     return item_ids
 
 
-def _describe(version: Version) -> str:
+def _describe(version: ModelVersion) -> str:
     """Say when a version was trained, and what the gate made of it."""
     gate = version.manifest.gate
     trained = f"Version {version.version} was trained on {minute(version.manifest.created_at)}."
@@ -130,5 +130,5 @@ async def roll_back(request: Request, form: FormBody) -> Response:
     return redirect(frame.url("models", done="rolled-back"))
 
 
-def _find_rollback_target(connection: Connection) -> Version:
+def _find_rollback_target(connection: Connection) -> ModelVersion:
     return registry.find(connection, registry.rollback_target(connection))

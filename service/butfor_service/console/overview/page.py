@@ -4,7 +4,7 @@ from fastapi import Request, Response
 
 from butfor.reports.stored import LIFT
 from butfor.settings import Settings
-from butfor_service.admin.heartbeats import Heartbeats, read_heartbeats
+from butfor_service.admin.heartbeats import HeartbeatSender, read_heartbeats
 from butfor_service.console.data.wiring import check_wiring
 from butfor_service.console.experiments.summary import ExperimentSummary, summarise_experiments
 from butfor_service.console.overview.checklist import first_steps
@@ -49,10 +49,10 @@ async def _gather_vitals(request: Request) -> ServiceVitals:
     """Collect this worker's present heartbeat, the other workers' stored ones, and the state of what they share."""
     watcher = part(request, Watcher)
     settings = part(request, Settings)
-    own_heartbeat = part(request, Heartbeats).own()
+    own_heartbeat = part(request, HeartbeatSender).current_heartbeat()
     stored_heartbeats = await read_if_up(request, read_heartbeats) or []
     other_heartbeats = [heartbeat for heartbeat in stored_heartbeats if heartbeat.name != own_heartbeat.name]
-    redis_up = await part(request, HistoryStore).cache_answers() if settings.redis_url else None
+    redis_up = await part(request, HistoryStore).is_cache_up() if settings.redis_url else None
     controls = watcher.controls
     return ServiceVitals(
         heartbeats=[own_heartbeat, *other_heartbeats],

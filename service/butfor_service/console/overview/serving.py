@@ -1,7 +1,7 @@
 """The check on who gets butfor's lists. A service in perfect health may be giving them to nobody."""
 
-from butfor.experiments.assignment import Assigner
-from butfor.reports.health import Check
+from butfor.experiments.assignment import ArmAssigner
+from butfor.reports.health import HealthCheck
 from butfor.settings import DefaultArm
 
 _ADVICE = (
@@ -10,13 +10,13 @@ _ADVICE = (
 )
 
 
-def check_serving(assigner: Assigner, default_arm: DefaultArm, *, paused: bool) -> Check:
+def check_serving(assigner: ArmAssigner, default_arm: DefaultArm, *, paused: bool) -> HealthCheck:
     """Return a health check that says who gets butfor's own lists, and is a warning if nobody does.
 
     It names the placements at which an experiment has made the answer differ from the rest.
     """
     if paused:
-        return Check(name="Lists", status="warning", detail="Nobody gets butfor's, as it is paused.")
+        return HealthCheck(name="Lists", status="warning", detail="Nobody gets butfor's, as it is paused.")
 
     named_placements: list[str] = []
     for experiment in assigner.experiments:
@@ -28,12 +28,12 @@ def check_serving(assigner: Assigner, default_arm: DefaultArm, *, paused: bool) 
     if all(is_served_at.values()):
         is_split = any(len(arms) > 1 for arms in arms_at.values())
         exception = ", except those whom an experiment leaves out" if is_split else ""
-        return Check(name="Lists", status="ok", detail=f"People get butfor's{exception}.")
+        return HealthCheck(name="Lists", status="ok", detail=f"People get butfor's{exception}.")
     if not any(is_served_at.values()):
         detail = "Nobody gets butfor's: they are the old recommender's, filled up with best sellers."
-        return Check(name="Lists", status="warning", detail=detail, advice=_ADVICE)
+        return HealthCheck(name="Lists", status="warning", detail=detail, advice=_ADVICE)
 
     is_served_elsewhere = is_served_at[None]
     differing = [f"“{placement}”" for placement, is_served in is_served_at.items() if is_served != is_served_elsewhere]
     detail = f"People get butfor's {'except' if is_served_elsewhere else 'only'} at {', '.join(differing)}."
-    return Check(name="Lists", status="ok", detail=detail, advice=_ADVICE)
+    return HealthCheck(name="Lists", status="ok", detail=detail, advice=_ADVICE)

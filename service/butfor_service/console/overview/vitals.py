@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
 
-from butfor.reports.health import Check, Status
+from butfor.reports.health import HealthCheck, Status
 from butfor.reports.workers import Heartbeat, RecentCalls
 from butfor.times import MINUTE, now
 from butfor_service.admin.heartbeats import SILENT_AFTER
@@ -26,7 +26,7 @@ class ServiceVitals:
     redis_up: bool | None  # None if no Redis is set
     active_model: int | None
     lift_at: int | None  # when the lift report was last worked out
-    serving: Check  # who gets butfor's lists
+    serving: HealthCheck  # who gets butfor's lists
 
     @cached_property
     def live_workers(self) -> list[Heartbeat]:
@@ -58,7 +58,7 @@ class ServiceVitals:
         return min((bound for bound, count in lists_within.items() if count >= needed), default=None)
 
     @cached_property
-    def checks(self) -> list[Check]:
+    def checks(self) -> list[HealthCheck]:
         """The health checks that the overview lists, one for each thing that can fail."""
         return [
             self.serving,
@@ -78,7 +78,7 @@ class ServiceVitals:
             return "failed"
         return "warning" if "warning" in statuses else "ok"
 
-    def _check_model(self) -> Check:
+    def _check_model(self) -> HealthCheck:
         """Check that every worker has loaded the active model."""
         detail = self._describe_loaded_models()
         faults: dict[int, str] = {}
@@ -87,13 +87,13 @@ class ServiceVitals:
         if faults:
             failures = [f"Version {version} could not be loaded. {sentence(why)}" for version, why in faults.items()]
             advice = "Roll back or promote another under Models, or restore its files. Workers try again by themselves."
-            return Check(name="Model", status="failed", detail=" ".join([*failures, detail]), advice=advice)
+            return HealthCheck(name="Model", status="failed", detail=" ".join([*failures, detail]), advice=advice)
         if any(worker.model_version != self.active_model for worker in self.live_workers):
             detail = f"Version {self.active_model} is being loaded. {detail}"
-            return Check(name="Model", status="warning", detail=detail)
+            return HealthCheck(name="Model", status="warning", detail=detail)
         if self.active_model is None:
             detail += " Lists are the old recommender's, filled up with best sellers."
-        return Check(name="Model", status="ok", detail=detail)
+        return HealthCheck(name="Model", status="ok", detail=detail)
 
     def _describe_loaded_models(self) -> str:
         """Say which version is loaded, and if the workers differ, in how many of them each is."""
@@ -106,17 +106,17 @@ class ServiceVitals:
             sentences.append(f"{text}.")
         return " ".join(sentences)
 
-    def _check_database(self) -> Check:
+    def _check_database(self) -> HealthCheck:
         if self.database_up:
-            return Check(name="Database", status="ok", detail="It answers.")
-        return Check(
+            return HealthCheck(name="Database", status="ok", detail="It answers.")
+        return HealthCheck(
             name="Database",
             status="failed",
             detail="It does not answer. Lists are still served, and what is logged waits in the spool.",
             advice="`butfor doctor` says why. Keep each replica's `BUTFOR_HOME` until its spool is empty.",
         )
 
-    def _check_spool(self) -> Check:
+    def _check_spool(self) -> HealthCheck:
         """Check that no writes wait for the database, and that it has refused none."""
         # Workers with one home share its spool, so only the newest heartbeat from each home counts.
         oldest_first = sorted(self.live_workers, key=attrgetter("at"))
@@ -129,38 +129,42 @@ class ServiceVitals:
             detail = f"It holds {counted(waiting, 'write')} for the database."
         if set_aside:
             detail += f" The database refuses {counted(set_aside, 'row')}, now set aside."
-            return Check(name="Spool", status="warning", detail=detail, advice="The service's log says why.")
-        return Check(name="Spool", status="warning" if waiting else "ok", detail=detail)
+            return HealthCheck(name="Spool", status="warning", detail=detail, advice="The service's log says why.")
+        return HealthCheck(name="Spool", status="warning" if waiting else "ok", detail=detail)
 
-    def _check_redis(self) -> Check:
+    def _check_redis(self) -> HealthCheck:
         if self.redis_up is None:
-            return Check(name="Redis", status="ok", detail="None is set, and none is needed.")
+            return HealthCheck(name="Redis", status="ok", detail="None is set, and none is needed.")
         if self.redis_up:
-            return Check(name="Redis", status="ok", detail="It answers.")
+            return HealthCheck(name="Redis", status="ok", detail="It answers.")
         detail = "It does not answer, so people's histories are read from the database."
-        return Check(name="Redis", status="warning", detail=detail, advice="`butfor doctor` says why.")
+        return HealthCheck(name="Redis", status="warning", detail=detail, advice="`butfor doctor` says why.")
 
-    def _check_workers(self) -> Check:
+    def _check_workers(self) -> HealthCheck:
         """Check that no worker has gone silent."""
         if not self.database_up:
-            return Check(name="Workers", status="warning", detail="With no database, only this one can be heard from.")
+            return HealthCheck(
+                name="Workers", status="warning", detail="With no database, only this one can be heard from."
+            )
         hosts = {worker.host for worker in self.live_workers}
         detail = f"{len(self.live_workers)} running, on {counted(len(hosts), 'machine')}."
         silent_workers = [heartbeat for heartbeat in self.heartbeats if heartbeat not in self.live_workers]
         for worker in silent_workers:
             detail += f" {worker.name} was last heard from {ago(worker.at)}."
-        return Check(name="Workers", status="warning" if silent_workers else "ok", detail=detail)
+        return HealthCheck(name="Workers", status="warning" if silent_workers else "ok", detail=detail)
 
-    def _occasional_faults(self) -> Iterator[Check]:
+    def _occasional_faults(self) -> Iterator[HealthCheck]:
         """Yield the checks that are listed only when they find something wrong."""
         calls = self.calls
         total = calls.lists + calls.feedback
         if calls.failed > MAX_FAILED_SHARE * total:
             detail = f"{counted(calls.failed, 'call')} failed lately."
-            yield Check(name="Errors", status="failed", detail=detail, advice="The service's log says why.")
+            yield HealthCheck(name="Errors", status="failed", detail=detail, advice="The service's log says why.")
         if calls.refused > MAX_REFUSED_SHARE * total:
             detail = f"{counted(calls.refused, 'call')} had a wrong key or field, or came too fast."
-            yield Check(name="Refusals", status="warning", detail=detail, advice="Each one's answer names the cause.")
+            yield HealthCheck(
+                name="Refusals", status="warning", detail=detail, advice="Each one's answer names the cause."
+            )
         if self.lift_at and now() - self.lift_at > LIFT_STALE_AFTER:
             detail = f"Results were last worked out {ago(self.lift_at)}, so no harmful variant would be stopped."
-            yield Check(name="Reports", status="warning", detail=detail, advice="The service's log says why.")
+            yield HealthCheck(name="Reports", status="warning", detail=detail, advice="The service's log says why.")

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from butfor.catalogue.attributes import typed
+from butfor.catalogue.attributes import parse_scalar
 from butfor.errors import InvalidError
 from butfor.policy.placement import Fields
 from butfor_service.console.placements.conditions import ConditionTest, conditions_in
@@ -140,7 +140,7 @@ def _as_time_input(timestamp: str) -> str:
 def _parse_field(name: str, entered: Any) -> object:
     """Return a field's text or rows as the API takes that field, or None if they say nothing."""
     if name in _SCALAR_FIELDS:
-        return typed(entered) if entered else None
+        return parse_scalar(entered) if entered else None
     if name in LIST_FIELDS:
         return parse_names(entered) or None
     return _ROW_PARSERS[name](entered) or None
@@ -166,7 +166,7 @@ def _parse_caps(rows: Mapping[int, CapRow]) -> dict[str, object]:
     caps: dict[str, object] = {}
     for row in filled_rows:
         attribute = _parse_one_name(row.attribute, "each limit needs one attribute")
-        caps[attribute] = typed(row.most)
+        caps[attribute] = parse_scalar(row.most)
     if len(caps) < len(filled_rows):
         raise InvalidError("an attribute has two limits: keep one")
     return caps
@@ -176,14 +176,14 @@ def _parse_pins(rows: Mapping[int, PinRow]) -> list[Fields]:
     pins: list[Fields] = []
     for row in _filled_rows(rows):
         item_id = _parse_one_name(row.item_id, "each pin needs one item's id")
-        pins.append({"item_id": item_id, "position": typed(row.position or "1"), **_parse_period(row)})
+        pins.append({"item_id": item_id, "position": parse_scalar(row.position or "1"), **_parse_period(row)})
     return pins
 
 
 def _parse_boosts(rows: Mapping[int, BoostRow]) -> list[Fields]:
     boosts: list[Fields] = []
     for row in rows.values():
-        boost = {"filter": _parse_filter(row.filter), "factor": typed(row.factor), **_parse_period(row)}
+        boost = {"filter": _parse_filter(row.filter), "factor": parse_scalar(row.factor), **_parse_period(row)}
         is_filled = any(boost.values()) or boost["factor"] == 0  # a blank row still has a blank condition in it
         if is_filled:
             boosts.append(boost)

@@ -6,7 +6,7 @@ from itertools import islice
 from butfor.catalogue.attributes import Scalar
 from butfor.catalogue.catalogue import Catalogue
 from butfor.policy.filters import column_for, items_passing, parse_filter
-from butfor.policy.placement import Fields, period
+from butfor.policy.placement import Fields, parse_period
 from butfor.reports.traffic import EventsReport
 from butfor.times import now
 from butfor_service.console.lookup.previews import Preview
@@ -48,9 +48,9 @@ def _notes_on_items(fields: Fields, shown: Preview, page_item_ids: Sequence[str]
     if unknown_ids:
         yield f"the catalogue has no item {', '.join(unknown_ids[:MAX_NAMED])}"
 
-    shown_as_pinned = catalogue.meant_by([tile.card.item_id for tile in shown.tiles if tile.rule == "pinned"])
+    shown_as_pinned = catalogue.resolve_aliases([tile.card.item_id for tile in shown.tiles if tile.rule == "pinned"])
     for pin in shown.recommendation.query.pins:
-        [item_id] = catalogue.meant_by([pin.item_id])
+        [item_id] = catalogue.resolve_aliases([pin.item_id])
         if pin.item_id not in unknown_ids and item_id not in shown_as_pinned:
             yield f"{pin.item_id} is pinned but not shown: it is unavailable, fails a rule, or is past the list's end"
 
@@ -78,7 +78,7 @@ def _notes_on_periods(fields: Fields) -> Iterator[str]:
     """Yield a note on each pin or boost that has not begun yet, or has ended."""
     for rule in *fields.get("pins", ()), *fields.get("boosts", ()):
         subject = f"the pin of {rule['item_id']}" if "item_id" in rule else "a boost"
-        start, end = period(rule)
+        start, end = parse_period(rule)
         if start > now():
             yield f"{subject} begins on {minute(start)}, so this list is without it"
         elif end <= now():

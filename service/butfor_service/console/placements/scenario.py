@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from butfor.policy.placement import Fields, Placement
 from butfor.policy.query import MAX_RERANKED
 from butfor.reports.stored import EVENTS
-from butfor_service.console.lookup.previews import Preview, preview, stranger
+from butfor_service.console.lookup.previews import Preview, new_stranger_id, preview
 from butfor_service.console.placements.idle import find_idle_rules
 from butfor_service.console.shell.typed_lists import parse_names
 from butfor_service.recommendations.schemas import RecommendationRequest
@@ -31,7 +31,7 @@ async def preview_rules(request: Request, name: str, fields: Fields, *, scenario
     """
     basket = parse_names(scenario.basket)
     body = {
-        "user_id": scenario.user_id or stranger(),
+        "user_id": scenario.user_id or new_stranger_id(),
         "placement": name,
         "basket": basket or None,
         "similar_to": scenario.similar_to or None,

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from butfor.database.state import read_state
 from butfor.errors import UnavailableError
 from butfor_service.console.shell.assets import ASSET_PATHS
-from butfor_service.console.shell.sessions import Sessions
+from butfor_service.console.shell.sessions import ConsoleSessions
 from butfor_service.runtime.database import GuardedDatabase
 from butfor_service.runtime.lanes import QUICK_READ
 from butfor_service.runtime.watcher import Watcher
@@ -28,7 +28,7 @@ PATHS_WITHOUT_SIGN_IN = frozenset({"/dashboard/sign-in", "/dashboard/sign-out", 
 MAX_BODY_WITHOUT_SIGN_IN = 8 << 10  # bytes
 
 
-class RequireSignIn:
+class SignInMiddleware:
     """Middleware that admits only signed-in callers to the console, and only admins to its changes.
 
     It refuses a request before the body is read. It leaves the `Caller` of an admitted one in the ASGI scope.
@@ -72,7 +72,7 @@ def _check_small_body(request: Request) -> ASGIApp | None:
 
 async def _identify(request: Request) -> Caller | None:
     """Return who is calling, by a bearer key, or else a session, or else a password. None if it is a stranger."""
-    sessions = part(request, Sessions)
+    sessions = part(request, ConsoleSessions)
     if not sessions.keys.are_required:
         return Caller("admin", "no key")
     caller_by_key: Caller | None = request.scope.get(CALLER_IN_SCOPE)

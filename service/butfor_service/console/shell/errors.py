@@ -14,7 +14,7 @@ from butfor_service.web.problems import PROBLEM_MEDIA_TYPE, Problem
 _HEADERS_PASSED_ON = "www-authenticate", "retry-after", "allow"
 
 
-class ErrorPages:
+class ErrorPageMiddleware:
     """Middleware that replaces each JSON error on the console's paths by an HTML page with the same status."""
 
     def __init__(self, app: ASGIApp) -> None:

@@ -33,7 +33,7 @@ class _SignedSession(NamedTuple):
     caller: Caller
 
 
-class Sessions:
+class ConsoleSessions:
     """The opener, checker and ender of console sessions, for one worker.
 
     Each session is signed with the key that opened it, so replacing a key ends the old key's sessions.

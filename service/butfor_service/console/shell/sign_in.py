@@ -6,7 +6,7 @@ from butfor_service.console.shell.access import SESSION_COOKIE, SIGNED_OUT
 from butfor_service.console.shell.forms import FormBody
 from butfor_service.console.shell.frame import PageFrame
 from butfor_service.console.shell.rendering import redirect, render_page, set_console_cookie
-from butfor_service.console.shell.sessions import Sessions
+from butfor_service.console.shell.sessions import ConsoleSessions
 from butfor_service.web.parts import part
 
 router = APIRouter(include_in_schema=False)
@@ -24,7 +24,7 @@ def render_sign_in(request: Request, status: int, *, back: str, fault: str = "",
         back=back,
         fault=fault,
         name=name,
-        has_key=bool(part(request, Sessions).keys.admin),
+        has_key=bool(part(request, ConsoleSessions).keys.admin),
         challenged=status == 401,
     )
 
@@ -32,7 +32,7 @@ def render_sign_in(request: Request, status: int, *, back: str, fault: str = "",
 @router.get("/dashboard/sign-in")
 async def show_sign_in(request: Request) -> Response:
     """Show the sign-in form, or redirect to the overview if the service requires no keys."""
-    if not part(request, Sessions).keys.are_required:
+    if not part(request, ConsoleSessions).keys.are_required:
         return redirect(PageFrame(request).url())
     return render_sign_in(request, 200, back="dashboard")
 
@@ -40,7 +40,7 @@ async def show_sign_in(request: Request) -> Response:
 @router.post("/dashboard/sign-in")
 async def sign_in(request: Request, form: FormBody, back: str = "") -> Response:
     """Open a session and redirect to the page `back` if the form has the admin or viewer key, and else ask again."""
-    sessions = part(request, Sessions)
+    sessions = part(request, ConsoleSessions)
     key = form.get("key")
     name = form.get("name").strip()
     cookie = sessions.open(key, name) or sessions.open(key.strip(), name)  # a pasted key often ends in a space
@@ -55,7 +55,7 @@ async def sign_in(request: Request, form: FormBody, back: str = "") -> Response:
 @router.post("/dashboard/sign-out")
 async def sign_out(request: Request) -> Response:
     """End the session, in this browser and for any copy of its cookie, and redirect to the sign-in form."""
-    await part(request, Sessions).end(request.cookies.get(SESSION_COOKIE, ""))
+    await part(request, ConsoleSessions).end(request.cookies.get(SESSION_COOKIE, ""))
     response = redirect(PageFrame(request).url("sign-in", done="signed-out"))
     set_console_cookie(request, response, name=SESSION_COOKIE, value=SIGNED_OUT)
     return response

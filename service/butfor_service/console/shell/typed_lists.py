@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable
 
-from butfor.catalogue.attributes import Scalar, to_cell, typed
+from butfor.catalogue.attributes import Scalar, parse_scalar, to_cell
 
 _JSON_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"'
 # A member is a JSON string that reaches to the next comma or the end, or else any text without a comma.
@@ -24,7 +24,7 @@ def parse_values(text: str) -> list[Scalar]:
 
     A member in double quotes stays text, and may hold commas.
     """
-    return _parse_members(text, typed)
+    return _parse_members(text, parse_scalar)
 
 
 def format_list(members: Iterable[Scalar]) -> str:

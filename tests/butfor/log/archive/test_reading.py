@@ -12,11 +12,11 @@ from butfor.log.counts import count_events_by_item, count_imported_rewards_by_it
 from butfor.log.history import HistoryTypes
 from butfor.log.lookups import parse_events, read_people
 from butfor.log.reader import LogReader
-from butfor.log.samples import Samples
+from butfor.log.samples import DriftSamples
 from butfor.log.seen import read_trails
-from butfor.log.share import Share
+from butfor.log.share import LogShare
 from butfor.times import DAY, FOREVER, HOUR, NEVER, now, rfc3339
-from butfor_trainer.building import read_for
+from butfor_trainer.building import read_training_data
 from tests.support import archives
 from tests.support.experiments import START
 
@@ -40,7 +40,7 @@ def numbers(document):
 def seen_by_readers(butfor, until):
     with butfor.opened() as (settings, database), database.read() as connection:
         log, settings = LogReader(connection, until), settings.model_copy(update={"require_rendered": True})
-        dataset, _ = read_for("auto", log, settings, 0)
+        dataset, _ = read_training_data("auto", log, settings, 0)
         rows = dataset.impressions, dataset.events, dataset.goal_shown, dataset.goal_unshown
         [(_, histories)] = read_people(connection, [("u0", until)], HistoryTypes(["click"], ["purchase"]))
         return {
@@ -50,7 +50,7 @@ def seen_by_readers(butfor, until):
                 count_imported_rewards_by_item(log, 99),
             ),
             "latest": [log.start_of_latest(count) for count in (0, 10, 90, 150, 399, 400)],
-            "drift": [sorted(each.rows()) for each in Samples(log, settings, until).exposure()],
+            "drift": [sorted(each.rows()) for each in DriftSamples(log, settings, until).exposure()],
             "grown": has_grown(log, START + DAY, HOUR),
             "history": sorted(event.event_id for each in histories for event in parse_events(each)),
             "bought": set(read_trails(connection, ["u0"], ["purchase"], 500)["u0"].pairs),
@@ -92,9 +92,9 @@ def test_shares_make_up_the_log(either, older_than):
             return [[str(row) for frame in stream for row in frame.rows()] for stream in streams]
 
         told = []
-        first = read(Share(0, 2, lambda value: told.append(value) or value))
-        second = read(Share(1, 2, lambda _: told.pop(0)))
-        for whole, *parts in zip(read(Share()), first, second, strict=True):
+        first = read(LogShare(0, 2, lambda value: told.append(value) or value))
+        second = read(LogShare(1, 2, lambda _: told.pop(0)))
+        for whole, *parts in zip(read(LogShare()), first, second, strict=True):
             assert sorted(whole) == sorted(parts[0] + parts[1])
             assert max(map(len, parts)) < 0.7 * len(whole)
 

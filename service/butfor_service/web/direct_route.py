@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from butfor_service.web.problems import faults_in, faults_response
 
 
-class Shortcut(APIRoute):
+class DirectJsonRoute(APIRoute):
     """A route that validates a JSON body against its schema and calls the endpoint, past FastAPI's general machinery.
 
     Any other body goes through FastAPI as usual, and gets the usual error.

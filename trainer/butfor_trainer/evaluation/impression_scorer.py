@@ -15,7 +15,7 @@ from butfor_trainer.data.past import PastEvents
 _ROWS_AT_ONCE = 100_000  # where there are no histories to batch them by
 
 
-class Hindsight:
+class ImpressionScorer:
     """One model version, new or stored, set up to score the impressions of a dataset.
 
     The score is `Scorer`'s, but one of its inputs differs from serving's. A user gets the vector that the version was
@@ -39,19 +39,19 @@ class Hindsight:
 
     def logits_by(self, predictions: Sequence[str], rows: Impressions) -> Floats:
         """Return each impression's logit by each of the named predictions, as [predictions, impressions]."""
-        user_rows = self._user_rows[rows.user_then]
+        user_rows = self._user_rows[rows.user_when_shown]
         logits = np.zeros((len(predictions), len(rows)))
         for histories, positions in self._batches(rows):
             batch_rows = user_rows[positions[:, 0]]
-            vectors = {prediction: self._model.scorers[prediction].users[batch_rows] for prediction in predictions}
+            vectors = {prediction: self._model.predictions[prediction].users[batch_rows] for prediction in predictions}
             features = self._scorer.features(UserBatch(vectors, histories), rows.item[positions])
             logits[:, positions] = self._scorer.logits(predictions, features)
         return logits
 
     def user_means(self, rows: Impressions) -> Floats:
         """Return, for each impression, its user's mean OUTCOME logit over all items, going by the vectors alone."""
-        outcome = self._model.scorers[OUTCOME]
-        means: Floats = outcome.users[self._user_rows[rows.user_then]] @ outcome.items.mean(axis=0)
+        outcome = self._model.predictions[OUTCOME]
+        means: Floats = outcome.users[self._user_rows[rows.user_when_shown]] @ outcome.items.mean(axis=0)
         return means
 
     def _batches(self, rows: Impressions) -> Iterator[tuple[FeatureBuilder | None, Ints]]:
