@@ -16,7 +16,7 @@ from butfor.errors import ButforError
 from butfor.ids import hashes
 from butfor.offline.model import OfflineModel
 from butfor.reports.drift import ShiftExtremes, ShiftTest
-from butfor.statistics.shift import MOST_ROWS, Sample, shift
+from butfor.statistics.shift import FEWEST_CLUSTERS, MOST_ROWS, Sample, shift
 
 MOST_ROWS_PER_USER = 25
 MOST_NAMED = 5  # items or attribute values, at each end of the direction in which the samples differ
