@@ -90,7 +90,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
 
     links = [
         (page.parent / (path or page.name), anchor)
-        for page in (DOCS.parent / "README.md", *DOCS.glob("*.md"))
+        for page in (*DOCS.parent.glob("*.md"), *DOCS.glob("*.md"))
         for path, anchor in re.findall(r"\]\(([^:#)]*)#?([^:)]*)\)", page.read_text())
     ]
     assert set(DOCS.iterdir()) <= {target.resolve() for target, _ in links}
