@@ -63,7 +63,10 @@ def _read_owners(connection: Connection, *where: ColumnElement[bool], pending: i
 def write_alias_changes(
     connection: Connection, changeset_id: int, changes: Sequence[AliasChange], start: int = 0
 ) -> None:
-    """Store these changes to aliases in a changeset, with line numbers that count from `start`."""
+    """Store these changes to aliases in a changeset, with line numbers that count from `start`.
+
+    Each change is an alias and the id of the item that it means from now on, or None if it stops being an alias.
+    """
     rows = [
         {"batch_id": changeset_id, "line": line, "alias_id": alias, "item_id": item_id}
         for line, (alias, item_id) in enumerate(changes, start)
@@ -78,9 +81,10 @@ class AliasEditor:
     """
 
     def __init__(self, connection: Connection, ids: Collection[str], pending: int | None = None) -> None:
-        """Read the current aliases around `ids`, which must include every item and alias that will be edited.
+        """Read the current aliases of the items that `ids` name, whether by an item's own id or by an alias.
 
-        `pending` is the id of an unpublished changeset that counts too.
+        `ids` must include every item and alias that will be edited. `pending` is the id of an unpublished changeset
+        that counts too.
         """
         self._owners = owners_of(connection, ids, pending=pending)
         self._aliases: dict[str, set[str]] = defaultdict(set)  # by item id

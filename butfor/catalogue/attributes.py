@@ -74,8 +74,9 @@ def label(name: str, value: Scalar) -> str:
 def words_in(patch: Mapping[str, Any], texts: Container[str]) -> dict[str, list[str] | None]:
     """Turn a patch of attributes into a patch of their words: each text's first distinct words, in lower case.
 
-    `texts` names the attributes that have had words so far. If one of them gets a value that is not text, it maps to
-    None, which removes its words. Other values that are not text are left out.
+    At most MOST_WORDS are taken from each attribute. `texts` names the attributes that have had words so far. If one of
+    them gets a value that is not text, it maps to None, which removes its words. Other values that are not text are
+    left out.
     """
     words: dict[str, list[str] | None] = {}
     for name, value in patch.items():
@@ -110,12 +111,12 @@ class AttributeColumn:
 
     @property
     def tokens(self) -> NDArray[np.uint64]:
-        """The hash of each entry's `name=value` label."""
+        """The hash of the `name=value` label of each value that a row has, in the order of `rows`."""
         return self.distinct_tokens[self.codes]
 
     @property
     def numbers(self) -> Floats:
-        """Each entry's value as a number, or NaN if it is not one."""
+        """Each value that a row has as a number, or NaN if it is not one, in the order of `rows`."""
         return self.distinct_numbers[self.codes]
 
     def of(self, rows: Ints) -> "AttributeColumn":
@@ -124,7 +125,10 @@ class AttributeColumn:
         return replace(self, rows=self.rows[is_wanted], codes=self.codes[is_wanted])
 
     def codes_of(self, row: int) -> Sequence[int]:
-        """Return the codes of the distinct values that one row has, which is empty if the row has none."""
+        """Return the codes of the distinct values that one row has, which is empty if the row has none.
+
+        A code is a value's place among the attribute's distinct values.
+        """
         starts, codes = self._codes_by_row
         return codes[starts[row] : starts[row + 1]] if 0 <= row < len(starts) - 1 else ()
 
@@ -141,14 +145,15 @@ class AttributeColumn:
     def only_codes(self) -> memoryview | None:
         """Each row's single code, or None if any row has several values.
 
-        A row with no value has UNKNOWN. One more UNKNOWN at the end stands for all further rows.
+        A code is a value's place among the attribute's distinct values. A row with no value has UNKNOWN. One more
+        UNKNOWN at the end stands for all further rows.
         """
         codes = np.full(self.rows.max(initial=0) + 2, UNKNOWN, np.int32)
         codes[self.rows] = self.codes
         return codes.data if np.count_nonzero(codes != UNKNOWN) == len(self.rows) else None
 
     def rows_with(self, tokens: NDArray[np.uint64]) -> Ints:
-        """Return the rows that have a value with any of these hashed labels, once for each such value."""
+        """Return the rows that have a value whose `name=value` label hashes to one of the `tokens`, once for each."""
         code_matches = np.isin(self.distinct_tokens, tokens)
         return self.rows[code_matches[self.codes]]
 

@@ -62,7 +62,7 @@ class Catalogue:
 
     @cached_property
     def available(self) -> Bools:
-        """A mask of the items that may be shown: current, in stock and not blocked."""
+        """A mask of the items that may be shown: listed, not an alias of another item, in stock and not blocked."""
         return self.current & self.stocked & ~self.blocked
 
     @cached_property
@@ -94,7 +94,8 @@ class Catalogue:
     def changed(self, changes: Sequence[Change]) -> Self:
         """Return a copy of the catalogue with these patches and removals applied in order.
 
-        The copy has the same revision number, and shares the arrays that the changes leave alone.
+        Each change is an item's id with a JSON merge patch, or with None to remove the item. The copy has the same
+        revision number, and shares the arrays that the changes leave alone.
         """
         patches_by_id, removed_ids = self._merge_changes(changes)
         ids = _with_new_ids(self.ids, patches_by_id)

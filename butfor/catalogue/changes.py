@@ -26,7 +26,10 @@ def id_column(table: Table) -> str:
 
 
 def read_changes(connection: Connection, *where: ColumnElement[bool]) -> Iterator[list[Change]]:
-    """Yield the published changes to items that match the conditions, oldest first, a chunk at a time."""
+    """Yield the published changes to items that match the conditions, oldest first, a chunk at a time.
+
+    Each change is an item's id with a JSON merge patch, or with None if the item was removed.
+    """
     query = _published_patches(item_changes).where(*where).order_by(changesets.c.revision, item_changes.c.line)
     with connection.execute(query, execution_options={"yield_per": CHUNK_CHANGES}) as result:
         for chunk in result.partitions(CHUNK_CHANGES):
@@ -103,7 +106,11 @@ def _fold_histories(rows: Iterable[Sequence[str]]) -> Iterator[tuple[str, Record
 def write_changes(
     connection: Connection, table: Table, changeset_id: int, changes: Sequence[Change], start: int = 0
 ) -> None:
-    """Store these changes to items or users in a changeset, with line numbers that count from `start`."""
+    """Store these changes to items or users in a changeset, with line numbers that count from `start`.
+
+    `table` is `item_changes` or `user_changes`. Each change is an id with a JSON merge patch, or with None to remove
+    the id's record.
+    """
     id_name = id_column(table)
     rows = [
         {"batch_id": changeset_id, "line": line, id_name: id_, "patch": to_json(patch)}

@@ -72,7 +72,10 @@ def _from_arrays(kind: type[ArrayHolder], arrays: Mapping[str, NDArray[Any]], pr
 
 
 def latest_checkpoint(connection: Connection, revision: int | None = None) -> int:
-    """Return the revision of the catalogue's latest checkpoint, up to `revision` if given, or 0 if there is none."""
+    """Return the revision of the catalogue's latest checkpoint, up to `revision` if given, or 0 if there is none.
+
+    A checkpoint is a copy of the whole catalogue in the database, which saves replaying the changes before it.
+    """
     query = select(func.max(checkpoints.c.revision)).where(checkpoints.c.format == FORMAT)
     if revision is not None:
         query = query.where(checkpoints.c.revision <= revision)

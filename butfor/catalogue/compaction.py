@@ -23,7 +23,7 @@ _DELETE_PATCH = delete(item_changes).filter_by(batch_id=bindparam("changeset"), 
 
 
 def compact(database: Database, revision: int) -> int:
-    """Delete the item patches that later ones up to this revision have overwritten, and return how many were deleted.
+    """Delete the item patches that later patches up to this revision have overwritten, and return how many went.
 
     Afterwards the catalogue can be replayed at this revision and later ones, but no longer at earlier ones.
     """

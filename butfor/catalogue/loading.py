@@ -55,7 +55,8 @@ def _replay_changes(connection: Connection, catalogue: Catalogue, up_to: int | N
 def checkpoint_if_due(database: Database) -> None:
     """Store a new checkpoint of the catalogue, if many changes have come since the last one.
 
-    If another process is already storing one, this does nothing.
+    A checkpoint is a copy of the whole catalogue in the database, from which loading starts. If another process is
+    already storing one, this does nothing.
     """
     with database.read() as connection:
         is_due = _has_many_changes(connection, after=latest_checkpoint(connection))

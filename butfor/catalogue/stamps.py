@@ -20,11 +20,12 @@ def _new_stamp() -> Stamp:
 
 @dataclass(frozen=True)
 class CatalogueStamps:
-    """One revision stamp for each part of a catalogue. Each part includes the one above it.
+    """One revision stamp for each part of a catalogue.
 
-    Two catalogues that have the same stamp for a part hold the same data in that part. A changed copy keeps the stamps
-    of the parts that the change left alone. A catalogue that is built or read from a file starts with new stamps, so
-    different stamps may at worst make a cache repeat its work.
+    A stamp is a random number by which a cache tells whether the part has changed. Each part includes those of the
+    fields before it. Two catalogues that have the same stamp for a part hold the same data in that part. A changed copy
+    keeps the stamps of the parts that the change left alone. A catalogue that is built or read from a file starts with
+    new stamps, so different stamps may at worst make a cache repeat its work.
     """
 
     ids: Stamp = field(default_factory=_new_stamp)  # which items there are, and their indices

@@ -25,6 +25,7 @@ def published_or(pending: int | None) -> ColumnElement[bool]:
 def begin_changeset(connection: Connection, kind: str, **details: Any) -> int:
     """Create a changeset whose rows stay invisible until it is published, and return its id.
 
+    A changeset is the rows of one import, or of one call's upserts, and `kind` says what they are, such as "items".
     `details` are values for its other columns, such as `file`, `digest` and `snapshot`.
     """
     values = {"kind": kind, "row_count": 0, "snapshot": False, "created_at": now(), **details}
@@ -32,7 +33,10 @@ def begin_changeset(connection: Connection, kind: str, **details: Any) -> int:
 
 
 def publish_changeset(connection: Connection, changeset_id: int, row_count: int) -> int:
-    """Make a changeset's rows visible by giving it the database's next revision, and return that revision."""
+    """Make a changeset's rows visible by giving it the database's next revision, and return that revision.
+
+    `row_count` is recorded as the number of rows that the changeset brought.
+    """
     revision = raise_revision(connection)
     published = {"revision": revision, "published_at": now(), "row_count": row_count}
     connection.execute(update(changesets).filter_by(id=changeset_id).values(published))

@@ -89,9 +89,10 @@ class Database:
         self.migrate()
 
     def version(self) -> str | None:
-        """Return the database's format, such as "0007", or None if it has none of butfor's tables.
+        """Return the number of the database's last migration, such as "0007", or None if it has no butfor tables.
 
-        Raises ButforError if this release cannot use it: its format is newer or unreleased, or it is not in UTF-8.
+        Raises ButforError if this release cannot use the database: its format is newer or unreleased, or it is not in
+        UTF-8.
         """
         with self._snapshot(NO_IDLE_TIMEOUT) as connection:
             if not self.file:
@@ -154,7 +155,7 @@ class Database:
         """Return a connection for the caller to keep and close, on which each statement commits by itself.
 
         With `wait` false, a statement fails at once when SQLite is locked. Such a connection must never go back to the
-        pool, where others would inherit that.
+        pool, where others would inherit that setting.
         """
         connection = self.engine.connect()
         if not self.file:
@@ -184,8 +185,8 @@ class Database:
     def lock(self, name: str, *, wait: bool = False) -> AbstractContextManager[None]:
         """Hold the named lock during the block, against every other process that uses this database.
 
-        If another holds it, this waits or, by default, raises BusyError. If the lock is lost with its connection, this
-        thread's later writes raise LockLostError.
+        If another process holds the lock, this raises BusyError, or with `wait` blocks until the lock is free. If the
+        lock is lost with its connection, this thread's later writes raise LockLostError.
         """
         if self.file:
             return file_lock(Path(f"{self.file}.{name}.lock"), name, wait=wait)

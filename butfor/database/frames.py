@@ -72,7 +72,7 @@ def _take_frame(lines: bytearray, schema: pl.Schema) -> pl.DataFrame:
 def write_frame(connection: Connection, table: Table, frame: pl.DataFrame, *, skip_known: bool = False) -> int:
     """Insert the frame's rows into the table, and return how many were written.
 
-    A row whose key is in the table already is an error, unless `skip_known` says to pass over it.
+    A row whose key is in the table already is an error, unless `skip_known` says to pass over that row.
     """
     if frame.is_empty():
         return 0

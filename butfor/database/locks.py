@@ -80,7 +80,11 @@ class AdvisoryLocks(threading.local):
                 connection.close()
 
     def fence(self, write: Connection) -> None:
-        """Take each held lock's fence at the start of a write, and raise LockLostError if that lock has been lost."""
+        """Take each held lock's fence at the start of a write, and raise LockLostError if that lock has been lost.
+
+        `write` is the writing transaction. A fence is a second lock, which makes any new holder of the first wait until
+        this write has ended.
+        """
         for name, holder in self._holders.items():
             write.execute(select(func.pg_advisory_xact_lock_shared(_lock_key(f"{name} fence"))))
             try:

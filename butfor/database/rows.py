@@ -32,7 +32,8 @@ def quoted(columns: Sequence[str]) -> str:
 def among(connection: Connection, column: ColumnElement[T], values: Sequence[T]) -> ColumnElement[bool]:
     """Return the SQL condition that the column has one of the values, which travel as one JSON parameter.
 
-    Unlike `in_`, this takes any number of values. They are also noted on the subquery, for the archive to read.
+    Unlike `in_`, this takes any number of values. The values are also kept in the subquery's execution options, so that
+    the condition can be applied to the archive's files too.
     """
     unnest = func.json_each if connection.dialect.name == "sqlite" else func.json_array_elements_text
     value = unnest(type_coerce(values, JSON)).table_valued("value").c.value

@@ -28,7 +28,7 @@ class DatabaseState:
 
 
 def read_state(connection: Connection) -> DatabaseState:
-    """Return the database's revision and switches, as this transaction sees them."""
+    """Return the database's revision, active model and whether butfor is paused, as this transaction sees them."""
     return DatabaseState(*connection.execute(_READ_STATE).one())
 
 
@@ -43,7 +43,7 @@ def read_change_token(connection: Connection) -> object:
 def hold_state(connection: Connection) -> None:
     """Keep the database's revision from rising until this transaction commits, by a shared lock on the state's row.
 
-    The lock needs the privilege to write, so a read-only database refuses it.
+    The lock needs the privilege to write, so a read-only database refuses it. On SQLite no lock is taken.
     """
     connection.execute(select(state.c.id).with_for_update(read=True))
 

@@ -26,8 +26,9 @@ def read_attributed(
 
     The sales have `user_id`, `item_id`, `timestamp` and `value`, and a refund is never attributed. Only lists from
     `since` on count, at these `placements` if any are given. A click is an event of the type `click` or of a reward
-    type, unless that type is among the `goals`. It is on the list that it names, or else on any list that had shown the
-    person the item within the window before it.
+    type, unless that type is among the `goals`. A click is on the list that it names, or else on any list that had
+    shown the person the item within the window before the click. The `rule` gives the reward types, and the window of
+    lists that have none of their own.
     """
     lists = select(*recommendations.c["recommendation_id", "user_id", "timestamp", "items"])
     lists = lists.where(recommendations.c.timestamp >= since)

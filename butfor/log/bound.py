@@ -30,8 +30,8 @@ class BoundConnection:
 
 
 def whole_log(connection: Connection) -> BoundConnection:
-    """Return a connection to the log with no time bound in effect.
+    """Wrap the connection so that it reads all of the log, however late a row is dated.
 
-    Look-ups while serving use it, since another replica's clock may be a little ahead.
+    Look-ups while serving need this, since another replica's clock may be a little ahead.
     """
     return BoundConnection(connection, until=FOREVER)

@@ -26,9 +26,10 @@ def read_cohort(log: LogReader, name: str, enrolled_by: int) -> Cohort:
 def read_cohort_as_if(log: LogReader, span: int, goal_events: Sequence[str], horizon: int) -> tuple[Cohort, int]:
     """Return the people who would have enrolled, had the log's last `span` plus one `horizon` been an experiment.
 
-    Each enrols in arm `model` at their first request of that period. The second result is the instant up to which the
-    log tells what they did. Until butfor has served for one horizon, a person's first event other than a goal or a
-    refund stands in for their first request. Both durations are in microseconds.
+    `horizon` is how long each person's outcome is followed. Each person enrols in arm `model` at their first request of
+    that period. The second result is the instant up to which the log tells what they did. Until butfor has served for
+    one horizon, a person's first event other than a goal or a refund stands in for their first request. Both durations
+    are in microseconds.
     """
     first_served_at = log.scan(select(func.min(recommendations.c.timestamp).label("first"))).totals().item()
     has_served_enough = first_served_at is not None and first_served_at + horizon < log.until
@@ -98,8 +99,9 @@ def read_requests_outside(
 ) -> pl.DataFrame:
     """Summarise the lists that these ids got in a period, other than those that the named experiment served.
 
-    There is a row for each `user_id` and `arm`. `last` is the time of its latest such list at one of the `placements`,
-    or at any placement if none is given, and is null if it had none there. The period includes both of its ends.
+    There is a row for each `user_id` and `arm`. `last` is the time of the id's latest such list in that arm at one of
+    the `placements`, or at any placement if none is given, and is null if the id had none there. The period includes
+    both of its ends.
     """
     view = recommendations
     time_there = case((view.c.placement.in_(placements), view.c.timestamp)) if placements else view.c.timestamp

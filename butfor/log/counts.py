@@ -26,7 +26,10 @@ def count_events_by_item(log: LogReader, types: Sequence[str], since: int, befor
 
 
 def count_duplicates_by_item(log: LogReader, types: Sequence[str], before: int) -> Counter[str]:
-    """Count, for each item, the events of these types from before an instant that repeat another origin's event."""
+    """Count, for each item, the events of these types from before an instant that repeat another origin's event.
+
+    An origin is the feedback API, the webhook, or one import.
+    """
     duplicates = log.duplicates(of_types(types), events.c.item_id.is_not(None), columns=["item_id", "sent_time"])
     counts = duplicates.filter(pl.col("sent_time") < before).group_by("item_id").len()
     return Counter(dict(counts.rows()))
@@ -45,7 +48,7 @@ def _count_by_item(
 
 
 def read_newest_event_time(log: LogReader) -> int | None:
-    """Return the time of the log's latest event that is not dated past the reader's instant, or None if it has none."""
+    """Return the time of the log's latest event that is not dated past `log.until`, or None if there is none."""
     query = select(func.max(events.c.sent_time).label("newest")).where(events.c.sent_time <= log.until)
     newest: int | None = log.scan(query).totals().item()
     return newest
@@ -55,7 +58,8 @@ def count_events_by_day(log: LogReader, since: int) -> pl.DataFrame:
     """Count the events from `since` on, duplicates included, by day and kind.
 
     The count is `rows`. There is one for each `day` (since 1970), `type`, `sign` of the value (-1, 0 or 1), and for
-    whether the events name an item (`names_item`), make a link (`links`) and were `imported`.
+    whether the events name an item (`names_item`), carry both an anonymous id and a different user id (`links`) and
+    were `imported`.
     """
     query = select(
         (events.c.timestamp // DAY).label("day"),
@@ -90,7 +94,8 @@ def count_without_propensity(log: LogReader) -> int:
 def count_named_events(log: LogReader, since: int) -> tuple[int, int]:
     """Return how many events from `since` on name a recommendation, and how many of those match none that is stored.
 
-    It is a join in the database, and is meant for recent events. One that names an archived list counts as unmatched.
+    The count is a join in the database, and is meant for recent events. An event that names an archived list counts as
+    unmatched.
     """
     named_list = select(1).where(recommendations.c.recommendation_id == events.c.recommendation_id)
     query = select(func.count(), func.count().filter(~named_list.exists()))

@@ -11,7 +11,7 @@ from butfor.log.tables import archived_events, enrolments, events, imported_impr
 def delete_imported_impressions_of(connection: Connection, ids: Sequence[str]) -> None:
     """Delete the imported impressions of these user ids from the database, as the first step of an erasure.
 
-    It is apart from a person's other rows, since it scans the table and should hold up no other table meanwhile.
+    This is separate from `delete_activity_of`, since it scans the table and should hold up no other table meanwhile.
     """
     keep_rows_from_moving(connection)
     connection.execute(delete(imported_impressions).where(imported_impressions.c.user_id.in_(ids)))

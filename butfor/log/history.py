@@ -59,7 +59,8 @@ class HistoryTypes(NamedTuple):
 def event_of(row: Row) -> HistoryEvent | None:
     """Convert the log's row of a live event into a history's event, or return None if it has no part in histories.
 
-    The row came as feedback or by the webhook, and not in an import.
+    The row came as feedback or by the webhook, and not in an import. An event has no part if its type is `rendered`, or
+    if it names no item and is no refund.
     """
     if row["type"].lower() == RENDERED:
         return None
@@ -81,8 +82,9 @@ def event_of(row: Row) -> HistoryEvent | None:
 def history_of(events: Iterable[HistoryEvent], types: HistoryTypes, catalogue: Catalogue) -> list[HistoryEvent]:
     """Return the history that one person's events make: the latest of them, oldest first.
 
-    Aliases are replaced by their items' own ids. Duplicates, refunds and refunded purchases are left out. The events
-    may come in any order, and of two with the same `event_id` the last is taken.
+    It keeps the latest HISTORY_LENGTH events, and of the earlier ones the latest LASTING that have a reward or goal
+    type in `types`. Aliases are replaced by their items' own ids. Duplicates, refunds and refunded purchases are left
+    out. The events may come in any order, and of two with the same `event_id` the last is taken.
     """
     distinct = list({event.event_id: event for event in events}.values())
     if len(catalogue.aliases):
@@ -97,7 +99,10 @@ def history_of(events: Iterable[HistoryEvent], types: HistoryTypes, catalogue: C
 
 
 class HistoryRanges(NamedTuple):
-    """The two half-open ranges of events that make up each of many histories, with one array entry per history."""
+    """The two half-open ranges of events that make up each of many histories, with one array entry per history.
+
+    One range is the latest events. The other is the lasting ones: earlier rewards and goals, which stay in a history.
+    """
 
     lasting_start: Ints  # these two index the array of lasting events' places
     lasting_end: Ints
@@ -108,8 +113,9 @@ class HistoryRanges(NamedTuple):
 def history_ranges(first: Ints, cut: Ints, lasting_places: Ints) -> HistoryRanges:
     """Return which events make up the history at each of many moments, by the length rule of `history_of`.
 
-    The events of all people lie end to end, each person's oldest first. History n is taken from the events from
-    `first[n]` up to `cut[n]`. `lasting_places` holds the places of all events of a lasting type, in ascending order.
+    A history has the latest HISTORY_LENGTH events, and the latest LASTING rewards and goals from before those. The
+    events of all people lie end to end, each person's oldest first. History n is taken from the events from `first[n]`
+    up to `cut[n]`. `lasting_places` holds the indices of all reward and goal events, in ascending order.
     """
     latest_start = np.maximum(first, cut - HISTORY_LENGTH)
     lasting_end = lasting_places.searchsorted(latest_start)

@@ -38,10 +38,12 @@ def history_events_sql(dialect: str, limits: HistoryLimits, *, archived: bool = 
     """Return a subquery for the events that the history of one id can hold, with the columns EVENT_FIELDS.
 
     The enclosing query supplies `asking.user_id` and the instant `asking.until`, and the parameter `types` is a JSON
-    array of the lasting types. With `archived`, what the database keeps of archived events is read too.
+    array of the lasting types: the rewards and goals, which stay in a history longer than other events. With
+    `archived`, what the database keeps of archived events is read too.
 
-    It has three parts, each of which looks at no more than `limits.depth` events: the latest events; those that are
-    dated ahead, which are read apart so that they crowd out no others; and the lasting ones from before the latest.
+    The subquery has three parts, each of which looks at no more than `limits.depth` events: the latest events; those
+    that are dated ahead, which are read apart so that they crowd out no others; and the lasting ones from before the
+    latest.
     """
 
     def events_where(condition: str) -> str:

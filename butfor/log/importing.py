@@ -63,10 +63,11 @@ def drop_rows_of(connection: Connection, kind: str, changeset_id: int, user_ids:
 
 
 def drop_impressions_already_held(database: Database, changeset_id: int) -> int:
-    """Delete from an unfinished import of exported impressions those that the log holds already, and count them.
+    """Delete from an unfinished import the impressions that the log holds already, and return how many went.
 
-    The log holds an impression if its list was served here, or if it has been imported before. Rows without a
-    recommendation have no key, so they are counted: the nth copy of a row in the file is held if the log has n copies.
+    The import is of a file that butfor exported. The log holds an impression if its list was served here, or if it has
+    been imported before. Rows without a recommendation have no key, so they are counted: the nth copy of a row in the
+    file is held if the log has n copies.
     """
     table = imported_impressions
     is_new = table.c.batch_id == changeset_id
@@ -120,10 +121,11 @@ def items_only_in(connection: Connection, changeset_id: int) -> set[str]:
 
 
 def events_with_made_up_ids(connection: Connection, changeset_id: int, limit: int | None = None) -> Frames:
-    """Yield the events of an import whose ids it made up from a digest, a hyphen and the number of the row.
+    """Yield the events of an import that had no `event_id` in the file, so that the import made one up.
 
-    Archived events are included. The frames have `event_id`, `user_id`, `item_id`, `timestamp` and `received_at`, in no
-    order, and at most `limit` rows in all.
+    Such an id is the start of the file's digest, a hyphen and the number of the row. Archived events are included. The
+    frames have `event_id`, `user_id`, `item_id`, `timestamp` and `received_at`, in no order, and at most `limit` rows
+    in all.
     """
     made_up_id = "_" * DIGEST_LENGTH + "-%"
     parts = []

@@ -66,8 +66,9 @@ def link_row(anonymous_id: str, user_id: str, timestamp: int, received_at: int) 
 def add_links(connection: Connection, sent: Sequence[Row]) -> int:
     """Store pairs of ids that were sent together, and return how many of them became new links.
 
-    The rows are those of `link_row`, and the oldest is decided first. A row that is marked `undated` does not bring
-    back a link that was undone. Pairs that are stored already change nothing, and take no lock.
+    A link joins an anonymous id to a user, so that both count as one person. The rows are those of `link_row`, and the
+    oldest is decided first. A row that is marked `undated` does not bring back a link that was undone. Pairs that are
+    stored already change nothing, and take no lock.
     """
     if not (sent and _new_pairs(connection, sent)):
         return 0
@@ -130,7 +131,10 @@ def _fetch(connection: Connection, statement: str, **lists: Sequence[str]) -> li
 
 
 def ids_of_person(connection: Connection, id_: str) -> list[str]:
-    """Return all the ids of the person who has this id, their own first. An id with no links gives only itself."""
+    """Return all the ids of the person who has this id, their own first. An id with no links gives only itself.
+
+    A person's own id is the user id that their other ids are linked to.
+    """
     own_id = connection.scalar(select(links.c.person_id).where(links.c.anonymous_id == id_, _HOLDS)) or id_
     return [own_id, *connection.scalars(select(links.c.anonymous_id).filter_by(person_id=own_id))]
 
@@ -152,7 +156,7 @@ def undo_link(connection: Connection, anonymous_id: str) -> list[str]:
 
 
 def delete_links_of(connection: Connection, id_: str) -> list[str]:
-    """Delete every stored pair that names any id of the person who has this id, and return that person's ids."""
+    """Delete every link, holding or not, that names any id of the person who has this id, and return all those ids."""
     lock_until_commit(connection, _LOCK)
     ids = ids_of_person(connection, id_)
     connection.execute(delete(links).where(links.c.anonymous_id.in_(ids) | links.c.user_id.in_(ids)))
@@ -162,7 +166,8 @@ def delete_links_of(connection: Connection, id_: str) -> list[str]:
 def delete_imported_links(database: Database, changeset_id: int) -> None:
     """Delete the links that one import made.
 
-    A link that an event from elsewhere also carries is not deleted, but passes to that event's origin.
+    A link is kept if an event from outside this import has the same two ids. It then belongs to that event's import, or
+    to none if the event came live.
     """
     is_from_import = links.c.batch_id == changeset_id
     with database.read() as connection:
@@ -189,7 +194,10 @@ def _pass_to_other_origin(event_table: Table, changeset_id: int, where: ColumnEl
 
 
 def _mend_chains(connection: Connection, people: Sequence[str]) -> None:
-    """Let the ids that were linked through an id which has been parted from one of these people go with that id."""
+    """Correct the `person_id` of the links that led to one of these people through a link that is now gone.
+
+    If A is linked to B, and B has been parted from a person, then A belongs with B and no longer to that person.
+    """
     parent = links.alias()
     person_of_parent = select(parent.c.person_id).where(
         parent.c.anonymous_id == links.c.user_id, parent.c.person_id.is_not(None)

@@ -35,7 +35,8 @@ class StoredPerson(NamedTuple):
 def read_people(connection: Connection, asking: Sequence[tuple[str, int]], types: HistoryTypes) -> list[StoredPerson]:
     """Resolve each pair of an id and an instant to the person whose id it was then, and fetch their latest events.
 
-    The result has a person for each pair, in order. An unknown id gives a person with that id and no events.
+    `types` names the reward and goal events, which are fetched from further back than others. The result has a person
+    for each pair, in order. An unknown id gives a person with that id and no events.
     """
     lasting_types = to_json(spellings(types.lasting))
     rows = _read_id_rows(connection, {"asking": to_json(asking), "types": lasting_types})
@@ -129,7 +130,7 @@ def read_activity(log: BoundConnection, ids: Sequence[str], most: int) -> tuple[
     """Return the links of the person who has these ids, oldest first, and their `most` latest events, newest first.
 
     Events of every type count. Archived ones do too, as far as the database keeps them: they name no recommendation,
-    and a plain `rendered` is missing.
+    and a `rendered` event is missing unless it names an item or links two ids.
     """
     own_links = select(*links.c["anonymous_id", "user_id", "timestamp"]).where(links.c.anonymous_id.in_(ids))
     link_rows: list[Row] = list(

@@ -14,9 +14,10 @@ class Piece(NamedTuple):
 
 
 def merged(pieces: Iterable[Piece], keys: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """Yield the pieces' rows in the order of the columns `keys`, with one row for each key.
+    """Yield the pieces' rows in the order of the columns `keys`, keeping only one of any rows that agree in them.
 
-    There must be at least one piece, and the pieces must come in the order of their bounds.
+    A piece is a frame of rows with a lower bound on their leading keys. There must be at least one piece, and the
+    pieces must come in the order of their bounds.
     """
     held: list[pl.DataFrame] = []
     left_over = 0  # how many rows the last pass had to keep

@@ -17,7 +17,7 @@ _SHORTEST_LOOKBACK = 28 * DAY
 def lookback(horizon: int) -> int:
     """Return how long before enrolment a person's earlier outcome is measured: the horizon, but at least 28 days.
 
-    Both durations are in microseconds.
+    The horizon is how long the outcome is followed after enrolment. Both durations are in microseconds.
     """
     return max(horizon, _SHORTEST_LOOKBACK)
 
@@ -58,7 +58,8 @@ class Cohort:
         """Return `people` with what each of them bought within `horizon` microseconds of enrolling, and before.
 
         The added columns are `conversion` (0 or 1), `count` (of orders) and `revenue` (net of refunds); each of those
-        as `earlier_…` for the `lookback` before enrolment; and `attributed`, the value of the attributed sales.
+        as `earlier_…` for the `lookback` before enrolment; and `attributed`, the value of the sales that followed a
+        click on a recommendation.
 
         `sales` are goal events and refunds: `user_id`, `timestamp`, `value`, `order_id` and whether it is `attributed`.
         """

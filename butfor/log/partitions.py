@@ -77,7 +77,7 @@ def partitions_before(database: Database, before: int) -> list[str]:
 def count_late_rows(database: Database, name: str) -> None:
     """Add a trigger to the named partition, so that each row inserted from now on raises the archive's `late_rows`.
 
-    The counter tells an archiving run that the partition has changed while it was being copied.
+    The counter tells an archiving run that the partition has changed since the run began to copy it.
     """
     find_trigger = text(f"SELECT 1 FROM pg_trigger WHERE tgrelid = '{name}'::regclass AND tgname = 'late'")
     with database.write() as connection:

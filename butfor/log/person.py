@@ -22,9 +22,9 @@ class Person(NamedTuple):
     def earliest_id(self, since: int) -> str:
         """Return the person's first linked id that asked for a list as a guest after `since`, or else their own id.
 
-        An experiment that started at `since` hashes this id. If an id from before the experiment decided, customers who
-        had just browsed outside its traffic would enrol as they log in at the cart, and drown the lift in purchases
-        that no arm had a part in.
+        A guest is an anonymous id that is not linked yet. An experiment that started at `since` hashes the returned id
+        to choose the person's arm. If an id from before the experiment decided, customers who had just browsed outside
+        its traffic would enrol as they log in at the cart, and drown the lift in purchases that no arm had a part in.
         """
         if len(self.ids) > 1:
             for user_id, asked_at in zip(self.ids, self.asked_at, strict=True):
@@ -33,9 +33,11 @@ class Person(NamedTuple):
         return self.ids[0]
 
     def joined_by(self, guest: "Person", *, has_asked: bool) -> "Person":
-        """Return this person as a link from the guest would leave them, for when no link can be stored and read back.
+        """Return this person with the guest's anonymous id and enrolments added, as a link would leave them.
 
-        `has_asked` says whether the guest has asked for a list. If the link would not hold, the person is unchanged.
+        It stands in for storing the link and reading the person back, when that cannot be done. `has_asked` says
+        whether the guest has asked for a list. The person is unchanged if the guest has links already or is this
+        person, or if this person has MAX_LINKS links.
         """
         if len(guest.ids) > 1 or len(self.ids) > MAX_LINKS or guest.ids[0] in self.ids:
             return self

@@ -68,15 +68,16 @@ class LogReader(Resolver):
 
     Instants are microseconds since 1970. A method that yields frames yields at least one, which may be empty.
 
-    Resolved rows have the columns that `as_people` adds. Resolved events and impressions also have `logged_at`, the
-    instant from which a training run knew of them, and impressions keep the item's id as logged in `sent_item_id`.
+    In resolved rows `user_id` is the person's own id rather than a linked one, and `item_id` is never an alias. They
+    have the columns that `as_people` adds. Resolved events and impressions also have `logged_at`, the instant from
+    which a training run knew of them, and impressions keep the item's id as logged in `sent_item_id`.
     """
 
     def events(self, arrived_since: int | None = None) -> Frames:
-        """Yield the events as they were sent, oldest first, less duplicates but with their ids not resolved.
+        """Yield the events as they were sent, oldest first, less duplicates.
 
-        They have EVENT_COLUMNS and `anonymous_id`. `arrived_since` keeps those that were received, or whose import
-        finished, at that instant or later.
+        Linked ids and aliases are left as they are. The frames have EVENT_COLUMNS and `anonymous_id`. `arrived_since`
+        keeps those that were received, or whose import finished, at that instant or later.
         """
         as_sent = {
             "timestamp": events.c.sent_time,
@@ -88,7 +89,10 @@ class LogReader(Resolver):
         return self.without_duplicates(query, lambda scan: scan.in_order(events.c.sent_time, events.c.event_id))
 
     def item_events(self, types: Sequence[str], since: int, *, columns: Sequence[str] = EVENT_COLUMNS) -> Frames:
-        """Yield the resolved events of these types from `since` on that name an item and are no refund, in no order."""
+        """Yield the resolved events of these types from `since` on that name an item and are no refund, in no order.
+
+        Resolved means that `user_id` is the person's own id rather than a linked one, and `item_id` is never an alias.
+        """
         kind = of_types(types) & events.c.item_id.is_not(None)
         return self._resolved_events(columns, kind=kind, period=dated(since, self.until), since=since)
 
@@ -96,7 +100,8 @@ class LogReader(Resolver):
         """Yield the resolved events that histories are made of, in no order: refunds, and events that name an item.
 
         Live events count from `since` on. Imported ones, which have a `batch_id`, count whatever their time. Given
-        `types`, only the events of those types are kept, and no refunds.
+        `types`, only the events of those types are kept, and no refunds. Resolved means that `user_id` is the person's
+        own id rather than a linked one, and `item_id` is never an alias.
         """
         kind = events.c.item_id.is_not(None) & of_types(types) if types else in_histories()
         period = dated(since, self.until) | events.c.batch_id.is_not(None)
@@ -108,8 +113,9 @@ class LogReader(Resolver):
     ) -> Frames:
         """Yield the resolved impressions that were imported from files, in the order of those files.
 
-        `explorable` keeps the impressions whose propensity says that chance had a part. `arrived_since` keeps those
-        whose import finished at that instant or later.
+        `explorable` keeps the impressions that have a propensity, less those of a butfor export whose propensity is 1.
+        `arrived_since` keeps those whose import finished at that instant or later. Resolved means that `user_id` is the
+        person's own id rather than a linked one, and `item_id` is never an alias.
         """
         view = imported_impressions
         query = select(*view.c[(*columns, "batch_id")])
@@ -137,7 +143,9 @@ class LogReader(Resolver):
         IMPRESSION_COLUMNS, the columns that `unroll` adds, `within_candidates`, `from_baseline` (the caller's old
         recommender chose the item) and the `extra` columns of the recommendation.
 
-        `explorable` keeps the lists that could have explored, and `closed` those whose window has closed.
+        `explorable` keeps the lists whose exploration rate was above 0, and `closed` those whose window has closed.
+        Lists that the `rule` does not count as rendered are left out. Resolved means that `user_id` is the person's own
+        id rather than a linked one, and `item_id` is never an alias.
         """
         view = recommendations
         window = attribution_window(rule.window)
@@ -161,14 +169,14 @@ class LogReader(Resolver):
     def recommendations(self, rule: RewardRule, since: int, extra: Sequence[str] = ()) -> Frames:
         """Yield the lists that the service made from `since` on, one to a row, oldest first.
 
-        A row has the list's `items` as they were logged, its person as `user_id`, the `extra` columns, and whether it
-        counts as `rendered` by the `rule`.
+        A row has the list's `items` as they were logged, the own id of the person who got it as `user_id`, the `extra`
+        columns, and whether it counts by the `rule` as having reached the screen (`rendered`).
         """
         query = select(*recommendations.c[(*_LIST_COLUMNS, *extra)]).where(recommendations.c.timestamp >= since)
         return (lists for lists, _ in self._lists_with_responses(query, since, rule))
 
     def start_of_latest(self, count: int) -> int:
-        """Return the instant from which only `count` recommendations were made, or 0 if there are no more in all."""
+        """Return the instant at which the latest `count` recommendations start, or 0 if the log has no others."""
         time = recommendations.c.timestamp
         # The database's index gives the answer at once, unless the archive has lists that are as recent.
         newest_left_out = select(time).order_by(time.desc()).offset(count).limit(1)
@@ -207,7 +215,8 @@ class LogReader(Resolver):
     def links(self, arrived_since: int | None = None) -> Frames:
         """Yield the links that hold, oldest first, as `anonymous_id`, `user_id` and `timestamp`.
 
-        `arrived_since` keeps those that were received, or whose import finished, at that instant or later.
+        A link joins an anonymous id to a user, and holds unless it was refused or undone. `arrived_since` keeps the
+        links that were received, or whose import finished, at that instant or later.
         """
         query = select(*links.c["anonymous_id", "user_id", "timestamp"])
         if arrived_since is not None:
@@ -215,7 +224,7 @@ class LogReader(Resolver):
         return self.scan(query).in_order(links.c.timestamp, links.c.anonymous_id)
 
     def orders(self, order_ids: Sequence[str]) -> pl.DataFrame:
-        """Return the events of these orders in order of arrival, less duplicates but with their ids not resolved."""
+        """Return the events of these orders in order of arrival, less duplicates, with their ids as they were sent."""
         query = select(*events.c[DUPLICATE_COLUMNS]).where(among(self.connection, events.c.order_id, order_ids))
         rows = self.scan(query).collect().sort("received_at", "event_id")
         return rows.filter(~are_duplicates(fingerprints_of(self.as_items(rows))))

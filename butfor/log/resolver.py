@@ -23,21 +23,24 @@ class Resolver(LogSources):
 
     @cached_property
     def linked(self) -> pl.DataFrame:
-        """The links that hold, as `anonymous_id`, `person_id`, `known_at` (from when it counts) and `received_at`."""
+        """The links that hold, as `anonymous_id`, `person_id`, `known_at` (from when it counts) and `received_at`.
+
+        A link joins an anonymous id to a person, and holds unless it was refused or undone.
+        """
         query = select(*links.c["anonymous_id", "person_id", "known_at", "received_at"])
         return pl.concat(self.scan(query).in_bulk())
 
     @cached_property
     def aliases(self) -> pl.DataFrame:
-        """Each `alias_id` with the `item_id` that it means today, whatever the reader's instant."""
+        """A frame of each `alias_id` and the `item_id` that it means today, even if `until` is in the past."""
         changes = pl.concat(read_frames(self.connection, alias_history()))
         return changes.unique("alias_id", keep="last").drop_nulls()
 
     def as_people(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return the rows with each `user_id` replaced by the own id of the person whom it is linked to.
 
-        Two columns are added: `sent_id` is the id as it was, and `linked_at` is the instant from which its link counts,
-        or 0 for a person's own id.
+        A person's own id is the user id that their anonymous ids are linked to. Two columns are added: `sent_id` is the
+        id as it was, and `linked_at` is the instant from which its link counts, or 0 for a person's own id.
         """
         rows = rows.with_columns(sent_id="user_id")
         if self.linked.is_empty():
@@ -62,19 +65,28 @@ class Resolver(LogSources):
         return self.as_items(self.as_people(rows))
 
     def resolved_in_bulk(self, scan: Scan) -> Frames:
-        """Yield a scan's rows as `Scan.in_bulk` does, with their people and items resolved."""
+        """Yield a scan's rows as `Scan.in_bulk` does, with their people and items resolved.
+
+        Resolved means that `user_id` is the person's own id rather than a linked one, and `item_id` is never an alias.
+        """
         _ = self.linked, self.aliases  # these are read first, because the connection will be busy
         return map(self.resolved, scan.in_bulk())
 
     def ids_of(self, people: pl.Series) -> pl.Series:
-        """Return every id of the people who have these own ids: the own ids, and then all that are linked to them."""
+        """Return every id of the people who have these own ids: the own ids, and then all that are linked to them.
+
+        A person's own id is the user id that their anonymous ids are linked to.
+        """
         own_ids = people.unique()
         linked_ids = self.linked.filter(pl.col("person_id").is_in(own_ids.implode()))["anonymous_id"]
         return own_ids.append(linked_ids)
 
     @cached_property
     def has_several_origins(self) -> bool:
-        """Whether the log's events may have come from more than one origin. If not, no event is a duplicate."""
+        """Whether the log's events may have come from more than one origin. If not, no event is a duplicate.
+
+        An origin is the feedback API, the webhook, or one import.
+        """
         count_imports = select(func.count()).where(changesets.c.kind == "events", ~HIDDEN)
         imports = self.connection.execute(count_imports).scalar_one()
         if imports > 1:
@@ -87,7 +99,8 @@ class Resolver(LogSources):
     def duplicates(self, *where: ColumnElement[bool], columns: Sequence[str] = ()) -> pl.DataFrame:
         """Return the events that repeat another origin's, looking only at events that pass `where`.
 
-        The frame has these `columns`, which are among DUPLICATE_COLUMNS, and a hash of each event's id as `key`.
+        An origin is the feedback API, the webhook, or one import. The frame has these `columns`, which are among
+        DUPLICATE_COLUMNS, and a hash of each event's id as `key`.
         """
         no_events = schema_of(select(*events.c[DUPLICATE_COLUMNS])).to_frame()
         candidates = read_candidates(self, *where) if self.has_several_origins else ()
@@ -103,7 +116,8 @@ class Resolver(LogSources):
     ) -> Frames:
         """Yield the rows of a query on the events, less the duplicates among the events that pass `where`.
 
-        `read` takes the query's scan, and says how its rows are to be read.
+        `where` limits only the search for duplicates, and filters no rows. `read` takes the query's scan and returns
+        its frames, for example by `Scan.chunks`.
         """
         duplicate_keys = self.duplicates(*where)["key"].sort()
         if duplicate_keys.is_empty():

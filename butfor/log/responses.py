@@ -58,7 +58,8 @@ class Responses:
     def events_near(self, lists: pl.DataFrame) -> pl.DataFrame:
         """Return the events that could reward one of these lists, resolved and without duplicates.
 
-        Each list has its attribution `window`. No list may be older than those of an earlier call.
+        Each list has its attribution `window`. No list may be older than those of an earlier call. Resolved means that
+        `user_id` is the person's own id rather than a linked one, and `item_id` is never an alias.
         """
         period = lists.select(_TIME.min(), closes=(_TIME + pl.col("window")).max())
         opens, closes = period.fill_null(0).row(0)

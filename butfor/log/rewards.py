@@ -47,9 +47,10 @@ def unroll(lists: pl.DataFrame) -> pl.DataFrame:
 
 
 def with_rewards(impressions: pl.DataFrame, events: pl.DataFrame, as_of: int) -> pl.DataFrame:
-    """Add `reward` to impressions: 1 if one of the events rewards it, else 0, and null if its window is open `as_of`.
+    """Add `reward` to impressions: 1 if one of the events rewards the impression, and otherwise 0.
 
-    The impressions are those of whole lists, in order of time, and each has its attribution `window`.
+    An impression whose attribution window is still open at the instant `as_of` gets null. The impressions are those of
+    whole lists, in order of time, and each has its attribution `window`.
 
     An event that names a recommendation rewards its item there, even if a browser's slow clock dates it a little
     earlier. One that names none rewards every impression whose window holds it: crediting only the last would split the

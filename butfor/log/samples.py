@@ -51,7 +51,11 @@ class DriftSamples:
         self._imported = self._draw_imported()
 
     def exposure(self) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """Return a sample of control impressions and one of uniform impressions, from the training window on."""
+        """Return a sample of control impressions and one of uniform impressions, from the training window on.
+
+        A uniform impression's item was drawn uniformly at random. A control impression's came from the usual ranking,
+        or from a draw among too few items to count as uniform.
+        """
         served = self._draw_served(recommendations.c.timestamp >= self._window_start, LISTS)
 
         def from_source(source: str) -> pl.DataFrame:
@@ -61,15 +65,19 @@ class DriftSamples:
         return from_source("control"), from_source("uniform")
 
     def visitors(self, *, recent: bool) -> pl.DataFrame:
-        """Return a sample of all impressions, to tell who visits: the recent ones, or else the training window's."""
+        """Return a sample of all impressions, to tell who visits.
+
+        It is from after the training window if `recent` is true, and otherwise from within that window.
+        """
         served = self._draw_served(self._is_in_period(recommendations.c.timestamp, recent=recent), ROWS)
         imported = [sample for stratum, sample in self._imported.items() if stratum.recent == recent]
         return _mixed(served, *imported)
 
     def choices(self, *, recent: bool) -> pl.DataFrame:
-        """Return a sample of rewards, to tell what users like: the recent ones, or else the training window's.
+        """Return a sample of rewards, to tell what users like.
 
-        A reward is an event of a reward type on an item, or a rewarded imported impression.
+        It is from after the training window if `recent` is true, and otherwise from within that window. A reward is an
+        event of a reward type on an item, or a rewarded imported impression.
         """
         is_in_period = case(
             (events.c.batch_id.is_(None), self._is_in_period(events.c.timestamp, recent=recent)),

@@ -58,7 +58,11 @@ class Scan:
     share: LogShare
 
     def chunks(self, *, shared_since: int | None = None) -> Frames:
-        """Yield the rows a frame at a time, in no order."""
+        """Yield the rows a frame at a time, in no order.
+
+        With `shared_since`, several processes divide the rows, and only this one's are yielded. It is the instant from
+        which most of the rows are dated.
+        """
         share, database_query = self._divided(shared_since)
         return chain(self.archive.rows(self.query, share), self._from_database(database_query))
 
@@ -84,7 +88,9 @@ class Scan:
     def in_order(self, *key: ColumnElement[Any], rows: int = CHUNK_ROWS, shared_since: int | None = None) -> Frames:
         """Yield the rows in the order of a unique key, in frames of at most `rows` rows.
 
-        For a table that can be archived, the key must start with one of the BOUNDED columns.
+        For a table that can be archived, the key must start with one of the BOUNDED columns, whose ranges are known for
+        each file. With `shared_since`, several processes divide the rows, and only this one's are yielded. It is the
+        instant from which most of the rows are dated.
         """
         share, database_query = self._divided(shared_since)
         if not self.archive.files_for(self.query):
@@ -103,7 +109,8 @@ class Scan:
     def totals(self) -> pl.DataFrame:
         """Return the query's `count`, `min` and `max` columns for each distinct row of its other columns.
 
-        Each source groups its own rows, so only the totals are sent. With no such column, the distinct rows are given.
+        The database and the archive each group their own rows, so only the totals are sent. A query with no aggregate
+        gives its distinct rows.
         """
         group_names = []
         combiners = []

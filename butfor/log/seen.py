@@ -92,9 +92,10 @@ def read_trails(
 def read_shallow_trails(
     connection: Connection, people: Collection[Sequence[str]], types: Collection[str]
 ) -> dict[str, SeenTrail]:
-    """Read a shallow trail of events of these types for every id of these people, each given as a list of their ids.
+    """Return, for every id of these people, the items of its recent events of these types.
 
-    The depth is SHALLOW, and less for the ids of a person who has many.
+    Each person is given as a list of their ids. Only an id's latest SHALLOW events are looked through, and fewer for
+    the ids of a person who has many.
     """
     ids_by_depth = defaultdict[int, set[str]](set)
     for ids in people:
@@ -107,9 +108,10 @@ def read_shallow_trails(
 
 
 def ids_to_deepen(people: Iterable[Sequence[str]], trails: Mapping[str, SeenTrail]) -> list[str]:
-    """Return the ids whose shallow trails are not whole, and that are worth reading again more deeply.
+    """Return the user ids that have more events than a first look covered, and are worth reading more deeply.
 
-    Each person is a list of their ids. Only a few are taken of each: their own id first, and then their latest links.
+    `trails` is what `read_shallow_trails` returned, and each person is a list of their ids. Only a few ids are taken of
+    each person: their own id first, and then their latest links.
     """
     chosen = []
     for ids in people:
@@ -124,8 +126,9 @@ def seen_in(
 ) -> SeenItems:
     """Return the items on which the person with these ids had an event of these types, according to the ids' trails.
 
-    `newer` holds the (event type, item id) pairs of events that the trails may lack, and these are taken first. At most
-    MOST_SEEN items are returned, sorted by id. They are not whole if there were more, or a trail is missing or short.
+    An id's trail is the (event type, item id) pairs of its latest events. `newer` holds the pairs of events that the
+    trails may lack, and these are taken first. At most MOST_SEEN items are returned, sorted by id. `is_whole` is false
+    if there were more, or if an id's trail is missing or does not cover all its events.
     """
     own_trails = [trails.get(user_id, _UNREAD_TRAIL) for user_id in ids]
     pairs = list(chain(newer, *(trail.pairs for trail in own_trails)))

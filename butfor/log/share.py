@@ -19,7 +19,7 @@ class LogShare(NamedTuple):
     broadcast: Callable[[Any], Any] = lambda value: value  # every process calls it, and gets the first one's value
 
     def of_files(self, files: Sequence[ArchiveFile]) -> Sequence[ArchiveFile]:
-        """Return the consecutive files that this process reads, which hold about its share of all their rows."""
+        """Return the consecutive files that this process reads, chosen so that each process gets about as many rows."""
         total_rows = sum(file.rows for file in files)
         rows_before = 0
         own_files = []
@@ -35,7 +35,8 @@ class LogShare(NamedTuple):
     ) -> ColumnElement[bool]:
         """Return a condition that picks about this process's share of the database's rows that pass `where`.
 
-        It is a range of `key`, which must be indexed. Every process must make this call: the first chooses the ranges.
+        The condition includes `where`, and adds a range of `key`, which must be indexed. Every process must make this
+        call, because process 0 chooses the ranges and sends them to the others.
         """
         starts = self.broadcast(self._range_starts(connection, key, where) if self.number == 0 else None)
         if not starts:

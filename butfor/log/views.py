@@ -73,7 +73,7 @@ enrolments = select(tables.enrolments).where(tables.enrolments.c.enrolled_at <= 
 
 
 def dated(since: int | ColumnElement[int], until: int | ColumnElement[int]) -> ColumnElement[bool]:
-    """Return the condition that an event happened in this period, both ends included."""
+    """Return the condition that an event happened from the instant `since` to `until`, both included."""
     # The first test lets the database use its indexes, which are on `sent_time`. That is never before `timestamp`.
     return (events.c.sent_time >= since) & events.c.timestamp.between(since, until)
 
@@ -110,7 +110,7 @@ def no_refunds() -> ColumnElement[bool]:
 
 
 def in_histories() -> ColumnElement[bool]:
-    """Return the condition that an event has a part in its person's history, by the first rule of `history.py`."""
+    """Return the condition that an event counts in histories: it names an item or is a refund, and is no `rendered`."""
     return (events.c.item_id.is_not(None) | refunds()) & ~typed_as([RENDERED])
 
 

@@ -77,7 +77,8 @@ def append(connection: Connection, entries: LogEntries) -> None:
 def append_unless_overtaken(connection: Connection, entries: LogEntries, made_at: int) -> bool:
     """Write the entries to the log, unless anyone has been erased since the instant `made_at`.
 
-    Returns whether it wrote. A write that was held up must not bring an erased person back.
+    `made_at` is when the entries were made. Returns whether they were written. A write that was held up must not bring
+    an erased person back.
     """
     (last_erasure_at,) = driver_connection(connection).execute(_LAST_ERASURE).fetchone()
     if last_erasure_at >= made_at:

@@ -14,7 +14,8 @@ from butfor.times import now
 def erase(connection: Connection, user_id: str, by: str = COMMAND_LINE) -> tuple[int, list[str]]:
     """Delete all that is stored of the person who has this id, and return the erasure's revision and all their ids.
 
-    Each id gets a tombstone, so that nothing old can come back. The audit log notes that `by` erased somebody.
+    The revision is the database's, which the erasure raises. Each id leaves a tombstone, a keyed hash with a time, so
+    that nothing old can come back. The audit log notes that `by` erased somebody.
     """
     # The slow deletion comes first, since others wait for the revision's lock.
     ids_at_first = ids_of_person(connection, user_id)

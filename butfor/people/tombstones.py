@@ -30,7 +30,7 @@ class Tombstones:
     dated_until: Mapping[str, int] = field(default_factory=dict)  # the latest time that an erased row can bear
 
     def updated(self, connection: Connection) -> Self:
-        """Return a copy that also has the erasures made since, or this same object if there have been none."""
+        """Return a copy that also has the erasures after its `revision`, or this same object if there are none."""
         rows = connection.execute(select(tombstones).where(tombstones.c.revision > self.revision)).all()
         if not rows:
             return self
@@ -46,7 +46,10 @@ class Tombstones:
         return self.times.get(user_hash(self.secret, user_id), NEVER) if self.times else NEVER
 
     def among(self, user_ids: Iterable[str]) -> dict[str, int]:
-        """Map each of these users who has been erased to the latest time that one of their erased rows can bear."""
+        """Map each of these users who has been erased to the latest time that one of their erased rows can bear.
+
+        That is the time of the erasure, or later if a fast clock had dated one of their events ahead.
+        """
         if not self.times:
             return {}
         hashed = ((id_, user_hash(self.secret, id_)) for id_ in user_ids)

@@ -13,8 +13,9 @@ from butfor.times import FOREVER
 def prune_catalogue_history(database: Database, before: int) -> int:
     """Delete overwritten changes to items from before this instant, and return how many were deleted.
 
-    The catalogue can still be replayed as it was from that instant on, and as any logged recommendation found it. Older
-    snapshots can no longer be undone, except for the last. The caller must hold the import lock.
+    The catalogue can still be replayed as it was from that instant on, and as any logged recommendation found it.
+    Imports of the whole catalogue (snapshots) from before the instant can no longer be undone, except for the latest
+    snapshot of all. The caller must hold the import lock.
     """
     is_old = changesets.c.published_at < before
     with database.read() as connection:

@@ -18,8 +18,8 @@ from butfor.times import now, rfc3339
 def prune_log_rows(database: Database, settings: Settings, before: int) -> dict[str, int]:
     """Delete the log's rows from before this instant, except enrolments and links, and return how many, by table.
 
-    A stopped experiment that needs those rows first has its result stored for good. A running one raises ButforError,
-    and nothing is deleted. The caller must hold the import lock.
+    A stopped experiment that needs those rows first has its result stored for good. If a running experiment needs them,
+    this raises ButforError and deletes nothing. The caller must hold the import lock.
     """
     with database.read() as connection:
         results = _results_at_risk(connection, settings, before)

@@ -12,8 +12,9 @@ from butfor.settings import Settings
 def prune_all(database: Database, settings: Settings, *, before: int, keep_models: int) -> dict[str, int]:
     """Delete the log's rows and the catalogue's history from before an instant, and all but the newest model versions.
 
-    `before` is in microseconds since 1970. Returns how many were deleted of each kind. Raises BusyError while an import
-    runs, and ButforError if a running experiment still needs that part of the log.
+    `before` is in microseconds since 1970. The newest `keep_models` versions stay, and so does any that is in use or
+    that a rollback would return to. Returns how many were deleted of each kind. Raises BusyError while an import runs,
+    and ButforError if a running experiment still needs that part of the log.
     """
     with import_lock(database):
         deleted = prune_log_rows(database, settings, before)

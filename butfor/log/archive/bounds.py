@@ -24,7 +24,8 @@ _RANGE_TESTS: dict[object, dict[str, Any]] = {
 def may_meet(condition: Any, log: BoundConnection) -> ColumnElement[bool]:
     """Turn a condition on a table's rows into one on `archive_files`, which every file with such a row passes.
 
-    Other files may pass too: whatever part of the condition the bounds cannot judge is taken as true.
+    Other files may pass too: whatever part of the condition a file's least and greatest values cannot decide is taken
+    as true. `log` gives the value of the parameter `until`.
     """
     node = unwrapped(condition)
     match node:

@@ -28,7 +28,10 @@ class ArchiveFile(NamedTuple):
 
 
 def published_files(connection: Connection, table: Table, *where: ColumnElement[bool]) -> list[ArchiveFile]:
-    """Return the published files of a table, oldest first. `where` holds further conditions on `archive_files`."""
+    """Return the published files of a table, oldest first. `where` holds further conditions on `archive_files`.
+
+    A file is published once its rows have left the database, and only then counts as part of the log.
+    """
     query = (
         select(archive_files)
         .where(archive_files.c.published, archive_files.c.kind == table.name, *where)
@@ -63,9 +66,10 @@ def check_reachable(connection: Connection) -> bool:
 
 
 def write_file(database: Database, table: Table, rows: pl.DataFrame, *, day: int) -> int:
-    """List and write an unpublished file with some of a table's rows, and return the file's id.
+    """Write some of a table's rows to a new file of the archive, and return the file's id.
 
-    `day` is the midnight at which the rows' day starts.
+    The file is entered in `archive_files`, but is no part of the log until `publish_files`. `day` is the midnight at
+    which the rows' day starts.
     """
     path = f"{table.name}/day={date_of(day)}/{uuid.uuid4().hex}.parquet"
     listing = {"kind": table.name, "path": path, "format": FORMAT, "row_count": rows.height, "published": False}
@@ -86,9 +90,10 @@ def publish_files(connection: Connection, file_ids: Collection[int]) -> None:
 
 
 def clear_unpublished(database: Database) -> None:
-    """Delete and unlist every file that is not published. The caller holds the archive's lock.
+    """Delete every unpublished file, and its row in `archive_files`. The caller holds the archive's lock.
 
-    A file that is missing stays listed for as long as ARCHIVE_URL might be wrong.
+    Such a file is no part of the log: its move was abandoned, or all its rows were removed. A file that is missing
+    stays in `archive_files` for as long as ARCHIVE_URL might be wrong.
     """
     with database.read() as connection:
         files = connection.execute(select(*archive_files.c["id", "path"]).where(~archive_files.c.published)).all()

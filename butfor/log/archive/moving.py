@@ -132,7 +132,7 @@ def _most_rows_in_file(database: Database) -> int:
 
 
 def _split_into_files(database: Database, rows: pl.DataFrame, time_column: str) -> Iterator[tuple[int, pl.DataFrame]]:
-    """Yield the rows of each file, after the midnight at which their day starts."""
+    """Split the rows into files of one day each, and yield pairs of that day's starting midnight and a file's rows."""
     for (day,), day_rows in rows.group_by(pl.col(time_column) // DAY * DAY, maintain_order=True):
         for file_rows in day_rows.iter_slices(_most_rows_in_file(database)):
             yield day, file_rows
@@ -141,7 +141,7 @@ def _split_into_files(database: Database, rows: pl.DataFrame, time_column: str) 
 def _copy(database: Database, source: Table, rows: pl.DataFrame, *, day: int) -> list[int]:
     """Write the rows to an unpublished file. Returns a list of the file's id, or an empty one if no file was needed.
 
-    A spool may have brought an archived recommendation again, and that one is left out.
+    A recommendation that is in the archive already is left out. A worker's spool on disk may have written it again.
     """
     if source is recommendations:
         ids_in_period = select(source.c.recommendation_id).where(_in_period_of(source, rows))

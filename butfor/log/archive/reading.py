@@ -33,10 +33,10 @@ class _FileGroup(NamedTuple):
 
 
 class Archive:
-    """The archive's files as one snapshot of the database lists them, less the rows that wait to be removed.
+    """The archive's files as one snapshot of the database lists them, less the rows that no longer count.
 
-    It holds only the archived part of the log; `Scan` adds the database's. A method that yields frames yields none if
-    no file bears on the query.
+    Those are the rows of erased people, and imported events that a live event has replaced. It holds only the archived
+    part of the log; `Scan` adds the database's. A method that yields frames yields none if no file bears on the query.
     """
 
     def __init__(self, log: BoundConnection) -> None:
@@ -50,8 +50,9 @@ class Archive:
     def pieces(self, query: AnySelect, share: LogShare = WHOLE, *, order: Sequence[str] = ()) -> Iterator[Piece]:
         """Yield a query's archived rows as pieces for merging, in the order of their lower bounds.
 
-        `order` names the keys of `ArchiveFile.least` that make up a bound. Neither a piece nor any later one has a row
-        below the piece's bound.
+        A piece is a frame of rows with a lower bound on the columns `order`, which are keys of `ArchiveFile.least`.
+        Neither a piece nor any later one has a row below the piece's bound. `share` picks one process's part of the
+        files.
         """
 
         def bound_of(file: ArchiveFile) -> tuple[int, ...]:

@@ -32,7 +32,7 @@ class Removals(NamedTuple):
         )
 
     def condition_on(self, connection: Connection, table: Table) -> ColumnElement[bool] | None:
-        """Return the condition that a row of this table is to be removed, or None if none of its rows can be."""
+        """Return the condition that a row of this table is to be removed, or None if no removal concerns the table."""
         claimed_ids = self.event_id if table is events else []
         if not (self.user_id or claimed_ids):
             return None
@@ -46,7 +46,8 @@ class Removals(NamedTuple):
 def begin_archive(connection: Connection) -> None:
     """Record that the log has an archive, unless that is recorded already.
 
-    This comes before the first row is copied, so that every erasure either notes its ids or has gone before.
+    This comes before the first row is copied, so that every erasure either finishes before the copying, or notes its
+    ids for removal from the files.
     """
     if not connection.scalar(select(archive.c.id)):
         raise_revision(connection)
@@ -62,7 +63,10 @@ def keep_rows_from_moving(connection: Connection) -> None:
 
 
 def has_pending_removals(connection: Connection, ids: Sequence[str] | None = None) -> bool:
-    """Return whether any rows still wait to be removed from the archive's files; or, given erased `ids`, theirs."""
+    """Return whether any rows that no longer count still wait to be removed from the archive's files.
+
+    Given `ids`, which are the ids of erased users, only those users' rows are considered.
+    """
     query = select(archive_removals.c.key).limit(1)
     if ids is not None:
         query = query.where(archive_removals.c.value.in_(ids))

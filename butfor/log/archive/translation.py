@@ -42,7 +42,8 @@ _FUNCTIONS: dict[str, Callable[..., pl.Expr]] = {
 def translated(expression: Any, log: BoundConnection) -> pl.Expr:
     """Translate a SQLAlchemy expression on a table's columns into a Polars expression on an archived file's.
 
-    Raises NotImplementedError or KeyError for SQL that has no translation here.
+    `log` gives the value of the parameter `until`, and runs any subquery. Raises NotImplementedError or KeyError for
+    SQL that has no translation here.
     """
     node = unwrapped(expression)
     match node:
@@ -82,7 +83,7 @@ def translated(expression: Any, log: BoundConnection) -> pl.Expr:
 
 
 def value_of(parameter: elements.BindParameter[Any], log: BoundConnection) -> Any:
-    """Return the value of a query's parameter: the reader's instant for `until`, and otherwise its own."""
+    """Return the value of a query's bound parameter. The parameter named `until` has the value `log.until`."""
     return log.until if parameter.key == "until" else parameter.value
 
 

@@ -18,8 +18,9 @@ _KEYS_AT_ONCE = 200_000
 def read_candidates(log: LogSources, *where: ColumnElement[bool]) -> Iterator[pl.DataFrame]:
     """Yield DUPLICATE_COLUMNS of the events that pass `where` and could be or have a duplicate.
 
-    They are the events whose order several origins have; and of those with no order, all refunds, and the events whose
-    time several origins have. In most logs they are few.
+    An origin is the feedback API, the webhook, or one import. The candidates are the events whose order several origins
+    have; and of those with no order, all refunds, and the events whose time several origins have. In most logs they are
+    few.
     """
     query = select(*events.c[DUPLICATE_COLUMNS]).where(*where)
     has_no_order = events.c.order_id.is_(None)

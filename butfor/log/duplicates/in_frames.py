@@ -45,7 +45,10 @@ def fingerprints_of(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def are_duplicates(fingerprints: pl.DataFrame) -> pl.Series:
-    """Return whether each event repeats what another origin brought first, given the events' `fingerprints_of`."""
+    """Return whether each event repeats what another origin brought first, given the events' `fingerprints_of`.
+
+    An origin is the feedback API, the webhook, or one import.
+    """
     # Events that no other origin comes near are left out first, which spares most of the memory.
     group = pl.coalesce("order", "key")
     groups = fingerprints.group_by(group).agg(has_several_origins=pl.min("origin") < pl.max("origin"))

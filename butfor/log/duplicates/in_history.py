@@ -16,7 +16,10 @@ _TIME_AND_ITEM = attrgetter("timestamp", "item_id")
 
 
 def without_duplicates(events: Collection[HistoryEvent]) -> Collection[HistoryEvent]:
-    """Return one person's events, in any order, less those that repeat what another origin brought first."""
+    """Return one person's events, less those that repeat what another origin brought first.
+
+    An origin is the feedback API, the webhook, or one import. Neither the argument nor the result need be in order.
+    """
     if not _may_have_duplicates(events):
         return events
     originals = []
