@@ -101,7 +101,7 @@ async def ramp_experiment(name: Name, body: Ramping, request: Request) -> Experi
 
 @router.post(f"/v1/experiments/{{name:{ANY_TEXT}}}/stop", operation_id="stop_experiment")
 async def stop_experiment(name: Name, request: Request, body: Stopping | None = None) -> ExperimentTerms:
-    """Stop an experiment. People whose horizon is still open are left out of its result."""
+    """Stop an experiment. People who have not yet been followed for its whole `horizon` are left out of its result."""
     stop = partial(lifecycle.stop, name=name, keep=body.keep if body else None, by=author(request))
     experiment = await apply_change(request, ADMIN_WRITE, stop)
     return experiment.terms()

@@ -45,7 +45,8 @@ async def get_liveness() -> Liveness:
 async def get_readiness(request: Request) -> Readiness:
     """Confirm that the worker can answer requests and log them, or answer 503 if it cannot.
 
-    A worker is ready even with no model, no Redis, or only the spool to log to.
+    A worker is ready even with no model, no Redis, or only the spool to log to. The spool is the file on the local disk
+    in which log rows wait for the database.
     """
     if not part(request, Journal).writable:
         raise UnavailableError("neither the database nor the spool can be written")

@@ -27,7 +27,11 @@ _REPLACE_EARLIER = "(worker) DO UPDATE SET at = excluded.at, body = excluded.bod
 
 
 class HeartbeatSender:
-    """The sender of one worker's heartbeats, which say what the worker serves and how its traffic and spool fare."""
+    """The sender of one worker's heartbeats, which say what the worker serves and how its traffic and spool fare.
+
+    The spool is the local file in which log rows wait for the database. `set_aside` holds the rows that the database
+    has refused.
+    """
 
     def __init__(
         self, watcher: Watcher, database: GuardedDatabase, traffic: RecentTraffic, *, spool: Spool, set_aside: Spool
@@ -41,7 +45,7 @@ class HeartbeatSender:
         self._sent_models: object = None  # the version and the faults of which the last heartbeat told
 
     def current_heartbeat(self) -> Heartbeat:
-        """Return this worker's heartbeat as of this instant, without storing it."""
+        """Return a record of this worker's model, recent calls and unstored log rows right now, without storing it."""
         model = self._watcher.policies.model
         return Heartbeat(
             host=socket.gethostname(),
@@ -76,7 +80,7 @@ class HeartbeatSender:
         self._sent_models = models
 
     async def withdraw(self) -> None:
-        """Try to delete this worker's stored heartbeat, so that a worker which was told to stop is not missed."""
+        """Try to delete this worker's stored heartbeat, so that an orderly stop is not reported as a silent worker."""
         delete_own = delete(heartbeats).filter_by(worker=self.current_heartbeat().name)
         if self._database.writable:
             with suppress(UnavailableError, TimeoutError):

@@ -1,4 +1,4 @@
-"""The route that reports lift. Its figures are fresh while that is cheap, and otherwise the stored ones."""
+"""The route that reports lift. Its figures are fresh if they are quick to work out, and otherwise the stored ones."""
 
 from functools import partial
 
@@ -31,7 +31,8 @@ class CurrentLift:
     async def report(self, name: str | None = None) -> LiftReport:
         """Return the lift report of the named experiment, or of the latest one if `name` is None.
 
-        The report is worked out afresh, unless that is slow and the stored one has this experiment.
+        The stored report is returned if it took over a second to work out, and has a result for this experiment in its
+        present state, running or stopped. Otherwise the report is worked out afresh.
         """
         stored = self._stored_if_slow(name)
         if stored is not None:

@@ -36,7 +36,10 @@ class Active(BaseModel):
 
 
 async def apply_change(request: Request, lane: Lane[Handle], change: Callable[[Handle], T]) -> T:
-    """Make a change in the database, wait a moment for this worker to serve by it, and return the change's result."""
+    """Call `change` on the database, wait up to two seconds for this worker to serve by it, and return its result.
+
+    `lane` sets the timeout, and whether `change` is called with a connection or with the whole `Database`.
+    """
     database = part(request, GuardedDatabase)
     result = await database.run(lane, change)
     state = await database.run(ADMIN_READ, read_state)
@@ -67,7 +70,10 @@ async def list_models(request: Request) -> list[VersionSummary]:
 
 @router.post("/v1/models/{version}/promote", operation_id="promote_model", responses=documented_errors(404, 409))
 async def promote_model(version: int, request: Request) -> Active:
-    """Make a model version the active one, whatever the gate said. This also ends a rollback."""
+    """Make a model version the active one, even if it failed the gate, which is the quality check after training.
+
+    This also ends a rollback, so scheduled training may replace the active version again.
+    """
     promote = partial(promotion.promote, settings=part(request, Settings), version=version, by=author(request))
     await apply_change(request, ADMIN_TASK, promote)
     return Active(active=version)

@@ -41,8 +41,9 @@ logger = logging.getLogger(__name__)
 def serve(settings: Settings, host: str, port: int, workers: int, seed: int | None = None) -> None:
     """Run the HTTP service with so many worker processes, and the reporter beside them, until told to stop.
 
-    A `seed` fixes the random draws of a single worker, for a demo that repeats. Raises ButforError before anything
-    starts if the address or the settings cannot work.
+    The reporter is the process that does the slow work, such as working out the stored reports. A `seed` fixes the
+    random draws of a single worker, for a demo that repeats. Raises ButforError before anything starts if the address
+    or the settings cannot work.
     """
     check_address(settings, host, port)
     # One thread each, since the workers are the parallelism. FAISS reads this when it is imported.
@@ -112,7 +113,7 @@ def _check_dependencies(settings: Settings) -> None:
 
 
 def _check_database(settings: Settings) -> None:
-    """Raise unless the database has today's format, or is a Postgres that is down and has a last-known copy."""
+    """Raise unless the database has today's format, or is a Postgres that is down but has a saved copy in HOME."""
     from butfor_service.runtime.last_known import LastKnownCopy
 
     with closing(Database(settings)) as database:

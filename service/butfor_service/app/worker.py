@@ -40,9 +40,10 @@ logger = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def running_worker(settings: Settings, rng: Random) -> AsyncIterator[dict[str, object]]:
-    """Build a worker and run its jobs for the length of the block, and yield the state through which routes reach it.
+    """Build a worker, run its jobs for the length of the block, and yield the lifespan state that holds its parts.
 
-    `rng` makes the worker's random draws. Entering the block waits until there is something to serve from.
+    `rng` makes the worker's random draws. Entering the block waits until the database answers, or a copy of its state
+    is found on the local disk.
     """
     worker = Worker(settings)
     runner = JobRunner()
@@ -113,7 +114,10 @@ class Worker:
         return jobs
 
     def state_for_routes(self, rng: Random) -> dict[str, object]:
-        """Build the parts that handle requests, and return the lifespan state in which routes find every part."""
+        """Build the objects that handle requests, and return the lifespan state in which `part` finds each by class.
+
+        `rng` makes the recommender's random draws.
+        """
         settings = self._settings
         watcher = self._watcher
         database = self._database
@@ -139,7 +143,10 @@ class Worker:
         )
 
     async def aclose(self) -> None:
-        """Bring the last-known copy up to date, withdraw this worker's heartbeat, and close its connections."""
+        """Save what this worker serves from to disk, delete its stored heartbeat, and close its connections.
+
+        The copy on disk lets a later worker start while Postgres is down. None is kept for SQLite.
+        """
         with suppress(OSError):
             self._save_last_known(at_once=True)
         await self._heartbeats.withdraw()
@@ -157,7 +164,7 @@ class Worker:
             self._last_known.save(self._watcher.snapshot(self._attributes.cards()), at_once=at_once)
 
     def _repair_cache(self) -> None:
-        """Have the event loop, to which the connections to Redis belong, delete the copies that are outdated."""
+        """Have the event loop, to which the connections to Redis belong, delete the keys that missed a change."""
         if self._cache and self._cache.needs_repair:
             asyncio.run_coroutine_threadsafe(self._cache.try_to_repair(), self._loop).result()
 
@@ -169,7 +176,7 @@ class Worker:
 def _wait_for_watcher(
     database: Database, settings: Settings, last_known: LastKnownCopy | None
 ) -> tuple[Watcher, ServingSnapshot | None]:
-    """Start a watcher from the database, or else from the last-known copy, trying each second until one works.
+    """Start a watcher from the database, or else from the copy on disk, trying each second until one works.
 
     Returns the watcher, with the snapshot that it started from if that was not the database. This blocks, and until it
     returns the worker takes no requests.

@@ -19,8 +19,9 @@ MAX_CLOCK_ERROR = HOUR
 def public_events(body: Feedback, rules: PublicRules, goal_types: Collection[str]) -> list[Event]:
     """Check the events of a call with the public key, and return them as they are to be stored.
 
-    Their ids are replaced by hashes, and implausible timestamps are dropped. A FieldError of status 403 refuses the
-    whole call if it has too many events, or any with an unproven sender, one of `goal_types`, a value or an order id.
+    Each `event_id` is replaced by a hash of it and its sender, and a timestamp that is an hour or more from now is
+    dropped. A FieldError of status 403 refuses the whole call if it has too many events, or any with an unproven
+    sender, one of `goal_types`, a value or an order id.
     """
     if len(body.events) > MAX_EVENTS:
         raise FieldError(403, "events", f"the public key can send at most {MAX_EVENTS} in a call")

@@ -36,7 +36,7 @@ class ReportedLink(NamedTuple):
 
 
 class Submission(NamedTuple):
-    """The events that one feedback call brings, and any links beside those that its events imply."""
+    """The events that one feedback call brings, and any links between ids beside those that its events imply."""
 
     events: Sequence[Event]
     by_webhook: bool = False
@@ -76,8 +76,8 @@ class FeedbackRecorder:
     async def record(self, calls: Sequence[Submission]) -> list[int]:
         """Write a batch of calls' links and events to the log, and return how many events each call had.
 
-        The events also go into people's cached histories and into the metrics. Those that an erasure covers are
-        dropped, but still count in the result.
+        The events also go into people's cached histories and into the metrics. Events from before their person was
+        erased are dropped, but still count in the result.
         """
         received_at = now()
         controls = self._watcher.controls

@@ -54,7 +54,8 @@ def _goal_types(request: Request) -> set[str]:
 async def send_segment_calls(body: Calls, request: Request) -> Response:
     """Record the calls that Segment or RudderStack sends to a webhook destination.
 
-    A call about products or an order becomes events. Any other call only links its two ids, if it has two.
+    A call about products or an order becomes events. Any other call only links its anonymous id and its user id as one
+    person's, if it has both.
     """
     settings = part(request, Settings)
     catalogue = part(request, Watcher).policies.eligibility.catalogue

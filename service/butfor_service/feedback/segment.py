@@ -118,10 +118,11 @@ class Call(TrackerObject):
         return sum(1 for line in lines if line.product_id or line.id or line.sku)
 
     def events(self, settings: Settings, catalogue: Catalogue) -> Iterator[Event]:
-        """Yield the events that this call becomes, one for each of its products, with that line's share of the money.
+        """Yield the events that this call becomes, one for each of its products, each with its share of the money.
 
-        The event's name is translated to butfor's type, unless the settings name it as a reward or a goal. A line that
-        names no item is left out, unless it is of a purchase or a refund.
+        The event's name is translated to butfor's type, unless the settings name it as a reward or a goal. A product
+        with no id is left out, unless the call is a purchase or a refund. Where a product has several ids, one that
+        `catalogue` knows is preferred.
         """
         if not (self.event and self.properties):
             return

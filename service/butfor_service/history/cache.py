@@ -87,7 +87,11 @@ end
 
 
 class CachedPerson(NamedTuple):
-    """What Redis has of the person who has one id. An event may be both in the feedback and in a copy."""
+    """What Redis has of the person who has one id.
+
+    A copy is what the database held of an id when it was last read, and feedback is the latest events that were sent
+    through the API. An event may be in both.
+    """
 
     person: Person | None  # None if the id has no copy
     feedback: Sequence[Sequence[Any]]  # for each of the person's ids, events as `HistoryEvent`'s fields, oldest first
@@ -110,7 +114,7 @@ class HistoryCache:
 
     @property
     def needs_repair(self) -> bool:
-        """Whether Redis has missed a change from this worker, and so may still hold outdated keys."""
+        """Whether a write from this worker failed to reach Redis, so that Redis may still hold outdated keys."""
         return bool(self._outdated_keys)
 
     async def read(self, ids: Sequence[str]) -> list[CachedPerson]:
@@ -129,10 +133,11 @@ class HistoryCache:
     async def store_copies(
         self, people: Iterable[StoredPerson], imports_revision: int, *, linked: bool = False
     ) -> None:
-        """Cache what the database held of these people at `imports_revision`, under each of their ids.
+        """Cache these people's ids, enrolments and events as read from the database, under each of their ids.
 
-        A cached copy that names a different person and is no older is left alone, unless these people were `linked`
-        just now, in which case their copies replace any others.
+        `imports_revision` is the revision of the last import of a log when they were read. An entry already in Redis
+        that names a different person and has no older revision is left alone, unless `linked` says that these people's
+        ids were linked just now.
         """
         keys = []
         values: list[bytes | str] = []
@@ -146,7 +151,7 @@ class HistoryCache:
             await self._redis.call("EVAL", _STORE_COPIES, len(keys), *keys, imports_revision, mode, *values)
 
     async def add_feedback(self, events: Iterable[tuple[str, HistoryEvent]]) -> None:
-        """Add events, each given with its user's id, to those users' latest feedback. Only the newest are kept."""
+        """Add events, each given with its user's id, to those users' events in Redis, which keeps the newest."""
         members_by_id: dict[str, list[str]] = defaultdict(list)  # a timestamp and an event in turn, as ZADD takes them
         for user_id, event in sorted(events, key=lambda pair: pair[1].timestamp):
             members_by_id[user_id] += str(event.timestamp), to_json(tuple(event))
@@ -156,7 +161,10 @@ class HistoryCache:
             await self._redis.call("EVAL", _ADD_FEEDBACK, len(keys), *keys, *newest_members)
 
     async def delete(self, ids: Collection[str], *, feedback_too: bool = False) -> None:
-        """Delete these ids' copies from Redis, and if asked their feedback, even if Redis has just failed."""
+        """Delete what Redis has cached from the database for these ids, trying even if Redis has just failed.
+
+        With `feedback_too`, the latest events that `add_feedback` stored for them are deleted as well.
+        """
         keys = [self._copy_key(id_) for id_ in ids]
         if feedback_too:
             keys += [self._feedback_key(id_) for id_ in ids]
@@ -166,7 +174,8 @@ class HistoryCache:
     async def try_to_repair(self) -> None:
         """Delete the keys whose changes Redis missed, and do nothing if Redis is still not answering.
 
-        A read does this too, but the other workers would go on reading those keys while this one is asked nothing.
+        `read` does this too, but while this worker gets no requests, the other workers would go on reading the outdated
+        keys.
         """
         with suppress(UnavailableError):
             await self._repair()

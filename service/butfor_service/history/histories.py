@@ -51,7 +51,8 @@ class PersonEvents(NamedTuple):
 class HistoryStore:
     """The request path's source of people and their latest events, which also keeps the cache in Redis up to date.
 
-    Looking someone up never fails: when neither Redis nor the database answers, an id is taken for a stranger's.
+    Looking someone up never fails: when neither Redis nor the database answers, an id is taken to have no linked ids
+    and no events.
     """
 
     def __init__(self, database: GuardedDatabase, cache: HistoryCache | None, types: HistoryTypes) -> None:
@@ -74,10 +75,10 @@ class HistoryStore:
         controls: Controls,
         catalogue: Catalogue,
     ) -> list[Shopper]:
-        """Turn each id that asks, with its person in `people`, into the shopper that a policy ranks for.
+        """Return the `Shopper` that a policy ranks for, for each of `ids` and the matching entry of `people`.
 
-        A shopper has a history, less any events that an erasure covers. Their attributes are read from the database
-        only if one of the `models` does not know them and could place them by those.
+        A shopper has a history, less any events from before an erasure of their id. Their attributes are read from the
+        database only if one of the `models` uses user attributes and does not know this person.
         """
         erased_at = controls.tombstones.erased_at
         # A bot asks many times in one batch. Within a batch, the same linked ids always come with the same events.
@@ -96,10 +97,10 @@ class HistoryStore:
         return [shoppers[key] for key in keys]
 
     async def find_seen_items(self, shoppers: Sequence[Shopper], types: Sequence[Collection[str]]) -> list[SeenItems]:
-        """Return for each shopper the items on which they have had an event of one of their own entry in `types`.
+        """Return, for each shopper, the items on which they have had an event of certain types.
 
-        A shopper whose entry is empty gets no items. If the database does not answer in time, only the shopper's
-        history is looked through, and the result says that it is not whole.
+        `types` has the event types for each shopper, and a shopper with none gets no items. If the database does not
+        answer in time, only the shopper's recent history is looked through, and the result's `is_whole` is false.
         """
         if not any(types):
             return [SeenItems()] * len(shoppers)
@@ -135,7 +136,7 @@ class HistoryStore:
     async def cache_links(self, pairs: Collection[tuple[str, str]], controls: Controls) -> None:
         """Bring the cache up to date on people whose links, each an anonymous id and a user id, have just been stored.
 
-        If the database does not answer, their cached copies are deleted instead.
+        If the database does not answer, what Redis has cached from it for those ids is deleted instead.
         """
         if not self._cache:
             return
@@ -147,18 +148,19 @@ class HistoryStore:
                 await self._cache.delete(list(chain.from_iterable(pairs)))
 
     async def cache_spooled_links(self, people: Iterable[PersonEvents]) -> None:
-        """Cache people whose links are still waiting in the spool, so that the other replicas know of those links.
+        """Cache people whose links still wait on the local disk for the database, so that other replicas know of them.
 
-        The copies count as stale, and so serve only until the database answers.
+        These entries count as stale, and so serve only until the database answers.
         """
         if self._cache:
             with suppress(UnavailableError):
                 await self._cache.store_copies(map(_to_stored, people), STALE_REVISION, linked=True)
 
     async def forget(self, ids: Collection[str], *, erased: bool = False) -> None:
-        """Delete these ids' copies from the cache, and their feedback too if their person has been `erased`.
+        """Delete from Redis the people and histories that were cached from the database for these ids.
 
-        Unlike the other methods, this raises UnavailableError if Redis is not answering.
+        If their person has been `erased`, the latest events that `cache_feedback` added are deleted too. Unlike the
+        other methods, this raises UnavailableError if Redis is not answering.
         """
         if self._cache:
             await self._cache.delete(ids, feedback_too=erased)
@@ -233,7 +235,7 @@ class HistoryStore:
         return trails
 
     async def _read_newcomers_attributes(self, people: Sequence[Erasures], models: Collection[Model]) -> UserAttributes:
-        """Return, by id, the attributes of the people whom some model does not know and could place by them."""
+        """Return, by id, the attributes of the people who are unknown to some model that uses user attributes."""
         newcomer_ids: set[str] = set()
         for model in models:
             if model.uses_user_attributes:

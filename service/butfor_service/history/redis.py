@@ -85,7 +85,7 @@ def check_redis(url: str) -> None:
 
 
 def marker_keys(prefix: str) -> tuple[str, str]:
-    """Return the key that is written to test for writes, and the key that marks all cached copies as outdated.
+    """Return the key that is written to test for writes, and the key that marks all cached histories as outdated.
 
     A Redis Cluster keeps the two in different slots, and so refuses any script that names both.
     """

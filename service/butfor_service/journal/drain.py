@@ -22,7 +22,10 @@ class _RefusedRow(NamedTuple):
 
 
 class SpoolDrain:
-    """The part that empties a machine's spool into the database. Every worker has one, and they may run at once."""
+    """The part that empties a machine's spool into the database. Every worker has one, and they may run at once.
+
+    The spool is the file on the local disk that takes log rows while the database does not.
+    """
 
     def __init__(
         self,
@@ -42,7 +45,7 @@ class SpoolDrain:
         self._on_links_stored = on_links_stored
 
     def drain(self) -> None:
-        """Move every row in the spool to the database, or set the row aside if the database refuses it.
+        """Move every log row that waits on the local disk to the database, or to the set-aside file if it is refused.
 
         The rows of people who have been erased are dropped. If the database itself fails, its error is raised, and
         what has not been moved stays in the spool.
@@ -55,7 +58,7 @@ class SpoolDrain:
             metrics.DRAINED.inc(max(removed_count - set_aside_count, 0))
 
     def retry_set_aside(self) -> None:
-        """Offer the rows that were set aside to the database again, and keep only those that it still refuses.
+        """Offer the database the rows that it once refused, and keep on disk only those that it still refuses.
 
         The cause of a refusal may have been mended since, or the row's user erased.
         """

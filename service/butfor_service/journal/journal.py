@@ -36,10 +36,10 @@ class Journal:
         self.writable = True
 
     async def write(self, entries: LogEntries, made_at: int) -> None:
-        """Write rows to the database, or else to the spool, and return once they are safely stored.
+        """Write log rows to the database, or else to the spool on the local disk, and return once they are durable.
 
-        `made_at` is when the rows were made, in microseconds, so that an erasure that came since is not undone. Raises
-        UnavailableError if neither the database nor the spool can be written.
+        `made_at` is when the rows were made, in microseconds, so that they do not bring back a person who has been
+        erased since. Raises UnavailableError if neither the database nor the spool can be written.
         """
         if not entries:
             return

@@ -27,9 +27,10 @@ class ErasureScrubber:
         self._emptied_revision = 0
 
     def scrub(self) -> None:
-        """Drain the spools and empty the write-ahead logs, if anyone has been erased since that was last done.
+        """Remove erased people's rows from this machine's files, if anyone has been erased since that was last done.
 
-        This blocks. A write-ahead log that a reader still needs is left for the next call.
+        The log rows that wait on disk are moved to the database, less those of erased people, and SQLite's write-ahead
+        logs are emptied. This blocks. A write-ahead log that a reader still needs is left for the next call.
         """
         with self._scrubbing:
             revision = self._watcher.controls.tombstones.revision

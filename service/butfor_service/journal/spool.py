@@ -26,9 +26,9 @@ LOCK_TIMEOUT_SECONDS = 0.4
 
 
 def prepare(home: Path) -> None:
-    """Create both spool files in `home`, or upgrade older ones. Call this once, before any worker starts.
+    """Create or upgrade the two files in `home` that hold log rows: those that wait, and those that were refused.
 
-    Raises ButforError for a file that a newer butfor wrote.
+    Call this once, before any worker starts. Raises ButforError for a file that a newer butfor wrote.
     """
     require_recent()
     home.mkdir(parents=True, exist_ok=True)
@@ -69,7 +69,7 @@ class Spool:
         return self._connection.execute("INSERT OR IGNORE INTO waiting VALUES (?, ?)", [key, content]).rowcount == 1
 
     def read_chunks(self) -> Iterator[dict[int, LogEntries]]:
-        """Yield all that the spool holds, in small chunks that map each addition's key to its rows."""
+        """Yield all that the spool holds, in small dicts that map the key of each write to that write's rows."""
         query = "SELECT id, entries FROM waiting WHERE id > ? ORDER BY id LIMIT ?"
         last_key = 0
         while additions := self._connection.execute(query, [last_key, CHUNK_ADDITIONS]).fetchall():
@@ -84,13 +84,13 @@ class Spool:
             yield chunk
 
     def remove(self, keys: list[int]) -> list[int]:
-        """Delete the additions with these keys, and return the keys that another worker had not deleted already."""
+        """Delete the rows stored under these keys, and return the keys that another worker had not deleted already."""
         placeholders = ",".join("?" * len(keys))
         statement = f"DELETE FROM waiting WHERE id IN ({placeholders}) RETURNING id"
         return [key for (key,) in self._connection.execute(statement, keys).fetchall()]
 
     def backlog(self) -> int:
-        """Return how many additions the spool still holds. One addition may have many rows."""
+        """Return how many writes the spool still holds. Each call to `add` or `add_once` is one, whatever its rows."""
         return int(self._connection.execute("SELECT count(*) FROM waiting").fetchone()[0])
 
     @property

@@ -29,8 +29,9 @@ class Linker:
     async def link(self, rows: Sequence[Row], controls: Controls, at: int) -> None:
         """Log these link rows, and return once they are durable and every replica that shares the cache can see them.
 
-        Links that this worker has logged lately, and those that an erasure covers, are skipped. `at` is the present
-        time, in microseconds. Raises UnavailableError if the links cannot be made durable.
+        Each row makes an anonymous id and a user id one person's. Links that this worker has logged lately, and those
+        from before an erasure of their person, are skipped. `at` is the present time, in microseconds. Raises
+        UnavailableError if the links cannot be made durable.
         """
         if controls.state.revision != self._revision or len(self._logged_pairs) > MOST_REMEMBERED_PAIRS:
             self._logged_pairs = set()
@@ -59,10 +60,11 @@ class Linker:
         *,
         controls: Controls,
     ) -> Sequence[PersonEvents]:
-        """Return each asker's person as if the link between the asker's two ids were stored, where it cannot be.
+        """Return `people`, with each asker's anonymous id joined to their user id where that link cannot be stored.
 
-        The three sequences have one entry for each asker. A link is not stored for a test request, which `tests` marks,
-        nor while the database takes no writes. Every other asker's entry of `people` is returned as it is.
+        An asker is the body of a request for lists, and the three sequences have one entry for each. A link is not
+        stored for a test request, which `tests` marks, nor while the database takes no writes. Every other asker's
+        entry of `people` is returned as it is.
         """
         is_outage = not self._database.writable
         guest_ids = {}  # by the asker's place
@@ -89,7 +91,10 @@ class Linker:
 
 
 def unlinked_guest_id(asker: IdentifiedBody, known: PersonEvents) -> str | None:
-    """Return the anonymous id that was sent beside a user id, or None if there is none or it is `known` as theirs."""
+    """Return the anonymous id that a request sent beside a user id, or None if it sent no such pair.
+
+    The result is None too if `known`, the person who has that user id, already has the anonymous id.
+    """
     pair = asker.link
     if not pair:
         return None

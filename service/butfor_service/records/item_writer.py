@@ -27,7 +27,7 @@ class ItemWriter:
         self._batcher = Batcher(self._write_batch, share=lambda changes: len(changes) / WRITE_ROWS)
 
     async def upsert(self, changes: Sequence[Change]) -> None:
-        """Store changes to items, and wait a moment for this worker to serve by them."""
+        """Store changes to items, and wait up to two seconds for this worker's catalogue to have them."""
         await self._batcher.submit(changes)
 
     async def _write_batch(self, calls: Sequence[Sequence[Change]]) -> list[None]:

@@ -8,7 +8,7 @@ from butfor_service.monitoring import metrics
 
 
 class CircuitBreaker:
-    """A record of whether a dependency is worth calling. Once tripped, it says no until it is reset."""
+    """A record of whether a dependency is worth calling. Once tripped, it allows no calls until it is reset."""
 
     def __init__(self, dependency: str, message: str, reset_after: float = math.inf) -> None:
         """Start by allowing calls.

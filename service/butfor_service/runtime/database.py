@@ -54,10 +54,11 @@ class GuardedDatabase:
         return self._writes.allows_calls
 
     async def run(self, lane: Lane[Handle], work: Callable[[Handle], T]) -> T:
-        """Run blocking work on the database in the way that its lane says, and return the work's result.
+        """Run blocking database work with the transaction, threads and timeout of `lane`, and return its result.
 
-        The work is called with a connection, or in the lanes for tasks with the `Database`. Raises UnavailableError
-        if the database fails, takes too long, or counts as down. Work that took too long may still finish.
+        The work is called with a connection, or in the lanes ADMIN_TASK and LONG_TASK with the `Database`. Raises
+        UnavailableError if the database fails, takes too long, or counts as down. Work that took too long may still
+        finish.
         """
         if lane.obeys_breaker and not self.readable:
             raise self._reads.refuse()
@@ -78,8 +79,8 @@ class GuardedDatabase:
         Nothing is written if the database refuses a row, or if anyone has been erased since the rows were `made_at`,
         in microseconds. Raises UnavailableError if the database fails, takes too long, or counts as down.
 
-        This is no lane of `run`, because it takes rows and not a function: that lets it write them from the event
-        loop, in one statement.
+        This does not go through `run`, which takes a function. Taking rows lets it write them from the event loop, in
+        one statement.
         """
         if not self.writable:
             raise self._writes.refuse()

@@ -47,7 +47,7 @@ class Lane(Generic[Handle]):
     pings_first: bool = False
 
     def timeout(self, request_timeout: float) -> float | None:
-        """Return how many seconds this lane's work may take, given the request timeout. None means no limit."""
+        """Return the seconds that this kind of work may take, given a request's timeout, or None for no limit."""
         return self.timeout_share * request_timeout if self.timeout_share else self.timeout_seconds
 
 

@@ -40,7 +40,10 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class StoredControls:
-    """A worker's controls, and the model versions that served under them, in the shape that is stored as JSON."""
+    """A worker's controls, and the model versions that served under them, in the shape that is stored as JSON.
+
+    The controls are the pause, the active version, the experiments, the placements and the erasures.
+    """
 
     state: DatabaseState
     experiments: Sequence[Experiment]
@@ -51,7 +54,10 @@ class StoredControls:
 
     @classmethod
     def of(cls, controls: Controls, versions: Sequence[ModelVersion | None]) -> Self:
-        """Return the storable form of a worker's controls and of the model versions that it serves."""
+        """Return the storable form of a worker's `Controls` and of the model versions that it serves.
+
+        `versions` has arm `model`'s version first, or None if it has none, and then the variants' versions.
+        """
         placements = {
             name: (dict(placement.fields), placement.revision) for name, placement in controls.placements.items()
         }
@@ -65,7 +71,7 @@ class StoredControls:
         )
 
     def to_controls(self) -> Controls:
-        """Rebuild the controls that were stored, for a worker to serve by."""
+        """Rebuild the stored pause, active version, experiments, placements and erasures, for a worker to serve by."""
         return Controls(
             state=self.state,
             assigner=ArmAssigner(self.experiments),
@@ -91,7 +97,7 @@ _CARDS_JSON = TypeAdapter[Cards](Cards)
 
 
 class LastKnownCopy:
-    """The files that hold one database's latest `ServingSnapshot`.
+    """The files that hold one database's latest `ServingSnapshot`, from which a worker starts if Postgres is down.
 
     A machine's workers share the files. The first worker that tries to save becomes their only writer, until it ends.
     """
@@ -119,7 +125,7 @@ class LastKnownCopy:
         return ServingSnapshot(switches=switches, catalogue=catalogue, popular=popular, cards=cards)
 
     def save(self, snapshot: ServingSnapshot, *, at_once: bool = False) -> None:
-        """Write the parts of a snapshot that have changed, unless another worker is the one that writes the copy.
+        """Write the parts of a snapshot that have changed to disk, unless another worker is the files' writer.
 
         A part that was slow to write is left for a later call, unless it is to be written `at_once`.
         """

@@ -63,7 +63,8 @@ class LoadedModels:
         """Load the active version and the variants' versions to serve, and return whether `serving` has changed.
 
         While the active version cannot be loaded, the model that served before it goes on. `restores` counts how often
-        the database has gone back in time. When it changes, every version is loaded afresh.
+        the database has gone back in time, as after a restore from a backup. When that count changes, every version is
+        loaded afresh.
         """
         if restores != self._restores:
             self._cache = {}
@@ -89,7 +90,11 @@ class LoadedModels:
         return True
 
     def resume(self, versions: Sequence[ModelVersion | None]) -> None:
-        """Load and serve the rows that the property `versions` once gave, without asking the database."""
+        """Load these model versions from the store and serve them, without asking the database.
+
+        `versions` is a saved value of the property `versions`: arm `model`'s version or None, and then the variants'
+        versions.
+        """
         active, *variants = (self._load_from_store(version) if version else None for version in versions)
         self._serving = (active, *filter(None, variants))
 

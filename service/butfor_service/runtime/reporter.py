@@ -44,7 +44,10 @@ T = TypeVar("T")
 
 
 def run_reporter() -> None:
-    """Set this process up as the reporter, and run the reporter's jobs until the process is ended."""
+    """Set this process up as the reporter, and run the reporter's jobs until the process is ended.
+
+    The reporter does the slow work beside the workers, such as working out the stored reports.
+    """
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor, which ends this process
     logging.config.dictConfig(LOGGING)
     end_with_parent()
@@ -55,7 +58,7 @@ def run_reporter() -> None:
 
 
 def reporter_jobs(database: Database, settings: Settings) -> list[Job[Any]]:
-    """Return every job of the reporter's process, each with its schedule in seconds."""
+    """Return every job of the process that does the slow work beside the workers, each with its schedule in seconds."""
     jobs: list[Job[Any]] = [
         Job("refresh-serving-reports", _serving_reports(database, settings).refresh_due, every=1),
         # A job of their own, so that the console's reports never hold up the stopping of a harmful arm.
@@ -91,7 +94,8 @@ class ReportRefresher:
     def refresh_due(self) -> None:
         """Work out and store the reports that are due, unless another replica is doing so right now.
 
-        An import, or an experiment's start or stop, ends every back-off.
+        A report that is slow to work out is due less often. An import, or an experiment's start or stop, cuts that wait
+        short.
         """
         with suppress(BusyError), self._database.lock(self._lock_name):
             with self._database.read() as connection:

@@ -53,7 +53,7 @@ class Watcher:
         *,
         last_known: ServingSnapshot | None = None,
     ) -> None:
-        """Load everything from the database, or without asking the database from a `last_known` snapshot."""
+        """Load everything from the database, or if `last_known` is given, from that snapshot that was saved on disk."""
         self._database = database
         self._exploration = exploration
         self._models = LoadedModels(database, store)
@@ -81,7 +81,11 @@ class Watcher:
         return self._models.faults
 
     def snapshot(self, cards: Cards) -> ServingSnapshot:
-        """Return all that this worker serves from, with the given item attributes, for the last-known copy."""
+        """Return this worker's controls, model versions, catalogue and popular items, for the caller to save on disk.
+
+        A worker can start from the saved snapshot while Postgres is down. `cards`, the item attributes that are cached
+        for the request field `include`, go into it too.
+        """
         return ServingSnapshot(
             switches=StoredControls.of(self.controls, self._models.versions),
             catalogue=self.policies.catalogue,
@@ -99,7 +103,7 @@ class Watcher:
             await asyncio.sleep(CATCH_UP_POLL_SECONDS)
 
     def poll(self) -> bool:
-        """Read the controls and the stored reports again if the database has changed, and return whether it has."""
+        """Read `controls` and `reports` again if the database has changed, and return whether it has."""
         with self._database.autocommit_connection(wait=True) as connection:
             token = read_change_token(connection)
         if token == self._change_token:
@@ -119,7 +123,7 @@ class Watcher:
         return True
 
     def load_models(self) -> bool:
-        """Load the model versions that the controls name, and return whether the models to serve have changed."""
+        """Load the active and the variants' model versions, and return whether the models to serve have changed."""
         if self.is_from_last_known:
             return False
         controls = self.controls
@@ -129,7 +133,7 @@ class Watcher:
         """Replace `policies` with ones over the latest catalogue, popular items and loaded models.
 
         What the earlier policies had set up is used again where it still holds. After a restore of the database,
-        revisions and version numbers may repeat, so then nothing is.
+        revisions and version numbers may repeat, so then nothing is used again.
         """
         started_at = time.thread_time()
         controls = self.controls

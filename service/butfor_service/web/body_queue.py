@@ -20,10 +20,10 @@ class BodyAdmission:
     was_invalid: bool = False
 
     def cooldown_seconds(self, held_seconds: float) -> float:
-        """Return how long the body's room stays taken after it has been handled, which took `held_seconds`.
+        """Return how long a body still counts against the queue's limit after its handling, which took `held_seconds`.
 
-        The pause lets the requests that it held up catch up. An invalid body spent all its time being parsed, and so
-        blocked the worker throughout, which earns it a longer pause.
+        The pause lets the requests that the body held up catch up. An invalid body spent all its time being parsed, and
+        so blocked the worker throughout, which earns it a longer pause.
         """
         if self.was_invalid:
             return min(5 * held_seconds, 1)

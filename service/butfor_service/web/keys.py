@@ -48,8 +48,8 @@ class AccessKeys:
 class KeyCheckMiddleware:
     """Middleware that refuses a forged request, or one without the right key, before its body is read.
 
-    The console has sessions too, so its requests are not refused here for want of a key. The scope only tells the
-    console whose key has come, if any.
+    The console has sessions too, so its requests are not refused here for want of a key. The role of any key that they
+    carry is only noted in the ASGI scope, for the console to judge.
     """
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:

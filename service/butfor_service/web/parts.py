@@ -11,7 +11,7 @@ Part = TypeVar("Part")
 
 
 def shared_state(*parts: object) -> dict[str, object]:
-    """Return the application's lifespan state, through which `part` finds each of these objects by its class."""
+    """Return the application's lifespan state, through which the function `part` finds each object by its class."""
     return {"parts": {type(instance): instance for instance in parts}}
 
 

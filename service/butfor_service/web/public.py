@@ -53,6 +53,6 @@ class PublicRules:
 
 
 def public_rules(request: Request) -> PublicRules | None:
-    """Return the rules that bind a request which came with the public key, or None for any other request."""
+    """Return the identity checks that a request must pass if it came with the public key, or else None."""
     rules: PublicRules | None = request.scope.get(PUBLIC_RULES_IN_SCOPE)
     return rules

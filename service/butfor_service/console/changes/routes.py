@@ -21,7 +21,7 @@ ENTRIES_PER_PAGE = 100
 
 @router.get("/dashboard/changes")
 async def show_changes(request: Request, before: Annotated[int | None, Query(ge=1, lt=2**31)] = None) -> Response:
-    """Show one page of the list of changes, newest first. With `before`, it starts below the entry of that id."""
+    """Show one page of the audit log, newest first. With `before`, only entries with a lower id are shown."""
     entries = await read_if_up(request, partial(read_audit, most=ENTRIES_PER_PAGE + 1, before=before))
     return render_page(
         request,
@@ -33,7 +33,7 @@ async def show_changes(request: Request, before: Annotated[int | None, Query(ge=
 
 @router.post("/dashboard/change/pause")
 async def pause(request: Request, form: FormBody, back: str = "") -> Response:
-    """Ask for confirmation, then pause butfor so that everyone gets the old recommender's lists, and go `back`.
+    """Ask for confirmation, then pause butfor so that everyone gets the baseline, and redirect to the page `back`.
 
     Raise UnavailableError while the database is down, since a pause could not reach the workers.
     """
@@ -56,7 +56,7 @@ async def pause(request: Request, form: FormBody, back: str = "") -> Response:
 
 @router.post("/dashboard/change/resume")
 async def resume(request: Request, form: FormBody, back: str = "") -> Response:
-    """Ask for confirmation, then end a pause so that everyone gets the lists they had before it, and go `back`."""
+    """Ask for confirmation, then end a pause so that everyone gets their own arm again, and redirect to page `back`."""
     frame = PageFrame(request)
     effects = ["Within two seconds everyone gets the lists that they had before the pause."]
     confirmation = Confirmation(title="Resume?", effects=effects, button="Resume", cancel_url=frame.url_back(back))

@@ -53,7 +53,7 @@ async def show_data(request: Request) -> Response:
 async def undo_import(request: Request, form: FormBody, id: int) -> Response:
     """Ask for confirmation, then undo the import that has this id, as `butfor imports undo` does.
 
-    If that takes over ten seconds, it goes on in the background, and the page that follows says so.
+    If the undoing takes over ten seconds, it goes on in the background, and the page that follows says so.
     """
     frame = PageFrame(request)
     database = part(request, GuardedDatabase)

@@ -53,7 +53,7 @@ def _check_unknown_items(unknown: UnknownItems) -> HealthCheck:
 
 
 def _check_unused_types(types: Sequence[EventType]) -> HealthCheck:
-    """Check for types of event of which more than half count for nothing."""
+    """Check for types of event of which over half are put to no use, having no item and being no sale or refund."""
     name = "Types that count for nothing"
     unused_types = [event_type for event_type in types if event_type.uses.get("nothing", 0) > event_type.total / 2]
     if not unused_types:

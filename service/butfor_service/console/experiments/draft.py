@@ -114,7 +114,8 @@ class ExperimentDraft(BaseModel):
     def plan(self, visitors: VisitorRates | None) -> ExperimentPlan | None:
         """Work out how many people and days the experiment needs, from the form and the log's report on `visitors`.
 
-        Return None if neither gives a share of people who buy that has room to rise by the form's lift.
+        Return None if neither the form nor the report gives a conversion rate, or if the form's lift would take that
+        rate to 100% or more.
         """
         numbers = self._parse_numbers()
         design = self.to_experiment().design()
@@ -137,7 +138,7 @@ class ExperimentDraft(BaseModel):
 
 
 def _assumed_conversion(numbers: _DraftNumbers, visitors: VisitorRates) -> float | None:
-    """Return the share of people who buy: the form's, or else the log's, or else its buyers over the form's people."""
+    """Return the share of people who buy: the form's, else the log's, else the log's buyers over the form's people."""
     if numbers.conversion:
         return numbers.conversion / 100
     if visitors.conversion:

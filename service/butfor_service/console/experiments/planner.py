@@ -90,7 +90,7 @@ def _cautions(watcher: Watcher, design: ExperimentDesign) -> list[str]:
 
 @router.post("/dashboard/change/start")
 async def start(request: Request, form: FormBody) -> Response:
-    """Ask for confirmation, then start the experiment that the form describes, or show the form with why it cannot.
+    """Ask for confirmation, then start the experiment that the form describes, or show the form with its faults.
 
     The experiment's intervals are made tightest at the number of people at which its plan expects an answer.
     """

@@ -50,7 +50,7 @@ def _find_summary(request: Request, name: str) -> ExperimentSummary:
 async def ramp(request: Request, form: FormBody, name: Name) -> Response:
     """Ask for confirmation, then raise the share of people in an experiment to the form's `traffic`, in percent.
 
-    Raise InvalidError unless that is a number above the present share, and at most 100.
+    Raise InvalidError unless `traffic` is a number above the present share, and at most 100.
     """
     frame = PageFrame(request)
     present_traffic = _find_summary(request, name).terms.traffic
@@ -81,7 +81,8 @@ async def ramp(request: Request, form: FormBody, name: Name) -> Response:
 async def stop(request: Request, form: FormBody, name: Name) -> Response:
     """Ask for confirmation, then stop an experiment for good.
 
-    Afterwards everyone gets the arm that the form's `keep` names, or if it names none, what they had before.
+    Afterwards everyone at its placements gets the arm that the form's `keep` names. If the form names none, they get
+    the arm that an earlier experiment kept there, or else BUTFOR_DEFAULT_ARM.
     """
     frame = PageFrame(request)
     summary = _find_summary(request, name)

@@ -39,9 +39,10 @@ class PairComparisons(NamedTuple):
 
     @property
     def main_verdicts(self) -> list[Comparison]:
-        """The comparison whose verdict matters most, and then the first that goes the other way, if there are any.
+        """The most important comparison that has a verdict, and then the first with the opposite verdict, if any.
 
-        Revenue matters most, then conversion, then orders.
+        Revenue matters most, then conversion, then orders. A verdict is `better` or `worse`, and with none the list is
+        empty.
         """
         decided = [comparison for comparison in (self.revenue, self.conversion, self.orders) if is_decided(comparison)]
         contrary = [comparison for comparison in decided if comparison.verdict != decided[0].verdict]
@@ -92,9 +93,10 @@ class ExperimentSummary:
 
     @property
     def money_pairs(self) -> list[PairComparisons]:
-        """The pairs of arms whose extra revenue the page shows, which are none for a rehearsal.
+        """The pairs of arms whose extra revenue the page shows, which are none for an A/A test.
 
-        They are those of butfor's own arm, or if that arm is only what the others are compared with, of a variant.
+        They are the pairs that compare arm `model` against another arm. If `model` is only ever compared against, they
+        are the first variant's pairs. A pair whose extra revenue has no interval yet is left out.
         """
         if self.terms.aa:
             return []
@@ -136,7 +138,7 @@ class ExperimentSummary:
         return " ".join(sentences)
 
     def group_name(self, arm: str) -> str:
-        """Return what a sentence calls this arm, such as "the old recommender", or in a rehearsal "group A"."""
+        """Return what a sentence calls this arm, such as "the old recommender", or in an A/A test "group A"."""
         if self.terms.aa:
             position = list(self.terms.shares).index(arm)
             return f"group {ascii_uppercase[position]}"
@@ -255,7 +257,8 @@ def is_decided(comparison: Comparison) -> bool:
 def _group_into_pairs(comparisons: Sequence[Comparison]) -> list[PairComparisons]:
     """Group a result's comparisons, which list each pair's conversion, orders and revenue in turn, by their two arms.
 
-    The pairs of butfor's own arm come first and the baseline's last. Of one arm's, that against the holdout is first.
+    The pairs of butfor's own arm come first and the baseline's last. Among one arm's pairs, the one against the holdout
+    is first.
     """
     pairs = []
     for (arm, against), pair_comparisons in groupby(comparisons, attrgetter("arm", "against")):

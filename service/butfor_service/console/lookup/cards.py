@@ -55,7 +55,11 @@ class ItemCard(NamedTuple):
 
     @classmethod
     def from_attributes(cls, item_id: str, attributes: Mapping[str, Any], value: float | None) -> "ItemCard":
-        """Build an item's card, taking its title and its picture from whichever attributes are named like those."""
+        """Build an item's card, with a title and a picture from attributes named like "title", "name" or "image".
+
+        `value` is what a sale of the item is worth. With no such attributes, the title is the id and there is no
+        picture.
+        """
         titles = _texts_of(attributes, TITLE_NAMES + LAST_RESORT_TITLE_NAMES)
         title = next(titles, item_id)[:MAX_TITLE_LENGTH]
         for text in _texts_of(attributes, PICTURE_NAMES):
@@ -84,7 +88,7 @@ async def read_cards(request: Request, ids: Iterable[str | None]) -> dict[str, I
 
 
 def search_titles(catalogue: Catalogue, text: str, limit: int) -> tuple[list[str], int]:
-    """Return the ids of the first `limit` items whose title has every word of `text`, and how many there are in all."""
+    """Return the ids of the first `limit` items whose title has every word of `text`, and the count of all matches."""
     title_attributes = _matching_names(catalogue.words, TITLE_NAMES)
     if not title_attributes:
         title_attributes = _matching_names(catalogue.words, LAST_RESORT_TITLE_NAMES)
@@ -100,7 +104,7 @@ def search_titles(catalogue: Catalogue, text: str, limit: int) -> tuple[list[str
 
 
 def _matching_names(names: Iterable[str], wanted_names: Iterable[str]) -> list[str]:
-    """Return those of `names` that match a wanted one as a file's headers would, in the order of the wanted ones."""
+    """Return those of `names` that match a wanted name, if need be ignoring case and punctuation, in wanted order."""
     headers = Headers(names)
     matching: list[str] = []
     for wanted_name in wanted_names:

@@ -97,7 +97,7 @@ def _previewable_placements(watcher: Watcher) -> set[str]:
 async def erase(request: Request, form: FormBody, user_id: Name) -> Response:
     """Ask for confirmation, then erase all that is stored of a person, under any of their ids, for good.
 
-    The confirmation lists their ids, and is asked again if the number of those has changed.
+    The confirmation lists their ids, and is asked again if the number of ids has changed.
     """
     frame = PageFrame(request)
     ids = await part(request, GuardedDatabase).run(ADMIN_READ, partial(ids_of_person, id_=user_id))

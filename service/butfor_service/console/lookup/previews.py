@@ -56,8 +56,8 @@ async def preview(
 ) -> Preview:
     """Make the list that `asked` would get now, with a reason for each item. Nothing is explored or logged.
 
-    `placements` are the rules by name, which need not be stored. The list is served in the person's real arm, unless
-    `arm` is given.
+    `placements` has each placement's rules by its name, and may hold rules that are not saved yet. The list is served
+    in the person's real arm, unless `arm` is given.
     """
     body = RecommendationRequest.model_validate(asked.sent() | {"explain": True, "explore": False})
     page = parse_page(body, placements, default_objective=part(request, Settings).objective)

@@ -32,7 +32,7 @@ _GATE_OUTCOMES = {"passed": "passed it", "worse": "found it worse", "undecided":
 async def show_models(request: Request, version: int | None = None) -> Response:
     """Show the latest model versions, with the stored backtest and drift reports, and one version in detail.
 
-    That one is `version`, or else the one being served, or else the newest.
+    The version shown in detail is `version`, or else the one being served, or else the newest.
     """
     watcher = part(request, Watcher)
     reports = watcher.reports
@@ -83,7 +83,7 @@ def _item_ids_in(drift: DriftReport) -> list[str]:
 
 
 def _describe(version: ModelVersion) -> str:
-    """Say when a version was trained, and what the gate made of it."""
+    """Say when a version was trained, and how it fared in the gate, which is the quality check after training."""
     gate = version.manifest.gate
     trained = f"Version {version.version} was trained on {minute(version.manifest.created_at)}."
     return f"{trained} The gate {_GATE_OUTCOMES[gate.outcome]}: {sentence(gate.reason)}"

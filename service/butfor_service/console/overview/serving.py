@@ -13,7 +13,8 @@ _ADVICE = (
 def check_serving(assigner: ArmAssigner, default_arm: DefaultArm, *, paused: bool) -> HealthCheck:
     """Return a health check that says who gets butfor's own lists, and is a warning if nobody does.
 
-    It names the placements at which an experiment has made the answer differ from the rest.
+    If experiments have left butfor's lists on at some placements and off at others, the check names the exceptions.
+    `default_arm` is the arm of people who are in no experiment, unless an experiment has kept another.
     """
     if paused:
         return HealthCheck(name="Lists", status="warning", detail="Nobody gets butfor's, as it is paused.")

@@ -49,7 +49,8 @@ class ServiceVitals:
     def latency(self, share: float) -> float | None:
         """Return the seconds within which this share of the recent lists was answered, or None if there were none.
 
-        The result is the least bound of the latency histogram's buckets that holds so many.
+        The result is the least bound of the latency histogram's buckets that holds that share, which is a fraction of
+        1.
         """
         lists_within = self.calls.within  # cumulative counts, by bound
         if not lists_within:

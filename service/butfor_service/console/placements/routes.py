@@ -65,7 +65,7 @@ async def show_editor(request: Request, name: Name) -> Response:
 
 @router.post("/dashboard/placement")
 async def preview_placement(request: Request, form: FormBody, name: Name) -> Response:
-    """Show the form for a placement's rules as it was typed, and the list that they would give. Nothing is stored."""
+    """Show the form for a placement's rules as it was typed, and the list that the rules give. Nothing is stored."""
     return await _render_editor(request, name, draft=form.as_draft(PlacementDraft), form=form)
 
 
@@ -111,9 +111,10 @@ async def _render_editor(
 
 @router.post("/dashboard/change/save-placement")
 async def save(request: Request, form: FormBody, name: Name) -> Response:
-    """Ask for confirmation, then store the form's rules as this placement, or show the form with why they cannot be.
+    """Ask for confirmation, then store the form's rules as this placement, or show the form again with its faults.
 
-    The confirmation compares them with what is stored at that moment, and is asked again if that changes.
+    The confirmation compares the form's rules with those stored at that moment, and is asked again if the stored rules
+    change.
     """
     frame = PageFrame(request)
     draft = form.as_draft(PlacementDraft)

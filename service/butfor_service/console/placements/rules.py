@@ -83,8 +83,8 @@ def describe_rules(fields: Fields, max_members: int | None = MAX_MEMBERS_NAMED) 
 def describe_changes(before: Fields | None, after: Fields) -> list[str]:
     """Return a phrase for each rule that an edit of a placement removes ("No longer: …") or adds ("New: …").
 
-    `before` is None for a new placement. Otherwise no phrase is cut short, and of a list that is in both versions,
-    only the members that differ are named.
+    `before` is None for a new placement. Otherwise no phrase is cut short, and where both versions have a rule that is
+    a list, such as `exclude`, only the members that differ are named.
     """
     if before is None:
         return [f"New: {phrase}" for phrase in describe_rules(after)]

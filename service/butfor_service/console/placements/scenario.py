@@ -24,10 +24,10 @@ class PreviewScenario(BaseModel):
 
 
 async def preview_rules(request: Request, name: str, fields: Fields, *, scenario: PreviewScenario) -> Preview | None:
-    """Return the list that the placement `name` would give with these unsaved rules, with notes on any that are idle.
+    """Return the list that the placement `name` would give with the unsaved rules `fields`.
 
-    The list is that of arm `model`, the only one that obeys every rule. Return None if the placement reorders a list,
-    and the scenario gives it none.
+    The preview has a note on each rule that has no effect. The list is that of arm `model`, the only one that obeys
+    every rule. Return None if the placement reorders a list that the shop sends, and `scenario` has no list to reorder.
     """
     basket = parse_names(scenario.basket)
     body = {

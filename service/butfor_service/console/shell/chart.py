@@ -44,7 +44,10 @@ class IntervalBand:
 
 
 def interval_band(looks: Sequence[Look]) -> IntervalBand | None:
-    """Lay out a chart of a lift's successive estimates and intervals, or return None if under two have an interval."""
+    """Lay out a chart of a lift over time, from `looks`, its successive estimates with their intervals.
+
+    Return None if fewer than two of the looks have an interval.
+    """
     looks = [look for look in looks if look.low is not None]
     if len(looks) < 2:
         return None

@@ -24,7 +24,7 @@ class Confirmation:
     state_token: str = "yes"
 
     def page_unless_confirmed(self, request: Request, form: PostedForm) -> Response | None:
-        """Return the page that asks for this confirmation, or None if the posted form already gives it.
+        """Return the page that asks for this confirmation, or None if the posted form shows that it has been given.
 
         The page posts the same form to the same route again, with the field `confirmed` set to `state_token`.
         """

@@ -36,7 +36,7 @@ def percent(fraction: float | None, places: int = 1, sign: str = "") -> str:
 
 
 def share(fraction: float) -> str:
-    """Format a fraction of 1 that somebody chose as a percentage with no needless places, such as `10%` or `0.5%`."""
+    """Format a chosen fraction, such as an arm's share, as a percentage with no needless places: `10%` or `0.5%`."""
     return f"{100 * fraction:.4g}%"
 
 
@@ -52,7 +52,7 @@ def money(amount: float | None, currency: str | None, places: int = 0, sign: str
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    """Format a count with its noun, such as `1 list` or `3 lists`. Give `plural` if it is not the noun and an s."""
+    """Format a count with its noun, such as `1 list` or `3 lists`. Give `plural` unless adding an s makes it."""
     if count != 1:
         noun = plural or f"{noun}s"
     return f"{count:,} {noun}"

@@ -22,7 +22,8 @@ Draft = TypeVar("Draft", bound=BaseModel)
 class PostedForm:
     """The fields of a posted form, as text by name, after the button that adds or removes a row has had its effect.
 
-    The value of a button named `add` is the name of an empty field to add. That of `remove` is the path of a row.
+    The value of a button named `add` is the name of an empty field to add. The value of one named `remove` is the path
+    of a row to drop, such as `pins.2`.
     """
 
     def __init__(self, fields: Mapping[str, str]) -> None:

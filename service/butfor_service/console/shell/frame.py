@@ -55,7 +55,10 @@ class PageFrame:
         self.notice = NOTICES.get(request.query_params.get("done", ""))
 
     def url(self, page: str = "", /, **query: object) -> str:
-        """Return the relative URL of /dashboard/`page`, or of the overview, with those of `query` that are not None."""
+        """Return the relative URL of /dashboard/`page`, or with no `page` of the overview.
+
+        The values of `query` that are not None become its query string.
+        """
         return self.root + _with_query(f"dashboard/{page}".rstrip("/"), query)
 
     @property

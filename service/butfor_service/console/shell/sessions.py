@@ -46,7 +46,10 @@ class ConsoleSessions:
         self._ended_ids: set[str] = set()  # as far as this worker has seen
 
     def open(self, key: str, name: str) -> str | None:
-        """Return the cookie value of a new session under this name, or None unless `key` is the admin or viewer key."""
+        """Return the cookie value of a new session, or None unless `key` is the admin or the viewer key.
+
+        `name` is what the person calls themselves, and the audit log records it as the author of their changes.
+        """
         role = self.keys.role_of(key.encode())
         if role is None:
             return None
@@ -69,7 +72,7 @@ class ConsoleSessions:
     async def end(self, cookie: str) -> None:
         """Record this cookie's session as signed out, so that no copy of the cookie works either.
 
-        While the database is down, only this worker learns of it.
+        While the database is down, only this worker learns of the sign-out.
         """
         session = self._verify(cookie)
         if session is None:

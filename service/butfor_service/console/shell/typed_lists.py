@@ -30,7 +30,8 @@ def parse_values(text: str) -> list[Scalar]:
 def format_list(members: Iterable[Scalar]) -> str:
     """Join values with commas for a form's field, in double quotes where they could not be read back otherwise.
 
-    `parse_names` reads the same names back, and `parse_values` reads values that a filter takes for the same.
+    `parse_names` reads names back exactly. `parse_values` may read a value back as another type, such as the text `5`
+    as a number, but a filter treats the two alike.
     """
     return ", ".join(_format_member(member) for member in members)
 
