@@ -27,10 +27,10 @@ class ArrangedChunk:
 
     Attributes:
         cells: The same rows in the file's own columns.
-        sources: The source of each known column that the file feeds.
+        sources: For each of butfor's columns that the file supplies, the headers that it is read from.
         text: Every column of the file's kind, with null wherever a cell holds nothing.
         skipped: For each row, whether it is no event or item: a row of sums, or one that the layout skips.
-        names_read: For the name of each column that is fed, its headers, and those of its paths that led to a value.
+        names_read: By the name of each column in `sources`, its headers, and its dotted paths that led to a value.
     """
 
     cells: Cells
@@ -43,7 +43,8 @@ class ArrangedChunk:
 class ChunkArranger:
     """The step that puts one file's chunks into butfor's columns. It must be given the chunks in order.
 
-    `chosen` holds the --column flags, and `folder_columns` what the `key=value` folders above the file say.
+    `chosen` holds the --column flags: a header for each column's name. `layout` is the known export that the file is,
+    such as Shopify's, or None. `folder_columns` is what the `key=value` folders above the file say.
     """
 
     def __init__(
@@ -58,7 +59,7 @@ class ChunkArranger:
     def arrange(self, cells: Cells) -> ArrangedChunk:
         """Return the file's next chunk in butfor's columns, as text.
 
-        A row that has a list on some column's path becomes a row for each of the list's members.
+        Where a column is read by a dotted path through a list, such as `items.price`, each member gets its own row.
 
         Raises:
             ButforError: The file's headers cannot be matched to the columns.

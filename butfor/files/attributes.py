@@ -30,10 +30,11 @@ def attribute_name(header: str) -> str:
 
 
 def read_attributes(cells: Cells, headers: Sequence[str], spelling: Spelling) -> tuple[pl.DataFrame, list[RowFault]]:
-    """Read the named columns of a chunk as attributes, and return them with the faults that were found.
+    """Read the named columns of a chunk as attributes, and return them with a fault for each ambiguous number.
 
     The frame has a row for each row of the chunk, with two lists of the same length: the `names` of the attributes
     that the row states, and their `cells` as text, with numbers written plainly. Both are null if it states none.
+    `spelling` says how the file writes its numbers.
 
     Raises:
         ButforError: Two of the headers name the same attribute.

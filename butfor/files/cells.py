@@ -78,7 +78,7 @@ class Cells(ABC):
         """Return a row for each cell of the named columns that says something.
 
         The frame has the index of the cell's row in this chunk as `place`, its `header`, and its text as `cell`. An
-        empty cell says something only in a sparse file.
+        empty cell is included only in a `sparse` file, such as JSON Lines, where it differs from one that is left out.
         """
         cells = self.text(*headers) if headers else pl.Series(dtype=pl.String)
         is_stated = cells.is_not_null() if self.sparse else cells != ""
@@ -126,7 +126,10 @@ class OverlaidCells(Cells):
         return values if self.places is None else [values[place] for place in self.places]
 
     def stated(self, headers: Sequence[str]) -> pl.DataFrame:
-        """Return the `place` (row index), `header` and `cell` of each cell of these columns that says something."""
+        """Return the `place` (row index), `header` and `cell` of each filled cell of these columns.
+
+        In a `sparse` file, such as JSON Lines, a cell that is present but empty is included too.
+        """
         from_base = self.base.stated([header for header in headers if header not in self.columns])
         if self.places is not None:
             moves = self.places.cast(pl.UInt32).to_frame("base_place").with_row_index("place")
@@ -177,8 +180,7 @@ def parse_json(text: str) -> object:
 def split_into_chunks(rows: Iterable[SizedRow[Row]]) -> Iterator[tuple[list[int], list[Row]]]:
     """Group rows into chunks that fit in memory, and yield each chunk's line numbers and its rows.
 
-    `rows` gives each row between its line number and its size in characters. There is always one chunk, which may be
-    empty.
+    Each of `rows` is (line number, row, size in characters). There is always at least one chunk, which may be empty.
     """
     lines: list[int] = []
     chunk: list[Row] = []

@@ -18,14 +18,15 @@ class KnownColumn:
         name: The column's name in butfor.
         read: The function that gives the cells their type, with null for a cell that it cannot read.
         expects: What a good cell is, in words that complete "… is not".
-        synonyms: Other headers for the column, separated by spaces. A file that has two of them is refused. Stored
-            digests of files rest on them, so they never change.
+        synonyms: Other headers for the column, separated by spaces. A file that has two of them is refused. The stored
+            hashes that recognise an imported file depend on the synonyms, so they never change.
         fallbacks: Headers to try, in order, in a file that has neither the name nor a synonym.
         required: Whether a file must have the column, and each row a value in it.
         blank_beside: Columns that excuse an empty cell in this one, if any of them has a value in that row.
         stands_in_for: A required column that a file may lack if it has this one.
-        on_request: Whether only a layout or --column feeds the column, and never a header's name.
-        part_of: A column whose value this one goes into. When --column names that one, a layout does not feed this.
+        on_request: Whether the column is read only if a layout or --column asks for it, and never by a header's name.
+        part_of: A column that is worked out from this one, as `value` is from `discount`. If --column names the
+            `part_of` column, a layout no longer supplies this one.
     """
 
     name: str

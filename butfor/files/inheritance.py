@@ -10,7 +10,10 @@ from butfor.files.layout import InheritedColumns
 
 
 class CellFiller:
-    """A filler of one file's inherited columns, which remembers each chunk's last row for the next chunk."""
+    """A filler of the columns that one file writes only in the first row of each product or order.
+
+    It remembers each chunk's last row for the next chunk.
+    """
 
     def __init__(self, inherited: InheritedColumns) -> None:
         self._key_names = inherited.key.split("|")
@@ -21,7 +24,8 @@ class CellFiller:
     def fill_down(self, cells: Cells, headers: Headers) -> Cells:
         """Return the next chunk with the empty cells of its inherited columns filled from the row above.
 
-        Cells are filled only within a run of rows with the same key. A row with no key continues the run above it.
+        Cells are filled only within a run of rows with the same key, such as an order's number. A row with no key
+        continues the run above it.
         """
         key_header = self._find_key_header(headers)
         if key_header is None or cells.lines.is_empty():

@@ -32,7 +32,7 @@ class Layout:
     """The way in which one system's export maps to butfor's columns.
 
     Its expressions name headers or dotted paths, in any spelling. They see text: "" in an empty cell, and null all
-    through a column that the file lacks. A column whose expression names nothing in the file is matched as usual.
+    through a column that the file lacks. If an expression names nothing in the file, its column is sought by name.
 
     Attributes:
         name: The system's name, as --from takes it.
@@ -67,7 +67,7 @@ class Layout:
     repeats_orders: bool = False
 
     def fits(self, headers: Headers) -> bool:
-        """Return whether a file with these headers is recognised as an export in this layout."""
+        """Return whether a file with these headers is recognised as an export of this layout's system."""
         if self.unless in headers.all:
             return False
         return all(self._has_sign(headers, sign) for sign in self.signs)
@@ -97,8 +97,9 @@ class Layout:
 def choose_layout(layouts: Sequence[Layout], name: str | None, headers: Headers) -> Layout | None:
     """Return the layout in which to read a file with these headers, or None to read it as a plain file.
 
-    `layouts` are those for the file's kind. With no `name`, the first that fits is chosen. With one, a layout of that
-    name is chosen even if none fits, and "plain" chooses none.
+    A layout maps one system's export, such as Shopify's, to butfor's columns, and `layouts` are those for the file's
+    kind. With no `name`, the first that fits the headers is chosen, unless the file is butfor's own export of items.
+    With a `name`, a layout of that name is chosen even if it does not fit, and "plain" chooses none.
 
     Raises:
         ButforError: No layout has the name.
@@ -131,9 +132,9 @@ def word(*names: str) -> pl.Expr:
 
 
 def amount(*names: str) -> pl.Expr:
-    """Return an expression for the first non-empty cell of the named columns as a number, or null if it is none.
+    """Return an expression for the first non-empty cell of the named columns as a number, or null if it is not one.
 
-    Use it only to compare. Feed a column the `cell` itself, so that a cell that is no number is refused.
+    Use it only in comparisons. For a column's own value use `cell`, so that a row with a bad number is refused.
     """
     spelling = Spelling(delimiter=",")
     return cell(*names).map_batches(lambda cells: numbers.read_number(cells, spelling), pl.Float64)
@@ -154,8 +155,8 @@ def meaning(words: pl.Expr, **spellings: str) -> pl.Expr:
 def all_of(*conditions: pl.Expr) -> pl.Expr:
     """Return an expression for the logical AND of conditions that are written as "true" and "false".
 
-    It is "false" if any condition is. Otherwise it is the first word that was not understood, so that the row is
-    refused. Otherwise it is "true", or null if all the conditions are null.
+    It is "false" if any condition is. Otherwise, if a condition is any word but "true", it is that word, so that the
+    row is refused. Otherwise it is "true", or null if all the conditions are null.
     """
     is_false = pl.any_horizontal(condition == "false" for condition in conditions)
     other_words = [condition.replace("true", None) for condition in conditions]
@@ -165,7 +166,7 @@ def all_of(*conditions: pl.Expr) -> pl.Expr:
 def todays_price(regular: pl.Expr, sale: pl.Expr, *, start: pl.Expr, end: pl.Expr) -> pl.Expr:
     """Return an expression for the sale price while the sale is on, and otherwise the regular price.
 
-    The sale is on if today is from `start` to `end`, whichever way a date such as 04/03/2026 is read. A date that is
+    The sale is on if today is from `start` to `end` under both readings of a date such as 04/03/2026. A date that is
     null sets no limit. Today is the day, in UTC, on which this function is called.
     """
     today = rfc3339(now())[: len("2026-03-04")]

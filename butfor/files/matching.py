@@ -26,10 +26,11 @@ _LISTED_HEADER_LENGTH = 40
 
 @dataclass(frozen=True)
 class ColumnSource:
-    """The origin of a known column's text: one header or dotted path, or a layout's expression on several.
+    """The place in a file that one of butfor's columns is read from: a header, a dotted path, or an expression.
 
     Attributes:
-        paths: For each name that the file has, its header and any keys into the cells. Empty if the file has none.
+        paths: For each name that is read, the file's header and then any keys into its nested cells, as in
+            `["items", "price"]`. It is empty if the file has none of the names.
         expression: The expression on those names, or None if the one path is read as it is.
     """
 
@@ -38,9 +39,9 @@ class ColumnSource:
 
     @classmethod
     def from_expression(cls, expression: pl.Expr | None, headers: Headers) -> Self:
-        """Build the source for a layout's expression, with a path for each name in it that the file has.
+        """Find the columns that a Polars expression names among a file's headers, and return them with the expression.
 
-        With no expression, the source is empty.
+        A name that the file lacks is left out of the result's `paths`. With no expression, there are no paths.
         """
         if expression is None:
             return cls()
@@ -52,15 +53,15 @@ class ColumnSource:
 
     @property
     def names_in_file(self) -> list[str]:
-        """The headers and dotted paths that the source reads, as the file spells them."""
+        """The headers and dotted paths that the column is read from, as the file spells them."""
         return list(dict.fromkeys(".".join(path) for path in self.paths.values()))
 
 
 def score_header(line: Sequence[str], *, kind: FileKind, layouts: Sequence[Layout], chosen: Mapping[str, str]) -> int:
     """Score how much a line's cells look like the header of this kind of file. Higher is likelier, and 0 is unlike.
 
-    A column's own name, or one that --column has `chosen`, counts for more than a synonym. The signs of one of the
-    `layouts` count for more than either.
+    A column's own name, or one that --column has `chosen`, counts for more than a synonym. Headers that fit one of
+    the `layouts`, which are known exports such as Shopify's, count for more than either.
     """
     headers = Headers(line)
     score = _LAYOUT_SCORE if any(layout.fits(headers) for layout in layouts) else 0
@@ -79,10 +80,11 @@ def match_columns(
     layout: Layout | None,
     folder_headers: Collection[str] = (),
 ) -> dict[KnownColumn, ColumnSource]:
-    """Return the source of each of the kind's columns that the file feeds.
+    """Return where in a file each of the kind's columns is read from, leaving out the columns that the file lacks.
 
-    A header that --column has `chosen` comes first, then the layout's expression, and then a header with the column's
-    name or a synonym. `folder_headers` come from `key=value` folders, and give way to the file's own headers.
+    A header that --column has `chosen` comes first. Next is the expression in the `layout`, if the file is a known
+    export such as Shopify's, and last a header with the column's name or a synonym. `folder_headers` come from
+    `key=value` folders, and give way to the file's own headers.
 
     Raises:
         ButforError: A chosen column is unknown, a required one is missing, or several headers could be one column.

@@ -15,7 +15,7 @@ class ReadOptions:
         time_format: A `strftime` pattern, or the unit of times that count from 1970: s, ms, us or ns.
         positive_from: The least rating that counts as reward 1. With None, rewards must be 0 or 1.
         skip_bad_rows: Whether to leave bad rows out, instead of refusing the file.
-        layout: A layout's name, or "plain" for none. With None, the headers tell.
+        layout: The system that exported the file, such as "shopify", or "plain" for none. With None, the headers tell.
         sheet: The name of the workbook's sheet to read. With None, the headers tell.
         decimal: The decimal mark, "point" or "comma". With None, a number must have only one reading.
         integer_ids: Whether to read an id such as 17850.0 as 17850.

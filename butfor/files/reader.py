@@ -37,21 +37,22 @@ class FileReader:
 
     Iterate over it once. Each frame has LINE, ROW and every column of the kind, null where the file has none; frames of
     items and users also have the attributes' `names` and `cells`. A bad row raises ButforError, unless the options say
-    to skip it. `layouts` are those that the file may be in. Afterwards, the attributes say how it was understood.
+    to skip it. `layouts` are the known exports, such as Shopify's, that a file may be. After the iteration, the fields
+    below say how the files were understood.
 
     Attributes:
         name: The first paths that were given, for messages and for the list of imports.
         format_description: The format of the last file, in words.
         layout: The layout that the files were read in, or None for plain files.
-        sources: For the name of each column that was fed, the headers and dotted paths that fed it.
+        sources: For the name of each column that the files supply, the headers and dotted paths that it was read from.
         other_headers: The remaining headers, in order, which are attributes or are ignored.
         tabular_attributes: The attributes that are columns of a table, where an empty cell removes the stored value.
         follows_paths: Whether any column was read through a dotted path.
         file_count: How many files were read.
         rejected: How many lines were bad.
-        skipped: How many rows were no event or item.
+        skipped: How many rows were passed over as being no event or item, such as a spreadsheet's row of sums.
         faults: The messages for the first few faults.
-        digest: A hash of what a log's cells mean, which is the same however the file was saved.
+        digest: A hash of the cells' values, the same however a file was saved. Items and users are not hashed.
     """
 
     def __init__(
@@ -103,7 +104,7 @@ class FileReader:
         return pl.concat(self)
 
     def has_any(self, *names: str) -> bool:
-        """Return whether the files that have been read feed at least one of the named columns."""
+        """Return whether the files that have been read supply at least one of the named columns."""
         return any(name in self.sources for name in names)
 
     def _read_file(self, file: Path) -> Iterator[pl.DataFrame]:
@@ -154,7 +155,7 @@ class FileReader:
         return self._number_and_filter(rows, chunk, [fault.line for fault in faults])
 
     def _number_and_filter(self, rows: pl.DataFrame, chunk: ArrangedChunk, bad_lines: list[int]) -> pl.DataFrame:
-        """Add the reader's own columns, and leave out the bad rows and the skipped rows that make no link."""
+        """Add the reader's own columns, and leave out the bad rows and the skipped rows that link no two ids."""
         row_numbers = pl.int_range(self._rows_seen, self._rows_seen + rows.height, eager=True)
         self._rows_seen += rows.height
         self.skipped += int(chunk.skipped.sum())
@@ -198,7 +199,10 @@ class FileReader:
         )
 
     def _read_column(self, column: KnownColumn, chunk: ArrangedChunk, bare: pl.Series) -> pl.Series:
-        """Return a column with its type. `bare` is its reading in the bare forms, which is all that most files need."""
+        """Return a column with its type.
+
+        `bare` is the column as read in only the forms that programs write, which is all that most files need.
+        """
         cells = chunk.text[column.name]
         spelling = self._spelling(chunk.cells)
         if any(header in chunk.cells.decimal_headers for header in chunk.names_read[column.name]):
@@ -227,11 +231,12 @@ class FileReader:
 
 
 def _canonical_cells(kind: FileKind, chunk: ArrangedChunk, bare: pl.DataFrame) -> pl.DataFrame:
-    """Return the text that goes into a file's digest: each cell's bare reading, or its own text if it has none.
+    """Return the text that goes into a file's digest: each cell's value in `bare`, or else its own text.
 
-    So 5.50 and 5,5 are the same, and no option changes a cell. Digests are stored, and are part of the ids of imported
-    events, so this must never change for a file that could be read before. That is why the pricing columns count only
-    where the file feeds them, and the currency not at all.
+    `bare` is the chunk as read with no options, in only the forms that programs write. So 5.50 and 5,5 are the same,
+    and no option changes a cell. Digests are stored, and are part of the ids of imported events, so this must never
+    change for a file that could be read before. That is why the pricing columns count only where the file has them,
+    and the currency not at all.
     """
     bare_spelling = Spelling(delimiter=chunk.cells.delimiter, bare=True)
     canonical: dict[str, pl.Series] = {}

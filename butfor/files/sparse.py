@@ -24,7 +24,7 @@ _NEEDS_QUOTES = re.compile(r'[",\t\r\n]')
 class SparseTable:
     """A table whose rows are dictionaries, each with only some of the schema's columns.
 
-    Iterating over it yields frames, the first of them empty. That is the best way to write one with few columns.
+    Iterating over it yields frames, the first of them empty. For few columns, writing those frames is best.
     """
 
     schema: pl.Schema

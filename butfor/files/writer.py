@@ -26,7 +26,8 @@ def write_table(path: Path, frames: Iterable[pl.DataFrame], formula_pattern: str
 
     The name may also end in `.gz`, and `-` means CSV on standard output. The file appears only once it is whole. The
     first frame gives the columns, so there must be one. In CSV and TSV, a cell whose start matches `formula_pattern`
-    gets an apostrophe in front, so that a spreadsheet does not run it.
+    gets an apostrophe in front, so that a spreadsheet does not run it. `frames` may also be a `SparseTable`, which is
+    written without building its empty cells if it has many columns.
 
     Raises:
         ButforError: The extension is unknown, or the file cannot be written.

@@ -45,7 +45,7 @@ class AttributeCellParser:
         """Return the attributes that a non-empty cell of the attribute `name` states, by their names.
 
         That is the attribute itself, as a list if its column holds lists. A JSON object also gives each of its fields
-        under a dotted name, and a layout's column of `key=value` pairs gives each pair.
+        under a dotted name, and a column that holds `key=value` pairs, as Magento exports one, gives each pair.
         """
         whole = {name: from_cell(cell)}
         if cell[0] == "{":
@@ -72,7 +72,7 @@ class AttributeCellParser:
 
 
 def _unpack_list(name: str, separators: str, cell: str) -> ParsedAttributes:
-    """Return a cell as a list. Where bars may come in any column, a cell without one stays a single value."""
+    """Return a cell as a list under `name`, or nothing if the only separator is a bar and the cell has none."""
     if separators == "|" and "|" not in cell:
         return {}
     return {name: split_list(cell, separators)}

@@ -31,6 +31,9 @@ def export_rows(
     `kind` is "items", "users", "impressions", "events", "enrolments" or "links". With `since`, in microseconds since
     1970, only the rows that have arrived or changed since then are included. There is always a first frame, which
     gives the columns.
+
+    Items and users come as a `SparseTable`, since they may have very many attributes that are mostly empty. It yields
+    frames too. The other kinds come as a generator.
     """
     if kind in ("items", "users"):
         return _export_records(connection, item_changes if kind == "items" else user_changes, since)

@@ -14,7 +14,7 @@ _PAIR = ["anonymous_id", "user_id"]
 
 
 def store_links(database: Database, rows: StagedRows) -> int:
-    """Store a checked file of links as one import, and return how many new links hold."""
+    """Store a checked file of anonymous ids and their users as one import, and return how many new links it made."""
     with import_lock(database):
         with database.write() as connection:
             changeset_id = begin_changeset(connection, "links", file=rows.reader.name)
@@ -26,9 +26,10 @@ def store_links(database: Database, rows: StagedRows) -> int:
 
 
 def write_links(database: Database, rows: StagedRows, changeset_id: int) -> int:
-    """Write each pair of an anonymous id and a user in the rows into a changeset, and return how many new links hold.
+    """Write each pair of an anonymous id and a user in the rows into a changeset, and return how many links were made.
 
-    Pairs that an erasure covers are left out. A row with no time is taken to be older than any erasure or undoing.
+    A pair is left out if either id was erased at or after the pair's time. A row with no time is taken to be older than
+    any erasure, and than any undoing of its link.
     """
     arrival = now()
     tombstones = Tombstones()
@@ -51,8 +52,8 @@ def write_links(database: Database, rows: StagedRows, changeset_id: int) -> int:
 def find_erased_anonymous_ids(database: Database, rows: StagedRows, tombstones: Tombstones) -> dict[str, int]:
     """Return the anonymous ids that the rows would have linked to a user, had that user not been erased since.
 
-    Each comes with the time, in microseconds, up to which the erasure covers its rows. An id that is linked to someone
-    already is not included.
+    Each comes with the time, in microseconds, up to which its rows count as erased. `tombstones` are the records of
+    erasures. An id that is linked to someone already is not included.
     """
     if not tombstones.times:
         return {}

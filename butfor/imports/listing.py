@@ -14,7 +14,8 @@ LOG_KINDS = ("impressions", "events", "links")
 class StoredImport:
     """An imported log of impressions, events or links, or a snapshot, whose kind is "items".
 
-    `rows` is how many it stored, and `imported_at` is in microseconds since 1970.
+    A snapshot is a file of the whole catalogue. `rows` is how many rows the import stored, and `imported_at` is in
+    microseconds since 1970.
     """
 
     id: int
@@ -25,7 +26,7 @@ class StoredImport:
 
 
 def list_imports(connection: Connection) -> list[StoredImport]:
-    """Return the imported logs and the snapshots that can still be undone, oldest first."""
+    """Return the imports of logs and of whole catalogues (snapshots) that can still be undone, oldest first."""
     query = (
         select(*changesets.c["id", "kind", "file", "row_count", "created_at"])
         .where(

@@ -18,8 +18,9 @@ from butfor.log.deletion import delete_import
 def import_lock(database: Database) -> Iterator[None]:
     """Hold the lock that whoever writes a changeset in several transactions must have, for a `with` block.
 
-    Unpublished changesets are deleted before and after the block, so a failed import leaves nothing. If the block
-    succeeds and the catalogue has had many changes, it gets a new checkpoint.
+    A changeset is a batch of rows that readers do not see until it is published. Unpublished ones are deleted before
+    and after the block, so a failed import leaves nothing. If the block succeeds and there have been many changes to
+    items, the catalogue gets a new checkpoint: a stored copy from which it loads quickly.
 
     Raises:
         BusyError: Another process holds the lock.

@@ -26,8 +26,9 @@ from butfor.times import now
 def store_impressions(database: Database, rows: StagedRows, default_source: str) -> int:
     """Store a checked file of impressions as one import, and return how many rows were new.
 
-    `default_source` is for rows that name none. A file that has been imported before adds nothing. Rows with no reward
-    yet, those of erased users, and those of an export that the log has already are left out.
+    `default_source`, "control" or "uniform", says how the item was chosen in rows that do not say. A file that has been
+    imported before adds nothing. Rows with no reward yet are left out, as are those of erased users and, if the file is
+    butfor's own export, those that the log has already.
     """
     digest = rows.reader.digest.hexdigest()
     with import_lock(database):
@@ -45,10 +46,13 @@ def store_impressions(database: Database, rows: StagedRows, default_source: str)
 
 
 def store_events(database: Database, rows: StagedRows, events: StagedRows, *, default_type: str | None) -> int:
-    """Store a file's `events`, and the links that its own `rows` make, as one import. Return how many events were new.
+    """Store a file's events and its links between ids as one import, and return how many events were new.
 
-    An event with no id gets one that the same file would give again, so importing it twice adds nothing. That id also
-    depends on `default_type`, the type that was given for rows that name none.
+    `rows` are the file's checked rows, and `events` are the events that were worked out from them. A row that has both
+    a user id and an anonymous id links the two.
+
+    An event with no id gets one that the same file would give again, so importing the file twice adds nothing. That id
+    also depends on `default_type`, the type that was given for rows that name none.
     """
     digest = _digest_of_events(rows, default_type)
     made_up_id = pl.format(f"{digest[:DIGEST_LENGTH]}-{{}}", ROW)
@@ -123,7 +127,7 @@ class _LogImport:
             self.tombstones = Tombstones().updated(connection)
 
     def write(self, chunk: pl.DataFrame, *, default_time: int | None = None) -> None:
-        """Write a chunk in one transaction, except for the rows that an erasure covers.
+        """Write a chunk in one transaction, except for the rows from before their user was erased.
 
         `default_time` is given to the rows that have no time, after they have been taken as older than any erasure.
         """

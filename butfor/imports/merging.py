@@ -1,8 +1,8 @@
 """Merging the rows of a file of items or users into one record for each id.
 
 A blank cell never erases what another row of its id states. Where two rows state different things, the last wins; but
-in a layout the first does, since that is the product's own row. An item is available if its own row says so, and at
-least one of its variants is.
+in a known export, such as Shopify's, the first does, since that is the product's own row. An item is available if its
+own row says so, and at least one of its variants is.
 """
 
 from collections.abc import Iterator
@@ -65,7 +65,7 @@ def _merge_users(rows: pl.DataFrame, *, first_wins: bool) -> pl.DataFrame:
 
 
 def _merge_items(rows: pl.DataFrame, *, first_wins: bool) -> pl.DataFrame:
-    """Return one row for each item. Any other row overrules a `secondary` one."""
+    """Return one row for each item. A `secondary` row, such as a variant's, gives way to the item's other rows."""
     if rows["item_id"].is_duplicated().any():
         winner_last = rows.sort(pl.col("secondary").fill_null(False), ROW, descending=[True, first_wins])
         alias_lists = pl.col("alias_ids").sort_by(ROW).drop_nulls()

@@ -35,10 +35,11 @@ _RECORD = pl.col(PART).cast(pl.Int64) * 2**40 + pl.col(LINE)
 
 
 def build_events(rows: StagedRows, default_type: str | None, settings: Settings) -> StagedRows:
-    """Work out the events that a file's checked rows come to, with their types, users and values, and stage them.
+    """Turn a file's checked rows into events with their types, users and values, and return those, kept on disk.
 
-    Unpaid and cancelled orders give no sale, and an order that was refunded or cancelled gives one CUMULATIVE refund.
-    `default_type` is for rows that name none. The result has EVENT_COLUMNS, LINE, ROW and CUMULATIVE.
+    Unpaid and cancelled orders give no sale. An order that was refunded or cancelled gives one refund that is marked
+    CUMULATIVE: it is the total refunded so far, and has no value if the order was cancelled. `default_type` is for rows
+    that name no type. The result has EVENT_COLUMNS, LINE, ROW and CUMULATIVE.
     """
     reader = rows.reader
     needs_whole_orders = reader.has_any("order_value", "refunded", "status") or _repeats_orders(reader)
@@ -117,7 +118,7 @@ def _translated_type(reader: FileReader, settings: Settings) -> pl.Expr:
 
 
 def _number_shared_event_ids(rows: pl.DataFrame) -> pl.DataFrame:
-    """Make the event ids distinct that the members of one list share, as `id:1`, `id:2` and so on."""
+    """Add `:1`, `:2` and so on to an event id that several rows from one nested list share."""
     event_id = pl.col("event_id")
     id_in_record = pl.struct(event_id, _RECORD)
     numbered = pl.format("{}:{}", event_id, pl.int_range(1, pl.len() + 1).over(id_in_record))

@@ -12,8 +12,9 @@ _STATUS_RANKS = {"unpaid": 0, "sold": 1, "refunded": 2, "cancelled": 3}  # how f
 def drop_repeated_orders(rows: StagedRows) -> StagedRows:
     """Return the rows of several files of events, keeping only one file's copy of an order that more than one has.
 
-    Where the files say what became of an order, the copy is kept in which it has come furthest. Other files may be
-    parts of one table, so there a copy is left out only if another has exactly the same lines.
+    If the files give orders' statuses or refunds, the copy with the latest status is kept (unpaid, sold, refunded,
+    then cancelled), and among equals the one with most refunded. Otherwise the files may be parts of one table, so a
+    copy is left out only if another has exactly the same lines.
     """
     reader = rows.reader
     if reader.file_count == 1 or "order_id" not in reader.sources:

@@ -31,10 +31,11 @@ class StoredRows(NamedTuple):
 
 
 def find_stored_rows(connection: Connection, rows: StagedRows) -> StoredRows | None:
-    """Return the import with no digest that has stored the first rows of this file of events, or None if none has.
+    """Return the old import that has stored the first rows of this file of events, or None if none has.
 
-    The file may be the one that was imported, or a later export that starts with the same rows. If several imports
-    match, the result is the one that covers most rows.
+    Only imports that recorded no digest (a hash of their file) are tried, as release 0.1.0 made them. The file may be
+    the one that was imported, or a later export that starts with the same rows. If several imports match, the result is
+    the one that covers most rows.
     """
     has_no_digest = (changesets.c.kind == "events") & changesets.c.digest.is_(None) & ~HIDDEN
     import_ids = connection.scalars(select(changesets.c.id).where(has_no_digest)).all()

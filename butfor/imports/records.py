@@ -52,7 +52,7 @@ class _ChunkChanges(NamedTuple):
 
 
 def store_items(database: Database, products: ProductRows) -> ItemCounts:
-    """Store a checked file of items as one changeset, and return what it changed. Items that it lacks are untouched."""
+    """Store a checked file of items all at once, and return counts of the changes. Items not in it are untouched."""
     with import_lock(database):
         with database.write() as connection:
             changeset_id = begin_changeset(connection, "items", file=products.rows.reader.name)
@@ -65,7 +65,8 @@ def store_items(database: Database, products: ProductRows) -> ItemCounts:
 def write_items(database: Database, products: ProductRows, changeset_id: int, *, snapshot: bool) -> ItemCounts:
     """Write a file's changes to items and aliases into an unpublished changeset, and return their counts.
 
-    In a `snapshot`, an item is available unless the file says otherwise. The caller holds the import lock.
+    With `snapshot`, the file is the whole catalogue, so each of its items is available unless the file says otherwise.
+    Stored items that the file lacks are left as they are. The caller holds the import lock.
     """
     counts = ItemCounts()
     written_patches = 0
@@ -84,7 +85,8 @@ def write_items(database: Database, products: ProductRows, changeset_id: int, *,
 def count_item_changes(database: Database, products: ProductRows, *, snapshot: bool) -> ItemCounts:
     """Return the counts of what a file of items would change, without writing anything.
 
-    In a `snapshot`, an item is available unless the file says otherwise. The items that it withdraws are not counted.
+    With `snapshot`, the file is the whole catalogue, so each of its items is available unless the file says otherwise.
+    Stored items that the file lacks are not counted, although a snapshot would make them unavailable.
     """
     counts = ItemCounts()
     for _ in _find_item_changes(database, products, counts, snapshot=snapshot, changeset_id=None):
@@ -141,7 +143,7 @@ def _stated_among(connection: Connection, item_ids: list[str]) -> set[str]:
 def _keep_drafts_unavailable(
     reader: FileReader, stored_items: Mapping[str, Record], patches: dict[str, Record]
 ) -> None:
-    """Remove `available` from the patches that would release an item that an earlier export gave as a draft.
+    """Remove `available` from the patches that would put on sale an item that an earlier export gave as a draft.
 
     An export of only some columns, such as stock, does not say that the item has been published. An `available` column
     of the user's own always holds.
@@ -165,7 +167,8 @@ def _find_alias_changes(
 ) -> tuple[list[AliasChange], set[str]]:
     """Return a chunk's changes to aliases, and the ids of the items that they concern.
 
-    A plain file replaces an item's aliases. A layout only adds to them, since old orders name variants that are gone.
+    A plain file replaces an item's aliases. A known export, such as Shopify's, only adds to them, since old orders name
+    variants that are gone.
     """
     if not products.states_aliases:
         return [], set()

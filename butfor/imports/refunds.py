@@ -16,7 +16,8 @@ from butfor.log.reader import LogReader
 def split_cumulative_refunds(log: LogReader, totals: pl.DataFrame) -> pl.DataFrame:
     """Split each order's total of refunds into copies of the refunds in the log, and one more for any increase.
 
-    `totals` has an event for each order, with a negative value, or with none to refund all that the log says was sold.
+    `totals` has an event for each order, whose negative value is all that has been refunded so far. An event with no
+    value refunds all that the log says was sold. The copies count only if the import that they copy is undone.
     The result has the same columns. Each refund's `event_id` is its total's, followed by `-refund-` and a number.
     """
     stored = log.orders(totals["order_id"].to_list()).drop_nulls("value")

@@ -20,11 +20,11 @@ class ImportRequest:
         paths: Files, folders or globs, or `-` for standard input. Together they make one import.
         options: How to read the files.
         dry_run: Whether only to report how the files are understood, and store nothing.
-        default_source: For impressions, the source of the rows that name none. None means "control".
+        default_source: For impressions, how the item was chosen in rows that do not say. None means "control".
         default_type: For events, the type of the rows that name none, of 1 to 256 characters. None means "click", or
             "purchase" in a file of orders.
-        snapshot: For items, whether the files are the whole catalogue, so that the items that they lack are withdrawn.
-        max_shrink: For a snapshot, the largest share of the available items that it may withdraw, from 0 to 1.
+        snapshot: For items, whether the files are the whole catalogue, so that items not in them become unavailable.
+        max_shrink: For a snapshot, the largest share of the available items that the files may lack, from 0 to 1.
     """
 
     kind: ImportKind

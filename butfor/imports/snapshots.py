@@ -1,4 +1,7 @@
-"""Storing and reversing snapshots: files of the whole catalogue, which withdraw the items that they lack."""
+"""Storing and reversing snapshots: files of the whole catalogue, which withdraw the items that they lack.
+
+To withdraw an item is to make it unavailable.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -30,7 +33,7 @@ class Withdrawal:
 
     @property
     def share(self) -> float:
-        """The share of the available items that the snapshot withdraws, from 0 to 1."""
+        """The share of the available items that the snapshot lacks, and so makes unavailable, from 0 to 1."""
         return len(self.item_ids) / max(self.available_count, 1)
 
     def __str__(self) -> str:
@@ -38,7 +41,7 @@ class Withdrawal:
 
 
 class StoredSnapshot(NamedTuple):
-    """The id of a snapshot's import, what it changed in the items that it has, and what it withdrew."""
+    """A snapshot's import id, its changes to the items in the file, and the missing items that it made unavailable."""
 
     import_id: int
     counts: ItemCounts
@@ -46,7 +49,7 @@ class StoredSnapshot(NamedTuple):
 
 
 def plan_withdrawal(catalogue: Catalogue, products: ProductRows, max_shrink: float | None) -> Withdrawal:
-    """Return the available items that a snapshot lacks, and so would withdraw.
+    """Return the available items that a snapshot, a file of the whole catalogue, lacks and so would make unavailable.
 
     An item whose id the snapshot gives as an alias is not lacking.
 
@@ -94,8 +97,8 @@ def store_snapshot(database: Database, products: ProductRows, max_shrink: float 
 def reverse_snapshot(database: Database, snapshot_id: int) -> None:
     """Make the catalogue what it would be had a snapshot never come, keeping whatever has changed since.
 
-    The snapshot's changes stay in the catalogue's history, for replaying the lists that were served meanwhile. The
-    caller holds the import lock.
+    A snapshot is an imported file of the whole catalogue. Its changes stay in the catalogue's history, for replaying
+    the lists that were served meanwhile. The caller holds the import lock.
     """
     other_changesets = (changesets.c.id != snapshot_id) & (changesets.c.kind != REVERSED)
     with database.write() as connection:

@@ -55,7 +55,7 @@ class StagedRows:
             self.row_count += frame.height
 
     def derive(self, frames: Iterable[pl.DataFrame]) -> "StagedRows":
-        """Stage frames that were made from these rows in the same temporary file, and return them as new rows."""
+        """Append frames that were made from these rows to the same temporary file, and return them as new rows."""
         return StagedRows(self.reader, frames, file=self._file, progress=self.progress)
 
     def frames(self, columns: list[str] | None = None) -> Iterator[pl.DataFrame]:

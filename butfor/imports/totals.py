@@ -27,7 +27,7 @@ def time_span(rows: StagedRows) -> tuple[str | None, str | None]:
 def total_events(events: StagedRows, goal_types: Collection[str]) -> tuple[dict[str, TypeTotal], float]:
     """Return the count and value of a file's events of each type, commonest first, and the file's net value.
 
-    The net value is that of the purchases and the `goal_types`, less refunds. Each `event_id` counts once.
+    The net value sums the purchases and the events of the `goal_types`, less refunds. Each `event_id` counts once.
     """
     value = pl.col("value")
     is_no_cancellation = ~pl.col(CUMULATIVE) | value.is_not_null()

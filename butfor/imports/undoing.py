@@ -18,11 +18,12 @@ from butfor.log.links import delete_imported_links
 def undo(database: Database, import_id: int, by: str = COMMAND_LINE) -> StoredImport:
     """Take back an imported log or the latest snapshot, and return the import as it was listed.
 
-    A log's rows are deleted, with the items that only it named. `by` is who did it, for the audit log.
+    A log's rows are deleted, as are the items that are in the catalogue only because that log named them. A snapshot,
+    which is a file of the whole catalogue, has its changes reversed. `by` is who asked, for the audit log.
 
     Raises:
         NotFoundError: No import that can be undone has this id.
-        ButforError: It is a snapshot, and a later one rests on it.
+        ButforError: The import is a snapshot, and a later snapshot has to be undone first.
     """
     with import_lock(database):
         with database.read() as connection:

@@ -26,15 +26,18 @@ class ProductRows:
 
     @property
     def states_aliases(self) -> bool:
-        """Whether the file says which ids are aliases, so that its other ids are items, whatever they were before."""
+        """Whether the file has `alias_ids`, the further ids by which an item is known, such as its variants' SKUs.
+
+        If it has, the file's other ids are items of their own, even if they were aliases before.
+        """
         return _states_aliases(self.rows)
 
 
 def resolve_variants(rows: StagedRows, stored_aliases: pl.DataFrame = _NO_ALIASES) -> ProductRows:
     """Put each variant's row in a file of items under the id of its product.
 
-    A file that states aliases says itself which rows are variants. In any other, a row is a variant if its id is among
-    the `stored_aliases`, which has an `alias_id` and its `item_id` in each row.
+    In a file that has `alias_ids`, a row is a variant if it names a `parent`. In any other, a row is a variant if its
+    id is among the `stored_aliases`, which has an `alias_id` and its `item_id` in each row.
     """
     orphans = pl.Series(dtype=pl.String)
     variants = stored_aliases.select(item_id="alias_id", product_id="item_id")

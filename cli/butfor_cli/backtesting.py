@@ -24,7 +24,7 @@ def backtest(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Train on the log before a cut, and compare butfor's lists with free rules' on what came after."""
+    """Train on the log before a cut, and compare butfor's lists with those of simple rules on what came after."""
     from butfor.reports.stored import BACKTEST
     from butfor_cli.keeping import keep_for_console
     from butfor_trainer.backtest import run

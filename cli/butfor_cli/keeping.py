@@ -12,7 +12,8 @@ T = TypeVar("T")
 def keep_for_console(database: Database, stored: StoredReport[T], report: T) -> None:
     """Store a report in the database for the console to show, and only warn if the database takes no write.
 
-    The command may have been run on a read-only replica, and has done its work all the same.
+    `stored` names the kind of report. The command may have been run on a read-only replica, and has done its
+    work all the same.
     """
     try:
         with database.write() as connection:

@@ -51,7 +51,7 @@ def show(
 
 @models.command()
 def promote(version: int, as_json: Json = False) -> None:
-    """Make a version the active one, whatever the gate said. This also ends a rollback."""
+    """Make a version the active one, even if it failed training's quality gate. This also ends a rollback."""
     from butfor.model import promotion
 
     with open_database() as (settings, database):
@@ -61,7 +61,7 @@ def promote(version: int, as_json: Json = False) -> None:
 
 @models.command()
 def rollback(as_json: Json = False) -> None:
-    """Return to the version that the active one replaced, until a person promotes."""
+    """Return to the version that the active one replaced, and stay on it until a person promotes a version."""
     from butfor.model import promotion
 
     with open_database() as (settings, database):

@@ -30,7 +30,7 @@ def serve(
 
 @app.command()
 def pause(as_json: Json = False) -> None:
-    """Switch butfor off: within two seconds everyone gets the baseline, unexplored."""
+    """Switch butfor off: within two seconds everyone gets the baseline list, with no random exploration."""
     _set_paused(True)
     print_result(as_json, {"paused": True}, "Paused: everyone gets the baseline until `butfor resume`.")
 
@@ -71,7 +71,7 @@ def archive(
     ],
     as_json: Json = False,
 ) -> None:
-    """Move older whole days of the log to Parquet files at ARCHIVE_URL. They are still read."""
+    """Move older whole days of the log to Parquet files at ARCHIVE_URL, where butfor still reads them."""
     from butfor.log.archive.files import size_of_archive
     from butfor.log.archive.store import ArchiveStore
     from butfor.retention.archiving import archive_log

@@ -53,8 +53,8 @@ def instant(text: str) -> int:
 def open_database(*, may_be_new: bool = False) -> Iterator[tuple[Settings, "Database"]]:
     """Load the settings and open their database for the length of a `with` block, checking that its format is current.
 
-    A missing SQLite database is created, with a warning unless it `may_be_new`: it is more likely a wrong folder than a
-    wish for an empty one.
+    A missing SQLite database is created, with a warning unless `may_be_new` is set, since the likeliest cause is a
+    command that was run in the wrong folder.
     """
     from butfor.database.database import Database, sqlite_path
 
@@ -156,7 +156,7 @@ class ProgressBar:
             self._progress.stop()
 
     def __call__(self, step: str, done: int | None = None, total: int | None = None) -> None:
-        """Show that the named step is running, and has done so many of its total units of work."""
+        """Show that the named step is running, and has finished `done` of its `total` units of work, if known."""
         if step != self._step:
             for task in self._progress.task_ids:
                 self._progress.remove_task(task)

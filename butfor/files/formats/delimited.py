@@ -129,7 +129,7 @@ def _are_whole_tab_rows(lines: Sequence[str], width: int) -> bool:
 
 
 def _continue_row(number: int, row_lines: list[str], later_lines: Iterator[NumberedLine]) -> Iterator[str]:
-    """Yield a row's first line, which is in `row_lines`, and then later lines on demand, appending each to it."""
+    """Yield the row's first line from `row_lines`, and then later lines on demand, appending each to `row_lines`."""
     yield row_lines[0]
     size = len(row_lines[0])
     for _, line in later_lines:

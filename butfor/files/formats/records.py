@@ -54,7 +54,7 @@ class RecordCells(Cells):
 def chunk_records(
     sized_records: Iterable[SizedRow[FileRecord | None]], format_description: str, *, sparse: bool
 ) -> Iterator[Cells]:
-    """Yield records as chunks of cells, given each record between its line number and its size.
+    """Yield records as chunks of cells, given each as (line number, record, size in characters).
 
     None stands for a line that holds no record, which becomes one of the chunk's faults. A chunk has the headers of the
     chunks before it too. In a `sparse` format, a record says nothing of the keys that it leaves out.

@@ -57,7 +57,7 @@ def chunk_table(
     delimiter: str | None = None,
     padded: bool = False,
 ) -> Iterator[Cells]:
-    """Yield a table's rows as chunks of cells, given its header and each row between its line number and its size.
+    """Yield a table's rows as chunks of cells, given its header and each row as (line number, cells, size).
 
     Columns with no name are left out. A row with too few or too many cells becomes one of the chunk's faults, unless it
     is empty. If the cells are `padded`, the spaces around them are dropped.

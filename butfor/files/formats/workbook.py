@@ -94,7 +94,7 @@ def _check_row_lengths(content: IO[bytes], part_name: str) -> None:
 
 
 def _choose_sheet(sheets: Sequence[Any], score_header: HeaderScorer, name: str | None) -> _SheetHeader:
-    """Return the header of the sheet with this name, or else of the one visible sheet that has the likeliest."""
+    """Return the header of the sheet with this name, or else of the visible sheet whose header scores best."""
     if name:
         wanted = [sheet for sheet in sheets if sheet.title == name]
     else:

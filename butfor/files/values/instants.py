@@ -43,8 +43,9 @@ _CLOCK = (
 def read_instant(cells: pl.Series, spelling: Spelling) -> pl.Series:
     """Read cells as microseconds since 1970, with null for one that is no time or could be read two ways.
 
-    With no `time_format`, a cell may be an ISO time or a count since 1970, or, unless the spelling is `bare`, a date as
-    people write it. A time with no zone is in UTC. Only 1970 to 2200 is accepted: the year 21 was meant to be another.
+    With no `spelling.time_format`, a cell may be an ISO time or a count since 1970. Unless `spelling.bare` is set, it
+    may also be a date as people write it, such as 4 March 2026. A time with no zone is in UTC. Only 1970 to 2200 is
+    accepted, since a year such as 21 is a mistake.
 
     Raises:
         ButforError: The spelling's `time_format` cannot be used.

@@ -41,7 +41,7 @@ def ambiguous_pattern(spelling: Spelling) -> str:
 def read_number(cells: pl.Series, spelling: Spelling) -> pl.Series:
     """Read cells as floats, with null for one that is no number, is beyond ±1e15, or could be read two ways.
 
-    Unless the spelling is `bare`, a number may have a currency and marks between its thousands, as in $1,250.50.
+    Unless `spelling.bare` is set, a number may have a currency and marks between its thousands, as in $1,250.50.
     """
     cells = cells.str.strip_chars()
     if spelling.decimal:
@@ -74,8 +74,8 @@ def read_propensity(cells: pl.Series, spelling: Spelling) -> pl.Series:
 def read_reward(cells: pl.Series, spelling: Spelling) -> pl.Series:
     """Read cells as rewards of 0 or 1, with null for a cell that is neither.
 
-    If the spelling has `positive_from`, the cells are ratings, and one of at least that is 1. Otherwise they must be 0,
-    1 or a word for true or false.
+    If the spelling has `positive_from`, the cells are ratings, which give 1 from that rating up and 0 below it.
+    Otherwise they must be 0, 1 or a word for true or false.
     """
     numbers = read_number(cells, spelling)
     if spelling.positive_from is not None:

@@ -16,8 +16,8 @@ class Spelling:
         decimal: The decimal mark, "point" or "comma", if it was given.
         integer_ids: Whether to read an id such as 17850.0 as 17850.
         day_first: Whether dates such as 04/03/2026 start with the day, if other dates in the file have shown it.
-        bare: Whether to read only the forms that programs write. Stored digests of files rest on those forms, so they
-            never change.
+        bare: Whether to read only the forms that programs write. The stored hashes that recognise an imported
+            file depend on those forms, so they never change.
     """
 
     delimiter: str | None = None

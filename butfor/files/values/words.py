@@ -80,7 +80,7 @@ def read_stock(cells: pl.Series, spelling: Spelling) -> pl.Series:
 
 
 def read_source(cells: pl.Series, _: Spelling) -> pl.Series:
-    """Read cells as an impression's source, `control`, `uniform` or `shortlist`, with null for anything else."""
+    """Read cells as how a shown item was chosen: `control`, `uniform` or `shortlist`, with null for anything else."""
     return _read_choice(cells, "control", "uniform", "shortlist")
 
 

@@ -31,7 +31,7 @@ _SKIPPED_LINKS = (
 
 
 def run_impressions_import(run: ImportRun) -> None:
-    """Describe a staged file of impressions in `run`, and store it unless this is a dry run."""
+    """Add the figures and notes on a checked file of impressions to `run`, and store the file unless in a dry run."""
     rows = run.rows
     source = run.request.default_source or "control"
     if "source" not in run.reader.sources:
@@ -47,7 +47,7 @@ def run_impressions_import(run: ImportRun) -> None:
 
 
 def run_events_import(run: ImportRun) -> None:
-    """Turn a staged file into events, describe them in `run`, and store them unless this is a dry run."""
+    """Turn a checked file into events, add their figures and notes to `run`, and store them unless in a dry run."""
     default_type = run.request.default_type
     rows = drop_repeated_orders(run.rows)
     if repeats := run.rows.row_count - rows.row_count:
@@ -74,7 +74,7 @@ def run_events_import(run: ImportRun) -> None:
 
 
 def run_links_import(run: ImportRun) -> None:
-    """Describe a staged file of links between anonymous ids and users in `run`, and store it unless in a dry run."""
+    """Add the figures on a checked file of anonymous ids and their users to `run`, and store it unless in a dry run."""
     _describe(run, run.rows, list(run.reader.sources))
     if not run.request.dry_run:
         imported = links.store_links(run.database, run.rows)
@@ -82,7 +82,7 @@ def run_links_import(run: ImportRun) -> None:
 
 
 def _drop_events_of_stored_rows(run: ImportRun, events: StagedRows) -> StagedRows:
-    """Return the events without those whose rows an import with no digest has stored, and note any that there are."""
+    """Return the events without those that release 0.1.0 imported from the same rows, and add a note if it did."""
     with run.database.read() as connection:
         stored = find_stored_rows(connection, run.rows)
     if stored is None:

@@ -19,7 +19,7 @@ from butfor.times import now
 
 
 def run_items_import(run: ImportRun) -> None:
-    """Describe what a staged file of items changes in `run`, and store it unless this is a dry run."""
+    """Add to `run` the figures and notes on what a checked file of items changes, and store it unless in a dry run."""
     request = run.request
     with run.database.read() as connection:
         products = resolve_variants(run.rows, LogReader(connection, now()).aliases)
@@ -49,7 +49,7 @@ def run_items_import(run: ImportRun) -> None:
 
 
 def run_users_import(run: ImportRun) -> None:
-    """Describe a staged file of users' attributes in `run`, and store it unless this is a dry run."""
+    """Add the figures and notes on a checked file of users to `run`, and store the file unless in a dry run."""
     run.notes += notes_on_cells(run.rows)
     if run.request.dry_run:
         run.sample = _sample_records(run.rows, defaults={})

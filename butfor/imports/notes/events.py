@@ -36,8 +36,8 @@ def notes_on_events(
 ) -> Iterator[str]:
     """Yield notes on what a file of events lacks, and on events that will earn no reward or count the wrong money.
 
-    `rows` are the file's own, and `events` are what they come to. `default_type` is the type that was given for rows
-    that name none. An empty file gets no notes.
+    `rows` are the file's checked rows, and `events` were worked out from them. `default_type` is the type that was
+    given for rows that name none. An empty file gets no notes.
     """
     if not rows.row_count:
         return

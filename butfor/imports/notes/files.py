@@ -17,7 +17,7 @@ _SAVED_AS_A_NUMBER = r"^\d+\.0$|^\d\.\d+[eE]\+\d+$"
 
 
 def notes_on_reading(rows: StagedRows) -> Iterator[str]:
-    """Yield notes on a file's layout, the rows and columns that were left out or guessed, and ids that look wrong."""
+    """Yield notes on which system exported a file, the rows and columns left out or guessed, and suspicious ids."""
     reader = rows.reader
     yield from _notes_on_rows_left_out(reader)
     if not reader.layout:
@@ -30,7 +30,7 @@ def notes_on_reading(rows: StagedRows) -> Iterator[str]:
 def notes_on_item_ids(item_ids: pl.Series, catalogue: Catalogue) -> Iterator[str]:
     """Yield a warning if few of a file's distinct item ids are in the catalogue, unless either has no items.
 
-    The two may go by different ids, such as SKUs and product numbers.
+    The file and the catalogue may go by different ids, such as SKUs and product numbers.
     """
     listed_indices = catalogue.current.nonzero()[0]
     if not len(listed_indices) or item_ids.is_empty():

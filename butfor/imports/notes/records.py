@@ -54,7 +54,10 @@ def _first_matches(cells: pl.DataFrame, pattern: str) -> list[tuple[str, str]]:
 
 
 def notes_on_products(products: ProductRows) -> Iterator[str]:
-    """Yield warnings of what may let the wrong items be shown: unread stock, orphaned variants and disputed ids."""
+    """Yield warnings of what in a file of items may let the wrong items be shown.
+
+    That is stock that is unread or missing, variants whose product is not in the file, and ids that several items use.
+    """
     reader = products.rows.reader
     layout_reads_stock = reader.layout and reader.has_any("available", "variant_available")
     suspects = [
@@ -82,6 +85,7 @@ def _states_variants_stock(rows: StagedRows) -> bool:
 def notes_on_changes(counts: ItemCounts, withdrawal: Withdrawal | None, import_id: int | None) -> Iterator[str]:
     """Yield notes on items that a file turns into aliases, and a warning if a snapshot withdraws alarmingly many.
 
+    A snapshot is a file of the whole catalogue, and withdraws the items that it lacks by making them unavailable.
     `withdrawal` is None if the file is no snapshot. `import_id` is that of a stored snapshot, and None in a dry run.
     """
     if counts.absorbed:

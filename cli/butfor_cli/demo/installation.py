@@ -12,7 +12,7 @@ from pathlib import Path
 def running(settings: Mapping[str, str], *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
     """Run `butfor ARGUMENTS` as a subprocess with only these settings, and stop it when the `with` block ends.
 
-    It runs in the settings' `home`, and its output is appended to `service.log` there.
+    It runs in the folder `settings["home"]`, and its output is appended to `service.log` there.
     """
     environment = {name: value for name, value in os.environ.items() if not name.upper().startswith("BUTFOR_")}
     environment |= {f"BUTFOR_{name.upper()}": value for name, value in settings.items()}

@@ -41,14 +41,14 @@ class Sandbox:
         self.everyone = np.arange(len(shop.users))
 
     def import_catalogue(self, *, with_attributes: bool = True) -> None:
-        """Import the shop's items as a snapshot: their ids and values, and their attributes if asked to."""
+        """Import the shop's items as the whole catalogue: their ids and values, and their attributes if asked to."""
         catalogue = self.shop.catalogue()
         rows = catalogue if with_attributes else catalogue.select("item_id", "value")
         with self._staged(rows, columns.ITEMS) as staged:
             snapshots.store_snapshot(self.database, resolve_variants(staged))
 
     def import_old_log(self, visits_each: int) -> int:
-        """Import what the old recommender showed on so many visits by each user, and return the number of rows."""
+        """Import what the old recommender showed on `visits_each` visits per user, and return the number of rows."""
         with self._staged(self.shop.old_log(visits_each), columns.IMPRESSIONS) as staged:
             return logs.store_impressions(self.database, staged, "control")
 
@@ -93,10 +93,10 @@ class Sandbox:
 
 @contextmanager
 def sandboxed(shop: Shop, port: int, seed: int | None = None, **settings: str) -> Iterator[Sandbox]:
-    """Start a butfor service for a simulated shop, in a scratch home that is deleted when the `with` block ends.
+    """Start a butfor service for a simulated shop, in a scratch folder that is deleted when the `with` block ends.
 
-    None of the caller's own settings reaches it.
-    With a `seed` the service's draws are fixed, and visitors come one at a time so that each gets the same ones.
+    The service gets `settings`, and none of the caller's BUTFOR_ environment variables.
+    With a `seed` the service's random draws are fixed, and visitors come one at a time, so that every run is the same.
     """
     with tempfile.TemporaryDirectory(prefix="butfor-demo-") as home, ExitStack() as stack:
         chosen = {"home": home, "attribution_window": WINDOW, "patience": "10", **settings}

@@ -57,9 +57,10 @@ class Shop:
     ) -> None:
         """Draw a shop at random.
 
-        `self_selling` is the share of items that sell themselves, and `repeat_buyers` the share of users with staples.
-        `organic` scales all unshown purchases but reorders. With an `old_skill` of 0, the old recommender's habits have
-        nothing to do with what users like. A higher `pickiness` leaves each user fewer items that they want.
+        `self_selling` is the share of items that sell themselves, and `repeat_buyers` that of users who reorder.
+        `organic` scales the purchases that happen without a recommendation, except for those reorders. With an
+        `old_skill` of 0, the old recommender's habits have nothing to do with what users like. With `sessions`, each
+        visit favours one kind of item. A higher `pickiness` leaves each user fewer items that they want.
         """
         rng = np.random.default_rng(seed)
         self.rng = rng
@@ -148,7 +149,7 @@ class Shop:
         )
 
     def old_log(self, visits_each: int) -> pl.DataFrame:
-        """Simulate so many visits by each user under the old recommender, as the rows of an impressions file."""
+        """Simulate `visits_each` visits by each user under the old recommender, as the rows of an impressions file."""
         users = np.tile(np.arange(len(self.users)), visits_each)
         lists = self.old_lists(users)
         return pl.DataFrame(

@@ -76,7 +76,10 @@ class SimulatedVisitors:
         return lists
 
     def post(self, path: str, bodies: list[Any]) -> list[Any]:
-        """Send each body, over several connections, and return the answers in the same order."""
+        """POST each body to the service, over several connections, and return the parsed answers in the same order.
+
+        Each answer gets the time at which it came, as `answered_at`. A status of 300 or more raises ButforError.
+        """
         answers: list[Any] = [None] * len(bodies)
 
         def send(first: int) -> None:
@@ -94,7 +97,7 @@ class SimulatedVisitors:
         return answers
 
     def wait_until_serving(self, version: int | None, timeout: float = 60) -> None:
-        """Wait until the service has a catalogue and serves this version; after `timeout` seconds, raise an error."""
+        """Wait until the service has a catalogue and serves this model version, or raise after `timeout` seconds."""
         deadline = time.monotonic() + timeout
         while time.monotonic() < deadline:
             with self._connect() as connection, suppress(OSError):

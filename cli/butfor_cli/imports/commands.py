@@ -132,7 +132,7 @@ def list_(as_json: Json = False) -> None:
 
 @imports.command()
 def undo(import_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
-    """Take back an imported log, with the items that only it named, or the latest snapshot."""
+    """Take back the latest snapshot of the catalogue, or an imported log and the items that only that log named."""
     from butfor.imports import undoing
     from butfor.traffic.popularity import PopularityCounter
 

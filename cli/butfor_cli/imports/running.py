@@ -18,7 +18,7 @@ _GC_THRESHOLD = 200_000  # a chunk's rows are many small lists, none of them in 
 
 
 def import_and_print(request: ImportRequest, *, as_json: bool) -> None:
-    """Run an import on the configured database, and print its notes to standard error and its result to the output."""
+    """Run an import on the configured database, printing its notes to standard error and result to standard output."""
     gc.set_threshold(_GC_THRESHOLD)
     settings = load_settings()
     opener = _open_for_dry_run if request.dry_run else _open_current

@@ -20,9 +20,10 @@ LOOPBACK = "127.0.0.1"
 
 @contextmanager
 def opened_storefront(sandbox: Sandbox, version: int | None, **settings: str) -> Iterator[str]:
-    """Serve the demo's shop front for the length of a `with` block, and give its address once `version` is serving.
+    """Serve the demo's shop front for the length of a `with` block, and yield its address.
 
-    The demo's own service has no keys, so that anyone can try it with curl. So the pages call a replica that has them.
+    The demo's own service has no keys, so that anyone can try it with curl. So the pages call a second service that has
+    keys and these `settings`. The block starts once that service serves the model `version`.
     """
     home = sandbox.settings.home
     keys = {name: secrets.token_hex(16) for name in ("api_key", "public_key")}
