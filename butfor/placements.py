@@ -45,8 +45,8 @@ def change_placements(
 ) -> list[str]:
     """Store placements as one new revision, and return the names of those that this has really changed.
 
-    `changes` has each placement's valid JSON by name, or None to delete it. Each real change goes on the list of
-    changes, with `by` as its author.
+    `changes` has each placement's valid JSON by name, or None to delete it. Each real change goes into the audit
+    log, with `by` as its author.
     """
     revision = raise_revision(connection)
     stored = read_placements(connection)

@@ -29,7 +29,8 @@ class Embeddings:
     """The user and item vectors of one model, for the items of one catalogue.
 
     An item has an *index* in the catalogue, and a *row* in the model. The model's own items are followed by one row for
-    the prior. The catalogue's items that the model lacks get the rows after that, and vectors from their attributes.
+    the *prior*, the vector of an item of which nothing is known. The catalogue's items that the model lacks get the
+    rows after that, and vectors from their attributes.
 
     The model has a set of vectors for each of its predictions, so methods take the prediction's name, such as OUTCOME.
     """
@@ -60,13 +61,14 @@ class Embeddings:
         }
 
     def rows_of_indices(self, indices: Ints) -> Ints:
-        """Return the model's row for each item index, in the same shape. UNKNOWN gets the prior's row."""
+        """Return the model's row for each item index, in the same shape. UNKNOWN gets the default vector's row."""
         return self._rows_then_prior[indices]
 
     def rows_of_ids(self, item_ids: Sequence[str]) -> Ints:
         """Return the model's row for each item id, even if the catalogue lacks the item.
 
-        An item that is in neither the model nor the catalogue gets the prior's row.
+        An item that only the catalogue has gets a row of its own, after the trained ones. An item that is in neither
+        the model nor the catalogue gets the row of the prior, the default vector for an item of which nothing is known.
         """
         trained_rows = self.model.items.find(item_ids)
         other_rows = self.rows_of_indices(self.catalogue.ids.find(item_ids))
@@ -83,11 +85,17 @@ class Embeddings:
         return trained_rows, other_indices[is_new]
 
     def items(self, prediction: str, indices: Ints) -> Floats:
-        """Return the named prediction's vectors for these item indices: their shape, with one more axis."""
+        """Return the vectors of the items at these catalogue indices, as [*indices.shape, width].
+
+        `prediction` names which of the model's sets of vectors to use, such as OUTCOME.
+        """
         return self.items_in_rows(prediction, self.rows_of_indices(indices))
 
     def items_in_rows(self, prediction: str, rows: Ints) -> Floats:
-        """Return the named prediction's item vectors in these rows of the model: their shape, with one more axis."""
+        """Return the item vectors in these rows of the model, as [*rows.shape, width].
+
+        `prediction` names which of the model's sets of vectors to use, such as OUTCOME.
+        """
         vectors: Floats = self.model.predictions[prediction].items.take(rows, axis=0, mode="clip")
         if self._has_new_items:
             is_new = rows >= self.first_new_row
@@ -97,8 +105,10 @@ class Embeddings:
     def inner_products(self, prediction: str, user_vector: Floats) -> Floats:
         """Return the inner product of one user's vector with that of every item of the catalogue, by item index.
 
-        This is an exhaustive search for retrieval, in single precision like the index's. The score is `Scorer`'s,
-        which takes about seven times as long over a whole catalogue (3.5 against 0.5 ms for 50,000 items of width 64).
+        `prediction` names which of the model's sets of vectors to use, such as OUTCOME or SHOWN. This is an exhaustive
+        search for retrieval, in single precision like the index's, and is not the score that is served. `Scorer`
+        computes that, and takes about seven times as long over a whole catalogue (3.5 against 0.5 ms for 50,000 items
+        of width 64).
         """
         trained = self.model.predictions[prediction].items @ user_vector
         new = self._new_item_vectors[prediction] @ user_vector
@@ -106,16 +116,16 @@ class Embeddings:
 
     @cached_property
     def mean_item(self) -> Floats:
-        """The mean of the OUTCOME item vectors, over an evenly spaced sample of the model's items."""
+        """The mean of the item vectors that predict rewards, over an evenly spaced sample of the model's items."""
         items = self.model.predictions[OUTCOME].items
         mean: Floats = items[:: len(items) // _MEAN_ITEM_SAMPLE + 1].mean(axis=0)
         return mean
 
     def users(self, prediction: str, profiles: Sequence[UserProfile]) -> Floats:
-        """Return the named prediction's vector for each user, as [users, width].
+        """Return each user's vector for one of the model's predictions, such as OUTCOME, as [users, width].
 
         A user starts from their trained vector. One whom the model does not know starts from their attributes, or else
-        from the prior. The vector is then moved by the items that the user has liked since training.
+        from the default vector. The vector is then moved by the items that the user has liked since training.
         """
         tables = self.model.predictions[prediction]
         vectors: Floats = tables.users[[profile.row for profile in profiles]]

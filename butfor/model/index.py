@@ -63,8 +63,8 @@ class SubsetSearch:
     def best(self, queries: Floats, k: int) -> Ints:
         """Return the rows of the items with the largest inner products for each query vector, best first.
 
-        The result is [queries, min(k, size)], with no repeats or gaps. The further vectors are numbered from
-        `len(items)` up.
+        The result is [queries, min(k, size)], with no repeats or gaps. The `further` vectors, which the index does
+        not hold, are numbered from `len(items)` up.
         """
         k = min(k, self.size)
         queries = np.ascontiguousarray(queries, np.float32)

@@ -46,7 +46,10 @@ class Blend(BaseModel):
     intercept: float = 0.0
 
     def history_logits(self, signals: Mapping[str, Floats]) -> Floats:
-        """Return the history's part of the logits: the intercept plus the weighted sum of the named signals."""
+        """Return the history's part of the logits: the intercept plus the weighted sum of the named signals.
+
+        A signal is a figure about a history and an item, such as "bought_before". The arrays all have one shape.
+        """
         weighted = (weight * signals[name].astype(np.float64) for name, weight in self.signals.items())
         return np.asarray(sum(weighted, self.intercept))
 

@@ -22,7 +22,8 @@ ORGANIC = "organic"  # p₀, a goal event on the item if it is not shown
 class Model:
     """A trained model version: the ids that it knows, each prediction's vectors, their indexes and its organic model.
 
-    `Scorer` computes its scores.
+    A prediction is one quantity that it estimates for a user and an item, such as OUTCOME. The organic model predicts
+    from a person's history what they will turn to next. `Scorer` computes the model's scores.
     """
 
     manifest: Manifest

@@ -8,9 +8,9 @@ from butfor.settings import Settings
 
 
 def promote(database: Database, settings: Settings, version: int, by: str = COMMAND_LINE) -> None:
-    """Make a model version the active one, whatever the gate said of it.
+    """Make a model version the active one, even if it failed the quality gate after training.
 
-    `by` names who asked, for the list of changes. Raises ButforError if the version cannot be loaded.
+    `by` names who asked, for the audit log. Raises ButforError if the version cannot be loaded.
     """
     with database.read() as connection:
         load_model(connection, settings, version)
@@ -21,7 +21,7 @@ def promote(database: Database, settings: Settings, version: int, by: str = COMM
 def roll_back(database: Database, settings: Settings, by: str = COMMAND_LINE) -> int:
     """Reactivate the model version that the active one replaced, and return its number.
 
-    `by` names who asked, for the list of changes. Raises ButforError if there is no such version, or if it cannot be
+    `by` names who asked, for the audit log. Raises ButforError if there is no such version, or if it cannot be
     loaded.
     """
     with database.read() as connection:

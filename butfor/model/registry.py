@@ -91,7 +91,7 @@ def register(connection: Connection, folder: str, manifest: Manifest) -> int:
 
 
 def promote(connection: Connection, version: int, by: str) -> None:
-    """Record a model version as the active one, and end any rollback. `by` names who asked, for the list of changes."""
+    """Record a model version as the active one, and end any rollback. `by` names who asked, for the audit log."""
     raise_revision(connection, rolled_back=False)
     record_change(connection, by, f"Promoted model version {version}")
     previous = read_state(connection).active_model
@@ -111,7 +111,7 @@ def rollback_target(connection: Connection) -> int:
 def roll_back(connection: Connection, version: int, by: str) -> None:
     """Record a model version as the active one, and keep scheduled training from replacing it until a promotion.
 
-    `by` names who asked, for the list of changes.
+    `by` names who asked, for the audit log.
     """
     raise_revision(connection, active_model=version, rolled_back=True)
     record_change(connection, by, f"Rolled back to model version {version}")

@@ -55,7 +55,7 @@ class Scorer:
     """The scorer of one catalogue's items by one model version."""
 
     def __init__(self, model: Model, catalogue: Catalogue, content: ContentVectors | None = None) -> None:
-        """Set the model beside the catalogue. `content` saves time if it is valid for this catalogue."""
+        """Match the model's items to the catalogue's, reusing the TF-IDF vectors `content` if they are valid for it."""
         self.model = model
         self.catalogue = catalogue
         self.embeddings = Embeddings(model, catalogue)
@@ -89,7 +89,7 @@ class Scorer:
         return scorer
 
     def blend(self, prediction: str) -> Blend:
-        """Return the weights with which the named prediction combines its vectors and the history signals."""
+        """Return the weights by which a prediction, such as OUTCOME, adds the user's history to its vectors' logit."""
         return self.model.manifest.blends.get(prediction, _VECTORS_ALONE)
 
     def features(self, users: UserBatch, indices: Ints, item_rows: Ints | None = None) -> CandidateFeatures:
@@ -106,7 +106,7 @@ class Scorer:
         return CandidateFeatures(users.vectors, indices, item_rows, signals)
 
     def logits(self, predictions: Sequence[str], features: CandidateFeatures) -> list[Floats]:
-        """Return the candidates' logits by each of the named predictions, as one array [users, places] for each."""
+        """Return the candidates' logits by each named prediction, such as OUTCOME, as an array [users, places] each."""
         logits = []
         for prediction in predictions:
             blend = self.blend(prediction)

@@ -13,8 +13,8 @@ _PAIRS_AT_ONCE = 100_000
 class EmbeddingTables:
     """A table of user vectors and one of item vectors, such that logit(u, i) = ⟨users[u], items[i]⟩.
 
-    Biases are columns like any other. Each table has one row more than there are ids. That last row is the prior, which
-    UNKNOWN (−1) indexes.
+    Biases are columns like any other. Each table has one row more than there are ids. That last row is the prior, the
+    vector for an id that the model does not know, which UNKNOWN (−1) indexes.
     """
 
     users: Floats  # [users + 1, width]
@@ -31,7 +31,8 @@ class EmbeddingTables:
     def logits(self, users: Ints, items: Ints) -> Floats:
         """Return the inner product for each pair of a user's row and an item's row, given as two flat arrays.
 
-        This is for tables that are being fitted. A finished model's score, which may add a history's, is `Scorer`'s.
+        This is for tables that are being fitted. Score a finished model with `Scorer`, which may add terms for the
+        user's history.
         """
         parts = []
         for start in range(0, len(users) + 1, _PAIRS_AT_ONCE):  # at least once, so that no pairs give an empty array

@@ -24,7 +24,8 @@ class Vocabulary:
     def features(self, attributes: AttributeColumns) -> tuple[Ints, Ints]:
         """One-hot encode attributes, and return the row and the column of every 1 in the matrix.
 
-        The matrix has a row for each user or item, and a column for each known token. Unknown tokens are left out.
+        The matrix has a row for each user or item, and a column for each known token, which is the hash of an
+        attribute's name and value. Unknown tokens are left out.
         """
         rows, tokens = tokenise(attributes, self.bins)
         known = np.isin(tokens, self.tokens)
@@ -33,8 +34,9 @@ class Vocabulary:
     def encode(self, attributes: AttributeColumns, rows: Ints, encoder: Floats | None, prior: Floats) -> Floats:
         """Derive a vector from the attributes of each of the given users or items, whose `rows` must be sorted.
 
-        `encoder` is [tokens + 1, width]: a vector for each token, and lastly an intercept. A row's vector is the sum of
-        its tokens' vectors and the intercept. It is `prior` if none of its tokens is known, or if there is no encoder.
+        `encoder` is [tokens + 1, width]: a vector for each token (a hashed attribute value), and lastly an intercept. A
+        row's vector is the sum of its tokens' vectors and the intercept. It is the default vector `prior` if none of
+        its tokens is known, or if there is no encoder.
         """
         vectors = np.tile(prior, (len(rows), 1))
         if encoder is not None and len(rows):
@@ -49,7 +51,8 @@ class Vocabulary:
 def tokenise(attributes: AttributeColumns, bins: Mapping[str, list[float]]) -> tuple[Ints, NDArray[np.uint64]]:
     """Return the row and the token of every attribute value, as two arrays of one length.
 
-    A number gives a second token, for the bin that it falls in, if `bins` has edges for its attribute.
+    A token is the hash of an attribute's name and value, and the row is that of the user or item which has it. A number
+    gives a second token, for the bin that it falls in, if `bins` has edges for its attribute.
     """
     rows: list[Ints] = [np.zeros(0, np.int32)]
     tokens = [hashes([])]

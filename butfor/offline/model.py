@@ -57,26 +57,26 @@ class OfflineModel:
             tombstones=self._tombstones,
             with_attributes=self.model.uses_user_attributes,
         )
-        return [shopper for _, shopper in people]
+        return [user for _, user in people]
 
     def recommend(self, user_ids: Sequence[str], k: int, objective: Objective) -> list[RecommendedList]:
         """Return each user's best k of the available items by the objective, going by their current history."""
         return self.policy.recommend(self._current_queries(user_ids, k, objective), Random(0))
 
     def user_vectors(self, user_ids: Sequence[str]) -> Floats:
-        """Return each user's OUTCOME vector as it was trained, unmoved by later feedback, as [users, width]."""
+        """Return each user's trained vector for predicting rewards, unmoved by later feedback, as [users, width]."""
         queries = [Query(self.user(user_id), now()) for user_id in user_ids]
         return self.embeddings.users(OUTCOME, self._query_scorer.profiles(queries))
 
     def item_vectors(self, item_ids: Sequence[str]) -> Floats:
-        """Return each item's OUTCOME vector, as [items, width].
+        """Return each item's vector for predicting rewards, as [items, width].
 
-        An item that is in neither the model nor the catalogue gets the prior.
+        An item that is in neither the model nor the catalogue gets the model's default vector.
         """
         return self.embeddings.items_in_rows(OUTCOME, self.embeddings.rows_of_ids(item_ids))
 
     def logits(self, user_ids: Sequence[str], item_ids: Sequence[str]) -> Floats:
-        """Return the OUTCOME logit for each pair of a user and an item, going by the user's current history."""
+        """Return the log-odds of a reward under uniform exposure for each user and item, by the current history."""
         distinct_users, query_of_pair = np.unique(np.array(user_ids, object), return_inverse=True)
 
         def make_queries(numbers: Ints) -> list[Query]:
@@ -85,10 +85,11 @@ class OfflineModel:
         return self._score_pairs(query_of_pair, make_queries, item_ids)
 
     def past_logits(self, user_ids: Sequence[str], item_ids: Sequence[str], times: Sequence[int | None]) -> Floats:
-        """Return the OUTCOME logit for each past impression, going by its user's history just before its time.
+        """Return the log-odds of a reward under uniform exposure for each past impression.
 
-        That keeps an impression's reward out of the history by which it is scored. Times are in microseconds. An
-        impression with no time is scored as of the model's training, and so are all if the model follows no histories.
+        Each is scored by its user's history just before its time, which keeps its own reward out of that history. Times
+        are in microseconds. An impression with no time is scored as of the model's training, and so are all if the
+        model follows no histories.
         """
         manifest = self.model.manifest
         query_numbers: dict[tuple[str, int], int] = {}  # by user and instant

@@ -24,8 +24,9 @@ def people_as_of(
 ) -> list[tuple[Person, Shopper]]:
     """Read each user, given as an id and a time in microseconds, with their links and history as of that time.
 
-    Return the person whom each id then belonged to, and the same person as a query takes them. Feedback that arrived
-    later is left out however it is dated, since a slow clock would put a click before the impression that it rewards.
+    Return, for each id, the `Person` whom it then belonged to, and a `Shopper` with that person's history and
+    attributes. Feedback that arrived later is left out however it is dated, since a slow clock would put a click before
+    the impression that it rewards.
     """
     stored = read_people(connection, asking, types)
     all_ids = {user_id for person, _ in stored for user_id in person.ids}
@@ -36,11 +37,11 @@ def people_as_of(
         events = []
         for stored_history in stored_histories:
             events += [event for event in parse_events(stored_history) if event.imported or event.received_at <= at]
-        shopper = Shopper(
+        user = Shopper(
             user_id,
             history=history_of(events, types, catalogue),
             attributes=attributes_of_person(attributes, person.ids),
             linked=[(linked_id, tombstones.erased_at(linked_id)) for linked_id in person.ids],
         )
-        people.append((person, shopper))
+        people.append((person, user))
     return people

@@ -32,8 +32,8 @@ class TargetPolicy(Protocol):
     def with_chances(self, impressions: pl.DataFrame) -> pl.DataFrame:
         """Return logged impressions with two more columns, which say what this policy would have shown there.
 
-        `chance` is its probability of showing the logged item at the logged position, or null where it has no say.
-        `choice` is the one item that it would have shown there, if it is sure.
+        `chance` is its probability of showing the logged item at the logged position, or null at a position that
+        it does not fill. `choice` is the one item that it would have shown there, or null if it chooses at random.
         """
 
     def expected_rates(self, impressions: pl.DataFrame, by_item: pl.DataFrame, default: float) -> pl.Series:

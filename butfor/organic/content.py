@@ -45,7 +45,8 @@ class ContentVectors:
         """Return the weighted sum of each candidate's cosines with the items of a history.
 
         `histories` has a row of weighted items for each history, and `candidates` is [histories, places] of item
-        indices. The result is [histories, places, channels], with a channel for each of the histories' weights.
+        indices. Each item of a history may have several weights, called channels, and the result is
+        [histories, places, channels].
         """
         history_vectors = histories.times(self.vectors, self._term_count)
         return history_vectors.dots(self.vectors, candidates, self._term_count)

@@ -76,8 +76,8 @@ class NeighbourTables:
     def neighbours_of(self, items: SparseRows) -> SparseRows:
         """Return the neighbours of each row of weighted items, with the weighted sums of their links' strengths.
 
-        The result's columns are item indices. It has a channel for each pair of a table and one of the weights, ordered
-        by table first.
+        The result's columns are item indices. Each cell holds one number, or channel, for each pair of a neighbour
+        table and one of the items' weights, ordered by table first.
         """
         by_model_row = items.renumbered(self.row_of_index)
         neighbours = by_model_row.times(self.tables.neighbours, len(self.index_of_row))
@@ -189,7 +189,8 @@ class FeatureBuilder:
     def strongest_links(self, items: Ints, tables: Sequence[str]) -> tuple[Ints, Bools]:
         """Find, for each given item, the history's item that the named neighbour tables link to it most strongly.
 
-        The batch must be of one history. Return those items' indices, and whether each link exists at all.
+        The batch must be of one history. Return the index of that history item for each given item, and whether there
+        is any link at all.
         """
         latest = self.latest
         one_row_per_event = SparseRows(

@@ -58,7 +58,8 @@ def product(
 ) -> tuple[Ints, Ints, Floats]:
     """Multiply two sparse matrices, the second of which has `width` columns, and return the product's three arrays.
 
-    The product has a channel for every pair of their channels. This is the loop of `SparseRows.times`.
+    A cell holds several numbers, called channels, and the product has one for every pair of the two matrices' channels.
+    This is the loop of `SparseRows.times`.
     """
     channels = values.shape[1]
     other_height = len(other_starts) - 1
@@ -103,7 +104,8 @@ def product(
 def gather(starts: Ints, columns: Ints, values: Floats, wanted: Ints, width: int) -> Floats:
     """Look up each row of a sparse matrix in the columns that its row of `wanted` names, with zeros for absent cells.
 
-    The result is [rows, places, channels]. This is the loop of `SparseRows.at`.
+    The result is [rows, places, channels], a channel being one of a cell's numbers. This is the loop of
+    `SparseRows.at`.
     """
     gathered = np.zeros((len(wanted), wanted.shape[1], values.shape[1]), np.float32)
     slots = np.empty(width, np.int64)
@@ -132,7 +134,8 @@ def dots(
 ) -> Floats:
     """Return the inner products of each row of a sparse matrix with the rows of another that `wanted` names for it.
 
-    The result is [rows, places, channels]. This is the loop of `SparseRows.dots`.
+    The result is [rows, places, channels], with a channel for each number in a cell of the first matrix. This is the
+    loop of `SparseRows.dots`.
     """
     products = np.zeros((len(wanted), wanted.shape[1], values.shape[1]), np.float32)
     slots = np.empty(width, np.int64)
@@ -155,7 +158,10 @@ def dots(
 
 @compiled(STARTS, _VALUES)
 def peaks(starts: Ints, values: Floats) -> Floats:
-    """Return the highest value of each row of a sparse matrix in each channel, and at least 0, as [rows, channels]."""
+    """Return the highest value of each row of a sparse matrix in each channel, and at least 0, as [rows, channels].
+
+    A channel is one of the several numbers that each cell holds.
+    """
     highest = np.zeros((len(starts) - 1, values.shape[1]), np.float32)
     for row in range(len(highest)):
         for cell in range(starts[row], starts[row + 1]):

@@ -51,11 +51,17 @@ class OrganicFacts(BaseModel):
     columns: ColumnNames = COLUMNS_OF_0_8_0
 
     def kinds_of(self, types: Iterable[str]) -> Ints:
-        """Return the number of each event type's kind, ignoring case. A type that is not listed gets the last kind."""
+        """Return the number of each event type's kind, ignoring case.
+
+        The kinds are the goals (0), each of the two commonest other types (1 and 2), and all the rest (3).
+        """
         return np.fromiter((self.kinds.get(event_type.lower(), KINDS - 1) for event_type in types), np.int8)
 
     def unpaused(self, times: Ints) -> Ints:
-        """Return the timestamps with the log's pause taken out, by moving the earlier ones later by its length."""
+        """Return the timestamps with the log's pause taken out, by moving the earlier ones later by its length.
+
+        The pause is the gap between the end of an imported log and the start of butfor's own.
+        """
         if not self.paused_for:
             return times
         moved: Ints = times + (times <= self.paused_at) * self.paused_for

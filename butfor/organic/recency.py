@@ -76,10 +76,10 @@ class RecencyWeights:
         )
 
     def latest_items(self) -> SparseRows:
-        """Return the items of each history's latest events, with a channel of weights for each of DECAYS.
+        """Return the items of each history's latest events, each with one weight for each rate of decay in DECAYS.
 
-        In each channel, a history's weights add up to 1. The events of a step share its weight, so that a large order
-        does not drown the step after it.
+        For each decay, a history's weights add up to 1. The events of a step, which happened at once, share its weight,
+        so that a large order does not drown the step after it.
         """
         is_latest = self._events_ago < LATEST_EVENTS
         sizes = np.minimum(np.diff(self._histories.starts), LATEST_EVENTS)
@@ -90,7 +90,7 @@ class RecencyWeights:
         return SparseRows(starts, items, weights / totals.repeat(sizes, axis=0))
 
     def all_items(self) -> SparseRows:
-        """Return the item of every event of each history, with a channel of weights for each of OWN."""
+        """Return the item of every event of each history, with one weight for each measure that OWN names."""
         histories = self._histories
         visit_counts = self._visits_ago[histories.starts[self._history_of_event]] + 1
         channels = [

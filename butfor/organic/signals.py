@@ -66,7 +66,8 @@ HISTORY_SIGNALS = ORGANIC_SCORE, *FEATURE_SIGNALS
 def history_signals(histories: FeatureBuilder, candidates: Ints, network: ScoringNetwork) -> dict[str, Floats]:
     """Compute each of HISTORY_SIGNALS, by name, for a row of candidate items for each history.
 
-    `candidates` is [histories, places] of item indices, and every signal has the same shape.
+    A signal is a figure that a model may add to its logits, such as the network's score or whether the person has
+    bought the item. `candidates` is [histories, places] of item indices, and every signal has the same shape.
     """
     features = histories.all_features(candidates)
     signals = {ORGANIC_SCORE: network.scores(histories.select_network_inputs(features))}

@@ -40,7 +40,8 @@ class SparseRows:
     def of(cls, rows: Ints, columns: Ints, values: Floats, height: int) -> Self:
         """Build a matrix of `height` rows from the row, column and values of each cell, given in any order.
 
-        `values` is [cells] for one channel, or [cells, channels]. The cells of a row keep the order that they came in.
+        `values` is [cells] for one number in each cell, or [cells, channels] for several. The cells of a row keep the
+        order that they came in.
         """
         if values.ndim == 1:
             values = values[:, None]
@@ -60,6 +61,7 @@ class SparseRows:
         """Stack the rows of several matrices into one, taking a block at a time so that no second copy is in memory.
 
         `most_cells` is an upper bound on their total number of cells. Room that is never written costs no memory.
+        `channels` is how many numbers each cell holds.
         """
         columns = np.empty(most_cells, np.int32)
         values = np.empty((most_cells, channels), np.float32)
@@ -105,8 +107,8 @@ class SparseRows:
     def times(self, other: "SparseRows", width: int) -> Self:
         """Return the matrix product of this matrix and `other`, which has `width` columns.
 
-        The product has a channel for every pair of one of `other`'s channels and one of this matrix's, ordered by
-        `other`'s first. `other` counts as empty past its last row.
+        A cell's numbers are called channels. The product has one for every pair of one of `other`'s channels and one of
+        this matrix's, ordered by `other`'s first. `other` counts as empty past its last row.
         """
         return type(self)(*kernels().product(*self._arrays(), *other._arrays(), width))
 
@@ -117,27 +119,28 @@ class SparseRows:
     def at(self, lists: Ints, width: int) -> Floats:
         """Look up each row's values in the columns that its row of `lists` names, with zeros where it has no cell.
 
-        The matrix has `width` columns. `lists` is [rows, places], and the result is [rows, places, channels].
+        The matrix has `width` columns. `lists` is [rows, places], and the result is [rows, places, channels], with
+        all the numbers of each cell.
         """
         return cast(Floats, kernels().gather(*self._arrays(), _contiguous(lists), width))
 
     def dots(self, other: "SparseRows", lists: Ints, width: int) -> Floats:
         """Return the inner products of each row with the rows of `other` that its row of `lists` names.
 
-        Both matrices have `width` columns, and `other` has one channel. `lists` is [rows, places], and the result is
-        [rows, places, channels].
+        Both matrices have `width` columns, and `other` has one number in each cell. `lists` is [rows, places], and the
+        result is [rows, places, channels], with a channel for each number in a cell of this matrix.
         """
         return cast(Floats, kernels().dots(*self._arrays(), *other._arrays(), _contiguous(lists), width))
 
     def totals(self) -> Floats:
-        """Return the sum of each row's values in each channel, as [rows, channels]."""
+        """Return each row's sum, separately for each of the numbers in a cell, as [rows, channels]."""
         totals = np.zeros((len(self), self.values.shape[1]), np.float32)
         has_cells = self.starts[1:] > self.starts[:-1]
         totals[has_cells] = np.add.reduceat(self.values, self.starts[:-1][has_cells])
         return totals
 
     def peaks(self) -> Floats:
-        """Return each row's highest value in each channel, or 0 if it has no positive one, as [rows, channels]."""
+        """Return each row's maximum, or 0 if that is higher, for each of a cell's numbers, as [rows, channels]."""
         return cast(Floats, kernels().peaks(self.starts, self.values))
 
     def best(
@@ -145,7 +148,7 @@ class SparseRows:
     ) -> Ints:
         """Return the columns of each row's `count` highest cells, best first, as [rows, count] padded with UNKNOWN.
 
-        A cell is ranked by the sum of its channels weighted by `mix`, times its column's entry in `factors` if that is
+        A cell is ranked by the sum of its numbers weighted by `mix`, times its column's entry in `factors` if that is
         given. Only the columns that `allowed` marks are chosen, and none that the row's list in `taken` names.
         """
         taken = np.zeros((len(self), 0), np.int32) if taken is None else _contiguous(taken)

@@ -19,7 +19,8 @@ from butfor.settings import Arm
 class Policies:
     """Every arm's policy over one catalogue, and a policy for each loaded model version. It never changes.
 
-    `model` is arm `model`'s own model, or None. `models` are all the loaded ones.
+    The attribute `model` is the model that arm `model` uses where no variant names one, or None. `models` are all the
+    loaded ones.
     """
 
     catalogue: Catalogue
@@ -67,14 +68,14 @@ class Policies:
         }
 
     def of_arm(self, arm: Arm) -> Policy:
-        """Return an arm's own policy.
+        """Return the policy that an arm uses when neither a variant nor the request chooses another.
 
         Until there is a model, arm `model` gets the caller's baseline filled up with popular items, and explores.
         """
         return self._by_arm[arm]
 
     def of_version(self, version: int) -> Policy:
-        """Return arm `model`'s policy ranked by this model version, or its own policy if that is not loaded."""
+        """Return arm `model`'s policy ranked by this model version, or the arm's usual one if it is not loaded."""
         return self._by_version.get(version) or self._by_arm["model"]
 
     def of(self, arm: Arm, ranker: Ordering, version: int | None = None) -> Policy:

@@ -41,8 +41,9 @@ class PopularItems:
     def best_for(self, plan: ListPlan) -> Sequence[int]:
         """Return the indices of enough items to fill a planned list: the most rewarded first, and then any others.
 
-        They come from the base set of the plan's pool, so the few items that the pool excludes may be among them. The
-        plan's boosts have been applied, since a boost can lift an item from anywhere in that set.
+        They come from `plan.pool.base`, the set that similar requests share, so the few items that this request
+        excludes may be among them. The plan's boosts have been applied, since a boost can lift an item from anywhere in
+        that set.
         """
         items = plan.pool.base
         cache = items.choose_cache(self._orders)
@@ -69,13 +70,13 @@ class BaselineRanker(Ranker):
     """A ranker that offers the eligible part of the caller's own list, or popular items if the caller sent none."""
 
     def __init__(self, popular: PopularItems, *, fills: bool) -> None:
-        """If it `fills`, popular items also make up a caller's list that is too short."""
+        """Set the ranker up. If `fills` is true, popular items also top up a caller's list that is too short."""
         self._popular = popular
         self._catalogue = popular.catalogue
         self._fills = fills
 
     def find_candidates(self, plans: Sequence[ListPlan]) -> list[Candidates]:
-        """Return, for each planned list, the caller's eligible items in their order, with any popular fillers."""
+        """Return, for each planned list, the caller's eligible items in their order, and any popular reserves."""
         return [self._candidates_for(plan) for plan in plans]
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
@@ -102,7 +103,7 @@ class PopularRanker(Ranker):
         self._popular = popular
 
     def find_candidates(self, plans: Sequence[ListPlan]) -> list[Candidates]:
-        """Return, for each planned list, the most rewarded items that it may hold, as fillers with no scores."""
+        """Return, for each planned list, the most rewarded items that it may hold, unscored, in `fillers`."""
         return [Candidates.in_order(plan, "popular", fillers=self._popular.best_for(plan)) for plan in plans]
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:

@@ -26,7 +26,8 @@ class Boosting:
     def apply(self, merits: Floats, indices: Ints) -> Floats:
         """Return the boosted merits of the items `indices`, given their plain merits in an array of the same shape.
 
-        A positive merit is multiplied by its item's factor and a negative one divided, so a factor above 1 raises both.
+        A merit is the number by which an item is ordered. A positive one is multiplied by its item's factor and a
+        negative one divided, so a factor above 1 raises both.
         """
         factors = self.factors[indices]
         return np.where(merits > 0, merits * factors, merits / factors)

@@ -23,7 +23,7 @@ class ListPlan(NamedTuple):
     query: Query
     eligible: EligibleItems  # all the items that the list may hold
     pool: EligibleItems  # those less the pinned ones, which are what a ranker and a random draw choose among
-    wanted: int  # how many items of the pool to rank
+    wanted: int  # how many items of the pool to rank: the query's k less the pins, or in mode `rerank` all of them
     boosting: Boosting | None = None
     is_capped: bool = False  # whether a cap will pass over some of the ranked items
     pinned: Sequence[int] = ()  # item indices, which a ranker only scores
@@ -42,6 +42,9 @@ class Candidates(NamedTuple):
     """The items that a ranker has retrieved and scored for one list, before selection puts them in order.
 
     No rule of selection has been applied to them, and they may still hold items that the plan's pool excludes.
+
+    `merits` order the items, and `scores` are reported to the caller. For a model the two are the same, except under
+    `similar_to`, where the merit is likeness. A ranker with no model has no scores, and its merits only give its order.
     """
 
     plan: ListPlan
@@ -52,7 +55,7 @@ class Candidates(NamedTuple):
     scores: Floats | None = None  # the objective's value for each item; None where no model ranked
     objective: Objective = "outcome"  # the one that the scores are of
     pin_scores: Sequence[float] = ()  # of the plan's pinned items, in their order; padding may follow
-    fillers: Sequence[int] = ()  # further item indices, best first, with which to make up a short list
+    fillers: Sequence[int] = ()  # unscored reserves, such as popular items: indices, best first, to top up a short list
 
     @classmethod
     def in_order(
@@ -64,7 +67,7 @@ class Candidates(NamedTuple):
 
 
 def rank_merits(count: int) -> Floats:
-    """Return the merits −1, −2, … for `count` items that have an order but no scores.
+    """Return the merits −1, −2, … (higher is better) for `count` items that have an order but no scores.
 
     A boost divides a negative merit by its factor, so a factor of n lifts the nth item level with the first.
     """

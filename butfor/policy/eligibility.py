@@ -135,7 +135,7 @@ class Eligibility:
         return self._details.boostings.get_or_build(boosts, lambda: Boosting(self.catalogue, boosts))
 
     def index_of(self, item_id: str) -> int:
-        """Return the index of the item that has this id or alias, or UNKNOWN. It suits ids that many requests name."""
+        """Return the index of the item that has this id or alias, or UNKNOWN, and cache it for later requests."""
         return self._details.indices.get_or_build(item_id, lambda: int(self._find([item_id])[0]))
 
     def unknown_attributes(self, names: tuple[str, ...]) -> list[str]:

@@ -32,20 +32,28 @@ class ItemSet:
 
     @classmethod
     def where(cls, marks: Bools, key: Hashable) -> Self:
-        """Return the shared set of the marked items, given a boolean for each item of the catalogue."""
+        """Return the shared set of the marked items, given a boolean for each item of the catalogue.
+
+        `key` says how the set was derived, so that requests with the same rules can share what is cached for it.
+        """
         items = cls(np.flatnonzero(marks).astype(np.int32), key)
         items._marks = marks
         return items
 
     def subset(self, indices: Ints, rule: Hashable, whole: int = 0) -> "ItemSet":
-        """Return the set of `indices`, which `rule` chose from this set. It is shared if this set is."""
+        """Return the set of `indices`, which are some of this set's items.
+
+        `rule` is any hashable value that says how they were chosen. It goes into the subset's cache key, unless this
+        set is private to one request and so has no key. `whole` is as in the class's docstring.
+        """
         key = None if self.key is None else (self.key, rule)
         return ItemSet(indices, key, whole)
 
     def choose_cache(self, shared_cache: LruCache[Any]) -> LruCache[Any]:
         """Return the cache in which to keep what is derived from this set: `shared_cache`, unless the set is private.
 
-        A private set has a cache of its own, which ends with its request and so crowds nothing out of the shared one.
+        A private set belongs to one request. It has a cache of its own, which ends with that request and so crowds
+        nothing out of the shared one.
         """
         return self._private_cache if self.key is None else shared_cache
 

@@ -55,7 +55,10 @@ class Likeness:
         return int(self._ids.find([query.similar_to])[0])
 
     def most_alike(self, anchors: Ints, items: ItemSet, *, boosting: Boosting | None, depth: int) -> SimilarItems:
-        """Find, for each anchor's index, the `depth` items of a set that are most like it once boosts are counted."""
+        """Find, for each anchor's index, the `depth` items of a set that are most like it once boosts are counted.
+
+        An anchor is the item that a query's `similar_to` names.
+        """
         parts = self._searcher.parts_to_search(items, boosting)
         candidates = np.hstack([self._candidates(anchors, part, depth) for part in parts])
         measures = self._measures(anchors, candidates)
@@ -64,9 +67,10 @@ class Likeness:
         return SimilarItems(take_along_rows(candidates, best), take_along_rows(likeness, best))
 
     def reasons(self, anchor: int, items: Sequence[int]) -> list[Reason]:
-        """Return why each item was found for the anchor.
+        """Return why each item was found to be like the `similar_to` item, whose index is `anchor`.
 
-        The reason is `goes_with` where having both counts for more than their words do, and otherwise `alike`.
+        The reason is `goes_with` where people's having both items counts for more than the likeness of the items'
+        words, and otherwise `alike`.
         """
         measures = self._measures(np.array([anchor]), np.array([items], int))
         [go_together] = measures.get("together", np.zeros((1, len(items)))) > measures.get("words", 0)

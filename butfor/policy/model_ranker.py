@@ -1,7 +1,8 @@
 """The ranker that finds candidates by a model, in three steps: retrieve, features and score.
 
-1. Retrieve (`retrieval.py`): a few promising items, from the vector index and the organic model's tables. For a query
-   with `similar_to`, they are the items most like that one instead (`likeness.py`).
+1. Retrieve (`retrieval.py`): a few promising items, from the vector index and the tables of the organic model, which
+   predicts from a history what comes next. For a query with `similar_to`, they are the items most like that one instead
+   (`likeness.py`).
 2. Features (`butfor/model/scorer.py`): the vectors and history signals of each pair of the user and an item.
 3. Score (`scoring.py`): each item's value by the query's objective.
 
@@ -65,7 +66,7 @@ class ModelRanker(Ranker):
         """Return a ranker by the same model for another revision of the catalogue.
 
         After a change of stock or of values, it shares all that takes long to work out. After any other change,
-        `content` saves time if it is valid for the new catalogue.
+        `content`, the TF-IDF vectors of the items' words, saves time if it is valid for the new catalogue.
         """
         if catalogue.stamps.attributes == self.scorer.catalogue.stamps.attributes:
             content = self.content

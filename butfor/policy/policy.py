@@ -3,13 +3,15 @@
 Serving, the console's preview, campaigns, `ope`, `backtest` and the gate all call `Policy.recommend`, so the same query
 gets the same list everywhere. A whole batch of queries takes each step together:
 
-    Query → eligible → retrieve → features → score → select → explore
-                       └──── one `Candidates` value ────┘
+    Query → eligible → plan → retrieve → features → score → select → explore
+                              └─ one `Candidates` value ─┘
 
 - eligible (`eligibility.py`): the available items that pass the filters, candidates and exclusions.
-- retrieve, features, score (`model_ranker.py`): a few hundred promising items at most, from the vector index and the
-  organic model's tables, and each one's score by the objective. With no model, `baseline_ranker.py` offers the caller's
-  list, popular items or the user's latest.
+- plan (`plan_list`, in `selection.py`): which places are fixed, as by pins, and how many items the others need.
+- retrieve, features, score (`model_ranker.py`): a few hundred promising items at most, and each one's score by the
+  objective. They come from the vector index and from the *organic model*, which predicts from a person's history what
+  they would turn to next with no recommendation. With no model, `baseline_ranker.py` offers the caller's list, popular
+  items or the user's latest.
 - select (`selection.py`): boosts, the cut to k, caps, pins and the blend of mode `rerank`. Nothing in it is random.
 - explore (`exploration.py`): a small share of lists get a random item, and every item gets its exact propensity.
 
@@ -65,8 +67,8 @@ class RecommendedList(NamedTuple):
     def is_uniform(self) -> bool:
         """Whether a random draw for this list counts as uniform exposure.
 
-        It does if it was among all the eligible items that are not pinned, and those were at least twice as many as the
-        places that it could fill.
+        It does if the draw was among all the eligible items that are not pinned, and those were at least twice as many
+        as the places that the draw could fill.
         """
         places = len(self.ranking.items) - self.ranking.behind
         return len(self.ranking.plan.pool) >= 2 * places and not self.slate.from_shortlist
@@ -97,8 +99,8 @@ class Policy:
         plans = [plan_list(query, items, eligibility) for query, items in zip(queries, eligible, strict=True)]
         candidates = self.ranker.find_candidates(plans)
         rankings = select(candidates, self.ranker, eligibility)
-        lists = [self._describe(ranking, self._explore(ranking, rng)) for ranking in rankings]
-        update_where(lists, _has_explored, self._score_again)
+        lists = [self._assemble_list(ranking, self._explore(ranking, rng)) for ranking in rankings]
+        update_where(lists, _has_explored, self._score_again)  # replaces those members of `lists` in place
         return lists
 
     def exploration_for(self, query: Query) -> Exploration:
@@ -138,8 +140,8 @@ class Policy:
             slate.explored.insert(place, False)
         return slate
 
-    def _describe(self, ranking: Ranking, slate: Slate) -> RecommendedList:
-        """Add a slate's item ids, any explanation, and the scores as they were ranked."""
+    def _assemble_list(self, ranking: Ranking, slate: Slate) -> RecommendedList:
+        """Build the finished list from a slate, with its item ids, any explanation, and the ranking's scores."""
         query = ranking.plan.query
         item_ids = self._ids_as_sent(query, slate) if query.reranks else self.catalogue.ids.take(slate.items)
         explanation = None

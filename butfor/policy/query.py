@@ -33,7 +33,7 @@ class Shopper(NamedTuple):
 
     @property
     def ids(self) -> Sequence[tuple[str, int]]:
-        """All the person's ids, their own first, each with the instant of its last erasure or NEVER.
+        """All the person's ids, the canonical one first, each with the instant of its last erasure or NEVER.
 
         What a model learned about an id before its erasure must not be used. If the person's links were not looked up,
         this has only the id that was sent.
@@ -98,7 +98,7 @@ class Query(NamedTuple):
 
     @property
     def history(self) -> Sequence[HistoryEvent]:
-        """The user's history, oldest first, followed by the basket's items as one more step."""
+        """The user's history, oldest first, followed by the basket's items as events of one later instant."""
         past = self.user.history
         if not self.basket:
             return past

@@ -27,7 +27,7 @@ class ItemsToScore(NamedTuple):
 
 
 class Ranker:
-    """A source of candidates for lists. This base class is the holdout's ranker, and so finds none.
+    """A source of candidates for lists. This base class serves the holdout arm, whose lists are empty.
 
     `model_ranker.py` and `baseline_ranker.py` override what they can do.
     """

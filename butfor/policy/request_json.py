@@ -66,8 +66,8 @@ def logged_request(query: Query) -> Fields:
     """Return the JSON that the log keeps for a query: the fields that were sent, and what serving has added to them.
 
     Serving adds the items that `exclude_seen` and `only_seen` found, puts the items of a page's earlier lists in
-    `exclude`, and replaces aliases by their items' own ids. The placement's rules are left out, since the log names
-    their revision.
+    `exclude`, and replaces aliases by their items' canonical ids. The placement's rules are left out, since the log
+    names their revision.
     """
     request = dict(query.sent)
     rules = query.rules

@@ -37,10 +37,10 @@ class Retriever:
         self._trending: LruCache[Ints] = LruCache(CACHED_TRENDS)
 
     def depth_for(self, plan: ListPlan) -> int:
-        """Return how many of the best items of the pool's base set are sure to fill a planned list.
+        """Return how many of the best items to retrieve, so that enough are left for a list after its exclusions.
 
-        With an organic model the number is rounded up, since lists are retrieved together only if it is the same: a
-        list must not depend on its batch.
+        With an organic model, which ranks by histories, the number is rounded up, since lists are retrieved together
+        only if it is the same: a list must not depend on its batch.
         """
         excluded = len(plan.pool.excluded)
         if self._tables:  # its many candidates leave a cap enough to choose from
@@ -50,9 +50,9 @@ class Retriever:
     def retrieve(self, plans: Sequence[ListPlan], users: UserBatch, *, objective: Objective, depth: int) -> Ints:
         """Return a row of promising item indices for each plan, among which its best `depth` items should be.
 
-        All the plans must share one base set and the same boosts, and `users` has a row for each. A model of vectors
-        alone searches its index. An organic model proposes the neighbours of the user's history and trending items as
-        well. A row may have gaps of UNKNOWN, and items that its plan excludes.
+        All the plans must have the same `pool.base` and boosts, and `users` has a row for each. A model of vectors
+        alone searches its index. A model that ranks by histories proposes the neighbours of the user's history and
+        trending items as well. A row may have gaps of UNKNOWN, and items that its plan excludes.
         """
         shared = plans[0]
         items = shared.pool.base

@@ -1,6 +1,6 @@
 """Scoring for queries: from a query to its user's vector and history, and from logits to an objective's value.
 
-The logits themselves are `Scorer`'s, in `butfor/model/scorer.py`.
+The logits themselves are computed by `Scorer`, in `butfor/model/scorer.py`.
 """
 
 from collections.abc import Hashable, Sequence
@@ -47,8 +47,8 @@ class QueryScorer:
     def users(self, queries: Sequence[Query], objective: Objective) -> UserBatch:
         """Prepare the vectors and the history of each query's user, as far as the objective needs them.
 
-        The result is noted in each query's memo, which the lists of a page share. If the memos show that all these
-        users have been prepared together before, that work is reused.
+        The result is noted in each query's `memo`, a cache that the lists of a page share. If the memos show that all
+        these users have been prepared together before, that work is reused.
         """
         predictions = _predictions_for(objective)
         if all(query.memo is None for query in queries):
@@ -72,7 +72,7 @@ class QueryScorer:
         ]
 
     def histories(self, queries: Sequence[Query]) -> FeatureBuilder | None:
-        """Prepare the queries' histories for the organic model, or return None if the model weighs no history.
+        """Prepare the queries' histories for retrieval and scoring, or return None if the model ignores histories.
 
         Events on items that the catalogue lacks are passed over.
         """
@@ -98,8 +98,8 @@ class QueryScorer:
     def worth(self, objective: Objective, indices: Ints) -> Floats:
         """Return what a caused sale of each item counts for under an incremental objective.
 
-        For `incremental` it is a single 1. For `incremental_value` it is each item's value, or 0 if that is missing or
-        negative.
+        For `incremental` it is the scalar 1. For `incremental_value` it is each item's value, or 0 if that is missing
+        or negative.
         """
         if objective == "incremental":
             return np.ones(())

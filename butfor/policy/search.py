@@ -37,7 +37,7 @@ class VectorSearcher:
     def prepare(self, items: ItemSet, *, every_length: bool) -> None:
         """Set up the searches of this set now, so that no request waits for that.
 
-        Unless `every_length`, only those for short lists are set up.
+        A search is set up for one of a few lengths of list. Unless `every_length`, only the shortest is set up.
         """
         for prediction in self._model.indexes:
             for reach in self._reaches if every_length else self._reaches[:1]:

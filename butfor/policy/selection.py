@@ -8,6 +8,10 @@ those of the items that cannot move. The ranker finds candidates for the rest. `
 3. Give up a pin that lies beyond the end of its list, and select again.
 4. In mode `rerank`, blend the ranker's order with the caller's.
 
+A candidate's *merit* is the number that orders it, and its *score* is the objective's value, which the caller sees.
+Three lengths occur: `k` is the list that the request asks for, `wanted` is how many items the ranker must find for its
+free places, and `depth` is how many of the best candidates may be used, with spares for exclusions and caps.
+
 All of it is decided before the random draw, and none of it is random. So the propensities of `exploration.py` are exact
 for the places and the items that are left, whatever the rules are.
 """
@@ -39,7 +43,9 @@ class Ranking(NamedTuple):
     items: Sequence[int]  # item indices, all from the plan's pool
     scores: Scores  # one for each of `items`
     pin_scores: Sequence[float] = ()  # of the plan's pinned items, if a model ranked
-    behind: int = 0  # in mode `rerank`: how many of the last items are past the first k places, and so no impressions
+    # In mode `rerank`: how many of `items`, at the end, fall after the list's first k places. The caller gets those
+    # too, but they are not logged as impressions.
+    behind: int = 0
 
 
 def plan_list(query: Query, eligible: EligibleItems, eligibility: Eligibility) -> ListPlan:
@@ -63,6 +69,7 @@ def select(batch: Sequence[Candidates], ranker: Ranker, eligibility: Eligibility
     is asked again where they do not fill a list.
     """
     rankings = [best_first(candidates) for candidates in batch]
+    # Each `update_where` replaces, in place, those of `rankings` that meet its condition.
     update_where(rankings, attrgetter("plan.is_capped"), lambda capped: _apply_caps(capped, ranker, eligibility))
     update_where(rankings, _ends_before_last_pin, lambda short: _give_up_last_pins(short, ranker, eligibility))
     return [_rerank(ranking, eligibility.catalogue) if ranking.plan.query.reranks else ranking for ranking in rankings]
@@ -71,7 +78,8 @@ def select(batch: Sequence[Candidates], ranker: Ranker, eligibility: Eligibility
 def best_first(candidates: Candidates) -> Ranking:
     """Order candidates by their boosted merit, drop the excluded ones, and cut them to the length that is wanted.
 
-    Fillers make up a short list. No cap is applied here: a capped list is left longer, for its caps to choose from.
+    A list that is too short is topped up from `candidates.fillers`, which are unscored reserves such as popular items.
+    No cap is applied here: a capped list is left longer, for its caps to choose from.
     """
     plan = candidates.plan
     merits = candidates.merits

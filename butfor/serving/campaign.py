@@ -39,7 +39,7 @@ from butfor.times import NEVER, now
 class _Recipient(NamedTuple):
     """Someone whom a campaign makes a list for."""
 
-    key: str  # by which the campaign tells people apart: the id that was given, or if it has a name the person's own
+    key: str  # tells people apart: the id that was given, or in a named campaign the person's canonical id
     person: Person
     user: Shopper
 
@@ -82,7 +82,7 @@ class Campaign:
     def lists(self, chunks: Iterable[Sequence[str]]) -> Iterator[list[Row]]:
         """Yield the lists for each chunk of user ids as log rows, once a named campaign has stored them durably.
 
-        Each row's `user_id` is the one that was given. Whoever has come before in this run is passed over.
+        Each row's `user_id` is the one that was given. Anyone whom this run has already served gets no row.
         """
         for user_ids in chunks:
             while (rows := self._try_chunk(user_ids)) is None:

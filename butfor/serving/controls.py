@@ -34,7 +34,7 @@ class Controls:
     placements: Placements = field(default_factory=dict)
 
     def updated(self, connection: Connection) -> Self:
-        """Return the controls as the database has them now, which are these very ones if its revision is unchanged.
+        """Return the controls as the database has them now, or this same object if its revision is unchanged.
 
         Only what has changed is read, unless the database has gone back to an earlier revision.
         """
@@ -57,8 +57,8 @@ class Controls:
     def assign(self, person: Person, placement: str | None, default: DefaultArm) -> ArmAssignment:
         """Return the arm that a person is served in at the named placement, and the experiment that decided it, if any.
 
-        `default` is the arm for someone in no experiment, unless an earlier experiment has kept one. During a pause
-        everyone is served the baseline, but people enrol all the same.
+        `default` is the arm for someone in no experiment, unless an earlier experiment was stopped with one of its arms
+        kept for everyone. During a pause everyone is served the baseline, but people enrol all the same.
         """
         assignment = self.assigner.assign(person, placement, default)
         if self.state.paused:

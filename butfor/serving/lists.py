@@ -3,10 +3,10 @@
 The caller has looked up each person and their history. For each of their queries, `make_lists` then:
 
 1. assigns the arm, by the experiments that run (`Controls.assign`), which names the policy: `model`, `baseline` for the
-   old recommender's list, or `holdout` for none;
+   old recommender's list, or `holdout` for an empty list;
 2. completes the query with the user, the time and the items of the page's earlier lists;
 3. has that policy make the list (`Policy.recommend`, in `butfor/policy/policy.py`);
-4. writes the list's row for the log, with the request and every item's propensity (`rows.py`).
+4. builds the list's row for the log, with the request and every item's propensity (`rows.py`).
 
 Nothing is stored here. The caller makes `log_entries` durable before anyone sees a list.
 """
@@ -33,7 +33,10 @@ AssignArm = Callable[[Person, str | None], ArmAssignment]  # from a person and a
 
 
 class Visitor(NamedTuple):
-    """A person who is to be served, with a query for each list of their page. A single list is a page of one."""
+    """A person who is to be served, with a query for each list of their page. A single list is a page of one.
+
+    `person` and `user` are the same human, as experiments see them and as a policy does.
+    """
 
     person: Person  # their ids and enrolments, which decide their arm
     user: Shopper  # what a policy may know of them
@@ -78,7 +81,7 @@ def make_lists(
         objective = variant.objective if variant and variant.objective else query.objective
         query = query._replace(user=visitor.user, at=at, objective=objective, memo=visitor.memo)
         if len(catalogue.aliases):
-            query = _with_own_ids(query, catalogue)
+            query = _with_canonical_ids(query, catalogue)
         if earlier_lists:
             query = _excluding_items_of(earlier_lists, query, catalogue)
         policy = policies.of(assignment.arm, query.ranker, variant.model if variant else None)
@@ -124,8 +127,11 @@ def with_seen_items(query: Query, *, seen: SeenItems, only: SeenItems) -> Query:
     return query._replace(rules=query.rules._replace(seen=seen.items, only=only.items, seen_in_part=not is_whole))
 
 
-def _with_own_ids(query: Query, catalogue: Catalogue) -> Query:
-    """Replace the aliases in a query by their items' own ids. The candidates stay, as they may be given back."""
+def _with_canonical_ids(query: Query, catalogue: Catalogue) -> Query:
+    """Replace the aliases of items in a query by those items' canonical ids.
+
+    `rules.candidates` is left as it was sent, because mode `rerank` answers with the very ids that the caller sent.
+    """
     resolve_aliases = catalogue.resolve_aliases
     rules = query.rules
     if rules.exclude or rules.seen or rules.only:

@@ -86,8 +86,8 @@ def as_independent_samples(x: Floats, y: Floats) -> tuple[Sample, Sample]:
 def shift(a: Sample, b: Sample, rng: Generator) -> Shift:
     """Measure the sliced Wasserstein distances between two samples, and test whether the samples differ.
 
-    The slices are learned on half of each sample, and the other half is measured and tested. Raises ButforError if
-    either sample has too few clusters.
+    The slices, or directions of projection, are learned on half of each sample, and the other half is measured and
+    tested. Raises ButforError if either sample has too few clusters, such as users.
     """
     a, b = _subsampled(a, b, rng)
     learning_a, test_a = a.halves(rng)

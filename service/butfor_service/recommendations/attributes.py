@@ -37,7 +37,7 @@ class AttributeCache:
     """
 
     def __init__(self, database: GuardedDatabase, remembered: Cards = ()) -> None:
-        """Start with what an earlier worker's `cards` has `remembered`, as old values."""
+        """Start the cache with `remembered`, the stored result of an earlier worker's `cards`, as old values."""
         self._database = database
         self._stamp: Stamp | None = None  # of the catalogue's attributes, as of which `_fresh` holds
         self._fresh: dict[_Key, Included] = {}
@@ -57,7 +57,8 @@ class AttributeCache:
     async def describe(self, answers: Sequence[AnswerToDescribe]) -> None:
         """Add `attributes` to each item in the answers' bodies. All the lists must be of one catalogue.
 
-        If the database is not answering and the cache lacks an item, that gets none, and its answer gets a note.
+        If the database is not answering and the cache lacks an item, the item's attributes are left out, and the
+        answer gets a note that says so.
         """
         stamp = answers[0].recommendation.policy.catalogue.stamps.attributes
         if stamp != self._stamp or len(self._fresh) > MOST_CACHED:

@@ -9,7 +9,10 @@ from butfor_service.monitoring import metrics
 
 
 def count_lists(lists: Sequence[RecommendedList]) -> None:
-    """Add logged lists to the worker's counters of recommendations, impressions and objectives that fell back."""
+    """Add logged lists to the worker's counters of recommendations, impressions and objectives that fell back.
+
+    An objective falls back when a list asks for one that no active model estimates.
+    """
     by_arm_and_ranker = Counter((logged.policy.arm, logged.ranking.ranker or "none") for logged in lists)
     for labels, count in by_arm_and_ranker.items():
         metrics.series(metrics.RECOMMENDATIONS, *labels).inc(count)

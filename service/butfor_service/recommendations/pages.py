@@ -21,7 +21,7 @@ _ALLOWED_WITH_PUBLIC_KEY = {
 class Page(NamedTuple):
     """One call's queries, one for each list, with who is asking."""
 
-    visit: Visit
+    visit: Visit  # the body's fields that say who is asking: the ids as they were sent, `context` and `test`
     queries: Sequence[Query]
     is_public: bool = False  # whether the call came with the public key
 
@@ -39,6 +39,8 @@ def parse_page(
     public: PublicRules | None = None,
 ) -> Page:
     """Turn a validated body into a page with one `Query` for each list, merged with the placement that it names.
+
+    A request's fields override its placement's, except that the filters, candidates and exclusions of both hold.
 
     `public` is given for a call with the public key. Raise FieldError with 403 if that key may not send the body, and
     with 422 if a list in mode `rerank` has no candidates or too many.

@@ -1,6 +1,7 @@
 """From a page's queries to logged answers: the part of a request's way that waits on Redis and the database.
 
-Requests that come together are one batch. For each batch, the `Recommender`:
+A batch starts as soon as the one before it ends, with up to LARGEST_BATCH of the requests that have arrived meanwhile.
+There is no timer, so a lone request does not wait. For each batch, the `Recommender`:
 
 1. finds each person, by the id that was sent and its links, with their latest events: from Redis, or else the database;
 2. builds their history, and looks up the items of `exclude_seen` and `only_seen`;
@@ -8,6 +9,17 @@ Requests that come together are one batch. For each batch, the `Recommender`:
 4. writes the lists and any enrolments to the journal, which returns once they are durable: in the database, or while
    that is down in a spool on disk. A `test` request is not logged;
 5. only then builds the answers, from the logged rows, and adds the attributes of `include`.
+
+The `Watcher` holds this worker's current view of the database: every arm's policy over the catalogue and the models,
+and the `Controls`. Those are the pause, the active model version, the experiments, the placements and the erasures.
+
+One human passes through five types here, and a variable that holds one always has the same name:
+
+- `visit`, a `Visit`: not yet a person, but the request's fields that say who is asking, with the ids as they were sent;
+- `person`, a `Person`: all the ids that are linked to the one sent, and their enrolments, which decide the arm;
+- `person_events`, a `PersonEvents`: that `Person` with the latest events of each id, as step 1 finds them;
+- `user`, a `Shopper`: what a policy may know of them, which is their ids, attributes and the history built in step 2;
+- `visitor`, a `Visitor`: the `Person` and the `Shopper` together with the page's queries, as `make_lists` takes them.
 """
 
 from collections.abc import Sequence
@@ -45,7 +57,7 @@ class _IdentifiedPage(NamedTuple):
     """A page, with the person whose id it came with and their latest events."""
 
     page: Page
-    known: PersonEvents
+    person_events: PersonEvents
 
 
 class Recommender:
@@ -86,12 +98,12 @@ class Recommender:
     async def preview(self, page: Page, arm: Arm | None = None) -> ServedList:
         """Make the list of a page that has only one, and log nothing.
 
-        It is served in its person's real arm, unless `arm` is given.
+        The list is made in the arm that the person would really be served in, unless `arm` is given.
         """
         controls = self._watcher.controls
         policies = self._watcher.policies
-        [known] = await self._histories.find_people([page.visit.sent_id], controls)
-        visitors = await self._as_visitors([_IdentifiedPage(page, known)], controls, policies)
+        [person_events] = await self._histories.find_people([page.visit.sent_id], controls)
+        visitors = await self._as_visitors([_IdentifiedPage(page, person_events)], controls, policies)
         assign = always_in_arm(arm) if arm else self._by_experiments(controls)
         [[served]] = make_lists(visitors, policies, assign=assign, at=now(), rng=self._rng)
         return served
@@ -99,16 +111,16 @@ class Recommender:
     async def _identify_and_answer(self, batch: Sequence[_WaitingPage]) -> list[list[Body] | None]:
         """Find each page's person, and answer the pages. One that must first link its ids gets None instead."""
         controls = self._watcher.controls
-        people = await self._histories.find_people([waiting.page.visit.sent_id for waiting in batch], controls)
+        looked_up = await self._histories.find_people([waiting.page.visit.sent_id for waiting in batch], controls)
         ready: dict[int, _IdentifiedPage] = {}  # by place in the batch
-        for place, ((page, has_linked), known) in enumerate(zip(batch, people, strict=True)):
-            if has_linked or page.visit.test or not unlinked_guest_id(page.visit, known):
-                ready[place] = _IdentifiedPage(page, known)
-        answers = await self._answer(list(ready.values()), controls) if ready else []
+        for place, ((page, has_linked), person_events) in enumerate(zip(batch, looked_up, strict=True)):
+            if has_linked or page.visit.test or not unlinked_guest_id(page.visit, person_events):
+                ready[place] = _IdentifiedPage(page, person_events)
+        answers = await self._serve_pages(list(ready.values()), controls) if ready else []
         answers_by_place = dict(zip(ready, answers, strict=True))
         return [answers_by_place.get(place) for place in range(len(batch))]
 
-    async def _answer(self, batch: Sequence[_IdentifiedPage], controls: Controls) -> list[list[Body]]:
+    async def _serve_pages(self, batch: Sequence[_IdentifiedPage], controls: Controls) -> list[list[Body]]:
         """Build the people's histories, make their lists, log those, and then build each page's answers."""
         policies = self._watcher.policies
         batch = await self._with_unstored_links(batch, controls)
@@ -147,13 +159,16 @@ class Recommender:
         A caller who has proven only an anonymous id gets the history of that id alone.
         """
         sent_ids = [page.visit.sent_id for page, _ in batch]
-        visible = [known.alone(page.visit.sent_id) if page.is_unproven else known for page, known in batch]
+        visible = [
+            person_events.alone(page.visit.sent_id) if page.is_unproven else person_events
+            for page, person_events in batch
+        ]
         users = await self._histories.build_shoppers(
             sent_ids, visible, policies.models, controls=controls, catalogue=policies.catalogue
         )
         visitors = [
-            Visitor(known.person, user, page.queries, memo=Memo())
-            for (page, known), user in zip(batch, users, strict=True)
+            Visitor(person_events.person, user, page.queries, memo=Memo())
+            for (page, person_events), user in zip(batch, users, strict=True)
         ]
         return await self._with_seen_items(visitors)
 
@@ -181,9 +196,9 @@ class Recommender:
         return [None] * len(visits)
 
     async def _with_unstored_links(self, batch: Sequence[_IdentifiedPage], controls: Controls) -> list[_IdentifiedPage]:
-        """Count the links that the pages' ids would make, where a test or an outage has kept them from being stored."""
+        """Treat each page's two ids as linked, where a test request or an outage has kept that link out of the log."""
         visits = [page.visit for page, _ in batch]
-        people = await self._linker.with_unstored_links(
-            visits, [visit.test for visit in visits], [known for _, known in batch], controls=controls
+        looked_up = await self._linker.with_unstored_links(
+            visits, [visit.test for visit in visits], [person_events for _, person_events in batch], controls=controls
         )
-        return [_IdentifiedPage(page, known) for (page, _), known in zip(batch, people, strict=True)]
+        return [_IdentifiedPage(page, person_events) for (page, _), person_events in zip(batch, looked_up, strict=True)]

@@ -1,10 +1,13 @@
 """The routes that make a recommendation or a page of them, and that read one back from the log.
 
-A request's whole way can be read in five files, each of which calls the next.
+Before a request gets here, middleware has checked its key and the public key's rate limit (401, 403 and 429, in
+`butfor_service/web/keys.py`), and the size of its body (413, in `butfor_service/web/limits.py`). The rest of its way
+can be read in five files, each of which calls the next.
 
-1. This file validates the body, merges it with its stored placement into a typed `Query`, and sends the answer.
+1. This file takes the validated body, has `pages.py` merge it with its stored placement into a typed `Query`, and sends
+   the answer. A request's fields override its placement's, but the filters, candidates and exclusions of both hold.
 2. `recommender.py` batches requests, looks up each person and their history, and logs durably before it answers.
-3. `butfor/serving/lists.py` assigns the arm, asks that arm's policy, and writes the list's row for the log.
+3. `butfor/serving/lists.py` assigns the arm, asks that arm's policy, and builds the list's row for the log.
 4. `butfor/policy/policy.py` finds the eligible items, has a ranker retrieve and score candidates, and explores.
 5. `butfor/policy/selection.py` turns the scored candidates into a list, by the boosts, caps and pins.
 """
@@ -47,7 +50,7 @@ router = APIRouter(tags=["recommendations"], responses=USUAL_ERRORS, route_class
 )
 async def recommend(body: RecommendationRequest, request: Request) -> Response:
     """Make a list for one user. It is logged, with each item's propensity, before it is sent."""
-    [answer] = await _answer(body, request)
+    [answer] = await _parse_and_recommend(body, request)
     return json_response(answer)
 
 
@@ -59,10 +62,10 @@ async def recommend_page(body: PageRequest, request: Request) -> Response:
 
     Each is logged as a list whose `exclude` held the items of the lists before it.
     """
-    return json_response({"lists": await _answer(body, request)})
+    return json_response({"lists": await _parse_and_recommend(body, request)})
 
 
-async def _answer(body: RecommendationRequest | PageRequest, request: Request) -> list[Body]:
+async def _parse_and_recommend(body: RecommendationRequest | PageRequest, request: Request) -> list[Body]:
     """Return the answer for each list that a body asks for. A single list is a page of one.
 
     pydantic has validated the body by `schemas.py`. `parse_page` checks it against its placements and what the public
