@@ -18,7 +18,7 @@ _COPIED_TERMS = set(ExperimentResult.model_fields) - {"segments", "horizon"}
 
 
 class _ComparedCell(NamedTuple):
-    """One cell of a segment, with every pair of arms among its people."""
+    """The people who had one value of a segment (a cell), with every pair of arms among them."""
 
     cell: SegmentCell
     pairs: list[ArmPair]
@@ -27,13 +27,15 @@ class _ComparedCell(NamedTuple):
 class ExperimentAnalysis:
     """The comparison of every pair of an experiment's arms, among all its people and in each cell of its segments.
 
-    `ratio_ok` says whether the arms' sizes fit their shares, and `pairs` are the pairs of arms among all people.
+    A segment is an attribute or context key by which the result is broken down, and a cell is the people who had one of
+    its values. `ratio_ok` says whether the arms' sizes fit their shares, and `pairs` are the pairs of arms among all
+    people.
     """
 
     def __init__(
         self, experiment: Experiment, people: pl.DataFrame, draws: Mapping[str, int], segments: Sequence[pl.Series] = ()
     ) -> None:
-        """Prepare the comparisons from `people`, a cohort's rows with their outcomes, in order of enrolment.
+        """Prepare the comparisons from `people`, the rows that `Cohort.outcomes` returns, in order of enrolment.
 
         `draws` is how often chance gave each arm. Each of the `segments` has a value for every person.
         """
@@ -49,7 +51,7 @@ class ExperimentAnalysis:
 
     @property
     def pairs_by_cell(self) -> list[list[ArmPair]]:
-        """The pairs of arms within each cell of the experiment's segments."""
+        """The pairs of arms within each cell, that is, among the people who had each value of each segment."""
         return [compared.pairs for compared in self._cells]
 
     def worse_arms(self, as_of: int) -> list[str]:

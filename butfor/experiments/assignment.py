@@ -12,7 +12,7 @@ from butfor.settings import Arm, DefaultArm
 class ArmAssignment(NamedTuple):
     """The arm that serves a request, and the experiment and arm in which its person is counted, if any.
 
-    The two arms differ for a variant, for an arm that has been stopped, and in an A/A test.
+    `arm` and `enrolled_as` differ for a variant, for an arm that has been stopped, and in an A/A test.
     """
 
     arm: Arm  # the one that serves
@@ -45,7 +45,8 @@ class ArmAssigner:
     def default_arm(self, placement: str | None, setting: DefaultArm) -> DefaultArm:
         """Return the arm for people who are in no experiment at this placement.
 
-        That is the arm which the last stopped experiment there kept, or `setting` if none kept one.
+        That is the arm which was chosen to keep serving there (`--keep`) when an experiment stopped, the latest if
+        there are several. If there is none, it is `setting`, the value of DEFAULT_ARM.
         """
         for experiment in self._latest_kept_first:
             if experiment.kept and experiment.covers(placement):
@@ -53,7 +54,10 @@ class ArmAssigner:
         return setting
 
     def arms_served(self, placement: str | None, setting: DefaultArm) -> set[Arm]:
-        """Return every arm that may serve somebody at this placement, in an experiment or by default."""
+        """Return every arm that may serve somebody at this placement, in an experiment or by default.
+
+        `setting` is the value of DEFAULT_ARM.
+        """
         covering = [experiment for experiment in self.running if experiment.covers(placement)]
         arms: set[Arm] = set()
         for experiment in covering:
@@ -63,7 +67,10 @@ class ArmAssigner:
         return arms
 
     def assign(self, person: Person, placement: str | None, setting: DefaultArm) -> ArmAssignment:
-        """Return the arm for this person's request at this placement: a running experiment's, or else the default."""
+        """Return the arm for this person's request at this placement: a running experiment's, or else the default.
+
+        `setting` is the value of DEFAULT_ARM, which is the default unless a stopped experiment kept an arm here.
+        """
         for experiment in self.running:
             if not experiment.covers(placement):
                 continue

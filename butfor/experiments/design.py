@@ -48,7 +48,7 @@ class ExperimentDesign:
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
-        """The pairs of arms that are compared: the usual arms with each other, and each variant with each of those."""
+        """The compared pairs of arms: model, baseline and holdout with each other, and each variant with them."""
         usual_arms = [arm for arm in USUAL_ARMS if arm in self.shares]
         variant_arms = [variant.name for variant in self.variants]
         return [*combinations(usual_arms, 2), *product(variant_arms, usual_arms)]
@@ -57,8 +57,8 @@ class ExperimentDesign:
     def alpha(self) -> float:
         """The chance of a false verdict that each pair of arms is allowed on one metric.
 
-        It is 5% in a plain experiment. With variants or segments the pairs divide the 5% among them, and segments take
-        half of it.
+        It is 5% in a plain experiment. With variants or segments, the 5% is divided equally among the pairs. With
+        segments, each pair's part is then halved, and the other half is left for its comparisons within the segments.
         """
         if not (self.variants or self.segments):
             return ALPHA

@@ -44,7 +44,8 @@ class Experiment(ExperimentDesign):
         """Return the person's arm in this experiment, or None if they fall outside its share of the traffic.
 
         Someone who has enrolled keeps that arm. For anyone else, two independent hashes of their earliest id decide
-        whether they are in the traffic, and in which arm. So a ramp moves nobody, and every process agrees.
+        whether they are in the traffic, and in which arm. So raising the share of the traffic moves nobody to another
+        arm, and every process agrees.
         """
         if enrolment := person.enrolments.get(self.name):
             return enrolment[-1]

@@ -35,9 +35,10 @@ _NOTHING_TO_COMPARE = RankedAgainstExplored(
 
 
 def read_exploration(log: LogReader, rule: RewardRule) -> ExplorationReport:
-    """Compare the reward rates of ranked and explored impressions, in the latest lists whose window has closed.
+    """Compare the reward rates of ranked and explored impressions, in the latest lists whose rewards are final.
 
-    The report also counts the last hour's events that name a recommendation, and those that match none.
+    Those are the lists whose attribution window has closed. An explored impression is one whose item chance chose. The
+    report also counts the last hour's events that name a recommendation, and those that match none.
     """
     closed = replace(log, until=log.until - rule.window)
     since = max(closed.start_of_latest(MOST_RECOMMENDATIONS), closed.until - LONGEST_PERIOD)

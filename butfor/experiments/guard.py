@@ -23,8 +23,8 @@ AnyContrast = TypeVar("AnyContrast", bound=Contrast)
 def stop_arms(connection: Connection, result: ExperimentResult, arms: Sequence[str]) -> None:
     """Stop these arms of the result's experiment, so that their people are served the baseline from now on.
 
-    The result is stored as each arm's frozen figures. An arm that has been stopped already is left as it is, and so is
-    an experiment that no longer runs.
+    `result` is stored for each of the arms, and later reports show the arm's figures as they stand in it. An arm that
+    has been stopped already is left as it is, and so is an experiment that no longer runs.
     """
     raise_revision(connection)
     for experiment in list_experiments(connection, RUNNING, experiments.c.name == result.experiment):
@@ -87,7 +87,7 @@ def _marked_as_stopped(comparisons: Sequence[Comparison], at: str) -> list[Compa
 
 
 def _replace_for_arm(current: Sequence[AnyContrast], earlier: Sequence[AnyContrast], arm: str) -> list[AnyContrast]:
-    """Replace each contrast that involves the arm by its earlier version, or drop it if it has none."""
+    """Replace each entry of `current` that involves the arm by its match in `earlier`, or drop it if it has none."""
     earlier_by_key = {(contrast.arm, contrast.against, contrast.metric): contrast for contrast in earlier}
     contrasts = []
     for contrast in current:

@@ -63,7 +63,7 @@ def check_startable(connection: Connection, name: str, design: ExperimentDesign)
     """Raise ButforError if an experiment of this name and design could not be started now.
 
     That is so if the name is malformed or was used before, if a running experiment has one of the placements, or if a
-    variant's model version is unknown or pruned.
+    variant's model version is unknown or has had its files pruned.
     """
     if not (name.isprintable() and re.fullmatch(r"\S(.{0,98}\S)?", name)):
         raise InvalidError("an experiment's name is 1 to 100 printable characters, with no space at either end")
@@ -119,7 +119,7 @@ def stop(
 
 
 def _lock_running(connection: Connection, name: str | None) -> Experiment:
-    """Return the named running experiment, or the only one, under the revision's lock so that it can be changed."""
+    """Return the named running experiment, or the only one, locking out other changes until the commit."""
     raise_revision(connection)
     named = None if name is None else find_experiment(connection, name)
     if named:

@@ -28,16 +28,18 @@ GUARDED_METRICS: tuple[Metric, ...] = "conversion", "revenue"  # those that `--s
 class ArmPair:
     """The outcomes of the people of two arms, from which the lift of `arm` over `against` is estimated.
 
-    The people are in order of enrolment, so those whose horizon had closed by any instant are the first so many. Every
-    `as_of` is such an instant, in microseconds since 1970.
+    A person's horizon is the time after enrolment in which their sales count. The people are in order of enrolment, so
+    those whose horizon had closed by any instant are the first so many. Every `as_of` is such an instant, in
+    microseconds since 1970.
     """
 
     def __init__(
         self, design: ExperimentDesign, people: pl.DataFrame, *, arm: str, against: str, alpha: float, part: float = 1
     ) -> None:
-        """Take the two arms' rows from `people`, which are rows of a cohort's outcomes.
+        """Take the two arms' rows from `people`, which has the columns that `Cohort.outcomes` returns.
 
-        `alpha` is the pair's risk of a false verdict, and `part` is the share of the experiment's people given here.
+        `alpha` is the pair's risk of a false verdict, and `part` is the share of all the experiment's people that
+        `people` holds, which is below 1 for one value of a segment.
         """
         self.arm = arm
         self.against = against
@@ -55,12 +57,13 @@ class ArmPair:
     def lift(self, metric: Metric, as_of: int, alpha: float | None = None) -> Lift:
         """Estimate the lift in one metric, among the people whose horizon had closed by the instant `as_of`.
 
-        `alpha` replaces the pair's own risk of a false verdict.
+        The horizon is the time after enrolment in which a person's sales count. `alpha` replaces the pair's own risk of
+        a false verdict.
         """
         return self._lift_of_first(self._count_closed(as_of), metric, alpha or self.alpha)
 
     def is_worse(self, as_of: int) -> bool:
-        """Return whether the arm was significantly worse than the other by `as_of`, on conversion or on revenue.
+        """Return whether `arm` was significantly worse than `against` by `as_of`, on conversion or on revenue.
 
         The two metrics share the pair's risk of a false verdict.
         """
@@ -68,7 +71,7 @@ class ArmPair:
         return any(self.lift(metric, as_of, alpha).verdict == "worse" for metric in GUARDED_METRICS)
 
     def comparisons(self, as_of: int, ratio_ok: bool) -> Iterator[Comparison]:
-        """Yield the arm's lift over the other in each metric as of an instant, with its interval and verdict.
+        """Yield the lift of `arm` over `against` in each metric as of an instant, with its interval and verdict.
 
         If `ratio_ok` is false, the arms' sizes do not fit their shares, and every verdict is made inconclusive.
         """
@@ -82,7 +85,7 @@ class ArmPair:
             yield Comparison(arm=self.arm, against=self.against, metric=metric, **figures)
 
     def provisional(self) -> Iterator[Provisional]:
-        """Yield each metric's lift, with no interval, counting also the people whose horizon is still open."""
+        """Yield each metric's lift, with no interval, counting also the people whose time to buy has not run out."""
         for metric in METRICS:
             estimate = self.lift(metric, FOREVER)
             if estimate.absolute:

@@ -91,8 +91,9 @@ def users_needed(conversion: float, lift: float, holdout: float, alpha: float = 
 def _days_to_meet(users: int, arrivals: Sequence[tuple[int, float]]) -> float | None:
     """Return how many days it takes for so many different users to come, or None if the log cannot tell.
 
-    New users come ever more slowly, as more visitors are returning ones. Past the end of the log, they are taken to
-    come as they did in its last quarter.
+    `arrivals` holds pairs of a number of people and the days that it took for them to come. New users come ever more
+    slowly, as more visitors are returning ones. Past the end of the log, they are taken to come as they did in its last
+    quarter.
     """
     if not arrivals:
         return None

@@ -23,7 +23,7 @@ def read_lift(connection: Connection, settings: Settings, name: str | None = Non
 
 
 def refresh_lift(database: Database, settings: Settings) -> None:
-    """Compute the results of the latest experiment and of any other that runs, and store them for the workers.
+    """Compute the results of the latest experiment and of any other that runs, and store them for the service.
 
     Any arm that is found worse under `--stop-if-worse` is stopped.
     """
@@ -50,7 +50,8 @@ def refresh_lift(database: Database, settings: Settings) -> None:
 def read_past_results(log: LogReader, settings: Settings) -> dict[str, PastResult]:
     """Return every stopped experiment's result by name, reusing the stored copies and computing the missing ones.
 
-    If none is missing, the stalest is computed again, since refunds and links can still change it. Nothing is stored.
+    If none is missing, the oldest copy is computed again, since refunds and new links between ids can still change it.
+    Nothing is stored.
     """
     stored = PAST_LIFTS.read(log.connection) if PAST_LIFTS.name in report_times(log.connection) else {}
     stopped_names = [experiment.name for experiment in list_experiments(log.connection, ~RUNNING)]

@@ -32,8 +32,8 @@ class ResultWithWorseArms(NamedTuple):
 def read_result(log: LogReader, settings: Settings, name: str | None = None) -> ResultWithWorseArms:
     """Compute the result of the named experiment, or by default of the latest, and find the arms that should stop.
 
-    A stopped experiment's result still follows late events, refunds and links, until pruning stores it for good. If no
-    experiment has been run, the result says so.
+    A stopped experiment's result still follows late events, refunds and new links between ids, until it is stored for
+    good before the log is pruned. If no experiment has been run, the result says so.
     """
     experiment = find_experiment(log.connection, name)
     if experiment is None:
@@ -79,7 +79,7 @@ def _no_result(as_of: int) -> ExperimentResult:
 
 
 def _read_attributed_sales(log: LogReader, settings: Settings, experiment: Experiment) -> pl.DataFrame:
-    """Return the goal events and refunds since the experiment's lookback, each marked whether a click led to it."""
+    """Return the goal events and refunds from one `lookback` before the start on, marking those that a click led to."""
     goals = experiment.goal_events
     sales = read_sales(log, goals, experiment.started_at - lookback(experiment.horizon))
     attributed = read_attributed(log, sales, goals, settings.reward_rule, experiment.started_at, experiment.placements)
@@ -104,7 +104,7 @@ def _mark_crossed_outside(
 def _count_goal_events(
     log: LogReader, experiment: Experiment, cohort: Cohort, *, sales: pl.DataFrame, as_of: int
 ) -> GoalEvents:
-    """Count the goal events while the experiment ran, and those of people whom it knows nothing about.
+    """Count the goal events while the experiment ran, and those of them whose person is unknown to it.
 
     Where only some people or placements enrol, anyone who has asked for any list counts as known.
     """

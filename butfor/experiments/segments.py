@@ -23,10 +23,10 @@ class SegmentCell(NamedTuple):
 
 
 def read_segments(connection: Connection, cohort: Cohort, names: Sequence[str]) -> list[pl.Series]:
-    """Return, for each named segment, a series with each of the cohort's people's value when they enrolled.
+    """Return, for each of the names, a series of the value that each of the cohort's people had when they enrolled.
 
-    The value is that key of their first request's context. Failing that, it is the attribute of that name as it stood
-    then, under the ids that were known to be theirs. Failing both, it is null.
+    The value is that of the key of this name in their first request's context. Failing that, it is the attribute of
+    that name as it stood then, under the ids that were known to be theirs. Failing both, it is null.
     """
     if not names:
         return []
@@ -51,9 +51,10 @@ def _read_changes_before_enrolment(connection: Connection, cohort: Cohort, names
 
 
 def split_into_cells(people: pl.DataFrame, segments: Sequence[pl.Series]) -> Iterator[SegmentCell]:
-    """Yield, for each segment, the people with each of its commonest values, and then all the rest as one cell.
+    """Yield, for each segment, a cell of the people with each of its commonest values, and then one of all the rest.
 
-    Each segment has a value for every row of `people`. The values are chosen blind to arm and outcome.
+    A segment is a series, such as of countries, with a value for every row of `people`. The values are chosen blind to
+    arm and outcome.
     """
     for segment in segments:
         counts = segment.drop_nulls().alias("value").value_counts().sort("count", "value", descending=[True, False])

@@ -45,7 +45,8 @@ def add_experiment(connection: Connection, experiment: Experiment) -> None:
 def save_experiment(connection: Connection, experiment: Experiment) -> None:
     """Overwrite the stored experiment of the same name.
 
-    The caller must have read it under the revision's lock, or a concurrent change could be lost.
+    The caller must have read the experiment after `raise_revision` in this transaction, which takes a lock, or a
+    concurrent change could be lost.
     """
     connection.execute(update(experiments).filter_by(name=experiment.name).values(_to_row(experiment)))
 

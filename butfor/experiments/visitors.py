@@ -19,7 +19,7 @@ def read_visitors(log: LogReader, goal_events: Sequence[str], horizon: int) -> V
     """Estimate, from the log's last four weeks, how fast new people arrive and what share of them convert.
 
     A person converts by having one of the `goal_events` within `horizon` microseconds of arriving. If nobody has, the
-    number of buyers a day is given instead.
+    number of buyers a day is given in place of the share who convert.
     """
     cohort, end = read_cohort_as_if(log, SAMPLE_PERIOD, goal_events, horizon)
     sales = read_sales(log, goal_events, end - SAMPLE_PERIOD - horizon).with_columns(attributed=False)

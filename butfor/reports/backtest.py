@@ -9,7 +9,7 @@ Contender = Literal["butfor", "trending", "own_history", "neighbours"]
 
 
 class ListQuality(Report):
-    """How well one contender's lists did at one task of a backtest. `low` and `high` are NDCG's 95% interval."""
+    """How well one recommender's lists did at one task of a backtest. `low` and `high` are NDCG's 95% interval."""
 
     ndcg: float
     low: float
@@ -31,7 +31,7 @@ class NdcgLead(Report):
 
 
 class BacktestReport(Report):
-    """How butfor, trained on the log before a cut, did after it against simple rules that a shop has for free."""
+    """How butfor, trained on the log up to the instant `cut`, did on the later events against simple heuristics."""
 
     cut: str  # an instant, in RFC 3339
     k: int  # the length of each list

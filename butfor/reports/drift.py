@@ -35,7 +35,7 @@ class ShiftTest(Report):
 
 
 class DriftReport(Report):
-    """The shift tests on one model's embeddings. Each is keyed by the side that it compares, such as `users`."""
+    """The shift tests on one model's embeddings. Each is keyed by whose vectors it compares, such as `users`."""
 
     model_version: int
     as_of: str

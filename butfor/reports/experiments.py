@@ -71,7 +71,7 @@ class PlannedComparison(Report):
 class ExperimentPlan(Report):
     """The users and days that an experiment needs to find a relative lift at a given conversion rate.
 
-    They are those of the comparison that needs the most.
+    `users` and `days` are those of the pair of arms that needs the most users.
     """
 
     lift: float

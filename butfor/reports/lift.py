@@ -35,7 +35,7 @@ class Contrast(Report):
 
 
 class RevenueStep(Report):
-    """One step towards the extra revenue: revenue per user in two arms, and the difference over the first's users."""
+    """One step towards the extra revenue: revenue per user in two arms, and the difference times `arm`'s users."""
 
     step: Literal["totals", "capped", "adjusted"]
     arm: float
@@ -69,7 +69,7 @@ class Comparison(Contrast):
 
 
 class Provisional(Contrast):
-    """The lift that also counts what pending users have done so far. It has no interval and no verdict."""
+    """The lift that also counts what people with an open horizon have done so far. It has no interval or verdict."""
 
     absolute: float
     relative: float | None
@@ -109,7 +109,7 @@ class Period(Report):
 
 
 class GoalEvents(Report):
-    """The number of goal events while the experiment ran. If many belong to nobody, a link between ids is missing."""
+    """The number of goal events while the experiment ran. If many are `of_nobody`, ids are not being linked."""
 
     total: int
     of_nobody: int = Field(description="Their person is not enrolled, and has not asked for a list")

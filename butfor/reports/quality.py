@@ -9,7 +9,7 @@ from butfor.reports.report import Report
 class Metrics(Report):
     """How well predicted chances fit 0/1 rewards. A figure that the rows cannot give is None.
 
-    A lift is the share of the loss saved against always predicting these rows' own rate.
+    `nll_lift` and `mse_lift` are each the share of the loss saved against always predicting these rows' own rate.
     """
 
     auc: float | None = None

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 class Report(BaseModel):
     """An immutable set of named, typed figures, which is carried from where they are computed to where they are shown.
 
-    Its JSON is what `--json` prints and a route answers. A field that was left at its default is left out of the JSON.
+    Its JSON is what `--json` prints and a route answers. A field that was never set is left out of the JSON.
     """
 
     model_config = ConfigDict(frozen=True)

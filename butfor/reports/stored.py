@@ -70,7 +70,7 @@ class StoredReports:
         return self._copies.get(stored.name)
 
     def updated(self, connection: Connection) -> Self:
-        """Return new copies of the reports, reading from the database only those that have changed since."""
+        """Return up-to-date copies of the reports, reading from the database only those that are newer than these."""
         times = report_times(connection)
         copies = dict(self._copies)
         for stored in FOLLOWED:

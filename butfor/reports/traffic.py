@@ -9,7 +9,7 @@ Use = Literal["goal", "reward", "refund", "history", "rendered", "link", "nothin
 
 
 class EventType(Report):
-    """The counts of the stored events of one type, by day and by use. The type's case does not matter."""
+    """The counts of the stored events of one type, whatever its case, by day and by what butfor uses them for."""
 
     name: str
     by_day: list[int]

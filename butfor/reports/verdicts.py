@@ -22,7 +22,7 @@ def arm_name(arm: str) -> str:
 
 
 def segment_name(cell: Segment) -> str:
-    """Return the heading for one cell of a segment in a table, such as "country: no" or "country: (the rest)"."""
+    """Return a table's heading for one value of a segment, such as "country: no" or "country: (the rest)"."""
     return f"{cell.segment}: {'(the rest)' if cell.value is None else cell.value}"
 
 
@@ -34,7 +34,8 @@ def format_minute(instant: str) -> str:
 def summarise_result(result: ExperimentResult) -> str:
     """State an experiment's verdict in a few plain sentences, or say why it has none or cannot be trusted.
 
-    There is a sentence for each decided comparison of butfor with another arm, and for each variant's first.
+    There is a sentence for each arm that butfor is clearly better or worse than. A variant gets one sentence, for the
+    first arm that it clearly differs from.
     """
     if not result.sample_ratio_ok:
         return (
@@ -89,7 +90,10 @@ def _explain_no_verdict(result: ExperimentResult) -> str:
 
 
 def list_warnings(result: ExperimentResult) -> list[str]:
-    """Return what a reader must know before believing the result: stopped arms, missing links and crossed people."""
+    """Return the warnings that a reader must know of before believing the result.
+
+    They are about stopped arms, goal events whose ids are linked to nobody enrolled, and people who met two arms.
+    """
     messages = [
         f"Arm {stopped.arm} was found worse and stopped on {format_minute(stopped.at)} UTC. "
         "Its people have been served the baseline since, and its figures are those of that moment."
@@ -109,7 +113,10 @@ def list_warnings(result: ExperimentResult) -> list[str]:
 
 
 def many_of_nobody(result: ExperimentResult) -> GoalEvents | None:
-    """Return the counts of goal events if so many belong to nobody enrolled that a link must be missing, else None."""
+    """Return the counts of goal events if suspiciously many belong to nobody enrolled, and otherwise None.
+
+    So many suggest that guests' anonymous ids are not being linked to the user ids under which they buy.
+    """
     counts = result.goal_event_counts
     if counts and counts.of_nobody >= max(FEWEST_OF_NOBODY, MANY_OF_NOBODY * counts.total):
         return counts
@@ -122,7 +129,7 @@ def many_crossed(result: ExperimentResult) -> bool:
 
 
 def count_enrolled(result: ExperimentResult) -> int:
-    """Return the number of people in all of the experiment's arms, including those whose horizon is still open."""
+    """Return the number of people in all of the experiment's arms, including those whose sales may still come."""
     return max(sum(arm.users + arm.pending for arm in result.arms.values()), result.crossed)
 
 
@@ -169,7 +176,8 @@ def describe_extra_revenue(result: ExperimentResult, comparison: Comparison, tot
 def tabulate_revenue_steps(total: ExtraRevenue) -> list[list[str]]:
     """Return the rows of a table that leads from the arms' raw revenue to the extra revenue, as text.
 
-    Each row has a title, the revenue per user in each of the two arms, their difference, and that over all users.
+    Each row has a title, the revenue per user in each of the two arms, their difference, and that difference times the
+    number of users in the first arm.
     """
     titles = {
         "totals": "revenue ÷ users",
@@ -189,7 +197,11 @@ def tabulate_revenue_steps(total: ExtraRevenue) -> list[list[str]]:
 
 
 def list_footnotes(result: ExperimentResult) -> list[str]:
-    """Return the notes below a result: who crossed arms, how risk is shared, missing and provisional figures."""
+    """Return the notes that are printed below an experiment's result.
+
+    They say how many people met two arms, how comparisons share the risk of a false verdict, why any figure is missing,
+    and what the lift is if people whose sales may still come are counted too.
+    """
     notes = []
     if result.crossed and not many_crossed(result):  # many get a warning instead
         notes.append(_describe_crossed(result))

@@ -19,7 +19,8 @@ MOST_UNKNOWN_ITEMS = 10
 def read_events_report(log: LogReader, settings: Settings) -> EventsReport:
     """Count the log's events by type, day and use, and find those that name items which the catalogue lacks.
 
-    The report covers the 30 days up to the newest event, which in an imported log may be long ago.
+    An event's use is the most that butfor can count it as, such as a goal, a reward or only a part of a history. The
+    report covers the 30 days up to the newest event, which in an imported log may be long ago.
     """
     last_day = (read_newest_event_time(log) or log.until) // DAY
     days = range(last_day + 1 - DAYS, last_day + 1)

@@ -22,7 +22,8 @@ LONGEST_RECOUNT_INTERVAL = HOUR
 class PopularityCounter:
     """The counter of each item's rewards, which keeps the stored list of popular items fresh.
 
-    It remembers the counts of settled events, so that most refreshes read only the newest.
+    It remembers the counts of settled events, which are those older than SETTLING_TIME, so that most refreshes read
+    only the newest events.
     """
 
     def __init__(self, database: Database, settings: Settings) -> None:

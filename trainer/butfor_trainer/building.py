@@ -20,8 +20,9 @@ from butfor_trainer.methods.task import TrainingTask
 def read_training_data(method: str, log: LogReader, settings: Settings, seed: int) -> tuple[Dataset, ArrivalTimes]:
     """Read the dataset that the named method learns from, with the time at which each of its rows reached the log.
 
-    Only `auto` gets the events that are not rewards, and the rows for goal events, whose sample `seed` fixes. It raises
-    ButforError if the log has nothing to learn from. This is a collective.
+    Only `auto` gets the events that are not rewards, and the rows that say whether shown and unshown items went on to
+    sell. `seed` fixes the sample of the unshown ones. Raises ButforError if the log has nothing to learn from. Under
+    torchrun, every rank must call this.
     """
     is_auto = method == "auto"
     goals = GoalRows(log, settings) if is_auto else None
@@ -46,7 +47,7 @@ def build_model(method: str, task: TrainingTask, settings: Settings, watermark: 
     """Fit the named method to the task's data, and return it as a model with its indexes, without storing it.
 
     `watermark` is the instant up to which the log was read. The manifest says nothing yet about how good the model is.
-    This is a collective.
+    Under torchrun, every rank must call this.
     """
     dataset = task.dataset
     seed = task.options.seed

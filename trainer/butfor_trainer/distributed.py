@@ -3,9 +3,9 @@
 Only the data is sharded. Every rank holds all the tables, and whatever is summed over the data is summed over all
 ranks, so all of them take the same steps and make the same choices.
 
-A function that is named `all_…` or `…_across_ranks`, or whose docstring says so, is a *collective*: every rank must
-call it, in the same order, or the others wait for ever. Without torchrun there is one rank, and a collective only
-returns what it was given.
+A function that is named `all_…` or `…_across_ranks` is a *collective*: every rank must call it, in the same order, or
+the others wait for ever. The same holds wherever a docstring says that every rank must make a call. Without torchrun
+there is one rank, and the collectives here only return what they were given.
 """
 
 import os
@@ -60,7 +60,10 @@ def sum_across_ranks(values: Any) -> NDArray[np.float64]:
 
 
 def all_gather(part: T) -> list[T]:
-    """Send a picklable object to every rank, and return all the ranks' objects in order of rank."""
+    """Send a picklable object to every rank, and return all the ranks' objects in order of rank.
+
+    A rank is one of torchrun's processes, and every rank must call this.
+    """
     parts = [part] * world_size()
     if dist.is_initialized():
         dist.all_gather_object(parts, part)

@@ -67,7 +67,8 @@ class _LogSplit:
 def train(database: Database, settings: Settings, request: TrainingRequest) -> TrainingReport | None:
     """Take the training lock, train a new version on the log, store it, and promote it if the request and gate allow.
 
-    Under torchrun every rank must call this. Only rank 0 takes the lock and publishes, and the others return None.
+    The gate is the check, on held-out data, of whether a new version is good enough to go live. Under torchrun every
+    rank must call this. Only rank 0 takes the lock and publishes, and the others return None.
     """
     with database.lock("training") if distributed.rank() == 0 else nullcontext():
         return train_holding_lock(database, settings, request)
@@ -91,7 +92,7 @@ def train_holding_lock(database: Database, settings: Settings, request: Training
     trial_model = build_model(request.method, task, settings, watermark=watermark)
     counts = _count_rows(split.training, held_out.rows)
     biases = _fit_biases_alone(split.training, options) if len(held_out.rows) else None
-    if distributed.rank() != 0:  # no collective follows
+    if distributed.rank() != 0:  # nothing that follows needs the other ranks
         return None
 
     # The gate judges the lists of the trial model, which has not seen the newest events. The one that serves has.

@@ -28,8 +28,9 @@ def publish(
 ) -> TrainingReport:
     """Save the model, register it as the next version, and make it active if `promotion` and the gate's verdict allow.
 
-    `compared_with` is the version that was active when the run began, against which the gate judged the model. If
-    another has become active since, that one stays. If registering fails, the saved files are removed again.
+    `compared_with` is the version that was active when the run began, against which the gate, the check on held-out
+    data, judged the model. If another version has become active since, that one stays active. If registering fails, the
+    saved files are removed again.
     """
     with database.read() as connection:
         namespace = read_state(connection).namespace

@@ -35,7 +35,7 @@ def train_on_schedule(
     every: int,
     warn: Callable[[str], None],
 ) -> Iterator[TrainingReport]:
-    """Run a round of training now and then every so often for ever, and yield the report of each new version.
+    """Run a round of training at once, repeat it at a fixed interval for ever, and yield each new version's report.
 
     `every` is in microseconds, from the start of one round to the start of the next. For a round that gives no version,
     `warn` is told why. No failure ends the schedule.
@@ -57,8 +57,9 @@ def train_one_round(
 ) -> TrainingReport | None:
     """Measure drift, train a new version and clear old ones away, and return the new version's report.
 
-    Returns None, having done none of that, if no data has changed since the last version and no first version is
-    waiting to go live. A failure to measure drift or to clear away is only passed to `warn`.
+    Returns None, having done none of that, if no data has changed since the last version. A round runs all the same if
+    no version is active and the request allows promotion. A failure to measure drift or to clear away is only passed to
+    `warn`.
     """
     with database.lock("training"):
         with database.read() as connection:

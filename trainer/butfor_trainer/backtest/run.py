@@ -104,7 +104,7 @@ def _train_until(cut: int, connection: Connection, settings: Settings, options: 
 
 
 def _quality(cases: EvaluationSet, lists: ItemLists, item_count: int) -> ListQuality:
-    """Summarise how well one contender's lists answer a task's cases, with a 95% interval for the NDCG."""
+    """Summarise how well one recommender's lists answer a task's cases, with a 95% interval for the NDCG."""
     scores = cases.score(lists)
     ndcg, error = clustered_mean(scores.ndcg, cases.people)
     return ListQuality(

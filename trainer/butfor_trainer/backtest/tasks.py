@@ -17,8 +17,8 @@ BASKET_SIZE = 3  # how many of an order's items a query holds, or all but one of
 def tasks_after(cut: int, past: PastEvents, known: Bools, k: int) -> dict[TaskName, EvaluationSet]:
     """Make each task's test cases from the events after the instant `cut`, with queries for lists of k items.
 
-    Only the items that `known` marks count as answers, and no event that butfor's own lists prompted does. A task that
-    too few people have cases for is left out.
+    A case's answers are the items that its person turned to next. Only the items that `known` marks count, and events
+    that butfor's own lists brought about do not. A task that too few people have cases for is left out.
     """
     rng = np.random.default_rng(0)
     events = past.timeline.events
@@ -29,7 +29,7 @@ def tasks_after(cut: int, past: PastEvents, known: Bools, k: int) -> dict[TaskNa
     counted = known[events.item] & ~events.prompted
 
     def draw_cases(starts: Bools, *, history_from: Ints, answers_until: Ints, given: Ints | int = 0) -> EvaluationSet:
-        """Draw cases among the marked events after the cut. The first `given` events from each join its history."""
+        """Draw cases among the marked events after the cut. The `given` events from a mark on join its history."""
         positions = np.sort(rng.permutation(np.flatnonzero(starts & is_after))[:MOST_CASES])
         all_cuts = CutPoints(
             first=history_from,

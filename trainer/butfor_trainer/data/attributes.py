@@ -24,14 +24,18 @@ ENCODER_RIDGE = 2.0
 
 @dataclass(frozen=True, eq=False)
 class AttributeMatrix:
-    """Which tokens each user, or each item, has. It is false if there are no tokens at all."""
+    """Which tokens each user, or each item, has.
+
+    A token is one value of an attribute, or one bin of a numeric one. The matrix is false if there are no tokens at
+    all.
+    """
 
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
     matrix: Any = None  # sparse [ids + 1, tokens]; the last row, for the unknown id, is empty
 
     @classmethod
     def from_attributes(cls, attributes: AttributeColumns, id_count: int) -> Self:
-        """Build the matrix for `id_count` ids, keeping the commonest tokens that at least two of them share."""
+        """Build the matrix for `id_count` ids, keeping the commonest attribute values that at least two ids share."""
         bins = _bin_edges(attributes)
         tokens, counts = np.unique(tokenise(attributes, bins)[1], return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:MAX_TOKENS]
@@ -48,14 +52,14 @@ class AttributeMatrix:
 
     @cached_property
     def described(self) -> Bools:
-        """A mask of the ids that have at least one token."""
+        """A mask of the ids that have at least one of the vocabulary's attribute values."""
         return cast(Bools, np.diff(self.matrix.indptr) > 0)
 
     @cached_property
     def dense(self) -> Floats:
-        """Each id's tokens, centred and projected on their leading principal components: [ids + 1, ≤ MAX_WIDTH].
+        """Each id's attributes, centred and projected on their leading principal components: [ids + 1, ≤ MAX_WIDTH].
 
-        An id that has no tokens gets zeros.
+        An id that has none of the vocabulary's attribute values gets zeros.
         """
         rows = self.matrix[self.described].astype(np.float64)
         mean = rows.mean(axis=0)
@@ -68,8 +72,9 @@ class AttributeMatrix:
     def fit_encoder(self, vectors: Floats, trained: Bools) -> Floats | None:
         """Fit a ridge regression that predicts an id's vector from its tokens, on the ids that `trained` marks.
 
-        `vectors` is [ids + 1, width]. The result is [tokens + 1, width], whose last row is the unpenalised intercept.
-        It is None if no trained id has a token.
+        A token is one value of an attribute, or one bin of a numeric one. `vectors` is [ids + 1, width]. The result is
+        [tokens + 1, width], whose last row is the unpenalised intercept. The result is None if no trained id has a
+        token.
         """
         if not self:
             return None

@@ -63,7 +63,7 @@ class UserItemPairs:
     def all_gathered(self) -> Self:
         """Return the rows of all ranks in one table.
 
-        This is a collective.
+        Under torchrun, every rank must call this.
         """
         return self.joined(*distributed.all_gather(self))
 
@@ -157,7 +157,10 @@ class Impressions(UserItemPairs):
 
     @property
     def context(self) -> Ints:
-        """For each row, one number that stands for its source and position, each pair of which has an intercept."""
+        """For each row, one number that stands for both its `source` and its `position`.
+
+        The network has an intercept for each such number.
+        """
         return self.source.astype(np.int32) * POSITIONS + self.position
 
 
@@ -174,9 +177,10 @@ class EventRows(UserItemPairs):
     linked: Ints  # the second from which the event's id was known to be its user's; 0 for the user's own id
 
     def of_unprompted_people(self) -> Self:
-        """Return all the events of the people who have at least one unprompted event.
+        """Return all the events of the people who have at least one event that no list of butfor's brought about.
 
-        People who did only what they were prompted to are dropped whole, so that they cannot even change a random draw.
+        People whose every event is `prompted` are dropped whole, so that even seeded sampling comes out as if they had
+        never been in the log.
         """
         return self[np.isin(self.user, self.user[~self.prompted])]
 
@@ -232,13 +236,14 @@ class Dataset:
         return replace(self, **remaining)
 
     def before_showing(self, held_out: Impressions) -> Self:
-        """Return the dataset without the held-out pairs, but for their events from before they were first shown.
+        """Return the dataset without the held-out (user, item) pairs, except for events before a pair was first shown.
 
         Whatever else a user did in the same hour as a held-out impression is dropped too. The rest of a visit gives
         away what the visit was for, which vectors that were trained before it cannot know.
 
-        A pair's earlier events stay because the vectors that serve have them, as the history does. A head that saw
-        them in the history alone would count them twice.
+        A pair's earlier events stay because the vectors that serve have them, as the history does. If the head, the
+        regression that weighs vectors and history, saw those events in the history alone, it would count them twice
+        when serving.
         """
         held_out_hours = user_hours(held_out[held_out.timestamp != NEVER])
         impressions = self.impressions[~user_hours(self.impressions).among(held_out_hours)]
@@ -272,7 +277,7 @@ class Dataset:
     def counts_across_ranks(self, rows: UserItemPairs, mask: Bools | None = None) -> IdCounts:
         """Count each user's and each item's rows over all ranks, or only those rows that `mask` marks.
 
-        This is a collective.
+        Under torchrun, every rank must call this.
         """
         by_user = distributed.sum_across_ranks(np.bincount(rows.user, mask, len(self.users) + 1))
         by_item = distributed.sum_across_ranks(np.bincount(rows.item, mask, len(self.items) + 1))
@@ -282,7 +287,7 @@ class Dataset:
         """Estimate the largest singular value of a user-by-item matrix that has unit noise in the cells of `rows`.
 
         It is √(rows per user) + √(rows per item), among the ids that have any. A factor that is smaller cannot be told
-        from noise. This is a collective.
+        from noise. Under torchrun, every rank must call this.
         """
         level = 0.0
         for counts in self.counts_across_ranks(rows):
@@ -298,7 +303,7 @@ def user_hours(rows: Impressions | EventRows) -> UserItemPairs:
 def count_across_ranks(rows: Bools | UserItemPairs) -> int:
     """Count the rows of a table, or the true values of a mask, over all ranks.
 
-    This is a collective.
+    Under torchrun, every rank must call this.
     """
     count = len(rows) if isinstance(rows, UserItemPairs) else rows.sum()
     return int(distributed.sum_across_ranks(count))

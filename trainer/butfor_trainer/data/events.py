@@ -45,9 +45,10 @@ def compacted(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def without_refunded(events: pl.DataFrame, goal_types: Collection[str]) -> pl.DataFrame:
-    """Return compacted events without the refunds and the purchases that those take back, in no order.
+    """Return the events without the refunds and the purchases that those take back, in no order.
 
-    It calls the function that serving uses, which only the users with a refund need to go through.
+    `events` has the columns that `compacted` adds. This calls the function that serving uses, which only the users with
+    a refund need to go through.
     """
     has_refund = (pl.col("value") < 0).any().over("user_id")
     parts = [events.filter(~has_refund)]
@@ -68,8 +69,9 @@ def with_prompted(events: pl.DataFrame, impressions: pl.DataFrame, window: int) 
     `user` and `item`, and `window` is the attribution window in microseconds.
 
     An event is prompted if it names a recommendation, if it rewarded a pinned or boosted impression, or if it is the
-    very first thing that its user did and rewarded any impression. So are that user's events on that item for one more
-    window. Other events that reward an impression are not, as a good list shows what people were about to find anyway.
+    very first thing that its user did and rewarded any impression. That user's further events on that item within one
+    more window are prompted too. Other events that reward an impression are not prompted, as a good list shows what
+    people were about to find anyway.
     """
     events = events.sort("timestamp")
     rewarded = impressions.filter("served", "reward").select("user", "item", "timestamp", "promoted").sort("timestamp")

@@ -26,17 +26,18 @@ _DRAW_BITS = 24  # as many as a float32 holds exactly
 
 
 def is_gate_pair(dataset: Dataset, rows: UserItemPairs) -> Bools:
-    """Return, for each row, whether its pair is in the tenth of all pairs that is reserved for the gate.
+    """Return, for each row, whether its (user, item) pair is in the tenth of all pairs reserved for the gate.
 
-    That tenth is the same whatever the seed and however the log grows.
+    The gate is the check of whether a new version may go live. Its tenth is the same whatever the seed and however the
+    log grows.
     """
     return _pair_draws(dataset, rows, _GATE_SALT) < GATE_SHARE
 
 
 def select_gate_rows(dataset: Dataset, rows: Impressions) -> Impressions:
-    """Return the rows of all ranks that chance chose and whose pair is reserved for the gate.
+    """Return the impressions of all ranks that chance chose and whose (user, item) pair is reserved for the gate.
 
-    This is a collective.
+    The gate is the check of whether a new version may go live. Under torchrun, every rank must call this.
     """
     uniform = rows[rows.uniform]
     return uniform[is_gate_pair(dataset, uniform)].all_gathered()
@@ -45,8 +46,8 @@ def select_gate_rows(dataset: Dataset, rows: Impressions) -> Impressions:
 def select_tuning_rows(dataset: Dataset, seed: int) -> Impressions:
     """Return the impressions of all ranks on which to choose penalties.
 
-    They are a tenth of the control rows and a tenth of the uniform ones, but at most about MAX_HELD_OUT / 2 of either.
-    This is a collective.
+    They are a tenth of the rows that a ranker chose and a tenth of those that chance chose, but at most about
+    MAX_HELD_OUT / 2 of either. Under torchrun, every rank must call this.
     """
     rows = dataset.impressions
 
@@ -62,11 +63,11 @@ def select_tuning_rows(dataset: Dataset, seed: int) -> Impressions:
 def make_folds(
     dataset: Dataset, rows: Impressions, count: int, *, seed: int, make_all: bool = False, by_hour: bool = False
 ) -> list[Impressions]:
-    """Divide the rows of all ranks by their pairs into up to `count` disjoint folds, for cross-fitting.
+    """Divide the rows of all ranks by their (user, item) pairs into up to `count` disjoint folds, for cross-fitting.
 
     A fold has at most about MAX_HELD_OUT rows. Where rows are plentiful the first few folds hold enough of them, and
-    the rest are made only with `make_all`. With `by_hour`, dated rows are divided by user and hour instead, which keeps
-    a visit together. This is a collective.
+    the other folds are made only with `make_all`. With `by_hour`, dated rows are divided by user and hour instead,
+    which keeps a visit together. Under torchrun, every rank must call this.
     """
     salt = 2 * seed + 2
     draws = _pair_draws(dataset, rows, salt)

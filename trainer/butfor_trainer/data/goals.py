@@ -46,7 +46,8 @@ class _ItemsOfList(NamedTuple):
 class GoalRows:
     """The latest recommendations and sales, from which the shown and the unshown rows are made.
 
-    Building one reads the log, and is a collective. Each rank keeps its own users' lists.
+    A row says whether its user had a goal event on its item, a sale, within one attribution window of a list. Building
+    one reads the log, and under torchrun every rank must do so. Each rank keeps its own users' lists.
     """
 
     def __init__(self, log: LogReader, settings: Settings) -> None:
@@ -79,11 +80,13 @@ class GoalRows:
     def unshown(self, users: Ids, items: Ids, seed: int) -> Impressions:
         """Return rows for items that were eligible for a list and were not shown, with a sale as the reward.
 
-        Every such item that sold has a row, and so has every item that an explored one displaced. A random sample
-        stands for the others, and the rows' `offset` says how far that raises the log-odds of a sale.
+        Every such item that sold has a row, and so has every item whose place in the list exploration gave to a random
+        one. A random sample stands for the other items, and the rows' `offset` says how far that raises the log-odds of
+        a sale.
 
-        A row's source is UNIFORM where chance alone left the item out: for all of a holdout user's or a random slate's
-        items, and for displaced ones. Otherwise it is CONTROL. `users` and `items` give the numbering of the rows' ids.
+        A row's source is UNIFORM where chance alone left the item out: for all the items of a user in the holdout arm
+        or of a wholly random list, and for those that lost their place. Otherwise it is CONTROL. `users` and `items`
+        give the numbering of the rows' ids.
         """
         lists = self._usable_lists.filter(~pl.col("reranked"))
         lists = lists.with_columns(pl.col("items").struct.field("explored", "displaced"))

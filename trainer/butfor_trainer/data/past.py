@@ -39,7 +39,10 @@ class PastEvents:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        """The catalogue with every item of the dataset under its number there; those it lacked are unavailable."""
+        """The catalogue, extended so that every item of the dataset has its number in the dataset as its index.
+
+        The items that only the log names are marked unavailable.
+        """
         unlisted = range(len(self._listed_catalogue.ids), len(self._items))
         return self._listed_catalogue.changed([(self._items[number], {"available": False}) for number in unlisted])
 
@@ -51,8 +54,10 @@ class PastEvents:
     def history_batches(self, rows: Impressions, tables: NeighbourTables) -> Iterator[tuple[FeatureBuilder, Ints]]:
         """Yield the histories that these impressions were shown after, in batches, prepared for the organic model.
 
+        The organic model predicts what a person does next with no recommendation, and `tables` are its item tables.
         With each batch comes an array [histories, places] of the positions in `rows` of each history's impressions. A
-        short row of it repeats its last. An impression with no time gets all its user's events on other items.
+        history with fewer impressions than places repeats its last position. An impression with no time gets all its
+        user's events on other items.
         """
         kinds = tables.facts.kinds_of(self.event_types)
         undated = rows.timestamp == NEVER
@@ -67,7 +72,10 @@ class PastEvents:
             yield FeatureBuilder(tables, self.timeline.histories(cuts, kinds, left_out)), positions
 
     def signals(self, rows: Impressions, tables: NeighbourTables, network: ScoringNetwork) -> dict[str, Floats]:
-        """Compute each of HISTORY_SIGNALS, by name, for each impression, from its user's history at its time."""
+        """Compute each of HISTORY_SIGNALS, by name, for each impression, from its user's history at its time.
+
+        Those are the score of `network`, which predicts what a person does next, and a few features of the history.
+        """
         signals = {name: np.zeros(len(rows)) for name in HISTORY_SIGNALS}
         for histories, positions in self.history_batches(rows, tables):
             for name, values in history_signals(histories, rows.item[positions], network).items():
@@ -75,7 +83,7 @@ class PastEvents:
         return signals
 
     def histories(self, cuts: CutPoints) -> Iterator[list[HistoryEvent]]:
-        """Yield the history at each cut as a list of events, oldest first, which is the form that a query takes."""
+        """Yield the history before each cut point as a list of events, oldest first, which is how a query holds it."""
         for number in range(len(cuts)):
             positions, _ = self.timeline.history_positions(cuts[number : number + 1])
             events = self.timeline.events[positions]

@@ -1,6 +1,6 @@
 """Reading the log, or frames from a file, into a `Dataset`.
 
-Under torchrun each rank keeps its own users' rows, and the functions that build a dataset are collectives.
+Under torchrun each rank keeps its own users' rows, and every rank must call the functions that build a dataset.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -84,8 +84,9 @@ def read_dataset(
 ) -> tuple[Dataset, ArrivalTimes]:
     """Read all that was imported, and the service's own log as far back as the training window, into a dataset.
 
-    It comes with the time at which each of its rows reached the log. The users in `more_users` get a number even if
-    they have no rows. Without `every_event`, only events of a reward type are read. This is a collective.
+    The dataset comes with the time at which each of its rows reached the log. The users in `more_users` get a number
+    even if they have no rows. Without `every_event`, only events of a reward type are read. Under torchrun, every rank
+    must call this.
     """
     since = log.until - settings.training_window
     imported = log.imported_impressions(_IMPORTED_COLUMNS)
@@ -127,7 +128,7 @@ def build_dataset(
 def to_impressions(frame: pl.DataFrame, users: Ids, items: Ids) -> Impressions:
     """Convert a frame of impressions to arrays, numbering its ids as `users` and `items` do.
 
-    An id that they lack becomes UNKNOWN. Rows whose reward is still pending are dropped.
+    An id that is not in `users` or `items` becomes UNKNOWN. Rows whose reward is not yet known are dropped.
     """
     frame = _compact_impressions(frame)
     numbered = frame.with_columns(user=users.find(frame["user_id"]), item=items.find(frame["item_id"]))

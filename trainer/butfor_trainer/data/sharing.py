@@ -16,8 +16,8 @@ from butfor_trainer import distributed
 def open_shared_log(database: Database, until: int) -> Iterator[LogReader]:
     """Open a reader of this rank's share of the log, as it stood at the instant `until`.
 
-    Each rank takes its own snapshot of the database. If the archive has changed between them, all take them again.
-    This is a collective.
+    Each rank takes its own snapshot of the database. If the archive of old rows has changed between two ranks'
+    snapshots, all ranks take new ones. Under torchrun, every rank must call this.
     """
     share = LogShare(distributed.rank(), distributed.world_size(), distributed.all_take_first)
     while True:
@@ -31,7 +31,8 @@ def open_shared_log(database: Database, until: int) -> Iterator[LogReader]:
 def shard_by_user(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Exchange rows among the ranks by a hash of `user_id`, and yield frames of the users that this rank keeps.
 
-    `frames` are those that this rank reads, of which there must be at least one. This is a collective.
+    `frames` are those that this rank reads, of which there must be at least one. Under torchrun, every rank must call
+    this.
     """
     ranks = distributed.world_size()
     if ranks == 1:

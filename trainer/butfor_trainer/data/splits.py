@@ -39,7 +39,8 @@ def _assign_regular(rows: pl.DataFrame, rng: np.random.Generator) -> pl.DataFram
 def _assign_skewed(rows: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
     """Add the column `part`, after moving 30% of the rows to a sample in which every item is about equally common.
 
-    A third of the moved rows are S_t, and the rest the test. The other rows go six to one to S_c and the validation.
+    A third of the moved rows are the uniform training sample, and the rest the test. The other rows go six to one to
+    the control training sample and the validation.
     """
     popularity = rows.select(pl.len().over("item_id")).to_series().to_numpy()
     moved = rng.random(rows.height) < move_chances(popularity)
@@ -52,7 +53,7 @@ def move_chances(popularity: Floats) -> Floats:
     """Return each row's chance of moving to the uniform sample, given how many rows its item has.
 
     The chances are in inverse proportion to that popularity, and their mean is MOVED_SHARE. They are capped, so that
-    rare items keep some rows in S_c.
+    rare items keep some rows in the control sample.
     """
 
     def chances(scale: float) -> Floats:

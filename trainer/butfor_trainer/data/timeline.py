@@ -20,7 +20,7 @@ from butfor_trainer.data.dataset import EventRows
 
 @dataclass(frozen=True, eq=False)
 class CutPoints:
-    """Cut points in a timeline, with one value for each cut in every array.
+    """Points that each cut one person's events into a history and what came next, with a value per cut in every array.
 
     The events at the positions from `first` up to `cut` are known, and those from `cut` up to `end` come next.
     """
@@ -77,8 +77,8 @@ class EventGroups:
 class Timeline:
     """Events sorted by person and then by time, and grouped into `people`, `visits` and `steps`.
 
-    The events of a step are shuffled, so that the start of a step is a random part of a basket. Events of the
-    `lasting_types` stay in a history for longer than others.
+    A step is the events of one instant, or the lines of one order. The events of a step are shuffled, so that the start
+    of a step is a random part of a basket. Events of the `lasting_types` stay in a history for longer than others.
     """
 
     def __init__(self, events: EventRows, lasting_types: Collection[int] = (), seed: int = 0) -> None:
@@ -100,10 +100,10 @@ class Timeline:
         return len(self.events)
 
     def cuts_before(self, users: Ints, times: Ints, linked: Ints | None = None) -> CutPoints:
-        """Return a cut for each of the users, whose history is all their events before the matching time.
+        """Return a cut point for each of the users, whose history is all their events before their entry in `times`.
 
-        No events come next at these cuts. Each user asks under their own id, unless `linked` gives the second from
-        which the id that asks was known to be theirs.
+        No events come next at these cuts. A cut stands for a request under the user's own id, unless `linked` gives the
+        second from which the request's id was known to be theirs.
         """
         first = self.events.user.searchsorted(users, "left")
         low = first
@@ -120,7 +120,8 @@ class Timeline:
     def history_positions(self, cuts: CutPoints) -> tuple[Ints, Ints]:
         """Return the positions of the events in each cut's history, end to end, and the number of the cut for each.
 
-        An event under another of the person's ids than the one that asks counts only once both ids were linked.
+        A cut stands for a request under one of a person's ids. An event under another of their ids counts only if both
+        ids had been linked to the person by the time of that request.
         """
         spans = history_ranges(cuts.first, cuts.cut, self._lasting_positions)
         lasting = self._lasting_positions[ranges(spans.lasting_start, spans.lasting_end)]
@@ -141,7 +142,8 @@ class Timeline:
     def histories(self, cuts: CutPoints, kinds: Ints, without: Ints | None = None) -> HistoryArrays:
         """Return the history that the service would have had at each cut.
 
-        `kinds` gives the organic model's kind for each of the dataset's event types.
+        `kinds` maps each of the dataset's event types to one of the few groups of types that the organic model tells
+        apart, such as the goals.
 
         A history for an impression must not give its reward away. So with `without`, which names one item for each cut,
         a history lacks that item's events, and also every event that was not yet known at the time.

@@ -38,8 +38,9 @@ class SampleComparer:
     def compare(self, samples: TwoSamples, embed: Embed, *, of_users: bool) -> ShiftTest:
         """Test whether two samples' vectors differ, and name the items and attributes that tell them apart.
 
-        `embed` gives the vectors, and `of_users` says that they are users' and not items'. The result's `more` and
-        `less` describe the second sample. If there are too few rows, it has a `reason` in place of a verdict.
+        `embed` gives the vectors, and `of_users` says that those are users' vectors and not items'. The result's `more`
+        and `less` describe the second sample. If there are too few rows, the result has a `reason` in place of a
+        verdict.
         """
         # How many draws a test takes depends on rounding, and must not change the draws of the next test.
         [rng] = self._rng.spawn(1)

@@ -27,7 +27,8 @@ SINCE = "since"
 def read_drift(connection: Connection, settings: Settings, model: Model, seed: int = 0) -> DriftReport:
     """Test the log for exposure bias, and for drift in its users and items since this model was trained.
 
-    Exposure bias is a difference between the control impressions and the uniform ones. Nothing is stored.
+    Exposure bias is a difference between the impressions that a ranker chose and those that chance chose. Nothing is
+    stored.
     """
     samples = DriftSamples(LogReader(connection, now()), settings, model.manifest.watermark)
     tests = _ShiftTests(connection, model, seed)

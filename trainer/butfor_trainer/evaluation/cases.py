@@ -43,9 +43,9 @@ class EvaluationSet:
 
     @classmethod
     def at_cuts(cls, cuts: CutPoints, past: PastEvents, k: int, counted: Bools) -> Self:
-        """Make a case at each cut, which asks for k items with the history before the cut.
+        """Make a test case at each cut point in a person's events, which asks for k items given the history before it.
 
-        `counted` marks the timeline's events that may be answers. A cut with none of them to come gets no case.
+        `counted` marks the timeline's events that may be answers. A cut with no such event to come gets no case.
         """
         events = past.timeline.events
         all_answers = []

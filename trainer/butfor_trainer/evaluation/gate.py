@@ -35,9 +35,10 @@ class ReferenceModel:
 def verdict(rows: Impressions, logits: Floats, ranking: Floats, rivals: Sequence[ReferenceModel]) -> Verdict:
     """Judge a new version by its logits on the held-out rows, as `passed`, `worse` or `undecided`.
 
-    It is `worse` if its log loss is clearly above any rival's. To pass, it must also beat chance: if the log's rewards
-    have become noise, a model that has learned nothing fits the held-out rows best of all. That test uses `ranking`,
-    which is each logit less its user's mean over all items, and so the part of it that orders a list.
+    It is `worse` if its log loss is clearly above any rival's. It is `undecided` if the rows are too few, or too few of
+    them are new to a `proven` rival, or it does not clearly beat chance. Chance must be beaten because, if the log's
+    rewards have become noise, a model that has learned nothing fits the held-out rows best of all. That test uses
+    `ranking`, which is each logit less its user's mean over all items, and so the part of it that orders a list.
     """
     if _too_little_evidence(rows):
         return Verdict(outcome="undecided", reason=f"too little evidence in {_describe(rows)}")
@@ -76,7 +77,7 @@ def with_lists(on_rows: Verdict, on_lists: Verdict | None, *, clearly_better: bo
 
 
 def is_clearly_better(rows: Impressions, logits: Floats, rival: ReferenceModel) -> bool:
-    """Return whether the logits have a clearly lower log loss than the rival's, on the rows that it has not seen."""
+    """Return whether the logits have a clearly lower log loss than the rival's, on rows that are new to the rival."""
     if _too_little_evidence(rows[rival.unseen]):
         return False
     excess, error = _excess_loss(rows, logits, rival)

@@ -28,7 +28,11 @@ class HeldOutRows:
 
     @classmethod
     def of(cls, dataset: Dataset, validation: pl.DataFrame | None) -> Self:
-        """Choose the rows to hold out of a dataset: the gate's share of it, or those of a `validation` file."""
+        """Choose the rows to hold out of a dataset: the gate's share of it, or those of a `validation` file.
+
+        The gate is the check of whether a new version may go live. Its share is the impressions that chance chose,
+        among a fixed tenth of all (user, item) pairs.
+        """
         shown = select_gate_rows(dataset, dataset.goal_shown)
         unshown = select_gate_rows(dataset, dataset.goal_unshown)
         if validation is None:
@@ -47,10 +51,11 @@ class HeldOutRows:
     def unseen_by(self, manifest: Manifest, dataset: Dataset, arrivals: ArrivalTimes) -> Bools:
         """Mark the held-out rows on which the earlier version that has this manifest can be judged fairly.
 
-        Those are the rows whose pair it knew nothing of, or held out too. It held out one of the gate's pairs only if
-        the pair had a closed uniform impression by then. Otherwise it was fitted on the pair's history, even on the
-        click of an impression that was still pending. Such an impression counts as seen whether or not it was clicked,
-        so that no row is chosen by its reward.
+        Those are the rows whose (user, item) pair that version knew nothing of, or held out too. It held out one of the
+        pairs reserved for the gate only if the pair had, by then, a uniform impression whose attribution window had
+        closed. Otherwise it was fitted on the pair's history, even on the click of an impression that was still
+        pending. Such an impression counts as seen whether or not it was clicked, so that no row is chosen by its
+        reward.
         """
         if manifest.validation is not None and manifest.validation == self.validation:
             return np.ones(len(self.rows), bool)

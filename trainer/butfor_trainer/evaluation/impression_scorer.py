@@ -18,10 +18,11 @@ _ROWS_AT_ONCE = 100_000  # where there are no histories to batch them by
 class ImpressionScorer:
     """One model version, new or stored, set up to score the impressions of a dataset.
 
-    The score is `Scorer`'s, but one of its inputs differs from serving's. A user gets the vector that the version was
-    trained to give them, or the prior if it does not know them. Serving also derives a vector from an unknown user's
-    attributes, and moves a vector by the events that the version was not trained on. A dataset has neither the raw
-    attributes nor which events were imported, so that is left out here, which mildly understates an older version.
+    Scores come from the same `Scorer` class as in serving, but the users' vectors differ. Here a user gets the vector
+    that the version was trained to give them, or the one default vector for unknown users. Serving also derives a
+    vector from an unknown user's attributes, and moves a vector by the events that the version was not trained on. A
+    dataset has neither the raw attributes nor which events were imported, so that is left out here, which mildly
+    understates an older version.
     """
 
     def __init__(self, model: Model, dataset: Dataset, past: PastEvents) -> None:
@@ -33,12 +34,16 @@ class ImpressionScorer:
         self._user_rows = np.append(model.users.find_all(dataset.users), UNKNOWN)
 
     def logits(self, rows: Impressions) -> Floats:
-        """Return the OUTCOME logit of each impression, going by its user's history at its time."""
+        """Return each impression's log-odds of a reward under uniform exposure, given its user's history by then."""
         logits: Floats = self.logits_by([OUTCOME], rows)[0]
         return logits
 
     def logits_by(self, predictions: Sequence[str], rows: Impressions) -> Floats:
-        """Return each impression's logit by each of the named predictions, as [predictions, impressions]."""
+        """Return each impression's logit by each of the named predictions, as [predictions, impressions].
+
+        A prediction is one thing that the model foretells, such as OUTCOME (a reward under uniform exposure), SHOWN (a
+        goal event if the item is shown) or ORGANIC (a goal event if it is not).
+        """
         user_rows = self._user_rows[rows.user_when_shown]
         logits = np.zeros((len(predictions), len(rows)))
         for histories, positions in self._batches(rows):
@@ -49,7 +54,7 @@ class ImpressionScorer:
         return logits
 
     def user_means(self, rows: Impressions) -> Floats:
-        """Return, for each impression, its user's mean OUTCOME logit over all items, going by the vectors alone."""
+        """Return, for each impression, its user's mean log-odds of a reward over all items, by the vectors alone."""
         outcome = self._model.predictions[OUTCOME]
         means: Floats = outcome.users[self._user_rows[rows.user_when_shown]] @ outcome.items.mean(axis=0)
         return means

@@ -73,8 +73,9 @@ class NewestEvents:
 def list_verdict(new: Model, active: Model, newest: NewestEvents, past: PastEvents) -> Verdict | None:
     """Judge a new version by comparing its lists with the active version's, or return None if they decide nothing.
 
-    It is `worse` if its lists foretell the withheld events clearly less well. It has `passed` if they beat chance. But
-    unless they are clearly better too, it is `worse` if they show far fewer different items.
+    The new version is `worse` if its lists foretell the `newest` events, which neither version was trained on, clearly
+    less well. It is `worse` too if its lists show far fewer different items, unless they beat chance and are clearly
+    better than the active version's. Otherwise it has `passed` if its lists beat chance.
     """
     eligibility = Eligibility(past.catalogue)
     new_policy = Policy("model", eligibility, ModelRanker(new, past.catalogue, past.content))

@@ -17,8 +17,9 @@ DECILES = 10
 def uplift_by_decile(model: ImpressionScorer, shown: Impressions, unshown: Impressions) -> list[UpliftDecile]:
     """Group items by their predicted increment into ten deciles, and measure the real uplift in each.
 
-    The uplift is the rate of goal events among the `shown` rows less that among the `unshown`. Decile 1 has the highest
-    predictions. A decile that has no rows on one of the two sides is left out.
+    An increment is how much showing an item raises the chance of a goal event on it. The uplift is the rate of goal
+    events among the `shown` rows less that among the `unshown`. Decile 1 has the highest predictions. A decile that has
+    no rows on one of the two sides is left out.
     """
     if len(shown) < DECILES:
         return []

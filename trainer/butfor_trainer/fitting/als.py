@@ -32,9 +32,9 @@ _TINY = 1e-20  # keeps a system that is solved already from dividing by zero
 
 
 class AlternatingLeastSquares:
-    """One matrix of seen pairs, which can be factorised with several settings.
+    """One matrix of the (user, item) pairs that have feedback, which can be factorised with several settings.
 
-    Building and fitting it are collectives.
+    Under torchrun, every rank must build it and fit it.
     """
 
     def __init__(self, dataset: Dataset, seen: UserItemPairs, seed: int) -> None:
@@ -47,7 +47,10 @@ class AlternatingLeastSquares:
         self.sweeps = SWEEPS if count_across_ranks(seen) < LARGE_FROM else SWEEPS_IF_LARGE
 
     def fit(self, unseen_weight: float, ridge: float) -> EmbeddingTables:
-        """Return factors for all of the dataset's ids, fitted with the objective's w and λ set to the arguments."""
+        """Return factors for all of the dataset's ids.
+
+        `unseen_weight` is the objective's w, the weight of each pair with no feedback, and `ridge` its L2 penalty λ.
+        """
         pairs = self._pairs
         generator = torch.Generator().manual_seed(self._seed)
         users = torch.zeros(len(self._users), DIMENSIONS)

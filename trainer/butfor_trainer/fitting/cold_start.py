@@ -16,8 +16,9 @@ MAX_SAMPLE = 50_000  # vectors to estimate a covariance from
 def add_cold_start(tables: EmbeddingTables, dataset: Dataset) -> EmbeddingTables:
     """Return the tables with what serving needs to place new users and items, and to follow a user's latest feedback.
 
-    That is an encoder from attributes to vectors for each side, and the arrays of `butfor.model.adaptation`. Ids that
-    have attributes and no rows in the dataset get their vectors from the encoders. This is a collective.
+    That is an encoder from attributes to vectors for users and one for items, and the arrays by which
+    `butfor.model.adaptation` moves a user's vector after feedback. Ids that have attributes and no rows in the dataset
+    get their vectors from the encoders. Under torchrun, every rank must call this.
     """
     impressions = dataset.counts_across_ranks(dataset.impressions)
     events = dataset.counts_across_ranks(dataset.events)

@@ -38,8 +38,9 @@ _TIE_TOLERANCE = 1e-5
 def build_index(tables: EmbeddingTables, seed: int) -> VectorIndex:
     """Build an index that finds the items of highest score for a user's vector.
 
-    It is approximate where the catalogue is large and that is faster at the wanted recall, and otherwise exact. Where
-    this process must not load FAISS, another process builds it, and it comes back as bytes.
+    The index is approximate where the catalogue is large and an approximate search is faster at the wanted recall, and
+    otherwise exact. Where this process must not load FAISS, another process builds the index, and the result's `faiss`
+    holds it as serialised bytes.
     """
     if must_avoid_faiss():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other_process:

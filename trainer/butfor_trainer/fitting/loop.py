@@ -27,7 +27,7 @@ def set_gradients(
 
     The objective is the loss summed over all rows, plus the penalties, and `share` is the part of all rows that the
     minibatch holds. The sparse part of the gradient is worked out by hand, and autograd only carries it from the
-    assembled tables to the parameters. This is a collective.
+    assembled tables to the parameters. Under torchrun, every rank must call this.
     """
     network.zero_grad()
     tables = network.assemble_tables()
@@ -47,7 +47,7 @@ def descend(
     """Train the network in place, pausing at each checkpoint to yield its number, from 1 to CHECKPOINTS.
 
     Nothing is trained until the result is iterated, so a caller stops early by ceasing to iterate. `next_epoch` is
-    called before each pass over the rows. Iterating is a collective.
+    called before each pass over the rows. Under torchrun, every rank must iterate equally far.
     """
     epoch = next_epoch()
     parameters = [parameter for parameter in network.parameters() if parameter.numel() and parameter.requires_grad]

@@ -48,7 +48,7 @@ class Minibatch:
 
     @torch.no_grad()
     def gradients(self, tables: LogitTables, loss: LossDerivative) -> LogitTables:
-        """Return the gradient of the loss, summed over this minibatch's rows, by each of the three tables."""
+        """Return the gradient of the loss, summed over this minibatch's rows, by each of the three `tables`."""
         users, items, intercepts = (table.detach() for table in tables)
         logits = self.pairs.dots(users, items).add_(intercepts.index_select(0, self.contexts))
         if self.sampling_offsets is not None:
@@ -80,7 +80,7 @@ class Epoch:
     def deal(cls, network: FactorisationNetwork, rows: Impressions, *, weights: Floats | None, seed: int) -> Self:
         """Deal the rows, with their weights if they have any, into minibatches at random.
 
-        This is a collective, and every rank gets the same number of minibatches.
+        Under torchrun, every rank must call this, and each gets the same number of minibatches.
         """
         row_count = count_across_ranks(rows)
         minibatch_count = minibatches_in_an_epoch(row_count)

@@ -37,8 +37,9 @@ _ALL = slice(None)
 class Architecture:
     """The parts of the factorisation that one method has.
 
-    A `shared` side has no treatment table, a `split` one has a treatment vector for each id, and an `averaged` one has
-    a single treatment vector for all uniform impressions.
+    A side is the users or the items, and its treatment table holds the factors for impressions that chance chose. A
+    `shared` side has no treatment table, a `split` one has a treatment vector for each id, and an `averaged` one has a
+    single treatment vector for all uniform impressions.
     """
 
     users: Literal["shared", "split"] = "shared"
@@ -50,7 +51,7 @@ class Architecture:
 
     @property
     def has_treatment(self) -> bool:
-        """Whether either side has a treatment table, as CausE's variants do and the baselines do not."""
+        """Whether users or items have separate factors for uniform impressions, as in CausE but not the baselines."""
         return self.users != "shared" or self.items != "shared"
 
 
@@ -81,8 +82,8 @@ class FactorisationNetwork(nn.Module):
     ) -> None:
         """Start from small random factors, and from source biases that predict `reward_rate`.
 
-        With `every_item`, all items get a row, for a loss that draws items from the whole catalogue. This is a
-        collective.
+        With `every_item`, all items get a row, for a loss that draws items from the whole catalogue. Under torchrun,
+        every rank must call this.
         """
         super().__init__()
         self.architecture = architecture
@@ -122,7 +123,8 @@ class FactorisationNetwork(nn.Module):
     def table_rows(self, impressions: Impressions) -> tuple[Ints, Ints]:
         """Return each impression's row in the assembled users' table, and its row in the items'.
 
-        On a side that has a treatment table, a uniform impression gets a treatment row. Those come last.
+        Where the users or the items have a treatment table, an impression that chance chose gets a row of that table.
+        Treatment rows come after all the control rows.
         """
         user_rows = self._user_ids.row_of_id[impressions.user]
         item_rows = self._item_ids.row_of_id[impressions.item]
@@ -173,8 +175,9 @@ class FactorisationNetwork(nn.Module):
     def export_tables(self, *, treatment: bool = False, only: UserItemPairs | None = None) -> EmbeddingTables:
         """Return NumPy tables whose inner products are the logits, without the intercepts of source and position.
 
-        They have the control factors, or with `treatment` the treatment factors on each side that has any. They have a
-        row for every id of the dataset. With `only`, they have one row for each of those pairs instead.
+        They have the control factors, which are for impressions that a ranker chose. With `treatment`, users or items
+        that have separate factors for impressions that chance chose get those. The tables have a row for every id of
+        the dataset, or with `only`, one row for each of its (user, item) pairs.
         """
         user_ids: slice | Ints = _ALL if only is None else only.user.astype(int)
         item_ids: slice | Ints = _ALL if only is None else only.item.astype(int)

@@ -14,7 +14,7 @@ class ObservedIds:
     """The users, or the items, that occur in the data, each with its row in a table that is being fitted.
 
     Other ids get no row, so that a step costs only what the data touches. The last row is for the unknown id, and
-    stands for all of those too.
+    stands for every id that has no row too.
     """
 
     def __init__(self, counts: Floats) -> None:

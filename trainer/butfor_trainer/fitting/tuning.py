@@ -22,9 +22,10 @@ STRIDE = 3  # and any other penalty
 def held_out_loss(logits: Floats, rows: Impressions, *, rescale: bool = False) -> float:
     """Return the mean log loss of the rows' logits, once each source and position has its own fitted intercept.
 
-    The intercepts are free because a model's level is set later. Uniform rows are the target but are often few, so
-    control rows count too, with a limited total weight. `rescale` fits a slope first, for scores that only rank. The
-    loss is infinite if any logit is not finite.
+    A source is the way in which a row's item was chosen. The intercepts are free because a model's own intercept is set
+    later. Rows that chance chose are the target but are often few, so those that a ranker chose count too, with a
+    limited total weight. `rescale` fits a slope first, for scores that only rank. The loss is infinite if any logit is
+    not finite.
     """
     if not np.isfinite(logits).all():
         return np.inf

@@ -4,7 +4,9 @@
 2. Failing that, the organic order is served, if events are the larger part of what is known.
 3. Failing that too, the head learns from control impressions, or else to tell liked pairs from random ones.
 
-Whatever scores one of the head's rows is built without that row's pair. Everything here is a collective.
+A *signal* is one score for a user and an item, and the *head* is the logistic regression that weighs the signals.
+Whatever scores one of the head's rows is built without that row's pair. Under torchrun, every rank must make every call
+here.
 """
 
 from collections.abc import Container, Sequence
@@ -50,7 +52,7 @@ EVENTS_ONLY_NOTE = (
 
 
 class BuiltSignals(NamedTuple):
-    """The signals that were built from one part of the data."""
+    """The signals, or scores of a user for an item, that were built from one part of the data."""
 
     signals: dict[str, EmbeddingTables]  # by name, CausE's among them
     network: FactorisationNetwork | None  # CausE's, if there are enough impressions for it
@@ -58,7 +60,10 @@ class BuiltSignals(NamedTuple):
 
 @dataclass(frozen=True)
 class SignalBuilder:
-    """A builder of all the signals, CausE's included, from whatever part of the data it is given."""
+    """A builder of all the signals, CausE's included, from whatever part of the data it is given.
+
+    A signal is one score for a user and an item, held as tables whose inner product gives it.
+    """
 
     options: TrainingOptions
     cause_hyperparameters: Hyperparameters | None  # None if there are too few impressions for CausE
@@ -68,7 +73,10 @@ class SignalBuilder:
     organic_leads: bool
 
     def build(self, dataset: Dataset, only: Container[str] | None = None) -> BuiltSignals:
-        """Fit CausE and build the other signals. With `only`, the ALS variants that it does not name are skipped."""
+        """Fit CausE on the dataset, and build the other signals: the scores that `auto` weighs beside CausE's.
+
+        With `only`, an ALS signal whose name, such as `liking/loose`, is not in `only` is skipped.
+        """
         signals = {}
         network = None
         if self.cause_hyperparameters:
@@ -82,7 +90,11 @@ class SignalBuilder:
 
 
 def fit_auto(task: TrainingTask) -> MethodOutput:
-    """Fit the method `auto`: the organic model, CausE, a head that weighs them, and p₁ and p₀ if the data allows."""
+    """Fit the method `auto`, which weighs CausE, the organic model and further scores by a logistic regression.
+
+    The organic model predicts what a person does next with no recommendation. If the data has enough goal events, the
+    chances of a goal event on an item when it is shown (p₁) and when it is not (p₀) are fitted too.
+    """
     dataset = task.dataset
     rows = dataset.impressions
     uniform = rows.representative
@@ -141,7 +153,8 @@ def fit_auto(task: TrainingTask) -> MethodOutput:
 def _fit_organic(task: TrainingTask, has_cause: bool) -> tuple[OrganicFit | None, bool]:
     """Fit the organic model if the log has the events for one, and say whether it leads.
 
-    It leads if the unprompted events outnumber the rewards that bear no mark of butfor's own ranking.
+    It leads, so that its order is kept unless another is clearly better, if the events that no list of butfor's brought
+    about are at least as many as the rewards on items that chance or another system chose.
     """
     dataset = task.dataset
     rows = dataset.impressions

@@ -17,8 +17,8 @@ METHODS = ("auto", *RECIPES)
 def fit(method: str, task: TrainingTask) -> MethodOutput:
     """Fit the method of this name, one of METHODS, to the task's data.
 
-    It raises ButforError if the data has neither a reward nor an unprompted event, or lacks the impressions that the
-    method needs. This is a collective.
+    It raises ButforError if the data has neither a reward nor an event that came about without butfor's lists, or if it
+    lacks the impressions that the method needs. Under torchrun, every rank must call this.
     """
     dataset = task.dataset
     if not count_across_ranks(dataset.liked) and not count_across_ranks(~dataset.events.prompted):

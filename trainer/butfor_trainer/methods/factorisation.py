@@ -1,6 +1,6 @@
 """Fitting any recipe: choose its penalties and when to stop on held-out rows, and then fit it on every row.
 
-Whatever reads a dataset here is a collective.
+Under torchrun, every rank must make each call here that reads a dataset.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -70,7 +70,8 @@ class RecipeTrainer:
     def default_hyperparameters(self) -> Hyperparameters:
         """Return hyperparameters that need no held-out rows.
 
-        The penalty on the factors drops those that are smaller than itself, so it is set to half the noise level.
+        The penalty on the factors drops every factor whose singular value is below the penalty, so it is set to half
+        the largest singular value that noise in the rewards would give.
         """
         reward_deviation = float(np.sqrt(self._reward_rate * (1 - self._reward_rate)))
         return Hyperparameters(Penalties(factors=reward_deviation * self._dataset.noise_level(self.rows) / 2))
@@ -85,7 +86,7 @@ class RecipeTrainer:
     def tune(self, held_out: Impressions, tuned_penalties: Sequence[str]) -> Hyperparameters:
         """Search for the named penalties, and for when to stop, by the loss on the held-out rows.
 
-        It returns the defaults if those rows have too few of either outcome to choose by.
+        It returns the defaults if too few of those rows are rewarded, or too few unrewarded, to choose by.
         """
         if min(held_out.reward.sum(), (~held_out.reward).sum()) < MIN_OF_EACH_OUTCOME:
             return self.default_hyperparameters()
@@ -103,7 +104,8 @@ class RecipeTrainer:
     def prediction_tables(self, network: FactorisationNetwork, only: Impressions | None = None) -> EmbeddingTables:
         """Return the network's control or treatment tables, whichever the recipe predicts with.
 
-        With `only`, they have one row for each of those impressions, and not one for each id.
+        Control tables are fitted to the impressions that a ranker chose, and treatment tables to those that chance
+        chose. With `only`, the tables have one row for each of its impressions, and not one for each id.
         """
         return network.export_tables(treatment=self._recipe.predict_with == "treatment", only=only)
 
@@ -224,9 +226,9 @@ def fit_recipe(recipe: Recipe, task: TrainingTask) -> MethodOutput:
 
 
 def select_level_rows(rows: Impressions) -> Impressions:
-    """Return an even sample of all ranks' rows, at most about MAX_LEVEL_ROWS, by which to set the level of scores.
+    """Return an even sample of all ranks' rows, at most about MAX_LEVEL_ROWS, on which to fit the scores' intercept.
 
-    Draws within a request's `candidates` are left out, unless the other rows are too few.
+    Items that chance chose only among a request's `candidates` are left out, unless the other rows are too few.
     """
     from_whole_catalogue = rows[rows.source != WITHIN_CANDIDATES]
     if can_set_level(from_whole_catalogue):
@@ -238,7 +240,8 @@ def select_level_rows(rows: Impressions) -> Impressions:
 def cause_factors(network: FactorisationNetwork) -> dict[str, EmbeddingTables]:
     """Return the network's CONTROL and TREATMENT factors without biases or attributes, or nothing for a baseline.
 
-    The difference of their scores is the paper's eq. 13.
+    Those are for the impressions that a ranker chose and that chance chose. The difference of their scores is the CausE
+    paper's eq. 13. A baseline is a network with no treatment factors.
     """
     if not network.architecture.has_treatment:
         return {}

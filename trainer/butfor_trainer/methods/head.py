@@ -50,7 +50,8 @@ PriorWeights = Mapping[str, float]  # by signal, until the evidence says otherwi
 class ScoredRows:
     """Impressions with each signal's value for them, from signals that were built without the rows' own pairs.
 
-    The variants of one signal are named `signal/variant`.
+    A signal is one score for a user and an item, such as CausE's. The variants of one signal are named
+    `signal/variant`.
     """
 
     rows: Impressions
@@ -58,7 +59,7 @@ class ScoredRows:
 
     @classmethod
     def score(cls, rows: Impressions, signals: Mapping[str, EmbeddingTables], organic: OrganicFit | None) -> Self:
-        """Score the rows by each of the signals, and by their users' histories too if there is an organic model."""
+        """Score the rows by each of the named tables in `signals`, and with `organic` by their users' histories too."""
         users = rows.user_when_shown
         values = {name: tables.logits(users, rows.item) for name, tables in signals.items()}
         if organic:
@@ -76,7 +77,10 @@ class ScoredRows:
 
 @dataclass(frozen=True)
 class Head:
-    """A weight for each signal and an intercept, which together turn the signals into a logit."""
+    """A weight for each signal and an intercept, which together turn the signals into a logit.
+
+    A signal is one score for a user and an item, such as CausE's or the item's popularity.
+    """
 
     weights: Mapping[str, float]  # on the signals as they are, not standardised
     intercept: float
@@ -88,8 +92,8 @@ class Head:
     def fit(cls, evidence: ScoredRows, prior: PriorWeights, validation: ScoredRows | None = None) -> "Head":
         """Regress the evidence's rewards on its signals, shrinking the weights towards the prior ones.
 
-        The history's signals stay at their prior weights unless they clearly add something. Validation rows help to
-        choose among the fits, and are never fitted.
+        The signals that come from the user's history stay at their prior weights unless they clearly add something.
+        Validation rows help to choose among the fits, and are never fitted.
         """
         regression = _Regression(evidence, validation)
         is_from_history = np.isin(regression.names, HISTORY_SIGNALS)
@@ -107,8 +111,10 @@ class Head:
     ) -> "Head":
         """Regress the evidence's rewards on its signals, keeping the organic order unless another is clearly better.
 
-        `fallback` is the prior to use if the organic score proves a false guide. Only signals that are named `user_…`
-        may differ between users in their mean. Validation rows help to choose among the fits, and are never fitted.
+        The organic order is that of the organic score alone, which predicts what a person does next with no
+        recommendation. `fallback` has the prior weights to use if the organic score proves a false guide. Only signals
+        that are named `user_…` may differ between users in their mean. Validation rows help to choose among the fits,
+        and are never fitted.
         """
         regression = _Regression(evidence, validation)
         is_harmless = np.array([name == ORGANIC_SCORE or name.startswith("user_") for name in regression.names])
@@ -134,7 +140,7 @@ class Head:
     def blend(self) -> Blend:
         """The part of the logit that depends on the user's history, which is worked out on each request.
 
-        It is 0 on average, so the folded tables alone give a typical score.
+        It is 0 on average, so the tables from `fold` alone give a typical score.
         """
         weights = {name: self.weights[name] for name in HISTORY_SIGNALS if name in self.weights}
         mean = sum(weight * self.means.get(name, 0) for name, weight in weights.items())
@@ -264,7 +270,7 @@ class _Regression:
 
 
 def _sources_with_own_level(rows: Impressions) -> list[int]:
-    """Return the sources whose rows get an intercept of their own, and so do not set the level that serves.
+    """Return the sources whose rows get an intercept of their own, and so do not set the intercept that serves.
 
     A shortlist's draws always do. Another system chose a request's `candidates`, so draws among those do too, if the
     remaining rows can set the level without them.

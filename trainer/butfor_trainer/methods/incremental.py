@@ -33,9 +33,9 @@ TOO_FEW_GOALS_NOTE = (
 
 
 def has_enough_goals(dataset: Dataset) -> bool:
-    """Return whether both the shown and the unshown items have enough goal events to fit p₁ and p₀.
+    """Return whether both the shown and the unshown items have enough goal events to model their chance.
 
-    This is a collective.
+    Under torchrun, every rank must call this.
     """
     return can_set_level(dataset.goal_shown) and can_set_level(dataset.goal_unshown)
 
@@ -47,10 +47,12 @@ def add_incremental(
     refit_outcome: Callable[[Dataset], EmbeddingTables],
     organic: OrganicFit | None,
 ) -> None:
-    """Fit p₁ and p₀, and add them to `output` as the predictions SHOWN and ORGANIC, with their blends.
+    """Fit the chances of a goal event on an item if it is shown (p₁) and if it is not (p₀), and add them to `output`.
 
-    `output` must have its OUTCOME tables already. `refit_outcome` fits those tables again on a part of the dataset, for
-    cross-fitting. This is a collective.
+    They become the predictions SHOWN and ORGANIC. With `organic`, each also gets a `Blend`, its weights on the user's
+    history. `output` must already have the OUTCOME tables, which predict a reward under uniform exposure.
+    `refit_outcome` fits those tables again on a part of the dataset, for cross-fitting. Under torchrun, every rank must
+    call this.
     """
     evidence = _cross_fit(task, refit_outcome, organic)
     outcome_blend = output.blends.get(OUTCOME, Blend())

@@ -55,9 +55,9 @@ class MethodOutput:
 
 
 def can_set_level(rows: Impressions) -> bool:
-    """Return whether all ranks together have enough rewarded and unrewarded rows to set the level of scores by.
+    """Return whether all ranks together have enough rewarded and unrewarded rows to fit an intercept on.
 
-    This is a collective.
+    Under torchrun, every rank must call this.
     """
     rewarded = count_across_ranks(rows.reward)
     unrewarded = count_across_ranks(~rows.reward)
@@ -67,7 +67,7 @@ def can_set_level(rows: Impressions) -> bool:
 def explain_uncalibrated(uniform: Impressions) -> str:
     """Return a note that tells the user that these uniform impressions were too few to calibrate the model.
 
-    This is a collective.
+    Under torchrun, every rank must call this.
     """
     return (
         "The model is uncalibrated: its scores rank items, but are not probabilities under uniform "

@@ -24,10 +24,12 @@ class _CutPositions(NamedTuple):
 
 
 def draw_cuts(timeline: Timeline, among: Bools, most: int, rng: np.random.Generator) -> CutPoints:
-    """Draw random cuts, each just before an unprompted event that `among` marks. Later ones are likelier.
+    """Draw random points at which to cut people's events into a history and what came next.
 
-    Up to `most` of them have a history. They lie between visits, between the steps of a visit and inside orders, in
-    equal parts as far as the log has them. About a tenth as many again stand for strangers, and have no history.
+    Each cut is just before an event that `among` marks and that no list of butfor's brought about, and later events are
+    likelier. Up to `most` cuts have a history. They lie between visits, between the instants or orders of a visit, and
+    inside orders, in equal parts as far as the log has them. About a tenth as many again stand for first-time visitors,
+    and have no history.
     """
     events = timeline.events
     eligible = among & ~events.prompted

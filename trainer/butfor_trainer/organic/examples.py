@@ -27,7 +27,10 @@ _CERTAIN = 1e9  # a sampling weight so high that its item is always kept
 
 @dataclass(frozen=True, eq=False)
 class ListwiseExamples:
-    """A batch of examples, one for each cut, each with room for ITEMS_PER_EXAMPLE items."""
+    """A batch of examples, one for each cut, each with room for ITEMS_PER_EXAMPLE items.
+
+    A cut is a point in one person's events. Its example has the items that came next, and a sample of the others.
+    """
 
     features: Floats  # float16 [cuts, items, FEATURES]
     came_next: Bools  # [cuts, items]
@@ -55,9 +58,10 @@ class ListwiseExamples:
 def make_examples(
     cuts: CutPoints, timeline: Timeline, tables: NeighbourTables, *, kinds: Ints, rng: np.random.Generator
 ) -> ListwiseExamples:
-    """Make an example for each cut, retrieving its candidates from the tables as the service would.
+    """Make an example for each cut point in a person's events: the items that came next, and a sample of the others.
 
-    `kinds` gives the organic model's kind for each of the dataset's event types.
+    Candidates are retrieved from the tables as the service would. `kinds` maps each of the dataset's event types to one
+    of the few groups of types that the organic model tells apart, such as the goals.
     """
     item_count = len(tables.row_of_index)
     every_item = np.ones(item_count, bool)

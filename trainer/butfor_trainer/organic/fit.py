@@ -41,7 +41,8 @@ LONG_PAUSE = 30 * DAY
 class OrganicFit:
     """The fitted organic `model`, with the means to score impressions without their own users' events.
 
-    Building one does the whole fit, from the `events` of all ranks.
+    The organic model predicts what a person does next with no recommendation. Building an `OrganicFit` does the whole
+    fit, from the `events` of all ranks.
     """
 
     def __init__(self, events: EventRows, past: PastEvents, *, seed: int, progress: Callable[[str], None]) -> None:
@@ -60,7 +61,10 @@ class OrganicFit:
         self.model = OrganicModel(self._facts, self._builder.build_for_serving(), network)
 
     def signals(self, rows: Impressions) -> dict[str, Floats]:
-        """Return each of HISTORY_SIGNALS for every row, as of its time, from tables that know nothing of its user."""
+        """Return each of HISTORY_SIGNALS for every row, as of its time, from tables that know nothing of its user.
+
+        Those are the organic model's score of the row's item, and a few features of the user's history.
+        """
         signals = {name: np.zeros(len(rows)) for name in HISTORY_SIGNALS}
         times = np.where(rows.timestamp == NEVER, self._past.until, rows.timestamp)
         for fold in range(FOLDS):

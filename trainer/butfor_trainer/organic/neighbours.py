@@ -32,8 +32,8 @@ _STEPS_AT_ONCE = 204_800
 def neighbour_limits(event_items: Ints, item_count: int) -> Ints:
     """Return how many neighbours each item may keep in a table, given the item of every event.
 
-    Each gets the most, unless the table would then be too large. In that case an item's limit grows as the square root
-    of its number of events, since histories are made of the items that have many.
+    Each gets MAX_NEIGHBOURS, unless the table would then be too large. In that case an item's limit grows as the square
+    root of its number of events, since histories are made of the items that have many.
     """
     if item_count * MAX_NEIGHBOURS <= MAX_CELLS:
         return np.full(item_count, MAX_NEIGHBOURS)
@@ -56,9 +56,11 @@ def neighbour_limits(event_items: Ints, item_count: int) -> Ints:
 def build_neighbour_table(
     timeline: Timeline, counted: Bools, weights: Floats, *, alike: SparseRows, limits: Ints
 ) -> SparseRows:
-    """Build the table of every item's neighbours from the counted events, with a channel for each of TABLES.
+    """Build a sparse matrix of every item's neighbours, in which a cell has a value (a channel) for each of TABLES.
 
-    `alike` is the result of `build_alike_table`, which needs no events and becomes the last channel.
+    `counted` marks the timeline's events to count, `weights` has each event's weight, and `limits` says how many
+    neighbours each item keeps in a channel. `alike` is the result of `build_alike_table`, which needs no events and
+    becomes the last channel.
     """
     direct_tables = [
         build_cosine_table(timeline, timeline.people, counted, weights, limits),
@@ -70,7 +72,10 @@ def build_neighbour_table(
 
 
 def build_alike_table(content: ContentVectors, limits: Ints) -> SparseRows:
-    """Build a table of each item's neighbours by words and attributes, which even an item with no events has."""
+    """Build a table of each item's neighbours by words and attributes, which even an item with no events has.
+
+    Item i keeps its `limits[i]` closest neighbours.
+    """
     cosines = top_n_product(content.vectors, content.items_by_term, limits)
     return replace(cosines, values=ALIKE_SCALE * cosines.values**2)
 
@@ -95,7 +100,7 @@ def build_cosine_table(
 
 
 def merge_tables(tables: Sequence[SparseRows]) -> SparseRows:
-    """Merge tables of items by items, which have one channel each, into one table with a channel for each."""
+    """Merge tables of items by items, with one value in a cell, into one whose cells have a value for each table."""
     item_count = len(tables[0])
     channels = np.eye(len(tables), dtype=np.float32)
 

@@ -21,8 +21,8 @@ from butfor.organic.sparse import SparseRows, starts_of
 def top_n_product(left: SparseRows, right: SparseRows, limits: Ints) -> SparseRows:
     """Multiply two matrices whose product is square, keeping only the `limits[r]` highest cells of each row r.
 
-    A row's cells come best first. Cells on the diagonal and cells that are not above 0 are left out. Both matrices have
-    one channel, and no negative value.
+    A row's cells come best first. Cells on the diagonal and cells that are not above 0 are left out. Both matrices must
+    have a single value in each cell, and no negative one.
     """
     starts = starts_of(np.where(np.diff(left.starts) > 0, limits, 0))
     columns = np.zeros(starts[-1], np.int32)

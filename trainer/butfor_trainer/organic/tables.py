@@ -42,8 +42,10 @@ class ItemLinks(NamedTuple):
 class TableBuilder:
     """A builder of links and trends from any subset of one `timeline`'s events.
 
-    A subset is given as a mask, `counted`. Prompted events never count, whatever the mask says. The events' `times`,
-    and the instants that are compared with them, leave out the log's long pause if it has one.
+    Links say which items go together, and trends how much each is wanted. A subset is given as a mask, `counted`.
+    Events that butfor's own lists brought about never count, whatever the mask says. The events' `times`, and the
+    instants that are compared with them, leave out the log's longest gap if that is a month or more, as between an
+    import and butfor's own events.
     """
 
     def __init__(self, events: EventRows, facts: OrganicFacts, past: PastEvents, *, seed: int) -> None:
@@ -58,12 +60,12 @@ class TableBuilder:
         self._alike = build_alike_table(past.content, self._limits)
 
     def build_for_serving(self) -> ItemTables:
-        """Build the item tables from all unprompted events, as of the last one."""
+        """Build the item tables from all events that no list of butfor's brought about, as of the last such event."""
         links = self.build_links(self.unprompted)
         return links.with_trends(self.build_trends(self.unprompted), self._moments[-1])
 
     def build_links(self, counted: Bools, at: int | None = None) -> ItemLinks:
-        """Build the links between items from the counted events.
+        """Build the tables of which items go together, from the events that the mask `counted` marks.
 
         Each event is weighed by its age at the instant `at`, which is by default the end of the log.
         """
@@ -75,7 +77,7 @@ class TableBuilder:
         return ItemLinks(neighbours, _links_to_average_visit(neighbours, demand))
 
     def build_trends(self, counted: Bools) -> ItemTrends:
-        """Build the items' trends from the counted events, ready to be read as of any moment."""
+        """Count how much each item is wanted in the events that `counted` marks, ready to be read as of any moment."""
         prices = self._past.catalogue.values.astype(np.float32)
         return ItemTrends(self.timeline, counted & self.unprompted, times=self.times, prices=prices)
 
@@ -84,7 +86,8 @@ class TableBuilder:
     ) -> Iterator[tuple[NeighbourTables, Ints]]:
         """Group the `times` by the last moment before each, and yield the tables as of each such moment, oldest first.
 
-        Each comes with the indices of its times. These times are the log's own, with the pause left in.
+        The moments are the few dozen instants, spread over the log, at which trends are worked out. Each moment's
+        tables come with the indices of its `times`. Those are the log's own times, with no long gap taken out.
         """
         moment_of_time = np.maximum(self._moments.searchsorted(self._facts.unpaused(times)) - 1, 0)
         for moment in np.unique(moment_of_time):

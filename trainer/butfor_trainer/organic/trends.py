@@ -44,7 +44,9 @@ class ItemTrends:
     def item_facts(self, at: int) -> Floats:
         """Return every item's ITEM_FACTS but the last, from the events up to the instant `at`: [items + 1, facts].
 
-        It is quickest when it is called in order of time, since each call then adds only the events since the last.
+        ITEM_FACTS are figures such as how much an item is trending. The last of them needs the links between items, and
+        the extra row is for an item that is newer than the model. This is quickest when it is called in order of time,
+        since each call then adds only the events since the last.
         """
         counts = self._count_until(at)
         in_season = _with_borrowed(counts.in_season, counts.popular)

@@ -35,7 +35,8 @@ def als_cosines(
 ) -> dict[str, EmbeddingTables]:
     """Factorise the pairs once for each of the named VARIANTS, and return tables of user-item cosines by variant.
 
-    An item that is in no pair scores 0. This is a collective.
+    A variant is one choice of the settings of alternating least squares. An item that is in no pair scores 0. Under
+    torchrun, every rank must call this.
     """
     als = AlternatingLeastSquares(dataset, pairs, seed)
     counts = dataset.counts_across_ranks(pairs)
@@ -52,7 +53,8 @@ def als_cosines(
 def attribute_cosine(dataset: Dataset, pairs: UserItemPairs) -> EmbeddingTables:
     """Return tables that score the cosine between an item's attributes and a user's profile.
 
-    The profile is the sum of the attributes of the user's items among `pairs`. This is a collective.
+    The profile is the sum of the attributes of the user's items among `pairs`. Under torchrun, every rank must call
+    this.
     """
     attributes = dataset.item_features.dense
     counts = dataset.counts_across_ranks(pairs)

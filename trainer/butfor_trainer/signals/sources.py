@@ -32,11 +32,13 @@ FEEDBACK: dict[str, Callable[[Dataset], UserItemPairs]] = {"liking": _liked_pair
 def build_signals(
     dataset: Dataset, kinds: Sequence[str], seed: int, *, with_rates: bool, only: Container[str] | None = None
 ) -> dict[str, EmbeddingTables]:
-    """Build the signals of the given kinds of FEEDBACK from the dataset, and return them by name.
+    """Build the signals, the scores that `auto` weighs beside CausE's, from the dataset, and return them by name.
 
-    `with_rates` adds each user's and item's reward rate. With `only`, the ALS variants that it does not name are
+    Each is a user table and an item table whose inner product is the score. `kinds` names the feedback to build them
+    from: "liking" for rewarded pairs, and "exposure" for those that another system showed. `with_rates` adds each
+    user's and item's reward rate. With `only`, an ALS signal whose name, such as `liking/loose`, is not in `only` is
     skipped. Cross-fitting calls this with parts of the data, so a signal must use nothing but the dataset that it is
-    given. This is a collective.
+    given. Under torchrun, every rank must call this.
     """
     feedback = {kind: FEEDBACK[kind](dataset) for kind in kinds}
     signals: dict[str, EmbeddingTables] = {}

@@ -11,18 +11,20 @@ SMOOTHING = 10  # impressions' worth of the overall rate that is mixed into each
 
 
 def ln_counts(dataset: Dataset, pairs: UserItemPairs) -> tuple[EmbeddingTables, EmbeddingTables]:
-    """Return two signals: ln(1 + the number of `pairs` that the user is in), and the same for the item.
+    """Return two scores: ln(1 + the number of `pairs` that the user is in), and the same for the item.
 
-    This is a collective.
+    Each comes as a user table and an item table whose inner product is the score, so that it can be added to others.
+    Under torchrun, every rank must call this.
     """
     counts = dataset.counts_across_ranks(pairs)
     return _user_and_item_signals(np.log1p(counts.by_user), np.log1p(counts.by_item))
 
 
 def reward_log_odds(dataset: Dataset) -> tuple[EmbeddingTables, EmbeddingTables]:
-    """Return two signals: the log-odds of the user's smoothed reward rate in the impressions, and of the item's.
+    """Return two scores: the log-odds of the user's smoothed reward rate in the impressions, and of the item's.
 
-    This is a collective.
+    Each comes as a user table and an item table whose inner product is the score, so that it can be added to others.
+    Under torchrun, every rank must call this.
     """
     rows = dataset.impressions
     shown = dataset.counts_across_ranks(rows)
