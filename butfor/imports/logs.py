@@ -54,8 +54,8 @@ def store_events(database: Database, rows: StagedRows, events: StagedRows, *, de
     An event with no id gets one that the same file would give again, so importing the file twice adds nothing. That id
     also depends on `default_type`, the type that was given for rows that name none.
     """
-    digest = _digest_of_events(rows, default_type)
-    made_up_id = pl.format(f"{digest[:DIGEST_LENGTH]}-{{}}", ROW)
+    digest = digest_of_events(rows, default_type)
+    made_up_id = pl.format("{}{}", pl.lit(prefix_of_made_up_ids(digest)), ROW)
     has_links = {"user_id", "anonymous_id"} <= rows.reader.sources.keys()
     arrival = now()
     with import_lock(database):
@@ -76,8 +76,13 @@ def store_events(database: Database, rows: StagedRows, events: StagedRows, *, de
         return changeset.publish()
 
 
-def _digest_of_events(rows: StagedRows, default_type: str | None) -> str:
-    """Return the file's digest in hexadecimal. It includes the default type only if some row needs it."""
+def prefix_of_made_up_ids(digest: str) -> str:
+    """Return what stands before the row's number in each event id that is made up for a file with this digest."""
+    return f"{digest[:DIGEST_LENGTH]}-"
+
+
+def digest_of_events(rows: StagedRows, default_type: str | None) -> str:
+    """Return the digest of a file of events, in hexadecimal. It includes the default type only if some row needs it."""
     digest = rows.reader.digest.copy()
     if any(frame["type"].has_nulls() for frame in rows.frames(["type"])):
         digest.update((default_type or "click").encode())

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, select, union_a
 
 from butfor.database.chunks import WRITE_ROWS
 from butfor.database.database import Database
-from butfor.database.frames import Frames, read_frames, write_frame
+from butfor.database.frames import read_frames, write_frame
 from butfor.database.rows import among
 from butfor.log.sources import LogSources
 from butfor.log.tables import IMPORTED, archived_events, events, imported_impressions, recommendations
@@ -120,16 +120,14 @@ def items_only_in(connection: Connection, changeset_id: int) -> set[str]:
     return named
 
 
-def events_with_made_up_ids(connection: Connection, changeset_id: int, limit: int | None = None) -> Frames:
-    """Yield the events of an import that had no `event_id` in the file, so that the import made one up.
+def sample_events_with_made_up_ids(connection: Connection, changeset_id: int, count: int) -> pl.DataFrame:
+    """Return any `count` of an import's events that had no `event_id` in the file, so that the import made one up.
 
-    Such an id is the start of the file's digest, a hyphen and the number of the row. Archived events are included. The
-    frames have `event_id`, `user_id`, `item_id`, `timestamp` and `received_at`, in no order, and at most `limit` rows
-    in all.
+    Such an id is the start of the file's digest, a hyphen and the number of the row. Archived events are included.
     """
     made_up_id = "_" * DIGEST_LENGTH + "-%"
     parts = []
     for table in events, archived_events:
-        columns = table.c["event_id", "user_id", "item_id", "timestamp", "received_at"]
+        columns = table.c["event_id", "user_id", "item_id", "type", "order_id", "timestamp", "received_at"]
         parts.append(select(*columns).where(table.c.event_id.like(made_up_id), table.c.batch_id == changeset_id))
-    return read_frames(connection, select(union_all(*parts).subquery()).limit(limit))
+    return pl.concat(read_frames(connection, select(union_all(*parts).subquery()).limit(count)))

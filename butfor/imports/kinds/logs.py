@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import polars as pl
 
 from butfor.catalogue.loading import load_catalogue
-from butfor.files.reader import LINE, ROW
+from butfor.files.reader import LINE
 from butfor.imports import links, logs, orders
 from butfor.imports.kinds.run import SAMPLE_ROWS, ImportRun
 from butfor.imports.notes.events import assumed_columns, notes_on_events
 from butfor.imports.notes.files import notes_on_item_ids
 from butfor.imports.notes.phrases import format_money
 from butfor.imports.overlaps import drop_repeated_orders
-from butfor.imports.recognition import find_stored_rows
+from butfor.imports.recognition import refuse_if_imported_without_digest
 from butfor.imports.staging import StagedRows
 from butfor.imports.totals import time_span, total_events
 from butfor.log.person import MAX_LINKS
@@ -49,6 +49,8 @@ def run_impressions_import(run: ImportRun) -> None:
 def run_events_import(run: ImportRun) -> None:
     """Turn a checked file into events, add their figures and notes to `run`, and store them unless in a dry run."""
     default_type = run.request.default_type
+    with run.database.read() as connection:
+        refuse_if_imported_without_digest(connection, run.rows, default_type)
     rows = drop_repeated_orders(run.rows)
     if repeats := run.rows.row_count - rows.row_count:
         run.notes.append(f"Left out {repeats:,} lines of orders that another of the files has too.")
@@ -61,14 +63,11 @@ def run_events_import(run: ImportRun) -> None:
     _describe(run, events, sampled, defaults=[pl.col("timestamp").fill_null(now())])
     _compare_with_catalogue(run, events)
 
-    new_events = _drop_events_of_stored_rows(run, events)
     if run.request.dry_run:
         return
-    imported = logs.store_events(run.database, rows, new_events, default_type=default_type)
+    imported = logs.store_events(run.database, rows, events, default_type=default_type)
     offered = sum(total.count for total in totals.values()) if run.reader.layout else rows.row_count
-    all_were_stored = events.row_count and not new_events.row_count
-    why_skipped = "they are stored already." if all_were_stored else _SKIPPED_EVENTS
-    _finish(run, imported=imported, offered=offered, why_skipped=why_skipped)
+    _finish(run, imported=imported, offered=offered, why_skipped=_SKIPPED_EVENTS)
     if any(total.value for total in totals.values()):
         run.summary += f" The file's net value is {format_money(net_value)}."
 
@@ -79,24 +78,6 @@ def run_links_import(run: ImportRun) -> None:
     if not run.request.dry_run:
         imported = links.store_links(run.database, run.rows)
         _finish(run, imported=imported, offered=run.rows.row_count, why_skipped=_SKIPPED_LINKS)
-
-
-def _drop_events_of_stored_rows(run: ImportRun, events: StagedRows) -> StagedRows:
-    """Return the events without those that release 0.1.0 imported from the same rows, and add a note if it did."""
-    with run.database.read() as connection:
-        stored = find_stored_rows(connection, run.rows)
-    if stored is None:
-        return events
-    new_events = events.derive(frame.filter(pl.col(ROW) >= stored.row_count) for frame in events.frames())
-    if new_events.row_count:
-        finding = f"the first {stored.row_count:,} rows of this file, so they add no event"
-    else:
-        finding = "this file, so it adds no event"
-    run.notes.append(
-        f"An earlier release imported {finding}. To have it read as it is today, "
-        f"first run `butfor imports undo {stored.import_id}`."
-    )
-    return new_events
 
 
 def _describe(run: ImportRun, rows: StagedRows, sampled: Sequence[str], *, defaults: Sequence[pl.Expr] = ()) -> None:

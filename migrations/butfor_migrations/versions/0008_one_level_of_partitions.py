@@ -15,6 +15,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
+from psycopg.errors import LockNotAvailable
 
 from butfor_migrations import MigrationRefusedError
 
@@ -23,6 +24,7 @@ down_revision = "0007"
 
 _SECOND = 1_000_000  # timestamps are in microseconds
 _DAY = 86_400 * _SECOND
+_SECONDS_BETWEEN_TRIES = 0.5
 
 # For each view on `recommendations`, a statement that defines it again on whichever table has that name.
 _VIEW_DEFINITIONS = """
@@ -74,8 +76,7 @@ def upgrade() -> None:
     """Replace the two levels of partitions by one, keeping every row, grant and view. SQLite needs no change."""
     if op.get_bind().dialect.name != "postgresql":
         return
-    # Every reader of the log locks `archive_files` first, so no snapshot can miss the rows that move.
-    _run("LOCK TABLE archive_files; LOCK TABLE recommendations")
+    _lock_the_log()
     has_undivided_table = _run("SELECT to_regclass('recommendations_undivided')").scalar() is not None
     if has_undivided_table:
         _run("ALTER TABLE recommendations DETACH PARTITION recommendations_undivided")
@@ -83,6 +84,24 @@ def upgrade() -> None:
     if has_undivided_table:
         _attach_the_undivided_table()
     _run(_DROP_THE_COLUMN)
+
+
+def _lock_the_log() -> None:
+    """Wait until nobody reads or writes the recommendations, and then lock them for the rest of the transaction.
+
+    Every reader of the log locks `archive_files` first, so no snapshot can miss the rows that move. Whoever waits for a
+    lock makes all later readers wait too. So each try is short, and a long export does not hold up the running service.
+    """
+    while True:
+        try:
+            with op.get_bind().begin_nested():
+                _run("SET LOCAL lock_timeout = '50ms'; LOCK TABLE archive_files; LOCK TABLE recommendations")
+                _run("SET LOCAL lock_timeout = DEFAULT")
+            return
+        except sa.exc.OperationalError as error:
+            if not isinstance(error.orig, LockNotAvailable):
+                raise
+            time.sleep(_SECONDS_BETWEEN_TRIES)
 
 
 def _replace_the_parent() -> None:

@@ -18,38 +18,70 @@ def revenue(butfor):
     return butfor.export("events")["value"].sum()
 
 
-def test_the_same_file_adds_nothing_until_that_import_is_taken_back(either):
+def test_the_same_file_is_refused_until_that_import_is_taken_back(either):
     import_as_release_0_1_0(either, ORDERS, *UNREAD_THEN)
     renamed = either.file(ORDERS, "renamed.csv")
-    again = either.call("import", "events", renamed)
-    assert "Imported 0 events" in again.out
-    assert "imports undo 1" in again.err
+    assert "imports undo 1" in either.refusal("import", "events", renamed)
     assert revenue(either) == 15
     either.run("imports", "undo", 1)
     assert either.json("import", "events", renamed)["imported"] == 2
     assert events(either, "order_id", "value") == [("1", 10), ("2", 5)]
 
 
-def test_a_longer_export_adds_only_its_new_rows(butfor):
-    import_as_release_0_1_0(butfor, ORDERS, *UNREAD_THEN)
-    longer = butfor.call("import", "events", butfor.file(ORDERS + "u,a,purchase,7,2024-02-01,3\n"))
-    assert "Imported 1 events" in longer.out
-    assert "the first 2 rows" in longer.err
-    assert revenue(butfor) == 22
+def test_a_file_that_is_read_as_it_was_then_adds_nothing_and_is_not_refused(butfor):
+    import_as_release_0_1_0(butfor, ORDERS)
+    assert butfor.load("events", ORDERS)["imported"] == 0
 
 
-@pytest.mark.parametrize("other", [ORDERS.replace("2024", "2025"), ORDERS.replace("v,b", "w,b")])
+@pytest.mark.parametrize(
+    ("then", "today", "flags"),
+    [
+        (ORDERS, ORDERS + "u,a,purchase,7,2024-02-01,3\n", []),
+        (ORDERS.replace("\nu,", "\n17850.0,").replace("\nv,", "\n17851.0,"), None, ["--integer-ids"]),
+    ],
+    ids=["a longer export", "ids that are spelled otherwise"],
+)
+def test_a_file_that_would_count_money_twice_is_refused_whole(butfor, then, today, flags):
+    import_as_release_0_1_0(butfor, then, *UNREAD_THEN)
+    assert "imports undo 1" in butfor.refusal("import", "events", butfor.file(today or then), *flags)
+    assert revenue(butfor) == 15
+
+
+def test_guests_whom_that_release_stored_as_one_user_are_recognised(butfor):
+    header = "order_id,status,customer_id,product_id,item_product_id,amount,item_total,order_date\n"
+    orders = header + "".join(f"{number},completed,0,7,7,10,10,2024-01-01\n" for number in range(10))
+    import_as_release_0_1_0(butfor, orders, "--type", "purchase", "--from", "plain", "--column", "timestamp=")
+    assert "imports undo 1" in butfor.refusal("import", "events", butfor.file(orders))
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        ORDERS.replace("2024", "2025"),
+        ORDERS.replace("v,b", "w,b"),
+        ORDERS.replace(",1\n", ",8\n").replace(",2\n", ",9\n"),
+    ],
+    ids=["dates", "users", "orders"],
+)
 def test_another_file_with_the_same_name_is_imported_whole(butfor, other):
-    import_as_release_0_1_0(butfor, ORDERS, "--column", "order_id=")
+    import_as_release_0_1_0(butfor, ORDERS)
     assert butfor.load("events", other)["imported"] == 2
 
 
-def test_a_file_that_only_starts_alike_loses_no_row(butfor):
-    def clicks(numbers):
-        return "user_id,item_id\n" + "".join(f"u{number},a\n" for number in numbers)
+def test_the_same_pairs_under_another_type_are_imported_whole(butfor):
+    pairs = "user_id,item_id\nu,a\nv,b\n"
+    import_as_release_0_1_0(butfor, pairs)
+    assert butfor.load("events", pairs, "--type", "purchase")["imported"] == 2
 
-    import_as_release_0_1_0(butfor, clicks(range(300)))
-    assert butfor.load("events", clicks([*range(150), 1000, *range(150, 300)]))["imported"] == 301
+
+def test_a_file_that_is_suspected_wrongly_goes_in_once_the_old_one_is_imported_again(butfor):
+    import_as_release_0_1_0(butfor, ORDERS, *UNREAD_THEN)
+    renewals = HEADER + "u,a,purchase,10,2024-02-01,3\nv,b,purchase,5,2024-02-02,4\n"
+    assert "If this is another file" in butfor.refusal("import", "events", butfor.file(renewals))
+    butfor.run("imports", "undo", 1)
+    butfor.load("events", ORDERS)
+    butfor.load("events", renewals)
+    assert revenue(butfor) == 30
 
 
 @pytest.mark.parametrize(
@@ -59,4 +91,4 @@ def test_a_file_that_only_starts_alike_loses_no_row(butfor):
 def test_an_export_that_is_read_in_a_layout_is_recognised_too(butfor, name, user, item):
     flags = ["--from", "plain", "--column", f"user_id={user}", "--column", f"item_id={item}", "--skip-bad-rows"]
     import_as_release_0_1_0(butfor, (EXPORTS / name).read_text(), *flags, "--column", "order_id=")
-    assert "imports undo 1" in butfor.call("import", "events", EXPORTS / name).err
+    assert "imports undo 1" in butfor.refusal("import", "events", EXPORTS / name)
