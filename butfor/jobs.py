@@ -13,7 +13,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, TypeVar
 
-from butfor.database.database import describe_error
+from butfor.database.database import FAILURES, describe_error
+from butfor.errors import ButforError
 
 T = TypeVar("T")
 
@@ -91,19 +92,21 @@ class Job(Generic[T]):
 
 @dataclass(frozen=True)
 class JobResult(Generic[T]):
-    """The outcome of one run of a job: what the job's function returned, or else the error that it raised."""
+    """The outcome of one run of a job: what the job's function returned, or else one line on why it failed.
+
+    The error itself is not kept, because its traceback would hold the failed run's data in memory throughout the next.
+    """
 
     value: T | None = None
-    error: BaseException | None = None
+    failure: str | None = None
 
 
 class JobRunner:
-    """The runner of one process's jobs, which can wake a job early and remembers each job's last result."""
+    """The runner of one process's jobs, which keeps each to its schedule and can wake one early."""
 
     def __init__(self) -> None:
         self._stopped = threading.Event()
         self._wake_ups: dict[str, threading.Event] = {}
-        self._last_results: dict[str, JobResult[Any]] = {}
 
     def start(self, jobs: Sequence[Job[Any]]) -> None:
         """Run each job on its schedule in a background thread of its own, and return at once.
@@ -139,10 +142,6 @@ class JobRunner:
         """Bring the named job's next run forward to now. If the job is running, it runs once more afterwards."""
         self._wake_ups[name].set()
 
-    def last_result(self, name: str) -> JobResult[Any] | None:
-        """Return the result of the named job's latest finished run, or None if it has not finished one yet."""
-        return self._last_results.get(name)
-
     def stop(self) -> None:
         """Start no more runs of any job. A run that is in progress is neither interrupted nor waited for."""
         self._stopped.set()
@@ -154,23 +153,26 @@ class JobRunner:
         self._stopped.wait()
 
     def _run_once(self, job: Job[T]) -> JobResult[T]:
-        """Run a job now, remember its result, and wake the jobs that follow it."""
-        result: JobResult[T]
+        """Run a job now, and wake the jobs that follow it if it returns a true value."""
         try:
-            result = JobResult(value=job.run())
+            value = job.run()
         except job.survives as error:
-            result = JobResult(error=error)
-        self._last_results[job.name] = result
-        if job.wakes and result.value:
+            return JobResult(failure=describe_failure(error))
+        if job.wakes and value:
             for name in job.wakes:
                 self.wake(name)
-        return result
+        return JobResult(value=value)
 
     def _run_and_log(self, job: Job[Any]) -> None:
         """Repeat a job until the runner is stopped, and log each failure that differs from the run before."""
         last_failure = None
         for result in self.repeat(job):
-            failure = None if result.error is None else describe_error(result.error)
-            if failure and failure != last_failure:
-                logger.warning("%s failed: %s", job.name, failure)
-            last_failure = failure
+            if result.failure and result.failure != last_failure:
+                logger.warning("%s failed: %s", job.name, result.failure)
+            last_failure = result.failure
+
+
+def describe_failure(error: BaseException) -> str:
+    """Return one line on an error. One whose message is not meant for a person is named by its class too."""
+    is_expected = isinstance(error, (ButforError, *FAILURES))
+    return describe_error(error) if is_expected else f"{type(error).__name__}: {describe_error(error)}"

@@ -8,11 +8,11 @@ import polars as pl
 from butfor.experiments.experiment import Experiment
 from butfor.experiments.pairs import ArmPair
 from butfor.experiments.segments import SegmentCell, split_into_cells
+from butfor.log.money import DIGITS
 from butfor.reports.lift import ArmTotals, Comparison, ExperimentResult, LiftOverTime, Period, Provisional, Segment
 from butfor.statistics.sequential import sample_ratio_ok
 from butfor.times import format_duration, rfc3339
 
-_MONEY_DECIMALS = 6
 # The fields that a result copies from the experiment's terms. Its own `segments` are results, not names.
 _COPIED_TERMS = set(ExperimentResult.model_fields) - {"segments", "horizon"}
 
@@ -135,8 +135,8 @@ class ExperimentAnalysis:
                 pending=in_arm.height - closed.height if experiment.stopped_at is None else 0,
                 conversions=int(closed["conversion"].sum()),
                 orders=int(closed["count"].sum()),
-                revenue=round(float(closed["revenue"].sum()), _MONEY_DECIMALS),
-                attributed_revenue=round(float(closed["attributed"].sum()), _MONEY_DECIMALS),
+                revenue=round(float(closed["revenue"].sum()), DIGITS),
+                attributed_revenue=round(float(closed["attributed"].sum()), DIGITS),
                 crossed=int(in_arm["crossed"].sum()),
             )
         return totals

@@ -44,16 +44,16 @@ class Policies:
             earlier._popular.over(catalogue, popular_ids) if earlier else PopularItems(catalogue, popular_ids)
         )
         self._content: ContentVectors | None = earlier._content if earlier else None
-        self._rankers: dict[int, ModelRanker] = {}  # by version
+        self._rankers: dict[tuple[int, int], ModelRanker] = {}
         for model in models:
-            if model and model.version not in self._rankers:
-                earlier_ranker = earlier._rankers.get(model.version) if earlier else None
-                self._rankers[model.version] = self._set_up_ranker(model, earlier_ranker)
+            if model and _key(model) not in self._rankers:
+                earlier_ranker = earlier._rankers.get(_key(model)) if earlier else None
+                self._rankers[_key(model)] = self._set_up_ranker(model, earlier_ranker)
         self.model = models[0] if models else None
         self.models = [ranker.model for ranker in self._rankers.values()]
 
         never = replace(exploration, epsilon=0.0)
-        own_ranker = self._rankers[self.model.version] if self.model else BaselineRanker(self._popular, fills=True)
+        own_ranker = self._rankers[_key(self.model)] if self.model else BaselineRanker(self._popular, fills=True)
         self._by_arm = {
             "model": self._policy("model", own_ranker, exploration),
             "baseline": self._policy("baseline", BaselineRanker(self._popular, fills=False), never),
@@ -64,7 +64,7 @@ class Policies:
             "recent": self._policy("model", RecentRanker(catalogue), never),
         }
         self._by_version = {
-            version: self._policy("model", ranker, exploration) for version, ranker in self._rankers.items()
+            version: self._policy("model", ranker, exploration) for (version, _), ranker in self._rankers.items()
         }
 
     def of_arm(self, arm: Arm) -> Policy:
@@ -93,9 +93,7 @@ class Policies:
         return Policy(arm, self.eligibility, ranker, exploration=exploration)
 
     def _set_up_ranker(self, model: Model, earlier: ModelRanker | None) -> ModelRanker:
-        """Return a model's ranker with its searches ready, given any earlier ranker for the same version number."""
-        if earlier and earlier.model.manifest.created_at != model.manifest.created_at:
-            earlier = None  # after a restore of the database, a number may name another model
+        """Return a model's ranker with its searches ready, given any earlier ranker for the same model."""
         if earlier is None:
             ranker = ModelRanker(model, self.catalogue, self._content)
         elif earlier.scorer.catalogue.stamps.whole == self.catalogue.stamps.whole:
@@ -105,3 +103,8 @@ class Policies:
         self._content = ranker.content
         ranker.searcher.prepare(self.eligibility.available, every_length=earlier is None)
         return ranker
+
+
+def _key(model: Model) -> tuple[int, int]:
+    """Return a model's version number and time of training, since after a restore a number may name another model."""
+    return model.version, model.manifest.created_at

@@ -26,9 +26,10 @@ class ItemSet:
     def __init__(self, indices: Ints, key: Hashable | None = None, whole: int = 0) -> None:
         self.indices = indices
         self.key = key
+        self.origin = key  # the key of the filtered set that this one is, or was cut from
         self.whole = whole
         self._marks: Bools | None = None
-        self._private_cache: LruCache[Any] = LruCache(PRIVATE_CACHE_SIZE)
+        self.private_cache: LruCache[Any] = LruCache(PRIVATE_CACHE_SIZE)
 
     @classmethod
     def where(cls, marks: Bools, key: Hashable) -> Self:
@@ -47,7 +48,9 @@ class ItemSet:
         set is private to one request and so has no key. `whole` is as in the class's docstring.
         """
         key = None if self.key is None else (self.key, rule)
-        return ItemSet(indices, key, whole)
+        subset = ItemSet(indices, key, whole)
+        subset.origin = self.origin
+        return subset
 
     def choose_cache(self, shared_cache: LruCache[Any]) -> LruCache[Any]:
         """Return the cache in which to keep what is derived from this set: `shared_cache`, unless the set is private.
@@ -55,7 +58,7 @@ class ItemSet:
         A private set belongs to one request. It has a cache of its own, which ends with that request and so crowds
         nothing out of the shared one.
         """
-        return self._private_cache if self.key is None else shared_cache
+        return self.private_cache if self.key is None else shared_cache
 
     def marks(self, catalogue_size: int) -> Bools:
         """Return a boolean for each item of the catalogue, which is true for the items of this set."""

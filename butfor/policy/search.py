@@ -1,16 +1,17 @@
 """Searching a model's FAISS indexes among one set of the catalogue's items."""
 
-from typing import NamedTuple
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 from butfor.arrays import Floats, Ints
 from butfor.model.embeddings import Embeddings
 from butfor.model.index import REACHES, SubsetSearch
 from butfor.policy.boosting import Boosting
 from butfor.policy.cache import LruCache
+from butfor.policy.eligibility import CACHED_FILTERS
 from butfor.policy.item_set import ItemSet
 
-CACHED_SEARCHES = 256
-CACHED_SPLITS = 64
+CACHED_FOR_EACH_FILTER = 256  # searches and splits, as boosts and caps cut one filter's items into many sets
 
 
 class _PreparedSearch(NamedTuple):
@@ -23,7 +24,8 @@ class _PreparedSearch(NamedTuple):
 class VectorSearcher:
     """A finder of the items with the largest inner products, in any set of one catalogue's items.
 
-    A search takes time to set up, so those for the most recently used sets are cached.
+    A search takes time to set up, so those for the most recently used filters are cached. Each filter has a cache of
+    its own, so that one with many boosts crowds out no other. The cache of a set that was prepared is never dropped.
     """
 
     def __init__(self, embeddings: Embeddings) -> None:
@@ -31,14 +33,15 @@ class VectorSearcher:
         self._model = embeddings.model
         has_approximate_index = any(index.promise is not None for index in self._model.indexes.values())
         self._reaches = REACHES if has_approximate_index else REACHES[:1]  # the lengths of list to set searches up for
-        self._searches: LruCache[_PreparedSearch] = LruCache(CACHED_SEARCHES)
-        self._splits: LruCache[list[ItemSet]] = LruCache(CACHED_SPLITS)
+        self._lasting_caches: dict[Hashable, LruCache[Any]] = {}
+        self._recent_caches: LruCache[LruCache[Any]] = LruCache(CACHED_FILTERS)
 
     def prepare(self, items: ItemSet, *, every_length: bool) -> None:
         """Set up the searches of this set now, so that no request waits for that.
 
         A search is set up for one of a few lengths of list. Unless `every_length`, only the shortest is set up.
         """
+        self._lasting_caches.setdefault(items.origin, LruCache(CACHED_FOR_EACH_FILTER))
         for prediction in self._model.indexes:
             for reach in self._reaches if every_length else self._reaches[:1]:
                 self._prepared(prediction, items, reach)
@@ -63,12 +66,20 @@ class VectorSearcher:
         """Return the sets to search so as to find the best of these items: one for each boost factor, or the whole."""
         if boosting is None:
             return [items]
-        cache = items.choose_cache(self._splits)
+        cache = self._cache_for(items)
         parts: list[ItemSet] = cache.get_or_build(("parts", items.key, boosting.boosts), lambda: boosting.split(items))
         return parts
 
+    def _cache_for(self, items: ItemSet) -> LruCache[Any]:
+        """Return the cache for a set's searches: that of the filter which it comes from, or a private set's own."""
+        if items.origin is None:
+            return items.private_cache
+        if items.origin in self._lasting_caches:
+            return self._lasting_caches[items.origin]
+        return self._recent_caches.get_or_build(items.origin, lambda: LruCache(CACHED_FOR_EACH_FILTER))
+
     def _prepared(self, prediction: str, items: ItemSet, reach: int) -> _PreparedSearch:
-        cache = items.choose_cache(self._searches)
+        cache = self._cache_for(items)
         key = "search", self._model.version, prediction, items.key, reach
         prepared: _PreparedSearch = cache.get_or_build(key, lambda: self._set_up(prediction, items, reach))
         return prepared

@@ -4,6 +4,7 @@ import polars as pl
 
 from butfor.catalogue.changes import CHUNK_CHANGES, ever_listed
 from butfor.log.counts import count_events_by_day, count_named_items, read_newest_event_time
+from butfor.log.history import RENDERED
 from butfor.log.reader import LogReader
 from butfor.reports.traffic import EventsReport, EventType, UnknownItems
 from butfor.settings import Settings
@@ -46,7 +47,7 @@ def _use_of_events(settings: Settings) -> pl.Expr:
     conditions = {
         "refund": pl.col("sign") < 0,
         "goal": has_type(*settings.goal_events),
-        "rendered": has_type("rendered"),
+        "rendered": has_type(RENDERED),
         "reward": has_type(*settings.reward_events) & pl.col("names_item"),
         "history": pl.col("names_item"),
         "link": pl.col("links"),

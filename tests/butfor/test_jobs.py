@@ -1,10 +1,13 @@
 import threading
 import time
+import weakref
 from contextlib import contextmanager
 from itertools import islice
+from unittest.mock import Mock
 
 import pytest
 
+from butfor.errors import ButforError
 from butfor.jobs import Backoff, Job, JobResult, JobRunner
 from tests.support.servers import eventually
 
@@ -50,29 +53,46 @@ def test_a_back_off_is_a_multiple_of_the_work_within_its_bounds():
 
 
 def test_a_failure_is_tried_again_and_logged_only_when_it_changes(caplog):
-    run = acting(OSError("full"), OSError("full"), OSError("gone"), "fine", OSError("gone"))
-    with running(Job("tidy", run, every=0.001)) as runner:
-        eventually(lambda: runner.last_result("tidy") == JobResult("done"))
-    assert caplog.messages == ["tidy failed: full", "tidy failed: gone", "tidy failed: gone"]
+    full, gone = ButforError("full"), KeyError("gone")
+    run = Mock(side_effect=acting(full, full, gone, "fine", gone))
+    with running(Job("tidy", run, every=0.001)):
+        eventually(lambda: run.call_count > 5)
+    assert caplog.messages == ["tidy failed: full", "tidy failed: KeyError: 'gone'", "tidy failed: KeyError: 'gone'"]
+
+
+def test_a_failed_runs_data_is_freed_before_the_next_run():
+    references = []
+
+    def run():
+        if references:
+            return references[0]() is None
+        data = set()
+        references.append(weakref.ref(data))
+        raise MemoryError
+
+    failed, retried = islice(JobRunner().repeat(Job("train", run, every=0)), 2)
+    assert failed.failure.startswith("MemoryError")
+    assert retried.value is True
 
 
 def test_a_job_waits_for_its_turn_unless_it_runs_at_the_start_or_is_woken():
-    jobs = Job("eager", acting(), every=NEVER, at_start=True), Job("patient", acting(), every=NEVER)
-    with running(*jobs) as runner:
-        eventually(lambda: runner.last_result("eager"))
-        assert runner.last_result("patient") is None
+    eager, patient = Mock(), Mock()
+    with running(Job("eager", eager, every=NEVER, at_start=True), Job("patient", patient, every=NEVER)) as runner:
+        eventually(lambda: eager.called)
+        assert not patient.called
         runner.wake("patient")
-        eventually(lambda: runner.last_result("patient"))
+        eventually(lambda: patient.called)
 
 
 def test_a_job_wakes_its_followers_only_when_it_returns_a_true_value():
-    poll = Job("poll", acting(False, True), every=NEVER, at_start=True, wakes=["follow"])
-    with running(poll, Job("follow", acting(), every=NEVER)) as runner:
-        eventually(lambda: runner.last_result("poll"))
+    poll, follow = Mock(side_effect=[False, True]), Mock()
+    jobs = Job("poll", poll, every=NEVER, at_start=True, wakes=["follow"]), Job("follow", follow, every=NEVER)
+    with running(*jobs) as runner:
+        eventually(lambda: poll.called)
         time.sleep(0.05)
-        assert runner.last_result("follow") is None
+        assert not follow.called
         runner.wake("poll")
-        eventually(lambda: runner.last_result("follow"))
+        eventually(lambda: follow.called)
 
 
 def test_a_job_that_is_woken_while_it_runs_runs_again_once_its_back_off_is_over():
@@ -109,9 +129,9 @@ def test_at_a_fixed_rate_the_time_that_a_run_took_counts_towards_the_next(monkey
 
 
 def test_a_job_ends_at_an_error_that_it_does_not_survive():
-    survived = OSError("full")
-    results = JobRunner().repeat(Job("start", acting(survived, ValueError("bug")), every=0, survives=(OSError,)))
-    assert next(results) == JobResult(error=survived)
+    survived = ButforError("full")
+    results = JobRunner().repeat(Job("start", acting(survived, ValueError("bug")), every=0, survives=(ButforError,)))
+    assert next(results) == JobResult(failure="full")
     with pytest.raises(ValueError, match="bug"):
         next(results)
 
@@ -120,8 +140,9 @@ def test_a_stuck_job_holds_up_no_other_and_a_stopped_runner_starts_no_more_runs(
     freed = threading.Event()
     runs = []
     stuck = Job("stuck", lambda: runs.append(freed.wait()), every=0)
-    with running(stuck, Job("other", acting(), every=0.001)) as runner:
-        eventually(lambda: runner.last_result("other"))
+    other = Mock()
+    with running(stuck, Job("other", other, every=0.001)) as runner:
+        eventually(lambda: other.called)
     freed.set()
     runner.wait_until_stopped()
     time.sleep(0.05)

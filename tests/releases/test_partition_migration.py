@@ -1,5 +1,7 @@
 """Format 0008 leaves `recommendations` with one level of partitions, and loses nothing on the way."""
 
+import subprocess
+import sys
 from contextlib import closing
 
 import psycopg
@@ -14,6 +16,7 @@ from butfor_migrations import upgrade
 from tests.releases.fixtures import RELEASES, restore
 from tests.support import logs
 from tests.support.butfor import Butfor, in_format
+from tests.support.servers import eventually
 
 NAMES = [str(column.name) for column in recommendations.columns][:17]  # those that 0.1.0 had
 COLUMNS = ", ".join(f'"{name}"' for name in NAMES)
@@ -142,3 +145,20 @@ def test_what_cannot_be_moved_is_named_and_nothing_changes(tmp_path, postgres):
     sql(butfor, "DROP MATERIALIZED VIEW daily; DROP POLICY own_rows ON recommendations")
     butfor.run("migrate")
     assert len(sql(butfor, ROWS)) == 1
+
+
+def test_a_long_read_delays_the_migration_but_no_other_reader(tmp_path, postgres):
+    butfor = upgraded_by_0_8_0(tmp_path, postgres)
+    command = [sys.executable, "-m", "butfor_cli", "migrate"]
+    waits = "SELECT 1 FROM pg_locks WHERE relation = 'archive_files'::regclass AND NOT granted"
+    with psycopg.connect(butfor.settings["database_url"]) as long_read:
+        long_read.execute("SELECT FROM archive_files")
+        with subprocess.Popen(command, env=butfor.environment(), cwd=butfor.folder) as migration:
+            try:
+                eventually(lambda: sql(butfor, waits))
+                sql(butfor, "SET lock_timeout = '10s'; SELECT FROM archive_files")
+                assert migration.poll() is None
+            finally:
+                long_read.rollback()
+    assert migration.returncode == 0
+    assert_has_one_level(butfor)

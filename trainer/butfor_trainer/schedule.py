@@ -7,11 +7,10 @@ from functools import partial
 import polars as pl
 from sqlalchemy import Connection, select
 
-from butfor.database.database import FAILURES, Database, describe_error
+from butfor.database.database import Database
 from butfor.database.schema import changesets, tombstones
 from butfor.database.state import read_state
-from butfor.errors import ButforError
-from butfor.jobs import Job, JobRunner
+from butfor.jobs import Job, JobRunner, describe_failure
 from butfor.log.counts import has_grown
 from butfor.log.reader import LogReader
 from butfor.model import registry
@@ -43,9 +42,9 @@ def train_on_schedule(
     train = partial(train_one_round, database, settings, request, warn=warn)
     job = Job("train", train, every=every / SECOND, fixed_rate=True, at_start=True, survives=_ANY_FAILURE)
     for result in JobRunner().repeat(job):
-        if result.error is not None:
+        if result.failure is not None:
             database.close()  # its connections may be dead
-            warn(f"{rfc3339(now())} nothing was trained: {_explain(result.error)}")
+            warn(f"{rfc3339(now())} nothing was trained: {result.failure}")
         elif result.value is None:
             warn(f"{rfc3339(now())} no new data")
         else:
@@ -104,10 +103,4 @@ def _warn_on_failure(consequence: str, warn: Callable[[str], None]) -> Iterator[
     try:
         yield
     except _ANY_FAILURE as error:
-        warn(f"{rfc3339(now())} {consequence}: {_explain(error)}")
-
-
-def _explain(error: BaseException) -> str:
-    """Return one line on an error. One whose message is not meant for a person is named by its class too."""
-    is_expected = isinstance(error, (ButforError, *FAILURES))
-    return describe_error(error) if is_expected else f"{type(error).__name__}: {describe_error(error)}"
+        warn(f"{rfc3339(now())} {consequence}: {describe_failure(error)}")

@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from butfor.database.rows import Row
+from butfor.log.history import RENDERED
 from butfor.log.links import link_row
 from butfor.log.writer import LogEntries, new_id
 from butfor.settings import Settings
@@ -65,7 +66,7 @@ class FeedbackRecorder:
         self._small_calls = Batcher(self.record, _share_of_a_commit)
         self._bulk_loads = Batcher(self.record, _share_of_a_commit)
         # Only these types are labels of the metrics, so that no caller's text becomes one.
-        labelled_types = (*settings.reward_events, *settings.goal_events, "rendered")
+        labelled_types = (*settings.reward_events, *settings.goal_events, RENDERED)
         self._label_of_type = {event_type.lower(): event_type for event_type in labelled_types}
 
     def submit(self, call: Submission) -> Awaitable[int]:

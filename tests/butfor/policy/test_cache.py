@@ -1,4 +1,5 @@
 from random import Random
+from unittest.mock import Mock
 
 from butfor.policy import search
 from butfor.policy.arms import Policies
@@ -34,7 +35,7 @@ def test_equal_rules_share_one_set_whichever_objects_hold_them():
 
 
 def test_a_shared_set_is_searched_through_one_set_up_which_private_sets_do_not_crowd_out(monkeypatch):
-    monkeypatch.setattr(search, "CACHED_SEARCHES", 2)
+    monkeypatch.setattr(search, "CACHED_FILTERS", 1)
     policy = Policies(CATALOGUE, [], [MODEL], Exploration(0, "slot")).of_arm("model")
     searcher = policy.ranker.searcher
     set_up = searcher._set_up
@@ -49,3 +50,16 @@ def test_a_shared_set_is_searched_through_one_set_up_which_private_sets_do_not_c
     for request in {"filter": {"shelf": 1}}, *private, {"filter": {"shelf": 1}}, {}:
         policy.recommend([query_for(request)], Random(0))
     assert sizes == [10, 1, 1, 1]
+
+
+def test_filters_with_many_boosts_crowd_out_neither_each_other_nor_the_search_of_all_items(monkeypatch):
+    monkeypatch.setattr(search, "CACHED_FILTERS", 3)
+    monkeypatch.setattr(search, "CACHED_FOR_EACH_FILTER", 4)
+    policy = Policies(CATALOGUE, [], [MODEL], Exploration(0, "slot")).of_arm("model")
+    searcher = policy.ranker.searcher
+    monkeypatch.setattr(searcher, "_set_up", set_up := Mock(wraps=searcher._set_up))
+    boosts = [{"filter": {"colour": "red"}, "factor": 2}]
+    requests = [{"filter": {"shelf": shelf}, "boosts": boosts} for shelf in range(3)]
+    for request in *requests, {}, *requests:
+        policy.recommend([query_for(request)], Random(0))
+    assert set_up.call_count == 2 * len(requests)  # the red items of each shelf, and the others
