@@ -6,6 +6,7 @@ The time stands still at the instant that the file REPEATABLE_CLOCK holds, until
 import hashlib
 import os
 import random
+import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -20,8 +21,11 @@ def time_ns():
 
 
 def urandom(size):
-    """Each size has a stream of its own, so that one more draw for a new purpose does not shift the others."""
-    stream = time_ns(), size
+    """Each package that asks has a stream of its own, so that a draw for a new purpose does not shift the others."""
+    caller = sys._getframe(1)
+    while caller.f_globals["__name__"] in ("random", "secrets", "uuid"):
+        caller = caller.f_back
+    stream = time_ns(), size, caller.f_globals.get("__package__")
     draws[stream] += 1
     return hashlib.shake_128(f"{stream} {draws[stream]}".encode()).digest(size)
 
