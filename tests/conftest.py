@@ -1,3 +1,4 @@
+import fcntl
 import gc
 import os
 import shutil
@@ -98,13 +99,30 @@ def either(request):
 
 
 @pytest.fixture(scope="session")
-def trained_home(tmp_path_factory):
-    return logs.trained(Butfor(tmp_path_factory.mktemp("trained"))).settings["home"]
+def shared_home(tmp_path_factory, worker_id):
+    """A function that fills a home once for all of pytest's processes, and returns it for tests to copy."""
+    folder = tmp_path_factory.getbasetemp()
+    if worker_id != "master":
+        folder = folder.parent  # the run's own, which holds each process's
+
+    def fill_once(name, fill):
+        with (folder / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (folder / name).exists():
+                fill(Butfor(tmp_path_factory.mktemp(name))).settings["home"].rename(folder / name)
+        return folder / name
+
+    return fill_once
 
 
 @pytest.fixture(scope="session")
-def shoppers_home(tmp_path_factory):
-    return shoppers.trained(Butfor(tmp_path_factory.mktemp("shoppers"))).settings["home"]
+def trained_home(shared_home):
+    return shared_home("trained-home", logs.trained)
+
+
+@pytest.fixture(scope="session")
+def shoppers_home(shared_home):
+    return shared_home("shoppers-home", shoppers.trained)
 
 
 @pytest.fixture

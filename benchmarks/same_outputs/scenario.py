@@ -22,6 +22,7 @@ START = 1_790_000_000_000_000
 SAMPLE_FILES = Path(__file__).parents[2] / "tests/butfor/layouts/exports"
 EXPORTS = "impressions", "events", "items", "users", "links", "enrolments"
 STORED_REPORTS = "popular", "lift", "events", "placements", "visitors"
+VARIANTS = "--variant old:0.3:model=1 --variant causal:0.3:objective=incremental"
 PAGES = "experiments", "?experiment=e", "placements", "placement?name=home", "?user_id=u10", "item?id=i7", "data"
 
 
@@ -71,6 +72,7 @@ class Recording:
         with SeededService(self.butfor, 1, {"epsilon": 0.5, **settings}) as service:
             eventually(lambda: {service.metric("report_age_seconds", report=name) for name in STORED_REPORTS} == {0})
             yield service
+            service.drained()
 
     def visits(self, service, rounds):
         """Every kind of request, so many times over; and pages of three of them."""
@@ -163,8 +165,7 @@ def serve_each_version(recording):
 
 
 def run_variants_and_a_campaign(recording):
-    recording.commands("experiment start f --variant old:0.3:model=1 --variant causal:0.3:objective=incremental")
-    recording.commands("recommend --users some_users.csv --placement home --log june")
+    recording.commands("recommend --users some_users.csv --placement home --log june", f"experiment start f {VARIANTS}")
     with recording.serving() as service:
         for page in PAGES:
             recording.keep(page, words(service.http.get(f"/dashboard/{page}".replace("/?", "?"))).split(". "))
@@ -199,6 +200,13 @@ def import_other_systems_files(recording):
     recording.exports()
 
 
+def run_a_campaign_in_an_experiment(recording):
+    """This comes last, and without its lists' ids, since the order in which several arms draw those is not promised."""
+    recording.commands(f"experiment start g {VARIANTS}")
+    lists = recording.butfor.csv("recommend", "--users", "some_users.csv", "--log", "july")
+    recording.keep("a campaign in an experiment", lists.drop("recommendation_id").rows())
+
+
 def main(engine, folder, output):
     with ExitStack() as servers:
         recording = Recording(Butfor(folder))
@@ -211,6 +219,7 @@ def main(engine, folder, output):
         run_variants_and_a_campaign(recording)
         archive_and_prune(recording)
         import_other_systems_files(recording)
+        run_a_campaign_in_an_experiment(recording)
     text = json.dumps(recording.outputs, indent=1).replace(folder, "FOLDER").replace(str(SAMPLE_FILES), "SAMPLES")
     Path(output).write_text(text)
 

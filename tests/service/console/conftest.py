@@ -9,10 +9,12 @@ from tests.support.servers import eventually
 
 
 @pytest.fixture(scope="session")
-def full_home(tmp_path_factory, shoppers_home):
-    butfor = Butfor(tmp_path_factory.mktemp("full"))
-    shutil.copytree(shoppers_home, butfor.settings["home"])
-    return full_shop.filled(butfor).settings["home"]
+def full_home(shared_home, shoppers_home):
+    def fill(butfor):
+        shutil.copytree(shoppers_home, butfor.settings["home"])
+        return full_shop.filled(butfor)
+
+    return shared_home("full-home", fill)
 
 
 @pytest.fixture(scope="module")
