@@ -9,9 +9,9 @@ PYTEST := OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)
 demo: install
 	$(BIN)/butfor demo $(ARGS)
 
-# The quick tier skips every test that trains a model or starts a server.
+# The quick tier skips every test that trains a model or starts a server or another program.
 check: lint
-	$(PYTEST) --numprocesses 2 --quick $(ARGS)
+	$(PYTEST) --numprocesses 2 --quick -r fE $(ARGS)
 
 # Three processes keep two cores busy, since many tests wait for a server.
 test: lint

@@ -2,6 +2,7 @@ import fcntl
 import gc
 import os
 import shutil
+import subprocess
 from functools import cache
 from pathlib import Path
 from unittest import mock
@@ -12,10 +13,10 @@ import typer.main
 from hypothesis import settings
 
 from butfor_trainer.fitting import tuning
-from butfor_trainer.methods import by_name
-from tests.support import logs, s3, shoppers
+from butfor_trainer.methods.task import TrainingTask
+from tests.support import browsers, logs, s3, shoppers
 from tests.support.butfor import Butfor
-from tests.support.servers import Postgres, Redis, Server
+from tests.support.servers import Postgres, Redis
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -27,7 +28,7 @@ gc.set_threshold(20_000)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="Skip the tests that train a model or start a server.")
+    parser.addoption("--quick", action="store_true", help="Skip the tests that train a model or start a program.")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -35,12 +36,13 @@ def quick_tier(pytestconfig):
     """With --quick, a test is skipped at the moment when it would train or start a program, so none needs a mark."""
 
     def skip(*_, **__):
-        pytest.skip("trains a model or starts a program, which `make test` does")
+        pytest.skip("it trains a model or starts a program")
 
     with pytest.MonkeyPatch.context() as patch:
         if pytestconfig.getoption("quick"):
-            patch.setattr(by_name, "fit", skip)
-            patch.setattr(Server, "start", skip)
+            patch.setattr(TrainingTask, "__init__", skip)
+            patch.setattr(subprocess.Popen, "__init__", skip)
+            patch.setattr(browsers, "sync_playwright", skip)  # which would start its program inside an event loop
         yield
 
 

@@ -21,7 +21,7 @@ from butfor.log.importing import sample_events_with_made_up_ids
 
 _SAMPLED_EVENTS = 100  # of each import
 _ROW_IN_ID = pl.col("event_id").str.extract(r"-(\d+)$").cast(pl.Int64, strict=False).alias(ROW)
-_COMPARED = ROW, "user_id", "anonymous_id", "item_id", "type", "order_id", "timestamp"
+_COMPARED = [ROW, "user_id", "anonymous_id", "item_id", "type", "order_id", "timestamp"]
 
 
 def refuse_if_imported_without_digest(connection: Connection, rows: StagedRows, default_type: str | None) -> None:

@@ -1,7 +1,7 @@
 """Taking apart a SQLAlchemy query that selects from one table through any number of views."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 from sqlalchemy import ColumnClause, ColumnElement, FromClause, ScalarSelect, Select, Subquery, Table
 from sqlalchemy.sql import elements, visitors
@@ -12,7 +12,15 @@ from butfor.database.frames import AnySelect
 def table_under(query: AnySelect) -> Any:
     """Return the table that a query reads through its views, or the join or union that stands in a table's place."""
     *_, innermost = _layers(query)
-    return innermost.get_final_froms()[0]
+    return source_of(innermost)
+
+
+def source_of(query: AnySelect) -> FromClause:
+    """Return the table, view or join that a query selects from directly."""
+    sources = {child for child in query.get_children() if _is_source(child)}
+    if len(sources) == 1:
+        return sources.pop()
+    return query.get_final_froms()[0]  # which compiles the query, and so is too slow for the usual case
 
 
 def conditions_of(query: AnySelect) -> list[ColumnElement[bool]]:
@@ -22,11 +30,10 @@ def conditions_of(query: AnySelect) -> list[ColumnElement[bool]]:
 
 def side_tables(query: AnySelect) -> set[Table]:
     """Return the tables that a query or its views read in a join, a union or a nested subquery."""
-    # The sources are found among the query's children, since `get_final_froms` would compile it, which is slow.
     sources = set[FromClause]()
     sides: list[Any] = []
     for child in query.get_children():
-        if isinstance(child, FromClause) and not isinstance(child, ColumnElement):  # a function is both
+        if _is_source(child):
             sources.add(child)
         elif not isinstance(child, ColumnClause):
             sides += (node for node in visitors.iterate(child) if isinstance(node, Select))
@@ -53,9 +60,14 @@ def unwrapped(node: Any) -> Any:
     return node
 
 
+def _is_source(node: object) -> TypeGuard[FromClause]:
+    """Return whether a part of a query is something to select from. A function is not, though SQLAlchemy allows it."""
+    return isinstance(node, FromClause) and not isinstance(node, ColumnElement)
+
+
 def _layers(query: AnySelect) -> Iterator[AnySelect]:
     """Yield the query, and then each view under it."""
     yield query
-    source = query.get_final_froms()[0]
+    source = source_of(query)
     if isinstance(source, Subquery) and isinstance(source.element, Select):
         yield from _layers(source.element)

@@ -32,7 +32,7 @@ from butfor.log.archive.reading import Archive
 from butfor.log.bound import BoundConnection
 from butfor.log.items import with_items_decoded
 from butfor.log.merging import Piece, merged
-from butfor.log.queries import table_under, unwrapped
+from butfor.log.queries import source_of, table_under, unwrapped
 from butfor.log.share import WHOLE, LogShare
 from butfor.log.tables import BOUNDED, imported_impressions
 
@@ -177,7 +177,7 @@ class Scan:
             time = table.c.timestamp
             periods = time < shared_since, time >= shared_since
             ranges = [self.share.of_rows(connection, [time], period) for period in periods]
-        view = self.query.get_final_froms()[0]
+        view = source_of(self.query)
         return self.share, self.query.where(ClauseAdapter(view).traverse(or_(*ranges)))
 
 
