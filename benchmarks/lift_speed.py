@@ -82,7 +82,7 @@ def compare(title, sides):
     for butfor in sides.values():
         with butfor.opened() as (_, database), database.autocommit_connection(wait=True) as connection:
             connection.exec_driver_sql("VACUUM ANALYZE")
-    show(f"{title}: seconds, ours / theirs", paired({side: partial(seconds, side) for side in sides}, 3), "≤", 1.1)
+    show(f"{title}: seconds, ours / theirs", paired({side: partial(seconds, side) for side in sides}, 7), "≤", 1.1)
     show("  people", sum(arm["users"] + arm["pending"] for arm in json.loads(usages["ours"].output)["arms"].values()))
     show("  seconds", usages["ours"].seconds, "≤", 30)
     show("  GB", usages["ours"].gigabytes, "≤", 1)
