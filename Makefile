@@ -2,7 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 BROWSER := clients/browser
-PYTEST := OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist worksteal
+
+# The tests' processes are the parallelism, so each has one thread. They also keep the memory that they free, since
+# fetching it from the system again for every large array is slow.
+TEST_ENVIRONMENT := OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+	MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=1073741824 MALLOC_TOP_PAD_=16777216
+PYTEST := $(TEST_ENVIRONMENT) $(BIN)/pytest --dist worksteal
 
 .PHONY: demo check test lint browser install
 
@@ -13,9 +18,9 @@ demo: install
 check: lint
 	$(PYTEST) --numprocesses 2 --quick -r fE $(ARGS)
 
-# Three processes keep two cores busy, since many tests wait for a server.
+# Four processes keep two cores busy, since many tests wait for a server.
 test: lint
-	$(PYTEST) --numprocesses 3 $(ARGS)
+	$(PYTEST) --numprocesses 4 $(ARGS)
 
 lint: .venv/dev $(BROWSER)/node_modules
 	$(BIN)/ruff check .

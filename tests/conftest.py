@@ -31,6 +31,11 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="Skip the tests that train a model or start a program.")
 
 
+def pytest_collection_modifyitems(items):
+    """The demo takes minutes. If it started late, it would go on alone while the other cores stood idle."""
+    items.sort(key=lambda item: item.path.name != "test_story.py")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def quick_tier(pytestconfig):
     """With --quick, a test is skipped at the moment when it would train or start a program, so none needs a mark."""
