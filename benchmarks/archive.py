@@ -67,7 +67,7 @@ for name in "read_frames", "read_in_bulk":
     setattr(scan, name, lambda *each, read=getattr(scan, name), **more: map(weighed, read(*each, **more)))
 database = Database.open(settings := load_settings())
 with distributed.process_group(), open_shared_log(database, distributed.all_gather(now())[0]) as log:
-    read_training_data("auto", log, settings, 0)
+    read_training_data("auto", log, settings)
 print(f"<{sum(sizes)}>")
 """
 

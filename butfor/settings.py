@@ -27,7 +27,9 @@ SETTINGS_FILE = Path("butfor.toml")
 MAX_SHORTLIST = 1000
 LONGEST_WINDOW = 90 * DAY  # of a placement's own attribution windows
 
-Objective = Literal["outcome", "incremental", "incremental_value"]
+IncrementalObjective = Literal["incremental", "incremental_value"]
+UsedObjective = Literal["outcome", IncrementalObjective]  # what a list can really be ranked by
+Objective = Literal["auto", UsedObjective]  # what can be asked for
 Mode = Literal["slot", "slate", "shortlist"]
 Arm = Literal["model", "baseline", "holdout"]
 DefaultArm = Literal["model", "baseline"]
@@ -88,6 +90,7 @@ class Settings(BaseModel):
     public_rate: float = Field(default=20, gt=0, allow_inf_nan=False)
     trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, BeforeValidator(_names)] = ()
     epsilon: float = Field(default=0.1, ge=0, le=1)
+    trials: float | None = Field(default=None, ge=0, le=1)
     explore: Mode = "slot"
     shortlist: int = Field(default=100, ge=1, le=MAX_SHORTLIST)
     reward_events: EventTypes = ("click", "purchase")
@@ -95,7 +98,7 @@ class Settings(BaseModel):
     attribution_window: Duration = Field(default="1h", validate_default=True)
     require_rendered: bool = False
     default_arm: DefaultArm = "model"
-    objective: Objective = "outcome"
+    objective: Objective = "auto"
     currency: str | None = Field(default=None, min_length=1, max_length=16)
     patience: float = Field(default=0.4, gt=0, le=60)
     keep_alive: Duration = Field(default="75s", validate_default=True)
@@ -119,6 +122,12 @@ class Settings(BaseModel):
         if key and key in (known.data["api_key"], known.data.get("admin_key"), known.data.get("viewer_key")):
             raise ValueError("must differ from the other keys, since anyone can read it in a page's source")
         return key
+
+    @property
+    def trial_share(self) -> float:
+        """The share of lists that are trials: TRIALS or else EPSILON, and at most those that EPSILON leaves."""
+        wanted = self.epsilon if self.trials is None else self.trials
+        return min(wanted, 1 - self.epsilon)
 
     @property
     def reward_rule(self) -> RewardRule:

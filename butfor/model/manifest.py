@@ -1,18 +1,17 @@
 """The manifest: what a model version records about its training, its quality and its files."""
 
-from collections.abc import Mapping
 from typing import Literal, Self
 
-import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict, Field
 
-from butfor.arrays import Floats
 from butfor.errors import ButforError
+from butfor.model.blend import Blend
 from butfor.organic.features import CURRENT_COLUMNS
 from butfor.organic.organic import OrganicFacts
 from butfor.organic.signals import HISTORY_SIGNALS
-from butfor.reports.quality import CalibrationBin, Metrics, UpliftDecile, Verdict
+from butfor.reports.caused import CausedSales, PlacementReadiness
+from butfor.reports.quality import CalibrationBin, Metrics, Verdict
 from butfor.settings import RewardRule
 
 # Format 1 had no organic model, and never followed whole histories. A new feature needs no new format, since the
@@ -38,22 +37,6 @@ class IndexFacts(BaseModel):
     recall: float = 1.0  # of the top ten, measured against exact search
 
 
-class Blend(BaseModel):
-    """The weights by which one prediction's logit combines the vectors' inner product with the history signals."""
-
-    vectors: bool = True  # if false, the vectors give only each user's level, and the organic order is served as it is
-    signals: dict[str, float] = {}  # the weights, by the names of HISTORY_SIGNALS
-    intercept: float = 0.0
-
-    def history_logits(self, signals: Mapping[str, Floats]) -> Floats:
-        """Return the history's part of the logits: the intercept plus the weighted sum of the named signals.
-
-        A signal is a figure about a history and an item, such as "bought_before". The arrays all have one shape.
-        """
-        weighted = (weight * signals[name].astype(np.float64) for name, weight in self.signals.items())
-        return np.asarray(sum(weighted, self.intercept))
-
-
 class Manifest(BaseModel):
     """The record of how a model version was trained, how good it was found to be, and which files it has."""
 
@@ -73,7 +56,8 @@ class Manifest(BaseModel):
     signals: dict[str, float] = {}
     metrics: Metrics = Metrics()
     calibration: list[CalibrationBin] = []
-    uplift: list[UpliftDecile] = []
+    placements: list[PlacementReadiness] = []  # those that the log has lists for, busiest first
+    caused_sales: CausedSales | None = None  # if the version models the incremental objectives
     gate: Verdict = Verdict(outcome="undecided", reason="it was not judged")
     notes: list[str] = []
     indexes: dict[str, IndexFacts] = {}
@@ -82,8 +66,12 @@ class Manifest(BaseModel):
 
     @property
     def incremental(self) -> bool:
-        """Whether the version models the incremental objectives, which have an index of their own."""
-        return len(self.indexes) > 1
+        """Whether the version models the incremental objectives."""
+        return self.caused_sales is not None
+
+    def is_ready(self, placement: str | None) -> bool:
+        """Return whether the objective `auto` ranks this placement's lists by what they cause."""
+        return any(known.ready and known.placement == placement for known in self.placements)
 
     @classmethod
     def parse(cls, text: str) -> Self:

@@ -14,8 +14,6 @@ from butfor.organic.organic import OrganicModel
 OUTCOME = "outcome"  # the reward under uniform exposure
 CONTROL = "control"  # CausE's ⟨u, θc⟩
 TREATMENT = "treatment"  # CausE's ⟨u, θt⟩
-SHOWN = "shown"  # p₁, a goal event on the item if it is shown
-ORGANIC = "organic"  # p₀, a goal event on the item if it is not shown
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +37,7 @@ class Model:
     @property
     def incremental(self) -> bool:
         """Whether the model predicts what showing an item causes, and so can rank by the incremental objectives."""
-        return SHOWN in self.predictions
+        return self.manifest.incremental
 
     @property
     def uses_user_attributes(self) -> bool:

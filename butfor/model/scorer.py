@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from butfor.arrays import Floats, Ints
 from butfor.catalogue.catalogue import Catalogue
+from butfor.model.blend import Blend
 from butfor.model.embeddings import Embeddings
-from butfor.model.manifest import Blend
 from butfor.model.model import Model
 from butfor.model.tables import dots
 from butfor.organic.content import ContentVectors, content_vectors_for

@@ -8,21 +8,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from butfor.arrays import Floats, Ints, padded, sigmoid, take_along_rows, top
-from butfor.model.model import ORGANIC, OUTCOME, SHOWN
+from butfor.arrays import Floats, Ints, padded
+from butfor.model.model import OUTCOME
 from butfor.model.scorer import UserBatch, UserVectors
 from butfor.organic.features import PROPOSAL_COUNT, NeighbourTables
 from butfor.policy.cache import LruCache
 from butfor.policy.candidates import ListPlan
-from butfor.policy.item_set import ItemSet
 from butfor.policy.scoring import QueryScorer
 from butfor.policy.search import VectorSearcher
 from butfor.settings import Objective
 
 SCORED_WHOLE = 250  # with an organic model, all the eligible items are candidates if they are at most this many
-FIRST_WALK = 32  # items fetched by p₁ before the incremental walk first asks whether it may stop
-WALK_GROWTH = 4  # how many times as far each further step of the walk goes
-LONGEST_WALK = 2048  # past this, scoring the whole set is cheaper
 CACHED_TRENDS = 256
 
 
@@ -91,44 +87,8 @@ class Retriever:
         best_by_part = []
         for part in self._searcher.parts_to_search(plan.pool.base, plan.boosting):
             count = min(depth, len(part.indices))
-            if objective == "outcome":
-                best_by_part.append(self._searcher.best(OUTCOME, part, vectors=users[OUTCOME], k=count))
-            else:
-                best_by_part.append(self._by_increment(part, users, objective=objective, depth=count))
+            best_by_part.append(self._searcher.best(OUTCOME, part, vectors=users[OUTCOME], k=count))
         return np.hstack(best_by_part)
-
-    def _by_increment(self, items: ItemSet, users: UserVectors, *, objective: Objective, depth: int) -> Ints:
-        """Return each user's best `depth` items by an incremental objective, best first.
-
-        An item is worth (p₁ − p₀) times its value, where p₁ and p₀ are its chances of a sale if shown and if not. The
-        index can only search by p₁, so this walks down that order. As p₁ − p₀ ≤ p₁, nothing further on can beat a list
-        whose last item is worth more than the p₁ reached times the highest value.
-        """
-        worth = self._query_scorer.worth(objective, items.indices)
-        best = np.zeros((len(users[SHOWN]), depth), np.int64)
-        unsure = np.arange(len(best))  # the users whose walk has not ended
-        length = max(FIRST_WALK, 2 * depth)
-        while len(unsure) and length <= LONGEST_WALK:
-            walkers = UserBatch({name: vectors[unsure] for name, vectors in users.items()})
-            candidates = self._searcher.best(SHOWN, items, vectors=walkers.vectors[SHOWN], k=length)
-            scores = self._query_scorer.scores(objective, self._scorer.features(walkers, candidates))
-            order = top(scores, depth)
-            best[unsure] = take_along_rows(candidates, order)
-            if length >= len(items.indices):
-                return best
-
-            [furthest_logits] = self._scorer.logits([SHOWN], self._scorer.features(walkers, candidates[:, -1:]))
-            bound = worth.max() * sigmoid(furthest_logits)
-            last_scores = take_along_rows(scores, order[:, -1:])
-            unsure = unsure[(last_scores < bound).ravel()]
-            length *= WALK_GROWTH
-
-        embeddings = self._scorer.embeddings
-        for user in unsure:
-            p1 = sigmoid(embeddings.inner_products(SHOWN, users[SHOWN][user])[items.indices])
-            p0 = sigmoid(embeddings.inner_products(ORGANIC, users[ORGANIC][user])[items.indices])
-            best[user] = items.indices[top(((p1 - p0) * worth)[None], depth)]
-        return best
 
 
 def _factors(plan: ListPlan) -> Floats | None:

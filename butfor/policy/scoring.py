@@ -12,7 +12,7 @@ import numpy as np
 from butfor.arrays import Floats, Ints, sigmoid
 from butfor.ids import UNKNOWN
 from butfor.model.embeddings import UserProfile
-from butfor.model.model import CONTROL, ORGANIC, OUTCOME, SHOWN, TREATMENT
+from butfor.model.model import CONTROL, OUTCOME, TREATMENT
 from butfor.model.scorer import CandidateFeatures, Scorer, UserBatch
 from butfor.organic.features import FeatureBuilder
 from butfor.organic.histories import as_arrays
@@ -115,9 +115,6 @@ class QueryScorer:
 
         exposure_shift = logits[TREATMENT] - logits[CONTROL] if CONTROL in logits else np.zeros(len(items))
         figures = {"outcome": sigmoid(logits[OUTCOME]), "exposure_shift": exposure_shift}
-        if self._model.incremental:
-            figures["organic"] = sigmoid(logits[ORGANIC])
-            figures["ite"] = sigmoid(logits[SHOWN]) - figures["organic"]
         return {name: values.tolist() for name, values in figures.items()}
 
     def _prepare_users(self, queries: Sequence[Query], predictions: Sequence[str]) -> UserBatch:
@@ -160,4 +157,4 @@ class QueryScorer:
 
 def _predictions_for(objective: Objective) -> tuple[str, ...]:
     """Return the names of the model's predictions from which an objective's value is computed."""
-    return (OUTCOME,) if objective == "outcome" else (SHOWN, ORGANIC)
+    return (OUTCOME,)

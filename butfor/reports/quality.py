@@ -66,19 +66,6 @@ class CalibrationBin(Report):
     observed: float
 
 
-class UpliftDecile(Report):
-    """What showing an item was predicted to cause, and what it did cause, in a tenth of the held-out rows."""
-
-    decile: int
-    shown_rows: int
-    predicted: float
-    shown: float
-    unshown: float
-    uplift: float
-    low: float
-    high: float
-
-
 class Verdict(Report):
     """The promotion gate's judgement of a new model version, with its reason."""
 

@@ -1,5 +1,6 @@
 """The shape of the report that `butfor train` gives."""
 
+from butfor.reports.caused import PlacementReadiness
 from butfor.reports.quality import Metrics, Verdict
 from butfor.reports.report import Report
 
@@ -15,4 +16,5 @@ class TrainingReport(Report):
     counts: dict[str, int]
     metrics: Metrics
     gate: Verdict
+    placements: list[PlacementReadiness]
     notes: list[str]

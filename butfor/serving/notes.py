@@ -11,7 +11,7 @@ def objective_is_unmodelled(recommendation: RecommendedList) -> bool:
     query = recommendation.query
     policy = recommendation.policy
     model = policy.ranker.model
-    is_wanted = query.objective != "outcome" and policy.arm == "model" and query.ranker == "model"
+    is_wanted = query.objective not in ("auto", "outcome") and policy.arm == "model" and query.ranker == "model"
     return is_wanted and not (model and model.incremental)
 
 
@@ -20,7 +20,7 @@ def notes_on(recommendation: RecommendedList) -> Iterator[str]:
     query = recommendation.query
     if objective_is_unmodelled(recommendation):
         yield f"no active model estimates {query.objective}, so this is not ranked by it"
-    elif recommendation.ranking.objective != query.objective and recommendation.policy.ranker.model:
+    elif query.objective not in ("auto", recommendation.ranking.objective) and recommendation.policy.ranker.model:
         yield f"similar_to orders by likeness, so this is not ranked by {query.objective}"
 
     if names := _attributes_named(query):

@@ -104,7 +104,6 @@ def _print_version(version: "ModelVersion") -> None:
     _print_pairs(["choice", "value"], manifest.hyperparameters)
     _print_pairs(["signal", "weight (logit per standard deviation)"], manifest.signals)
     _print_rows("Calibration on held-out rows, from the lowest scores up:", manifest.calibration)
-    _print_rows("Uplift on held-out random exposure, by predicted decile:", manifest.uplift)
 
 
 def _print_pairs(header: Sequence[str], pairs: Mapping[str, object]) -> None:

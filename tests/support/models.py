@@ -12,10 +12,11 @@ import numpy as np
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import Ids
+from butfor.model.blend import Blend
 from butfor.model.faiss_library import faiss
 from butfor.model.index import VectorIndex
-from butfor.model.manifest import Blend, IndexFacts, Manifest
-from butfor.model.model import ORGANIC, OUTCOME, SHOWN, Model
+from butfor.model.manifest import IndexFacts, Manifest
+from butfor.model.model import OUTCOME, Model
 from butfor.model.tables import EmbeddingTables
 from butfor.organic.features import CURRENT_COLUMNS, FEATURES
 from butfor.organic.organic import GOAL, ITEM_FACTS, TABLES, ItemTables, OrganicFacts, OrganicModel, ScoringNetwork
@@ -49,7 +50,7 @@ def vector_model(items=40, users=5, *, incremental=False, seed=0, version=1):
     Its watermark is 0 and its reward is `click`, so a click of the last week moves its user's vector.
     """
     rng = np.random.default_rng(seed)
-    names = (OUTCOME, SHOWN, ORGANIC) if incremental else (OUTCOME,)
+    names = (OUTCOME,)
     predictions = {name: _random_tables(users, items, rng) for name in names}
     return _model([f"u{n}" for n in range(users)], [f"i{n}" for n in range(items)], predictions, version)
 
@@ -87,7 +88,7 @@ def catalogue_for(model, new_items=()):
 def _model(users, items, predictions, version):
     reward = RewardRule(("click",), 1)
     manifest = Manifest(method="auto", seed=0, created_at=0, watermark=0, reward=reward, calibrated=True)
-    indexes = {name: _flat_index(predictions[name]) for name in (OUTCOME, SHOWN) if name in predictions}
+    indexes = {name: _flat_index(predictions[name]) for name in (OUTCOME,) if name in predictions}
     return Model(manifest, Ids.of(users), Ids.of(items), predictions, indexes, version=version)
 
 

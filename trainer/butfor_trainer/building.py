@@ -1,15 +1,12 @@
 """The two steps from the log to a model that is ready to serve, which `train` and `backtest` share."""
 
-from dataclasses import replace
-
 from butfor.errors import ButforError
 from butfor.log.reader import LogReader
 from butfor.model.manifest import Manifest
-from butfor.model.model import CONTROL, OUTCOME, SHOWN, TREATMENT, Model
+from butfor.model.model import CONTROL, OUTCOME, TREATMENT, Model
 from butfor.settings import Settings
 from butfor.times import format_duration, now
 from butfor_trainer.data.dataset import ArrivalTimes, Dataset, count_across_ranks
-from butfor_trainer.data.goals import GoalRows
 from butfor_trainer.data.reading import read_dataset
 from butfor_trainer.fitting.cold_start import add_cold_start
 from butfor_trainer.fitting.indexing import build_index
@@ -17,28 +14,19 @@ from butfor_trainer.methods import by_name
 from butfor_trainer.methods.task import TrainingTask
 
 
-def read_training_data(method: str, log: LogReader, settings: Settings, seed: int) -> tuple[Dataset, ArrivalTimes]:
+def read_training_data(method: str, log: LogReader, settings: Settings) -> tuple[Dataset, ArrivalTimes]:
     """Read the dataset that the named method learns from, with the time at which each of its rows reached the log.
 
-    Only `auto` gets the events that are not rewards, and the rows that say whether shown and unshown items went on to
-    sell. `seed` fixes the sample of the unshown ones. Raises ButforError if the log has nothing to learn from. Under
+    Only `auto` gets the events that are not rewards. Raises ButforError if the log has nothing to learn from. Under
     torchrun, every rank must call this.
     """
-    is_auto = method == "auto"
-    goals = GoalRows(log, settings) if is_auto else None
-    dataset, arrivals = read_dataset(log, settings, goals.user_ids if goals else (), every_event=is_auto)
+    dataset, arrivals = read_dataset(log, settings, every_event=method == "auto")
     if not count_across_ranks(arrivals):
         raise ButforError(
             "there is nothing to learn from. Import a log with `butfor import impressions FILE` "
             "(user_id,item_id,reward) or `butfor import events FILE` (user_id,item_id; for a `cause-` method, of type "
             f"{', '.join(settings.reward_events)}). What the service has shown counts once its "
             f"attribution window of {format_duration(settings.attribution_window)} has closed"
-        )
-    if goals:
-        dataset = replace(
-            dataset,
-            goal_shown=goals.shown(dataset.users, dataset.items),
-            goal_unshown=goals.unshown(dataset.users, dataset.items, seed),
         )
     return dataset, arrivals
 
@@ -76,7 +64,7 @@ def build_model(method: str, task: TrainingTask, settings: Settings, watermark: 
         users=dataset.users,
         items=dataset.items,
         predictions=predictions,
-        indexes={name: build_index(predictions[name], seed) for name in (OUTCOME, SHOWN) if name in predictions},
+        indexes={OUTCOME: build_index(predictions[OUTCOME], seed)},
         user_vocabulary=dataset.user_features.vocabulary,
         item_vocabulary=dataset.item_features.vocabulary,
         organic=output.organic,

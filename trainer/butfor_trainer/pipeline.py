@@ -32,7 +32,6 @@ from butfor_trainer.evaluation import gate, metrics
 from butfor_trainer.evaluation.held_out import HeldOutRows
 from butfor_trainer.evaluation.impression_scorer import ImpressionScorer
 from butfor_trainer.evaluation.list_gate import NewestEvents, list_verdict
-from butfor_trainer.evaluation.uplift import uplift_by_decile
 from butfor_trainer.methods.factorisation import RecipeTrainer
 from butfor_trainer.methods.recipes import RECIPES
 from butfor_trainer.methods.task import MIN_OF_EACH_OUTCOME, TrainingOptions, TrainingTask
@@ -112,7 +111,7 @@ def train_holding_lock(database: Database, settings: Settings, request: Training
 
 def _split_log(log: LogReader, settings: Settings, request: TrainingRequest) -> _LogSplit:
     """Read the log, and take out of the training data whatever the gate will judge by."""
-    dataset, arrivals = read_training_data(request.method, log, settings, seed=request.options.seed)
+    dataset, arrivals = read_training_data(request.method, log, settings)
     past = PastEvents(dataset, settings.goal_events, log.until)
     held_out = HeldOutRows.of(dataset, request.validation)
     active = distributed.all_take_first(registry.active(log.connection))
@@ -122,7 +121,7 @@ def _split_log(log: LogReader, settings: Settings, request: TrainingRequest) -> 
     if held_out.validation:
         notes += _check_validation_overlap(arrivals, held_out.rows)
 
-    training = dataset.without(held_out.pairs)
+    training = dataset.without(held_out.rows)
     newest = None
     events_with_newest = None
     if active and request.method == "auto":
@@ -220,7 +219,6 @@ def _evaluate(
         "counts": counts,
         "metrics": metrics.evaluate(logits, rows.reward, rows.user),
         "calibration": metrics.calibration(logits, rows.reward),
-        "uplift": uplift_by_decile(scorer, held_out.shown, held_out.unshown) if model.incremental else [],
         "gate": _judge(scorer, split, trial_model=trial_model, active_model=active_model, biases=biases),
         "notes": split.notes + model.manifest.notes,
     }

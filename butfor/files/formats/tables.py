@@ -40,7 +40,10 @@ class TableCells(Cells):
     padded: bool
 
     def text(self, *headers: str) -> pl.Series:
-        """Return the named columns as one series of text, without padding or the apostrophes that escape formulas."""
+        """Return the named columns as one series of text, one column after another.
+
+        A cell loses its padding, and any apostrophe that escapes a formula.
+        """
         row_starts = np.arange(0, len(self.flat), self.width)
         indices = np.add.outer([self.places[header] for header in headers], row_starts).ravel()
         cells = self.flat.gather(indices)

@@ -9,7 +9,8 @@ import pytest
 from butfor.errors import ButforError
 from butfor.ids import UNKNOWN
 from butfor.log.event import HistoryEvent
-from butfor.model.manifest import Blend, Manifest
+from butfor.model.blend import Blend
+from butfor.model.manifest import Manifest
 from butfor.model.model import OUTCOME
 from butfor.model.registry import ModelVersion
 from butfor.model.scorer import Scorer, UserBatch

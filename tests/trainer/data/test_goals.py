@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from butfor_trainer.data.goals import GoalRows
 
 from butfor.log.reader import LogReader
 from butfor.times import HOUR, MINUTE, now
-from butfor_trainer.data.goals import GoalRows
 from butfor_trainer.data.reading import read_dataset
 from tests.support import logs
 

@@ -5,10 +5,10 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
+from butfor_trainer.data.goals import GoalRows
 
 from butfor.log.reader import LogReader
 from butfor.times import DAY, now
-from butfor_trainer.data.goals import GoalRows
 from butfor_trainer.data.reading import read_dataset
 from tests.support.butfor import Butfor
 

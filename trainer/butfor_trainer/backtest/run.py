@@ -98,7 +98,7 @@ def _choose_cut(times: Ints, start: int | None, last: int) -> int:
 
 def _train_until(cut: int, connection: Connection, settings: Settings, options: TrainingOptions) -> Model:
     """Train a model with the method `auto` on the log as it stood at the cut."""
-    dataset, _ = read_training_data("auto", LogReader(connection, cut), settings, options.seed)
+    dataset, _ = read_training_data("auto", LogReader(connection, cut), settings)
     task = TrainingTask(dataset, options, past=PastEvents(dataset, settings.goal_events, cut))
     return build_model("auto", task, settings, cut)
 

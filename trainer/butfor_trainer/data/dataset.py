@@ -25,7 +25,8 @@ CONTROL = 0  # by a ranker: the paper's sample S_c
 UNIFORM = 1  # by chance, among all eligible items
 WITHIN_CANDIDATES = 2  # by chance, among the request's `candidates`
 SHORTLISTED = 3  # by chance, among the request's shortlist
-SOURCES = (CONTROL, UNIFORM, WITHIN_CANDIDATES, SHORTLISTED)
+TRIAL = 4  # by one of a few rankers, among which chance chose; it belongs to S_c, with a level of its own
+SOURCES = (CONTROL, UNIFORM, WITHIN_CANDIDATES, SHORTLISTED, TRIAL)
 
 POSITIONS = 101  # positions in a list run from 1 to 100, and 0 stands for an unknown one
 
@@ -133,7 +134,7 @@ class Impressions(UserItemPairs):
     @property
     def uniform(self) -> Bools:
         """A mask of the rows whose item was chosen by chance, among any set of items: the paper's sample S_t."""
-        uniform: Bools = self.source != CONTROL
+        uniform: Bools = (self.source != CONTROL) & (self.source != TRIAL)
         return uniform
 
     @property
@@ -217,9 +218,6 @@ class Dataset:
     catalogue: Catalogue = field(default_factory=Catalogue)  # it may lack the last few of `items`
     user_features: AttributeMatrix = field(default_factory=AttributeMatrix)
     item_features: AttributeMatrix = field(default_factory=AttributeMatrix)
-    # Items that were and were not shown, with a goal event as the reward; see goals.py.
-    goal_shown: Impressions = field(default_factory=Impressions.empty)
-    goal_unshown: Impressions = field(default_factory=Impressions.empty)
 
     def without(self, held_out: UserItemPairs) -> Self:
         """Return the dataset without any row, in any of its tables, whose (user, item) pair is in `held_out`.

@@ -61,12 +61,12 @@ def select_tuning_rows(dataset: Dataset, seed: int) -> Impressions:
 
 
 def make_folds(
-    dataset: Dataset, rows: Impressions, count: int, *, seed: int, make_all: bool = False, by_hour: bool = False
+    dataset: Dataset, rows: Impressions, count: int, *, seed: int, by_hour: bool = False
 ) -> list[Impressions]:
     """Divide the rows of all ranks by their (user, item) pairs into up to `count` disjoint folds, for cross-fitting.
 
     A fold has at most about MAX_HELD_OUT rows. Where rows are plentiful the first few folds hold enough of them, and
-    the other folds are made only with `make_all`. With `by_hour`, dated rows are divided by user and hour instead,
+    the other folds are not made. With `by_hour`, dated rows are divided by user and hour instead,
     which keeps a visit together. Under torchrun, every rank must call this.
     """
     salt = 2 * seed + 2
@@ -78,7 +78,7 @@ def make_folds(
 
     total = max(count_across_ranks(rows), 1)
     share = min(1 / count, MAX_HELD_OUT / total)
-    needed = count if make_all else min(count, math.ceil(ENOUGH_HELD_OUT / (share * total)))
+    needed = min(count, math.ceil(ENOUGH_HELD_OUT / (share * total)))
     folds = []
     for number in range(needed):
         start = number / count

@@ -29,6 +29,7 @@ from butfor_trainer.data.dataset import (
     CONTROL,
     POSITIONS,
     SHORTLISTED,
+    TRIAL,
     UNIFORM,
     WITHIN_CANDIDATES,
     ArrivalTimes,
@@ -79,14 +80,11 @@ _IMPORTED_COLUMNS = (
 )
 
 
-def read_dataset(
-    log: LogReader, settings: Settings, more_users: Iterable[str] = (), *, every_event: bool = True
-) -> tuple[Dataset, ArrivalTimes]:
+def read_dataset(log: LogReader, settings: Settings, *, every_event: bool = True) -> tuple[Dataset, ArrivalTimes]:
     """Read all that was imported, and the service's own log as far back as the training window, into a dataset.
 
-    The dataset comes with the time at which each of its rows reached the log. The users in `more_users` get a number
-    even if they have no rows. Without `every_event`, only events of a reward type are read. Under torchrun, every rank
-    must call this.
+    The dataset comes with the time at which each of its rows reached the log. Without `every_event`, only events of
+    a reward type are read. Under torchrun, every rank must call this.
     """
     since = log.until - settings.training_window
     imported = log.imported_impressions(_IMPORTED_COLUMNS)
@@ -101,7 +99,6 @@ def read_dataset(
         event_streams=[events],
         catalogue=load_catalogue(log.connection, revision=revision),
         user_attributes=user_attributes,
-        more_users=more_users,
         settings=settings,
     )
 
@@ -119,7 +116,6 @@ def build_dataset(
         event_streams=[],
         catalogue=catalogue or Catalogue(),
         user_attributes=users or {},
-        more_users=(),
         settings=Settings(),
     )
     return dataset
@@ -151,7 +147,6 @@ def _build(
     event_streams: Iterable[Frames],
     catalogue: Catalogue,
     user_attributes: UserAttributes,
-    more_users: Iterable[str],
     settings: Settings,
 ) -> tuple[Dataset, ArrivalTimes]:
     """Collect this rank's rows, number their ids, and turn them into a dataset and its rows' times of arrival."""
@@ -160,8 +155,7 @@ def _build(
 
     # Ids are sorted, so that the model does not depend on the order in which they were met. The catalogue's items keep
     # their indices, and those that only the log names come after them.
-    further_users = pl.Series(list(more_users), dtype=pl.String)
-    users = Ids.of(_distinct_across_ranks(shown["user_id"], events["user_id"], further_users))
+    users = Ids.of(_distinct_across_ranks(shown["user_id"], events["user_id"]))
     logged_items = _distinct_across_ranks(shown["item_id"], events["item_id"])
     items = catalogue.ids.extended(list(compress(logged_items, catalogue.ids.find(logged_items) == UNKNOWN)))
     event_types = Ids.of(_distinct_across_ranks(events["type"]))
@@ -183,7 +177,7 @@ def _build(
         item_features=AttributeMatrix.from_attributes(catalogue.attributes, len(items)),
     )
     arrivals = [
-        shown.select("user", "item", "logged_at", uniform=pl.col("source") != CONTROL, served="served"),
+        shown.select("user", "item", "logged_at", uniform=~pl.col("source").is_in([CONTROL, TRIAL]), served="served"),
         events.select("user", "item", "logged_at", uniform=False, served=False),
     ]
     return dataset, ArrivalTimes.from_frame(pl.concat(arrivals))
@@ -235,16 +229,19 @@ def _compact_impressions(frame: pl.DataFrame) -> pl.DataFrame:
     within_candidates = pl.col("within_candidates") if is_served else pl.lit(False)
     uniform = pl.col("source").eq_missing("uniform")
     shortlisted = pl.col("source").eq_missing("shortlist")
+    trial = pl.col("source").eq_missing("trial")
     source = (
         pl.when(shortlisted)
         .then(SHORTLISTED)
+        .when(trial)
+        .then(TRIAL)
         .when(~uniform)
         .then(CONTROL)
         .when(within_candidates)
         .then(WITHIN_CANDIDATES)
         .otherwise(UNIFORM)
     )
-    imported_from_others = ~uniform & ~shortlisted & pl.col("arm").ne_missing("model")
+    imported_from_others = ~uniform & ~shortlisted & ~trial & pl.col("arm").ne_missing("model")
 
     def optional(name: str) -> pl.Expr:
         return pl.col(name) if name in frame.columns else pl.lit(None)

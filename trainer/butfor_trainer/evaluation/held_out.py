@@ -9,7 +9,7 @@ import polars as pl
 
 from butfor.arrays import Bools
 from butfor.model.manifest import Manifest
-from butfor_trainer.data.dataset import ArrivalTimes, Dataset, Impressions, UserItemPairs
+from butfor_trainer.data.dataset import ArrivalTimes, Dataset, Impressions
 from butfor_trainer.data.folds import is_gate_pair, select_gate_rows
 from butfor_trainer.data.reading import to_impressions
 
@@ -21,9 +21,6 @@ class HeldOutRows:
     """The impressions whose pairs of a user and an item are left out of all fitting. Every rank has all of them."""
 
     rows: Impressions  # the gate's own, or else the validation file's
-    # These two have a goal event as their reward, and are for the uplift table.
-    shown: Impressions
-    unshown: Impressions
     validation: str | None  # a digest of the validation file's pairs, if there is such a file
 
     @classmethod
@@ -33,20 +30,13 @@ class HeldOutRows:
         The gate is the check of whether a new version may go live. Its share is the impressions that chance chose,
         among a fixed tenth of all (user, item) pairs.
         """
-        shown = select_gate_rows(dataset, dataset.goal_shown)
-        unshown = select_gate_rows(dataset, dataset.goal_unshown)
         if validation is None:
-            return cls(select_gate_rows(dataset, dataset.impressions), shown, unshown, validation=None)
+            return cls(select_gate_rows(dataset, dataset.impressions), validation=None)
         item_ids = dataset.catalogue.resolve_aliases(validation["item_id"].to_list())
         validation = validation.with_columns(item_id=pl.Series(item_ids, dtype=pl.String))
         pairs = validation.select("user_id", "item_id").unique().sort(pl.all())
         digest = hashlib.sha256(pairs.write_csv().encode()).hexdigest()[:_DIGEST_LENGTH]
-        return cls(to_impressions(validation, dataset.users, dataset.items), shown, unshown, validation=digest)
-
-    @property
-    def pairs(self) -> UserItemPairs:
-        """All the held-out pairs of a user and an item, which must leave no trace in the training data."""
-        return UserItemPairs.joined(self.rows, self.shown, self.unshown)
+        return cls(to_impressions(validation, dataset.users, dataset.items), validation=digest)
 
     def unseen_by(self, manifest: Manifest, dataset: Dataset, arrivals: ArrivalTimes) -> Bools:
         """Mark the held-out rows on which the earlier version that has this manifest can be judged fairly.

@@ -1,6 +1,6 @@
 """Scoring logged impressions with the scorer that serves, each by its user's history at the time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -35,22 +35,12 @@ class ImpressionScorer:
 
     def logits(self, rows: Impressions) -> Floats:
         """Return each impression's log-odds of a reward under uniform exposure, given its user's history by then."""
-        logits: Floats = self.logits_by([OUTCOME], rows)[0]
-        return logits
-
-    def logits_by(self, predictions: Sequence[str], rows: Impressions) -> Floats:
-        """Return each impression's logit by each of the named predictions, as [predictions, impressions].
-
-        A prediction is one thing that the model foretells, such as OUTCOME (a reward under uniform exposure), SHOWN (a
-        goal event if the item is shown) or ORGANIC (a goal event if it is not).
-        """
         user_rows = self._user_rows[rows.user_when_shown]
-        logits = np.zeros((len(predictions), len(rows)))
+        logits = np.zeros(len(rows))
         for histories, positions in self._batches(rows):
-            batch_rows = user_rows[positions[:, 0]]
-            vectors = {prediction: self._model.predictions[prediction].users[batch_rows] for prediction in predictions}
+            vectors = {OUTCOME: self._model.predictions[OUTCOME].users[user_rows[positions[:, 0]]]}
             features = self._scorer.features(UserBatch(vectors, histories), rows.item[positions])
-            logits[:, positions] = self._scorer.logits(predictions, features)
+            [logits[positions]] = self._scorer.logits([OUTCOME], features)
         return logits
 
     def user_means(self, rows: Impressions) -> Floats:

@@ -24,7 +24,6 @@ from butfor_trainer.data.folds import MAX_HELD_OUT, make_folds
 from butfor_trainer.fitting.folding import subtract_user_means, trim_width, user_mean_tables, weighted_sum
 from butfor_trainer.fitting.logistic import fit_intercept
 from butfor_trainer.fitting.network import Architecture, FactorisationNetwork
-from butfor_trainer.methods import incremental
 from butfor_trainer.methods.factorisation import (
     Hyperparameters,
     RecipeTrainer,
@@ -34,7 +33,14 @@ from butfor_trainer.methods.factorisation import (
 )
 from butfor_trainer.methods.head import Head, ScoredRows
 from butfor_trainer.methods.recipes import Recipe
-from butfor_trainer.methods.task import MethodOutput, TrainingOptions, TrainingTask, can_set_level, explain_uncalibrated
+from butfor_trainer.methods.task import (
+    MethodOutput,
+    TakeSources,
+    TrainingOptions,
+    TrainingTask,
+    can_set_level,
+    explain_uncalibrated,
+)
 from butfor_trainer.organic.fit import OrganicFit
 from butfor_trainer.signals.sources import build_signals
 
@@ -88,12 +94,16 @@ class SignalBuilder:
             signals = _separate_user_levels(signals)
         return BuiltSignals(signals, network)
 
+    def fit_vectors(self, dataset: Dataset) -> dict[str, EmbeddingTables]:
+        """Fit the users' tastes on the dataset, and CausE if it has enough impressions, and return both by name."""
+        signals = self.build(dataset, only=[TASTE_SIGNAL]).signals
+        return {name: signals[name] for name in (CAUSE_SIGNAL, TASTE_SIGNAL) if name in signals}
+
 
 def fit_auto(task: TrainingTask) -> MethodOutput:
     """Fit the method `auto`, which weighs CausE, the organic model and further scores by a logistic regression.
 
-    The organic model predicts what a person does next with no recommendation. If the data has enough goal events, the
-    chances of a goal event on an item when it is shown (p₁) and when it is not (p₀) are fitted too.
+    The organic model predicts what a person does next with no recommendation.
     """
     dataset = task.dataset
     rows = dataset.impressions
@@ -131,6 +141,7 @@ def fit_auto(task: TrainingTask) -> MethodOutput:
     if organic:
         output.organic = organic.model
         output.blends[OUTCOME] = head.blend
+        output.take_sources = TakeSources(organic, builder.fit_vectors)
     if builder.cause_hyperparameters and network:
         output.predictions |= cause_factors(network)
         output.hyperparameters = builder.cause_hyperparameters.for_manifest(tuned_penalties)
@@ -138,15 +149,6 @@ def fit_auto(task: TrainingTask) -> MethodOutput:
         output.notes.append(explain_uncalibrated(uniform))
     if not has_cause:
         output.notes.append(EVENTS_ONLY_NOTE)
-
-    def refit_outcome(part: Dataset) -> EmbeddingTables:
-        tables, _ = _fit_outcome(builder, head, part)
-        return tables
-
-    if incremental.has_enough_goals(dataset):
-        incremental.add_incremental(output, task, refit_outcome=refit_outcome, organic=organic)
-    elif count_across_ranks(dataset.goal_shown):
-        output.notes.append(incremental.TOO_FEW_GOALS_NOTE)
     return output
 
 

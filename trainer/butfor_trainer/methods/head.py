@@ -21,7 +21,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from butfor.arrays import Floats
-from butfor.model.manifest import Blend
+from butfor.model.blend import Blend
 from butfor.model.tables import EmbeddingTables
 from butfor.organic.signals import HISTORY_SIGNALS, ORGANIC_SCORE
 from butfor_trainer.data.dataset import SHORTLISTED, WITHIN_CANDIDATES, Impressions

@@ -1,14 +1,16 @@
 """What every training method is given, and what it gives back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
-from butfor.model.manifest import Blend
+from butfor.model.blend import Blend
 from butfor.model.tables import EmbeddingTables
 from butfor.organic.organic import OrganicModel
 from butfor_trainer.data.dataset import Dataset, Impressions, count_across_ranks
 from butfor_trainer.data.past import PastEvents
 from butfor_trainer.fitting.optimisers import OptimiserName
+from butfor_trainer.organic.fit import OrganicFit
 
 MIN_OF_EACH_OUTCOME = 20  # rewarded rows, and as many unrewarded ones; with fewer, a sample cannot set a level
 
@@ -41,6 +43,15 @@ class TrainingTask:
     past: PastEvents | None = None  # without it, there is no organic model
 
 
+class TakeSources(NamedTuple):
+    """The parts of `auto` that inform *take*, the chance that an item is bought through a list."""
+
+    organic: OrganicFit
+    # Fits, on any part of the dataset, the scores of a user for an item that come from vectors: CausE's logit if there
+    # are enough impressions for it, and the user's taste. Under torchrun, every rank must call it.
+    fit_vectors: Callable[[Dataset], dict[str, EmbeddingTables]]
+
+
 @dataclass
 class MethodOutput:
     """The tables that a method has fitted, and what the manifest is to say about them."""
@@ -52,6 +63,7 @@ class MethodOutput:
     notes: list[str] = field(default_factory=list)  # for the user
     organic: OrganicModel | None = None
     blends: dict[str, Blend] = field(default_factory=dict)  # by prediction, if there is an organic model
+    take_sources: TakeSources | None = None  # if there is an organic model
 
 
 def can_set_level(rows: Impressions) -> bool:

@@ -40,8 +40,8 @@ def numbers(document):
 def seen_by_readers(butfor, until):
     with butfor.opened() as (settings, database), database.read() as connection:
         log, settings = LogReader(connection, until), settings.model_copy(update={"require_rendered": True})
-        dataset, _ = read_training_data("auto", log, settings, 0)
-        rows = dataset.impressions, dataset.events, dataset.goal_shown, dataset.goal_unshown
+        dataset, _ = read_training_data("auto", log, settings)
+        rows = dataset.impressions, dataset.events
         [(_, histories)] = read_people(connection, [("u0", until)], HistoryTypes(["click"], ["purchase"]))
         return {
             "training": [sorted(map(str, pl.DataFrame(vars(each)).rows())) for each in rows],
