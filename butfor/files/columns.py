@@ -112,7 +112,7 @@ IMPRESSIONS = FileKind(
         KnownColumn(
             "source",
             read=words.read_source,
-            expects="control, uniform or shortlist (--column source= ignores the column)",
+            expects="control, uniform, shortlist or trial (--column source= ignores the column)",
         ),
         TIMESTAMP,
         POSITION,

@@ -2,19 +2,25 @@
 
 import polars as pl
 
+# Only a request that could have got a trial has these.
+TRIAL_FIELDS: dict[str, pl.DataType] = {
+    "possible": pl.List(pl.List(pl.String)),  # the whole lists that could be drawn, all distinct, the ranked one first
+    "chances": pl.List(pl.Float64),  # the chance of drawing each; a uniform draw has the rest
+    "trial": pl.Boolean(),  # true if a trial was drawn, and otherwise null
+}
 FIELDS: dict[str, pl.DataType] = {
     "item_id": pl.List(pl.String),
     "propensity": pl.List(pl.Float64),
     "explored": pl.List(pl.Boolean),
-    "displaced": pl.List(pl.String),
     "fixed": pl.List(pl.Int64),
     "boosted": pl.List(pl.Int64),
     "pool": pl.Int64(),
     "from_shortlist": pl.Boolean(),
     "reranked": pl.Boolean(),
+    **TRIAL_FIELDS,
 }
-# The archive keeps the scores too, though no reader of the log asks for them.
-WITH_SCORES = FIELDS | {"score": pl.List(pl.Float64)}
+# The archive keeps these too, though no reader of the log asks for them. Releases up to 0.8.0 logged `displaced`.
+UNREAD_FIELDS: dict[str, pl.DataType] = {"score": pl.List(pl.Float64), "displaced": pl.List(pl.String)}
 
 
 def with_items_decoded(rows: pl.DataFrame) -> pl.DataFrame:

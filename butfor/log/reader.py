@@ -143,9 +143,9 @@ class LogReader(Resolver):
         IMPRESSION_COLUMNS, the columns that `unroll` adds, `within_candidates`, `from_baseline` (the caller's old
         recommender chose the item) and the `extra` columns of the recommendation.
 
-        `explorable` keeps the lists whose exploration rate was above 0, and `closed` those whose window has closed.
-        Lists that the `rule` does not count as rendered are left out. Resolved means that `user_id` is the person's own
-        id rather than a linked one, and `item_id` is never an alias.
+        `explorable` keeps the lists that could have explored or been trials, and `closed` those whose window has
+        closed. Lists that the `rule` does not count as rendered are left out. Resolved means that `user_id` is the
+        person's own id rather than a linked one, and `item_id` is never an alias.
         """
         view = recommendations
         window = attribution_window(rule.window)
@@ -154,14 +154,18 @@ class LogReader(Resolver):
             *view.c[(*_LIST_COLUMNS, *extra)],
             case((is_filled_up, view.c.request)).label("filled_request"),
             window.label("window"),
+            (view.c.epsilon > 0).label("could_explore"),
         ).where(view.c.timestamp >= since)
+        is_kept = pl.col("rendered")
         if explorable:
-            query = query.where(view.c.epsilon > 0)
+            # SQL cannot see into `items`, but only a model's lists can be trials.
+            query = query.where((view.c.epsilon > 0) | view.c.model_version.is_not(None))
+            is_kept &= pl.col("could_explore") | (pl.col("items").struct["chances"].list.len() > 1)
         if closed:
             query = query.where(view.c.timestamp + window <= self.until)
 
         for logged_lists, responses in self._lists_with_responses(query, since, rule):
-            lists = logged_lists.filter("rendered").drop("rendered")
+            lists = logged_lists.filter(is_kept).drop("rendered", "could_explore")
             impressions = with_from_baseline(unroll(lists.drop("filled_request")), lists)
             impressions = self.as_items(impressions.with_columns(logged_at="timestamp", sent_item_id="item_id"))
             yield with_rewards(impressions, responses.events_near(lists), self.until)

@@ -18,13 +18,16 @@ def unroll(lists: pl.DataFrame) -> pl.DataFrame:
     - `position`, from 1, and `k`, the length of its list;
     - `fixed`: no draw could have moved it, as for a pinned item;
     - `drawn_for`: how many positions of its list are not fixed;
-    - `source`: `shortlist` or `uniform` for an item that was drawn in that way, and otherwise `control`.
+    - `source`: `trial`, `shortlist` or `uniform` for an item that was drawn in that way, and otherwise `control`.
     """
     pool_size = pl.coalesce("pool", "eligible")
     is_uniform = pl.col("explored") & (pool_size >= _LEAST_POOL_PER_POSITION * pl.col("drawn_for"))
     is_shortlisted = pl.col("explored") & pl.col("from_shortlist")
+    is_tried = pl.col("explored") & pl.col("trial")
     source = (
-        pl.when(is_shortlisted)
+        pl.when(is_tried)
+        .then(pl.lit("trial"))
+        .when(is_shortlisted)
         .then(pl.lit("shortlist"))
         .when(is_uniform)
         .then(pl.lit("uniform"))
@@ -32,7 +35,7 @@ def unroll(lists: pl.DataFrame) -> pl.DataFrame:
     )
     return (
         lists.unnest("items")
-        .drop("displaced", "reranked")
+        .drop("reranked", "possible", "chances")
         .with_columns(k=pl.col("item_id").list.len())
         .filter(pl.col("k") > 0)
         .with_columns(
@@ -42,7 +45,7 @@ def unroll(lists: pl.DataFrame) -> pl.DataFrame:
         .explode("item_id", "propensity", "explored", "position")
         .with_columns(source=source)
         .with_columns(pl.col("fixed", "boosted").list.contains(pl.col("position")).fill_null(False))
-        .drop("from_shortlist", "pool")
+        .drop("from_shortlist", "pool", "trial")
     )
 
 

@@ -54,7 +54,7 @@ class DriftSamples:
         """Return a sample of control impressions and one of uniform impressions, from the training window on.
 
         A uniform impression's item was drawn uniformly at random. A control impression's came from the usual ranking,
-        or from a draw among too few items to count as uniform.
+        or from a draw among too few items to count as uniform. Trials and draws from a shortlist are in neither sample.
         """
         served = self._draw_served(recommendations.c.timestamp >= self._window_start, LISTS)
 

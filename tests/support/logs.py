@@ -61,10 +61,10 @@ def trained(butfor, method="cause-prod-c"):
     return butfor
 
 
-def recommendation(user_id, items, ago=2 * HOUR, explored=(), displaced=(), request=None, **columns):
+def recommendation(user_id, items, ago=2 * HOUR, explored=(), request=None, **columns):
     """A row as the service would have logged it."""
     at, marks = columns.pop("timestamp", now() - ago), [item in explored for item in items]
-    arrays = {"item_id": items, "score": [None] * len(items), "explored": marks, "displaced": displaced}
+    arrays = {"item_id": items, "score": [None] * len(items), "explored": marks}
     return {
         "recommendation_id": next(_KEYS),
         "timestamp": at,
@@ -82,6 +82,19 @@ def recommendation(user_id, items, ago=2 * HOUR, explored=(), displaced=(), requ
         "items": to_json(arrays | {"propensity": [0.5] * len(items)}),
         **columns,
     }
+
+
+def drawn(user_id, possible, chances, shown=0, **columns):
+    """The row of a request that could have got a trial, and got `possible[shown]`. The first is the ranked list."""
+    columns = {"epsilon": max(round(1 - sum(chances), 12), 0), "mode": "slate", "model_version": 1} | columns
+    row = recommendation(user_id, possible[shown], explored=possible[shown] if shown else (), **columns)
+    propensities = [
+        row["epsilon"] / row["eligible"]
+        + sum(chance for other, chance in zip(possible, chances, strict=True) if other[place] == item)
+        for place, item in enumerate(possible[shown])
+    ]
+    fields = {"propensity": propensities, "possible": possible, "chances": chances} | ({"trial": True} if shown else {})
+    return row | {"items": to_json(json.loads(row["items"]) | fields)}
 
 
 def event(user_id, type_, item_id, at, **columns):

@@ -80,8 +80,8 @@ def read_stock(cells: pl.Series, spelling: Spelling) -> pl.Series:
 
 
 def read_source(cells: pl.Series, _: Spelling) -> pl.Series:
-    """Read cells as how a shown item was chosen: `control`, `uniform` or `shortlist`, with null for anything else."""
-    return _read_choice(cells, "control", "uniform", "shortlist")
+    """Read cells as how a shown item was chosen: `control`, `uniform`, `shortlist` or `trial`, or else as null."""
+    return _read_choice(cells, "control", "uniform", "shortlist", "trial")
 
 
 def read_status(cells: pl.Series, _: Spelling) -> pl.Series:

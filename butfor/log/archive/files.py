@@ -12,7 +12,7 @@ import polars as pl
 from sqlalchemy import ColumnElement, Connection, Table, delete, func, insert, select, update
 
 from butfor.database.database import Database
-from butfor.log.archive.format import FORMAT, as_archived
+from butfor.log.archive.format import FORMAT, as_archived, missing_columns
 from butfor.log.archive.store import ArchiveStore
 from butfor.log.tables import BOUNDED, archive_files
 from butfor.times import FOREVER, date_of
@@ -25,6 +25,7 @@ class ArchiveFile(NamedTuple):
     path: str  # below ARCHIVE_URL
     rows: int
     least: dict[str, int]  # the least value of each BOUNDED column; and as `earliest`, the least of all its times
+    missing: Collection[str]  # the columns that it lacks, because its format is an older one
 
 
 def published_files(connection: Connection, table: Table, *where: ColumnElement[bool]) -> list[ArchiveFile]:
@@ -41,7 +42,8 @@ def published_files(connection: Connection, table: Table, *where: ColumnElement[
     for row in connection.execute(query).mappings():
         least = {name: row[f"least_{name}"] for name in BOUNDED}
         least["earliest"] = min(least["timestamp"] or 0, least["received_at"] or FOREVER)
-        files.append(ArchiveFile(id=row["id"], path=row["path"], rows=row["row_count"], least=least))
+        missing = missing_columns(table.name, row["format"])
+        files.append(ArchiveFile(id=row["id"], path=row["path"], rows=row["row_count"], least=least, missing=missing))
     return files
 
 

@@ -1,13 +1,17 @@
 """The columns of the archive's files, which docs/archive.md describes.
 
 They are the table's own columns, but times are stored as datetimes, and `items` is taken apart into its fields.
+Format 1 differs from format 2 only in that its recommendations lack the fields of trials.
 """
+
+from collections.abc import Collection
 
 import polars as pl
 
 from butfor.log import items
+from butfor.log.tables import recommendations
 
-FORMAT = 1
+FORMAT = 2
 
 _TIME_COLUMNS = "timestamp", "received_at"
 _RENAMED_FIELDS = {"item_id": "item_ids", "propensity": "propensities", "score": "scores"}  # of `items`
@@ -19,8 +23,18 @@ def as_archived(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(pl.col(times).cast(pl.Datetime("us", "UTC")))
     if "items" not in rows.columns:
         return rows
-    decoded = rows.with_columns(pl.col("items").str.json_decode(pl.Struct(items.WITH_SCORES)))
+    decoded = rows.with_columns(pl.col("items").str.json_decode(pl.Struct(items.FIELDS | items.UNREAD_FIELDS)))
     return decoded.unnest("items").rename(_RENAMED_FIELDS)
+
+
+def missing_columns(table_name: str, file_format: int) -> Collection[str]:
+    """Return the names of the current format's columns that a table's files of this format do not have."""
+    return items.TRIAL_FIELDS if table_name == recommendations.name and file_format == 1 else ()
+
+
+def with_null_columns(rows: pl.DataFrame, missing: Collection[str]) -> pl.DataFrame:
+    """Add some of the columns that `missing_columns` names to a file's rows. They are null in every row."""
+    return rows.with_columns(pl.lit(None, items.TRIAL_FIELDS[name]).alias(name) for name in missing)
 
 
 def table_column(name: str) -> pl.Expr:

@@ -11,6 +11,7 @@ from butfor.database.frames import AnySelect, schema_of
 from butfor.errors import ButforError
 from butfor.log.archive.bounds import may_meet
 from butfor.log.archive.files import ArchiveFile, published_files
+from butfor.log.archive.format import with_null_columns
 from butfor.log.archive.removals import Removals
 from butfor.log.archive.store import ArchiveStore
 from butfor.log.archive.translation import translated
@@ -108,13 +109,18 @@ class Archive:
 
     def _read_file(self, file: ArchiveFile, columns: Sequence[str]) -> pl.DataFrame | None:
         """Read these columns of a file. Returns None if the file and all its rows were deleted since the snapshot."""
+
+        def read() -> pl.DataFrame:
+            stored = self._store.read(file.path, [name for name in columns if name not in file.missing])
+            return with_null_columns(stored, file.missing).select(columns)
+
         try:
-            return self._store.read(file.path, columns)
+            return read()
         except ButforError:
             with self._connection.engine.connect() as outside_snapshot:
                 if not outside_snapshot.scalar(select(archive_files.c.published).filter_by(id=file.id)):
                     return None
-        return self._store.read(file.path, columns)  # a remote file may have been replaced in the middle of the read
+        return read()  # a remote file may have been replaced in the middle of the read
 
     @cached_property
     def _has_files(self) -> bool:

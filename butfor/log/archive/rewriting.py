@@ -12,6 +12,7 @@ from butfor.database.rows import among
 from butfor.database.sqlite import empty_wal
 from butfor.log.archive.bounds import may_meet
 from butfor.log.archive.files import ArchiveFile, clear_unpublished, published_files
+from butfor.log.archive.format import FORMAT, with_null_columns
 from butfor.log.archive.removals import Removals
 from butfor.log.archive.store import ArchiveStore
 from butfor.log.archive.translation import translated
@@ -97,10 +98,13 @@ def _forget_ids(database: Database, event_ids: pl.DataFrame) -> None:
 
 
 def _rewrite(database: Database, store: ArchiveStore, file: ArchiveFile, *, keep: pl.Series) -> None:
-    """Leave a file with only the rows that the mask `keep` marks, or delete it if that is none."""
+    """Leave a file with only the rows that the mask `keep` marks, or delete it if that is none.
+
+    A file of an older format keeps all of its columns, and gains those of the current one.
+    """
     if keep.any():
-        store.write(file.path, store.read(file.path).filter(keep))
+        store.write(file.path, with_null_columns(store.read(file.path), file.missing).filter(keep))
     with database.write() as connection:
         listing = update(archive_files).filter_by(id=file.id)
-        connection.execute(listing.values(row_count=keep.sum(), published=keep.any()))
+        connection.execute(listing.values(format=FORMAT, row_count=keep.sum(), published=keep.any()))
     clear_unpublished(database)

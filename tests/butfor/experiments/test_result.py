@@ -97,7 +97,7 @@ def test_attributed_revenue_is_what_sold_soon_after_a_click_on_its_recommendatio
     lists = {
         case: logs.recommendation(case, ["i1", "i2"], timestamp=START + 3 * HOUR, placement="home") for case in cases
     }
-    lists["unshown"] |= {"items": logs.recommendation("", ["i2"], displaced=["i1"])["items"]}
+    lists["unshown"] |= {"items": logs.drawn("", [["i1"], ["i2"]], [0.9, 0.1], shown=1)["items"]}
     lists["elsewhere"] |= {"placement": "cart"}
     lists["stale list"]["timestamp"] = lists["named"]["timestamp"] = START
     clicks = {case: logs.event(case, "click", "i1", START + 3 * HOUR + MINUTE) for case in cases if case != "unclicked"}
