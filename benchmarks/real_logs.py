@@ -22,7 +22,7 @@ from benchmarks.reporting import show
 from benchmarks.tasks import TASKS
 from butfor.arrays import top
 from butfor.times import DAY, SECOND, now, rfc3339
-from butfor_cli.demo.visitors import SimulatedVisitors
+from butfor_cli.demo.client import LocalClient
 from tests.support.butfor import Butfor
 
 TARGETS = {  # must, aim
@@ -58,7 +58,7 @@ def train(butfor):
 
 
 def ask(service, questions, k):
-    client, lists = SimulatedVisitors(None, service.port), []
+    client, lists = LocalClient(service.port), []
     for first in range(0, len(questions), AT_ONCE // 4):
         some, at = questions[first : first + AT_ONCE // 4], now()
         views = [

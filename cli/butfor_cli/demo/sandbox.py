@@ -23,7 +23,7 @@ from butfor.settings import Objective, Settings
 from butfor.times import SECOND
 from butfor_cli.demo.installation import running
 from butfor_cli.demo.shop import K, Shop, item_numbers
-from butfor_cli.demo.visitors import CONNECTIONS, SimulatedVisitors
+from butfor_cli.demo.shop_visitors import CONNECTIONS, SimulatedVisitors
 from butfor_service.app.server import check_address
 from butfor_trainer import pipeline
 

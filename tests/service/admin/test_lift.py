@@ -1,4 +1,4 @@
-from butfor_cli.demo.visitors import SimulatedVisitors
+from butfor_cli.demo.client import LocalClient
 from tests.support import logs
 from tests.support.servers import eventually
 
@@ -13,7 +13,7 @@ def test_an_experiment_from_start_to_stop(either):
 
         def visit():
             bodies = [{"user_id": f"u{n}", "baseline": ["i1"]} for n in range(150)]
-            return SimulatedVisitors(None, service.port).post("/v1/recommendations", bodies)
+            return LocalClient(service.port).post("/v1/recommendations", bodies)
 
         either.run("experiment", "start", 'q"1', "--holdout", 0.3, "--baseline", 0.3, "--horizon", "1h")
         assert "one runs at a time" in either.refusal("experiment", "start", "other")

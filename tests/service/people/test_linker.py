@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from butfor_cli.demo.visitors import SimulatedVisitors
+from butfor_cli.demo.client import LocalClient
 from tests.support import logs
 from tests.support.logs import clicks
 from tests.support.servers import eventually
@@ -14,7 +14,7 @@ GUESTS = range(40)
 
 def arms(service, body):
     """The arm that each guest is served as."""
-    answers = SimulatedVisitors(None, service.port).post("/v1/recommendations", list(map(body, GUESTS)))
+    answers = LocalClient(service.port).post("/v1/recommendations", list(map(body, GUESTS)))
     return [answer["arm"] for answer in answers]
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binomtest
 
 from butfor.times import HOUR
-from butfor_cli.demo.visitors import SimulatedVisitors
+from butfor_cli.demo.client import LocalClient
 from tests.support import logs
 from tests.support.butfor import Butfor
 from tests.support.servers import eventually
@@ -14,7 +14,7 @@ TEN = [f"i{n}" for n in range(10)]
 
 
 def answers(service, count, **request):
-    return SimulatedVisitors(None, service.port).post("/v1/recommendations", [{"user_id": "u1", **request}] * count)
+    return LocalClient(service.port).post("/v1/recommendations", [{"user_id": "u1", **request}] * count)
 
 
 def assert_frequencies_agree(answered, cells):

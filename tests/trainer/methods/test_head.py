@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from butfor_cli.demo.visitors import SimulatedVisitors
+from butfor_cli.demo.client import LocalClient
 from butfor_trainer.data.dataset import UNIFORM, Impressions
 from butfor_trainer.methods.head import Head, ScoredRows
 from tests.support import logs
@@ -14,9 +14,7 @@ def test_noise_earns_no_weight_and_ranked_does_no_better_than_explored(butfor):
     butfor.load("items", logs.catalogue(200))
     rng, users = np.random.default_rng(0), [f"u{n % 500}" for n in range(2000)]
     with butfor.serve() as service:
-        answers = SimulatedVisitors(None, service.port).post(
-            "/v1/recommendations", [{"user_id": user} for user in users]
-        )
+        answers = LocalClient(service.port).post("/v1/recommendations", [{"user_id": user} for user in users])
         clicks = [
             {
                 "user_id": user,

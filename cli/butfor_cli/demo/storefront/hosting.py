@@ -11,9 +11,9 @@ import uvicorn
 from butfor.errors import ButforError
 from butfor_cli.demo.installation import running
 from butfor_cli.demo.sandbox import Sandbox
+from butfor_cli.demo.shop_visitors import SimulatedVisitors
 from butfor_cli.demo.storefront.app import HERE, ButforAccess, storefront
 from butfor_cli.demo.storefront.pictures import inline
-from butfor_cli.demo.visitors import SimulatedVisitors
 
 LOOPBACK = "127.0.0.1"
 
