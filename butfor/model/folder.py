@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from butfor.caused.model import CausedFacts, CausedModel, KindTables, TakeModel
 from butfor.errors import ButforError
 from butfor.ids import Ids
 from butfor.model.faiss_library import read_index, write_index
@@ -67,6 +68,7 @@ def read_model(folder: Path, manifest: Manifest, version: int) -> Model:
         user_vocabulary=Vocabulary(**arrays["vocabulary"]["users"], bins=manifest.bins["users"]),
         item_vocabulary=Vocabulary(**arrays["vocabulary"]["items"], bins=manifest.bins["items"]),
         organic=_organic_model(manifest.organic, arrays["organic"]) if manifest.organic else None,
+        caused=_caused_model(manifest.caused, arrays["caused"]) if manifest.caused else None,
         version=version,
     )
 
@@ -85,6 +87,12 @@ def _named_arrays(model: Model) -> Iterator[tuple[str, Any]]:
         parts["organic.tables"] = model.organic.tables
         parts["organic.network"] = model.organic.network
         parts["organic.neighbours"] = model.organic.tables.neighbours
+    if model.caused:
+        parts["caused.kinds"] = model.caused.kinds
+        parts["caused.bought_with"] = model.caused.kinds.bought_with
+        parts["caused.leads"] = model.caused.leads
+        if model.caused.take:
+            parts["caused.take"] = model.caused.take
     for prefix, part in parts.items():
         for field in fields(part):
             value = getattr(part, field.name)
@@ -118,6 +126,13 @@ def _organic_model(facts: OrganicFacts, arrays: _ArraysByName) -> OrganicModel:
     """Assemble an organic model from its stored arrays."""
     tables = ItemTables(SparseRows(**arrays["neighbours"]), **arrays["tables"])
     return OrganicModel(facts, tables, ScoringNetwork(**arrays["network"]))
+
+
+def _caused_model(facts: CausedFacts, arrays: _ArraysByName) -> CausedModel:
+    """Assemble a model of caused sales from its stored arrays."""
+    kinds = KindTables(**arrays["kinds"], bought_with=SparseRows(**arrays["bought_with"]))
+    take = TakeModel(**arrays["take"]) if facts.take else None
+    return CausedModel(facts, kinds, leads=SparseRows(**arrays["leads"]), take=take)
 
 
 def _is_large(file: Path) -> bool:

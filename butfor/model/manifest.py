@@ -5,6 +5,8 @@ from typing import Literal, Self
 import orjson
 from pydantic import BaseModel, ConfigDict, Field
 
+from butfor.caused.features import TAKE_FEATURES
+from butfor.caused.model import CausedFacts
 from butfor.errors import ButforError
 from butfor.model.blend import Blend
 from butfor.organic.features import CURRENT_COLUMNS
@@ -50,6 +52,7 @@ class Manifest(BaseModel):
     validation: str | None = None  # a digest of the pairs that --validation held out in place of the gate's
     follows_history: bool = False  # every event moves a list, and not only a reward since the watermark
     organic: OrganicFacts | None = None  # its `columns` name the features
+    caused: CausedFacts | None = None
     blends: dict[str, Blend] = {}  # by prediction, where there is an organic model
     counts: dict[str, int] = {}
     hyperparameters: dict[str, float | str] = {}
@@ -67,7 +70,12 @@ class Manifest(BaseModel):
     @property
     def incremental(self) -> bool:
         """Whether the version models the incremental objectives."""
-        return self.caused_sales is not None
+        return self.caused is not None and self.caused.take is not None
+
+    @property
+    def has_trials(self) -> bool:
+        """Whether the version can make trials, which takes an organic model and a log with goal events."""
+        return self.caused is not None
 
     def is_ready(self, placement: str | None) -> bool:
         """Return whether the objective `auto` ranks this placement's lists by what they cause."""
@@ -96,6 +104,8 @@ class Manifest(BaseModel):
             "neighbour table": (columns.tables, CURRENT_COLUMNS.tables),
             "history signal": (tuple(signals), HISTORY_SIGNALS),
         }
+        if self.caused and self.caused.take:
+            named_and_known["feature of take"] = (self.caused.take.features, TAKE_FEATURES)
         unsupported = []
         for kind, (named, known) in named_and_known.items():
             unsupported += [f"{kind} {name!r}" for name in named if name not in known]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from butfor.caused.model import CausedModel
 from butfor.ids import UNKNOWN, Ids
 from butfor.model.index import VectorIndex
 from butfor.model.manifest import Manifest
@@ -14,6 +15,7 @@ from butfor.organic.organic import OrganicModel
 OUTCOME = "outcome"  # the reward under uniform exposure
 CONTROL = "control"  # CausE's ⟨u, θc⟩
 TREATMENT = "treatment"  # CausE's ⟨u, θt⟩
+APPEAL = "appeal"  # how readily the item is opened from a list, which informs the model of caused sales
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class Model:
     user_vocabulary: Vocabulary = field(default_factory=Vocabulary)
     item_vocabulary: Vocabulary = field(default_factory=Vocabulary)
     organic: OrganicModel | None = None
+    caused: CausedModel | None = None  # if there is an organic model, and the log had goal events
     version: int = 0  # given by the registry
 
     @property

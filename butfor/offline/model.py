@@ -122,7 +122,7 @@ class OfflineModel:
         item_rows = self.embeddings.rows_of_ids(meant_ids)
         logits = np.zeros(len(item_ids))
         for query_numbers, pairs in rows_by_group(query_of_pair):
-            users = self._query_scorer.users(make_queries(query_numbers), "outcome")
+            users = self._query_scorer.users(make_queries(query_numbers))
             features = scorer.features(users, indices[pairs], item_rows[pairs])
             [logits[pairs]] = scorer.logits([OUTCOME], features)
         return logits

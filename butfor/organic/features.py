@@ -145,6 +145,12 @@ class FeatureBuilder:
         """The names of the features that the model's network takes, in order."""
         return self._tables.facts.columns.features
 
+    @property
+    def in_a_visit(self) -> Bools:
+        """For each history, whether its last visit is still under way."""
+        under_way: Bools = self._history_features[:, PERSON.index("in_a_visit")] > 0
+        return under_way
+
     def take(self, rows: list[int]) -> Self:
         """Return a builder for the histories at these positions in the batch, without preparing them again."""
         subset = copy(self)

@@ -1,7 +1,6 @@
 """The policy that each arm of an experiment names."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.model.model import Model
@@ -52,7 +51,7 @@ class Policies:
         self.model = models[0] if models else None
         self.models = [ranker.model for ranker in self._rankers.values()]
 
-        never = replace(exploration, epsilon=0.0)
+        never = exploration.turned_off
         own_ranker = self._rankers[_key(self.model)] if self.model else BaselineRanker(self._popular, fills=True)
         self._by_arm = {
             "model": self._policy("model", own_ranker, exploration),

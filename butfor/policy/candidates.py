@@ -7,10 +7,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from butfor.arrays import Floats, Ints
+from butfor.caused.competition import Competition
 from butfor.policy.boosting import Boosting
 from butfor.policy.eligibility import EligibleItems
+from butfor.policy.objectives import ListOrder
 from butfor.policy.query import Query
-from butfor.settings import Objective
+from butfor.settings import UsedObjective
 
 EXTRA_FOR_CAPS = 2  # items to retrieve beyond those needed, as a cap passes over some
 
@@ -31,6 +33,8 @@ class ListPlan(NamedTuple):
     # an item of a reranked list keeps its place.
     fixed: Mapping[int, int] = MappingProxyType({})
     callers_order: Sequence[int] = ()  # in mode `rerank`: the pool, in the order in which the caller sent it
+    with_trials: bool = False  # whether the ranker should also offer candidates for the trials that the query may get
+    trial: ListOrder | None = None  # if this is the plan of a trial: what to order by, in place of the objective
 
     @property
     def reach(self) -> int:
@@ -53,9 +57,11 @@ class Candidates(NamedTuple):
     merits: Floats  # what to order the items by, before boosts: the higher the better, and −∞ for a gap
     depth: int  # how many of the best may be used; retrieval may have missed items that beat those further down
     scores: Floats | None = None  # the objective's value for each item; None where no model ranked
-    objective: Objective = "outcome"  # the one that the scores are of
+    objective: UsedObjective = "outcome"  # the one that the scores are of
     pin_scores: Sequence[float] = ()  # of the plan's pinned items, in their order; padding may follow
     fillers: Sequence[int] = ()  # unscored reserves, such as popular items: indices, best first, to top up a short list
+    competition: Competition | None = None  # where the items' merits fall with those of their kind above them
+    trials: Sequence["Candidates"] = ()  # for the other lists that could be shown in this one's place
 
     @classmethod
     def in_order(

@@ -14,17 +14,20 @@ being drawn for it, or by the swap when the item ranked j is drawn for its place
 `shortlist` is, with equal chance, a `slot` draw among all N or among M of them: the list's own and the best others.
 So its propensity is the mean of `slot`'s for N and for M, where an item outside the shortlist has none.
 
+A further share τ of lists may be *trials*: one of a few other whole lists, each as likely as the next. That takes τ from
+the propensity of the item ranked j at position j, and gives each trial's share to the item that it has there.
+
 A reranked list goes on behind its k positions. There, the items that a draw has displaced take the places of those that
 it has brought forward. If an item's propensity at each of the k is p, it stays behind with the chance 1 − kp, and each
 of the top k comes to its place with the chance p.
 """
 
 from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
-from butfor.settings import Mode
+from butfor.settings import Mode, Settings
 
 
 class ItemSequence(Protocol):
@@ -42,6 +45,7 @@ class Slate(NamedTuple):
     propensities: list[float]
     explored: list[bool]
     from_shortlist: bool = False  # whether the draw was among the shortlist alone
+    is_trial: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,31 +55,67 @@ class Exploration:
     epsilon: float  # the share of lists that explore
     mode: Mode
     shortlist: int = 100  # in mode `shortlist`: M, unless the eligible items are fewer or the list is over half of it
+    trials: float = 0.0  # the share of lists that are trials, where a request has any; at most 1 − epsilon
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        """Return the exploration that the settings ask for."""
+        return cls(settings.epsilon, settings.explore, settings.shortlist, trials=settings.trial_share)
+
+    @property
+    def turned_off(self) -> Self:
+        """The same way of exploring, for lists that never do, and are never trials."""
+        return replace(self, epsilon=0.0, trials=0.0)
+
+    def chances(self, trial_count: int) -> list[float]:
+        """Return the chance that the ranked list is shown with no draw, and then that of each of one or more trials."""
+        return [max(1 - self.epsilon - self.trials, 0.0), *[self.trials / trial_count] * trial_count]
 
     def draw(
-        self, ranked: Sequence[int], eligible: ItemSequence, rng: Random, rank_further: Callable[[int], Iterable[int]]
+        self,
+        ranked: Sequence[int],
+        eligible: ItemSequence,
+        rng: Random,
+        rank_further: Callable[[int], Iterable[int]],
+        trials: Sequence[Sequence[int]] = (),
     ) -> Slate:
-        """Decide at random whether and how a ranked list explores, and return what to show with its propensities.
+        """Decide at random whether a ranked list explores, gives way to a trial or stays, and return what to show.
 
-        `ranked` are the indices of the best k of the `eligible` items. `rank_further(count)` gives a longer ranking,
-        and is called only when a shortlist is needed.
+        `ranked` are the indices of the best k of the `eligible` items, and each of `trials` is another list of k.
+        `rank_further(count)` gives a longer ranking, and is called only when a shortlist is needed.
         """
         k = len(ranked)
         n = len(eligible)
         if not k:
             return Slate([], [], [])
+
+        def find_shortlist() -> list[int]:
+            size = self._shortlist_size(k, n)
+            return list(dict.fromkeys([*ranked, *rank_further(size)]))[:size] if self.mode == "shortlist" else []
+
+        draw = rng.random()
+        if draw < self.epsilon:
+            slate = self._explored(ranked, eligible, rng, shortlist=find_shortlist())
+        elif trials and draw < self.epsilon + self.trials:
+            items = list(trials[rng.randrange(len(trials))])
+            propensities = self._propensities(items, ranked, n=n, shortlist=find_shortlist())
+            slate = Slate(items, propensities, [True] * k, is_trial=True)
+        else:
+            slate = Slate(list(ranked), [self.propensity(ranked[0], 0, ranked, n=n)] * k, [False] * k)
+
+        if trials:
+            for place, item in enumerate(slate.items):
+                share_of_trials = sum([trial[place] == item for trial in trials]) / len(trials)
+                slate.propensities[place] += self.trials * (share_of_trials - (ranked[place] == item))
+        return slate
+
+    def _explored(self, ranked: Sequence[int], eligible: ItemSequence, rng: Random, shortlist: list[int]) -> Slate:
+        """Put random items into a ranked list, in the way of this mode."""
+        k = len(ranked)
+        n = len(eligible)
         items = list(ranked)
         explored = [False] * k
-        if rng.random() >= self.epsilon:
-            return Slate(items, [self.propensity(ranked[0], 0, ranked, n=n)] * k, explored)
-
-        shortlist: list[int] = []
-        from_shortlist = False
-        if self.mode == "shortlist":
-            size = self._shortlist_size(k, n)
-            shortlist = list(dict.fromkeys([*ranked, *rank_further(size)]))[:size]
-            from_shortlist = rng.randrange(2) == 1
-
+        from_shortlist = self.mode == "shortlist" and rng.randrange(2) == 1
         if self.mode == "slate":
             items = [eligible[place] for place in rng.sample(range(n), k)]
             explored = [True] * k
@@ -88,10 +128,11 @@ class Exploration:
             items[slot] = drawn
             explored[slot] = True
 
-        propensities = [
-            self.propensity(item, place, ranked, n=n, shortlist=shortlist) for place, item in enumerate(items)
-        ]
+        propensities = self._propensities(items, ranked, n=n, shortlist=shortlist)
         return Slate(items, propensities, explored, from_shortlist=from_shortlist)
+
+    def _propensities(self, items: list[int], ranked: Sequence[int], *, n: int, shortlist: list[int]) -> list[float]:
+        return [self.propensity(item, place, ranked, n=n, shortlist=shortlist) for place, item in enumerate(items)]
 
     def append_rest(self, slate: Slate, order: Sequence[int], rng: Random) -> Slate:
         """Return a reranked list whole: the slate of its first k places, and then all its other items.
@@ -119,10 +160,10 @@ class Exploration:
         return Slate(items, propensities, slate.explored + [False] * (n - k), from_shortlist=slate.from_shortlist)
 
     def propensity(self, item: int, place: int, ranked: Sequence[int], n: int, shortlist: Container[int] = ()) -> float:
-        """Return the probability that an eligible item ends up at `place`, counted from 0, over all possible draws.
+        """Return the probability that an eligible item ends up at `place`, counted from 0, if there are no trials.
 
         `ranked` is the list before the draw, `n` is the number of eligible items, and `shortlist` holds the items of
-        the shortlist in that mode. The module's docstring derives the formulas.
+        the shortlist in mode `shortlist`. The module's docstring derives the formulas.
         """
         k = len(ranked)
         stays = ranked[place] == item

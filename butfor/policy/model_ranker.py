@@ -2,36 +2,49 @@
 
 1. Retrieve (`retrieval.py`): a few promising items, from the vector index and the tables of the organic model, which
    predicts from a history what comes next. For a query with `similar_to`, they are the items most like that one instead
-   (`likeness.py`).
+   (`likeness.py`). For an incremental objective or a trial, add-ons join them (`causes.py`).
 2. Features (`butfor/model/scorer.py`): the vectors and history signals of each pair of the user and an item.
-3. Score (`scoring.py`): each item's value by the query's objective.
+3. Score (`scoring.py`, `causes.py`): each item's value by the objective that is really used (`objectives.py`).
 
 Lists that are alike take these steps together, and so share one search. `selection.py` then orders the candidates.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from butfor.arrays import padded
+from butfor.arrays import Floats, Ints, padded
 from butfor.catalogue.catalogue import Catalogue
+from butfor.caused.effects import Effects
 from butfor.ids import UNKNOWN
 from butfor.model.model import Model
-from butfor.model.scorer import Scorer
+from butfor.model.scorer import Scorer, UserBatch
 from butfor.organic.content import ContentVectors, content_vectors_for
 from butfor.organic.sparse import kernels
 from butfor.policy.candidates import Candidates, ListPlan
+from butfor.policy.causes import CausedBatch, CausedScorer
 from butfor.policy.grouping import map_groups
 from butfor.policy.likeness import Likeness
+from butfor.policy.objectives import BY_OUTCOME, Aim, ListOrder, aim_of
 from butfor.policy.query import Query
 from butfor.policy.ranker import Explanation, ItemsToScore, Ranker, Scores
 from butfor.policy.reasons import find_reasons
 from butfor.policy.retrieval import Retriever
 from butfor.policy.scoring import QueryScorer
 from butfor.policy.search import VectorSearcher
-from butfor.settings import Objective
+from butfor.settings import IncrementalObjective
 
 SPARE_FOR_CAPS = 50  # of the organic model's candidates, which were scored anyway, the extra ones that a cap may use
+
+
+class _Ordered(NamedTuple):
+    """A batch's candidates in one order, as arrays [lists, candidates], and [lists, pins] for the pins' scores."""
+
+    items: Ints
+    merits: Floats
+    scores: Floats | None = None  # a trial's candidates have none
+    pin_scores: Floats | None = None
 
 
 class ModelRanker(Ranker):
@@ -58,8 +71,9 @@ class ModelRanker(Ranker):
         else:
             self.scorer = Scorer(model, catalogue, self.content)
         self.query_scorer = QueryScorer(self.scorer)
+        self.caused = CausedScorer(model.caused, self.scorer) if model.caused else None
         self.searcher = VectorSearcher(self.scorer.embeddings)
-        self._retriever = Retriever(self.query_scorer, self.searcher)
+        self._retriever = Retriever(self.scorer, self.searcher)
         self._likeness = Likeness(self.scorer, self.searcher, self.content)
 
     def over(self, catalogue: Catalogue, content: ContentVectors | None = None) -> "ModelRanker":
@@ -77,78 +91,149 @@ class ModelRanker(Ranker):
         return map_groups(plans, self._group_key, self._find_together)
 
     def score(self, batch: Sequence[ItemsToScore]) -> list[Scores]:
-        """Return the scores of any given items, each by the objective that its query's candidates are scored by."""
+        """Return the scores of any given lists' items, each by the objective that its query is really ranked by."""
 
-        def objective_of(request: ItemsToScore) -> Objective:
-            return self._objective(request.query, self._likeness.anchor_of(request.query))
+        def aim_for(request: ItemsToScore) -> Aim:
+            return self._aim(request.query)
 
         def score_together(group: Sequence[ItemsToScore]) -> list[Scores]:
-            objective = objective_of(group[0])
-            users = self.query_scorer.users([query for query, _ in group], objective)
+            aim = aim_for(group[0])
+            if aim.used != "outcome":
+                return [effects.worth.tolist() for effects in self._effects_in_place(group, aim.used)]
+            users = self.query_scorer.users([query for query, _ in group])
             features = self.scorer.features(users, padded([items for _, items in group]))
-            rows = self.query_scorer.scores(objective, features).tolist()
+            rows = self.query_scorer.outcomes(features).tolist()
             return [row[: len(items)] for (_, items), row in zip(group, rows, strict=True)]
 
-        return map_groups(batch, objective_of, score_together)
+        return map_groups(batch, aim_for, score_together)
+
+    def worth_of(self, query: Query, items: Sequence[int]) -> float:
+        """Return what showing exactly these items, in this order, adds to the person's purchases or revenue.
+
+        The model must estimate the incremental objectives, and the unit is that of the one which `auto` stands for.
+        """
+        assert self.caused is not None
+        [effects] = self._effects_in_place([ItemsToScore(query, items)], self.caused.model.facts.objective)
+        return float(effects.worth.sum())
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
-        """Return the fields that `explain` adds to these items: the parts of each one's score, and its reason."""
+        """Return the fields that `explain` adds to a list's items: the parts of each one's score, and its reason."""
         anchor = self._likeness.anchor_of(query)
         if anchor == UNKNOWN:
             reasons = find_reasons(query, items, self.query_scorer)
         else:
             reasons = self._likeness.reasons(anchor, items)
-        return {**self.query_scorer.explain(query, items), "reason": reasons}
+        fields = {**self.query_scorer.explain(query, items), "reason": reasons}
+        if self.model.incremental:
+            [in_sales] = self._effects_in_place([ItemsToScore(query, items)], "incremental")
+            [in_money] = self._effects_in_place([ItemsToScore(query, items)], "incremental_value")
+            fields["take"] = in_sales.take.tolist()
+            fields["displaced"] = in_money.displaced.tolist()
+            fields["organic"] = in_sales.unaided.tolist()
+            fields["ite"] = in_sales.worth.tolist()
+        return fields
+
+    def _aim(self, query: Query, *, with_trials: bool = False) -> Aim:
+        """Return the objective that is really used for a query, which is `outcome` wherever likeness orders it."""
+        if self._likeness.anchor_of(query) != UNKNOWN:
+            return BY_OUTCOME
+        return aim_of(query, self.model.manifest, with_trials=with_trials)
 
     def _group_key(self, plan: ListPlan) -> Hashable:
         """Return a key that is equal for the lists whose candidates can be found together."""
         shared_set = plan.pool.base.key
         if shared_set is None:
             return object()  # a private set shares its search with nobody
-        anchor = self._likeness.anchor_of(plan.query)
+        has_anchor = self._likeness.anchor_of(plan.query) != UNKNOWN
+        aim = self._aim(plan.query, with_trials=plan.with_trials)
         depth = self._retriever.depth_for(plan) if self.model.organic else 0
-        return shared_set, plan.query.boosts, self._objective(plan.query, anchor), anchor != UNKNOWN, depth
+        return shared_set, plan.query.boosts, aim, plan.trial, has_anchor, depth
 
     def _find_together(self, plans: Sequence[ListPlan]) -> Iterator[Candidates]:
-        """Take the three steps for lists that have one `_group_key`."""
+        """Take the three steps for lists that have one `_group_key`, and for their trials."""
         shared = plans[0]
-        anchor = self._likeness.anchor_of(shared.query)
-        objective = self._objective(shared.query, anchor)
+        aim = self._aim(shared.query, with_trials=shared.with_trials)
         depth = min(max(map(self._retriever.depth_for, plans)), len(shared.pool.base.indices))
         if not depth:
-            yield from (Candidates.in_order(plan, "model")._replace(objective=objective) for plan in plans)
+            yield from (Candidates.in_order(plan, "model")._replace(objective=aim.used) for plan in plans)
             return
 
-        # Retrieve.
-        users = self.query_scorer.users([plan.query for plan in plans], objective)
-        if anchor == UNKNOWN:
-            items = self._retriever.retrieve(plans, users, objective=objective, depth=depth)
-        else:
-            anchors = self.scorer.catalogue.ids.find([plan.query.similar_to or "" for plan in plans])
-            items, merits = self._likeness.most_alike(anchors, shared.pool.base, boosting=shared.boosting, depth=depth)
-
-        # Work out features and scores, with the pinned items as further columns.
-        pinned = padded([plan.pinned for plan in plans])
-        features = self.scorer.features(users, np.hstack([items, pinned]))
-        all_scores = self.query_scorer.scores(objective, features)
-        scores = all_scores[:, : items.shape[1]]
-        pin_scores = all_scores[:, items.shape[1] :].tolist()
-        if anchor == UNKNOWN:
-            merits = np.where(items == UNKNOWN, -np.inf, scores)
-
+        queries = [plan.query for plan in plans]
+        users = self.query_scorer.users(queries, for_causes=aim.needs_causes)
+        causes = CausedBatch(self.caused, queries, users) if self.caused and aim.needs_causes else None
+        by_order = self._retrieve_and_score(plans, users, causes, aim=aim, depth=depth)
         spare = SPARE_FOR_CAPS if users.histories else 0
-        for row, plan in enumerate(plans):
-            yield Candidates(
+
+        def candidates_for(row: int, plan: ListPlan) -> Candidates:
+            order = plan.trial or aim.used
+            items, merits, scores, pin_scores = by_order[order]
+            return Candidates(
                 plan,
                 ranker="model",
                 items=items[row],
                 merits=merits[row],
                 depth=depth + spare if plan.is_capped else depth,
-                scores=scores[row],
-                objective=objective,
-                pin_scores=pin_scores[row],
+                scores=None if scores is None else scores[row],
+                objective=aim.used,
+                pin_scores=() if pin_scores is None else pin_scores[row].tolist(),
+                competition=causes.competition(row) if causes and order == aim.incremental else None,
             )
 
-    def _objective(self, query: Query, anchor: int) -> Objective:
-        """Return the objective that is really used: `outcome` for likeness, and for a model that has no other."""
-        return query.objective if self.model.incremental and anchor == UNKNOWN else "outcome"
+        for row, plan in enumerate(plans):
+            candidates = candidates_for(row, plan)
+            if aim.trials and not plan.trial:
+                trials = [candidates_for(row, plan._replace(trial=order)) for order in aim.trials]
+                candidates = candidates._replace(trials=trials)
+            yield candidates
+
+    def _retrieve_and_score(
+        self, plans: Sequence[ListPlan], users: UserBatch, causes: CausedBatch | None, *, aim: Aim, depth: int
+    ) -> dict[ListOrder, _Ordered]:
+        """Return the lists' candidates in each order that the aim needs. All the orders share one set of features."""
+        shared = plans[0]
+        likeness = None
+        if self._likeness.anchor_of(shared.query) == UNKNOWN:
+            for_outcome = self._retriever.retrieve(plans, users, depth=depth)
+        else:
+            anchors = self.scorer.catalogue.ids.find([plan.query.similar_to or "" for plan in plans])
+            for_outcome, likeness = self._likeness.most_alike(
+                anchors, shared.pool.base, boosting=shared.boosting, depth=depth
+            )
+        items = np.hstack([for_outcome, causes.further_candidates(plans, for_outcome)]) if causes else for_outcome
+
+        # The pinned items are further columns, which are scored but not ordered.
+        features = self.scorer.features(users, np.hstack([items, padded([plan.pinned for plan in plans])]))
+
+        def ordered(order: ListOrder, figures: Floats, count: int) -> _Ordered:
+            merits = np.where(items[:, :count] == UNKNOWN, -np.inf, figures[:, :count])
+            if order != aim.used:
+                return _Ordered(items[:, :count], merits)
+            return _Ordered(items[:, :count], merits, figures[:, :count], pin_scores=figures[:, items.shape[1] :])
+
+        orders = {aim.used, *aim.trials}
+        by_order: dict[ListOrder, _Ordered] = {}
+        if "outcome" in orders:
+            by_outcome = ordered("outcome", self.query_scorer.outcomes(features), for_outcome.shape[1])
+            by_order["outcome"] = by_outcome if likeness is None else by_outcome._replace(merits=likeness)
+        if causes:
+            described = causes.describe(features)
+            if aim.incremental and aim.incremental in orders:
+                worth = causes.effects(described, aim.incremental).worth
+                by_order[aim.incremental] = ordered(aim.incremental, worth, items.shape[1])
+            if "add_ons" in orders:
+                by_order["add_ons"] = ordered("add_ons", causes.add_on_merits(described), items.shape[1])
+        return by_order
+
+    def _effects_in_place(self, lists: Sequence[ItemsToScore], objective: IncrementalObjective) -> list[Effects]:
+        """Return the effects of each list's items, with the take that is left to each at its place in the list."""
+        assert self.caused is not None
+        queries = [query for query, _ in lists]
+        users = self.query_scorer.users(queries, for_causes=True)
+        causes = CausedBatch(self.caused, queries, users)
+        features = self.scorer.features(users, padded([items for _, items in lists]))
+        at_the_top = causes.effects(causes.describe(features), objective)
+        in_place = []
+        for row, (_, items) in enumerate(lists):
+            effects = Effects(*(figures[row, : len(items)] for figures in at_the_top))
+            in_place.append(effects._replace(take=effects.take * causes.competition(row).discounts(items)))
+        return in_place

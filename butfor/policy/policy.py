@@ -13,13 +13,14 @@ gets the same list everywhere. A whole batch of queries takes each step together
   they would turn to next with no recommendation. With no model, `baseline_ranker.py` offers the caller's list, popular
   items or the user's latest.
 - select (`selection.py`): boosts, the cut to k, caps, pins and the blend of mode `rerank`. Nothing in it is random.
-- explore (`exploration.py`): a small share of lists get a random item, and every item gets its exact propensity.
+- explore (`exploration.py`): a small share of lists get a random item, or are *trials*, which are other lists
+  that were selected in the same way by another order. Every item gets its exact propensity.
 
 The caller logs the result: see `butfor/serving/lists.py`.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple, TypeVar
 
@@ -30,7 +31,7 @@ from butfor.policy.exploration import Exploration, Slate
 from butfor.policy.grouping import update_where
 from butfor.policy.query import Query
 from butfor.policy.ranker import Explanation, ItemsToScore, Ranker, Scores
-from butfor.policy.selection import Ranking, best_first, plan_list, select
+from butfor.policy.selection import Ranking, best_first, plan_list, select, select_trials
 from butfor.settings import Arm
 
 Value = TypeVar("Value")
@@ -48,6 +49,7 @@ class RecommendedList(NamedTuple):
     item_ids: list[str]  # of the slate's items; reranked ones have the ids that the caller sent
     scores: Scores  # of the slate's items
     explanation: Explanation | None  # if the query asked for one
+    trials: Sequence[Sequence[int]] = ()  # the other lists that could have been drawn, each like `ranking.items`
 
     @property
     def eligible(self) -> int:
@@ -55,13 +57,14 @@ class RecommendedList(NamedTuple):
         return len(self.ranking.plan.eligible)
 
     @property
-    def displaced(self) -> list[str]:
-        """The ids of the ranked items that exploration left out of the list.
-
-        Chance alone left them out, so they best show what sells without being shown.
-        """
+    def possible_lists(self) -> list[list[str]]:
+        """The item ids of the ranked list and then of each trial, with the pinned items in their places."""
         ids = self.policy.catalogue.ids
-        return [ids[index] for index in self.ranking.items if index not in self.slate.items]
+        lists = [list(items) for items in (self.ranking.items, *self.trials)]
+        for items in lists:
+            for place, index in self.ranking.plan.fixed.items():
+                items.insert(place, index)
+        return [ids.take(items) for items in lists]
 
     @property
     def is_uniform(self) -> bool:
@@ -71,7 +74,7 @@ class RecommendedList(NamedTuple):
         as the places that the draw could fill.
         """
         places = len(self.ranking.items) - self.ranking.behind
-        return len(self.ranking.plan.pool) >= 2 * places and not self.slate.from_shortlist
+        return len(self.ranking.plan.pool) >= 2 * places and not (self.slate.from_shortlist or self.slate.is_trial)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,16 +99,21 @@ class Policy:
         eligibility = self.eligibility
         queries = [self._with_rules_in_force(query) for query in queries]
         eligible = eligibility.for_queries(queries)
-        plans = [plan_list(query, items, eligibility) for query, items in zip(queries, eligible, strict=True)]
+        has_trials = self.exploration.trials > 0
+        plans = [
+            plan_list(query, items, eligibility, with_trials=has_trials and query.explore)
+            for query, items in zip(queries, eligible, strict=True)
+        ]
         candidates = self.ranker.find_candidates(plans)
         rankings = select(candidates, self.ranker, eligibility)
-        lists = [self._assemble_list(ranking, self._explore(ranking, rng)) for ranking in rankings]
+        trials = select_trials(candidates, rankings, self.ranker, eligibility=eligibility)
+        lists = [self._explore(ranking, others, rng) for ranking, others in zip(rankings, trials, strict=True)]
         update_where(lists, _has_explored, self._score_again)  # replaces those members of `lists` in place
         return lists
 
     def exploration_for(self, query: Query) -> Exploration:
         """Return how a query's list explores: as this policy's lists do, or never if the query turns that off."""
-        return self.exploration if query.explore else replace(self.exploration, epsilon=0.0)
+        return self.exploration if query.explore else self.exploration.turned_off
 
     def _with_rules_in_force(self, query: Query) -> Query:
         """Drop the pins and boosts that are outside their period. Only arm `model` obeys pins, boosts and caps."""
@@ -119,28 +127,28 @@ class Policy:
             return query
         return query._replace(pins=pins, boosts=boosts)
 
-    def _explore(self, ranking: Ranking, rng: Random) -> Slate:
-        """Make the random draw for the free places among the first k, and then put the fixed places in."""
+    def _explore(self, ranking: Ranking, trials: Sequence[Sequence[int]], rng: Random) -> RecommendedList:
+        """Make the random draw for the free places among the first k, put the fixed places in, and finish the list."""
         plan = ranking.plan
         exploration = self.exploration_for(plan.query)
 
         def rank_further(count: int) -> Sequence[int]:
             if plan.query.reranks:
                 return ranking.items
-            [candidates] = self.ranker.find_candidates([plan._replace(wanted=count, is_capped=False)])
+            [candidates] = self.ranker.find_candidates([plan._replace(wanted=count, is_capped=False, with_trials=False)])
             return best_first(candidates).items
 
         shown = ranking.items[: len(ranking.items) - ranking.behind]
-        slate = exploration.draw(shown, plan.pool, rng, rank_further=rank_further)
+        slate = exploration.draw(shown, plan.pool, rng, rank_further=rank_further, trials=trials)
         if ranking.behind:
             slate = exploration.append_rest(slate, ranking.items, rng)
         for place, index in plan.fixed.items():
             slate.items.insert(place, index)
             slate.propensities.insert(place, 1.0)
             slate.explored.insert(place, False)
-        return slate
+        return self._assemble_list(ranking, slate, trials)
 
-    def _assemble_list(self, ranking: Ranking, slate: Slate) -> RecommendedList:
+    def _assemble_list(self, ranking: Ranking, slate: Slate, trials: Sequence[Sequence[int]]) -> RecommendedList:
         """Build the finished list from a slate, with its item ids, any explanation, and the ranking's scores."""
         query = ranking.plan.query
         item_ids = self._ids_as_sent(query, slate) if query.reranks else self.catalogue.ids.take(slate.items)
@@ -156,6 +164,7 @@ class Policy:
             item_ids=item_ids,
             scores=_ranked_scores(ranking),
             explanation=explanation,
+            trials=trials,
         )
 
     def _ids_as_sent(self, query: Query, slate: Slate) -> list[str]:
@@ -181,12 +190,19 @@ def _has_explored(recommendation: RecommendedList) -> bool:
 def _ranked_scores(ranking: Ranking) -> Scores:
     """Return the score at each place of a list that has not explored, its fixed places included."""
     plan = ranking.plan
-    if not plan.fixed:
+    if not (plan.fixed or ranking.competition):
         return ranking.scores
+    items = list(ranking.items)
     scores = list(ranking.scores)
     pin_scores = dict(zip(plan.pinned, ranking.pin_scores, strict=False))
     for place, index in plan.fixed.items():
+        items.insert(place, index)
         scores.insert(place, pin_scores.get(index))
+    if ranking.competition:
+        discounts = iter(ranking.competition.discounts([index for index in items if index != UNKNOWN]))
+        for place, (index, score) in enumerate(zip(items, scores, strict=True)):
+            discount = 1.0 if index == UNKNOWN else next(discounts)
+            scores[place] = None if score is None else score * discount
     return scores
 
 

@@ -10,13 +10,11 @@ import numpy as np
 
 from butfor.arrays import Floats, Ints, padded
 from butfor.model.model import OUTCOME
-from butfor.model.scorer import UserBatch, UserVectors
+from butfor.model.scorer import Scorer, UserBatch, UserVectors
 from butfor.organic.features import PROPOSAL_COUNT, NeighbourTables
 from butfor.policy.cache import LruCache
 from butfor.policy.candidates import ListPlan
-from butfor.policy.scoring import QueryScorer
 from butfor.policy.search import VectorSearcher
-from butfor.settings import Objective
 
 SCORED_WHOLE = 250  # with an organic model, all the eligible items are candidates if they are at most this many
 CACHED_TRENDS = 256
@@ -25,9 +23,8 @@ CACHED_TRENDS = 256
 class Retriever:
     """A finder of candidates in one model's vector indexes and its organic model's tables."""
 
-    def __init__(self, query_scorer: QueryScorer, searcher: VectorSearcher) -> None:
-        self._query_scorer = query_scorer
-        self._scorer = query_scorer.scorer
+    def __init__(self, scorer: Scorer, searcher: VectorSearcher) -> None:
+        self._scorer = scorer
         self._tables = self._scorer.weighed_tables
         self._searcher = searcher
         self._trending: LruCache[Ints] = LruCache(CACHED_TRENDS)
@@ -43,7 +40,7 @@ class Retriever:
             return math.ceil((plan.wanted + excluded) / PROPOSAL_COUNT) * PROPOSAL_COUNT
         return plan.reach + excluded
 
-    def retrieve(self, plans: Sequence[ListPlan], users: UserBatch, *, objective: Objective, depth: int) -> Ints:
+    def retrieve(self, plans: Sequence[ListPlan], users: UserBatch, *, depth: int) -> Ints:
         """Return a row of promising item indices for each plan, among which its best `depth` items should be.
 
         All the plans must have the same `pool.base` and boosts, and `users` has a row for each. A model of vectors
@@ -53,13 +50,13 @@ class Retriever:
         shared = plans[0]
         items = shared.pool.base
         if not (users.histories and self._tables):
-            return self._by_vectors(shared, users.vectors, objective=objective, depth=depth)
+            return self._by_vectors(shared, users.vectors, depth=depth)
         if len(items.indices) <= SCORED_WHOLE:
             return np.tile(items.indices, (len(plans), 1))
 
         proposals = [np.tile(self._trending_items(self._tables, shared, depth), (len(plans), 1))]
-        if objective != "outcome" or self._scorer.blend(OUTCOME).vectors:
-            proposals.append(self._by_vectors(shared, users.vectors, objective=objective, depth=depth))
+        if self._scorer.blend(OUTCOME).vectors:
+            proposals.append(self._by_vectors(shared, users.vectors, depth=depth))
         allowed = items.marks(len(self._scorer.catalogue.ids))
         excluded = padded([plan.pool.excluded for plan in plans])
         return users.histories.candidates(allowed, excluded, *proposals, factors=_factors(shared))
@@ -79,7 +76,7 @@ class Retriever:
             cache.put(key, trending)
         return trending[:depth]
 
-    def _by_vectors(self, plan: ListPlan, users: UserVectors, *, objective: Objective, depth: int) -> Ints:
+    def _by_vectors(self, plan: ListPlan, users: UserVectors, *, depth: int) -> Ints:
         """Return, for each user, the `depth` items that score highest by the vectors alone.
 
         Under boosts it is that many for each factor, among which are the best of all.

@@ -1,4 +1,4 @@
-"""Scoring for queries: from a query to its user's vector and history, and from logits to an objective's value.
+"""Scoring for queries: from a query to its user's vector and history, and from logits to chances.
 
 The logits themselves are computed by `Scorer`, in `butfor/model/scorer.py`.
 """
@@ -12,7 +12,7 @@ import numpy as np
 from butfor.arrays import Floats, Ints, sigmoid
 from butfor.ids import UNKNOWN
 from butfor.model.embeddings import UserProfile
-from butfor.model.model import CONTROL, OUTCOME, TREATMENT
+from butfor.model.model import APPEAL, CONTROL, OUTCOME, TREATMENT
 from butfor.model.scorer import CandidateFeatures, Scorer, UserBatch
 from butfor.organic.features import FeatureBuilder
 from butfor.organic.histories import as_arrays
@@ -36,31 +36,31 @@ class _PreparedUser(NamedTuple):
 
 
 class QueryScorer:
-    """The policy's way to a `Scorer`: it prepares the users of queries, and turns logits into an objective's value."""
+    """The policy's way to a `Scorer`: it prepares the users of queries, and turns logits into chances."""
 
     def __init__(self, scorer: Scorer) -> None:
         self.scorer = scorer
         self._model = scorer.model
         self._reward_types = {event_type.lower() for event_type in self._model.manifest.reward.events}
-        self._uses_vectors = scorer.blend(OUTCOME).vectors or self._model.incremental
+        self._uses_vectors = scorer.blend(OUTCOME).vectors
 
-    def users(self, queries: Sequence[Query], objective: Objective) -> UserBatch:
-        """Prepare the vectors and the history of each query's user, as far as the objective needs them.
+    def users(self, queries: Sequence[Query], *, for_causes: bool = False) -> UserBatch:
+        """Prepare the vectors and the history of each query's user, with `for_causes` for the model of caused sales too.
 
         The result is noted in each query's `memo`, a cache that the lists of a page share. If the memos show that all
         these users have been prepared together before, that work is reused.
         """
-        predictions = _predictions_for(objective)
+        predictions = (OUTCOME, APPEAL) if for_causes and self._model.incremental else (OUTCOME,)
         if all(query.memo is None for query in queries):
-            return self._prepare_users(queries, predictions)
+            return self._prepare_users(queries, predictions, for_causes=for_causes)
 
-        if (remembered := self._remembered_users(queries, predictions)) is not None:
+        if (remembered := self._remembered_users(queries, for_causes)) is not None:
             return remembered
-        batch = self._prepare_users(queries, predictions)
+        batch = self._prepare_users(queries, predictions, for_causes=for_causes)
         batch_number = next(_batch_numbers)
         for row, query in enumerate(queries):
             if query.memo is not None:
-                query.memo[self._memo_key(query, predictions)] = _PreparedUser(batch_number, batch, row)
+                query.memo[self._memo_key(query, for_causes)] = _PreparedUser(batch_number, batch, row)
         return batch
 
     def profiles(self, queries: Sequence[Query]) -> list[UserProfile]:
@@ -71,43 +71,26 @@ class QueryScorer:
             for row, query in zip(rows, queries, strict=True)
         ]
 
-    def histories(self, queries: Sequence[Query]) -> FeatureBuilder | None:
+    def histories(self, queries: Sequence[Query], *, for_causes: bool = False) -> FeatureBuilder | None:
         """Prepare the queries' histories for retrieval and scoring, or return None if the model ignores histories.
 
-        Events on items that the catalogue lacks are passed over.
+        The model of caused sales never ignores them. Events on items that the catalogue lacks are passed over.
         """
-        tables = self.scorer.weighed_tables
+        tables = self.scorer.neighbour_tables if for_causes else self.scorer.weighed_tables
         if tables is None:
             return None
         histories = [query.history for query in queries]
         asked_at = [query.at for query in queries]
         return FeatureBuilder(tables, as_arrays(histories, asked_at, self.scorer.catalogue.ids, facts=tables.facts))
 
-    def scores(self, objective: Objective, features: CandidateFeatures) -> Floats:
-        """Return each candidate's value by the objective, as [users, places].
-
-        For `outcome` that is the chance of a reward. For the incremental objectives it is the chance of a goal event if
-        the item is shown, less the chance if it is not, times what a sale of the item is worth.
-        """
-        logits = self.scorer.logits(_predictions_for(objective), features)
-        if objective == "outcome":
-            return sigmoid(logits[0])
-        if_shown, if_not_shown = map(sigmoid, logits)
-        return cast(Floats, (if_shown - if_not_shown) * self.worth(objective, features.indices))
-
-    def worth(self, objective: Objective, indices: Ints) -> Floats:
-        """Return what a caused sale of each item counts for under an incremental objective.
-
-        For `incremental` it is the scalar 1. For `incremental_value` it is each item's value, or 0 if that is missing
-        or negative.
-        """
-        if objective == "incremental":
-            return np.ones(())
-        return np.fmax(self.scorer.catalogue.values[indices], 0)
+    def outcomes(self, features: CandidateFeatures) -> Floats:
+        """Return each candidate's chance of a reward, which is its score by `outcome`, as [users, places]."""
+        [logits] = self.scorer.logits([OUTCOME], features)
+        return sigmoid(logits)
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
-        """Return the figures that a request's `explain` field adds to these items: a list of values for each name."""
-        predictions = list(self._model.predictions)
+        """Return `outcome` and `exposure_shift` of these items, for a request's `explain`: a list of values for each."""
+        predictions = [name for name in (OUTCOME, CONTROL, TREATMENT) if name in self._model.predictions]
         users = self._prepare_users([query], predictions)
         features = self.scorer.features(users, np.array([items], int))
         all_logits = self.scorer.logits(predictions, features)
@@ -117,25 +100,25 @@ class QueryScorer:
         figures = {"outcome": sigmoid(logits[OUTCOME]), "exposure_shift": exposure_shift}
         return {name: values.tolist() for name, values in figures.items()}
 
-    def _prepare_users(self, queries: Sequence[Query], predictions: Sequence[str]) -> UserBatch:
+    def _prepare_users(self, queries: Sequence[Query], predictions: Sequence[str], *, for_causes: bool = False) -> UserBatch:
         """Work out the users' vectors for the named predictions, and their histories."""
         profiles = self.profiles(queries)
         vectors = {prediction: self.scorer.embeddings.users(prediction, profiles) for prediction in predictions}
-        return UserBatch(vectors, self.histories(queries))
+        return UserBatch(vectors, self.histories(queries, for_causes=for_causes))
 
-    def _remembered_users(self, queries: Sequence[Query], predictions: tuple[str, ...]) -> UserBatch | None:
+    def _remembered_users(self, queries: Sequence[Query], for_causes: bool) -> UserBatch | None:
         """Return the queries' users from their memos, or None unless all of them were prepared in one batch."""
         entries: list[_PreparedUser] = []
         for query in queries:
-            entry = query.memo.get(self._memo_key(query, predictions)) if query.memo else None
+            entry = query.memo.get(self._memo_key(query, for_causes)) if query.memo else None
             if entry is None or (entries and entry.batch_number != entries[0].batch_number):
                 return None
             entries.append(entry)
         return entries[0].batch.take([entry.row for entry in entries])
 
-    def _memo_key(self, query: Query, predictions: tuple[str, ...]) -> Hashable:
+    def _memo_key(self, query: Query, for_causes: bool) -> Hashable:
         """Return all that a prepared user depends on and that may differ between the lists of one page."""
-        return self._model.version, self.scorer.catalogue.stamps.attributes, predictions, *query.basket
+        return self._model.version, self.scorer.catalogue.stamps.attributes, for_causes, *query.basket
 
     def _liked_items(self, query: Query, row: int) -> Sequence[str]:
         """Return the items that move the user's vector, each once: the basket, and events that training did not see."""
@@ -153,8 +136,3 @@ class QueryScorer:
             history = [event for event in history if event.type.lower() in self._reward_types]
         liked = [event.item_id for event in history[-MOST_FOLLOWED:]]
         return list(dict.fromkeys([*liked, *query.basket]))
-
-
-def _predictions_for(objective: Objective) -> tuple[str, ...]:
-    """Return the names of the model's predictions from which an objective's value is computed."""
-    return (OUTCOME,)

@@ -3,7 +3,8 @@
 `plan_list` comes before retrieval, and sets aside the places that rules fill: the pinned ones, and in mode `rerank`
 those of the items that cannot move. The ranker finds candidates for the rest. `select` then takes these steps.
 
-1. Order the candidates by their merit under the boosts, drop the excluded ones, and cut to the length wanted.
+1. Order the candidates by their merit under the boosts, drop the excluded ones, and cut to the length wanted. Under
+   an incremental objective, an item gives way as far as those of its kind above it would take its sales.
 2. Pass over the items that a cap (`max_per`) has no room for, and ask the ranker for more where a list runs short.
 3. Give up a pin that lies beyond the end of its list, and select again.
 4. In mode `rerank`, blend the ranker's order with the caller's.
@@ -21,7 +22,11 @@ from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
+
+from butfor.arrays import Floats, Ints
 from butfor.catalogue.catalogue import Catalogue
+from butfor.caused.competition import Competition
 from butfor.ids import UNKNOWN
 from butfor.policy.candidates import Candidates, ListPlan, RankerName
 from butfor.policy.caps import CapCounter
@@ -29,9 +34,10 @@ from butfor.policy.eligibility import Eligibility, EligibleItems
 from butfor.policy.grouping import update_where
 from butfor.policy.query import Query
 from butfor.policy.ranker import Ranker, Scores
-from butfor.settings import Objective
+from butfor.settings import UsedObjective
 
 FURTHER = 10  # where a cap has left a list short, the ranker is first asked for this many times as many items
+CONTENDERS = 2  # where rivals hold each other back, this many times the usual number of candidates are considered
 
 
 class Ranking(NamedTuple):
@@ -39,22 +45,24 @@ class Ranking(NamedTuple):
 
     plan: ListPlan
     ranker: RankerName | None
-    objective: Objective  # the one that the scores are of
+    objective: UsedObjective  # the one that the scores are of
     items: Sequence[int]  # item indices, all from the plan's pool
     scores: Scores  # one for each of `items`
     pin_scores: Sequence[float] = ()  # of the plan's pinned items, if a model ranked
     # In mode `rerank`: how many of `items`, at the end, fall after the list's first k places. The caller gets those
     # too, but they are not logged as impressions.
     behind: int = 0
+    competition: Competition | None = None  # if given, `scores` are those that the items would have at the top, alone
 
 
-def plan_list(query: Query, eligible: EligibleItems, eligibility: Eligibility) -> ListPlan:
+def plan_list(query: Query, eligible: EligibleItems, eligibility: Eligibility, *, with_trials: bool = False) -> ListPlan:
     """Decide which places of a query's list are fixed, and how many items a ranker has to find for the others.
 
-    A pin holds only if its item is eligible and its position is within the list.
+    A pin holds only if its item is eligible and its position is within the list. `with_trials` asks for the
+    candidates of trials too.
     """
     boosting = eligibility.boosting(query.boosts) if query.boosts else None
-    plan = ListPlan(query, eligible, pool=eligible, wanted=query.k, boosting=boosting, is_capped=bool(query.max_per))
+    plan = ListPlan(query, eligible, pool=eligible, wanted=query.k, boosting=boosting, is_capped=bool(query.max_per), with_trials=with_trials)
     if query.reranks:
         return _plan_reranking(plan, eligibility)
     if query.pins:
@@ -75,6 +83,26 @@ def select(batch: Sequence[Candidates], ranker: Ranker, eligibility: Eligibility
     return [_rerank(ranking, eligibility.catalogue) if ranking.plan.query.reranks else ranking for ranking in rankings]
 
 
+def select_trials(
+    batch: Sequence[Candidates], rankings: Sequence[Ranking], ranker: Ranker, *, eligibility: Eligibility
+) -> list[list[Sequence[int]]]:
+    """Select each list's trials under the same rules, and return the items of those that can stand in for its ranking.
+
+    A trial must differ from the ranking and from the other trials, and fill the same places.
+    """
+    all_trials = [trial for candidates in batch for trial in candidates.trials]
+    selected = iter(select(all_trials, ranker, eligibility))
+    usable = []
+    for candidates, ranking in zip(batch, rankings, strict=True):
+        lists = [ranking.items]
+        for trial in islice(selected, len(candidates.trials)):
+            fits = len(trial.items) == len(ranking.items) and trial.plan.fixed == ranking.plan.fixed
+            if fits and trial.items not in lists:
+                lists.append(trial.items)
+        usable.append(lists[1:])
+    return usable
+
+
 def best_first(candidates: Candidates) -> Ranking:
     """Order candidates by their boosted merit, drop the excluded ones, and cut them to the length that is wanted.
 
@@ -85,7 +113,10 @@ def best_first(candidates: Candidates) -> Ranking:
     merits = candidates.merits
     if plan.boosting:
         merits = plan.boosting.apply(merits, candidates.items)
-    order = (-merits).argsort(kind="stable")[: candidates.depth]
+    order = (-merits).argsort(kind="stable")
+    if candidates.competition:
+        order = _with_rivals_spread(order, merits, candidates, competition=candidates.competition)
+    order = order[: candidates.depth]
     items = candidates.items[order].tolist()
     scores = [None] * len(items) if candidates.scores is None else candidates.scores[order].tolist()
 
@@ -104,8 +135,23 @@ def best_first(candidates: Candidates) -> Ranking:
         items = items[: plan.wanted]
         scores = scores[: plan.wanted]
     return Ranking(
-        plan, candidates.ranker, candidates.objective, items=items, scores=scores, pin_scores=candidates.pin_scores
+        plan, candidates.ranker, candidates.objective, items=items, scores=scores, pin_scores=candidates.pin_scores, competition=candidates.competition
     )
+
+
+def _with_rivals_spread(order: Ints, merits: Floats, candidates: Candidates, *, competition: Competition) -> Ints:
+    """Reorder the best candidates by what each adds below the pins and the better items of its own kind.
+
+    Within a kind the order stays the same, so sorting once gives what choosing one item at a time would.
+    """
+    plan = candidates.plan
+    best = order[: CONTENDERS * candidates.depth]
+    if plan.pool.excluded:
+        best = best[[index not in plan.pool.excluded for index in candidates.items[best].tolist()]]
+    shares = competition.crowding(candidates.items[best].tolist(), above=plan.pinned)
+    best_merits = merits[best]
+    crowded = np.minimum(best_merits * shares, best_merits)  # an item that does harm does not gain by having rivals
+    return best[(-crowded).argsort(kind="stable")]
 
 
 # Pins

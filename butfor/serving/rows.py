@@ -69,7 +69,7 @@ def shown_items(recommendation: RecommendedList) -> dict[str, Any]:
 
 
 def _logged_items(recommendation: RecommendedList) -> LoggedItems:
-    """Return a list's impressions, the items that exploration displaced, and the positions that rules filled.
+    """Return a list's impressions, the lists that could have been drawn, and the positions that rules filled.
 
     Of a reranked list, only the first k items are impressions.
     """
@@ -80,8 +80,11 @@ def _logged_items(recommendation: RecommendedList) -> LoggedItems:
     if query.reranks:
         items = {name: values[: query.k] for name, values in items.items()}
         items["reranked"] = True
-    elif True in slate.explored:
-        items["displaced"] = recommendation.displaced
+    if recommendation.trials:
+        items["possible"] = recommendation.possible_lists
+        items["chances"] = recommendation.policy.exploration.chances(len(recommendation.trials))
+    if slate.is_trial:
+        items["trial"] = True
     if slate.from_shortlist:
         items["from_shortlist"] = True
     if plan.fixed:

@@ -1,5 +1,7 @@
 """The two steps from the log to a model that is ready to serve, which `train` and `backtest` share."""
 
+from typing import NamedTuple
+
 from butfor.errors import ButforError
 from butfor.log.reader import LogReader
 from butfor.model.manifest import Manifest
@@ -11,7 +13,14 @@ from butfor_trainer.data.reading import read_dataset
 from butfor_trainer.fitting.cold_start import add_cold_start
 from butfor_trainer.fitting.indexing import build_index
 from butfor_trainer.methods import by_name
-from butfor_trainer.methods.task import TrainingTask
+from butfor_trainer.methods.task import TakeSources, TrainingTask
+
+
+class BuiltModel(NamedTuple):
+    """A model that can rank by `outcome`, and what a model of caused sales could be fitted from."""
+
+    model: Model
+    take_sources: TakeSources | None
 
 
 def read_training_data(method: str, log: LogReader, settings: Settings) -> tuple[Dataset, ArrivalTimes]:
@@ -31,7 +40,7 @@ def read_training_data(method: str, log: LogReader, settings: Settings) -> tuple
     return dataset, arrivals
 
 
-def build_model(method: str, task: TrainingTask, settings: Settings, watermark: int) -> Model:
+def build_model(method: str, task: TrainingTask, settings: Settings, watermark: int) -> BuiltModel:
     """Fit the named method to the task's data, and return it as a model with its indexes, without storing it.
 
     `watermark` is the instant up to which the log was read. The manifest says nothing yet about how good the model is.
@@ -59,7 +68,7 @@ def build_model(method: str, task: TrainingTask, settings: Settings, watermark: 
         notes=output.notes,
     )
     task.options.progress("building the index")
-    return Model(
+    model = Model(
         manifest=manifest,
         users=dataset.users,
         items=dataset.items,
@@ -69,3 +78,4 @@ def build_model(method: str, task: TrainingTask, settings: Settings, watermark: 
         item_vocabulary=dataset.item_features.vocabulary,
         organic=output.organic,
     )
+    return BuiltModel(model, output.take_sources)

@@ -25,13 +25,16 @@ from butfor.settings import Settings
 from butfor.times import now
 from butfor_trainer import distributed
 from butfor_trainer.building import build_model, read_training_data
-from butfor_trainer.data.dataset import SHORTLISTED, ArrivalTimes, Dataset, EventRows, Impressions, count_across_ranks
+from butfor_trainer.caused.fit import fit_caused
+from butfor_trainer.caused.lists import ServedLists
+from butfor_trainer.data.dataset import CONTROL, SHORTLISTED, TRIAL, ArrivalTimes, Dataset, EventRows, Impressions, count_across_ranks
 from butfor_trainer.data.past import PastEvents
 from butfor_trainer.data.sharing import open_shared_log
 from butfor_trainer.evaluation import gate, metrics
 from butfor_trainer.evaluation.held_out import HeldOutRows
 from butfor_trainer.evaluation.impression_scorer import ImpressionScorer
 from butfor_trainer.evaluation.list_gate import NewestEvents, list_verdict
+from butfor_trainer.evaluation.readiness import ReadinessJudge
 from butfor_trainer.methods.factorisation import RecipeTrainer
 from butfor_trainer.methods.recipes import RECIPES
 from butfor_trainer.methods.task import MIN_OF_EACH_OUTCOME, TrainingOptions, TrainingTask
@@ -60,6 +63,7 @@ class _LogSplit:
     unseen_by_active: Bools  # for each held-out row, whether the active version was trained without it
     newest: NewestEvents | None  # kept back too, if there is an active version to compare lists with
     events_with_newest: EventRows | None  # the training data's events and the newest, if any were kept back
+    served: ServedLists | None  # for the model of caused sales, which only the method `auto` has
     notes: list[str]  # for the user
 
 
@@ -88,23 +92,32 @@ def train_holding_lock(database: Database, settings: Settings, request: Training
     task = TrainingTask(
         split.training, options, validation=held_out.rows if held_out.validation else None, past=split.past
     )
-    trial_model = build_model(request.method, task, settings, watermark=watermark)
+    built = build_model(request.method, task, settings, watermark=watermark)
+    caused = None
+    if built.take_sources and split.served is not None:
+        caused = fit_caused(task, split.past, built.take_sources, split.served)
+    judged_model = caused.added_to(built.model) if caused else built.model
     counts = _count_rows(split.training, held_out.rows)
     biases = _fit_biases_alone(split.training, options) if len(held_out.rows) else None
     if distributed.rank() != 0:  # nothing that follows needs the other ranks
         return None
 
-    # The gate judges the lists of the trial model, which has not seen the newest events. The one that serves has.
-    model = trial_model
-    if trial_model.organic and split.events_with_newest:
+    # The gate judges the lists of a model that has not seen the newest events. The one that serves has.
+    model = judged_model
+    if judged_model.organic and split.events_with_newest:
         options.progress("adding the events that the gate kept back")
-        builder = TableBuilder(split.events_with_newest, trial_model.organic.facts, split.past, seed=options.seed)
-        model = replace(trial_model, organic=replace(trial_model.organic, tables=builder.build_for_serving()))
+        builder = TableBuilder(split.events_with_newest, judged_model.organic.facts, split.past, seed=options.seed)
+        model = replace(judged_model, organic=replace(judged_model.organic, tables=builder.build_for_serving()))
         counts["events"] = len(split.events_with_newest)
+
+    judge = None
+    if caused:
+        options.progress("judging each placement's lists")
+        judge = ReadinessJudge(model, caused, split.past, has_trials=settings.trial_share > 0)
 
     store = ModelStore(settings)
     active_model = _load_if_intact(store, split.active)
-    model = _evaluate(model, split, trial_model=trial_model, active_model=active_model, biases=biases, counts=counts)
+    model = _evaluate(model, split, judged_model=judged_model, active_model=active_model, biases=biases, counts=counts, judge=judge)
     active_version = split.active.version if split.active else None
     return publish(database, store, model, promotion=request.promotion, compared_with=active_version)
 
@@ -138,6 +151,7 @@ def _split_log(log: LogReader, settings: Settings, request: TrainingRequest) -> 
         unseen_by_active=unseen_by_active,
         newest=newest,
         events_with_newest=events_with_newest,
+        served=ServedLists.read(log, settings, dataset) if request.method == "auto" else None,
         notes=notes,
     )
 
@@ -173,9 +187,10 @@ def _count_rows(dataset: Dataset, held_out: Impressions) -> dict[str, int]:
     return {
         "users": len(dataset.users),
         "items": len(dataset.items),
-        "control": count_across_ranks(~rows.uniform),
+        "control": count_across_ranks(rows.source == CONTROL),
         "uniform": count_across_ranks(rows.representative),
         "shortlist": count_across_ranks(rows.source == SHORTLISTED),
+        "trial": count_across_ranks(rows.source == TRIAL),
         "rewarded": count_across_ranks(rows.reward),
         "liked_in_events": count_across_ranks(dataset.reward_events.distinct()),
         "events": count_across_ranks(dataset.events),
@@ -204,10 +219,11 @@ def _evaluate(
     model: Model,
     split: _LogSplit,
     *,
-    trial_model: Model,
+    judged_model: Model,
     active_model: Model | None,
     biases: EmbeddingTables | None,
     counts: dict[str, int],
+    judge: ReadinessJudge | None,
 ) -> Model:
     """Return the model with its held-out metrics, the gate's verdict, its counts and all notes in its manifest."""
     held_out = split.held_out
@@ -219,7 +235,9 @@ def _evaluate(
         "counts": counts,
         "metrics": metrics.evaluate(logits, rows.reward, rows.user),
         "calibration": metrics.calibration(logits, rows.reward),
-        "gate": _judge(scorer, split, trial_model=trial_model, active_model=active_model, biases=biases),
+        "gate": _judge(scorer, split, judged_model=judged_model, active_model=active_model, biases=biases, judge=judge),
+        "placements": judge.placements if judge else [],
+        "caused_sales": judge.caused_sales if judge else None,
         "notes": split.notes + model.manifest.notes,
     }
     return replace(model, manifest=model.manifest.model_copy(update=quality))
@@ -229,11 +247,12 @@ def _judge(
     scorer: ImpressionScorer,
     split: _LogSplit,
     *,
-    trial_model: Model,
+    judged_model: Model,
     active_model: Model | None,
     biases: EmbeddingTables | None,
+    judge: ReadinessJudge | None,
 ) -> Verdict:
-    """Return the gate's verdict, from the new model's scores of the held-out rows and from the trial model's lists."""
+    """Return the gate's verdict, from the new model's scores of the held-out rows and from the judged model's lists."""
     rows = split.held_out.rows
     logits = scorer.logits(rows)
     references = []
@@ -252,6 +271,12 @@ def _judge(
     if not (active_model and split.newest):
         return on_rows
 
-    on_lists = list_verdict(trial_model, active_model, split.newest, split.past)
+    on_lists = list_verdict(judged_model, active_model, split.newest, split.past)
     beats_active = gate.is_clearly_better(rows, logits, references[0])
-    return gate.with_lists(on_rows, on_lists, clearly_better=beats_active)
+    on_guesses = gate.with_lists(on_rows, on_lists, clearly_better=beats_active)
+    if judge is None:
+        return on_guesses
+    ready_lists = sum(placement.lists for placement in judge.placements if placement.ready)
+    ranks_by_cause = 2 * ready_lists > sum(placement.lists for placement in judge.placements)
+    gain = judge.gain_over(active_model)
+    return gate.with_caused_gain(on_guesses, on_rows, gain, rival=references[0].name, ranks_by_cause=ranks_by_cause)

@@ -100,7 +100,7 @@ def _train_until(cut: int, connection: Connection, settings: Settings, options: 
     """Train a model with the method `auto` on the log as it stood at the cut."""
     dataset, _ = read_training_data("auto", LogReader(connection, cut), settings)
     task = TrainingTask(dataset, options, past=PastEvents(dataset, settings.goal_events, cut))
-    return build_model("auto", task, settings, cut)
+    return build_model("auto", task, settings, cut).model
 
 
 def _quality(cases: EvaluationSet, lists: ItemLists, item_count: int) -> ListQuality:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from butfor.arrays import Bools, Floats
+from butfor.reports.caused import Estimate
 from butfor.reports.quality import Verdict
 from butfor.statistics.clustered import clustered_mean
 from butfor_trainer.data.dataset import Impressions
@@ -74,6 +75,27 @@ def with_lists(on_rows: Verdict, on_lists: Verdict | None, *, clearly_better: bo
     if on_rows.outcome == on_lists.outcome:  # both passed, as a verdict on lists is never undecided
         return Verdict(outcome="passed", reason=f"{on_rows.reason}; {on_lists.reason}")
     return on_lists
+
+
+def with_caused_gain(
+    on_guesses: Verdict, on_rows: Verdict, gain: Estimate | None, *, rival: str, ranks_by_cause: bool
+) -> Verdict:
+    """Return the final verdict, given what the new version's lists add beyond the rival's where either ranks by cause.
+
+    A clear gain or loss decides. Failing that, a version that `ranks_by_cause` for most of the traffic is not held back
+    for guessing people's next events less well, which is not what its lists are for. Only its explored impressions,
+    `on_rows`, can then show it to be worse. Otherwise the verdict `on_guesses` stands.
+    """
+    if gain is None:
+        return on_guesses
+    figures = f"{gain.estimate:+.3g} a list ({gain.low:+.3g} to {gain.high:+.3g})"
+    if gain.low > 0:
+        return Verdict(outcome="passed", reason=f"its lists should cause more than those of {rival}: {figures}")
+    if gain.high < 0:
+        return Verdict(outcome="worse", reason=f"its lists should cause clearly less than those of {rival}: {figures}")
+    if ranks_by_cause and on_rows.outcome != "worse":
+        return Verdict(outcome="passed", reason=f"its lists should cause no less than those of {rival}: {figures}")
+    return on_guesses
 
 
 def is_clearly_better(rows: Impressions, logits: Floats, rival: ReferenceModel) -> bool:

@@ -15,9 +15,9 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from butfor.arrays import Floats
+from butfor.arrays import Floats, Ints
 from butfor.log.event import is_of
-from butfor.organic.features import CURRENT_COLUMNS
+from butfor.organic.features import CURRENT_COLUMNS, NeighbourTables
 from butfor.organic.organic import GOAL, KINDS, OrganicFacts, OrganicModel
 from butfor.organic.signals import HISTORY_SIGNALS
 from butfor.times import DAY, NEVER
@@ -51,8 +51,8 @@ class OrganicFit:
         self._facts = _find_facts(events.of_unprompted_people(), past)
         self._builder = TableBuilder(events, self._facts, past, seed=seed)
         self._timeline = self._builder.timeline
-        self._fold_of_user = assign_user_folds(past.users, FOLDS, seed)
-        # Tables are large, so only `signals` caches them, once the examples have gone.
+        self.fold_of_user = assign_user_folds(past.users, FOLDS, seed)
+        # Tables are large, so only `tables_by_fold` caches them, once the examples have gone.
         self._cached_tables_without = cache(self._tables_without)
 
         progress("learning what people do next")
@@ -67,16 +67,23 @@ class OrganicFit:
         """
         signals = {name: np.zeros(len(rows)) for name in HISTORY_SIGNALS}
         times = np.where(rows.timestamp == NEVER, self._past.until, rows.timestamp)
+        for _, tables, indices in self.tables_by_fold(rows.user, times):
+            for name, values in self._past.signals(rows[indices], tables, self.model.network).items():
+                signals[name][indices] = values
+        return signals
+
+    def tables_by_fold(self, users: Ints, times: Ints) -> Iterator[tuple[int, NeighbourTables, Ints]]:
+        """Group some users at some times, and yield each group's fold, its tables, and its indices in the two arrays.
+
+        A group's tables are as of its time, and know nothing of the people in its fold.
+        """
         for fold in range(FOLDS):
-            in_fold = np.flatnonzero(self._fold_of_user[rows.user] == fold)
+            in_fold = np.flatnonzero(self.fold_of_user[users] == fold)
             if not len(in_fold):
                 continue
             links, trends = self._cached_tables_without(fold)
             for tables, members in self._builder.tables_over_time(links, trends, times[in_fold]):
-                indices = in_fold[members]
-                for name, values in self._past.signals(rows[indices], tables, self.model.network).items():
-                    signals[name][indices] = values
-        return signals
+                yield fold, tables, in_fold[members]
 
     # In the next two methods, tables are passed on and never held in a variable, so that one fold's or period's are
     # freed before the next are built.
@@ -85,7 +92,7 @@ class OrganicFit:
         """Yield examples from as many folds as it takes to have enough cuts."""
         room = MAX_CUTS
         for fold in range(FOLDS):
-            in_fold = self._fold_of_user[self._timeline.events.user] == fold
+            in_fold = self.fold_of_user[self._timeline.events.user] == fold
             cuts = draw_cuts(self._timeline, in_fold, room, rng=self._rng)
             yield from self._examples_at(cuts, *self._tables_without(fold))
             room -= len(cuts)
@@ -113,7 +120,7 @@ class OrganicFit:
 
     def _tables_without(self, fold: int) -> tuple[ItemLinks, ItemTrends]:
         """Build the links and the trends from the people outside a fold."""
-        others = self._fold_of_user[self._timeline.events.user] != fold
+        others = self.fold_of_user[self._timeline.events.user] != fold
         return self._builder.build_links(others), self._builder.build_trends(others)
 
 

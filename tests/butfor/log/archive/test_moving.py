@@ -73,6 +73,7 @@ def test_a_real_kill_beside_serving(on_postgres):
         os.kill(archiving.pid, signal.SIGKILL)
         eventually(lambda: on_postgres.call("archive", "--older-than", "1d").status == 0)
         service.drained()
+    on_postgres.run("archive", "--older-than", "1d")  # a file that was listed and never written is dropped only now
     assert on_postgres.export("events").height == before + len(sent)
     assert_files_hold_what_the_list_says(on_postgres)
 

@@ -1,0 +1,182 @@
+"""What each candidate is to the person who would see it, as the inputs of take's regressions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from butfor.arrays import Bools, Floats, Ints
+from butfor.caused.model import HAD, KIND_ITEM_FACTS, OTHER_KIND, SAME_KIND, KindTables
+from butfor.ids import UNKNOWN
+from butfor.organic.features import FeatureBuilder
+from butfor.organic.recency import DECAYS
+from butfor.organic.signals import ORGANIC_SCORE
+from butfor.organic.sparse import SparseRows
+
+ORGANIC_INPUTS = ORGANIC_SCORE, "with_last_visit", "like_last_visit"  # what the organic model says of an item
+CAUSE_INPUTS = ("cause",)  # CausE's logit, which training folds into `appeal`
+_OWN_SIGNALS = "bought_before", "reordered", "in_last_visit"
+
+# The names of the inputs, in the order of `TakeFeatures.inputs`. A name must never change its meaning.
+TAKE_FEATURES = (
+    *ORGANIC_INPUTS,
+    *_OWN_SIGNALS,
+    *KIND_ITEM_FACTS,
+    "relative_price",  # against what they would else buy of its kind
+    "price",  # against the shop's mean sale
+    "kind_in_visit",  # the share of the visit that was spent on its kind
+    "kind_in_history",
+    "bought_with_visit",  # how many times chance its kind is bought in visits like this one
+    "bought_with_history",
+    "in_a_visit",
+    "appeal",  # how readily this person opens this item, by CausE, their taste and the item's own record
+    "constant",
+)
+APPEAL_COLUMN = TAKE_FEATURES.index("appeal")
+
+LEADING_KINDS = 3  # of a history, for which add-ons are retrieved
+_LOWEST_ORGANIC_SCORE = -12.0  # differences below this are guesses of the network's
+_WIDEST_PRICE_GAP = 3.0  # as a logarithm
+_CHANCE_FLOOR = 0.1  # the share of a kind's overall rate of sales that is left in a visit about something unrelated
+_KIND_SALES = KIND_ITEM_FACTS.index("kind_sales")
+_CONVERSION = KIND_ITEM_FACTS.index("conversion")
+_DECAY_COLUMNS = [DECAYS.index("last_visit"), DECAYS.index("long_run")]
+_VISIT_FIRST = np.array([1, 0.01, 0, 0], np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class TakeFeatures:
+    """Some candidates as take's regressions see them. All the arrays have the candidates' shape, `inputs` aside."""
+
+    inputs: Floats  # [..., TAKE_FEATURES]
+    row: Ints  # the item's, in the model
+    kind: Ints
+    group: Ints  # one of GROUPS
+    is_visits_kind: Bools
+    pair: Ints  # a key for the item's kind together with the kind that the visit is mainly about
+    value: Floats  # the item's, or 0 if it has none
+    else_value: Floats  # of what the person would else buy of its kind
+
+    def __getitem__(self, which: Bools | Ints | slice) -> Self:
+        return type(self)(*(getattr(self, column.name)[which] for column in fields(self)))
+
+    def column(self, name: str) -> Floats:
+        """Return the one of TAKE_FEATURES that has this name, for every candidate."""
+        return self.inputs[..., TAKE_FEATURES.index(name)]
+
+    @property
+    def log_demand(self) -> Floats:
+        """Roughly, the logarithm of the chance that each item is bought with no list. It needs no trained take."""
+        lift = np.maximum(self.column("bought_with_visit"), self.column("bought_with_history"))
+        demand: Floats = self.column("kind_sales") + lift + self.column("sales_share")
+        return demand
+
+
+@dataclass(frozen=True, eq=False)
+class CatalogueKinds:
+    """A model's kinds, looked up by the item indices of one catalogue."""
+
+    tables: KindTables
+    row_of_index: Ints  # each item's row in the model, which is past the last if the model lacks the item
+    values: Floats  # by item index; NaN for none
+    mean_value: float  # of a sale
+
+    def rows_of(self, indices: Ints) -> Ints:
+        """Return each item's row in the model's arrays. UNKNOWN and any newer item get the last row."""
+        last = len(self.tables.kind_of) - 1
+        return np.where(indices == UNKNOWN, last, np.minimum(self.row_of_index[indices], last))
+
+    def values_of(self, indices: Ints) -> Floats:
+        """Return what a sale of each item is worth, which is 0 if its value is missing or negative."""
+        values: Floats = np.fmax(self.values[indices], 0)
+        return values
+
+
+class VisitKinds:
+    """The kinds of item that each of a batch of histories is about, now and in the long run."""
+
+    def __init__(self, kinds: CatalogueKinds, histories: FeatureBuilder) -> None:
+        self._kinds = kinds
+        tables = kinds.tables
+        self._width = tables.kind_count + 1
+        self._in_a_visit = histories.in_a_visit
+
+        # Each event gives its kind four numbers: its weight in the visit under way and in the whole history, and its
+        # weight as the item that the visit would end up buying, by itself and times its value.
+        latest = histories.latest
+        rows = kinds.rows_of(latest.columns)
+        channels = np.empty((len(rows), 4), np.float32)
+        channels[:, :2] = latest.values[:, _DECAY_COLUMNS]
+        channels[:, 0] *= self._in_a_visit[latest.rows]
+        channels[:, 2] = channels[:, 0] * np.exp(tables.item_facts[rows, _CONVERSION])
+        channels[:, 3] = channels[:, 2] * kinds.values_of(latest.columns)
+        self._weights = SparseRows(latest.starts, tables.kind_of[rows], channels).summed(self._width)
+
+        shares = replace(self._weights, values=np.ascontiguousarray(self._weights.values[:, :2]))
+        self._bought_with = shares.times(tables.bought_with, self._width)
+        self._leading = self._weights.best(LEADING_KINDS, _VISIT_FIRST, np.ones(self._width, bool))
+
+    def leads(self, table: SparseRows, item_count: int) -> SparseRows:
+        """Return each history's promising add-ons, by their rows in the model, from a `CausedModel`'s `leads`."""
+        any_visit = np.full((len(self._leading), 1), len(table) - 1)
+        return SparseRows.of_lists(np.hstack([self._leading, any_visit])).times(table, item_count)
+
+    def kinds_in_visit(self, history: int) -> list[int]:
+        """Return the kinds that one history of the batch has met in the visit that is under way."""
+        cells = slice(*self._weights.starts[history : history + 2])
+        kinds: list[int] = self._weights.columns[cells][self._weights.values[cells, 0] > 0].tolist()
+        return kinds
+
+    def features(self, candidates: Ints, signals: Mapping[str, Floats], appeal: Floats | float) -> TakeFeatures:
+        """Describe a row of candidates for each history, given their history `signals` and their `appeal`.
+
+        `candidates` is [histories, places] of item indices, and so is every signal.
+        """
+        kinds = self._kinds
+        tables = kinds.tables
+        rows = kinds.rows_of(candidates)
+        kind = tables.kind_of[rows]
+        facts = tables.item_facts[rows]
+        weights = self._weights.at(kind, self._width)
+        is_visits_kind = weights[..., 0] > 0
+        value = kinds.values_of(candidates)
+        visits_value = weights[..., 3] / np.maximum(weights[..., 2], 1e-30)
+        else_value = np.where(visits_value > 0, visits_value, tables.usual_values[kind])
+
+        inputs = np.empty((*candidates.shape, len(TAKE_FEATURES)), np.float32)
+        column = TAKE_FEATURES.index
+        for name in *ORGANIC_INPUTS, *_OWN_SIGNALS:
+            inputs[..., column(name)] = signals[name]
+        inputs[..., column(ORGANIC_SCORE)] = np.maximum(signals[ORGANIC_SCORE], _LOWEST_ORGANIC_SCORE)
+        inputs[..., column("sales_share") : column("kind_sales") + 1] = facts
+        inputs[..., column("relative_price")] = log_price_ratio(value, else_value)
+        inputs[..., column("price")] = log_price_ratio(value, kinds.mean_value)
+        inputs[..., column("kind_in_visit") : column("kind_in_history") + 1] = np.sqrt(weights[..., :2])
+        floor = _CHANCE_FLOOR * np.exp(facts[..., _KIND_SALES, None])
+        lifts = np.log1p(self._bought_with.at(kind, self._width) / floor)
+        inputs[..., column("bought_with_visit") : column("bought_with_history") + 1] = lifts
+        inputs[..., column("in_a_visit")] = self._in_a_visit[:, None]
+        inputs[..., APPEAL_COLUMN] = appeal
+        inputs[..., column("constant")] = 1
+
+        was_had = signals["bought_before"] + signals["in_last_visit"] > 0
+        main_kind = np.where(self._in_a_visit, self._leading[:, 0], UNKNOWN).astype(np.int64)
+        return TakeFeatures(
+            inputs=inputs,
+            row=rows,
+            kind=kind,
+            group=np.where(was_had, HAD, np.where(is_visits_kind, SAME_KIND, OTHER_KIND)),
+            is_visits_kind=is_visits_kind,
+            pair=(main_kind[:, None] + 1) * self._width + kind + 1,
+            value=value,
+            else_value=else_value,
+        )
+
+
+def log_price_ratio(values: Floats, references: Floats | float) -> Floats:
+    """Return the logarithm of each value over its reference, within bounds, and 0 where either is 0."""
+    is_known = values * references > 0
+    ratios = np.divide(values, references, out=np.ones(values.shape), where=is_known)
+    bounded: Floats = np.minimum(np.maximum(np.log(ratios), -_WIDEST_PRICE_GAP), _WIDEST_PRICE_GAP)
+    return bounded

@@ -1,0 +1,98 @@
+"""The policy's way to a model of caused sales: add-ons as further candidates, their effects, and a trial's order."""
+
+from collections.abc import Sequence
+from zlib import crc32
+
+import numpy as np
+
+from butfor.arrays import Floats, Ints, padded
+from butfor.caused.competition import Competition
+from butfor.caused.effects import EffectEstimator, Effects
+from butfor.caused.features import CatalogueKinds, TakeFeatures, VisitKinds
+from butfor.caused.model import OTHER_KIND, CausedModel
+from butfor.model.model import APPEAL
+from butfor.model.scorer import CandidateFeatures, Scorer, UserBatch
+from butfor.organic.features import FeatureBuilder
+from butfor.policy.candidates import ListPlan
+from butfor.policy.query import Query
+from butfor.settings import IncrementalObjective
+
+LEADS = 32  # add-ons that join the candidates of `outcome`
+_NOT_AN_ADD_ON = 50.0  # what such an item loses in a trial of add-ons, so that it only fills a list that runs short
+_ONLY_CHANNEL = np.ones(1, np.float32)
+# Sorting by log-chances plus Gumbel noise is sampling without replacement. The table's length is a prime.
+_GUMBEL_NOISE = np.random.default_rng(0).gumbel(size=8191)
+
+
+class CausedScorer:
+    """One version's model of caused sales, set beside one catalogue."""
+
+    def __init__(self, model: CausedModel, scorer: Scorer) -> None:
+        self.model = model
+        self.scorer = scorer
+        values = scorer.catalogue.values
+        self.kinds = CatalogueKinds(model.kinds, scorer.embeddings.row_of_index, values, model.facts.mean_value)
+        self.estimator = None
+        if model.take and model.facts.take:
+            self.estimator = EffectEstimator(model.take, model.facts.take, model.facts)
+
+
+class CausedBatch:
+    """A batch of queries, prepared for the model of caused sales. Every array has a row for each query."""
+
+    def __init__(self, caused: CausedScorer, queries: Sequence[Query], users: UserBatch) -> None:
+        assert users.histories is not None  # a model of caused sales comes with an organic model
+        self._caused = caused
+        self._queries = queries
+        self._histories: FeatureBuilder = users.histories
+        self._visits = VisitKinds(caused.kinds, users.histories)
+
+    def further_candidates(self, plans: Sequence[ListPlan], found: Ints) -> Ints:
+        """Return promising items that are not among those already `found` for `outcome`: add-ons, above all."""
+        scorer = self._caused.scorer
+        shared = plans[0]
+        if found.shape[1] >= len(shared.pool.base.indices):
+            return found[:, :0]
+        allowed = shared.pool.base.marks(len(scorer.catalogue.ids))
+        factors = shared.boosting.factors if shared.boosting else None
+        taken = np.hstack([padded([plan.pool.excluded for plan in plans]), found])
+        first_new = taken.shape[1]
+        if scorer.weighed_tables is None:  # `outcome` has then taken no candidates from the history
+            taken = np.hstack([taken, self._histories.candidates(allowed, taken, factors=factors)])
+        index_of_row = scorer.embeddings.index_of_row
+        leads = self._visits.leads(self._caused.model.leads, len(index_of_row)).renumbered(index_of_row)
+        return np.hstack([taken[:, first_new:], leads.best(LEADS, _ONLY_CHANNEL, allowed, taken, factors=factors)])
+
+    def describe(self, features: CandidateFeatures) -> TakeFeatures:
+        """Return take's features of the candidates, from those that the model's other scores use."""
+        appeal: Floats | float = 0.0
+        if self._caused.estimator:
+            [appeal] = self._caused.scorer.logits([APPEAL], features)
+        return self._visits.features(features.indices, features.signals, appeal)
+
+    def effects(self, candidates: TakeFeatures, objective: IncrementalObjective) -> Effects:
+        """Return what each candidate would cause at the top of its query's list. The model must have a take."""
+        estimator = self._estimator
+        placements = estimator.placement_numbers([query.placement_name for query in self._queries])
+        return estimator.effects(candidates, placements[:, None], objective)
+
+    def competition(self, row: int) -> Competition:
+        """Return the competition in the list of the query at this position. The model must have a take."""
+        return Competition(self._caused.kinds, self._estimator.take_facts, self._visits.kinds_in_visit(row))
+
+    def add_on_merits(self, candidates: TakeFeatures) -> Floats:
+        """Return merits whose order is a sample of add-ons, by their chance of being bought with no list.
+
+        The sample is fixed by who asks and for what. So it is one known list, and propensities stay exact.
+        """
+        seeds = np.array([crc32(repr((query.user.id, *query.basket)).encode()) for query in self._queries])
+        strides = seeds // len(_GUMBEL_NOISE) % (len(_GUMBEL_NOISE) - 1) + 1
+        noise = _GUMBEL_NOISE[(seeds[:, None] + strides[:, None] * candidates.row) % len(_GUMBEL_NOISE)]
+        log_merits = candidates.log_demand + noise - _NOT_AN_ADD_ON * (candidates.group != OTHER_KIND)
+        merits: Floats = np.exp(log_merits)
+        return merits
+
+    @property
+    def _estimator(self) -> EffectEstimator:
+        assert self._caused.estimator is not None
+        return self._caused.estimator

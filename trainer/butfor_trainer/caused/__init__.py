@@ -1,0 +1,1 @@
+"""Training the model of caused sales, which `butfor/caused/` serves. Start at `fit.py`."""

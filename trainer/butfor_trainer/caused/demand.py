@@ -1,0 +1,118 @@
+"""Counting what people buy: of which kinds, after looking at which, and which items of a kind.
+
+Pairs of items are too rare to count, so what is bought with what is counted between kinds.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from butfor.arrays import Bools, Floats, Ints
+from butfor.caused.model import KIND_ITEM_FACTS, KindTables
+from butfor.ids import UNKNOWN
+from butfor.organic.sparse import SparseRows
+from butfor_trainer.data.timeline import Timeline
+
+MOST_PARTNERS = 30  # kinds that are kept as bought with each kind
+MOST_KINDS_IN_A_VISIT = 300  # a visit with more is a crawler's
+PRIOR_VISITS = 20  # are added to a kind's own, so that two visits do not make a habit
+PRIOR_SALES = 4.0  # that an item is given at its kind's usual rate
+PRIOR_VIEWS = 2.0
+
+
+class DemandCounter:
+    """A builder of `KindTables` from any subset of one timeline's people."""
+
+    def __init__(self, timeline: Timeline, is_goal: Bools, kind_of: Ints, values: Floats) -> None:
+        """Set the counter up. `is_goal` marks the goal events, and `kind_of` and `values` are by item."""
+        self._events = timeline.events
+        self._visit = timeline.visits.numbers()
+        self._visit_count = int(timeline.visits.starts.sum())
+        self._is_goal = is_goal
+        self._kind_of = kind_of
+        self._kind_count = int(kind_of.max()) + 1
+        self._values = np.fmax(values, 0)
+
+    def build(self, counted: Bools) -> KindTables:
+        """Build the tables from the events that the mask `counted` marks.
+
+        Which item of a kind sells is counted only from events that no list of butfor's brought about. Which kinds sell
+        together is counted from all sales, since a list that serves a habit well takes those sales over.
+        """
+        unprompted = counted & ~self._events.prompted
+        views = unprompted & ~self._is_goal
+        sales = unprompted & self._is_goal
+        viewed_kinds = self._by_visit(views, self._kind_of, self._kind_count)
+        bought_kinds = self._by_visit(counted & self._is_goal, self._kind_of, self._kind_count)
+        visits = len(np.unique(self._visit[counted]))
+        kind_sales = (bought_kinds.sum(axis=0) + 0.5) / (visits + 1)
+
+        facts = self._item_facts(views, sales)
+        facts["kind_sales"] = np.log(kind_sales)[self._kind_of]
+        item_facts = np.column_stack([facts[name] for name in KIND_ITEM_FACTS])
+        priced_shares = np.exp(facts["sales_share"]) * (self._values > 0)
+        usual_values = self._by_kind(priced_shares * self._values) / np.maximum(self._by_kind(priced_shares), 1e-12)
+        return KindTables(
+            kind_of=np.append(self._kind_of, UNKNOWN).astype(np.int32),
+            item_facts=np.vstack([item_facts, np.median(item_facts, axis=0)]).astype(np.float32),
+            usual_values=np.append(usual_values, np.median(usual_values)),
+            bought_with=_bought_with(viewed_kinds, bought_kinds),
+        )
+
+    def _item_facts(self, views: Bools, sales: Bools) -> dict[str, Floats]:
+        """Return each item's `views_share`, `sales_share` and `conversion`, shrunk towards its kind's, by name."""
+        item_count = len(self._kind_of)
+        viewed = self._by_visit(views, np.arange(item_count), item_count)
+        bought = self._by_visit(sales, np.arange(item_count), item_count)
+        view_counts = viewed.sum(axis=0)
+        views_share = self._share_of_kind(view_counts + PRIOR_VIEWS)
+
+        sale_counts = bought.sum(axis=0)
+        expected_sales = views_share * self._by_kind(sale_counts)[self._kind_of]
+        sales_share = self._share_of_kind(views_share * (sale_counts + 1) / (expected_sales + 1))
+
+        converted = viewed.multiply(bought).sum(axis=0)
+        expected_conversions = views_share * self._by_kind(converted)[self._kind_of]
+        conversion = (converted + PRIOR_SALES) / (expected_conversions + PRIOR_SALES)
+        return {"views_share": np.log(views_share), "sales_share": np.log(sales_share), "conversion": np.log(conversion)}
+
+    def _by_visit(self, counted: Bools, column_of_item: Ints, width: int) -> sparse.csr_array:
+        """Return a matrix with a row for each visit, and a 1 in the column of each item that it has an event on."""
+        cells = self._visit[counted], column_of_item[self._events.item[counted]]
+        counts = sparse.csr_array((np.ones(len(cells[0])), cells), shape=(self._visit_count, width))
+        return counts.sign()
+
+    def _by_kind(self, figures: Floats) -> Floats:
+        return np.bincount(self._kind_of, figures, self._kind_count)
+
+    def _share_of_kind(self, figures: Floats) -> Floats:
+        shares: Floats = figures / self._by_kind(figures)[self._kind_of]
+        return shares
+
+
+def _bought_with(viewed: sparse.csr_array, bought: sparse.csr_array) -> SparseRows:
+    """Return how far beyond chance a visit about one kind buys each kind, from matrices of visits by kinds.
+
+    A visit is about the kinds that it viewed, or if it has no view, about those that it bought. Chance is what the
+    visit's number of other purchases leads one to expect, so a large order does not tie all its kinds together.
+    """
+    about = viewed + sparse.diags_array((viewed.sum(axis=1) == 0) * 1.0) @ bought
+    about = sparse.diags_array((about.sum(axis=1) <= MOST_KINDS_IN_A_VISIT) * 1.0) @ about
+    together = sparse.csr_array(about.T @ bought)
+    other_purchases = together.sum(axis=1) - together.diagonal()
+    share_of_sales = bought.sum(axis=0) / max(bought.sum(), 1)
+
+    pairs = together.tocoo()
+    beyond_chance = pairs.data - other_purchases[pairs.row] * share_of_sales[pairs.col]
+    excess = beyond_chance * np.abs(beyond_chance) / (np.abs(beyond_chance) + np.sqrt(pairs.data))  # noise shrinks
+    # That a visit buys its own kind is known only where a view came first.
+    excess = np.where(pairs.row == pairs.col, viewed.multiply(bought).sum(axis=0)[pairs.row], excess)
+    rates = excess / (about.sum(axis=0)[pairs.row] + PRIOR_VISITS)
+    return strongest_cells(pairs.row, pairs.col, rates, height=together.shape[0], most=MOST_PARTNERS)
+
+
+def strongest_cells(rows: Ints, columns: Ints, values: Floats, *, height: int, most: int) -> SparseRows:
+    """Return a matrix of the `most` highest cells of each row that are above 0, best first."""
+    order = np.lexsort((-values, rows))
+    places = np.arange(len(order)) - rows[order].searchsorted(rows[order])
+    kept = order[(places < most) & (values[order] > 0)]
+    return SparseRows.of(rows[kept], columns[kept], values[kept], height)

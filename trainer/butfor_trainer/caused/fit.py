@@ -1,0 +1,156 @@
+"""Fitting the model of caused sales, from start to end.
+
+1. Group the items into kinds (`kinds.py`), and count which are bought with which (`demand.py`). That is enough to run
+   trials of add-ons, so even a first version does.
+2. Find what people did after the served lists (`responses.py`), and describe the lists' items (`describing.py`).
+3. Fit take on all of them (`regressions.py`), and what a sale displaces on the trials (`displacement.py`).
+4. Choose the add-ons that join the candidates (`leads.py`).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from butfor.arrays import Bools, Floats, Ints
+from butfor.caused.effects import EffectEstimator
+from butfor.caused.features import TAKE_FEATURES, log_price_ratio
+from butfor.caused.model import KIND_ITEM_FACTS, OTHER_KIND, ROLES, CausedFacts, CausedModel, KindTables, TakeFacts
+from butfor.log.event import is_of
+from butfor.model.model import APPEAL, Model
+from butfor.model.tables import EmbeddingTables
+from butfor_trainer.caused.demand import DemandCounter
+from butfor_trainer.caused.describing import PlaceDescriber
+from butfor_trainer.caused.displacement import PRIOR_MEANS, fit_displacement
+from butfor_trainer.caused.kinds import find_kinds
+from butfor_trainer.caused.leads import build_leads
+from butfor_trainer.caused.lists import ServedLists
+from butfor_trainer.caused.regressions import PlaceRows, TakeFit
+from butfor_trainer.caused.responses import ListResponses, find_responses
+from butfor_trainer.caused.valuing import ListValuer, takes_by_role
+from butfor_trainer.data.past import PastEvents
+from butfor_trainer.fitting.folding import item_score_tables, trim_width, weighted_sum
+from butfor_trainer.methods.task import TakeSources, TrainingTask
+
+FEWEST_SALES = 20  # that must have come through lists, to as many people, before take is modelled
+APPEAL_WIDTH = 32
+LEAST_PRICED_SHARE = 0.5  # of the sales, for `auto` to rank by money
+
+
+@dataclass(frozen=True)
+class CausedFit:
+    """A fitted model of caused sales, with what it takes to judge its lists."""
+
+    model: CausedModel
+    served: ServedLists
+    sales_by_list: Ints  # how many sales came through each of the served lists
+    appeal: EmbeddingTables | None = None  # these two are given if the model has a take
+    valuer: ListValuer | None = None
+
+    def added_to(self, model: Model) -> Model:
+        """Return a model version with this fit as its model of caused sales."""
+        predictions = {**model.predictions, APPEAL: self.appeal} if self.appeal else model.predictions
+        manifest = model.manifest.model_copy(update={"caused": self.model.facts})
+        return replace(model, manifest=manifest, predictions=predictions, caused=self.model)
+
+
+def fit_caused(task: TrainingTask, past: PastEvents, sources: TakeSources, served: ServedLists) -> CausedFit | None:
+    """Fit the model of caused sales as far as the log allows, or return None if it has no goal event.
+
+    Under torchrun, every rank must call this.
+    """
+    timeline = past.timeline
+    goal_numbers = [number for number, name in enumerate(past.event_types) if is_of(name, past.goal_types)]
+    is_goal = np.isin(timeline.events.type, goal_numbers)
+    if not is_goal.any():
+        return None
+
+    task.options.progress("finding the kinds of item, and what is bought with each")
+    values = np.fmax(past.catalogue.values, 0)
+    kind_of = find_kinds(timeline, is_goal, past.content, item_count=len(values), seed=task.options.seed)
+    demand = DemandCounter(timeline, is_goal, kind_of, values)
+    kinds = demand.build(np.ones(len(timeline), bool))
+    sales_share = np.exp(kinds.item_facts[:-1, KIND_ITEM_FACTS.index("sales_share")])
+    model = CausedModel(_facts_of(values[timeline.events.item[is_goal]]), kinds, build_leads(kinds, sales_share))
+
+    responses = find_responses(served, timeline, is_goal)
+    sales_by_list = np.bincount(served.places["list"].to_numpy()[responses.taken], minlength=len(served))
+    fit = CausedFit(model, served, sales_by_list)
+    if served.lists.filter(sales_by_list > 0)["user"].n_unique() < FEWEST_SALES:
+        return fit
+
+    task.options.progress("learning which listed items are bought, and what that replaces")
+    describer = PlaceDescriber(served, task.dataset, past, sources=sources, demand=demand, mean_value=model.facts.mean_value)
+    return _with_take(fit, describer, responses, values=values)
+
+
+def _facts_of(sale_values: Floats) -> CausedFacts:
+    """Choose the objective that `auto` stands for, given the value of the item of each sale."""
+    priced = sale_values[sale_values > 0]
+    objective = "incremental_value" if len(priced) >= LEAST_PRICED_SHARE * len(sale_values) else "incremental"
+    return CausedFacts(objective=objective, mean_value=priced.mean() if len(priced) else 0.0)
+
+
+def _with_take(fit: CausedFit, describer: PlaceDescriber, responses: ListResponses, *, values: Floats) -> CausedFit:
+    """Fit take and displacement on the served lists, and return the fit with them and with better leads."""
+    served = fit.served
+    kinds = fit.model.kinds
+    placements = served.lists["placement"].unique().sort()
+    placement_of_list = served.lists.select(pl.col("placement").replace_strict(placements, range(len(placements))))
+    placement_of_list = placement_of_list.to_series().to_numpy()
+    described = describer.describe(served.places)
+    rows = PlaceRows.of(served.places, described.features, placement_of_list[served.places["list"].to_numpy()])
+    take = TakeFit(rows, described, responses, places=served.places, item_count=len(values), placement_count=len(placements))
+
+    def estimator_with(replaced: Floats) -> EffectEstimator:
+        take_facts = TakeFacts(
+            features=TAKE_FEATURES,
+            placements=placements.to_list(),
+            replaced_in_kind=replaced[: len(ROLES)].tolist(),
+            replaced_elsewhere=replaced[len(ROLES) :].tolist(),
+            **take.powers,
+        )
+        return EffectEstimator(take.model, take_facts, fit.model.facts)
+
+    _, takes = takes_by_role(estimator_with(PRIOR_MEANS), rows)
+    kind_demand = rows.features.log_demand - rows.features.column("sales_share") + _own_demand(rows)
+    displacement = fit_displacement(served, responses, kind_of=kinds.kind_of, takes=takes, demand=kind_demand)
+    estimator = estimator_with(displacement.means)
+
+    facts = fit.model.facts.model_copy(update={"take": estimator.take_facts})
+    appeal = _appeal_tables(describer, take)
+    promise = _promise(kinds, take, appeal, values=values if facts.objective == "incremental_value" else np.ones(len(values)))
+    model = CausedModel(facts, kinds, leads=build_leads(kinds, promise), take=take.model)
+    valuer = ListValuer(describer, take, displacement, estimator=estimator, facts=facts, placement_of_list=placement_of_list)
+    return replace(fit, model=model, appeal=appeal, valuer=valuer)
+
+
+def _own_demand(rows: PlaceRows) -> Floats:
+    """Return a rough logarithm of how much likelier a kind is to sell because the person has bought the item before."""
+    return 2 * rows.features.column("bought_before")
+
+
+def _appeal_tables(describer: PlaceDescriber, take: TakeFit) -> EmbeddingTables:
+    """Fold the items' biases and the weighted vectors into one pair of tables, whose inner product is `appeal`.
+
+    The vectors are the mean of those that were fitted without each half of the lists. So they know all the lists, and
+    keep the scale that their weights were fitted for.
+    """
+    halves = describer.vectors_by_half
+    parts = [(take.vector_weights[name] / len(halves), tables) for half in halves for name, tables in half.items()]
+    parts.append((1.0, item_score_tables(take.item_appeal, len(parts[0][1].users))))
+    folded = trim_width(weighted_sum(parts), APPEAL_WIDTH)
+    folded.items[-1] = folded.items[:-1].mean(axis=0)  # an unknown item is new, which is not the same as unloved
+    return folded
+
+
+def _promise(kinds: KindTables, take: TakeFit, appeal: EmbeddingTables, *, values: Floats) -> Floats:
+    """Return each item's take as a stranger's add-on, up to a factor for its kind, times its value."""
+    model = take.model
+    weights = model.weights[OTHER_KIND, :, :2].sum(axis=1)
+    inputs = dict(zip(KIND_ITEM_FACTS, kinds.item_facts[:-1].T, strict=True))
+    inputs["appeal"] = appeal.items[:-1] @ appeal.users[-1]
+    inputs["price"] = inputs["relative_price"] = log_price_ratio(values, kinds.usual_values[kinds.kind_of[:-1]])
+    log_take = sum(weights[TAKE_FEATURES.index(name)] * column for name, column in inputs.items())
+    promise: Floats = np.exp(log_take + model.item_biases[:-1, :2].sum(axis=1)) * values
+    return promise

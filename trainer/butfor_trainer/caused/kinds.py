@@ -1,0 +1,98 @@
+"""Finding *kinds*: groups of items that are alternatives to each other.
+
+Alternatives are viewed together and seldom bought together, and their words and attributes are alike. A catalogue may
+have no categories, and a log may have no views, so both sorts of evidence go into one graph. Its communities, found by
+label propagation (Raghavan, Albert and Kumara, 2007), are the kinds.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from butfor.arrays import Bools, Floats, Ints
+from butfor.organic.content import ContentVectors
+from butfor.organic.sparse import SparseRows
+from butfor_trainer.data.timeline import Timeline
+from butfor_trainer.organic.neighbours import build_cosine_table, neighbour_limits
+from butfor_trainer.organic.products import top_n_product
+
+MOST_NEIGHBOURS = 25
+TRUSTED_VIEWS = 10  # with this many views, an item's links count half by behaviour
+CONTENT_FLOOR = 0.3  # the weight that words and attributes keep, however often an item is viewed
+LIKENESS_POWER = 3  # so that sharing a colour counts for little beside sharing most words
+LARGEST_KIND = 1000  # items; a kind finds it harder to grow as it nears this size, or the catalogue's
+MERGING_STRENGTH = 2.0  # two kinds merge if the links between them are over 1 / this of those inside one
+MOST_ROUNDS = 30
+SETTLED_SHARE = 0.001  # of the nodes; a round in which fewer want to move is the last
+
+
+def find_kinds(timeline: Timeline, is_goal: Bools, content: ContentVectors, *, item_count: int, seed: int) -> Ints:
+    """Return the number of each item's kind, counted from 0. An item that nothing links to is a kind of its own.
+
+    `is_goal` marks the timeline's goal events. Any other event counts as a view.
+    """
+    rng = np.random.default_rng(seed)
+    graph = _graph_of_alternatives(timeline, is_goal, content, item_count=item_count)
+    fragments = _propagate_labels(graph, np.ones(item_count), rng)
+
+    # Propagation can settle with one kind in two halves, which a second pass over the fragments joins.
+    members = sparse.csr_array((np.ones(item_count), (np.arange(item_count), fragments)))
+    between = members.T @ graph @ members
+    between = between - sparse.diags_array(between.diagonal() * (1 - 1 / MERGING_STRENGTH))
+    kinds: Ints = _propagate_labels(sparse.csr_array(between), np.bincount(fragments), rng)[fragments]
+    return kinds
+
+
+def _graph_of_alternatives(
+    timeline: Timeline, is_goal: Bools, content: ContentVectors, *, item_count: int
+) -> sparse.csr_array:
+    """Return a symmetric matrix of items by items, of how strongly the evidence says that two are alternatives."""
+    events = timeline.events
+    is_view = ~is_goal & ~events.prompted
+    limits = np.minimum(neighbour_limits(events.item, item_count), MOST_NEIGHBOURS)
+    weights = np.ones(len(events))
+    viewed_together = _as_scipy(build_cosine_table(timeline, timeline.visits, is_view, weights, limits))
+    bought_together = _as_scipy(build_cosine_table(timeline, timeline.visits, is_goal, weights, limits))
+    by_behaviour = (viewed_together - bought_together).maximum(0)
+    cosines = top_n_product(content.vectors, content.items_by_term, limits)
+    by_content = _as_scipy(replace(cosines, values=cosines.values**LIKENESS_POWER))
+
+    views = np.bincount(events.item[is_view], minlength=item_count)
+    trust = views / (views + TRUSTED_VIEWS)
+    links = _with_row_sums(by_behaviour, trust) + _with_row_sums(by_content, 1 - (1 - CONTENT_FLOOR) * trust)
+    return sparse.csr_array(links + links.T)
+
+
+def _propagate_labels(graph: sparse.csr_array, sizes: Floats, rng: np.random.Generator) -> Ints:
+    """Let each node take the label that it is linked to most, until few would change. Return the labels from 0 up.
+
+    `sizes` has the number of items that each node stands for. Half of the nodes move in each round, since two
+    neighbours that both moved would only swap their labels.
+    """
+    node_count = graph.shape[0]
+    shares = _with_row_sums(graph, np.ones(node_count)).tocoo()
+    links = SparseRows.of(shares.row, shares.col, shares.data, node_count)
+    largest = min(LARGEST_KIND, sizes.sum())
+    labels = np.arange(node_count, dtype=np.int32)
+    for _ in range(MOST_ROUNDS):
+        votes = links.renumbered(labels).summed(node_count)
+        voters = votes.rows
+        others = np.bincount(labels, sizes, node_count)[votes.columns] - sizes[voters] * (votes.columns == labels[voters])
+        votes = replace(votes, values=(votes.values - others[:, None] / largest).astype(np.float32))
+        wanted = votes.best(1, np.ones(1), np.ones(node_count, bool))[:, 0]
+        would_move = (wanted >= 0) & (wanted != labels)
+        if would_move.mean() <= SETTLED_SHARE:
+            break
+        labels = np.where(would_move & (rng.random(node_count) < 0.5), wanted, labels)
+    _, numbers = np.unique(labels, return_inverse=True)
+    return numbers
+
+
+def _as_scipy(table: SparseRows) -> sparse.csr_array:
+    return sparse.csr_array((table.values[:, 0], table.columns, table.starts), shape=(len(table), len(table)))
+
+
+def _with_row_sums(matrix: sparse.csr_array, sums: Floats) -> sparse.csr_array:
+    """Scale each row of a matrix that has no negative cell to the given sum. An empty row stays empty."""
+    return sparse.csr_array(sparse.diags_array(sums / np.maximum(matrix.sum(axis=1), 1e-12)) @ matrix)
