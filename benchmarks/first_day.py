@@ -31,7 +31,7 @@ AT_ONCE = 12_000
 
 def serve_strangers(butfor, numbers, named):
     with butfor.inside(), opened_model(None) as offline, butfor.opened() as (settings, _):
-        policy = replace(offline.policy, exploration=Exploration(settings.epsilon, settings.explore))
+        policy = replace(offline.policy, exploration=Exploration.of(settings))
     for first in range(0, len(numbers), AT_ONCE):
         at, rng, some = now() - 2 * HOUR, Random(numbers[first]), numbers[first : first + AT_ONCE]
         batches = ([Query(Shopper(f"stranger {n}"), at) for n in some[m : m + 200]] for m in range(0, len(some), 200))

@@ -14,8 +14,8 @@ being drawn for it, or by the swap when the item ranked j is drawn for its place
 `shortlist` is, with equal chance, a `slot` draw among all N or among M of them: the list's own and the best others.
 So its propensity is the mean of `slot`'s for N and for M, where an item outside the shortlist has none.
 
-A further share τ of lists may be *trials*: one of a few other whole lists, each as likely as the next. That takes τ from
-the propensity of the item ranked j at position j, and gives each trial's share to the item that it has there.
+A further share τ of lists may be *trials*: one of a few other whole lists, each as likely as the next. That takes τ
+from the propensity of the item ranked j at position j, and gives each trial's share to the item that it has there.
 
 A reranked list goes on behind its k positions. There, the items that a draw has displaced take the places of those that
 it has brought forward. If an item's propensity at each of the k is p, it stays behind with the chance 1 − kp, and each

@@ -107,14 +107,14 @@ class ModelRanker(Ranker):
 
         return map_groups(batch, aim_for, score_together)
 
-    def worth_of(self, query: Query, items: Sequence[int]) -> float:
-        """Return what showing exactly these items, in this order, adds to the person's purchases or revenue.
+    def worth_of(self, lists: Sequence[ItemsToScore]) -> list[float]:
+        """Return what showing exactly each list's items, in their order, adds to its person's purchases or revenue.
 
         The model must estimate the incremental objectives, and the unit is that of the one which `auto` stands for.
         """
         assert self.caused is not None
-        [effects] = self._effects_in_place([ItemsToScore(query, items)], self.caused.model.facts.objective)
-        return float(effects.worth.sum())
+        in_place = self._effects_in_place(lists, self.caused.model.facts.objective)
+        return [float(effects.worth.sum()) for effects in in_place]
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
         """Return the fields that `explain` adds to a list's items: the parts of each one's score, and its reason."""

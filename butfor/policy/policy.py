@@ -135,7 +135,9 @@ class Policy:
         def rank_further(count: int) -> Sequence[int]:
             if plan.query.reranks:
                 return ranking.items
-            [candidates] = self.ranker.find_candidates([plan._replace(wanted=count, is_capped=False, with_trials=False)])
+            [candidates] = self.ranker.find_candidates(
+                [plan._replace(wanted=count, is_capped=False, with_trials=False)]
+            )
             return best_first(candidates).items
 
         shown = ranking.items[: len(ranking.items) - ranking.behind]

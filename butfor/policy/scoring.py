@@ -5,11 +5,11 @@ The logits themselves are computed by `Scorer`, in `butfor/model/scorer.py`.
 
 from collections.abc import Hashable, Sequence
 from itertools import count
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
-from butfor.arrays import Floats, Ints, sigmoid
+from butfor.arrays import Floats, sigmoid
 from butfor.ids import UNKNOWN
 from butfor.model.embeddings import UserProfile
 from butfor.model.model import APPEAL, CONTROL, OUTCOME, TREATMENT
@@ -18,7 +18,6 @@ from butfor.organic.features import FeatureBuilder
 from butfor.organic.histories import as_arrays
 from butfor.policy.query import Query
 from butfor.policy.ranker import Explanation
-from butfor.settings import Objective
 from butfor.times import DAY
 
 FOLLOWED_FOR = 7 * DAY  # how long a liked item moves a user's vector, in a model that does not follow whole histories
@@ -45,7 +44,7 @@ class QueryScorer:
         self._uses_vectors = scorer.blend(OUTCOME).vectors
 
     def users(self, queries: Sequence[Query], *, for_causes: bool = False) -> UserBatch:
-        """Prepare the vectors and the history of each query's user, with `for_causes` for the model of caused sales too.
+        """Prepare the vectors and the history of each query's user, and with `for_causes` what caused sales need.
 
         The result is noted in each query's `memo`, a cache that the lists of a page share. If the memos show that all
         these users have been prepared together before, that work is reused.
@@ -89,7 +88,7 @@ class QueryScorer:
         return sigmoid(logits)
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
-        """Return `outcome` and `exposure_shift` of these items, for a request's `explain`: a list of values for each."""
+        """Return these items' `outcome` and `exposure_shift`, for a request's `explain`, as two lists by name."""
         predictions = [name for name in (OUTCOME, CONTROL, TREATMENT) if name in self._model.predictions]
         users = self._prepare_users([query], predictions)
         features = self.scorer.features(users, np.array([items], int))
@@ -100,7 +99,9 @@ class QueryScorer:
         figures = {"outcome": sigmoid(logits[OUTCOME]), "exposure_shift": exposure_shift}
         return {name: values.tolist() for name, values in figures.items()}
 
-    def _prepare_users(self, queries: Sequence[Query], predictions: Sequence[str], *, for_causes: bool = False) -> UserBatch:
+    def _prepare_users(
+        self, queries: Sequence[Query], predictions: Sequence[str], *, for_causes: bool = False
+    ) -> UserBatch:
         """Work out the users' vectors for the named predictions, and their histories."""
         profiles = self.profiles(queries)
         vectors = {prediction: self.scorer.embeddings.users(prediction, profiles) for prediction in predictions}

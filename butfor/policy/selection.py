@@ -55,14 +55,24 @@ class Ranking(NamedTuple):
     competition: Competition | None = None  # if given, `scores` are those that the items would have at the top, alone
 
 
-def plan_list(query: Query, eligible: EligibleItems, eligibility: Eligibility, *, with_trials: bool = False) -> ListPlan:
+def plan_list(
+    query: Query, eligible: EligibleItems, eligibility: Eligibility, *, with_trials: bool = False
+) -> ListPlan:
     """Decide which places of a query's list are fixed, and how many items a ranker has to find for the others.
 
     A pin holds only if its item is eligible and its position is within the list. `with_trials` asks for the
     candidates of trials too.
     """
     boosting = eligibility.boosting(query.boosts) if query.boosts else None
-    plan = ListPlan(query, eligible, pool=eligible, wanted=query.k, boosting=boosting, is_capped=bool(query.max_per), with_trials=with_trials)
+    plan = ListPlan(
+        query,
+        eligible,
+        pool=eligible,
+        wanted=query.k,
+        boosting=boosting,
+        is_capped=bool(query.max_per),
+        with_trials=with_trials,
+    )
     if query.reranks:
         return _plan_reranking(plan, eligibility)
     if query.pins:
@@ -135,7 +145,13 @@ def best_first(candidates: Candidates) -> Ranking:
         items = items[: plan.wanted]
         scores = scores[: plan.wanted]
     return Ranking(
-        plan, candidates.ranker, candidates.objective, items=items, scores=scores, pin_scores=candidates.pin_scores, competition=candidates.competition
+        plan,
+        candidates.ranker,
+        candidates.objective,
+        items=items,
+        scores=scores,
+        pin_scores=candidates.pin_scores,
+        competition=candidates.competition,
     )
 
 

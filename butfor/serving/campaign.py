@@ -66,7 +66,7 @@ class Campaign:
         self._name = name
         self._rng = Random()
         self._served = Ids.of()  # the keys of the recipients so far
-        self._exploration = Exploration(settings.epsilon if name else 0, settings.explore, settings.shortlist)
+        self._exploration = Exploration.of(settings) if name else Exploration.of(settings).turned_off
         self.notes: dict[str, None] = {}  # the distinct notes on the lists so far, in order
         with database.read() as connection:
             self.controls = Controls().updated(connection)

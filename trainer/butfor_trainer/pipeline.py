@@ -27,7 +27,16 @@ from butfor_trainer import distributed
 from butfor_trainer.building import build_model, read_training_data
 from butfor_trainer.caused.fit import fit_caused
 from butfor_trainer.caused.lists import ServedLists
-from butfor_trainer.data.dataset import CONTROL, SHORTLISTED, TRIAL, ArrivalTimes, Dataset, EventRows, Impressions, count_across_ranks
+from butfor_trainer.data.dataset import (
+    CONTROL,
+    SHORTLISTED,
+    TRIAL,
+    ArrivalTimes,
+    Dataset,
+    EventRows,
+    Impressions,
+    count_across_ranks,
+)
 from butfor_trainer.data.past import PastEvents
 from butfor_trainer.data.sharing import open_shared_log
 from butfor_trainer.evaluation import gate, metrics
@@ -117,7 +126,9 @@ def train_holding_lock(database: Database, settings: Settings, request: Training
 
     store = ModelStore(settings)
     active_model = _load_if_intact(store, split.active)
-    model = _evaluate(model, split, judged_model=judged_model, active_model=active_model, biases=biases, counts=counts, judge=judge)
+    model = _evaluate(
+        model, split, judged_model=judged_model, active_model=active_model, biases=biases, counts=counts, judge=judge
+    )
     active_version = split.active.version if split.active else None
     return publish(database, store, model, promotion=request.promotion, compared_with=active_version)
 

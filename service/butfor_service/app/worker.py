@@ -182,7 +182,7 @@ def _wait_for_watcher(
     returns the worker takes no requests.
     """
     store = ModelStore(settings)
-    exploration = Exploration(settings.epsilon, settings.explore, settings.shortlist)
+    exploration = Exploration.of(settings)
 
     def try_to_start() -> tuple[Watcher, ServingSnapshot | None] | None:
         try:

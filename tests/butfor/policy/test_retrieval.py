@@ -9,7 +9,7 @@ from butfor.ids import Ids
 from butfor.model import folder
 from butfor.model.index import SubsetSearch
 from butfor.model.manifest import IndexFacts, Manifest, SearchEffort
-from butfor.model.model import ORGANIC, OUTCOME, SHOWN, Model
+from butfor.model.model import OUTCOME, Model
 from butfor.model.tables import EmbeddingTables
 from butfor.policy.eligibility import Eligibility
 from butfor.policy.model_ranker import ModelRanker
@@ -30,20 +30,14 @@ def ranker(tmp_path_factory):
     sizes = rng.lognormal(-1, 0.5, (ITEMS + 1, 1))
     items = np.column_stack([rng.normal(size=(ITEMS + 1, 31)) * sizes / 2, rng.normal(-5, 0.5, ITEMS + 1)]).astype("f")
     users = np.column_stack([rng.normal(size=(USERS + 1, 31)) * 0.8 ** np.arange(31), np.ones(USERS + 1)]).astype("f")
-    organic = items.copy()
-    organic[:, -1] -= rng.exponential(1, ITEMS + 1)
-    predictions = {
-        OUTCOME: EmbeddingTables(users, items),
-        SHOWN: EmbeddingTables(users, items),
-        ORGANIC: EmbeddingTables(users, organic),
-    }
+    predictions = {OUTCOME: EmbeddingTables(users, items)}
     index = indexing.build_index(predictions[OUTCOME], seed=0)
     manifest = Manifest(
         method="auto", seed=0, created_at=0, watermark=0, reward=RewardRule(("click",), 1), calibrated=False
     )
     ids = [Ids.of([str(n) for n in range(count)]) for count in (USERS, ITEMS)]
     path = tmp_path_factory.mktemp("model")
-    manifest = folder.write_model(Model(manifest, *ids, predictions, {OUTCOME: index, SHOWN: index}), path)
+    manifest = folder.write_model(Model(manifest, *ids, predictions, {OUTCOME: index}), path)
     tastes, sizes = items[:, 0].tolist(), np.linalg.norm(items[:, :-1], axis=1).tolist()
 
     def patch(n):
@@ -88,9 +82,7 @@ def test_the_ivf_index_finds_what_the_exact_tier_lacks(ranker):
     assert recall(0) < 0.7 < 0.97 < recall(128)
 
 
-@pytest.mark.parametrize(
-    ("objective", "k"), [("outcome", 10), ("outcome", 100), ("incremental", 10), ("incremental_value", 10)]
-)
+@pytest.mark.parametrize("k", [10, 100])
 @pytest.mark.parametrize(
     "request_",
     [
@@ -103,20 +95,12 @@ def test_the_ivf_index_finds_what_the_exact_tier_lacks(ranker):
         {"candidates": ["1", "2", str(ITEMS + 1)], "exclude": ["2"]},
     ],
 )
-def test_retrieval_agrees_with_brute_force(ranker, request_, objective, k):
-    ranked = rankings(ranker, request_ | {"k": k, "objective": objective})
+def test_retrieval_agrees_with_brute_force(ranker, request_, k):
+    ranked = rankings(ranker, request_ | {"k": k})
     eligible = ranked[0].plan.eligible
     indices = np.array(eligible.among(eligible.base.indices))
-    p1, p0 = (
-        sigmoid(ranker.model.predictions[n].users[:USERS] @ ranker.scorer.embeddings.items(n, indices).T)
-        for n in (SHOWN, ORGANIC)
-    )
-    values = {
-        "outcome": p1,
-        "incremental": p1 - p0,
-        "incremental_value": (p1 - p0) * ranker.scorer.catalogue.values[indices],
-    }
-    truth = indices[top(values[objective], k)]
+    scores = ranker.model.predictions[OUTCOME].users[:USERS] @ ranker.scorer.embeddings.items(OUTCOME, indices).T
+    truth = indices[top(scores, k)]
     lists = [each.items for each in ranked]
     assert all(len(set(found) & set(indices)) == truth.shape[1] == len(found) for found in lists)
     assert np.mean([np.isin(best, found).mean() for best, found in zip(truth, lists, strict=True)]) >= 0.97

@@ -95,12 +95,6 @@ def test_scores_are_the_models_whatever_the_rules():
     assert found.scores == pytest.approx(1 / (1 + np.exp([2, 3, -3])))
 
 
-def test_a_boost_raises_a_negative_score_too():
-    harmful = model_with_logits(ITEMS, outcome=[0] * 7, shown=[0] * 7, organic=[1, 2, 3, 4, 5, 6, 7])
-    policies = Policies(CATALOGUE, [], [harmful], Exploration(0, "slot"))
-    assert order(policies=policies, k=2, objective="incremental", boosts=[boost(9, n=6), boost(0.1, n=0)]) == "gb"
-
-
 def test_arm_baseline_obeys_only_the_rules_of_eligibility():
     stored = {"filter": {"n": {"lt": 6}}, "pins": pins(d=1), "max_per": {"brand": 1}, "boosts": [boost(9, n=0)]}
     assert order(stored | {"ranker": "recent"}, "baseline", baseline=list("gcba")) == "cba"

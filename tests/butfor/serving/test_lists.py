@@ -17,9 +17,9 @@ from butfor.policy.request_json import logged_request, parse_query
 from butfor.reports.experiments import Variant
 from butfor.serving.lists import Visitor, always_in_arm, make_lists, with_seen_items
 from butfor.times import DAY
-from tests.support.models import catalogue_for, vector_model
+from tests.support.models import catalogue_for, caused_model
 
-MODEL = vector_model(incremental=True)
+MODEL = caused_model(ready=["home"])
 CATALOGUE = catalogue_for(MODEL).aliased({"small": "i1", "large": "i2"})
 POLICIES = Policies(CATALOGUE, ["i5", "i6"], [MODEL], Exploration(0, "slot"))
 USER = Shopper("u1", [HistoryEvent(DAY - 1, "click", "i3")])
@@ -42,7 +42,7 @@ def random_rules(rng):
     rules = {
         "k": rng.randint(1, 6),
         "ranker": rng.choice(["model", "popular", "recent"]),
-        "objective": rng.choice(["outcome", "incremental", "incremental_value"]),
+        "objective": rng.choice(["auto", "outcome", "incremental", "incremental_value"]),
         "candidates": random_items(rng, 30),
         "exclude": random_items(rng),
         "exclude_seen": ["purchase"],

@@ -73,7 +73,11 @@ class DemandCounter:
         converted = viewed.multiply(bought).sum(axis=0)
         expected_conversions = views_share * self._by_kind(converted)[self._kind_of]
         conversion = (converted + PRIOR_SALES) / (expected_conversions + PRIOR_SALES)
-        return {"views_share": np.log(views_share), "sales_share": np.log(sales_share), "conversion": np.log(conversion)}
+        return {
+            "views_share": np.log(views_share),
+            "sales_share": np.log(sales_share),
+            "conversion": np.log(conversion),
+        }
 
     def _by_visit(self, counted: Bools, column_of_item: Ints, width: int) -> sparse.csr_array:
         """Return a matrix with a row for each visit, and a 1 in the column of each item that it has an event on."""

@@ -42,7 +42,14 @@ class PlaceDescriber:
     """A describer of any items at the served lists' requests. Under torchrun, every rank must create it."""
 
     def __init__(
-        self, served: ServedLists, dataset: Dataset, past: PastEvents, *, sources: TakeSources, demand: DemandCounter, mean_value: float
+        self,
+        served: ServedLists,
+        dataset: Dataset,
+        past: PastEvents,
+        *,
+        sources: TakeSources,
+        demand: DemandCounter,
+        mean_value: float,
     ) -> None:
         self._past = past
         self._organic = sources.organic

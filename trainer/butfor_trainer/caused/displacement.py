@@ -55,8 +55,8 @@ def fit_displacement(
 ) -> DisplacementFit:
     """Regress other sales on the random part of take, at the requests that had trials and got no uniform draw.
 
-    `takes` is [places, ROLES], the take of each of the served places by role. `demand` has, for each place, any guess of
-    the chance that its kind sells with no list, which only serves to lessen the noise. `kind_of` is by item.
+    `takes` is [places, ROLES], the take of each of the served places by role. `demand` has, for each place, any guess
+    of the chance that its kind sells with no list, which only serves to lessen the noise. `kind_of` is by item.
     """
     lists = served.lists.filter(pl.col("shown") != NO_VARIANT).select("list", "user", "placement")
     if lists.is_empty():
@@ -104,11 +104,15 @@ def _units(
     sales = responses.sales.with_columns(kind=kind_of[responses.sales["item"].to_numpy()])
     sales = sales.join(listed.select("list", "kind", is_listed=True), on=["list", "kind"], how="left")
     counts = sales.group_by("list", kind=pl.when("is_listed").then("kind").otherwise(UNKNOWN)).len("bought")
-    units = units.join(counts.cast({"kind": units["kind"].dtype}), on=["list", "kind"], how="left", maintain_order="left")
+    units = units.join(
+        counts.cast({"kind": units["kind"].dtype}), on=["list", "kind"], how="left", maintain_order="left"
+    )
     units = units.join(lists, on="list", maintain_order="left").with_columns(
         sales=pl.col("bought").fill_null(0).cast(pl.Float64) - pl.col("taken"),
         bin=pl.when(pl.col("kind") != UNKNOWN).then(pl.col("demand").rank("min") * BASELINE_BINS // (pl.len() + 1)),
     )
     overall = (pl.sum("sales") + 1) / pl.len()
-    in_bin = (pl.sum("sales").over("placement", "bin") + PRIOR_SALES) / (pl.len().over("placement", "bin") + PRIOR_SALES / overall)
+    in_bin = (pl.sum("sales").over("placement", "bin") + PRIOR_SALES) / (
+        pl.len().over("placement", "bin") + PRIOR_SALES / overall
+    )
     return units.with_columns(baseline=in_bin)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from butfor.arrays import Bools, Floats, Ints
+from butfor.arrays import Floats, Ints
 from butfor.caused.effects import EffectEstimator
 from butfor.caused.features import TAKE_FEATURES, log_price_ratio
 from butfor.caused.model import KIND_ITEM_FACTS, OTHER_KIND, ROLES, CausedFacts, CausedModel, KindTables, TakeFacts
@@ -80,7 +80,9 @@ def fit_caused(task: TrainingTask, past: PastEvents, sources: TakeSources, serve
         return fit
 
     task.options.progress("learning which listed items are bought, and what that replaces")
-    describer = PlaceDescriber(served, task.dataset, past, sources=sources, demand=demand, mean_value=model.facts.mean_value)
+    describer = PlaceDescriber(
+        served, task.dataset, past, sources=sources, demand=demand, mean_value=model.facts.mean_value
+    )
     return _with_take(fit, describer, responses, values=values)
 
 
@@ -96,11 +98,12 @@ def _with_take(fit: CausedFit, describer: PlaceDescriber, responses: ListRespons
     served = fit.served
     kinds = fit.model.kinds
     placements = served.lists["placement"].unique().sort()
-    placement_of_list = served.lists.select(pl.col("placement").replace_strict(placements, range(len(placements))))
-    placement_of_list = placement_of_list.to_series().to_numpy()
+    placement_of_list = served.lists["placement"].replace_strict(placements, range(len(placements))).to_numpy()
     described = describer.describe(served.places)
     rows = PlaceRows.of(served.places, described.features, placement_of_list[served.places["list"].to_numpy()])
-    take = TakeFit(rows, described, responses, places=served.places, item_count=len(values), placement_count=len(placements))
+    take = TakeFit(
+        rows, described, responses, places=served.places, item_count=len(values), placement_count=len(placements)
+    )
 
     def estimator_with(replaced: Floats) -> EffectEstimator:
         take_facts = TakeFacts(
@@ -119,9 +122,13 @@ def _with_take(fit: CausedFit, describer: PlaceDescriber, responses: ListRespons
 
     facts = fit.model.facts.model_copy(update={"take": estimator.take_facts})
     appeal = _appeal_tables(describer, take)
-    promise = _promise(kinds, take, appeal, values=values if facts.objective == "incremental_value" else np.ones(len(values)))
+    promise = _promise(
+        kinds, take, appeal, values=values if facts.objective == "incremental_value" else np.ones(len(values))
+    )
     model = CausedModel(facts, kinds, leads=build_leads(kinds, promise), take=take.model)
-    valuer = ListValuer(describer, take, displacement, estimator=estimator, facts=facts, placement_of_list=placement_of_list)
+    valuer = ListValuer(
+        describer, take, displacement, estimator=estimator, facts=facts, placement_of_list=placement_of_list
+    )
     return replace(fit, model=model, appeal=appeal, valuer=valuer)
 
 

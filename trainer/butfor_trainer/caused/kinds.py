@@ -78,7 +78,9 @@ def _propagate_labels(graph: sparse.csr_array, sizes: Floats, rng: np.random.Gen
     for _ in range(MOST_ROUNDS):
         votes = links.renumbered(labels).summed(node_count)
         voters = votes.rows
-        others = np.bincount(labels, sizes, node_count)[votes.columns] - sizes[voters] * (votes.columns == labels[voters])
+        others = np.bincount(labels, sizes, node_count)[votes.columns] - sizes[voters] * (
+            votes.columns == labels[voters]
+        )
         votes = replace(votes, values=(votes.values - others[:, None] / largest).astype(np.float32))
         wanted = votes.best(1, np.ones(1), np.ones(node_count, bool))[:, 0]
         would_move = (wanted >= 0) & (wanted != labels)

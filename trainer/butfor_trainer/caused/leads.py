@@ -33,7 +33,9 @@ def build_leads(kinds: KindTables, promise: Floats) -> SparseRows:
     partners = strongest_cells(pairs.rows, pairs.columns, rates, height=kind_count, most=PARTNERS)
     kind_sales = np.zeros(kind_count)
     kind_sales[kind_of] = GENERAL_WEIGHT * np.exp(kinds.item_facts[:-1, KIND_ITEM_FACTS.index("kind_sales")])
-    general = strongest_cells(np.zeros(kind_count, int), np.arange(kind_count), kind_sales, height=1, most=GENERAL_KINDS)
+    general = strongest_cells(
+        np.zeros(kind_count, int), np.arange(kind_count), kind_sales, height=1, most=GENERAL_KINDS
+    )
 
     all_partners = SparseRows.stacked([partners, general], len(partners.columns) + len(general.columns), channels=1)
     leads = all_partners.times(members, len(items))

@@ -124,7 +124,9 @@ def _variants(lists: pl.DataFrame) -> pl.DataFrame:
 def _places(lists: pl.DataFrame, log: LogReader, dataset: Dataset) -> pl.DataFrame:
     """Return a row for each place of each possible list, and of each shown list that is none of those."""
     possible = _variants(lists).select("list", "variant", "chance", "shown", item_id="possible")
-    others = lists.filter(shown=NO_VARIANT).select("list", variant="shown", chance=0.0, shown="shown", item_id="item_id")
+    others = lists.filter(shown=NO_VARIANT).select(
+        "list", variant="shown", chance=0.0, shown="shown", item_id="item_id"
+    )
     places = (
         pl.concat([possible, others], how="vertical_relaxed")
         .sort("list", "variant")
@@ -133,7 +135,9 @@ def _places(lists: pl.DataFrame, log: LogReader, dataset: Dataset) -> pl.DataFra
     )
     places = places.with_columns(item=dataset.items.find(log.as_items(places)["item_id"]))
     is_shown = pl.col("variant") == pl.col("shown")
-    return places.filter(pl.col("item") != UNKNOWN).select("list", "variant", "position", "item", "chance", is_shown=is_shown)
+    return places.filter(pl.col("item") != UNKNOWN).select(
+        "list", "variant", "position", "item", "chance", is_shown=is_shown
+    )
 
 
 def _numbered_baskets(lists: pl.DataFrame, dataset: Dataset) -> pl.Series:

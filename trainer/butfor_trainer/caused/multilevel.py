@@ -36,7 +36,7 @@ class Factor(NamedTuple):
     """A label for each row, such as its item, by which it gets a bias."""
 
     labels: Ints
-    count: int  # labels run from 0 up to this
+    label_count: int  # labels run from 0 up to this
     deviation: float  # of the biases, until the data says otherwise
 
 
@@ -142,8 +142,8 @@ class _Biases:
     def __init__(self, factor: Factor) -> None:
         self._factor = factor
         self._prior_variance = factor.deviation**2
-        self.values = np.zeros(factor.count)
-        self.variances = np.full(factor.count, self._prior_variance)
+        self.values = np.zeros(factor.label_count)
+        self.variances = np.full(factor.label_count, self._prior_variance)
 
     def improve(self, chances: Floats, outcomes: Bools) -> Floats:
         """Take a Newton step of at most 1 in every bias, update their prior, and return each row's change in logit."""

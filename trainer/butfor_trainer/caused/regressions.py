@@ -1,7 +1,8 @@
 """Fitting take: the chances that a listed item is opened, that it is then bought, and that it is bought unaided.
 
 All served impressions count, and not only the explored ones: butfor chose them by facts that are inputs here. Opens are
-plentiful and sales are few, so the two are fitted apart, and an item that is much opened and little bought shows as such.
+plentiful and sales are few, so the two are fitted apart. An item that is much opened and little bought so shows
+as what it is.
 """
 
 from collections.abc import Mapping
@@ -79,7 +80,14 @@ class TakeFit:
     """The three regressions of take, fitted on the served lists. Creating one does the fit."""
 
     def __init__(
-        self, rows: PlaceRows, described: DescribedPlaces, responses: ListResponses, *, places: pl.DataFrame, item_count: int, placement_count: int
+        self,
+        rows: PlaceRows,
+        described: DescribedPlaces,
+        responses: ListResponses,
+        *,
+        places: pl.DataFrame,
+        item_count: int,
+        placement_count: int,
     ) -> None:
         self._item_count = item_count
         self._placement_count = placement_count
@@ -87,7 +95,9 @@ class TakeFit:
         is_shown = places["is_shown"].to_numpy()
         in_list = {"position": np.log(rows.position), "rivals": np.log(rows.rivals)}
 
-        opened = self._fit("opened", rows, is_shown, outcomes=responses.opened, further=described.vector_scores | in_list)
+        opened = self._fit(
+            "opened", rows, is_shown, outcomes=responses.opened, further=described.vector_scores | in_list
+        )
         # How readily this person opens this item becomes one input, `appeal`, which also informs the other chances.
         counts = np.bincount(rows.features.group[responses.opened], minlength=len(GROUPS))
         self.vector_weights = {
@@ -96,8 +106,12 @@ class TakeFit:
         self.item_appeal = opened.fit.biases[0]
         self.add_appeal(described)
 
-        bought = self._fit("bought", rows, responses.opened, outcomes=responses.taken, further={"rivals": in_list["rivals"]})
-        is_first = places.select(pl.col("is_shown") | ~pl.col("is_shown").any().over("list", "item")).to_series().to_numpy()
+        bought = self._fit(
+            "bought", rows, responses.opened, outcomes=responses.taken, further={"rivals": in_list["rivals"]}
+        )
+        is_first = (
+            places.select(pl.col("is_shown") | ~pl.col("is_shown").any().over("list", "item")).to_series().to_numpy()
+        )
         sold_unaided = responses.bought & ~responses.taken
         stride = int(is_first.sum()) // MOST_UNSOLD + 1
         is_sampled = sold_unaided | (places["list"].to_numpy() % stride == 0)
@@ -121,7 +135,8 @@ class TakeFit:
         regressions = [self._regressions[chance] for chance in CHANCES]
         weights = np.array([[regression.weight_of(name) for name in TAKE_FEATURES] for regression in regressions]).T
         item_biases, pair_biases, placement_biases = (
-            np.column_stack(biases) for biases in zip(*(regression.fit.biases for regression in regressions), strict=True)
+            np.column_stack(biases)
+            for biases in zip(*(regression.fit.biases for regression in regressions), strict=True)
         )
         opened = CHANCES.index("opened")
         weights[:, APPEAL_COLUMN, opened] = 1
@@ -164,7 +179,9 @@ class TakeFit:
             variance += regression.fit.variance_of(slopes, inputs, rows.features.group, self._labels(rows))
         return variance
 
-    def _fit(self, chance: str, rows: PlaceRows, chosen: Bools, *, outcomes: Bools, further: Mapping[str, Floats]) -> _Regression:
+    def _fit(
+        self, chance: str, rows: PlaceRows, chosen: Bools, *, outcomes: Bools, further: Mapping[str, Floats]
+    ) -> _Regression:
         """Fit one of CHANCES on the chosen rows, from take's features and some further inputs."""
         left_out = LEFT_OUT | {"appeal"} if chance == "opened" else LEFT_OUT
         names = [name for name in (*further, *TAKE_FEATURES) if name not in left_out]

@@ -44,11 +44,15 @@ def find_responses(served: ServedLists, timeline: Timeline, is_goal: Bools) -> L
     taken = purchases.filter(pl.col("list") == pl.max("list").over("event")).select("list", "item").unique()
 
     def marks(pairs: pl.DataFrame) -> Bools:
-        marked = served.places.join(pairs.with_columns(mark=True), on=["list", "item"], how="left", maintain_order="left")
+        marked = served.places.join(
+            pairs.with_columns(mark=True), on=["list", "item"], how="left", maintain_order="left"
+        )
         return marked["mark"].is_not_null().to_numpy()
 
     is_shown = served.places["is_shown"].to_numpy()
-    return ListResponses(opened=marks(opened) & is_shown, taken=marks(taken) & is_shown, bought=marks(sales), sales=sales)
+    return ListResponses(
+        opened=marks(opened) & is_shown, taken=marks(taken) & is_shown, bought=marks(sales), sales=sales
+    )
 
 
 def _events_in_windows(lists: pl.DataFrame, timeline: Timeline, is_goal: Bools) -> pl.DataFrame:

@@ -21,7 +21,7 @@ from butfor.policy.query import Query, Shopper
 from butfor.reports.caused import CausedSales, Estimate, ItemShift, PlacementReadiness, RoleEffect
 from butfor.settings import Objective
 from butfor.statistics.clustered import Z_95
-from butfor_trainer.caused.fit import FEWEST_SALES, CausedFit
+from butfor_trainer.caused.fit import CausedFit
 from butfor_trainer.caused.valuing import Gain, ListsByRequest, ListValuer
 from butfor_trainer.data.past import PastEvents
 from butfor_trainer.evaluation.cases import QUERIES_AT_ONCE
@@ -77,7 +77,9 @@ class ReadinessJudge:
             self._by_outcome = self._requests.answers(model, "outcome")
             self._by_cause = self._requests.answers(model, fit.model.facts.objective)
 
-        traffic = fit.served.lists.with_columns(sales=fit.sales_by_list).group_by("placement").agg(pl.len(), pl.sum("sales"))
+        traffic = (
+            fit.served.lists.with_columns(sales=fit.sales_by_list).group_by("placement").agg(pl.len(), pl.sum("sales"))
+        )
         self.placements: list[PlacementReadiness] = []
         self._valued: list[pl.DataFrame] = []  # each judged placement's places, with their `weight` in all the traffic
         for name, lists, sales in traffic.sort("len", "placement", descending=True).iter_rows():
@@ -95,7 +97,9 @@ class ReadinessJudge:
         return CausedSales(
             objective=valuer.facts.objective,
             roles=_role_effects(valuer, places),
-            shown_more=[shift for shift in shifts[::-1][:SHIFTS_SHOWN] if shift.share_by_cause > shift.share_by_outcome],
+            shown_more=[
+                shift for shift in shifts[::-1][:SHIFTS_SHOWN] if shift.share_by_cause > shift.share_by_outcome
+            ],
             shown_less=[shift for shift in shifts[:SHIFTS_SHOWN] if shift.share_by_cause < shift.share_by_outcome],
         )
 
@@ -105,7 +109,7 @@ class ReadinessJudge:
         Only the placements count at which either version ranks by what it causes. It is None if there are none.
         """
         valuer = self._fit.valuer
-        lists = {}
+        lists: dict[int, Sequence[int]] = {}
         for placement in self.placements:
             if placement.expected_gain and (placement.ready or active.manifest.is_ready(placement.placement)):
                 own = self._by_cause if placement.ready else self._by_outcome
@@ -136,7 +140,9 @@ class ReadinessJudge:
             growth = _growth_to_tell(valued.gain)
         ready = gain is not None and gain.low > 0
         needed = _rounded_up(max(growth - 1, 0.1) * lists) if self._has_trials and not ready else None
-        return PlacementReadiness(placement=name, ready=ready, expected_gain=gain, lists_needed=needed, lists=lists, sales=sales)
+        return PlacementReadiness(
+            placement=name, ready=ready, expected_gain=gain, lists_needed=needed, lists=lists, sales=sales
+        )
 
     def _shifts(self, places: pl.DataFrame) -> list[ItemShift]:
         """Return the items whose share of the lists differs between the objectives, from the largest fall upwards."""
@@ -161,8 +167,14 @@ def _role_effects(valuer: ListValuer, places: pl.DataFrame) -> list[RoleEffect]:
     by_outcome, by_cause = (places.filter(variant=variant).select(shares).fill_nan(0).row(0) for variant in (0, 1))
     effects = []
     for number, role in enumerate(ROLES):
-        replaced = Estimate(estimate=means[number], low=means[number] - margins[number], high=means[number] + margins[number])
-        effects.append(RoleEffect(role=role, replaced=replaced, share_by_outcome=by_outcome[number], share_by_cause=by_cause[number]))
+        replaced = Estimate(
+            estimate=means[number], low=means[number] - margins[number], high=means[number] + margins[number]
+        )
+        effects.append(
+            RoleEffect(
+                role=role, replaced=replaced, share_by_outcome=by_outcome[number], share_by_cause=by_cause[number]
+            )
+        )
     return effects
 
 
