@@ -13,8 +13,16 @@ import numpy as np
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.caused.features import TAKE_FEATURES
-from butfor.caused.model import CHANCES, GROUPS, KIND_ITEM_FACTS, CausedFacts, CausedModel, KindTables, TakeFacts, TakeModel
-from butfor.reports.caused import Estimate, PlacementReadiness
+from butfor.caused.model import (
+    CHANCES,
+    GROUPS,
+    KIND_ITEM_FACTS,
+    CausedFacts,
+    CausedModel,
+    KindTables,
+    TakeFacts,
+    TakeModel,
+)
 from butfor.ids import UNKNOWN, Ids
 from butfor.model.blend import Blend
 from butfor.model.faiss_library import faiss
@@ -26,6 +34,7 @@ from butfor.organic.features import CURRENT_COLUMNS, FEATURES
 from butfor.organic.organic import GOAL, ITEM_FACTS, TABLES, ItemTables, OrganicFacts, OrganicModel, ScoringNetwork
 from butfor.organic.signals import ORGANIC_SCORE
 from butfor.organic.sparse import SparseRows
+from butfor.reports.caused import Estimate, PlacementReadiness
 from butfor.settings import RewardRule
 
 WIDTH = 4  # of a random vector
@@ -175,7 +184,9 @@ def _random_take(items, rng, spread):
 def _readiness(placement, *, ready):
     gain = Estimate(estimate=0.3, low=0.1 if ready else -0.1, high=0.5 if ready else 0.7)
     needed = None if ready else 16_000
-    return PlacementReadiness(placement=placement, ready=ready, expected_gain=gain, lists_needed=needed, lists=20_000, sales=180)
+    return PlacementReadiness(
+        placement=placement, ready=ready, expected_gain=gain, lists_needed=needed, lists=20_000, sales=180
+    )
 
 
 def _random_network(features, rng, units=8):

@@ -16,9 +16,9 @@ def query_for(request, user=None, at=1, stored=None):
 class Scripted(Random):
     """Takes the branches that it is told to, then the first of each choice; and notes the others."""
 
-    def __init__(self, epsilon, script):
+    def __init__(self, exploration, script):
         super().__init__()
-        self.epsilon, self.script, self.taken, self.others, self.chance = epsilon, script, [], [], 1.0
+        self.exploration, self.script, self.taken, self.others, self.chance = exploration, script, [], [], 1.0
 
     def _branch(self, chances):
         depth = len(self.taken)
@@ -29,7 +29,11 @@ class Scripted(Random):
         return self.taken[-1]
 
     def random(self):
-        return [0.0, 1.0][self._branch([self.epsilon, 1 - self.epsilon])]
+        """Fall among the uniform draws, among the trials if there are any, or past both."""
+        epsilon, trials = self.exploration.epsilon, self.exploration.trials
+        if not trials:
+            return [0.0, 1.0][self._branch([epsilon, 1 - epsilon])]
+        return [0.0, epsilon, 1.0][self._branch([epsilon, trials, 1 - epsilon - trials])]
 
     def randrange(self, count):
         return self._branch([1 / count] * count)
@@ -46,7 +50,7 @@ def every_outcome(policy, query):
     """Each recommendation that the policy can give, with its chance."""
     scripts = [[]]
     while scripts:
-        rng = Scripted(policy.exploration.epsilon, scripts.pop())
+        rng = Scripted(policy.exploration, scripts.pop())
         [recommendation] = policy.recommend([query], rng)
         scripts += rng.others
         yield recommendation, rng.chance

@@ -10,7 +10,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
 from butfor.arrays import Floats, Ints
 from butfor.caused.effects import EffectEstimator
@@ -27,6 +26,7 @@ from butfor_trainer.caused.leads import build_leads
 from butfor_trainer.caused.lists import ServedLists
 from butfor_trainer.caused.regressions import PlaceRows, TakeFit
 from butfor_trainer.caused.responses import ListResponses, find_responses
+from butfor_trainer.caused.unshown import with_unshown_items
 from butfor_trainer.caused.valuing import ListValuer, takes_by_role
 from butfor_trainer.data.past import PastEvents
 from butfor_trainer.fitting.folding import item_score_tables, trim_width, weighted_sum
@@ -73,6 +73,7 @@ def fit_caused(task: TrainingTask, past: PastEvents, sources: TakeSources, serve
     sales_share = np.exp(kinds.item_facts[:-1, KIND_ITEM_FACTS.index("sales_share")])
     model = CausedModel(_facts_of(values[timeline.events.item[is_goal]]), kinds, build_leads(kinds, sales_share))
 
+    served = with_unshown_items(served, timeline, is_goal, seed=task.options.seed)
     responses = find_responses(served, timeline, is_goal)
     sales_by_list = np.bincount(served.places["list"].to_numpy()[responses.taken], minlength=len(served))
     fit = CausedFit(model, served, sales_by_list)

@@ -66,7 +66,7 @@ def fit_multilevel(
     The prior is stated for centred inputs, so the constant's is that of an average row's logit less the overall
     log-odds. The weights that come back are for the inputs as they are.
     """
-    centre = np.append(inputs[:, :-1].mean(axis=0, dtype=np.float64), 0).astype(np.float32)
+    centre = np.append(inputs[:, :-1].sum(axis=0, dtype=np.float64) / max(len(inputs), 1), 0).astype(np.float32)
     rows_of_groups = [np.flatnonzero(groups == group) for group in range(group_count)]
     blocks = [inputs[rows] - centre for rows in rows_of_groups]
     means = np.tile(prior.means, (group_count, 1))

@@ -36,7 +36,6 @@ SPECIAL_DEVIATIONS = {
     "position": (0.25, 1e-3),
     "rivals": (0.15, 0.15),
     "liking/loose": (1.0, 0.5),  # a cosine
-    "shown": (2.0, 1.0),
     "constant": (3.0, 1.5),
 }
 BOUGHT_DEVIATION_SHARE = 0.6  # whether an opened item is bought depends far less on the inputs than the other two do
@@ -109,13 +108,11 @@ class TakeFit:
         bought = self._fit(
             "bought", rows, responses.opened, outcomes=responses.taken, further={"rivals": in_list["rivals"]}
         )
-        is_first = (
-            places.select(pl.col("is_shown") | ~pl.col("is_shown").any().over("list", "item")).to_series().to_numpy()
-        )
-        sold_unaided = responses.bought & ~responses.taken
-        stride = int(is_first.sum()) // MOST_UNSOLD + 1
-        is_sampled = sold_unaided | (places["list"].to_numpy() % stride == 0)
-        unaided = self._fit("unaided", rows, is_first & is_sampled, outcomes=sold_unaided, further={"shown": is_shown})
+        is_unshown = ~pl.col("is_shown").any().over("list", "item") & pl.struct("list", "item").is_first_distinct()
+        unshown = places.select(is_unshown).to_series().to_numpy()
+        stride = int(unshown.sum()) // MOST_UNSOLD + 1
+        is_sampled = responses.bought | (places["list"].to_numpy() % stride == 0)
+        unaided = self._fit("unaided", rows, unshown & is_sampled, outcomes=responses.bought, further={})
         unaided.fit.weights[:, -1] -= np.log(stride)
         self._regressions = {"opened": opened, "bought": bought, "unaided": unaided}
         self._open_rate = float(responses.opened.sum() / is_shown.sum())
