@@ -12,16 +12,17 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from benchmarks.reporting import show
+from benchmarks.shop_sandbox import shop_sandbox
 from butfor.arrays import sigmoid, top
 from butfor.log.reader import LogReader
 from butfor.settings import RewardRule
 from butfor.times import DAY, now
-from butfor_cli.demo.sandbox import sandboxed
-from butfor_cli.demo.shop import K, Shop, mean_over
-from butfor_cli.demo.story import DAYS, OLD_VISITS, SETTINGS
 from butfor_trainer.pipeline import TrainingRequest
-from tests.support.servers import free_port
+from tests.support.shop import K, Shop, mean_over
 
+OLD_VISITS = 8
+DAYS = 6
+SETTINGS = {"epsilon": "0.2", "explore": "slate"}  # a shop this small has to explore more
 PLAIN = {"repeat_buyers": 0, "sessions": False}  # tastes that never change, as ALS assumes
 
 
@@ -34,10 +35,10 @@ def day(sandbox):
 
 
 def served(sandbox, days=DAYS, **catalogue):
-    """The demo's first steps: the old log, a first model, and some days of visits."""
+    """Import the old log, train a first model, and serve some days of visits."""
     sandbox.import_catalogue(**catalogue)
-    sandbox.import_old_log(OLD_VISITS)
-    sandbox.visitors.wait_until_serving(sandbox.train().version)
+    sandbox.import_rows("impressions", sandbox.shop.old_log(OLD_VISITS))
+    sandbox.client.wait_until_serving(sandbox.train().version)
     for _ in range(days):
         day(sandbox)
 
@@ -88,7 +89,7 @@ def new_user_gain(sandbox):
 
     def lists(users=users):
         bodies = [{"user_id": f"new{user}"} for user in users]
-        answers = sandbox.visitors.post("/v1/recommendations", bodies)
+        answers = sandbox.client.post("/v1/recommendations", bodies)
         return np.array([[int(item["item_id"][1:]) for item in answer["items"]] for answer in answers])
 
     first, left = lists(), np.full(len(users), 5)
@@ -102,18 +103,18 @@ def new_user_gain(sandbox):
             {"user_id": f"new{browsing[n]}", "type": "click", "item_id": shop.items[shown[n, j]]}
             for n, j in np.argwhere(clicked)
         ]
-        sandbox.visitors.post("/v1/feedback", [{"events": events}])
+        sandbox.client.post("/v1/feedback", [{"events": events}])
     return mean_over(shop.click[users], lists()) / mean_over(shop.click[users], first)
 
 
 def ranking_run(seed, old_skill=1, **world):
     """With no attributes, which only `auto` could use."""
     shop = Shop(seed, old_skill=old_skill, **world)
-    with sandboxed(shop, free_port(), **SETTINGS) as sandbox:
+    with shop_sandbox(shop, **SETTINGS) as sandbox:
         served(sandbox, with_attributes=False)
         cause = sandbox.train(TrainingRequest("cause-prod-c", promotion="never")).version
         auto = sandbox.train()
-        sandbox.visitors.browse(sandbox.everyone)
+        sandbox.browse(sandbox.everyone)
         reward = mean_over(shop.click, sandbox.lists(version=auto.version))
         figures = {"cause": reward / mean_over(shop.click, sandbox.lists(version=cause))}
         if old_skill:
@@ -124,7 +125,7 @@ def ranking_run(seed, old_skill=1, **world):
             figures["level"] = sigmoid(logits).mean() / true_rate
             figures["als"] = reward / (als := tuned_als(sandbox))
             figures |= {"ceiling": ceiling(sandbox) / als} if world == PLAIN else {}
-            sandbox.visitors.wait_until_serving(auto.version)
+            sandbox.client.wait_until_serving(auto.version)
             figures["new"] = new_user_gain(sandbox)
     print(f"seed {seed}, old_skill {old_skill}: reward {reward:.4f}", figures, flush=True)
     return figures
@@ -149,16 +150,16 @@ def ranking(seeds):
 def incremental_run(seed, **world):
     """No old log: the service starts with no model, and learns only from what it served."""
     shop = Shop(seed, **world)
-    with sandboxed(shop, free_port(), **SETTINGS) as sandbox:
+    with shop_sandbox(shop, **SETTINGS) as sandbox:
         sandbox.import_catalogue()
-        sandbox.visitors.wait_until_serving(None)
+        sandbox.client.wait_until_serving(None)
         for _ in range(2):
             for _ in range(5):
                 day(sandbox)
             trained = sandbox.train()
-            sandbox.visitors.wait_until_serving(trained.version)
+            sandbox.client.wait_until_serving(trained.version)
         modelled = sandbox.model().incremental
-        sandbox.visitors.browse(sandbox.everyone)
+        sandbox.browse(sandbox.everyone)
         lists = [sandbox.lists(each) for each in ("incremental" if modelled else "outcome", "outcome")]
     caused = [mean_over(shop.caused, each) for each in lists]
     if shop.staples.any():
@@ -185,18 +186,18 @@ def incremental(most_seeds):
 def shortlist_run(seed, mode):
     """A large catalogue, of which each user wants little."""
     shop = Shop(seed, items=10_000, pickiness=2)
-    with sandboxed(shop, free_port(), epsilon="0.2", explore=mode) as sandbox:
+    with shop_sandbox(shop, epsilon="0.2", explore=mode) as sandbox:
         sandbox.import_catalogue()
-        sandbox.visitors.wait_until_serving(None)
+        sandbox.client.wait_until_serving(None)
         for days in 3, 10:
             for _ in range(days):
                 day(sandbox)
             trained = sandbox.train()
-            sandbox.visitors.wait_until_serving(sandbox.model().version)
+            sandbox.wait_until_serving()
         with sandbox.database.read() as connection:
             shown = pl.concat(LogReader(connection, now()).served_impressions(sandbox.settings.reward_rule))
         drawn = shown.filter("explored", pl.col("model_version").is_not_null())
-        sandbox.visitors.browse(sandbox.everyone)
+        sandbox.browse(sandbox.everyone)
         figures = (
             drawn["reward"].sum(),
             drawn["reward"].mean(),
@@ -217,12 +218,12 @@ def shortlist(seeds):
 
 def rounds(_):
     shop, rewards = Shop(**PLAIN), []
-    with sandboxed(shop, free_port(), **SETTINGS) as sandbox:
+    with shop_sandbox(shop, **SETTINGS) as sandbox:
         served(sandbox, days=0)
         for number in range(1, 11):
             day(sandbox)
             trained = sandbox.train(TrainingRequest(promotion="scheduled"))
-            sandbox.visitors.wait_until_serving(sandbox.model().version)
+            sandbox.wait_until_serving()
             rewards.append(mean_over(shop.click, sandbox.lists()))
             print(f"round {number}: {rewards[-1]:.4f}, gate {trained.gate.outcome}", flush=True)
     show("worst round / the one before", min(np.divide(rewards[1:], rewards[:-1])), "≥", 0.97)

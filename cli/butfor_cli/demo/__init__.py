@@ -1,1 +1,1 @@
-"""`butfor demo`, and the simulated shop that it runs on."""
+"""`butfor demo`, and the simulated market that it runs on."""

@@ -20,7 +20,7 @@ def demo(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Run the whole loop on a simulated shop, in a home of its own."""
+    """Show on a simulated shop, in a home of its own, which lists earn and which only get clicks."""
     from butfor_cli.demo import story
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the service is stopped too

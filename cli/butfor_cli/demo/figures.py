@@ -1,50 +1,91 @@
-"""The demo's results, each held against the simulated shop's truth, and their printing."""
+"""The demo's results, each held against the simulated market's truth, and their printing."""
 
-from butfor.reports import wording
-from butfor.reports.lift import Comparison, Metric
+from butfor.reports.caused import PlacementReadiness
+from butfor.reports.lift import Comparison
 from butfor.reports.report import Report
-from butfor.settings import Objective
+from butfor.reports.wording import format_amount, format_interval
+from butfor.statistics.lift import Interval
 from butfor_cli.terminal import print_table, say
 
+LIST_TITLES = {"outcome": "by clicks (outcome)", "auto": "by cause (auto)", "best_possible": "best possible"}
+ARM_TITLES = {"clicks": "by clicks", "model": "by cause", "holdout": "no list"}
 
-class Sales(Report):
-    """The purchases of shown items per thousand lists, and those of them that the showing caused."""
 
-    attributed: float
-    caused: float
+class Product(Report):
+    """An item as a shopper sees it."""
+
+    title: str
+    price: float
+
+
+class TrueFigures(Report):
+    """What one way of ranking truly brings for each list, with the list that it shows beside one product."""
+
+    clicks: float
+    added_revenue: float  # to the whole visit, over showing no list
+    sample: list[Product]
 
 
 class CheckedLift(Comparison):
-    """A measured lift, beside the true one."""
+    """A measured lift in revenue per visitor, beside the true one."""
 
     true: float
+    claimed: float | None  # against the holdout, the revenue per visitor that followed a click on the arm's lists
 
 
 class DemoReport(Report):
     """The shape of `butfor demo --json`."""
 
-    click_rates: dict[str, float]  # the true ones, by who made the lists
-    objectives: dict[Objective, Sales]
-    experiment: dict[Metric, CheckedLift]
+    sample_page: Product  # the one beside which the sample lists stand
+    lists: dict[str, TrueFigures]  # by the keys of LIST_TITLES
+    readiness: PlacementReadiness
+    experiment: list[CheckedLift]
 
 
-def print_tables(figures: DemoReport) -> None:
-    """Print the demo's results as three tables: click rates, sales by objective, and the experiment's lift."""
-    rates = figures.click_rates
-    titles = {"popular": "popular (best list for everyone)", "old": "old recommender", "best_possible": "best possible"}
-    click_rows = [
-        [titles.get(name, name), f"{rate:.2%}", f"{rate / rates['old']:.2f}×"] for name, rate in rates.items()
+def print_figures(figures: DemoReport) -> None:
+    """Print the demo's results: two sample lists, what such lists truly bring, and what butfor measured of that."""
+    _print_samples(figures)
+    say()
+    rows = [
+        [LIST_TITLES[name], f"{true.clicks:.2f}", format_amount(true.added_revenue, "revenue")]
+        for name, true in figures.lists.items()
     ]
+    print_table(["the truth, for each list", "clicks", "revenue added"], rows)
     say()
-    print_table(["list", "true click rate", "against old"], click_rows)
-
-    sales_rows = [[name, round(sales.attributed), round(sales.caused)] for name, sales in figures.objectives.items()]
+    say(_describe_readiness(figures.readiness))
     say()
-    print_table(["objective", "sales attributed", "sales caused (per 1,000 lists)"], sales_rows)
+    _print_experiment(figures.experiment)
 
-    lift_rows = [
-        [metric, wording.format_amount(lift.true, metric), wording.format_interval(lift.absolute, metric), lift.verdict]
-        for metric, lift in figures.experiment.items()
+
+def _print_samples(figures: DemoReport) -> None:
+    say()
+    say(f"Beside the {figures.sample_page.title}, at {figures.sample_page.price:.2f}:")
+    say()
+    pairs = zip(figures.lists["outcome"].sample, figures.lists["auto"].sample, strict=True)
+    rows = [[left.title, f"{left.price:.2f}", right.title, f"{right.price:.2f}"] for left, right in pairs]
+    print_table([LIST_TITLES["outcome"], "price", LIST_TITLES["auto"], "price"], rows)
+
+
+def _describe_readiness(readiness: PlacementReadiness) -> str:
+    """Say whether training found that ranking by cause earns more, and by how much."""
+    if readiness.expected_gain is None:
+        return f"After {readiness.lists:,} lists, too few sales had come through them to tell what they cause."
+    gain = format_interval(Interval(**readiness.expected_gain.document()), "revenue")
+    decision = (
+        "switched to it by itself" if readiness.ready else "went on ranking by clicks, since that is not yet sure"
+    )
+    return f"From {readiness.lists:,} lists, butfor expected ranking by cause to add {gain} a list, and {decision}."
+
+
+def _print_experiment(lifts: list[CheckedLift]) -> None:
+    rows = [
+        [
+            f"{ARM_TITLES[lift.arm]} against {ARM_TITLES[lift.against]}",
+            "" if lift.claimed is None else format_amount(lift.claimed, "revenue"),
+            format_interval(lift.absolute, "revenue"),
+            format_amount(lift.true, "revenue"),
+            lift.verdict,
+        ]
+        for lift in lifts
     ]
-    say()
-    print_table(["lift per user", "true", "measured (95%)", "verdict"], lift_rows)
+    print_table(["the experiment: revenue per visitor", "other tools would claim", "measured", "true", "verdict"], rows)

@@ -3,8 +3,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from tests.support.servers import free_port
 
 ROOT = Path(__file__).parents[3]
@@ -37,13 +35,15 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout_and_keeps_to_its_own_ho
     ]
     figures = json.loads(subprocess.check_output(command, cwd=butfor.folder, env=environment))
 
-    rates = figures["click_rates"]
-    assert 1.5 <= rates["old"] / rates["random"] <= 2
-    assert rates["best_possible"] > rates["butfor"] > max(1.5 * rates["old"], rates["popular"])
-    outcome, incremental = figures["objectives"].values()
-    assert incremental["caused"] > 1.15 * outcome["caused"]
-    assert incremental["attributed"] < outcome["attributed"]
-    orders = figures["experiment"]["count"]
-    assert orders["verdict"] == "better"
-    assert orders["absolute"]["estimate"] == pytest.approx(orders["true"], abs=0.25)
+    by_clicks, by_cause, best = figures["lists"].values()
+    assert by_clicks["clicks"] > by_cause["clicks"]
+    assert best["added_revenue"] > by_cause["added_revenue"] > 2 * by_clicks["added_revenue"]
+    assert figures["readiness"]["ready"]
+    assert figures["readiness"]["expected_gain"]["low"] > 0
+    lifts = {(lift["arm"], lift["against"]): lift for lift in figures["experiment"]}
+    assert lifts["model", "holdout"]["verdict"] == "better"
+    assert lifts["clicks", "model"]["verdict"] == "worse"
+    assert lifts["clicks", "holdout"]["claimed"] > 3 * lifts["clicks", "holdout"]["true"]
+    for lift in lifts.values():
+        assert lift["absolute"]["low"] < lift["true"] < lift["absolute"]["high"]
     assert not (butfor.folder / "home").exists()

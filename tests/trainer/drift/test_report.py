@@ -4,10 +4,10 @@ import polars as pl
 from butfor.reports import wording
 from butfor.reports.drift import DriftReport
 from butfor.times import HOUR, now
-from butfor_cli.demo.shop import KINDS, Shop
 from butfor_trainer.fitting import tuning
 from tests.support import logs
 from tests.support.butfor import Butfor
+from tests.support.shop import KINDS, Shop
 
 
 def visits(butfor, users, ago):

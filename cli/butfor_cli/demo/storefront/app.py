@@ -74,7 +74,8 @@ def storefront(products: Mapping[str, Product], butfor: ButforAccess) -> FastAPI
 
     @app.get("/pictures/{item_id}.svg")
     def drawing(item_id: str) -> Response:
-        return Response(picture(stocked(item_id)["title"]), media_type="image/svg+xml")
+        item = stocked(item_id)
+        return Response(picture(item["category"], item["brand"]), media_type="image/svg+xml")
 
     @app.get("/cart")
     def cart(request: Request, ordered: bool = False) -> Response:

@@ -6,24 +6,23 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+import polars as pl
 import uvicorn
 
 from butfor.errors import ButforError
+from butfor_cli.demo.client import LOOPBACK, LocalClient
 from butfor_cli.demo.installation import running
 from butfor_cli.demo.sandbox import Sandbox
-from butfor_cli.demo.shop_visitors import SimulatedVisitors
 from butfor_cli.demo.storefront.app import HERE, ButforAccess, storefront
 from butfor_cli.demo.storefront.pictures import inline
 
-LOOPBACK = "127.0.0.1"
-
 
 @contextmanager
-def opened_storefront(sandbox: Sandbox, version: int | None, **settings: str) -> Iterator[str]:
-    """Serve the demo's shop front for the length of a `with` block, and yield its address.
+def opened_storefront(sandbox: Sandbox, catalogue: pl.DataFrame, **settings: str) -> Iterator[str]:
+    """Serve a shop front for the catalogue's products for the length of a `with` block, and yield its address.
 
     The demo's own service has no keys, so that anyone can try it with curl. So the pages call a second service that has
-    keys and these `settings`. The block starts once that service serves the model `version`.
+    keys and these `settings`. The block starts once that service serves the active model version.
     """
     home = sandbox.settings.home
     keys = {name: secrets.token_hex(16) for name in ("api_key", "public_key")}
@@ -41,12 +40,15 @@ def opened_storefront(sandbox: Sandbox, version: int | None, **settings: str) ->
         shared = {"database_url": f"sqlite:///{home / 'butfor.db'}", "model_url": str(home / "models")}
         settings |= {"home": str(replica_home), "allowed_origins": origin, **shared, **keys}
         stack.enter_context(running(settings, "serve", "--port", str(port)))
-        SimulatedVisitors(sandbox.shop, port).wait_until_serving(version)
+        LocalClient(port).wait_until_serving(sandbox.active_version())
 
-        products = {row["item_id"]: row for row in sandbox.shop.catalogue().iter_rows(named=True)}
-        pictures = [{"item_id": id_, "attributes": {"image": inline(row["title"])}} for id_, row in products.items()]
-        sandbox.visitors.post("/v1/items", [{"items": pictures}])  # for the console
-        access = ButforAccess(f"http://{LOOPBACK}:{port}", **keys, send=sandbox.visitors.send)
+        products = {row["item_id"]: row for row in catalogue.iter_rows(named=True)}
+        pictures = [
+            {"item_id": id_, "attributes": {"image": inline(row["category"], row["brand"])}}
+            for id_, row in products.items()
+        ]
+        sandbox.client.post("/v1/items", [{"items": pictures}])  # for the console
+        access = ButforAccess(f"http://{LOOPBACK}:{port}", **keys, send=sandbox.client.send)
         server = uvicorn.Server(uvicorn.Config(storefront(products, access), log_config=None, ws="none"))
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()

@@ -1,34 +1,51 @@
-"""A drawing of each product, from its title."""
+"""A drawing of each product: the outline of its category, in the colour of its brand."""
 
 from base64 import b64encode
 
+from butfor_cli.demo.catalogue import BRANDS
+
 OUTLINES = {
-    "coat": "M38 12 50 24 62 12 76 19 86 64 77 66 69 38 72 90H28L31 38 23 66 14 64 24 19ZM50 24V90",
-    "shoes": "M14 38Q28 48 40 34L62 52Q88 54 88 66V72H12ZM12 66H88M46 47 51 43M53 52 57 48",
-    "bag": "M24 40H76L82 84H18ZM36 40Q36 16 50 16T64 40H59Q59 21 50 21T41 40Z",
-    "jumper": "M40 20Q50 30 60 20L76 26 89 68 79 71 69 44V80H31V44L21 71 11 68 24 26ZM31 74H69",
-    "jeans": "M32 12H68L74 90H56L50 42 44 90H26ZM32 19H68",
-    "tracksuit": "M43 8H57L69 14 78 44 71 46 64 28V48L66 92H54L50 60 46 92H34L36 48V28L29 46 22 44 31 14ZM36 48H64",
+    "tent": "M50 20 92 80H8ZM50 20V80M50 46 36 80M50 46 64 80",
+    "backpack": "M28 36Q28 20 50 20T72 36V86H28ZM42 21V13H58V21M36 58H64V78H36ZM28 44H72M28 54H20V78H28M72 54H80V78H72",
+    "sleeping bag": "M32 28Q32 8 50 8T68 28L63 86Q50 94 37 86ZM41 26A9 9 0 1 1 59 26A9 9 0 1 1 41 26M34 48H66M35 66H65",
+    "sleeping mat": "M30 34H90L74 70H10ZM42 34 23 70M54 34 36 70M66 34 49 70M78 34 62 70",
+    "lantern": "M36 28H64L68 38H32ZM36 38H64V74H36ZM30 74H70V86H30ZM40 28Q40 10 50 10T60 28H57Q57 14 50 14T43 28Z",
+    "espresso machine": "M18 16H82V86H18V76H60V42H18ZM30 42H48V50H30ZM31 60H47V70Q39 80 31 70ZM26 27H42M66 27H74",
+    "kettle": "M34 34H64L72 82H26ZM44 27H54V34H44ZM29 66 10 36H17L31 54ZM65 40H86V68H80V46H66Z",
+    "grinder": "M32 12H68L58 38H42ZM36 38H64V86H36ZM42 62H58V80H42ZM46 50H54",
+    "coffee beans": "M30 14H70V26L76 86H24L30 26ZM30 26H70M50 42Q68 56 50 72Q32 56 50 42V72",
+    "jug": "M20 24H66L70 82H26L30 38ZM67 34H86V66H69V60H80V40H67Z",
+    "running shoes": "M14 38Q28 48 40 34L62 52Q88 54 88 66V72H12ZM12 66H88M46 47 51 43M53 52 57 48",
+    "sports watch": "M40 8H60L62 32H38ZM38 68H62L60 92H40ZM28 50A22 22 0 1 1 72 50A22 22 0 1 1 28 50M50 36V50H60V50H50",
+    "jacket": "M38 16 50 26 62 16 76 23 88 68 78 70 69 42V84H31V42L22 70 12 68 24 23ZM50 26V84",
+    "socks": "M46 12H72V60Q72 68 64 72L34 88Q18 86 22 72L46 56ZM46 22H72",
+    "water bottle": "M42 10H58V22H42ZM42 22H58L66 34V90H34V34ZM34 48H66M34 70H66",
+    "guitar": "M46 4H54V46Q70 46 64 62Q82 94 50 94T36 62Q30 46 46 46ZM44 66A6 6 0 1 1 56 66A6 6 0 1 1 44 66M43 81H57",
+    "microphone": "M37 24Q37 10 50 10T63 24V48Q63 62 50 62T37 48ZM37 36H63M47 62H53V82H68V88H32V82H47Z",
+    "amplifier": "M16 24H84V82H16ZM16 38H84M24 46H76V74H24ZM40 18H60V24H40ZM26 31H30M38 31H42M50 31H54",
+    "headphones": "M18 56Q18 14 50 14T82 56H76Q76 21 50 21T24 56ZM14 54H32V84H14ZM68 54H86V84H68Z",
+    "gig bag": "M43 6H57L60 44Q72 48 70 62Q82 94 50 94T30 62Q28 48 40 44ZM40 64H60V82H40Z",
+    "camera": "M12 32H34L40 22H60L66 32H88V78H12ZM34 54A16 16 0 1 1 66 54A16 16 0 1 1 34 54M74 41H81",
+    "lens": "M26 18H74V32L70 36V72H30V36L26 32ZM36 72H64V82H36ZM26 32H74M30 48H70M30 58H70",
+    "tripod": "M38 10H62V20H54V34L80 90H74L53 48V90H47V48L26 90H20L46 34V20H38Z",
+    "camera bag": "M18 40H82V84H18ZM18 60H82M45 55H55V67H45ZM26 40Q26 14 50 14T74 40H69Q69 19 50 19T31 40Z",
+    "memory card": "M26 14H62L74 26V86H26ZM34 20V32M42 20V32M50 20V32M58 20V32M34 48H66V78H34Z",
+    "dog food": "M24 46H76L88 78H12ZM28 46Q50 22 72 46M40 62H60",
+    "detergent": "M34 10H50V22H34ZM34 22H50L74 38V88H26V36ZM36 56H64V78H36ZM58 38 66 43V50H58Z",
+    "olive oil": "M45 8H55V30L65 42V92H35V42L45 30ZM45 16H55M35 56H65M35 78H65",
+    "batteries": "M22 24H46V84H22ZM30 18H38V24H30ZM54 24H78V84H54ZM62 18H70V24H62ZM22 42H46M54 42H78",
+    "green tea": "M20 38H70V56Q70 76 45 76T20 56ZM70 42Q90 42 86 54T68 65L70 59Q82 58 81 52T70 48ZM14 78H76V83H14Z",
 }
-PAINTS = {
-    "Black": "#2b2b2e",
-    "Navy": "#27406b",
-    "Olive": "#77793b",
-    "Rust": "#b5552d",
-    "Cream": "#e9dcb8",
-    "Grey": "#92969b",
-    "Plum": "#74395f",
-    "Teal": "#22807f",
-}
+PAINTS = ("#3f6fa8", "#c8683a", "#7f8f4a", "#8f5a86")
+_PAINT_OF_BRAND = {brand: paint for brands in BRANDS.values() for brand, paint in zip(brands, PAINTS, strict=True)}
 
 
-def picture(title: str) -> str:
-    """Draw a product as SVG, from a title such as "Navy slim coat"."""
-    colour, _, noun = title.split()
-    path = f'<path d="{OUTLINES[noun]}" fill="{PAINTS[colour]}" stroke="#0005" stroke-linejoin="round"/>'
+def picture(category: str, brand: str) -> str:
+    """Draw a product as SVG."""
+    path = f'<path d="{OUTLINES[category]}" fill="{_PAINT_OF_BRAND[brand]}" stroke="#0007" stroke-linejoin="round"/>'
     return f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 100 100">{path}</svg>'
 
 
-def inline(title: str) -> str:
-    """Draw a product from its title, and return the drawing as a `data:` URL."""
-    return f"data:image/svg+xml;base64,{b64encode(picture(title).encode()).decode()}"
+def inline(category: str, brand: str) -> str:
+    """Draw a product, and return the drawing as a `data:` URL."""
+    return f"data:image/svg+xml;base64,{b64encode(picture(category, brand).encode()).decode()}"

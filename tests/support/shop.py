@@ -126,18 +126,6 @@ class Shop:
         persuaded = clicked & (self.rng.random(lists.shape) < self.closes[users[:, None], lists])
         return Visits(clicked, persuaded & ~np.take_along_axis(anyway, lists, axis=1), anyway)
 
-    def lift(self, users: Ints, lists: Ints) -> dict[str, float]:
-        """Return the conversion, purchases and revenue that showing these lists truly adds to one visit, on average."""
-        anyway = self.anyway[users]
-        persuasion = sigmoid(self.logits[users[:, None], lists] + POSITION_EFFECTS) * self.closes[users[:, None], lists]
-        caused = persuasion * (1 - np.take_along_axis(anyway, lists, axis=1))
-        converted = np.prod(1 - anyway, axis=1) * (1 - np.prod(1 - persuasion, axis=1))
-        return {
-            "conversion": float(converted.mean()),
-            "count": float(caused.sum(axis=1).mean()),
-            "revenue": float((caused * self.prices[lists]).sum(axis=1).mean()),
-        }
-
     def catalogue(self) -> pl.DataFrame:
         """Return the shop's items as the rows of an items file, with a value, title, kind and price for each."""
         kinds = [KINDS[kind] for kind in self.kinds]
