@@ -63,7 +63,8 @@ class Visits:
     def on_page(self) -> Ints:
         """The item on whose page each list stands, which is the last one viewed, or −1 on the home page."""
         last = (self.viewed >= 0).sum(axis=1) - 1
-        return self.viewed[np.arange(len(self)), last]
+        items: Ints = self.viewed[np.arange(len(self)), last]
+        return items
 
 
 @dataclass(frozen=True)
@@ -150,8 +151,8 @@ class Market:
             baskets[rows, kinds[rows, place]] = lists[rows, place]
 
         unplanned_add_ons = (baskets >= 0) & needs.is_add_on & ~plans
-        economises = self._happens(self.world.budget * unplanned_add_ons).any(axis=1)
-        baskets[economises[:, None] & needs.is_unrelated] = -1
+        economises = self._happens(self.world.budget * unplanned_add_ons).any(axis=1, keepdims=True)
+        baskets[economises & needs.is_unrelated] = -1
         baskets[~self._happens(self._stay_chances(visits, lists))] = -1
         buyers, bought_kinds = np.nonzero(baskets >= 0)
         return clicks, buyers, baskets[buyers, bought_kinds]
