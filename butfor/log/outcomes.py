@@ -65,7 +65,7 @@ class Cohort:
         """
         since_enrolment = pl.col("timestamp") - pl.col("enrolled_at")
         own_sales = (
-            _net_of_refunds(sales)
+            net_of_refunds(sales)
             .join(self.ids, on="user_id")
             .filter(since_enrolment.is_between(-lookback(horizon), horizon), pl.col("known") | (since_enrolment >= 0))
             .with_columns(after=since_enrolment >= 0)
@@ -116,7 +116,7 @@ def _count_draws(enrolments: pl.DataFrame) -> dict[str, int]:
     return dict(enrolments.filter(known_as.is_first_distinct()).group_by("arm").len().rows())
 
 
-def _net_of_refunds(sales: pl.DataFrame) -> pl.DataFrame:
+def net_of_refunds(sales: pl.DataFrame) -> pl.DataFrame:
     """Add `net` to each line: its value, less its share of its order's refunds.
 
     Only a refund that matches no order stays a row of its own.

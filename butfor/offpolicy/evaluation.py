@@ -1,4 +1,4 @@
-"""Running the off-policy estimators over the log's impressions."""
+"""Running the off-policy estimators over the log."""
 
 from itertools import chain
 
@@ -9,17 +9,36 @@ from butfor.errors import ButforError
 from butfor.ids import hashes
 from butfor.log.counts import count_without_propensity
 from butfor.log.reader import LogReader
-from butfor.offpolicy.targets import TargetPolicy
+from butfor.model.model import Model
+from butfor.offpolicy.replay import LOGGED_COLUMNS, RequestReplay
+from butfor.offpolicy.targets import ModelTarget, TargetPolicy
+from butfor.offpolicy.whole_lists import value_whole_lists
 from butfor.reports.offpolicy import OffPolicyReport
-from butfor.settings import RewardRule
+from butfor.settings import Objective, RewardRule, Settings
 from butfor.statistics.offpolicy import estimate
 
 SMOOTHING = 50  # impressions' worth of the overall reward rate that is mixed into each item's
 MEAN_WEIGHT_TOLERANCE = 0.1  # how far the mean weight may be from 1 before the report warns of it
 
 _OF_IMPORTED = ["user_id", "item_id", "timestamp", "position", "propensity", "reward"]
-_FOR_REPLAY = "request", "catalogue_revision", "objective", "placement_revision"
 _FOR_ESTIMATES = "item_id", "position", "propensity", "reward", "seen", "unplaced", "chance", "choice"
+
+
+def evaluate_model(
+    log: LogReader, model: Model, settings: Settings, *, objective: Objective | None = None, unseen: bool = False
+) -> OffPolicyReport:
+    """Estimate what a model version would have earned on the log, for each impression and for its lists as wholes.
+
+    `objective` holds for every request, in place of the one that it would get. `unseen` leaves out what the version may
+    have been trained on. Raise ButforError if it cannot rank by that objective, or if no impression can be used.
+    """
+    if objective not in (None, "auto", "outcome") and not model.manifest.incremental:
+        raise ButforError(f"version {model.version} does not estimate {objective}: see `butfor models show`")
+    replay = RequestReplay(log.connection, model, settings, objective=objective)
+    watermark = model.manifest.watermark
+    report = evaluate_policy(log, ModelTarget(replay), settings.reward_rule, watermark=watermark, unseen=unseen)
+    whole_lists = value_whole_lists(log, replay, settings, since=watermark + 1 if unseen else 0)
+    return report.model_copy(update={"whole_lists": whole_lists})
 
 
 def evaluate_policy(
@@ -76,10 +95,11 @@ def _read_impressions(
 ) -> pl.DataFrame:
     """Read the imported and the served impressions, each with the policy's chance of showing it.
 
-    A list that could not have explored says nothing of any other list, so it has no part here.
+    A list that could neither have explored nor been a trial says nothing of any other list, so it has no part here.
     """
     imported = log.imported_impressions(_OF_IMPORTED, explorable=True)
-    served = log.served_impressions(rule, watermark if unseen else 0, explorable=True, closed=True, extra=_FOR_REPLAY)
+    since = watermark if unseen else 0
+    served = log.served_impressions(rule, since, explorable=True, closed=True, extra=LOGGED_COLUMNS)
 
     # A model has seen even the impressions that were still pending at its watermark, as their clicks were events.
     is_seen = pl.col("logged_at") <= watermark
@@ -92,9 +112,9 @@ def _read_impressions(
             frame = frame.with_columns(position.fill_null(1), unplaced=position.is_null(), seen=is_seen)
             parts.append(policy.with_chances(frame).select(*_FOR_ESTIMATES, user=hashes(frame["user_id"])))
     if not parts:
-        since = " since the model was trained" if unseen else ""
+        period = " since the model was trained" if unseen else ""
         raise ButforError(
-            f"no impression{since} has both a propensity and a closed window. "
+            f"no impression{period} has both a propensity and a closed window. "
             "Off-policy evaluation needs the chance with which each item was shown: `butfor serve` logs it, "
             "and `butfor import impressions` takes it as the column `propensity`"
         )

@@ -1,29 +1,17 @@
 """Target policies, whose value is estimated from the log of another policy."""
 
-from collections.abc import Collection, Sequence
 from pathlib import Path
-from random import Random
 from typing import Protocol
 
-import orjson
 import polars as pl
-from sqlalchemy import Connection
 
 from butfor.errors import ButforError
 from butfor.files import columns
 from butfor.files.reader import FileReader
-from butfor.model.model import Model
-from butfor.offline.model import OfflineModel
-from butfor.offline.replay import CatalogueReplay
-from butfor.placements import PlacementReplay
-from butfor.policy.policy import Policy
-from butfor.policy.query import MAX_K, Query
-from butfor.policy.request_json import parse_query
+from butfor.offpolicy.replay import KEY_COLUMNS, RequestReplay
+from butfor.policy.query import MAX_K
 
-REPLAYED_AT_ONCE = 512
 PROBABILITY_TOLERANCE = 1e-3  # how far the probabilities at one position may be from adding up to 1
-
-_QUERY_COLUMNS = "asked_at", "request", "objective", "placement", "placement_revision"
 
 
 class TargetPolicy(Protocol):
@@ -83,19 +71,13 @@ class FixedTarget:
 
 
 class ModelTarget:
-    """A policy that ranks by one model, under each logged request's own rules, placement and catalogue.
+    """A policy that ranks by one model version, whose lists come from replaying the logged requests.
 
-    A model that follows histories is given the user's history of that moment. An imported impression is replayed
-    against today's available items, and with no history if it has no time.
+    An imported impression is replayed against today's available items, and with no history if it has no time.
     """
 
-    def __init__(self, connection: Connection, model: Model, goal_types: Collection[str] = ()) -> None:
-        self._follows_history = model.manifest.follows_history
-        self._offline = OfflineModel(connection, model, goal_types)
-        self._catalogues = CatalogueReplay(connection)
-        self._placements = PlacementReplay(connection)
-        self._policy = self._offline.policy
-        self._ranker = self._offline.ranker
+    def __init__(self, replay: RequestReplay) -> None:
+        self._replay = replay
 
     def with_chances(self, impressions: pl.DataFrame) -> pl.DataFrame:
         """Replay the impressions' requests, and add `choice`, the model's item at each logged position, and `chance`.
@@ -105,21 +87,16 @@ class ModelTarget:
         """
         if "request" not in impressions.columns:
             impressions = self._with_plain_requests(impressions)
-        # Where the time plays no part it is set to 0, so that more requests are the same.
-        has_timed_rules = pl.col("placement_revision").is_not_null() | pl.col("request").str.contains(
-            '"(pins|boosts)":'
-        )
-        time_matters = has_timed_rules | self._follows_history
-        asked_at = pl.when(time_matters).then(pl.col("timestamp").fill_null(0)).otherwise(0)
-        impressions = impressions.with_columns(asked_at=asked_at)
-
-        asker = "sent_id" if self._follows_history else "user_id"
-        keys = ["catalogue_revision", asker, *_QUERY_COLUMNS]
-        requests = impressions.select(keys).unique().sort("catalogue_revision").with_columns(asker=asker)
-        ranked = requests.select(*keys, ranked=pl.Series(self._replay(requests), dtype=pl.List(pl.String)))
+        impressions = self._replay.with_keys(impressions)
+        requests = impressions.select(KEY_COLUMNS).unique().sort("catalogue_revision")
+        lists = [
+            recommendation.policy.catalogue.resolve_aliases(recommendation.item_ids)
+            for recommendation, _ in self._replay.answers(requests)
+        ]
+        ranked = requests.with_columns(ranked=pl.Series(lists, dtype=pl.List(pl.String)))
 
         choice = pl.col("ranked").list.get(pl.col("position") - 1, null_on_oob=True)
-        joined = impressions.join(ranked, on=keys, how="left", nulls_equal=True, maintain_order="left")
+        joined = impressions.join(ranked, on=KEY_COLUMNS, how="left", nulls_equal=True, maintain_order="left")
         return joined.with_columns(choice=choice, chance=(choice == pl.col("item_id")).cast(pl.Float64))
 
     def expected_rates(self, impressions: pl.DataFrame, by_item: pl.DataFrame, default: float) -> pl.Series:
@@ -134,38 +111,7 @@ class ModelTarget:
         k = pl.col("position").max().clip(upper_bound=MAX_K)
         return imported.with_columns(
             request=pl.format('{{"k": {}}}', k),
-            catalogue_revision=self._offline.policy.catalogue.revision,
-            objective=pl.lit("outcome"),
+            catalogue_revision=self._replay.current_revision,
             placement=pl.lit(None, pl.String),
             placement_revision=pl.lit(None, pl.Int64),
         )
-
-    def _replay(self, requests: pl.DataFrame) -> list[Sequence[str]]:
-        """Return the model's list of item ids for each request. They must be sorted by `catalogue_revision`."""
-        lists: list[Sequence[str]] = []
-        for (revision,), of_revision in requests.group_by("catalogue_revision", maintain_order=True):
-            policy = self._policy_at(revision)
-            for chunk in of_revision.iter_slices(REPLAYED_AT_ONCE):
-                for recommendation in policy.recommend(self._queries(chunk), Random(0)):
-                    lists.append(policy.catalogue.resolve_aliases(recommendation.item_ids))
-        return lists
-
-    def _policy_at(self, revision: int) -> Policy:
-        """Return the model's policy, which never explores, over the catalogue of this revision."""
-        eligibility = self._catalogues.eligibility_at(revision)
-        if eligibility.catalogue.stamps.whole != self._policy.catalogue.stamps.whole:
-            self._ranker = self._ranker.over(eligibility.catalogue)
-            self._policy = Policy("model", eligibility, self._ranker)
-        return self._policy
-
-    def _queries(self, requests: pl.DataFrame) -> list[Query]:
-        """Parse logged requests, each with its user as they were just before, and the objective that was used."""
-        users = self._offline.users_as_of(requests.select("asker", pl.col("asked_at") - 1).rows())
-        queries = []
-        for user, logged in zip(users, requests.select(_QUERY_COLUMNS).iter_rows(), strict=True):
-            asked_at, request, objective, placement_name, placement_revision = logged
-            query = parse_query(orjson.loads(request), self._placements.at(placement_name, placement_revision))
-            if not self._follows_history:
-                user = user._replace(history=())
-            queries.append(query._replace(user=user, at=asked_at, objective=objective, explain=False))
-        return queries

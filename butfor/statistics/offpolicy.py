@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from butfor.arrays import Floats, Ints
-from butfor.statistics.clustered import Z_95, clustered_ratio
+from butfor.statistics.clustered import clustered_interval
 from butfor.statistics.lift import Interval
 
 SMALLEST_SAMPLE = 100  # the effective sample size below which no estimate is given
@@ -41,30 +41,27 @@ def estimate(weights: Floats, rewards: Floats, users: Ints, logged_q: Floats, po
     reward q̂ of the logged item, and the predicted reward Σ π·q̂ of the policy's own choice. The 95% intervals are
     clustered by user. If the effective sample size is too small, the result has only a reason.
     """
-    effective_size = float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
-    if effective_size < SMALLEST_SAMPLE:
+    sample_size = effective_size(weights)
+    if sample_size < SMALLEST_SAMPLE:
         reason = (
-            f"the effective sample size is {effective_size:.1f}, under {SMALLEST_SAMPLE}: the log too "
+            f"the effective sample size is {sample_size:.1f}, under {SMALLEST_SAMPLE}: the log too "
             "seldom showed what this policy would. Collect more traffic, or explore more"
         )
-        return Estimates(effective_size, float(weights.mean()), reason=reason)
-    _, clusters = np.unique(users, return_inverse=True)
-    ones = np.ones(len(weights))
+        return Estimates(sample_size, float(weights.mean()), reason=reason)
 
-    def interval(numerators: Floats, denominators: Floats = ones) -> Interval:
-        value, error = clustered_ratio(np.bincount(clusters, numerators), np.bincount(clusters, denominators))
-        if not 0 < error < math.inf:
-            return Interval(value)
-        return Interval(value, value - Z_95 * error, value + Z_95 * error)
-
-    ips = interval(weights * rewards)
+    ips = clustered_interval(weights * rewards, users)
     clipped_weights = np.minimum(weights, math.sqrt(len(weights)))
     return Estimates(
-        effective_sample_size=effective_size,
+        effective_sample_size=sample_size,
         mean_weight=float(weights.mean()),
         ips=ips,
-        clipped_ips=interval(clipped_weights * rewards),
-        snips=interval(weights * rewards, weights),
-        dr=interval(policy_q + weights * (rewards - logged_q)),
+        clipped_ips=clustered_interval(clipped_weights * rewards, users),
+        snips=clustered_interval(weights * rewards, users, weights),
+        dr=clustered_interval(policy_q + weights * (rewards - logged_q), users),
         reason="an interval takes several users and some rewards" if ips.low is None else None,
     )
+
+
+def effective_size(weights: Floats) -> float:
+    """Return (Σ w)² / Σ w²: how many rows of equal weight would tell as much as rows with these weights."""
+    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0

@@ -1,5 +1,6 @@
 """The commands that analyse the log: `ope`, for off-policy evaluation, and `drift`."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -8,9 +9,13 @@ import typer
 
 from butfor.errors import ButforError
 from butfor.reports import wording
-from butfor.reports.offpolicy import OffPolicyReport
+from butfor.reports.offpolicy import OffPolicyReport, WholeLists
+from butfor.settings import Objective
+from butfor.statistics.lift import Interval
+from butfor.statistics.offpolicy import SMALLEST_SAMPLE
+from butfor.statistics.whole_lists import FEWEST_SALES
 from butfor.times import now
-from butfor_cli.terminal import Json, ModelOption, Seed, open_database, print_json, print_table, say, warn
+from butfor_cli.terminal import Json, ModelOption, Seed, format_cell, open_database, print_json, print_table, say, warn
 
 app = typer.Typer()
 
@@ -22,25 +27,26 @@ def ope(
     unseen: Annotated[
         bool, typer.Option("--unseen", help="Only impressions that the model was not trained on.")
     ] = False,
+    objective: Annotated[
+        Objective | None, typer.Option(help="Rank every request by this, and not by its own, or BUTFOR_OBJECTIVE.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Estimate the reward per impression that a model or a fixed policy would have earned on the log."""
+    """Estimate what a model or a fixed policy would have earned on the log."""
     from butfor.log.reader import LogReader
     from butfor.model.store import load_model
-    from butfor.offpolicy.evaluation import evaluate_policy
-    from butfor.offpolicy.targets import FixedTarget, ModelTarget
+    from butfor.offpolicy.evaluation import evaluate_model, evaluate_policy
+    from butfor.offpolicy.targets import FixedTarget
 
-    if policy and (model is not None or unseen):
-        raise typer.BadParameter("cannot go with --model or --unseen", param_hint="--policy")
+    if policy and (model is not None or unseen or objective):
+        raise typer.BadParameter("cannot go with --model, --unseen or --objective", param_hint="--policy")
     with open_database() as (settings, database), database.read() as connection:
         log = LogReader(connection, now())
         if policy:
             report = evaluate_policy(log, FixedTarget(policy), settings.reward_rule)
         else:
             loaded = load_model(connection, settings, model)
-            replayed = ModelTarget(connection, loaded, settings.goal_events)
-            watermark = loaded.manifest.watermark
-            report = evaluate_policy(log, replayed, settings.reward_rule, watermark=watermark, unseen=unseen)
+            report = evaluate_model(log, loaded, settings, objective=objective, unseen=unseen)
     for note in report.notes:
         warn(note)
     if as_json:
@@ -60,6 +66,51 @@ def _print_estimates(report: OffPolicyReport) -> None:
         print_table(["estimator", "estimate", "low (95%)", "high"], rows)
     if report.reason:
         say(f"No confident figure: {report.reason}.")
+    if report.whole_lists:
+        _print_whole_lists(report.whole_lists)
+
+
+def _print_whole_lists(lists: WholeLists) -> None:
+    """Print what the version's lists would have added, with what was measured apart from what its model says."""
+    bought = "revenue" if lists.unit == "revenue" else "purchases"
+    say(
+        f"\nWhole lists: {lists.requests:,} requests were followed by {format_cell(lists.logged_value)} each in "
+        f"{bought}, by any path. This version's list could have been drawn for {lists.supported_share:.1%} of them. "
+        "Beyond the list that was ranked at the time, it would have added:\n"
+    )
+
+    def row(title: str, share: float, added: Interval | None) -> list[object]:
+        figures = [added.estimate, added.low, added.high] if added else [None] * 3
+        return [title, f"{share:.1%}", *figures]
+
+    rows = []
+    if lists.same_share:
+        rows.append(row("the same list", lists.same_share, Interval(0.0)))
+    if lists.measured_share:
+        rows.append(row("measured by trials", lists.measured_share, lists.measured))
+    if lists.modelled_share:
+        modelled = None if lists.modelled is None else Interval(lists.modelled)
+        rows.append(row("not measured", lists.modelled_share, modelled))
+    if len(rows) > 1:
+        rows.append(row("all", 1, lists.difference))
+    print_table(["requests", "share", f"{bought} per request", "low (95%)", "high"], rows)
+    for sentence in _describe_evidence(lists):
+        say(f"\n{sentence}")
+
+
+def _describe_evidence(lists: WholeLists) -> Iterator[str]:
+    """Yield sentences on why some lists were not measured, and on how well the model has foretold the trials."""
+    if lists.modelled is not None:
+        yield "What is not measured is the version's own forecast, so it has no interval. An experiment can test it."
+    if lists.supported_share > lists.same_share and not lists.measured_share:
+        yield (
+            f"Trials showed this version's lists too seldom: the effective sample size is "
+            f"{lists.effective_sample_size:,.0f}, and measuring takes {SMALLEST_SAMPLE}, with about {FEWEST_SALES} "
+            "sales. Collect more traffic, or raise BUTFOR_TRIALS."
+        )
+    if realised := lists.realised:
+        bounds = "" if realised.low is None else f" ({realised.low:.0%} to {realised.high:.0%})"
+        yield f"Of the differences that it forecasts for the logged trials, {realised.estimate:.0%}{bounds} came true."
 
 
 @app.command()

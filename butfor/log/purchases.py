@@ -1,0 +1,43 @@
+"""What people bought within the attribution windows of their lists, by any path."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from butfor.log.cohorts import read_sales
+from butfor.log.outcomes import net_of_refunds
+from butfor.log.reader import LogReader
+
+
+def read_purchases(log: LogReader, goal_events: Sequence[str], since: int) -> pl.DataFrame:
+    """Return the goal events from `since` on, oldest first, with the own id of their person as `user_id`.
+
+    A row has its `timestamp`, its `revenue`, which is net of refunds as in lift, and the `count` 1. A refund that
+    matches no order is a row of its own, with a negative revenue and the count 0.
+    """
+    sales = log.as_people(net_of_refunds(read_sales(log, goal_events, since)))
+    count = (pl.col("value") >= 0).cast(pl.Float64)
+    return sales.select("user_id", "timestamp", revenue="net", count=count).sort("timestamp")
+
+
+def sums_within_windows(lists: pl.DataFrame, purchases: pl.DataFrame, column: str) -> pl.Series:
+    """Return, for each list, the sum of a column over its person's purchases from its `timestamp` until it `closes`.
+
+    Both ends are included. A purchase that several windows hold is in the sum of each. The purchases are oldest first.
+    """
+    running = purchases.select("user_id", at="timestamp", total=pl.col(column).cum_sum().over("user_id"))
+
+    def total_until(instant: pl.Expr) -> pl.Series:
+        asked = lists.select("user_id", at=instant).with_row_index().sort("at")
+        found = asked.join_asof(running, on="at", by="user_id", check_sortedness=False)
+        return found.sort("index")["total"].fill_null(0)
+
+    return total_until(pl.col("closes")) - total_until(pl.col("timestamp") - 1)
+
+
+def total_within_windows(lists: pl.DataFrame, purchases: pl.DataFrame, column: str) -> float:
+    """Return the sum of a column over the purchases that any of these lists' windows holds, each counted once."""
+    open_until = pl.col("closes").cum_max().over("user_id")
+    windows = lists.sort("timestamp").select("user_id", "timestamp", open_until=open_until)
+    found = purchases.join_asof(windows, on="timestamp", by="user_id", check_sortedness=False)
+    return float(found.filter(pl.col("timestamp") <= pl.col("open_until"))[column].sum())
