@@ -13,6 +13,7 @@ from butfor.offline.model import OfflineModel
 from butfor.offline.replay import CatalogueReplay
 from butfor.placements import PlacementReplay
 from butfor.policy.model_ranker import ModelRanker
+from butfor.policy.objectives import aim_of
 from butfor.policy.policy import Policy, RecommendedList
 from butfor.policy.query import Query
 from butfor.policy.request_json import parse_query
@@ -24,10 +25,11 @@ LOGGED_COLUMNS = "request", "catalogue_revision", "placement_revision"  # to ask
 KEY_COLUMNS = *LOGGED_COLUMNS, "placement", "asker", "asked_at"  # requests that agree in these get the same list
 
 
-class ReplayedRequest(NamedTuple):
-    """A version's answer to one logged request, and the ranker that made it, over the catalogue of that time."""
+class ReplayedBatch(NamedTuple):
+    """Some logged requests that had one catalogue, a version's answer to each, and the ranker that made those."""
 
-    recommendation: RecommendedList
+    requests: pl.DataFrame
+    recommendations: list[RecommendedList]
     ranker: ModelRanker
 
 
@@ -71,13 +73,24 @@ class RequestReplay:
             asked_at=pl.when(time_matters).then(pl.col("timestamp").fill_null(0)).otherwise(0),
         )
 
-    def answers(self, requests: pl.DataFrame) -> Iterator[ReplayedRequest]:
-        """Yield the answer to each request in turn. They have KEY_COLUMNS, and are sorted by `catalogue_revision`."""
-        for (revision,), of_revision in requests.group_by("catalogue_revision", maintain_order=True):
+    def would_rank_by_cause(self, requests: pl.DataFrame) -> pl.Series:
+        """Return whether the version would rank each logged request by an incremental objective. No list is made."""
+
+        def is_incremental(query: Query) -> bool:
+            is_by_score = query.ranker == "model" and query.similar_to is None
+            return is_by_score and aim_of(query, self.manifest).used != "outcome"
+
+        if not self.manifest.incremental:
+            return pl.zeros(requests.height, pl.Boolean, eager=True)
+        return pl.Series(map(is_incremental, self._parsed(requests)), dtype=pl.Boolean)
+
+    def batches(self, requests: pl.DataFrame) -> Iterator[ReplayedBatch]:
+        """Answer requests that have KEY_COLUMNS, and yield them in batches, in the order of their catalogues."""
+        by_revision = requests.sort("catalogue_revision", maintain_order=True)
+        for (revision,), of_revision in by_revision.group_by("catalogue_revision", maintain_order=True):
             self._move_to(revision)
             for chunk in of_revision.iter_slices(REPLAYED_AT_ONCE):
-                for recommendation in self._policy.recommend(self._queries(chunk), Random(0)):
-                    yield ReplayedRequest(recommendation, self._ranker)
+                yield ReplayedBatch(chunk, self._policy.recommend(self._queries(chunk), Random(0)), self._ranker)
 
     def _move_to(self, revision: int) -> None:
         """Set the ranker and its policy beside the catalogue of this revision."""
@@ -87,14 +100,15 @@ class RequestReplay:
             self._policy = Policy("model", eligibility, self._ranker)
 
     def _queries(self, requests: pl.DataFrame) -> list[Query]:
-        """Parse logged requests, each with its user as they were just before."""
+        """Return the query of each logged request, with its time, and its user as they were just before."""
         users = self._offline.users_as_of(requests.select("asker", pl.col("asked_at") - 1).rows())
-        queries = []
-        for user, logged in zip(users, requests.select(KEY_COLUMNS).iter_rows(named=True), strict=True):
-            placement = self._placements.at(logged["placement"], logged["placement_revision"])
-            query = parse_query(orjson.loads(logged["request"]), placement, self._default_objective)
-            if not self.manifest.follows_history:
-                user = user._replace(history=())
-            objective = self._objective or query.objective
-            queries.append(query._replace(user=user, at=logged["asked_at"], objective=objective, explain=False))
-        return queries
+        if not self.manifest.follows_history:
+            users = [user._replace(history=()) for user in users]
+        parts = zip(self._parsed(requests), users, requests["asked_at"], strict=True)
+        return [query._replace(user=user, at=asked_at) for query, user, asked_at in parts]
+
+    def _parsed(self, requests: pl.DataFrame) -> Iterator[Query]:
+        """Yield the query of each logged request, with the objective that it gets here, but with no user or time."""
+        for request, name, revision in requests.select("request", "placement", "placement_revision").iter_rows():
+            query = parse_query(orjson.loads(request), self._placements.at(name, revision), self._default_objective)
+            yield query._replace(objective=self._objective or query.objective, explain=False)

@@ -8,7 +8,7 @@ import polars as pl
 from butfor.errors import ButforError
 from butfor.files import columns
 from butfor.files.reader import FileReader
-from butfor.offpolicy.replay import KEY_COLUMNS, RequestReplay
+from butfor.offpolicy.replay import KEY_COLUMNS, ReplayedBatch, RequestReplay
 from butfor.policy.query import MAX_K
 
 PROBABILITY_TOLERANCE = 1e-3  # how far the probabilities at one position may be from adding up to 1
@@ -88,12 +88,8 @@ class ModelTarget:
         if "request" not in impressions.columns:
             impressions = self._with_plain_requests(impressions)
         impressions = self._replay.with_keys(impressions)
-        requests = impressions.select(KEY_COLUMNS).unique().sort("catalogue_revision")
-        lists = [
-            recommendation.policy.catalogue.resolve_aliases(recommendation.item_ids)
-            for recommendation, _ in self._replay.answers(requests)
-        ]
-        ranked = requests.with_columns(ranked=pl.Series(lists, dtype=pl.List(pl.String)))
+        requests = impressions.select(KEY_COLUMNS).unique()
+        ranked = pl.concat(map(_with_ranked_items, self._replay.batches(requests)))
 
         choice = pl.col("ranked").list.get(pl.col("position") - 1, null_on_oob=True)
         joined = impressions.join(ranked, on=KEY_COLUMNS, how="left", nulls_equal=True, maintain_order="left")
@@ -115,3 +111,9 @@ class ModelTarget:
             placement=pl.lit(None, pl.String),
             placement_revision=pl.lit(None, pl.Int64),
         )
+
+
+def _with_ranked_items(batch: ReplayedBatch) -> pl.DataFrame:
+    """Return a batch's requests, each with the ids of the items that the version gave it as `ranked`."""
+    lists = [answer.policy.catalogue.resolve_aliases(answer.item_ids) for answer in batch.recommendations]
+    return batch.requests.with_columns(ranked=pl.Series(lists, dtype=pl.List(pl.String)))

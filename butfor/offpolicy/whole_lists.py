@@ -7,28 +7,35 @@ Lists with a uniform draw are left out. That draw is independent of the request,
 which each possible list has its logged chance divided by the sum of those chances.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from butfor.arrays import Floats
 from butfor.ids import UNKNOWN
 from butfor.log.purchases import read_purchases, sums_within_windows, total_within_windows
 from butfor.log.reader import LogReader
 from butfor.model.manifest import Manifest
-from butfor.offpolicy.replay import LOGGED_COLUMNS, ReplayedRequest, RequestReplay
+from butfor.offpolicy.replay import LOGGED_COLUMNS, ReplayedBatch, RequestReplay
+from butfor.policy.model_ranker import ModelRanker
+from butfor.policy.policy import RecommendedList
+from butfor.policy.query import Query
+from butfor.policy.ranker import ItemsToScore
 from butfor.reports.offpolicy import ListUnit, WholeLists
 from butfor.settings import RewardRule, Settings
 from butfor.statistics.whole_lists import ListDraws, estimate_lists
 
 
-class _LoggedDraw(NamedTuple):
-    """The fields of a logged request's `items` that say which list it got, and which it could have got."""
+class _Alternatives(NamedTuple):
+    """The distinct lists that bear on one request, and which of them is which."""
 
-    item_id: list[str]
-    possible: list[list[str]] | None  # None if it could not have got a trial
-    chances: list[float] | None
+    query: Query
+    lists: list[list[str]]  # the possible ones, the ranked list first; and then the target's, if it is none of those
+    chances: Floats  # of drawing each
+    shown: int
+    target: int
 
 
 class _Comparison(NamedTuple):
@@ -53,14 +60,14 @@ def value_whole_lists(
     incremental objective. Return None if no such request has a closed attribution window.
     """
     manifest = replay.manifest
-    parts = []
+    parts: list[pl.DataFrame] = []
     for lists in _read_lists(log, settings.reward_rule, since):
-        if not manifest.incremental:
-            lists = lists.filter(pl.col("items").struct["possible"].is_not_null())  # no others need be replayed
-        parts.append(_with_comparisons(lists, replay))
-    requests = pl.concat(parts)
-    if requests.is_empty():
+        had_trials = lists["items"].struct["possible"].is_not_null()
+        valued = lists.filter(had_trials | replay.would_rank_by_cause(lists))
+        parts += map(_with_comparisons, replay.batches(replay.with_keys(valued)))
+    if not parts:
         return None
+    requests = pl.concat(parts)
 
     purchases = read_purchases(log, settings.goal_events, requests.select(pl.min("timestamp")).item())
     unit = _unit(manifest, purchases)
@@ -92,61 +99,59 @@ def _read_lists(log: LogReader, rule: RewardRule, since: int) -> Iterator[pl.Dat
         yield kept.with_columns(closes=closes)
 
 
-def _with_comparisons(lists: pl.DataFrame, replay: RequestReplay) -> pl.DataFrame:
-    """Replay logged lists, and return those that are to be valued, with the fields of a `_Comparison` as columns."""
-    lists = replay.with_keys(lists).sort("catalogue_revision", maintain_order=True)
-    logged_items = lists["items"].struct.unnest().select(_LoggedDraw._fields)
-    is_valued = []
-    comparisons = []
-    for logged, answer in zip(map(_LoggedDraw._make, logged_items.iter_rows()), replay.answers(lists), strict=True):
-        target = answer.recommendation
-        ranks_by_cause = target.query.ranker == "model" and target.ranking.objective != "outcome"
-        is_valued.append(ranks_by_cause or logged.possible is not None)
-        if is_valued[-1]:
-            comparisons.append(_compare(logged, answer))
-    valued = lists.filter(pl.Series(is_valued, dtype=pl.Boolean)).select("user_id", "placement", "timestamp", "closes")
-    return valued.hstack(pl.DataFrame(comparisons, schema=_Comparison.__annotations__, orient="row"))
+def _with_comparisons(batch: ReplayedBatch) -> pl.DataFrame:
+    """Return a batch's requests, with the fields of a `_Comparison` as columns."""
+    answered = zip(batch.requests["items"], batch.recommendations, strict=True)
+    requests = [_alternatives(items, target) for items, target in answered]
+    worths = _worths(requests, batch.ranker)
+    comparisons = pl.DataFrame(list(map(_compare, requests, worths)), _Comparison.__annotations__, orient="row")
+    return batch.requests.select("user_id", "placement", "timestamp", "closes").hstack(comparisons)
 
 
-def _compare(logged: _LoggedDraw, answer: ReplayedRequest) -> _Comparison:
-    """Find the target's list among a request's possible ones, and have the version's model value them all."""
-    possible = logged.possible or [logged.item_id]
-    chances = np.array(logged.chances or [1.0])
-    chances /= chances.sum()
-    target_ids = answer.recommendation.item_ids
-    is_supported = target_ids in possible
-    lists = possible if is_supported else [*possible, target_ids]
-    target = lists.index(target_ids)
-    shown = lists.index(logged.item_id)
-    worths = _worths(answer, lists)
-    return _Comparison(
-        is_same=target == 0,
-        shows_target=shown == target,
-        shows_ranked=shown == 0,
-        target_chance=chances[target] if is_supported else 0.0,
-        ranked_chance=chances[0],
-        predicted_gain=worths[target] - worths[0],
-        shown_worth=worths[shown],
-        expected_worth=float(chances @ worths[: len(possible)]),
+def _alternatives(items: Mapping[str, Any], target: RecommendedList) -> _Alternatives:
+    """Set the target's list beside a logged request's `items`. With no trials, only the shown list was possible."""
+    lists = items["possible"] or [items["item_id"]]
+    chances = items["chances"] or [1.0]
+    if target.item_ids not in lists:
+        lists = [*lists, target.item_ids]
+        chances = [*chances, 0.0]
+    return _Alternatives(
+        query=target.query,
+        lists=lists,
+        chances=np.array(chances) / sum(chances),
+        shown=lists.index(items["item_id"]),
+        target=lists.index(target.item_ids),
     )
 
 
-def _worths(answer: ReplayedRequest, lists: Sequence[Sequence[str]]) -> list[float]:
-    """Return the model's value of showing each of these lists to a replayed request, or 0 if it has no such figure."""
-    ranker = answer.ranker
-    if not ranker.model.manifest.incremental:
-        return [0.0] * len(lists)
-    query = answer.recommendation.query
-    ids = answer.recommendation.policy.catalogue.ids
-    worths = []
-    for item_ids in lists:
-        indices = ids.find(item_ids)
-        worths.append(ranker.worth_of(query, indices[indices != UNKNOWN].tolist()))
-    return worths
+def _worths(requests: Sequence[_Alternatives], ranker: ModelRanker) -> list[Floats]:
+    """Return the model's value of showing each list of each request. They are all 0 if it has no such figure."""
+    if not ranker.model.incremental:
+        return [np.zeros(len(request.lists)) for request in requests]
+    to_score = []
+    for request in requests:
+        for item_ids in request.lists:
+            indices = ranker.scorer.catalogue.ids.find(item_ids)
+            to_score.append(ItemsToScore(request.query, indices[indices != UNKNOWN].tolist()))
+    ends = np.cumsum([len(request.lists) for request in requests])
+    return np.split(np.array(ranker.worth_of(to_score)), ends[:-1])
+
+
+def _compare(request: _Alternatives, worths: Floats) -> _Comparison:
+    return _Comparison(
+        is_same=request.target == 0,
+        shows_target=request.shown == request.target,
+        shows_ranked=request.shown == 0,
+        target_chance=request.chances[request.target],
+        ranked_chance=request.chances[0],
+        predicted_gain=worths[request.target] - worths[0],
+        shown_worth=worths[request.shown],
+        expected_worth=float(request.chances @ worths),
+    )
 
 
 def _unit(manifest: Manifest, purchases: pl.DataFrame) -> ListUnit:
     """Return what lists are valued in: as the version values them, or else in revenue if any purchase has a value."""
-    if manifest.caused_sales:
-        return "count" if manifest.caused_sales.objective == "incremental" else "revenue"
+    if manifest.caused:
+        return "count" if manifest.caused.objective == "incremental" else "revenue"
     return "revenue" if (purchases["revenue"] > 0).any() else "count"

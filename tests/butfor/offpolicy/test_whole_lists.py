@@ -1,17 +1,28 @@
-"""Whole lists, from the log to the report. The version ranks a, b, c, d in that order by `outcome`."""
+"""Whole lists, from the log to the report. MODEL ranks a, b, c, d in that order by `outcome`."""
 
 from dataclasses import replace
 from random import Random
 
+import polars as pl
 import pytest
 
+from butfor.errors import ButforError
+from butfor.experiments.assignment import ArmAssignment
 from butfor.log.reader import LogReader
+from butfor.model import registry
+from butfor.model.store import ModelStore
+from butfor.offline.model import OfflineModel
 from butfor.offpolicy.evaluation import evaluate_model
+from butfor.policy.exploration import Exploration
+from butfor.policy.ranker import ItemsToScore
+from butfor.policy.request_json import parse_query
+from butfor.serving.rows import log_row
 from butfor.times import DAY, HOUR, MINUTE, now
 from tests.support import logs, models
 
 POSSIBLE = [["c", "d"], ["a", "b"], ["b", "a"]]
 CHANCES = [0.5, 0.2, 0.1]
+WITH_TRIALS = Exploration(0.1, "slot", trials=0.5)
 MODEL = models.model_with_logits(outcome=[3, 2, 1, 0])
 
 
@@ -122,3 +133,112 @@ def test_the_estimates_for_each_impression_stay_right_with_trials_and_no_uniform
     found = evaluate(shop)
     assert (found.rows, found.notes) == (1600, [])
     assert [found.ips.estimate, found.snips.estimate, found.dr.estimate] == pytest.approx([0.5] * 3, abs=0.08)
+
+
+@pytest.fixture
+def market(butfor):
+    """A catalogue for `models.caused_model`."""
+    butfor.load("items", pl.DataFrame({"item_id": [f"i{n}" for n in range(40)], "value": range(1, 41)}))
+    return butfor
+
+
+def serve(shop, model, requests, exploration=WITH_TRIALS):
+    """Log a version's answers to requests of two hours ago, and return each beside its row."""
+    with shop.opened() as (_, database), database.read() as connection:
+        policy = replace(OfflineModel(connection, model).policy, exploration=exploration)
+    queries = [parse_query(request, default_objective="auto")._replace(at=now() - 2 * HOUR) for request in requests]
+    served = [(answer, log_row(answer, ArmAssignment("model"))) for answer in policy.recommend(queries, Random(0))]
+    logs.store(shop, [row for _, row in served])
+    return served
+
+
+def visits(count, **fields):
+    return [{"user_id": f"v{n}", "k": 3, "basket": [f"i{n % 40}"], **fields} for n in range(count)]
+
+
+def true_worth(item_ids):
+    """The first item counts most, and the second is worth nothing after one of its own kind."""
+    first, second, _ = (int(item_id[1:]) for item_id in item_ids)
+    return first + (first // models.KIND_SIZE != second // models.KIND_SIZE) * second / 2
+
+
+@pytest.mark.parametrize(("ready", "other"), [([None], "outcome"), ([], "incremental_value")])
+def test_trials_measure_the_other_objectives_lists_of_the_version_that_served(market, ready, other):
+    model = models.caused_model(ready=ready)
+    served = serve(market, model, visits(800, pins=[{"item_id": "i7", "position": 3}]))
+    rng = Random(0)
+    logs.store(market, events=[sale(row, true_worth(answer.item_ids) + rng.uniform(1, 9)) for answer, row in served])
+    others = served[0][0].policy.recommend(
+        [answer.query._replace(objective=other, explore=False) for answer, _ in served], rng
+    )
+    gains = [
+        true_worth(unexplored.item_ids) - true_worth(answer.possible_lists[0])
+        for unexplored, (answer, _) in zip(others, served, strict=True)
+    ]
+
+    found = evaluate(market, model, objective=other).whole_lists
+    assert (found.supported_share, found.modelled_share) == (1, 0)
+    margin = found.difference.high - found.difference.estimate
+    assert abs(found.difference.estimate - sum(gains) / len(gains)) < 1.5 * margin < abs(sum(gains) / len(gains))
+
+
+def test_the_version_that_served_makes_no_difference(market):
+    model = models.caused_model()
+    serve(market, model, visits(100))
+    found = evaluate(market, model).whole_lists
+    assert (found.same_share, found.difference.estimate) == (1, 0)
+
+
+def test_a_newer_version_is_replayed_by_its_own_readiness_and_only_its_model_speaks_for_it(market):
+    """The lists were ranked by `outcome`, and had no trials. Only those at `cart` left the objective open."""
+    requests = [
+        *visits(40, placement="cart"),
+        *visits(7, placement="cart", objective="outcome"),
+        *visits(5, placement="cart", ranker="popular"),
+        *visits(3, placement="home"),
+    ]
+    served = serve(market, models.organic_model(seed=1), requests, Exploration(1e-9, "slot"))[:40]
+    newer = models.caused_model(ready=["cart"], waiting=["home"])
+    with market.opened() as (_, database), database.read() as connection:
+        offline = OfflineModel(connection, newer)
+    targets = offline.policy.recommend([answer.query for answer, _ in served], Random(0))
+
+    def mean_worth(answers):
+        return sum(offline.ranker.worth_of([ItemsToScore(one.query, one.slate.items) for one in answers])) / 40
+
+    found = evaluate(market, newer).whole_lists
+    assert (found.requests, found.supported_share, found.measured, found.difference.low) == (40, 0, None, None)
+    assert found.modelled == pytest.approx(mean_worth(targets) - mean_worth([answer for answer, _ in served]), rel=1e-4)
+    assert evaluate(market, newer, objective="incremental").whole_lists.requests == 50
+    market.settings["objective"] = "outcome"
+    assert evaluate(market, newer).whole_lists is None
+
+
+def test_the_command_shows_what_was_measured_apart_from_what_was_forecast(market):
+    model = models.caused_model(ready=[])
+    served = serve(market, model, visits(600)) + serve(market, model, visits(60, explore=False))
+    logs.store(market, events=[sale(row, true_worth(answer.item_ids)) for answer, row in served])
+    with market.opened() as (settings, database), database.write() as connection:
+        registry.register(connection, *ModelStore(settings).save(model, "test"))
+
+    arguments = "ope", "--model", 1, "--objective", "incremental_value"
+    found = market.json(*arguments)["whole_lists"]
+    assert found["modelled_share"] == pytest.approx(60 / found["requests"])
+    text = market.run(*arguments)
+    figures = {line[:18].strip(): line[18:].split() for line in text.splitlines()}
+    assert float(figures["measured by trials"][2]) == pytest.approx(found["measured"]["low"], rel=1e-3)
+    assert figures["not measured"][2:] == figures["all"][2:] == ["–", "–"]
+    assert "the version's own forecast" in text
+    assert market.call("ope", "--policy", "any.csv", "--objective", "outcome").status == 2
+
+
+def test_an_objective_that_the_version_does_not_estimate_is_refused(shop):
+    with pytest.raises(ButforError, match="version 1 does not estimate incremental"):
+        evaluate(shop, objective="incremental")
+
+
+def test_an_offline_model_resolves_auto_by_its_readiness(market):
+    with market.opened() as (_, database), database.read() as connection:
+        for ready, used in ([None], "incremental_value"), ([], "outcome"):
+            [answer] = OfflineModel(connection, models.caused_model(ready=ready)).recommend(["u0"], 3, "auto")
+            assert answer.ranking.objective == used
