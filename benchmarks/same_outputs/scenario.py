@@ -22,7 +22,7 @@ START = 1_790_000_000_000_000
 SAMPLE_FILES = Path(__file__).parents[2] / "tests/butfor/layouts/exports"
 EXPORTS = "impressions", "events", "items", "users", "links", "enrolments"
 STORED_REPORTS = "popular", "lift", "events", "placements", "visitors"
-VARIANTS = "--variant old:0.3:model=1 --variant causal:0.3:objective=incremental"
+VARIANTS = "--variant old:0.3:model=1 --variant causal:0.3:model=4,objective=incremental"
 PAGES = "experiments", "?experiment=e", "placements", "placement?name=home", "?user_id=u10", "item?id=i7", "data"
 
 

@@ -112,7 +112,7 @@ def parse_variant(spec: str) -> Variant:
     """Parse the value of a `--variant` flag, such as `next:0.2:model=7`, or raise InvalidError if it is malformed."""
     usage = (
         f"--variant {spec!r} is not NAME:SHARE:model=VERSION or NAME:SHARE:objective=OBJECTIVE, "
-        "as in next:0.2:model=7 or causal:0.3:objective=incremental"
+        "as in next:0.2:model=7 or clicks:0.3:objective=outcome"
     )
     match = _VARIANT_SPEC.fullmatch(spec)
     if not match:

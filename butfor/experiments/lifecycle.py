@@ -16,6 +16,7 @@ from butfor.errors import ButforError, InvalidError
 from butfor.experiments.design import ExperimentDesign, check_traffic
 from butfor.experiments.experiment import Experiment
 from butfor.experiments.store import RUNNING, add_experiment, find_experiment, list_experiments, save_experiment
+from butfor.experiments.variants import check_variants_differ
 from butfor.model import registry
 from butfor.model.store import load_model
 from butfor.reports.experiments import Ramp
@@ -35,7 +36,7 @@ def start(
     """Check the design, start an experiment of that design under this name, and return it.
 
     The `salt`, which decides who is in which arm, is random unless one is given. Raises ButforError if the design is
-    invalid, the name or a placement is taken, or a variant's model cannot be loaded.
+    invalid, the name or a placement is taken, or a variant's model cannot be loaded or would change no list.
     """
     design.check()
     with database.read() as connection:
@@ -43,7 +44,7 @@ def start(
             load_model(connection, settings, version)  # refuses a damaged one
     with database.write() as connection:
         raise_revision(connection)  # first, since its lock keeps the checks true until the commit
-        check_startable(connection, name, design)
+        check_startable(connection, settings, name=name, design=design)
         record_change(connection, by, f"Started experiment “{name}”")
         started_at = now()
         experiment = Experiment(
@@ -59,11 +60,11 @@ def start(
         return experiment
 
 
-def check_startable(connection: Connection, name: str, design: ExperimentDesign) -> None:
+def check_startable(connection: Connection, settings: Settings, *, name: str, design: ExperimentDesign) -> None:
     """Raise ButforError if an experiment of this name and design could not be started now.
 
-    That is so if the name is malformed or was used before, if a running experiment has one of the placements, or if a
-    variant's model version is unknown or has had its files pruned.
+    That is so if the name is malformed or was used before, if a running experiment has one of the placements, if a
+    variant's model version is unknown or has had its files pruned, or if a variant would not differ from arm `model`.
     """
     if not (name.isprintable() and re.fullmatch(r"\S(.{0,98}\S)?", name)):
         raise InvalidError("an experiment's name is 1 to 100 printable characters, with no space at either end")
@@ -78,6 +79,7 @@ def check_startable(connection: Connection, name: str, design: ExperimentDesign)
     for variant in design.variants:
         if variant.model is not None and registry.find(connection, variant.model).pruned:
             raise ButforError(f"model version {variant.model} has been pruned")
+    check_variants_differ(connection, design, settings.objective)
 
 
 def ramp(connection: Connection, name: str, traffic: float, by: str = COMMAND_LINE) -> Experiment:

@@ -21,7 +21,7 @@ Holdout = Annotated[float, typer.Option(help="The share of users who are shown n
 Baseline = Annotated[float, typer.Option(help="The share who get the old recommender's list.")]
 Variants = Annotated[
     list[str] | None,
-    typer.Option(metavar="SPEC", help="One more arm: next:0.2:model=7 or causal:0.3:objective=incremental."),
+    typer.Option(metavar="SPEC", help="One more arm: next:0.2:model=7 or clicks:0.3:objective=outcome."),
 ]
 Segments = Annotated[
     list[str] | None, typer.Option(metavar="ATTRIBUTE", help="Also give the lift by this attribute or context key.")
@@ -50,7 +50,10 @@ def start(
     aa: Annotated[bool, typer.Option("--aa", help="Split users as usual, but serve all alike.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Start an experiment. One runs at a time at a placement, and its shares are fixed."""
+    """Start an experiment. One runs at a time at a placement, and its shares are fixed.
+
+    A variant that would be served exactly as arm model is refused, unless --aa is given.
+    """
     from butfor.experiments import lifecycle
     from butfor.experiments.design import ExperimentDesign, parse_variant
 
@@ -79,7 +82,7 @@ def _warn_of_unmodelled(connection: "Connection", design: "ExperimentDesign") ->
 
     for variant in design.variants:
         version = registry.find(connection, variant.model) if variant.model else registry.active(connection)
-        if variant.objective not in (None, "outcome") and not (version and version.manifest.incremental):
+        if variant.objective not in (None, "auto", "outcome") and not (version and version.manifest.incremental):
             warn(f"Variant {variant.name} ranks by outcome until its model estimates {variant.objective}.")
 
 

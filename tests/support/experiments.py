@@ -1,15 +1,24 @@
 """An experiment that began a month ago."""
 
+from unittest import mock
+
 import numpy as np
 
+from butfor.experiments import lifecycle
 from butfor.times import DAY, HOUR, now
 from tests.support import logs
 
 START = now() - 30 * DAY
 
 
+def start_unchecked(butfor, name, *flags):
+    """Start an experiment whose variants need not differ from arm `model`, for a test that plants their results."""
+    with mock.patch.object(lifecycle, "check_variants_differ"):
+        butfor.run("experiment", "start", name, *flags)
+
+
 def enrol(butfor, arms, *flags, name="e"):
-    butfor.run("experiment", "start", name, "--holdout", 0.5, *flags)
+    start_unchecked(butfor, name, "--holdout", 0.5, *flags)
     butfor.sql("UPDATE experiments SET started_at = :at", at=START)
     rows = [{"user_id": u, "experiment": name, "arm": arm, "enrolled_at": START} for u, arm in arms.items()]
     logs.store(butfor, enrolments=rows)

@@ -6,7 +6,7 @@ import polars as pl
 from butfor.reports.stored import EVENTS, LIFT, PAST_LIFTS, PLACEMENTS, VISITORS
 from butfor.times import DAY, HOUR, MINUTE, now
 from tests.support import logs
-from tests.support.experiments import START, purchase
+from tests.support.experiments import START, purchase, start_unchecked
 
 HOSTILE = "<script>document.title='run'</script>\"'&`"
 PICTURE = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg'%3E%3Ccircle r='70'/%3E%3C/svg%3E"
@@ -27,7 +27,7 @@ def experiment(butfor, name, rates, *flags, users=3000):
     rng, size = np.random.default_rng(0), 1 / len(rates)
     shares = {arm: size * (arm in rates) for arm in ("holdout", "baseline")}
     flags += "--holdout", shares["holdout"], "--baseline", shares["baseline"], "--planned-users", users
-    butfor.run("experiment", "start", name, *flags)
+    start_unchecked(butfor, name, *flags)
     butfor.sql("UPDATE experiments SET started_at = started_at - :by WHERE name = :name", by=31 * DAY, name=name)
     enrolments, sales = [], []
     for n in range(users):

@@ -84,7 +84,10 @@ async def get_experiments(request: Request) -> list[ExperimentTerms]:
 
 @router.post("/v1/experiments", operation_id="start_experiment")
 async def start_experiment(body: NewExperiment, request: Request) -> ExperimentTerms:
-    """Start an experiment. Only one can run at a time at any placement."""
+    """Start an experiment. Only one can run at a time at any placement.
+
+    A variant that would be served exactly as arm `model` is refused with 409, unless `aa` is true.
+    """
     settings = part(request, Settings)
     start = partial(lifecycle.start, settings=settings, name=body.name, design=body.design(), by=author(request))
     experiment = await apply_change(request, ADMIN_TASK, start)

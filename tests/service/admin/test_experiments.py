@@ -16,7 +16,9 @@ def test_a_challenger_from_start_to_being_stopped_beside_another_experiment(shop
         def served(answers):
             return {(each["arm"], each.get("variant"), each["model_version"]) for each in answers}
 
-        variants = ["next:0.3:model=2", {"name": "causal", "share": 0.3, "objective": "incremental"}]
+        twin = {"name": "twin", "variants": ["same:0.3:objective=auto"]}
+        assert "exactly as arm model" in service.post("/v1/experiments", twin, 409)["detail"]
+        variants = ["next:0.3:model=2", {"name": "causal", "share": 0.3, "model": 2, "objective": "incremental"}]
         terms = {"name": "a/b", "holdout": 0, "baseline": 0.2, "variants": variants, "placements": ["home"]}
         terms |= {"traffic": 1e-9, "segments": ["os"], "stop_if_worse": True, "planned_users": 2000}
         assert (
@@ -35,7 +37,7 @@ def test_a_challenger_from_start_to_being_stopped_beside_another_experiment(shop
         service.post("/v1/experiments/a%2Fb/ramp", {"traffic": 1})
         service.post("/v1/experiments/none/ramp", {"traffic": 1}, 404)
 
-        everyone = {("model", None, 1), ("baseline", None, None), ("model", "next", 2), ("model", "causal", 1)}
+        everyone = {("model", None, 1), ("baseline", None, None), ("model", "next", 2), ("model", "causal", 2)}
         eventually(lambda: served(ask(test=True)) == everyone)
         answers = ask(objective="outcome")
         assert all(("note" in each) == (each.get("variant") == "causal") for each in answers)

@@ -12,6 +12,7 @@ from butfor.times import NEVER
 from butfor_service.runtime.last_known import LastKnownCopy
 from tests.support import logs
 from tests.support.butfor import Butfor
+from tests.support.experiments import start_unchecked
 from tests.support.servers import eventually, free_port
 
 
@@ -73,7 +74,7 @@ def test_a_service_starts_from_what_it_last_knew_and_then_catches_up(fragile, ow
 
     logs.trained(fragile).run("experiment", "start", "over", "--baseline", 0.4, "--placement", "kept")
     fragile.run("experiment", "stop", "--keep", "baseline")
-    fragile.run("experiment", "start", "e", "--holdout", 0.3, "--variant", "v:0.3:model=1", "--placement", "tested")
+    start_unchecked(fragile, "e", "--holdout", 0.3, "--variant", "v:0.3:model=1", "--placement", "tested")
     last_known = kept(fragile)
     with fragile.serve(epsilon=0) as service:
         service.place("home", k=3, include=["side"], pins=[{"item_id": "i7", "position": 2}])

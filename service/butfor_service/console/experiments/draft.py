@@ -21,6 +21,7 @@ LABELS = {
     "placements": "Placements",
     "segments": "Also compare by",
     "horizon": "Follow each person for",
+    "aa": "Only rehearse",
     "lift": "Smallest gain worth finding",
     "conversion": "People who buy",
     "users_per_day": "New people a day",

@@ -11,6 +11,7 @@ from butfor.experiments.design import ExperimentDesign
 from butfor.experiments.lifecycle import check_startable
 from butfor.reports.stored import PLACEMENTS, VISITORS
 from butfor.reports.verdicts import arm_name
+from butfor.settings import Settings
 from butfor_service.admin import experiments as api
 from butfor_service.console.experiments.draft import LABELS, ExperimentDraft
 from butfor_service.console.experiments.summary import describe_variant
@@ -100,7 +101,8 @@ async def start(request: Request, form: FormBody) -> Response:
             raise InvalidError("give the experiment a name")
         plan = draft.plan(part(request, Watcher).reports.get(VISITORS))
         experiment = draft.to_experiment(plan.users if plan else ExperimentDesign.planned_users)
-        check = partial(check_startable, name=experiment.name, design=experiment.design())
+        settings = part(request, Settings)
+        check = partial(check_startable, settings=settings, name=experiment.name, design=experiment.design())
         await part(request, GuardedDatabase).run(ADMIN_READ, check)
         if page := _start_confirmation(request, experiment).page_unless_confirmed(request, form):
             return page

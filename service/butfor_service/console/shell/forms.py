@@ -79,8 +79,12 @@ def describe_faults(error: Exception, labels: Mapping[str, str]) -> list[str]:
     other error gives its own message.
     """
     if not isinstance(error, ValidationError):
-        # A message may name a flag of the command line, but a form has none.
-        return [re.sub(r"--(\w+)", r"“\1”", str(error))]
+        # A message may name a flag of the command line, but a form has fields in their place. A whole command, which
+        # stands between backticks, is left as it is.
+        def as_field(match: re.Match[str]) -> str:
+            return f"“{labels.get(match[1], match[1])}”" if match[1] else match[0]
+
+        return [re.sub(r"`[^`]*`|--(\w+)", as_field, str(error))]
     messages = []
     for fault in faults_in(error.errors()):
         path_without_indices = re.sub(r"\[[^\]]*\]", "", fault.field).rstrip(".")
