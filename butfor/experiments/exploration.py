@@ -37,8 +37,9 @@ _NOTHING_TO_COMPARE = RankedAgainstExplored(
 def read_exploration(log: LogReader, rule: RewardRule) -> ExplorationReport:
     """Compare the reward rates of ranked and explored impressions, in the latest lists whose rewards are final.
 
-    Those are the lists whose attribution window has closed. An explored impression is one whose item chance chose. The
-    report also counts the last hour's events that name a recommendation, and those that match none.
+    Those are the lists whose attribution window has closed. An explored impression is one whose item chance chose. A
+    trial's impressions are of neither kind, and are left out. The report also counts the last hour's events that name a
+    recommendation, and those that match none.
     """
     closed = replace(log, until=log.until - rule.window)
     since = max(closed.start_of_latest(MOST_RECOMMENDATIONS), closed.until - LONGEST_PERIOD)
@@ -56,8 +57,8 @@ def _sums_by_user(impressions: pl.DataFrame) -> pl.DataFrame:
     # Except in mode `slate`, a list gives one explored impression however long it is. Ranked ones are weighted to
     # match, or long lists on a quiet page would count against ranking.
     weight = pl.when(pl.col("mode") != "slate").then(1 / pl.col("drawn_for")).otherwise(1.0)
-    explored = pl.col("explored")
-    ranked = ~explored
+    explored = pl.col("explored") & (pl.col("source") != "trial")
+    ranked = ~pl.col("explored")
     reward = pl.col("reward")
     return (
         impressions.filter(~pl.col("fixed"))

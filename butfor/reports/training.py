@@ -1,6 +1,6 @@
 """The shape of the report that `butfor train` gives."""
 
-from butfor.reports.caused import PlacementReadiness
+from butfor.reports.caused import CausedSales, PlacementReadiness
 from butfor.reports.quality import Metrics, Verdict
 from butfor.reports.report import Report
 
@@ -17,4 +17,5 @@ class TrainingReport(Report):
     metrics: Metrics
     gate: Verdict
     placements: list[PlacementReadiness]
+    caused_sales: CausedSales | None  # its `objective` gives the unit of the placements' gains
     notes: list[str]

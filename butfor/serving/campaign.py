@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 from sqlalchemy import Connection
@@ -82,7 +82,8 @@ class Campaign:
     def lists(self, chunks: Iterable[Sequence[str]]) -> Iterator[list[Row]]:
         """Yield the lists for each chunk of user ids as log rows, once a named campaign has stored them durably.
 
-        Each row's `user_id` is the one that was given. Anyone whom this run has already served gets no row.
+        Each row's `user_id` is the one that was given. Anyone whom this run has already served gets no row. If the
+        request has `explain`, a list that this run made has its `explanation` too, which is not logged.
         """
         for user_ids in chunks:
             while (rows := self._try_chunk(user_ids)) is None:
@@ -122,7 +123,7 @@ class Campaign:
 
         new_lists = self._make_lists(visitors, at)
         for recipient, served in zip(newcomers, new_lists, strict=True):
-            rows[recipient.key] = served.row
+            rows[recipient.key] = {**served.row, "explanation": served.recommendation.explanation}
             self.notes |= dict.fromkeys(notes_on(served.recommendation))
         if self._name and new_lists:
             with self._database.write_chunk() as connection:
@@ -203,6 +204,13 @@ def impressions_in(row: Row) -> Iterator[tuple[int, str, float | None]]:
     items = orjson.loads(row["items"])
     for position, (item_id, score) in enumerate(zip(items["item_id"], items["score"], strict=True), 1):
         yield position, item_id, score
+
+
+def explanations_in(row: Row) -> Iterator[dict[str, Any]]:
+    """Yield the fields that `explain` adds to each item of a campaign's list. One that was logged before has none."""
+    explanation = row.get("explanation") or {}
+    for place, _ in enumerate(impressions_in(row)):
+        yield {name: values[place] for name, values in explanation.items()}
 
 
 def _all_ids(recipients: Sequence[_Recipient]) -> list[str]:

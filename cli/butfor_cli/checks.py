@@ -26,6 +26,7 @@ from butfor.reports.health import Diagnosis, HealthCheck, Status
 from butfor.reports.stored import report_times
 from butfor.settings import Settings, load_settings
 from butfor.times import SECOND, now
+from butfor_cli.readiness import read_readiness
 from butfor_service.history.redis import check_redis
 from butfor_service.journal.spool import SET_ASIDE, WAITING, Spool
 
@@ -37,7 +38,7 @@ Finding = tuple[Status, str, str | None]  # the status, what was found, and any 
 
 
 def diagnose() -> Diagnosis:
-    """Check the settings, database, Redis, model store, archive, disk and clock, and report on each.
+    """Check the settings, database, Redis, model store, ranking, archive, disk and clock, and report on each.
 
     If the settings are invalid, nothing else can be checked, and the diagnosis has that one failure.
     """
@@ -128,6 +129,15 @@ def _model_store(settings: Settings) -> Finding:
     return "ok", f"version {active.version} loads from {store.root}", None
 
 
+def _ranking(settings: Settings) -> Finding:
+    """Say where the active version ranks by what its lists cause. To rank by `outcome` is no fault."""
+    with _readable(settings) as connection:
+        active = registry.active(connection) if connection else None
+        if connection is None or active is None:
+            return "ok", "no model is known to be active", None
+        return "ok", read_readiness(connection, settings, active.manifest).summary, None
+
+
 def _archive(settings: Settings) -> Finding:
     """Check that the archive's files can be reached, and hold no rows that are still to be erased."""
     with _readable(settings) as connection:
@@ -204,6 +214,7 @@ _CHECKS: dict[str, tuple[Callable[[Settings], Finding], str]] = {  # each with w
     "database": (_database, "See that it runs and is the primary, and that BUTFOR_DATABASE_URL names it."),
     "redis": (_redis, "Correct BUTFOR_REDIS_URL, or unset it."),
     "model store": (_model_store, "Check BUTFOR_MODEL_URL. For a damaged model, `butfor models rollback` or `train`."),
+    "ranking": (_ranking, "See to the model store first."),
     "archive": (_archive, "Point BUTFOR_ARCHIVE_URL at the files that `butfor archive` wrote."),
     "disk": (_disk, "Free some space, or set BUTFOR_HOME to a folder that this user can write."),
     "clock": (_clock, "See to the database first."),

@@ -38,15 +38,23 @@ def list_(as_json: Json = False) -> None:
 def show(
     version: Annotated[int | None, typer.Argument(help="The active one by default.")] = None, as_json: Json = False
 ) -> None:
-    """Show what a version learned from, how it weighs its signals, and how well it did."""
+    """Show what a version learned from, how it weighs its signals, how well it did, and where it ranks by cause."""
     from butfor.model import registry
+    from butfor_cli.readiness import print_effects, print_readiness, read_readiness, read_titles
 
-    with open_database() as (_, database), database.read() as connection:
+    with open_database() as (settings, database), database.read() as connection:
         registered = registry.find(connection, version)
+        caused = registered.manifest.caused_sales
+        readiness = read_readiness(connection, settings, registered.manifest)
+        titles = read_titles(connection, caused)
     if as_json:
         print_json(_with_manifest(registered))
-    else:
-        _print_version(registered)
+        return
+    _print_version(registered)
+    say()
+    print_readiness(readiness)
+    if caused:
+        print_effects(caused, readiness, titles)
 
 
 @models.command()

@@ -25,6 +25,7 @@ app = typer.Typer()
 
 USERS_AT_ONCE = 500
 LONGEST_CAMPAIGN_NAME = 256
+SCORE_PARTS = "outcome", "organic", "take", "displaced", "ite"  # the fields of `explain` that --explain prints
 
 
 @app.command()
@@ -42,6 +43,7 @@ def recommend(
         str | None,
         typer.Option(metavar="CAMPAIGN", help="Obey arms, explore, enrol and log: each person once under this name."),
     ] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add the objective, and the parts of each score.")] = False,
     as_json: Json = False,
 ) -> None:
     """Print each user's top k items as CSV. Without --log, nothing is explored and nothing is logged."""
@@ -52,7 +54,7 @@ def recommend(
 
     if log is not None and not 0 < len(log) <= LONGEST_CAMPAIGN_NAME:
         raise typer.BadParameter(f"must be 1 to {LONGEST_CAMPAIGN_NAME} characters", param_hint="--log")
-    flags = {"k": k, "objective": objective, "placement": placement}
+    flags = {"k": k, "objective": objective, "placement": placement, "explain": explain or None}
     request = {name: value for name, value in flags.items() if value is not None}
     people_by_arm = Counter[str]()
 
@@ -68,7 +70,7 @@ def recommend(
         else:
             user_ids = _known_users(campaign)
         chunks = campaign.lists(_in_chunks(user_ids))
-        print_frames(_item_frames(campaign, chunks, people_by_arm, logged=bool(log)), as_json)
+        print_frames(_item_frames(campaign, chunks, people_by_arm, logged=bool(log), explained=explain), as_json)
 
     for note in campaign.notes:
         warn(f"Note: {note}.")
@@ -94,7 +96,12 @@ def _in_chunks(user_ids: Iterator[str]) -> Iterator[list[str]]:
 
 
 def _item_frames(
-    campaign: "Campaign", chunks: Iterable[Sequence["Row"]], people_by_arm: Counter[str], *, logged: bool
+    campaign: "Campaign",
+    chunks: Iterable[Sequence["Row"]],
+    people_by_arm: Counter[str],
+    *,
+    logged: bool,
+    explained: bool,
 ) -> Iterator["pl.DataFrame"]:
     """Yield an empty frame for the header, and then for each chunk of lists a frame with a row for each item.
 
@@ -103,10 +110,14 @@ def _item_frames(
     import polars as pl
 
     from butfor.files.cells import CLASHING
-    from butfor.serving.campaign import impressions_in
+    from butfor.serving.campaign import explanations_in, impressions_in
 
-    list_columns = ("arm", "recommendation_id") if logged else ()
+    list_columns = ["arm", "recommendation_id"] if logged else []
+    if explained:
+        list_columns.append("objective")
+    score_parts = SCORE_PARTS if explained else ()
     schema = {"user_id": str, "position": int, "item_id": str, "score": float, **dict.fromkeys(list_columns, str)}
+    schema |= dict.fromkeys(score_parts, float)
     headers = {name: CLASHING + name if name in schema else name for name in campaign.placement.include}
     yield pl.DataFrame(schema=schema | dict.fromkeys(headers.values(), str))
 
@@ -115,7 +126,8 @@ def _item_frames(
         for row in lists:
             people_by_arm[row["arm"]] += 1
             of_list = [row[name] for name in list_columns]
-            rows += [(row["user_id"], *impression, *of_list) for impression in impressions_in(row)]
+            for impression, explanation in zip(impressions_in(row), explanations_in(row), strict=True):
+                rows.append((row["user_id"], *impression, *of_list, *map(explanation.get, score_parts)))
         frame = pl.DataFrame(rows, schema, orient="row")
         if headers:
             attributes = _attribute_frame(campaign, frame["item_id"].unique().to_list(), headers)

@@ -1,12 +1,17 @@
 """The command `butfor train`, which trains once or on a schedule."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from butfor.errors import ButforError
 from butfor.reports.training import TrainingReport
+from butfor.settings import Settings
 from butfor_cli.terminal import Json, ProgressBar, Seed, duration, format_cell, open_database, print_json, say, warn
+
+if TYPE_CHECKING:
+    from butfor.database.database import Database
 
 app = typer.Typer()
 
@@ -56,26 +61,30 @@ def train(
                 method, TrainingOptions(seed, tie, optimiser), validation_rows, promotion
             )
             for scheduled_report in train_on_schedule(database, settings, request, every=every, warn=warn):
-                _print_report(scheduled_report, as_json)
+                _print_report(scheduled_report, database, settings, as_json=as_json)
             return
         with ProgressBar(silent=distributed.rank() > 0) as bar:
             request = pipeline.TrainingRequest(
                 method, TrainingOptions(seed, tie, optimiser, bar), validation_rows, promotion
             )
             report = pipeline.train(database, settings, request)
-    if report:  # under torchrun, only the first rank has one
-        _print_report(report, as_json)
+        if report:  # under torchrun, only the first rank has one
+            _print_report(report, database, settings, as_json=as_json)
 
 
-def _print_report(report: TrainingReport, as_json: bool) -> None:
-    """Print a new version's warnings, and then what it learned from, how it scored and whether it was promoted."""
+def _print_report(report: TrainingReport, database: "Database", settings: Settings, *, as_json: bool) -> None:
+    """Print a new version's warnings, what it learned from, how it scored, where it is ready and if it was promoted."""
+    from butfor.database.database import FAILURES, describe_error
+    from butfor.model import registry
+    from butfor_cli.readiness import print_readiness, read_readiness
+
     for note in report.notes:
         warn(note)
     if as_json:
         print_json(report)
         return
     counts = report.counts
-    explored = counts["uniform"] + counts["shortlist"]
+    explored = counts["uniform"] + counts["shortlist"] + counts["trial"]
     say(
         f"Version {report.version} ({report.method}) learned from {counts['control']:,} control "
         f"and {explored:,} explored impressions, and {counts['events']:,} events."
@@ -83,4 +92,9 @@ def _print_report(report: TrainingReport, as_json: bool) -> None:
     if counts["held_out"]:
         figures = ", ".join(f"{name} {format_cell(value)}" for name, value in report.metrics)
         say(f"On {counts['held_out']:,} held-out rows: {figures}.")
+    try:
+        with database.read() as connection:
+            print_readiness(read_readiness(connection, settings, registry.find(connection, report.version).manifest))
+    except (ButforError, *FAILURES) as error:  # the version is stored, and a schedule must go on
+        warn(f"`butfor models show` says where it is ready, which could not be read now: {describe_error(error)}")
     say(f"{'Promoted' if report.promoted else 'Not promoted'}: {report.reason}.")

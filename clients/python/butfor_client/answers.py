@@ -23,6 +23,8 @@ class Item:
     exposure_shift: float | None = None
     organic: float | None = None
     ite: float | None = None
+    take: float | None = None  # the chance that it is bought through this list
+    displaced: float | None = None  # the value of the sales that such a sale would replace
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Recommendation:
     variant: str | None = None
     ranker: str | None = None
     model_version: int | None = None
-    objective: str | None = None
+    objective: str | None = None  # the one really used, which is never "auto"
     calibrated: bool = False
     eligible: int | None = None
     note: str | None = None

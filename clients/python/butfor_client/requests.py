@@ -27,7 +27,7 @@ class ListRequest(TypedDict, total=False):
     pins: Sequence[Mapping[str, Any]]
     include: Sequence[str]
     ranker: Literal["model", "popular", "recent"]
-    objective: Literal["outcome", "incremental", "incremental_value"]
+    objective: Literal["auto", "outcome", "incremental", "incremental_value"]
     mode: Literal["recommend", "rerank"]
     blend: float
     explore: bool

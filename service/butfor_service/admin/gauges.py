@@ -28,12 +28,14 @@ HELP = {
     "model_version": "The version being served; 0 for none",
     "model_age_seconds": "Time since the version being served was trained",
     "model_calibrated": "Whether its scores are probabilities under uniform exposure",
+    "model_ready_placements": "Placements at which it is ready to rank by what lists cause",
     "paused": "Whether `butfor pause` is in force",
     "catalogue_items": "Available items",
     "database_up": "Whether the database takes this worker's writes in time",
     "spool_backlog": "Commits that wait in this machine's spool",
     "spool_set_aside": "Rows on this machine that the database refuses",
     "exploration_epsilon": "The share of the model arm's recommendations that explore",
+    "exploration_trials": "The share that are trials, of those that may be",
     "report_age_seconds": "Time since a stored report was worked out",
     "experiment_running": "Of the latest experiment, and any others that run",
     "experiment_traffic": "The share of people who enrol",
@@ -64,6 +66,7 @@ class Gauges(Collector):
         self, settings: Settings, watcher: Watcher, database: GuardedDatabase, *, spool: Spool, set_aside: Spool
     ) -> None:
         self._epsilon = settings.epsilon
+        self._trial_share = settings.trial_share
         self._watcher = watcher
         self._database = database
         self._spool = spool
@@ -87,12 +90,14 @@ class Gauges(Collector):
         if model:
             yield "model_age_seconds", (now() - model.manifest.created_at) / SECOND, {}
             yield "model_calibrated", model.manifest.calibrated, {}
+            yield "model_ready_placements", sum(known.ready for known in model.manifest.placements), {}
         yield "paused", self._watcher.controls.state.paused, {}
         yield "catalogue_items", len(policies.eligibility.available.indices), {}
         yield "database_up", self._database.writable, {}
         yield "spool_backlog", self._spool.backlog(), {}
         yield "spool_set_aside", self._set_aside.backlog(), {}
         yield "exploration_epsilon", self._epsilon, {}
+        yield "exploration_trials", self._trial_share, {}
 
     def _report_samples(self) -> Iterator[Sample]:
         reports = self._watcher.reports

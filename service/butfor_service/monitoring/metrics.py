@@ -16,6 +16,7 @@ LATENCY = Histogram(
 )
 RECOMMENDATIONS = Counter("butfor_recommendations", "Recommendations logged", ["arm", "ranker"])
 IMPRESSIONS = Counter("butfor_impressions", "Impressions logged", ["source"])
+TRIALS = Counter("butfor_trials", "Recommendations that were trials")
 EVENTS = Counter("butfor_events", "Events accepted, repeats included", ["type"])
 OBJECTIVE_FALLBACKS = Counter(
     "butfor_objective_fallbacks", "Requests ranked by outcome as their objective is not modelled"
@@ -40,7 +41,7 @@ def series(counter: Counter, *labels: str) -> Counter:
 
 def start_at_zero() -> None:
     """Create at 0 the series that alerts watch, since a series that first appears at 1 shows no increase."""
-    for source in "control", "uniform", "shortlist":
+    for source in "control", "uniform", "shortlist", "trial":
         IMPRESSIONS.labels(source)
     for dependency in "database", "redis", "exclude_seen":
         FALLBACKS.labels(dependency)

@@ -117,7 +117,10 @@ class ListRules(StrictBody):
 
     k: Count = DEFAULT_K
     ranker: Ordering | None = Field(default=None, description="`model` by default, and only that explores")
-    objective: Objective | None = Field(default=None, description="BUTFOR_OBJECTIVE by default")
+    objective: Objective | None = Field(
+        default=None,
+        description="BUTFOR_OBJECTIVE by default. `auto` ranks by cause where the model is ready, else by `outcome`",
+    )
     candidates: IdList | None = Field(default=None, description="Choose among these only")
     exclude: IdList | None = None
     exclude_seen: Types | None = Field(

@@ -9,7 +9,7 @@ from butfor_service.monitoring import metrics
 
 
 def count_lists(lists: Sequence[RecommendedList]) -> None:
-    """Add logged lists to the worker's counters of recommendations, impressions and objectives that fell back.
+    """Add logged lists to the worker's counters of recommendations, impressions, trials and objectives that fell back.
 
     An objective falls back when a list asks for one that no active model estimates.
     """
@@ -17,11 +17,17 @@ def count_lists(lists: Sequence[RecommendedList]) -> None:
     for labels, count in by_arm_and_ranker.items():
         metrics.series(metrics.RECOMMENDATIONS, *labels).inc(count)
 
-    exploring = [logged for logged in lists if True in logged.slate.explored]
+    trials = [logged for logged in lists if logged.slate.is_trial]
+    if trials:
+        metrics.TRIALS.inc(len(trials))
+
+    exploring = [logged for logged in lists if True in logged.slate.explored and not logged.slate.is_trial]
     uniform = sum(sum(logged.slate.explored) for logged in exploring if logged.is_uniform)
     shortlist = sum(logged.slate.from_shortlist for logged in exploring)
     impressions = sum(min(len(logged.slate.items), logged.query.k) for logged in lists)
-    by_source = {"uniform": uniform, "shortlist": shortlist, "control": impressions - uniform - shortlist}
+    trial = sum(sum(logged.slate.explored) for logged in trials)
+    by_source = {"uniform": uniform, "shortlist": shortlist, "trial": trial}
+    by_source["control"] = impressions - sum(by_source.values())
     for source, count in by_source.items():
         if count:
             metrics.series(metrics.IMPRESSIONS, source).inc(count)

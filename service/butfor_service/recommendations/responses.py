@@ -14,6 +14,7 @@ from butfor_service.recommendations.schemas import LoggedRecommendation
 Body = dict[str, Any]  # the JSON of one list's answer
 
 _ANSWERED_COLUMNS = "recommendation_id", "arm", "ranker", "model_version", "objective", "calibrated", "eligible"
+_TRIAL_FIELDS = "possible", "chances", "trial"  # of the column `items`, if the list could have been a trial
 
 
 def build_response(served: ServedList) -> Body:
@@ -38,7 +39,9 @@ def build_logged_response(row: Row) -> Body:
     logged = {name: row[name] for name in LoggedRecommendation.model_fields if name in row and name != "variant"}
     logged["timestamp"] = rfc3339(row["timestamp"])
     logged["request"] = orjson.loads(row["request"])
-    return logged | _body(row, orjson.loads(row["items"]))
+    items = orjson.loads(row["items"])
+    logged |= {name: items[name] for name in _TRIAL_FIELDS if name in items}
+    return logged | _body(row, items)
 
 
 def _body(row: Row, items: LoggedItems) -> Body:

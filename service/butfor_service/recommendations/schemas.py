@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from butfor.policy.candidates import RankerName
 from butfor.policy.query import MAX_BASKET
 from butfor.policy.ranker import ReasonKind
-from butfor.settings import Arm, Mode, Objective
+from butfor.settings import Arm, Mode, UsedObjective
 from butfor_service.placements.schemas import ListRules
 from butfor_service.web.fields import Id, IdentifiedBody, IdList, Name, Value, at_most
 
@@ -90,12 +90,14 @@ class RecommendedItem(BaseModel):
         default=None, description="The objective's value; null where no model ranked, and absent with the public key"
     )
     propensity: float = Field(description="The exact chance of this item at this position")
-    explored: bool
+    explored: bool = Field(description="Whether chance filled this position, by a random item or a trial")
     attributes: dict[str, Any] | None = Field(default=None, description="With `include`: those that the item has")
     outcome: float | None = Field(default=None, description="With `explain`, as are those below")
     exposure_shift: float | None = None
-    organic: float | None = None
-    ite: float | None = None
+    organic: float | None = Field(default=None, description="The chance of a sale with no list")
+    take: float | None = Field(default=None, description="The chance that it is bought through this list")
+    displaced: float | None = Field(default=None, description="The value of the sales that such a sale would replace")
+    ite: float | None = Field(default=None, description="Its score by the objective `incremental`")
     reason: ItemReason | None = None
 
 
@@ -124,7 +126,7 @@ class Recommendation(BaseModel):
     variant: str | None = Field(default=None, description="The experiment's variant that ranked it, if one did")
     ranker: RankerName | None
     model_version: int | None
-    objective: Objective = Field(description="The one really used")
+    objective: UsedObjective = Field(description="The one really used, which is never `auto`")
     calibrated: bool
     eligible: int
     items: list[RecommendedItem]
@@ -150,3 +152,8 @@ class LoggedRecommendation(Recommendation):
     catalogue_revision: int
     placement_revision: int | None = Field(description="If the placement was a stored one")
     campaign: str | None
+    possible: list[list[str]] | None = Field(
+        default=None, description="If it could have been a trial: the ranked list, and then each trial's"
+    )
+    chances: list[float] | None = Field(default=None, description="Of each possible list; a uniform draw has the rest")
+    trial: bool | None = Field(default=None, description="True if it was a trial, and else absent")

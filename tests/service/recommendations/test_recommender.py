@@ -1,12 +1,11 @@
-import tarfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from butfor_cli.scoring import opened_model
 from butfor_service.recommendations.schemas import LoggedRecommendation, Recommendation
 from tests.support import logs
+from tests.support.versions import described_model, install
 
 
 def test_an_answer_is_the_contract_and_is_logged_as_it_was_sent(service):
@@ -121,9 +120,7 @@ def test_the_baseline_arm_gets_its_own_list_and_no_more(shop):
 
 
 def test_a_list_ordered_by_likeness_does_not_claim_the_objective_that_was_asked_for(butfor):
-    """The first release's stored model has the incremental objectives."""
-    with tarfile.open(Path(__file__).parents[2] / "releases/0.1.0-sqlite.tar.gz") as files:
-        files.extractall(butfor.folder, filter="data")
+    install(butfor, described_model())
     with butfor.serve(epsilon=0) as service:
         similar = service.recommend(objective="incremental", similar_to="i1")
         assert similar["objective"] == "outcome"

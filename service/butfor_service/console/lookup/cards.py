@@ -4,7 +4,7 @@ Each shop's export has its own names for those attributes, so several are tried.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -15,15 +15,13 @@ from butfor.catalogue.attributes import label, words_in
 from butfor.catalogue.catalogue import Catalogue
 from butfor.catalogue.changes import records_of
 from butfor.database.schema import item_changes
-from butfor.files.headers import Headers
 from butfor.ids import hashes
+from butfor.reports.titles import LAST_RESORT_TITLE_NAMES, TITLE_NAMES, matching_names, texts_of, title_of
 from butfor_service.console.shell.reading import read_if_up
 from butfor_service.runtime.watcher import Watcher
 from butfor_service.web.parts import part
 
-# The names of attributes that may hold a title or a picture, the likeliest first.
-TITLE_NAMES = "title", "name", "product name", "product title", "item name"
-LAST_RESORT_TITLE_NAMES = ("description",)
+# The names of attributes that may hold a picture, the likeliest first.
 PICTURE_NAMES = (
     "image",
     "image url",
@@ -34,7 +32,6 @@ PICTURE_NAMES = (
     "base image",
     "thumbnail",
 )
-MAX_TITLE_LENGTH = 120
 
 _PICTURE_URL = re.compile(r"data:image/|(?:https?:)?//(?P<host>[^/?#]+)", re.IGNORECASE)
 
@@ -60,9 +57,8 @@ class ItemCard(NamedTuple):
         `value` is what a sale of the item is worth. With no such attributes, the title is the id and there is no
         picture.
         """
-        titles = _texts_of(attributes, TITLE_NAMES + LAST_RESORT_TITLE_NAMES)
-        title = next(titles, item_id)[:MAX_TITLE_LENGTH]
-        for text in _texts_of(attributes, PICTURE_NAMES):
+        title = title_of(item_id, attributes)
+        for text in texts_of(attributes, PICTURE_NAMES):
             if url := _PICTURE_URL.match(text):
                 return cls(item_id, title, value, picture=text, picture_host=url["host"])
         return cls(item_id, title, value)
@@ -89,9 +85,9 @@ async def read_cards(request: Request, ids: Iterable[str | None]) -> dict[str, I
 
 def search_titles(catalogue: Catalogue, text: str, limit: int) -> tuple[list[str], int]:
     """Return the ids of the first `limit` items whose title has every word of `text`, and the count of all matches."""
-    title_attributes = _matching_names(catalogue.words, TITLE_NAMES)
+    title_attributes = matching_names(catalogue.words, TITLE_NAMES)
     if not title_attributes:
-        title_attributes = _matching_names(catalogue.words, LAST_RESORT_TITLE_NAMES)
+        title_attributes = matching_names(catalogue.words, LAST_RESORT_TITLE_NAMES)
 
     matches = np.zeros(0, int)  # indices into the catalogue
     for attribute in title_attributes:
@@ -101,22 +97,3 @@ def search_titles(catalogue: Catalogue, text: str, limit: int) -> tuple[list[str
             matches = np.union1d(matches, reduce(np.intersect1d, items_by_word))
     matches = matches[catalogue.current[matches]]
     return catalogue.ids.take(matches[:limit].tolist()), len(matches)
-
-
-def _matching_names(names: Iterable[str], wanted_names: Iterable[str]) -> list[str]:
-    """Return those of `names` that match a wanted name, if need be ignoring case and punctuation, in wanted order."""
-    headers = Headers(names)
-    matching: list[str] = []
-    for wanted_name in wanted_names:
-        matching += headers.named(wanted_name)
-    return matching
-
-
-def _texts_of(attributes: Mapping[str, Any], wanted_names: Iterable[str]) -> Iterator[str]:
-    """Yield the values of the attributes with these names as text, a list's members one by one, skipping blank ones."""
-    for name in _matching_names(attributes, wanted_names):
-        value = attributes[name]
-        members = value if isinstance(value, list) else [value]
-        for member in members:
-            if text := str(member).strip():
-                yield text

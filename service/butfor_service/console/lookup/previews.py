@@ -10,6 +10,7 @@ from butfor.ids import UNKNOWN
 from butfor.placements import Placements
 from butfor.policy.policy import RecommendedList
 from butfor.policy.ranker import Reason
+from butfor.reports.effects import EffectWording
 from butfor.serving.notes import notes_on
 from butfor.settings import Arm, Settings
 from butfor_service.console.lookup.cards import ItemCard, read_cards
@@ -35,6 +36,7 @@ class Tile(NamedTuple):
     card: ItemCard
     reason: str  # why it is there, in words
     rule: str | None  # what a rule has done to it: "pinned", "boosted", "buried" or nothing
+    effect: str | None = None  # what showing it is expected to cause, if the list is ranked by that
 
 
 class Preview(NamedTuple):
@@ -60,7 +62,8 @@ async def preview(
     in the person's real arm, unless `arm` is given.
     """
     body = RecommendationRequest.model_validate(asked.sent() | {"explain": True, "explore": False})
-    page = parse_page(body, placements, default_objective=part(request, Settings).objective)
+    settings = part(request, Settings)
+    page = parse_page(body, placements, default_objective=settings.objective)
     served = await part(request, Recommender).preview(page, arm)
     recommendation = served.recommendation
 
@@ -74,7 +77,13 @@ async def preview(
         elif place in recommendation.ranking.plan.fixed:
             tiles.append(Tile(cards[item_id], "Pinned to this position", "pinned"))
         else:
-            tiles.append(Tile(cards[item_id], _in_words(reason, cards), _effect_of_boosts(recommendation, place)))
+            tile = Tile(
+                cards[item_id],
+                reason=_in_words(reason, cards),
+                rule=_effect_of_boosts(recommendation, place),
+                effect=_expected_effect(recommendation, place, settings.currency),
+            )
+            tiles.append(tile)
     return Preview(tiles, served.assignment, recommendation, notes=list(notes_on(recommendation)))
 
 
@@ -83,6 +92,17 @@ def _in_words(reason: Reason | None, cards: dict[str, ItemCard]) -> str:
         return "In the order that the shop sent"
     source = cards[reason["item_id"]].title if reason["item_id"] else "their items"
     return _REASONS[reason["kind"]].format(source)
+
+
+def _expected_effect(recommendation: RecommendedList, place: int, currency: str | None) -> str | None:
+    """Say how often the item at this place is bought, and what that replaces, if the list is ranked by those."""
+    model = recommendation.policy.ranker.model
+    caused = model.manifest.caused if model else None
+    explanation = recommendation.explanation
+    if not (caused and explanation) or recommendation.ranking.objective == "outcome":
+        return None
+    wording = EffectWording(caused.objective, currency)
+    return wording.describe_sale(take=explanation["take"][place], value=None, displaced=explanation["displaced"][place])
 
 
 def _effect_of_boosts(recommendation: RecommendedList, place: int) -> str | None:

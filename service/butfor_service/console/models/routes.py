@@ -9,6 +9,8 @@ from butfor.model import registry
 from butfor.model.registry import ModelVersion
 from butfor.reports.drift import DriftReport
 from butfor.reports.stored import BACKTEST, DRIFT, LIFT
+from butfor.serving.readiness import readiness_of
+from butfor.settings import Settings
 from butfor_service.admin import switches
 from butfor_service.console.lookup.cards import read_cards
 from butfor_service.console.shell.confirming import Confirmation
@@ -42,11 +44,19 @@ async def show_models(request: Request, version: int | None = None) -> Response:
     versions = await read_if_up(request, partial(_versions_to_list, chosen=version))
     drift = reports.get(DRIFT)
     lift = reports.get(LIFT)
+    shown = _chosen_or_newest(versions, version) if versions else served
+    readiness = None
+    item_ids = _item_ids_in(drift) if drift else []
+    if shown:
+        readiness = readiness_of(shown.manifest, watcher.controls.placements, part(request, Settings))
+        if caused := shown.manifest.caused_sales:
+            item_ids += [shift.item_id for shift in (*caused.shown_more, *caused.shown_less)]
     return render_page(
         request,
         "models/models.html",
         versions=versions,
-        shown=_chosen_or_newest(versions, version) if versions else served,
+        shown=shown,
+        readiness=readiness,
         served=served,
         state=watcher.controls.state,
         faults=watcher.model_faults,
@@ -54,7 +64,7 @@ async def show_models(request: Request, version: int | None = None) -> Response:
         backtested_at=reports.times.get(BACKTEST.name),
         exploration=lift.lift.exploration if lift else None,
         drift=drift,
-        cards=await read_cards(request, _item_ids_in(drift) if drift else ()),
+        cards=await read_cards(request, item_ids),
     )
 
 

@@ -3,6 +3,7 @@
 from fastapi import Request, Response
 
 from butfor.reports.stored import LIFT
+from butfor.serving.readiness import readiness_of
 from butfor.settings import Settings
 from butfor_service.admin.heartbeats import HeartbeatSender, read_heartbeats
 from butfor_service.console.data.wiring import check_wiring
@@ -21,12 +22,15 @@ from butfor_service.web.parts import part
 async def render_overview(request: Request) -> Response:
     """Render the overview page: the first steps if any remain, what butfor has earned, and the service's health."""
     watcher = part(request, Watcher)
-    wiring_checks = check_wiring(watcher.reports, part(request, Settings))
+    settings = part(request, Settings)
+    model = watcher.policies.model
+    wiring_checks = check_wiring(watcher.reports, settings)
     return render_page(
         request,
         "overview/overview.html",
         steps=await first_steps(request),
         summaries=_worth_showing(summarise_experiments(watcher)),
+        readiness=readiness_of(model.manifest, watcher.controls.placements, settings) if model else None,
         vitals=await _gather_vitals(request),
         wiring_faults=[check.name for check in wiring_checks if check.status != "ok"],
     )

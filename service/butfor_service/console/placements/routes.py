@@ -8,8 +8,10 @@ from pydantic import ValidationError
 from butfor.errors import ButforError
 from butfor.placements import read_placements
 from butfor.policy.placement import NO_PLACEMENT, Fields, Placement
+from butfor.reports.readiness import PlacementStanding, VersionReadiness
 from butfor.reports.stored import PLACEMENTS
 from butfor.reports.traffic import PlacementTraffic
+from butfor.serving.readiness import readiness_of, standing_of
 from butfor.settings import Settings
 from butfor_service.console.placements import rules
 from butfor_service.console.placements.draft import PlacementDraft
@@ -37,16 +39,34 @@ async def show_placements(request: Request) -> Response:
     watcher = part(request, Watcher)
     stored = watcher.controls.placements
     traffic = _traffic_by_placement(watcher)
+    names = list(dict.fromkeys([*traffic, *stored]))
+    readiness, standings = _served_standings(request, names)
     return render_page(
         request,
         "placements/list.html",
-        names=list(dict.fromkeys([*traffic, *stored])),
+        names=names,
+        readiness=readiness,
+        standings=standings,
         stored=stored,
         traffic=traffic,
         report=watcher.reports.get(PLACEMENTS),
         counted_at=watcher.reports.times.get(PLACEMENTS.name),
         rules=rules,
     )
+
+
+def _served_standings(
+    request: Request, names: Sequence[str | None]
+) -> tuple[VersionReadiness | None, dict[str | None, PlacementStanding]]:
+    """Return the readiness of the version being served, and these placements' standings under it, if there is one."""
+    watcher = part(request, Watcher)
+    settings = part(request, Settings)
+    stored = watcher.controls.placements
+    model = watcher.policies.model
+    if model is None:
+        return None, {}
+    standings = {name: standing_of(name, model.manifest, stored, settings=settings) for name in names}
+    return readiness_of(model.manifest, stored, settings), standings
 
 
 def _traffic_by_placement(watcher: Watcher) -> dict[str | None, PlacementTraffic]:
@@ -89,6 +109,7 @@ async def _render_editor(
 
     arms_served = watcher.controls.assigner.arms_served(name, part(request, Settings).default_arm)
     attributes = sorted({"value", *watcher.policies.catalogue.attributes})
+    readiness, standings = _served_standings(request, [name])
     return render_page(
         request,
         "placements/editor.html",
@@ -104,6 +125,8 @@ async def _render_editor(
         is_changed=is_changed,
         is_served="model" in arms_served,
         traffic=traffic,
+        readiness=readiness,
+        standing=standings.get(name),
         attributes=attributes[:MAX_ATTRIBUTES_SUGGESTED],
         rules=rules,
     )

@@ -23,6 +23,7 @@ TESTS = {
 }
 RANKERS = {"": "butfor's model", "popular": "best sellers", "recent": "what the person last looked at"}
 OBJECTIVES = {
+    "auto": "what showing causes once it is ready, and clicks till then",
     "outcome": "what they are likeliest to click or buy",
     "incremental": "the extra sales that showing causes",
     "incremental_value": "the extra revenue that showing causes",

@@ -6,7 +6,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from butfor.reports import verdicts, wording
+from butfor.reports import effects, verdicts, wording
 from butfor.times import now
 from butfor_service.console.shell import chart, formats
 from butfor_service.console.shell.frame import PageFrame
@@ -20,12 +20,14 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.globals |= {
     "chart": chart,
+    "effects": effects,
     "verdicts": verdicts,
     "wording": wording,
     "now": now,
     "VERSION": version("butfor"),
 }
 _TEMPLATES.filters |= formats.FILTERS
+_TEMPLATES.tests["known_effect"] = effects.is_known
 
 _CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; connect-src 'self'; "
