@@ -8,7 +8,7 @@ from butfor.statistics.lift import Interval
 from butfor_cli.terminal import print_table, say
 
 LIST_TITLES = {"outcome": "by clicks (outcome)", "auto": "by cause (auto)", "best_possible": "best possible"}
-ARM_TITLES = {"clicks": "by clicks", "model": "by cause", "holdout": "no list"}
+ARM_TITLES = {"clicks": "by clicks", "model": "by cause"}
 
 
 class Product(Report):
@@ -74,18 +74,27 @@ def _describe_readiness(readiness: PlacementReadiness) -> str:
     decision = (
         "switched to it by itself" if readiness.ready else "went on ranking by clicks, since that is not yet sure"
     )
-    return f"From {readiness.lists:,} lists, butfor expected ranking by cause to add {gain} a list, and {decision}."
+    return (
+        f"From {readiness.lists:,} lists, butfor estimated that ranking by cause would earn\n"
+        f"{gain} more a list, and {decision}."
+    )
 
 
 def _print_experiment(lifts: list[CheckedLift]) -> None:
-    rows = [
-        [
-            f"{ARM_TITLES[lift.arm]} against {ARM_TITLES[lift.against]}",
-            "" if lift.claimed is None else format_amount(lift.claimed, "revenue"),
-            format_interval(lift.absolute, "revenue"),
-            format_amount(lift.true, "revenue"),
-            lift.verdict,
-        ]
-        for lift in lifts
-    ]
-    print_table(["the experiment: revenue per visitor", "other tools would claim", "measured", "true", "verdict"], rows)
+    """Print each kind of list against the holdout, and then the two against each other."""
+    by_arms = {(lift.arm, lift.against): lift for lift in lifts}
+    rows = []
+    for arm, title in ARM_TITLES.items():
+        lift = by_arms[arm, "holdout"]
+        claimed = format_amount(lift.claimed or 0, "revenue")
+        rows.append([title, claimed, format_interval(lift.absolute, "revenue"), format_amount(lift.true, "revenue")])
+    say("The experiment, in revenue per visitor beyond that of people who saw no list:")
+    say()
+    print_table(["lists", "other tools would claim", "butfor measured", "true"], rows)
+
+    lift = by_arms["clicks", "model"]
+    say()
+    say(
+        f"Its verdict on ranking by clicks, against ranking by cause: {lift.verdict}.\n"
+        f"It measured {format_interval(lift.absolute, 'revenue')}; the truth is {format_amount(lift.true, 'revenue')}."
+    )

@@ -32,7 +32,7 @@ PAST_VISITS = 5000
 ROUND_VISITS = 4000  # served between two trainings
 MOST_ROUNDS = 2
 JUDGED_VISITS = 300
-EXPERIMENT_VISITS = 6000
+EXPERIMENT_VISITS = 9000
 SAMPLE_CATEGORY = "tent"
 BY_CLICKS = Variant(name="clicks", share=0.33, objective="outcome")
 INVITATION = """
