@@ -16,7 +16,7 @@ def demo(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
     exit_: Annotated[bool, typer.Option("--exit", help="Stop when done, instead of serving on.")] = False,
     seed: Annotated[
-        int | None, typer.Option(min=0, help="Give the same figures every time, a little more slowly.")
+        int | None, typer.Option(min=0, help="Draw this shop, and repeat its visits. It is slower.")
     ] = None,
     as_json: Json = False,
 ) -> None:

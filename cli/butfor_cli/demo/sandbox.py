@@ -62,7 +62,8 @@ def sandboxed(port: int, seed: int | None = None, **settings: str) -> Iterator[S
     """Start a butfor service in a scratch folder that is deleted when the `with` block ends.
 
     The service gets `settings`, and none of the caller's BUTFOR_ environment variables.
-    With a `seed` the service's random draws are fixed, and requests go one at a time, so that every run is the same.
+    With a `seed` the service's random draws are fixed, and requests go one at a time, so that every run draws the same.
+    Models still differ a little from run to run, since training weighs events by the times at which they happened.
     """
     with tempfile.TemporaryDirectory(prefix="butfor-demo-") as home, ExitStack() as stack:
         chosen = {"home": home, "attribution_window": WINDOW, "patience": "10", **settings}
