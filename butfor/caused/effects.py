@@ -17,7 +17,7 @@ import numpy as np
 
 from butfor.arrays import Floats, Ints, sigmoid
 from butfor.caused.features import TAKE_FEATURES, TakeFeatures
-from butfor.caused.model import CHANCES, GROUPS, HAD, CausedFacts, TakeFacts, TakeModel
+from butfor.caused.model import CHANCES, GROUPS, SEEN, CausedFacts, TakeFacts, TakeModel
 from butfor.ids import UNKNOWN
 from butfor.settings import IncrementalObjective
 
@@ -119,6 +119,6 @@ class RoleSplit(NamedTuple):
         """Divide the sales of candidates that have this take, and this chance of selling with no list."""
         return cls(
             anyway=np.minimum(unaided / np.maximum(take, 1e-30), 1),
-            anyway_role=np.where(features.group == HAD, 0, 1),
+            anyway_role=np.where(features.group <= SEEN, 0, 1),
             other_role=np.where(features.is_visits_kind, 2, 3),
         )

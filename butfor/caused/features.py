@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from butfor.arrays import Bools, Floats, Ints
-from butfor.caused.model import HAD, KIND_ITEM_FACTS, OTHER_KIND, SAME_KIND, KindTables
+from butfor.caused.model import BOUGHT, KIND_ITEM_FACTS, OTHER_KIND, SAME_KIND, SEEN, KindTables
 from butfor.ids import UNKNOWN
 from butfor.organic.features import FeatureBuilder
 from butfor.organic.recency import DECAYS
@@ -160,13 +160,15 @@ class VisitKinds:
         inputs[..., APPEAL_COLUMN] = appeal
         inputs[..., column("constant")] = 1
 
-        was_had = signals["bought_before"] + signals["in_last_visit"] > 0
+        group = np.where(is_visits_kind, SAME_KIND, OTHER_KIND)
+        group[signals["in_last_visit"] > 0] = SEEN
+        group[signals["bought_before"] > 0] = BOUGHT
         main_kind = np.where(self._in_a_visit, self._leading[:, 0], UNKNOWN).astype(np.int64)
         return TakeFeatures(
             inputs=inputs,
             row=rows,
             kind=kind,
-            group=np.where(was_had, HAD, np.where(is_visits_kind, SAME_KIND, OTHER_KIND)),
+            group=group,
             is_visits_kind=is_visits_kind,
             pair=(main_kind[:, None] + 1) * self._width + kind + 1,
             value=value,

@@ -25,16 +25,18 @@ CHANCES = (
 )
 
 # The groups of candidates, each of which has its own weights in those regressions.
-HAD = 0  # the person has bought the item, or looked at it in their last visit
-SAME_KIND = 1  # the visit that is under way has other items of its kind
-OTHER_KIND = 2
-GROUPS = HAD, SAME_KIND, OTHER_KIND
+BOUGHT = 0  # the person has bought the item before
+SEEN = 1  # they looked at it in their last visit
+SAME_KIND = 2  # the visit that is under way has other items of its kind
+OTHER_KIND = 3
+GROUPS = BOUGHT, SEEN, SAME_KIND, OTHER_KIND
 
 # What is known of each item from what people do with no list. All are logarithms.
 KIND_ITEM_FACTS = (
     "sales_share",  # of its kind's sales
     "views_share",  # of its kind's views
     "conversion",  # how often a view of it ends in a sale, against the usual for its kind
+    "repurchase",  # the chance that a visit by someone who has bought it buys it again
     "kind_sales",  # the chance that a visit buys its kind
 )
 

@@ -7,7 +7,7 @@ from butfor.arrays import sigmoid
 from butfor_trainer.caused.multilevel import Factor, WeightPrior, fit_multilevel
 
 WEIGHTS = np.array([[0.8, -0.5, -4.0], [0.3, -0.5, -2.0], [0.8, -0.5, -4.0]])
-PRIOR = WeightPrior(np.zeros(3), np.array([1.0, 1.0, 3.0]), np.array([0.3, 0.3, 1.5]))
+PRIOR = WeightPrior(np.zeros(3), np.array([1.0, 1.0, 3.0]), np.tile([0.3, 0.3, 1.5], (3, 1)))
 LABELS = 200
 
 
@@ -20,7 +20,7 @@ def fitted(seed, rows=30_000, deviation=0.5):
     biases = rng.normal(0, deviation, LABELS)
     outcomes = rng.random(rows) < sigmoid(np.vecdot(inputs, WEIGHTS[groups]) + biases[labels])
     factors = [Factor(labels, LABELS + 1, 0.25)]
-    return fit_multilevel(inputs, groups, outcomes, group_count=3, prior=PRIOR, factors=factors), biases
+    return fit_multilevel(inputs, groups, outcomes, prior=PRIOR, factors=factors), biases
 
 
 def test_it_finds_each_groups_weights_and_a_thin_group_follows_the_others():

@@ -4,6 +4,7 @@ Pairs of items are too rare to count, so what is bought with what is counted bet
 """
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 
 from butfor.arrays import Bools, Floats, Ints
@@ -26,6 +27,7 @@ class DemandCounter:
         """Set the counter up. `is_goal` marks the goal events, and `kind_of` and `values` are by item."""
         self._events = timeline.events
         self._visit = timeline.visits.numbers()
+        self._last_visit = self._visit[timeline.people.end_positions() - 1]  # of each event's person
         self._visit_count = int(timeline.visits.starts.sum())
         self._is_goal = is_goal
         self._kind_of = kind_of
@@ -47,6 +49,7 @@ class DemandCounter:
         kind_sales = (bought_kinds.sum(axis=0) + 0.5) / (visits + 1)
 
         facts = self._item_facts(views, sales)
+        facts["repurchase"] = np.log(self._repurchase_rates(counted & self._is_goal))
         facts["kind_sales"] = np.log(kind_sales)[self._kind_of]
         item_facts = np.column_stack([facts[name] for name in KIND_ITEM_FACTS])
         priced_shares = np.exp(facts["sales_share"]) * (self._values > 0)
@@ -78,6 +81,25 @@ class DemandCounter:
             "sales_share": np.log(sales_share),
             "conversion": np.log(conversion),
         }
+
+    def _repurchase_rates(self, sales: Bools) -> Floats:
+        """Return how often a later visit by an item's buyer buys it again, shrunk towards its kind's and the shop's."""
+        events = self._events
+        bought = pl.DataFrame(
+            {"user": events.user, "item": events.item, "visit": self._visit, "last": self._last_visit}
+        )
+        buyers = (
+            bought.filter(sales)
+            .group_by("user", "item")
+            .agg(again=pl.n_unique("visit") - 1, later_visits=pl.first("last") - pl.min("visit"))
+        )
+        again, later_visits = (
+            np.bincount(buyers["item"], buyers[name], len(self._kind_of)) for name in ("again", "later_visits")
+        )
+        in_shop = (again.sum() + 1) / (later_visits.sum() + PRIOR_VISITS)
+        in_kind = (self._by_kind(again) + 1) / (self._by_kind(later_visits) + 1 / in_shop)
+        rates: Floats = (again + PRIOR_SALES) / (later_visits + PRIOR_SALES / in_kind[self._kind_of])
+        return rates
 
     def _by_visit(self, counted: Bools, column_of_item: Ints, width: int) -> sparse.csr_array:
         """Return a matrix with a row for each visit, and a 1 in the column of each item that it has an event on."""

@@ -25,11 +25,11 @@ _ROWS_AT_ONCE = 50_000
 
 
 class WeightPrior(NamedTuple):
-    """What is believed of each input's weights before any row is seen. Each array has a value for each input."""
+    """What is believed of each input's weights before any row is seen."""
 
-    means: Floats
-    shared_deviations: Floats
-    group_deviations: Floats
+    means: Floats  # [inputs]
+    shared_deviations: Floats  # [inputs]
+    group_deviations: Floats  # [groups, inputs]
 
 
 class Factor(NamedTuple):
@@ -59,13 +59,14 @@ class MultilevelFit:
 
 
 def fit_multilevel(
-    inputs: Floats, groups: Ints, outcomes: Bools, *, group_count: int, prior: WeightPrior, factors: Sequence[Factor]
+    inputs: Floats, groups: Ints, outcomes: Bools, *, prior: WeightPrior, factors: Sequence[Factor]
 ) -> MultilevelFit:
     """Fit the regression to `inputs` [rows, inputs], whose last column must be the constant 1.
 
     The prior is stated for centred inputs, so the constant's is that of an average row's logit less the overall
     log-odds. The weights that come back are for the inputs as they are.
     """
+    group_count = len(prior.group_deviations)
     centre = np.append(inputs[:, :-1].sum(axis=0, dtype=np.float64) / max(len(inputs), 1), 0).astype(np.float32)
     rows_of_groups = [np.flatnonzero(groups == group) for group in range(group_count)]
     blocks = [inputs[rows] - centre for rows in rows_of_groups]
@@ -73,7 +74,7 @@ def fit_multilevel(
     means[:, -1] += np.log((outcomes.sum() + 0.5) / ((~outcomes).sum() + 0.5))
     precision = np.linalg.inv(
         np.kron(np.ones((group_count, group_count)), np.diag(prior.shared_deviations**2))
-        + np.kron(np.eye(group_count), np.diag(prior.group_deviations**2))
+        + np.diag(prior.group_deviations.ravel() ** 2)
     )
 
     def logits_by(weights: Floats) -> Floats:

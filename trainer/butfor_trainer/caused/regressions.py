@@ -25,7 +25,15 @@ MOST_UNSOLD = 300_000  # rows with no sale that `unaided` is fitted on; a sample
 
 # The weights that are expected before any list has been served. Any other input's is 0.
 PRIOR_MEANS: dict[str, Mapping[str, float]] = {
-    "opened": {"history": 0.2, "bought_with_visit": 0.3, "cause": 0.3, "position": -0.4, "rivals": -0.1},
+    "opened": {
+        "history": 0.1,
+        "views_share": 0.1,
+        "conversion": 0.3,
+        "bought_with_visit": 0.3,
+        "cause": 0.3,
+        "position": -0.4,
+        "rivals": -0.1,
+    },
     "bought": {"conversion": 0.5, "appeal": 0.3, "relative_price": -0.2, "rivals": -0.15},
     "unaided": {"history": 0.3, "sales_share": 0.6, "kind_sales": 0.6, "bought_with_visit": 0.5},
 }
@@ -33,11 +41,14 @@ PRIOR_MEANS: dict[str, Mapping[str, float]] = {
 USUAL_DEVIATIONS = 0.25, 0.15
 SPECIAL_DEVIATIONS = {
     "history": (0.15, 0.1),  # it has a wide range
+    "bought_before": (0.5, 0.3),
+    "reordered": (0.5, 0.3),
     "position": (0.25, 1e-3),
     "rivals": (0.15, 0.15),
     "liking/loose": (1.0, 0.5),  # a cosine
     "constant": (3.0, 1.5),
 }
+GROUP_FREEDOM = np.array([3.0, 2.0, 1.0, 1.0])  # by GROUPS: what a person has had follows rules of its own
 BOUGHT_DEVIATION_SHARE = 0.6  # whether an opened item is bought depends far less on the inputs than the other two do
 ITEM_DEVIATIONS = {"opened": 0.3, "bought": 0.25, "unaided": 0.2}
 PAIR_DEVIATIONS = {"opened": 0.4, "bought": 0.2, "unaided": 0.3}
@@ -190,8 +201,11 @@ class TakeFit:
             _inputs(names, rows, further, chosen),
             rows.features.group[chosen],
             outcomes[chosen],
-            group_count=len(GROUPS),
-            prior=WeightPrior(np.array([PRIOR_MEANS[chance].get(name, 0.0) for name in names]), *deviations.T),
+            prior=WeightPrior(
+                np.array([PRIOR_MEANS[chance].get(name, 0.0) for name in names]),
+                deviations[:, 0],
+                GROUP_FREEDOM[:, None] * deviations[:, 1],
+            ),
             factors=[
                 Factor(items, self._item_count + 1, ITEM_DEVIATIONS[chance]),
                 Factor(pairs, len(self._pair_keys) + 1, PAIR_DEVIATIONS[chance]),
