@@ -9,8 +9,6 @@ import pytest
 from butfor.errors import ButforError
 from butfor.experiments.assignment import ArmAssignment
 from butfor.log.reader import LogReader
-from butfor.model import registry
-from butfor.model.store import ModelStore
 from butfor.offline.model import OfflineModel
 from butfor.offpolicy.evaluation import evaluate_model
 from butfor.policy.exploration import Exploration
@@ -18,7 +16,7 @@ from butfor.policy.ranker import ItemsToScore
 from butfor.policy.request_json import parse_query
 from butfor.serving.rows import log_row
 from butfor.times import DAY, HOUR, MINUTE, now
-from tests.support import logs, models
+from tests.support import logs, models, versions
 
 POSSIBLE = [["c", "d"], ["a", "b"], ["b", "a"]]
 CHANCES = [0.5, 0.2, 0.1]
@@ -218,10 +216,9 @@ def test_the_command_shows_what_was_measured_apart_from_what_was_forecast(market
     model = models.caused_model(ready=[])
     served = serve(market, model, visits(600)) + serve(market, model, visits(60, explore=False))
     logs.store(market, events=[sale(row, true_worth(answer.item_ids)) for answer, row in served])
-    with market.opened() as (settings, database), database.write() as connection:
-        registry.register(connection, *ModelStore(settings).save(model, "test"))
+    versions.install(market, model)
 
-    arguments = "ope", "--model", 1, "--objective", "incremental_value"
+    arguments = "ope", "--objective", "incremental_value"
     found = market.json(*arguments)["whole_lists"]
     assert found["modelled_share"] == pytest.approx(60 / found["requests"])
     text = market.run(*arguments)
@@ -230,6 +227,22 @@ def test_the_command_shows_what_was_measured_apart_from_what_was_forecast(market
     assert figures["not measured"][2:] == figures["all"][2:] == ["–", "–"]
     assert "the version's own forecast" in text
     assert market.call("ope", "--policy", "any.csv", "--objective", "outcome").status == 2
+
+
+def test_a_replay_finds_the_very_lists_that_the_service_could_have_drawn(butfor):
+    """Each visitor has a history and a page of two lists, and clicks afterwards, which a replay must not see."""
+    versions.install(butfor, models.caused_model(items=300))
+    with butfor.serve(trials=0.5) as service:
+        for n in range(40):
+            service.feedback(*logs.clicks(f"v{n}", 7 * n, 7 * n + 1))
+            page = {"user_id": f"v{n}", "lists": [{"k": 3, "basket": [f"i{n}"]}, {"k": 2, "max_per": {"title": 1}}]}
+            service.post("/v1/pages", page)
+            service.feedback(*logs.clicks(f"v{n}", 299 - n))
+        service.drained()
+    logs.age(butfor, 2 * HOUR)
+    assert butfor.json("ope")["whole_lists"]["same_share"] == 1
+    by_outcome = butfor.json("ope", "--objective", "outcome")["whole_lists"]
+    assert by_outcome["supported_share"] == 1 > by_outcome["same_share"]
 
 
 def test_an_objective_that_the_version_does_not_estimate_is_refused(shop):
