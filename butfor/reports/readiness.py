@@ -39,6 +39,9 @@ _PLACEMENT_OBSTACLES: dict[PlacementObstacle, str] = {
     "never_explores": "Its `explore` is `false`, so it gets none of the trials that it learns from.",
     "no_trials": "Trials are off, and it learns from them: see `BUTFOR_TRIALS`.",
 }
+_BY_NATURE = "no_model", "reranks", "only_seen"  # the obstacles that are the very purpose of such a placement
+
+_CAUSED = {"incremental": "the sales that they cause", "incremental_value": "the revenue that they cause"}
 
 
 @dataclass(frozen=True)
@@ -68,18 +71,18 @@ class PlacementStanding:
     @property
     def label(self) -> str:
         """Whether it is ready, in a word or two."""
-        return "ready" if self.is_ready else "not ready"
+        if self.is_ready:
+            return "ready"
+        return "does not apply" if self.obstacle in _BY_NATURE and not self.ranks_by_cause else "not ready"
 
     @property
     def explanation(self) -> str:
         """What its lists are ranked by, and what it would take to rank them by cause, in a sentence or two."""
-        if self.is_ready and self.ranks_by_cause:
-            return f"Its lists are ranked by `{self.objective}`."
-        sentences = []
-        if self.ranks_by_cause:
-            sentences.append(f"Its lists are ranked by `{self.objective}` all the same, as that is asked for.")
-        sentences.append(_PLACEMENT_OBSTACLES[self.obstacle] if self.obstacle else _describe_need(self.evidence))
-        return " ".join(sentences)
+        lacking = _PLACEMENT_OBSTACLES[self.obstacle] if self.obstacle else _describe_need(self.evidence)
+        if self.objective is None or self.objective == "outcome":
+            return lacking
+        ranked = f"Its lists are ranked by {_CAUSED[self.objective]}"
+        return f"{ranked}." if self.is_ready else f"{ranked} all the same, as `{self.objective}` is asked for. {lacking}"
 
 
 @dataclass(frozen=True)

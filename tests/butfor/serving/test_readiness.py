@@ -16,15 +16,15 @@ MANIFEST = described_model().manifest
 @pytest.mark.parametrize(
     ("name", "rules", "settings", "by_cause", "said"),
     [
-        ("home", {}, {}, True, "ranked by `incremental_value`."),
-        ("home", {"explore": False}, {"trials": 0}, True, "ranked by `incremental_value`."),
+        ("home", {}, {}, True, "ranked by the revenue that they cause."),
+        ("home", {"explore": False}, {"trials": 0}, True, "ranked by the revenue that they cause."),
         ("home", {"objective": "outcome"}, {}, False, "Its `objective` is `outcome`"),
         ("home", {}, {"objective": "outcome"}, False, "`BUTFOR_OBJECTIVE` is `outcome`"),
         ("home", {"ranker": "popular"}, {}, False, "No model orders"),
         ("home", {"mode": "rerank"}, {}, False, "reorders the shop's own list"),
         ("home", {"only_seen": ["purchase"]}, {}, False, "only items that the person has had"),
         ("cart", {}, {}, False, "leaves a gain in doubt. It needs about 16,000 more lists."),
-        ("cart", {"objective": "incremental"}, {}, True, "ranked by `incremental` all the same"),
+        ("cart", {"objective": "incremental"}, {}, True, "all the same, as `incremental` is asked for"),
         ("cart", {"explore": False}, {}, False, "Its `explore` is `false`"),
         ("cart", {}, {"epsilon": 0}, False, "Trials are off"),
         ("email", {}, {}, False, "6 sales came through its 900 lists, which is too few to tell. It needs about 12,000"),

@@ -80,7 +80,7 @@ def test_trials_are_counted_and_logged_as_trials_and_never_as_uniform_draws(serv
             "Thing 7 Bought from 1.2% of lists. A sale brings 8.00 EUR and replaces about 2.40 EUR. 0.40% → 31%",
         ),
         ("/placements", "It needs about 16,000 more lists. Expected gain: between −0.10 and +0.70 EUR a list"),
-        ("/placements", "No model orders its lists."),
+        ("/placements", "does not apply No model orders its lists."),
         ("/placement?name=home", "This list is ranked by what it causes."),
         ("/placement?name=new", "none of its lists yet"),
         ("?user_id=u1&placement=home", "A sale replaces about"),

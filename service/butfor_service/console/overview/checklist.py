@@ -79,7 +79,7 @@ async def first_steps(request: Request) -> list[SetupStep]:
         ),
         SetupStep(
             title="Keep training",
-            is_done=bool(model and model.manifest.placements),
+            is_done=bool(model and (model.manifest.placements or model.version > 1)),
             explanation="It learns from the lists that were served. Once a placement is ready, its lists are ranked by "
             "the sales that they cause; until then, training says about how many more lists that takes.",
             command=f"{butfor} train --every 1h",
