@@ -44,13 +44,15 @@ def described_model():
 
 
 def install(butfor, model):
-    """Import a model's items, of which item n is titled "Thing n" and has the value n + 1, and register the model.
-
-    The first version becomes the active one, and a later one does not.
-    """
+    """Import a model's items, of which item n is titled "Thing n" and has the value n + 1, and register the model."""
     numbers = range(len(model.items))
     items = {"item_id": list(model.items), "title": [f"Thing {n}" for n in numbers], "value": [n + 1 for n in numbers]}
     butfor.load("items", pl.DataFrame(items))
-    with butfor.opened() as (settings, database):
-        publish(database, ModelStore(settings), model, promotion="scheduled", compared_with=None)
+    register(butfor, model)
     return butfor
+
+
+def register(butfor, model):
+    """Store a model as the next version, and return its number. It becomes the active one only if there is none."""
+    with butfor.opened() as (settings, database):
+        return publish(database, ModelStore(settings), model, promotion="scheduled", compared_with=None).version

@@ -8,7 +8,9 @@ import pytest
 from tests.support.browsers import soon
 from tests.support.consoles import PHONE, Tab, change, words
 from tests.support.full_shop import HOSTILE
+from tests.support.models import vector_model
 from tests.support.servers import eventually
+from tests.support.versions import register
 
 JARGON = (
     r"(?i)\b(arms?|holdout|baseline|horizon|lift|enrol\w*|conversions?|interval|confidence|cuped|a/a|significan\w+)\b"
@@ -226,9 +228,9 @@ def test_an_experiment_is_planned_as_the_command_does_then_started_ramped_and_st
     tab.press("Review and start")
     assert "Variant 'b' would be served exactly as arm model is" in tab.text()
     assert "use “Only rehearse”" in tab.text()
-    tab.page.check('[name="aa"]')
+    tab.fill({"variants.0.model": register(full.butfor, vector_model())})
     tab.press("Review and start")
-    assert all(each in tab.text() for each in ("“hero” has no rules", "Variant b (model version 1): 30%"))
+    assert all(each in tab.text() for each in ("“hero” has no rules", "Variant b (model version 2): 30%"))
     tab.press("Start", "Ramp up", "Ramp up")
     tab.shows("Nobody has taken part yet")
     tab.page.select_option("#keep", "baseline")

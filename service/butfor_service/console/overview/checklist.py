@@ -43,7 +43,6 @@ async def first_steps(request: Request) -> list[SetupStep]:
     has_imported_log = any(imported.kind in ("events", "impressions") for imported in imports)
     events_report = watcher.reports.get(EVENTS)
     placements_report = watcher.reports.get(PLACEMENTS)
-    model = watcher.policies.model
     butfor = _butfor_command(part(request, Settings))
     return [
         SetupStep(
@@ -62,7 +61,8 @@ async def first_steps(request: Request) -> list[SetupStep]:
         SetupStep(
             title="Train a model",
             is_done=has_model,
-            explanation="The service loads it by itself.",
+            explanation="The service loads it by itself. From then on, keep `butfor train --every 1h` running: once a "
+            "placement has had enough lists, they are ranked by the sales that they cause.",
             command=f"{butfor} train",
         ),
         SetupStep(
@@ -76,13 +76,6 @@ async def first_steps(request: Request) -> list[SetupStep]:
             is_done=bool(events_report and events_report.by_feedback),
             explanation="Views, clicks and every purchase, whether or not a list led to it.",
             command=_curl_command(request, "feedback", {"events": [example_click]}),
-        ),
-        SetupStep(
-            title="Keep training",
-            is_done=bool(model and (model.manifest.placements or model.version > 1)),
-            explanation="It learns from the lists that were served. Once a placement is ready, its lists are ranked by "
-            "the sales that they cause; until then, training says about how many more lists that takes.",
-            command=f"{butfor} train --every 1h",
         ),
         SetupStep(
             title="Measure what it earns",
