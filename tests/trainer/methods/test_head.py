@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 
 from butfor_cli.demo.client import LocalClient
-from butfor_trainer.data.dataset import UNIFORM, Impressions
+from butfor_trainer.data.dataset import CONTROL, TRIAL, UNIFORM, Impressions
 from butfor_trainer.methods.head import Head, ScoredRows
 from tests.support import logs
 
@@ -44,3 +44,14 @@ def test_a_signal_is_not_credited_with_the_placement_that_it_was_shown_at():
     signals = {"higher in the cart": in_cart + rng.normal(0, 0.5, 5000)}
     blind, told = (Head.fit(ScoredRows(replace(rows, placement=each), signals), {}) for each in (zeros, in_cart * 7))
     assert blind.weights["higher in the cart"] > 0.8 > 0.1 > abs(told.weights["higher in the cart"])
+
+
+def test_a_signal_is_not_credited_with_the_lower_reward_rate_of_trials():
+    rng = np.random.default_rng(0)
+    is_trial = rng.random(5000) < 0.5
+    zeros = np.zeros(5000, np.int32)
+    rewards = rng.random(5000) < np.where(is_trial, 0.1, 0.5)
+    rows = Impressions.plain(zeros, zeros, rewards, np.where(is_trial, TRIAL, CONTROL))
+    head = Head.fit(ScoredRows(rows, {"lower in trials": rng.normal(0, 0.5, 5000) - is_trial}), {})
+    assert abs(head.weights["lower in trials"]) < 0.1
+    assert abs(head.intercept) < 0.15

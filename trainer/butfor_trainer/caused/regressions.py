@@ -16,8 +16,8 @@ from butfor.arrays import Bools, Floats, Ints
 from butfor.caused.features import APPEAL_COLUMN, TAKE_FEATURES, TakeFeatures
 from butfor.caused.model import CHANCES, GROUPS, OTHER_KIND, SAME_KIND, TakeModel
 from butfor_trainer.caused.describing import DescribedPlaces
-from butfor_trainer.caused.multilevel import Factor, MultilevelFit, WeightPrior, fit_multilevel
 from butfor_trainer.caused.responses import ListResponses
+from butfor_trainer.fitting.multilevel import Factor, MultilevelFit, WeightPrior, fit_multilevel
 
 LEFT_OUT: frozenset[str] = frozenset()  # inputs that get no weight; only benchmarks name any
 

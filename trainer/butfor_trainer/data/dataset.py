@@ -272,13 +272,13 @@ class Dataset:
         rows = self.impressions
         return UserItemPairs(rows.user, rows.item)[rows.foreign].distinct()
 
-    def counts_across_ranks(self, rows: UserItemPairs, mask: Bools | None = None) -> IdCounts:
-        """Count each user's and each item's rows over all ranks, or only those rows that `mask` marks.
+    def counts_across_ranks(self, rows: UserItemPairs, weights: Bools | Floats | None = None) -> IdCounts:
+        """Count each user's and each item's rows over all ranks, each for its entry in `weights` if that is given.
 
         Under torchrun, every rank must call this.
         """
-        by_user = distributed.sum_across_ranks(np.bincount(rows.user, mask, len(self.users) + 1))
-        by_item = distributed.sum_across_ranks(np.bincount(rows.item, mask, len(self.items) + 1))
+        by_user = distributed.sum_across_ranks(np.bincount(rows.user, weights, len(self.users) + 1))
+        by_item = distributed.sum_across_ranks(np.bincount(rows.item, weights, len(self.items) + 1))
         return IdCounts(by_user, by_item)
 
     def noise_level(self, rows: UserItemPairs) -> float:

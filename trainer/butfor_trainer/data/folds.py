@@ -18,6 +18,8 @@ GATE_SHARE = 0.1
 TUNING_SHARE = 0.1
 ENOUGH_HELD_OUT = 12_000  # rows, after which no further fold is made
 MAX_HELD_OUT = 100_000  # more rows would decide nothing further
+MAX_SAMPLED_REWARDS = 20_000
+UNREWARDED_PER_REWARD = 10  # more would say little more
 
 # Each use hashes with its own salt, so that the sets are independent: the gate's is 0, tuning's are odd, and the folds'
 # are even.
@@ -84,6 +86,22 @@ def make_folds(
         start = number / count
         folds.append(rows[(draws >= start) & (draws < start + share)].all_gathered())
     return folds
+
+
+def sample_by_reward(dataset: Dataset, rows: Impressions, seed: int) -> Impressions:
+    """Return a sample of all ranks' rows that has a larger share of the rewarded ones, where those are rare.
+
+    It has at most about MAX_SAMPLED_REWARDS rewarded rows and MAX_HELD_OUT others. A logistic regression on it gets the
+    same weights as on all the rows, but for its intercept. Under torchrun, every rank must call this.
+    """
+    rewarded = count_across_ranks(rows.reward)
+    unrewarded = count_across_ranks(~rows.reward)
+    rewarded_share = np.float32(MAX_SAMPLED_REWARDS / max(rewarded, 1))
+    unrewarded_share = np.float32(min(UNREWARDED_PER_REWARD * rewarded, MAX_HELD_OUT) / max(unrewarded, 1))
+    # The time is hashed too, so that the showings of one pair are not kept or dropped together.
+    showings = _hashes(dataset.items)[rows.item] + rows.timestamp.astype(np.uint64)
+    draws = _hash_to_unit(_hashes(dataset.users)[rows.user], showings, salt=2 * seed + 2)
+    return rows[draws < np.where(rows.reward, rewarded_share, unrewarded_share)].all_gathered()
 
 
 def assign_user_folds(users: Ids, count: int, seed: int) -> Ints:

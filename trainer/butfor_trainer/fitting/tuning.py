@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from butfor.arrays import Floats
-from butfor_trainer.data.dataset import Impressions
+from butfor_trainer.data.dataset import TRIAL, Impressions
 from butfor_trainer.fitting.logistic import fit_intercepts, fit_logistic, log_losses
 from butfor_trainer.fitting.network import Penalties
 
@@ -43,8 +43,8 @@ def fit_slope(scores: Floats, rows: Impressions) -> float:
     It is always positive, so it never reverses their order.
     """
     deviation = scores.std() + 1e-9
-    inputs = np.column_stack([(scores - scores.mean()) / deviation, rows.uniform, ~rows.uniform])
-    ridge = np.array([1, 0.01, 0.01])  # the two samples' intercepts are all but free
+    inputs = np.column_stack([(scores - scores.mean()) / deviation, rows.uniform, ~rows.uniform, rows.source == TRIAL])
+    ridge = np.array([1, 0.01, 0.01, 0.01])  # the intercepts of the two samples and of trials are all but free
     weights, _ = fit_logistic(inputs, rows.reward, offsets=np.zeros(len(rows)), ridge=ridge)
     return float(max(weights[0], MIN_SLOPE) / deviation)
 

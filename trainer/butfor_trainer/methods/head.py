@@ -20,11 +20,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from butfor.arrays import Floats
+from butfor.arrays import Bools, Floats
 from butfor.model.blend import Blend
 from butfor.model.tables import EmbeddingTables
 from butfor.organic.signals import HISTORY_SIGNALS, ORGANIC_SCORE
-from butfor_trainer.data.dataset import SHORTLISTED, WITHIN_CANDIDATES, Impressions
+from butfor_trainer.data.dataset import SHORTLISTED, TRIAL, WITHIN_CANDIDATES, Impressions
 from butfor_trainer.fitting.folding import trim_width, weighted_sum
 from butfor_trainer.fitting.logistic import fit_logistic, log_losses
 from butfor_trainer.methods.task import MIN_OF_EACH_OUTCOME
@@ -65,6 +65,10 @@ class ScoredRows:
         if organic:
             values |= organic.signals(rows)
         return cls(rows, values)
+
+    def with_signal(self, name: str, values: Floats) -> Self:
+        """Return these rows with one more signal."""
+        return replace(self, signals={**self.signals, name: values})
 
     @classmethod
     def joined(cls, folds: Sequence[Self]) -> Self:
@@ -107,30 +111,42 @@ class Head:
 
     @classmethod
     def fit_around_organic(
-        cls, evidence: ScoredRows, fallback: PriorWeights, validation: ScoredRows | None = None
+        cls,
+        evidence: ScoredRows,
+        fallback: PriorWeights,
+        validation: ScoredRows | None = None,
+        *,
+        proven: PriorWeights | None = None,
     ) -> "Head":
         """Regress the evidence's rewards on its signals, keeping the organic order unless another is clearly better.
 
         The organic order is that of the organic score alone, which predicts what a person does next with no
         recommendation. `fallback` has the prior weights to use if the organic score proves a false guide. Only signals
         that are named `user_…` may differ between users in their mean. Validation rows help to choose among the fits,
-        and are never fitted.
+        and are never fitted. `proven` has weights that far more rows than these have shown to beat the organic order.
+        They then take its place, and are kept unless the evidence clearly prefers others.
         """
         regression = _Regression(evidence, validation)
-        is_harmless = np.array([name == ORGANIC_SCORE or name.startswith("user_") for name in regression.names])
+        is_level = np.array([name.startswith("user_") for name in regression.names])
+        is_level_or_organic = is_level | np.isin(regression.names, ORGANIC_SCORE)
 
-        def fit_with(prior: PriorWeights, ridge: float) -> _Fit:
+        def fit_with(prior: PriorWeights, ridge: float, is_harmless: Bools = is_level_or_organic) -> _Fit:
             ridges = np.where(is_harmless, HARMLESS_RIDGE, ridge * regression.ridge_factors)
             return regression.average_fits(prior, [ridges])
 
         organic_alone = {ORGANIC_SCORE: 1.0}
-        simplest_first = [fit_with(organic_alone, np.inf)]
+        organic_fit = fit_with(organic_alone, np.inf)
+        simplest_first = [organic_fit]
         for ridge in reversed(RIDGES):
             simplest_first += [fit_with(organic_alone, ridge), fit_with(fallback, ridge)]
+        if proven:
+            # Beside another signal, the organic score's slope changes the order, and so is harmless no longer.
+            most_shrunk, *less_shrunk = (fit_with(proven, ridge, is_level) for ridge in reversed(RIDGES))
+            simplest_first = [most_shrunk, *simplest_first, *less_shrunk]
 
-        chosen = _first_good_enough(simplest_first)
-        coefficients = simplest_first[chosen].coefficients
-        organic_order = chosen == 0
+        chosen = simplest_first[_first_good_enough(simplest_first)]
+        coefficients = chosen.coefficients
+        organic_order = chosen is organic_fit
         if organic_order:
             column = regression.names.index(ORGANIC_SCORE)
             coefficients[column] = max(coefficients[column], MIN_ORGANIC_SLOPE / regression.scales[column])
@@ -272,10 +288,11 @@ class _Regression:
 def _sources_with_own_level(rows: Impressions) -> list[int]:
     """Return the sources whose rows get an intercept of their own, and so do not set the intercept that serves.
 
-    A shortlist's draws always do. Another system chose a request's `candidates`, so draws among those do too, if the
-    remaining rows can set the level without them.
+    A shortlist's draws and trials always do. Another system chose a request's `candidates`, so draws among those do
+    too, if the remaining rows can set the level without them.
     """
-    remaining = rows.reward[(rows.source != WITHIN_CANDIDATES) & (rows.source != SHORTLISTED)]
+    always = [SHORTLISTED, TRIAL]
+    remaining = rows.reward[~np.isin(rows.source, [*always, WITHIN_CANDIDATES])]
     if min(remaining.sum(), (~remaining).sum()) >= MIN_OF_EACH_OUTCOME:
-        return [SHORTLISTED, WITHIN_CANDIDATES]
-    return [SHORTLISTED]
+        return [*always, WITHIN_CANDIDATES]
+    return always

@@ -38,6 +38,7 @@ class Factor(NamedTuple):
     labels: Ints
     label_count: int  # labels run from 0 up to this
     deviation: float  # of the biases, until the data says otherwise
+    is_deviation_fixed: bool = False  # the data has no say in it
 
 
 @dataclass(frozen=True)
@@ -148,12 +149,14 @@ class _Biases:
 
     def improve(self, chances: Floats, outcomes: Bools) -> Floats:
         """Take a Newton step of at most 1 in every bias, update their prior, and return each row's change in logit."""
-        labels, count, deviation = self._factor
+        labels, count, deviation, is_fixed = self._factor
         self.variances = 1 / (np.bincount(labels, chances * (1 - chances), count) + 1 / self._prior_variance)
         gradient = np.bincount(labels, chances - outcomes, count) + self.values / self._prior_variance
         step = np.clip(-gradient * self.variances, -1, 1)
         self.values += step
-        measured = (1 - self.variances / self._prior_variance).sum()
-        self._prior_variance = (self.values @ self.values + PRIOR_LABELS * deviation**2) / (measured + PRIOR_LABELS)
+        if not is_fixed:
+            measured = (1 - self.variances / self._prior_variance).sum()
+            squares = self.values @ self.values + PRIOR_LABELS * deviation**2
+            self._prior_variance = squares / (measured + PRIOR_LABELS)
         change: Floats = step[labels]
         return change

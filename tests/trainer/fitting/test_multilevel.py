@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from butfor.arrays import sigmoid
-from butfor_trainer.caused.multilevel import Factor, WeightPrior, fit_multilevel
+from butfor_trainer.fitting.multilevel import Factor, WeightPrior, fit_multilevel
 
 WEIGHTS = np.array([[0.8, -0.5, -4.0], [0.3, -0.5, -2.0], [0.8, -0.5, -4.0]])
 PRIOR = WeightPrior(np.zeros(3), np.array([1.0, 1.0, 3.0]), np.tile([0.3, 0.3, 1.5], (3, 1)))
