@@ -1,7 +1,7 @@
 """The method `auto`: CausE, the organic model and further signals, weighed by a head on the log's best evidence.
 
 1. Where there are enough explored impressions, the head learns from them. Where events are the larger part of what is
-   known, it starts from the organic order, mended by the items' appeal if another system's impressions call for that.
+   known, it starts from the organic order, with corrections for items if another system's impressions call for them.
 2. Failing that, the organic order is served, if events are the larger part of what is known.
 3. Failing that too, the head learns from control impressions, or else to tell liked pairs from random ones.
 
@@ -43,7 +43,7 @@ from butfor_trainer.methods.task import (
     explain_uncalibrated,
 )
 from butfor_trainer.organic.fit import OrganicFit
-from butfor_trainer.signals.appeal import APPEAL, Appeal, fit_appeal, select_appeal_rows
+from butfor_trainer.signals.corrections import CORRECTION, ItemCorrections, fit_corrections, select_correction_rows
 from butfor_trainer.signals.sources import build_signals
 
 RECIPE = Recipe(Architecture(items="split", positions=True, attributes=True))
@@ -125,10 +125,11 @@ def fit_auto(task: TrainingTask) -> MethodOutput:
         organic_leads=organic_leads,
     )
 
-    appeal = None
+    corrections = None
     if has_enough_explored:
-        appeal = _find_appeal(task, organic) if organic and organic_leads else None
-        head, history_logits = _fit_head(builder, task, evidence=rows[rows.uniform], organic=organic, appeal=appeal)
+        corrections = _find_corrections(task, organic) if organic and organic_leads else None
+        explored = rows[rows.uniform]
+        head, history_logits = _fit_head(builder, task, evidence=explored, organic=organic, corrections=corrections)
     elif organic_leads:
         head = Head({ORGANIC_SCORE: 1.0}, intercept=0.0, organic_order=True)
         history_logits = np.zeros(1)
@@ -137,7 +138,7 @@ def fit_auto(task: TrainingTask) -> MethodOutput:
         head, history_logits = _fit_head(builder, task, evidence=evidence, organic=organic)
 
     task.options.progress("fitting")
-    outcome, network = _fit_outcome(builder, head, dataset, appeal=appeal)
+    outcome, network = _fit_outcome(builder, head, dataset, corrections=corrections)
     if calibrated and not head.organic_order:
         outcome = _correct_level(outcome, uniform, history_logits, seed=task.options.seed)
 
@@ -174,14 +175,14 @@ def _fit_organic(task: TrainingTask, has_cause: bool) -> tuple[OrganicFit | None
     return organic, unprompted >= rewards
 
 
-def _find_appeal(task: TrainingTask, organic: OrganicFit) -> Appeal | None:
+def _find_corrections(task: TrainingTask, organic: OrganicFit) -> ItemCorrections | None:
     """Return how much better each item does when shown than the organic score suggests, if the log clearly shows it."""
-    rows = select_appeal_rows(task.dataset, task.options.seed)
+    rows = select_correction_rows(task.dataset, task.options.seed)
     if rows is None:
         return None
     task.options.progress("comparing what people open with what they browse")
     organic_scores = organic.signals(rows)[ORGANIC_SCORE]
-    return fit_appeal(rows, organic_scores, fold_of_user=organic.fold_of_user, item_count=len(task.dataset.items))
+    return fit_corrections(rows, organic_scores, fold_of_user=organic.fold_of_user, item_count=len(task.dataset.items))
 
 
 def _penalties_to_tune(dataset: Dataset) -> list[str]:
@@ -214,14 +215,14 @@ def _fit_head(
     *,
     evidence: Impressions,
     organic: OrganicFit | None,
-    appeal: Appeal | None = None,
+    corrections: ItemCorrections | None = None,
 ) -> tuple[Head, Floats]:
     """Cross-fit the signals on the evidence and fit the head. Also return the history's part of its rows' logits."""
     dataset = task.dataset
 
     def score(rows: Impressions, built: BuiltSignals) -> ScoredRows:
         scored = ScoredRows.score(rows, built.signals, organic)
-        return scored.with_signal(APPEAL, appeal.held_out(rows)) if appeal else scored
+        return scored.with_signal(CORRECTION, corrections.held_out(rows)) if corrections else scored
 
     folds = make_folds(dataset, evidence, FOLDS, seed=task.options.seed, by_hour=organic is not None)
     scored_folds = []
@@ -240,21 +241,22 @@ def _fit_head(
         validation = score(task.validation, built)  # no fold's signals have seen these rows
     cause_alone = {CAUSE_SIGNAL: 1.0}
     if builder.organic_leads:
-        head = Head.fit_around_organic(scored, cause_alone, validation, proven=appeal.weights if appeal else None)
+        proven = corrections.weights if corrections else None
+        head = Head.fit_around_organic(scored, cause_alone, validation, proven=proven)
     else:
         head = Head.fit(scored, cause_alone, validation)
     return head, np.atleast_1d(head.blend.history_logits(scored.signals))
 
 
 def _fit_outcome(
-    builder: SignalBuilder, head: Head, dataset: Dataset, *, appeal: Appeal | None
+    builder: SignalBuilder, head: Head, dataset: Dataset, *, corrections: ItemCorrections | None
 ) -> tuple[EmbeddingTables, FactorisationNetwork | None]:
     """Build the signals that the head weighs, and fold them into the outcome's tables. Also return CausE's network."""
     if head.organic_order:
         # The vectors rank nothing then, but `similar_to` and drift still need them to hold tastes.
         head = replace(head, weights={**head.weights, TASTE_SIGNAL: 1.0})
     built = builder.build(dataset, only=head.weights)
-    signals = {**built.signals, APPEAL: appeal.tables} if appeal else built.signals
+    signals = {**built.signals, CORRECTION: corrections.tables} if corrections else built.signals
     return head.fold(signals), built.network
 
 
