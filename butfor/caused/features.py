@@ -15,7 +15,7 @@ from butfor.organic.signals import ORGANIC_SCORE
 from butfor.organic.sparse import SparseRows
 
 ORGANIC_INPUTS = ORGANIC_SCORE, "with_last_visit", "like_last_visit"  # what the organic model says of an item
-CAUSE_INPUTS = ("cause",)  # CausE's logit, which training folds into `appeal`
+CAUSE_INPUTS = "cause", "cause_of_item"  # two parts of CausE's logit, which training folds into `appeal`
 _OWN_SIGNALS = "bought_before", "reordered", "in_last_visit"
 
 # The names of the inputs, in the order of `TakeFeatures.inputs`. A name must never change its meaning.

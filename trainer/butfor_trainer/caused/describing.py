@@ -5,7 +5,7 @@ the vectors from other hours.
 """
 
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -23,9 +23,10 @@ from butfor.organic.sparse import starts_of
 from butfor.times import HOUR
 from butfor_trainer.caused.demand import DemandCounter
 from butfor_trainer.caused.lists import ServedLists
-from butfor_trainer.data.dataset import CONTROL, Dataset, Impressions
+from butfor_trainer.data.dataset import CONTROL, Dataset, Impressions, count_across_ranks
 from butfor_trainer.data.past import PastEvents
-from butfor_trainer.fitting.folding import subtract_user_means
+from butfor_trainer.fitting.folding import item_score_tables, subtract_user_means
+from butfor_trainer.methods.auto import CAUSE_SIGNAL
 from butfor_trainer.methods.task import TakeSources
 
 HALVES = 2  # into which the lists are divided for the vectors
@@ -68,7 +69,7 @@ class PlaceDescriber:
             linked=lists["linked"].to_numpy(),
         )
         self._half = (self._requests.user + self._requests.timestamp // HOUR) % HALVES
-        self.vectors_by_half = [self._fit_vectors(served, dataset, sources, half=half) for half in range(HALVES)]
+        self.vectors_by_half = self._fit_vectors(served, dataset, sources)
 
     def describe(self, places: pl.DataFrame) -> DescribedPlaces:
         """Describe each row's `item` as of the request that its `list` numbers. There must be at least one row."""
@@ -91,15 +92,30 @@ class PlaceDescriber:
         return DescribedPlaces(TakeFeatures(**columns), scores)
 
     def _fit_vectors(
-        self, served: ServedLists, dataset: Dataset, sources: TakeSources, *, half: int
-    ) -> dict[str, EmbeddingTables]:
-        """Fit the vectors without one half of the lists, and without whatever else their people did at the time."""
+        self, served: ServedLists, dataset: Dataset, sources: TakeSources
+    ) -> list[dict[str, EmbeddingTables]]:
+        """Fit vectors for each half of the lists, without it and without whatever else its people did at the time.
+
+        They keep only what is personal. How much an item is opened by everyone is left to take's bias for it, which
+        would be thrown off by a copy of itself that lacks half of the rows. But what another recommender's log says of
+        an item is news to that bias, and becomes the score `cause_of_item`.
+        """
         shown = served.places.filter("is_shown")
         list_of_place = shown["list"].to_numpy()
-        held_out = self._requests[list_of_place]
-        held_out.item[:] = shown["item"].to_numpy()
-        remaining = dataset.before_showing(held_out[self._half[list_of_place] == half])
-        return {name: subtract_user_means(tables) for name, tables in sources.fit_vectors(remaining).items()}
+        impressions = replace(self._requests[list_of_place], item=shown["item"].to_numpy())
+
+        from_others = {}
+        if count_across_ranks(dataset.impressions.foreign):
+            cause = sources.fit_vectors(dataset.before_showing(impressions)).get(CAUSE_SIGNAL)
+            if cause:
+                levels = cause.items @ cause.users.mean(axis=0)
+                from_others["cause_of_item"] = item_score_tables(levels - levels.mean(), len(cause.users))
+
+        halves = []
+        for half in range(HALVES):
+            vectors = sources.fit_vectors(dataset.before_showing(impressions[self._half[list_of_place] == half]))
+            halves.append({name: _personal_part(tables) for name, tables in vectors.items()} | from_others)
+        return halves
 
     def _batches(self, list_of_place: Ints, items: Ints) -> Iterator[tuple[Ints, TakeFeatures]]:
         """Yield the features of the places in batches [requests, places], each after its places' positions."""
@@ -136,3 +152,8 @@ class PlaceDescriber:
         others: Bools = self._organic.fold_of_user[self._past.timeline.events.user] != fold
         values = self._past.catalogue.values
         return CatalogueKinds(self._demand.build(others), np.arange(len(values)), values, self._mean_value)
+
+
+def _personal_part(tables: EmbeddingTables) -> EmbeddingTables:
+    """Return the tables' scores less each user's mean and each item's, which leaves how the two go together."""
+    return subtract_user_means(EmbeddingTables(tables.users - tables.users.mean(axis=0), tables.items))
