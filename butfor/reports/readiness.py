@@ -102,9 +102,9 @@ class VersionReadiness:
             return "The model ranks by `outcome` until it is trained on served lists that could be ranked by cause."
         by_cause = [standing for standing in self.placements if standing.ranks_by_cause]
         if by_cause:
-            return f"The model ranks lists by what they cause at {_list_names(by_cause)}, and by `outcome` elsewhere."
+            return f"The model ranks lists by what they cause {_say_where(by_cause)}, and by `outcome` elsewhere."
         if ready := [standing for standing in self.placements if standing.is_ready]:
-            return f"The model is ready to rank by cause at {_list_names(ready)}, but a rule or a setting prevents it."
+            return f"The model is ready to rank by cause {_say_where(ready)}, but a rule or a setting prevents it."
         return "The model ranks by `outcome`, as no placement is ready to be ranked by what its lists cause."
 
     @property
@@ -145,7 +145,12 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _list_names(standings: Sequence[PlacementStanding]) -> str:
-    names = ["requests that name no placement" if known.name is None else f"“{known.name}”" for known in standings]
-    text = ", ".join(names[:MOST_NAMED])
-    return f"{text} and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else text
+def _say_where(standings: Sequence[PlacementStanding]) -> str:
+    """Return a phrase for some placements, such as `at “home”, “cart” and where requests name no placement`."""
+    names = [f"“{standing.name}”" for standing in standings if standing.name is not None]
+    phrases = [f"at {', '.join(names[:MOST_NAMED])}"] if names else []
+    if len(names) > MOST_NAMED:
+        phrases.append(f"{len(names) - MOST_NAMED:,} more")
+    if len(names) < len(standings):
+        phrases.append("where requests name no placement")
+    return " and ".join(phrases)

@@ -61,7 +61,7 @@ def test_no_number_of_lists_is_promised_where_more_would_not_help(evidence, said
         (caused_model(take=False), {}, "until it is trained on served lists"),
         (caused_model(ready=[], waiting=["cart"]), {}, "no placement is ready"),
         (caused_model(ready=["cart"]), {"objective": "outcome"}, "at “cart”, but a rule or a setting prevents it"),
-        (caused_model(ready=[None, *"abcdef"]), {}, "requests that name no placement, “a”, “b”, “c”, “d” and 2 more"),
+        (caused_model(ready=[None, *"abcdef"]), {}, "“d”, “e” and 1 more and where requests name no placement"),
     ],
 )
 def test_a_version_says_where_it_ranks_by_cause_or_why_it_does_not(model, settings, said):
