@@ -13,14 +13,14 @@ from butfor.ids import Ids
 from butfor.model import registry
 from butfor.model.folder import MANIFEST, read_model, write_model
 from butfor.model.manifest import Manifest
-from butfor.model.model import ORGANIC, OUTCOME, SHOWN, Model
+from butfor.model.model import OUTCOME, Model
 from butfor.model.store import ModelStore
 from butfor.model.tables import EmbeddingTables
 from butfor.settings import Settings
 from butfor.times import now
 from butfor_trainer.data.reading import build_dataset
 from butfor_trainer.fitting.cold_start import add_cold_start
-from butfor_trainer.fitting.folding import item_score_tables, trim_width, weighted_sum
+from butfor_trainer.fitting.folding import trim_width, weighted_sum
 from butfor_trainer.fitting.indexing import build_index
 from butfor_trainer.methods.factorisation import RecipeTrainer
 from butfor_trainer.methods.recipes import CAUSE
@@ -31,7 +31,7 @@ from tests.support.logs import as_file_rows
 USERS = 50_000
 
 
-def _train(items, incremental):
+def _train(items):
     rows = 2_000_000 + 3 * items
     catalogue = Catalogue().changed([(f"i{n}", {}) for n in range(items)])
     dataset = build_dataset(map(as_file_rows, impressions(rows, USERS, items)), catalogue=catalogue)
@@ -41,16 +41,8 @@ def _train(items, incremental):
         (w, als_cosines(dataset, pairs, ["loose"], 0)["loose"])
         for w, pairs in ((1.0, dataset.liked), (0.5, dataset.shown_by_others))
     ]
-    predictions = {OUTCOME: trim_width(weighted_sum(parts, -2.5))}
-    if incremental:  # a tenth of the items sell nearly as well unshown, and the rest a fifth as well
-        gaps = np.where(np.arange(items + 1) % 10 == 0, -0.1, -1.6)
-        predictions[SHOWN] = trim_width(weighted_sum(parts, -4))
-        predictions[ORGANIC] = trim_width(
-            weighted_sum([*parts, (1, item_score_tables(gaps, len(dataset.users) + 1))], -4)
-        )
-    predictions = {name: add_cold_start(scorer, dataset) for name, scorer in predictions.items()}
-    indexes = {name: build_index(predictions[name], 0) for name in predictions.keys() - {ORGANIC}}
-    return Model(_manifest(), dataset.users, dataset.items, predictions, indexes)
+    outcome = add_cold_start(trim_width(weighted_sum(parts, -2.5)), dataset)
+    return Model(_manifest(), dataset.users, dataset.items, {OUTCOME: outcome}, {OUTCOME: build_index(outcome, 0)})
 
 
 def _spread(items):
@@ -72,7 +64,7 @@ def _manifest():
 
 def model(folder, items):
     """Kept in the folder for later runs."""
-    return _kept(folder / f"model-{items}", lambda: _train(items, incremental=items <= 100_000))
+    return _kept(folder / f"model-{items}", lambda: _train(items))
 
 
 def spread_model(folder, items):

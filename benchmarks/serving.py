@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks import large_shop
 from benchmarks.reporting import show
 from butfor.arrays import sigmoid
-from butfor.model.model import ORGANIC, OUTCOME, SHOWN
+from butfor.model.model import OUTCOME
 from butfor.policy.filters import parse_filter
 from butfor.policy.placement import BoostRule
 from butfor.policy.query import Query, Rules, Shopper
@@ -86,32 +86,27 @@ def recall(butfor):
     model, policy, embeddings = offline.model, offline.policy, offline.embeddings
     rows = np.random.default_rng(9).integers(large_shop.USERS, size=200)
     cases = {
-        "no filter": ({}, "outcome", 10),
-        "a random tenth": ({"group": {"any": 3}}, "outcome", 10),
-        "a tenth that are alike": ({"style": {"any": 0}}, "outcome", 10),
-        "a half that are alike": ({"style": {"lt": 5}}, "outcome", 10),
-        "nine tenths that are alike": ({"style": {"lt": 9}}, "outcome", 10),
-        "all but the 500 most promising": ({"rank": {"gte": 500}}, "outcome", 10),
-        "the less promising half": ({"rank": {"gte": len(policy.catalogue.ids) // 2}}, "outcome", 10),
-        "a longer list": ({}, "outcome", 30),
-        "the longest list": ({}, "outcome", 100),
-    } | ({"incremental": ({}, "incremental", 10)} if model.incremental else {})
+        "no filter": ({}, 10),
+        "a random tenth": ({"group": {"any": 3}}, 10),
+        "a tenth that are alike": ({"style": {"any": 0}}, 10),
+        "a half that are alike": ({"style": {"lt": 5}}, 10),
+        "nine tenths that are alike": ({"style": {"lt": 9}}, 10),
+        "all but the 500 most promising": ({"rank": {"gte": 500}}, 10),
+        "the less promising half": ({"rank": {"gte": len(policy.catalogue.ids) // 2}}, 10),
+        "a longer list": ({}, 30),
+        "the longest list": ({}, 100),
+    }
 
-    def exactly(objective, row):
-        def logits(scorer):
-            return embeddings.inner_products(scorer, model.predictions[scorer].users[row])
-
-        if objective == "outcome":
-            return logits(OUTCOME)
-        return sigmoid(logits(SHOWN)) - sigmoid(logits(ORGANIC))
+    def exactly(row):
+        return model.predictions[OUTCOME].items[embeddings.row_of_index] @ model.predictions[OUTCOME].users[row]
 
     print(model.indexes[OUTCOME].facts)
-    for name, (conditions, objective, k) in cases.items():
+    for name, (conditions, k) in cases.items():
         rules = Rules(filter=parse_filter(conditions))
-        queries = [Query(Shopper(model.users[row]), now(), k, objective, rules) for row in rows]
+        queries = [Query(Shopper(model.users[row]), now(), k, rules=rules) for row in rows]
         eligible, hits = policy.eligibility.for_query(queries[0]), []
         for row, found in zip(rows, policy.recommend(queries, Random(0)), strict=True):
-            values = exactly(objective, row)
+            values = exactly(row)
             last = np.partition(values[eligible.base.indices], -k)[-k]
             hits.append(values[found.slate.items] >= last - 1e-6)
         show(f"recall@{k} of {len(policy.catalogue.ids):,} items, {name}", np.mean(hits), "≥", 0.97)
@@ -121,7 +116,7 @@ def recall(butfor):
         factors = policy.eligibility.boosting(boosts).factors
         queries, hits = [Query(Shopper(model.users[row]), now(), boosts=boosts) for row in rows], []
         for row, found in zip(rows, policy.recommend(queries, Random(0)), strict=True):
-            merits = factors * sigmoid(exactly("outcome", row))
+            merits = factors * sigmoid(exactly(row))
             hits.append(merits[found.slate.items] >= np.partition(merits, -10)[-10] - 1e-6)
         show(f"recall@10 with a boost of 3 on a tenth by {min(conditions)}", np.mean(hits), "≥", 0.97)
 
@@ -153,14 +148,12 @@ def throughput(empty, engines, million):
     }
     for engine, service in engines.items():
         runs |= {engine: rate(service), f"{engine}, filtered": rate(service, filter={"group": 3})}
-    runs["incremental"] = rate(engines["Postgres"], objective="incremental")
     rates = interleaved(runs | {"million": rate(million)}, 3)
     print({name: f"{value:.0f}/s" for name, value in rates.items()})
     for engine in engines:
         show(f"{engine} / empty", rates[engine] / rates["empty"], "≥", 0.45)
         show(f"{engine} / a plain route with a small schema", rates[engine] / rates["plain"])
         show(f"{engine}, filtered / empty", rates[f"{engine}, filtered"] / rates["empty"], "≥", 0.3)
-    show("incremental / outcome", rates["incremental"] / rates["Postgres"], "≥", 0.7)
     show("a million items / 100,000", rates["million"] / rates["Postgres"], "≥", 0.7)
 
 

@@ -6,9 +6,8 @@ python -m benchmarks.caused_revenue.ablation nothing|cause|organic ARGUMENTS
 import sys
 
 from butfor.caused.features import CAUSE_INPUTS, ORGANIC_INPUTS
-from butfor_trainer.caused import regressions
-
 from butfor_cli.main import main
+from butfor_trainer.caused import regressions
 
 INPUTS = {"nothing": (), "cause": CAUSE_INPUTS, "organic": ORGANIC_INPUTS}
 

@@ -1,13 +1,22 @@
 """How the items of one list take sales from each other, so that none is counted twice."""
 
-from collections.abc import Container, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from butfor.arrays import Floats, Ints
 from butfor.caused.features import CatalogueKinds
 from butfor.caused.model import TakeFacts
-from butfor.ids import UNKNOWN
+
+
+@cache
+def crowding_kernel() -> Any:
+    """Import and return the compiled loop, so that only a process which ranks by cause loads it."""
+    from butfor.caused.kernels import crowding
+
+    return crowding
 
 
 class Competition(NamedTuple):
@@ -15,24 +24,21 @@ class Competition(NamedTuple):
 
     kinds: CatalogueKinds
     facts: TakeFacts
-    kinds_in_visit: Container[int]
+    kinds_in_visit: Ints
 
-    def crowding(self, items: Iterable[int], above: Sequence[int] = ()) -> list[float]:
-        """Return the share of its take that each of the items keeps, if they stand in this order below `above`."""
-        indices = np.array([*above, *items], int)
-        counts: dict[int, int] = {}
-        shares = []
-        for kind in self.kinds.tables.kind_of[self.kinds.rows_of(indices)].tolist():
-            if kind == UNKNOWN:
-                shares.append(1.0)
-                continue
-            count = counts.get(kind, 0) + 1
-            counts[kind] = count
-            power = self.facts.same_kind_power if kind in self.kinds_in_visit else self.facts.other_kind_power
-            shares.append(count**power)
-        return shares[len(above) :]
+    def crowding(self, items: Ints | Sequence[int]) -> Floats:
+        """Return the share of its take that each of these items keeps, if they stand in this order."""
+        shares: Floats = crowding_kernel()(
+            np.asarray(items, np.int32),
+            self.kinds.row_of_index,
+            self.kinds.tables.kind_of,
+            self.kinds_in_visit,
+            self.facts.same_kind_power,
+            self.facts.other_kind_power,
+        )
+        return shares
 
     def discounts(self, items: Sequence[int]) -> list[float]:
         """Return the share of its take that each item of a finished list keeps, for its position and its rivals."""
         power = self.facts.position_power
-        return [share * position**power for position, share in enumerate(self.crowding(items), start=1)]
+        return [share * position**power for position, share in enumerate(self.crowding(items).tolist(), start=1)]

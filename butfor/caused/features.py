@@ -112,6 +112,7 @@ class VisitKinds:
         channels[:, 2] = channels[:, 0] * np.exp(tables.item_facts[rows, _CONVERSION])
         channels[:, 3] = channels[:, 2] * kinds.values_of(latest.columns)
         self._weights = SparseRows(latest.starts, tables.kind_of[rows], channels).summed(self._width)
+        self._kinds_in_visits = np.where(self._weights.values[:, 0] > 0, self._weights.columns, np.int32(UNKNOWN))
 
         shares = replace(self._weights, values=np.ascontiguousarray(self._weights.values[:, :2]))
         self._bought_with = shares.times(tables.bought_with, self._width)
@@ -122,11 +123,10 @@ class VisitKinds:
         any_visit = np.full((len(self._leading), 1), len(table) - 1)
         return SparseRows.of_lists(np.hstack([self._leading, any_visit])).times(table, item_count)
 
-    def kinds_in_visit(self, history: int) -> list[int]:
-        """Return the kinds that one history of the batch has met in the visit that is under way."""
-        cells = slice(*self._weights.starts[history : history + 2])
-        kinds: list[int] = self._weights.columns[cells][self._weights.values[cells, 0] > 0].tolist()
-        return kinds
+    def kinds_in_visit(self, history: int) -> Ints:
+        """Return the kinds that one history of the batch has met in the visit that is under way, and some UNKNOWN."""
+        starts = self._weights.starts
+        return self._kinds_in_visits[starts[history] : starts[history + 1]]
 
     def features(self, candidates: Ints, signals: Mapping[str, Floats], appeal: Floats | float) -> TakeFeatures:
         """Describe a row of candidates for each history, given their history `signals` and their `appeal`.

@@ -102,18 +102,6 @@ class Embeddings:
             vectors[is_new] = self._new_item_vectors[prediction][rows[is_new] - self.first_new_row]
         return vectors
 
-    def inner_products(self, prediction: str, user_vector: Floats) -> Floats:
-        """Return the inner product of one user's vector with that of every item of the catalogue, by item index.
-
-        `prediction` names which of the model's sets of vectors to use, such as OUTCOME or SHOWN. This is an exhaustive
-        search for retrieval, in single precision like the index's, and is not the score that is served. `Scorer`
-        computes that, and takes about seven times as long over a whole catalogue (3.5 against 0.5 ms for 50,000 items
-        of width 64).
-        """
-        trained = self.model.predictions[prediction].items @ user_vector
-        new = self._new_item_vectors[prediction] @ user_vector
-        return np.concatenate([trained, new])[self.row_of_index]
-
     @cached_property
     def mean_item(self) -> Floats:
         """The mean of the item vectors that predict rewards, over an evenly spaced sample of the model's items."""

@@ -23,12 +23,12 @@ def _array_type(element: Any, dimensions: int) -> Any:
 
 # The types of the loops' arguments.
 STARTS = _array_type(types.int64, 1)
-_COLUMNS = _array_type(types.int32, 1)
+COLUMNS = _array_type(types.int32, 1)
 _VALUES = _array_type(types.float32, 2)
 _PRIORITIES = _array_type(types.float32, 1)
 _MASK = _array_type(types.boolean, 1)
 _LISTS = _array_type(types.int32, 2)
-MATRIX = STARTS, _COLUMNS, _VALUES
+MATRIX = STARTS, COLUMNS, _VALUES
 
 
 def compiled(*argument_types: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -170,7 +170,7 @@ def peaks(starts: Ints, values: Floats) -> Floats:
     return highest
 
 
-@compiled(STARTS, _COLUMNS, _PRIORITIES, _MASK, _LISTS, types.int64)
+@compiled(STARTS, COLUMNS, _PRIORITIES, _MASK, _LISTS, types.int64)
 def best(starts: Ints, columns: Ints, priorities: Floats, allowed: Bools, taken: Ints, count: int) -> Ints:
     """Return the columns of the `count` cells of highest priority in each row of a sparse matrix, best first.
 

@@ -6,7 +6,7 @@ from zlib import crc32
 import numpy as np
 
 from butfor.arrays import Floats, Ints, padded
-from butfor.caused.competition import Competition
+from butfor.caused.competition import Competition, crowding_kernel
 from butfor.caused.effects import EffectEstimator, Effects
 from butfor.caused.features import CatalogueKinds, TakeFeatures, VisitKinds
 from butfor.caused.model import OTHER_KIND, CausedModel
@@ -34,6 +34,7 @@ class CausedScorer:
         self.kinds = CatalogueKinds(model.kinds, scorer.embeddings.row_of_index, values, model.facts.mean_value)
         self.estimator = None
         if model.take and model.facts.take:
+            crowding_kernel()  # compiled now, so that no request waits for it
             self.estimator = EffectEstimator(model.take, model.facts.take, model.facts)
 
 

@@ -162,9 +162,12 @@ def _with_rivals_spread(order: Ints, merits: Floats, candidates: Candidates, *, 
     """
     plan = candidates.plan
     best = order[: CONTENDERS * candidates.depth]
-    if plan.pool.excluded:
-        best = best[[index not in plan.pool.excluded for index in candidates.items[best].tolist()]]
-    shares = competition.crowding(candidates.items[best].tolist(), above=plan.pinned)
+    items = candidates.items[best]
+    if not set(plan.pool.excluded).isdisjoint(items.tolist()):
+        items[np.isin(items, plan.pool.excluded)] = UNKNOWN  # which is nobody's rival
+    if plan.pinned:
+        items = np.append(plan.pinned, items)
+    shares = competition.crowding(items)[len(plan.pinned) :]
     best_merits = merits[best]
     crowded = np.minimum(best_merits * shares, best_merits)  # an item that does harm does not gain by having rivals
     return best[(-crowded).argsort(kind="stable")]

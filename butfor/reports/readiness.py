@@ -82,7 +82,9 @@ class PlacementStanding:
         if self.objective is None or self.objective == "outcome":
             return lacking
         ranked = f"Its lists are ranked by {_CAUSED[self.objective]}"
-        return f"{ranked}." if self.is_ready else f"{ranked} all the same, as `{self.objective}` is asked for. {lacking}"
+        return (
+            f"{ranked}." if self.is_ready else f"{ranked} all the same, as `{self.objective}` is asked for. {lacking}"
+        )
 
 
 @dataclass(frozen=True)
