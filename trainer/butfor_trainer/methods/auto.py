@@ -256,8 +256,9 @@ def _fit_outcome(
         # The vectors rank nothing then, but `similar_to` and drift still need them to hold tastes.
         head = replace(head, weights={**head.weights, TASTE_SIGNAL: 1.0})
     built = builder.build(dataset, only=head.weights)
-    signals = {**built.signals, CORRECTION: corrections.tables} if corrections else built.signals
-    return head.fold(signals), built.network
+    if corrections and CORRECTION in head.weights:
+        built.signals[CORRECTION] = corrections.tables
+    return head.fold(built.signals), built.network
 
 
 def _correct_level(

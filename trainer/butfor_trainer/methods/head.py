@@ -20,7 +20,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from butfor.arrays import Bools, Floats
+from butfor.arrays import Floats
 from butfor.model.blend import Blend
 from butfor.model.tables import EmbeddingTables
 from butfor.organic.signals import HISTORY_SIGNALS, ORGANIC_SCORE
@@ -128,10 +128,14 @@ class Head:
         """
         regression = _Regression(evidence, validation)
         is_level = np.array([name.startswith("user_") for name in regression.names])
-        is_level_or_organic = is_level | np.isin(regression.names, ORGANIC_SCORE)
+        is_organic = np.isin(regression.names, ORGANIC_SCORE)
+        only_in_proven = np.isin(regression.names, list(proven or ())) & ~is_organic
 
-        def fit_with(prior: PriorWeights, ridge: float, is_harmless: Bools = is_level_or_organic) -> _Fit:
-            ridges = np.where(is_harmless, HARMLESS_RIDGE, ridge * regression.ridge_factors)
+        def fit_with(prior: PriorWeights, ridge: float) -> _Fit:
+            ridges = np.where(is_level, HARMLESS_RIDGE, ridge * regression.ridge_factors)
+            if prior is not proven:  # among the proven weights, the organic score's slope changes the order
+                ridges[is_organic] = HARMLESS_RIDGE
+                ridges[only_in_proven] = np.inf
             return regression.average_fits(prior, [ridges])
 
         organic_alone = {ORGANIC_SCORE: 1.0}
@@ -140,8 +144,7 @@ class Head:
         for ridge in reversed(RIDGES):
             simplest_first += [fit_with(organic_alone, ridge), fit_with(fallback, ridge)]
         if proven:
-            # Beside another signal, the organic score's slope changes the order, and so is harmless no longer.
-            most_shrunk, *less_shrunk = (fit_with(proven, ridge, is_level) for ridge in reversed(RIDGES))
+            most_shrunk, *less_shrunk = (fit_with(proven, ridge) for ridge in reversed(RIDGES))
             simplest_first = [most_shrunk, *simplest_first, *less_shrunk]
 
         chosen = simplest_first[_first_good_enough(simplest_first)]
