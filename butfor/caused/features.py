@@ -54,7 +54,7 @@ class TakeFeatures:
     kind: Ints
     group: Ints  # one of GROUPS
     is_visits_kind: Bools
-    pair: Ints  # a key for the item's kind together with the kind that the visit is mainly about
+    pair: Ints  # a key for an add-on's kind together with the kind that the visit is mainly about; else UNKNOWN
     value: Floats  # the item's, or 0 if it has none
     else_value: Floats  # of what the person would else buy of its kind
 
@@ -66,11 +66,10 @@ class TakeFeatures:
         return self.inputs[..., TAKE_FEATURES.index(name)]
 
     @property
-    def log_demand(self) -> Floats:
-        """Roughly, the logarithm of the chance that each item is bought with no list. It needs no trained take."""
-        lift = np.maximum(self.column("bought_with_visit"), self.column("bought_with_history"))
-        demand: Floats = self.column("kind_sales") + lift + self.column("sales_share")
-        return demand
+    def log_lift(self) -> Floats:
+        """The logarithm of how far beyond chance each item's kind is bought with the visit, or with the history."""
+        lift: Floats = np.maximum(self.column("bought_with_visit"), self.column("bought_with_history"))
+        return lift
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +169,7 @@ class VisitKinds:
             kind=kind,
             group=group,
             is_visits_kind=is_visits_kind,
-            pair=(main_kind[:, None] + 1) * self._width + kind + 1,
+            pair=np.where(is_visits_kind, UNKNOWN, (main_kind[:, None] + 1) * self._width + kind + 1),
             value=value,
             else_value=else_value,
         )

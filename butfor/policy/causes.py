@@ -17,7 +17,7 @@ from butfor.policy.candidates import ListPlan
 from butfor.policy.query import Query
 from butfor.settings import IncrementalObjective
 
-LEADS = 32  # add-ons that join the candidates of `outcome`
+LEADS = 40  # add-ons that join the candidates of `outcome`
 _NOT_AN_ADD_ON = 50.0  # what such an item loses in a trial of add-ons, so that it only fills a list that runs short
 _ONLY_CHANNEL = np.ones(1, np.float32)
 # Sorting by log-chances plus Gumbel noise is sampling without replacement. The table's length is a prime.
@@ -82,14 +82,16 @@ class CausedBatch:
         return Competition(self._caused.kinds, self._estimator.take_facts, self._visits.kinds_in_visit(row))
 
     def add_on_merits(self, candidates: TakeFeatures) -> Floats:
-        """Return merits whose order is a sample of add-ons, by their chance of being bought with no list.
+        """Return merits whose order is a sample of add-ons, by how far beyond chance their kinds are bought.
 
-        The sample is fixed by who asks and for what. So it is one known list, and propensities stay exact.
+        An item's own sales count only by their square root, so that the less known ones are tried too. The sample is
+        fixed by who asks and for what. So it is one known list, and propensities stay exact.
         """
         seeds = np.array([crc32(repr((query.user.id, *query.basket)).encode()) for query in self._queries])
         strides = seeds // len(_GUMBEL_NOISE) % (len(_GUMBEL_NOISE) - 1) + 1
         noise = _GUMBEL_NOISE[(seeds[:, None] + strides[:, None] * candidates.row) % len(_GUMBEL_NOISE)]
-        log_merits = candidates.log_demand + noise - _NOT_AN_ADD_ON * (candidates.group != OTHER_KIND)
+        log_sales = candidates.column("kind_sales") + candidates.column("sales_share")
+        log_merits = candidates.log_lift + log_sales / 2 + noise - _NOT_AN_ADD_ON * (candidates.group != OTHER_KIND)
         merits: Floats = np.exp(log_merits)
         return merits
 

@@ -14,7 +14,7 @@ KIND_OF = np.array([0, 0, 1, 1, 2])  # items 0 and 2 are listed, and the others 
 
 
 def fitted(seed, requests=30_000, *, alternative=0.9, add_on=0.2, elsewhere=0.0, trials=0.3):
-    """The ranked list is an alternative, and its trial an add-on. Keen people get lists of higher take, and buy more."""
+    """The ranked list is an alternative, and its trial an add-on. Keen people have a higher take, and buy more."""
     rng = np.random.default_rng(seed)
     keenness = rng.uniform(0.3, 1, requests)
     is_trial = rng.random(requests) < trials

@@ -16,6 +16,7 @@ from butfor_trainer.data.timeline import Timeline
 MOST_PARTNERS = 30  # kinds that are kept as bought with each kind
 MOST_KINDS_IN_A_VISIT = 300  # a visit with more is a crawler's
 PRIOR_VISITS = 20  # are added to a kind's own, so that two visits do not make a habit
+NOISE_MARGIN = 1.5  # standard deviations of a pair's count by chance, which are not taken for a habit
 PRIOR_SALES = 4.0  # that an item is given at its kind's usual rate
 PRIOR_VIEWS = 2.0
 
@@ -124,12 +125,12 @@ def _bought_with(viewed: sparse.csr_array, bought: sparse.csr_array) -> SparseRo
     about = viewed + sparse.diags_array((viewed.sum(axis=1) == 0) * 1.0) @ bought
     about = sparse.diags_array((about.sum(axis=1) <= MOST_KINDS_IN_A_VISIT) * 1.0) @ about
     together = sparse.csr_array(about.T @ bought)
-    other_purchases = together.sum(axis=1) - together.diagonal()
-    share_of_sales = bought.sum(axis=0) / max(bought.sum(), 1)
+    others_by_visit = together.sum(axis=1) - together.diagonal()
+    others_by_purchase = together.sum(axis=0) - together.diagonal()
 
     pairs = together.tocoo()
-    beyond_chance = pairs.data - other_purchases[pairs.row] * share_of_sales[pairs.col]
-    excess = beyond_chance * np.abs(beyond_chance) / (np.abs(beyond_chance) + np.sqrt(pairs.data))  # noise shrinks
+    by_chance = others_by_visit[pairs.row] * others_by_purchase[pairs.col] / max(others_by_visit.sum(), 1)
+    excess = pairs.data - by_chance - NOISE_MARGIN * np.sqrt(by_chance)
     # That a visit buys its own kind is known only where a view came first.
     excess = np.where(pairs.row == pairs.col, viewed.multiply(bought).sum(axis=0)[pairs.row], excess)
     rates = excess / (about.sum(axis=0)[pairs.row] + PRIOR_VISITS)

@@ -26,7 +26,7 @@ from butfor_trainer.caused.responses import ListResponses
 
 # For each of ROLES, the sales that are replaced in the item's kind, and then those that are replaced elsewhere.
 # Sharma, Hofman and Watts (2015) found that three quarters of the clicks on Amazon's lists would have come anyway.
-PRIOR_MEANS = np.array([1.0, 0.85, 0.7, 0.35, 0.0, 0.0, 0.0, 0.0])
+PRIOR_MEANS = np.array([1.0, 0.85, 0.7, 0.4, 0.0, 0.0, 0.0, 0.0])
 PRIOR_DEVIATIONS = np.array([0.1, 0.2, 0.3, 0.2, 0.02, 0.05, 0.12, 0.12])
 BASELINE_BINS = 20
 PRIOR_SALES = 5  # in each bin, at the overall rate, so that a bin with no sale does not count as free of noise
@@ -55,8 +55,8 @@ def fit_displacement(
 ) -> DisplacementFit:
     """Regress other sales on the random part of take, at the requests that had trials and got no uniform draw.
 
-    `takes` is [places, ROLES], the take of each of the served places by role. `demand` has, for each place, any guess
-    of the chance that its kind sells with no list, which only serves to lessen the noise. `kind_of` is by item.
+    `takes` is [places, ROLES], the take of each of the served places by role. `demand` has, for each place, any figure
+    that rises with the chance that its kind sells with no list, which only serves to lessen the noise. `kind_of` is by item.
     """
     lists = served.lists.filter(pl.col("shown") != NO_VARIANT).select("list", "user", "placement")
     if lists.is_empty():

@@ -117,8 +117,9 @@ def _with_take(fit: CausedFit, describer: PlaceDescriber, responses: ListRespons
         return EffectEstimator(take.model, take_facts, fit.model.facts)
 
     _, takes = takes_by_role(estimator_with(PRIOR_MEANS), rows)
-    kind_demand = rows.features.log_demand - rows.features.column("sales_share") + _own_demand(rows)
-    displacement = fit_displacement(served, responses, kind_of=kinds.kind_of, takes=takes, demand=kind_demand)
+    displacement = fit_displacement(
+        served, responses, kind_of=kinds.kind_of, takes=takes, demand=_log_kind_demand(rows)
+    )
     estimator = estimator_with(displacement.means)
 
     facts = fit.model.facts.model_copy(update={"take": estimator.take_facts})
@@ -133,9 +134,11 @@ def _with_take(fit: CausedFit, describer: PlaceDescriber, responses: ListRespons
     return replace(fit, model=model, appeal=appeal, valuer=valuer)
 
 
-def _own_demand(rows: PlaceRows) -> Floats:
-    """Return a rough logarithm of how much likelier a kind is to sell because the person has bought the item before."""
-    return 2 * rows.features.column("bought_before")
+def _log_kind_demand(rows: PlaceRows) -> Floats:
+    """Return a rough logarithm of the chance that each item's kind is bought with no list."""
+    features = rows.features
+    demand: Floats = features.column("kind_sales") + features.log_lift + 2 * features.column("bought_before")
+    return demand
 
 
 def _appeal_tables(describer: PlaceDescriber, take: TakeFit) -> EmbeddingTables:

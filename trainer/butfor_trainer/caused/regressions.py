@@ -35,7 +35,7 @@ PRIOR_MEANS: dict[str, Mapping[str, float]] = {
         "position": -0.4,
         "rivals": -0.1,
     },
-    "bought": {"conversion": 0.5, "appeal": 0.3, "relative_price": -0.2, "rivals": -0.15},
+    "bought": {"conversion": 0.5, "appeal": 0.3, "relative_price": -0.2, "rivals": -0.25},
     "unaided": {"history": 0.3, "sales_share": 0.6, "kind_sales": 0.6, "bought_with_visit": 0.5},
 }
 # How far a weight may be from that for all groups, and then further for each group.
