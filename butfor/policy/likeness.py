@@ -84,7 +84,7 @@ class Likeness:
             candidates = np.tile(items.indices[:depth], (len(anchors), 1))
         else:
             vectors = self._tastes(anchors) @ self._taste_basis.T
-            candidates = self._searcher.best(OUTCOME, items, vectors=vectors, k=count)
+            candidates = self._searcher.best(items, vectors=vectors, k=count)
 
         sources = []
         if self._content is not None:

@@ -21,7 +21,7 @@ CACHED_TRENDS = 256
 
 
 class Retriever:
-    """A finder of candidates in one model's vector indexes and its organic model's tables."""
+    """A finder of candidates in one model's vector index and its organic model's tables."""
 
     def __init__(self, scorer: Scorer, searcher: VectorSearcher) -> None:
         self._scorer = scorer
@@ -84,7 +84,7 @@ class Retriever:
         best_by_part = []
         for part in self._searcher.parts_to_search(plan.pool.base, plan.boosting):
             count = min(depth, len(part.indices))
-            best_by_part.append(self._searcher.best(OUTCOME, part, vectors=users[OUTCOME], k=count))
+            best_by_part.append(self._searcher.best(part, vectors=users[OUTCOME], k=count))
         return np.hstack(best_by_part)
 
 

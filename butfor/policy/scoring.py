@@ -41,7 +41,7 @@ class QueryScorer:
         self.scorer = scorer
         self._model = scorer.model
         self._reward_types = {event_type.lower() for event_type in self._model.manifest.reward.events}
-        self._uses_vectors = scorer.blend(OUTCOME).vectors
+        self._uses_vectors = any(scorer.blend(name).vectors for name in (OUTCOME, *self._model.manifest.blends))
 
     def users(self, queries: Sequence[Query], *, for_causes: bool = False) -> UserBatch:
         """Prepare the vectors and the history of each query's user, and with `for_causes` what caused sales need.

@@ -1,4 +1,4 @@
-"""Searching a model's FAISS indexes among one set of the catalogue's items."""
+"""Searching a model's FAISS index among one set of the catalogue's items."""
 
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from butfor.arrays import Floats, Ints
 from butfor.model.embeddings import Embeddings
 from butfor.model.index import REACHES, SubsetSearch
+from butfor.model.model import OUTCOME
 from butfor.policy.boosting import Boosting
 from butfor.policy.cache import LruCache
 from butfor.policy.eligibility import CACHED_FILTERS
@@ -31,7 +32,7 @@ class VectorSearcher:
     def __init__(self, embeddings: Embeddings) -> None:
         self._embeddings = embeddings
         self._model = embeddings.model
-        has_approximate_index = any(index.promise is not None for index in self._model.indexes.values())
+        has_approximate_index = self._model.indexes[OUTCOME].promise is not None
         self._reaches = REACHES if has_approximate_index else REACHES[:1]  # the lengths of list to set searches up for
         self._lasting_caches: dict[Hashable, LruCache[Any]] = {}
         self._recent_caches: LruCache[LruCache[Any]] = LruCache(CACHED_FILTERS)
@@ -42,18 +43,16 @@ class VectorSearcher:
         A search is set up for one of a few lengths of list. Unless `every_length`, only the shortest is set up.
         """
         self._lasting_caches.setdefault(items.origin, LruCache(CACHED_FOR_EACH_FILTER))
-        for prediction in self._model.indexes:
-            for reach in self._reaches if every_length else self._reaches[:1]:
-                self._prepared(prediction, items, reach)
+        for reach in self._reaches if every_length else self._reaches[:1]:
+            self._prepared(items, reach)
 
-    def best(self, prediction: str, items: ItemSet, *, vectors: Floats, k: int) -> Ints:
+    def best(self, items: ItemSet, *, vectors: Floats, k: int) -> Ints:
         """Return, for each of `vectors`, the k items of the set whose vectors have the largest inner product with it.
 
-        `prediction` names the model's vectors to search, such as OUTCOME. The result is an array [vectors, k] of item
-        indices, best first. It has fewer columns if the set has fewer items.
+        The result is an array [vectors, k] of item indices, best first. It has fewer columns for a smaller set.
         """
         reach = next((reach for reach in self._reaches if k <= reach), self._reaches[-1])
-        search, new_items = self._prepared(prediction, items, reach)
+        search, new_items = self._prepared(items, reach)
         rows = search.best(vectors, k)
         indices = self._embeddings.index_of_row.take(rows, mode="clip")
         if len(new_items):
@@ -78,19 +77,19 @@ class VectorSearcher:
             return self._lasting_caches[items.origin]
         return self._recent_caches.get_or_build(items.origin, lambda: LruCache(CACHED_FOR_EACH_FILTER))
 
-    def _prepared(self, prediction: str, items: ItemSet, reach: int) -> _PreparedSearch:
+    def _prepared(self, items: ItemSet, reach: int) -> _PreparedSearch:
         cache = self._cache_for(items)
-        key = "search", self._model.version, prediction, items.key, reach
-        prepared: _PreparedSearch = cache.get_or_build(key, lambda: self._set_up(prediction, items, reach))
+        key = "search", self._model.version, items.key, reach
+        prepared: _PreparedSearch = cache.get_or_build(key, lambda: self._set_up(items, reach))
         return prepared
 
-    def _set_up(self, prediction: str, items: ItemSet, reach: int) -> _PreparedSearch:
+    def _set_up(self, items: ItemSet, reach: int) -> _PreparedSearch:
         rows, new_items = self._embeddings.split_trained_and_new(items.indices)
         search = SubsetSearch(
-            self._model.indexes[prediction],
-            self._model.predictions[prediction].items,
+            self._model.indexes[OUTCOME],
+            self._model.predictions[OUTCOME].items,
             rows,
-            further=self._embeddings.items(prediction, new_items),
+            further=self._embeddings.items(OUTCOME, new_items),
             reach=reach,
             whole=items.whole,
         )

@@ -41,9 +41,9 @@ def test_a_shared_set_is_searched_through_one_set_up_which_private_sets_do_not_c
     set_up = searcher._set_up
     sizes = []
 
-    def noting_sizes(prediction, items, reach):
+    def noting_sizes(items, reach):
         sizes.append(len(items.indices))
-        return set_up(prediction, items, reach)
+        return set_up(items, reach)
 
     monkeypatch.setattr(searcher, "_set_up", noting_sizes)
     private = [{"candidates": [f"i{n}"]} for n in range(3)]

@@ -108,6 +108,11 @@ def test_items_of_one_kind_hold_each_other_back_pinned_ones_too():
     assert kinds_of(ask(replace(model, caused=replace(model.caused, facts=facts))).item_ids) == [7, 7, 7, 7]
 
 
+def test_a_list_with_no_eligible_item_is_empty_and_explains_nothing():
+    answer = ask(exploration=WITH_TRIALS, explain=True, candidates=["not ours"])
+    assert answer.item_ids == answer.explanation["take"] == answer.trials == []
+
+
 def test_a_boost_raises_a_negative_score_too():
     browsing = Shopper("u1", [HistoryEvent(DAY - MINUTE, "view", "i4")])
     model = caused_model(ready=["cart"], spread=0)

@@ -25,8 +25,8 @@ from butfor_trainer.caused.lists import NO_VARIANT, ServedLists
 from butfor_trainer.caused.responses import ListResponses
 
 # For each of ROLES, the sales that are replaced in the item's kind, and then those that are replaced elsewhere.
-# Sharma, Hofman and Watts (2015) found that three quarters of the clicks on Amazon's lists would have come anyway.
-PRIOR_MEANS = np.array([1.0, 0.85, 0.7, 0.4, 0.0, 0.0, 0.0, 0.0])
+# An add-on is as likely to have been forgotten as not, and most sales of alternatives replace one.
+PRIOR_MEANS = np.array([1.0, 0.85, 0.65, 0.5, 0.0, 0.0, 0.0, 0.0])
 PRIOR_DEVIATIONS = np.array([0.1, 0.2, 0.3, 0.2, 0.02, 0.05, 0.12, 0.12])
 BASELINE_BINS = 20
 PRIOR_SALES = 5  # in each bin, at the overall rate, so that a bin with no sale does not count as free of noise

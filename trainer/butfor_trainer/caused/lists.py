@@ -1,5 +1,6 @@
 """Reading the lists that butfor served, with the other lists that could have been drawn in their place."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -37,7 +38,7 @@ class ServedLists:
     """The latest lists whose attribution windows have closed, in order of time. Every rank has all of them.
 
     `lists` has a row for each request: its number `list`, `user`, `linked`, `timestamp`, `window`, `placement`, the
-    item numbers of its `basket`, and the `shown` variant.
+    item numbers of its `basket`, and the `shown` variant, and whether it `had_trials`.
 
     `places` has a row for each place of each list that was or could have been shown: `list`, `variant`, `position`,
     `item`, `is_shown`, and the variant's `chance` if no uniform draw is made.
@@ -58,20 +59,22 @@ class ServedLists:
         """
         since = max(log.start_of_latest(MAX_LISTS), log.until - settings.training_window)
         frames = log.recommendations(settings.reward_rule, since, extra=_EXTRA_COLUMNS)
-        own_share = pl.concat(_usable(frame, log, settings) for frame in frames)
+        own_share = pl.concat(_usable(frame, settings, until=log.until) for frame in frames)
         lists = pl.concat(distributed.all_gather(own_share)).sort("timestamp", "recommendation_id")
 
         placements = PlacementReplay(log.connection)
-        requests = lists.select("request", "placement", "placement_revision").iter_rows()
-        queries = [parse_query(orjson.loads(text), placements.at(name, revision)) for text, name, revision in requests]
+        baskets = []
+        could_switch = []
+        for query in _queries(lists, placements):
+            baskets.append(list(query.basket))
+            could_switch.append(could_rank_by_cause(query))
         lists = lists.with_columns(
             user=dataset.users.find(lists["user_id"]),
             linked=LINKED,
-            query=np.arange(len(queries)),
-            basket=pl.Series([list(query.basket) for query in queries], dtype=pl.List(pl.String)),
+            basket=pl.Series(baskets, dtype=pl.List(pl.String)),
         )
         lists = lists.filter(
-            pl.Series([could_rank_by_cause(query) for query in queries], dtype=pl.Boolean),
+            pl.Series(could_switch, dtype=pl.Boolean),
             pl.col("user") != UNKNOWN,
             pl.len().over("user", pl.col("timestamp") // pl.col("window")) <= MAX_LISTS_IN_A_WINDOW,
         )
@@ -79,12 +82,23 @@ class ServedLists:
         lists = lists.filter(size.cum_sum(reverse=True) <= MAX_PLACES).with_row_index("list")
         lists = lists.with_columns(shown=_shown_variants(lists), basket=_numbered_baskets(lists, dataset))
 
-        replayed = {number: queries[query] for number, query in _sample(lists).select("list", "query").iter_rows()}
-        kept = lists.select("list", "user", "linked", "timestamp", "window", "placement", "basket", "shown")
+        sample = _sample(lists)
+        replayed = dict(zip(sample["list"], _queries(sample, placements), strict=True))
+        kept = lists.select(
+            "list",
+            "user",
+            "linked",
+            "timestamp",
+            "window",
+            "placement",
+            "basket",
+            "shown",
+            had_trials=pl.col("chances").list.len() > 0,
+        )
         return cls(kept, _places(lists, log, dataset), replayed)
 
 
-def _usable(frame: pl.DataFrame, log: LogReader, settings: Settings) -> pl.DataFrame:
+def _usable(frame: pl.DataFrame, settings: Settings, *, until: int) -> pl.DataFrame:
     """Keep the lists that butfor chose from logged facts, that were seen, and whose windows have closed."""
     items = pl.col("items").struct
     window = pl.col("attribution_window").fill_null(settings.attribution_window)
@@ -92,7 +106,7 @@ def _usable(frame: pl.DataFrame, log: LogReader, settings: Settings) -> pl.DataF
         pl.col("rendered"),
         pl.col("arm") == "model",
         pl.col("ranker").is_in(["model", "popular"]),
-        pl.col("timestamp") + window <= log.until,
+        pl.col("timestamp") + window <= until,
         items["item_id"].list.len() > 0,
     ).select(
         *("recommendation_id", "user_id", "linked_at", "timestamp", "placement", "request", "placement_revision"),
@@ -102,6 +116,12 @@ def _usable(frame: pl.DataFrame, log: LogReader, settings: Settings) -> pl.DataF
         chances=items["chances"].fill_null([]),
         is_uniform=items["explored"].list.any() & items["trial"].is_null(),
     )
+
+
+def _queries(lists: pl.DataFrame, placements: PlacementReplay) -> Iterator[Query]:
+    """Parse each list's request, under its placement's rules of that time."""
+    for request, name, revision in lists.select("request", "placement", "placement_revision").iter_rows():
+        yield parse_query(orjson.loads(request), placements.at(name, revision))
 
 
 def _shown_variants(lists: pl.DataFrame) -> pl.Series:

@@ -44,6 +44,7 @@ SPECIAL_DEVIATIONS = {
     "history": (0.15, 0.1),  # it has a wide range
     "bought_before": (0.5, 0.3),
     "reordered": (0.5, 0.3),
+    "relative_price": (0.4, 0.15),
     "position": (0.25, 1e-3),
     "rivals": (0.15, 0.15),
     "liking/loose": (1.0, 0.5),  # a cosine

@@ -88,7 +88,7 @@ def with_caused_gain(
     """
     if gain is None:
         return on_guesses
-    figures = f"{gain.estimate:+.3g} a list ({gain.low:+.3g} to {gain.high:+.3g})"
+    figures = f"{gain.estimate:+z.4f} a list ({gain.low:+z.4f} to {gain.high:+z.4f})"
     if gain.low > 0:
         return Verdict(outcome="passed", reason=f"its lists should cause more than those of {rival}: {figures}")
     if gain.high < 0:

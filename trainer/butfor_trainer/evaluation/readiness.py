@@ -21,13 +21,13 @@ from butfor.policy.query import Query, Shopper
 from butfor.reports.caused import CausedSales, Estimate, ItemShift, PlacementReadiness, RoleEffect
 from butfor.settings import Objective
 from butfor.statistics.clustered import Z_95
-from butfor_trainer.caused.fit import CausedFit
+from butfor_trainer.caused.fit import FEWEST_SALES, CausedFit
 from butfor_trainer.caused.valuing import Gain, ListsByRequest, ListValuer
 from butfor_trainer.data.past import PastEvents
 from butfor_trainer.evaluation.cases import QUERIES_AT_ONCE
 
 FEWEST_OWN_SALES = 10  # through a placement's own lists, before a figure is given for it
-USUAL_SALES_TO_TELL = 150  # through all lists; the estimate of the lists needed starts here, until there is a gain
+USUAL_SALES_TO_TELL = 300  # through lists that had trials; the lists needed go by this until trials say more
 MOST_GROWTH = 100  # the estimate of the lists needed stops at this many times those so far
 SHIFTS_SHOWN = 5
 LEAST_SHIFT = 0.005  # as a share of the lists
@@ -78,13 +78,15 @@ class ReadinessJudge:
             self._by_cause = self._requests.answers(model, fit.model.facts.objective)
 
         traffic = (
-            fit.served.lists.with_columns(sales=fit.sales_by_list).group_by("placement").agg(pl.len(), pl.sum("sales"))
+            fit.served.lists.with_columns(sales=fit.sales_by_list)
+            .group_by("placement")
+            .agg(pl.len(), pl.sum("sales", "had_trials"))
         )
         self.placements: list[PlacementReadiness] = []
         self._valued: list[pl.DataFrame] = []  # each judged placement's places, with their `weight` in all the traffic
-        for name, lists, sales in traffic.sort("len", "placement", descending=True).iter_rows():
+        for name, lists, sales, with_trials in traffic.sort("len", "placement", descending=True).iter_rows():
             if numbers := self._requests.numbers_at(name):
-                self.placements.append(self._judge(name, numbers, lists=lists, sales=sales))
+                self.placements.append(self._judge(name, numbers, lists=lists, sales=sales, with_trials=with_trials))
 
     @property
     def caused_sales(self) -> CausedSales | None:
@@ -122,24 +124,27 @@ class ReadinessJudge:
         valued = valuer.compare(lists, {number: by_active[number] for number in lists})
         return valued.gain.estimate if valued else None
 
-    def _judge(self, name: str | None, numbers: list[int], *, lists: int, sales: int) -> PlacementReadiness:
-        """Judge one placement, which has had so many lists and sales through them, on its sampled requests."""
+    def _judge(
+        self, name: str | None, numbers: list[int], *, lists: int, sales: int, with_trials: int
+    ) -> PlacementReadiness:
+        """Judge a placement by its sampled requests. It has had so many lists, sales, and lists `with_trials`."""
         valuer = self._fit.valuer
         valued = None
         if valuer and sales >= FEWEST_OWN_SALES:
             by_cause = {number: self._by_cause[number] for number in numbers}
             valued = valuer.compare(by_cause, {number: self._by_outcome[number] for number in numbers})
 
-        if valued is None:
-            gain = None
-            wanted_sales = FEWEST_OWN_SALES if valuer else USUAL_SALES_TO_TELL
-            growth = wanted_sales / max(sales if valuer else self._fit.sales_by_list.sum(), 1)
-        else:
+        gain = None
+        if valued:
             self._valued.append(valued.places.with_columns(weight=lists / len(numbers)))
             gain = valued.gain.estimate
-            growth = _growth_to_tell(valued.gain)
         ready = gain is not None and gain.low > 0
-        needed = _rounded_up(max(growth - 1, 0.1) * lists) if self._has_trials and not ready else None
+
+        if valued and with_trials * sales >= FEWEST_SALES * lists:  # enough of the lists had trials to go by
+            more_lists = (_growth_to_tell(valued.gain) - 1) * with_trials
+        else:
+            more_lists = max(USUAL_SALES_TO_TELL * lists / max(sales, 1) - with_trials, lists / 10)
+        needed = _rounded_up(more_lists) if self._has_trials and not ready else None
         return PlacementReadiness(
             placement=name, ready=ready, expected_gain=gain, lists_needed=needed, lists=lists, sales=sales
         )
