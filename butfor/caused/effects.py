@@ -84,7 +84,7 @@ class EffectEstimator:
         logits = by_group.take(np.arange(group.size).reshape(group.shape) * len(GROUPS) + group, axis=0)
         pairs = self._pair_keys.searchsorted(features.pair)
         pairs[self._pair_keys[pairs] != features.pair] = UNKNOWN
-        logits += model.item_biases.take(features.row, axis=0)
+        logits += model.item_biases.take(features.bias_row, axis=0)
         logits += model.pair_biases.take(pairs, axis=0)
         logits += model.placement_biases.reshape(-1, len(CHANCES)).take(placements * len(GROUPS) + group, axis=0)
         return sigmoid(logits)

@@ -66,6 +66,11 @@ class TakeFeatures:
         return self.inputs[..., TAKE_FEATURES.index(name)]
 
     @property
+    def bias_row(self) -> Ints:
+        """The row of each item's biases. It is UNKNOWN for a buyer of the item, whose habit says nothing of others."""
+        return np.where(self.group == BOUGHT, UNKNOWN, self.row)
+
+    @property
     def log_lift(self) -> Floats:
         """The logarithm of how far beyond chance each item's kind is bought with the visit, or with the history."""
         lift: Floats = np.maximum(self.column("bought_with_visit"), self.column("bought_with_history"))

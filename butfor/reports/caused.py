@@ -39,6 +39,7 @@ class RoleEffect(Report):
 
     role: Role
     replaced: Estimate  # the sales that each sale through a list takes the place of: 0 is all gain, and 1 is none
+    learned: float  # the share of the prior's variance in `replaced` that trials have removed
     share_by_outcome: float  # of the places in lists that are ranked by `outcome`
     share_by_cause: float  # of the places in lists that are ranked by what they cause
 

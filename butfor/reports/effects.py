@@ -10,6 +10,7 @@ from butfor.reports.caused import Estimate, ItemShift, Role, RoleEffect
 from butfor.settings import IncrementalObjective
 
 MOST_DECIMALS = 6
+LEAST_LEARNED = 0.25  # of the prior's variance; until trials have removed this much, a figure is only assumed
 WIDEST_REPLACED = 1.0  # an interval of the sales replaced that is wider cannot tell all gain from none
 
 ON_REPLACED = (
@@ -70,11 +71,13 @@ class EffectWording:
 
 def is_known(effect: RoleEffect) -> bool:
     """Return whether the trials have told anything about the sales that a role's items replace."""
-    return effect.replaced.high - effect.replaced.low <= WIDEST_REPLACED
+    return effect.learned >= LEAST_LEARNED and effect.replaced.high - effect.replaced.low <= WIDEST_REPLACED
 
 
 def describe_replaced(effect: RoleEffect) -> str:
     """Say how many sales are replaced by 100 sales of a role's items, such as `70 (55 to 85)`."""
+    if effect.learned < LEAST_LEARNED:
+        return f"{100 * effect.replaced.estimate:.0f} is assumed so far"
     if not is_known(effect):
         return "too early to tell"
     replaced = effect.replaced

@@ -19,6 +19,7 @@ CAUSED_SALES = CausedSales(
         RoleEffect(
             role=role,
             replaced=Estimate(estimate=replaced, low=replaced - margin, high=replaced + margin),
+            learned=0.5,
             share_by_outcome=before,
             share_by_cause=after,
         )

@@ -45,3 +45,8 @@ def test_a_small_share_is_not_written_as_none():
         "1.4%",
         "62%",
     ]
+
+
+def test_a_figure_that_trials_have_hardly_moved_is_called_assumed():
+    own = CAUSED_SALES.roles[0].model_copy(update={"learned": 0.01})
+    assert describe_replaced(own) == "100 is assumed so far"

@@ -44,6 +44,7 @@ def trained_on_lists(butfor, shoppers_home):
             events += [logs.event(f"u{user}", "purchase", item, at + 1, received_at=at) for item in sorted(bought)]
     lists += [logs.recommendation(f"u{user}", ["i1", "i2"], 20 * DAY, placement="footer") for user in range(50)]
     logs.store(butfor, lists, events)
+    butfor.run("placements", "apply", butfor.file("[page]\nk = 3\n"))
     butfor.run("train", "--no-promote")
     return butfor
 
@@ -77,10 +78,9 @@ def test_it_falls_neither_for_staples_nor_for_dear_items_that_are_only_clicked(s
 def test_each_placement_is_judged_on_its_own_lists_and_one_with_no_sales_gets_no_figure(shop):
     placements = {entry["placement"]: entry for entry in shop.json("models", "show", 2)["placements"]}
     assert [placements[name]["lists"] for name in ("page", "email", "footer")] == [800, 800, 50]
-    for name in "page", "email":
-        assert placements[name]["ready"]
-        assert placements[name]["expected_gain"]["low"] > 0
-        assert placements[name]["lists_needed"] is None
+    assert placements["page"]["expected_gain"] != placements["email"]["expected_gain"]
+    assert placements["email"]["expected_gain"]["low"] > 0
+    assert (placements["email"]["ready"], placements["email"]["lists_needed"]) == (True, None)
     footer = placements["footer"]
     assert (footer["ready"], footer["expected_gain"]) == (False, None)
     assert footer["lists_needed"] > 50

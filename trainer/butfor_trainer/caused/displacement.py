@@ -74,12 +74,11 @@ def fit_displacement(
     residuals = units["sales"].to_numpy() - baseline
     weighted = inputs / baseline[:, None]
     information = weighted.T @ inputs
-    # Sales come in clumps, by order and by person. So the weight of the evidence goes by how it varies between people.
+    # Sales come in clumps, by order and by person. So evidence counts for less as far as it varies more between people.
     scores = pl.DataFrame(weighted * residuals[:, None], orient="row").group_by(units["user"]).sum().drop("user")
-    observed = (scores.to_numpy() ** 2).sum(axis=0) @ PRIOR_DEVIATIONS**2
-    expected = information.diagonal() @ PRIOR_DEVIATIONS**2
-    dispersion = max(observed / max(expected, 1e-12), 1.0)
-    return DisplacementFit(information / dispersion, weighted.T @ residuals / dispersion)
+    excess_noise = np.maximum((scores.to_numpy() ** 2).sum(axis=0) - information.diagonal(), 0)
+    trust = information @ np.linalg.inv(information + np.diag(excess_noise + 1e-9))
+    return DisplacementFit(trust @ information, trust @ weighted.T @ residuals)
 
 
 def _units(

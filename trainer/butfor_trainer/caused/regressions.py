@@ -221,7 +221,7 @@ class TakeFit:
         features = rows.features
         pairs = self._pair_keys.searchsorted(features.pair)
         pairs[self._pair_keys.take(pairs, mode="clip") != features.pair] = len(self._pair_keys)
-        return [features.row, pairs, rows.placement * len(GROUPS) + features.group]
+        return [features.bias_row % (self._item_count + 1), pairs, rows.placement * len(GROUPS) + features.group]
 
 
 def _inputs(names: list[str], rows: PlaceRows, further: Mapping[str, Floats], chosen: Bools | slice) -> Floats:

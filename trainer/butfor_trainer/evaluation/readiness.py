@@ -21,6 +21,7 @@ from butfor.policy.query import Query, Shopper
 from butfor.reports.caused import CausedSales, Estimate, ItemShift, PlacementReadiness, RoleEffect
 from butfor.settings import Objective
 from butfor.statistics.clustered import Z_95
+from butfor_trainer.caused.displacement import PRIOR_DEVIATIONS
 from butfor_trainer.caused.fit import FEWEST_SALES, CausedFit
 from butfor_trainer.caused.valuing import Gain, ListsByRequest, ListValuer
 from butfor_trainer.data.past import PastEvents
@@ -168,6 +169,7 @@ def _role_effects(valuer: ListValuer, places: pl.DataFrame) -> list[RoleEffect]:
     in_all = np.hstack([np.eye(len(ROLES))] * 2)  # adds what is replaced in the kind to what is replaced elsewhere
     means = in_all @ valuer.displacement.means
     margins = Z_95 * np.sqrt(np.diag(in_all @ valuer.displacement.covariance() @ in_all.T))
+    learned = 1 - (margins / Z_95) ** 2 / (in_all @ PRIOR_DEVIATIONS**2)
     shares = (pl.col(ROLES) * pl.col("weight")).sum() / pl.sum("weight")
     by_outcome, by_cause = (places.filter(variant=variant).select(shares).fill_nan(0).row(0) for variant in (0, 1))
     effects = []
@@ -177,7 +179,11 @@ def _role_effects(valuer: ListValuer, places: pl.DataFrame) -> list[RoleEffect]:
         )
         effects.append(
             RoleEffect(
-                role=role, replaced=replaced, share_by_outcome=by_outcome[number], share_by_cause=by_cause[number]
+                role=role,
+                replaced=replaced,
+                learned=learned[number],
+                share_by_outcome=by_outcome[number],
+                share_by_cause=by_cause[number],
             )
         )
     return effects
