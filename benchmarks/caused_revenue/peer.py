@@ -23,9 +23,13 @@ VISITS_AN_UPDATE = 2000
 
 @dataclass(frozen=True)
 class PeerSettings:
-    """How the bandit learns. The defaults added the most true revenue on seed 100, of all the settings tried."""
+    """How the bandit learns. Of the settings tried, the defaults added the most true revenue on seed 100.
 
-    vw: str = "--epsilon 0.1 --cb_type mtr -l 0.01 -q rn"  # options, as on Vowpal Wabbit's command line
+    Those had other learning rates and decays, interactions, namespaces, kinds and amounts of exploration, reward scales,
+    and `--cb_type`. Rewards are so rare that it does best with no importance weights (`--clip_p 1`) and no items' ids.
+    """
+
+    vw: str = "--epsilon 0.3 --cb_type mtr --clip_p 1 -l 0.0003 --power_t 0.3 -q rn --ignore i"  # its options
     reward_scale: float = 0.03  # the reward for one unit of revenue
 
 
