@@ -25,8 +25,8 @@ VISITS_AN_UPDATE = 2000
 class PeerSettings:
     """How the bandit learns. Of the settings tried, the defaults added the most true revenue on seed 100.
 
-    Those had other learning rates and decays, interactions, namespaces, kinds and amounts of exploration, reward scales,
-    and `--cb_type`. Rewards are so rare that it does best with no importance weights (`--clip_p 1`) and no items' ids.
+    Those differed in learning rate and decay, interactions, namespaces, exploration, reward scale and `--cb_type`.
+    Rewards are so rare that it does best with no importance weights (`--clip_p 1`) and without the items' ids.
     """
 
     vw: str = "--epsilon 0.3 --cb_type mtr --clip_p 1 -l 0.0003 --power_t 0.3 -q rn --ignore i"  # its options
