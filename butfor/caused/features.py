@@ -1,8 +1,7 @@
 """What each candidate is to the person who would see it, as the inputs of take's regressions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,9 +56,6 @@ class TakeFeatures:
     pair: Ints  # a key for an add-on's kind together with the kind that the visit is mainly about; else UNKNOWN
     value: Floats  # the item's, or 0 if it has none
     else_value: Floats  # of what the person would else buy of its kind
-
-    def __getitem__(self, which: Bools | Ints | slice) -> Self:
-        return type(self)(*(getattr(self, column.name)[which] for column in fields(self)))
 
     def column(self, name: str) -> Floats:
         """Return the one of TAKE_FEATURES that has this name, for every candidate."""

@@ -44,6 +44,8 @@ SPECIAL_DEVIATIONS = {
     "history": (0.15, 0.1),  # it has a wide range
     "bought_before": (0.5, 0.3),
     "reordered": (0.5, 0.3),
+    "bought_with_visit": (0.4, 0.5),  # it tells a real add-on from an idle click, and means little in other groups
+    "bought_with_history": (0.25, 0.25),
     "relative_price": (0.4, 0.15),
     "position": (0.25, 1e-3),
     "rivals": (0.15, 0.15),
@@ -70,10 +72,6 @@ class PlaceRows(NamedTuple):
         """Describe the rows of `places`, which have `list`, `variant` and `position`, and are in that order."""
         rivals = places.with_columns(kind=features.kind).select(pl.int_range(pl.len()).over("list", "variant", "kind"))
         return cls(features, placement, places["position"].to_numpy(), rivals.to_series().to_numpy() + 1)
-
-    def taken(self, rows: Bools | Ints) -> "PlaceRows":
-        """Return the chosen rows alone."""
-        return PlaceRows(self.features[rows], self.placement[rows], self.position[rows], self.rivals[rows])
 
 
 @dataclass(frozen=True)
