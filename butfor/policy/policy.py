@@ -57,6 +57,11 @@ class RecommendedList(NamedTuple):
         return len(self.ranking.plan.eligible)
 
     @property
+    def displaced(self) -> list[str]:
+        """The ids of the ranked items that exploration left out of the list."""
+        return self.policy.catalogue.ids.take([index for index in self.ranking.items if index not in self.slate.items])
+
+    @property
     def possible_lists(self) -> list[list[str]]:
         """The item ids of the ranked list and then of each trial, with the pinned items in their places."""
         ids = self.policy.catalogue.ids

@@ -69,7 +69,7 @@ def shown_items(recommendation: RecommendedList) -> dict[str, Any]:
 
 
 def _logged_items(recommendation: RecommendedList) -> LoggedItems:
-    """Return a list's impressions, the lists that could have been drawn, and the positions that rules filled.
+    """Return a list's impressions, what exploration displaced or could have drawn, and the places that rules filled.
 
     Of a reranked list, only the first k items are impressions.
     """
@@ -80,6 +80,8 @@ def _logged_items(recommendation: RecommendedList) -> LoggedItems:
     if query.reranks:
         items = {name: values[: query.k] for name, values in items.items()}
         items["reranked"] = True
+    elif True in slate.explored:
+        items["displaced"] = recommendation.displaced
     if recommendation.trials:
         items["possible"] = recommendation.possible_lists
         items["chances"] = recommendation.policy.exploration.chances(len(recommendation.trials))
@@ -95,6 +97,6 @@ def _logged_items(recommendation: RecommendedList) -> LoggedItems:
         items["boosted"] = [
             place + 1
             for place, index in enumerate(slate.items[: query.k])
-            if index != UNKNOWN and not slate.explored[place] and factors[index] > 1
+            if index != UNKNOWN and (slate.is_trial or not slate.explored[place]) and factors[index] > 1
         ]
     return items

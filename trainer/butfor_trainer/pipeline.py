@@ -287,7 +287,7 @@ def _judge(
     on_guesses = gate.with_lists(on_rows, on_lists, clearly_better=beats_active)
     if judge is None:
         return on_guesses
-    ready_lists = sum(placement.lists for placement in judge.placements if placement.ready)
-    ranks_by_cause = 2 * ready_lists > sum(placement.lists for placement in judge.placements)
     gain = judge.gain_over(active_model)
-    return gate.with_caused_gain(on_guesses, on_rows, gain, rival=references[0].name, ranks_by_cause=ranks_by_cause)
+    return gate.with_caused_gain(
+        on_guesses, on_rows, gain, rival=references[0].name, ranks_by_cause=judge.ranks_by_cause
+    )

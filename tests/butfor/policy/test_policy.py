@@ -50,6 +50,7 @@ def test_an_explored_item_has_its_own_score():
     assert {item for each in shown for item in each.item_ids} == set(ITEMS)
     for each in shown:
         assert each.scores == pytest.approx([1 / (1 + np.exp(ITEMS.index(item) - 4)) for item in each.item_ids])
+        assert set(each.displaced) == {"a", "b"} - set(each.item_ids)
 
 
 def test_a_model_follows_the_reward_events_that_are_news_to_it_each_once():

@@ -43,7 +43,7 @@ def fitted(seed, requests=30_000, *, alternative=0.9, add_on=0.2, elsewhere=0.0,
     lists = pl.DataFrame({"list": numbers, "user": numbers, "placement": "cart", "shown": shown})
     takes = np.eye(len(ROLES))[np.where(variant, ADD_ON, ALTERNATIVE)] * take.repeat(2)[:, None]
     through = is_shown & taken.repeat(2)
-    responses = ListResponses(opened=through, taken=through, bought=through, sales=sales)
+    responses = ListResponses(opened=through, taken=through, unaided=through & False, sales=sales)
     return fit_displacement(
         ServedLists(lists, places, {}), responses, kind_of=KIND_OF, takes=takes, demand=np.zeros(len(variant))
     )

@@ -6,9 +6,12 @@ import numpy as np
 import polars as pl
 import pytest
 
+from butfor.log.reader import LogReader
 from butfor.reports.caused import Estimate
 from butfor.reports.quality import Verdict
-from butfor.times import DAY, HOUR
+from butfor.times import DAY, HOUR, now
+from butfor_trainer.caused import lists as served_lists
+from butfor_trainer.data.reading import read_dataset
 from butfor_trainer.evaluation.gate import with_caused_gain
 from tests.support import logs, shoppers
 from tests.support.butfor import Butfor
@@ -86,6 +89,18 @@ def test_each_placement_is_judged_on_its_own_lists_and_one_with_no_sales_gets_no
     assert footer["lists_needed"] > 50
 
 
+def test_the_placements_share_the_room_for_their_latest_lists_whose_windows_have_closed(shop, monkeypatch):
+    monkeypatch.setattr(served_lists, "MAX_PLACES", 12_100)
+    open_ones = [logs.recommendation("u1", ["i1"], HOUR * 2, placement="sale", attribution_window=DAY)]
+    logs.store(shop, open_ones)
+    with shop.opened() as (settings, database), database.read() as connection:
+        log = LogReader(connection, now())
+        dataset, _ = read_dataset(log, settings)
+        served = served_lists.ServedLists.read(log, settings, dataset)
+    assert dict(served.lists.group_by("placement").len().rows()) == {"footer": 50, "page": 100, "email": 100}
+    assert served.lists.filter(placement="page")["timestamp"].min() > now() - 3 * DAY
+
+
 def test_a_first_version_can_run_trials_and_claims_nothing(organic_shop):
     manifest = organic_shop.json("models", "show", 1)
     assert (manifest["caused"]["objective"], manifest["caused"]["take"]) == ("incremental", None)
@@ -95,7 +110,8 @@ def test_a_first_version_can_run_trials_and_claims_nothing(organic_shop):
 @pytest.mark.parametrize(
     ("low", "high", "on_rows", "ranks_by_cause", "outcome"),
     [
-        (0.1, 0.5, "worse", False, "passed"),
+        (0.1, 0.5, "worse", True, "passed"),
+        (0.1, 0.5, "passed", False, "worse"),
         (-0.1, 0.5, "undecided", True, "passed"),
         (-0.1, 0.5, "undecided", False, "worse"),
         (-0.1, 0.5, "worse", True, "worse"),

@@ -56,7 +56,8 @@ def fit_displacement(
     """Regress other sales on the random part of take, at the requests that had trials and got no uniform draw.
 
     `takes` is [places, ROLES], the take of each of the served places by role. `demand` has, for each place, any figure
-    that rises with the chance that its kind sells with no list, which only serves to lessen the noise. `kind_of` is by item.
+    that rises with the chance that its kind sells with no list, which only serves to lessen the noise. `kind_of`
+    is by item.
     """
     lists = served.lists.filter(pl.col("shown") != NO_VARIANT).select("list", "user", "placement")
     if lists.is_empty():

@@ -14,13 +14,13 @@ from butfor.placements import PlacementReplay
 from butfor.policy.objectives import could_rank_by_cause
 from butfor.policy.query import Query
 from butfor.policy.request_json import parse_query
-from butfor.settings import Settings
+from butfor.settings import Objective, Settings
 from butfor_trainer import distributed
 from butfor_trainer.data.dataset import Dataset
 from butfor_trainer.data.events import LINKED
 
-MAX_LISTS = 200_000  # only the latest are read
-MAX_PLACES = 3_000_000  # in those lists and their trials
+MOST_READ = 1_000_000  # lists; only the latest are read
+MAX_PLACES = 3_000_000  # in the lists that are kept and in their trials, which the placements share
 MAX_LISTS_IN_A_WINDOW = 100  # a user with more is a crawler
 MOST_REPLAYED = 2400  # requests, which the placements share
 REPLAYED_FOR_EACH = 40, 800  # the fewest and the most of one placement's
@@ -57,34 +57,23 @@ class ServedLists:
 
         Under torchrun, every rank must call this.
         """
-        since = max(log.start_of_latest(MAX_LISTS), log.until - settings.training_window)
-        frames = log.recommendations(settings.reward_rule, since, extra=_EXTRA_COLUMNS)
-        own_share = pl.concat(_usable(frame, settings, until=log.until) for frame in frames)
-        lists = pl.concat(distributed.all_gather(own_share)).sort("timestamp", "recommendation_id")
-
+        closed = LogReader(log.connection, log.until - settings.attribution_window)
+        since = max(closed.start_of_latest(MOST_READ), log.until - settings.training_window)
         placements = PlacementReplay(log.connection)
-        baskets = []
-        could_switch = []
-        for query in _queries(lists, placements):
-            baskets.append(list(query.basket))
-            could_switch.append(could_rank_by_cause(query))
-        lists = lists.with_columns(
-            user=dataset.users.find(lists["user_id"]),
-            linked=LINKED,
-            basket=pl.Series(baskets, dtype=pl.List(pl.String)),
-        )
-        lists = lists.filter(
-            pl.Series(could_switch, dtype=pl.Boolean),
-            pl.col("user") != UNKNOWN,
-            pl.len().over("user", pl.col("timestamp") // pl.col("window")) <= MAX_LISTS_IN_A_WINDOW,
-        )
-        size = pl.col("item_id").list.len() * pl.col("chances").list.len().clip(lower_bound=1)
-        lists = lists.filter(size.cum_sum(reverse=True) <= MAX_PLACES).with_row_index("list")
+        kept: list[pl.DataFrame] = []
+        for frame in log.recommendations(settings.reward_rule, since, extra=_EXTRA_COLUMNS):
+            usable = _with_baskets(_usable(frame, settings, until=log.until), placements)
+            kept = [_within_budget(pl.concat([*kept, usable]))]
+        lists = _within_budget(pl.concat(distributed.all_gather(kept[0])))
+
+        lists = lists.with_columns(user=dataset.users.find(lists["user_id"]), linked=LINKED)
+        is_crawler = pl.len().over("user", pl.col("timestamp") // pl.col("window")) > MAX_LISTS_IN_A_WINDOW
+        lists = lists.filter(pl.col("user") != UNKNOWN, ~is_crawler).with_row_index("list")
         lists = lists.with_columns(shown=_shown_variants(lists), basket=_numbered_baskets(lists, dataset))
 
         sample = _sample(lists)
-        replayed = dict(zip(sample["list"], _queries(sample, placements), strict=True))
-        kept = lists.select(
+        replayed = dict(zip(sample["list"], _queries(sample, placements, settings.objective), strict=True))
+        described = lists.select(
             "list",
             "user",
             "linked",
@@ -95,7 +84,7 @@ class ServedLists:
             "shown",
             had_trials=pl.col("chances").list.len() > 0,
         )
-        return cls(kept, _places(lists, log, dataset), replayed)
+        return cls(described, _places(lists, log, dataset), replayed)
 
 
 def _usable(frame: pl.DataFrame, settings: Settings, *, until: int) -> pl.DataFrame:
@@ -118,10 +107,34 @@ def _usable(frame: pl.DataFrame, settings: Settings, *, until: int) -> pl.DataFr
     )
 
 
-def _queries(lists: pl.DataFrame, placements: PlacementReplay) -> Iterator[Query]:
+def _with_baskets(lists: pl.DataFrame, placements: PlacementReplay) -> pl.DataFrame:
+    """Add each request's `basket`, and keep the lists that had trials or that `auto` could rank by cause."""
+    baskets = []
+    could_switch = []
+    for query in _queries(lists, placements):
+        baskets.append(list(query.basket))
+        could_switch.append(could_rank_by_cause(query))
+    lists = lists.with_columns(basket=pl.Series(baskets, dtype=pl.List(pl.String)))
+    return lists.filter((pl.col("chances").list.len() > 0) | pl.Series(could_switch, dtype=pl.Boolean))
+
+
+def _within_budget(lists: pl.DataFrame) -> pl.DataFrame:
+    """Return each placement's latest lists, in order of time, as far as they fit in MAX_PLACES together.
+
+    The placements get equal shares, and the busy ones divide what the others leave.
+    """
+    size = pl.col("item_id").list.len().cast(pl.Int64) * pl.col("chances").list.len().clip(lower_bound=1)
+    lists = lists.sort("timestamp", "recommendation_id")
+    by_age = lists.sort(size.cum_sum(reverse=True).over("placement"), maintain_order=True)
+    return by_age.filter(size.cum_sum() <= MAX_PLACES).sort("timestamp", "recommendation_id")
+
+
+def _queries(
+    lists: pl.DataFrame, placements: PlacementReplay, default_objective: Objective = "auto"
+) -> Iterator[Query]:
     """Parse each list's request, under its placement's rules of that time."""
     for request, name, revision in lists.select("request", "placement", "placement_revision").iter_rows():
-        yield parse_query(orjson.loads(request), placements.at(name, revision))
+        yield parse_query(orjson.loads(request), placements.at(name, revision), default_objective)
 
 
 def _shown_variants(lists: pl.DataFrame) -> pl.Series:

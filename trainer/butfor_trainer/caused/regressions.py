@@ -122,8 +122,8 @@ class TakeFit:
         is_unshown = ~pl.col("is_shown").any().over("list", "item") & pl.struct("list", "item").is_first_distinct()
         unshown = places.select(is_unshown).to_series().to_numpy()
         stride = int(unshown.sum()) // MOST_UNSOLD + 1
-        is_sampled = responses.bought | (places["list"].to_numpy() % stride == 0)
-        unaided = self._fit("unaided", rows, unshown & is_sampled, outcomes=responses.bought, further={})
+        is_sampled = responses.unaided | (np.random.default_rng(0).integers(stride, size=len(unshown)) == 0)
+        unaided = self._fit("unaided", rows, unshown & is_sampled, outcomes=responses.unaided, further={})
         unaided.fit.weights[:, -1] -= np.log(stride)
         self._regressions = {"opened": opened, "bought": bought, "unaided": unaided}
         self._open_rate = float(responses.opened.sum() / is_shown.sum())

@@ -20,28 +20,35 @@ class ListResponses(NamedTuple):
 
     opened: Bools  # the item was shown, and the person then had an event on it which is credited to this list
     taken: Bools  # it was opened, and then bought
-    bought: Bools  # it was bought within the list's window, whether or not it was shown or opened
+    unaided: Bools  # it was bought within the list's window, and through no list
     sales: pl.DataFrame  # `list` and `item` for each item that was bought within a list's window
 
 
 def find_responses(served: ServedLists, timeline: Timeline, is_goal: Bools) -> ListResponses:
     """Match the timeline's events to the lists in whose windows they lie. `is_goal` marks its goal events.
 
-    An item is opened by any event on it but a purchase, and by a purchase that names a list. Where several lists have
-    shown the item, only the last one before the event gets the credit, so that no sale is taken twice. At a placement
-    that reports no opens, such as an email, the purchase itself stands for one.
+    An item is opened by any event on it but a purchase, and where several lists have shown it, only the last one
+    before the event gets the credit. So no sale is taken twice. A purchase of an item that was not opened stands for an
+    open if it names a list, or if the placement reports no opens.
     """
     responses = _events_in_windows(served.lists, timeline, is_goal)
     sales = responses.filter("is_goal").select("list", "item").unique().sort("list", "item")
     shown = served.places.filter("is_shown").select("list", "item")
     on_shown = responses.join(shown, on=["list", "item"], how="semi")
 
-    is_open = ~pl.col("is_goal") | pl.col("prompted")
-    opens_are_missing = is_open.sum().over("placement") < LEAST_OPENS_PER_SALE * pl.sum("is_goal").over("placement")
-    opens = on_shown.filter(is_open | opens_are_missing).filter(pl.col("list") == pl.max("list").over("event"))
-    opened = opens.select("list", "item").unique()
-    purchases = on_shown.filter("is_goal").join(opened, on=["list", "item"], how="semi")
-    taken = purchases.filter(pl.col("list") == pl.max("list").over("event")).select("list", "item").unique()
+    is_last_list = pl.col("list") == pl.max("list").over("event")
+    viewed = on_shown.filter(~pl.col("is_goal")).filter(is_last_list).select("list", "item").unique()
+
+    is_response = ~pl.col("is_goal") | pl.col("prompted")
+    opens_are_missing = (is_response.sum() < LEAST_OPENS_PER_SALE * pl.sum("is_goal")).over("placement")
+    purchases = on_shown.with_columns(may_stand_in=pl.col("prompted") | opens_are_missing).filter("is_goal")
+    purchases = purchases.join(viewed.with_columns(viewed=True), on=["list", "item"], how="left")
+    was_viewed = pl.col("viewed").is_not_null()
+    stands_in = pl.col("may_stand_in") & ~was_viewed.any().over("event")
+    credited = purchases.filter(was_viewed | stands_in).filter(is_last_list)
+    taken = credited.select("list", "item").unique()
+    opened = pl.concat([viewed, taken]).unique()
+    unaided = responses.filter("is_goal").join(credited, on="event", how="anti").select("list", "item").unique()
 
     def marks(pairs: pl.DataFrame) -> Bools:
         marked = served.places.join(
@@ -51,7 +58,7 @@ def find_responses(served: ServedLists, timeline: Timeline, is_goal: Bools) -> L
 
     is_shown = served.places["is_shown"].to_numpy()
     return ListResponses(
-        opened=marks(opened) & is_shown, taken=marks(taken) & is_shown, bought=marks(sales), sales=sales
+        opened=marks(opened) & is_shown, taken=marks(taken) & is_shown, unaided=marks(unaided), sales=sales
     )
 
 

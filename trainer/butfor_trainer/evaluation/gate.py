@@ -82,14 +82,14 @@ def with_caused_gain(
 ) -> Verdict:
     """Return the final verdict, given what the new version's lists add beyond the rival's where either ranks by cause.
 
-    A clear gain or loss decides. Failing that, a version that `ranks_by_cause` for most of the traffic is not held back
-    for guessing people's next events less well, which is not what its lists are for. Only its explored impressions,
-    `on_rows`, can then show it to be worse. Otherwise the verdict `on_guesses` stands.
+    A version that `ranks_by_cause` for most of the traffic is not held back for guessing people's next events less
+    well, which is not what its lists are for. It passes with a clear gain, and with no clear loss unless it is worse on
+    its explored impressions, `on_rows`. For any other version a clear gain cannot undo a `worse` in `on_guesses`.
     """
     if gain is None:
         return on_guesses
     figures = f"{gain.estimate:+z.4f} a list ({gain.low:+z.4f} to {gain.high:+z.4f})"
-    if gain.low > 0:
+    if gain.low > 0 and (ranks_by_cause or on_guesses.outcome != "worse"):
         return Verdict(outcome="passed", reason=f"its lists should cause more than those of {rival}: {figures}")
     if gain.high < 0:
         return Verdict(outcome="worse", reason=f"its lists should cause clearly less than those of {rival}: {figures}")

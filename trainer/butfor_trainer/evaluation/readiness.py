@@ -53,6 +53,10 @@ class ReplayedRequests:
         """Return the numbers of the sampled lists of one placement."""
         return self.lists.filter(pl.col("placement").eq_missing(placement))["list"].to_list()
 
+    def asks_for_outcome(self, number: int) -> bool:
+        """Return whether a sampled request, its placement or the setting keeps it from being ranked by cause."""
+        return self._queries[number].objective == "outcome"
+
     def answers(self, model: Model, objective: Objective) -> dict[int, Sequence[int]]:
         """Return a version's list for each of the requests by an objective, with its pins and with no exploration."""
         policy = Policy("model", self._eligibility, ModelRanker(model, self._past.catalogue, self._past.content))
@@ -106,10 +110,21 @@ class ReadinessJudge:
             shown_less=[shift for shift in shifts[:SHIFTS_SHOWN] if shift.share_by_cause < shift.share_by_outcome],
         )
 
+    @property
+    def ranks_by_cause(self) -> bool:
+        """Whether the new version would rank most of the judged traffic by what it causes."""
+        by_cause = 0.0
+        for placement in self.placements:
+            numbers = self._requests.numbers_at(placement.placement)
+            share = 1 - sum(map(self._requests.asks_for_outcome, numbers)) / len(numbers)
+            by_cause += placement.ready * share * placement.lists
+        return 2 * by_cause > sum(placement.lists for placement in self.placements)
+
     def gain_over(self, active: Model) -> Estimate | None:
         """Return what the new version's default lists add beyond the active one's, by the new version's model.
 
-        Only the placements count at which either version ranks by what it causes. It is None if there are none.
+        Only the requests count that either version would rank by cause, at placements for which the new one has a
+        figure. It is None if there are none.
         """
         valuer = self._fit.valuer
         lists: dict[int, Sequence[int]] = {}
@@ -117,8 +132,10 @@ class ReadinessJudge:
             if placement.expected_gain and (placement.ready or active.manifest.is_ready(placement.placement)):
                 own = self._by_cause if placement.ready else self._by_outcome
                 numbers = self._requests.numbers_at(placement.placement)
-                share = placement.lists / self.placements[0].lists
-                lists |= {number: own[number] for number in numbers[: math.ceil(share * len(numbers))]}
+                in_proportion = numbers[: math.ceil(len(numbers) * placement.lists / self.placements[0].lists)]
+                lists |= {
+                    number: own[number] for number in in_proportion if not self._requests.asks_for_outcome(number)
+                }
         if not (valuer and lists):
             return None
         by_active = self._requests.answers(active, "auto")
