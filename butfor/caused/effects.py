@@ -15,11 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from butfor.arrays import Floats, Ints, sigmoid
+from butfor.arrays import Floats, Ints
 from butfor.caused.features import TAKE_FEATURES, TakeFeatures
 from butfor.caused.model import CHANCES, GROUPS, SEEN, CausedFacts, TakeFacts, TakeModel
 from butfor.ids import UNKNOWN
 from butfor.settings import IncrementalObjective
+
+_LOWEST_LOGIT = -30  # so that a product of two chances stays above 0 in single precision
 
 
 class Effects(NamedTuple):
@@ -87,7 +89,8 @@ class EffectEstimator:
         logits += model.item_biases.take(features.bias_row, axis=0)
         logits += model.pair_biases.take(pairs, axis=0)
         logits += model.placement_biases.reshape(-1, len(CHANCES)).take(placements * len(GROUPS) + group, axis=0)
-        return sigmoid(logits)
+        chances: Floats = 1 / (1 + np.exp(-np.maximum(logits, _LOWEST_LOGIT)))
+        return chances
 
     def effects(self, features: TakeFeatures, placements: Ints, objective: IncrementalObjective) -> Effects:
         """Return each candidate's take and what it displaces, in the unit of the objective."""

@@ -144,7 +144,8 @@ class VisitKinds:
         visits_value = weights[..., 3] / np.maximum(weights[..., 2], 1e-30)
         else_value = np.where(visits_value > 0, visits_value, tables.usual_values[kind])
 
-        inputs = np.empty((*candidates.shape, len(TAKE_FEATURES)), np.float32)
+        # Each input is contiguous in memory, which makes filling them in several times as quick.
+        inputs = np.moveaxis(np.empty((len(TAKE_FEATURES), *candidates.shape), np.float32), 0, -1)
         column = TAKE_FEATURES.index
         for name in *ORGANIC_INPUTS, *_OWN_SIGNALS:
             inputs[..., column(name)] = signals[name]

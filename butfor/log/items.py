@@ -19,7 +19,7 @@ FIELDS: dict[str, pl.DataType] = {
     "reranked": pl.Boolean(),
     **TRIAL_FIELDS,
 }
-# The archive keeps these too, though no reader of the log asks for them. Releases up to 0.8.0 logged `displaced`.
+# The archive keeps these too, though no reader of the log asks for them.
 UNREAD_FIELDS: dict[str, pl.DataType] = {"score": pl.List(pl.Float64), "displaced": pl.List(pl.String)}
 
 

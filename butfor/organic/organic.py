@@ -39,6 +39,8 @@ ITEM_FACTS = (
     "goes_with_any",  # how strongly the table of visits links the item to an average visit
 )
 
+_ROWS_AT_ONCE = 512  # so that the network's layers stay in the processor's cache
+
 
 class OrganicFacts(BaseModel):
     """The part of an organic model that the manifest holds: how it reads events, and the names of its columns."""
@@ -89,13 +91,20 @@ class ScoringNetwork:
     def scores(self, features: Floats) -> Floats:
         """Return each candidate's log chance of coming next, [...], from its features, [..., features]."""
         rows = features.reshape(-1, features.shape[-1])
-        clipped = np.minimum(np.maximum(rows, self.lowest), self.highest)
+        scores = np.empty(len(rows), np.result_type(rows, self.last))
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            scores[start : start + _ROWS_AT_ONCE] = self._score_rows(rows[start : start + _ROWS_AT_ONCE])
+        return scores.reshape(features.shape[:-1])
+
+    def _score_rows(self, rows: Floats) -> Floats:
+        clipped = np.maximum(rows, self.lowest)
+        np.minimum(clipped, self.highest, out=clipped)
         hidden = clipped @ self.first
         hidden += self.first_bias
         hidden = np.maximum(hidden, 0, out=hidden) @ self.second
         hidden += self.second_bias
         scores: Floats = np.maximum(hidden, 0, out=hidden) @ self.last + rows @ self.linear + self.last_bias
-        return scores.reshape(features.shape[:-1])
+        return scores
 
 
 @dataclass(frozen=True, eq=False)

@@ -103,10 +103,10 @@ class Exploration:
         else:
             slate = Slate(list(ranked), [self.propensity(ranked[0], 0, ranked, n=n)] * k, [False] * k)
 
-        if trials:
+        for trial in trials:
+            share = self.trials / len(trials)
             for place, item in enumerate(slate.items):
-                share_of_trials = sum([trial[place] == item for trial in trials]) / len(trials)
-                slate.propensities[place] += self.trials * (share_of_trials - (ranked[place] == item))
+                slate.propensities[place] += share * ((trial[place] == item) - (ranked[place] == item))
         return slate
 
     def _explored(self, ranked: Sequence[int], eligible: ItemSequence, rng: Random, shortlist: list[int]) -> Slate:

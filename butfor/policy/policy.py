@@ -65,11 +65,13 @@ class RecommendedList(NamedTuple):
     def possible_lists(self) -> list[list[str]]:
         """The item ids of the ranked list and then of each trial, with the pinned items in their places."""
         ids = self.policy.catalogue.ids
-        lists = [list(items) for items in (self.ranking.items, *self.trials)]
-        for items in lists:
+        lists = []
+        for free_items in self.ranking.items, *self.trials:
+            items = list(free_items)
             for place, index in self.ranking.plan.fixed.items():
                 items.insert(place, index)
-        return [ids.take(items) for items in lists]
+            lists.append(self.item_ids if items == self.slate.items else ids.take(items))
+        return lists
 
     @property
     def is_uniform(self) -> bool:

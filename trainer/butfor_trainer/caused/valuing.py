@@ -115,7 +115,7 @@ def takes_by_role(estimator: EffectEstimator, rows: PlaceRows) -> tuple[Floats, 
     """Return each row's chances at the top of a list, [rows, CHANCES], and its take where it stands, [rows, ROLES]."""
     features = rows.features
     facts = estimator.take_facts
-    chances = estimator.chances(features, rows.placement)
+    chances = estimator.chances(features, rows.placement).astype(np.float64)
     at_the_top = chances[:, 0] * chances[:, 1]
     split = RoleSplit.of(features, at_the_top, chances[:, 2])
     rivals_power = np.where(features.is_visits_kind, facts.same_kind_power, facts.other_kind_power)
