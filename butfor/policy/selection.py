@@ -170,7 +170,8 @@ def _with_rivals_spread(order: Ints, merits: Floats, candidates: Candidates, *, 
     shares = competition.crowding(items)[len(plan.pinned) :]
     best_merits = merits[best]
     crowded = np.minimum(best_merits * shares, best_merits)  # an item that does harm does not gain by having rivals
-    return best[(-crowded).argsort(kind="stable")]
+    reordered: Ints = best[(-crowded).argsort(kind="stable")]
+    return reordered
 
 
 # Pins
