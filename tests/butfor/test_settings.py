@@ -14,7 +14,7 @@ def test_the_defaults_are_the_contract(butfor):
     found = settings_of(butfor)
     assert (found.epsilon, found.explore, found.attribution_window) == (0.1, "slot", HOUR)
     assert (found.reward_events, found.goal_events) == (("click", "purchase"), ("purchase",))
-    assert (found.default_arm, found.objective, found.require_rendered) == ("model", "outcome", False)
+    assert (found.default_arm, found.objective, found.require_rendered) == ("model", "auto", False)
 
 
 def test_the_environment_is_over_the_file(butfor):

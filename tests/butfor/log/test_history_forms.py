@@ -104,7 +104,7 @@ def in_every_form(butfor, shoppers):
     with butfor.opened() as (settings, database), database.read() as connection:
         catalogue = load_catalogue(connection)
         people = read_people(connection, [(user_id, at) for user_id in user_ids], TYPES)
-        dataset = read_dataset(LogReader(connection, at), settings, user_ids)[0]
+        dataset = read_dataset(LogReader(connection, at), settings)[0]
     assert len(catalogue.aliases) == len(ALIASES)
     past = PastEvents(dataset, TYPES.goals, at)
     trained = past.histories(past.timeline.cuts_before(dataset.users.find(user_ids), np.full(len(user_ids), at)))

@@ -32,7 +32,7 @@ EVERY_ITEM = np.arange(40)[None]
 
 def logits_of(model):
     scorer = Scorer(model, catalogue_for(model))
-    users = QueryScorer(scorer).users([QUERY], "outcome")
+    users = QueryScorer(scorer).users([QUERY])
     [logits] = scorer.logits([OUTCOME], scorer.features(users, EVERY_ITEM))
     return logits[0]
 
@@ -152,7 +152,7 @@ def test_the_lists_of_a_page_share_their_user_only_under_one_version_and_basket(
     catalogue = catalogue_for(model)
 
     def users(model, **fields):
-        return QueryScorer(Scorer(model, catalogue)).users([QUERY._replace(memo=memo, **fields)], "outcome")
+        return QueryScorer(Scorer(model, catalogue)).users([QUERY._replace(memo=memo, **fields)])
 
     first = users(model)
     assert users(model) is first

@@ -68,4 +68,5 @@ def test_a_visitors_lists_follow_their_clicks_to_the_checkout(butfor):
             page.get_by_text("Sign out").click()
             expect(page.locator("h1")).to_have_text("Welcome")
             assert categories(page, "for-you") == before
+            page.close()  # or it would go on calling a shop that has shut
     assert complaints == []

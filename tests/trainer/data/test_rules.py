@@ -5,10 +5,10 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
-from butfor_trainer.data.goals import GoalRows
 
 from butfor.log.reader import LogReader
 from butfor.times import DAY, now
+from butfor_trainer.caused.lists import ServedLists
 from butfor_trainer.data.reading import read_dataset
 from tests.support.butfor import Butfor
 
@@ -41,17 +41,19 @@ def pairs(rows, dataset, user_id):
 def test_pinned_boosted_and_recent_impressions_are_left_out_and_so_is_what_the_first_two_prompted(shop):
     with shop.opened() as (settings, database), database.read() as connection:
         log = LogReader(connection, now() + DAY)
-        dataset, goals = read_dataset(log, settings)[0], GoalRows(log, settings)
-        sold, unsold = goals.shown(dataset.users, dataset.items), goals.unshown(dataset.users, dataset.items, 0)
+        dataset, _ = read_dataset(log, settings)
+        served = ServedLists.read(log, settings, dataset)
     pinned, boosted, ranked = shop.shown
     assert (pinned, boosted) == ("i7", "i9")
-    assert pairs(dataset.impressions, dataset, "home") == pairs(sold, dataset, "home") == {ranked}
+    assert pairs(dataset.impressions, dataset, "home") == {ranked}
     assert pairs(dataset.impressions, dataset, "recent") == set()
     assert pairs(dataset.events[dataset.events.prompted], dataset, "home") == {pinned, boosted}
 
-    assert set() < pairs(unsold, dataset, "home") <= {f"i{n}" for n in range(10)} - set(shop.shown)
     assert pairs(dataset.impressions, dataset, "search") == {"i1"}
-    assert pairs(unsold, dataset, "search") == {"i4"}  # the reranked list had i2 and i3 further down
+
+    # Take learns from pins too, but not from lists that the caller or the person's own history ordered.
+    assert [dataset.items[item] for item in served.places["item"]] == [*shop.shown, "i5"]
+    assert served.replayed[0].k == 3
 
 
 def test_ope_replays_the_placement_as_it_was(shop, monkeypatch):
