@@ -20,14 +20,18 @@ def crowding_kernel() -> Any:
 
 
 class Competition(NamedTuple):
-    """The competition in one person's list. An item's take falls with each item of its kind that stands above it."""
+    """The competition in one person's list.
+
+    An item's *take*, its chance of being bought through the list, falls with each item of its *kind* above it. A kind
+    is a group of items that are alternatives to each other.
+    """
 
     kinds: CatalogueKinds
     facts: TakeFacts
     kinds_in_visit: Ints
 
     def crowding(self, items: Ints | Sequence[int]) -> Floats:
-        """Return the share of its take that each of these items keeps, if they stand in this order."""
+        """Return the factor by which items of the same kind further up a list lower each item's chance of a sale."""
         shares: Floats = crowding_kernel()(
             np.asarray(items, np.int32),
             self.kinds.row_of_index,
@@ -39,6 +43,6 @@ class Competition(NamedTuple):
         return shares
 
     def discounts(self, items: Sequence[int]) -> list[float]:
-        """Return the share of its take that each item of a finished list keeps, for its position and its rivals."""
+        """Return the factor by which its position and the like items above it lower each item's chance of a sale."""
         power = self.facts.position_power
         return [share * position**power for position, share in enumerate(self.crowding(items).tolist(), start=1)]

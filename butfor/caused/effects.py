@@ -48,7 +48,7 @@ class SaleValues(NamedTuple):
 
     @classmethod
     def of(cls, features: TakeFeatures, objective: IncrementalObjective, mean_value: float) -> "SaleValues":
-        """Return the values in money for `incremental_value`, and all ones for `incremental`."""
+        """Return what each candidate's sale and those it may replace are worth: prices, or 1 for `incremental`."""
         if objective == "incremental":
             ones = np.ones(features.value.shape)
             return cls(ones, ones, 1.0)

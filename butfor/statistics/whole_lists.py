@@ -129,7 +129,10 @@ def _surprises(draws: ListDraws) -> Floats:
 
 
 def _realised_share(draws: ListDraws, surprises: Floats) -> Interval | None:
-    """Return the slope of y on z, or None if too few trials had a worth of their own to tell it."""
+    """Estimate what share of the gains that the model forecast for trials came true, or None with too few trials.
+
+    It is the slope of the outcome on z, the forecast for the shown list less its mean over the possible lists.
+    """
     luck = draws.shown_worth - draws.expected_worth  # z
     could_differ = ~np.isclose(luck, 0)
     # The slope weighs each request by z², so a few trials of dear items can be most of the sample.

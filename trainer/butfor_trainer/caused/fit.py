@@ -142,7 +142,7 @@ def _log_kind_demand(rows: PlaceRows) -> Floats:
 
 
 def _appeal_tables(describer: PlaceDescriber, take: TakeFit) -> EmbeddingTables:
-    """Fold the items' biases and the weighted vectors into one pair of tables, whose inner product is `appeal`.
+    """Build user and item vectors whose inner product is `appeal`: how readily a person opens a listed item.
 
     The vectors are the mean of those that were fitted without each half of the lists. So they know all the lists, and
     keep the scale that their weights were fitted for.

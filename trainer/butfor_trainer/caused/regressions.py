@@ -130,7 +130,7 @@ class TakeFit:
         self._buy_rate = float(responses.taken.sum() / responses.opened.sum())
 
     def add_appeal(self, described: DescribedPlaces) -> None:
-        """Fill in the input `appeal` of some described places, in place."""
+        """Work out how readily each row's person opens its item, and write that into the rows' input `appeal`."""
         features = described.features
         appeal = self.item_appeal[features.row]
         for name, scores in described.vector_scores.items():

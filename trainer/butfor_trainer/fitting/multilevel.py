@@ -148,7 +148,10 @@ class _Biases:
         self.variances = np.full(factor.label_count, self._prior_variance)
 
     def improve(self, chances: Floats, outcomes: Bools) -> Floats:
-        """Take a Newton step of at most 1 in every bias, update their prior, and return each row's change in logit."""
+        """Fit the biases better to the rows' outcomes by one Newton step, and return each row's change in logit.
+
+        `chances` are the rows' current predictions. No bias moves by more than 1, and their prior is updated too.
+        """
         labels, count, deviation, is_fixed = self._factor
         self.variances = 1 / (np.bincount(labels, chances * (1 - chances), count) + 1 / self._prior_variance)
         gradient = np.bincount(labels, chances - outcomes, count) + self.values / self._prior_variance
