@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from butfor.arrays import sigmoid
 from butfor_cli.demo.client import LocalClient
 from butfor_trainer.data.dataset import CONTROL, TRIAL, UNIFORM, Impressions
 from butfor_trainer.methods.head import Head, ScoredRows
@@ -55,3 +56,24 @@ def test_a_signal_is_not_credited_with_the_lower_reward_rate_of_trials():
     head = Head.fit(ScoredRows(rows, {"lower in trials": rng.normal(0, 0.5, 5000) - is_trial}), {})
     assert abs(head.weights["lower in trials"]) < 0.1
     assert abs(head.intercept) < 0.15
+
+
+def rows_with_idle_signals(rng, count, *, taste_weight=0.0):
+    """About one row in fifty is rewarded. Rewards follow the organic score, and the taste only if it has a weight."""
+    signals = {name: rng.normal(size=count) for name in ["history", "cause", "taste", *"abcdefgh"]}
+    rewards = rng.random(count) < sigmoid(signals["history"] + taste_weight * signals["taste"] - 4.4)
+    zeros = np.zeros(count, np.int32)
+    return ScoredRows(Impressions.plain(zeros, zeros, rewards, UNIFORM), signals)
+
+
+def test_luck_among_forty_rewards_does_not_move_the_lists_far_from_the_organic_order():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        weights = dict(Head.fit_around_organic(rows_with_idle_signals(rng, 2000), {"cause": 1.0}).weights)
+        organic_weight = weights.pop("history")
+        assert np.linalg.norm(list(weights.values())) < 0.5 * organic_weight
+
+
+def test_a_signal_that_matters_gets_most_of_its_weight_beside_the_organic_score():
+    rows = rows_with_idle_signals(np.random.default_rng(0), 5000, taste_weight=1.0)
+    assert 0.5 < Head.fit_around_organic(rows, {"cause": 1.0}).weights["taste"] < 1.3

@@ -9,7 +9,8 @@ A few hundred rows cannot pick one ridge, or one variant of a signal. So every c
 well it predicts rows that it did not see. With many rows the best choice takes all.
 
 Noise in a weight hardly shows in a mean loss, but a list is an argmax, and finds it. So between the organic score and
-the vectors, whichever has more behind it is joined by the other only if that gains more than one standard error.
+the vectors, whichever has more behind it is joined by the other only if that gains more than one standard error. To
+replace the organic order, a fit has to gain more the weaker its ridge is.
 """
 
 from collections import defaultdict
@@ -31,6 +32,10 @@ from butfor_trainer.methods.task import MIN_OF_EACH_OUTCOME
 from butfor_trainer.signals.sources import Signal
 
 RIDGES = (10.0, 100.0, 1000.0)  # on standardised signals
+# How many standard errors a fit with each ridge has to gain before it may replace the organic order. A weak ridge gains
+# by luck as often as a strong one, but then moves the lists much further. In a simulated market with 40 rewards, a
+# lucky fit with the weakest lost up to a quarter of the clicks.
+NEEDED_GAINS = {np.inf: 1, 1000.0: 1, 100.0: 2, 10.0: 3}
 TALLY_RIDGE_FACTOR = 10  # for counts and rates, which mostly repeat CausE's biases
 HARMLESS_RIDGE = 1.0  # on what cannot spoil the organic order: its own slope, and the users' levels
 SOURCE_RIDGE = 0.1
@@ -107,7 +112,7 @@ class Head:
         fits = []
         for ridge_factors in simplest_first:
             fits.append(regression.average_fits(prior, [ridge * ridge_factors for ridge in RIDGES]))
-        return regression.to_head(fits[_first_good_enough(fits)].coefficients)
+        return regression.to_head(_first_good_enough(fits).coefficients)
 
     @classmethod
     def fit_around_organic(
@@ -140,14 +145,17 @@ class Head:
 
         organic_alone = {ORGANIC_SCORE: 1.0}
         organic_fit = fit_with(organic_alone, np.inf)
-        simplest_first = [organic_fit]
+        simplest_first = [(organic_fit, np.inf)]  # each fit with its ridge
         for ridge in reversed(RIDGES):
-            simplest_first += [fit_with(organic_alone, ridge), fit_with(fallback, ridge)]
+            simplest_first += [(fit_with(prior, ridge), ridge) for prior in (organic_alone, fallback)]
         if proven:
-            most_shrunk, *less_shrunk = (fit_with(proven, ridge) for ridge in reversed(RIDGES))
+            most_shrunk, *less_shrunk = ((fit_with(proven, ridge), ridge) for ridge in reversed(RIDGES))
             simplest_first = [most_shrunk, *simplest_first, *less_shrunk]
 
-        chosen = simplest_first[_first_good_enough(simplest_first)]
+        (incumbent, _), *challengers = simplest_first
+        admitted = [incumbent]
+        admitted += [fit for fit, ridge in challengers if fit.beats(incumbent, standard_errors=NEEDED_GAINS[ridge])]
+        chosen = _first_good_enough(admitted)
         coefficients = chosen.coefficients
         organic_order = chosen is organic_fit
         if organic_order:
@@ -182,16 +190,16 @@ class _Fit(NamedTuple):
     coefficients: Floats  # for each of the regression's inputs
     held_out_losses: Floats  # each evidence row's leave-one-out loss, followed by each validation row's loss
 
+    def beats(self, other: "_Fit", *, standard_errors: float) -> bool:
+        """Return whether this fit's total held-out loss is lower than the other's by over so many standard errors."""
+        gains = other.held_out_losses - self.held_out_losses
+        return bool(gains.sum() > standard_errors * gains.std() * len(gains) ** 0.5)
 
-def _first_good_enough(fits: Sequence[_Fit]) -> int:
-    """Return the index of the first fit whose total held-out loss is within one standard error of the best."""
-    lowest_losses = min((fit.held_out_losses for fit in fits), key=np.sum)
 
-    def is_good_enough(fit: _Fit) -> bool:
-        excess = fit.held_out_losses - lowest_losses
-        return bool(excess.sum() <= excess.std() * len(excess) ** 0.5)
-
-    return next(index for index, fit in enumerate(fits) if is_good_enough(fit))
+def _first_good_enough(fits: Sequence[_Fit]) -> _Fit:
+    """Return the first fit whose total held-out loss is within one standard error of the best."""
+    best = min(fits, key=lambda fit: fit.held_out_losses.sum())
+    return next(fit for fit in fits if not best.beats(fit, standard_errors=1))
 
 
 class _Regression:
