@@ -44,11 +44,10 @@ def side_by_side(*tables: NDArray[Any]) -> NDArray[Any]:
 
 def padded(lists: Sequence[Sequence[int]]) -> Ints:
     """Stack lists of different lengths as the rows of one array, filling the short rows up with −1."""
-    rows = np.full((len(lists), max(map(len, lists))), -1, np.int32)
-    if rows.size:
-        for row, numbers in zip(rows, lists, strict=True):
-            row[: len(numbers)] = numbers
-    return rows
+    width = max(map(len, lists))
+    if not width:
+        return np.empty((len(lists), 0), np.int32)
+    return np.array([[*numbers, *[-1] * (width - len(numbers))] for numbers in lists], np.int32)
 
 
 def rows_by_group(groups: Ints, most: int = 256) -> Iterator[tuple[Ints, Ints]]:

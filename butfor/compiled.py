@@ -8,7 +8,8 @@ describing the candidates is one loop:
         ...
 
 Its annotations say which types to compile it for, and its arguments are converted to them. An argument may be a number,
-an array, or a `Record` of those. A loop may call plain functions, which are compiled with it. No index is checked.
+an array, or a `Record` of those. A loop may call plain functions and other loops, which are compiled with it. No index
+is checked. `simd.py` has arithmetic on short rows.
 
 Numba is loaded only when a loop is first needed, so a process whose models follow no histories never loads it.
 """
@@ -20,7 +21,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, update_wrapper
 from operator import attrgetter, call
 from pickle import UnpicklingError
-from typing import Annotated, Any, Generic, NamedTuple, ParamSpec, TypeVar, get_type_hints
+from typing import Annotated, Any, Generic, NamedTuple, ParamSpec, TypeVar, get_args, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -147,22 +148,31 @@ def put(row: NDArray[Any], first: int, values: tuple[Any, ...]) -> None:
 
 def _compiled_in(function: Callable[..., Any]) -> Iterator[object]:
     """Yield the constants that a function reads and the source of the functions that it calls, and so on down."""
+    from butfor import simd_codegen
+
     names = {step.argval for step in dis.get_instructions(function) if step.opname == "LOAD_GLOBAL"}
     for name in sorted(names & function.__globals__.keys()):
         value = function.__globals__[name]
-        if inspect.isfunction(value):
+        if inspect.isfunction(value) and value in simd_codegen.INTRINSICS:
+            yield _source_of(simd_codegen)
+        elif inspect.isfunction(value) or isinstance(value, Loop):
             _let_loops_call(value)
-            yield inspect.getsource(value)
-            yield from _compiled_in(value)
+            yield _source_of(inspect.unwrap(value))
+            yield from _compiled_in(inspect.unwrap(value))
         elif not inspect.ismodule(value):
             yield value
 
 
+_source_of = cache(inspect.getsource)
+
+
 @cache
 def _let_loops_call(function: Callable[..., Any]) -> None:
-    from numba.extending import register_jitable
+    """Let loops call a plain function, which is then inlined, or another loop."""
+    from numba.extending import overload
 
-    register_jitable(forceinline=True, **_OPTIONS)(function)
+    options: Any = {**_OPTIONS, "forceinline": not isinstance(function, Loop)}
+    overload(function, jit_options=options, strict=False)(lambda *_: inspect.unwrap(function))
 
 
 def _parameter(hint: Any) -> _Parameter:
@@ -175,7 +185,8 @@ def _parameter(hint: Any) -> _Parameter:
         element = from_dtype(np.dtype(array.element))
         return _Parameter(types.Array(element, array.dimensions, "C", readonly=not array.is_written), _converter(array))
 
-    fields = _fields_of(hint)
+    record, *_ = get_args(hint) or [hint]  # the rest of a union is what only another loop may pass
+    fields = _fields_of(record)
     tuple_type: Any = types.NamedTuple
     numba_type = tuple_type([field.numba_type for field in fields.values()], _FieldNames(tuple(fields)))
     return _Parameter(numba_type, attrgetter("converted"))
@@ -184,7 +195,11 @@ def _parameter(hint: Any) -> _Parameter:
 @cache
 def _fields_of(record: type) -> dict[str, _Parameter]:
     hints = get_type_hints(record, include_extras=True)
-    return {name: _parameter(hint) for name, hint in hints.items() if hint in (int, float) or _array_in(hint)}
+    return {name: _parameter(hint) for name, hint in hints.items() if _is_for_loops(hint)}
+
+
+def _is_for_loops(hint: Any) -> bool:
+    return hint in (int, float) or bool(_array_in(hint)) or (inspect.isclass(hint) and issubclass(hint, Record))
 
 
 def _array_in(hint: Any) -> _Array | None:

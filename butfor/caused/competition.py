@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from butfor.arrays import Floats, Ints
 from butfor.caused.features import row_in_model
-from butfor.compiled import Float64Vector, Indices, Int32Vector, Record, compiled
+from butfor.compiled import Indices, Int32Vector, Record, compiled
 from butfor.ids import UNKNOWN
-from butfor.organic.ranking import top_positions
+from butfor.organic.sparse import SparseRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,82 +23,62 @@ class Rivalry(Record):
     other_kind_power: float
 
 
-class Competition(NamedTuple):
-    """The competition in one person's list.
+@dataclass(frozen=True, eq=False)
+class Competition(Record):
+    """The competition in each list of a batch.
 
     An item's *take*, its chance of being bought through the list, falls with each item of its *kind* above it. A kind
     is a group of items that are alternatives to each other.
     """
 
     rivalry: Rivalry
-    kinds_in_visit: Ints
+    visits: SparseRows  # lists by kinds. A cell's first number is the kind's weight in the visit that is under way
 
-    def discounts(self, items: Sequence[int]) -> Floats:
-        """Return the factor by which its position and the like items above it lower each item's chance of a sale."""
-        return _discounts(self.rivalry, self.kinds_in_visit, items)
+    def discounts(self, row: int, items: Sequence[int]) -> Floats:
+        """Return the factor by which its position and the like items above it lower each item's chance of a sale.
 
-    def crowded_merits(
-        self, items: Ints, merits: Floats, *, pinned: Sequence[int], excluded: Sequence[int], contenders: int
-    ) -> Floats:
-        """Return what each candidate's merit comes to below the pins and the better candidates of its own kind.
-
-        Only the best `contenders` are considered, and the others get −∞. An excluded item holds none back. Within a
-        kind the order stays the same, so sorting once by the result gives what choosing one item at a time would.
+        `row` says which of the batch's lists has these items.
         """
-        return _crowded_merits(self.rivalry, self.kinds_in_visit, items, merits, pinned, excluded, contenders)
+        return _discounts(self, row, items)
 
 
-@compiled
-def _discounts(rivalry: Rivalry, kinds_in_visit: Int32Vector, items: Indices) -> Floats:
-    """Return, for each item of a list, the factor by which its place in the list scales the sales that it causes.
+# No item has a kind in this one, and so none gives way.
+NO_COMPETITION = Competition(
+    Rivalry(np.zeros(0), np.zeros(0), position_power=0, same_kind_power=0, other_kind_power=0), SparseRows.empty(0)
+)
 
-    The factor is the product of two: one for the item's position, and one for the number of items of the same kind
-    above it, which compete for the same purchase.
+
+def kind_among_rivals(competition: Competition, index: int) -> int:
+    """Return an item's kind, or UNKNOWN if it has none. For loops only."""
+    kind_of = competition.rivalry.kind_of
+    return kind_of[row_in_model(competition.rivalry.row_of_index, kind_of, index)] if len(kind_of) else UNKNOWN
+
+
+def crowding(competition: Competition, row: int, kinds: Ints, place: int) -> float:
+    """Return the factor by which the items of its kind above it lower an item's take. For loops only.
+
+    The item is at `place` in the batch's list `row`, whose items have these `kinds`.
     """
-    discounts = _crowding(rivalry, kinds_in_visit, items)
-    for place in range(len(items)):
-        discounts[place] *= (place + 1) ** rivalry.position_power
-    return discounts
+    kind = kinds[place]
+    rivals = 0
+    for earlier in range(place):
+        rivals += kinds[earlier] == kind
+    if kind == UNKNOWN or not rivals:
+        return 1.0
+    visits = competition.visits
+    power = competition.rivalry.other_kind_power
+    for cell in range(visits.starts[row], visits.starts[row + 1]):
+        if visits.columns[cell] == kind and visits.values[cell, 0] > 0:
+            power = competition.rivalry.same_kind_power
+    return float((1 + rivals) ** power)
 
 
 @compiled
-def _crowded_merits(
-    rivalry: Rivalry,
-    kinds_in_visit: Int32Vector,
-    items: Int32Vector,
-    merits: Float64Vector,
-    pinned: Indices,
-    excluded: Indices,
-    contenders: int,
-) -> Floats:
-    """Lower the best `contenders` merits for the pins and better candidates of the same kind, and give the rest −∞."""
-    best = top_positions(merits, contenders)
-    in_order = np.empty(len(pinned) + len(best), np.int32)
-    for place, index in enumerate(pinned):
-        in_order[place] = index
-    for place in range(len(best)):
-        index = items[best[place]]
-        in_order[len(pinned) + place] = UNKNOWN if index in excluded else index
-    shares = _crowding(rivalry, kinds_in_visit, in_order)
-
-    crowded = np.full(len(merits), -np.inf)
-    for place in range(len(best)):
-        merit = merits[best[place]]
-        crowded[best[place]] = min(merit * shares[len(pinned) + place], merit)  # harm is not lessened by rivals
-    return crowded
-
-
-def _crowding(rivalry: Rivalry, kinds_in_visit: Ints, items: Ints | Indices) -> Floats:
-    """Return, for each of a list's items, one more than the items of its kind above it, raised to its kind's power."""
+def _discounts(competition: Competition, row: int, items: Indices) -> Floats:
+    """Return, for each item of a list, the factor for its position times that for its rivals above it."""
     kinds = np.empty(len(items), np.int32)
-    shares = np.ones(len(items))
+    discounts = np.empty(len(items))
     for place, index in enumerate(items):
-        kind = rivalry.kind_of[row_in_model(rivalry.row_of_index, rivalry.kind_of, index)]
-        kinds[place] = kind
-        rivals = 0
-        for earlier in range(place):
-            rivals += kinds[earlier] == kind
-        if rivals and kind != UNKNOWN:
-            is_visits_kind = kind in kinds_in_visit
-            shares[place] = (1 + rivals) ** (rivalry.same_kind_power if is_visits_kind else rivalry.other_kind_power)
-    return shares
+        kinds[place] = kind_among_rivals(competition, index)
+        discounts[place] = crowding(competition, row, kinds, place) * (place + 1) ** competition.rivalry.position_power
+    return discounts

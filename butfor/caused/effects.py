@@ -21,7 +21,6 @@ from butfor.caused.features import TAKE_FEATURES, TakeFeatures
 from butfor.caused.model import CHANCES, GROUPS, ROLES, SEEN, TakeFacts, TakeModel
 from butfor.compiled import (
     BoolVector,
-    Float32Cube,
     Float32Matrix,
     Float32Vector,
     Float64Vector,
@@ -31,8 +30,11 @@ from butfor.compiled import (
 )
 from butfor.ids import UNKNOWN
 from butfor.settings import IncrementalObjective
+from butfor.simd import load, store
 
 _LOWEST_LOGIT = np.float32(-30)  # so that a product of two chances stays above 0 in single precision
+_INPUT_COUNT = len(TAKE_FEATURES)
+_CHANCE_COUNT = len(CHANCES)
 _OWN = ROLES.index("own")  # which `best_seller` follows
 _ADD_ON = ROLES.index("add_on")  # which follows `alternative`
 
@@ -88,7 +90,7 @@ class EffectEstimator:
         # A feature that is newer than the model gets no weight.
         weights = np.zeros((len(GROUPS), len(CHANCES), len(TAKE_FEATURES)), np.float32)
         weights[..., [TAKE_FEATURES.index(name) for name in take_facts.features]] = model.weights.swapaxes(1, 2)
-        self._weights = weights
+        self._weights = weights.reshape(-1, len(TAKE_FEATURES))
 
     def placement_numbers(self, names: Sequence[str | None]) -> Ints:
         """Return the number of each named placement's biases, or UNKNOWN for one that training did not meet."""
@@ -157,47 +159,63 @@ def _chances(
     bias_rows: Int32Vector,
     pairs: Int64Vector,
     placements: Int64Vector,
-    weights: Float32Cube,
+    weights: Float32Matrix,
     model: TakeModel,
 ) -> Floats:
     """Apply the logistic regressions for being opened, bought and sold unaided, and return [candidates, CHANCES].
 
-    Each of `placements` is that of an equally long run of the candidates.
+    Each of `placements` is that of an equally long run of the candidates. `weights` has a row for each pair of a
+    group and a chance.
     """
-    chances = np.empty((len(inputs), len(CHANCES)), np.float32)
+    chances = np.empty((len(inputs), _CHANCE_COUNT), np.float32)
+    if not len(inputs):
+        return chances
     run_length = len(inputs) // max(len(placements), 1)
     for run, placement in enumerate(placements):
         first = run * run_length
         for offset, pair in enumerate(_places_among(model.pair_keys, pairs[first : first + run_length])):
             candidate = first + offset
-            for chance in range(len(CHANCES)):
-                bias = model.item_biases[bias_rows[candidate], chance] + model.pair_biases[pair, chance]
-                chances[candidate, chance] = bias + model.placement_biases[placement, groups[candidate], chance]
+            biases = load(model.item_biases, _row(model.item_biases, bias_rows[candidate]), 0, _CHANCE_COUNT)
+            biases += load(model.pair_biases, _row(model.pair_biases, pair), 0, _CHANCE_COUNT)
+            store(chances, candidate, 0, biases)
+        for candidate in range(first, first + run_length):
+            group = groups[candidate]
+            row = load(inputs, candidate, 0, _INPUT_COUNT)
+            for chance in range(_CHANCE_COUNT):
+                weighed = np.sum(row * load(weights, group * _CHANCE_COUNT + chance, 0, _INPUT_COUNT))
+                chances[candidate, chance] += weighed + model.placement_biases[placement, group, chance]
 
-    for candidate, group in enumerate(groups):
-        for chance in range(len(CHANCES)):
-            logit = chances[candidate, chance]
-            for column in range(len(TAKE_FEATURES)):
-                logit += inputs[candidate, column] * weights[group, chance, column]
-            chances[candidate, chance] = np.float32(1) / (np.float32(1) + math.exp(-max(logit, _LOWEST_LOGIT)))
+    logits = chances.reshape(-1)
+    for place, logit in enumerate(logits):
+        logits[place] = np.float32(1) / (np.float32(1) + math.exp(-max(logit, _LOWEST_LOGIT)))
     return chances
+
+
+def _row(biases: Floats, number: int) -> int:
+    """Return the row of a table of biases for a number, which is the last for UNKNOWN."""
+    return len(biases) - 1 if number == UNKNOWN else number
 
 
 def _places_among(keys: Ints, wanted: Ints) -> Ints:
     """Return where each wanted key stands among sorted keys, or UNKNOWN.
 
-    The binary searches take each step together, so that they wait for memory together.
+    The binary searches take each step together, so that they wait for memory together. They look only between the
+    least and the greatest key that is wanted besides UNKNOWN, since one history's pairs are next to each other.
     """
-    places = np.zeros(len(wanted), np.int64)
-    size = len(keys)
+    least = greatest = wanted.max()
+    for key in wanted:
+        least = least if key == UNKNOWN else min(least, key)
+    first = min(np.searchsorted(keys, least), len(keys) - 1)
+    places = np.full(len(wanted), first)
+    size = np.searchsorted(keys, greatest, "right") - first
     while size > 1:
         half = size // 2
         for number, key in enumerate(wanted):
             places[number] += half * (keys[places[number] + half] <= key)
         size -= half
     for number, key in enumerate(wanted):
-        if not (len(keys) and keys[places[number]] == key):
-            places[number] = UNKNOWN
+        place = 0 if key == UNKNOWN else places[number]
+        places[number] = place if len(keys) and keys[place] == key else UNKNOWN
     return places
 
 

@@ -7,12 +7,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from butfor.arrays import Bools, Floats, Ints, side_by_side
+from butfor.arrays import Bools, Floats, Ints
 from butfor.bitmaps import Bitmaps
 from butfor.caused.model import BOUGHT, KIND_ITEM_FACTS, OTHER_KIND, SAME_KIND, SEEN, KindTables
 from butfor.caused.prices import BatchPrices
 from butfor.compiled import (
     BoolVector,
+    ByteMatrix,
     Float32Cube,
     Float64Matrix,
     Float64Vector,
@@ -24,10 +25,11 @@ from butfor.compiled import (
 )
 from butfor.ids import UNKNOWN
 from butfor.organic.features import FeatureBuilder
-from butfor.organic.kernels import NO_CELL, SparseArrays, find_cells
+from butfor.organic.kernels import NO_CELL, SparseArrays, SparseTuple, best, countdown, find_cells, merged, product
 from butfor.organic.recency import DECAYS
 from butfor.organic.signals import ORGANIC_SCORE
-from butfor.organic.sparse import SparseRows
+from butfor.organic.sparse import NO_FACTORS, SparseRows
+from butfor.simd import load, store, zeros
 
 ORGANIC_INPUTS = ORGANIC_SCORE, "with_last_visit", "like_last_visit"  # what the organic model says of an item
 CAUSE_INPUTS = "cause", "cause_of_item"  # two parts of CausE's logit, which training folds into `appeal`
@@ -60,6 +62,9 @@ _KIND_SALES = KIND_ITEM_FACTS.index("kind_sales")
 _CONVERSION = KIND_ITEM_FACTS.index("conversion")
 _LAST_VISIT = DECAYS.index("last_visit")
 _LONG_RUN = DECAYS.index("long_run")
+_INPUT_COUNT = len(TAKE_FEATURES)
+_FACT_COUNT = len(KIND_ITEM_FACTS)
+_SIGNAL_COUNT = len(_SIGNALS)
 _ORGANIC = TAKE_FEATURES.index(ORGANIC_SCORE)
 _BOUGHT_BEFORE = TAKE_FEATURES.index("bought_before")
 _IN_LAST_VISIT = TAKE_FEATURES.index("in_last_visit")
@@ -129,27 +134,20 @@ class VisitKinds:
         self._kinds = kinds
         self._prices = prices
         self._histories = histories
-        tables = kinds.tables
-        self._width = tables.kind_count + 1
+        self._width = kinds.tables.kind_count + 1
         self._in_a_visit = histories.in_a_visit
 
         latest = histories.latest
         values = prices.values_of(latest.columns, latest.starts)
-        self._events = SparseRows(latest.starts, *_weigh_events(latest, values, self._in_a_visit, kinds, tables))
-        self._weights = self._events.summed(self._width)
-        self._kinds_in_visits = np.where(self._weights.values[:, 0] > 0, self._weights.columns, np.int32(UNKNOWN))
-        self._bought_with = self._weights.times(tables.bought_with, self._width)
-        self._leading = self._weights.best(LEADING_KINDS, _VISIT_FIRST, _every_kind(self._width))
+        every_kind = _every_kind(self._width).bits
+        events, weights, bought_with, self._leading = _summarise(latest, values, self._in_a_visit, kinds, every_kind)
+        self._events = events
+        self.weights = SparseRows.from_loop(weights)  # histories by kinds, with the numbers of `_weigh_events`
+        self._bought_with = SparseRows.from_loop(bought_with)
 
-    def leads(self, table: SparseRows, item_count: int) -> SparseRows:
-        """Return each history's promising add-ons, by their rows in the model, from a `CausedModel`'s `leads`."""
-        any_visit = np.full((len(self._leading), 1), len(table) - 1)
-        return SparseRows.of_lists(side_by_side(self._leading, any_visit)).times(table, item_count)
-
-    def kinds_in_visit(self, history: int) -> Ints:
-        """Return the kinds that one history of the batch has met in the visit that is under way, and some UNKNOWN."""
-        starts = self._weights.starts
-        return self._kinds_in_visits[starts[history] : starts[history + 1]]
+    def leads(self, table: SparseRows, index_of_row: Ints) -> SparseRows:
+        """Return each history's promising add-ons, by their indices, from a `CausedModel`'s `leads`."""
+        return SparseRows.from_loop(_leads(self._leading, table, index_of_row))
 
     def features(
         self,
@@ -164,13 +162,12 @@ class VisitKinds:
         `candidates` is [histories, places] of item indices, and so is every signal.
         """
         value = self._prices.values_of(candidates)
-        inputs, row, bias_row, kind, group, is_visits_kind, pair, else_value = _describe(
+        inputs, (row, bias_row, kind, group), is_visits_kind, pair, else_value = _describe(
             candidates,
             value,
             np.array([signals[name] for name in _SIGNALS], np.float32),
             self._kinds,
-            self._kinds.tables,
-            self._weights,
+            self.weights,
             self._bought_with,
             self._in_a_visit,
             self._leading,
@@ -201,7 +198,7 @@ class VisitKinds:
         own = _profits(features.value, self._prices.costs_of(features.index), usual_margins)
 
         latest = self._histories.latest
-        events = self._events
+        events = SparseRows.from_loop(self._events)
         profits_of_events = _profits(
             self._prices.values_of(latest.columns, latest.starts),
             self._prices.costs_of(latest.columns, latest.starts),
@@ -224,14 +221,41 @@ def _every_kind(width: int) -> Bitmaps:
 
 
 @compiled
-def _weigh_events(
-    latest: SparseArrays, values: Float64Vector, in_a_visit: BoolVector, kinds: CatalogueKinds, tables: KindTables
-) -> tuple[Ints, Floats]:
-    """Return the kind of each of the histories' latest events, and the four numbers that the event gives that kind.
+def _summarise(
+    latest: SparseArrays, values: Float64Vector, in_a_visit: BoolVector, kinds: CatalogueKinds, every_kind: ByteMatrix
+) -> tuple[SparseTuple, SparseTuple, SparseTuple, Ints]:
+    """Return the histories' events by kind, their sums for each kind, what is bought with those, and the leading kinds.
+
+    The first three are matrices of histories by kinds, and the last is [histories, LEADING_KINDS].
+    """
+    width = len(kinds.tables.usual_values)
+    events = _weigh_events(latest, values, in_a_visit, kinds)
+    weights = merged(events, width)
+    none_taken = np.empty((len(in_a_visit), 0), np.int32)
+    leading = best(weights, _VISIT_FIRST, NO_FACTORS, every_kind, none_taken, LEADING_KINDS)
+    return events, weights, product(weights, kinds.tables.bought_with, width), leading
+
+
+@compiled
+def _leads(leading_kinds: Int32Matrix, table: SparseArrays, index_of_row: Int32Vector) -> SparseTuple:
+    """Add up the table's rows for each history's leading kinds, the first counting most, and its row for any visit."""
+    kinds = np.full((len(leading_kinds), LEADING_KINDS + 1), len(table.starts) - 2, np.int32)
+    for history in range(len(kinds)):
+        for place in range(LEADING_KINDS):
+            kinds[history, place] = leading_kinds[history, place]
+    leads = product(countdown(kinds), table, len(index_of_row))
+    for cell, row in enumerate(leads.columns):
+        leads.columns[cell] = index_of_row[row]
+    return leads
+
+
+def _weigh_events(latest: SparseArrays, values: Floats, in_a_visit: Bools, kinds: CatalogueKinds) -> SparseTuple:
+    """Return the kind of each of the histories' latest events, with the four numbers that the event gives that kind.
 
     They are its weight in the visit under way and in the whole history, and its weight as the item that the visit would
     end up buying, by itself and times its value.
     """
+    tables = kinds.tables
     kinds_of_events = np.empty(len(values), np.int32)
     weights = np.empty((len(values), 4), np.float32)
     for history in range(len(in_a_visit)):
@@ -242,7 +266,7 @@ def _weigh_events(
             kinds_of_events[event] = tables.kind_of[row]
             put(weights[event], 0, (in_visit, latest.values[event, _LONG_RUN], as_purchase))
             weights[event, 3] = as_purchase * values[event]
-    return kinds_of_events, weights
+    return SparseTuple(latest.starts, kinds_of_events, weights)
 
 
 @compiled
@@ -251,77 +275,86 @@ def _describe(
     values: Float64Matrix,
     signals: Float32Cube,
     kinds: CatalogueKinds,
-    tables: KindTables,
     weights: SparseArrays,
     bought_with: SparseArrays,
     in_a_visit: BoolVector,
     leading_kinds: Int32Matrix,
-) -> tuple[Floats, Ints, Ints, Ints, Ints, Bools, Ints, Floats]:
+) -> tuple[Floats, Ints, Bools, Ints, Floats]:
     """Return the fields of `TakeFeatures` that depend on kinds, with the inputs `context` and `appeal` left at 0.
 
+    They are `inputs`, one array of `row`, `bias_row`, `kind` and `group`, `is_visits_kind`, `pair` and `else_value`.
     `signals` is [_SIGNALS, histories, places]. The two matrices have a row for each history and a column for each kind.
     """
+    tables = kinds.tables
     width = len(tables.usual_values)
-    rows = np.empty(candidates.shape, np.int32)
-    kind_of = np.empty(candidates.shape, np.int32)
-    for history in range(len(candidates)):
-        for place, index in enumerate(candidates[history]):
-            rows[history, place] = row_in_model(kinds.row_of_index, tables.kind_of, index)
-            kind_of[history, place] = tables.kind_of[rows[history, place]]
-    weight_cells = find_cells(weights, kind_of, width)
-    bought_with_cells = find_cells(bought_with, kind_of, width)
-
-    all_inputs = np.zeros((*candidates.shape, len(TAKE_FEATURES)), np.float32)
-    bias_rows = np.empty(candidates.shape, np.int32)
-    groups = np.empty(candidates.shape, np.int32)
+    all_inputs = np.empty((*candidates.shape, _INPUT_COUNT), np.float32)
+    numbers = np.empty((4, *candidates.shape), np.int32)
     is_visits_kind = np.empty(candidates.shape, np.bool_)
     pairs = np.empty(candidates.shape, np.int64)
     else_values = np.empty(candidates.shape)
+    slots = np.empty(width + 1, np.int32)
     for history in range(len(candidates)):
+        inputs = all_inputs[history]
+        rows, bias_rows, kind_of, groups = (
+            numbers[0, history],
+            numbers[1, history],
+            numbers[2, history],
+            numbers[3, history],
+        )
+        for place, index in enumerate(candidates[history]):
+            rows[place] = row_in_model(kinds.row_of_index, tables.kind_of, index)
+            kind_of[place] = tables.kind_of[rows[place]]
+            store(inputs, place, 0, zeros(_INPUT_COUNT))
+            store(inputs, place, _FIRST_FACT, load(tables.item_facts, rows[place], 0, _FACT_COUNT))
+            for number in range(_SIGNAL_COUNT):
+                inputs[place, number] = signals[number, history, place]
+            inputs[place, _ORGANIC] = max(inputs[place, _ORGANIC], np.float32(_LOWEST_ORGANIC_SCORE))
+            inputs[place, _IN_A_VISIT] = in_a_visit[history]
+            inputs[place, _CONSTANT] = 1
+            else_values[history, place] = tables.usual_values[kind_of[place]]
+
+        _put_interest(inputs, else_values[history], find_cells(weights, history, kind_of, slots), weights)
+        _put_bought_with(inputs, find_cells(bought_with, history, kind_of, slots), bought_with)
+        for place, value in enumerate(values[history]):
+            inputs[place, _RELATIVE_PRICE] = _log_price_ratio(value, else_values[history, place])
+            inputs[place, _PRICE] = _log_price_ratio(value, kinds.mean_value)
+
         main_kind = leading_kinds[history, 0] if in_a_visit[history] else UNKNOWN
-        for place, row in enumerate(rows[history]):
-            inputs = all_inputs[history, place]
-            kind = kind_of[history, place]
-            for number in range(len(_SIGNALS)):
-                inputs[number] = signals[number, history, place]
-            inputs[_ORGANIC] = max(inputs[_ORGANIC], _LOWEST_ORGANIC_SCORE)
-            for number in range(len(KIND_ITEM_FACTS)):
-                inputs[_FIRST_FACT + number] = tables.item_facts[row, number]
-            inputs[_IN_A_VISIT] = in_a_visit[history]
-            inputs[_CONSTANT] = 1
-
-            else_value = tables.usual_values[kind]
-            cell = weight_cells[history, place]
-            if cell != NO_CELL:
-                inputs[_KIND_IN_VISIT] = math.sqrt(weights.values[cell, 0])
-                inputs[_KIND_IN_HISTORY] = math.sqrt(weights.values[cell, 1])
-                if weights.values[cell, 3] > 0:
-                    else_value = weights.values[cell, 3] / max(weights.values[cell, 2], 1e-30)
-            cell = bought_with_cells[history, place]
-            if cell != NO_CELL:
-                floor = np.float32(_CHANCE_FLOOR) * math.exp(tables.item_facts[row, _KIND_SALES])
-                inputs[_BOUGHT_WITH_VISIT] = math.log(np.float32(1) + bought_with.values[cell, 0] / floor)
-                inputs[_BOUGHT_WITH_HISTORY] = math.log(np.float32(1) + bought_with.values[cell, 1] / floor)
-            inputs[_RELATIVE_PRICE] = _log_price_ratio(values[history, place], else_value)
-            inputs[_PRICE] = _log_price_ratio(values[history, place], kinds.mean_value)
-
-            group = _group_of(inputs)
-            is_in_visit = inputs[_KIND_IN_VISIT] > 0
-            groups[history, place] = group
-            bias_rows[history, place] = UNKNOWN if group == BOUGHT else row
+        for place, kind in enumerate(kind_of):
+            is_in_visit = inputs[place, _KIND_IN_VISIT] > 0
+            groups[place] = _group_of(inputs, place)
+            bias_rows[place] = UNKNOWN if groups[place] == BOUGHT else rows[place]
             is_visits_kind[history, place] = is_in_visit
             pairs[history, place] = UNKNOWN if is_in_visit else (main_kind + 1) * width + kind + 1
-            else_values[history, place] = else_value
-    return all_inputs, rows, bias_rows, kind_of, groups, is_visits_kind, pairs, else_values
+    return all_inputs, numbers, is_visits_kind, pairs, else_values
 
 
-def _group_of(inputs: Floats) -> int:
-    """Return which of GROUPS a candidate with these TAKE_FEATURES is in."""
-    if inputs[_BOUGHT_BEFORE] > 0:
+def _put_interest(inputs: Floats, else_values: Floats, cells: Ints, weights: SparseArrays) -> None:
+    """Write how much of a history was spent on each candidate's kind, and what the visit would else buy of that."""
+    for place, cell in enumerate(cells):
+        if cell != NO_CELL:
+            inputs[place, _KIND_IN_VISIT] = math.sqrt(weights.values[cell, 0])
+            inputs[place, _KIND_IN_HISTORY] = math.sqrt(weights.values[cell, 1])
+            if weights.values[cell, 3] > 0:
+                else_values[place] = weights.values[cell, 3] / max(weights.values[cell, 2], 1e-30)
+
+
+def _put_bought_with(inputs: Floats, cells: Ints, bought_with: SparseArrays) -> None:
+    """Write how far beyond chance each candidate's kind is bought with a history. The inputs must have its facts."""
+    for place, cell in enumerate(cells):
+        if cell != NO_CELL:
+            floor = np.float32(_CHANCE_FLOOR) * math.exp(inputs[place, _FIRST_FACT + _KIND_SALES])
+            inputs[place, _BOUGHT_WITH_VISIT] = math.log(np.float32(1) + bought_with.values[cell, 0] / floor)
+            inputs[place, _BOUGHT_WITH_HISTORY] = math.log(np.float32(1) + bought_with.values[cell, 1] / floor)
+
+
+def _group_of(inputs: Floats, place: int) -> int:
+    """Return which of GROUPS a candidate is in, by its row of TAKE_FEATURES."""
+    if inputs[place, _BOUGHT_BEFORE] > 0:
         return BOUGHT
-    if inputs[_IN_LAST_VISIT] > 0:
+    if inputs[place, _IN_LAST_VISIT] > 0:
         return SEEN
-    return SAME_KIND if inputs[_KIND_IN_VISIT] > 0 else OTHER_KIND
+    return SAME_KIND if inputs[place, _KIND_IN_VISIT] > 0 else OTHER_KIND
 
 
 @compiled

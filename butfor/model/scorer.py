@@ -22,8 +22,9 @@ from butfor.model.model import CONTEXT, OUTCOME, Model
 from butfor.model.tables import dots
 from butfor.organic.content import ContentVectors, content_vectors_for
 from butfor.organic.demand import LiveSales
-from butfor.organic.features import FeatureBuilder
+from butfor.organic.features import FEATURES, FeatureBuilder
 from butfor.organic.neighbour_tables import NeighbourTables
+from butfor.organic.organic import ScoringNetwork
 from butfor.organic.signals import history_signals
 
 UserVectors = Mapping[str, Floats]  # [users, width], by the name of the prediction
@@ -77,9 +78,11 @@ class Scorer:
         self.selling = selling
         self.embeddings = Embeddings(model, catalogue)
 
-        # The organic model's tables, if there is an organic model.
+        # The organic model's tables, and its network for FEATURES, if there is an organic model.
         self.neighbour_tables: NeighbourTables | None = None
+        self.network: ScoringNetwork | None = None
         if model.organic:
+            self.network = model.organic.network.aligned(model.organic.facts.columns.features, FEATURES)
             self.neighbour_tables = NeighbourTables(
                 facts=model.organic.facts,
                 tables=model.organic.aligned_tables,
@@ -141,8 +144,8 @@ class Scorer:
         if item_rows is None:
             item_rows = self.embeddings.rows_of_indices(indices)
         signals = {}
-        if users.histories is not None and self.model.organic is not None:
-            signals = history_signals(users.histories, indices, self.model.organic.network)
+        if users.histories is not None and self.network is not None:
+            signals = history_signals(users.histories, indices, self.network)
         context_lifts: Floats | float = 0.0
         if CONTEXT in users.vectors:
             context_lifts = dots(users.vectors[CONTEXT][:, None], self.embeddings.items_in_rows(CONTEXT, item_rows))

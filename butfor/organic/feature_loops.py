@@ -4,16 +4,20 @@ In all of them `candidates` is [histories, places] of item indices, and a matrix
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from butfor.arrays import Floats, Ints
-from butfor.compiled import Float32Cube, Float32Matrix, Float32Vector, Int32Matrix, compiled, put
+from butfor.compiled import Float32Cube, Float32Matrix, Int32Matrix, Record, compiled
 from butfor.ids import UNKNOWN
-from butfor.organic.item_arrays import ItemArrays, factors_of, facts_of, revised_position
+from butfor.organic.item_arrays import FACT_COUNT, ItemArrays, facts_of, revised_position, row_of_factors
 from butfor.organic.kernels import NO_CELL, SparseArrays, find_cells
-from butfor.organic.organic import ITEM_FACTS, TABLES
+from butfor.organic.organic import ITEM_FACTS
 from butfor.organic.recency import DECAYS, OWN, PERSON
+from butfor.organic.retrieval_loops import LINK_COUNT
+from butfor.organic.sparse import SparseRows
+from butfor.simd import load, store, zeros
 
 AFFINITY_WEIGHTS = "whole", "recent"  # each item of the history counts once, or by how lately it was had
 _SMALL_AFFINITY = np.float32(0.1)  # the feature is linear in the affinity up to about this, and logarithmic past it
@@ -22,14 +26,18 @@ _SMALL_AFFINITY = np.float32(0.1)  # the feature is linear in the affinity up to
 # this share of the chance of the older item that it is most like.
 LEAST_OF_TWIN = 0.2
 
+_OWN_COUNT = len(OWN)
+_DECAY_COUNT = len(DECAYS)
+_PERSON_COUNT = len(PERSON)
+_FACTORS_AT_ONCE = 16
+
 # Where each group of FEATURES begins.
-_LINK_COUNT = len(TABLES) * len(DECAYS)
-_FIRST_OWN = 2 * _LINK_COUNT
-_FIRST_ALIKE = _FIRST_OWN + len(OWN)
-_FIRST_AFFINITY = _FIRST_ALIKE + len(DECAYS)
+_FIRST_OWN = 2 * LINK_COUNT
+_FIRST_ALIKE = _FIRST_OWN + _OWN_COUNT
+_FIRST_AFFINITY = _FIRST_ALIKE + _DECAY_COUNT
 _FIRST_FACT = _FIRST_AFFINITY + len(AFFINITY_WEIGHTS)
-_FIRST_OF_HISTORY = _FIRST_FACT + len(ITEM_FACTS)
-_HISTORY_COUNT = len(PERSON) + len(ITEM_FACTS)
+FIRST_OF_HISTORY = _FIRST_FACT + FACT_COUNT  # the features from here on are the same for all a history's candidates
+FEATURE_COUNT = FIRST_OF_HISTORY + _PERSON_COUNT + FACT_COUNT
 
 _REPEATED = ITEM_FACTS.index("repeated")
 _HABITS = tuple(map(OWN.index, ["long_run", "visits", "recent_visits", "7_days", "30_days", "120_days"]))
@@ -37,128 +45,129 @@ _RECENT_VISITS = OWN.index("recent_visits")
 _LONG_RUN = DECAYS.index("long_run")
 
 
-@compiled
-def summarise_histories(
-    person_features: Float32Matrix, latest: SparseArrays, own: SparseArrays, items: ItemArrays
-) -> tuple[Floats, Floats]:
-    """Return the features of each history as a whole, and the sums of its items' factors.
+@dataclass(frozen=True, eq=False)
+class PreparedHistories(Record):
+    """All that the features need to know of a batch of histories, in matrices with a row for each."""
 
-    The features are those of PERSON, and then the mean facts of the `latest` items by the slowest decay. The sums are
-    [histories, AFFINITY_WEIGHTS, rank].
-    """
-    features = np.zeros((len(person_features), _HISTORY_COUNT), np.float32)
-    sums = np.zeros((len(features), len(AFFINITY_WEIGHTS), items.factors.shape[1]), np.float32)
-    for history in range(len(features)):
-        for column in range(len(PERSON)):
-            features[history, column] = person_features[history, column]
-        for cell in range(latest.starts[history], latest.starts[history + 1]):
-            for number, fact in enumerate(facts_of(items, latest.columns[cell])):
-                features[history, len(PERSON) + number] += fact * latest.values[cell, _LONG_RUN]
-        for cell in range(own.starts[history], own.starts[history + 1]):
-            recency = min(own.values[cell, _RECENT_VISITS], np.float32(1))
-            for number, factor in enumerate(factors_of(items, own.columns[cell])):
-                sums[history, 0, number] += factor
-                sums[history, 1, number] += factor * recency
-    return features, sums
+    person_features: Float32Matrix  # [histories, PERSON]
+    latest: SparseRows  # the latest events' items, with a weight for each of DECAYS
+    own: SparseRows  # each of its items once, with a weight for each of OWN
+    owned_twins: SparseRows  # new items, with the weights of its own items that are their twins
+    links: SparseRows  # its neighbours, as `NeighbourTables.neighbours_of` gives them
+
+    def taken(self, rows: list[int]) -> "PreparedHistories":
+        """Return the histories at these positions in the batch."""
+        matrices = self.latest, self.own, self.owned_twins, self.links
+        return PreparedHistories(self.person_features[rows], *[matrix.taken(rows) for matrix in matrices])
 
 
 @compiled
-def describe(
-    candidates: Int32Matrix,
-    items: ItemArrays,
-    links: SparseArrays,
-    strongest_links: Float32Matrix,
-    own: SparseArrays,
-    owned_twins: SparseArrays,
-    likeness: Float32Cube,
-    history_factors: Float32Cube,
-    history_features: Float32Matrix,
-) -> Floats:
-    """Work out every input of the organic model's network for each candidate, as [histories, places, FEATURES].
-
-    `owned_twins` has, for new items, the weights of the history's own items that are their twins.
-    """
-    item_count = len(items.row_of_index)
-    link_cells = find_cells(links, candidates, item_count)
-    own_cells = find_cells(own, candidates, item_count)
-    twin_cells = find_cells(owned_twins, candidates, item_count)
-    features = np.empty((*candidates.shape, _FIRST_OF_HISTORY + _HISTORY_COUNT), np.float32)
+def describe(candidates: Int32Matrix, histories: PreparedHistories, items: ItemArrays, likeness: Float32Cube) -> Floats:
+    """Work out every input of the organic model's network for each candidate, as [histories, places, FEATURES]."""
+    features = np.empty((*candidates.shape, FEATURE_COUNT), np.float32)
     for history, indices in enumerate(candidates):
-        rows = features[history]
-        _put_item_features(rows, indices, items, history_factors[history])
-        for place in range(len(indices)):
-            row = rows[place]
-            _put_links(row, links, link_cells[history, place], strongest_links[history])
-            _put_own(row, own, own_cells[history, place], owned_twins, twin_cells[history, place])
-            for number in range(len(DECAYS)):
-                row[_FIRST_ALIKE + number] = likeness[history, place, number]
-            for number in range(len(AFFINITY_WEIGHTS)):
-                row[_FIRST_AFFINITY + number] = _arcsinh(row[_FIRST_AFFINITY + number] / _SMALL_AFFINITY)
-            for number in range(history_features.shape[1]):
-                row[_FIRST_OF_HISTORY + number] = history_features[history, number]
+        put_features(features[history], indices, histories, history, items, likeness[history])
     return features
 
 
-def _put_item_features(rows: Floats, indices: Ints, items: ItemArrays, history_factors: Floats) -> None:
-    """Write one history's candidates' facts, and their affinities before `_arcsinh`.
-
-    These come from large tables. In a short loop of their own, the processor fetches many items' at once.
-    """
+def put_features(
+    rows: Floats, indices: Ints, histories: PreparedHistories, history: int, items: ItemArrays, likeness: Floats
+) -> None:
+    """Write the FEATURES of one history's candidates into a row each, given their content's `likeness` to it."""
     for place, index in enumerate(indices):
-        facts = facts_of(items, index)
-        for number in range(len(ITEM_FACTS)):
-            rows[place, _FIRST_FACT + number] = facts[number]
-    for place, index in enumerate(indices):
-        whole = recent = np.float32(0)
-        for column, factor in enumerate(factors_of(items, index)):
-            whole += factor * history_factors[0, column]
-            recent += factor * history_factors[1, column]
-        put(rows[place], _FIRST_AFFINITY, (whole, recent))
+        store(rows, place, _FIRST_FACT, facts_of(items, index))
+        store(rows, place, _FIRST_ALIKE, load(likeness, place, 0, _DECAY_COUNT))
+    _put_affinities(rows, indices, _factor_sums(histories.own, history, items), items)
+
+    slots = np.empty(len(items.row_of_index) + 1, np.int32)
+    _put_links(rows, find_cells(histories.links, history, indices, slots), histories.links, history)
+    _put_own(rows, find_cells(histories.own, history, indices, slots), histories.own)
+    _put_habits(rows, find_cells(histories.owned_twins, history, indices, slots), histories.owned_twins)
+
+    latest = histories.latest
+    mean_facts = zeros(FACT_COUNT)
+    for cell in range(latest.starts[history], latest.starts[history + 1]):
+        mean_facts += facts_of(items, latest.columns[cell]) * latest.values[cell, _LONG_RUN]
+    person = load(histories.person_features, history, 0, _PERSON_COUNT)
+    for place in range(len(indices)):
+        store(rows, place, FIRST_OF_HISTORY, person)
+        store(rows, place, FIRST_OF_HISTORY + _PERSON_COUNT, mean_facts)
 
 
-def _put_links(row: Floats, links: SparseArrays, cell: int, strongest: Floats) -> None:
-    """Write how strongly the tables link a history to a candidate, by itself and as a share of the strongest link."""
-    for number in range(links.values.shape[1]):
-        link = np.float32(0) if cell == NO_CELL else links.values[cell, number]
-        row[number] = math.sqrt(link)
-        row[_LINK_COUNT + number] = link / (strongest[number] + np.float32(1e-9))
+def _factor_sums(own: SparseArrays, history: int, items: ItemArrays) -> Floats:
+    """Return the sums of the factors of a history's items, as [AFFINITY_WEIGHTS, rank]."""
+    sums = np.zeros((len(AFFINITY_WEIGHTS), items.factors.shape[1]), np.float32)
+    for cell in range(own.starts[history], own.starts[history + 1]):
+        recency = min(own.values[cell, _RECENT_VISITS], np.float32(1))
+        row = row_of_factors(items, own.columns[cell])
+        for column in range(sums.shape[1]):
+            sums[0, column] += items.factors[row, column]
+            sums[1, column] += items.factors[row, column] * recency
+    return sums
 
 
-def _put_own(row: Floats, own: SparseArrays, cell: int, owned_twins: SparseArrays, twin_cell: int) -> None:
-    """Write how much of a history is a candidate itself, whose facts must be in the row.
+def _put_affinities(rows: Floats, indices: Ints, sums: Floats, items: ItemArrays) -> None:
+    """Write how well each candidate's factors suit the `sums` of a history's.
 
-    A habit of having a new item's twin counts for the new item too, as far as such items are had again and again.
+    The factors come from a large table. In a short loop of their own, the processor fetches many items' at once.
     """
-    for number in range(len(OWN)):
-        row[_FIRST_OWN + number] = 0 if cell == NO_CELL else math.log1p(own.values[cell, number])
-    if twin_cell != NO_CELL:
-        for number in _HABITS:
-            habit = math.log1p(owned_twins.values[twin_cell, number]) * row[_FIRST_FACT + _REPEATED]
-            row[_FIRST_OWN + number] = max(row[_FIRST_OWN + number], habit)
+    rank = sums.shape[1]
+    first_left_over = rank - rank % _FACTORS_AT_ONCE
+    for place, index in enumerate(indices):
+        row = row_of_factors(items, index)
+        whole = zeros(_FACTORS_AT_ONCE)
+        recent = zeros(_FACTORS_AT_ONCE)
+        for column in range(0, first_left_over, _FACTORS_AT_ONCE):
+            factors = load(items.factors, row, column, _FACTORS_AT_ONCE)
+            whole += factors * load(sums, 0, column, _FACTORS_AT_ONCE)
+            recent += factors * load(sums, 1, column, _FACTORS_AT_ONCE)
+        rows[place, _FIRST_AFFINITY] = np.sum(whole)
+        rows[place, _FIRST_AFFINITY + 1] = np.sum(recent)
+
+    for place, index in enumerate(indices):
+        for number in range(len(AFFINITY_WEIGHTS)):
+            affinity = rows[place, _FIRST_AFFINITY + number]
+            for column in range(first_left_over, rank):
+                affinity += items.factors[row_of_factors(items, index), column] * sums[number, column]
+            rows[place, _FIRST_AFFINITY + number] = _arcsinh(affinity / _SMALL_AFFINITY)
+
+
+def _put_links(rows: Floats, cells: Ints, links: SparseArrays, history: int) -> None:
+    """Write how strongly the tables link a history to each candidate, and that as a share of its strongest links."""
+    strongest = zeros(LINK_COUNT)
+    for cell in range(links.starts[history], links.starts[history + 1]):
+        strongest = np.maximum(strongest, load(links.values, cell, 0, LINK_COUNT))
+    for place, cell in enumerate(cells):
+        strengths = zeros(LINK_COUNT) if cell == NO_CELL else load(links.values, cell, 0, LINK_COUNT)
+        store(rows, place, 0, np.sqrt(strengths))
+        store(rows, place, LINK_COUNT, strengths / (strongest + 1e-9))
+
+
+def _put_own(rows: Floats, cells: Ints, own: SparseArrays) -> None:
+    """Write how much of a history is each candidate itself."""
+    for place, cell in enumerate(cells):
+        store(rows, place, _FIRST_OWN, zeros(_OWN_COUNT))
+        if cell != NO_CELL:
+            for number in range(_OWN_COUNT):
+                rows[place, _FIRST_OWN + number] = math.log1p(own.values[cell, number])
+
+
+def _put_habits(rows: Floats, cells: Ints, owned_twins: SparseArrays) -> None:
+    """Count a habit of having a new item's twin for the new item too, as far as such items are had again and again.
+
+    The rows must have the candidates' facts, and how much of the history is each one itself.
+    """
+    for place, cell in enumerate(cells):
+        if cell != NO_CELL:
+            for number in _HABITS:
+                habit = math.log1p(owned_twins.values[cell, number]) * rows[place, _FIRST_FACT + _REPEATED]
+                rows[place, _FIRST_OWN + number] = max(rows[place, _FIRST_OWN + number], habit)
 
 
 def _arcsinh(number: np.float32) -> float:
     """Return the inverse hyperbolic sine, several times as quickly as the C library, which is exact even near 0."""
     size = abs(number)
     return math.copysign(math.log(size + math.sqrt(size * size + np.float32(1))), number)
-
-
-@compiled
-def promises(links: SparseArrays, items: ItemArrays, weights: Float32Vector) -> Floats:
-    """Return the number by which each neighbour of a history is retrieved, as [cells, 1].
-
-    It is the sum of the neighbour's links, times its weight in `weights`, which is by the model's row. A new item gets
-    only its share of that.
-    """
-    products = np.empty((len(links.columns), 1), np.float32)
-    for cell, index in enumerate(links.columns):
-        total = np.float32(0)
-        for number in range(_LINK_COUNT):
-            total += links.values[cell, number]
-        position = revised_position(items, index)
-        share = np.float32(1) if position == UNKNOWN else items.shares[position]
-        products[cell, 0] = total * weights[min(items.stand_in_rows[index], len(weights) - 1)] * share
-    return products
 
 
 @compiled

@@ -7,6 +7,10 @@ import numpy as np
 from butfor.arrays import Floats
 from butfor.compiled import Float32Matrix, Float32Vector, Int32Vector, Record, compiled
 from butfor.ids import UNKNOWN
+from butfor.organic.organic import ITEM_FACTS
+from butfor.simd import Lanes, load, store
+
+FACT_COUNT = len(ITEM_FACTS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,27 +35,25 @@ def revised_position(items: ItemArrays, index: int) -> int:
     return items.revised_positions[index] if len(items.revised_positions) else UNKNOWN
 
 
-def facts_of(items: ItemArrays, index: int) -> Floats:
+def facts_of(items: ItemArrays, index: int) -> Lanes:
     """Return an item's ITEM_FACTS. UNKNOWN gets those of an item with no record."""
     position = revised_position(items, index)
+    if position != UNKNOWN:
+        return load(items.revised_facts, position, 0, FACT_COUNT)
     last_row = len(items.facts) - 1
-    row = last_row if index == UNKNOWN else min(items.row_of_index[index], last_row)
-    facts: Floats = items.facts[row] if position == UNKNOWN else items.revised_facts[position]
-    return facts
+    return load(items.facts, last_row if index == UNKNOWN else min(items.row_of_index[index], last_row), 0, FACT_COUNT)
 
 
-def factors_of(items: ItemArrays, index: int) -> Floats:
-    """Return an item's factors. A new item has its twin's, and UNKNOWN has zeros."""
+def row_of_factors(items: ItemArrays, index: int) -> int:
+    """Return which row of the factors an item has. A new item has its twin's, and UNKNOWN has one of zeros."""
     last_row = len(items.factors) - 1
-    factors: Floats = items.factors[last_row if index == UNKNOWN else min(items.stand_in_rows[index], last_row)]
-    return factors
+    return last_row if index == UNKNOWN else min(items.stand_in_rows[index], last_row)
 
 
 @compiled
 def look_up_facts(items: ItemArrays, indices: Int32Vector) -> Floats:
     """Return the facts that the network is told of each item, such as its demand and price, as [items, ITEM_FACTS]."""
-    facts = np.empty((len(indices), items.facts.shape[1]), np.float32)
+    facts = np.empty((len(indices), FACT_COUNT), np.float32)
     for place, index in enumerate(indices):
-        for number, fact in enumerate(facts_of(items, index)):
-            facts[place, number] = fact
+        store(facts, place, 0, facts_of(items, index))
     return facts

@@ -6,6 +6,7 @@ and a row costs only as much as the cells that it touches.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from butfor.compiled import (
     ByteMatrix,
     Float32Matrix,
     Float32Vector,
+    Float64Vector,
     Int32Matrix,
     Int32Vector,
     Int64Vector,
@@ -21,7 +23,7 @@ from butfor.compiled import (
     compiled,
 )
 from butfor.ids import UNKNOWN
-from butfor.organic.ranking import top_positions
+from butfor.organic.ranking import open_bits, put_best
 
 NO_CELL = -1
 
@@ -35,88 +37,94 @@ class SparseArrays(Record):
     values: Float32Matrix  # [cells, channels]
 
 
+class SparseTuple(NamedTuple):
+    """The same three arrays, as a loop makes them. It may hand them straight on to another loop."""
+
+    starts: Ints
+    columns: Ints
+    values: Floats
+
+
+def find_or_add(column: int, columns: Ints, count: int, slots: Ints) -> int:
+    """Return where a column stands among the first `count` of `columns`, or else put it after them and return `count`.
+
+    `columns` must have room for one more in either case. `slots` is their sparse set, of unsigned numbers. This takes
+    no branch, since the processor could not guess it.
+    """
+    columns[count] = column
+    slot: int = min(slots[column], count)
+    slot = slot if columns[slot] == column else count
+    slots[column] = slot
+    return slot
+
+
+def most_cells_of_product(starts: Ints, columns: Ints, right: SparseArrays, width: int) -> tuple[int, int]:
+    """Return the most cells that a product can have in all, and in one row, given its left matrix's cells."""
+    in_all = in_a_row = 0
+    for row in range(len(starts) - 1):
+        touched = 0
+        for via in columns[starts[row] : starts[row + 1]]:
+            if 0 <= via < len(right.starts) - 1:
+                touched += right.starts[via + 1] - right.starts[via]
+        in_all += min(touched, width)
+        in_a_row = max(in_a_row, min(touched, width))
+    return in_all, in_a_row
+
+
 @compiled
-def product(left: SparseArrays, right: SparseArrays, width: int) -> tuple[Ints, Ints, Floats]:
-    """Multiply two sparse matrices, and return the product's `starts`, `columns` and `values`.
+def product(left: SparseArrays | SparseTuple, right: SparseArrays, width: int) -> SparseTuple:
+    """Multiply two sparse matrices.
 
     `right` has `width` columns, and counts as empty past its last row. A cell holds several numbers, called channels.
     The product has one for every pair of the two matrices' channels, ordered by `right`'s first.
     """
     channels = left.values.shape[1]
-    right_channels = right.values.shape[1]
-    right_height = len(right.starts) - 1
-
-    most_cells = 0
-    for row in range(len(left.starts) - 1):
-        touched = 0
-        for via in left.columns[left.starts[row] : left.starts[row + 1]]:
-            if 0 <= via < right_height:
-                touched += right.starts[via + 1] - right.starts[via]
-        most_cells += min(touched, width)
-
+    most_cells, _ = most_cells_of_product(left.starts, left.columns, right, width)
     starts = np.zeros(len(left.starts), np.int64)
-    columns = np.empty(most_cells, np.int32)
-    values = np.zeros((most_cells, right_channels * channels), np.float32)
-    slots = np.empty(width, np.int32)
-    count = 0
+    columns = np.empty(most_cells + 1, np.int32)
+    values = np.zeros((most_cells, right.values.shape[1] * channels), np.float32)
+    slots = np.empty(width, np.uint32)
     for row in range(len(left.starts) - 1):
-        first = count
+        row_columns = columns[starts[row] :]
+        sums = values[starts[row] :]
+        count = 0
         for cell in range(left.starts[row], left.starts[row + 1]):
             via = left.columns[cell]
-            if not 0 <= via < right_height:
+            if not 0 <= via < len(right.starts) - 1:
                 continue
             for right_cell in range(right.starts[via], right.starts[via + 1]):
-                column = right.columns[right_cell]
-                slot = slots[column]
-                if not (first <= slot < count and columns[slot] == column):
-                    slot = count  # this row of the product has no cell in the column yet
-                    slots[column] = slot
-                    columns[slot] = column
-                    count += 1
-                if channels == 3 and right_channels == 5:  # for neighbours: with constants it takes a quarter less time
-                    _add_products(values[slot], right.values[right_cell], 5, left.values[cell], 3)
-                else:
-                    _add_products(values[slot], right.values[right_cell], right_channels, left.values[cell], channels)
-        starts[row + 1] = count
-    return starts, columns[:count], values[:count]
-
-
-def _add_products(totals: Floats, first: Floats, first_count: int, second: Floats, second_count: int) -> None:
-    """Add the product of every pair of a first and a second number to the totals."""
-    for one in range(first_count):
-        number = first[one]
-        for other in range(second_count):
-            totals[one * second_count + other] += number * second[other]
+                slot = find_or_add(right.columns[right_cell], row_columns, count, slots)
+                count += slot == count
+                for one in range(right.values.shape[1]):
+                    for other in range(channels):
+                        sums[slot, one * channels + other] += right.values[right_cell, one] * left.values[cell, other]
+        starts[row + 1] = starts[row] + count
+    return SparseTuple(starts, columns[: starts[-1]], values[: starts[-1]])
 
 
 @compiled
-def merged(matrix: SparseArrays, width: int) -> tuple[Ints, Ints, Floats]:
-    """Add up the cells of a sparse matrix that share a row and a column, and return the result's three arrays."""
+def merged(matrix: SparseArrays | SparseTuple, width: int) -> SparseTuple:
+    """Add up the cells of a sparse matrix that share a row and a column."""
     starts = np.zeros(len(matrix.starts), np.int64)
     columns = np.empty(len(matrix.columns), np.int32)
     values = np.zeros(matrix.values.shape, np.float32)
-    slots = np.empty(width, np.int32)
-    count = 0
+    slots = np.empty(width, np.uint32)
     for row in range(len(starts) - 1):
+        row_columns = columns[starts[row] :]
+        count = 0
         for cell in range(matrix.starts[row], matrix.starts[row + 1]):
-            column = matrix.columns[cell]
-            if not 0 <= column < width:
-                continue
-            slot = slots[column]
-            if not (starts[row] <= slot < count and columns[slot] == column):
-                slot = count
-                slots[column] = slot
-                columns[slot] = column
-                count += 1
-            for channel in range(matrix.values.shape[1]):
-                values[slot, channel] += matrix.values[cell, channel]
-        starts[row + 1] = count
-    return starts, columns[:count], values[:count]
+            if 0 <= matrix.columns[cell] < width:
+                slot = find_or_add(matrix.columns[cell], row_columns, count, slots)
+                count += slot == count
+                for channel in range(matrix.values.shape[1]):
+                    values[starts[row] + slot, channel] += matrix.values[cell, channel]
+        starts[row + 1] = starts[row] + count
+    return SparseTuple(starts, columns[: starts[-1]], values[: starts[-1]])
 
 
 @compiled
-def taken_rows(matrix: SparseArrays, rows: Int64Vector) -> tuple[Ints, Ints, Floats]:
-    """Return the three arrays of a matrix of the given rows. A negative number counts from the last row."""
+def taken_rows(matrix: SparseArrays, rows: Int64Vector) -> SparseTuple:
+    """Return a matrix of the given rows. A negative number counts from the last row."""
     firsts = matrix.starts[:-1]
     ends = matrix.starts[1:]
     starts = np.zeros(len(rows) + 1, np.int64)
@@ -128,12 +136,12 @@ def taken_rows(matrix: SparseArrays, rows: Int64Vector) -> tuple[Ints, Ints, Flo
     values = np.empty((len(columns), matrix.values.shape[1]), np.float32)
     for number, row in enumerate(rows):
         _copy_cells(matrix, firsts[row], ends[row], columns[starts[number] :], values[starts[number] :])
-    return starts, columns, values
+    return SparseTuple(starts, columns, values)
 
 
 @compiled
-def joined(left: SparseArrays, right: SparseArrays) -> tuple[Ints, Ints, Floats]:
-    """Give each row of a sparse matrix the cells of another's same row after its own, and return the three arrays."""
+def joined(left: SparseArrays, right: SparseArrays) -> SparseTuple:
+    """Give each row of a sparse matrix the cells of another's same row after its own."""
     if len(left.starts) != len(right.starts) or left.values.shape[1] != right.values.shape[1]:
         raise ValueError("the matrices differ in their rows or their channels")
     starts = left.starts + right.starts
@@ -143,7 +151,7 @@ def joined(left: SparseArrays, right: SparseArrays) -> tuple[Ints, Ints, Floats]
         middle = left.starts[row + 1] + right.starts[row]
         _copy_cells(left, left.starts[row], left.starts[row + 1], columns[starts[row] :], values[starts[row] :])
         _copy_cells(right, right.starts[row], right.starts[row + 1], columns[middle:], values[middle:])
-    return starts, columns, values
+    return SparseTuple(starts, columns, values)
 
 
 def _copy_cells(matrix: SparseArrays, first: int, end: int, columns: Ints, values: Floats) -> None:
@@ -155,20 +163,20 @@ def _copy_cells(matrix: SparseArrays, first: int, end: int, columns: Ints, value
         numbers[place] = number
 
 
-def find_cells(matrix: SparseArrays, wanted: Ints, width: int) -> Ints:
-    """Return where each row of a matrix has the columns that its row of `wanted` names, or NO_CELL. For loops only."""
-    cells = np.empty(wanted.shape, np.int32)
-    slots = np.empty(width, np.int32)
-    for row in range(len(wanted)):
-        first = matrix.starts[row]
-        end = matrix.starts[row + 1]
+def find_cells(matrix: SparseArrays, row: int, wanted: Ints, slots: Ints) -> Ints:
+    """Return where a row of a matrix has each of the `wanted` columns, or NO_CELL. For loops only.
+
+    `slots` is room for a sparse set, with one entry more than the matrix has columns, which UNKNOWN indexes.
+    """
+    first = matrix.starts[row]
+    end = matrix.starts[row + 1]
+    cells = np.full(len(wanted), NO_CELL, np.int32)
+    if first < end:
         for cell in range(first, end):
-            if matrix.columns[cell] >= 0:
-                slots[matrix.columns[cell]] = cell
-        for place in range(wanted.shape[1]):
-            column = wanted[row, place]
-            is_held = column >= 0 and first <= slots[column] < end and matrix.columns[slots[column]] == column
-            cells[row, place] = slots[column] if is_held else NO_CELL
+            slots[matrix.columns[cell]] = cell
+        for place, column in enumerate(wanted):
+            cell = min(max(slots[column], first), end - 1)
+            cells[place] = cell if (matrix.columns[cell] == column) & (column != UNKNOWN) else NO_CELL
     return cells
 
 
@@ -178,10 +186,10 @@ def gather(matrix: SparseArrays, wanted: Int32Matrix, width: int) -> Floats:
 
     The matrix has `width` columns. The result is [rows, places, channels], a channel being one of a cell's numbers.
     """
-    cells = find_cells(matrix, wanted, width)
+    slots = np.empty(width + 1, np.int32)
     gathered = np.zeros((len(wanted), wanted.shape[1], matrix.values.shape[1]), np.float32)
     for row in range(len(wanted)):
-        for place, cell in enumerate(cells[row]):
+        for place, cell in enumerate(find_cells(matrix, row, wanted[row], slots)):
             if cell != NO_CELL:
                 for channel in range(matrix.values.shape[1]):
                     gathered[row, place, channel] = matrix.values[cell, channel]
@@ -228,8 +236,8 @@ def peaks(matrix: SparseArrays) -> Floats:
 
 
 @compiled
-def countdown(lists: Int32Matrix) -> tuple[Ints, Ints, Floats]:
-    """Return the three arrays of a matrix with a row for each list of columns, whose values count down to 1."""
+def countdown(lists: Int32Matrix) -> SparseTuple:
+    """Return a matrix with a row for each list of columns, whose values count down to 1."""
     height, places = lists.shape
     columns = np.empty(lists.size, np.int32)
     values = np.empty((lists.size, 1), np.float32)
@@ -237,14 +245,14 @@ def countdown(lists: Int32Matrix) -> tuple[Ints, Ints, Floats]:
         for place in range(places):
             columns[row * places + place] = lists[row, place]
             values[row * places + place, 0] = places - place
-    return np.arange(height + 1) * places, columns, values
+    return SparseTuple(np.arange(height + 1) * places, columns, values)
 
 
 @compiled
 def best(
-    matrix: SparseArrays,
+    matrix: SparseArrays | SparseTuple,
     mix: Float32Vector,
-    factors: Float32Vector,
+    factors: Float64Vector,
     allowed: ByteMatrix,
     taken: Int32Matrix,
     count: int,
@@ -256,28 +264,13 @@ def best(
     matrix may each have one row that stands for all.
     """
     chosen = np.full((len(taken), count), UNKNOWN, np.int32)
-    columns = np.empty(len(matrix.columns), np.int32)  # this and `priorities` are of the row at hand
-    priorities = np.empty(len(columns), np.float32)
-    slots = np.empty(8 * allowed.shape[1], np.int32)
     for row in range(len(taken)):
-        bits = allowed[min(row, len(allowed) - 1)]
-        for place in range(taken.shape[1]):
-            if taken[row, place] >= 0:
-                slots[taken[row, place]] = place
-        size = 0
         matrix_row = min(row, len(matrix.starts) - 2)
-        for cell in range(matrix.starts[matrix_row], matrix.starts[matrix_row + 1]):
-            column = matrix.columns[cell]
-            if column < 0 or not bits[column >> 3] >> (column & 7) & 1:
-                continue
-            if 0 <= slots[column] < taken.shape[1] and taken[row, slots[column]] == column:
-                continue
-            priority = np.float32(0)
-            for channel in range(len(mix)):
-                priority += matrix.values[cell, channel] * mix[channel]
-            columns[size] = column
-            priorities[size] = priority * factors[column] if len(factors) else priority
-            size += 1
-        for place, position in enumerate(top_positions(priorities[:size], count)):
-            chosen[row, place] = columns[position]
+        first = matrix.starts[matrix_row]
+        end = matrix.starts[matrix_row + 1]
+        priorities = np.zeros(end - first, np.float32)
+        for channel, weight in enumerate(mix):
+            for offset in range(end - first):
+                priorities[offset] += matrix.values[first + offset, channel] * weight
+        put_best(chosen[row], matrix.columns[first:end], priorities, factors, open_bits(allowed, row, taken[row]))
     return chosen

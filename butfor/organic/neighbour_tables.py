@@ -12,12 +12,12 @@ from typing import Self
 import numpy as np
 
 from butfor.arrays import Floats, Ints, mask_of
-from butfor.organic import feature_loops
 from butfor.organic.borrowing import BorrowedLinks
 from butfor.organic.content import ContentVectors
 from butfor.organic.demand import LiveSales, RevisedItems, TrainedDemand
 from butfor.organic.item_arrays import ItemArrays, look_up_facts
 from butfor.organic.organic import ITEM_FACTS, ItemTables, OrganicFacts
+from butfor.organic.retrieval_loops import sum_links
 from butfor.organic.sparse import SparseRows
 from butfor.organic.trending import TrendingItems
 from butfor.organic.twins import Twins
@@ -43,6 +43,7 @@ class NeighbourTables:
         revised: The items whose facts are not the model's, if there are any.
         borrowed: The links that new items have from their twins, if there are any.
         item_arrays: What is known of single items, for compiled loops to look up.
+        retrieval_weights: By the model's row, what an item's links are multiplied by when neighbours are retrieved.
     """
 
     def __init__(
@@ -67,7 +68,7 @@ class NeighbourTables:
         self._trending = TrendingItems(tables.item_facts, row_of_index)
         demand = np.exp(tables.item_facts[:, _IN_SEASON])
         self._total_demand = float(demand[:-1].sum())
-        self._retrieval_weights = demand**DEMAND_POWER  # by row
+        self.retrieval_weights = demand**DEMAND_POWER
 
     @classmethod
     def in_training(cls, facts: OrganicFacts, tables: ItemTables, content: ContentVectors) -> Self:
@@ -156,14 +157,6 @@ class NeighbourTables:
         weakened = replace(new_items, values=new_items.values * self.revised.shares_of(new_items.columns)[:, None])
         return items.beside(weakened).summed(len(self.row_of_index))
 
-    def promise_of(self, neighbours: SparseRows) -> SparseRows:
-        """Return rows of neighbours with one number each, by which to retrieve them: their links times their demand.
-
-        By links alone, rare items that met the history by chance would crowd out those that people go on to buy.
-        """
-        promises = feature_loops.promises(neighbours, self.item_arrays, self._retrieval_weights)
-        return SparseRows(neighbours.starts, neighbours.columns, promises)
-
     def item_facts(self, indices: Ints) -> Floats:
         """Return the items' facts, as [*indices.shape, ITEM_FACTS]. UNKNOWN gets those of an item with no record."""
         return look_up_facts(self.item_arrays, indices.ravel()).reshape(*indices.shape, len(ITEM_FACTS))
@@ -185,9 +178,7 @@ class NeighbourTables:
         return self.borrowed.with_new_items(neighbours, items)
 
     def _trained_neighbours_of(self, items: SparseRows) -> SparseRows:
-        by_model_row = items.renumbered(self.row_of_index)
-        neighbours = by_model_row.times(self.tables.neighbours, len(self.index_of_row))
-        return neighbours.renumbered(self.index_of_row)
+        return SparseRows.from_loop(sum_links(items, self.tables.neighbours, self.row_of_index, self.index_of_row))
 
     def trending(self, indices: Ints, count: int, factors: Floats | None = None) -> Ints:
         """Return the `count` items that training found most in demand among the sorted `indices`, best first.

@@ -1,7 +1,7 @@
 """The trained organic model, as a model version stores it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import repeat
 
@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from butfor.arrays import Floats, Ints
-from butfor.compiled import Float32Matrix, Float32Vector, Record, compiled
 from butfor.organic.columns import COLUMNS_OF_0_8_0, ColumnNames
+from butfor.organic.layers import Layers, padded_to_blocks, score_rows
 from butfor.organic.sparse import SparseRows
 from butfor.times import NEVER
 
@@ -42,8 +42,6 @@ ITEM_FACTS = (
 )
 DEMAND_FLOOR = 0.02  # the first four facts are the logarithm of this plus a count over a typical item's
 
-_ROWS_AT_ONCE = 512  # so that the network's layers stay in the processor's cache
-
 
 class OrganicFacts(BaseModel):
     """The part of an organic model that the manifest holds: how it reads events, and the names of its columns."""
@@ -74,16 +72,16 @@ class OrganicFacts(BaseModel):
 
 
 @dataclass(frozen=True, eq=False)
-class ScoringNetwork(Record):
+class ScoringNetwork:
     """The network that maps a candidate's features to the log of the chance that the person turns to it next.
 
     The score is a linear function of the features, plus the output of two hidden ReLU layers. The hidden layers see
     each feature clipped to the range that it had in training.
     """
 
-    linear: Float32Vector  # [features]
-    lowest: Float32Vector  # [features]; this and `highest` bound what the hidden layers see
-    highest: Float32Vector
+    linear: Floats  # [features]
+    lowest: Floats  # [features]; this and `highest` bound what the hidden layers see
+    highest: Floats
     first: Floats  # [features, units]
     first_bias: Floats
     second: Floats  # [units, units]
@@ -91,44 +89,23 @@ class ScoringNetwork(Record):
     last: Floats  # [units]
     last_bias: Floats
 
+    @cached_property
+    def layers(self) -> Layers:
+        """The network in the form that compiled loops take."""
+        return Layers(**{field.name: padded_to_blocks(getattr(self, field.name)) for field in fields(self)})
+
     def scores(self, features: Floats) -> Floats:
         """Return each candidate's log chance of coming next, [...], from its features, [..., features]."""
-        rows = features.reshape(-1, features.shape[-1])
-        scores = np.empty(len(rows), np.float32)
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            scores[start : start + _ROWS_AT_ONCE] = self._score_rows(rows[start : start + _ROWS_AT_ONCE])
-        return scores.reshape(features.shape[:-1])
+        return score_rows(self.layers, features.reshape(-1, len(self.linear))).reshape(features.shape[:-1])
 
-    def _score_rows(self, rows: Floats) -> Floats:
-        clipped, scores = _clipped_and_linear(rows, self)
-        hidden = _relu(clipped @ self.first, self.first_bias)
-        hidden = _relu(hidden @ self.second, self.second_bias)
-        scores += hidden @ self.last + self.last_bias
-        return scores
-
-
-@compiled
-def _clipped_and_linear(rows: Float32Matrix, network: ScoringNetwork) -> tuple[Floats, Floats]:
-    """Return rows of features as a network's hidden layers see them, and the linear part of their scores."""
-    clipped = np.empty(rows.shape, np.float32)
-    scores = np.empty(len(rows), np.float32)
-    for row in range(len(rows)):
-        score = np.float32(0)
-        for column in range(rows.shape[1]):
-            clipped[row, column] = min(max(rows[row, column], network.lowest[column]), network.highest[column])
-            score += rows[row, column] * network.linear[column]
-        scores[row] = score
-    return clipped, scores
-
-
-@compiled
-def _relu(inputs: Float32Matrix, bias: Float32Vector) -> Floats:
-    """Add a layer's bias to its inputs, and raise what is negative to 0."""
-    outputs = np.empty(inputs.shape, np.float32)
-    for row in range(len(inputs)):
-        for unit in range(len(bias)):
-            outputs[row, unit] = max(inputs[row, unit] + bias[unit], np.float32(0))
-    return outputs
+    def aligned(self, stored_names: Sequence[str], wanted_names: Sequence[str]) -> "ScoringNetwork":
+        """Return the network for another order of the named features, which gives any further ones no weight."""
+        if stored_names == wanted_names:
+            return self
+        by_feature = np.array([self.linear, self.lowest, self.highest])
+        linear, lowest, highest = _aligned(by_feature, stored_names, wanted_names)
+        first = _aligned(self.first.T, stored_names, wanted_names).T
+        return replace(self, linear=linear, lowest=lowest, highest=highest, first=first)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,18 +1,57 @@
 """Picking the highest few of some numbers, for compiled loops.
 
 A heap or an insertion sort spends most of its time on branches that the processor guesses wrongly. This only counts.
+
+The items that may still be picked are marked in a row of bits, as in a `Bitmaps`.
 """
 
 import numpy as np
 
 from butfor.arrays import Floats, Ints
 
+_COMPARED_AT_ONCE = 64  # numbers, with SIMD. Fewer would be compared one by one
+
+
+def open_bits(allowed: Ints, row: int, taken: Ints) -> Ints:
+    """Return new bits that mark a row's `allowed` items but for those `taken`. One row of bits may stand for all."""
+    bits: Ints = allowed[min(row, len(allowed) - 1)].copy()
+    for index in taken:
+        take(bits, index)
+    return bits
+
+
+def is_open(bits: Ints, index: int) -> int:
+    """Return 1 if the bits mark an item, and else 0. They never mark UNKNOWN."""
+    is_marked: int = bits[index >> 3] >> (index & 7) & 1
+    return is_marked
+
+
+def take(bits: Ints, index: int) -> None:
+    """Mark an item as no longer open."""
+    bits[index >> 3] &= ~(1 << (index & 7))
+
+
+def put_best(places: Ints, items: Ints, priorities: Floats, factors: Floats, bits: Ints) -> None:
+    """Fill some places with the open `items` that have the highest `priorities`, best first, and take those.
+
+    A priority is multiplied by its item's entry in `factors`, unless that is empty. The priorities are overwritten.
+    """
+    open_items = np.empty(len(items), np.int32)
+    size = 0
+    for position, index in enumerate(items):
+        open_items[size] = index  # it stays only if `size` goes up
+        priorities[size] = priorities[position] * np.float32(factors[index]) if len(factors) else priorities[position]
+        size += is_open(bits, index)
+    for place, position in enumerate(top_positions(priorities[:size], len(places))):
+        places[place] = open_items[position]
+        take(bits, open_items[position])
+
 
 def top_positions(priorities: Floats, count: int) -> Ints:
     """Return the positions of the `count` highest priorities, or of all, highest first. Of equals, the earlier wins."""
     count = min(count, len(priorities))
     positions = np.empty(count + 1, np.int64)
-    chosen = np.empty(count + 1, priorities.dtype)
+    chosen = np.full((count // _COMPARED_AT_ONCE + 1) * _COMPARED_AT_ONCE, -np.inf, priorities.dtype)
     threshold, ties = _nth_highest(priorities, count)
     size = 0
     for position, priority in enumerate(priorities):
@@ -21,13 +60,16 @@ def top_positions(priorities: Floats, count: int) -> Ints:
         is_tie = priority == threshold
         size += (priority > threshold) | (is_tie & (ties > 0))
         ties -= is_tie
+    chosen[size] = -np.inf
 
     in_order = np.empty(size, np.int64)
+    equals_so_far = np.zeros(size, np.int32)  # by the number of higher ones
     for member in range(size):
-        rank = np.int32(0)
-        for other in range(size):
-            rank += np.int32((chosen[other] > chosen[member]) | ((chosen[other] == chosen[member]) & (other < member)))
-        in_order[rank] = positions[member]
+        higher = np.int32(0)
+        for other in range(len(chosen)):
+            higher = np.int32(higher + (chosen[other] > chosen[member]))
+        in_order[higher + equals_so_far[higher]] = positions[member]
+        equals_so_far[higher] += 1
     return in_order
 
 

@@ -14,7 +14,7 @@ from butfor.bitmaps import Bitmaps
 from butfor.organic import kernels
 
 ONE_CHANNEL = np.ones(1, np.float32)  # the `mix` by which to rank the cells of a matrix that has only one
-_NO_FACTORS = np.zeros(0, np.float32)
+NO_FACTORS = np.zeros(0)  # the `factors` of a loop that boosts no item
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class SparseRows(kernels.SparseArrays):
     @classmethod
     def of_lists(cls, lists: Ints) -> Self:
         """Build a matrix from ranked lists of columns, [rows, places], with values that count down to 1 along a row."""
-        return cls._from_loop(kernels.countdown(lists))
+        return cls.from_loop(kernels.countdown(lists))
 
     @classmethod
     def stacked(cls, blocks: Iterable["SparseRows"], most_cells: int, channels: int) -> Self:
@@ -68,7 +68,7 @@ class SparseRows(kernels.SparseArrays):
         return cls(np.concatenate(starts), columns[:count], values[:count])
 
     @classmethod
-    def _from_loop(cls, arrays: tuple[Ints, Ints, Floats]) -> Self:
+    def from_loop(cls, arrays: kernels.SparseTuple) -> Self:
         """Build a matrix from arrays that a loop has made, and which so need no converting for the next loop."""
         matrix = cls(*arrays)
         vars(matrix)["converted"] = arrays
@@ -90,7 +90,7 @@ class SparseRows(kernels.SparseArrays):
 
     def taken(self, rows: list[int] | Ints) -> Self:
         """Return a matrix of the given rows, in the given order."""
-        return self._from_loop(kernels.taken_rows(self, np.asarray(rows)))
+        return self.from_loop(kernels.taken_rows(self, np.asarray(rows)))
 
     def truncated(self, most: int) -> Self:
         """Return the matrix with only the first `most` cells of each row."""
@@ -100,7 +100,7 @@ class SparseRows(kernels.SparseArrays):
 
     def beside(self, other: "SparseRows") -> Self:
         """Return a matrix in which each row has its own cells, and then those of the same row of `other`."""
-        return self._from_loop(kernels.joined(self, other)) if len(other.columns) else self
+        return self.from_loop(kernels.joined(self, other)) if len(other.columns) else self
 
     def renumbered(self, numbers: Ints) -> Self:
         """Return the matrix with each cell moved from its column c to the column `numbers[c]`."""
@@ -112,11 +112,11 @@ class SparseRows(kernels.SparseArrays):
         A cell's numbers are called channels. The product has one for every pair of one of `other`'s channels and one of
         this matrix's, ordered by `other`'s first. `other` counts as empty past its last row.
         """
-        return self._from_loop(kernels.product(self, other, width))
+        return self.from_loop(kernels.product(self, other, width))
 
     def summed(self, width: int) -> Self:
         """Return the matrix, which has `width` columns, with the cells that share a row and a column added up."""
-        return self._from_loop(kernels.merged(self, width))
+        return self.from_loop(kernels.merged(self, width))
 
     def at(self, lists: Ints, width: int) -> Floats:
         """Look up each row's values in the columns that its row of `lists` names, with zeros where it has no cell.
@@ -156,4 +156,4 @@ class SparseRows(kernels.SparseArrays):
         """
         if taken is None:
             taken = np.zeros((max(len(self), len(allowed.bits)), 0), np.int32)
-        return kernels.best(self, mix, _NO_FACTORS if factors is None else factors, allowed.bits, taken, count)
+        return kernels.best(self, mix, NO_FACTORS if factors is None else factors, allowed.bits, taken, count)

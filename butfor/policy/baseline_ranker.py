@@ -78,25 +78,23 @@ class BaselineRanker(Ranker):
         self._catalogue = popular.catalogue
         self._fills = fills
 
-    def find_candidates(self, plans: Sequence[ListPlan]) -> list[Candidates]:
-        """Return, for each planned list, the caller's eligible items in their order, and any popular reserves."""
-        return [self._candidates_for(plan) for plan in plans]
+    def find_candidates(self, plans: Sequence[ListPlan]) -> Candidates:
+        """Return, for one planned list, the caller's eligible items in their order, and any popular reserves."""
+        [plan] = plans
+        callers_list = plan.query.callers_list
+        if callers_list is None:
+            return Candidates.in_order(plans, "popular", fillers=self._popular.best_for(plan))
+        callers_items = plan.pool.among(self._catalogue.ids.find(self._catalogue.resolve_aliases(callers_list)))
+        if not self._fills:
+            return Candidates.in_order(plans, "baseline", callers_items)
+        name: RankerName = "baseline" if callers_items and plan.reach else "popular"
+        return Candidates.in_order(plans, name, callers_items, fillers=self._popular.best_for(plan))
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
         """Return the fields of `explain`: no reason for an item of the caller's list, and `trending` for any other."""
         callers_ids = set(query.callers_list or ())
         reasons = [None if item_id in callers_ids else _trending() for item_id in self._catalogue.ids.take(items)]
         return {**super().explain(query, items), "reason": reasons}
-
-    def _candidates_for(self, plan: ListPlan) -> Candidates:
-        callers_list = plan.query.callers_list
-        if callers_list is None:
-            return Candidates.in_order(plan, "popular", fillers=self._popular.best_for(plan))
-        callers_items = plan.pool.among(self._catalogue.ids.find(self._catalogue.resolve_aliases(callers_list)))
-        if not self._fills:
-            return Candidates.in_order(plan, "baseline", callers_items)
-        name: RankerName = "baseline" if callers_items and plan.reach else "popular"
-        return Candidates.in_order(plan, name, callers_items, fillers=self._popular.best_for(plan))
 
 
 class PopularRanker(Ranker):
@@ -107,25 +105,25 @@ class PopularRanker(Ranker):
         self._popular = popular
         self._resemblance = resemblance
 
-    def find_candidates(self, plans: Sequence[ListPlan]) -> list[Candidates]:
-        """Return, for each planned list, the most popular items that it may hold, unscored."""
-        return [self._candidates_for(plan) for plan in plans]
+    def find_candidates(self, plans: Sequence[ListPlan]) -> Candidates:
+        """Return, for one planned list, the most popular items that it may hold, unscored.
+
+        They are offered as `fillers`, which are taken in their order, unless `variety` has to choose among them.
+        """
+        [plan] = plans
+        best = self._popular.best_for(plan)
+        if not (plan.query.variety and self._resemblance):
+            return Candidates.in_order(plans, "popular", fillers=best)
+        items = best[: VARIED_AMONG * plan.reach + len(plan.pool.excluded)]
+        candidates = Candidates.in_order(plans, "popular", items, fillers=best)
+        merits = candidates.merits
+        if plan.boosting:  # the order has the boosts already, and selection applies them again
+            merits = merits * plan.boosting.factors[candidates.items]
+        return candidates._replace(merits=merits, resemblance=self._resemblance)
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
         """Return the fields of `explain`, with the reason `trending` for every item."""
         return {**super().explain(query, items), "reason": [_trending()] * len(items)}
-
-    def _candidates_for(self, plan: ListPlan) -> Candidates:
-        """Offer the items as `fillers`, which are taken in their order, unless `variety` has to choose among them."""
-        best = self._popular.best_for(plan)
-        candidates = Candidates.in_order(plan, "popular", fillers=best)
-        if not (plan.query.variety and self._resemblance):
-            return candidates
-        items = np.array(best[: VARIED_AMONG * plan.reach + len(plan.pool.excluded)], int)
-        merits = rank_merits(len(items))
-        if plan.boosting:  # the order has the boosts already, and selection applies them again
-            merits = merits * plan.boosting.factors[items]
-        return candidates._replace(items=items, merits=merits, resemblance=self._resemblance)
 
 
 class RecentRanker(Ranker):
@@ -134,13 +132,11 @@ class RecentRanker(Ranker):
     def __init__(self, catalogue: Catalogue) -> None:
         self._ids = catalogue.ids
 
-    def find_candidates(self, plans: Sequence[ListPlan]) -> list[Candidates]:
-        """Return, for each planned list, the eligible items of its user's history, the latest first."""
-        candidates = []
-        for plan in plans:
-            latest_first = self._ids.find(event.item_id for event in reversed(plan.query.user.history))
-            candidates.append(Candidates.in_order(plan, "recent", plan.pool.among(latest_first)))
-        return candidates
+    def find_candidates(self, plans: Sequence[ListPlan]) -> Candidates:
+        """Return, for one planned list, the eligible items of its user's history, the latest first."""
+        [plan] = plans
+        latest_first = self._ids.find(event.item_id for event in reversed(plan.query.user.history))
+        return Candidates.in_order(plans, "recent", plan.pool.among(latest_first))
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
         """Return the fields of `explain`, with the reason `seen_before` for every item."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from butfor.policy.item_set import ItemSet
 from butfor.policy.placement import BoostRule
 
 MOST_PARTS = 8  # each part of a set takes a search of its own
+
+
+def boosted(merit: Any, factor: Any) -> Any:
+    """Return a merit, which is the number that orders an item, under a boost. The arguments may be numbers or arrays.
+
+    A positive merit is multiplied by the factor and a negative one divided, so a factor above 1 raises both.
+    """
+    return np.maximum(merit, 0) * factor + np.minimum(merit, 0) / factor
 
 
 class Boosting:
@@ -28,13 +37,9 @@ class Boosting:
             self.factors[items_passing(catalogue, boost.filter, market)] *= boost.factor
 
     def apply(self, merits: Floats, indices: Ints) -> Floats:
-        """Return the boosted merits of the items `indices`, given their plain merits in an array of the same shape.
-
-        A merit is the number by which an item is ordered. A positive one is multiplied by its item's factor and a
-        negative one divided, so a factor above 1 raises both.
-        """
-        factors = self.factors.take(indices)
-        return np.where(merits > 0, merits * factors, merits / factors)
+        """Return the `boosted` merits of the items `indices`, given their plain ones in an array of the same shape."""
+        in_order: Floats = boosted(merits, self.factors.take(indices))
+        return in_order
 
     def split(self, items: ItemSet) -> list[ItemSet]:
         """Split a set of items into parts by their factor, so that each part can be searched by itself.

@@ -1,4 +1,4 @@
-"""The two values that pass between selection and a ranker: the plan of a list, and the candidates for it."""
+"""The two values that pass between selection and a ranker: the plan of a list, and the candidates for lists."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from types import MappingProxyType
@@ -56,42 +56,50 @@ def sets_of(plans: Sequence[ListPlan], catalogue: Catalogue) -> BatchSets:
 
 
 class Candidates(NamedTuple):
-    """The items that a ranker has retrieved and scored for one list, before selection puts them in order.
+    """The items that a ranker has retrieved and scored for a batch of lists, before selection puts them in order.
 
-    No rule of selection has been applied to them, and they may still hold items that the plan's pool excludes.
+    The lists have the same boosts, and each array has a row for each list. No rule of selection has been applied, and a
+    row may still hold items that its plan's pool excludes.
 
     `merits` order the items, and `scores` are reported to the caller. For a model the two are the same, except under
     `similar_to`, where the merit is likeness, and `goes_with`. A ranker with no model has no scores, and its merits
-    only give its order.
+    only give its order. Both may have more columns than `items`, which mean nothing.
     """
 
-    plan: ListPlan
+    plans: Sequence[ListPlan]
     ranker: RankerName | None  # None for the holdout, which gets no items
     items: Ints  # item indices, with UNKNOWN for a gap
-    merits: Floats  # what to order the items by, before boosts: the higher the better, and −∞ for a gap
-    depth: int  # how many of the best may be used; retrieval may have missed items that beat those further down
+    merits: Floats  # what to order the items by, before boosts: the higher the better
+    depths: Sequence[int]  # how many of the best may be used; retrieval may have missed items that beat the rest
     scores: Floats | None = None  # the objective's value for each item; None where no model ranked
     objective: UsedObjective = "outcome"  # the one that the scores are of
-    pin_scores: Sequence[float] = ()  # of the plan's pinned items, in their order; padding may follow
-    fillers: Sequence[int] = ()  # unscored reserves, such as popular items: indices, best first, to top up a short list
-    competition: Competition | None = None  # where the items' merits fall with those of their kind above them
-    resemblance: Resemblance | None = None  # how alike the items are, if the ranker knows, for the rule `variety`
+    pin_scores: Floats | None = None  # of the plans' pinned items, in their order; padding may follow
+    fillers: Sequence[int] = ()  # for unscored lists: reserves such as popular items, best first, to top up a short one
+    resemblance: Resemblance | None = None  # how alike the items are, if the ranker knows
+    competition: Competition | None = None  # beside that, where merits fall with the items of their kind above them
     default_variety: float = 0.0  # for a query that names none
-    trials: Sequence["Candidates"] = ()  # for the other lists that could be shown in this one's place
+    trials: Sequence["Candidates"] = ()  # for the other lists that could be shown in these ones' place
+    trial: ListOrder | None = None  # if these are the candidates for such lists: what their merits are of
 
     @property
-    def variety(self) -> float:
-        """How far an item is held back for being like one above it, from 0 to 1."""
-        asked = self.plan.query.variety
-        return self.default_variety if asked is None else asked
+    def varieties(self) -> Floats:
+        """For each list, how far an item is held back for being like one above it, from 0 to 1."""
+        asked = [plan.query.variety for plan in self.plans]
+        return np.array([self.default_variety if variety is None else variety for variety in asked], float)
 
     @classmethod
     def in_order(
-        cls, plan: ListPlan, ranker: RankerName | None, items: Sequence[int] = (), *, fillers: Sequence[int] = ()
+        cls,
+        plans: Sequence[ListPlan],
+        ranker: RankerName | None,
+        items: Sequence[int] = (),
+        *,
+        fillers: Sequence[int] = (),
     ) -> "Candidates":
-        """Return the candidates of a ranker that has no scores, from its eligible items in order of preference."""
-        merits = rank_merits(len(items))
-        return cls(plan, ranker, np.array(items, int), merits=merits, depth=plan.reach, fillers=fillers)
+        """Return the candidates of a ranker that has no scores, from the lists' items in order of preference."""
+        rows = np.array([items] * len(plans), np.int32)
+        merits = rank_merits(len(items))[None].repeat(len(plans), axis=0)
+        return cls(plans, ranker, rows, merits=merits, depths=[plan.reach for plan in plans], fillers=fillers)
 
 
 def rank_merits(count: int) -> Floats:

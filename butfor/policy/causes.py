@@ -7,7 +7,7 @@ from zlib import crc32
 import numpy as np
 
 from butfor.arrays import Floats, Ints, padded, side_by_side
-from butfor.caused.competition import Competition, Rivalry
+from butfor.caused.competition import NO_COMPETITION, Competition, Rivalry
 from butfor.caused.effects import EffectEstimator, Effects, SaleValues
 from butfor.caused.features import CatalogueKinds, TakeFeatures, VisitKinds
 from butfor.caused.model import OTHER_KIND, CausedModel
@@ -41,7 +41,7 @@ class CausedScorer:
         self.tables = scorer.neighbour_tables
         self.kinds = CatalogueKinds(model.kinds, self.tables.stand_in_rows, model.facts.mean_value)
         self.estimator = None
-        self.rivalry = None
+        self.rivalry = NO_COMPETITION.rivalry
         if model.take and (facts := model.facts.take):
             self.estimator = EffectEstimator(model.take, facts)
             self.rivalry = Rivalry(
@@ -63,23 +63,24 @@ class CausedBatch:
         self._histories: FeatureBuilder = users.histories
         self.prices = caused.prices.for_batch([query.market for query in queries])
         self._visits = VisitKinds(caused.kinds, users.histories, self.prices)
+        self.competition = Competition(caused.rivalry, self._visits.weights)
 
-    def further_candidates(self, plans: Sequence[ListPlan], found: Ints) -> Ints:
-        """Return promising items that are not among those already `found` for `outcome`: add-ons, above all."""
+    def with_further_candidates(self, plans: Sequence[ListPlan], found: Ints) -> Ints:
+        """Return the items already `found` for `outcome`, and after them other promising ones: add-ons, above all."""
         scorer = self._caused.scorer
         shared = plans[0]
         if scorer.weighed_tables and shared.pool.base.size <= SCORED_WHOLE:  # all have been found
-            return found[:, :0]
+            return found
         allowed = sets_of(plans, scorer.catalogue).allowed
         factors = shared.boosting.factors if shared.boosting else None
-        taken = side_by_side(padded([plan.pool.excluded for plan in plans]), found)
-        first_new = taken.shape[1]
+        excluded = padded([plan.pool.excluded for plan in plans])
+        taken = side_by_side(excluded, found)
         if scorer.weighed_tables is None:  # `outcome` has then taken no candidates from the history
-            taken = side_by_side(taken, self._histories.candidates(allowed, taken, factors=factors))
-        index_of_row = scorer.embeddings.index_of_row
-        leads = self._visits.leads(self._caused.model.leads, len(index_of_row)).renumbered(index_of_row)
+            found = side_by_side(found, self._histories.candidates(allowed, taken, factors=factors))
+            taken = side_by_side(excluded, found)
+        leads = self._visits.leads(self._caused.model.leads, scorer.embeddings.index_of_row)
         leads = self._caused.tables.with_new_twins(leads)
-        return side_by_side(taken[:, first_new:], leads.best(LEADS, ONE_CHANNEL, allowed, taken, factors=factors))
+        return side_by_side(found, leads.best(LEADS, ONE_CHANNEL, allowed, taken, factors=factors))
 
     def describe(self, features: CandidateFeatures) -> TakeFeatures:
         """Return take's features of the candidates, from those that the model's other scores use."""
@@ -97,11 +98,6 @@ class CausedBatch:
         placements = estimator.placement_numbers([query.placement_name for query in self._queries])
         effects = estimator.effects(candidates, placements, self._sale_values(candidates, objective))
         return effects if objective == "incremental" else effects.in_units(self.prices.levels * self.prices.rates)
-
-    def competition(self, row: int) -> Competition:
-        """Return the competition in the list of the query at this position. The model must have a take."""
-        assert self._caused.rivalry is not None
-        return Competition(self._caused.rivalry, self._visits.kinds_in_visit(row))
 
     def add_on_merits(self, candidates: TakeFeatures) -> Floats:
         """Return merits whose order is a sample of add-ons, by how far beyond chance their kinds are bought.

@@ -12,7 +12,7 @@ Lists that are alike take these steps together, and so share one search, even ac
 `selection.py` then orders the candidates.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,6 @@ from butfor.policy.candidates import Candidates, ListPlan, RankerName, sets_of
 from butfor.policy.causes import CausedBatch, CausedScorer
 from butfor.policy.context_retrieval import ContextRetriever
 from butfor.policy.goes_with import ComplementFinder, Complements
-from butfor.policy.grouping import map_groups
 from butfor.policy.likeness import Likeness
 from butfor.policy.objectives import BY_OUTCOME, Aim, ListOrder, aim_of
 from butfor.policy.query import Query
@@ -43,15 +42,6 @@ class _Retrieved(NamedTuple):
     items: Ints
     merits: Floats | None = None  # what orders them under `outcome`, if that is not the chance of a reward
     complements: Complements | None = None  # the same items, if `goes_with` found them
-
-
-class _Ordered(NamedTuple):
-    """A batch's candidates in one order, as arrays [lists, candidates], and [lists, pins] for the pins' scores."""
-
-    items: Ints
-    merits: Floats
-    scores: Floats | None = None  # a trial's candidates have none
-    pin_scores: Floats | None = None
 
 
 class CandidateFinder:
@@ -75,10 +65,6 @@ class CandidateFinder:
         self._likeness = likeness
         self._resemblance = resemblance
         self._complements = ComplementFinder(caused, query_scorer, retriever) if caused else None
-
-    def find(self, plans: Sequence[ListPlan]) -> list[Candidates]:
-        """Retrieve promising items for each planned list, and score them and its pinned items."""
-        return map_groups(plans, self._group_key, self._find_together)
 
     def aim(self, query: Query, *, with_trials: bool = False) -> Aim:
         """Return the objective that is really used for a query, which is `outcome` wherever likeness orders it.
@@ -105,7 +91,7 @@ class CandidateFinder:
         """Return the finder for the ranker `goes_with`, or None if the query asks for another or it cannot apply."""
         return self._complements if self._complements and self._complements.applies_to(query) else None
 
-    def _group_key(self, plan: ListPlan) -> Hashable:
+    def batch_key(self, plan: ListPlan) -> Hashable:
         """Return a key that is equal for the lists whose candidates can be found together."""
         items = plan.pool.base
         if items.key is None:
@@ -116,47 +102,56 @@ class CandidateFinder:
         uses_context = self._query_scorer.uses_context(plan.query)
         depth = self._retriever.depth_for(plan) if self._scorer.model.organic or uses_context else 0
         goes_with = self._complements_for(plan.query) is not None
-        return shared_set, plan.boosts_key, aim, plan.trial, has_anchor, goes_with, uses_context, depth
+        variety = self._default_variety(plan.query)
+        return shared_set, plan.boosts_key, aim, plan.trial, has_anchor, goes_with, uses_context, depth, variety
 
-    def _find_together(self, plans: Sequence[ListPlan]) -> Iterator[Candidates]:
-        """Take the three steps for lists that have one `_group_key`, and for their trials."""
+    def find(self, plans: Sequence[ListPlan]) -> Candidates:
+        """Take the three steps for lists that have one `batch_key`, and for their trials."""
         shared = plans[0]
         aim = self.aim(shared.query, with_trials=shared.with_trials)
-        sets = sets_of(plans, self._scorer.catalogue)
-        depth = min(max(map(self._retriever.depth_for, plans)), sets.shared.size)
+        items_in_all = shared.pool.base.wider or shared.pool.base
+        depth = min(max(map(self._retriever.depth_for, plans)), items_in_all.size)
         name: RankerName = "goes_with" if self._complements_for(shared.query) else "model"
         if not (depth and shared.pool.base.size):
-            yield from (Candidates.in_order(plan, name)._replace(objective=aim.used) for plan in plans)
-            return
+            return Candidates.in_order(plans, name)._replace(objective=aim.used)
 
         queries = [plan.query for plan in plans]
         users = self._query_scorer.users(queries, for_causes=aim.needs_causes)
         causes = CausedBatch(self._caused, queries, users) if self._caused and aim.needs_causes else None
         retrieved = self._retrieve(plans, users, depth=depth)
-        by_order = self._score(plans, retrieved, users, causes=causes, aim=aim)
-        spare = SPARE_FOR_CAPS if users.histories else 0
+        items = retrieved.items
+        if causes and not retrieved.complements:
+            items = causes.with_further_candidates(plans, items)
+        figures_by_order = self._score(plans, items, users, causes=causes, aim=aim)
 
-        def candidates_for(row: int, plan: ListPlan, trials: Sequence[Candidates] = ()) -> Candidates:
-            order = plan.trial or aim.used
-            items, merits, scores, pin_scores = by_order[order]
+        spare = SPARE_FOR_CAPS if users.histories else 0
+        depths = [depth + spare if plan.is_capped else depth for plan in plans]
+
+        def ordered_by(order: ListOrder, *, is_trial: bool, trials: Sequence[Candidates] = ()) -> Candidates:
+            merits = figures = figures_by_order[order]
+            if order == "outcome" and retrieved.merits is not None:
+                merits = retrieved.merits
+            elif retrieved.complements:
+                merits = retrieved.complements.reordered_by(figures[:, : items.shape[1]])
             return Candidates(
-                plan,
+                plans,
                 ranker=name,
-                items=items[row],
-                merits=merits[row],
-                depth=depth + spare if plan.is_capped else depth,
-                scores=None if scores is None else scores[row],
+                items=retrieved.items if order == "outcome" else items,
+                merits=merits,
+                depths=depths,
+                scores=None if is_trial else figures,
                 objective=aim.used,
-                pin_scores=() if pin_scores is None or not plan.pinned else pin_scores[row].tolist(),
-                competition=causes.competition(row) if causes and order == aim.incremental else None,
+                pin_scores=None if is_trial else figures[:, items.shape[1] :],
                 resemblance=self._resemblance,
-                default_variety=self._default_variety(plan.query) if order == "outcome" else 0.0,
+                competition=causes.competition if causes and order == aim.incremental else None,
+                default_variety=self._default_variety(shared.query) if order == "outcome" else 0.0,
                 trials=trials,
+                trial=order if is_trial else None,
             )
 
-        trial_orders = () if shared.trial else aim.trials
-        for row, plan in enumerate(plans):
-            yield candidates_for(row, plan, [candidates_for(row, plan._replace(trial=order)) for order in trial_orders])
+        if shared.trial:
+            return ordered_by(shared.trial, is_trial=True)
+        return ordered_by(aim.used, is_trial=False, trials=[ordered_by(order, is_trial=True) for order in aim.trials])
 
     def _retrieve(self, plans: Sequence[ListPlan], users: UserBatch, *, depth: int) -> _Retrieved:
         """Retrieve the lists' candidates in the one way that they ask for: `goes_with`, likeness, or the usual way."""
@@ -175,47 +170,26 @@ class CandidateFinder:
         return _Retrieved(items)
 
     def _score(
-        self,
-        plans: Sequence[ListPlan],
-        retrieved: _Retrieved,
-        users: UserBatch,
-        *,
-        causes: CausedBatch | None,
-        aim: Aim,
-    ) -> dict[ListOrder, _Ordered]:
-        """Return the lists' candidates in each order that the aim needs. All the orders share one set of features."""
-        items = retrieved.items
-        if causes and not retrieved.complements:
-            items = side_by_side(items, causes.further_candidates(plans, items))
+        self, plans: Sequence[ListPlan], items: Ints, users: UserBatch, *, causes: CausedBatch | None, aim: Aim
+    ) -> dict[ListOrder, Floats]:
+        """Return the figures of the lists' candidates, and then of their pins, for each order that the aim needs.
 
-        # The pinned items are further columns, which are scored but not ordered.
-        features = self._scorer.features(users, side_by_side(items, padded([plan.pinned for plan in plans])))
-        is_gap = items == UNKNOWN
-
-        def ordered(order: ListOrder, figures: Floats) -> _Ordered:
-            candidates = retrieved.items if order == "outcome" else items
-            scores = figures[:, : candidates.shape[1]]
-            merits = scores
-            if order == "outcome" and retrieved.merits is not None:
-                merits = retrieved.merits
-            elif retrieved.complements:
-                merits = retrieved.complements.reordered_by(scores)
-            merits = np.where(is_gap[:, : candidates.shape[1]], -np.inf, merits)
-            if order != aim.used:
-                return _Ordered(candidates, merits)
-            return _Ordered(candidates, merits, scores, pin_scores=figures[:, items.shape[1] :])
-
-        orders = {aim.used, *aim.trials}
-        by_order: dict[ListOrder, _Ordered] = {}
+        All the orders share one set of features.
+        """
+        if any(plan.pinned for plan in plans):
+            items = side_by_side(items, padded([plan.pinned for plan in plans]))
+        features = self._scorer.features(users, items)
+        orders = aim.used, *aim.trials
+        figures: dict[ListOrder, Floats] = {}
         if "outcome" in orders:
-            by_order["outcome"] = ordered("outcome", self._query_scorer.outcomes(features))
+            figures["outcome"] = self._query_scorer.outcomes(features)
         if causes:
             described = causes.describe(features)
             if aim.incremental and aim.incremental in orders:
-                by_order[aim.incremental] = ordered(aim.incremental, causes.effects(described, aim.incremental).worth)
+                figures[aim.incremental] = causes.effects(described, aim.incremental).worth
             if "add_ons" in orders:
-                by_order["add_ons"] = ordered("add_ons", causes.add_on_merits(described))
-        return by_order
+                figures["add_ons"] = causes.add_on_merits(described)
+        return figures
 
     def _default_variety(self, query: Query) -> float:
         """Return the `variety` of a list by `outcome` whose query names none. Other orders allow for like items.

@@ -3,7 +3,7 @@
 How it finds a list's candidates is in `model_candidates.py`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 
 import numpy as np
@@ -72,7 +72,7 @@ class ModelRanker(Ranker):
         )
         self.resemblance = None
         if self.content is not None and (self.content or self.caused):
-            self.resemblance = Resemblance(self.content, self.caused.kinds if self.caused else None)
+            self.resemblance = Resemblance.of(self.content, self.caused.kinds if self.caused else None)
         self._finder = CandidateFinder(
             self.query_scorer,
             self.caused,
@@ -100,8 +100,12 @@ class ModelRanker(Ranker):
         ranker._go_by(self.scorer.with_sales(selling))
         return ranker
 
-    def find_candidates(self, plans: Sequence[ListPlan]) -> list[Candidates]:
-        """Retrieve promising items for each planned list, and score them and its pinned items by the model."""
+    def batch_key(self, plan: ListPlan) -> Hashable:
+        """Return a value that is equal for the lists whose candidates can be found together."""
+        return self._finder.batch_key(plan)
+
+    def find_candidates(self, plans: Sequence[ListPlan]) -> Candidates:
+        """Retrieve promising items for lists that have one `batch_key`, and score them and their pins by the model."""
         return self._finder.find(plans)
 
     def score(self, batch: Sequence[ItemsToScore]) -> list[Scores]:
@@ -160,5 +164,5 @@ class ModelRanker(Ranker):
         in_place = []
         for row, (_, items) in enumerate(lists):
             effects = Effects(*(figures[row, : len(items)] for figures in at_the_top))
-            in_place.append(effects._replace(take=effects.take * causes.competition(row).discounts(items)))
+            in_place.append(effects._replace(take=effects.take * causes.competition.discounts(row, items)))
         return in_place

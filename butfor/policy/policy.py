@@ -33,10 +33,10 @@ from butfor.policy.caps import Vacancies
 from butfor.policy.eligibility import Eligibility
 from butfor.policy.exploration import Exploration, Slate
 from butfor.policy.grouping import update_where
-from butfor.policy.ordering import Ranking, best_first
+from butfor.policy.ordering import Ranking, rank
 from butfor.policy.query import Query
 from butfor.policy.ranker import Explanation, ItemsToScore, Ranker, Scores
-from butfor.policy.selection import plan_list, select, select_trials, shown_pins
+from butfor.policy.selection import plan_list, select, shown_pins, usable_trials
 from butfor.settings import Arm
 
 Value = TypeVar("Value")
@@ -129,10 +129,7 @@ class Policy:
             plan_list(query, items, eligibility, with_trials=has_trials and query.explore)
             for query, items in zip(queries, eligible, strict=True)
         ]
-        candidates = self.ranker.find_candidates(plans)
-        rankings = select(candidates, self.ranker, eligibility)
-        trials = select_trials(candidates, rankings, self.ranker, eligibility=eligibility)
-        lists = [self._explore(ranking, others, rng) for ranking, others in zip(rankings, trials, strict=True)]
+        lists = [self._explore(ranking, rng) for ranking in select(plans, self.ranker, eligibility)]
         update_where(lists, _has_explored, self._score_again)  # replaces those members of `lists` in place
         return lists
 
@@ -168,7 +165,7 @@ class Policy:
             return query
         return query._replace(pins=pins, boosts=boosts)
 
-    def _explore(self, ranking: Ranking, trials: Sequence[Sequence[int]], rng: Random) -> RecommendedList:
+    def _explore(self, ranking: Ranking, rng: Random) -> RecommendedList:
         """Make the random draw for the free places among the first k, put the fixed places in, and finish the list."""
         plan = ranking.plan
         exploration = self.exploration_for(plan.query)
@@ -179,12 +176,11 @@ class Policy:
             if plan.query.reranks:
                 return ranking.items
             wanted = FURTHER_UNDER_CAPS * count if pools else count
-            [candidates] = self.ranker.find_candidates(
-                [plan._replace(wanted=wanted, is_capped=False, with_trials=False)]
-            )
-            return best_first(candidates).items
+            [further] = rank([plan._replace(wanted=wanted, is_capped=False, with_trials=False)], self.ranker)
+            return further.items
 
         behind = ranking.items[len(shown) :]
+        trials = usable_trials(ranking)
         slate = exploration.draw(
             shown, plan.pool, rng, rank_further=rank_further, trials=trials, pools=pools, behind=behind
         )
@@ -255,9 +251,9 @@ def _ranked_scores(ranking: Ranking) -> Scores:
     """Return the score at each place of a list that has not explored, its fixed places included."""
     plan = ranking.plan
     if not plan.fixed:
-        if ranking.competition is None:
+        if ranking.discounts is None:
             return ranking.scores
-        scores_in_place: Scores = (ranking.competition.discounts(ranking.items) * ranking.scores).tolist()
+        scores_in_place: Scores = (ranking.discounts(ranking.items) * ranking.scores).tolist()
         return scores_in_place
     items = list(ranking.items)
     scores = list(ranking.scores)
@@ -265,8 +261,8 @@ def _ranked_scores(ranking: Ranking) -> Scores:
     for place, index in plan.fixed.items():
         items.insert(place, index)
         scores.insert(place, pin_scores.get(index))
-    if ranking.competition:
-        discounts = iter(ranking.competition.discounts([index for index in items if index != UNKNOWN]).tolist())
+    if ranking.discounts:
+        discounts = iter(ranking.discounts([index for index in items if index != UNKNOWN]).tolist())
         for place, (index, score) in enumerate(zip(items, scores, strict=True)):
             discount = 1.0 if index == UNKNOWN else next(discounts)
             scores[place] = None if score is None else score * discount

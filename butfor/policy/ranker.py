@@ -1,6 +1,6 @@
 """The interface of a ranker, which retrieves and scores the candidates for a policy's lists."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from butfor.model.model import Model
@@ -34,9 +34,13 @@ class Ranker:
 
     model: Model | None = None
 
-    def find_candidates(self, plans: Sequence[ListPlan]) -> list[Candidates]:
-        """Retrieve and score the candidates for each planned list. The holdout's ranker gives every list none."""
-        return [Candidates.in_order(plan, None) for plan in plans]
+    def batch_key(self, plan: ListPlan) -> Hashable:
+        """Return a value that is equal for the lists whose candidates can be found together. Here each is alone."""
+        return object()
+
+    def find_candidates(self, plans: Sequence[ListPlan]) -> Candidates:
+        """Retrieve and score the candidates for lists that have one `batch_key`. The holdout's ranker gives none."""
+        return Candidates.in_order(plans, None)
 
     def score(self, batch: Sequence[ItemsToScore]) -> list[Scores]:
         """Return the scores of any given items, such as those that exploration has brought into lists.

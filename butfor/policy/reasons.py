@@ -8,7 +8,7 @@ from butfor.arrays import Floats, Ints
 from butfor.model.embeddings import UserProfile
 from butfor.model.model import OUTCOME
 from butfor.model.tables import dots
-from butfor.organic.features import FeatureBuilder
+from butfor.organic.features import FEATURES, FeatureBuilder
 from butfor.organic.organic import ScoringNetwork
 from butfor.organic.signals import ORGANIC_SCORE
 from butfor.policy.query import Query
@@ -42,13 +42,12 @@ def find_reasons(query: Query, items: Sequence[int], query_scorer: QueryScorer) 
         user_vector, stranger_vector = scorer.embeddings.users(OUTCOME, [profile, UserProfile()])
         gains["taste"] = dots(user_vector - stranger_vector, scorer.embeddings.items(OUTCOME, indices))
 
-    organic = scorer.model.organic
     history = query_scorer.histories([query])
-    if organic and history and len(history.latest.columns):
+    if scorer.network and history and len(history.latest.columns):
         weight = blend.signals.get(ORGANIC_SCORE, 0)
         for kind, tables in LINKS.items():
             linked_from[kind], is_linked = history.strongest_links(indices, tables)
-            gains[kind] = is_linked * weight * _gain_from_tables(tables, history, indices, network=organic.network)
+            gains[kind] = is_linked * weight * _gain_from_tables(tables, history, indices, network=scorer.network)
 
     ids = scorer.catalogue.ids
     seen_ids = {event.item_id for event in query.history}
@@ -72,7 +71,7 @@ def _gain_from_tables(tables: Sequence[str], history: FeatureBuilder, indices: I
     It is the mean of what they add when they are the only tables, and of what they add on top of all the others.
     """
     [features] = history.features(indices[None])
-    table_of_feature = [name.split("/")[0] for name in history.feature_names]
+    table_of_feature = [name.split("/")[0] for name in FEATURES]
 
     def score_without(dropped: Collection[str]) -> Floats:
         is_kept = np.array([table not in dropped for table in table_of_feature], np.float32)

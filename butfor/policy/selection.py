@@ -25,11 +25,11 @@ from operator import attrgetter
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
-from butfor.policy.candidates import Candidates, ListPlan
+from butfor.policy.candidates import ListPlan
 from butfor.policy.caps import CapCounter
 from butfor.policy.eligibility import Eligibility, EligibleItems
 from butfor.policy.grouping import update_where
-from butfor.policy.ordering import Ranking, best_first
+from butfor.policy.ordering import Ranking, rank
 from butfor.policy.query import Query
 from butfor.policy.ranker import Ranker
 
@@ -61,37 +61,50 @@ def plan_list(
     return plan
 
 
-def select(batch: Sequence[Candidates], ranker: Ranker, eligibility: Eligibility) -> list[Ranking]:
-    """Turn each list's scored candidates into a ranking that obeys its boosts, exclusions, length, caps and pins.
+def select(plans: Sequence[ListPlan], ranker: Ranker, eligibility: Eligibility) -> list[Ranking]:
+    """Make each planned list's ranking from a ranker's candidates, by its boosts, exclusions, length, caps and pins.
 
-    In mode `rerank`, the ranking also blends in the caller's order. `ranker` is the one that found the candidates, and
-    is asked again where they do not fill a list.
+    In mode `rerank`, the ranking also blends in the caller's order. Its trials are selected under the same rules.
     """
-    rankings = [best_first(candidates) for candidates in batch]
-    # Each `update_where` replaces, in place, those of `rankings` that meet its condition.
-    update_where(rankings, attrgetter("plan.is_capped"), lambda capped: _apply_caps(capped, ranker, eligibility))
-    update_where(rankings, _ends_before_last_pin, lambda short: _give_up_last_pins(short, ranker, eligibility))
-    return [_rerank(ranking, eligibility.catalogue) if ranking.plan.query.reranks else ranking for ranking in rankings]
+    rankings = rank(plans, ranker)
+    update_where(rankings, _has_further_rules, lambda ruled: _with_rules_applied(ruled, ranker, eligibility))
+    return rankings
 
 
-def select_trials(
-    batch: Sequence[Candidates], rankings: Sequence[Ranking], ranker: Ranker, *, eligibility: Eligibility
-) -> list[list[Sequence[int]]]:
-    """Select each list's trials under the same rules, and return the items of those that can stand in for its ranking.
+def usable_trials(ranking: Ranking) -> list[Sequence[int]]:
+    """Return the items of those of a ranking's trials that can stand in for it.
 
     A trial must differ from the ranking and from the other trials, and fill the same places.
     """
-    all_trials = [trial for candidates in batch for trial in candidates.trials]
-    selected = iter(select(all_trials, ranker, eligibility))
-    usable = []
-    for candidates, ranking in zip(batch, rankings, strict=True):
-        lists = [ranking.items]
-        for trial in islice(selected, len(candidates.trials)):
-            fits = len(trial.items) == len(ranking.items) and trial.plan.fixed == ranking.plan.fixed
-            if fits and trial.items not in lists:
-                lists.append(trial.items)
-        usable.append(lists[1:])
-    return usable
+    lists = [ranking.items]
+    for trial in ranking.trials:
+        fits = len(trial.items) == len(ranking.items) and trial.plan.fixed == ranking.plan.fixed
+        if fits and trial.items not in lists:
+            lists.append(trial.items)
+    return lists[1:]
+
+
+def _has_further_rules(ranking: Ranking) -> bool:
+    return ranking.plan.is_capped or bool(ranking.plan.pinned) or ranking.plan.query.reranks
+
+
+def _with_rules_applied(rankings: Sequence[Ranking], ranker: Ranker, eligibility: Eligibility) -> list[Ranking]:
+    """Apply the caps, the pins and the blend to rankings and to their trials, asking the ranker for more if need be."""
+    lists = [*rankings, *(trial for ranking in rankings for trial in ranking.trials)]
+    # Each `update_where` replaces, in place, those of `lists` that meet its condition.
+    update_where(lists, attrgetter("plan.is_capped"), lambda capped: _apply_caps(capped, ranker, eligibility))
+    update_where(lists, _ends_before_last_pin, lambda short: _give_up_last_pins(short, ranker, eligibility))
+    lists = [_rerank(ranking, eligibility.catalogue) if ranking.plan.query.reranks else ranking for ranking in lists]
+    trials = iter(lists[len(rankings) :])
+    return [
+        finished._replace(trials=list(islice(trials, len(ranking.trials))))
+        for finished, ranking in zip(lists, rankings, strict=False)
+    ]
+
+
+def _plan_again(ranking: Ranking) -> ListPlan:
+    """Return the plan by which a ranker offers candidates in a ranking's own order again, even if it is a trial's."""
+    return ranking.plan._replace(trial=ranking.trial)
 
 
 # Pins
@@ -134,8 +147,8 @@ def _give_up_last_pins(rankings: Sequence[Ranking], ranker: Ranker, eligibility:
     for ranking in rankings:
         pins = dict(ranking.plan.fixed)
         pins.popitem()
-        plans.append(_with_pins(ranking.plan, pins))
-    return select(ranker.find_candidates(plans), ranker, eligibility)
+        plans.append(_with_pins(_plan_again(ranking), pins))
+    return select(plans, ranker, eligibility)
 
 
 # Caps
@@ -164,10 +177,14 @@ class _CappedList:
         has_more = offer.plan.wanted <= len(offer.items) < len(offer.plan.pool)
         self.wants_more = has_more and len(self._scores) < self.plan.wanted
 
+    def plan_for_more(self) -> ListPlan:
+        """Return a plan that goes further down the same order."""
+        return _plan_again(self._first_offer)._replace(wanted=FURTHER * self.plan.wanted)
+
     def plan_for_the_rest(self, eligibility: Eligibility) -> ListPlan:
         """Return a plan whose pool has only the items that would still fit."""
         pool = eligibility.without_values(self.plan.pool, self._counter.full_values, taken=list(self._scores))
-        return self.plan._replace(pool=pool, wanted=FURTHER * self.plan.wanted, pinned=())
+        return self.plan_for_more()._replace(pool=pool, pinned=())
 
     def finish(self) -> Ranking:
         """Return the list as it stands."""
@@ -182,10 +199,10 @@ def _apply_caps(offers: Sequence[Ranking], ranker: Ranker, eligibility: Eligibil
     """
     lists = [_CappedList(offer, eligibility.catalogue) for offer in offers]
     short = [capped for capped in lists if capped.wants_more]
-    plans = [capped.plan._replace(wanted=FURTHER * capped.plan.wanted) for capped in short]
+    plans = [capped.plan_for_more() for capped in short]
     while short:
-        for capped, candidates in zip(short, ranker.find_candidates(plans), strict=True):
-            capped.extend(best_first(candidates))
+        for capped, offer in zip(short, rank(plans, ranker), strict=True):
+            capped.extend(offer)
         short = [capped for capped in short if capped.wants_more]
         plans = [capped.plan_for_the_rest(eligibility) for capped in short]
     return [capped.finish() for capped in lists]

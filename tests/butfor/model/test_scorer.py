@@ -115,11 +115,9 @@ def test_a_version_with_fewer_item_facts_and_neighbour_tables_scores_and_explain
 
 def test_a_version_with_the_current_columns_is_neither_copied_nor_rearranged(butfor):
     model = stored_and_loaded(butfor, organic_model())
-    tables = Scorer(model, catalogue_for(model)).neighbour_tables
-    features = np.zeros((1, 1, len(FEATURES)))
-    assert (
-        QueryScorer(Scorer(model, catalogue_for(model))).histories([QUERY]).select_network_inputs(features) is features
-    )
+    scorer = Scorer(model, catalogue_for(model))
+    tables = scorer.neighbour_tables
+    assert scorer.network is model.organic.network
     assert tables.tables.item_facts is model.organic.tables.item_facts
     assert tables.tables.neighbours.values is model.organic.tables.neighbours.values
 

@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 
 from butfor.organic.features import FEATURES
-from butfor.organic.signals import FEATURE_SIGNALS, feature_signals
+from butfor.organic.signals import FEATURE_SIGNALS, put_feature_signals
 
 
 def signals(columns):
     features = np.column_stack([columns.get(name, np.zeros(3)) for name in FEATURES])
-    return dict(zip(FEATURE_SIGNALS, feature_signals(features[None], 3)[:, 0], strict=True))
+    found = np.empty((len(FEATURE_SIGNALS), 3))
+    put_feature_signals(found, features)
+    return dict(zip(FEATURE_SIGNALS, found, strict=True))
 
 
 def test_one_purchase_is_no_reorder():

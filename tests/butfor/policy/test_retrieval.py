@@ -54,7 +54,7 @@ def rankings(ranker, request):
     query = query_for(request, at=0)
     eligible = eligibility.for_query(query)
     plans = [plan_list(query._replace(user=Shopper(str(row))), eligible, eligibility) for row in range(USERS)]
-    return select(ranker.find_candidates(plans), ranker, eligibility)
+    return select(plans, ranker, eligibility)
 
 
 def test_a_large_catalogue_gets_an_approximate_index_of_measured_recall(ranker):

@@ -5,10 +5,12 @@ import pytest
 
 from butfor.catalogue.catalogue import Catalogue
 from butfor.ids import UNKNOWN
+from butfor.organic.content import ContentVectors
 from butfor.policy.candidates import Candidates
 from butfor.policy.eligibility import Eligibility
 from butfor.policy.ranker import Ranker
 from butfor.policy.selection import plan_list, select
+from butfor.policy.variety import Resemblance
 from tests.support.policies import query_for
 
 BRANDS = {"a": "x", "b": "x", "c": "x", "d": "x", "e": "y", "f": "z"}
@@ -19,21 +21,20 @@ SCORES = np.array([0.6, 0.5, 0.4, 0.3, 0.2, 0.1])
 class ScoredRanker(Ranker):
     """Offers no more of the best items than it must, worst first and with a gap, and notes what it is asked for."""
 
-    def __init__(self, scores=SCORES):
+    def __init__(self, scores=SCORES, resemblance=None):
+        self.resemblance = resemblance
         self.scores = scores
         self.asked = []
 
     def find_candidates(self, plans):
-        self.asked.append([plan.wanted for plan in plans])
-        return [self._offer(plan) for plan in plans]
-
-    def _offer(self, plan):
+        [plan] = plans
+        self.asked.append(plan.wanted)
         indices = plan.pool.base.indices
         depth = len(indices) if plan.boosting else plan.reach + len(plan.pool.excluded)
         best = indices[np.argsort(-self.scores[indices], stable=True)[:depth]]
-        items = np.append(UNKNOWN, best[::-1])
-        scores = np.where(items == UNKNOWN, -np.inf, self.scores[items])
-        return Candidates(plan, "model", items, merits=scores, depth=depth + 1, scores=scores)
+        items = np.append(UNKNOWN, best[::-1])[None]
+        scores = np.where(items == UNKNOWN, 9, self.scores[items])
+        return Candidates(plans, "model", items, scores, [depth + 1], scores=scores, resemblance=self.resemblance)
 
 
 def selected(*requests, ranker=None):
@@ -41,7 +42,7 @@ def selected(*requests, ranker=None):
     eligibility = Eligibility(CATALOGUE)
     queries = [query_for(request) for request in requests]
     plans = [plan_list(query, eligibility.for_query(query), eligibility) for query in queries]
-    return select(ranker.find_candidates(plans), ranker, eligibility)
+    return select(plans, ranker, eligibility)
 
 
 def spelt(ranking):
@@ -73,9 +74,14 @@ CASES = [
 ]
 
 
+# Candidates are sorted by NumPy, or by a compiled loop if their ranker knows how alike they are.
+BOTH_FORMS = pytest.mark.parametrize("resemblance", [None, Resemblance.of(ContentVectors(CATALOGUE), None)])
+
+
+@BOTH_FORMS
 @pytest.mark.parametrize(("request_", "expected"), CASES)
-def test_select_obeys_each_rule_and_leaves_the_scores_alone(request_, expected):
-    [ranking] = selected(request_)
+def test_select_obeys_each_rule_and_leaves_the_scores_alone(request_, expected, resemblance):
+    [ranking] = selected(request_, ranker=ScoredRanker(resemblance=resemblance))
     assert spelt(ranking) == expected
     assert ranking.scores == SCORES[ranking.items].tolist()
 
@@ -85,8 +91,10 @@ def test_a_list_does_not_depend_on_its_batch():
     assert list(map(spelt, rankings)) == [expected for _, expected in CASES]
 
 
-def test_equal_merits_keep_the_order_in_which_they_were_retrieved():
-    [ranking] = selected({"k": 6}, ranker=ScoredRanker(np.ones(6)))
+@BOTH_FORMS
+@pytest.mark.parametrize("merit", [1, -np.inf, np.nan])
+def test_equal_merits_keep_the_order_in_which_they_were_retrieved(merit, resemblance):
+    [ranking] = selected({"k": 6}, ranker=ScoredRanker(np.full(6, merit), resemblance))
     assert spelt(ranking) == "fedcba"
 
 
@@ -94,7 +102,7 @@ def test_the_ranker_is_asked_again_only_for_the_lists_that_a_cap_leaves_short():
     ranker = ScoredRanker()
     requests = {"k": 2}, {"k": 2, "max_per": {"brand": 1}}, {"k": 1, "max_per": {"brand": 1}}
     assert list(map(spelt, selected(*requests, ranker=ranker))) == ["ab", "ae", "a"]
-    assert ranker.asked == [[2, 2, 1], [20]]
+    assert ranker.asked == [2, 2, 1, 20]
 
 
 def test_only_the_free_places_among_a_reranked_lists_first_k_are_ahead():
@@ -106,6 +114,7 @@ def test_fillers_follow_a_rankers_own_items_without_repeats_or_exclusions():
     eligibility = Eligibility(CATALOGUE)
     query = query_for({"k": 4, "exclude": ["b"]})
     plan = plan_list(query, eligibility.for_query(query), eligibility)
-    candidates = Candidates.in_order(plan, "baseline", [4, 0], fillers=[0, 1, 5, 2, 3])
-    [ranking] = select([candidates], Ranker(), eligibility)
+    ranker = Ranker()
+    ranker.find_candidates = lambda plans: Candidates.in_order(plans, "baseline", [4, 0], fillers=[0, 1, 5, 2, 3])
+    [ranking] = select([plan], ranker, eligibility)
     assert (spelt(ranking), ranking.scores) == ("eafc", [None] * 4)

@@ -8,10 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from butfor.catalogue.catalogue import Catalogue
+from butfor.caused.competition import NO_COMPETITION
 from butfor.organic.content import ContentVectors
 from butfor.organic.sparse import SparseRows
 from butfor.policy.arms import Policies
 from butfor.policy.exploration import Exploration
+from butfor.policy.filling import Fillings, fill_lists
 from butfor.policy.query import Shopper
 from butfor.policy.variety import COSINE_POWER, DEFAULT_VARIETY, Resemblance
 from butfor.times import DAY
@@ -44,9 +46,8 @@ def test_each_place_gets_the_item_whose_merit_is_highest_once_it_is_held_back(it
     merits = np.array(merits, float)
     everything = np.arange(len(TITLES))
     cosines = CONTENT.likeness(SparseRows.of_lists(everything[:, None]), np.tile(everything, (len(TITLES), 1)))[..., 0]
-    order = Resemblance(CONTENT, None).varied_order(
-        np.array(items), merits, variety=variety, pinned=[pin], count=7, length=7
-    )
+    fillings = Fillings(pinned=[[pin]], excluded=[[]], wanted=[7], varied=[7], factors=[])
+    [order], _ = fill_lists(fillings, [items], [merits], NO_COMPETITION, Resemblance.of(CONTENT, None), [variety])
 
     assert sorted(order) == list(range(7))
     above = [pin]
