@@ -143,11 +143,11 @@ class AttributeColumn:
 
         A code is a value's place among the attribute's distinct values.
         """
-        starts, codes = self._codes_by_row
+        starts, codes = self.codes_by_row
         return codes[starts[row] : starts[row + 1]] if 0 <= row < len(starts) - 1 else ()
 
     @cached_property
-    def _codes_by_row(self) -> tuple[memoryview, memoryview]:
+    def codes_by_row(self) -> tuple[memoryview, memoryview]:
         """Where each row's codes start, and all rows' distinct codes end to end."""
         return _gathered(self.codes, by=self.rows)
 
@@ -298,9 +298,9 @@ def _inherit_lookups(column: AttributeColumn, old: AttributeColumn, changed_rows
     Otherwise the next request that needs one would have to sort all of the column's entries.
     """
     new = column.of(changed_rows)
-    if "_codes_by_row" in vars(old):
-        vars(column)["_codes_by_row"] = _regathered(
-            old._codes_by_row, changed_rows, new.codes, by=new.rows, key_count=changed_rows[-1] + 1
+    if "codes_by_row" in vars(old):
+        vars(column)["codes_by_row"] = _regathered(
+            old.codes_by_row, changed_rows, new.codes, by=new.rows, key_count=changed_rows[-1] + 1
         )
     if "_rows_by_code" in vars(old):
         codes = np.union1d(old.of(changed_rows).codes, new.codes).astype(int)

@@ -28,6 +28,7 @@ from butfor.caused.model import CausedModel
 
 SAMPLE_SIZE = 500  # items, over which a market's usual figures are taken
 NEAR_PAR = 1.5  # if the shop has not said which currency is its own, one within this factor of its prices may be it
+_AT_PAR = np.ones((1, 1))
 
 
 class MarketTerms(NamedTuple):
@@ -52,8 +53,9 @@ class BatchPrices:
         self._values = values
         self._costs = costs
         self._markets = markets
-        self.levels = np.array([terms.level for _, terms in markets] or [1.0])[:, None]
-        self.rates = np.array([terms.rate for _, terms in markets] or [1.0])[:, None]
+        self.has_markets = bool(markets)
+        self.levels = np.array([[terms.level] for _, terms in markets]) if markets else _AT_PAR
+        self.rates = np.array([[terms.rate] for _, terms in markets]) if markets else _AT_PAR
 
     def values_of(self, indices: Ints, starts: Ints | None = None) -> Floats:
         """Return what a sale of each item is worth, which is 0 if its value is missing or negative."""
@@ -69,7 +71,7 @@ class BatchPrices:
     ) -> Floats:
         """Return each item's amount in one column of its query's market's offers, or else its `own`."""
         if not self._markets:
-            return own[indices]
+            return own.take(indices)
         if starts is None:
             starts = np.arange(len(indices) + 1) * indices.shape[1]
         flat_indices = indices.ravel()

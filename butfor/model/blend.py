@@ -20,5 +20,7 @@ class Blend(BaseModel):
 
         A signal is a figure about a history and an item, such as "bought_before". The arrays all have one shape.
         """
-        weighted = (weight * signals[name].astype(np.float64) for name, weight in self.signals.items())
-        return np.asarray(sum(weighted, self.intercept))
+        logits: Floats = np.asarray(self.intercept)
+        for name, weight in self.signals.items():
+            logits = logits + np.float64(weight) * signals[name]
+        return logits

@@ -160,8 +160,10 @@ class Scorer:
                 item_vectors = self.embeddings.items_in_rows(prediction, features.item_rows)
             else:  # the vectors give only each user's level, so every item gets the prior
                 item_vectors = self.model.predictions[prediction].items[-1]
-            from_vectors = dots(features.user_vectors[prediction][:, None], item_vectors)
-            from_history = blend.history_logits(features.signals) if features.signals else 0
-            from_context = features.context_lifts if prediction == OUTCOME else 0
-            logits.append(from_vectors + from_history + from_context)
+            logit = dots(features.user_vectors[prediction][:, None], item_vectors)
+            if features.signals and (blend.signals or blend.intercept):
+                logit = logit + blend.history_logits(features.signals)
+            if prediction == OUTCOME and CONTEXT in features.user_vectors:
+                logit = logit + features.context_lifts
+            logits.append(logit)
         return logits

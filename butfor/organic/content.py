@@ -17,6 +17,7 @@ from butfor.catalogue.catalogue import Catalogue
 from butfor.catalogue.stamps import Stamp
 from butfor.growing import appended, numbered
 from butfor.ids import UNKNOWN, hashes
+from butfor.organic import kernels
 from butfor.organic.sparse import SparseRows
 
 SEARCHED_PER_TERM = 500  # a search visits at most this many items of each term: those in which it weighs most
@@ -106,7 +107,7 @@ class ContentVectors:
         indices. Each item of a history may have several weights, called channels, and the result is
         [histories, places, channels].
         """
-        return self._summed(histories).dots(self.vectors, self.row_of_item.take(candidates), self.term_count)
+        return kernels.dots(histories, self.vectors, self.row_of_item, candidates, self.term_count)
 
     def alike(self, histories: SparseRows, index: TermIndex | None = None) -> SparseRows:
         """Search for the items that share a term with each history, and return their weighted cosines with its items.

@@ -146,7 +146,7 @@ class RevisedItems:
         """
         if factors is None:  # then the first few nearly always have enough
             best = self._most_promising.best(count, ONE_CHANNEL, allowed)
-            if best.min() != UNKNOWN:
+            if UNKNOWN not in best[:, -1].tolist():
                 return best
         return self._promising.best(count, ONE_CHANNEL, allowed, factors=factors)
 

@@ -162,8 +162,8 @@ class FeatureBuilder:
         An item that is newer than the model has no neighbours of its own yet, so its words have to find them.
         """
         tables = self.tables
-        is_new = tables.row_of_index[self.latest.columns] >= len(tables.index_of_row)
-        if not is_new.any():
+        is_new = tables.row_of_index.take(self.latest.columns) >= len(tables.index_of_row)
+        if not np.count_nonzero(is_new):
             return None
         new_items = replace(self.latest, columns=np.where(is_new, self.latest.columns, np.int32(UNKNOWN)))
         return tables.content.alike(new_items)

@@ -73,8 +73,7 @@ def as_arrays(
         orders=np.array([hash(order_id) if order_id else 0 for order_id in order_ids], np.int64),
         asked_at=np.array(asked_at, np.int64),
     )
-    is_listed = arrays.items != UNKNOWN
-    return arrays if is_listed.all() else _only(arrays, is_listed)
+    return _only(arrays, arrays.items != UNKNOWN) if UNKNOWN in arrays.items.tolist() else arrays
 
 
 def _only(histories: HistoryArrays, is_kept: Bools) -> HistoryArrays:

@@ -24,8 +24,10 @@ from butfor.compiled import (
 )
 from butfor.ids import UNKNOWN
 from butfor.organic.ranking import open_bits, put_best
+from butfor.simd import load, store, zeros
 
 NO_CELL = -1
+_MOST_WEIGHTS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,30 +199,48 @@ def gather(matrix: SparseArrays, wanted: Int32Matrix, width: int) -> Floats:
 
 
 @compiled
-def dots(left: SparseArrays, right: SparseArrays, wanted: Int32Matrix, width: int) -> Floats:
-    """Return the inner products of each row of a sparse matrix with the rows of another that `wanted` names for it.
+def dots(weights: SparseArrays, vectors: SparseArrays, row_of: Int32Vector, wanted: Int32Matrix, width: int) -> Floats:
+    """Return the inner products of weighted sums of some items' sparse vectors with the vectors of other items.
 
-    Both have `width` columns. The result is [rows, places, channels], with a channel for each number in a cell of
-    `left`.
+    Each row of `weights` has some items, and its row of `wanted` has the others. An item's vector is the row of `vectors`
+    that `row_of` names, which has `width` columns. The result is [rows, places, channels], with a channel for each of an
+    item's weights, of which there may be up to four.
     """
-    products = np.zeros((len(wanted), wanted.shape[1], left.values.shape[1]), np.float32)
-    slots = np.empty(width, np.int32)
+    channels = weights.values.shape[1]
+    if channels > _MOST_WEIGHTS:
+        raise ValueError("the items have too many weights")
+    sums = product(SparseTuple(weights.starts, row_of[weights.columns], weights.values), vectors, width)
+    products = np.zeros((len(wanted), wanted.shape[1], channels), np.float32)
+    slots = np.empty(width, np.uint32)
     for row in range(len(wanted)):
-        first = left.starts[row]
-        end = left.starts[row + 1]
-        if first == end:
+        first = sums.starts[row]
+        count = sums.starts[row + 1] - first
+        if not count:
             continue
-        for cell in range(first, end):
-            slots[left.columns[cell]] = cell
-        for place, right_row in enumerate(wanted[row]):
-            if right_row < 0:
-                continue
-            for right_cell in range(right.starts[right_row], right.starts[right_row + 1]):
-                column = right.columns[right_cell]
-                slot = slots[column]
-                if first <= slot < end and left.columns[slot] == column:
-                    for channel in range(left.values.shape[1]):
-                        products[row, place, channel] += right.values[right_cell, 0] * left.values[slot, channel]
+        columns = np.full(count + 1, UNKNOWN, np.int32)  # this and `values` end with a cell for any other column
+        values = np.zeros((count + 1, _MOST_WEIGHTS), np.float32)
+        for slot in range(count):
+            columns[slot] = sums.columns[first + slot]
+            slots[columns[slot]] = slot
+            for channel in range(channels):
+                values[slot, channel] = sums.values[first + slot, channel]
+
+        # In a short loop of their own, the processor fetches many items' bounds at once.
+        bounds = np.empty((wanted.shape[1], 2), np.int64)
+        for place, index in enumerate(wanted[row]):
+            bounds[place, 0] = vectors.starts[row_of[index]]
+            bounds[place, 1] = vectors.starts[row_of[index] + 1]
+        totals = np.empty((len(bounds), _MOST_WEIGHTS), np.float32)
+        for place in range(len(bounds)):
+            total = zeros(_MOST_WEIGHTS)
+            for cell in range(bounds[place, 0], bounds[place, 1]):
+                slot = min(slots[vectors.columns[cell]], count)
+                is_shared = columns[slot] == vectors.columns[cell]
+                total += load(values, slot, 0, _MOST_WEIGHTS) * (vectors.values[cell, 0] * np.float32(is_shared))
+            store(totals, place, 0, total)
+        for channel in range(channels):
+            for place in range(len(bounds)):
+                products[row, place, channel] = totals[place, channel]
     return products
 
 

@@ -126,14 +126,6 @@ class SparseRows(kernels.SparseArrays):
         """
         return kernels.gather(self, lists, width)
 
-    def dots(self, other: "SparseRows", lists: Ints, width: int) -> Floats:
-        """Return the inner products of each row with the rows of `other` that its row of `lists` names.
-
-        Both matrices have `width` columns, and `other` has one number in each cell. `lists` is [rows, places], and the
-        result is [rows, places, channels], with a channel for each number in a cell of this matrix.
-        """
-        return kernels.dots(self, other, lists, width)
-
     def totals(self) -> Floats:
         """Return each row's sum, separately for each of the numbers in a cell, as [rows, channels]."""
         totals = np.zeros((len(self), self.values.shape[1]), np.float32)

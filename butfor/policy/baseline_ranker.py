@@ -115,11 +115,11 @@ class PopularRanker(Ranker):
         if not (plan.query.variety and self._resemblance):
             return Candidates.in_order(plans, "popular", fillers=best)
         items = best[: VARIED_AMONG * plan.reach + len(plan.pool.excluded)]
-        candidates = Candidates.in_order(plans, "popular", items, fillers=best)
+        candidates = Candidates.in_order(plans, "popular", items)
         merits = candidates.merits
         if plan.boosting:  # the order has the boosts already, and selection applies them again
             merits = merits * plan.boosting.factors[candidates.items]
-        return candidates._replace(merits=merits, resemblance=self._resemblance)
+        return candidates._replace(merits=merits, lengths=[len(items)], resemblance=self._resemblance)
 
     def explain(self, query: Query, items: Sequence[int]) -> Explanation:
         """Return the fields of `explain`, with the reason `trending` for every item."""

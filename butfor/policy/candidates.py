@@ -11,6 +11,7 @@ from butfor.catalogue.catalogue import Catalogue
 from butfor.caused.competition import Competition
 from butfor.policy.batch_sets import BatchSets
 from butfor.policy.boosting import Boosting
+from butfor.policy.cap_codes import CapCodes
 from butfor.policy.eligibility import EligibleItems
 from butfor.policy.objectives import ListOrder
 from butfor.policy.query import Query
@@ -30,7 +31,7 @@ class ListPlan(NamedTuple):
     pool: EligibleItems  # those less the pinned ones, which are what a ranker and a random draw choose among
     wanted: int  # how many items of the pool to rank: the query's k less the pins, or in mode `rerank` all of them
     boosting: Boosting | None = None
-    is_capped: bool = False  # whether a cap will pass over some of the ranked items
+    caps: CapCodes | None = None  # the query's, if they are to pass over some of the ranked items
     pinned: Sequence[int] = ()  # item indices, which a ranker only scores
     # The places that are not free, counted from 0 and in order. Each has the index of its pinned item, or UNKNOWN where
     # an item of a reranked list keeps its place.
@@ -38,6 +39,11 @@ class ListPlan(NamedTuple):
     callers_order: Sequence[int] = ()  # in mode `rerank`: the pool, in the order in which the caller sent it
     with_trials: bool = False  # whether the ranker should also offer candidates for the trials that the query may get
     trial: ListOrder | None = None  # if this is the plan of a trial: what to order by, in place of the objective
+
+    @property
+    def is_capped(self) -> bool:
+        """Whether a cap will pass over some of the ranked items."""
+        return self.caps is not None
 
     @property
     def boosts_key(self) -> Hashable:
@@ -58,7 +64,7 @@ def sets_of(plans: Sequence[ListPlan], catalogue: Catalogue) -> BatchSets:
 class Candidates(NamedTuple):
     """The items that a ranker has retrieved and scored for a batch of lists, before selection puts them in order.
 
-    The lists have the same boosts, and each array has a row for each list. No rule of selection has been applied, and a
+    The lists have the same boosts and caps, and each array has a row for each list. No rule of selection has been applied, and a
     row may still hold items that its plan's pool excludes.
 
     `merits` order the items, and `scores` are reported to the caller. For a model the two are the same, except under
@@ -70,7 +76,9 @@ class Candidates(NamedTuple):
     ranker: RankerName | None  # None for the holdout, which gets no items
     items: Ints  # item indices, with UNKNOWN for a gap
     merits: Floats  # what to order the items by, before boosts: the higher the better
-    depths: Sequence[int]  # how many of the best may be used; retrieval may have missed items that beat the rest
+    # How many of its best candidates each list may look at: those wanted, or under caps all those that no item which
+    # retrieval has missed would beat.
+    lengths: Sequence[int]
     scores: Floats | None = None  # the objective's value for each item; None where no model ranked
     objective: UsedObjective = "outcome"  # the one that the scores are of
     pin_scores: Floats | None = None  # of the plans' pinned items, in their order; padding may follow
@@ -80,12 +88,6 @@ class Candidates(NamedTuple):
     default_variety: float = 0.0  # for a query that names none
     trials: Sequence["Candidates"] = ()  # for the other lists that could be shown in these ones' place
     trial: ListOrder | None = None  # if these are the candidates for such lists: what their merits are of
-
-    @property
-    def varieties(self) -> Floats:
-        """For each list, how far an item is held back for being like one above it, from 0 to 1."""
-        asked = [plan.query.variety for plan in self.plans]
-        return np.array([self.default_variety if variety is None else variety for variety in asked], float)
 
     @classmethod
     def in_order(
@@ -99,7 +101,7 @@ class Candidates(NamedTuple):
         """Return the candidates of a ranker that has no scores, from the lists' items in order of preference."""
         rows = np.array([items] * len(plans), np.int32)
         merits = rank_merits(len(items))[None].repeat(len(plans), axis=0)
-        return cls(plans, ranker, rows, merits=merits, depths=[plan.reach for plan in plans], fillers=fillers)
+        return cls(plans, ranker, rows, merits=merits, lengths=[plan.reach for plan in plans], fillers=fillers)
 
 
 def rank_merits(count: int) -> Floats:

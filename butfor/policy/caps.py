@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from butfor.catalogue.catalogue import Catalogue
-from butfor.ids import UNKNOWN
 from butfor.policy.eligibility import AttributeCodes
 from butfor.policy.filters import shared_column
 from butfor.policy.slot_draw import Places
@@ -32,8 +31,6 @@ class CapCounter:
         self._caps = [
             _Cap(name, most, shared_column(catalogue, name).codes_of, counts={}) for name, most in max_per.items()
         ]
-        # Each item's one code, if there is a single cap and no item has several values for it; otherwise None.
-        self._only_codes = shared_column(catalogue, self._caps[0].attribute).only_codes if len(max_per) == 1 else None
         for index in pinned:
             self._count(index)
 
@@ -51,8 +48,6 @@ class CapCounter:
 
         The walk stops once `room` items are admitted.
         """
-        if self._only_codes is not None:
-            return self._admit_by_one_code(items, room, self._only_codes)
         places: list[int] = []
         for place, index in enumerate(items):
             if len(places) == room:
@@ -60,22 +55,6 @@ class CapCounter:
             if self._fits(index):
                 places.append(place)
                 self._count(index)
-        return places
-
-    def _admit_by_one_code(self, items: Sequence[int], room: int, codes: Sequence[int]) -> list[int]:
-        """Do the work of `admit` for the commonest kind of cap, several times as fast."""
-        _, most, _, counts = self._caps[0]
-        last = len(codes) - 1  # its code stands for every later item too
-        places: list[int] = []
-        for place, index in enumerate(items):
-            if len(places) == room:
-                break
-            code = codes[min(index, last)]
-            if code == UNKNOWN:
-                places.append(place)
-            elif (count := counts.get(code, 0)) < most:
-                places.append(place)
-                counts[code] = count + 1
         return places
 
     def _fits(self, index: int) -> bool:

@@ -4,7 +4,7 @@ Every rule on which items are allowed applies here, before ranking and explorati
 item that a rule forbids.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
@@ -19,6 +19,7 @@ from butfor.catalogue.stamps import Stamp
 from butfor.ids import UNKNOWN
 from butfor.policy.boosting import Boosting
 from butfor.policy.cache import LruCache
+from butfor.policy.cap_codes import CapCodes
 from butfor.policy.filters import VALUE, ItemFilter, items_passing, means_value, shared_column, value_conditions
 from butfor.policy.item_set import ItemSet
 from butfor.policy.placement import BoostRule
@@ -85,6 +86,7 @@ class _DetailCaches:
         self.passing: LruCache[Bools] = LruCache(CACHED_FILTERS)
         self.passing_by_value: LruCache[Bitmaps] = LruCache(CACHED_FOR_MARKETS)
         self.boostings: LruCache[Boosting] = LruCache(CACHED_BOOSTINGS)
+        self.cap_codes: LruCache[CapCodes] = LruCache(CACHED_PROFILES)
         self.indices: LruCache[int] = LruCache(CACHED_ITEM_IDS)
         self.unknown_attributes: LruCache[list[str]] = LruCache(CACHED_FILTERS)
 
@@ -161,6 +163,11 @@ class Eligibility:
             market = None  # so that all markets share it
         key = boosts, self.catalogue.offers.of(market).price_stamp, market
         return self._details.boostings.get_or_build(key, lambda: Boosting(self.catalogue, boosts, market))
+
+    def cap_codes(self, max_per: Mapping[str, int]) -> CapCodes:
+        """Return these caps with the catalogue's values of their attributes."""
+        key = tuple(max_per.items())
+        return self._details.cap_codes.get_or_build(key, lambda: CapCodes.of(self.catalogue, max_per))
 
     def index_of(self, item_id: str) -> int:
         """Return the index of the item that has this id or alias, or UNKNOWN, and cache it for later requests."""

@@ -1,5 +1,6 @@
 """The compiled loop that fills lists one place at a time, where an item gives way for the like items above it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -13,37 +14,39 @@ from butfor.ids import UNKNOWN
 from butfor.organic.sparse import NO_FACTORS
 from butfor.policy.boosting import boosted
 from butfor.policy.candidates import ListPlan
+from butfor.policy.cap_codes import NO_CAPS, CapCodes, fits_caps
 from butfor.policy.query import MAX_K
 from butfor.policy.tournament import GONE, leader, new_tournament, set_priority
 from butfor.policy.variety import Resemblance, held_back, resemblance_to
 
-SPARE_FACTOR = 3  # a capped list is varied to this many times its length, since its caps pass over some items
-MOST_VARIED = 2 * MAX_K  # places; the work grows as their number squared
+MOST_VARIED = 2 * MAX_K  # places, for whose items the later ones are held back; the work grows as their number squared
 _LOWEST_MERIT = -1e300  # that of a candidate whose own is lower or no number, so that it still comes before a gap
 
 
 @dataclass(frozen=True, eq=False)
 class Fillings(Record):
-    """What the plans of a batch of lists say about filling them, in arrays with a row for each list."""
+    """What the plans of a batch of lists say about filling them. The first five arrays have a row for each list."""
 
     pinned: Int32Matrix  # these count as being above all the candidates
     excluded: Int32Matrix
-    wanted: Int32Vector  # how many items to pick. A capped list gets as many as its candidates' depth allows
-    varied: Int32Vector  # how many of the first picks the later ones are held back for resembling
+    wanted: Int32Vector
+    lengths: Int32Vector  # as in `Candidates`
+    variety: Float64Vector  # as its query asks for, or NaN for the default
     factors: Float64Vector  # the boost of each item of the catalogue, or empty if there are none
+    caps: CapCodes
 
     @classmethod
-    def of(cls, plans: Sequence[ListPlan], depths: Sequence[int]) -> Self:
-        """Gather the plans of lists that have the same boosts, and may each use so many of their best candidates."""
-        wanted = [depth if plan.is_capped else plan.wanted for plan, depth in zip(plans, depths, strict=True)]
-        varied = [min(SPARE_FACTOR * plan.wanted, MOST_VARIED) for plan in plans]
+    def of(cls, plans: Sequence[ListPlan], lengths: Sequence[int]) -> Self:
+        """Gather the plans of lists that have the same boosts and caps."""
         boosting = plans[0].boosting
         return cls(
             pinned=padded([plan.pinned for plan in plans]),
             excluded=padded([plan.pool.excluded for plan in plans]),
-            wanted=np.array(wanted, np.int32),
-            varied=np.array(varied, np.int32),
+            wanted=np.array([plan.wanted for plan in plans], np.int32),
+            lengths=np.array(lengths, np.int32),
+            variety=np.array([plan.query.variety for plan in plans], float),
             factors=boosting.factors if boosting else NO_FACTORS,
+            caps=plans[0].caps or NO_CAPS,
         )
 
 
@@ -52,21 +55,26 @@ def fill_lists(
     fillings: Fillings,
     items: Int32Matrix,
     merits: Float64Matrix,
+    scores: Float64Matrix,
     competition: Competition,
     resemblance: Resemblance,
-    varieties: Float64Vector,
-) -> tuple[Ints, Ints]:
-    """Return the positions of each list's picks among its `items`, best first, and how many picks each list has.
+    default_variety: float,
+) -> tuple[Ints, Floats, Ints]:
+    """Return each list's picks, best first and padded with UNKNOWN, their `scores`, and how many its caps passed over.
 
-    `merits` may have more columns than `items`, and `varieties` has each list's value of that rule.
+    `merits` and `scores` may have more columns than `items`.
     """
-    positions = np.zeros((len(items), min(fillings.wanted.max(), items.shape[1])), np.int64)
-    sizes = np.empty(len(items), np.int64)
+    picks = np.full((len(items), min(fillings.wanted.max(), items.shape[1])), UNKNOWN, np.int32)
+    scores_of_picks = np.zeros(picks.shape)
+    passed_over = np.empty(len(items), np.int64)
     for row in range(len(items)):
         alone = _merits_alone(row, fillings, items[row], merits[row])
-        picks = positions[row, : fillings.wanted[row]]
-        sizes[row] = _fill(picks, row, fillings, items[row], alone, competition, resemblance, varieties[row])
-    return positions, sizes
+        variety = default_variety if math.isnan(fillings.variety[row]) else fillings.variety[row]
+        positions, passed_over[row] = _fill(row, fillings, items[row], alone, competition, resemblance, variety)
+        for place, position in enumerate(positions):
+            picks[row, place] = items[row, position]
+            scores_of_picks[row, place] = scores[row, position]
+    return picks, scores_of_picks, passed_over
 
 
 def _merits_alone(row: int, fillings: Fillings, items: Ints, merits: Floats) -> Floats:
@@ -82,7 +90,6 @@ def _merits_alone(row: int, fillings: Fillings, items: Ints, merits: Floats) -> 
 
 
 def _fill(
-    picks: Ints,
     row: int,
     fillings: Fillings,
     items: Ints,
@@ -90,12 +97,15 @@ def _fill(
     competition: Competition,
     resemblance: Resemblance,
     variety: float,
-) -> int:
-    """Give each place the candidate whose merit is highest once it has given way, and return how many are filled.
+) -> tuple[Ints, int]:
+    """Give each place of one list the candidate that fits its caps, and whose merit is highest once it has given way.
 
     Giving way only ever lowers a merit. So the candidates wait in a queue by their merits as last worked out, and only
     the best of them is compared with the items above it. If it is still the best, it gets the place.
+
+    Return the positions of the picks among the `items`, and the number of candidates that a cap had no room for.
     """
+    picks = np.empty(fillings.wanted[row], np.int64)
     above = np.empty(fillings.pinned.shape[1] + len(picks), np.int32)
     kinds = np.empty(len(above), np.int32)
     pin_count = 0
@@ -108,8 +118,8 @@ def _fill(
     resemblances = np.zeros(len(items))
     compared = np.zeros(len(items), np.int64)  # how many of the items above each candidate `resemblances` has counted
     cell_of_term = np.empty(resemblance.term_count, np.int32)
-    size = 0
-    while size < len(picks):
+    size = passed_over = 0
+    while size < len(picks) and size + passed_over < fillings.lengths[row]:
         position = leader(queue)
         if queue.priorities[position] == GONE:
             break
@@ -119,14 +129,17 @@ def _fill(
         merit = min(merits[position] * crowding(competition, row, kinds, place), merits[position])  # harm stays whole
         if variety:
             first = compared[position]
-            compared[position] = pin_count + min(size, fillings.varied[row])
+            compared[position] = min(place, MOST_VARIED)
             resemblances[position] += resemblance_to(resemblance, above, place, first, compared[position], cell_of_term)
             merit = held_back(merit, resemblances[position], variety)
-        merit = max(merit, _LOWEST_MERIT)
-        if merit < queue.priorities[position]:
-            set_priority(queue, position, merit)
-        else:
-            set_priority(queue, position, GONE)
+
+        if max(merit, _LOWEST_MERIT) < queue.priorities[position]:
+            set_priority(queue, position, max(merit, _LOWEST_MERIT))
+            continue
+        set_priority(queue, position, GONE)
+        if fits_caps(fillings.caps, above, place):
             picks[size] = position
             size += 1
-    return size
+        else:
+            passed_over += 1
+    return picks[:size], passed_over

@@ -103,7 +103,9 @@ class CandidateFinder:
         depth = self._retriever.depth_for(plan) if self._scorer.model.organic or uses_context else 0
         goes_with = self._complements_for(plan.query) is not None
         variety = self._default_variety(plan.query)
-        return shared_set, plan.boosts_key, aim, plan.trial, has_anchor, goes_with, uses_context, depth, variety
+        caps = tuple((plan.query.max_per or {}).items()) if plan.caps else None
+        order = aim, plan.trial, plan.boosts_key, caps, variety
+        return shared_set, order, has_anchor, goes_with, uses_context, depth
 
     def find(self, plans: Sequence[ListPlan]) -> Candidates:
         """Take the three steps for lists that have one `batch_key`, and for their trials."""
@@ -125,7 +127,7 @@ class CandidateFinder:
         figures_by_order = self._score(plans, items, users, causes=causes, aim=aim)
 
         spare = SPARE_FOR_CAPS if users.histories else 0
-        depths = [depth + spare if plan.is_capped else depth for plan in plans]
+        lengths = [depth + spare - len(plan.pool.excluded) if plan.is_capped else plan.wanted for plan in plans]
 
         def ordered_by(order: ListOrder, *, is_trial: bool, trials: Sequence[Candidates] = ()) -> Candidates:
             merits = figures = figures_by_order[order]
@@ -138,7 +140,7 @@ class CandidateFinder:
                 ranker=name,
                 items=retrieved.items if order == "outcome" else items,
                 merits=merits,
-                depths=depths,
+                lengths=lengths,
                 scores=None if is_trial else figures,
                 objective=aim.used,
                 pin_scores=None if is_trial else figures[:, items.shape[1] :],

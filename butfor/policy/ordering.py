@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from butfor.arrays import Floats, take_along_rows
+from butfor.arrays import Floats, Ints, padded, take_along_rows
 from butfor.caused.competition import NO_COMPETITION
 from butfor.ids import UNKNOWN
 from butfor.policy.candidates import Candidates, ListPlan, RankerName
@@ -30,6 +30,7 @@ class Ranking(NamedTuple):
     # If this is given, `scores` are those that the items would have at the top, alone. It takes a whole list, and
     # returns the factor by which each item's place lowers its score.
     discounts: Callable[[Sequence[int]], Floats] | None = None
+    passed_over: int | None = None  # how many better items the caps had no room for; None if they are yet to be applied
     trials: Sequence["Ranking"] = ()  # the other lists that could be shown in this one's place
     trial: ListOrder | None = None  # if this is such a list: what it is ordered by
     # In mode `rerank`: how many of `items`, at the end, fall after the list's first k places. The caller gets those
@@ -42,6 +43,7 @@ class _Picks(NamedTuple):
 
     items: list[list[int]]
     scores: Sequence[Scores]
+    passed_over: Sequence[int | None]  # as in `Ranking`
 
 
 def rank(plans: Sequence[ListPlan], ranker: Ranker) -> list[Ranking]:
@@ -49,7 +51,8 @@ def rank(plans: Sequence[ListPlan], ranker: Ranker) -> list[Ranking]:
 
     They are ordered by their boosted merit, the excluded ones are dropped, and the rest are cut to the length that is
     wanted. An item gives way for the like items above it: under an incremental objective as far as they would take its
-    sales, and by the rule `variety`. No cap is applied here: a capped list is left longer, for its caps to choose from.
+    sales, and by the rule `variety`. Caps are applied here only if the ranker knows how alike items are, and else a
+    capped list is left longer, for `selection.py` to choose from.
     """
     return map_groups(plans, ranker.batch_key, lambda batch: _best_first(ranker.find_candidates(batch)))
 
@@ -57,7 +60,7 @@ def rank(plans: Sequence[ListPlan], ranker: Ranker) -> list[Ranking]:
 def _best_first(candidates: Candidates) -> Iterator[Ranking]:
     """Yield the ranking of each list of a batch, with those of its trials."""
     plans, ranker, objective = candidates.plans, candidates.ranker, candidates.objective
-    fillings = Fillings.of(plans, candidates.depths) if candidates.resemblance else None
+    fillings = Fillings.of(plans, candidates.lengths) if candidates.resemblance else None
     own = _pick(candidates, fillings)
     trials = [(trial.trial, _pick(trial, fillings)) for trial in candidates.trials]
     for row, plan in enumerate(plans):
@@ -69,8 +72,9 @@ def _best_first(candidates: Candidates) -> Iterator[Ranking]:
             scores=own.scores[row],
             pin_scores=candidates.pin_scores[row].tolist() if plan.pinned and candidates.pin_scores is not None else (),
             discounts=partial(candidates.competition.discounts, row) if candidates.competition else None,
+            passed_over=own.passed_over[row],
             trials=[
-                Ranking(plan, ranker, objective, items=picks.items[row], scores=picks.scores[row], trial=order)
+                Ranking(plan, ranker, objective, items=picks.items[row], scores=picks.scores[row], passed_over=picks.passed_over[row], trial=order)
                 for order, picks in trials
             ],
             trial=candidates.trial,
@@ -79,57 +83,44 @@ def _best_first(candidates: Candidates) -> Iterator[Ranking]:
 
 def _pick(candidates: Candidates, fillings: Fillings | None) -> _Picks:
     """Return each list's best candidates, and top a short list up from the unscored `fillers`."""
-    picks = _pick_by_sorting(candidates) if fillings is None else _pick_by_filling(candidates, fillings)
-    if not candidates.fillers:
-        return picks
-    for plan, depth, items in zip(candidates.plans, candidates.depths, picks.items, strict=True):
-        unwanted = {*plan.pool.excluded, *items}
-        fillers = (index for index in candidates.fillers if index not in unwanted)
-        items += islice(fillers, (depth if plan.is_capped else min(depth, plan.wanted)) - len(items))
-    return _Picks(picks.items, _unscored(picks.items))
+    scores = candidates.merits if candidates.scores is None else candidates.scores
+    passed_over: Sequence[int | None] = [None] * len(candidates.plans)
+    if fillings and candidates.resemblance:
+        competition = candidates.competition or NO_COMPETITION
+        best, scores, counts = fill_lists(
+            fillings, candidates.items, candidates.merits, scores, competition, candidates.resemblance, candidates.default_variety
+        )
+        passed_over = counts.tolist()
+    else:
+        best, positions = _sort(candidates)
+        scores = take_along_rows(scores, positions)
+
+    lists = [items[: items.index(UNKNOWN)] if UNKNOWN in items[-1:] else items for items in best.tolist()]
+    if candidates.fillers:
+        for plan, length, items in zip(candidates.plans, candidates.lengths, lists, strict=True):
+            unwanted = {*plan.pool.excluded, *items}
+            fillers = (index for index in candidates.fillers if index not in unwanted)
+            items += islice(fillers, length - len(items))
+    if candidates.scores is None:
+        return _Picks(lists, [[None] * len(items) for items in lists], passed_over)
+    return _Picks(lists, [row[: len(items)] for row, items in zip(scores.tolist(), lists, strict=True)], passed_over)
 
 
-def _pick_by_filling(candidates: Candidates, fillings: Fillings) -> _Picks:
-    """Pick by a compiled loop, which lets items give way. The candidates must have a `resemblance`."""
-    assert candidates.resemblance is not None
-    positions, sizes = fill_lists(
-        fillings,
-        candidates.items,
-        candidates.merits,
-        candidates.competition or NO_COMPETITION,
-        candidates.resemblance,
-        candidates.varieties,
-    )
-    return _picks_at(candidates, positions, sizes.tolist())
+def _sort(candidates: Candidates) -> tuple[Ints, Ints]:
+    """Return each list's best candidates by merit alone, padded with UNKNOWN, and their positions among them all.
 
-
-def _pick_by_sorting(candidates: Candidates) -> _Picks:
-    """Pick by merit alone, for a ranker that knows no item to be like another, and which so needs no Numba."""
+    This is for a ranker that knows no item to be like another, and so needs no compiled loop.
+    """
     items = candidates.items
     merits = candidates.merits[:, : items.shape[1]]
     if boosting := candidates.plans[0].boosting:
         merits = boosting.apply(merits, items)
-    is_usable = items != UNKNOWN
-    for row, plan in enumerate(candidates.plans):
-        if plan.pool.excluded:
-            is_usable[row] &= (items[row, :, None] != plan.pool.excluded).all(axis=1)
-    positions = np.lexsort((-merits, ~is_usable))
-    limits = zip(candidates.plans, candidates.depths, is_usable.sum(axis=1).tolist(), strict=True)
-    sizes = [min(usable, depth if plan.is_capped else plan.wanted) for plan, depth, usable in limits]
-    return _picks_at(candidates, positions[:, : max(sizes)], sizes)
-
-
-def _picks_at(candidates: Candidates, positions: Floats, sizes: Sequence[int]) -> _Picks:
-    """Return the candidates at each list's first so many `positions`."""
-
-    def as_lists(table: Floats) -> list[list[int]]:
-        rows: list[list[int]] = take_along_rows(table, positions).tolist()
-        is_full = min(sizes) == positions.shape[1]
-        return rows if is_full else [row[:size] for row, size in zip(rows, sizes, strict=True)]
-
-    items = as_lists(candidates.items)
-    return _Picks(items, _unscored(items) if candidates.scores is None else as_lists(candidates.scores))
-
-
-def _unscored(lists: Sequence[Sequence[int]]) -> list[Scores]:
-    return [[None] * len(items) for items in lists]
+    if any(plan.pool.excluded for plan in candidates.plans):
+        excluded = padded([plan.pool.excluded for plan in candidates.plans])
+        items = np.where((items[..., None] == excluded[:, None]).any(axis=2), UNKNOWN, items)
+    lengths = candidates.lengths
+    positions = np.lexsort((-merits, items == UNKNOWN))[:, : max(lengths)]
+    best = take_along_rows(items, positions)
+    for row, length in zip(best, lengths, strict=True):
+        row[length:] = UNKNOWN
+    return best, positions

@@ -176,7 +176,7 @@ class Policy:
             if plan.query.reranks:
                 return ranking.items
             wanted = FURTHER_UNDER_CAPS * count if pools else count
-            [further] = rank([plan._replace(wanted=wanted, is_capped=False, with_trials=False)], self.ranker)
+            [further] = rank([plan._replace(wanted=wanted, caps=None, with_trials=False)], self.ranker)
             return further.items
 
         behind = ranking.items[len(shown) :]

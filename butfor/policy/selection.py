@@ -51,7 +51,7 @@ def plan_list(
         pool=eligible,
         wanted=query.k,
         boosting=boosting,
-        is_capped=bool(query.max_per),
+        caps=eligibility.cap_codes(query.max_per) if query.max_per else None,
         with_trials=with_trials,
     )
     if query.reranks:
@@ -85,14 +85,23 @@ def usable_trials(ranking: Ranking) -> list[Sequence[int]]:
 
 
 def _has_further_rules(ranking: Ranking) -> bool:
-    return ranking.plan.is_capped or bool(ranking.plan.pinned) or ranking.plan.query.reranks
+    """Return whether a ranking or a trial of it is not finished: it is reranked, or its caps or pins need a look."""
+    plan = ranking.plan
+    if not (plan.caps or plan.pinned):
+        return plan.query.reranks
+    return plan.query.reranks or not all(map(_is_filled, [ranking, *ranking.trials]))
+
+
+def _is_filled(ranking: Ranking) -> bool:
+    """Return whether a ranking has all the items that are wanted, and obeys its caps."""
+    return len(ranking.items) == ranking.plan.wanted and (ranking.passed_over is not None or not ranking.plan.caps)
 
 
 def _with_rules_applied(rankings: Sequence[Ranking], ranker: Ranker, eligibility: Eligibility) -> list[Ranking]:
     """Apply the caps, the pins and the blend to rankings and to their trials, asking the ranker for more if need be."""
     lists = [*rankings, *(trial for ranking in rankings for trial in ranking.trials)]
     # Each `update_where` replaces, in place, those of `lists` that meet its condition.
-    update_where(lists, attrgetter("plan.is_capped"), lambda capped: _apply_caps(capped, ranker, eligibility))
+    update_where(lists, _is_left_to_caps, lambda capped: _apply_caps(capped, ranker, eligibility))
     update_where(lists, _ends_before_last_pin, lambda short: _give_up_last_pins(short, ranker, eligibility))
     lists = [_rerank(ranking, eligibility.catalogue) if ranking.plan.query.reranks else ranking for ranking in lists]
     trials = iter(lists[len(rankings) :])
@@ -174,7 +183,7 @@ class _CappedList:
             items = [index for index in items if index not in self._scores]
         for place in self._counter.admit(items, room=self.plan.wanted - len(self._scores)):
             self._scores[items[place]] = scores[place]
-        has_more = offer.plan.wanted <= len(offer.items) < len(offer.plan.pool)
+        has_more = offer.plan.wanted <= len(offer.items) + (offer.passed_over or 0) < len(offer.plan.pool)
         self.wants_more = has_more and len(self._scores) < self.plan.wanted
 
     def plan_for_more(self) -> ListPlan:
@@ -189,6 +198,10 @@ class _CappedList:
     def finish(self) -> Ranking:
         """Return the list as it stands."""
         return self._first_offer._replace(items=list(self._scores), scores=list(self._scores.values()))
+
+
+def _is_left_to_caps(ranking: Ranking) -> bool:
+    return ranking.plan.is_capped and not _is_filled(ranking)
 
 
 def _apply_caps(offers: Sequence[Ranking], ranker: Ranker, eligibility: Eligibility) -> list[Ranking]:
@@ -236,7 +249,7 @@ def _plan_reranking(plan: ListPlan, eligibility: Eligibility) -> ListPlan:
     return plan._replace(
         pool=pool,
         wanted=len(pool),
-        is_capped=False,  # nothing may be left out, so `_rerank` applies the caps in its own way
+        caps=None,  # nothing may be left out, so `_rerank` applies the caps in its own way
         pinned=pinned,
         fixed=dict(sorted(fixed.items())),
         callers_order=[index for index in movable if index not in pinned],

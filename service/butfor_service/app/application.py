@@ -81,6 +81,7 @@ def create_app(seed: int | None = None) -> FastAPI:
         lifespan=lifespan,
         docs_url=None,
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # or each request looks for OpenTelemetry
     )
     # The routes are added directly, since include_router's extra layer of matching costs a tenth of a request.
     app.router.routes[:0] = [route for feature in _FEATURES for route in feature.router.routes]

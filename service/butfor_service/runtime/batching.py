@@ -6,7 +6,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from itertools import accumulate
 from typing import Generic, TypeVar
 
-LARGEST_BATCH = 128
+import os
+LARGEST_BATCH = int(os.environ.get("XLARGEST",128))
+LANES=int(os.environ.get("XLANES",1))
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
@@ -30,7 +32,8 @@ class Batcher(Generic[Input, Output]):
         self._handle = handle
         self._share = share
         self._waiting: list[tuple[Input, asyncio.Future[Output]]] = []
-        self._task: asyncio.Task[None] | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._starting=False
 
     def submit(self, value: Input) -> asyncio.Future[Output]:
         """Queue an input for the next batch, and return a future of its output.
@@ -39,13 +42,18 @@ class Batcher(Generic[Input, Output]):
         """
         future: asyncio.Future[Output] = asyncio.get_running_loop().create_future()
         self._waiting.append((value, future))
-        if self._task is None:
-            self._task = asyncio.create_task(self._handle_all())
+        if len(self._tasks) < LANES and not self._starting:
+            self._starting=True
+            self._tasks.add(asyncio.create_task(self._handle_all()))
         return future
 
     async def _handle_all(self) -> None:
         """Handle one batch after another, until nothing is waiting."""
+        self._starting=False
         while batch := self._take_batch():
+            if self._waiting and len(self._tasks) < LANES and not self._starting:
+                self._starting=True
+                self._tasks.add(asyncio.create_task(self._handle_all()))
             try:
                 outputs = await self._handle([value for value, _ in batch])
             except Exception as error:
@@ -56,7 +64,7 @@ class Batcher(Generic[Input, Output]):
                 for (_, future), output in zip(batch, outputs, strict=True):
                     if not future.done():
                         future.set_result(output)
-        self._task = None
+        self._tasks.discard(asyncio.current_task())
 
     def _take_batch(self) -> list[tuple[Input, asyncio.Future[Output]]]:
         """Take as many of the oldest inputs off the queue as fit in one batch. One that is too large goes alone."""

@@ -22,6 +22,40 @@ def _read_timeout_seconds() -> float:
     return load_settings().read_timeout / SECOND
 
 
+class _JoiningTransport:
+    """A connection's transport as an answer uses it, which sends the head and the body in one packet, and not in two.
+
+    The head is held back until the next write, or else until the event loop's next turn.
+    """
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport = transport
+        self._loop = loop
+        self._held: bytes | None = None
+        self.is_closing = transport.is_closing
+        self.abort = transport.abort
+
+    def write(self, data: bytes) -> None:
+        """Send the bytes together with any that are held, or hold them if they are an answer's head."""
+        if self._held is not None:
+            self._transport.write(self._held + data)
+            self._held = None
+        elif data.startswith(STATUS_LINE[200]):
+            self._held = data
+            self._loop.call_soon(self._flush)
+        else:
+            self._transport.write(data)
+
+    def close(self) -> None:
+        """Send what is held, and close the connection."""
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        if self._held is not None and not self.is_closing():
+            self.write(b"")
+
+
 class TimeoutHttpProtocol(HttpToolsProtocol):
     """uvicorn's HTTP protocol for one connection, which also closes the connection if the client stalls.
 
@@ -37,6 +71,7 @@ class TimeoutHttpProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         """Accept a new connection, and start the timeout for its first request."""
         super().connection_made(transport)
+        self.transport = _JoiningTransport(transport, self.loop)  # type: ignore[assignment]
         self._start_receive_timer()
 
     def connection_lost(self, exc: Exception | None) -> None:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from butfor.arrays import rows_by_group
 from butfor.bitmaps import Bitmaps
 from butfor.ids import UNKNOWN
+from butfor.organic.kernels import dots
 from butfor.organic.sparse import SparseRows
 
 SEEDS, SIZES = st.integers(0, 1000), st.integers(1, 7)
@@ -40,12 +41,14 @@ def test_a_product_has_every_pair_of_channels(seed, height, middle, width):
 
 
 @given(SEEDS, SIZES, SIZES)
-def test_inner_products_with_chosen_rows_and_zeros_for_a_gap(seed, height, width):
+def test_inner_products_of_summed_vectors_with_chosen_ones_and_zeros_for_a_gap(seed, height, width):
     rng = np.random.default_rng(seed)
-    (left, a), (right, b) = random_matrix(rng, height, width, 2), random_matrix(rng, 5, width, 1)
+    (weights, a), (vectors, b) = random_matrix(rng, height, 5, 2), random_matrix(rng, 5, width, 1)
+    row_of = np.append(rng.permutation(5), UNKNOWN)
+    by_item = b[row_of, :, 0] * (row_of != UNKNOWN)[:, None]
     lists = rng.integers(UNKNOWN, 5, size=(height, 4))
-    expected = np.einsum("iwc,ipw->ipc", a, b[lists, :, 0]) * (lists != UNKNOWN)[..., None]
-    np.testing.assert_allclose(left.summed(width).dots(right, lists, width), expected, rtol=1e-5)
+    expected = np.einsum("ijc,jw,ipw->ipc", a, by_item[:5], by_item[lists])
+    np.testing.assert_allclose(dots(weights, vectors, row_of, lists, width), expected, rtol=1e-5)
 
 
 @given(SEEDS, SIZES, st.integers(1, 20), SIZES)

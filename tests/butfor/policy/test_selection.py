@@ -34,7 +34,7 @@ class ScoredRanker(Ranker):
         best = indices[np.argsort(-self.scores[indices], stable=True)[:depth]]
         items = np.append(UNKNOWN, best[::-1])[None]
         scores = np.where(items == UNKNOWN, 9, self.scores[items])
-        return Candidates(plans, "model", items, scores, [depth + 1], scores=scores, resemblance=self.resemblance)
+        return Candidates(plans, "model", items, scores, [plan.reach], scores=scores, resemblance=self.resemblance)
 
 
 def selected(*requests, ranker=None):

@@ -12,6 +12,7 @@ from butfor.caused.competition import NO_COMPETITION
 from butfor.organic.content import ContentVectors
 from butfor.organic.sparse import SparseRows
 from butfor.policy.arms import Policies
+from butfor.policy.cap_codes import NO_CAPS
 from butfor.policy.exploration import Exploration
 from butfor.policy.filling import Fillings, fill_lists
 from butfor.policy.query import Shopper
@@ -46,8 +47,9 @@ def test_each_place_gets_the_item_whose_merit_is_highest_once_it_is_held_back(it
     merits = np.array(merits, float)
     everything = np.arange(len(TITLES))
     cosines = CONTENT.likeness(SparseRows.of_lists(everything[:, None]), np.tile(everything, (len(TITLES), 1)))[..., 0]
-    fillings = Fillings(pinned=[[pin]], excluded=[[]], wanted=[7], varied=[7], factors=[])
-    [order], _ = fill_lists(fillings, [items], [merits], NO_COMPETITION, Resemblance.of(CONTENT, None), [variety])
+    fillings = Fillings(pinned=[[pin]], excluded=[[]], wanted=[7], lengths=[7], variety=[variety], factors=[], caps=NO_CAPS)
+    [picks], *_ = fill_lists(fillings, [items], [merits], [merits], NO_COMPETITION, Resemblance.of(CONTENT, None), 0)
+    order = [items.index(index) for index in picks]
 
     assert sorted(order) == list(range(7))
     above = [pin]
