@@ -44,8 +44,8 @@ class EmbeddingTables:
 def dots(users: Floats, items: Floats) -> Floats:
     """Return the inner products of user and item vectors along their last axis, broadcasting the others.
 
-    Each is summed by itself, as a matrix product's would not be, so that a pair gets the same score in whatever batch it
-    comes. The result is in double precision.
+    Each is summed by itself, as a matrix product's would not be, so that a pair gets the same score in any batch.
+    The result is in double precision.
     """
     products: Floats = np.vecdot(users.astype(items.dtype, copy=False), items).astype(np.float64)
     return products

@@ -53,11 +53,11 @@ def find_or_add(column: int, columns: Ints, count: int, slots: Ints) -> int:
     `columns` must have room for one more in either case. `slots` is their sparse set, of unsigned numbers. This takes
     no branch, since the processor could not guess it.
     """
-    columns[count] = column
-    slot: int = min(slots[column], count)
-    slot = slot if columns[slot] == column else count
-    slots[column] = slot
-    return slot
+    guess = min(slots[np.uint32(column)], np.uint32(count))
+    slot = guess if columns[guess] == column else np.uint32(count)
+    columns[slot] = column
+    slots[np.uint32(column)] = slot
+    return int(slot)
 
 
 def most_cells_of_product(starts: Ints, columns: Ints, right: SparseArrays, width: int) -> tuple[int, int]:
@@ -202,9 +202,9 @@ def gather(matrix: SparseArrays, wanted: Int32Matrix, width: int) -> Floats:
 def dots(weights: SparseArrays, vectors: SparseArrays, row_of: Int32Vector, wanted: Int32Matrix, width: int) -> Floats:
     """Return the inner products of weighted sums of some items' sparse vectors with the vectors of other items.
 
-    Each row of `weights` has some items, and its row of `wanted` has the others. An item's vector is the row of `vectors`
-    that `row_of` names, which has `width` columns. The result is [rows, places, channels], with a channel for each of an
-    item's weights, of which there may be up to four.
+    Each row of `weights` has some items, and its row of `wanted` has the others. An item's vector is the row that
+    `row_of` names in `vectors`, which has `width` columns. The result is [rows, places, channels], with a channel for
+    each of an item's weights, of which there may be up to four.
     """
     channels = weights.values.shape[1]
     if channels > _MOST_WEIGHTS:

@@ -64,8 +64,8 @@ def sets_of(plans: Sequence[ListPlan], catalogue: Catalogue) -> BatchSets:
 class Candidates(NamedTuple):
     """The items that a ranker has retrieved and scored for a batch of lists, before selection puts them in order.
 
-    The lists have the same boosts and caps, and each array has a row for each list. No rule of selection has been applied, and a
-    row may still hold items that its plan's pool excludes.
+    The lists have the same boosts and caps, and each array has a row for each list. No rule of selection has been
+    applied, and a row may still hold items that its plan's pool excludes.
 
     `merits` order the items, and `scores` are reported to the caller. For a model the two are the same, except under
     `similar_to`, where the merit is likeness, and `goes_with`. A ranker with no model has no scores, and its merits

@@ -112,7 +112,9 @@ class CausedBatch:
         fixed by who asks and for what. So it is one known list, and propensities stay exact.
         """
         seeds = np.array([crc32(repr((query.user.id, *query.basket)).encode()) for query in self._queries])
-        return _sampled_merits(candidates.inputs, candidates.share, candidates.group, candidates.row, seeds, _GUMBEL_NOISE)
+        return _sampled_merits(
+            candidates.inputs, candidates.share, candidates.group, candidates.row, seeds, _GUMBEL_NOISE
+        )
 
     def _sale_values(self, candidates: TakeFeatures, objective: IncrementalObjective) -> SaleValues:
         """Return what each candidate's sale, and those that it may replace, count for under an objective."""

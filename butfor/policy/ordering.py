@@ -74,7 +74,15 @@ def _best_first(candidates: Candidates) -> Iterator[Ranking]:
             discounts=partial(candidates.competition.discounts, row) if candidates.competition else None,
             passed_over=own.passed_over[row],
             trials=[
-                Ranking(plan, ranker, objective, items=picks.items[row], scores=picks.scores[row], passed_over=picks.passed_over[row], trial=order)
+                Ranking(
+                    plan,
+                    ranker,
+                    objective,
+                    items=picks.items[row],
+                    scores=picks.scores[row],
+                    passed_over=picks.passed_over[row],
+                    trial=order,
+                )
                 for order, picks in trials
             ],
             trial=candidates.trial,
@@ -88,7 +96,13 @@ def _pick(candidates: Candidates, fillings: Fillings | None) -> _Picks:
     if fillings and candidates.resemblance:
         competition = candidates.competition or NO_COMPETITION
         best, scores, counts = fill_lists(
-            fillings, candidates.items, candidates.merits, scores, competition, candidates.resemblance, candidates.default_variety
+            fillings,
+            candidates.items,
+            candidates.merits,
+            scores,
+            competition,
+            candidates.resemblance,
+            candidates.default_variety,
         )
         passed_over = counts.tolist()
     else:

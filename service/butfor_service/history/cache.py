@@ -1,13 +1,15 @@
 """The cache of people in Redis, which replicas share.
 
 Each id has two keys. `PREFIX/feedback:ID` is a sorted set of its latest feedback. `PREFIX/stored:ID` is, for a while, a
-copy of what the database holds: the id's events, its person, and the revision of imports at which they were read.
+copy of what the database holds: the id's events, its person, and the revision of imports at which they were read. A
+copy that has all of the id's feedback says so in `has_feedback_until`, and only later feedback is then read beside it.
 """
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import orjson
@@ -16,7 +18,7 @@ from butfor.database.rows import to_json
 from butfor.errors import UnavailableError
 from butfor.log.event import HistoryEvent
 from butfor.log.history import HISTORY_LENGTH
-from butfor.log.lookups import StoredPerson
+from butfor.log.lookups import StoredPerson, parse_events
 from butfor.log.person import Person
 from butfor_service.history.redis import GuardedRedis, marker_keys
 
@@ -38,12 +40,12 @@ redis.call('SET', KEYS[1], 1, 'PX', 1)
 local outdated = redis.call('PTTL', KEYS[2])
 local function read(id)
     local key = ARGV[1] .. '/stored:' .. id
-    local copy = redis.call('HMGET', key, 'revision', 'person', 'events')
+    local copy = redis.call('HMGET', key, 'revision', 'person', 'events', 'has_feedback_until')
     if outdated > 0 and redis.call('PTTL', key) <= outdated then
         copy[1] = -1
     end
-    local feedback = table.concat(redis.call('ZRANGE', ARGV[1] .. '/feedback:' .. id, 0, -1), ',')
-    return tonumber(copy[1] or -1), copy[2], '[[' .. feedback .. '],' .. (copy[3] or '[]') .. ']'
+    local feedback = redis.call('ZRANGEBYSCORE', ARGV[1] .. '/feedback:' .. id, '(' .. (copy[4] or '-inf'), '+inf')
+    return tonumber(copy[1] or -1), copy[2], '[[' .. table.concat(feedback, ',') .. '],' .. (copy[3] or '[]') .. ']'
 end
 local people = {}
 for n = 2, #ARGV do
@@ -63,24 +65,36 @@ end
 return '[' .. table.concat(people, ',') .. ']'
 """
 
-# KEYS: the copies' keys. ARGV: the revision, 'linked' or '', and then for each key its person and its events.
+# KEYS: for each id, its copy's key and its feedback's. ARGV: the revision, 'linked' or '', and then for each id its
+# person, its events, and the result of `_size_if_within`.
 # A copy that was read before a link must not land on one that was written after it.
 _STORE_COPIES = f"""
-for n, key in ipairs(KEYS) do
-    local person = ARGV[2 * n + 1]
-    local events = ARGV[2 * n + 2]
+for n = 1, #KEYS / 2 do
+    local key, feedback_key = KEYS[2 * n - 1], KEYS[2 * n]
+    local person, events, feedback_size = ARGV[3 * n], ARGV[3 * n + 1], tonumber(ARGV[3 * n + 2])
     local held = redis.call('HMGET', key, 'revision', 'person')
     if ARGV[2] == 'linked' or tonumber(held[1] or -1) < tonumber(ARGV[1]) or held[2] == person then
+        redis.call('DEL', key)
         redis.call('HSET', key, 'revision', ARGV[1], 'person', person, 'events', events)
+        if feedback_size > 0 and redis.call('ZCARD', feedback_key) == feedback_size then
+            redis.call('HSET', key, 'has_feedback_until', redis.call('ZRANGE', feedback_key, -1, -1, 'WITHSCORES')[2])
+        end
         redis.call('EXPIRE', key, {COPY_SECONDS})
     end
 end
 """
 
-# KEYS: the feedback's keys. ARGV: for each key, a JSON array in which timestamps and events alternate.
+# KEYS: for each id, its copy's key and its feedback's. ARGV: for each id, a JSON array in which timestamps and events
+# alternate, the oldest first.
 _ADD_FEEDBACK = f"""
-for n, key in ipairs(KEYS) do
-    redis.call('ZADD', key, 'NX', unpack(cjson.decode(ARGV[n])))
+for n = 1, #KEYS / 2 do
+    local copy_key, key = KEYS[2 * n - 1], KEYS[2 * n]
+    local members = cjson.decode(ARGV[n])
+    local has_feedback_until = redis.call('HGET', copy_key, 'has_feedback_until')
+    if has_feedback_until and tonumber(members[1]) <= tonumber(has_feedback_until) then
+        redis.call('HDEL', copy_key, 'has_feedback_until')
+    end
+    redis.call('ZADD', key, 'NX', unpack(members))
     redis.call('ZREMRANGEBYRANK', key, 0, -{HISTORY_LENGTH + 1})
     redis.call('EXPIRE', key, {FEEDBACK_SECONDS})
 end
@@ -91,7 +105,7 @@ class CachedPerson(NamedTuple):
     """What Redis has of the person who has one id.
 
     A copy is what the database held of an id when it was last read, and feedback is the latest events that were sent
-    through the API. An event may be in both.
+    through the API. An event may be in both, but feedback that the copy is known to have is left out.
     """
 
     person: Person | None  # None if the id has no copy
@@ -132,23 +146,29 @@ class HistoryCache:
         return people
 
     async def store_copies(
-        self, people: Iterable[StoredPerson], imports_revision: int, *, linked: bool = False
+        self,
+        people: Iterable[StoredPerson],
+        imports_revision: int,
+        *,
+        linked: bool = False,
+        feedback: Mapping[str, Sequence[Any]] = MappingProxyType({}),
     ) -> None:
         """Cache these people's ids, enrolments and events as read from the database, under each of their ids.
 
         `imports_revision` is the revision of the last import of a log when they were read. An entry already in Redis
         that names a different person and has no older revision is left alone, unless `linked` says that these people's
-        ids were linked just now.
+        ids were linked just now. `feedback` is what `read` has just given for some of their ids, if anything.
         """
-        keys = []
-        values: list[bytes | str] = []
+        ids = []
+        values: list[bytes | str | int] = []
         for stored in people:
             person_json = _encode_person(stored.person)
             for id_, events_json in zip(stored.person.ids, stored.events, strict=True):
-                keys.append(self._copy_key(id_))
-                values += person_json, events_json
+                ids.append(id_)
+                values += person_json, events_json, _size_if_within(feedback.get(id_, ()), events_json)
+        keys = self._both_keys(ids)
         mode = "linked" if linked else ""
-        with self._outdated_if_missed(keys if linked else ()):
+        with self._outdated_if_missed(map(self._copy_key, ids if linked else ())):
             await self._redis.call("EVAL", _STORE_COPIES, len(keys), *keys, imports_revision, mode, *values)
 
     async def add_feedback(self, events: Iterable[tuple[str, HistoryEvent]]) -> None:
@@ -156,7 +176,7 @@ class HistoryCache:
         members_by_id: dict[str, list[str]] = defaultdict(list)  # a timestamp and an event in turn, as ZADD takes them
         for user_id, event in sorted(events, key=lambda pair: pair[1].timestamp):
             members_by_id[user_id] += str(event.timestamp), to_json(tuple(event))
-        keys = [self._feedback_key(user_id) for user_id in members_by_id]
+        keys = self._both_keys(members_by_id)
         newest_members = [orjson.dumps(members[-2 * HISTORY_LENGTH :]) for members in members_by_id.values()]
         with self._outdated_if_missed(map(self._copy_key, members_by_id)):
             await self._redis.call("EVAL", _ADD_FEEDBACK, len(keys), *keys, *newest_members)
@@ -215,11 +235,25 @@ class HistoryCache:
             self._outdated_keys.update(islice(set(keys) - self._outdated_keys, room))
             raise
 
+    def _both_keys(self, ids: Iterable[str]) -> list[str]:
+        """Return the key of each id's copy, each followed by that of its feedback."""
+        return [key for id_ in ids for key in (self._copy_key(id_), self._feedback_key(id_))]
+
     def _copy_key(self, id_: str) -> str:
         return f"{self._prefix}/stored:{id_}"
 
     def _feedback_key(self, id_: str) -> str:
         return f"{self._prefix}/feedback:{id_}"
+
+
+def _size_if_within(feedback: Sequence[Any], events_json: str) -> int:
+    """Return how many events an id's feedback has, if the database has them all and any more would add to that number.
+
+    Otherwise return 0. Redis compares this with the feedback's size then, to see that none has come in between.
+    """
+    if not 0 < len(feedback) < HISTORY_LENGTH:
+        return 0
+    return len(feedback) if set(parse_events(events_json)).issuperset(map(tuple, feedback)) else 0
 
 
 def _encode_person(person: Person) -> bytes:

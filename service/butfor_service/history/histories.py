@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, starmap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
@@ -228,8 +228,11 @@ class HistoryStore:
         stale_ids = [id_ for id_, person in cached.items() if person.imports_revision < imports_revision]
         stored = await self._read_stored(stale_ids) if stale_ids else {}
         if stored:
+            feedback: dict[str, Sequence[Any]] = {}
+            for id_ in stale_ids:
+                feedback |= _feedback_by_id(id_, cached[id_])
             with suppress(UnavailableError):
-                await self._cache.store_copies(stored.values(), imports_revision)
+                await self._cache.store_copies(stored.values(), imports_revision, feedback=feedback)
         return {id_: _from_cache(id_, person, stored.get(id_)) for id_, person in cached.items()}
 
     async def _find_in_database(self, ids: Sequence[str]) -> dict[str, PersonEvents]:
@@ -316,20 +319,24 @@ def _to_stored(known: PersonEvents) -> StoredPerson:
 
 def _from_cache(id_: str, cached: CachedPerson, stored: StoredPerson | None) -> PersonEvents:
     """Join an id's feedback in Redis with the database's events: those just read, or else those in the cached copy."""
-    cached_person = cached.person or Person([id_])
     if stored is None:
-        events = [  # most of the feedback is in the copy too
-            list(starmap(HistoryEvent, dict.fromkeys(map(tuple, chain(feedback, copy)))))
+        events = [
+            list(starmap(HistoryEvent, chain(feedback, copy)))
             for feedback, copy in zip(cached.feedback, cached.copies, strict=True)
         ]
-        return PersonEvents(cached_person, events, found=cached.person is not None)
+        return PersonEvents(cached.person or Person([id_]), events, found=cached.person is not None)
 
-    feedback_by_id = dict(zip(cached_person.ids, cached.feedback, strict=True))
+    feedback_by_id = _feedback_by_id(id_, cached)
     events = []
     for linked_id, events_json in zip(stored.person.ids, stored.events, strict=True):
         feedback_events = starmap(HistoryEvent, feedback_by_id.get(linked_id, ()))
         events.append([*feedback_events, *parse_events(events_json)])
     return PersonEvents(stored.person, events)
+
+
+def _feedback_by_id(id_: str, cached: CachedPerson) -> dict[str, Sequence[Any]]:
+    """Return the feedback that Redis has under each id of the person who has this one."""
+    return dict(zip(cached.person.ids if cached.person else [id_], cached.feedback, strict=True))
 
 
 def _since_erasure(events: Iterable[HistoryEvent], erasure: tuple[str, int]) -> Iterable[HistoryEvent]:

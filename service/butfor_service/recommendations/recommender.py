@@ -47,6 +47,8 @@ from butfor_service.recommendations.schemas import Visit
 from butfor_service.runtime.batching import Batcher
 from butfor_service.runtime.watcher import Watcher
 
+BATCHES_AT_ONCE = 2  # so that one is ranked while the other waits for Redis or Postgres
+
 
 class _WaitingPage(NamedTuple):
     """A page that waits for its batch."""
@@ -82,7 +84,9 @@ class Recommender:
         self._journal = journal
         self._attribute_cache = attribute_cache
         self._rng = rng
-        self._pages = Batcher(self._identify_and_answer)
+        self._pages = Batcher(
+            self._identify_and_answer, at_once=int(__import__("os").environ.get("XLANES", BATCHES_AT_ONCE))
+        )
         self._links = Batcher(self._link)
 
     async def recommend(self, page: Page) -> list[Body]:

@@ -6,34 +6,35 @@ from collections.abc import Awaitable, Callable, Sequence
 from itertools import accumulate
 from typing import Generic, TypeVar
 
-import os
-LARGEST_BATCH = int(os.environ.get("XLARGEST",128))
-LANES=int(os.environ.get("XLANES",1))
+LARGEST_BATCH = 128
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
 
 
 class Batcher(Generic[Input, Output]):
-    """A queue that hands the inputs of concurrent callers to one function in batches, one batch at a time.
+    """A queue that hands the inputs of concurrent callers to one function in batches.
 
-    There is no timer: a batch is whatever arrived while the one before it was being handled.
+    There is no timer: a batch is whatever arrived while the ones before it were being handled.
     """
 
     def __init__(
         self,
         handle: Callable[[Sequence[Input]], Awaitable[Sequence[Output]]],
         share: Callable[[Input], float] | None = None,
+        *,
+        at_once: int = 1,
     ) -> None:
         """Batch calls to `handle`, which returns one output for each input, in order.
 
-        Where one input can be large, `share` gives the fraction of a whole batch that it takes up.
+        Where one input can be large, `share` gives the fraction of a whole batch that it takes up. Up to `at_once`
+        batches are handled at a time, so that one can use the processor while another waits for a server.
         """
         self._handle = handle
         self._share = share
         self._waiting: list[tuple[Input, asyncio.Future[Output]]] = []
+        self._at_once = at_once
         self._tasks: set[asyncio.Task[None]] = set()
-        self._starting=False
 
     def submit(self, value: Input) -> asyncio.Future[Output]:
         """Queue an input for the next batch, and return a future of its output.
@@ -42,18 +43,13 @@ class Batcher(Generic[Input, Output]):
         """
         future: asyncio.Future[Output] = asyncio.get_running_loop().create_future()
         self._waiting.append((value, future))
-        if len(self._tasks) < LANES and not self._starting:
-            self._starting=True
+        if len(self._waiting) == 1 and len(self._tasks) < self._at_once:  # else it joins a batch that is due
             self._tasks.add(asyncio.create_task(self._handle_all()))
         return future
 
     async def _handle_all(self) -> None:
         """Handle one batch after another, until nothing is waiting."""
-        self._starting=False
         while batch := self._take_batch():
-            if self._waiting and len(self._tasks) < LANES and not self._starting:
-                self._starting=True
-                self._tasks.add(asyncio.create_task(self._handle_all()))
             try:
                 outputs = await self._handle([value for value, _ in batch])
             except Exception as error:

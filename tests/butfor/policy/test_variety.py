@@ -47,7 +47,9 @@ def test_each_place_gets_the_item_whose_merit_is_highest_once_it_is_held_back(it
     merits = np.array(merits, float)
     everything = np.arange(len(TITLES))
     cosines = CONTENT.likeness(SparseRows.of_lists(everything[:, None]), np.tile(everything, (len(TITLES), 1)))[..., 0]
-    fillings = Fillings(pinned=[[pin]], excluded=[[]], wanted=[7], lengths=[7], variety=[variety], factors=[], caps=NO_CAPS)
+    fillings = Fillings(
+        pinned=[[pin]], excluded=[[]], wanted=[7], lengths=[7], variety=[variety], factors=[], caps=NO_CAPS
+    )
     [picks], *_ = fill_lists(fillings, [items], [merits], [merits], NO_COMPETITION, Resemblance.of(CONTENT, None), 0)
     order = [items.index(index) for index in picks]
 

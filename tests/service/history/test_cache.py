@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from redis import Redis
 
+from butfor.database.rows import to_json
 from butfor.errors import UnavailableError
 from butfor.log.event import HistoryEvent
 from butfor.log.history import HISTORY_LENGTH
@@ -51,6 +52,30 @@ def test_what_redis_holds_is_capped_and_expires(redis):
     with Redis.from_url(redis.url) as client:
         copy, feedback = sorted(map(client.ttl, client.keys("*:*:*")))
         assert 0 < copy <= 600 < feedback <= 7 * 86400
+
+
+@pytest.mark.parametrize("newcomer", ["none", "later", "as old", "while the database was read", "only in the spool"])
+def test_feedback_is_left_out_only_while_the_copy_has_all_of_it(redis, newcomer):
+    at = now()
+    stored = [click("u", "a", at - 1), click("u", "b", at)]
+    other = click("u", "c", at + 1 if newcomer == "later" else at)
+
+    async def job(store):
+        await store.add_feedback([*stored, other] if newcomer == "only in the spool" else stored)
+        [seen] = await store.read(["u"])
+        if newcomer == "while the database was read":
+            await store.add_feedback([other])
+        copy = StoredPerson(Person(["u"]), [to_json([tuple(event) for _, event in stored])])
+        await store.store_copies([copy], 1, feedback={"u": seen.feedback[0]})
+        if newcomer in ("later", "as old"):
+            await store.add_feedback([other])
+        expected = {"none": "", "later": "c"}.get(newcomer, "abc")
+        assert "".join(event.item_id for event in await feedback_of(store, "u")) == expected
+
+        await store.store_copies([alone("u")], 2)
+        assert len(await feedback_of(store, "u")) == 2 + (newcomer != "none")
+
+    on_redis(redis, job)
 
 
 def test_a_connection_that_redis_dropped_while_idle_costs_no_event(redis):
