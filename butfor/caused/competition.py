@@ -54,14 +54,13 @@ def kind_among_rivals(competition: Competition, index: int) -> int:
     return kind_of[row_in_model(competition.rivalry.row_of_index, kind_of, index)] if len(kind_of) else UNKNOWN
 
 
-def crowding(competition: Competition, row: int, kinds: Ints, place: int) -> float:
+def crowding(competition: Competition, row: int, kind: int, kinds: Ints, count: int) -> float:
     """Return the factor by which the items of its kind above it lower an item's take. For loops only.
 
-    The item is at `place` in the batch's list `row`, whose items have these `kinds`.
+    The item is in the batch's list `row`, and those above it have the first `count` of these `kinds`.
     """
-    kind = kinds[place]
     rivals = 0
-    for earlier in range(place):
+    for earlier in range(count):
         rivals += kinds[earlier] == kind
     if kind == UNKNOWN or not rivals:
         return 1.0
@@ -80,5 +79,6 @@ def _discounts(competition: Competition, row: int, items: Indices) -> Floats:
     discounts = np.empty(len(items))
     for place, index in enumerate(items):
         kinds[place] = kind_among_rivals(competition, index)
-        discounts[place] = crowding(competition, row, kinds, place) * (place + 1) ** competition.rivalry.position_power
+        for_position = (place + 1) ** competition.rivalry.position_power
+        discounts[place] = for_position * crowding(competition, row, kinds[place], kinds, place)
     return discounts

@@ -19,7 +19,7 @@ from butfor.policy.query import MAX_K
 from butfor.policy.tournament import GONE, leader, new_tournament, set_priority
 from butfor.policy.variety import Resemblance, held_back, resemblance_to
 
-MOST_VARIED = 2 * MAX_K  # places, for whose items the later ones are held back; the work grows as their number squared
+MOST_COMPARED = 2 * MAX_K  # an item gives way only for those in this many places, which bounds a long list's work
 _LOWEST_MERIT = -1e300  # that of a candidate whose own is lower or no number, so that it still comes before a gap
 
 
@@ -126,15 +126,19 @@ def _fill(
         place = pin_count + size
         above[place] = items[position]
         kinds[place] = kind_among_rivals(competition, items[position])
-        merit = min(merits[position] * crowding(competition, row, kinds, place), merits[position])  # harm stays whole
+        counted = min(place, MOST_COMPARED)
+        merit = merits[position]
+        merit = min(merit * crowding(competition, row, kinds[place], kinds, counted), merit)  # rivals lessen no harm
         if variety:
-            first = compared[position]
-            compared[position] = min(place, MOST_VARIED)
-            resemblances[position] += resemblance_to(resemblance, above, place, first, compared[position], cell_of_term)
+            resemblances[position] += resemblance_to(
+                resemblance, above, place, compared[position], counted, cell_of_term
+            )
+            compared[position] = counted
             merit = held_back(merit, resemblances[position], variety)
 
-        if max(merit, _LOWEST_MERIT) < queue.priorities[position]:
-            set_priority(queue, position, max(merit, _LOWEST_MERIT))
+        merit = max(merit, _LOWEST_MERIT)
+        if merit < queue.priorities[position]:
+            set_priority(queue, position, merit)
             continue
         set_priority(queue, position, GONE)
         if fits_caps(fillings.caps, above, place):

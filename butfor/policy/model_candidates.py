@@ -66,31 +66,6 @@ class CandidateFinder:
         self._resemblance = resemblance
         self._complements = ComplementFinder(caused, query_scorer, retriever) if caused else None
 
-    def aim(self, query: Query, *, with_trials: bool = False) -> Aim:
-        """Return the objective that is really used for a query, which is `outcome` wherever likeness orders it.
-
-        Where no cost is known, `incremental_value` stands in for `incremental_profit`.
-        """
-        if self._likeness.anchor_of(query) != UNKNOWN:
-            return BY_OUTCOME
-        is_by_profit = query.objective == "incremental_profit"
-        if is_by_profit and self._caused and self._caused.prices.cost_share(query.market) is None:
-            query = query._replace(objective="incremental_value")
-        return aim_of(query, self._scorer.model.manifest, with_trials=with_trials)
-
-    def reasons(self, query: Query, items: Sequence[int]) -> list[Reason]:
-        """Return why each of these items is listed for a query, which depends on how its candidates are found."""
-        if complements := self._complements_for(query):
-            return complements.reasons(query, items)
-        anchor = self._likeness.anchor_of(query)
-        if anchor != UNKNOWN:
-            return self._likeness.reasons(anchor, items)
-        return find_reasons(query, items, self._query_scorer)
-
-    def _complements_for(self, query: Query) -> ComplementFinder | None:
-        """Return the finder for the ranker `goes_with`, or None if the query asks for another or it cannot apply."""
-        return self._complements if self._complements and self._complements.applies_to(query) else None
-
     def batch_key(self, plan: ListPlan) -> Hashable:
         """Return a key that is equal for the lists whose candidates can be found together."""
         items = plan.pool.base
@@ -154,6 +129,31 @@ class CandidateFinder:
         if shared.trial:
             return ordered_by(shared.trial, is_trial=True)
         return ordered_by(aim.used, is_trial=False, trials=[ordered_by(order, is_trial=True) for order in aim.trials])
+
+    def aim(self, query: Query, *, with_trials: bool = False) -> Aim:
+        """Return the objective that is really used for a query, which is `outcome` wherever likeness orders it.
+
+        Where no cost is known, `incremental_value` stands in for `incremental_profit`.
+        """
+        if self._likeness.anchor_of(query) != UNKNOWN:
+            return BY_OUTCOME
+        is_by_profit = query.objective == "incremental_profit"
+        if is_by_profit and self._caused and self._caused.prices.cost_share(query.market) is None:
+            query = query._replace(objective="incremental_value")
+        return aim_of(query, self._scorer.model.manifest, with_trials=with_trials)
+
+    def reasons(self, query: Query, items: Sequence[int]) -> list[Reason]:
+        """Return why each of these items is listed for a query, which depends on how its candidates are found."""
+        if complements := self._complements_for(query):
+            return complements.reasons(query, items)
+        anchor = self._likeness.anchor_of(query)
+        if anchor != UNKNOWN:
+            return self._likeness.reasons(anchor, items)
+        return find_reasons(query, items, self._query_scorer)
+
+    def _complements_for(self, query: Query) -> ComplementFinder | None:
+        """Return the finder for the ranker `goes_with`, or None if the query asks for another or it cannot apply."""
+        return self._complements if self._complements and self._complements.applies_to(query) else None
 
     def _retrieve(self, plans: Sequence[ListPlan], users: UserBatch, *, depth: int) -> _Retrieved:
         """Retrieve the lists' candidates in the one way that they ask for: `goes_with`, likeness, or the usual way."""

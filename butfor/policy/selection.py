@@ -5,15 +5,15 @@ those of the items that cannot move. The ranker finds candidates for the rest. `
 
 1. Order the candidates by their merit under the boosts, drop the excluded ones, and cut to the length wanted. Under
    an incremental objective, an item gives way as far as those of its kind above it would take its sales. By the
-   rule `variety` it gives way for like items too. This step is in `ordering.py`.
+   rule `variety` it gives way for like items too. This step is in `ordering.py`, and its loop in `filling.py`.
 2. Pass over the items that a cap has no room for, and ask the ranker for more where a list runs short. The caps are
-   `max_per`, and one item for each group.
+   `max_per`, and one item for each group. That loop passes over them itself, so that they hold no other item back.
 3. Give up a pin that lies beyond the end of its list, and select again.
 4. In mode `rerank`, blend the ranker's order with the caller's.
 
 A candidate's *merit* is the number that orders it, and its *score* is the objective's value, which the caller sees.
-Three lengths occur: `k` is the list that the request asks for, `wanted` is how many items the ranker must find for its
-free places, and `depth` is how many of the best candidates may be used, with spares for exclusions and caps.
+`k` is the length of the list that the request asks for, and `wanted` is how many items the ranker must find for its
+free places.
 
 All of it is decided before the random draw, and none of it is random. So the propensities of `exploration.py` are exact
 for the places and the items that are left, whatever the rules are.

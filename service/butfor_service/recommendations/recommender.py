@@ -1,7 +1,7 @@
 """From a page's queries to logged answers: the part of a request's way that waits on Redis and the database.
 
-A batch starts as soon as the one before it ends, with up to LARGEST_BATCH of the requests that have arrived meanwhile.
-There is no timer, so a lone request does not wait. For each batch, the `Recommender`:
+A batch starts as soon as fewer than BATCHES_AT_ONCE are under way, with up to LARGEST_BATCH of the requests that are
+waiting. There is no timer, so a lone request does not wait. For each batch, the `Recommender`:
 
 1. finds each person, by the id that was sent and its links, with their latest events: from Redis, or else the database;
 2. builds their history, and looks up the items of `exclude_seen` and `only_seen`;
@@ -84,9 +84,7 @@ class Recommender:
         self._journal = journal
         self._attribute_cache = attribute_cache
         self._rng = rng
-        self._pages = Batcher(
-            self._identify_and_answer, at_once=int(__import__("os").environ.get("XLANES", BATCHES_AT_ONCE))
-        )
+        self._pages = Batcher(self._identify_and_answer, at_once=BATCHES_AT_ONCE)
         self._links = Batcher(self._link)
 
     async def recommend(self, page: Page) -> list[Body]:

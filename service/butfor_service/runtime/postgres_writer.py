@@ -12,7 +12,7 @@ from butfor_service.runtime.timeouts import Countdown, with_timeout
 class PostgresWriter:
     """A writer of log rows that takes one round trip to Postgres for each write.
 
-    It keeps as many connections as there are writes at once: one for lists, and one or two for feedback.
+    It keeps as many connections as there are writes at once: one or two for lists, and as many for feedback.
     """
 
     def __init__(self, hosts: PostgresHosts) -> None:

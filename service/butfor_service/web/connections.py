@@ -36,11 +36,11 @@ class _JoiningTransport:
         self.abort = transport.abort
 
     def write(self, data: bytes) -> None:
-        """Send the bytes together with any that are held, or hold them if they are an answer's head."""
+        """Send the bytes together with any that are held, or hold them if they are a successful answer's head."""
         if self._held is not None:
             self._transport.write(self._held + data)
             self._held = None
-        elif data.startswith(STATUS_LINE[200]):
+        elif data.startswith(b"HTTP/1.1 2"):
             self._held = data
             self._loop.call_soon(self._flush)
         else:

@@ -108,6 +108,18 @@ def test_items_of_one_kind_hold_each_other_back_pinned_ones_too():
     assert kinds_of(ask(replace(model, caused=replace(model.caused, facts=facts))).item_ids) == [7, 7, 7, 7]
 
 
+def test_an_item_that_a_cap_passes_over_holds_no_other_back():
+    model = caused_model(ready=["cart"], spread=0)
+    branded = [(f"i{n}", {"attributes": {"brand": "x"}}) for n in (0, 39, 38, 37)]
+    policy = Policies(catalogue_for(model).changed(branded), [], [model], STEADY).of_arm("model")
+    request = {"objective": "auto", "placement": "cart", "k": 5, "pins": [{"item_id": "i0", "position": 1}]}
+    capped, excluding = (
+        policy.recommend([query_for(request | rule, BROWSING, DAY)], Random(0))[0].item_ids
+        for rule in ({"max_per": {"brand": 1}}, {"exclude": ["i39", "i38", "i37"]})
+    )
+    assert capped == excluding
+
+
 def test_a_list_with_no_eligible_item_is_empty_and_explains_nothing():
     answer = ask(exploration=WITH_TRIALS, explain=True, candidates=["not ours"])
     assert answer.item_ids == answer.explanation["take"] == answer.trials == []

@@ -27,7 +27,7 @@ def summarise_experiments(request: Request) -> list[ExperimentSummary]:
         for current in stored_lift.lift, *stored_lift.others:
             results[current.experiment or "", current.running] = (current, reports.times[LIFT.name])
 
-    database_up = PageFrame(request).reports_are_current
+    reports_are_current = PageFrame(request).reports_are_current
     summaries: list[ExperimentSummary] = []
     for experiment in reversed(watcher.controls.assigner.experiments):
         terms = experiment.terms()
@@ -37,7 +37,9 @@ def summarise_experiments(request: Request) -> list[ExperimentSummary]:
         if not may_see_people(request):
             result = without_small_segments(result) if result else None
             failure = WITHHELD_FAILURE if failure else None
-        summaries.append(ExperimentSummary(terms, result, worked_out_at, failure=failure, database_up=database_up))
+        summaries.append(
+            ExperimentSummary(terms, result, worked_out_at, failure=failure, reports_are_current=reports_are_current)
+        )
     return summaries
 
 

@@ -35,7 +35,7 @@ class ExperimentSummary:
     result: ExperimentResult | None = None  # None until one is stored for the experiment as it is: running or stopped
     worked_out_at: int | None = None
     failure: str | None = None  # why the result could not be worked out at the latest attempt
-    database_up: bool = True
+    reports_are_current: bool = True
 
     @cached_property
     def pairs(self) -> list[PairComparisons]:
@@ -130,7 +130,7 @@ class ExperimentSummary:
         """The experiment's result in one sentence, such as "Too early to tell."."""
         if self.stage == "decided":
             return self._describe_verdict(self._findings[0])
-        if self.stage == "pending" and not self.database_up:
+        if self.stage == "pending" and not self.reports_are_current:
             return "The result cannot be read just now."
         return {
             "pending": "The result cannot be worked out." if self.failure else "The result is being worked out.",
@@ -143,7 +143,7 @@ class ExperimentSummary:
     @property
     def explanation(self) -> str:
         """The text that follows the headline: the other verdicts, or why there is none. It may be empty."""
-        if self.result is None and not self.database_up:
+        if self.result is None and not self.reports_are_current:
             return "It is in the database, which is not answering."
         if self.result is None:
             return self.failure or "That takes seconds, or about a minute for a million people."
