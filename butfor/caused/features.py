@@ -140,8 +140,9 @@ class VisitKinds:
         latest = histories.latest
         values = prices.values_of(latest.columns, latest.starts)
         every_kind = _every_kind(self._width).bits
-        events, weights, bought_with, self._leading = _summarise(latest, values, self._in_a_visit, kinds, every_kind)
-        self._events = events
+        events, weights, bought_with, leading = _summarise(latest, values, self._in_a_visit, kinds, every_kind)
+        self._events = SparseRows.from_loop(events)
+        self._leading = leading
         self.weights = SparseRows.from_loop(weights)  # histories by kinds, with the numbers of `_weigh_events`
         self._bought_with = SparseRows.from_loop(bought_with)
 
@@ -162,7 +163,7 @@ class VisitKinds:
         `candidates` is [histories, places] of item indices, and so is every signal.
         """
         value = self._prices.values_of(candidates)
-        inputs, (row, bias_row, kind, group), is_visits_kind, pair, else_value = _describe(
+        inputs, row, bias_row, kind, group, is_visits_kind, pair, else_value = _describe(
             candidates,
             value,
             np.array([signals[name] for name in _SIGNALS], np.float32),
@@ -198,7 +199,7 @@ class VisitKinds:
         own = _profits(features.value, self._prices.costs_of(features.index), usual_margins)
 
         latest = self._histories.latest
-        events = SparseRows.from_loop(self._events)
+        events = self._events
         profits_of_events = _profits(
             self._prices.values_of(latest.columns, latest.starts),
             self._prices.costs_of(latest.columns, latest.starts),
@@ -279,33 +280,31 @@ def _describe(
     bought_with: SparseArrays,
     in_a_visit: BoolVector,
     leading_kinds: Int32Matrix,
-) -> tuple[Floats, Ints, Bools, Ints, Floats]:
+) -> tuple[Floats, Ints, Ints, Ints, Ints, Bools, Ints, Floats]:
     """Return the fields of `TakeFeatures` that depend on kinds, with the inputs `context` and `appeal` left at 0.
 
-    They are `inputs`, one array of `row`, `bias_row`, `kind` and `group`, `is_visits_kind`, `pair` and `else_value`.
     `signals` is [_SIGNALS, histories, places]. The two matrices have a row for each history and a column for each kind.
     """
     tables = kinds.tables
     width = len(tables.usual_values)
     all_inputs = np.empty((*candidates.shape, _INPUT_COUNT), np.float32)
-    numbers = np.empty((4, *candidates.shape), np.int32)
+    rows = np.empty(candidates.shape, np.int32)
+    bias_rows = np.empty(candidates.shape, np.int32)
+    all_kinds = np.empty(candidates.shape, np.int32)
+    groups = np.empty(candidates.shape, np.int32)
     is_visits_kind = np.empty(candidates.shape, np.bool_)
     pairs = np.empty(candidates.shape, np.int64)
     else_values = np.empty(candidates.shape)
     slots = np.empty(width + 1, np.int32)
     for history in range(len(candidates)):
         inputs = all_inputs[history]
-        rows, bias_rows, kind_of, groups = (
-            numbers[0, history],
-            numbers[1, history],
-            numbers[2, history],
-            numbers[3, history],
-        )
+        kind_of = all_kinds[history]
         for place, index in enumerate(candidates[history]):
-            rows[place] = row_in_model(kinds.row_of_index, tables.kind_of, index)
-            kind_of[place] = tables.kind_of[rows[place]]
+            row = row_in_model(kinds.row_of_index, tables.kind_of, index)
+            rows[history, place] = row
+            kind_of[place] = tables.kind_of[row]
             store(inputs, place, 0, zeros(_INPUT_COUNT))
-            store(inputs, place, _FIRST_FACT, load(tables.item_facts, rows[place], 0, _FACT_COUNT))
+            store(inputs, place, _FIRST_FACT, load(tables.item_facts, row, 0, _FACT_COUNT))
             for number in range(_SIGNAL_COUNT):
                 inputs[place, number] = signals[number, history, place]
             inputs[place, _ORGANIC] = max(inputs[place, _ORGANIC], np.float32(_LOWEST_ORGANIC_SCORE))
@@ -322,11 +321,12 @@ def _describe(
         main_kind = leading_kinds[history, 0] if in_a_visit[history] else UNKNOWN
         for place, kind in enumerate(kind_of):
             is_in_visit = inputs[place, _KIND_IN_VISIT] > 0
-            groups[place] = _group_of(inputs, place)
-            bias_rows[place] = UNKNOWN if groups[place] == BOUGHT else rows[place]
+            group = _group_of(inputs, place)
+            groups[history, place] = group
+            bias_rows[history, place] = UNKNOWN if group == BOUGHT else rows[history, place]
             is_visits_kind[history, place] = is_in_visit
             pairs[history, place] = UNKNOWN if is_in_visit else (main_kind + 1) * width + kind + 1
-    return all_inputs, numbers, is_visits_kind, pairs, else_values
+    return all_inputs, rows, bias_rows, all_kinds, groups, is_visits_kind, pairs, else_values
 
 
 def _put_interest(inputs: Floats, else_values: Floats, cells: Ints, weights: SparseArrays) -> None:

@@ -50,8 +50,8 @@ class SparseTuple(NamedTuple):
 def find_or_add(column: int, columns: Ints, count: int, slots: Ints) -> int:
     """Return where a column stands among the first `count` of `columns`, or else put it after them and return `count`.
 
-    `columns` must have room for one more in either case. `slots` is their sparse set, of unsigned numbers. This takes
-    no branch, since the processor could not guess it.
+    The column must not be UNKNOWN, and `columns` must have room for one more. `slots` is their sparse set, of unsigned
+    numbers. This takes no branch, since the processor could not guess it.
     """
     guess = min(slots[np.uint32(column)], np.uint32(count))
     slot = guess if columns[guess] == column else np.uint32(count)
@@ -95,6 +95,8 @@ def product(left: SparseArrays | SparseTuple, right: SparseArrays, width: int) -
             if not 0 <= via < len(right.starts) - 1:
                 continue
             for right_cell in range(right.starts[via], right.starts[via + 1]):
+                if right.columns[right_cell] == UNKNOWN:
+                    continue
                 slot = find_or_add(right.columns[right_cell], row_columns, count, slots)
                 count += slot == count
                 for one in range(right.values.shape[1]):

@@ -1,6 +1,6 @@
 """The compiled arithmetic of a `ScoringNetwork`.
 
-It takes a third of the time of NumPy's matrix products, since one history's numbers stay in the processor's cache from
+It takes under half the time of NumPy's matrix products, since one history's numbers stay in the processor's cache from
 layer to layer. It also gives a candidate exactly the same score in whatever batch it comes.
 """
 

@@ -25,8 +25,8 @@ def sum_links(
 ) -> SparseTuple:
     """Multiply rows of weighted items by a model's neighbour table, as `NeighbourTables.neighbours_of` describes.
 
-    An item has at most as many weights as there are DECAYS. This takes half the time of `kernels.product`, since all
-    the numbers of a cell are summed at once.
+    An item has at most as many weights as there are DECAYS. This takes a third less time than `kernels.product`,
+    since all the numbers of a cell are summed at once.
     """
     weight_count = items.values.shape[1]
     if weight_count > len(DECAYS) or table.values.shape[1] != _TABLE_COUNT:
@@ -52,6 +52,8 @@ def sum_links(
             for number in range(_TABLE_COUNT * weight_count):
                 weights[number // weight_count, number] = items.values[cell, number % weight_count]
             for link in range(table.starts[rows[cell]], table.starts[rows[cell] + 1]):
+                if table.columns[link] == UNKNOWN:
+                    continue
                 slot = find_or_add(table.columns[link], neighbours, count, slots)
                 count += slot == count
                 total = load(sums, slot, 0, _LINK_LANES)
@@ -104,11 +106,9 @@ def pick_candidates(
     candidates = np.full((len(excluded), first_proposed + proposed.shape[1]), UNKNOWN, np.int32)
     for history, row in enumerate(candidates):
         bits = open_bits(allowed, history, excluded[history])
-        first, end = own.starts[history], own.starts[history + 1]
-        put_best(row[:own_count], own.columns[first:end], _own_priorities(own, first, end), factors, bits)
-        first, end = links.starts[history], links.starts[history + 1]
-        promises = _promises(links, first, end, items, demand)
-        put_best(row[own_count:first_proposed], links.columns[first:end], promises, factors, bits)
+        put_best(row[:own_count], _columns_in(own, history), _own_priorities(own, history), factors, bits)
+        promises = _promises(links, history, items, demand)
+        put_best(row[own_count:first_proposed], _columns_in(links, history), promises, factors, bits)
         place = first_proposed
         for index in proposed[history]:
             if is_open(bits, index):
@@ -118,26 +118,32 @@ def pick_candidates(
     return candidates
 
 
-def _own_priorities(own: SparseArrays, first: int, end: int) -> Floats:
-    """Return the number by which each of a run of own items is retrieved: how lately and how often it was had."""
-    priorities = np.zeros(end - first, np.float32)
-    for offset in range(end - first):
+def _columns_in(matrix: SparseArrays, row: int) -> Ints:
+    return matrix.columns[matrix.starts[row] : matrix.starts[row + 1]]
+
+
+def _own_priorities(own: SparseArrays, history: int) -> Floats:
+    """Return the number by which each of a history's own items is retrieved: how lately and how often it was had."""
+    first = own.starts[history]
+    priorities = np.zeros(own.starts[history + 1] - first, np.float32)
+    for offset in range(len(priorities)):
         for number in _OWN_PRIORITY:
             priorities[offset] += own.values[first + offset, number]
     return priorities
 
 
-def _promises(links: SparseArrays, first: int, end: int, items: ItemArrays, demand: Floats) -> Floats:
-    """Return the number by which each of a run of neighbours is retrieved: the sum of its links, times its demand.
+def _promises(links: SparseArrays, history: int, items: ItemArrays, demand: Floats) -> Floats:
+    """Return the number by which each of a history's neighbours is retrieved: the sum of its links, times its demand.
 
     By links alone, rare items that met the history by chance would crowd out those that people go on to buy. A new item
     gets only its share of that number.
     """
-    promises = np.empty(end - first, np.float32)
-    for offset, index in enumerate(links.columns[first:end]):
+    first = links.starts[history]
+    promises = np.empty(links.starts[history + 1] - first, np.float32)
+    for offset, index in enumerate(_columns_in(links, history)):
         position = revised_position(items, index)
         share = np.float32(1) if position == UNKNOWN else items.shares[position]
         promises[offset] = demand[min(items.stand_in_rows[index], len(demand) - 1)] * share
-    for offset in range(end - first):
+    for offset in range(len(promises)):
         promises[offset] *= np.sum(load(links.values, first + offset, 0, LINK_COUNT))
     return promises

@@ -52,6 +52,8 @@ def history_signals(histories: FeatureBuilder, candidates: Ints, network: Scorin
     A new item gets only its share of that chance, and at least LEAST_OF_TWIN of the chance of the older item most like
     it. An item that is selling gets at least what its sales warrant.
     """
+    if len(network.linear) != FEATURE_COUNT:
+        raise ValueError("the network takes other features than FEATURES")
     tables = histories.tables
     items = tables.item_arrays
     described = side_by_side(candidates, nearest_twins(candidates, items)) if tables.twins else candidates

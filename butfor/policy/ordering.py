@@ -59,7 +59,9 @@ def rank(plans: Sequence[ListPlan], ranker: Ranker) -> list[Ranking]:
 
 def _best_first(candidates: Candidates) -> Iterator[Ranking]:
     """Yield the ranking of each list of a batch, with those of its trials."""
-    plans, ranker, objective = candidates.plans, candidates.ranker, candidates.objective
+    plans = candidates.plans
+    ranker = candidates.ranker
+    objective = candidates.objective
     fillings = Fillings.of(plans, candidates.lengths) if candidates.resemblance else None
     own = _pick(candidates, fillings)
     trials = [(trial.trial, _pick(trial, fillings)) for trial in candidates.trials]

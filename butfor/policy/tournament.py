@@ -1,7 +1,7 @@
 """A queue of positions by their priorities, for compiled loops that need only the highest few of many.
 
-The priorities are in groups, whose winners are kept. This takes a fifth of the time of `heapq`, most of which goes on
-building a heap that is then hardly used.
+The priorities are in groups, whose winners are kept. With `heapq`, lists took two thirds as long again to fill, since
+most of a heap is built and then never used.
 """
 
 from typing import NamedTuple

@@ -9,8 +9,8 @@ from butfor.organic.sparse import SparseRows
 ITEMS = 12
 
 
-def random_rows(height, cells, channels, rng):
-    columns = rng.integers(ITEMS, size=cells)
+def random_rows(height, cells, channels, rng, least=0):
+    columns = rng.integers(least, ITEMS, size=cells)
     return SparseRows.of(rng.integers(height, size=cells), columns, rng.random((cells, channels)), height)
 
 
@@ -18,7 +18,7 @@ def random_rows(height, cells, channels, rng):
 @pytest.mark.parametrize("seed", range(5))
 def test_summed_links_are_the_product_with_the_table_by_the_catalogues_indices(weights, seed):
     rng = np.random.default_rng(seed)
-    table = random_rows(ITEMS, 60, len(TABLES), rng)
+    table = random_rows(ITEMS, 60, len(TABLES), rng, least=UNKNOWN)
     items = random_rows(6, 15, weights, rng)
     row_of_index = rng.permutation(ITEMS + 2)[:ITEMS].astype(np.int32)  # some are newer than the table
     index_of_row = np.append(rng.permutation(ITEMS - 1), UNKNOWN).astype(np.int32)
