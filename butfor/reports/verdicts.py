@@ -66,12 +66,11 @@ def summarise_result(result: ExperimentResult) -> str:
             "Do not trust this experiment: the arms' sizes do not fit their "
             "shares, so users are being lost from one of them, or made up."
         )
-    sentences = _verdict_sentences(result)
-    if result.aa and sentences:
-        sentences = [_FALSE_ALARM]
-    sentences = sentences or [_explain_no_verdict(result)]
+    verdicts = _verdict_sentences(result)
     if result.aa:
-        sentences.insert(0, _AA_NOTE)
+        sentences = [_AA_NOTE, _FALSE_ALARM if verdicts else _explain_no_verdict(result)]
+    else:
+        sentences = verdicts or [_explain_no_verdict(result)]
     if result.was_paused:
         sentences.append("butfor was paused for part of it, which shrinks any difference.")
     return " ".join(sentences)

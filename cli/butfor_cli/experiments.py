@@ -89,10 +89,11 @@ def _warn_of_unmodelled(connection: "Connection", design: "ExperimentDesign") ->
     """Warn if there is no model, and of each variant with an incremental objective that its version lacks."""
     from butfor.model import registry
 
-    if registry.active(connection) is None and not design.aa:
+    active = registry.active(connection)
+    if active is None and not design.aa:
         warn("No model is active, so arm model gets the baseline and popular items. Run `butfor train`.")
     for variant in design.variants:
-        version = registry.find(connection, variant.model) if variant.model else registry.active(connection)
+        version = registry.find(connection, variant.model) if variant.model else active
         if variant.objective not in (None, "auto", "outcome") and not (version and version.manifest.incremental):
             warn(f"Variant {variant.name} ranks by outcome until its model estimates {variant.objective}.")
 

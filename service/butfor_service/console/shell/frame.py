@@ -122,7 +122,10 @@ def _notice_if_still_true(done: str, state: DatabaseState) -> str | None:
         "promoted": state.rolled_back,
         "rolled-back": not state.rolled_back,
     }
-    return None if any(is_reversed[key] for key in is_reversed if done.startswith(key)) else NOTICES.get(done)
+    for change, has_been_reversed in is_reversed.items():
+        if has_been_reversed and done.startswith(change):
+            return None
+    return NOTICES.get(done)
 
 
 def _with_query(address: str, query: Mapping[str, object]) -> str:
