@@ -37,8 +37,10 @@ def adapt_user_vectors(
     if basis is None or curvature is None or pull is None or tables.typical_item is None:
         return vectors
 
-    active_users, first_events, event_counts = np.unique(user_of_event, return_index=True, return_counts=True)
-    n = event_counts[:, None]
+    event_counts = np.bincount(user_of_event)
+    [active_users] = event_counts.nonzero()
+    first_events = user_of_event.searchsorted(active_users)
+    n = event_counts[active_users, None]
     typical_user = tables.users[-1]
     prior_precision = np.where(is_known[active_users], 1 / KNOWN_USER_SHARE, 1.0)[:, None]
     gradients = np.add.reduceat(liked_vectors - tables.typical_item, first_events) @ basis

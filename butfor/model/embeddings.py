@@ -151,7 +151,7 @@ class Embeddings:
         from the default vector. The vector is then moved by the items that the user has liked since training.
         """
         tables = self.model.predictions[prediction]
-        vectors: Floats = tables.users[[profile.row for profile in profiles]]
+        vectors: Floats = tables.users.take([profile.row for profile in profiles], axis=0)
 
         described = [
             (position, profile.attributes)
@@ -164,11 +164,11 @@ class Embeddings:
                 patch_attributes({}, described), newcomers, encoder=tables.user_encoder, prior=tables.users[-1]
             )
 
-        liked_ids = [item_id for profile in profiles for item_id in profile.liked]
-        if not liked_ids:
+        if tables.taste_basis is None or not any(profile.liked for profile in profiles):
             return vectors
+        liked_ids = [item_id for profile in profiles for item_id in profile.liked]
         indices = self.catalogue.ids.find(liked_ids)
-        user_of_event = np.repeat(np.arange(len(profiles)), [len(profile.liked) for profile in profiles])
+        user_of_event = np.arange(len(profiles)).repeat([len(profile.liked) for profile in profiles])
         listed = indices != UNKNOWN
         return adapt_user_vectors(
             tables,
