@@ -15,7 +15,6 @@ from butfor.growing import appended
 
 MAX_ID_LENGTH = 256
 UNKNOWN = -1
-_FEW_IDS = 3  # which are quicker to find one by one
 
 
 def hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
@@ -65,8 +64,6 @@ class Ids:
 
     def find(self, ids: Iterable[str]) -> Ints:
         """Return each id's number, or UNKNOWN (−1) for an id that the table lacks."""
-        if isinstance(ids, list) and len(ids) <= _FEW_IDS:
-            return np.array(list(map(self.find_one, ids)), np.int32)
         return self._find(hashes(ids))
 
     def find_one(self, id_: str) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from butfor.arrays import Floats, Ints
-from butfor.caused.features import row_in_model
+from butfor.caused.features import kind_in_model
 from butfor.compiled import Indices, Int32Vector, Record, compiled
 from butfor.ids import UNKNOWN
 from butfor.organic.sparse import SparseRows
@@ -49,9 +49,8 @@ NO_COMPETITION = Competition(
 
 
 def kind_among_rivals(competition: Competition, index: int) -> int:
-    """Return an item's kind, or UNKNOWN if it has none. For loops only."""
-    kind_of = competition.rivalry.kind_of
-    return kind_of[row_in_model(competition.rivalry.row_of_index, kind_of, index)] if len(kind_of) else UNKNOWN
+    """Return the kind within which an item competes for sales, or UNKNOWN if it has none. For loops only."""
+    return kind_in_model(competition.rivalry.row_of_index, competition.rivalry.kind_of, index)
 
 
 def crowding(competition: Competition, row: int, kind: int, kinds: Ints, count: int) -> float:

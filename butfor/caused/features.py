@@ -127,6 +127,11 @@ def row_in_model(row_of_index: Ints, kind_of: Ints, index: int) -> int:
     return last if index == UNKNOWN else min(row_of_index[index], last)
 
 
+def kind_in_model(row_of_index: Ints, kind_of: Ints, index: int) -> int:
+    """Return an item's kind, which is its group of alternatives. If `kind_of` is empty, it is UNKNOWN."""
+    return kind_of[row_in_model(row_of_index, kind_of, index)] if len(kind_of) else UNKNOWN
+
+
 class VisitKinds:
     """The kinds of item that each of a batch of histories is about, now and in the long run."""
 
@@ -225,7 +230,9 @@ def _every_kind(width: int) -> Bitmaps:
 def _summarise(
     latest: SparseArrays, values: Float64Vector, in_a_visit: BoolVector, kinds: CatalogueKinds, every_kind: ByteMatrix
 ) -> tuple[SparseTuple, SparseTuple, SparseTuple, Ints]:
-    """Return the histories' events by kind, their sums for each kind, what is bought with those, and the leading kinds.
+    """Work out which kinds of item each history is about, and which other kinds are bought with those.
+
+    Return its events by kind, their sums for each kind, the kinds that are bought with those, and its leading kinds.
 
     The first three are matrices of histories by kinds, and the last is [histories, LEADING_KINDS].
     """
@@ -239,7 +246,11 @@ def _summarise(
 
 @compiled
 def _leads(leading_kinds: Int32Matrix, table: SparseArrays, index_of_row: Int32Vector) -> SparseTuple:
-    """Add up the table's rows for each history's leading kinds, the first counting most, and its row for any visit."""
+    """Return the items that may be add-ons to each history's visit, with a number for how promising each is.
+
+    `table` has a row of promising add-ons for each kind of item, and a last row for any visit. A history gets the sum
+    of that last row and the rows of the kinds that it is mainly about, of which the first counts most.
+    """
     kinds = np.full((len(leading_kinds), LEADING_KINDS + 1), len(table.starts) - 2, np.int32)
     for history in range(len(kinds)):
         for place in range(LEADING_KINDS):

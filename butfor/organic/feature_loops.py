@@ -47,7 +47,10 @@ _LONG_RUN = DECAYS.index("long_run")
 
 @dataclass(frozen=True, eq=False)
 class PreparedHistories(Record):
-    """All that the features need to know of a batch of histories, in matrices with a row for each."""
+    """A batch of people's histories, as the matrices from which their candidates' features are worked out.
+
+    Each matrix has a row for each history.
+    """
 
     person_features: Float32Matrix  # [histories, PERSON]
     latest: SparseRows  # the latest events' items, with a weight for each of DECAYS
@@ -73,7 +76,11 @@ def describe(candidates: Int32Matrix, histories: PreparedHistories, items: ItemA
 def put_features(
     rows: Floats, indices: Ints, histories: PreparedHistories, history: int, items: ItemArrays, likeness: Floats
 ) -> None:
-    """Write the FEATURES of one history's candidates into a row each, given their content's `likeness` to it."""
+    """Work out every input of the network for one history's candidates, and write each one's into its row.
+
+    `indices` are the candidates, and `history` is the history's position in the batch. `likeness` says how alike each
+    candidate's words and attributes are to the history's.
+    """
     for place, index in enumerate(indices):
         store(rows, place, _FIRST_FACT, facts_of(items, index))
         store(rows, place, _FIRST_ALIKE, load(likeness, place, 0, _DECAY_COUNT))
@@ -107,7 +114,10 @@ def _factor_sums(own: SparseArrays, history: int, items: ItemArrays) -> Floats:
 
 
 def _put_affinities(rows: Floats, indices: Ints, sums: Floats, items: ItemArrays) -> None:
-    """Write how well each candidate's factors suit the `sums` of a history's.
+    """Write the features that say how well each candidate suits a person's taste.
+
+    Each is the inner product of the candidate's factors, which are a learned vector, with one of the `sums` of the
+    factors of the person's items.
 
     The factors come from a large table. In a short loop of their own, the processor fetches many items' at once.
     """
@@ -133,7 +143,11 @@ def _put_affinities(rows: Floats, indices: Ints, sums: Floats, items: ItemArrays
 
 
 def _put_links(rows: Floats, cells: Ints, links: SparseArrays, history: int) -> None:
-    """Write how strongly the tables link a history to each candidate, and that as a share of its strongest links."""
+    """Write the features that say how often people have had each candidate together with a history's items.
+
+    Each strength of a link is written twice: as its square root, and as a share of the strongest such link from this
+    history to any item. `cells` has each candidate's cell in `links`, or NO_CELL if nothing links it.
+    """
     strongest = zeros(LINK_COUNT)
     for cell in range(links.starts[history], links.starts[history + 1]):
         strongest = np.maximum(strongest, load(links.values, cell, 0, LINK_COUNT))
@@ -144,7 +158,10 @@ def _put_links(rows: Floats, cells: Ints, links: SparseArrays, history: int) -> 
 
 
 def _put_own(rows: Floats, cells: Ints, own: SparseArrays) -> None:
-    """Write how much of a history is each candidate itself."""
+    """Write the features that say how often and how lately a person has had each candidate itself.
+
+    `cells` has each candidate's cell in `own`, or NO_CELL if the person's history lacks it.
+    """
     for place, cell in enumerate(cells):
         store(rows, place, _FIRST_OWN, zeros(_OWN_COUNT))
         if cell != NO_CELL:

@@ -40,7 +40,7 @@ class SparseArrays(Record):
 
 
 class SparseTuple(NamedTuple):
-    """The same three arrays, as a loop makes them. It may hand them straight on to another loop."""
+    """A sparse matrix as a compiled loop makes it: a plain tuple of the three arrays of `SparseArrays`."""
 
     starts: Ints
     columns: Ints
@@ -61,7 +61,10 @@ def find_or_add(column: int, columns: Ints, count: int, slots: Ints) -> int:
 
 
 def most_cells_of_product(starts: Ints, columns: Ints, right: SparseArrays, width: int) -> tuple[int, int]:
-    """Return the most cells that a product can have in all, and in one row, given its left matrix's cells."""
+    """Return upper bounds on the number of cells in a product of two sparse matrices: in all, and in any one row.
+
+    `starts` and `columns` are the left matrix's, and `right` has `width` columns.
+    """
     in_all = in_a_row = 0
     for row in range(len(starts) - 1):
         touched = 0
@@ -145,7 +148,7 @@ def taken_rows(matrix: SparseArrays, rows: Int64Vector) -> SparseTuple:
 
 @compiled
 def joined(left: SparseArrays, right: SparseArrays) -> SparseTuple:
-    """Give each row of a sparse matrix the cells of another's same row after its own."""
+    """Join two sparse matrices of equal height, so that each row has the left one's cells and then the right one's."""
     if len(left.starts) != len(right.starts) or left.values.shape[1] != right.values.shape[1]:
         raise ValueError("the matrices differ in their rows or their channels")
     starts = left.starts + right.starts
@@ -168,7 +171,10 @@ def _copy_cells(matrix: SparseArrays, first: int, end: int, columns: Ints, value
 
 
 def find_cells(matrix: SparseArrays, row: int, wanted: Ints, slots: Ints) -> Ints:
-    """Return where a row of a matrix has each of the `wanted` columns, or NO_CELL. For loops only.
+    """Look up some columns in one row of a sparse matrix, and return the position of each one's cell.
+
+    A position indexes the matrix's `columns` and `values`. It is NO_CELL for a column that the row lacks. Only a
+    compiled loop may call this.
 
     `slots` is room for a sparse set, with one entry more than the matrix has columns, which UNKNOWN indexes.
     """
@@ -202,7 +208,10 @@ def gather(matrix: SparseArrays, wanted: Int32Matrix, width: int) -> Floats:
 
 @compiled
 def dots(weights: SparseArrays, vectors: SparseArrays, row_of: Int32Vector, wanted: Int32Matrix, width: int) -> Floats:
-    """Return the inner products of weighted sums of some items' sparse vectors with the vectors of other items.
+    """Measure how alike each of some wanted items is to a weighted set of items, such as a person's history.
+
+    Each item has a sparse vector, such as that of its words. The set's vectors are added up by their weights, and the
+    measure is the inner product of that sum with the wanted item's vector.
 
     Each row of `weights` has some items, and its row of `wanted` has the others. An item's vector is the row that
     `row_of` names in `vectors`, which has `width` columns. The result is [rows, places, channels], with a channel for

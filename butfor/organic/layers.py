@@ -20,7 +20,11 @@ _FEATURES_AT_ONCE = 16
 
 @dataclass(frozen=True, eq=False)
 class Layers(Record):
-    """The arrays of a `ScoringNetwork` as matrices, which are padded with zeros to whole blocks."""
+    """The weights of the network that scores candidates, in the form that compiled loops take.
+
+    The fields are those of `ScoringNetwork`. Each is a matrix that is padded with zeros, so that a loop can work on
+    whole blocks of numbers and has none left over.
+    """
 
     linear: Float32Matrix
     lowest: Float32Matrix
@@ -34,7 +38,10 @@ class Layers(Record):
 
 
 def padded_to_blocks(weights: Floats) -> Floats:
-    """Return one of a network's arrays as `Layers` holds it. A vector becomes a matrix of one row."""
+    """Pad an array of a network's weights with zeros, until its sides are multiples of the size of a block.
+
+    A vector becomes a matrix of one row, and only its length is padded.
+    """
     matrix = np.atleast_2d(weights)
     height, width = matrix.shape
     padded = aligned_zeros(_round_up(height, _BLOCK_UNITS) if weights.ndim == 2 else 1, _round_up(width, _BLOCK_UNITS))
@@ -43,7 +50,10 @@ def padded_to_blocks(weights: Floats) -> Floats:
 
 
 def new_workspace(layers: Layers, candidates: int) -> tuple[Floats, Floats, Floats]:
-    """Return the matrices for so many candidates' features, and for their units in each hidden layer."""
+    """Allocate the three matrices in which the network scores this many candidates, with a row for each.
+
+    The caller writes the candidates' features into the first. The other two get the outputs of the two hidden layers.
+    """
     height = _round_up(candidates, _BLOCK_ROWS)
     return (
         aligned_zeros(height, len(layers.first)),
@@ -67,7 +77,10 @@ def score_rows(layers: Layers, features: Float32Matrix) -> Floats:
 def put_scores(
     scores: Floats, layers: Layers, workspace: tuple[Floats, Floats, Floats], width: int, first_shared: int
 ) -> None:
-    """Fill in the scores of the candidates whose `width` features are in a workspace, and clip those features there.
+    """Run the network on the candidates whose features are in a workspace, and write their scores into `scores`.
+
+    The workspace is from `new_workspace`, and each candidate has `width` features. They are clipped in place, to the
+    range that they had in training.
 
     The features from `first_shared` on must be the same for all the candidates, and are multiplied out only once.
     """
@@ -90,7 +103,10 @@ def put_scores(
 
 
 def _put_layer(outputs: Floats, inputs: Floats, weights: Floats, bias: Floats, width: int, first_shared: int) -> None:
-    """Write max(inputs @ weights + bias, 0). `width` and `first_shared` are as in `put_scores`."""
+    """Work out one hidden layer of the network, which is max(inputs @ weights + bias, 0), and write it to `outputs`.
+
+    Each row has `width` inputs. Those from `first_shared` on must be the same in every row.
+    """
     if not len(inputs):
         return
     for unit in range(0, weights.shape[1], _BLOCK_UNITS):

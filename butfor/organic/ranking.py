@@ -13,7 +13,11 @@ _COMPARED_AT_ONCE = 64  # numbers, with SIMD. Fewer would be compared one by one
 
 
 def open_bits(allowed: Ints, row: int, taken: Ints) -> Ints:
-    """Return new bits that mark a row's `allowed` items but for those `taken`. One row of bits may stand for all."""
+    """Return a new row of bits that marks the items which may still be picked for one list of a batch.
+
+    They are those that the list's row of `allowed` marks, less the `taken` ones. If `allowed` has only one row, it
+    holds for every list.
+    """
     bits: Ints = allowed[min(row, len(allowed) - 1)].copy()
     for index in taken:
         take(bits, index)
@@ -27,12 +31,14 @@ def is_open(bits: Ints, index: int) -> int:
 
 
 def take(bits: Ints, index: int) -> None:
-    """Mark an item as no longer open."""
+    """Clear an item's bit, so that it cannot be picked again."""
     bits[index >> 3] &= ~(1 << (index & 7))
 
 
 def put_best(places: Ints, items: Ints, priorities: Floats, factors: Floats, bits: Ints) -> None:
-    """Fill some places with the open `items` that have the highest `priorities`, best first, and take those.
+    """Pick the `items` with the highest `priorities` among those that `bits` marks, and write them into `places`.
+
+    The best comes first, and the picked items' bits are cleared.
 
     A priority is multiplied by its item's entry in `factors`, unless that is empty. The priorities are overwritten.
     """

@@ -23,7 +23,10 @@ _OWN_PRIORITY = tuple(map(OWN.index, ["last_step", "recent_visits", "120_days"])
 def sum_links(
     items: SparseArrays, table: SparseArrays, row_of_index: Int32Vector, index_of_row: Int32Vector
 ) -> SparseTuple:
-    """Multiply rows of weighted items by a model's neighbour table, as `NeighbourTables.neighbours_of` describes.
+    """Find the neighbours of each row of weighted items, and add up the strengths of the links to each one.
+
+    This is the product of the rows with a model's neighbour `table`. The items and the result go by the catalogue's
+    indices, and the table by the model's rows.
 
     An item has at most as many weights as there are DECAYS. This takes a third less time than `kernels.product`,
     since all the numbers of a cell are summed at once.
@@ -93,7 +96,7 @@ def pick_candidates(
     allowed: ByteMatrix,
     excluded: Int32Matrix,
 ) -> Ints:
-    """Return a row for each history with the best of its `own` items, then of its neighbours, and then the `proposed`.
+    """Pick each history's candidates: the best of its own items, the best of their neighbours, and the `proposed`.
 
     Each of the three has a run of places of its own, which ends with UNKNOWN if it is not filled. `demand` is by the
     model's row. The last three arguments are those of `kernels.best`.

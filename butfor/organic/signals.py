@@ -68,7 +68,11 @@ def history_signals(histories: FeatureBuilder, candidates: Ints, network: Scorin
 def _signals(
     candidates: Int32Matrix, histories: PreparedHistories, items: ItemArrays, likeness: Float32Cube, layers: Layers
 ) -> Floats:
-    """Describe and score one history's candidates at a time, and return [HISTORY_SIGNALS, histories, places]."""
+    """Work out each candidate's features, and from them its history signals, such as the network's score.
+
+    The result is [HISTORY_SIGNALS, histories, places]. One history is finished before the next begins, so that its
+    numbers stay in the processor's cache.
+    """
     signals = np.empty((len(HISTORY_SIGNALS), *candidates.shape), np.float32)
     workspace = new_workspace(layers, candidates.shape[1])
     for history, indices in enumerate(candidates):

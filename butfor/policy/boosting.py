@@ -16,7 +16,9 @@ MOST_PARTS = 8  # each part of a set takes a search of its own
 
 
 def boosted(merit: Any, factor: Any) -> Any:
-    """Return a merit, which is the number that orders an item, under a boost. The arguments may be numbers or arrays.
+    """Apply a boost's factor to a merit, which is the number by which an item is ordered in a list.
+
+    The arguments may be numbers or arrays.
 
     A positive merit is multiplied by the factor and a negative one divided, so a factor above 1 raises both.
     """
@@ -38,8 +40,8 @@ class Boosting:
 
     def apply(self, merits: Floats, indices: Ints) -> Floats:
         """Return the `boosted` merits of the items `indices`, given their plain ones in an array of the same shape."""
-        in_order: Floats = boosted(merits, self.factors.take(indices))
-        return in_order
+        boosted_merits: Floats = boosted(merits, self.factors.take(indices))
+        return boosted_merits
 
     def split(self, items: ItemSet) -> list[ItemSet]:
         """Split a set of items into parts by their factor, so that each part can be searched by itself.

@@ -14,7 +14,10 @@ from butfor.policy.filters import shared_column
 
 @dataclass(frozen=True, eq=False)
 class CapCodes(Record):
-    """Some capped attributes, with the codes of each item's values. The attributes' arrays lie end to end."""
+    """A list's caps, each of which limits how many of its items may share one value of an attribute.
+
+    Each item's values of those attributes are held as numeric codes. The attributes' arrays lie end to end.
+    """
 
     most: Int64Vector  # for each attribute: how many of a list's items may share one of its values
     first_starts: Int64Vector  # for each attribute: where its part of `starts` begins

@@ -9,10 +9,10 @@ import numpy as np
 from butfor.arrays import Floats, Ints, padded, side_by_side
 from butfor.caused.competition import NO_COMPETITION, Competition, Rivalry
 from butfor.caused.effects import EffectEstimator, Effects, SaleValues
-from butfor.caused.features import TAKE_FEATURES, CatalogueKinds, TakeFeatures, VisitKinds
+from butfor.caused.features import CatalogueKinds, TakeFeatures, VisitKinds
 from butfor.caused.model import OTHER_KIND, CausedModel
 from butfor.caused.prices import CataloguePrices
-from butfor.compiled import Float32Cube, Float32Matrix, Float64Vector, Int32Matrix, Int64Vector, compiled
+from butfor.compiled import Float32Matrix, Float64Vector, Int32Matrix, Int64Vector, compiled
 from butfor.ids import UNKNOWN
 from butfor.model.model import APPEAL
 from butfor.model.scorer import CandidateFeatures, Scorer, UserBatch
@@ -28,10 +28,6 @@ _NOT_AN_ADD_ON = 50.0  # what such an item loses in a trial of add-ons, so that 
 # Sorting by log-chances plus Gumbel noise is sampling without replacement. The table's length is a prime.
 _NOISE_LENGTH = 8191
 _GUMBEL_NOISE = np.random.default_rng(0).gumbel(size=_NOISE_LENGTH)
-_WITH_VISIT = TAKE_FEATURES.index("bought_with_visit")
-_WITH_HISTORY = TAKE_FEATURES.index("bought_with_history")
-_KIND_SALES = TAKE_FEATURES.index("kind_sales")
-_SALES_SHARE = TAKE_FEATURES.index("sales_share")
 
 
 class CausedScorer:
@@ -112,9 +108,9 @@ class CausedBatch:
         fixed by who asks and for what. So it is one known list, and propensities stay exact.
         """
         seeds = np.array([crc32(repr((query.user.id, *query.basket)).encode()) for query in self._queries])
-        return _sampled_merits(
-            candidates.inputs, candidates.share, candidates.group, candidates.row, seeds, _GUMBEL_NOISE
-        )
+        log_sales = candidates.column("kind_sales") + candidates.column("sales_share")
+        log_weights = candidates.log_lift + log_sales / 2
+        return _sampled_merits(log_weights, candidates.share, candidates.group, candidates.row, seeds, _GUMBEL_NOISE)
 
     def _sale_values(self, candidates: TakeFeatures, objective: IncrementalObjective) -> SaleValues:
         """Return what each candidate's sale, and those that it may replace, count for under an objective."""
@@ -134,7 +130,7 @@ class CausedBatch:
 
 @compiled
 def _sampled_merits(
-    inputs: Float32Cube,
+    log_weights: Float32Matrix,
     shares: Float32Matrix,
     groups: Int32Matrix,
     rows: Int32Matrix,
@@ -146,9 +142,7 @@ def _sampled_merits(
     for query, seed in enumerate(seeds):
         stride = seed // _NOISE_LENGTH % (_NOISE_LENGTH - 1) + 1
         for place, row in enumerate(rows[query]):
-            log_lift = max(inputs[query, place, _WITH_VISIT], inputs[query, place, _WITH_HISTORY])
-            log_sales = inputs[query, place, _KIND_SALES] + inputs[query, place, _SALES_SHARE]
-            log_merit = log_lift + log_sales / 2 + noise[(seed + stride * row) % _NOISE_LENGTH]
+            log_merit = log_weights[query, place] + noise[(seed + stride * row) % _NOISE_LENGTH]
             if groups[query, place] != OTHER_KIND:
                 log_merit -= _NOT_AN_ADD_ON
             merits[query, place] = math.exp(log_merit) * shares[query, place]

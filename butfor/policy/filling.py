@@ -25,7 +25,10 @@ _LOWEST_MERIT = -1e300  # that of a candidate whose own is lower or no number, s
 
 @dataclass(frozen=True, eq=False)
 class Fillings(Record):
-    """What the plans of a batch of lists say about filling them. The first five arrays have a row for each list."""
+    """The rules for filling a batch of lists, such as their pins and lengths, as arrays for a compiled loop.
+
+    The first five arrays have a row for each list. The boosts and the caps hold for all the lists.
+    """
 
     pinned: Int32Matrix  # these count as being above all the candidates
     excluded: Int32Matrix
@@ -60,7 +63,10 @@ def fill_lists(
     resemblance: Resemblance,
     default_variety: float,
 ) -> tuple[Ints, Floats, Ints]:
-    """Return each list's picks, best first and padded with UNKNOWN, their `scores`, and how many its caps passed over.
+    """Fill each list of a batch from its candidates, one place at a time.
+
+    Return each list's items, best first and padded with UNKNOWN, their `scores`, and how many candidates its caps
+    passed over.
 
     `merits` and `scores` may have more columns than `items`.
     """

@@ -78,16 +78,16 @@ class CandidateFinder:
         depth = self._retriever.depth_for(plan) if self._scorer.model.organic or uses_context else 0
         goes_with = self._complements_for(plan.query) is not None
         variety = self._default_variety(plan.query)
-        caps = tuple((plan.query.max_per or {}).items()) if plan.caps else None
+        caps = tuple((plan.query.max_per or {}).items()) if plan.is_capped else None
         order = aim, plan.trial, plan.boosts_key, caps, variety
         return shared_set, order, has_anchor, goes_with, uses_context, depth
 
     def find(self, plans: Sequence[ListPlan]) -> Candidates:
-        """Take the three steps for lists that have one `batch_key`, and for their trials."""
+        """Retrieve, describe and score the candidates for lists that have one `batch_key`, and for their trials."""
         shared = plans[0]
         aim = self.aim(shared.query, with_trials=shared.with_trials)
-        items_in_all = shared.pool.base.wider or shared.pool.base
-        depth = min(max(map(self._retriever.depth_for, plans)), items_in_all.size)
+        sets = sets_of(plans, self._scorer.catalogue)
+        depth = min(max(map(self._retriever.depth_for, plans)), sets.shared.size)
         name: RankerName = "goes_with" if self._complements_for(shared.query) else "model"
         if not (depth and shared.pool.base.size):
             return Candidates.in_order(plans, name)._replace(objective=aim.used)

@@ -85,16 +85,17 @@ def usable_trials(ranking: Ranking) -> list[Sequence[int]]:
 
 
 def _has_further_rules(ranking: Ranking) -> bool:
-    """Return whether a ranking or a trial of it is not finished: it is reranked, or its caps or pins need a look."""
+    """Return whether a ranking or one of its trials still has to be blended, capped or fitted to its pins."""
     plan = ranking.plan
-    if not (plan.caps or plan.pinned):
-        return plan.query.reranks
-    return plan.query.reranks or not all(map(_is_filled, [ranking, *ranking.trials]))
+    if plan.query.reranks:
+        return True
+    return (plan.is_capped or bool(plan.pinned)) and not all(map(_is_filled, [ranking, *ranking.trials]))
 
 
 def _is_filled(ranking: Ranking) -> bool:
     """Return whether a ranking has all the items that are wanted, and obeys its caps."""
-    return len(ranking.items) == ranking.plan.wanted and (ranking.passed_over is not None or not ranking.plan.caps)
+    obeys_caps = ranking.passed_over is not None or not ranking.plan.is_capped
+    return obeys_caps and len(ranking.items) == ranking.plan.wanted
 
 
 def _with_rules_applied(rankings: Sequence[Ranking], ranker: Ranker, eligibility: Eligibility) -> list[Ranking]:
@@ -112,7 +113,7 @@ def _with_rules_applied(rankings: Sequence[Ranking], ranker: Ranker, eligibility
 
 
 def _plan_again(ranking: Ranking) -> ListPlan:
-    """Return the plan by which a ranker offers candidates in a ranking's own order again, even if it is a trial's."""
+    """Return the plan with which to ask the ranker for more of a list. A trial's plan keeps the trial's order."""
     return ranking.plan._replace(trial=ranking.trial)
 
 

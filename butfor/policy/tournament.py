@@ -15,7 +15,11 @@ _GROUP_SIZE = 16
 
 
 class Tournament(NamedTuple):
-    """The priority of each position, and the highest in each group of them."""
+    """A priority queue of an array's positions, in which the highest is found by comparing groups' winners.
+
+    `priorities` has each position's priority, and `winners` has the highest priority in each group of adjacent
+    positions.
+    """
 
     priorities: Floats
     winners: Floats

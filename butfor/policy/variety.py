@@ -17,7 +17,7 @@ from typing import Self
 import numpy as np
 
 from butfor.arrays import Ints
-from butfor.caused.features import CatalogueKinds, row_in_model
+from butfor.caused.features import CatalogueKinds, kind_in_model
 from butfor.compiled import Int32Vector, Record
 from butfor.ids import UNKNOWN
 from butfor.organic.content import ContentVectors
@@ -71,7 +71,7 @@ def resemblance_to(traits: Resemblance, items: Ints, place: int, first: int, end
     end_cell = vectors.starts[traits.row_of_item[items[place]] + 1]
     for cell in range(first_cell, end_cell):
         cell_of_term[vectors.columns[cell]] = cell
-    kind = _kind_of(traits, items[place])
+    kind = kind_in_model(traits.row_of_index, traits.kind_of, items[place])
     total = 0.0
     for other in range(first, end):
         cosine = 0.0
@@ -81,10 +81,6 @@ def resemblance_to(traits: Resemblance, items: Ints, place: int, first: int, end
             cell = cell_of_term[term]
             if first_cell <= cell < end_cell and vectors.columns[cell] == term:
                 cosine += vectors.values[cell, 0] * vectors.values[other_cell, 0]
-        is_same_kind = kind != UNKNOWN and kind == _kind_of(traits, items[other])
+        is_same_kind = kind != UNKNOWN and kind == kind_in_model(traits.row_of_index, traits.kind_of, items[other])
         total += max(cosine**COSINE_POWER, SAME_KIND * is_same_kind)
     return total
-
-
-def _kind_of(traits: Resemblance, index: int) -> int:
-    return traits.kind_of[row_in_model(traits.row_of_index, traits.kind_of, index)] if len(traits.kind_of) else UNKNOWN

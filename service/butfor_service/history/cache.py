@@ -247,7 +247,9 @@ class HistoryCache:
 
 
 def _size_if_within(feedback: Sequence[Any], events_json: str) -> int:
-    """Return how many events an id's feedback has, if the database has them all and any more would add to that number.
+    """Return the number of an id's feedback events in Redis, if the database's `events_json` has all of them.
+
+    Feedback that is at its limit of HISTORY_LENGTH does not count, since its size would not show a new event.
 
     Otherwise return 0. Redis compares this with the feedback's size then, to see that none has come in between.
     """

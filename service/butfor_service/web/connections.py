@@ -23,7 +23,9 @@ def _read_timeout_seconds() -> float:
 
 
 class _JoiningTransport:
-    """A connection's transport as an answer uses it, which sends the head and the body in one packet, and not in two.
+    """A wrapper of a connection's transport, which sends an HTTP answer's head and body in one packet.
+
+    uvicorn writes the two separately, and each write is a system call.
 
     The head is held back until the next write, or else until the event loop's next turn.
     """
@@ -47,7 +49,7 @@ class _JoiningTransport:
             self._transport.write(data)
 
     def close(self) -> None:
-        """Send what is held, and close the connection."""
+        """Send any answer's head that is still waiting for its body, and then close the connection."""
         self._flush()
         self._transport.close()
 
